@@ -1,0 +1,176 @@
+"""The settings that decide what the engine concludes."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from streamctx import values
+from streamctx.values import Value
+
+LabelType: TypeAlias = Literal["categorical", "scalar", "vector"]
+ModelName: TypeAlias = Literal["robust", "paper", "vote"]
+
+
+def _about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
+    """What is declared about a context, at the top level or under a pattern in `contexts`."""
+
+    type: Annotated[LabelType | None, _about("The kind of label. Undeclared, it is categorical.")] = None
+    classes: Annotated[
+        Sequence[str | int | float] | None, _about("The classes. Undeclared, they grow as they appear.")
+    ] = None
+    dimensions: Annotated[
+        int | None, _about("The length of a vector label. Undeclared, it is the commonest length.")
+    ] = None
+    options: Annotated[
+        Sequence[str] | None, _about("The options of a multi-select question that an importer reads.")
+    ] = None
+    min_annotators: Annotated[int | None, _about("Fewest annotators before an item can settle; 2 if unset.")] = None
+    max_annotators: Annotated[
+        int | None, _about("An item still unsettled with this many annotators is escalated; never if unset.")
+    ] = None
+    confidence: Annotated[float | None, _about("The confidence at which an item settles; 0.8 if unset.")] = None
+    class_confidence: Annotated[
+        dict[str, float] | None, _about("Confidence needed for particular classes, in place of `confidence`.")
+    ] = None
+    stddev: Annotated[
+        float | None, _about("The standard deviation at which a real-valued item settles; never if unset.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        """Refuse settings that cannot be met or that contradict each other."""
+        if self.classes is not None:
+            if self.real:
+                raise ValueError(f"`classes` cannot be declared with type {self.type}")
+            if len(self.class_names) < 2 or "" in self.class_names:
+                raise ValueError("`classes` needs at least two different names, none of them blank")
+        for name in ("dimensions", "min_annotators", "max_annotators", "stddev"):
+            if (number := getattr(self, name)) is not None and not number > 0:
+                raise ValueError(f"`{name}` must be above 0, not {number}")
+        if self.min_annotators and self.max_annotators and self.min_annotators > self.max_annotators:
+            raise ValueError("`min_annotators` is larger than `max_annotators`")
+        for level in (self.confidence, *(self.class_confidence or {}).values()):
+            if level is not None and not 0 < level <= 1:
+                raise ValueError(f"a confidence must be above 0 and at most 1, not {level}")
+
+    @property
+    def real(self) -> bool:
+        """Whether labels are numbers or vectors."""
+        return self.type in ("scalar", "vector")
+
+    @cached_property
+    def class_names(self) -> tuple[str, ...]:
+        """The declared classes as they are published; empty when undeclared."""
+        return tuple(dict.fromkeys(map(values.spelling, self.classes or ())))
+
+    @cached_property
+    def _declared(self) -> dict[str, str]:
+        """Declared class by exact spelling, and by class key where only one class has that key."""
+        alike: dict[str, list[str]] = {}
+        for name in self.class_names:
+            alike.setdefault(values.class_key(name), []).append(name)
+        by_key = {key: names[0] for key, names in alike.items() if len(names) == 1}
+        return by_key | {name: name for name in self.class_names}
+
+    def read(self, label: Value) -> str | tuple[float, ...] | None:
+        """Return a label's class spelling or its numbers, or `None` for a skip.
+
+        Raises `ValueError` with the rest of a sentence that begins with the label.
+
+        >>> ContextSettings(classes=["no", "yes"]).read(" YES"), ContextSettings(type="scalar").read("2.5")
+        ('yes', (2.5,))
+        """
+        if label is None or (values.is_blank(label) and label not in self._declared):
+            return None
+        if self.real:
+            return self._read_reals(label)
+        if isinstance(label, tuple):
+            raise ValueError("is an array, but the context is categorical; declare it with --type vector")  # noqa: TRY004
+        name = values.spelling(label)
+        if self.class_names:
+            return self._read_declared(name)
+        if self.type is None and values.is_fractional(name):
+            raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
+        if self.type is None and name.startswith("[") and _is_array(name):
+            raise ValueError("is an array; say what it is with --type vector or --type categorical")
+        return name
+
+    def _read_declared(self, name: str) -> str:
+        found = self._declared.get(name)
+        if found is None and (near := self._declared.get(values.class_key(name))) is not None:
+            ambiguous = sum(values.class_key(c) == values.class_key(name) for c in self.class_names) > 1
+            found = None if ambiguous else near
+        if found is None:
+            shown = ", ".join(self.class_names[:10]) + (", …" if len(self.class_names) > 10 else "")
+            raise ValueError(f"is not one of the declared classes ({shown})")
+        return found
+
+    def _read_reals(self, label: str | float | tuple[float, ...]) -> tuple[float, ...]:
+        numbers = values.as_reals(label)
+        length = 1 if self.type == "scalar" else self.dimensions
+        if length is not None and len(numbers) != length:
+            raise ValueError(f"has {len(numbers)} numbers, but a label of this {self.type} context has {length}")
+        return numbers
+
+
+def _is_array(text: str) -> bool:
+    try:
+        values.as_reals(text)
+    except ValueError:
+        return False
+    return True
+
+
+class ModelSettings(ContextSettings, kw_only=True):
+    """Everything that the engine needs. Its own context fields apply to every context."""
+
+    model: Annotated[ModelName, _about("The model: robust, paper or vote.")] = "paper"
+    tolerance: Annotated[
+        float, _about("Converged means that one more full sweep would move no probability by more than this.")
+    ] = 1e-3
+    share_trust: Annotated[bool, _about("Whether what an annotator did in one context counts in the others.")] = True
+    publish_threshold: Annotated[
+        float, _about("How far a probability must move before an item is published again.")
+    ] = 0.02
+    contexts: Annotated[
+        dict[str, ContextSettings], _about("Settings by context name or pattern (`*`, `?`); the longest match wins.")
+    ] = {}
+
+    def __post_init__(self) -> None:
+        """Refuse settings that cannot be met or that contradict each other."""
+        super().__post_init__()
+        if not 1e-12 <= self.tolerance < 1:
+            raise ValueError(f"`tolerance` must be at least 1e-12 and below 1, not {self.tolerance}")
+        if not 0 < self.publish_threshold < 1:
+            raise ValueError(f"`publish_threshold` must be between 0 and 1, not {self.publish_threshold}")
+        for pattern in self.contexts:
+            self.for_context(pattern)
+
+    @cached_property
+    def _merged(self) -> dict[tuple[str, ...], ContextSettings]:
+        return {}
+
+    def for_context(self, context: str) -> ContextSettings:
+        """Return a context's settings. Each field comes from the most specific pattern that sets it.
+
+        Contexts that match the same patterns share one object.
+        """
+        matching = [p for p in self.contexts if p == context or fnmatchcase(context, p.replace("[", "[[]"))]
+        patterns = tuple(sorted(matching, key=lambda p: (p == context, len(p), p)))
+        if patterns not in self._merged:
+            merged = {name: getattr(self, name) for name in ContextSettings.__struct_fields__}
+            for layer in map(self.contexts.__getitem__, patterns):
+                if layer.real:
+                    merged["classes"] = None
+                elif layer.classes is not None:
+                    merged["type"] = None
+                merged |= {name: value for name, value in msgspec.structs.asdict(layer).items() if value is not None}
+            self._merged[patterns] = ContextSettings(**merged)
+        return self._merged[patterns]

@@ -1,0 +1,233 @@
+"""Validated, versioned events in columns: the unit of the journal, and the engine's only input."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from hashlib import blake2b
+from itertools import chain
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamctx.values import Value
+
+T = TypeVar("T", bound=Hashable)
+U = TypeVar("U", bound=Hashable)
+
+NO_TIME = -(2**63)
+"""Stands for a missing `time`, and ranks below every version."""
+
+CLOCK_SKEW = 300_000_000
+"""A `time` more than this many microseconds ahead of the clock counts as missing, so it cannot lock a label."""
+
+_BACKFILL = -(2**62)
+_RETRACTION_FIRST = 2**63 - 1
+
+
+class Kind(IntEnum):
+    """What an event does. The numbers are stored in journals."""
+
+    LABEL = 0  # context, item, annotator, label; a label of None is a skip
+    RETRACT_LABEL = 1  # context, item, annotator
+    RETRACT_ITEM = 2  # context, item
+    RETRACT_ID = 3  # id
+    GOLD = 4  # context, item, label; a label of None withdraws it
+    EXCLUDE = 5  # annotator, and a context or none
+    INCLUDE = 6
+    ID_VERSION = 7  # id: another journal partition holds a version of it
+
+
+@dataclass(frozen=True, slots=True)
+class Column(Generic[T]):
+    """A dictionary-encoded column: row `r` holds `values[codes[r]]`. Values may repeat or go unused."""
+
+    values: list[T]
+    codes: NDArray[np.int32]
+
+    @staticmethod
+    def of(rows: Sequence[U]) -> Column[U]:
+        """Encode a list of rows."""
+        distinct = list(dict.fromkeys(rows))
+        code = dict(zip(distinct, range(len(distinct)), strict=True))
+        return Column(distinct, np.fromiter(map(code.__getitem__, rows), np.int32, len(rows)))
+
+    @staticmethod
+    def full(value: U, length: int) -> Column[U]:
+        """Repeat one value."""
+        return Column([value], np.zeros(length, np.int32))
+
+    @staticmethod
+    def concat(columns: Sequence[Column[U]]) -> Column[U]:
+        """Join columns end to end."""
+        starts = np.cumsum([0, *(len(column.values) for column in columns[:-1])], dtype=np.int32)
+        codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=True)])
+        return Column(list(chain.from_iterable(column.values for column in columns)), codes)
+
+    def take(self, rows: NDArray[Any] | slice) -> Column[T]:
+        """Select rows, keeping only the values that they use."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Column([self.values[code] for code in used.tolist()], codes.astype(np.int32))
+
+    def map(self, function: Callable[[T], U]) -> Column[U]:
+        """Apply a function once for each value."""
+        return Column(list(map(function, self.values)), self.codes)
+
+    def numbers(self, function: Callable[[T], int]) -> NDArray[np.int64]:
+        """Return an integer function of every row, computed once for each value."""
+        return np.fromiter(map(function, self.values), np.int64, len(self.values))[self.codes]
+
+    def tolist(self) -> list[T]:
+        """Decode the rows."""
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
+
+def partition_of(context: str, partitions: int) -> int:
+    """Return a context's journal partition. Stored journals depend on this hash."""
+    return zlib.crc32(context.encode()) % partitions
+
+
+def id_key(event_id: str) -> int:
+    """Return the 64-bit key by which an `id` is known, or 0 for none. Stored journals depend on this hash."""
+    if not event_id:
+        return 0
+    return int.from_bytes(blake2b(event_id.encode(), digest_size=8).digest(), "little", signed=True) or 1
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """A batch of events, one a row. A name that does not apply is the empty string.
+
+    An event's version is the pair (`time`, `order`), and the highest wins.
+    """
+
+    kind: NDArray[np.uint8]
+    context: Column[str]
+    item: Column[str]
+    annotator: Column[str]
+    label: Column[Value]
+    id: Column[str]
+    id_key: NDArray[np.int64]
+    time: NDArray[np.int64]
+    order: NDArray[np.int64]
+
+    @classmethod
+    def stamp(  # noqa: PLR0913
+        cls,
+        *,
+        kind: ArrayLike,
+        context: Column[str],
+        item: Column[str],
+        annotator: Column[str],
+        label: Column[Value],
+        id: Column[str],  # noqa: A002
+        time: ArrayLike,
+        backfill: ArrayLike,
+        received: ArrayLike,
+        position: ArrayLike,
+        now: int,
+    ) -> Events:
+        """Give valid events their versions. Numeric arguments are one value for all rows, or one a row.
+
+        Times are in microseconds since 1970: `time` is the event's own or `NO_TIME`, `received` is when it was
+        first received, and `now` is the clock. `position`, from 0 to 2**62, orders events received together.
+        """
+        kinds = np.broadcast_to(np.asarray(kind, np.uint8), context.codes.shape).copy()
+        given, backfill = np.asarray(time, np.int64), np.asarray(backfill, bool)
+        keys = id.numbers(id_key)
+        timed = np.broadcast_to((given != NO_TIME) & (given <= now + CLOCK_SKEW), kinds.shape)
+        arrival = np.where(np.asarray(received) <= now + CLOCK_SKEW, received, now)
+        order = np.broadcast_to(np.asarray(position, np.int64), kinds.shape).copy()
+        if (by_content := timed & ~backfill).any():
+            content = (label.numbers(lambda value: id_key(repr(value))) ^ keys ^ kinds) | _BACKFILL
+            retracts = np.isin(kinds, (Kind.RETRACT_LABEL, Kind.RETRACT_ITEM, Kind.RETRACT_ID, Kind.EXCLUDE))
+            retracts |= (kinds == Kind.GOLD) & label.numbers(lambda value: value is None).astype(bool)
+            order = np.where(by_content, np.where(retracts, _RETRACTION_FIRST, content), order)
+        version = np.where(timed, given, arrival) + np.where(backfill, _BACKFILL, 0)
+        return cls(kinds, context, item, annotator, label, id, keys, version.astype(np.int64), order)
+
+    @classmethod
+    def empty(cls) -> Events:
+        """Return a batch with no rows."""
+        names, numbers = Column[str].of([]), np.zeros(0, np.int64)
+        return cls(np.zeros(0, np.uint8), names, names, names, Column.of([]), names, numbers, numbers, numbers)
+
+    @classmethod
+    def concat(cls, batches: Iterable[Events]) -> Events:
+        """Join batches end to end."""
+        batches = list(batches)
+        if len(batches) <= 1:
+            return batches[0] if batches else cls.empty()
+        columns: list[Any] = []
+        for field in fields(cls):
+            parts = [getattr(batch, field.name) for batch in batches]
+            columns.append(Column.concat(parts) if isinstance(parts[0], Column) else np.concatenate(parts))
+        return cls(*columns)
+
+    def __len__(self) -> int:
+        """Count the events."""
+        return len(self.kind)
+
+    def take(self, rows: NDArray[Any] | slice) -> Events:
+        """Select rows by mask, index or slice."""
+        columns = (getattr(self, field.name) for field in fields(self))
+        return Events(*(column.take(rows) if isinstance(column, Column) else column[rows] for column in columns))
+
+    def split(self, partitions: int) -> dict[int, Events]:
+        """Share the events between journal partitions.
+
+        An event that names no context goes to all of them. So does the version of each `id`, since a newer
+        version replaces labels that may lie in any context.
+        """
+        home = self.context.numbers(lambda context: partition_of(context, partitions) if context else -1)
+        versioned = (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
+        shares = {}
+        for partition in range(partitions):
+            here = (home == partition) | (home < 0)
+            parts = [self.take(here)] if here.any() else []
+            if (elsewhere := versioned & ~here).any():
+                parts.append(Events.about_ids(Kind.ID_VERSION, self.id_key[elsewhere], self.time[elsewhere]))
+            if parts:
+                shares[partition] = Events.concat(parts)
+        return shares
+
+    @classmethod
+    def about_ids(cls, kind: Kind, keys: NDArray[np.int64], time: NDArray[np.int64]) -> Events:
+        """Return events that name nothing but ids, by their keys."""
+        blank = Column.full("", len(keys))
+        kinds = np.full(len(keys), kind, np.uint8)
+        return cls(kinds, blank, blank, blank, Column.full(None, len(keys)), blank, keys, time, np.zeros_like(time))
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the batch as values that MessagePack can hold."""
+        record: dict[str, Any] = {}
+        for field in fields(self):
+            column = getattr(self, field.name)
+            if isinstance(column, Column):
+                codes = column.codes.astype(_code_type(len(column.values))).tobytes()
+                record[field.name] = (column.values, codes if len(column.values) > 1 else b"")
+            else:
+                record[field.name] = column.astype(column.dtype.newbyteorder("<")).tobytes() if column.any() else b""
+        return record | {"rows": len(self)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Events:
+        """Undo `to_record`. MessagePack arrays must have been read as tuples (`use_list=False`)."""
+
+        def read(data: bytes, stored: str, dtype: type[np.generic]) -> NDArray[Any]:
+            return np.frombuffer(data, stored).astype(dtype) if data else np.zeros(record["rows"], dtype)
+
+        columns: dict[str, Any] = {"kind": read(record["kind"], "u1", np.uint8)}
+        for name in ("id_key", "time", "order"):
+            columns[name] = read(record[name], "<i8", np.int64)
+        for name in ("context", "item", "annotator", "label", "id"):
+            distinct, codes = record[name]
+            columns[name] = Column(list(distinct), read(codes, _code_type(len(distinct)), np.int32))
+        return cls(**columns)
+
+
+def _code_type(distinct: int) -> str:
+    return "u1" if distinct <= 2**8 else "<u2" if distinct <= 2**16 else "<i4"

@@ -1,0 +1,147 @@
+"""The public messages: what users send, and what the output topics and HTTP routes carry."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+Status: TypeAlias = Literal["open", "settled", "escalated"]
+
+
+class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """An input event: a label, a retraction, a gold answer, or an annotator's exclusion or inclusion."""
+
+    context: str | int | float | None = None
+    item: str | int | float | None = None
+    annotator: str | int | float | None = None
+    label: str | bool | int | float | list[float] | msgspec.UnsetType | None = msgspec.UNSET
+    op: Literal["label", "retract", "gold", "exclude", "include"] = "label"
+    time: str | int | float | None = None
+    id: str | int | float | None = None
+    backfill: bool = False
+
+
+class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What is believed about one item.
+
+    A categorical item has `confidence`, `probabilities` and `votes`; a real-valued one has `stddev` instead.
+    `other` is the probability left for classes that are unlisted or not yet seen.
+    """
+
+    context: str
+    item: str
+    label: str | float | list[float]
+    confidence: float | None = None
+    probabilities: dict[str, float] | None = None
+    other: float | None = None
+    votes: dict[str, int] | None = None
+    stddev: float | list[float] | None = None
+    n_labels: int
+    status: Status
+    flags: tuple[Literal["gold", "against_vote"], ...]
+    revision: int
+    time: str
+
+
+class Tombstone(msgspec.Struct, kw_only=True, gc=False):
+    """An item has nothing left. On Kafka this is a record with no value."""
+
+    context: str
+    item: str
+    deleted: Literal[True] = True
+    revision: int
+
+
+class Estimate(msgspec.Struct, gc=False):
+    """A probability, with its 90% credible interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An annotator's scorecard: in one context or, where `context` is null, over all of them.
+
+    `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
+    answer, and `expertise` that chance for each true class. Real-valued contexts have `bias` and `noise`, in the
+    context's units.
+    """
+
+    annotator: str
+    context: str | None
+    trust: float
+    n_labels: int
+    n_skips: int
+    accuracy: Estimate | None = None
+    expertise: dict[str, Estimate] | None = None
+    bias: float | list[float] | None = None
+    noise: float | list[float] | None = None
+    flags: tuple[Literal["spam", "inverted", "excluded"], ...]
+    time: str
+
+
+class Calibration(msgspec.Struct, kw_only=True, gc=False):
+    """How the probabilities of gold items, worked out without their own gold, compare with it."""
+
+    n_items: int
+    accuracy: float
+    log_loss: float
+    ece: float
+
+
+class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A context's summary.
+
+    `difficulty` is the expected share of wrong labels or, for real values, the noise's share of the labels'
+    variance. `agreement` is the chance that two labels of one item name the same class. `n_ignored` counts
+    labels that do not fit the context's type, classes or vector length.
+    """
+
+    context: str
+    type: Literal["categorical", "scalar", "vector"]
+    n_items: int
+    n_labels: int
+    n_skips: int
+    n_ignored: int
+    n_annotators: int
+    n_gold: int
+    statuses: dict[Status, int]
+    difficulty: float | None = None
+    agreement: float | None = None
+    class_balance: dict[str, float] | None = None
+    calibration: Calibration | None = None
+    converged: bool
+    time: str
+
+
+class Suggestion(msgspec.Struct, kw_only=True, gc=False):
+    """An item worth giving to an annotator; `gain` is the information expected from their label, in bits."""
+
+    context: str
+    item: str
+    gain: float
+
+
+class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A message, or one element of an array, that was refused.
+
+    `source` is a topic, a file or `http`. `index` is the place in an array, from 0; `line` is the line of a
+    file, from 1; `payload` is what was refused, as text.
+    """
+
+    reason: str
+    source: str
+    partition: int | None = None
+    offset: int | None = None
+    index: int | None = None
+    line: int | None = None
+    payload: str | None = None
+
+
+def record_key(*names: str) -> bytes:
+    """Return the Kafka key of a published record.
+
+    >>> record_key("anger", "h594")
+    b'["anger","h594"]'
+    """
+    return msgspec.json.encode(names)
