@@ -1,0 +1,149 @@
+"""The settings of a running daemon, and of the commands that talk to one."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from streamctx.config.model import ModelSettings
+
+SECRETS = frozenset({"token", "sasl_password", "ssl_password"})
+"""The settings that are never shown or logged."""
+
+_TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
+_ADDRESS = re.compile(r"(\[[^\]\s]+\]|[^:\s/]+):(\d{1,5})", re.ASCII)
+_OWN_TOPICS = ("posteriors", "annotators", "contexts", "rejected", "journal", "state", "trust")
+
+
+class Settings(ModelSettings, kw_only=True):
+    """Everything that `streamctx run` needs."""
+
+    bootstrap_servers: Annotated[
+        str | None, Meta(description="Kafka brokers, as `host:port,host:port`. Unset, the daemon runs on SQLite.")
+    ] = None
+    prefix: Annotated[
+        str, Meta(description="Starts every topic and group name. Instances with one prefix share the work.")
+    ] = "streamctx"
+    data_dir: Annotated[str, Meta(description="Where the embedded daemon keeps its data. Unused with Kafka.")] = (
+        "streamctx-data"
+    )
+
+    listen: Annotated[str, Meta(description="The HTTP address, as `host:port`. Port 0 picks a free one.")] = (
+        "127.0.0.1:8470"
+    )
+    advertise_url: Annotated[
+        str | None, Meta(description="The URL at which other instances reach this one. Unset, it follows `listen`.")
+    ] = None
+    token: Annotated[str | None, Meta(description="The bearer token that HTTP requests must carry.")] = None
+    allow_anonymous: Annotated[bool, Meta(description="Listen beyond loopback without a token.")] = False
+    allowed_hosts: Annotated[
+        Sequence[str], Meta(description="Further host names by which a daemon without a token may be reached.")
+    ] = ()
+
+    log_format: Annotated[Literal["text", "json"], Meta(description="The form of log lines.")] = "text"
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], Meta(description="The least severe log lines to write.")
+    ] = "info"
+
+    max_contexts: Annotated[
+        int, Meta(description="Most contexts on one instance. Events that would open another are rejected.")
+    ] = 100_000
+    max_classes: Annotated[
+        int, Meta(description="Most undeclared classes in a context. Labels that would add another are rejected.")
+    ] = 5_000
+    snapshot_interval: Annotated[
+        float, Meta(description="Seconds between snapshots while labels arrive; longer when the state is large.")
+    ] = 30.0
+
+    topics: Annotated[
+        Sequence[str], Meta(description="Input topics to read besides `<prefix>.labels` and `<prefix>.labels.*`.")
+    ] = ()
+    output_format: Annotated[
+        Literal["json", "msgpack"], Meta(description="The encoding of records on the output topics.")
+    ] = "json"
+    partitions: Annotated[
+        int | None,
+        Meta(description="Journal partitions, the most instances that can share the work. Fixed at creation; 8."),
+    ] = None
+    replication_factor: Annotated[
+        int | None, Meta(description="Replicas of the topics that the daemon creates. Unset, the broker's default.")
+    ] = None
+    session_timeout: Annotated[
+        float, Meta(description="Seconds of silence after which an instance's partitions go to the others.")
+    ] = 10.0
+    delivery_timeout: Annotated[
+        float, Meta(description="Seconds after which a write to Kafka counts as failed, and is made again.")
+    ] = 30.0
+
+    security_protocol: Annotated[
+        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], Meta(description="How to connect to Kafka.")
+    ] = "PLAINTEXT"
+    ssl_cafile: Annotated[
+        str | None, Meta(description="PEM file of the authorities that sign the brokers. Unset, the system's.")
+    ] = None
+    ssl_certfile: Annotated[str | None, Meta(description="PEM file of the client's certificate.")] = None
+    ssl_keyfile: Annotated[str | None, Meta(description="PEM file of the client's private key.")] = None
+    ssl_password: Annotated[str | None, Meta(description="The password of the client's private key.")] = None
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="The SASL mechanism.")
+    ] = "PLAIN"
+    sasl_username: Annotated[str | None, Meta(description="The SASL user.")] = None
+    sasl_password: Annotated[str | None, Meta(description="The SASL password.")] = None
+
+    def __post_init__(self) -> None:
+        """Refuse settings that cannot be met or that contradict each other."""
+        super().__post_init__()
+        for name in (
+            *("max_contexts", "max_classes", "snapshot_interval", "partitions", "replication_factor"),
+            *("session_timeout", "delivery_timeout"),
+        ):
+            if (number := getattr(self, name)) is not None and not 0 < number < 2**31:
+                raise ValueError(f"`{name}` must be above 0 and below 2^31, not {number}")
+        if not (address := _ADDRESS.fullmatch(self.listen)) or int(address[2]) >= 2**16:
+            raise ValueError(f"`listen` must be host:port, such as 127.0.0.1:8470, not {self.listen!r}")
+        if self.advertise_url is not None and not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", self.advertise_url):
+            raise ValueError("`advertise_url` must be an http:// or https:// URL without a user or password")
+        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
+            raise ValueError("`token` must be printable ASCII without spaces, and not empty")
+        self._check_topics()
+        self._check_security()
+
+    def _check_topics(self) -> None:
+        if self.bootstrap_servers is not None and not self.servers:
+            raise ValueError("`bootstrap_servers` is empty; name a broker, or leave it unset to run on SQLite")
+        if not _PREFIX.fullmatch(self.prefix):
+            raise ValueError(f"`prefix` must be 1 to 200 letters, digits, dots, dashes or `_`, not {self.prefix!r}")
+        for topic in self.topics:
+            if not _TOPIC.fullmatch(topic):
+                raise ValueError(f"`topics` holds {topic!r}, which is not a Kafka topic name")
+            if topic in (f"{self.prefix}.{suffix}" for suffix in _OWN_TOPICS):
+                raise ValueError(f"`topics` holds {topic!r}, which the daemon itself writes")
+
+    def _check_security(self) -> None:
+        sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
+        if sasl and not (self.sasl_username and self.sasl_password):
+            raise ValueError(f"`security_protocol` {self.security_protocol} needs `sasl_username` and `sasl_password`")
+        if not sasl and (self.sasl_username or self.sasl_password):
+            raise ValueError("SASL credentials need `security_protocol` SASL_SSL or SASL_PLAINTEXT")
+        if not tls and (self.ssl_cafile or self.ssl_certfile or self.ssl_keyfile):
+            raise ValueError("TLS files need `security_protocol` SSL or SASL_SSL")
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("`ssl_keyfile` needs `ssl_certfile`")
+
+    def __repr__(self) -> str:
+        """Show the settings, with secrets hidden."""
+        shown = ((name, getattr(self, name)) for name in self.__struct_fields__)
+        return f"Settings({', '.join(f'{k}=***' if v and k in SECRETS else f'{k}={v!r}' for k, v in shown)})"
+
+    @property
+    def servers(self) -> list[str]:
+        """The Kafka brokers; empty for the embedded daemon."""
+        return [server.strip() for server in (self.bootstrap_servers or "").split(",") if server.strip()]
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The host and port of `listen`."""
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
