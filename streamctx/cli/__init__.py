@@ -1,0 +1,95 @@
+"""The `streamctx` command.
+
+Each command is a module with `add_arguments(parser)` and `main(args)`. Only the one asked for is imported.
+"""
+
+import argparse
+import difflib
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from streamctx import __version__
+from streamctx.cli.console import CommandError, UsageError, printable, say
+
+COMMANDS = {
+    "run": "run the daemon, on Kafka or embedded",
+    "demo": "watch an embedded daemon work on a simulated crowd",
+    "aggregate": "turn a file of labels into posteriors",
+    "send": "send a file of labels to a daemon",
+    "watch": "follow a daemon's posteriors as they change",
+    "export": "write out all of a daemon's posteriors",
+    "simulate": "make a crowd with known truth",
+    "evaluate": "score posteriors against gold",
+    "settings": "print the settings in effect, with secrets hidden",
+}
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code: 0 on success, 1 on failure, 2 on misuse."""
+    try:
+        _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except CommandError as error:
+        say(f"streamctx: {error}")
+        return error.exit_code
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        say(f"streamctx: {error.filename}: {error.strerror}" if error.filename else f"streamctx: {error}")
+        return CommandError.exit_code
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Report misuse in two lines, without the usage text."""
+        self.exit(UsageError.exit_code, printable(f"{self.prog}: {message}\nTry `{self.prog} --help`.\n"))
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    """Return the parser of one command's arguments."""
+    command = import_module(f"{__name__}.{name}")
+    parser = _Parser(prog=f"streamctx {name}", description=f"{COMMANDS[name].capitalize()}.", allow_abbrev=False)
+    command.add_arguments(parser)
+    parser.set_defaults(main=command.main)
+    return parser
+
+
+def _dispatch(argv: Sequence[str]) -> None:
+    top = _Parser(
+        prog="streamctx",
+        usage="streamctx COMMAND [options]",
+        description="Live, trustworthy answers from a stream of crowd labels.\n\ncommands:\n"
+        + "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()),
+        epilog="`streamctx COMMAND --help` lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"streamctx {__version__}")
+    top.add_argument("command", nargs="?", help=argparse.SUPPRESS)
+    name = top.parse_args(argv[:1]).command
+    if name is None:
+        top.print_help(sys.stderr)
+        top.exit(UsageError.exit_code)
+    if name not in COMMANDS:
+        top.error(f"there is no command {name!r}{_nearest(name, list(COMMANDS))}")
+    parser = command_parser(name)
+    args, unknown = parser.parse_known_args(argv[1:])
+    if unknown:
+        word = unknown[0].partition("=")[0]  # what follows a mistyped --token must not be echoed
+        flags = [flag for action in parser._actions for flag in action.option_strings]
+        parser.error(f"unexpected argument {word}{_nearest(word, flags)}")
+    args.main(args)
+
+
+def _nearest(word: str, known: list[str]) -> str:
+    return "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(word, known, n=1))

@@ -1,0 +1,73 @@
+"""Flags that several commands share. A setting's flag and help come from its declaration."""
+
+import argparse
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from streamctx.cli.console import UsageError
+from streamctx.config import loading
+from streamctx.config.model import ModelSettings
+from streamctx.config.service import Settings
+
+_SETTING = "setting:"
+_METAVARS = {"listen": "HOST:PORT", "bootstrap_servers": "HOST:PORT,...", "data_dir": "DIR", "advertise_url": "URL"}
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    """Add `--config`."""
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+
+
+def add_settings(parser: argparse.ArgumentParser, title: str, names: Iterable[str]) -> None:
+    """Add a flag for each named setting, under one heading. Tables have no flag."""
+    group = parser.add_argument_group(title)
+    fields = {field.name: field for field in msgspec.structs.fields(Settings)}
+    for name in names:
+        if not isinstance(loading.kind_of(fields[name]), inspect.DictType):
+            group.add_argument(loading.flag_of(name), dest=_SETTING + name, **_flag(fields[name]))
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    """Add `--config` and the flags of the model's settings."""
+    add_config(parser)
+    add_settings(parser, "model", ModelSettings.__struct_fields__)
+
+
+def settings_from(args: argparse.Namespace, cls: type[loading.S]) -> loading.S:
+    """Return the settings in effect for a command that has `--config`."""
+    flags = {name.removeprefix(_SETTING): value for name, value in vars(args).items() if name.startswith(_SETTING)}
+    try:
+        return loading.load(cls, flags, args.config, os.environ)
+    except loading.SettingsError as error:
+        raise UsageError(str(error)) from None
+
+
+def positive(text: str) -> int:
+    """Read a flag's value as a whole number above 0."""
+    try:
+        number = int(text)
+    except ValueError:
+        number = 0
+    if number < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return number
+
+
+def _flag(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
+    kind, text = loading.kind_of(field), loading.description_of(field).replace("%", "%%")
+    if isinstance(kind, inspect.BoolType):
+        return {"action": argparse.BooleanOptionalAction, "help": text}
+    if isinstance(field.default, str | int | float) and field.default != "":
+        text += f" Default: {field.default}."
+    if isinstance(kind, inspect.LiteralType):
+        metavar = "|".join(map(str, kind.values))
+    elif isinstance(kind, inspect.CollectionType):
+        metavar = "A,B"
+    else:
+        metavar = {inspect.IntType: "N", inspect.FloatType: "X"}.get(type(kind), "TEXT")
+    return {"metavar": _METAVARS.get(field.name, metavar), "help": text}
