@@ -1,0 +1,140 @@
+"""Read one field of an event. Each reader raises `ValueError` with the rest of a sentence about the field."""
+
+import math
+import re
+import unicodedata
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias
+
+from streamctx.events import NO_TIME
+from streamctx.limits import MAX_NAME_LENGTH, MAX_VECTOR_LENGTH
+from streamctx.values import LARGEST_REAL, Value
+
+Given: TypeAlias = str | int | float | None
+"""A name or a time, as a message holds it."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+_UNIX_TIME = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[+-]?\d{1,30}(\.\d*)?", re.ASCII)  # but not 20260105
+_LONGEST_NUMBER = 32  # characters, when a vector is written as text
+_NOT_A_TIME = "is not ISO 8601, such as 2026-01-05T09:30:00Z, or Unix seconds or milliseconds"
+
+
+def shown(value: object, length: int = 60) -> str:
+    """Quote a user's value in a message: short, on one line, and safe for a terminal.
+
+    >>> print(shown("a\\nb"), shown("x" * 100, 5))
+    'a\\nb' 'xxxxx'…
+    """
+    if isinstance(value, int) and abs(value) > 10**length:
+        return "a huge integer"
+    text = value if isinstance(value, str) else repr(list(value) if isinstance(value, tuple) else value)
+    short = repr(text[:length]) if isinstance(value, str) else text[:length]
+    return short + "…" * (len(text) > length)
+
+
+def read_name(value: Given) -> str:
+    """Return a context, item, annotator or id as it is known, or the empty string for none.
+
+    >>> [read_name(v) for v in (7, 7.0, " w7 ", None)]
+    ['7', '7', 'w7', '']
+    """
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", _checked(value.strip(), MAX_NAME_LENGTH))
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if not abs(value) <= LARGEST_REAL:
+        raise ValueError(f"is not finite, or is larger than the limit of {LARGEST_REAL:g}")
+    return str(int(value) if value == int(value) else value)
+
+
+def plain_names(values: list[Any]) -> list[str] | None:
+    """Do `read_name` on many values at once if all are short ASCII text, which most are."""
+    try:
+        plain = "".join(values).isascii() and max(map(len, values), default=0) <= MAX_NAME_LENGTH
+    except TypeError:
+        return None
+    return list(map(str.strip, values)) if plain else None
+
+
+def read_label(value: Value, *, vector: bool) -> Value:
+    """Return a label in the form that the journal keeps.
+
+    Equal numbers get one form, since a tie between events is broken by a hash of it.
+    """
+    if isinstance(value, str):
+        if not vector:
+            return _checked(value, MAX_NAME_LENGTH)
+        _check_length(value.count(",") + 1)
+        return _checked(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
+    if isinstance(value, tuple):
+        _check_length(len(value))
+        return tuple(number + 0.0 for number in value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    if not abs(value) <= LARGEST_REAL:
+        raise ValueError(f"is not finite, or is larger than the limit of {LARGEST_REAL:g}")
+    if abs(value) < 2**63:
+        return int(value) if value == int(value) else value
+    return float(value) if float(value) == value else str(value)
+
+
+def _check_length(numbers: int) -> None:
+    if numbers > MAX_VECTOR_LENGTH:
+        raise ValueError(f"has {numbers:,} numbers, more than the limit of {MAX_VECTOR_LENGTH:,}")
+
+
+def _checked(text: str, limit: int) -> str:
+    if len(text) > limit:
+        raise ValueError(f"has {len(text):,} characters, more than the limit of {limit:,}")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError("is not valid Unicode: it holds a lone surrogate or bytes that are not UTF-8") from None
+    return text
+
+
+def read_time(value: Given) -> int:
+    """Return microseconds since 1970, or `NO_TIME` for none.
+
+    >>> {read_time(v) for v in ("2026-01-05T09:30:00Z", "2026-01-05 09:30", 1767605400, 1767605400000)}
+    {1767605400000000}
+    """
+    if isinstance(value, str):
+        text = value.strip()
+        if not text:
+            return NO_TIME
+        if text[4:5] == "-" or not _UNIX_TIME.fullmatch(text):
+            try:
+                return microseconds(datetime.fromisoformat(text.upper()))
+            except ValueError:
+                raise ValueError(_NOT_A_TIME) from None
+        value = float(text) if "." in text else int(text)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return NO_TIME
+    return _unix_time(value)
+
+
+def _unix_time(number: float) -> int:
+    """Tell seconds, milliseconds, microseconds and nanoseconds apart by size."""
+    size = abs(number)
+    if size < 1e17:
+        micros = round(number * (1_000_000 if size < 1e11 else 1000 if size < 1e14 else 1))
+    else:
+        micros = int(max(min(number, 10**21), -(10**21))) // 1000
+    if micros < _EARLIEST:
+        raise ValueError("is before the year 1")
+    return min(micros, _LATEST)
+
+
+def microseconds(moment: datetime) -> int:
+    """Return microseconds since 1970. A time with no zone is in UTC."""
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
+
+
+def iso_time(micros: int) -> str:
+    """Spell microseconds since 1970 in ISO 8601, which unlike a number cannot be taken for another unit."""
+    return (_EPOCH + max(min(micros, _LATEST), _EARLIEST) * _MICROSECOND).isoformat()

@@ -1,0 +1,167 @@
+"""Parse JSON or MessagePack into `Label`s, with a reason in place of each element that is not one."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import msgpack
+import msgspec
+import numpy as np
+
+from streamctx.ingest.validate import OPS
+from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NESTING, MAX_QUOTED_LENGTH
+from streamctx.messages import Label
+
+
+class _Plain(Label, forbid_unknown_fields=True, gc=False):
+    """A label with no unknown fields, and so with no nesting to measure."""
+
+
+class _Format(NamedTuple):
+    plain: Callable[[bytes], Any]
+    extended: Callable[[bytes], Any]
+    openers: bytes  # the bytes that can begin an object or an array
+
+
+_JSON = _Format(
+    msgspec.json.Decoder(_Plain | list[_Plain]).decode, msgspec.json.Decoder(Label | list[Label]).decode, b"[{"
+)
+_MSGPACK = _Format(
+    msgspec.msgpack.Decoder(_Plain | list[_Plain]).decode,
+    msgspec.msgpack.Decoder(Label | list[Label]).decode,
+    bytes((*range(0x80, 0xA0), *range(0xDC, 0xE0))),
+)
+_UNPARSED = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
+_LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
+_NAME = "text or a number"
+_EXPECTED = {
+    "label": "text, a number, a boolean, an array of numbers or null",
+    "op": f"one of {', '.join(OPS)}",
+    "time": "ISO 8601 text or a Unix time",
+    "backfill": "true or false",
+}
+
+
+def parse_plain(payload: bytes) -> Label | list[Label] | None:
+    """Parse the usual message quickly, or return `None` if it needs `parse_any` and `to_label`."""
+    form = _MSGPACK if payload[0] in _MSGPACK.openers else _JSON
+    parsed: Label | list[Label]
+    try:
+        parsed = form.plain(payload)
+    except _UNPARSED:
+        try:
+            parsed = form.extended(payload)
+        except _UNPARSED:
+            return None
+        openers = len(payload) - len(payload.translate(None, form.openers))
+        if openers - (len(parsed) if isinstance(parsed, list) else 0) > MAX_NESTING:
+            return None
+    return parsed
+
+
+def parse_any(payload: bytes) -> Any:
+    """Parse a whole message into plain values. Raises `ValueError` with the rest of a sentence about it."""
+    if payload[0] not in _MSGPACK.openers:
+        return parse_json(payload)
+    try:
+        # Skipping through first proves that the stated lengths are real, before anything is allocated for them.
+        msgspec.msgpack.decode(payload, type=msgspec.Raw)
+        return msgpack.unpackb(
+            payload, unicode_errors="surrogateescape", timestamp=3, object_pairs_hook=_text_keys, strict_map_key=False
+        )
+    except (RecursionError, msgpack.StackError):
+        raise ValueError(_TOO_DEEP) from None
+    except (msgspec.DecodeError, ValueError, OverflowError) as error:
+        raise ValueError(f"is not valid MessagePack: {error}") from None
+
+
+def _text_keys(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
+    return {key: value for key, value in pairs if isinstance(key, str)}
+
+
+def parse_json(text: bytes | str) -> Any:
+    """Parse JSON, leaving bare NaN, lone surrogates and bad UTF-8 for the checks on the element that holds them.
+
+    Raises `ValueError` with the rest of a sentence; a syntax error is its `__cause__`.
+    """
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, ValueError):
+            lenient = text if isinstance(text, str) else text.decode("utf-8-sig", "surrogateescape")
+            return json.loads(lenient, parse_int=_integer)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        cause = "more follows the first value" if error.msg == "Extra data" else error.msg.removesuffix(" at")
+        raise ValueError(f"is not valid JSON: {cause} at character {error.pos + 1}") from error
+
+
+def _integer(digits: str) -> int | float:
+    return int(digits) if len(digits) <= _LONGEST_INTEGER else float(digits)
+
+
+def check_count(elements: int) -> None:
+    """Refuse an array with too many elements."""
+    if elements > MAX_MESSAGE_EVENTS:
+        raise ValueError(f"has {elements:,} elements, more than the limit of {MAX_MESSAGE_EVENTS:,}")
+
+
+def to_label(element: object) -> Label:
+    """Convert a parsed element, or a caller's own mapping or `Label`. Raises `ValueError` with the reason."""
+    if isinstance(element, Label):
+        element = msgspec.structs.asdict(element)
+    if not isinstance(element, Mapping):
+        raise ValueError("an event must be an object with fields such as `item`, `annotator` and `label`")
+    if _too_deep(element.values()):
+        raise ValueError(f"the event {_TOO_DEEP}")
+    try:
+        return msgspec.convert(element, Label)
+    except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
+        fields = {name: builtin(element[name]) for name in Label.__struct_fields__ if name in element}
+    fields = {k: v for k, v in fields.items() if v is not msgspec.UNSET and (v is not None or k == "label")}
+    for name, value in fields.items():
+        try:
+            msgspec.convert({name: value}, Label)
+        except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
+            raise ValueError(f"`{name}` must be {_EXPECTED.get(name, _NAME)}") from None
+    return msgspec.convert(fields, Label)
+
+
+def builtin(value: object) -> object:
+    """Return the plain value behind a NumPy value, a date, a UUID or a decimal."""
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, list | tuple):
+        return [part.tolist() if isinstance(part, np.generic) else part for part in value]
+    return str(value) if isinstance(value, UUID | Decimal) else value
+
+
+def _too_deep(values: Iterable[object]) -> bool:
+    for _ in range(MAX_NESTING):
+        containers = [value for value in values if isinstance(value, dict | list)]
+        if not containers:
+            return False
+        values = [value for c in containers for value in (c.values() if isinstance(c, dict) else c)]
+    return True
+
+
+def quote(refused: object) -> str:
+    """Return the start of a refused message or element, as text that can be encoded."""
+    if isinstance(refused, bytes):
+        text = refused[: 4 * MAX_QUOTED_LENGTH].decode(errors="backslashreplace")
+    else:
+        try:
+            plain = msgspec.to_builtins(refused) if isinstance(refused, Label) else refused
+            text = json.dumps(plain, ensure_ascii=False, default=str, skipkeys=True)
+        except (ValueError, TypeError, RecursionError):
+            text = f"<{type(refused).__name__}>"
+    return text[:MAX_QUOTED_LENGTH].encode(errors="backslashreplace").decode()[:MAX_QUOTED_LENGTH]

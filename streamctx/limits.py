@@ -1,0 +1,25 @@
+"""The limits on what is accepted. Every refusal names the one that was passed."""
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+"""The size of one Kafka record or HTTP body."""
+
+MAX_MESSAGE_EVENTS = 250_000
+"""The elements of one array."""
+
+MAX_NESTING = 64
+"""The depth of arrays and objects in one event, unknown fields included."""
+
+MAX_NAME_LENGTH = 4096
+"""The characters of a context, item, annotator, id or class name."""
+
+MAX_VECTOR_LENGTH = 8192
+"""The numbers of one vector label."""
+
+MAX_CLASSES = 10_000
+"""The classes of one context."""
+
+MAX_CONTEXTS = 1_000_000
+"""The contexts held by one process."""
+
+MAX_QUOTED_LENGTH = 2000
+"""The characters of a refused message that its rejection quotes."""
