@@ -1,0 +1,320 @@
+"""A real, one-node Apache Kafka broker on loopback.
+
+`Broker` runs Kafka's Maven artifact on the local Java; `any_broker` prefers a container.
+`python -m tests.support.broker` runs one until it is interrupted.
+"""
+
+import argparse
+import fcntl
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from tests.support import MissingProgram, find_program, free_port, wait_until
+
+KAFKA_VERSION = "4.3.1"
+HOST = "127.0.0.1"
+START_TIMEOUT = 120.0
+
+_CLUSTER_ID = "c3RyZWFtY3R4LXRlc3RzAA"
+_READY = "Kafka Server started"
+_INSTALL_JAVA = "Java 17 or newer (Debian: openjdk-17-jre-headless)"
+_JVM_FLAGS = ("-Xms64m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+
+_SETTINGS = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "auto.create.topics.enable": "false",
+    "broker.heartbeat.interval.ms": 500,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 500,
+    "log.cleaner.backoff.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 16 << 20,
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+}
+
+# Kafka's artifact brings no logging back end, and a broker says that it is ready only in its log.
+_POM = f"""\
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>streamctx</groupId><artifactId>test-broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+
+
+class BrokerError(RuntimeError):
+    """The broker could not be fetched, formatted or started."""
+
+
+class Broker:
+    """A broker process that keeps its data in `directory`, and its ports, across restarts.
+
+    `bootstrap` is always plain text. `sasl=True` adds a SASL_PLAINTEXT listener that admits `username` and
+    `password` by any of `mechanisms`. `tls=True` adds an SSL listener whose self-signed `certificate` is its
+    own authority and, with `private_key`, serves as a client's too. Both together add SASL_SSL as well.
+    `address(protocol)` says where each listens. `settings` override Kafka's server properties.
+    """
+
+    username = "streamctx"
+    password = "test-broker-password"
+    mechanisms = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        port: int | None = None,
+        sasl: bool = False,
+        tls: bool = False,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        self.directory = directory
+        self.log = directory / "broker.log"
+        self.certificate = directory / "certificate.pem"
+        self.private_key = directory / "key.pem"
+        self._keystore = directory / "keystore.pem"
+        self._properties = directory / "server.properties"
+        self._data = directory / "data"
+        self._sasl = sasl
+        self._tls = tls
+        self._overrides = dict(settings or {})
+        optional = {"SASL_PLAINTEXT": sasl, "SSL": tls, "SASL_SSL": sasl and tls}
+        self._ports = {"PLAINTEXT": port or free_port()}
+        self._ports |= {protocol: free_port() for protocol, wanted in optional.items() if wanted}
+        self._controller = f"{HOST}:{free_port()}"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def bootstrap(self) -> str:
+        return self.address("PLAINTEXT")
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def address(self, protocol: str) -> str:
+        """Return host:port of the listener for one of Kafka's security protocols."""
+        return f"{HOST}:{self._ports[protocol]}"
+
+    def start(self) -> None:
+        """Start the broker, and return once it serves clients."""
+        if self.running:
+            raise BrokerError("the broker is already running")
+        java = [_find_java(), *_JVM_FLAGS, "-cp", str(_kafka_jars() / "*")]
+        self._prepare(java)
+        with self.log.open("ab") as output, self.log.open("rb") as log:
+            start = output.tell()
+            self._process = subprocess.Popen(
+                [*java, "-Dorg.slf4j.simpleLogger.showDateTime=true", "kafka.Kafka", self._properties],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+
+            def ready() -> bool:
+                running = self.running
+                log.seek(start)
+                text = log.read().decode(errors="replace")
+                if not running:
+                    raise BrokerError(f"the broker exited while starting:\n{_errors(text)}")
+                return _READY in text
+
+            try:
+                wait_until(ready, f"the broker to start (see {self.log})", timeout=START_TIMEOUT)
+            except BaseException:
+                self.kill()
+                raise
+
+    def stop(self) -> None:
+        """Shut the broker down in good order, if it is running."""
+        if self._process is not None:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=30)
+        self.kill()
+
+    def kill(self) -> None:
+        """End the broker as a crash would, if it is running."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def _prepare(self, java: list[str]) -> None:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
+        if self._tls and not self._keystore.exists():
+            self._make_certificate()
+        if not (self._data / "meta.properties").exists():
+            scram = [name for name in self.mechanisms if self._sasl and name.startswith("SCRAM")]
+            users = [f"--add-scram={name}=[name={self.username},password={self.password}]" for name in scram]
+            _run(*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", self._properties, *users)
+
+    def _settings(self) -> dict[str, object]:
+        listeners = ",".join(f"{protocol}://{self.address(protocol)}" for protocol in self._ports)
+        protocols = ",".join(f"{protocol}:{protocol}" for protocol in self._ports)
+        settings: dict[str, object] = {
+            **_SETTINGS,
+            "log.dirs": self._data,
+            "controller.quorum.voters": f"1@{self._controller}",
+            "listeners": f"{listeners},CONTROLLER://{self._controller}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
+        }
+        if self._sasl:
+            settings["sasl.enabled.mechanisms"] = ",".join(self.mechanisms)
+            plain = f'plain.PlainLoginModule required user_{self.username}="{self.password}"'
+            for listener in ("sasl_plaintext", "sasl_ssl"):
+                for mechanism in self.mechanisms:
+                    module = plain if mechanism == "PLAIN" else "scram.ScramLoginModule required"
+                    key = f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"
+                    settings[key] = f"org.apache.kafka.common.security.{module};"
+        if self._tls:
+            settings |= {
+                "ssl.keystore.type": "PEM",
+                "ssl.keystore.location": self._keystore,
+                "ssl.truststore.type": "PEM",
+                "ssl.truststore.location": self.certificate,
+            }
+        return settings | self._overrides
+
+    def _make_certificate(self) -> None:
+        _run(
+            find_program("openssl", install="OpenSSL"),
+            *("req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "30", "-subj", "/CN=localhost"),
+            *("-addext", f"subjectAltName=DNS:localhost,IP:{HOST}"),
+            *("-keyout", self.private_key, "-out", self.certificate),
+        )
+        self._keystore.write_text(self.private_key.read_text() + self.certificate.read_text())
+
+
+@contextmanager
+def any_broker(port: int | None = None) -> Iterator[str]:
+    """Run a throwaway broker, in a container if a Docker engine answers, and yield its address."""
+    if _docker_answers():
+        with _container(port or free_port()) as address:
+            yield address
+    else:
+        with tempfile.TemporaryDirectory(prefix="streamctx-kafka-") as home, Broker(Path(home), port=port) as broker:
+            yield broker.bootstrap
+
+
+def _docker_answers() -> bool:
+    import docker
+
+    try:
+        with closing(docker.from_env(timeout=5)) as client:
+            return client.ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@contextmanager
+def _container(port: int) -> Iterator[str]:
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+    # Brokers reach each other on a listener of their own: the published port means nothing inside the container.
+    settings = _SETTINGS | {
+        "controller.quorum.voters": "1@localhost:9093",
+        "inter.broker.listener.name": "INTERNAL",
+        "listeners": "PLAINTEXT://:9092,CONTROLLER://localhost:9093,INTERNAL://localhost:9094",
+        "advertised.listeners": f"PLAINTEXT://{HOST}:{port},INTERNAL://localhost:9094",
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT",
+    }
+    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_bind_ports(9092, (HOST, port))
+    for key, value in settings.items():
+        container.with_env(f"KAFKA_{key.upper().replace('.', '_')}", str(value))
+    with container.waiting_for(LogMessageWaitStrategy(_READY).with_startup_timeout(int(START_TIMEOUT))):
+        yield f"{HOST}:{port}"
+
+
+def _find_java() -> str:
+    java = find_program("java", install=_INSTALL_JAVA)
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+    version = re.search(r'version "(\d+)', answer.stderr)
+    if version is None or int(version[1]) < 17:
+        raise MissingProgram(f"{java} cannot run Kafka {KAFKA_VERSION}: install {_INSTALL_JAVA}")
+    return java
+
+
+def _kafka_jars() -> Path:
+    """Return the directory of Kafka's jars in the user's cache. Maven fills it on first use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctx"
+    jars = cache / f"kafka-{KAFKA_VERSION}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.exists():
+            maven = find_program("mvn", install="Maven (Debian: maven)")
+            print(f"Fetching Apache Kafka {KAFKA_VERSION} into {cache}", file=sys.stderr)
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                pom = Path(scratch, "pom.xml")
+                pom.write_text(_POM)
+                goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+                _run(maven, "--batch-mode", "--quiet", "--file", pom, goal)
+                shutil.move(Path(scratch, "target", "dependency"), jars)
+    return jars
+
+
+def _run(*command: str | Path) -> None:
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if result.returncode != 0:
+        raise BrokerError(f"{Path(command[0]).name} exited with {result.returncode}:\n{_errors(result.stdout)}")
+
+
+def _errors(log: str) -> str:
+    """Return the lines of a log that say what went wrong, or else its end."""
+    lines = log.splitlines()
+    errors = [line for line in lines if re.search(r"ERROR|Exception\b", line)]
+    return "\n".join(errors[:10] or lines[-20:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run a throwaway Kafka broker on loopback until interrupted.")
+    parser.add_argument("--port", type=int, default=9092, help="0 picks a free port (default: %(default)s)")
+    port = parser.parse_args().port
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt), any_broker(port) as address:
+            print(f"Kafka {KAFKA_VERSION} is listening on {address}. Ctrl-C stops it and deletes its data.", flush=True)
+            signal.pause()
+    except (BrokerError, MissingProgram) as error:
+        sys.exit(f"Cannot start Kafka: {error}")
+
+
+if __name__ == "__main__":
+    main()
