@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 9092
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.DEFAULT_GOAL := help
+.PHONY: help demo test lint format kafka
+
+help:
+	@echo "make demo    run the daemon on a simulated crowd"
+	@echo "make test    run the linters and the tests"
+	@echo "make lint    run the linters only"
+	@echo "make format  format the code and fix what ruff can"
+	@echo "make kafka   run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
+	@echo "Each sets up $(VENV) first. ARGS=... is passed to the demo or to pytest."
+
+demo: $(VENV)/.runtime
+	$(BIN)/streamctx demo $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+kafka: $(VENV)/.dev
+	$(BIN)/python -m tests.support.broker --port $(PORT)
+
+$(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing streamctx into $(VENV)"
+	@$(INSTALL) .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing streamctx and its development tools into $(VENV)"
+	@$(INSTALL) '.[dev]'
+	@touch $@ $(VENV)/.runtime
+
+# pip is the last thing that venv creates, so a set-up that failed halfway is tried again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "streamctx needs Python 3.11 or newer, and $(PYTHON) is $$($(PYTHON) -V 2>&1 | grep '^Python' || echo missing)." >&2; \
+		echo "Name another interpreter like this: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(VENV)
