@@ -1,0 +1,13 @@
+"""How a back end fails. Every message is written for an operator, and holds no secret."""
+
+
+class StartupError(Exception):
+    """The daemon cannot run until someone mends the cause: a lock, a newer format, a wrong topic."""
+
+
+class UnavailableError(Exception):
+    """Not now, but trying again may work: an outage, a full disk, a takeover or too much waiting work."""
+
+
+class RevokedError(Exception):
+    """The journal's partitions have been shared out again."""

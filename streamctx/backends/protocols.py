@@ -1,0 +1,173 @@
+"""What the daemon needs of a back end.
+
+Any method may raise `UnavailableError` or `StartupError`. `Journal.append` and `Output.reject` may be called from
+any thread, a `Source` from one of its own, and the rest from the daemon's loop.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
+
+from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
+
+Publication: TypeAlias = Posterior | Tombstone
+Card: TypeAlias = AnnotatorCard | ContextCard
+Offsets: TypeAlias = dict[int, int]
+"""For each partition, the offset of the next record."""
+
+EPOCH_SHIFT = 32
+"""A revision is its epoch, shifted left by this, plus a counter."""
+
+EPOCH_LIMIT = 2**21
+"""Epochs stay below this, so that revisions are exact in JavaScript."""
+
+
+class Entry(NamedTuple):
+    """A record of the journal. A partition's offsets count from 0 without gaps."""
+
+    partition: int
+    offset: int
+    data: bytes
+
+
+class Assignment(NamedTuple):
+    """The partitions held here, and the URL of the instance that holds each of the others."""
+
+    owned: tuple[int, ...]
+    elsewhere: dict[int, str]
+
+
+class Snapshot(NamedTuple):
+    """One partition's state after the journal up to `journal`, and the posteriors up to `output`."""
+
+    data: bytes
+    journal: int
+    output: int
+
+
+class Strays(NamedTuple):
+    """Items of one partition that another owner published, and the highest epoch that it used."""
+
+    partition: int
+    keys: list[tuple[str, str]]
+    epoch: int
+
+
+class Message(Protocol):
+    """A record of an input topic. `timestamp` is in milliseconds since 1970, or negative if unknown."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int: ...
+    @property
+    def value(self) -> bytes | None: ...
+
+
+class Delivery(NamedTuple):
+    """Consecutive records of one input partition. `context` is for the events that name none."""
+
+    topic: str
+    partition: int
+    context: str
+    messages: Sequence[Message]
+
+
+class Journal(Protocol):
+    """The durable log of events, and the sharing of its partitions between instances."""
+
+    partitions: int
+
+    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+        """Store each chunk in its partition. Return once all are durable, with the offsets just past them."""
+
+    def join(self, release: Callable[[bool], None]) -> Assignment | None:
+        """Wait briefly for a share of the partitions.
+
+        `release` is called during the `poll` that ends the share, with whether there is still time to hand over.
+        """
+
+    def seek(self, offsets: Offsets) -> Offsets:
+        """Start reading the owned partitions at these offsets, and return where they end."""
+
+    def poll(self, timeout: float) -> list[Entry]:
+        """Return a bounded number of further entries. Raises `RevokedError` once the share has ended."""
+
+    def lag(self) -> int:
+        """Count the entries known to be waiting."""
+
+
+class Snapshots(Protocol):
+    """Each partition's newest snapshot, and its ownership epoch."""
+
+    def load(self, partition: int) -> Snapshot | None:
+        """Return the snapshot, if there is one. Raises `DamagedSnapshotError` if it cannot be put together."""
+
+    def save(self, partition: int, snapshot: Snapshot) -> None:
+        """Replace the snapshot, wholly or not at all."""
+
+    def claim(self, partition: int, above: int = 0) -> int:
+        """Record and return an epoch higher than the stored one and than `above`. Call `load` first."""
+
+
+class Output(Protocol):
+    """Where results go."""
+
+    def resume(self, offsets: Offsets) -> list[int]:
+        """Take over from snapshots that cover the posteriors up to here; return the partitions that lost theirs."""
+
+    def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
+        """Return once all are acknowledged."""
+
+    def strays(self) -> list[Strays]:
+        """Return some of what other owners have published on the owned partitions. Cheap when there is none."""
+
+    def position(self, partition: int) -> int:
+        """Return the offset before which every posterior was published here or returned by `strays`."""
+
+    def reject(self, rejections: Sequence[Rejection]) -> None:
+        """Report refused messages."""
+
+
+class Trust(Protocol):
+    """The exchange of per-annotator sums between instances."""
+
+    def share(self, sums: Mapping[int, bytes]) -> None:
+        """Replace the sums of owned partitions."""
+
+    def news(self, assignment: Assignment) -> dict[int, bytes]:
+        """Return the sums of other partitions that have changed since the last call with this assignment."""
+
+
+class Source(Protocol):
+    """This instance's share of the input topics."""
+
+    lag: int
+    """The records known to be waiting."""
+
+    def poll(self) -> list[Delivery]:
+        """Wait briefly for a bounded number of records."""
+
+    def acknowledge(self) -> None:
+        """Note that all returned so far is in the journal, and need not be read again."""
+
+    def close(self) -> None:
+        """Store what was acknowledged, if possible, and disconnect. A later `poll` starts again from there."""
+
+
+class Backend(Protocol):
+    """One connection to where everything is kept."""
+
+    @property
+    def journal(self) -> Journal: ...
+    @property
+    def snapshots(self) -> Snapshots: ...
+    @property
+    def output(self) -> Output: ...
+    @property
+    def trust(self) -> Trust | None: ...
+
+    def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> Source | None:
+        """Return the input that goes with a share; `on_expired` gets the number of records that expired unread."""
+
+    def close(self) -> None:
+        """Disconnect, and fail any write that is still waiting."""
