@@ -255,7 +255,8 @@ def _container(port: int) -> Iterator[str]:
         "advertised.listeners": f"PLAINTEXT://{HOST}:{port},INTERNAL://localhost:9094",
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,INTERNAL:PLAINTEXT",
     }
-    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_bind_ports(9092, (HOST, port))
+    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}")
+    container.ports["9092"] = (HOST, port)  # with_bind_ports can only publish on every interface.
     for key, value in settings.items():
         container.with_env(f"KAFKA_{key.upper().replace('.', '_')}", str(value))
     with container.waiting_for(LogMessageWaitStrategy(_READY).with_startup_timeout(int(START_TIMEOUT))):
