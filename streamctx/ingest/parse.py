@@ -22,7 +22,7 @@ class _Plain(Label, forbid_unknown_fields=True, gc=False):
 
 class _Format(NamedTuple):
     plain: Callable[[bytes], Any]
-    extended: Callable[[bytes], Any]
+    extended: Callable[[bytes], Label | list[Label]]
     openers: bytes  # the bytes that can begin an object or an array
 
 
@@ -35,7 +35,7 @@ _MSGPACK = _Format(
     bytes((*range(0x80, 0xA0), *range(0xDC, 0xE0))),
 )
 _UNPARSED = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
-_TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
+TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
 _LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
 _NAME = "text or a number"
 _EXPECTED = {
@@ -49,16 +49,15 @@ _EXPECTED = {
 def parse_plain(payload: bytes) -> Label | list[Label] | None:
     """Parse the usual message quickly, or return `None` if it needs `parse_any` and `to_label`."""
     form = _MSGPACK if payload[0] in _MSGPACK.openers else _JSON
-    parsed: Label | list[Label]
     try:
-        parsed = form.plain(payload)
+        parsed: Label | list[Label] = form.plain(payload)
     except _UNPARSED:
         try:
             parsed = form.extended(payload)
         except _UNPARSED:
             return None
         openers = len(payload) - len(payload.translate(None, form.openers))
-        if openers - (len(parsed) if isinstance(parsed, list) else 0) > MAX_NESTING:
+        if openers - (0 if isinstance(parsed, Label) else len(parsed)) > MAX_NESTING:
             return None
     return parsed
 
@@ -74,7 +73,7 @@ def parse_any(payload: bytes) -> Any:
             payload, unicode_errors="surrogateescape", timestamp=3, object_pairs_hook=_text_keys, strict_map_key=False
         )
     except (RecursionError, msgpack.StackError):
-        raise ValueError(_TOO_DEEP) from None
+        raise ValueError(TOO_DEEP) from None
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
         raise ValueError(f"is not valid MessagePack: {error}") from None
 
@@ -93,9 +92,9 @@ def parse_json(text: bytes | str) -> Any:
             return msgspec.json.decode(text)
         except (msgspec.DecodeError, ValueError):
             lenient = text if isinstance(text, str) else text.decode("utf-8-sig", "surrogateescape")
-            return json.loads(lenient, parse_int=_integer)
+            return LENIENT_JSON.decode(lenient)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
         cause = "more follows the first value" if error.msg == "Extra data" else error.msg.removesuffix(" at")
         raise ValueError(f"is not valid JSON: {cause} at character {error.pos + 1}") from error
@@ -103,6 +102,9 @@ def parse_json(text: bytes | str) -> Any:
 
 def _integer(digits: str) -> int | float:
     return int(digits) if len(digits) <= _LONGEST_INTEGER else float(digits)
+
+
+LENIENT_JSON = json.JSONDecoder(parse_int=_integer)
 
 
 def check_count(elements: int) -> None:
@@ -118,7 +120,7 @@ def to_label(element: object) -> Label:
     if not isinstance(element, Mapping):
         raise ValueError("an event must be an object with fields such as `item`, `annotator` and `label`")
     if _too_deep(element.values()):
-        raise ValueError(f"the event {_TOO_DEEP}")
+        raise ValueError(f"the event {TOO_DEEP}")
     try:
         return msgspec.convert(element, Label)
     except (msgspec.ValidationError, ValueError, OverflowError, SystemError):

@@ -63,8 +63,12 @@ class Unchecked:
 def label_column(labels: list[Any]) -> Column[Any]:
     """Encode labels. Booleans become text first, or a dictionary would take `True` for 1."""
     if not {bool, list}.isdisjoint(map(type, labels)):
-        labels = [tuple(v) if type(v) is list else str(v).lower() if type(v) is bool else v for v in labels]
+        labels = list(map(_hashable, labels))
     return Column.of(labels)
+
+
+def _hashable(label: Any) -> Any:
+    return tuple(label) if type(label) is list else str(label).lower() if type(label) is bool else label
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +132,7 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
         problems.add(whole_item & blank, "`annotator` is blank; leave it out to retract the whole item")
 
     if (unnamed := about_item & ~_named(context)).any():
-        context = _where(unnamed, problems.names("context", default_context, unnamed), context)
+        context = where(unnamed, problems.names("context", default_context, unnamed), context)
         problems.add(unnamed & ~_named(context), "`context` is missing or blank")
     context = _only(about_item | about_annotator, context, "")
     time = problems.read("time", rows.time, read_time, NO_TIME)
@@ -143,6 +147,19 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
         backfill=rows.backfill,
         problems=dict(sorted(problems.reasons.items())),
     )
+
+
+def is_sound(message: Label, settings: ModelSettings) -> bool:
+    """Tell cheaply that `check` would accept one ordinary label. `False` means that only `check` can tell."""
+    if message.op != "label" or message.label is UNSET:
+        return False
+    try:
+        context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
+        read_time(message.time)
+        settings.for_context(context).read(read_label(_hashable(message.label), vector=False))
+    except ValueError:
+        return False
+    return bool(context and item and annotator)
 
 
 class _Problems:
@@ -221,10 +238,11 @@ def _named(column: Column[str]) -> NDArray[np.bool_]:
 
 def _only(rows: NDArray[np.bool_], column: Column[T], blank: T) -> Column[T]:
     """Blank the rows to which a field does not apply."""
-    return column if rows.all() else _where(rows, column, Column.full(blank, len(rows)))
+    return column if rows.all() else where(rows, column, Column.full(blank, len(rows)))
 
 
-def _where(rows: NDArray[np.bool_], chosen: Column[T], otherwise: Column[T]) -> Column[T]:
+def where(rows: NDArray[np.bool_], chosen: Column[T], otherwise: Column[T]) -> Column[T]:
+    """Take some rows from one column, and the rest from another."""
     if rows.all():
         return chosen
     codes = np.where(rows, chosen.codes, otherwise.codes + len(chosen.values)).astype(np.int32)

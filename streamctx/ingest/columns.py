@@ -1,0 +1,113 @@
+"""Work out which column, or which key of a JSON object, holds each field."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from streamctx.ingest.fields import shown
+
+NAMEABLE = ("context", "item", "annotator", "label", "time", "id")
+"""The fields whose column a user can name."""
+
+
+def _with_id(*names: str) -> tuple[tuple[str, ...], ...]:
+    return tuple((f"{name}id", name, f"{name}name") for name in names)
+
+
+# For each field: tiers of decreasing preference; in a tier, rivals; for a rival, its spellings, the best first.
+_USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
+    "context": [[("context", "contextid")]],
+    "item": [
+        [("item", "itemid", "itemname")],
+        _with_id("task", "object", "subject"),
+        _with_id("example", "instance", "image", "document", "question"),
+    ],
+    "annotator": [
+        [("annotator", "annotatorid", "annotatorname")],
+        _with_id("worker", "rater", "user", "judge"),
+        _with_id("labeler", "labeller", "coder", "reviewer"),
+    ],
+    "label": [
+        [("label",)],
+        [("answer",), ("response",)],
+        [("rating",), ("judgment",), ("judgement",), ("annotation",), ("class",), ("score",)],
+    ],
+    "time": [[("time", "timestamp", "updatedat", "createdat", "submittedat", "datetime")]],
+    "id": [[("id",)]],
+    "op": [[("op",)]],
+    "backfill": [[("backfill",)]],
+}
+_GOLD = [[("gold", "goldlabel", "truelabel", "groundtruth", "truth")], *_USUAL["label"]]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+@dataclass(frozen=True)
+class Naming:
+    """How fields are found. `named` gives a field's column, or the empty string to do without it.
+
+    A gold file needs no annotator, and goes by the usual names where it lacks a named column.
+    """
+
+    named: Mapping[str, str]
+    gold: bool = False
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The fields without which there are no labels."""
+        return ("item", "label") if self.gold else ("item", "annotator", "label")
+
+    def score(self, header: Sequence[str]) -> float:
+        """Return the share of the required fields that a header seems to have."""
+        return sum(bool(self._candidates(field, header)) for field in self.required) / len(self.required)
+
+    def locate(self, header: Sequence[str], *, complete: bool = True) -> dict[str, int]:
+        """Return each field's place in the header. Raises `ValueError` if one is in doubt, or missing."""
+        places: dict[str, int] = {}
+        fields = ("context", "item", "label", "time") if self.gold else _USUAL
+        for field in sorted(fields, key=lambda field: field not in self.named):
+            found = self._candidates(field, header, taken=() if field in self.named else places.values())
+            if len(found) > 1:
+                rivals = " and ".join(shown(header[place]) for place in found)
+                fix = f"choose with --{field}-column" if len({header[p] for p in found}) > 1 else "rename one"
+                raise ValueError(f"the columns {rivals} could each be the {field}; {fix}")
+            if found:
+                places[field] = found[0]
+        if complete:
+            self._check_complete(places, header)
+        return places
+
+    def _check_complete(self, places: Mapping[str, int], header: Sequence[str]) -> None:
+        listed = ", ".join(shown(name, 30) for name in header[:20]) + (", …" if len(header) > 20 else "")
+        for field, name in self.named.items():
+            if name and field not in places and not self.gold:
+                raise ValueError(f"there is no column {shown(name)} (--{field}-column) among {listed}")
+        for field in self.required:
+            if field not in places and "op" not in places:
+                raise ValueError(f"found no {field} column among {listed}; name it with --{field}-column")
+
+    def _candidates(self, field: str, header: Sequence[str], taken: Iterable[int] = ()) -> list[int]:
+        keys = list(map(_key, header))
+        for place in taken:
+            keys[place] = ""
+
+        def places(spellings: Sequence[str]) -> list[int]:
+            best = next((spelling for spelling in spellings if spelling in keys), None)
+            return [place for place, key in enumerate(keys) if key == best]
+
+        tiers = _GOLD if self.gold and field == "label" else _USUAL[field]
+        if (name := self.named.get(field)) is not None:
+            if not name:
+                return []
+            if header.count(name) == 1 and not (self.gold and field == "label"):
+                return [header.index(name)]
+            given = [(_key(name),)]
+            tiers = ([tiers[0], given, *tiers] if field == "label" else [given, *tiers]) if self.gold else [given]
+        for tier in tiers:
+            if found := [place for rival in tier for place in places(rival)]:
+                exact = [place for place in found if header[place] == field]
+                return exact if len(exact) == 1 else found
+        return []

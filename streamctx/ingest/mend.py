@@ -1,0 +1,108 @@
+"""Mend the spellings in a file's columns, going by the evidence of the whole file."""
+
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.ingest import dates, numbers
+from streamctx.ingest.errors import AmbiguousError
+from streamctx.ingest.fields import read_name, shown
+from streamctx.ingest.options import ReadOptions
+from streamctx.ingest.parts import Part
+from streamctx.ingest.report import Report
+from streamctx.ingest.validate import where
+from streamctx.values import class_key, spelling
+
+_PERHAPS_MISSING = frozenset({"na", "n/a", "<na>", "\\n"})
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
+_ROUNDED_ID = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
+
+_Respell = Callable[[Collection[str]], dict[str, Any]]
+
+
+def mend(parts: list[Part], settings: ModelSettings, options: ReadOptions, report: Report) -> None:
+    """Respell times and labels in place. Raises `FileError` for a value that is ambiguous."""
+
+    def rules(context: Any) -> ContextSettings:
+        with suppress(ValueError):
+            return settings.for_context(read_name(context) or options.context)
+        return settings
+
+    def labels(respell: _Respell, applies: Callable[[ContextSettings], bool]) -> None:
+        if settings.contexts:
+            masks = [part.rows.context.numbers(lambda name: applies(rules(name))).astype(bool) for part in parts]
+            _respell(parts, "label", respell, report, masks)
+        elif applies(settings):
+            _respell(parts, "label", respell, report)
+
+    _respell(parts, "time", partial(dates.respell, order=options.date_order), report)
+    if missing := {class_key(spelling(name)) for name in options.missing}:
+        for number, (rows, lines) in enumerate(parts):
+            label = rows.label.map(lambda v: None if isinstance(v, str | int | float) and _key(v) in missing else v)
+            parts[number] = Part(replace(rows, label=label), lines)
+    labels(partial(numbers.respell_scalars, decimal=options.decimal), lambda rules: rules.type == "scalar")
+    labels(numbers.respell_vectors, lambda rules: rules.type == "vector")
+    labels(partial(_look_over_classes, report=report), lambda rules: rules.type is None and not rules.class_names)
+
+
+def _key(label: str | float) -> str:
+    return class_key(spelling(label))
+
+
+def _look_over_classes(texts: Collection[str], report: Report) -> dict[str, str]:
+    for text in texts:
+        if numbers.has_decimal_comma(text):
+            raise AmbiguousError(text, "looks fractional; say what it is with --type scalar or --type categorical")
+        if text.strip().lower() in _PERHAPS_MISSING:
+            report.note(f"{shown(text.strip())} is read as a class; if it means no answer, name it with --missing")
+    return {}
+
+
+def _respell(
+    parts: list[Part], field: str, respell: _Respell, report: Report, masks: list[NDArray[np.bool_]] | None = None
+) -> None:
+    """Apply `respell` to the distinct texts of one field, in the rows that `masks` choose or in all."""
+    texts: dict[Any, None] = {}
+    for number, part in enumerate(parts):
+        column = getattr(part.rows, field)
+        texts |= dict.fromkeys((column if masks is None else column.take(masks[number])).values)
+    try:
+        spellings = respell([text for text in texts if isinstance(text, str)])
+    except AmbiguousError as error:
+        cells = (zip(p.lines.tolist(), getattr(p.rows, field).tolist(), strict=True) for p in parts)
+        line = next(line for part in cells for line, text in part if text == error.text)
+        raise report.error(f"`{field}` {shown(error.text)} {error}", line) from None
+    if spellings:
+        for number, (rows, lines) in enumerate(parts):
+            column = getattr(rows, field)
+            mended: Any = column.map(lambda value: spellings.get(value, value))
+            mended = mended if masks is None else where(masks[number], mended, column)
+            parts[number] = Part(replace(rows, **{field: mended}), lines)
+
+
+def spoilt(part: Part) -> dict[int, str]:
+    """Return, by row, the values that a spreadsheet has destroyed."""
+    reasons = {}
+    for field in ("label", "id", "annotator", "item", "context"):
+        column = getattr(part.rows, field)
+        texts = [value for value in column.values if type(value) is str]
+        joined = "".join(texts)
+        found: dict[str, str] = {}
+        if "#" in joined:
+            found |= dict.fromkeys(filter(_SPREADSHEET_ERROR.fullmatch, texts), "is a spreadsheet's error")
+        if "E+" in joined and field != "label":
+            found |= dict.fromkeys(
+                filter(_ROUNDED_ID.fullmatch, texts), "was rounded by a spreadsheet; save it as text"
+            )
+        if found:
+            for row, value in enumerate(column.tolist()):
+                if value in found:
+                    reasons[row] = f"`{field}` {shown(value)} {found[value]}"
+    return reasons

@@ -1,0 +1,81 @@
+"""Respell plainly the numbers that people and spreadsheets write."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Literal, TypeAlias
+
+from streamctx.ingest.errors import AmbiguousError
+
+DecimalMark: TypeAlias = Literal["point", "comma"]
+
+_PLAIN = re.compile(r"[\d.eE+\n-]*", re.ASCII)
+_SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
+_FORMS: dict[DecimalMark, re.Pattern[str]] = {
+    "point": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?", re.ASCII),
+    "comma": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?", re.ASCII),
+}
+_FRACTION_WITH_COMMA = re.compile(r"\s*[+−-]?(\d+|\d{1,3}([.\s]\d{3})+),\d+\s*")
+
+
+def respell_scalars(texts: Collection[str], decimal: DecimalMark | None) -> dict[str, str]:
+    """Return the plain spelling of each number in a column. What cannot be read is left out.
+
+    >>> respell_scalars(["1.234", "−2,5"], None)
+    {'1.234': '1234', '−2,5': '-2.5'}
+    """
+    if decimal != "comma" and _PLAIN.fullmatch("\n".join(texts)):
+        return {}
+    readings = {text: _readings(text) for text in texts}
+    marks = {decimal} if decimal else {next(iter(r)) for r in readings.values() if len(r) == 1}
+    spellings = {}
+    for text, by_mark in readings.items():
+        if len(set(by_mark.values())) == 1:
+            spellings[text] = next(iter(by_mark.values()))
+        elif by_mark and len(marks) == 1:
+            spellings[text] = by_mark[next(iter(marks))]
+        elif by_mark and (marks or "," in text):
+            either = " or ".join(by_mark.values())
+            raise AmbiguousError(text, f"may be {either}; say which with --decimal point or --decimal comma")
+    return spellings
+
+
+def _readings(text: str) -> dict[DecimalMark, str]:
+    text = _SPACED.sub("", _narrow(text))
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
+    if not any(map(str.isdigit, text)):
+        return {}
+    plain = {"point": text.replace(",", ""), "comma": text.replace(".", "").replace(",", ".")}
+    return {mark: plain[mark] for mark, form in _FORMS.items() if form.fullmatch(text)}
+
+
+def _narrow(text: str) -> str:
+    """Undo full-width digits, no-break spaces and the typographic minus, but leave `10²` unreadable."""
+    if text.isascii():
+        return text.strip()
+    narrow = (c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text)
+    return "".join(narrow).replace("−", "-").strip()
+
+
+def respell_vectors(texts: Collection[str]) -> dict[str, str]:
+    """Return each vector that lacks its brackets or commas as a JSON array.
+
+    >>> respell_vectors(["[1. 2.5]", "1,5; 2", "[1, 2]"])
+    {'[1. 2.5]': '[1.,2.5]', '1,5; 2': '[1.5,2]'}
+    """
+    spellings = {}
+    for text in texts:
+        if text.startswith("[") and "," in text and ";" not in text and text.isascii():
+            continue
+        inner = _narrow(text).strip("[]() ")
+        parts = inner.replace(",", ".").split(";") if ";" in inner else inner.split("," if "," in inner else None)
+        if len(parts) > 1:
+            spellings[text] = f"[{','.join(map(str.strip, parts))}]"
+    return spellings
+
+
+def has_decimal_comma(text: str) -> bool:
+    """Tell whether text looks like a fraction written with a comma."""
+    return "," in text and _FRACTION_WITH_COMMA.fullmatch(text) is not None

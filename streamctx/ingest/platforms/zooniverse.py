@@ -1,0 +1,49 @@
+"""Zooniverse's classifications CSV: one classification a row, with its answers as JSON."""
+
+from typing import Any
+
+from streamctx.ingest.parse import parse_json
+from streamctx.ingest.parts import is_true
+from streamctx.ingest.platforms.answers import Answers, Source, event_id, rename
+from streamctx.ingest.table import Table
+
+_REQUIRED = ("classification_id", "user_name", "workflow_id", "annotations", "subject_ids")
+_NAMES = (*_REQUIRED, "created_at", "gold_standard")
+
+
+def recognises(header: list[str]) -> bool:
+    """Tell whether Zooniverse wrote this header."""
+    return set(_REQUIRED) <= set(rename(header, _NAMES))
+
+
+def read(table: Table, answers: Answers) -> None:
+    """Read every task of every workflow as a context."""
+    names = rename(table.header, _NAMES)
+    for line, row in table.rows(names, needed=max(map(names.index, _REQUIRED)) + 1):
+        try:
+            annotations = parse_json(row["annotations"])
+        except ValueError as error:
+            answers.report.skip(line, f"`annotations` {error}")
+            continue
+        if not _are_tasks(annotations) or not row["workflow_id"]:
+            answers.report.skip(line, "the row needs a `workflow_id`, and a list of tasks in `annotations`")
+            continue
+        source = Source(
+            line,
+            item=";".join(sorted(subject.strip() for subject in row["subject_ids"].split(";"))),
+            annotator=row["user_name"],
+            time=row.get("created_at"),
+            id=event_id("zooniverse", row["classification_id"]),
+            gold=is_true(row.get("gold_standard", "")),
+        )
+        pending = list(annotations)
+        while pending:
+            task = pending.pop(0)
+            if task.get("value") and _are_tasks(task["value"]):
+                pending += task["value"]
+            else:
+                answers.add_json(source, f"workflow{row['workflow_id']}/{task['task']}", task.get("value"))
+
+
+def _are_tasks(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(task, dict) and "task" in task for task in value)
