@@ -6,6 +6,7 @@ Each command is a module with `add_arguments(parser)` and `main(args)`. Only the
 import argparse
 import difflib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -31,6 +32,7 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code: 0 on success, 1 on failure, 2 on misuse."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
@@ -47,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return CommandError.exit_code
     except KeyboardInterrupt:
         return _INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     return 0
 
 

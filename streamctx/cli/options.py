@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from streamctx.config import loading
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 
+KAFKA_SECURITY = [name for name in Settings.__struct_fields__ if name.startswith(("security_", "ssl_", "sasl_"))]
+
 _SETTING = "setting:"
 _METAVARS = {"listen": "HOST:PORT", "bootstrap_servers": "HOST:PORT,...", "data_dir": "DIR", "advertise_url": "URL"}
 
@@ -23,13 +26,14 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
 
 
-def add_settings(parser: argparse.ArgumentParser, title: str, names: Iterable[str]) -> None:
+def add_settings(parser: argparse.ArgumentParser, title: str, names: Iterable[str]) -> argparse._ArgumentGroup:
     """Add a flag for each named setting, under one heading. Tables have no flag."""
     group = parser.add_argument_group(title)
     fields = {field.name: field for field in msgspec.structs.fields(Settings)}
     for name in names:
         if not isinstance(loading.kind_of(fields[name]), inspect.DictType):
             group.add_argument(loading.flag_of(name), dest=_SETTING + name, **_flag(fields[name]))
+    return group
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +42,24 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, "model", ModelSettings.__struct_fields__)
 
 
+def add_daemon(parser: argparse.ArgumentParser) -> None:
+    """Add `--config` and a flag for every setting."""
+    own = [name for name in Settings.__struct_fields__ if name not in ModelSettings.__struct_fields__]
+    add_settings(parser, "daemon", (name for name in own if name not in KAFKA_SECURITY))
+    add_model(parser)
+    add_settings(parser, "Kafka security", KAFKA_SECURITY)
+
+
+def flags_from(args: argparse.Namespace) -> dict[str, object]:
+    """Return the settings that were given as flags."""
+    given = ((dest, value) for dest, value in vars(args).items() if dest.startswith(_SETTING) and value is not None)
+    return {dest.removeprefix(_SETTING): value for dest, value in given}
+
+
 def settings_from(args: argparse.Namespace, cls: type[loading.S]) -> loading.S:
     """Return the settings in effect for a command that has `--config`."""
-    flags = {name.removeprefix(_SETTING): value for name, value in vars(args).items() if name.startswith(_SETTING)}
     try:
-        return loading.load(cls, flags, args.config, os.environ)
+        return loading.load(cls, flags_from(args), args.config, os.environ)
     except loading.SettingsError as error:
         raise UsageError(str(error)) from None
 
@@ -56,6 +73,13 @@ def positive(text: str) -> int:
     if number < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
     return number
+
+
+def identifier(text: str) -> str:
+    """Read a flag's value as an id, in the form in which ids are stored."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must not be blank")
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _flag(field: msgspec.structs.FieldInfo) -> dict[str, Any]:

@@ -1,0 +1,159 @@
+"""A client for a running daemon, over HTTP."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from http import HTTPStatus
+from itertools import chain
+from typing import Literal, Self, TypeVar
+
+import msgspec
+
+from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Status, Suggestion, Tombstone
+from streamctx.service.http import wire
+from streamctx.service.http.transport import DaemonError, EventStream, Remote
+from streamctx.service.http.wire import Receipt
+
+__all__ = ["Client", "DaemonError", "Receipt", "Subscription"]
+
+T = TypeVar("T")
+Page = TypeVar("Page", wire.PosteriorPage, wire.AnnotatorPage, wire.ContextPage)
+
+_REQUEST_BYTES = 2**20
+_PAGE = 5000
+
+
+class Subscription:
+    """Posteriors and tombstones as they are published. Iterating raises `DaemonError` if the stream breaks."""
+
+    def __init__(self, stream: EventStream, current: Iterable[Posterior]) -> None:
+        self._stream = stream
+        self._updates = chain(current, wire.publications(stream))
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Posterior | Tombstone:
+        return next(self._updates)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Hang up. Another thread may call this to end a loop over the subscription."""
+        self._stream.close()
+
+
+class Client:
+    """Sends labels to a daemon, and reads what it concludes. Any instance will do, and threads may share a client.
+
+    A daemon that says it is busy or not ready is asked again for `retry_for` seconds. `timeout` bounds the wait
+    for one answer. Every failure is a `DaemonError`.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8470",
+        *,
+        token: str | None = None,
+        timeout: float = 60.0,
+        retry_for: float = 30.0,
+    ) -> None:
+        self._remote = Remote(url, token, timeout)
+        self._retry_for = retry_for
+
+    def send(self, labels: Label | Mapping[str, object] | Iterable[Label | Mapping[str, object]]) -> Receipt:
+        """Send events in order, and return once they are durable. A rejection's `index` is its place in `labels`."""
+        total, sent = Receipt(0, []), 0
+        for batch in _batches([labels] if isinstance(labels, Label | Mapping) else labels):
+            body = b"[%s]" % b",".join(batch)
+            receipt = self._patiently(partial(self._remote.call, "/v1/labels", Receipt, body=body))
+            for rejection in receipt.rejected:
+                if rejection.index is not None:
+                    rejection.index += sent
+            total.accepted += receipt.accepted
+            total.rejected += receipt.rejected
+            sent += len(batch)
+        return total
+
+    def posterior(self, context: str, item: str) -> Posterior | None:
+        """Return what is believed about one item, or `None` if it has no labels."""
+        pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, item=item)
+        return next((posterior for page in pages for posterior in page.posteriors), None)
+
+    def posteriors(
+        self,
+        *,
+        context: str | None = None,
+        status: Status | None = None,
+        flag: Literal["gold", "against_vote"] | None = None,
+    ) -> Iterator[Posterior]:
+        """Yield every posterior that matches, fetching them a page at a time."""
+        for page in self._pages("/v1/posteriors", wire.PosteriorPage, context=context, status=status, flag=flag):
+            yield from page.posteriors
+
+    def annotators(self, *, annotator: str | None = None, context: str | None = None) -> list[AnnotatorCard]:
+        """Return scorecards, most trusted first: overall, in one context, or all those of one annotator."""
+        pages = self._pages("/v1/annotators", wire.AnnotatorPage, annotator=annotator, context=context)
+        cards = [card for page in pages for card in page.annotators]
+        return cards if annotator else sorted(cards, key=lambda card: -card.trust)
+
+    def contexts(self) -> list[ContextCard]:
+        """Return the card of every context, by name."""
+        return [card for page in self._pages("/v1/contexts", wire.ContextPage) for card in page.contexts]
+
+    def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
+        """Return the open items on which this annotator's label would tell most, best first."""
+        query = {"annotator": annotator, "context": context, "limit": limit}
+        return self._patiently(partial(self._remote.call, "/v1/next", wire.Suggestions, query)).items
+
+    def subscribe(self, *, context: str | None = None, from_start: bool = False) -> Subscription:
+        """Follow all that is published once this returns; with `from_start`, after the current posteriors."""
+        stream = self._patiently(partial(self._remote.stream, "/v1/events", {"context": context}))
+        return Subscription(stream, self.posteriors(context=context) if from_start else ())
+
+    def _pages(self, path: str, page_type: type[Page], **filters: object) -> Iterator[Page]:
+        cursor = None
+        while True:
+            query = filters | {"limit": _PAGE, "cursor": cursor}
+            page = self._patiently(partial(self._remote.call, path, page_type, query))
+            yield page
+            if (cursor := page.next) is None:
+                return
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        deadline, pause = time.monotonic() + self._retry_for, 0.05
+        while True:
+            try:
+                return call()
+            except DaemonError as error:
+                if error.status != HTTPStatus.SERVICE_UNAVAILABLE or time.monotonic() + pause > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, 1.0)
+
+
+def _batches(labels: Iterable[object]) -> Iterator[list[bytes]]:
+    encode = msgspec.json.Encoder(enc_hook=_plain).encode
+    batch: list[bytes] = []
+    size = 0
+    for message in map(encode, labels):
+        if batch and size + len(message) > _REQUEST_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(message)
+        size += len(message) + 16  # bounds the count of very short messages too
+    if batch:
+        yield batch
+
+
+def _plain(value: object) -> object:
+    """Make JSON of any mapping, and of numpy's numbers and arrays."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if callable(tolist := getattr(value, "tolist", None)):
+        return tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be sent in a label")

@@ -1,0 +1,41 @@
+"""`streamctx send`: a file of labels to a daemon."""
+
+import argparse
+from collections.abc import Iterator
+
+from streamctx.cli import options
+from streamctx.cli.connection import add_connection, connect, report_sending
+from streamctx.cli.progress import Progress
+from streamctx.cli.reading import FILE_HELP, add_reading, open_labels, report_reading
+from streamctx.config.service import Settings
+from streamctx.ingest.files import LabelFile
+from streamctx.messages import Label
+
+_BATCH = 500
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the flags."""
+    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    add_reading(parser)
+    options.add_settings(parser, "labels", ("type", "classes", "dimensions", "options"))
+    add_connection(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    """Send the file's rows in order."""
+    settings = options.settings_from(args, Settings)
+    with connect(args, settings) as connection:
+        file = open_labels(args.file, args, settings)
+        report_reading(file)
+        receipt = connection.send(_with_progress(file))
+    report_sending(receipt, connection.name)
+
+
+def _with_progress(file: LabelFile) -> Iterator[list[Label]]:
+    sent = 0
+    with Progress() as progress:
+        for batch in file.messages(_BATCH):
+            yield batch
+            sent += len(batch)
+            progress.show(f"sending: {sent:,} of {file.n_events:,}")

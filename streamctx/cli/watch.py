@@ -1,0 +1,29 @@
+"""`streamctx watch`: posteriors as they are published, as JSON Lines."""
+
+import argparse
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from streamctx.cli import options
+from streamctx.cli.connection import add_connection, connect
+from streamctx.cli.console import say
+from streamctx.config.service import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the flags."""
+    parser.add_argument("--context", type=options.identifier, metavar="NAME", help="only this context")
+    parser.add_argument("--from-start", action="store_true", help="begin with what is already published")
+    add_connection(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    """Print until interrupted."""
+    with suppress(KeyboardInterrupt), connect(args, options.settings_from(args, Settings)) as connection:
+        updates = connection.follow(args.context, from_start=args.from_start)
+        say(f"watching {connection.name}")
+        for update in updates:
+            sys.stdout.buffer.write(msgspec.json.encode(update) + b"\n")
+            sys.stdout.buffer.flush()

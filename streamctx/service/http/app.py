@@ -1,0 +1,92 @@
+"""The table of routes, and the small ones: probes, metrics and the status page's files."""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from importlib.resources import files
+
+from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from streamctx.backends.errors import UnavailableError
+from streamctx.config.service import Settings
+from streamctx.service.daemon import Daemon
+from streamctx.service.http.cluster import QUERY_PATH, Cluster
+from streamctx.service.http.guards import Guard
+from streamctx.service.http.reads import Reads
+from streamctx.service.http.replies import problem, reply
+from streamctx.service.http.streams import PEER_PATH, Streams
+from streamctx.service.http.writes import Writes
+
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page/style.css": ("style.css", "text/css"),
+    "/page/icon.svg": ("icon.svg", "image/svg+xml"),
+    **{f"/page/{name}.js": (f"{name}.js", "text/javascript") for name in ("main", "dom", "plot", "tables")},
+}
+
+
+class App:
+    """A daemon's HTTP interface; `asgi` is what a server runs."""
+
+    def __init__(self, daemon: Daemon, settings: Settings) -> None:
+        self._daemon = daemon
+        cluster = Cluster(daemon, settings.token)
+        reads, self.streams, self.writes = Reads(cluster), Streams(cluster), Writes(daemon, settings)
+        public = [
+            Route("/healthz", self._health),
+            Route("/readyz", self._readiness),
+            *(Route(path, _file(*source)) for path, source in _PAGE.items()),
+        ]
+        self.routes = [
+            Route("/v1/labels", self.writes.labels, methods=["POST"]),
+            Route("/v1/webhooks/label-studio", self.writes.label_studio, methods=["POST"]),
+            Route("/v1/posteriors", reads.posteriors),
+            Route("/v1/annotators", reads.annotators),
+            Route("/v1/contexts", reads.contexts),
+            Route("/v1/next", reads.next),
+            Route("/v1/events", self.streams.events),
+            Route("/metrics", self._metrics),
+            Route("/internal/overview", reads.overview),
+            Route(QUERY_PATH, reads.for_peer, methods=["POST"]),
+            Route(PEER_PATH, self.streams.for_peer),
+            *public,
+        ]
+        handlers = dict.fromkeys((HTTPException, UnavailableError, Exception), _explain)
+        routed = Starlette(routes=self.routes, exception_handlers=handlers)
+        routed.router.redirect_slashes = False
+        self.asgi = Guard(routed, settings, {route.path for route in public})
+
+    async def _health(self, request: Request) -> Response:
+        if not self._daemon.healthy:
+            raise UnavailableError("the daemon has failed; its log says why")
+        return reply({"status": "healthy"})
+
+    async def _readiness(self, request: Request) -> Response:
+        if not self._daemon.ready:
+            raise UnavailableError("the daemon is not ready")
+        return reply({"status": "ready"})
+
+    def _metrics(self, request: Request) -> Response:
+        encode, content_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(self._daemon.registry), headers={"Content-Type": content_type})
+
+
+def _file(name: str, media_type: str) -> Callable[[Request], Awaitable[Response]]:
+    content = (files(__package__) / "page" / name).read_bytes()
+
+    async def serve(request: Request) -> Response:
+        return Response(content, media_type=media_type)
+
+    return serve
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, UnavailableError):
+        return problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error), {"Retry-After": "1"})
+    if isinstance(error, HTTPException):
+        return problem(error.status_code, error.detail, error.headers)
+    return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "internal error; the daemon's log has the details")

@@ -1,0 +1,98 @@
+"""Reads across instances. Each answer says which partitions it covers, so a read is whole or fails."""
+
+import asyncio
+import secrets
+import weakref
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import msgspec
+from anyio import CapacityLimiter, to_thread
+
+from streamctx.backends.errors import UnavailableError
+from streamctx.engine import Engine
+from streamctx.events import partition_of
+from streamctx.service.daemon import Daemon
+from streamctx.service.http.queries import Query
+from streamctx.service.http.transport import DaemonError, Remote
+
+T = TypeVar("T")
+
+QUERY_PATH = "/internal/query"
+MOVING = "contexts are moving between instances; try again shortly"
+
+_PEER_TIMEOUT = 15.0
+
+
+class Holding(msgspec.Struct, frozen=True):
+    """What an instance holds. `engine` is new whenever that changes, and after a restart."""
+
+    engine: str
+    owned: frozenset[int]
+    partitions: int
+
+
+class Answer(msgspec.Struct, Generic[T]):
+    """One instance's answer, and what it held when it gave it."""
+
+    holding: Holding
+    result: T
+
+
+class Cluster:
+    """This instance and its peers. An instance is named by its URL, or by `None` for this one."""
+
+    def __init__(self, daemon: Daemon, token: str | None) -> None:
+        self.daemon, self._token = daemon, token
+        self._engines: weakref.WeakKeyDictionary[Engine, str] = weakref.WeakKeyDictionary()
+        # Apart, or two instances could each fill their threads with calls that wait for the other's.
+        self._local_threads, self._peer_threads = CapacityLimiter(8), CapacityLimiter(64)
+
+    def instances(self, context: str | None) -> list[str | None]:
+        """Return the instance that holds a context or, without one, all of them."""
+        return [None, *self.daemon.peers()] if context is None else [self.daemon.owner(context)]
+
+    def remote(self, url: str) -> Remote:
+        """Return the means of calling a peer."""
+        return Remote(url, self._token, _PEER_TIMEOUT)
+
+    async def ask(self, instance: str | None, query: Query[T], result: type[T]) -> Answer[T]:
+        """Put a question to one instance."""
+        if instance is None:
+            return await self.answer(query)
+        try:
+            call, body = self.remote(instance).call, msgspec.json.encode(query)
+            reply = Answer[result]  # type: ignore[valid-type]
+            return await to_thread.run_sync(call, QUERY_PATH, reply, None, body, limiter=self._peer_threads)
+        except DaemonError as error:
+            raise UnavailableError(f"another instance is needed for this read, but {error}") from None
+
+    async def ask_all(self, query: Query[T], result: type[T]) -> dict[str | None, Answer[T]]:
+        """Put a question to every instance that it concerns."""
+        instances = self.instances(query.context)
+        answers = await asyncio.gather(*(self.ask(instance, query, result) for instance in instances))
+        check_whole([answer.holding for answer in answers], query.context)
+        return dict(zip(instances, answers, strict=True))
+
+    async def gather(self, query: Query[list[T]], row: type[T]) -> list[T]:
+        """Return the rows of all instances together."""
+        answers = await self.ask_all(query, list[row])  # type: ignore[valid-type]
+        return [found for answer in answers.values() for found in answer.result]
+
+    async def answer(self, query: Query[T]) -> Answer[T]:
+        """Answer from this instance alone."""
+
+        def run(engine: Engine) -> Answer[T]:
+            name = self._engines.setdefault(engine, secrets.token_hex(8))
+            return Answer(Holding(name, self.daemon.owned, self.daemon.partitions), query.run(self.daemon, engine))
+
+        return await to_thread.run_sync(self.daemon.read, run, limiter=self._local_threads)
+
+
+def check_whole(holdings: Sequence[Holding], context: str | None) -> None:
+    """Raise unless the holdings cover the context or, without one, every partition exactly once."""
+    held = sorted(partition for holding in holdings for partition in holding.owned)
+    partitions = holdings[0].partitions
+    whole = held == list(range(partitions)) if context is None else partition_of(context, partitions) in held
+    if not whole:
+        raise UnavailableError(MOVING)

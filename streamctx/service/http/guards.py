@@ -1,0 +1,81 @@
+"""Who may call: the bearer token, and the defences against web pages from elsewhere."""
+
+import hmac
+from collections.abc import Collection
+from http import HTTPStatus
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streamctx.config.service import Settings
+from streamctx.service.http.replies import problem
+
+_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"no-referrer"),
+    (b"cache-control", b"no-store"),
+]
+
+
+class Guard:
+    """Refuses requests that lack the right to the data. `public` lists the paths that hold none."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, public: Collection[str]) -> None:
+        self._app, self._token, self._public = app, settings.token, public
+        own = (settings.listen, urlsplit(settings.advertise_url or "").netloc)
+        self._hosts = {_host_name(host) for host in ("localhost", *own, *settings.allowed_hosts) if host}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        refusal = None if scope["path"] in self._public else self._refusal(scope["method"], Headers(scope=scope))
+        await (refusal or self._app)(scope, receive, send_with_headers)
+
+    def _refusal(self, method: str, headers: Headers) -> Response | None:
+        if method not in ("GET", "HEAD") and _from_another_origin(headers):
+            return problem(HTTPStatus.FORBIDDEN, "a page from another origin cannot post to this daemon")
+        if self._token is not None:
+            scheme, _, offered = headers.get("authorization", "").partition(" ")
+            if scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), self._token.encode()):
+                return None
+            reason = "the token is wrong" if offered else "this daemon needs a token: `Authorization: Bearer TOKEN`"
+            return problem(HTTPStatus.UNAUTHORIZED, reason, {"WWW-Authenticate": "Bearer"})
+        # A site can point its own name at this address, and so become the same origin. It cannot do that with an
+        # IP address, and it never has the token.
+        host = _host_name(headers.get("host", "localhost"))
+        if host in self._hosts or _is_address(host):
+            return None
+        reason = f"this daemon does not answer to the name {host!r}; add it to `allowed_hosts`, or set a `token`"
+        return problem(HTTPStatus.FORBIDDEN, reason)
+
+
+def _from_another_origin(headers: Headers) -> bool:
+    if (site := headers.get("sec-fetch-site")) is not None:
+        return site not in ("same-origin", "none")
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2].lower() != headers.get("host", "-").lower()
+
+
+def _host_name(authority: str) -> str:
+    name = authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
+    return name.lower().removesuffix(".")
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True

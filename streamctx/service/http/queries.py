@@ -1,0 +1,131 @@
+"""The questions that an instance answers from its own engine, for itself or for another instance."""
+
+import base64
+import heapq
+from collections.abc import Iterable
+from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
+
+import msgspec
+
+from streamctx.engine import Engine
+from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Status, Suggestion
+from streamctx.service.daemon import Daemon
+from streamctx.service.http.wire import MAX_PAGE
+
+T = TypeVar("T")
+C = TypeVar("C")
+
+Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
+CardKey: TypeAlias = tuple[float, str, str]
+
+FOREIGN_CURSOR = "`cursor` is not one that this route gave"
+
+
+class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
+    """A question whose answer is a `T`. With a `context`, only the instance that holds it is asked."""
+
+    context: str | None = None
+
+    def run(self, daemon: Daemon, engine: Engine) -> T:
+        """Answer the question, under the engine's lock."""
+        raise NotImplementedError
+
+
+class Presence(Query[None]):
+    """Asks nothing: every answer says who gave it and what they hold."""
+
+    def run(self, daemon: Daemon, engine: Engine) -> None:
+        return None
+
+
+class Posteriors(Query[tuple[list[Posterior], int | None]]):
+    """Posteriors from a position in one engine, and the position that follows them."""
+
+    item: str | None = None
+    status: Status | None = None
+    flag: Literal["gold", "against_vote"] | None = None
+    limit: Limit = 1000
+    cursor: str | None = None
+
+    def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
+        position = int(self.cursor or 0)
+        return engine.posteriors(
+            context=self.context, item=self.item, status=self.status, flag=self.flag, cursor=position, limit=self.limit
+        )
+
+
+class Cards(Query[list[C]]):
+    """The first cards past a cursor, which is the place of the last card of the page before."""
+
+    limit: Limit = 1000
+    cursor: str | None = None
+
+    def __post_init__(self) -> None:
+        self._start()
+
+    def key(self, card: C) -> CardKey:
+        """Return a card's place in the order."""
+        raise NotImplementedError
+
+    def first(self, cards: Iterable[C]) -> list[C]:
+        """Return a page of cards, and one more if another page follows."""
+        start = self._start()
+        return heapq.nsmallest(self.limit + 1, (c for c in cards if start is None or self.key(c) > start), self.key)
+
+    def page(self, cards: Iterable[C]) -> tuple[list[C], str | None]:
+        """Return a page of cards and the cursor of the next."""
+        chosen = self.first(cards)
+        if len(chosen) <= self.limit:
+            return chosen, None
+        return chosen[:-1], base64.urlsafe_b64encode(msgspec.msgpack.encode(self.key(chosen[-2]))).decode()
+
+    def _start(self) -> CardKey | None:
+        if self.cursor is None:
+            return None
+        try:
+            return msgspec.msgpack.decode(base64.urlsafe_b64decode(self.cursor), type=tuple[float, str, str])
+        except (ValueError, msgspec.DecodeError):
+            raise ValueError(FOREIGN_CURSOR) from None
+
+
+class Annotators(Cards[AnnotatorCard]):
+    """Scorecards: overall, in one context, or all those of one annotator."""
+
+    annotator: str | None = None
+    flag: Literal["spam", "inverted", "excluded"] | None = None
+    order: Literal["name", "trust"] = "name"
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[AnnotatorCard]:
+        detail = self.annotator is not None and self.context is None
+        cards = engine.annotator_cards(annotator=self.annotator, context=self.context, detail=detail)
+        return self.first(card for card in cards if self.flag is None or self.flag in card.flags)
+
+    def key(self, card: AnnotatorCard) -> CardKey:
+        by_trust = self.order == "trust" and self.annotator is None
+        return -card.trust if by_trust else 0.0, card.annotator, card.context or ""
+
+
+class Contexts(Cards[ContextCard]):
+    """Context cards, by name."""
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
+        return self.first(engine.context_cards(self.context))
+
+    def key(self, card: ContextCard) -> CardKey:
+        return 0.0, card.context, ""
+
+
+class Next(Query[list[Suggestion]], kw_only=True):
+    """The items on which an annotator's label would tell most."""
+
+    annotator: str
+    limit: Limit = 10
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[Suggestion]:
+        return engine.suggest(self.annotator, context=self.context, limit=self.limit)
+
+
+def best_informed(cards: Iterable[AnnotatorCard]) -> list[AnnotatorCard]:
+    """Keep one of each card. Every instance has overall cards, but learns of the others' labels with a delay."""
+    ranked = sorted(cards, key=lambda card: card.n_labels + card.n_skips)
+    return list({(card.annotator, card.context): card for card in ranked}.values())

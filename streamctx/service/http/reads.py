@@ -1,0 +1,88 @@
+"""The routes that read: posteriors, scorecards, context cards, and what to label next."""
+
+import heapq
+import re
+from hashlib import blake2b
+from http import HTTPStatus
+from types import NoneType
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Suggestion
+from streamctx.service.http import queries, wire
+from streamctx.service.http.cluster import Cluster
+from streamctx.service.http.overview import Overview, Summary, combine
+from streamctx.service.http.replies import parameters, read_body, reply
+
+_CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,12})")
+_STALE = "a daemon restarted or contexts moved between instances since the first page; start again without a cursor"
+_QUERY = msgspec.json.Decoder(
+    queries.Presence | queries.Posteriors | queries.Annotators | queries.Contexts | queries.Next | Overview
+)
+
+
+class Reads:
+    """Answers from whichever instances hold the data."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    async def posteriors(self, request: Request) -> Response:
+        """Walk the instances in a fixed order. A cursor names their engines, one of them, and a position in it."""
+        query = parameters(request, queries.Posteriors)
+        present = await self._cluster.ask_all(queries.Presence(context=query.context), NoneType)
+        instances = {answer.holding.engine: instance for instance, answer in present.items()}
+        engines = sorted(instances)
+        layout = blake2b("".join(engines).encode(), digest_size=8).hexdigest()
+        index, position = _read_cursor(query.cursor, layout)
+        rows: list[Posterior] = []
+        while index < len(engines) and len(rows) < query.limit:
+            part = msgspec.structs.replace(query, cursor=str(position), limit=query.limit - len(rows))
+            answer = await self._cluster.ask(instances[engines[index]], part, tuple[list[Posterior], int | None])
+            if answer.holding.engine != engines[index]:
+                raise HTTPException(HTTPStatus.CONFLICT, _STALE)
+            found, following = answer.result
+            rows += found
+            index, position = (index + 1, 0) if following is None else (index, following)
+        return reply(wire.PosteriorPage(rows, f"{layout}.{index}.{position}" if index < len(engines) else None))
+
+    async def annotators(self, request: Request) -> Response:
+        query = parameters(request, queries.Annotators)
+        cards = queries.best_informed(await self._cluster.gather(query, AnnotatorCard))
+        return reply(wire.AnnotatorPage(*query.page(cards)))
+
+    async def contexts(self, request: Request) -> Response:
+        query = parameters(request, queries.Contexts)
+        return reply(wire.ContextPage(*query.page(await self._cluster.gather(query, ContextCard))))
+
+    async def next(self, request: Request) -> Response:
+        query = parameters(request, queries.Next)
+        suggestions = await self._cluster.gather(query, Suggestion)
+        return reply(wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain)))
+
+    async def overview(self, request: Request) -> Response:
+        """Serve all that the status page shows."""
+        query = parameters(request, Overview)
+        answers = await self._cluster.ask_all(query, Summary)
+        return reply(combine([answer.result for answer in answers.values()]))
+
+    async def for_peer(self, request: Request) -> Response:
+        """Answer another instance's question."""
+        try:
+            query = _QUERY.decode(await read_body(request))
+        except msgspec.DecodeError as error:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, f"not a query of this version: {error}") from None
+        return reply(await self._cluster.answer(query))
+
+
+def _read_cursor(cursor: str | None, layout: str) -> tuple[int, int]:
+    if cursor is None:
+        return 0, 0
+    if not (parts := _CURSOR.fullmatch(cursor)):
+        raise HTTPException(HTTPStatus.BAD_REQUEST, queries.FOREIGN_CURSOR)
+    if parts[1] != layout:
+        raise HTTPException(HTTPStatus.CONFLICT, _STALE)
+    return int(parts[2]), int(parts[3])

@@ -1,0 +1,104 @@
+"""The listening socket, and the thread that serves HTTP on it."""
+
+import asyncio
+import errno
+import os
+import socket
+import threading
+from contextlib import suppress
+from ipaddress import ip_address
+
+import uvicorn
+
+from streamctx.backends.errors import StartupError
+from streamctx.config.loading import SettingsError
+from streamctx.config.service import Settings
+from streamctx.service.daemon import Daemon
+from streamctx.service.http.app import App
+
+_GRACE = 1  # seconds for requests in flight, at a stop
+_STOP = 3.0
+
+
+class AddressInUseError(StartupError):
+    """Another program listens on the address."""
+
+
+def listen(settings: Settings) -> socket.socket:
+    """Open the HTTP socket. Beyond loopback that takes a token, or `allow_anonymous`."""
+    try:
+        found = socket.getaddrinfo(*settings.address, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
+    except (OSError, UnicodeError) as error:
+        raise StartupError(f"cannot listen on {settings.listen}: {error}") from None
+    family, kind, protocol, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    if not (ip_address(address[0]).is_loopback or settings.token or settings.allow_anonymous):
+        raise SettingsError(
+            f"listening on {settings.listen} would let anyone who reaches it read and change the labels; "
+            "set a token (STREAMCTX_TOKEN), or pass --allow-anonymous"
+        )
+    listener = socket.socket(family, kind, protocol)  # asyncio turns off Nagle's delay only if the protocol is named
+    try:
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        failure = AddressInUseError if error.errno == errno.EADDRINUSE else StartupError
+        raise failure(f"cannot listen on {settings.listen}: {error.strerror}; choose another with --listen") from None
+    return listener
+
+
+def url_of(listener: socket.socket, *, for_peers: bool = False) -> str:
+    """Return the URL of a socket. One on every interface is named by loopback, or for peers by the host's address."""
+    host, port = listener.getsockname()[:2]
+    if ip_address(host).is_unspecified:
+        host = "::1" if ":" in host else "127.0.0.1"
+        if for_peers:
+            with suppress(OSError):
+                host = socket.getaddrinfo(socket.gethostname(), None, listener.family)[0][4][0]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Server:
+    """Serves a daemon's routes from a thread of its own."""
+
+    def __init__(self, daemon: Daemon, settings: Settings, listener: socket.socket) -> None:
+        self._app, self._listener = App(daemon, settings), listener
+        config = uvicorn.Config(
+            self._app.asgi,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=_GRACE,
+        )
+        self._uvicorn = uvicorn.Server(config)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._run, name="http", daemon=True)
+
+    @property
+    def running(self) -> bool:
+        """Whether requests are being served."""
+        return self._thread.is_alive()
+
+    def start(self) -> None:
+        """Begin serving."""
+        self._thread.start()
+
+    def stop(self) -> None:
+        """End the event streams, let requests in flight finish, and close the socket."""
+        if self.running:
+            self._loop.call_soon_threadsafe(self._app.streams.close)
+            self._uvicorn.should_exit = True
+            self._thread.join(_STOP)
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve())
+
+    async def _serve(self) -> None:
+        await self._uvicorn.serve([self._listener])
+        await self._app.writes.close()

@@ -1,0 +1,62 @@
+"""The bodies of HTTP responses, shared by the routes and the client."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Suggestion, Tombstone
+
+MAX_PAGE = 10_000
+"""The most rows that one response holds."""
+
+HEARTBEAT = 5.0
+"""Seconds between signs of life on a quiet event stream."""
+
+
+class Receipt(msgspec.Struct):
+    """What became of the events that were sent: how many are durable, and which were refused and why."""
+
+    accepted: int
+    rejected: list[Rejection]
+
+
+class PosteriorPage(msgspec.Struct):
+    """Some posteriors; `next` is the cursor of the following page, if there is one."""
+
+    posteriors: list[Posterior]
+    next: str | None
+
+
+class AnnotatorPage(msgspec.Struct):
+    """Some annotator scorecards."""
+
+    annotators: list[AnnotatorCard]
+    next: str | None
+
+
+class ContextPage(msgspec.Struct):
+    """Some context cards."""
+
+    contexts: list[ContextCard]
+    next: str | None
+
+
+class Suggestions(msgspec.Struct):
+    """What an annotator should label next, best first."""
+
+    items: list[Suggestion]
+
+
+class Problem(msgspec.Struct):
+    """Why a request failed, or an event stream ended."""
+
+    error: str
+
+
+def publications(events: Iterable[tuple[str, bytes]]) -> Iterator[Posterior | Tombstone]:
+    """Decode server-sent events, passing over kinds that a later release may add."""
+    for name, data in events:
+        if name == "posterior":
+            yield msgspec.json.decode(data, type=Posterior)
+        elif name == "tombstone":
+            yield msgspec.json.decode(data, type=Tombstone)
