@@ -1,5 +1,6 @@
 """Fixtures for every test: real Kafka brokers and public data sets."""
 
+import itertools
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,6 +12,8 @@ import pytest
 
 from tests.support import MissingProgram, unavailable
 from tests.support.broker import Broker, any_broker
+from tests.support.daemons import DaemonProcess
+from tests.support.topics import Topics
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +58,40 @@ def datasets() -> Path:
     if not Path(directory).is_dir():
         pytest.fail(f"STREAMCTX_TEST_DATA is not a directory: {directory}", pytrace=False)
     return Path(directory).resolve()
+
+
+@pytest.fixture
+def topics(bootstrap: str, prefix: str) -> Iterator[Topics]:
+    """The topics under `prefix` on the shared broker, deleted afterwards."""
+    topics = Topics(bootstrap, prefix)
+    yield topics
+    topics.clean_up()
+
+
+@pytest.fixture
+def daemon_process(tmp_path: Path) -> Iterator[Callable[..., DaemonProcess]]:
+    """Make a `DaemonProcess`, with these settings and an empty directory, that ends with the test."""
+    with ExitStack() as stack:
+        numbers = itertools.count()
+
+        def make(**settings: object) -> DaemonProcess:
+            process = DaemonProcess(tmp_path / f"daemon-{next(numbers)}", **settings)
+            stack.callback(process.kill)
+            return process
+
+        yield make
+
+
+@pytest.fixture
+def running(tmp_path: Path) -> Iterator[Callable[..., Any]]:
+    """Start a daemon in this process, with these settings. Embedded ones share the test's `data` directory."""
+    from tests.support.running import Running
+
+    with ExitStack() as stack:
+
+        def start(**settings: Any) -> Running:
+            daemon = Running(**{"data_dir": str(tmp_path / "data")} | settings)
+            stack.callback(daemon.stop)
+            return daemon
+
+        yield start

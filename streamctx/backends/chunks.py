@@ -32,11 +32,12 @@ def encode(events: Events, partitions: int, received: int) -> Iterator[tuple[int
     """Share events between the partitions, as chunks of at most `LARGEST` bytes."""
     shares = events.split(partitions) if partitions > 1 else {0: events}
     for partition, share in shares.items():
-        for data in _pack(share, partitions, received):
+        for data in pack(share, partitions, received):
             yield partition, data
 
 
-def _pack(events: Events, partitions: int, received: int) -> Iterator[bytes]:
+def pack(events: Events, partitions: int, received: int) -> Iterator[bytes]:
+    """Encode the events of one partition."""
     step = _MOST_ROWS
     if len(events) <= step:
         body = msgpack.packb((partitions, received, events.to_record()))
@@ -45,7 +46,7 @@ def _pack(events: Events, partitions: int, received: int) -> Iterator[bytes]:
             return
         step = (len(events) + 1) // 2
     for start in range(0, len(events), step):
-        yield from _pack(events.take(slice(start, start + step)), partitions, received)
+        yield from pack(events.take(slice(start, start + step)), partitions, received)
 
 
 def decode(data: bytes, partitions: int) -> Chunk | None:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from streamctx.config.model import ModelSettings
+from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
 
 SECRETS = frozenset({"token", "sasl_password", "ssl_password"})
 """The settings that are never shown or logged."""
@@ -49,10 +50,10 @@ class Settings(ModelSettings, kw_only=True):
 
     max_contexts: Annotated[
         int, Meta(description="Most contexts on one instance. Events that would open another are rejected.")
-    ] = 100_000
+    ] = MAX_CONTEXTS
     max_classes: Annotated[
         int, Meta(description="Most undeclared classes in a context. Labels that would add another are rejected.")
-    ] = 5_000
+    ] = MAX_CLASSES
     snapshot_interval: Annotated[
         float, Meta(description="Seconds between snapshots while labels arrive; longer when the state is large.")
     ] = 30.0

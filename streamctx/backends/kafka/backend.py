@@ -1,0 +1,51 @@
+"""The parts of the Kafka back end, put together."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+
+from streamctx.backends.kafka import topics
+from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust
+from streamctx.backends.kafka.connection import Cluster
+from streamctx.backends.kafka.journal import KafkaJournal
+from streamctx.backends.kafka.output import KafkaOutput
+from streamctx.backends.kafka.reader import Reader
+from streamctx.backends.kafka.source import KafkaSource
+from streamctx.backends.kafka.writer import Writer
+from streamctx.backends.protocols import Assignment
+from streamctx.config.service import Settings
+from streamctx.state.snapshot import DamagedSnapshotError
+
+
+class KafkaBackend:
+    """A `Backend` on the topics of a prefix, which it creates and checks. Others reach this instance at `url`."""
+
+    def __init__(self, settings: Settings, url: str) -> None:
+        self._cluster = cluster = Cluster(settings)
+        names = topics.Topics.under(settings.prefix)
+        cluster.probe()
+        with closing(cluster.admin()) as admin:
+            counts = topics.prepare(admin, settings)
+        with ExitStack() as stack:
+            reader = stack.enter_context(closing(Reader(cluster)))
+            writer = stack.enter_context(closing(Writer(cluster)))
+            intake = stack.enter_context(closing(Writer(cluster)))
+            state, recorded = Blobs(names.state, reader, writer), None
+            with suppress(DamagedSnapshotError):  # its owner reports it, and each chunk names the count as well
+                recorded = head.partitions if (head := state.head(0)) else None
+            partitions = topics.partitions_in_use(settings, counts, recorded)
+            writer.prepare(names.state, names.posteriors, names.annotators, names.contexts, names.trust)
+            intake.prepare(names.journal, names.rejected)
+            self.journal = KafkaJournal(cluster, names.journal, partitions, url, reader, intake)
+            stack.callback(self.journal.close)
+            self.snapshots = KafkaSnapshots(state, partitions)
+            self.output = KafkaOutput(names, partitions, settings.output_format, reader, writer, intake)
+            self.trust = KafkaTrust(Blobs(names.trust, reader, writer), partitions)
+            self._open = stack.pop_all()
+
+    def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> KafkaSource:
+        """Return the input partitions that go with the owned journal partitions."""
+        return KafkaSource(self._cluster, self.journal.partitions, assignment.owned, on_expired)
+
+    def close(self) -> None:
+        """Leave the group and disconnect."""
+        self._open.close()

@@ -1,0 +1,150 @@
+"""Kafka clients with the right settings, whose failures come out as this package's errors."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.cluster import collect_hosts
+from kafka.net.compat import KafkaNetClient
+
+from streamctx.backends.errors import StartupError, UnavailableError
+from streamctx.config.service import Settings
+
+LARGEST_RECORD = 1_000_000
+"""The most bytes of key and value in a record, and in a batch: under what a broker takes by default."""
+
+_CONNECT_SECONDS = 5
+_NEEDS_AN_OPERATOR = (
+    errors.AuthorizationError,
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTopicError,
+    errors.InconsistentGroupProtocolError,
+    errors.PolicyViolationError,
+    errors.IncompatibleBrokerVersion,
+)
+
+
+@contextmanager
+def attempt(action: str) -> Iterator[None]:
+    """Turn the failure of a Kafka call into an error that begins "cannot `action`"."""
+    try:
+        yield
+    except _NEEDS_AN_OPERATOR as error:
+        raise StartupError(f"cannot {action}: {_describe(error)}") from error
+    except (errors.KafkaError, OSError, RuntimeError) as error:  # a client whose I/O thread has ended raises the last
+        raise UnavailableError(f"cannot {action}: {_describe(error)}") from error
+
+
+def _describe(error: Exception) -> str:
+    text = str(error)
+    return text if len(text) <= 600 else f"{text[:200]} … {text[-400:]}"
+
+
+class Cluster:
+    """Makes the clients of one Kafka cluster."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.timeout_ms = max(2000, round(settings.delivery_timeout * 1000))
+        self._tls = _tls_context(settings) if settings.security_protocol.endswith("SSL") else None
+
+    def admin(self) -> KafkaAdminClient:
+        """Connect an administrator."""
+        return self._connect(KafkaAdminClient)
+
+    def consumer(self, **options: Any) -> KafkaConsumer:
+        """Connect a consumer that neither commits nor skips anything unless told to."""
+        defaults = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "max_poll_records": 20_000}
+        return self._connect(KafkaConsumer, metrics_enabled=False, **defaults | options)
+
+    def producer(self) -> KafkaProducer:
+        """Connect an idempotent producer that gathers its batches until it is flushed."""
+        return self._connect(
+            KafkaProducer,
+            enable_idempotence=True,
+            linger_ms=200,
+            batch_size=LARGEST_RECORD // 4,
+            max_request_size=4 * LARGEST_RECORD,
+            delivery_timeout_ms=self.timeout_ms,
+            max_block_ms=self.timeout_ms,
+            metrics_enabled=False,
+        )
+
+    def _connect(self, kind: Any, **options: Any) -> Any:
+        made: list[KafkaNetClient] = []
+
+        def network(**configs: Any) -> KafkaNetClient:
+            made.append(KafkaNetClient(**configs))
+            # kafka-python does not hand its own `allow_auto_create_topics` on to here.
+            made[0].cluster.config["allow_auto_create_topics"] = False
+            return made[0]
+
+        settings = self.settings
+        try:
+            with attempt(f"connect to Kafka at {', '.join(settings.servers)} with {settings.security_protocol}"):
+                return kind(
+                    bootstrap_servers=settings.servers,
+                    kafka_client=network,
+                    bootstrap_timeout_ms=_CONNECT_SECONDS * 1000,
+                    request_timeout_ms=self.timeout_ms // 2,
+                    reconnect_backoff_max_ms=2000,
+                    security_protocol=settings.security_protocol,
+                    ssl_context=self._tls,
+                    sasl_mechanism=settings.sasl_mechanism,
+                    sasl_plain_username=settings.sasl_username,
+                    sasl_plain_password=settings.sasl_password,
+                    **{"client_id": "streamctx"} | options,
+                )
+        except BaseException:
+            for client in made:  # a constructor that fails leaves its I/O thread running
+                with suppress(errors.KafkaError, RuntimeError):
+                    client.close()
+            raise
+
+    def probe(self) -> None:
+        """Check that some broker answers. kafka-python reports every cause as a timeout; this names it."""
+        try:
+            addresses = collect_hosts(self.settings.servers)
+        except ValueError as error:
+            raise StartupError("`bootstrap_servers` must be host:port,host:port") from error
+        failures: dict[str, Exception] = {}
+        for host, port, _ in addresses:
+            try:
+                with socket.create_connection((host, port), _CONNECT_SECONDS) as plain:
+                    if self._tls:
+                        self._tls.wrap_socket(plain, server_hostname=host).close()
+            except (OSError, UnicodeError, OverflowError) as error:
+                failures[f"{host}:{port}"] = error
+            else:
+                return
+        untrusted = all(isinstance(error, ssl.SSLCertVerificationError) for error in failures.values())
+        causes = "; ".join(f"{address}: {error}" for address, error in failures.items())
+        raise (StartupError if untrusted else UnavailableError)(f"cannot reach Kafka at {causes}")
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ssl_cafile)
+    except OSError as error:
+        raise StartupError(f"cannot load `ssl_cafile` {settings.ssl_cafile}: {error}") from error
+    if settings.ssl_certfile:
+        try:
+            context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile, settings.ssl_password or "")
+        except OSError as error:
+            raise StartupError(
+                f"cannot load `ssl_certfile` {settings.ssl_certfile} with `ssl_keyfile` and `ssl_password`: {error}"
+            ) from error
+    return context
+
+
+def close_consumer(consumer: KafkaConsumer) -> None:
+    """Close a consumer without waiting long for a broker that is gone."""
+    with suppress(errors.KafkaError, RuntimeError):
+        consumer.close(autocommit=False, timeout_ms=1000)

@@ -1,0 +1,127 @@
+"""The output topics, and the watch for another owner's posteriors on them.
+
+A partition has one writer at a time. So any offset that this owner was not given belongs to a predecessor that
+published after its last snapshot, or to one that stalled and woke up. The items there must be published again.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from functools import lru_cache
+
+from streamctx.backends.kafka import records
+from streamctx.backends.kafka.connection import LARGEST_RECORD
+from streamctx.backends.kafka.reader import Reader
+from streamctx.backends.kafka.topics import Topics
+from streamctx.backends.kafka.writer import Record, Writer
+from streamctx.backends.protocols import EPOCH_LIMIT, EPOCH_SHIFT, Card, Offsets, Publication, Strays
+from streamctx.events import partition_of
+from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
+
+log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 2.0
+_STRAYS_A_CALL = 20_000
+_REJECTIONS_A_WRITE = 5000
+
+
+class KafkaOutput:
+    """An `Output`. Rejections go through `intake`, the writer that other threads share."""
+
+    def __init__(
+        self, topics: Topics, partitions: int, encoding: str, reader: Reader, writer: Writer, intake: Writer
+    ) -> None:
+        self._topics, self._reader, self._writer, self._intake = topics, reader, writer, intake
+        self._encode = records.ENCODERS[encoding]
+        self._home = lru_cache(2**16)(lambda name: partition_of(name, partitions))
+        self._expected: Offsets = {}
+        self._gaps: dict[int, deque[tuple[int, int]]] = {}
+        self._watched = 0.0
+
+    def resume(self, offsets: Offsets) -> list[int]:
+        topic = self._topics.posteriors
+        starts, ends = self._reader.starts(topic, offsets), self._reader.ends(topic, offsets)
+        lost = [
+            partition for partition, offset in offsets.items() if not starts[partition] <= offset <= ends[partition]
+        ]
+        self._expected = offsets | {partition: starts[partition] for partition in lost}
+        self._gaps = {partition: deque() for partition in offsets}
+        self._note_ends(ends)
+        return lost
+
+    def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
+        encode, home = self._encode, self._home
+        posteriors: list[Record] = [
+            (
+                home(message.context),
+                record_key(message.context, message.item),
+                None if type(message) is Tombstone else encode(message),
+                [(records.REVISION, b"%d" % message.revision)],
+            )
+            for message in publications
+        ]
+        expected = self._expected
+        for partition, offset in self._write(self._topics.posteriors, posteriors):
+            if offset > expected[partition]:
+                self._gaps[partition].append((expected[partition], offset))
+            expected[partition] = offset + 1
+        contexts: list[Record] = []
+        annotators: list[Record] = []
+        for card in cards:
+            if isinstance(card, ContextCard):
+                contexts.append((home(card.context), record_key(card.context), encode(card), None))
+            else:
+                names = (card.annotator,) if card.context is None else (card.annotator, card.context)
+                annotators.append((home(names[-1]), record_key(*names), encode(card), None))
+        self._write(self._topics.contexts, contexts)
+        self._write(self._topics.annotators, annotators)
+
+    def _write(self, topic: str, batch: list[Record]) -> list[tuple[int, int]]:
+        """Return the partition and offset of each record that is small enough to be written."""
+        fitting = [record for record in batch if len(record[1] or b"") + len(record[2] or b"") < LARGEST_RECORD - 200]
+        if len(fitting) < len(batch):
+            log.error("%d records are left off %s: over %d bytes", len(batch) - len(fitting), topic, LARGEST_RECORD)
+        if not fitting:
+            return []
+        return list(zip([record[0] for record in fitting], self._writer.write(topic, fitting), strict=True))
+
+    def strays(self) -> list[Strays]:
+        topic = self._topics.posteriors
+        if time.monotonic() - self._watched >= _WATCH_SECONDS:
+            self._note_ends(self._reader.ends(topic, self._expected))
+        for partition, gaps in self._gaps.items():
+            if not gaps:
+                continue
+            start, end = gaps[0]
+            keys: dict[tuple[str, str], None] = {}
+            highest, reached = 0, end
+            for count, record in enumerate(self._reader.read(topic, partition, start, end)):
+                if count == _STRAYS_A_CALL:
+                    reached = record.offset
+                    break
+                if (known := records.identify(record)) and self._home(known[0][0]) == partition:
+                    keys[known[0]] = None
+                    if (epoch := known[1] >> EPOCH_SHIFT) < EPOCH_LIMIT - 1:
+                        highest = max(highest, epoch)
+            gaps.popleft()
+            if reached < end:
+                gaps.appendleft((reached, end))
+            return [Strays(partition, list(keys), highest)]
+        return []
+
+    def _note_ends(self, ends: Offsets) -> None:
+        self._watched = time.monotonic()
+        for partition, end in ends.items():
+            if end > self._expected[partition]:
+                self._gaps[partition].append((self._expected[partition], end))
+                self._expected[partition] = end
+
+    def position(self, partition: int) -> int:
+        gaps = self._gaps[partition]
+        return gaps[0][0] if gaps else self._expected[partition]
+
+    def reject(self, rejections: Sequence[Rejection]) -> None:
+        for start in range(0, len(rejections), _REJECTIONS_A_WRITE):
+            batch = rejections[start : start + _REJECTIONS_A_WRITE]
+            self._intake.write(self._topics.rejected, ((0, None, self._encode(each), None) for each in batch))

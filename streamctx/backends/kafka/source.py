@@ -1,0 +1,171 @@
+"""The input topics.
+
+Each input partition is tied to a journal partition by a hash, and read by that partition's owner. So a new topic
+needs no rebalance. Offsets are kept in the group `<prefix>.ingest`; reading a record twice does no harm.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+
+from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
+
+from streamctx.backends.errors import UnavailableError
+from streamctx.backends.kafka.connection import Cluster, attempt, close_consumer
+from streamctx.backends.kafka.topics import Topics, describe
+from streamctx.backends.protocols import Delivery
+from streamctx.events import partition_of
+
+log = logging.getLogger(__name__)
+
+_DISCOVER_SECONDS = 3.0
+_COMMIT_SECONDS = 1.0
+_RENEW_SECONDS = 3600.0  # the broker forgets an offset that is not committed again within days
+_FETCH_BYTES = 2**17
+
+
+class KafkaSource:
+    """A `Source`. It connects when first polled, and again after `close`."""
+
+    def __init__(
+        self, cluster: Cluster, partitions: int, owned: Collection[int], on_expired: Callable[[int], None]
+    ) -> None:
+        self.lag = 0
+        self._cluster, self._partitions, self._owned, self._on_expired = cluster, partitions, owned, on_expired
+        self._topics = Topics.under(cluster.settings.prefix)
+        self._group = f"{cluster.settings.prefix}.ingest"
+        self._admin: KafkaAdminClient | None = None
+        self._consumer: KafkaConsumer | None = None
+        self._places: dict[TopicPartition, str] = {}  # with the topic's id, which tells a topic made anew
+        self._returned: dict[TopicPartition, int] = {}
+        self._acknowledged: dict[TopicPartition, int] = {}
+        self._committed: dict[TopicPartition, int] = {}
+        self._reported: set[str] = set()
+        self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
+
+    def poll(self) -> list[Delivery]:
+        now = time.monotonic()
+        if now - self._committed_at >= _COMMIT_SECONDS:
+            self._commit()
+        if self._consumer is None or now - self._discovered_at >= _DISCOVER_SECONDS:
+            self._discover()
+        consumer = self._consumer
+        assert consumer is not None
+        with attempt("read the input topics"):
+            try:
+                batches = consumer.poll(500)
+            except errors.OffsetOutOfRangeError:
+                self.close()
+                return []
+            self._returned |= {place: records[-1].offset + 1 for place, records in batches.items()}
+            self.lag = sum(self._behind(place) for place in self._places)
+        return [Delivery(at.topic, at.partition, self._context(at.topic), records) for at, records in batches.items()]
+
+    def _behind(self, place: TopicPartition) -> int:
+        assert self._consumer is not None
+        behind = (self._consumer.highwater(place) or 0) - self._returned[place]
+        if 0 < behind <= 100:  # a transaction's markers take offsets, but are never returned
+            self._returned[place] = self._consumer.position(place, 0) or self._returned[place]
+        return max(0, int(behind))
+
+    def acknowledge(self) -> None:
+        self._acknowledged = dict(self._returned)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            if self._admin is not None:
+                stack.callback(self._admin.close)
+            self._admin = None
+            self._stop_reading()
+
+    def _stop_reading(self) -> None:
+        if self._consumer is not None:
+            try:
+                self._commit(timeout_ms=1000)
+            except UnavailableError as error:
+                log.info("some input will be read again: %s", error)
+            finally:
+                close_consumer(self._consumer)
+                self._consumer = None
+
+    def _context(self, topic: str) -> str:
+        stem = f"{self._topics.labels}."
+        return (topic.startswith(stem) and topic[len(stem) :]) or "default"
+
+    def _commit(self, timeout_ms: int | None = None) -> None:
+        self._committed_at = now = time.monotonic()
+        if now - self._renewed_at >= _RENEW_SECONDS:
+            self._renewed_at, self._committed = now, {}
+        if self._consumer is None:
+            return
+        moved = {place: at for place, at in self._acknowledged.items() if at != self._committed.get(place)}
+        if moved:
+            offsets = {place: OffsetAndMetadata(at, self._places[place], -1) for place, at in moved.items()}
+            with attempt("commit the input offsets"):
+                self._consumer.commit(offsets, timeout_ms)
+            self._committed |= moved
+
+    def _discover(self) -> None:
+        """Look for input topics, and start reading afresh if this instance's share of them has changed."""
+        self._discovered_at = time.monotonic()
+        self._admin = self._admin or self._cluster.admin()
+        found, named = describe(self._admin), self._cluster.settings.topics
+        for name in {*named, self._topics.labels} - set(found):
+            self._report(f"the input topic {name} does not exist; it will be read once it does")
+        for name in self._topics.partitioned:
+            if name not in found:
+                raise UnavailableError(f"the topic {name} is gone; restart the daemon to create it again")
+            if (count := len(found[name]["partitions"])) != self._partitions:
+                self._report(f"the topic {name} has a partition count of {count}; {self._partitions} are in use")
+        places = {
+            TopicPartition(name, partition): str(topic.get("topic_id") or "")
+            for name, topic in found.items()
+            if name in named or f"{name}.".startswith(f"{self._topics.labels}.")
+            for partition in range(len(topic["partitions"]))
+            if (partition_of(name, self._partitions) + partition) % self._partitions in self._owned
+        }
+        if self._consumer is None or places != self._places:
+            self._acknowledged = {p: at for p, at in self._acknowledged.items() if places.get(p) == self._places[p]}
+            self._stop_reading()
+            self._places, self._acknowledged = places, {}
+            self._start_reading(self._admin)
+
+    def _report(self, warning: str) -> None:
+        if warning not in self._reported:
+            self._reported.add(warning)
+            log.warning("%s", warning)
+
+    def _start_reading(self, admin: KafkaAdminClient) -> None:
+        self._consumer = consumer = self._cluster.consumer(
+            group_id=self._group,
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            max_partition_fetch_bytes=_FETCH_BYTES,
+            fetch_max_bytes=8 * _FETCH_BYTES,
+        )
+        self._returned, self._committed = {}, {}
+        if not (places := list(self._places)):
+            return
+        with attempt("find where the input was left"):
+            consumer.assign(places)
+            stored = admin.list_group_offsets({self._group: places})[self._group]
+            starts, ends = consumer.beginning_offsets(places), consumer.end_offsets(places)
+            for place in places:
+                self._returned[place] = self._resume_at(place, stored.get(place), starts[place], ends[place])
+                consumer.seek(place, self._returned[place])
+        self.acknowledge()
+
+    def _resume_at(self, place: TopicPartition, stored: OffsetAndMetadata | None, start: int, end: int) -> int:
+        same_topic = stored is not None and stored.metadata in ("", None, self._places[place])
+        offset = max(0, stored.offset) if stored is not None and same_topic else 0
+        if offset < start:
+            log.warning(
+                "input expired unread: %s partition %d lost offsets %d to %d before they reached the journal",
+                *(place.topic, place.partition, offset, start - 1),
+            )
+            self._on_expired(start - offset)
+        elif offset > end:
+            log.warning("%s partition %d is shorter than it was, and is read from its start", *place)
+            return start
+        return max(offset, start)

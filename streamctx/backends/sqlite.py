@@ -1,0 +1,213 @@
+"""The embedded back end: one partition, in one SQLite file."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from streamctx.backends.errors import StartupError, UnavailableError
+from streamctx.backends.protocols import Assignment, Card, Entry, Offsets, Publication, Snapshot, Strays
+from streamctx.messages import Rejection
+from streamctx.state.snapshot import DamagedSnapshotError
+
+FORMAT = 1
+"""The version of the tables, kept as SQLite's `user_version`."""
+
+FILE_NAME = "streamctx.db"
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE journal (position INTEGER PRIMARY KEY, chunk BLOB NOT NULL);
+CREATE TABLE snapshot (part INTEGER PRIMARY KEY, journal INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE TABLE owner (epoch INTEGER NOT NULL);
+INSERT INTO owner VALUES (0);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_PART_BYTES = 2**24
+_POLL_BYTES = 2**21
+
+
+class _Database:
+    """The connection, which threads take turns with, and the lock on its directory."""
+
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / FILE_NAME
+        self._turn = threading.Lock()
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+            with ExitStack() as stack:
+                stack.callback(_lock(directory).close)
+                self._connection = sqlite3.connect(self.path, check_same_thread=False)
+                stack.callback(self._connection.close)
+                self._prepare()
+                self._open = stack.pop_all()
+        except (OSError, sqlite3.Error) as error:
+            raise StartupError(f"cannot use the data directory {directory}: {_cause(error)}") from error
+
+    def _prepare(self) -> None:
+        (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise StartupError(
+                f"{self.path} has format {version}, newer than the {FORMAT} that this release reads; upgrade streamctx"
+            )
+        self._connection.execute("PRAGMA journal_mode = WAL")
+        self._connection.execute("PRAGMA synchronous = FULL")
+        self._connection.execute(f"PRAGMA journal_size_limit = {_PART_BYTES}")
+        if version == 0:
+            self._connection.executescript(_SCHEMA)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Commit what the block does, or none of it."""
+        try:
+            with self._turn, self._connection:
+                yield self._connection
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
+            raise UnavailableError(f"cannot use {self.path}: {_cause(error)}") from error
+        except sqlite3.DatabaseError as error:
+            raise StartupError(f"{self.path} is damaged ({error}); restore it from a backup") from error
+
+    def close(self) -> None:
+        with self._turn:
+            self._open.close()
+
+
+def _lock(directory: Path) -> sqlite3.Connection:
+    """Hold an empty database open for writing: a lock that works on every system, and ends with the process."""
+    lock = sqlite3.connect(directory / "lock", timeout=0, check_same_thread=False)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF")
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        lock.close()
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise StartupError(f"the data directory {directory} is locked: another daemon is using it") from None
+        raise
+    return lock
+
+
+def _cause(error: Exception) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    if name == "SQLITE_FULL":
+        return "the disk is full"
+    return f"{error}; the disk may be full" if name.startswith("SQLITE_IOERR") else str(error)
+
+
+class _Journal:
+    partitions = 1
+
+    def __init__(self, database: _Database) -> None:
+        self._database = database
+        self._grown = threading.Event()
+        self._next = 0
+        with database.transaction() as connection:
+            self._end: int = connection.execute("SELECT coalesce(max(position) + 1, 0) FROM journal").fetchone()[0]
+
+    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+        with self._database.transaction() as connection:
+            rows = [(position, data) for position, (_, data) in enumerate(chunks, self._end)]
+            connection.executemany("INSERT OR REPLACE INTO journal VALUES (?, ?)", rows)
+            connection.commit()
+            self._end = end = self._end + len(rows)
+        self._grown.set()
+        return {0: end}
+
+    def join(self, release: Callable[[bool], None]) -> Assignment:
+        return Assignment((0,), {})
+
+    def seek(self, offsets: Offsets) -> Offsets:
+        self._next = offsets[0]
+        return {0: self._end}
+
+    def poll(self, timeout: float) -> list[Entry]:
+        self._grown.clear()
+        if not self.lag() and not self._grown.wait(timeout):
+            return []
+        entries, size = [], 0
+        with self._database.transaction() as connection:
+            query = "SELECT position, CAST(chunk AS BLOB) FROM journal WHERE position >= ? ORDER BY position"
+            rows = connection.execute(query, (self._next,))
+            for position, data in rows:
+                entries.append(Entry(0, position, data))
+                self._next = position + 1
+                if (size := size + len(data)) >= _POLL_BYTES:
+                    break
+            rows.close()
+        return entries
+
+    def lag(self) -> int:
+        return max(0, self._end - self._next)
+
+
+class _Snapshots:
+    def __init__(self, database: _Database) -> None:
+        self._database = database
+
+    def load(self, partition: int) -> Snapshot | None:
+        try:
+            with self._database.transaction() as connection:
+                parts = connection.execute("SELECT journal, CAST(data AS BLOB) FROM snapshot ORDER BY part").fetchall()
+        except StartupError as error:
+            raise DamagedSnapshotError(str(error.__cause__)) from error
+        return Snapshot(b"".join(data for _, data in parts), parts[0][0], 0) if parts else None
+
+    def save(self, partition: int, snapshot: Snapshot) -> None:
+        data = memoryview(snapshot.data)
+        starts = enumerate(range(0, len(data), _PART_BYTES))
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM snapshot")
+            parts = ((part, snapshot.journal, data[start : start + _PART_BYTES]) for part, start in starts)
+            connection.executemany("INSERT INTO snapshot VALUES (?, ?, ?)", parts)
+
+    def claim(self, partition: int, above: int = 0) -> int:
+        with self._database.transaction() as connection:
+            connection.execute("UPDATE owner SET epoch = max(epoch, ?) + 1", (above,))
+            return int(connection.execute("SELECT epoch FROM owner").fetchone()[0])
+
+
+class _NoTopics:
+    """Embedded, results are read from the engine, and refusals are in the answer to their request."""
+
+    def __init__(self) -> None:
+        self._published = 0
+
+    def resume(self, offsets: Offsets) -> list[int]:
+        self._published = offsets[0]
+        return []
+
+    def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
+        self._published += len(publications)
+
+    def strays(self) -> list[Strays]:
+        return []
+
+    def position(self, partition: int) -> int:
+        return self._published
+
+    def reject(self, rejections: Sequence[Rejection]) -> None:
+        pass
+
+
+class SqliteBackend:
+    """A `Backend` in a directory, which it creates and locks."""
+
+    trust = None
+
+    def __init__(self, directory: Path) -> None:
+        self._database = _Database(directory)
+        try:
+            self.journal = _Journal(self._database)
+        except (UnavailableError, StartupError) as error:
+            self._database.close()
+            raise StartupError(str(error)) from error
+        self.snapshots = _Snapshots(self._database)
+        self.output = _NoTopics()
+
+    def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> None:
+        """Return nothing: labels arrive by HTTP alone."""
+
+    def close(self) -> None:
+        """Close the file and release the lock."""
+        self._database.close()

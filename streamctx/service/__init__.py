@@ -1,0 +1,1 @@
+"""The daemon: its loop, its metrics and its HTTP interface."""

@@ -1,0 +1,77 @@
+"""When snapshots are taken."""
+
+import logging
+import time
+
+from streamctx.backends.errors import UnavailableError
+from streamctx.backends.protocols import Backend, Snapshot
+from streamctx.service.held import Held
+from streamctx.service.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+_TIME_SHARE = 0.02
+"""The most of the loop's time that the interval may spend on snapshots."""
+
+REPLAY_RECORDS = 20_000
+"""This many journal records since the last round start the next, so that a restart has few to replay."""
+
+_PAUSE_SECONDS = 0.25
+
+
+class Checkpoints:
+    """Saves each partition that has changed, one at a time, so that labels never wait for all of them.
+
+    Call it only between publications: a snapshot must not count as published what was never acknowledged.
+    """
+
+    def __init__(
+        self, held: Held, backend: Backend, loaded: dict[int, Snapshot], interval: float, metrics: Metrics
+    ) -> None:
+        self._held, self._backend, self._interval, self._metrics = held, backend, interval, metrics
+        self._saved = {partition: (snapshot.journal, snapshot.output) for partition, snapshot in loaded.items()}
+        self._round: list[int] = []
+        self._spent = 0.0  # seconds, on this round
+        self._due = time.monotonic() + interval
+        self._records = sum(snapshot.journal for snapshot in loaded.values())  # as the last round began
+
+    def step(self) -> None:
+        """Save one partition if that is due."""
+        now, records = time.monotonic(), sum(self._held.applied.values())
+        if not self._round and (now >= self._due or records - self._records >= REPLAY_RECORDS):
+            self._round, self._spent, self._due, self._records = self._changed(), 0.0, now, records
+        if now < self._due:
+            return
+        if self._round:
+            self._save(self._round.pop())
+            self._spent += time.monotonic() - now
+        wait = min(_PAUSE_SECONDS, self._interval) if self._round else max(self._interval, self._spent / _TIME_SHARE)
+        self._due = time.monotonic() + wait
+
+    def finish(self, seconds: float) -> None:
+        """Save what has changed, for as long as the time lasts. The journal has the rest."""
+        deadline = time.monotonic() + seconds
+        for partition in self._changed():
+            if time.monotonic() >= deadline or not self._save(partition):
+                return
+
+    def _place(self, partition: int) -> tuple[int, int]:
+        return self._held.applied[partition], self._backend.output.position(partition)
+
+    def _changed(self) -> list[int]:
+        return [partition for partition, saved in self._saved.items() if self._place(partition) != saved]
+
+    def _save(self, partition: int) -> bool:
+        place = self._place(partition)
+        try:
+            with self._metrics.snapshot_seconds.time():
+                with self._held.turn() as engine:
+                    data = engine.snapshot([partition])[partition]
+                self._backend.snapshots.save(partition, Snapshot(data, *place))
+        except UnavailableError as error:
+            log.warning("no snapshot of partition %d was saved, so a restart will take longer: %s", partition, error)
+            self._metrics.errors.labels("snapshot").inc()
+            self._round = []
+            return False
+        self._saved[partition] = place
+        return True

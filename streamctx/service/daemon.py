@@ -1,0 +1,267 @@
+"""The daemon: its threads, and what other threads may ask of it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
+from streamctx.backends.protocols import Assignment, Backend, Publication
+from streamctx.backends.sqlite import SqliteBackend
+from streamctx.config.service import Settings
+from streamctx.engine import Engine
+from streamctx.events import Events, partition_of
+from streamctx.messages import Rejection
+from streamctx.service.held import Held
+from streamctx.service.intake import Intake
+from streamctx.service.metrics import Metrics, Standing
+from streamctx.service.retry import Backoff
+from streamctx.service.tenure import Tenure
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_STOP_SECONDS = 5.5
+_LAST_SNAPSHOT_SECONDS = 3.0
+_PATIENCE_SECONDS = 10.0
+"""How long a write waits for a takeover to end, and a read for the writes before it."""
+
+
+class Status(NamedTuple):
+    """Counts since the process started, and the records that are waiting."""
+
+    accepted: int
+    rejected: int
+    published: int
+    lag: int
+
+
+class _Serving(NamedTuple):
+    held: Held
+    intake: Intake
+
+
+class Daemon:
+    """Journals labels, keeps the engine up to date with them, and publishes its posteriors.
+
+    The loop has one way to recover, which is also how it starts: connect, take a share of the partitions, load
+    their snapshots and replay the journal. An outage or a rebalance ends the `Tenure` and starts another.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.failure: BaseException | None = None
+        """Why the daemon has stopped by itself, if it has."""
+        self.partitions = 0
+        """The journal's partition count; 0 until the first connection."""
+        self._serving: _Serving | None = None
+        self._tenure: Tenure | None = None
+        self._outage: str | None = None
+        self._changed = threading.Condition()
+        self._stopping = threading.Event()
+        self._reading = threading.local()
+        self._threads: list[threading.Thread] = []
+        self._subscribers: dict[object, Callable[[list[Publication]], None]] = {}
+        self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._held))
+        self.registry = self._metrics.registry
+
+    def start(self, url: str) -> None:
+        """Start in the background; other instances reach this one at `advertise_url`, or else at `url`.
+
+        Raises `StartupError` if the data directory cannot be used. What goes wrong later ends up in `failure`.
+        """
+        if self.settings.servers:
+            self._spawn("loop", lambda: self._run_on_kafka(self.settings.advertise_url or url))
+        else:
+            backend = SqliteBackend(Path(self.settings.data_dir))
+            self._spawn("loop", lambda: self._run_embedded(backend))
+
+    def stop(self) -> None:
+        """Take a last snapshot and disconnect. Returns within seconds even if the back end does not answer."""
+        self._stopping.set()
+        self._withdraw()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        if any(thread.is_alive() for thread in self._threads):
+            log.warning("stopping without a last snapshot; every acknowledged label is in the journal")
+
+    @property
+    def healthy(self) -> bool:
+        """Whether the daemon is working or waiting out an outage, rather than failed."""
+        return self.failure is None
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has caught up with the journal, and takes writes and reads."""
+        return self._serving is not None
+
+    @property
+    def owned(self) -> frozenset[int]:
+        """The partitions held here; inside `read`, exactly those of its engine."""
+        held = getattr(self._reading, "held", None) or self._held
+        return frozenset(held.assignment.owned if held else ())
+
+    def submit(self, events: Events, rejections: Sequence[Rejection] = ()) -> list[Rejection]:
+        """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self.ready or self._outage or self._stopping.is_set(), _PATIENCE_SECONDS)
+            return self._require().intake.submit(events, rejections)
+        except UnavailableError:
+            self._metrics.errors.labels("submit").inc()
+            raise
+        except StartupError as error:
+            self._fail(error)
+            raise UnavailableError(str(error)) from error
+
+    def read(self, function: Callable[[Engine], T]) -> T:
+        """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
+        held = self._require().held
+        held.await_promised(_PATIENCE_SECONDS)
+        self._reading.held = held
+        try:
+            with held.turn() as engine:
+                return function(engine)
+        finally:
+            self._reading.held = None
+
+    def subscribe(self, callback: Callable[[list[Publication]], None]) -> Callable[[], None]:
+        """Have each batch of publications passed to a callback, which must not block. Returns how to unsubscribe."""
+        token = object()
+        self._subscribers[token] = callback
+
+        def unsubscribe() -> None:
+            self._subscribers.pop(token, None)
+
+        return unsubscribe
+
+    def owner(self, context: str) -> str | None:
+        """Return the URL of the instance that holds a context, or `None` if this one does."""
+        return self._require().held.assignment.elsewhere.get(partition_of(context, self.partitions))
+
+    def peers(self) -> list[str]:
+        """Return the URLs of the other instances that hold partitions."""
+        return sorted(set(self._require().held.assignment.elsewhere.values()))
+
+    def status(self) -> Status:
+        """Return the counters, cheaply."""
+        metrics = self._metrics
+        lag = metrics.input_lag + metrics.journal_lag
+        return Status(metrics.accepted.count, metrics.rejected.count, metrics.published.count, lag)
+
+    @property
+    def _held(self) -> Held | None:
+        return serving.held if (serving := self._serving) else None
+
+    def _require(self) -> _Serving:
+        if (serving := self._serving) is not None:
+            return serving
+        if self._stopping.is_set():
+            raise UnavailableError("the daemon is stopping")
+        raise UnavailableError(self._outage or "the daemon is loading its share of the partitions; try again shortly")
+
+    def _spawn(self, name: str, work: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                if not isinstance(error, StartupError):
+                    log.exception("the daemon's %s has failed", name)
+                self._fail(error)
+
+        thread = threading.Thread(target=run, name=f"streamctx-{name}", daemon=True)
+        thread.start()
+        self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = self.failure or error
+        self._stopping.set()
+        self._withdraw()
+
+    def _run_embedded(self, backend: Backend) -> None:
+        with closing(backend):
+            try:
+                self._serve(backend, Backoff())
+            except UnavailableError as error:
+                raise StartupError(str(error)) from error
+
+    def _run_on_kafka(self, url: str) -> None:
+        from streamctx.backends.kafka.backend import KafkaBackend  # slow to import, and the embedded daemon needs none
+
+        backoff = Backoff()
+        while not self._stopping.is_set():
+            try:
+                with closing(KafkaBackend(self.settings, url)) as backend:
+                    self._serve(backend, backoff)
+            except UnavailableError as error:
+                with self._changed:
+                    self._outage = str(error)
+                    self._changed.notify_all()
+                if not self._stopping.is_set():
+                    self._metrics.errors.labels("backend").inc()
+                    backoff.wait(error, self._stopping)
+
+    def _serve(self, backend: Backend, backoff: Backoff) -> None:
+        self.partitions = backend.journal.partitions
+        while not self._stopping.is_set():
+            if (assignment := backend.journal.join(self._release)) is None:
+                continue
+            try:
+                self._take_over(backend, assignment)
+                backoff.reset()
+                self._work()
+            except RevokedError:
+                log.debug("the share of partitions has ended")
+            finally:
+                self._withdraw()
+                self._tenure = None
+
+    def _take_over(self, backend: Backend, assignment: Assignment) -> None:
+        began, self._outage = time.monotonic(), None
+        self._tenure = Tenure(self.settings, backend, assignment, self._metrics, self._notify, self._stopping)
+        intake = Intake(self.settings, backend, self._tenure.held, self._metrics)
+        with self._changed:
+            if self._stopping.is_set():
+                return
+            self._serving = _Serving(self._tenure.held, intake)
+            self._changed.notify_all()
+        if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
+            self._spawn("input", lambda: intake.consume(source))
+        self._metrics.takeovers.inc()
+        share = len(assignment.owned), self.partitions, time.monotonic() - began
+        log.info("ready, with %d of %d partitions loaded in %.1f s", *share)
+
+    def _work(self) -> None:
+        assert self._tenure is not None
+        while not self._stopping.is_set():
+            self._tenure.step()
+        if self.failure is None:
+            self._tenure.hand_over(_LAST_SNAPSHOT_SECONDS)
+
+    def _release(self, in_time: bool) -> None:
+        """End the tenure. The back end calls this while the loop waits for the journal."""
+        self._withdraw()
+        if in_time and self._tenure is not None:
+            try:
+                self._tenure.hand_over(self.settings.session_timeout / 3)
+            except UnavailableError as error:
+                log.warning("the next owner will have more to replay: %s", error)
+
+    def _withdraw(self) -> None:
+        with self._changed:
+            serving, self._serving = self._serving, None
+            self._changed.notify_all()
+        if serving is not None:
+            serving.held.release()
+
+    def _notify(self, publications: list[Publication]) -> None:
+        for callback in list(self._subscribers.values()):
+            try:
+                callback(publications)
+            except Exception:
+                log.exception("a subscriber has failed")

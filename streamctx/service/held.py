@@ -1,0 +1,77 @@
+"""The engine as threads share it, and how far it has come through the journal."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from streamctx.backends.errors import UnavailableError
+from streamctx.backends.protocols import Assignment, Offsets
+from streamctx.engine import Engine
+
+
+class Held:
+    """The state of one assignment of partitions. Use `engine` only inside `turn`."""
+
+    def __init__(self, engine: Engine, assignment: Assignment, applied: Offsets) -> None:
+        self.engine, self.assignment, self.applied = engine, assignment, applied
+        self.released = threading.Event()
+        self._lock, self._next_in_line = threading.Lock(), threading.Lock()
+        self._progress = threading.Condition()
+        self._appended: deque[tuple[Offsets, int]] = deque()  # by this instance and not yet applied, with row counts
+        self._backlog = 0  # the sum of those counts
+        self._promised: Offsets = {}
+
+    @contextmanager
+    def turn(self) -> Iterator[Engine]:
+        """Hold the engine. A thread that is waiting gets it before one that has just let it go."""
+        with self._next_in_line:
+            self._lock.acquire()
+        try:
+            yield self.engine
+        finally:
+            self._lock.release()
+
+    def note_appended(self, offsets: Offsets, rows: int, *, promise: bool) -> None:
+        """Record a write to the journal. With `promise`, `await_promised` waits for it."""
+        here = {partition: offset for partition, offset in offsets.items() if partition in self.applied}
+        with self._progress:
+            if not self._reached(here):
+                self._appended.append((here, rows))
+                self._backlog += rows
+                if promise:
+                    self._promised |= {p: max(offset, self._promised.get(p, 0)) for p, offset in here.items()}
+
+    def note_applied(self, offsets: Offsets) -> None:
+        """Record that the engine has taken the journal up to these offsets."""
+        with self._progress:
+            self.applied |= offsets
+            while self._appended and self._reached(self._appended[0][0]):
+                self._backlog -= self._appended.popleft()[1]
+            self._progress.notify_all()
+
+    def await_room(self, rows: int, timeout: float) -> None:
+        """Wait until at most this many events written here have yet to reach the engine."""
+        self._await(lambda: self._backlog <= rows, timeout, "too many labels are waiting to be applied")
+
+    def await_promised(self, timeout: float) -> None:
+        """Wait until the engine has all that was promised before this call."""
+        with self._progress:
+            promised = dict(self._promised)
+        self._await(lambda: self._reached(promised), timeout, "the latest labels have not been applied yet")
+
+    def release(self) -> None:
+        """Give the partitions up, and wake whoever waits."""
+        with self._progress:
+            self.released.set()
+            self._progress.notify_all()
+
+    def _reached(self, offsets: Offsets) -> bool:
+        return all(self.applied[partition] >= offset for partition, offset in offsets.items())
+
+    def _await(self, condition: Callable[[], bool], timeout: float, problem: str) -> None:
+        with self._progress:
+            if not self._progress.wait_for(lambda: self.released.is_set() or condition(), timeout):
+                raise UnavailableError(f"{problem}; try again shortly")
+        if self.released.is_set():
+            raise UnavailableError("the partitions are changing hands; try again shortly")

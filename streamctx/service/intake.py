@@ -1,0 +1,151 @@
+"""From messages to the journal."""
+
+import itertools
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamctx.backends import chunks
+from streamctx.backends.errors import UnavailableError
+from streamctx.backends.protocols import Backend, Delivery, Source
+from streamctx.config.service import Settings
+from streamctx.events import Events
+from streamctx.ingest.decode import Decoder
+from streamctx.ingest.parse import quote
+from streamctx.messages import Label, Rejection
+from streamctx.service.gate import Gate
+from streamctx.service.held import Held
+from streamctx.service.metrics import Metrics
+from streamctx.service.retry import Backoff
+
+log = logging.getLogger(__name__)
+
+_SUBMIT_BACKLOG, _SUBMIT_SECONDS = 200_000, 5.0
+"""A write is refused if this many events have been waiting for the engine for this long."""
+
+_SOURCE_BACKLOG = 1000
+"""Input stays in its topic while more events than this are waiting for the engine."""
+
+_GATHER_SECONDS = 0.02
+"""The least time from one read of the input to the next, which spreads a batch's fixed costs over more labels."""
+
+_WARN_SECONDS = 60.0
+
+
+class Intake:
+    """Takes events from any thread, for as long as one assignment lasts."""
+
+    def __init__(self, settings: Settings, backend: Backend, held: Held, metrics: Metrics) -> None:
+        self._settings, self._backend, self._held, self._metrics = settings, backend, held, metrics
+        self._gate = Gate(settings, held)
+        self._warned = float("-inf")
+
+    def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
+        """Store what one HTTP request held, and return the further refusals."""
+
+        def origins() -> Iterator[Rejection]:
+            taken = {rejection.index for rejection in rejections}
+            return (Rejection(reason="", source="http", index=i) for i in itertools.count() if i not in taken)
+
+        self._held.await_room(_SUBMIT_BACKLOG, _SUBMIT_SECONDS)
+        return self._store(events, rejections, origins, time.time_ns() // 1000, promise=True)
+
+    def consume(self, source: Source) -> None:
+        """Move records from the input to the journal, through any outage, until the assignment ends."""
+        released, backoff = self._held.released, Backoff()
+        try:
+            while not released.is_set():
+                try:
+                    self._await_room()
+                    deliveries = source.poll()
+                    began, self._metrics.input_lag = time.monotonic(), source.lag
+                    if deliveries:
+                        self._ingest(deliveries)
+                    source.acknowledge()
+                    backoff.reset()
+                    if deliveries and not source.lag:
+                        released.wait(began + _GATHER_SECONDS - time.monotonic())
+                except UnavailableError as error:
+                    source.close()
+                    if not released.is_set():
+                        self._metrics.errors.labels("input").inc()
+                        backoff.wait(error, released)
+        finally:
+            source.close()
+
+    def _await_room(self) -> None:
+        while True:
+            try:
+                return self._held.await_room(_SOURCE_BACKLOG, _SUBMIT_SECONDS)
+            except UnavailableError:
+                if self._held.released.is_set():
+                    raise
+
+    def _ingest(self, deliveries: list[Delivery]) -> None:
+        decoder, now = Decoder(self._settings), time.time_ns() // 1000
+        add, oldest = decoder.add, now
+        ends = []  # for each message, the events so far, good or bad
+        for topic, partition, context, messages in deliveries:
+            for message in messages:
+                received = message.timestamp * 1000 if 0 <= message.timestamp < 2**53 else now
+                add(
+                    message.value,
+                    source=topic,
+                    received=received,
+                    partition=partition,
+                    offset=message.offset,
+                    context=context,
+                )
+                ends.append(len(decoder))
+            oldest = min(oldest, messages[0].timestamp * 1000 if messages[0].timestamp > 0 else now)
+        events, rejections = decoder.take()
+        self._store(events, rejections, lambda: _origins(deliveries, ends, rejections), oldest, promise=False)
+
+    def _store(
+        self,
+        events: Events,
+        rejections: Sequence[Rejection],
+        origins: Callable[[], Iterator[Rejection]],
+        received: int,
+        *,
+        promise: bool,
+    ) -> list[Rejection]:
+        """Refuse what passes a limit, then write. `origins` yields where each of the events came from."""
+        refusals = []
+        if len(events) and (reasons := self._gate.refusals(events)):
+            places = list(itertools.islice(origins(), max(reasons) + 1))
+            refusals = [replace(places[row], reason=why, payload=_quote(events, row)) for row, why in reasons.items()]
+            events = events.take(np.delete(np.arange(len(events)), list(reasons)))
+        if len(events):
+            journal = self._backend.journal
+            offsets = journal.append(list(chunks.encode(events, journal.partitions, received)))
+            self._held.note_appended(offsets, len(events), promise=promise)
+            self._metrics.accepted.inc(len(events))
+        if rejected := [*rejections, *refusals]:
+            self._backend.output.reject(rejected)
+            self._metrics.rejected.inc(len(rejected))
+            if time.monotonic() - self._warned >= _WARN_SECONDS:
+                self._warned = time.monotonic()
+                log.warning("rejecting input, such as this from %s: %r", rejected[0].source, rejected[0].reason)
+        return refusals
+
+
+def _origins(deliveries: list[Delivery], ends: list[int], rejections: list[Rejection]) -> Iterator[Rejection]:
+    bad = {(each.source, each.partition, each.offset, each.index or 0) for each in rejections}
+    places = ((topic, partition, each.offset) for topic, partition, _, messages in deliveries for each in messages)
+    for (topic, partition, offset), size in zip(places, np.diff(ends, prepend=0).tolist(), strict=True):
+        for index in range(size):
+            if (topic, partition, offset, index) not in bad:
+                yield Rejection(
+                    reason="", source=topic, partition=partition, offset=offset, index=index if size > 1 else None
+                )
+
+
+def _quote(events: Events, row: int) -> str:
+    context, item, annotator = (c.values[c.codes[row]] for c in (events.context, events.item, events.annotator))
+    label = events.label.values[events.label.codes[row]]
+    sent = list(label) if isinstance(label, tuple) else label
+    return quote(Label(context=context, item=item or None, annotator=annotator or None, label=sent))

@@ -1,0 +1,127 @@
+"""The daemon's Prometheus metrics. docs/metrics.md lists them; their names are public."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import Counter as LabelledCounter
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from streamctx import __version__
+from streamctx.engine import Engine
+from streamctx.service.held import Held
+
+CONTEXT_SERIES = 20
+"""How many contexts, the largest, have series of their own."""
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_PERCENTILES = (10, 25, 50, 75, 90)
+
+
+class Counter(LabelledCounter):
+    """A counter that can also be read."""
+
+    @property
+    def count(self) -> int:
+        """The total so far."""
+        return int(next(iter(self.collect())).samples[0].value)
+
+
+class Standing(NamedTuple):
+    """The journal's partition count, 0 before the first connection; and the state, while the daemon is ready."""
+
+    partitions: int
+    held: Held | None
+
+
+class Metrics:
+    """What the daemon counts as it goes; the rest is worked out at each scrape."""
+
+    def __init__(self, model: str, standing: Callable[[], Standing]) -> None:
+        self._model, self._standing = model, standing
+        self.registry = registry = CollectorRegistry()
+        self.input_lag = self.journal_lag = 0
+
+        def counter(name: str, about: str) -> Counter:
+            return Counter(f"streamctx_{name}", about, registry=registry)
+
+        def histogram(name: str, about: str) -> Histogram:
+            return Histogram(f"streamctx_{name}_seconds", about, buckets=_SECONDS, registry=registry)
+
+        self.accepted = counter("labels_accepted", "Labels and other events written to the journal.")
+        self.rejected = counter("labels_rejected", "Messages, or elements of arrays, that were refused.")
+        self.expired = counter("input_expired_records", "Input records that were deleted before they were read.")
+        self.published = counter("posteriors_published", "Posteriors and tombstones published.")
+        self.repaired = counter("posteriors_repaired", "Items published again to overrule an earlier owner.")
+        self.flips = counter("label_flips", "Changes of an item's likeliest class.")
+        self.takeovers = counter("takeovers", "Times that this instance has loaded a share of the partitions.")
+        self.errors = LabelledCounter(
+            "streamctx_errors", "Failures that the daemon carried on after.", ["stage"], registry=registry
+        )
+        for stage in ("backend", "input", "journal", "snapshot", "submit"):
+            self.errors.labels(stage)
+        self.latency_seconds = histogram("label_latency", "From a batch's oldest label to its posteriors' publication.")
+        self.sweep_seconds = histogram("sweep", "The duration of a sweep.")
+        self.snapshot_seconds = histogram("snapshot", "The time to take and store one partition's snapshot.")
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        """Yield the gauges."""
+        partitions, held = self._standing()
+        info = GaugeMetricFamily("streamctx_build_info", "The release and the model.", labels=["version", "model"])
+        info.add_metric([__version__, self._model], 1)
+        yield info
+        yield _gauge("ready", "1 while this instance takes labels and answers reads.", held is not None)
+        yield _gauge("partitions", "The journal's partitions, over all instances.", partitions)
+        yield _gauge("partitions_owned", "The partitions served here.", len(held.assignment.owned) if held else 0)
+        yield _gauge("input_lag_records", "Input records waiting for this instance.", self.input_lag)
+        yield _gauge("journal_lag_records", "Journal records waiting for this instance's engine.", self.journal_lag)
+        if held is not None:
+            with held.turn() as engine:
+                gauges = [*_of_engine(engine), *_of_contexts(engine)]
+            yield from gauges
+
+
+def _of_engine(engine: Engine) -> Iterator[Metric]:
+    stats = engine.stats()
+    yield _gauge("unpublished_items", "Items that have changed since they were last published.", engine.unpublished)
+    yield _gauge("converged", "1 if another sweep would move nothing past the tolerance.", engine.converged)
+    yield _gauge("largest_residual", "The largest change that is waiting to be propagated.", stats.largest_residual)
+    yield _gauges("dirty_nodes", "Nodes waiting for a sweep.", "kind", stats.dirty)
+    yield _gauge("labels", "Labels that stand.", stats.labels)
+    yield _gauge("ignored_labels", "Labels that do not fit their context's type, classes or length.", stats.ignored)
+    yield _gauges("items", "Items, by decision.", "status", stats.statuses)
+    yield _gauge("contexts", "Contexts held here.", stats.contexts)
+    yield _gauge("collapsed_contexts", "Contexts nearly all one class, against their votes.", stats.collapsed_contexts)
+    yield _gauge("annotators", "Annotators known here.", stats.annotators)
+    yield _gauges("flagged_annotators", "Annotators known here that have a flag.", "flag", stats.flagged)
+    levels = np.percentile(stats.trust, _PERCENTILES).tolist() if len(stats.trust) else []
+    trust = dict(zip(map(str, _PERCENTILES), levels, strict=False))
+    yield _gauges("annotator_trust", "Percentiles of the annotators' trust, from 0 to 1.", "percentile", trust)
+    yield _gauge("state_bytes", "The size of the engine's state.", stats.state_bytes)
+
+
+def _of_contexts(engine: Engine) -> Iterator[Metric]:
+    largest = engine.context_stats(CONTEXT_SERIES)
+    for field, name, about in (
+        ("labels", "labels", "Labels that stand in a context."),
+        ("items", "items", "Items in a context."),
+        ("dirty_items", "dirty_items", "A context's items that are waiting for a sweep."),
+        ("largest_residual", "largest_residual", "The largest change waiting to be propagated in a context."),
+        ("top_class_share", "top_class_ratio", "The share of a context's items that have its commonest result."),
+        ("top_vote_share", "top_vote_ratio", "The share of a context's labels that name its commonest class."),
+    ):
+        yield _gauges(f"context_{name}", about, "context", {each.context: getattr(each, field) for each in largest})
+
+
+def _gauge(name: str, about: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"streamctx_{name}", about, value=float(value))
+
+
+def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"streamctx_{name}", about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], float(value))
+    return family

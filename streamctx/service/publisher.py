@@ -1,0 +1,120 @@
+"""What is published when, and the repair of what another owner published."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+
+from streamctx.backends.protocols import Backend, Card, Offsets, Publication
+from streamctx.engine import Engine
+from streamctx.service.held import Held
+from streamctx.service.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+_SLICE = 500
+"""Records written at a time, beyond those that new labels call for: a label that arrives waits for them."""
+
+_REVISIONS_A_LABEL = 0.2
+"""While labels arrive, each one pays for this many revisions of items that only drifted."""
+
+_REVISIONS_A_SECOND = 100
+"""These are free, so that drift shows even under a trickle of labels or a slow convergence."""
+
+_REVISION_SECONDS = 1.0
+_CARD_SECONDS = 5.0
+
+
+class Publisher:
+    """Sends posteriors and cards to the output, and waits until they are acknowledged."""
+
+    def __init__(
+        self, held: Held, backend: Backend, metrics: Metrics, notify: Callable[[list[Publication]], None]
+    ) -> None:
+        self._held, self._backend, self._metrics, self._notify = held, backend, metrics, notify
+        self._epochs: dict[int, int] = {}
+        self._received: deque[int] = deque(maxlen=10_000)  # of the chunks whose posteriors are not all out
+        self._credit = 0.0
+        self._revised_at = time.monotonic()
+        self._cards_at = float("-inf")
+        self._cards_stale = True
+        self.busy = True
+        """Whether more could be published at once."""
+
+    def take_over(self, offsets: Offsets) -> None:
+        """Claim the owned partitions, whose snapshots cover the posteriors up to `offsets`."""
+        for partition in offsets:
+            self._claim(partition)
+        for partition in self._backend.output.resume(offsets):
+            log.warning("partition %d of the posteriors has lost records; publishing its items again", partition)
+            with self._held.turn() as engine:
+                engine.republish_partition(partition)
+
+    def _claim(self, partition: int, above: int = 0) -> None:
+        self._epochs[partition] = epoch = self._backend.snapshots.claim(partition, above)
+        with self._held.turn() as engine:
+            engine.set_epoch(partition, epoch)
+
+    def repair(self) -> bool:
+        """Overrule some of what other owners have published. Return whether there was any."""
+        found = self._backend.output.strays()
+        for partition, keys, epoch in found:
+            if epoch >= self._epochs[partition]:
+                log.warning("another instance has published on partition %d; overruling it", partition)
+                self._claim(partition, epoch)
+            with self._held.turn() as engine:
+                engine.republish(keys)
+            self._metrics.repaired.inc(len(keys))
+        return bool(found)
+
+    def note_sweep(self) -> None:
+        """Record that the estimates may have moved."""
+        self._cards_stale = True
+
+    def publish(self, labels: int, received: list[int], *, quiet: bool) -> None:
+        """Publish after `labels` new events. `quiet` says that none has arrived for a while."""
+        self._received += received
+        self._credit = min(self._credit + labels * _REVISIONS_A_LABEL, 20 * _SLICE)
+        limit = labels + _SLICE
+        with self._held.turn() as engine:
+            publications = engine.publications(limit, revisions=False) if engine.unpublished else []
+            fresh_remain = self.busy = len(publications) >= limit
+            cards: list[Card] = []
+            if not fresh_remain:
+                publications += self._revisions(engine, quiet=quiet)
+                cards = self._cards(engine, quiet=quiet)
+        if publications or cards:
+            self._backend.output.publish(publications, cards)
+        if publications:
+            self._metrics.published.inc(len(publications))
+            self._notify(publications)
+        if not fresh_remain:
+            now = time.time()
+            while self._received:
+                self._metrics.latency_seconds.observe(max(0.0, now - self._received.pop() / 1e6))
+
+    def _revisions(self, engine: Engine, *, quiet: bool) -> list[Publication]:
+        """Take items that only drifted: all of them once nothing moves any more, and until then a ration."""
+        now, settled = time.monotonic(), quiet and engine.converged
+        if not settled and now - self._revised_at < _REVISION_SECONDS:
+            return []
+        limit = _SLICE if settled else min(_SLICE, int(self._credit) + _REVISIONS_A_SECOND)
+        revisions = engine.publications(limit) if engine.unpublished else []
+        self._credit = max(0.0, self._credit - len(revisions))
+        if len(revisions) < _SLICE:
+            self._revised_at = now
+        self.busy = settled and len(revisions) == limit
+        return revisions
+
+    def _cards(self, engine: Engine, *, quiet: bool) -> list[Card]:
+        """Take a slice of the cards that moved: every few seconds and, once nothing moves any more, all of them."""
+        now, settled = time.monotonic(), quiet and engine.converged and not self.busy
+        if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else _CARD_SECONDS):
+            return []
+        cards = engine.changed_cards(_SLICE, self._held.assignment.owned)
+        self._cards_stale = len(cards) >= _SLICE
+        if settled and self._cards_stale:
+            self.busy = True
+        else:
+            self._cards_at = now
+        return cards

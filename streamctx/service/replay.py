@@ -1,0 +1,114 @@
+"""From the snapshots and the journal to an engine that is up to date."""
+
+import logging
+import threading
+import time
+from typing import NamedTuple
+
+from streamctx.backends import chunks
+from streamctx.backends.errors import RevokedError, StartupError
+from streamctx.backends.protocols import Assignment, Backend, Journal, Offsets, Snapshot
+from streamctx.config.service import Settings
+from streamctx.engine import Engine
+from streamctx.events import Events
+from streamctx.service.metrics import Metrics
+from streamctx.state import snapshot as snapshot_format
+from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError
+
+log = logging.getLogger(__name__)
+
+_REPLAY_ROWS = 200_000
+_PROGRESS_SECONDS = 5.0
+
+
+class Batch(NamedTuple):
+    """The events of some chunks, when each chunk was received (in microseconds), and the offsets after them."""
+
+    events: Events
+    received: list[int]
+    offsets: Offsets
+
+
+class Follower:
+    """Reads the owned partitions of the journal, and makes sure that nothing is missing."""
+
+    def __init__(self, journal: Journal, offsets: Offsets, metrics: Metrics) -> None:
+        self._journal, self._metrics = journal, metrics
+        self.offsets = dict(offsets)
+        self.ends = journal.seek(offsets)
+        for partition, end in self.ends.items():
+            if end < offsets[partition]:
+                raise StartupError(
+                    f"journal partition {partition} ends at offset {end}, but its snapshot had reached "
+                    f"{offsets[partition]}: records are lost; restore them, or delete the snapshots to go on without"
+                )
+
+    def poll(self, timeout: float) -> Batch:
+        """Return the next events, waiting up to `timeout` seconds for some."""
+        parts, received, offsets = [], [], {}
+        for partition, offset, data in self._journal.poll(timeout):
+            if offset != (expected := self.offsets[partition]):
+                raise StartupError(f"journal partition {partition} has lost records: {offset} came for {expected}")
+            self.offsets[partition] = offsets[partition] = offset + 1
+            try:
+                chunk = chunks.decode(data, self._journal.partitions)
+            except StartupError as error:
+                raise StartupError(f"offset {offset} of journal partition {partition} {error}") from None
+            if chunk is None:
+                log.error("offset %d of journal partition %d is not a streamctx record; skipped", offset, partition)
+                self._metrics.errors.labels("journal").inc()
+            else:
+                parts.append(chunk.events)
+                received.append(chunk.received)
+        return Batch(Events.concat(parts), received, offsets)
+
+    @property
+    def remaining(self) -> int:
+        """How many records are left of those that were there at the start."""
+        return sum(max(0, end - self.offsets[partition]) for partition, end in self.ends.items())
+
+
+class Recovered(NamedTuple):
+    """An engine, its reader of the journal, and the snapshots that it began from, without their data."""
+
+    engine: Engine
+    follower: Follower
+    snapshots: dict[int, Snapshot]
+
+
+def recover(
+    settings: Settings, backend: Backend, assignment: Assignment, metrics: Metrics, stopping: threading.Event
+) -> Recovered:
+    """Build the engine of an assignment. Writes nothing, so that a newer format is refused untouched."""
+    found = {p: snapshot for p in assignment.owned if (snapshot := _load(backend, p, metrics)) is not None}
+    engine = Engine(settings, partitions=backend.journal.partitions)
+    if found:
+        engine.restore(snapshot.data for snapshot in found.values())
+    snapshots = {p: found.pop(p, Snapshot(b"", 0, 0))._replace(data=b"") for p in assignment.owned}
+    follower = Follower(backend.journal, {p: snapshot.journal for p, snapshot in snapshots.items()}, metrics)
+    waiting: list[Events] = []
+    reported = time.monotonic()
+    while follower.remaining:
+        if stopping.is_set():
+            raise RevokedError
+        waiting.append(follower.poll(0.5).events)
+        if not follower.remaining or sum(map(len, waiting)) >= _REPLAY_ROWS:
+            engine.apply(Events.concat(waiting))
+            waiting = []
+        if time.monotonic() - reported >= _PROGRESS_SECONDS:
+            log.info("replaying the journal: %d records to go", follower.remaining)
+            reported = time.monotonic()
+    return Recovered(engine, follower, snapshots)
+
+
+def _load(backend: Backend, partition: int, metrics: Metrics) -> Snapshot | None:
+    try:
+        if (snapshot := backend.snapshots.load(partition)) is not None:
+            snapshot_format.check(snapshot.data)
+    except NewerFormatError as error:
+        raise StartupError(f"the snapshot of partition {partition} is refused: {error}") from error
+    except DamagedSnapshotError as error:
+        log.warning("the snapshot of partition %d is damaged (%s); rebuilding it from the journal", partition, error)
+        metrics.errors.labels("snapshot").inc()
+        return None
+    return snapshot

@@ -1,0 +1,107 @@
+"""The daemon's loop, for as long as one assignment of partitions lasts."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from streamctx.backends.protocols import Assignment, Backend, Publication
+from streamctx.config.service import Settings
+from streamctx.engine import Engine
+from streamctx.service.checkpoints import Checkpoints
+from streamctx.service.held import Held
+from streamctx.service.metrics import Metrics
+from streamctx.service.publisher import Publisher
+from streamctx.service.replay import recover
+
+_IDLE_SECONDS = 0.5
+_QUIET_SECONDS = 0.15
+"""After this long without labels, the loop's time goes to convergence."""
+
+_QUIET_BUDGET = 100_000
+"""The labels that a sweep may visit when nothing is waiting: some tens of milliseconds."""
+
+_BUSY_BUDGET, _BUDGET_A_LABEL = 5000, 4
+"""The labels that a sweep may visit beyond the new ones, while more are arriving."""
+
+_WARM_UP_SECONDS = 1.0
+_TRUST_SECONDS = 2.0
+
+
+class Tenure:
+    """Recovers the state of an assignment when it is made; `step` then keeps it and its output up to date."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        backend: Backend,
+        assignment: Assignment,
+        metrics: Metrics,
+        notify: Callable[[list[Publication]], None],
+        stopping: threading.Event,
+    ) -> None:
+        self._backend, self._metrics = backend, metrics
+        engine, self._follower, snapshots = recover(settings, backend, assignment, metrics, stopping)
+        self.held = Held(engine, assignment, dict(self._follower.offsets))
+        self._publisher = Publisher(self.held, backend, metrics, notify)
+        self._publisher.take_over({partition: snapshot.output for partition, snapshot in snapshots.items()})
+        self._checkpoints = Checkpoints(self.held, backend, snapshots, settings.snapshot_interval, metrics)
+        # Alone, trust is stored only so that an instance that joins later has something to start from.
+        self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
+        self._labels_at = self._exchanged_at = float("-inf")
+        self._wait, self._unshared = 0.0, True
+        self._import_trust()
+        deadline = time.monotonic() + _WARM_UP_SECONDS
+        self._sweep(engine, 0)
+        while not engine.converged and time.monotonic() < deadline:
+            self._sweep(engine, None)
+
+    def step(self) -> None:
+        """Take what the journal has, waiting for it if there is nothing else to do; sweep; publish."""
+        events, received, offsets = self._follower.poll(self._wait)
+        now = time.monotonic()
+        if len(events):
+            self._labels_at = now
+        quiet = now - self._labels_at >= _QUIET_SECONDS
+        with self.held.turn() as engine:
+            if len(events):
+                engine.apply(events)
+                self._sweep(engine, _BUSY_BUDGET + _BUDGET_A_LABEL * len(events))
+            elif quiet and not engine.converged:
+                self._sweep(engine, _QUIET_BUDGET)
+        self.held.note_applied(offsets)
+        self._publisher.publish(len(events), received, quiet=quiet)
+        self._checkpoints.step()
+        if now - self._exchanged_at >= self._trust_seconds:
+            self._exchanged_at = now
+            self._export_trust()
+            self._import_trust()
+        repairing = self._publisher.repair()
+        self._metrics.journal_lag = self._backend.journal.lag()
+        with self.held.turn() as engine:
+            working = repairing or self._publisher.busy or (quiet and not engine.converged)
+        self._wait = 0.0 if working else _IDLE_SECONDS if quiet else _QUIET_SECONDS
+
+    def hand_over(self, seconds: float) -> None:
+        """Spend up to about this long on leaving the next owner a warm start."""
+        self._checkpoints.finish(seconds)
+        self._export_trust()
+
+    def _sweep(self, engine: Engine, budget: int | None) -> None:
+        with self._metrics.sweep_seconds.time():
+            self._metrics.flips.inc(engine.sweep(budget).flips)
+        self._publisher.note_sweep()
+        self._unshared = True
+
+    def _export_trust(self) -> None:
+        if self._backend.trust is not None and self._unshared:
+            self._unshared = False
+            with self.held.turn() as engine:
+                sums = {partition: engine.export_trust(partition) for partition in self.held.assignment.owned}
+            self._backend.trust.share({partition: data for partition, data in sums.items() if data is not None})
+
+    def _import_trust(self) -> None:
+        if self._backend.trust is not None:
+            for partition, data in self._backend.trust.news(self.held.assignment).items():
+                with self.held.turn() as engine:
+                    engine.import_trust(partition, data)
+                self._publisher.note_sweep()

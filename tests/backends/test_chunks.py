@@ -1,0 +1,67 @@
+import random
+import struct
+
+import pytest
+
+from streamctx.backends import chunks
+from streamctx.backends.errors import StartupError
+from streamctx.config.model import ModelSettings
+from streamctx.events import Events, partition_of
+from streamctx.ingest.decode import Decoder
+
+
+def events_of(messages):
+    decoder = Decoder(ModelSettings())
+    decoder.add_messages(messages, source="test", received=1, offset=0)
+    events, rejections = decoder.take()
+    assert rejections == []
+    return events
+
+
+def rows(events):
+    columns = (events.context, events.item, events.annotator, events.label)
+    return list(zip(*(column.tolist() for column in columns), events.time.tolist(), events.order.tolist(), strict=True))
+
+
+ONE = events_of([{"item": "i", "annotator": "a", "label": "yes"}])
+
+
+def test_each_event_goes_to_the_partition_of_its_context():
+    events = events_of({"context": f"c{n % 9}", "item": n, "annotator": "a", "label": n % 2} for n in range(100))
+    decoded = [(partition, chunks.decode(data, 4)) for partition, data in chunks.encode(events, 4, received=77)]
+    assert sorted(row for _, chunk in decoded for row in rows(chunk.events)) == sorted(rows(events))
+    for partition, chunk in decoded:
+        assert {partition_of(context, 4) for context in chunk.events.context.tolist()} == {partition}
+        assert chunk.received == 77
+
+
+def test_long_names_make_more_chunks_and_not_larger_ones():
+    rng = random.Random(0)
+    events = events_of({"item": rng.randbytes(2000).hex(), "annotator": "a", "label": "yes"} for _ in range(1000))
+    encoded = [data for _, data in chunks.encode(events, 1, 0)]
+    assert max(map(len, encoded)) <= chunks.LARGEST < sum(map(len, encoded))
+    assert rows(Events.concat(chunks.decode(data, 1).events for data in encoded)) == rows(events)
+
+
+def test_a_flipped_bit_never_passes_as_events():
+    ((_, data),) = chunks.encode(ONE, 1, 0)
+    for place in range(6, len(data)):
+        with pytest.raises(StartupError, match="damaged"):
+            chunks.decode(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :], 1)
+
+
+def test_a_newer_format_is_refused():
+    ((_, data),) = chunks.encode(ONE, 1, 0)
+    with pytest.raises(StartupError, match="newer"):
+        chunks.decode(data[:4] + struct.pack("<H", chunks.FORMAT + 1) + data[6:], 1)
+
+
+def test_another_partition_count_is_refused():
+    ((_, data),) = chunks.encode(ONE, 4, 0)
+    with pytest.raises(StartupError, match="written for 4 partitions"):
+        chunks.decode(data, 6)
+
+
+@pytest.mark.parametrize("data", [b"", b"SCXJ", b'{"item": "i", "annotator": "a", "label": "yes"}'])
+def test_a_strangers_record_is_told_from_damage(data):
+    assert chunks.decode(data, 1) is None
