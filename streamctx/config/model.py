@@ -79,6 +79,14 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         by_key = {key: names[0] for key, names in alike.items() if len(names) == 1}
         return by_key | {name: name for name in self.class_names}
 
+    def confidence_of(self, name: str) -> float | None:
+        """Return the confidence that `class_confidence` asks of a class, however it is spelled there."""
+        levels = {values.spelling(spelled): level for spelled, level in (self.class_confidence or {}).items()}
+        alike = {
+            values.class_key(spelled): level for spelled, level in levels.items() if spelled not in self.class_names
+        }
+        return levels.get(name, alike.get(values.class_key(name)))
+
     def read(self, label: Value) -> str | tuple[float, ...] | None:
         """Return a label's class spelling or its numbers, or `None` for a skip.
 
@@ -131,7 +139,7 @@ def _is_array(text: str) -> bool:
 class ModelSettings(ContextSettings, kw_only=True):
     """Everything that the engine needs. Its own context fields apply to every context."""
 
-    model: Annotated[ModelName, _about("The model: robust, paper or vote.")] = "paper"
+    model: Annotated[ModelName, _about("The model: robust, paper or vote.")] = "robust"
     tolerance: Annotated[
         float, _about("Converged means that one more full sweep would move no probability by more than this.")
     ] = 1e-3

@@ -1,0 +1,77 @@
+"""Nodes that wait for work, served largest residual first and fairly between contexts."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamctx.arrays import Array, Floats, Ints, add
+from streamctx.state.tables import Table, column
+
+
+class Flags(Table):
+    """A set of nodes."""
+
+    def __init__(self) -> None:
+        """Start empty."""
+        self.waiting = column(bool)
+
+    def __bool__(self) -> bool:
+        """Tell whether any node waits."""
+        return bool(self.waiting[: self.size].any())
+
+    def __len__(self) -> int:
+        """Count the waiting nodes."""
+        return int(np.count_nonzero(self.waiting[: self.size]))
+
+    def mark(self, nodes: Ints) -> None:
+        """Add nodes."""
+        self.waiting[nodes] = True
+
+    def peek(self) -> Ints:
+        """Return the waiting nodes, in order."""
+        return np.flatnonzero(self.waiting[: self.size])
+
+    def drain(self) -> Ints:
+        """Remove and return all nodes, in order."""
+        nodes = self.peek()
+        self.waiting[nodes] = False
+        return nodes
+
+
+class Queue(Flags):
+    """Nodes with a residual: the drift that has reached them since they were last served."""
+
+    def __init__(self) -> None:
+        """Start empty."""
+        super().__init__()
+        self.residual = column(np.float32)
+
+    def push(self, nodes: Ints, drift: Floats) -> None:
+        """Add drift to nodes, and make them wait."""
+        add(self.residual, nodes, drift)
+        self.mark(nodes)
+
+    def clear(self, nodes: Ints) -> None:
+        """Record that nodes were served."""
+        self.waiting[nodes] = False
+        self.residual[nodes] = 0
+
+    def choose(self, budget: int | None, cost: Callable[[Ints], Ints], priority: Callable[[Ints], Array]) -> Ints:
+        """Return the waiting nodes of highest priority whose cost fits the budget, and always at least one."""
+        nodes = self.peek()
+        if budget is None or len(nodes) < 2:
+            return nodes
+        costs = cost(nodes)
+        if costs.sum() <= budget:
+            return nodes
+        keys = -priority(nodes)
+        most = min(int(2 * budget / costs.mean()) + 1, len(nodes))
+        best = np.argpartition(keys, most - 1)[:most]
+        best = best[np.argsort(keys[best])]
+        return np.sort(nodes[best[: max(int(np.cumsum(costs[best]).searchsorted(budget, "right")), 1)]])
+
+
+def fair(residual: Array, context: Ints) -> Floats:
+    """Divide residuals by the length of their context's queue, so that a flooded context cannot starve a quiet one."""
+    priority: Floats = residual / np.bincount(context)[context]
+    return priority

@@ -1,0 +1,241 @@
+"""The sweep scheduler: updates only the nodes that a change can have moved.
+
+Every node's dependants read the value that it last propagated. It propagates again when it has drifted past a
+threshold since then, and an item is updated when the drift that has reached it could move a probability by a
+good part of the tolerance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamctx.arrays import NO_ROWS, Array, Bools, Floats, Ints, add, distinct
+from streamctx.engine import updates
+from streamctx.engine.queue import Flags, Queue, fair
+from streamctx.state.bank import pieces
+from streamctx.state.fit import Absorbed, Fit
+
+# The tolerance is spent on two things: drift that has reached an item, and drift held back in the nodes it reads.
+_ITEM_PART = 0.5
+_HELD_PART = 0.8
+
+_PAIR_COST = 4  # of refreshing a pair, in labels visited
+
+
+@dataclass
+class SweepReport:
+    """Node updates since the sweep before, those made for new labels included."""
+
+    items: int = 0
+    pairs: int = 0
+    contexts: int = 0
+    annotators: int = 0
+    flips: int = 0
+
+
+class Scheduler:
+    """Keeps a `Fit` moving toward its fixed point."""
+
+    def __init__(self, fit: Fit) -> None:
+        """Start converged."""
+        self.fit = fit
+        self.tolerance = fit.settings.tolerance
+        self.dirty_pairs = Flags()  # whose statistics or prior changed
+        self.dirty_contexts = Flags()  # whose sums changed
+        self.items = Queue()
+        self.tables = Queue()  # pairs whose drift has yet to reach their items
+        self.balances = Queue()  # contexts, likewise
+        self.challenges = Queue()  # contexts whose drift has yet to reach their pairs
+        self.trusts = Queue()  # annotators, likewise
+        self.updated_items = Flags()  # these four are for others to drain
+        self.updated_pairs = Flags()
+        self.updated_contexts = Flags()
+        self.touched_partitions: set[int] = set()
+        self.flips = 0
+        self._vote = fit.settings.model == "vote"
+        self._report = SweepReport()
+        self._last_risk = 0.0
+        self.reach()
+
+    def reach(self) -> None:
+        """Make room for every node of the graph."""
+        graph = self.fit.graph
+        for size, sets in (
+            (graph.items.size, (self.items, self.updated_items)),
+            (graph.pairs.size, (self.dirty_pairs, self.tables, self.updated_pairs)),
+            (len(graph.contexts), (self.dirty_contexts, self.balances, self.challenges, self.updated_contexts)),
+            (len(graph.annotators), (self.trusts,)),
+        ):
+            for nodes in sets:
+                nodes.reach(size)
+
+    def admit(self, change: Absorbed) -> None:
+        """Give changed items their posteriors at once, and queue what follows from that."""
+        fit, sizes, contexts = self.fit, self.fit.places.contexts, change.contexts
+        items, pairs = [change.items], [change.new_pairs]
+        for bank, some in fit.by_bank(contexts, contexts):
+            if len(due := some[bank.model.restarts(sizes.labels[some], sizes.labels_at_start[some])]):
+                restarted = updates.start(bank, due)
+                items.append(restarted[0])
+                pairs.append(restarted[1])
+        self._update_pairs(distinct(np.concatenate(pairs)), force=True)
+        self._update_items(distinct(np.concatenate(items)))
+        self.dirty_pairs.mark(change.old_pairs)
+        self.dirty_contexts.mark(contexts)
+
+    def resume(self, restored: Absorbed) -> None:
+        """Carry on from a warm start. Its pairs are checked against trust, which may have moved meanwhile."""
+        self.updated_items.mark(restored.items)
+        self.dirty_pairs.mark(restored.new_pairs)
+        self.dirty_contexts.mark(restored.contexts)
+
+    def recall_trust(self) -> None:
+        """Set trust from restored sums."""
+        for trust in self.fit.trust.values():
+            trust.recall()
+
+    def columns(self) -> dict[str, dict[str, Array]]:
+        """Return the work that a snapshot must remember, by kind of node."""
+        queues = {"items": self.items, "pairs": self.tables, "contexts": self.balances}
+        return {kind: queue.columns() for kind, queue in queues.items()}
+
+    def backlog(self) -> dict[str, int]:
+        """Count the nodes that wait, by kind."""
+        stepping = sum(int(np.count_nonzero(trust.dirty)) for trust in self.fit.trust.values())
+        return {
+            "item": len(self.items),
+            "pair": _either(self.dirty_pairs, self.tables),
+            "context": _either(self.dirty_contexts, self.balances, self.challenges),
+            "annotator": max(len(self.trusts), min(stepping, len(self.fit.graph.annotators))),
+        }
+
+    def busy_contexts(self) -> Bools:
+        """Tell which contexts have work waiting."""
+        graph = self.fit.graph
+        busy = self.dirty_contexts.waiting | self.balances.waiting | self.challenges.waiting
+        busy[graph.items.context[self.items.peek()]] = True
+        busy[graph.pairs.context[np.concatenate([self.dirty_pairs.peek(), self.tables.peek()])]] = True
+        return busy
+
+    def largest_residual(self) -> float:
+        """Bound the move of the most out-of-date item: of those that wait, or were served in the last sweep."""
+        waiting = float(self.risk(self.items.peek()).max(initial=0))
+        return 0.0 if self.converged else min(max(waiting, self._last_risk), 1.0)
+
+    @property
+    def converged(self) -> bool:
+        """Whether no work is left."""
+        queues = (self.dirty_pairs, self.dirty_contexts, self.items, self.tables, self.balances, self.challenges)
+        return not (any(queues) or self.trusts or any(trust.dirty.any() for trust in self.fit.trust.values()))
+
+    def sweep(self, budget: int | None) -> SweepReport:
+        """Pass drift one step along each edge, visiting about `budget` labels at most."""
+        part = None if budget is None else budget // 4
+        self._update_pairs(self.dirty_pairs.drain())
+        self._update_contexts()
+        self._update_trust()
+        self._spread_tables(part)
+        self._spread_balances(part)
+        self._spread_priors(part)
+        count, context = self.fit.labels.of_item.count, self.fit.graph.items.context
+        items = self.items.choose(part, count.take, lambda items: fair(self.risk(items), context[items]))
+        self._last_risk = float(self.risk(items).max(initial=0))
+        self._update_items(items)
+        report, self._report = self._report, SweepReport()
+        return report
+
+    def risk(self, items: Ints | slice) -> Floats:
+        """Bound how far the items' probabilities would move if they were updated."""
+        bound: Floats = self.fit.places.items.sensitivity[items] * np.expm1(np.minimum(self.items.residual[items], 40))
+        return bound
+
+    def _threshold(self, contexts: Ints) -> Floats:
+        """Return the drift that nodes may hold back. An item sums that of its labels, with random signs."""
+        sizes = self.fit.places.contexts
+        labels_an_item = np.maximum(sizes.labels.take(contexts) / np.maximum(sizes.items.take(contexts), 1), 4)
+        return _HELD_PART * self.tolerance / np.sqrt(labels_an_item)
+
+    def _update_items(self, items: Ints) -> None:
+        self.items.clear(items)
+        self.updated_items.mark(items)
+        self._report.items += len(items)
+        for bank, some in self.fit.items_by_bank(items):
+            pinned = self.fit.places.items.gold.take(some) > 0
+            for batch in (batch for part in (some[~pinned], some[pinned]) for batch in bank.batches(part)):
+                flips = updates.update_items(bank, batch, vote=self._vote)
+                self._report.flips += flips
+                self.flips += flips
+                self.dirty_pairs.mark(self.fit.labels.pair.take(batch.labels))
+            self.dirty_contexts.mark(self.fit.graph.items.context.take(some))
+
+    def _update_pairs(self, pairs: Ints, *, force: bool = False) -> None:
+        self._report.pairs += len(pairs)
+        self.updated_pairs.mark(pairs)
+        for bank, some in self.fit.pairs_by_bank(pairs):
+            for piece in pieces(some, 2 * bank.model.sizes.cells * bank.model.sizes.share):
+                contexts = self.fit.graph.pairs.context.take(piece)
+                self.tables.push(*updates.update_pairs(bank, piece, None if force else self._threshold(contexts)))
+                self.dirty_contexts.mark(contexts)
+
+    def _update_contexts(self) -> None:
+        contexts = self.dirty_contexts.drain()
+        self._report.contexts += len(contexts)
+        self.updated_contexts.mark(contexts)
+        self.touched_partitions.update(distinct(self.fit.graph.partition[contexts]).tolist())
+        for bank, some in self.fit.by_bank(contexts, contexts):
+            drifts = updates.update_contexts(bank, some, self._threshold(some))
+            for queue, drift in zip((self.challenges, self.balances), drifts, strict=True):
+                queue.push(some[drift > 0], drift[drift > 0])
+
+    def _update_trust(self) -> None:
+        for trust in self.fit.trust.values():
+            stepped, annotators, drift = trust.update(_HELD_PART * self.tolerance / 2)
+            self._report.annotators += stepped
+            self.trusts.push(annotators, drift)
+
+    def _spread_tables(self, budget: int | None) -> None:
+        fit, queue = self.fit, self.tables
+        context, of_pair = fit.graph.pairs.context, fit.labels.of_pair
+        pairs = queue.choose(budget, of_pair.count.take, lambda pairs: fair(queue.residual[pairs], context[pairs]))
+        queue.clear(pairs)
+        reached = [NO_ROWS]
+        for bank, some in fit.pairs_by_bank(pairs):
+            for piece in pieces(some, of_pair.count.take(some)):
+                labels = of_pair.members(piece)
+                reached.append(fit.labels.item.take(labels))
+                add(self.items.residual, reached[-1], bank.cells.drift.take(fit.places.labels.cell.take(labels)))
+            bank.cells.drift[bank.cell_rows(fit.places.pairs.slot.take(some))] = 0
+        self._wake(reached)
+
+    def _spread_balances(self, budget: int | None) -> None:
+        of_context = self.fit.graph.items.of_context
+        contexts = self.balances.choose(budget, of_context.count.take, self.balances.residual.take)
+        items = of_context.members(contexts)
+        add(self.items.residual, items, np.repeat(self.balances.residual[contexts], of_context.count[contexts]))
+        self.balances.clear(contexts)
+        self._wake([items])
+
+    def _wake(self, reached: list[Ints]) -> None:
+        """Queue those of the items that drift has reached which it could have moved."""
+        limit, size = _ITEM_PART * self.tolerance, self.items.size
+        if sum(map(len, reached)) > size // 4:
+            self.items.waiting[:size] |= self.risk(slice(size)) > limit
+        else:
+            items = np.concatenate(reached)
+            self.items.mark(items[self.risk(items) > limit])
+
+    def _spread_priors(self, budget: int | None) -> None:
+        graph, part = self.fit.graph, None if budget is None else budget // (2 * _PAIR_COST)
+        for queue, pairs in ((self.challenges, graph.pairs.of_context), (self.trusts, graph.pairs_of_annotator)):
+            nodes = queue.choose(part, pairs.count.take, queue.residual.take)
+            queue.clear(nodes)
+            self.dirty_pairs.mark(pairs.members(nodes))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return sum(part.nbytes for part in vars(self).values() if isinstance(part, Flags))
+
+
+def _either(*sets: Flags) -> int:
+    return int(np.count_nonzero(np.logical_or.reduce([nodes.waiting for nodes in sets])))

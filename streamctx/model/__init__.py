@@ -1,0 +1,1 @@
+"""The models: maths on arrays, with no I/O and no clock."""

@@ -1,0 +1,180 @@
+"""What every model provides: one update for each kind of node.
+
+An item reads a *table* from each of its labels' pairs and the *balance* of its context, and hands each pair a
+*share* of evidence. A pair turns its summed shares, its context's *challenge* and its annotator's *trust* into its
+table, and into terms of the sums from which challenge and trust follow. Nodes are on the last axis of every array.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from streamctx.arrays import Array, Bools, Floats, Ints
+
+_LAST_RESTART = 2**14  # a context with more labels than this is past its sparse start
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that bears on `n` items, which have `L` labels between them."""
+
+    owner: Ints  # (L,) each label's item, from 0 to n - 1, in order
+    value: Array  # (width, L) what each label says: numbers, a class's tag or, for dense models, its place
+    table: Floats  # (table, L) from the label's pair, for the class that it gave
+    votes: Ints  # (classes, n) for dense models
+    count: Ints  # (n,) labels
+    balance: Floats  # (balance, n) from the item's context
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The update of `n` items."""
+
+    belief: Floats  # (belief, n) what is published
+    share: Floats  # (share, n) for dense models, else (share, L): added to the statistics of each label's pair
+    summary: Floats  # (summary, n) added to the context's sums
+    top: Ints  # (n,) the class to publish: its place for dense models, its tag for sparse ones
+    sensitivity: Floats  # (n,) how far the belief can move for a unit of drift in a table or the balance
+
+
+@dataclass(frozen=True)
+class Expertise:
+    """The update of `n` pairs."""
+
+    table: Floats  # (table, cells, n)
+    challenge_terms: Floats  # (challenge_terms, n)
+    trust_terms: Floats  # (terms, trust keys, n)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of `n` contexts."""
+
+    frame: Floats
+    challenge: Floats
+    pair_sums: Floats  # of `Expertise.challenge_terms`
+    item_sums: Floats  # of `Truth.summary`
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The lengths of a model's arrays, named as in `Evidence`, `Truth` and `Expertise`."""
+
+    width: int
+    cells: int  # a pair keeps statistics and a table for each: one for each class given, or a single one
+    table: int
+    share: int
+    belief: int
+    summary: int
+    balance: int
+    challenge: int
+    challenge_terms: int
+    frame: int = 0  # constants that a context takes from its labels when it starts
+
+
+class TrustRule(ABC):
+    """How an annotator's trust follows from sums over their pairs. Models with the same rule share trust."""
+
+    name: ClassVar[str]
+    size: ClassVar[int]
+    terms: ClassVar[int]
+
+    @abstractmethod
+    def prior(self, key: str) -> Sequence[float]:
+        """Return the trust of an annotator who is not known yet."""
+
+    @abstractmethod
+    def step(self, prior: Floats, current: Floats | None, sums: Floats) -> Floats:
+        """Step trust, of shape (size, n), from sums of shape (terms, n)."""
+
+    @abstractmethod
+    def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
+        """Return what trust says for and against its annotator, for the scorecard."""
+
+
+class Model(ABC):
+    """A model for the contexts that have one number of classes, or one vector length."""
+
+    form: ClassVar[Literal["dense", "sparse", "real"]]
+    recalibrates: ClassVar[bool] = True
+    sizes: Sizes
+    trust_rule: ClassVar[TrustRule]
+
+    def trust_keys(self, classes: Sequence[str]) -> Sequence[str]:  # noqa: ARG002
+        """Name the parts of an annotator's trust that a context with these classes uses."""
+        return ("",)
+
+    def restarts(self, labels: Ints, labels_at_start: Ints) -> Bools:
+        """Tell which contexts start again from the vote; `labels_at_start` is -1 for a new one.
+
+        Doing so each time the labels double frees a fit that sparse data had trapped, at a constant cost a label.
+        """
+        return (labels > 2 * labels_at_start) & (labels_at_start <= _LAST_RESTART)
+
+    def frame(self, value: Floats, item: Ints, context: Ints, contexts: int) -> Floats:  # noqa: ARG002
+        """Return each starting context's constants from all of its labels."""
+        return np.zeros((0, contexts))
+
+    @abstractmethod
+    def vote(self, evidence: Evidence) -> Truth:
+        """Weigh all labels equally."""
+
+    def seed(self, evidence: Evidence) -> Truth:
+        """Return the truth from which a fit starts."""
+        return self.vote(evidence)
+
+    @abstractmethod
+    def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
+        """Update items. `temperature` is the log of the factor by which gold has shown the belief to be too sure."""
+
+    @abstractmethod
+    def pin(self, evidence: Evidence, gold: Floats) -> Truth:
+        """Update items whose truth is known."""
+
+    @abstractmethod
+    def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:
+        """Return the negative log probability that `truth` gave to each item's gold."""
+
+    @abstractmethod
+    def expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> Expertise:
+        """Update pairs from statistics (share, cells, n), challenge (challenge, n) and trust (size, keys, n)."""
+
+    @abstractmethod
+    def first_challenge(self, frame: Floats) -> Floats:
+        """Return the challenge with which contexts start."""
+
+    @abstractmethod
+    def challenge(self, current: Floats, pair_sums: Floats) -> Floats:
+        """Step what a context's pairs read."""
+
+    @abstractmethod
+    def balance(self, context: Context) -> Floats:
+        """Return what a context's items read."""
+
+    def table_drift(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change of tables or balances, over their first axis, in log odds."""
+        change = new - old
+        drift: Floats = change.max(axis=0) - change.min(axis=0)
+        return drift
+
+    def balance_drift(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change of balances in the unit of `table_drift`."""
+        return self.table_drift(old, new)
+
+    def challenge_drift(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change of challenge by the most that it can do to a table."""
+        return relative_drift(old, new)
+
+    def distance(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change of beliefs, in probability."""
+        distance: Floats = np.abs(new - old).max(axis=0)
+        return distance
+
+
+def relative_drift(old: Floats, new: Floats) -> Floats:
+    """Measure a change of pseudo-counts that are used with at least 1 added."""
+    drift: Floats = (np.abs(new - old) / (1 + np.abs(old))).max(axis=0)
+    return drift

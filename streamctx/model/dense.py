@@ -1,0 +1,69 @@
+"""What the models with a full confusion matrix for each pair have in common."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from streamctx.arrays import Floats, Ints
+from streamctx.model.base import Evidence, Model, Truth
+
+TIE = 2e-3
+"""Classes this close in probability are tied. A fit to the default tolerance cannot tell them apart."""
+
+FLOOR = 1e-6
+"""The least probability that a model publishes, or is scored on."""
+
+
+def softmax(logits: Floats) -> Floats:
+    """Turn log weights into probabilities along the first axis."""
+    weights = logits - logits.max(axis=0)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(axis=0)
+    return weights
+
+
+def first_of_tied(belief: Floats) -> Ints:
+    """Return the likeliest class, and of tied ones the first, so that it does not depend on arrival order."""
+    tied = belief >= belief.max(axis=0) - TIE
+    top = np.zeros(belief.shape[1], np.intp)
+    for place in range(len(belief) - 1, -1, -1):  # argmax is slow across a few long rows
+        np.putmask(top, tied[place], place)
+    return top
+
+
+def spread(probabilities: Floats) -> Floats:
+    """Bound the change of any probability for a unit change of log odds."""
+    bound: Floats = (probabilities * (1 - probabilities)).max(axis=0)
+    return bound
+
+
+class DenseModel(Model):
+    """A model whose beliefs, and first statistics, have one row for each class."""
+
+    form = "dense"
+
+    def __init__(self, classes: int) -> None:
+        """Set the number of classes."""
+        self.classes = classes
+        self.diagonal = np.eye(classes, dtype=bool)[:, :, None]
+
+    def vote(self, evidence: Evidence) -> Truth:
+        """Give each class its share of the votes."""
+        return self.certain(evidence, evidence.votes / np.maximum(evidence.count, 1))
+
+    def pin(self, evidence: Evidence, gold: Floats) -> Truth:
+        """Put all probability on the gold class."""
+        return self.certain(evidence, (np.arange(self.classes)[:, None] == gold[0]).astype(float))
+
+    def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:  # noqa: ARG002
+        """Return the log loss."""
+        loss: Floats = -np.log(np.maximum(np.take_along_axis(truth.belief, gold.astype(int), axis=0)[0], FLOOR))
+        return loss
+
+    @abstractmethod
+    def certain(self, evidence: Evidence, belief: Floats) -> Truth:
+        """Return the update of items whose belief is fixed."""
+
+    @abstractmethod
+    def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
+        """Return the Dirichlet parameters of each pair's confusion matrix: (true class, given class, n)."""

@@ -1,0 +1,1 @@
+"""What the engine knows, in arrays: names, the label table, parameters, and their snapshot."""

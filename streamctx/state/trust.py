@@ -1,0 +1,82 @@
+"""Annotators' trust: the only state that contexts, and so instances, have in common."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamctx.arrays import Floats, Ints, add, get, put
+from streamctx.model.base import TrustRule, relative_drift
+from streamctx.state.tables import Index, Names, Table, column, pack
+
+
+class Trust(Table):
+    """One row for each annotator and key of one rule, with the sums that its value follows from."""
+
+    def __init__(self, rule: TrustRule, *, shared: bool) -> None:
+        """Start empty. Trust that is not `shared` has rows for each pair instead."""
+        self.annotator = column(np.int32)
+        self.key = column(np.int32)
+        self.prior = column(float, rule.size)
+        self.value = column(float, rule.size)  # as last propagated
+        self.sums = column(float, rule.terms)  # over all pairs, here and on other instances
+        self.dirty = column(bool)
+        self.rule = rule
+        self.keys = Names[str]()
+        self._shared = shared
+        self._index = Index()
+        self._remote: dict[int, tuple[Ints, Floats]] = {}  # by partition: rows, and their sums there
+
+    def rows(self, annotator: Ints, key: Ints, pair: Ints | None = None) -> Ints:
+        """Return each (annotator, key)'s row, adding the new ones."""
+        first = self.size
+        rows, new = self._index.numbers(pack(annotator if self._shared or pair is None else pair, key))
+        if len(new):
+            added, fresh = self.add(len(new)), rows >= first
+            self.annotator[rows[fresh]], self.key[rows[fresh]] = annotator[fresh], key[fresh]
+            keys, which = np.unique(self.key[added], return_inverse=True)
+            priors = np.array([self.rule.prior(name) for name in self.keys.at(keys)]).T
+            self.prior[:, added] = self.value[:, added] = priors[:, which]
+        return rows
+
+    def known(self, annotator: int, keys: Sequence[str]) -> Floats:
+        """Return an annotator's trust, of shape (size, keys), with the prior for what is not known."""
+        numbers = self.keys.numbers(keys)
+        rows = self._index.find(pack(np.full(len(keys), annotator), numbers))
+        values = np.array([self.rule.prior(key) for key in keys], float).T
+        known = (rows >= 0) & self._shared
+        values[:, known] = self.value[:, rows[known]]
+        return values
+
+    def credit(self, rows: Ints, terms: Floats) -> None:
+        """Add to the sums."""
+        add(self.sums, rows, terms)
+        self.dirty[rows] = True
+
+    def replace_remote(self, partition: int, rows: Ints, sums: Floats) -> None:
+        """Count the sums of a partition that is held elsewhere, in place of its earlier ones."""
+        if partition in self._remote:
+            old_rows, old_sums = self._remote[partition]
+            self.credit(old_rows, -old_sums)
+        self._remote[partition] = rows, sums
+        self.credit(rows, sums)
+
+    def recall(self) -> None:
+        """Set every value from its sums, as when they have been restored."""
+        size = self.size
+        self.value[:, :size] = self.rule.step(self.prior[:, :size], None, self.sums[:, :size])
+
+    def update(self, threshold: float) -> tuple[int, Ints, Floats]:
+        """Step the dirty rows. Return their number, and the annotators that drifted past the threshold, with how far."""
+        rows = np.flatnonzero(self.dirty[: self.size])
+        self.dirty[rows] = False
+        current = get(self.value, rows)
+        new = self.rule.step(get(self.prior, rows), current, get(self.sums, rows))
+        drift = relative_drift(current, new)
+        moved = np.flatnonzero(drift > threshold)
+        put(self.value, rows[moved], get(new, moved))
+        return len(rows), self.annotator[rows[moved]], drift[moved]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return super().nbytes + self._index.nbytes + sum(r.nbytes + s.nbytes for r, s in self._remote.values())
