@@ -80,7 +80,7 @@ def _write(
     with _opened(path) as file:
         terminal = file.isatty()
         for chunk in chunks:
-            file.write(_for_terminal(chunk) if terminal else chunk)
+            file.write(for_terminal(chunk) if terminal else chunk)
 
 
 @contextmanager
@@ -97,7 +97,8 @@ def _opened(path: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
             yield file
 
 
-def _for_terminal(chunk: bytes) -> bytes:
+def for_terminal(chunk: bytes) -> bytes:
+    """Escape, in JSON, the characters that would steer a terminal."""
     return _STEERS_A_TERMINAL.sub(lambda match: f"\\u{ord(match[0]):04x}", chunk.decode()).encode()
 
 

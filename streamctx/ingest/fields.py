@@ -17,7 +17,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
-_UNIX_TIME = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[+-]?\d{1,30}(\.\d*)?", re.ASCII)  # but not 20260105
+# Not 20260105, which is a date; nor 1.76761E+09, which a spreadsheet has rounded.
+_UNIX_TIME = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[+-]?\d{1,30}(\.\d*|\.\d{9,}[eE]\+?\d\d?)?", re.ASCII)
 _LONGEST_NUMBER = 32  # characters, when a vector is written as text
 _NOT_A_TIME = "is not ISO 8601, such as 2026-01-05T09:30:00Z, or Unix seconds or milliseconds"
 

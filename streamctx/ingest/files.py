@@ -135,8 +135,8 @@ def _parts(source: Source, settings: ModelSettings, options: ReadOptions) -> Ite
     if first is None:
         return iter(())
     batches = chain([first], batches)
-    if not plain and platforms.is_label_studio(first):
-        return platforms.read_label_studio(chain.from_iterable(batches), settings, report)
+    if not plain and platforms.is_label_studio(first.objects):
+        return platforms.read_label_studio(records.one_by_one(batches), settings, report)
     return from_records(batches, naming, report)
 
 

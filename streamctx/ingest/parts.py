@@ -1,8 +1,9 @@
 """Turn the rows of a plain table, or plain JSON objects, into unchecked events."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 from streamctx.events import Column
 from streamctx.ingest.columns import Naming
 from streamctx.ingest.parse import to_label
-from streamctx.ingest.records import Record
+from streamctx.ingest.records import Batch
 from streamctx.ingest.report import Report
-from streamctx.ingest.table import Table
+from streamctx.ingest.table import Block, Table
 from streamctx.ingest.validate import Unchecked
 from streamctx.messages import Label
 
+_BLOCKS_A_PART = 16
 _TRUE = frozenset({"true", "yes", "1"})
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0")
 
@@ -46,8 +48,7 @@ def from_table(table: Table, naming: Naming) -> Iterator[Part]:
     except ValueError as error:
         raise table.report.error(str(error), table.header_line) from None
     last = places["op"] if "op" in places else max(places[field] for field in naming.required)
-    for lines, cells in table.blocks(needed=last + 1):
-        columns: dict[str, Column[Any]] = {field: Column.of(cells[place]) for field, place in places.items()}
+    for lines, columns in _encoded(table.blocks(needed=last + 1), places):
         if "op" in columns:
             columns["op"] = columns["op"].map(lambda cell: cell.strip().lower() or "label")
             if "annotator" in columns:  # a cell cannot be left out
@@ -61,6 +62,24 @@ def from_table(table: Table, naming: Naming) -> Iterator[Part]:
         yield Part(Unchecked(**columns, backfill=backfill), lines)
 
 
+def _encoded(
+    blocks: Iterator[Block], places: dict[str, int]
+) -> Iterator[tuple[NDArray[np.int64], dict[str, Column[Any]]]]:
+    """Encode the wanted columns in one pass, with one dictionary for a run of blocks."""
+    while True:
+        codebooks = {field: defaultdict[str, int](count().__next__) for field in places}
+        codes: dict[str, list[NDArray[np.int32]]] = {field: [] for field in places}
+        lines = []
+        for block in islice(blocks, _BLOCKS_A_PART):
+            lines.append(block.lines)
+            for field, place in places.items():
+                cells = block.columns[place]
+                codes[field].append(np.fromiter(map(codebooks[field].__getitem__, cells), np.int32, len(cells)))
+        if not lines:
+            return
+        yield np.concatenate(lines), {f: Column(list(codebooks[f]), np.concatenate(codes[f])) for f in places}
+
+
 def _without_points(names: Column[Any]) -> Column[Any]:
     """Undo what a data frame does to a column of whole numbers that has a gap: all of them gain `.0`."""
     if all(not name or _WHOLE_WITH_POINT.fullmatch(name) for name in names.values):
@@ -68,18 +87,18 @@ def _without_points(names: Column[Any]) -> Column[Any]:
     return names
 
 
-def from_records(batches: Iterable[list[Record]], naming: Naming, report: Report) -> Iterator[Part]:
+def from_records(batches: Iterable[Batch], naming: Naming, report: Report) -> Iterator[Part]:
     """Read JSON objects with one event each."""
-    for number, batch in enumerate(batches):
-        lines, objects = zip(*batch, strict=True)
-        keys = list(dict.fromkeys(chain.from_iterable(objects)))
+    for number, (lines, given) in enumerate(batches):
+        objects = given
+        keys = sorted(set().union(*objects))
         try:
             names = {field: keys[place] for field, place in naming.locate(keys, complete=not number).items()}
         except ValueError as error:
             raise report.error(str(error), lines[0]) from None
         if naming.gold or any(names.get(f) != (f if f in keys else None) for f in Label.__struct_fields__):
             fixed = {"op": "gold"} if naming.gold else {}
-            objects = tuple({f: given[key] for f, key in names.items() if key in given} | fixed for given in objects)
+            objects = [{f: record[key] for f, key in names.items() if key in record} | fixed for record in given]
         try:
             yield Part.of(lines, msgspec.convert(objects, list[Label]))
         except (msgspec.ValidationError, ValueError, OverflowError, SystemError):

@@ -22,9 +22,7 @@ def read_posteriors(source: Source) -> list[Posterior] | None:
     """Return each item's latest posterior, or `None` if the text holds something else, such as labels."""
     text, report = source.text, Report(source.report.name)
     rows = (
-        chain.from_iterable(records.batches(text, report))
-        if records.is_json(text, report.name)
-        else _rows(text, report)
+        records.one_by_one(records.batches(text, report)) if records.is_json(text, report.name) else _rows(text, report)
     )
     first = next(rows, None)
     if first is None or not set(first[1]) >= _TELLTALE or {"n_labels", "deleted"}.isdisjoint(first[1]):

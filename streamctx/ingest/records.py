@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -18,6 +18,20 @@ _ASIDE = r"(?:\s+|(?://|#|```).*)"  # space, a comment or a code fence
 _START = re.compile(rf'{_ASIDE}*+(\{{\s*["}}]|\[{_ASIDE}*+[{{\[\]])')
 _BETWEEN = re.compile(rf"(?:{_ASIDE}|,)*+")
 _BATCH = 20_000
+_JSON_BLOCK = 2**20
+
+
+class Batch(NamedTuple):
+    """Some objects, and the line on which each begins."""
+
+    lines: Sequence[int]
+    objects: Sequence[dict[str, Any]]
+
+
+def one_by_one(batches: Iterable[Batch]) -> Iterator[Record]:
+    """Yield each object with its line."""
+    for lines, objects in batches:
+        yield from zip(lines, objects, strict=True)
 
 
 def is_json(text: str, name: str) -> bool:
@@ -26,22 +40,22 @@ def is_json(text: str, name: str) -> bool:
     return _START.match(text) is not None or (named and '{"' in text[:100_000])
 
 
-def batches(text: str, report: Report) -> Iterator[list[Record]]:
+def batches(text: str, report: Report) -> Iterator[Batch]:
     """Read the objects. A bad line of JSON Lines is skipped; bad syntax inside an array ends the reading."""
     start, line = 0, 1
     decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
-    for block in blocks(text, 0, report):
+    for block in blocks(text, 0, report, _JSON_BLOCK):
         try:
             objects = decode_lines(block)
         except (msgspec.DecodeError, ValueError, RecursionError):
             break
         if len(objects) != block.count("\n"):
             break
-        yield list(enumerate(objects, line))
+        yield Batch(range(line, line + len(objects)), objects)
         start, line = start + len(block), line + len(objects)
     rest = _scan(text, start, line, report)
-    while batch := list(islice(rest, _BATCH)):
-        yield batch
+    while some := list(islice(rest, _BATCH)):
+        yield Batch(*zip(*some, strict=True))
 
 
 def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:

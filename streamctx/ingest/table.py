@@ -14,6 +14,7 @@ from streamctx.ingest.report import Report, count
 from streamctx.ingest.text import blocks
 from streamctx.limits import MAX_MESSAGE_BYTES
 
+_BLOCK = 2**17  # characters; the cells of a larger block fall out of the processor's cache
 _SEPARATORS = ",\t;|"
 _LINES_ABOVE_HEADER = 100
 _LINE = re.compile(r".*\n")
@@ -58,7 +59,7 @@ class Table:
     def blocks(self, needed: int) -> Iterator[Block]:
         """Read the rows. One that stops before `needed` cells, or goes on past the header, is skipped."""
         line, unfinished, end = self.header_line + 1, "", self.start
-        for block in blocks(self.text, self.start, self.report):
+        for block in blocks(self.text, self.start, self.report, _BLOCK):
             end += len(block)
             text = unfinished + block
             length = text.count("\n")

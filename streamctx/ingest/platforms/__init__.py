@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from streamctx.config.model import ModelSettings
 from streamctx.ingest.parts import Part, from_messages
@@ -33,9 +33,9 @@ def read_table(importer: Importer, table: Table, settings: ModelSettings) -> Ite
     return _parts(answers)
 
 
-def is_label_studio(records: list[Record]) -> bool:
+def is_label_studio(objects: Iterable[dict[str, Any]]) -> bool:
     """Tell whether JSON objects are the tasks of a Label Studio export."""
-    return any(label_studio.is_task(record) for _, record in records)
+    return any(map(label_studio.is_task, objects))
 
 
 def read_label_studio(records: Iterable[Record], settings: ModelSettings, report: Report) -> Iterator[Part]:

@@ -1,0 +1,117 @@
+"""`streamctx aggregate`: a file of labels to converged posteriors."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from streamctx.cli.console import say
+from streamctx.cli.options import add_model, positive, settings_from
+from streamctx.cli.output import check_output, write_cards, write_posteriors
+from streamctx.cli.progress import Progress
+from streamctx.cli.reading import FILE_HELP, add_reading, open_gold, open_labels, report_reading
+from streamctx.config.model import ModelSettings
+from streamctx.engine import Engine
+from streamctx.events import Events
+from streamctx.ingest.files import LabelFile
+from streamctx.ingest.report import count
+from streamctx.messages import Posterior
+
+_BULK = 100_000
+_PAGE = 5000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    parser.add_argument(
+        "--output", "-o", type=Path, metavar="FILE", help=".jsonl, .json, .csv or .tsv; JSON Lines on stdout by default"
+    )
+    parser.add_argument("--annotators", type=Path, metavar="FILE", help="write the annotators' scorecards here too")
+    parser.add_argument("--gold", metavar="FILE", help="known answers, with item and label columns")
+    parser.add_argument("--stream", type=positive, metavar="N", help="feed N labels a sweep, as the daemon would")
+    add_model(parser)
+    add_reading(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    """Read, fit and write."""
+    settings = settings_from(args, ModelSettings)
+    check_output(args.output, args.file, args.gold, args.config)
+    check_output(args.annotators, args.file, args.gold, args.config, args.output)
+    labels = open_labels(args.file, args, settings)
+    inputs = [open_gold(args, settings, labels.contexts), labels] if args.gold else [labels]
+    for file in inputs:
+        report_reading(file)
+    engine = fit(inputs, settings, args.stream)
+    stats = engine.stats()
+    with Progress() as progress:
+        if args.annotators:
+            write_cards([engine.annotator_cards(detail=True)], args.annotators)
+        write_posteriors(pages(engine, progress if args.output else None), args.output)
+
+    counts = (
+        (stats.labels, "label"),
+        (stats.items, "item"),
+        (stats.annotators, "annotator"),
+        (stats.contexts, "context"),
+    )
+    summary = [count(*pair) for pair in counts]
+    if stats.skips:
+        summary.append(count(stats.skips, "blank answer"))
+    if stats.ignored:
+        summary.append(f"{stats.ignored:,} ignored for not having their context's vector length")
+    if (replaced := labels.n_labels - stats.labels - stats.skips - stats.ignored) > 0:
+        summary.append(f"{replaced:,} replaced by a later label or taken back")
+    say(", ".join(summary))
+
+
+def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = None) -> Engine:
+    """Return a converged engine that holds the files' events."""
+    engine = Engine(settings)
+    total, done = sum(file.n_events for file in inputs), 0
+    batches: Iterable[Events] = chain.from_iterable(file.events() for file in inputs)
+    with Progress() as progress:
+        for batch in _resized(batches, stream) if stream else _joined(batches):
+            engine.apply(batch)
+            if stream:
+                engine.sweep()
+            done += len(batch)
+            progress.show(f"adding labels: {done:,} of {total:,}")
+        engine.converge(lambda residual: progress.show(f"converging: {residual:.2g}, to reach {settings.tolerance:g}"))
+    return engine
+
+
+def _joined(batches: Iterable[Events]) -> Iterator[Events]:
+    held: list[Events] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= _BULK:
+            yield Events.concat(held)
+            held = []
+    if held:
+        yield Events.concat(held)
+
+
+def _resized(batches: Iterable[Events], size: int) -> Iterator[Events]:
+    rest = Events.empty()
+    for batch in batches:
+        rest = Events.concat([rest, batch])
+        whole = len(rest) - len(rest) % size
+        for start in range(0, whole, size):
+            yield rest.take(slice(start, start + size))
+        rest = rest.take(slice(whole, None)) if whole else rest
+    if len(rest):
+        yield rest
+
+
+def pages(engine: Engine, progress: Progress | None = None) -> Iterator[list[Posterior]]:
+    """Yield all of an engine's posteriors."""
+    cursor: int | None = 0
+    done = 0
+    while cursor is not None:
+        page, cursor = engine.posteriors(cursor=cursor, limit=_PAGE)
+        yield page
+        done += len(page)
+        if progress:
+            progress.show(f"writing: {done:,} posteriors")

@@ -1,0 +1,136 @@
+"""`streamctx evaluate`: score posteriors against gold, beside majority vote."""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streamctx.atomic import replacing
+from streamctx.cli.aggregate import fit, pages
+from streamctx.cli.console import CommandError, UsageError, say
+from streamctx.cli.options import add_model, settings_from
+from streamctx.cli.output import check_output
+from streamctx.cli.reading import add_reading, open_gold, open_labels, report_reading
+from streamctx.config.model import ContextSettings, LabelType, ModelSettings
+from streamctx.engine import Engine
+from streamctx.evaluation.scores import Evaluation, Key, evaluate
+from streamctx.ingest.files import LabelFile
+from streamctx.ingest.posteriors import read_posteriors
+from streamctx.ingest.report import count
+from streamctx.ingest.text import load
+from streamctx.messages import Posterior
+from streamctx.values import Value
+
+_IMAGES = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("file", metavar="FILE", help="posteriors; or labels, which are aggregated without the gold")
+    parser.add_argument("--gold", required=True, metavar="FILE", help="the right answers, with item and label columns")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a reliability plot: .png, .svg or .pdf")
+    parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    add_model(parser)
+    add_reading(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    """Print the scores."""
+    settings = settings_from(args, ModelSettings)
+    if args.plot:
+        _check_plot(args.plot)
+    source = load(args.file, args.encoding)
+    posteriors, means = read_posteriors(source), None
+    if posteriors is None:
+        labels = open_labels(source, args, settings)
+        report_reading(labels)
+        gold = open_gold(args, settings, labels.contexts)
+        engine = fit([labels], settings)
+        posteriors = list(chain.from_iterable(pages(engine)))
+        means = _means(engine, posteriors)
+    else:
+        gold = open_gold(args, _types_of(posteriors), {posterior.context for posterior in posteriors})
+    report_reading(gold)
+
+    evaluation = evaluate(posteriors, _answers(gold), means)
+    if evaluation.n_missing:
+        say(f"not scored: {count(evaluation.n_missing, 'gold item')} with no matching posterior")
+    if evaluation.n_pinned:
+        say(f"not scored: {count(evaluation.n_pinned, 'item')} whose gold the model was given")
+    if not (evaluation.categorical or evaluation.real):
+        raise CommandError("there is nothing to score")
+    print(msgspec.json.encode(evaluation).decode() if args.json else "\n".join(_tables(evaluation)))
+    if args.plot:
+        _plot(evaluation, args.plot)
+
+
+def _types_of(posteriors: list[Posterior]) -> ModelSettings:
+    """Return settings under which gold is read as the same type as its posterior."""
+    types: dict[str, LabelType] = {
+        p.context: "categorical" if isinstance(p.label, str) else "vector" if isinstance(p.label, list) else "scalar"
+        for p in posteriors
+    }
+    usual = max(set(types.values()), key=list(types.values()).count, default=None)
+    others = {context: ContextSettings(type=kind) for context, kind in types.items() if kind != usual}
+    return ModelSettings(type=usual, contexts=others)
+
+
+def _answers(gold: LabelFile) -> dict[Key, Value]:
+    versions = chain.from_iterable(
+        zip(
+            batch.time.tolist(),
+            batch.order.tolist(),
+            *(c.tolist() for c in (batch.context, batch.item, batch.label)),
+            strict=True,
+        )
+        for batch in gold.events()
+    )
+    latest = {(context, item): label for _, _, context, item, label in sorted(versions, key=lambda row: row[:2])}
+    return {key: label for key, label in latest.items() if label is not None}
+
+
+def _means(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[float]]:
+    lengths = {(p.context, p.item): np.size(p.label) for p in posteriors if not isinstance(p.label, str)}
+    labels = defaultdict(list)
+    for context, item, _, label in engine.standing() if lengths else ():
+        if isinstance(label, tuple) and len(label) == lengths.get((context, item)):
+            labels[context, item].append(label)
+    return {key: np.mean(numbers, axis=0).tolist() for key, numbers in labels.items()}
+
+
+def _tables(evaluation: Evaluation) -> Iterable[str]:
+    if evaluation.categorical:
+        yield _row("method", "items", "accuracy", "log loss", "ECE")
+        for name, c in evaluation.categorical.items():
+            yield _row(name, f"{c.n_items}", f"{c.accuracy:.4f}", f"{c.log_loss:.4f}", f"{c.ece:.4f}")
+    if evaluation.real:
+        yield "\n" * bool(evaluation.categorical) + _row("method", "items", "RMSE", "MAE", "in 90%")
+        for name, r in evaluation.real.items():
+            coverage = "" if r.coverage is None else f"{r.coverage:.4f}"
+            yield _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", coverage)
+
+
+def _row(name: str, *cells: str) -> str:
+    return f"{name:<14}{''.join(f'{cell:>11}' for cell in cells)}".rstrip()
+
+
+def _check_plot(path: Path) -> None:
+    if path.suffix.lower() not in _IMAGES:
+        raise UsageError(f"--plot takes a file ending in {', '.join(_IMAGES)}")
+    check_output(path)
+    if find_spec("matplotlib") is None:
+        raise CommandError("--plot needs matplotlib: install it, or streamctx's `plot` extra")
+
+
+def _plot(evaluation: Evaluation, path: Path) -> None:
+    from streamctx.evaluation.plot import plot_reliability
+
+    if not evaluation.categorical:
+        raise CommandError("--plot is for categorical items, and there are none")
+    with replacing(path) as file:
+        plot_reliability(evaluation.categorical, file, path.suffix.lower()[1:])

@@ -1,0 +1,1 @@
+"""Score posteriors against gold, beside the naive baseline."""

@@ -1,0 +1,132 @@
+"""Accuracy, log loss and calibration for classes; error and coverage for real values."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamctx.messages import Posterior
+from streamctx.values import Value, as_reals, class_key, spelling
+
+Key: TypeAlias = tuple[str, str]
+"""A context and an item."""
+
+_BINS = 10
+_LEAST_PROBABILITY = 1e-6
+_TIE = 1e-12
+_NORMAL_90 = 1.6449
+
+
+class Bin(msgspec.Struct):
+    """The items whose confidence falls in one tenth of the range."""
+
+    n_items: int
+    confidence: float
+    accuracy: float
+
+
+class ClassScores(msgspec.Struct):
+    """A tie shares its credit; log loss clips at 1e-6; `ece` is the mean gap of `bins`, weighted by their items."""
+
+    n_items: int
+    accuracy: float
+    log_loss: float
+    ece: float
+    bins: list[Bin]
+
+
+class RealScores(msgspec.Struct, omit_defaults=True):
+    """`coverage` is the share of gold numbers inside the 90% interval that `stddev` implies."""
+
+    n_items: int
+    rmse: float
+    mae: float
+    coverage: float | None = None
+
+
+class Evaluation(msgspec.Struct, kw_only=True):
+    """Scores by method, and counts of the gold items that could not be scored."""
+
+    categorical: dict[str, ClassScores]
+    real: dict[str, RealScores]
+    n_missing: int
+    """Gold items with no posterior, or with one of another type or length."""
+    n_pinned: int
+    """Gold items whose posterior was pinned by gold, and so would flatter the model."""
+
+
+def evaluate(
+    posteriors: Iterable[Posterior], gold: Mapping[Key, Value], means: Mapping[Key, Sequence[float]] | None = None
+) -> Evaluation:
+    """Score posteriors beside majority vote or, given each real-valued item's `means`, beside the mean."""
+    classes: list[tuple[Posterior, str]] = []
+    reals: list[tuple[Posterior, tuple[float, ...]]] = []
+    n_pinned = 0
+    for posterior in posteriors:
+        if (truth := gold.get((posterior.context, posterior.item))) is None:
+            continue
+        if "gold" in posterior.flags:
+            n_pinned += 1
+        elif posterior.probabilities:
+            if not isinstance(truth, tuple):
+                classes.append((posterior, spelling(truth)))
+        elif not isinstance(posterior.label, str) and len(numbers := as_reals(truth)) == np.size(posterior.label):
+            reals.append((posterior, numbers))
+
+    categorical, real = {}, {}
+    if classes:
+        categorical["streamctx"] = class_scores([(p.probabilities or {}, truth) for p, truth in classes])
+        if all(p.votes for p, _ in classes):
+            categorical["majority vote"] = class_scores([(_shares(p.votes or {}), truth) for p, truth in classes])
+    if reals:
+        truths = [truth for _, truth in reals]
+        stddevs = [np.broadcast_to(p.stddev or 0.0, len(truth)) for p, truth in reals]
+        real["streamctx"] = real_scores([p.label for p, _ in reals], truths, stddevs)
+        if means is not None:
+            real["mean"] = real_scores([means[p.context, p.item] for p, _ in reals], truths)
+    n_missing = len(gold) - len(classes) - len(reals) - n_pinned
+    return Evaluation(categorical=categorical, real=real, n_missing=n_missing, n_pinned=n_pinned)
+
+
+def _shares(votes: Mapping[str, int]) -> dict[str, float]:
+    total = sum(votes.values()) or 1
+    return {name: number / total for name, number in votes.items()}
+
+
+def class_scores(cases: Sequence[tuple[Mapping[str, float], str]]) -> ClassScores:
+    """Score pairs of class probabilities and the true class.
+
+    >>> class_scores([({"cat": 0.75, "dog": 0.25}, "Cat"), ({"cat": 0.5, "dog": 0.5}, "dog")]).accuracy
+    0.75
+    """
+    confidence, of_truth, credit = np.array([_outcome(*case) for case in cases]).T
+    place = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    members = [place == number for number in np.unique(place)]
+    bins = [Bin(int(rows.sum()), float(confidence[rows].mean()), float(credit[rows].mean())) for rows in members]
+    return ClassScores(
+        n_items=len(cases),
+        accuracy=float(credit.mean()),
+        log_loss=float(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY)).mean()) + 0.0,
+        ece=sum(b.n_items * abs(b.confidence - b.accuracy) for b in bins) / len(cases),
+        bins=bins,
+    )
+
+
+def _outcome(probabilities: Mapping[str, float], truth: str) -> tuple[float, float, float]:
+    """Return the confidence, the probability of the truth, and the credit for the answer."""
+    if truth not in probabilities:
+        truth = next((name for name in probabilities if class_key(name) == class_key(truth)), truth)
+    confidence = max(probabilities.values())
+    best = [name for name, probability in probabilities.items() if probability >= confidence - _TIE]
+    return confidence, probabilities.get(truth, 0.0), (truth in best) / len(best)
+
+
+def real_scores(
+    estimates: Sequence[ArrayLike], truths: Sequence[ArrayLike], stddevs: Sequence[ArrayLike] | None = None
+) -> RealScores:
+    """Score numbers or vectors, with every number counting alike."""
+    errors = np.abs(np.hstack(estimates) - np.hstack(truths))
+    coverage = None if stddevs is None else float(np.mean(errors <= _NORMAL_90 * np.hstack(stddevs)))
+    return RealScores(len(truths), float(np.sqrt(np.mean(errors**2))), float(errors.mean()), coverage)

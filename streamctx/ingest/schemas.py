@@ -1,0 +1,55 @@
+"""JSON Schemas of the public topics' messages. `python -m streamctx.ingest.schemas DIRECTORY` writes them."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NAME_LENGTH, MAX_VECTOR_LENGTH
+from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection
+
+_TOPICS: dict[str, Any] = {
+    "labels": Label | list[Label],
+    "posteriors": Posterior,
+    "annotators": AnnotatorCard,
+    "contexts": ContextCard,
+    "rejected": Rejection,
+}
+_NEEDED: dict[str, dict[str, Any]] = {
+    "label": {"required": ["item", "annotator", "label"]},
+    "retract": {"anyOf": [{"required": ["id"]}, {"required": ["item"]}]},
+    "gold": {"required": ["item", "label"]},
+    "exclude": {"required": ["annotator"]},
+    "include": {"required": ["annotator"]},
+}
+
+
+def schemas() -> dict[str, str]:
+    """Return each schema's text by the name of its file."""
+    found = {topic: msgspec.json.schema(message) for topic, message in _TOPICS.items()}
+    _add_label_rules(found["labels"])
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{topic}.json": json.dumps(header | {"title": f"A message of the {topic} topic"} | schema, indent=2) + "\n"
+        for topic, schema in found.items()
+    }
+
+
+def _add_label_rules(schema: dict[str, Any]) -> None:
+    """Add what the type does not say: the fields that each `op` needs, and the limits."""
+    next(form for form in schema["anyOf"] if form.get("type") == "array")["maxItems"] = MAX_MESSAGE_EVENTS
+    label = schema["$defs"]["Label"]
+    label["allOf"] = [
+        {"if": {"properties": {"op": {"const": op}}, "required": [] if op == "label" else ["op"]}, "then": needed}
+        for op, needed in _NEEDED.items()
+    ]
+    for name in ("context", "item", "annotator", "id"):
+        label["properties"][name]["maxLength"] = MAX_NAME_LENGTH
+    label["properties"]["label"]["maxItems"] = MAX_VECTOR_LENGTH
+
+
+if __name__ == "__main__":
+    for file_name, text in schemas().items():
+        Path(sys.argv[1], file_name).write_text(text, encoding="utf-8")
