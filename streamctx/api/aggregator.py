@@ -1,0 +1,234 @@
+"""The engine behind small verbs, to embed in a Python program."""
+
+import os
+import re
+import time as wall_clock
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import msgspec
+
+from streamctx.atomic import replacing
+from streamctx.config.model import LabelType, ModelName, ModelSettings
+from streamctx.engine import Engine
+from streamctx.ingest import files
+from streamctx.ingest.decode import Decoder
+from streamctx.ingest.fields import read_name, shown
+from streamctx.ingest.options import ReadOptions
+from streamctx.ingest.parse import builtin, to_label
+from streamctx.ingest.validate import is_sound
+from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
+from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError, check
+
+Name: TypeAlias = str | int
+Answer: TypeAlias = str | float | Sequence[float] | None
+Time: TypeAlias = datetime | str | float | None
+
+_SOURCE = "python"
+_PENDING = 50_000
+_PAGE = 50_000
+_MAGIC = b"streamctx aggregator\n"
+
+
+class _Saved(msgspec.Struct):
+    settings: ModelSettings
+    received: int
+    snapshot: bytes
+
+
+class Aggregator:
+    """Aggregates labels in this process. Every reading is converged. Not thread-safe.
+
+    >>> crowd = Aggregator(classes=["cat", "dog"])
+    >>> for annotator, label in [("ann", "cat"), ("bob", "cat"), ("cleo", "dog")]:
+    ...     crowd.update("photo1", annotator, label)
+    >>> posterior = crowd.posterior("photo1")
+    >>> posterior.label, posterior.votes
+    ('cat', {'cat': 2, 'dog': 1})
+    >>> crowd.retract("photo1", "cleo")
+    >>> crowd.posterior("photo1").n_labels
+    2
+    """
+
+    def __init__(
+        self,
+        *,
+        model: ModelName | None = None,
+        type: LabelType | None = None,
+        classes: Iterable[str | float] | None = None,
+        clock: Callable[[], float] = wall_clock.time,
+        **settings: Any,
+    ) -> None:
+        """Take any of the model's settings by name. Raises `ValueError` for one that is unknown or wrong."""
+        self._start(model_settings(model=model, type=type, classes=classes, **settings), clock)
+
+    def _start(self, settings: ModelSettings, clock: Callable[[], float]) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._decoder = Decoder(settings, clock)
+        self._engine = Engine(settings, clock=clock)
+        self._received = 0
+
+    def update(
+        self,
+        item: Name,
+        annotator: Name,
+        label: Answer,
+        *,
+        context: Name = "default",
+        time: Time = None,
+        id: Name | None = None,
+    ) -> None:
+        """Record a label, in place of the annotator's earlier one; `None` is a skip. Raises `ValueError` if bad."""
+        self._add(context=context, item=item, annotator=annotator, label=label, time=time, id=id)
+
+    def update_many(
+        self, messages: Iterable[Label | Mapping[str, Any]], *, context: Name = "default"
+    ) -> list[Rejection]:
+        """Record label messages of any `op`, and return those that were refused; the others count."""
+        if isinstance(messages, Mapping | Label | str | bytes):
+            raise TypeError("`messages` is an iterable of messages; put a single one in a list")
+        self._flush()
+        self._decoder.add_messages(messages, source=_SOURCE, received=self._now(), offset=0, context=_name(context))
+        return self._flush()
+
+    def update_from(self, path: str | os.PathLike[str], *, gold: bool = False, context: Name = "default") -> list[str]:
+        """Record a file in any form that `aggregate` reads, and return what was assumed or skipped, a line each.
+
+        Raises `ValueError`, having recorded nothing, if the file cannot be read.
+        """
+        began = self._now()
+        options = ReadOptions(gold=gold, context=_name(context))
+        file = files.read(os.fspath(path), self._settings, options, began=began)
+        for events in file.events():
+            self._engine.apply(events)
+        return file.report.lines()
+
+    def retract(
+        self,
+        item: Name | None = None,
+        annotator: Name | None = None,
+        *,
+        context: Name = "default",
+        time: Time = None,
+        id: Name | None = None,
+    ) -> None:
+        """Take back one annotator's label of an item, all labels of an item, or everything with an `id`."""
+        self._add(op="retract", context=context, item=item, annotator=annotator, time=time, id=id)
+
+    def gold(self, item: Name, label: Answer, *, context: Name = "default", time: Time = None) -> None:
+        """Give an item's known answer, or withdraw it with `None`."""
+        self._add(op="gold", context=context, item=item, label=label, time=time)
+
+    def exclude(self, annotator: Name, *, context: Name | None = None) -> None:
+        """Leave out an annotator's past and future labels, in one context or in all."""
+        self._add(op="exclude", context=context, annotator=annotator)
+
+    def include(self, annotator: Name, *, context: Name | None = None) -> None:
+        """Undo `exclude`."""
+        self._add(op="include", context=context, annotator=annotator)
+
+    def posterior(self, item: Name, *, context: Name = "default") -> Posterior | None:
+        """Return what is believed about an item, or `None` if it has no label and no gold."""
+        return self._converged().posterior(_name(context), _name(item))
+
+    def posteriors(self, *, context: Name | None = None, status: Status | None = None) -> list[Posterior]:
+        """Return the posteriors of all items, or of those in one context or with one status."""
+        engine, found = self._converged(), []
+        cursor: int | None = 0
+        while cursor is not None:
+            page, cursor = engine.posteriors(context=_optional(context), status=status, cursor=cursor, limit=_PAGE)
+            found += page
+        return found
+
+    def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
+        """Return the scorecards, the most trusted first: over all contexts, or in one."""
+        return self._converged().annotator_cards(context=_optional(context))
+
+    def contexts(self) -> list[ContextCard]:
+        """Return a summary of each context."""
+        return self._converged().context_cards()
+
+    def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
+        """Return the open items on which this annotator's label is expected to tell most."""
+        return self._converged().suggest(_name(annotator), context=_optional(context), limit=limit)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
+        saved = _Saved(self._settings, self._received, self._converged().snapshot([0])[0])
+        with replacing(Path(path)) as file:
+            file.write(_MAGIC)
+            file.write(msgspec.msgpack.encode(saved))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, clock: Callable[[], float] = wall_clock.time) -> Self:
+        """Carry on from `save`. Raises `ValueError` if the file is damaged, or from a newer release."""
+        data = Path(path).read_bytes()
+        if not data.startswith(_MAGIC):
+            raise ValueError(f"{path} is not a saved aggregator")
+        try:
+            saved = msgspec.msgpack.decode(memoryview(data)[len(_MAGIC) :], type=_Saved)
+            check(saved.snapshot)
+        except (msgspec.DecodeError, UnicodeError, DamagedSnapshotError, NewerFormatError) as error:
+            raise ValueError(f"{path} is damaged, or from a newer release: {error}") from None
+        aggregator = cls.__new__(cls)
+        aggregator._start(saved.settings, clock)
+        aggregator._engine.restore([saved.snapshot])
+        aggregator._received = saved.received
+        return aggregator
+
+    def _now(self) -> int:
+        """Return microseconds that grow with every call, so that of two calls the later wins."""
+        self._received = max(self._received + 1, int(self._clock() * 1e6))
+        return self._received
+
+    def _add(self, **fields: object) -> None:
+        """Queue a sound label, since checking and applying in bulk is far cheaper; deal with the rest at once."""
+        message = to_label(fields)
+        self._decoder.add_messages([message], source=_SOURCE, received=self._now(), offset=0)
+        if len(self._decoder) >= _PENDING or not is_sound(message, self._settings):
+            for rejection in self._flush():
+                raise ValueError(as_keywords(rejection.reason))
+
+    def _flush(self) -> list[Rejection]:
+        if not len(self._decoder):
+            return []
+        events, rejections = self._decoder.take()
+        self._engine.apply(events)
+        return rejections
+
+    def _converged(self) -> Engine:
+        self._flush()
+        if not self._engine.converged:
+            self._engine.converge()
+        return self._engine
+
+
+def model_settings(**given: Any) -> ModelSettings:
+    """Check settings given as keywords, where `None` means unset."""
+    if isinstance(classes := given.get("classes"), str):
+        raise ValueError("`classes` is a list of names, not one string")
+    if classes is not None:
+        given["classes"] = [str(name).lower() if isinstance(name, bool) else name for name in map(builtin, classes)]
+    try:
+        return msgspec.convert({name: value for name, value in given.items() if value is not None}, ModelSettings)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"bad settings: {error}") from None
+
+
+def as_keywords(reason: str) -> str:
+    """Reword a reason's advice for Python callers."""
+    return re.sub(r"--type (\w+)", r'type="\1"', reason)
+
+
+def _name(value: Any) -> str:
+    try:
+        return read_name(builtin(value))  # type: ignore[arg-type]
+    except (ValueError, TypeError):
+        raise ValueError(f"{shown(value)} is not a name: text or a number, within the limits") from None
+
+
+def _optional(value: Name | None) -> str | None:
+    return None if value is None else _name(value)

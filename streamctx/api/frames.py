@@ -1,0 +1,183 @@
+"""Crowd-Kit's interface: a data frame of `task`, `worker` and `label` in, labels or probabilities out.
+
+Only these functions need pandas, and they import it when called.
+"""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.api.aggregator import as_keywords, model_settings
+from streamctx.config.model import ModelSettings
+from streamctx.engine import Engine
+from streamctx.events import Column, Events
+from streamctx.ingest.parse import builtin, to_label
+from streamctx.ingest.validate import Unchecked, check, label_column
+from streamctx.messages import Posterior
+from streamctx.values import class_key, spelling
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def fit_predict(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, **settings: Any) -> pd.Series[Any]:
+    """Return each task's likeliest label, as a series named `agg_label` and indexed by `task`.
+
+    `true_labels` is gold, indexed like the result; `settings` are those of `Aggregator`. With a `context` column,
+    the index is `context` and `task`. Raises `ValueError` for a bad row.
+
+    >>> import pandas as pd
+    >>> data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": ["a", "b", "a", "b"], "label": [1, 1, 0, 0]})
+    >>> fit_predict(data).to_dict()
+    {7: 1, 8: 0}
+    """
+    import pandas as pd
+
+    fit = _Fit.of(data, true_labels, model_settings(**settings))
+    labels = [
+        fit.classes[fit.place(p.context, p.label)] if isinstance(p.label, str) else p.label for p in fit.posteriors
+    ]
+    dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
+    return pd.Series(labels, index=fit.index, name="agg_label", dtype=dtype)
+
+
+def fit_predict_proba(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, **settings: Any) -> pd.DataFrame:
+    """Return class probabilities, with a row for each `task` and a column for each `label`. See `fit_predict`."""
+    import pandas as pd
+
+    fit = _Fit.of(data, true_labels, model_settings(**settings))
+    table = np.zeros((len(fit.posteriors), len(fit.classes)))
+    for row, posterior in zip(table, fit.posteriors, strict=True):
+        if posterior.probabilities is None:
+            raise ValueError("real-valued labels have no class probabilities; use fit_predict")
+        places = fit.places[posterior.context]
+        if posterior.other and (unlisted := len(places) - len(posterior.probabilities)):
+            row[list(places.values())] = posterior.other / unlisted
+        for name, probability in posterior.probabilities.items():
+            row[places[name]] = probability
+    columns = pd.Index(fit.classes, name="label", dtype=fit.dtype)
+    return pd.DataFrame(table, index=fit.index, columns=columns)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    index: pd.Index[Any]
+    posteriors: list[Posterior]
+    classes: list[Any]
+    """The classes of all contexts, as the caller wrote them."""
+    dtype: Any
+    places: dict[str, dict[str, int]]
+    """By context and published name, the place in `classes`."""
+
+    def place(self, context: str, name: str) -> int:
+        return self.places[context][name]
+
+    @classmethod
+    def of(cls, data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings) -> _Fit:
+        import pandas as pd
+
+        keys = ["context", "task"] if "context" in data.columns else ["task"]
+        for name in (*keys, "worker", "label"):
+            if name not in data.columns:
+                raise ValueError(f"the data frame has no `{name}` column; it needs `task`, `worker` and `label`")
+            if name != "label" and (gaps := data[name].isna()).any():
+                raise ValueError(f"row {gaps.idxmax()!r}: `{name}` is missing")
+
+        # Tasks and workers go by their numbers, so that they may be of any type.
+        groups = data.groupby(keys if len(keys) > 1 else "task", observed=True, sort=False)
+        index, tasks = groups.size().index, groups.ngroup().to_numpy()
+        names = index.get_level_values("context").map(str).tolist() if len(keys) > 1 else ["default"] * len(index)
+        contexts = Column.of(names)
+        engine = Engine(settings)
+        originals: list[tuple[Any, Any]] = []
+        engine.apply(_events(data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals))
+        if true_labels is not None:
+            known = index.get_indexer(true_labels.index)
+            if len(known) and known.max() < 0:
+                raise ValueError(f"`true_labels` names none of the tasks; index it by {' and '.join(keys)}")
+            engine.apply(_events(true_labels[known >= 0], known[known >= 0], None, contexts, settings, originals))
+        engine.converge()
+
+        posteriors = sorted(engine.posteriors(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
+        categorical = {p.context for p in posteriors if p.probabilities}
+        classes, places = _classes({c: engine.class_names(c) for c in categorical}, originals, settings)
+        return cls(
+            index[[int(p.item) for p in posteriors]], posteriors, classes, _dtype(classes, data["label"]), places
+        )
+
+
+def _events(
+    labels: pd.Series[Any],
+    tasks: NDArray[Any],
+    workers: NDArray[Any] | None,
+    contexts: Column[str],
+    settings: ModelSettings,
+    originals: list[tuple[Any, Any]],
+) -> Events:
+    """Return labels or, with no `workers`, gold; and add each distinct label and its plain form to `originals`."""
+    length = len(labels)
+    given = [None if gap else label for label, gap in zip(labels.tolist(), labels.isna().tolist(), strict=True)]
+    plain = given
+    if not {str, int, float, bool, type(None)}.issuperset(map(type, given)):
+        plain = [to_label({"label": builtin(label)}).label for label in given]
+    column = label_column(plain)
+    _, firsts = np.unique(column.codes, return_index=True)
+    originals += zip(map(given.__getitem__, firsts.tolist()), column.values, strict=True)
+
+    nothing = Column.full(None, length)
+    rows = Unchecked(
+        op=Column.full("gold" if workers is None else "label", length),
+        context=Column(contexts.values, contexts.codes[tasks]),
+        item=_numbered(tasks),
+        annotator=nothing if workers is None else _numbered(workers),
+        label=column,
+        id=nothing,
+        time=nothing,
+        backfill=np.ones(length, bool),
+    )
+    checked = check(rows, settings, Column.full("default", length))
+    for row, reason in checked.problems.items():
+        where = f"{'true_labels at' if workers is None else 'row'} {builtin(labels.index[row])!r}"
+        raise ValueError(f"{where}: {as_keywords(reason)}")
+    now = time.time_ns() // 1000
+    return checked.stamp(received=now, position=np.arange(length), now=now)
+
+
+def _numbered(codes: NDArray[Any]) -> Column[str]:
+    used, places = np.unique(codes, return_inverse=True)
+    return Column(list(map(str, used.tolist())), places.astype(np.int32))
+
+
+def _classes(
+    names: dict[str, list[str]], originals: list[tuple[Any, Any]], settings: ModelSettings
+) -> tuple[list[Any], dict[str, dict[str, int]]]:
+    """Find the caller's own value for each published class name; a class that nobody used keeps its declaration."""
+    spelt: dict[str, Any] = {}
+    declared = [(name, name) for context in names for name in settings.for_context(context).classes or ()]
+    for candidates in (originals, declared):
+        usable = [(value, spelling(plain)) for value, plain in candidates if isinstance(plain, str | int | float)]
+        for value, name in usable:
+            spelt.setdefault(name, value)
+        for value, name in usable:
+            spelt.setdefault(class_key(name), value)
+    values = {name: spelt.get(name, spelt.get(class_key(name), name)) for found in names.values() for name in found}
+    order = sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+    place = {name: number for number, name in enumerate(order)}
+    return [values[name] for name in order], {c: {name: place[name] for name in found} for c, found in names.items()}
+
+
+def _dtype(classes: list[Any], labels: pd.Series[Any]) -> Any:
+    """Return the labels' own type, unless gold or the settings brought a class that it cannot hold."""
+    import pandas as pd
+
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        return labels.dtype if set(classes) <= set(labels.dtype.categories) else object
+    try:
+        return labels.dtype if pd.Series(classes, dtype=labels.dtype).tolist() == classes else object
+    except (ValueError, TypeError, OverflowError):
+        return object
