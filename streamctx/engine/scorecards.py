@@ -242,7 +242,7 @@ def _describe_real(bank: Bank, pairs: Ints, cards: list[AnnotatorCard]) -> None:
     assert isinstance(bank.model, Real)  # noqa: S101
     contexts = bank.graph.pairs.context[pairs]
     table = get(bank.cells.table, bank.places.pairs.slot[pairs])
-    bias, noise = bank.model.bias_and_noise(table, get(bank.contexts.frame, bank.places.contexts.slot[contexts]))
+    bias, noise = bank.model.bias_and_noise(table, bank.context_inputs(bank.places.contexts.slot[contexts]))
     for card, context, offset, spread in zip(cards, contexts.tolist(), bias.T.tolist(), noise.T.tolist(), strict=True):
         card.bias, card.noise = (
             (offset[0], spread[0]) if bank.graph.settings[context].type == "scalar" else (offset, spread)

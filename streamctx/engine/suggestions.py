@@ -77,8 +77,8 @@ def _gain(bank: Bank, items: Ints, annotator: int) -> Floats:
         information: Floats = _entropy((belief * named).sum(axis=0)) - (belief * _entropy(named)).sum(axis=0)
         return information
     assert isinstance(model, Real)  # noqa: S101
-    frame = get(bank.contexts.frame, bank.places.contexts.slot[contexts])
-    noise = model.bias_and_noise(model.expertise(*inputs).table[:, 0], frame)[1][:, which]
+    context = bank.context_inputs(bank.places.contexts.slot[contexts])
+    noise = model.bias_and_noise(model.expertise(*inputs).table[:, 0], context)[1][:, which]
     stddev = get(bank.items.belief[model.dimensions :], slots)
     gaussian: Floats = np.log1p(np.divide(stddev, noise, out=np.ones_like(noise), where=noise > 0) ** 2).sum(axis=0) / 2
     return gaussian

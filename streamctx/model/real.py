@@ -94,11 +94,11 @@ class Real(Model):
         self.sizes = Sizes(
             width=d,
             cells=1,
-            table=3 * d,
+            table=4 * d,
             share=6 * d,
             belief=2 * d,
             summary=0,
-            balance=7 * d,
+            balance=8 * d,
             challenge=6 * d,
             challenge_terms=9 * d,
             frame=4 * d,
@@ -165,8 +165,8 @@ class Real(Model):
 
     def _infer(self, evidence: Evidence, gold: Floats | None) -> Truth:
         owner, pinned = evidence.owner, gold is not None
-        _, unit, power, doubt, log_variance, shared, level_variance = self._parts(evidence.balance)
-        bias, precision, bias_variance = self._parts(evidence.table)
+        _, unit, power, doubt, log_variance, shared, shift, level_variance = self._parts(evidence.balance)
+        raw, learned, precision, bias_variance = self._parts(evidence.table)
         anchor, spread, offset, gate = self._screen(evidence, gold)
 
         def total(values: Floats) -> Floats:
@@ -174,7 +174,8 @@ class Real(Model):
 
         live, variance = unit > 0, np.exp(log_variance)
         wide = np.minimum(spread, _HUGE * unit) / np.where(live, unit, 1)
-        bias, power = bias + get(shared, owner), get(power, owner)
+        # Biases could all rise as items fall. `shift` centres them in this same step; a step later, it would ring.
+        bias, power = raw - learned * get(shift, owner) + get(shared, owner), get(power, owner)
         value, kept = offset - bias, total(gate)
         freedom = TAILS + np.maximum(kept - (not pinned), 0)
         standing = gate * (precision * get(variance, owner)) ** power
@@ -204,7 +205,7 @@ class Real(Model):
         return replace(self.seed(evidence), belief=belief, share=np.concatenate(share))
 
     def expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> Expertise:
-        """Return each pair's bias, precision and the variance of its bias."""
+        """Return each pair's bias before centring, how much of it is learned, its precision and its bias's variance."""
         freedom, squares, weight, offsets, gold_weight, gold_offsets = self._parts(statistics[:, 0])
         squares, weight, gold_weight = np.maximum([squares, weight, gold_weight], 0)
         log_variance, kappa, shared, shift, power, live = self._parts(challenge)
@@ -220,9 +221,9 @@ class Real(Model):
         precision = (PRIOR_LABELS + freedom) / (PRIOR_LABELS * prior + squares)
 
         say, raw = (precision * variance) ** power, (offsets - weight * shared) / (weight + kappa)
-        bias = raw - learned * shift  # solves at once for the slow mode in which biases rise and items fall
-        table = np.concatenate([bias, precision, 1 / (precision * (weight + kappa))])
-        terms = [seen * log_variance - np.log(precision * prior), seen, learned, precision * bias**2]
+        bias = raw - learned * shift
+        table = np.concatenate([raw, learned, precision, 1 / (precision * (weight + kappa))])
+        terms = [seen * log_variance - alone, seen, learned, precision * bias**2]
         terms += [say * gold_weight, say * (gold_offsets - gold_weight * bias), say * raw, say * learned]
         terms += [(say * learned) ** 2 / precision]
         return Expertise(table[:, None], np.concatenate(terms), own[:, None])
@@ -242,24 +243,24 @@ class Real(Model):
         return np.concatenate([log_variance, kappa, shared, shift, power, live])
 
     def balance(self, context: Context) -> Floats:
-        """Return the frame, the noise variance, the shared offset, and the doubt about the context's level."""
-        log_variance, kappa, shared, *_ = self._parts(context.challenge)
+        """Return the frame, the noise variance, the offsets, and the doubt about the context's level."""
+        log_variance, kappa, shared, shift, *_ = self._parts(context.challenge)
         *_, gold_weight, _, _, voice, squares = np.maximum(self._parts(context.pair_sums), 0)
         crowd = squares / kappa / (voice + 1 / kappa) ** 2
         level = (KAPPA**2 * crowd + np.exp(log_variance) * gold_weight) / (gold_weight + KAPPA) ** 2
-        return np.concatenate([context.frame, log_variance, shared, level])
+        return np.concatenate([context.frame, log_variance, shared, shift, level])
 
     def table_drift(self, old: Floats, new: Floats) -> Floats:
         """Measure a change of bias in standard deviations of the noise, and of precision in logs."""
-        (old_bias, old_precision, _), (bias, precision, _) = self._parts(old[:, 0]), self._parts(new[:, 0])
+        (old_bias, _, old_precision, _), (bias, _, precision, _) = self._parts(old[:, 0]), self._parts(new[:, 0])
         drift: Floats = np.abs(bias - old_bias) * np.sqrt(precision) + np.abs(np.log(precision / old_precision))
         return drift.max(axis=0)[None]
 
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
         """Measure as `table_drift` does."""
-        *_, log_variance, shared, level = np.abs(self._parts(new - old))
+        *_, log_variance, shared, shift, level = np.abs(self._parts(new - old))
         variance = np.exp(self._parts(new)[4])
-        drift: Floats = (log_variance + shared / np.sqrt(variance) + level / variance).max(axis=0)
+        drift: Floats = (log_variance + (shared + shift) / np.sqrt(variance) + level / variance).max(axis=0)
         return drift
 
     def challenge_drift(self, old: Floats, new: Floats) -> Floats:
@@ -276,10 +277,10 @@ class Real(Model):
         )
         return distance
 
-    def bias_and_noise(self, table: Floats, frame: Floats) -> tuple[Floats, Floats]:
+    def bias_and_noise(self, table: Floats, context: Context) -> tuple[Floats, Floats]:
         """Return pairs' bias and the standard deviation of their noise, in their labels' units."""
-        (bias, precision, _), unit = self._parts(table), self._parts(frame)[1]
-        return bias * unit, unit / np.sqrt(precision)
+        (raw, learned, precision, _), unit = self._parts(table), self._parts(context.frame)[1]
+        return (raw - learned * self._parts(context.challenge)[3]) * unit, unit / np.sqrt(precision)
 
     def noise(self, context: Context) -> Floats:
         """Return the variance of a usual label's noise, in the labels' units."""
