@@ -41,7 +41,8 @@ _USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
 _GOLD = [[("gold", "goldlabel", "truelabel", "groundtruth", "truth")], *_USUAL["label"]]
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
+    """Return what the spellings of a column's name have in common."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
@@ -90,7 +91,7 @@ class Naming:
                 raise ValueError(f"found no {field} column among {listed}; name it with --{field}-column")
 
     def _candidates(self, field: str, header: Sequence[str], taken: Iterable[int] = ()) -> list[int]:
-        keys = list(map(_key, header))
+        keys = list(map(name_key, header))
         for place in taken:
             keys[place] = ""
 
@@ -104,7 +105,7 @@ class Naming:
                 return []
             if header.count(name) == 1 and not (self.gold and field == "label"):
                 return [header.index(name)]
-            given = [(_key(name),)]
+            given = [(name_key(name),)]
             tiers = ([tiers[0], given, *tiers] if field == "label" else [given, *tiers]) if self.gold else [given]
         for tier in tiers:
             if found := [place for rival in tier for place in places(rival)]:

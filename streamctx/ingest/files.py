@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TypeVar
@@ -11,10 +11,10 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest import platforms, records
+from streamctx.ingest import platforms, records, suspects
 from streamctx.ingest.columns import Naming
 from streamctx.ingest.fields import iso_time, shown
-from streamctx.ingest.mend import mend, spoilt
+from streamctx.ingest.mend import mend
 from streamctx.ingest.options import ReadOptions
 from streamctx.ingest.parts import Part, from_records, from_table
 from streamctx.ingest.report import Report, count
@@ -118,31 +118,40 @@ def read(
     if len(contexts) > MAX_CONTEXTS:
         raise report.error(f"there are {len(contexts):,} contexts, more than the limit of {MAX_CONTEXTS:,}")
     _check_classes(checked, settings, report)
+    suspects.warn(checked, report)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     return LabelFile(report, n_events, n_labels, contexts, checked, began)
 
 
-def _parts(source: Source, settings: ModelSettings, options: ReadOptions) -> Iterator[Part]:
+def _parts(source: Source, settings: ModelSettings, options: ReadOptions) -> Iterable[Part]:
     text, report = source
     naming = Naming(options.columns, options.gold)
     plain = options.gold or not options.columns.keys().isdisjoint(naming.required)
     if not records.is_json(text, report.name):
         table = Table.find(text, report, lambda header: 1 if platforms.of_table(header) else naming.score(header))
         importer = None if plain else platforms.of_table(table.header)
-        return from_table(table, naming) if importer is None else platforms.read_table(importer, table, settings)
+        return _plain_table(table, naming) if importer is None else platforms.read_table(importer, table, settings)
     batches = records.batches(text, report)
     first = next(batches, None)
     if first is None:
-        return iter(())
+        return ()
     batches = chain([first], batches)
     if not plain and platforms.is_label_studio(first.objects):
         return platforms.read_label_studio(records.one_by_one(batches), settings, report)
     return from_records(batches, naming, report)
 
 
+def _plain_table(table: Table, naming: Naming) -> list[Part]:
+    parts = list(from_table(table, naming))
+    if "id" in naming.named or not suspects.are_row_numbers(parts):
+        return parts
+    table.report.note("the `id` column only numbers the rows, so it is ignored; to use it, name it with --id-column")
+    return [Part(replace(rows, id=Column.full(None, len(rows))), lines) for rows, lines in parts]
+
+
 def _check(part: Part, settings: ModelSettings, options: ReadOptions, report: Report, began: int) -> Checked:
     checked = check(part.rows, settings, Column.full(options.context, len(part.lines)))
-    problems = checked.problems | spoilt(part)
+    problems = checked.problems | suspects.spoilt(part)
     for row, reason in problems.items():
         line = int(part.lines[row])
         if reason.endswith(_NEEDS_A_TYPE):  # its whole-numbered neighbours would be misread as classes

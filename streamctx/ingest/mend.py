@@ -1,6 +1,5 @@
 """Mend the spellings in a file's columns, going by the evidence of the whole file."""
 
-import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -21,8 +20,6 @@ from streamctx.ingest.validate import where
 from streamctx.values import class_key, spelling
 
 _PERHAPS_MISSING = frozenset({"na", "n/a", "<na>", "\\n"})
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
-_ROUNDED_ID = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
 
 _Respell = Callable[[Collection[str]], dict[str, Any]]
 
@@ -85,24 +82,3 @@ def _respell(
             mended: Any = column.map(lambda value: spellings.get(value, value))
             mended = mended if masks is None else where(masks[number], mended, column)
             parts[number] = Part(replace(rows, **{field: mended}), lines)
-
-
-def spoilt(part: Part) -> dict[int, str]:
-    """Return, by row, the values that a spreadsheet has destroyed."""
-    reasons = {}
-    for field in ("label", "id", "annotator", "item", "context"):
-        column = getattr(part.rows, field)
-        texts = [value for value in column.values if type(value) is str]
-        joined = "".join(texts)
-        found: dict[str, str] = {}
-        if "#" in joined:
-            found |= dict.fromkeys(filter(_SPREADSHEET_ERROR.fullmatch, texts), "is a spreadsheet's error")
-        if "E+" in joined and field != "label":
-            found |= dict.fromkeys(
-                filter(_ROUNDED_ID.fullmatch, texts), "was rounded by a spreadsheet; save it as text"
-            )
-        if found:
-            for row, value in enumerate(column.tolist()):
-                if value in found:
-                    reasons[row] = f"`{field}` {shown(value)} {found[value]}"
-    return reasons

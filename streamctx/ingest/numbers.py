@@ -16,6 +16,8 @@ _FORMS: dict[DecimalMark, re.Pattern[str]] = {
     "point": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?", re.ASCII),
     "comma": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?", re.ASCII),
 }
+_WHOLE = re.compile(r"(\d+|[1-9]\d{0,2}([, ]\d{3})+)(\.0)?", re.ASCII)
+_SCIENTIFIC = re.compile(r"([1-9])[.,](\d+)E\+(\d\d)", re.ASCII)
 _FRACTION_WITH_COMMA = re.compile(r"\s*[+−-]?(\d+|\d{1,3}([.\s]\d{3})+),\d+\s*")
 
 
@@ -25,7 +27,8 @@ def respell_scalars(texts: Collection[str], decimal: DecimalMark | None) -> dict
     >>> respell_scalars(["1.234", "−2,5"], None)
     {'1.234': '1234', '−2,5': '-2.5'}
     """
-    if decimal != "comma" and _PLAIN.fullmatch("\n".join(texts)):
+    column = "\n".join([*texts, ""])
+    if decimal != "comma" and _PLAIN.fullmatch(column) and "-\n" not in column:
         return {}
     readings = {text: _readings(text) for text in texts}
     marks = {decimal} if decimal else {next(iter(r)) for r in readings.values() if len(r) == 1}
@@ -74,6 +77,20 @@ def respell_vectors(texts: Collection[str]) -> dict[str, str]:
         if len(parts) > 1:
             spellings[text] = f"[{','.join(map(str.strip, parts))}]"
     return spellings
+
+
+def whole_number(text: str) -> str | None:
+    """Return the digits of a formatted whole number, if all of them are there.
+
+    >>> [whole_number(text) for text in ("1,024", "1024.0", "1.024E+03", "1.02E+03", "007")]
+    ['1024', '1024', '1024', None, '007']
+    """
+    text = _narrow(text)
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1].replace(",", "").replace(" ", "")
+    if (parts := _SCIENTIFIC.fullmatch(text)) and len(parts[2].rstrip("0")) <= int(parts[3]) <= len(parts[2]):
+        return parts[1] + parts[2][: int(parts[3])]
+    return None
 
 
 def has_decimal_comma(text: str) -> bool:

@@ -1,6 +1,5 @@
 """Turn the rows of a plain table, or plain JSON objects, into unchecked events."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamctx.events import Column
 from streamctx.ingest.columns import Naming
+from streamctx.ingest.numbers import whole_number
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.records import Batch
 from streamctx.ingest.report import Report
@@ -21,7 +21,6 @@ from streamctx.messages import Label
 
 _BLOCKS_A_PART = 16
 _TRUE = frozenset({"true", "yes", "1"})
-_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0")
 
 
 class Part(NamedTuple):
@@ -54,7 +53,7 @@ def from_table(table: Table, naming: Naming) -> Iterator[Part]:
             if "annotator" in columns:  # a cell cannot be left out
                 columns["annotator"] = columns["annotator"].map(lambda cell: cell.strip() or None)
         for field in {"context", "item", "annotator", "id"} & set(columns):
-            columns[field] = _without_points(columns[field])
+            columns[field] = _unformatted(columns[field])
         backfill = columns.pop("backfill", Column.full("", len(lines))).numbers(is_true).astype(bool)
         absent = dict.fromkeys(("context", "item", "annotator", "id", "time"))
         for field, value in (absent | {"op": "gold" if naming.gold else "label", "label": msgspec.UNSET}).items():
@@ -80,11 +79,12 @@ def _encoded(
         yield np.concatenate(lines), {f: Column(list(codebooks[f]), np.concatenate(codes[f])) for f in places}
 
 
-def _without_points(names: Column[Any]) -> Column[Any]:
-    """Undo what a data frame does to a column of whole numbers that has a gap: all of them gain `.0`."""
-    if all(not name or _WHOLE_WITH_POINT.fullmatch(name) for name in names.values):
-        return names.map(lambda name: name and name.removesuffix(".0"))
-    return names
+def _unformatted(names: Column[Any]) -> Column[Any]:
+    """Undo the number format that a spreadsheet or a data frame has given to a column of whole numbers."""
+    given = list(filter(None, names.values))
+    if ((text := "".join(given)).isascii() and text.isdigit()) or not all(map(whole_number, given)):
+        return names
+    return names.map(lambda name: name and whole_number(name))
 
 
 def from_records(batches: Iterable[Batch], naming: Naming, report: Report) -> Iterator[Part]:

@@ -25,7 +25,7 @@ class Report:
         """Count a row that cannot be used."""
         self.n_skipped += 1
         if len(self.skipped) < _EXAMPLES or line < self.skipped[-1][0]:
-            self.skipped = sorted([*self.skipped, (line, reason)])[:_EXAMPLES]
+            self.skipped = sorted({*self.skipped, (line, reason)})[:_EXAMPLES]
 
     def note(self, text: str) -> None:
         """Record an assumption, once."""
@@ -42,7 +42,7 @@ class Report:
         lines += [f"{self.name}: left out {what} ({count:,})" for what, count in self.left_out.items()]
         lines += [f"{self.name}, line {line}: {reason}" for line, reason in self.skipped]
         if self.n_skipped:
-            listed = f"; the first {_EXAMPLES} are above" if self.n_skipped > _EXAMPLES else ""
+            listed = "; only the first are listed" if self.n_skipped > len(self.skipped) else ""
             lines.append(f"{self.name}: skipped {count(self.n_skipped, 'row')}{listed}")
         return lines
 

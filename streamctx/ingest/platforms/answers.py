@@ -7,6 +7,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from streamctx.config.model import ModelSettings
+from streamctx.ingest.columns import name_key
 from streamctx.ingest.fields import shown
 from streamctx.ingest.report import Report
 from streamctx.limits import MAX_CLASSES
@@ -134,13 +135,17 @@ def item_of(inputs: Iterable[str]) -> str:
 
 def event_id(platform: str, *parts: object) -> str | None:
     """Return an id with its source as the prefix, or `None` if a part is missing."""
-    return None if any(part in (None, "") for part in parts) else "/".join(map(str, (platform, *parts)))
+    return (
+        None
+        if any(part in (None, "") for part in parts)
+        else "/".join(spelling(str(part)) for part in (platform, *parts))
+    )
 
 
 def rename(header: list[str], known: Iterable[str], prefixes: Iterable[str] = ()) -> list[str]:
-    """Return a header with a platform's own names, and prefixes of names, in the case that it writes them."""
-    names = {name.lower(): name for name in known}
-    renamed = [names.get(name.lower(), name) for name in header]
+    """Return a header with a platform's own names, and prefixes of names, spelt as it writes them."""
+    names = {name_key(name): name for name in known}
+    renamed = [names.get(name_key(name), name) for name in header]
     for prefix in prefixes:
         renamed = [prefix + n[len(prefix) :] if n.lower().startswith(prefix.lower()) else n for n in renamed]
     return renamed

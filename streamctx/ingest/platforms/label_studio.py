@@ -6,7 +6,7 @@ A webhook's payload can hold the project's secrets, so no message here quotes it
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 from xml.etree import ElementTree
 
 import msgspec
@@ -19,16 +19,19 @@ from streamctx.ingest.records import Record
 from streamctx.ingest.report import Report
 from streamctx.limits import MAX_MESSAGE_BYTES, MAX_MESSAGE_EVENTS
 from streamctx.messages import Label
+from streamctx.values import spelling
+
+_Id: TypeAlias = int | float | str
 
 _SUPPORTED = ("choices", "rating", "number")
 _INVALID = (msgspec.ValidationError, UnicodeError, OverflowError)
 
 
 class _Reference(msgspec.Struct):
-    id: int | str
+    id: _Id
 
 
-def _id(reference: int | str | _Reference | None) -> int | str | None:
+def _id(reference: _Id | _Reference | None) -> _Id | None:
     return reference.id if isinstance(reference, _Reference) else reference
 
 
@@ -47,9 +50,9 @@ class _Result(msgspec.Struct):
 
 
 class _Annotation(msgspec.Struct):
-    id: int | str | None = None
-    task: int | str | _Reference | None = None
-    completed_by: int | str | _Reference | None = None
+    id: _Id | None = None
+    task: _Id | _Reference | None = None
+    completed_by: _Id | _Reference | None = None
     was_cancelled: bool | None = False
     ground_truth: bool | None = False
     created_at: str | None = None
@@ -58,13 +61,13 @@ class _Annotation(msgspec.Struct):
 
 
 class _Task(msgspec.Struct):
-    id: int | str
-    project: int | str | _Reference | None = None
+    id: _Id
+    project: _Id | _Reference | None = None
     annotations: list[Any] = []
 
 
 class _Project(msgspec.Struct):
-    id: int | str
+    id: _Id
     label_config: str | None = None
 
 
@@ -73,15 +76,15 @@ class _Webhook(msgspec.Struct):
     project: int | _Project | None = None
     task: int | _Reference | None = None
     annotation: _Annotation | list[_Annotation] | None = None
-    annotations: list[int | str | _Reference] = []
-    tasks: list[int | str | _Reference] = []
+    annotations: list[_Id | _Reference] = []
+    tasks: list[_Id | _Reference] = []
 
 
 class _Form:
     """One project's questions, and the annotations that answer them."""
 
     def __init__(self, project: object, answers: Answers) -> None:
-        self.name = f"project{'' if project is None else project}"
+        self.name = f"project{'' if project is None else spelling(str(project))}"
         self.answers = answers
         self.questions: dict[str, None] = {}
         self.per_region: set[str] = set()
@@ -131,7 +134,7 @@ class _Form:
         repeats = Counter(result.from_name for result in results)
         answered = set()
         for result in [] if annotation.was_cancelled else results:
-            context = f"{self.name}/{result.from_name}" if result.from_name else self.name
+            context = f"{self.name}/{result.from_name.strip()}" if result.from_name else self.name
             partial = result.id in regions or result.item_index is not None or context in self.per_region
             if result.type not in _SUPPORTED:
                 self.answers.unsupported(context, f"{shown(result.type)} answers")

@@ -84,7 +84,7 @@ def _grouped(fields: dict[str, Any]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name, value in fields.items():
         stem, _, last = name.rpartition(".")
-        if stem and (last in ("label", "labels") or (last == "on" and f"{stem}.off" not in fields)):
+        if stem and (last.lower() in ("label", "labels") or (last.lower() == "on" and f"{stem}.off" not in fields)):
             given[stem] = value
         elif stem and isinstance(value, bool) and isinstance(given.setdefault(stem, _Boxes()), _Boxes):
             given[stem][last] = value

@@ -6,6 +6,7 @@ from streamctx.ingest.parse import parse_json
 from streamctx.ingest.parts import is_true
 from streamctx.ingest.platforms.answers import Answers, Source, event_id, rename
 from streamctx.ingest.table import Table
+from streamctx.values import spelling
 
 _REQUIRED = ("classification_id", "user_name", "workflow_id", "annotations", "subject_ids")
 _NAMES = (*_REQUIRED, "created_at", "gold_standard")
@@ -30,19 +31,19 @@ def read(table: Table, answers: Answers) -> None:
             continue
         source = Source(
             line,
-            item=";".join(sorted(subject.strip() for subject in row["subject_ids"].split(";"))),
+            item=";".join(sorted(map(spelling, row["subject_ids"].split(";")))),
             annotator=row["user_name"],
             time=row.get("created_at"),
             id=event_id("zooniverse", row["classification_id"]),
             gold=is_true(row.get("gold_standard", "")),
         )
-        pending = list(annotations)
-        while pending:
-            task = pending.pop(0)
+        for task in annotations:
             if task.get("value") and _are_tasks(task["value"]):
-                pending += task["value"]
+                annotations.extend(task["value"])  # a combined task; the loop goes on to its parts
             else:
-                answers.add_json(source, f"workflow{row['workflow_id']}/{task['task']}", task.get("value"))
+                answers.add_json(
+                    source, f"workflow{spelling(row['workflow_id'])}/{str(task['task']).strip()}", task.get("value")
+                )
 
 
 def _are_tasks(value: Any) -> bool:

@@ -1,0 +1,10 @@
+from functools import partial
+
+import pytest
+
+from tests.ingest.rows import Read
+
+
+@pytest.fixture
+def read(tmp_path):
+    return partial(Read, tmp_path)
