@@ -21,6 +21,7 @@ from streamctx.config.service import Settings
 from streamctx.simulation import Assignments, Crowd, Design
 
 _BATCH = 500
+_BATCH_NUMBERS = 40_000  # keeps a batch of long vectors within one Kafka record
 _WRITE_BATCH = 50_000
 _TICK = 0.1
 _DESIGN = {
@@ -67,8 +68,9 @@ def main(args: argparse.Namespace) -> None:
     if args.truth:
         _write(args.truth, ("context", "item", "label"), [((*key, label) for key, label in crowd.gold().items())])
     if feeding:
+        most = max(1, min(_BATCH, _BATCH_NUMBERS // crowd.truth[0].size))
         with connect(args, options.settings_from(args, Settings)) as connection:
-            receipt = connection.send(map(crowd.messages, paced(crowd.assignments, args.rate, _BATCH)))
+            receipt = connection.send(map(crowd.messages, paced(crowd.assignments, args.rate, most)))
         report_sending(receipt, connection.name)
     else:
         batches = map(crowd.columns, paced(crowd.assignments, args.rate, _WRITE_BATCH))

@@ -9,6 +9,7 @@ import msgspec
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.console import say
+from streamctx.cli.output import for_terminal
 from streamctx.config.service import Settings
 
 
@@ -24,6 +25,8 @@ def main(args: argparse.Namespace) -> None:
     with suppress(KeyboardInterrupt), connect(args, options.settings_from(args, Settings)) as connection:
         updates = connection.follow(args.context, from_start=args.from_start)
         say(f"watching {connection.name}")
+        terminal = sys.stdout.isatty()
         for update in updates:
-            sys.stdout.buffer.write(msgspec.json.encode(update) + b"\n")
+            line = msgspec.json.encode(update) + b"\n"
+            sys.stdout.buffer.write(for_terminal(line) if terminal else line)
             sys.stdout.buffer.flush()

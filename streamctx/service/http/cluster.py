@@ -19,8 +19,11 @@ from streamctx.service.http.transport import DaemonError, Remote
 T = TypeVar("T")
 
 QUERY_PATH = "/internal/query"
-MOVING = "contexts are moving between instances; try again shortly"
 
+_MOVING = (
+    "contexts are moving between instances; try again shortly. "
+    "If this lasts, give each instance an `advertise_url` at which the others reach it"
+)
 _PEER_TIMEOUT = 15.0
 
 
@@ -95,4 +98,4 @@ def check_whole(holdings: Sequence[Holding], context: str | None) -> None:
     partitions = holdings[0].partitions
     whole = held == list(range(partitions)) if context is None else partition_of(context, partitions) in held
     if not whole:
-        raise UnavailableError(MOVING)
+        raise UnavailableError(_MOVING)

@@ -6,17 +6,21 @@ import os
 import socket
 import threading
 from contextlib import suppress
+from http import HTTPStatus
 from ipaddress import ip_address
 
 import uvicorn
+from starlette.types import Message, Receive, Scope, Send
 
 from streamctx.backends.errors import StartupError
 from streamctx.config.loading import SettingsError
 from streamctx.config.service import Settings
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.app import App
+from streamctx.service.http.replies import problem
 
-_GRACE = 1  # seconds for requests in flight, at a stop
+_GRACE = 1.0  # seconds, at a stop, for requests in flight
+_HANG_UP = 2  # and for replies that nobody reads
 _STOP = 3.0
 
 
@@ -66,16 +70,18 @@ class Server:
     def __init__(self, daemon: Daemon, settings: Settings, listener: socket.socket) -> None:
         self._app, self._listener = App(daemon, settings), listener
         config = uvicorn.Config(
-            self._app.asgi,
+            self._answer,
+            interface="asgi3",
             ws="none",
             lifespan="off",
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_graceful_shutdown=_GRACE,
+            timeout_graceful_shutdown=_HANG_UP,
         )
         self._uvicorn = uvicorn.Server(config)
+        self._deadlines: set[asyncio.Timeout] = set()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="http", daemon=True)
 
@@ -91,9 +97,36 @@ class Server:
     def stop(self) -> None:
         """End the event streams, let requests in flight finish, and close the socket."""
         if self.running:
-            self._loop.call_soon_threadsafe(self._app.streams.close)
+            self._loop.call_soon_threadsafe(self._wind_down)
             self._uvicorn.should_exit = True
             self._thread.join(_STOP)
+
+    def _wind_down(self) -> None:
+        self._app.streams.close()
+        for deadline in self._deadlines:
+            if not deadline.expired():
+                deadline.reschedule(self._loop.time() + _GRACE)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve a request, or refuse it if it outlasts a stop."""
+        begun = False
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal begun
+            begun = True
+            await send(message)
+
+        try:
+            async with asyncio.timeout(_GRACE if self._uvicorn.should_exit else None) as deadline:
+                self._deadlines.add(deadline)
+                await self._app.asgi(scope, receive, send_and_note)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if not begun:
+                await problem(HTTPStatus.SERVICE_UNAVAILABLE, "the daemon is stopping")(scope, receive, send)
+        finally:
+            self._deadlines.discard(deadline)
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:

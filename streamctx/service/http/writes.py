@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -27,7 +28,7 @@ from streamctx.service.http.wire import Receipt
 log = logging.getLogger(__name__)
 
 MAX_WRITES = 128
-"""Requests that may be reading their body or waiting for the journal at once."""
+"""Requests to one route that may be reading their body or waiting for the journal at once."""
 
 MAX_HELD_EVENTS = 100_000
 """Webhook events that may wait in memory for the journal."""
@@ -36,7 +37,7 @@ WEBHOOK_DEADLINE = 0.7
 """Seconds within which a webhook is answered. Label Studio waits for one second, and never sends again."""
 
 _RETRY = 1.0
-_DRAIN = 1.0
+_DRAIN = 0.5
 
 
 class _Target(msgspec.Struct):
@@ -60,7 +61,7 @@ class Writes:
     def __init__(self, daemon: Daemon, settings: Settings) -> None:
         self._daemon, self._settings = daemon, settings
         self._offsets = itertools.count()
-        self._writing = 0
+        self._writing: Counter[str] = Counter()  # by route
         self._threads = CapacityLimiter(32)
         self._webhook_threads = CapacityLimiter(8)  # their own, so that a backlog of plain writes cannot delay them
         self._held: list[_Delivery] = []
@@ -69,29 +70,28 @@ class Writes:
     async def labels(self, request: Request) -> Response:
         """Answer once the labels are durable. A bad element of an array rejects only itself."""
         context = parameters(request, _Target).context
-        with self._admission():
+        with self._admission("labels"):
             body = await read_body(request)
-            stamp = (time.time_ns() // 1000, next(self._offsets))
-            receipt = await to_thread.run_sync(self._store, body, context, *stamp, limiter=self._threads)
+            receipt = await to_thread.run_sync(self._store, body, context, *self._stamp(), limiter=self._threads)
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
 
     async def label_studio(self, request: Request) -> Response:
         """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
         deadline = time.monotonic() + WEBHOOK_DEADLINE
-        body = await read_body(request)
-        stamp = (time.time_ns() // 1000, next(self._offsets))
-        events, rejected, unsupported = await to_thread.run_sync(
-            self._read_webhook, body, *stamp, limiter=self._webhook_threads
-        )
+        with self._admission("webhook"):
+            body = await read_body(request)
+            events, rejected, unsupported = await to_thread.run_sync(
+                self._read_webhook, body, *self._stamp(), limiter=self._webhook_threads
+            )
         if unsupported:
             log.warning("Label Studio sent what is not supported: %s", "; ".join(unsupported))
         done = self._hold(events, rejected)
         await asyncio.wait([done], timeout=max(0.0, deadline - time.monotonic()))
         if not done.done():
-            return reply(_WebhookReceipt(0, rejected, len(events), unsupported), HTTPStatus.ACCEPTED)
+            return reply(_WebhookReceipt(0, _without_place(rejected), len(events), unsupported), HTTPStatus.ACCEPTED)
         refused = done.result()
-        return reply(_WebhookReceipt(len(events) - len(refused), rejected + refused, 0, unsupported))
+        return reply(_WebhookReceipt(len(events) - len(refused), _without_place(rejected + refused), 0, unsupported))
 
     async def close(self) -> None:
         """Give held webhook events a last chance, and report those that are lost."""
@@ -101,14 +101,18 @@ class Writes:
             log.error("%d Label Studio events never reached the journal; send an export of the project", lost)
 
     @contextmanager
-    def _admission(self) -> Iterator[None]:
-        if self._writing >= MAX_WRITES:
+    def _admission(self, route: str) -> Iterator[None]:
+        if self._writing[route] >= MAX_WRITES:
             raise UnavailableError(f"the limit of {MAX_WRITES} writes at once is reached; try again shortly")
-        self._writing += 1
+        self._writing[route] += 1
         try:
             yield
         finally:
-            self._writing -= 1
+            self._writing[route] -= 1
+
+    def _stamp(self) -> tuple[int, int]:
+        """Return when a request came, in microseconds, and its number."""
+        return time.time_ns() // 1000, next(self._offsets)
 
     def _store(self, body: bytes, context: str, received: int, offset: int) -> Receipt:
         decoder = Decoder(self._settings)
@@ -157,6 +161,8 @@ class Writes:
                     log.warning("holding Label Studio events in memory: %s", error)
                 warned = True
                 await asyncio.sleep(_RETRY)
+            except Exception as error:  # a fault of ours must not hold up the deliveries behind this one
+                self._held.pop(0).done.set_exception(error)
             else:
                 self._held.pop(0).done.set_result(refused)
 

@@ -2,7 +2,7 @@
 
 import { byId, count, name } from "./dom.js";
 import { LONGEST, linearAxis, logAxis, plot } from "./plot.js";
-import { annotatorRow, contextRow, doubtRow, emptyRow, totals } from "./tables.js";
+import { annotatorRows, contextRow, doubtRow, emptyRow, totals } from "./tables.js";
 
 const INTERVAL = 1000; // ms between polls, at least
 const RESTRAINT = 10; // and at least this many times what the last one took, to spare a large or busy daemon
@@ -10,6 +10,7 @@ const TIMEOUT = 30000;
 
 const main = document.querySelector("main");
 let focus = null; // the context that the lower tables are limited to
+let folded = true;
 let latest = null; // the last summary, with the time at which it came
 let samples = [];
 let timer = null;
@@ -27,6 +28,7 @@ async function poll() {
   main.classList.toggle("stale", status !== 200);
   if (status === 200) {
     record({ ...body, time: performance.now() / 1000 });
+    showState(...(body.converged ? ["good", "converged"] : ["first", "sweeping"]));
     render();
   } else {
     showState("bad", status ? "unavailable" : "disconnected", body.error);
@@ -74,7 +76,6 @@ function record(summary) {
 function render() {
   const { counts, contexts, annotators, uncertain } = latest;
   main.hidden = false;
-  showState(...(latest.converged ? ["good", "converged"] : ["first", "sweeping"]));
   byId("about").textContent = `model ${latest.model} · ${counts.instances} instance${counts.instances > 1 ? "s" : ""}`;
   replace("totals", totals(latest));
   renderPlots();
@@ -88,7 +89,7 @@ function render() {
 
   const contextRows = contexts.map((card) => contextRow(card, focus));
   replace("contexts", contextRows, emptyRow(10, "No labels yet. Try: streamctx send labels.csv"));
-  replace("annotators", annotators.map(annotatorRow), emptyRow(5, "No annotators yet."));
+  replace("annotators", annotatorRows(annotators, folded), emptyRow(5, "No annotators yet."));
   replace("uncertain", uncertain.map(doubtRow), emptyRow(3, "No uncertain items."));
 }
 
@@ -111,15 +112,24 @@ function replace(id, children, fallback) {
   [...element.querySelectorAll("button")].find((button) => button.value === focused)?.focus({ preventScroll: true });
 }
 
-// On the way down, since a refresh may replace the button before the click is complete.
-for (const type of ["pointerdown", "click"]) {
-  byId("contexts").addEventListener(type, (event) => {
-    const button = event.target.closest("button");
-    if (!button || event.button !== 0 || (type === "click" && event.detail > 0)) return;
-    focus = focus === button.value ? null : button.value;
-    poll();
-  });
+/** Act on a table's buttons. A pointer acts on the way down, since a refresh may replace the button mid-click. */
+function onPress(id, action) {
+  for (const type of ["pointerdown", "click"]) {
+    byId(id).addEventListener(type, (event) => {
+      const button = event.target.closest("button");
+      if (button && event.button === 0 && (type === "pointerdown" || event.detail === 0)) action(button.value);
+    });
+  }
 }
+
+onPress("contexts", (context) => {
+  focus = focus === context ? null : context;
+  poll();
+});
+onPress("annotators", () => {
+  folded = !folded;
+  render();
+});
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", byId("token").value.trim());

@@ -2,6 +2,8 @@
 
 import { bar, count, html, muted, name, percent, pill, value } from "./dom.js";
 
+const FOLD = { top: 5, bottom: 6 };
+
 const cell = (...children) => html("td", {}, ...children);
 const number = (...children) => html("td", { class: "number" }, ...children);
 const row = (...cells) => html("tr", {}, ...cells);
@@ -41,7 +43,7 @@ export function contextRow(card, focus) {
   );
 }
 
-export function annotatorRow(card) {
+function annotatorRow(card) {
   const { accuracy, noise } = card;
   const skill = accuracy
     ? [percent(accuracy.mean), muted(` ${Math.round(100 * accuracy.low)}–${percent(accuracy.high)}`)]
@@ -53,6 +55,16 @@ export function annotatorRow(card) {
     number(count(card.n_labels)),
     cell(...card.flags.map((flag) => pill("bad", flag))),
   );
+}
+
+/** The ranking, which when folded shows only its two ends. */
+export function annotatorRows(cards, folded) {
+  const middle = cards.length - FOLD.top - FOLD.bottom;
+  if (middle <= 1) return cards.map(annotatorRow);
+  const button = html("button", { value: "fold" }, folded ? `show ${count(middle)} more` : "show fewer");
+  const rows = (start, end) => cards.slice(start, end).map(annotatorRow);
+  const fold = row(html("td", { class: "fold", colspan: 5 }, button));
+  return [...rows(0, FOLD.top), fold, ...rows(folded ? -FOLD.bottom : FOLD.top)];
 }
 
 export function doubtRow({ posterior, labels }) {
