@@ -63,8 +63,11 @@ class _Parser(argparse.ArgumentParser):
 def command_parser(name: str) -> argparse.ArgumentParser:
     """Return the parser of one command's arguments."""
     command = import_module(f"{__name__}.{name}")
-    parser = _Parser(prog=f"streamctx {name}", description=f"{COMMANDS[name].capitalize()}.", allow_abbrev=False)
+    summary = COMMANDS[name]
+    parser = _Parser(prog=f"streamctx {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)
+    required = [(*a.option_strings[:1], str(a.metavar or a.dest)) for a in parser._actions if a.required]
+    parser.usage = " ".join(("%(prog)s", *map(" ".join, required), "[options]"))
     parser.set_defaults(main=command.main)
     return parser
 
