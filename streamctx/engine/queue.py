@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamctx.arrays import Array, Floats, Ints, add
+from streamctx.arrays import Array, Floats, Ints, distinct
 from streamctx.state.tables import Table, column
 
 
@@ -31,6 +31,15 @@ class Flags(Table):
         """Return the waiting nodes, in order."""
         return np.flatnonzero(self.waiting[: self.size])
 
+    def union(self, parts: list[Ints]) -> Ints:
+        """Return the different nodes of this kind among some arrays of them, in order."""
+        if sum(map(len, parts)) < self.size // 16:
+            return distinct(np.concatenate(parts))
+        present = np.zeros(self.size, bool)
+        for nodes in parts:
+            present[nodes] = True
+        return np.flatnonzero(present)
+
     def drain(self) -> Ints:
         """Remove and return all nodes, in order."""
         nodes = self.peek()
@@ -39,7 +48,7 @@ class Flags(Table):
 
 
 class Queue(Flags):
-    """Nodes with a residual: the drift that has reached them since they were last served."""
+    """Nodes that each have a residual: how much serving them would change."""
 
     def __init__(self) -> None:
         """Start empty."""
@@ -47,9 +56,13 @@ class Queue(Flags):
         self.residual = column(np.float32)
 
     def push(self, nodes: Ints, drift: Floats) -> None:
-        """Add drift to nodes, and make them wait."""
-        add(self.residual, nodes, drift)
+        """Make nodes wait, with these residuals."""
+        self.residual[nodes] = drift
         self.mark(nodes)
+
+    def measure(self, nodes: Ints, drift: Floats, threshold: Floats) -> None:
+        """Make those nodes wait whose drift is past the threshold, and no others of them."""
+        self.waiting[nodes], self.residual[nodes] = drift > threshold, drift
 
     def clear(self, nodes: Ints) -> None:
         """Record that nodes were served."""

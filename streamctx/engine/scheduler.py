@@ -5,19 +5,23 @@ threshold since then, and an item is updated when the drift that has reached it 
 good part of the tolerance.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamctx.arrays import NO_ROWS, Array, Bools, Floats, Ints, add, distinct
+from streamctx.arrays import NO_ROWS, Array, Bools, Floats, Ints, distinct, get
 from streamctx.engine import updates
 from streamctx.engine.queue import Flags, Queue, fair
-from streamctx.state.bank import pieces
+from streamctx.state.bank import Bank, pieces
 from streamctx.state.fit import Absorbed, Fit
 
 # The tolerance is spent on two things: drift that has reached an item, and drift held back in the nodes it reads.
 _ITEM_PART = 0.5
 _HELD_PART = 0.8
+_PRIOR_PART = 0.7
+_CALIBRATION_BAND = 3  # tolerances; far inside its own uncertainty, and a change of it moves all of a context's items
+_REFLEXIVE_STEPS = 2  # a sweep: they cost less than the items, and converge more slowly
 
 _PAIR_COST = 4  # of refreshing a pair, in labels visited
 
@@ -78,8 +82,9 @@ class Scheduler:
                 restarted = updates.start(bank, due)
                 items.append(restarted[0])
                 pairs.append(restarted[1])
-        self._update_pairs(distinct(np.concatenate(pairs)), force=True)
-        self._update_items(distinct(np.concatenate(items)))
+        for bank, piece in self._pieces(self.tables.union(pairs)):
+            updates.set_tables(bank, piece)
+        self._update_items(self.items.union(items))
         self.dirty_pairs.mark(change.old_pairs)
         self.dirty_contexts.mark(contexts)
 
@@ -119,8 +124,8 @@ class Scheduler:
 
     def largest_residual(self) -> float:
         """Bound the move of the most out-of-date item: of those that wait, or were served in the last sweep."""
-        waiting = float(self.risk(self.items.peek()).max(initial=0))
-        return 0.0 if self.converged else min(max(waiting, self._last_risk), 1.0)
+        waiting = float(self.items.residual[: self.items.size].max(initial=0))
+        return 0.0 if self.converged else max(waiting, self._last_risk)
 
     @property
     def converged(self) -> bool:
@@ -131,23 +136,21 @@ class Scheduler:
     def sweep(self, budget: int | None) -> SweepReport:
         """Pass drift one step along each edge, visiting about `budget` labels at most."""
         part = None if budget is None else budget // 4
-        self._update_pairs(self.dirty_pairs.drain())
-        self._update_contexts()
-        self._update_trust()
-        self._spread_tables(part)
-        self._spread_balances(part)
-        self._spread_priors(part)
-        count, context = self.fit.labels.of_item.count, self.fit.graph.items.context
-        items = self.items.choose(part, count.take, lambda items: fair(self.risk(items), context[items]))
-        self._last_risk = float(self.risk(items).max(initial=0))
+        pairs, contexts = [self.dirty_pairs.peek()], [NO_ROWS]
+        for _ in range(_REFLEXIVE_STEPS):
+            self._update_terms(self.dirty_pairs.drain())
+            contexts.append(self._update_priors())
+            pairs.append(self._spread_priors(None if part is None else part // _REFLEXIVE_STEPS))
+            if not len(pairs[-1]):
+                break
+        self._spread_tables(self.tables.union(pairs), part)
+        self._spread_balances(self.balances.union(contexts), part)
+        count, context, residual = self.fit.labels.of_item.count, self.fit.graph.items.context, self.items.residual
+        items = self.items.choose(part, count.take, lambda items: fair(residual[items], context[items]))
+        self._last_risk = float(residual[items].max(initial=0))
         self._update_items(items)
         report, self._report = self._report, SweepReport()
         return report
-
-    def risk(self, items: Ints | slice) -> Floats:
-        """Bound how far the items' probabilities would move if they were updated."""
-        bound: Floats = self.fit.places.items.sensitivity[items] * np.expm1(np.minimum(self.items.residual[items], 40))
-        return bound
 
     def _threshold(self, contexts: Ints) -> Floats:
         """Return the drift that nodes may hold back. An item sums that of its labels, with random signs."""
@@ -168,68 +171,80 @@ class Scheduler:
                 self.dirty_pairs.mark(self.fit.labels.pair.take(batch.labels))
             self.dirty_contexts.mark(self.fit.graph.items.context.take(some))
 
-    def _update_pairs(self, pairs: Ints, *, force: bool = False) -> None:
-        self._report.pairs += len(pairs)
-        self.updated_pairs.mark(pairs)
+    def _pieces(self, pairs: Ints) -> Iterator[tuple[Bank, Ints]]:
         for bank, some in self.fit.pairs_by_bank(pairs):
             for piece in pieces(some, 2 * bank.model.sizes.cells * bank.model.sizes.share):
-                contexts = self.fit.graph.pairs.context.take(piece)
-                self.tables.push(*updates.update_pairs(bank, piece, None if force else self._threshold(contexts)))
-                self.dirty_contexts.mark(contexts)
+                yield bank, piece
 
-    def _update_contexts(self) -> None:
+    def _update_terms(self, pairs: Ints) -> None:
+        self._report.pairs += len(pairs)
+        self.updated_pairs.mark(pairs)
+        self.dirty_contexts.mark(self.fit.graph.pairs.context.take(pairs))
+        for bank, piece in self._pieces(pairs):
+            updates.update_terms(bank, piece)
+
+    def _update_priors(self) -> Ints:
+        """Step challenge and trust. Return the contexts that were looked at."""
         contexts = self.dirty_contexts.drain()
         self._report.contexts += len(contexts)
         self.updated_contexts.mark(contexts)
         self.touched_partitions.update(distinct(self.fit.graph.partition[contexts]).tolist())
         for bank, some in self.fit.by_bank(contexts, contexts):
-            drifts = updates.update_contexts(bank, some, self._threshold(some))
-            for queue, drift in zip((self.challenges, self.balances), drifts, strict=True):
-                queue.push(some[drift > 0], drift[drift > 0])
-
-    def _update_trust(self) -> None:
+            drift = updates.update_challenges(bank, some, _PRIOR_PART * self._threshold(some))
+            self.challenges.push(some[drift > 0], drift[drift > 0])
         for trust in self.fit.trust.values():
-            stepped, annotators, drift = trust.update(_HELD_PART * self.tolerance / 2)
+            stepped, annotators, drift = trust.update(_PRIOR_PART * _HELD_PART * self.tolerance / 2)
             self._report.annotators += stepped
             self.trusts.push(annotators, drift)
+        return contexts
 
-    def _spread_tables(self, budget: int | None) -> None:
-        fit, queue = self.fit, self.tables
-        context, of_pair = fit.graph.pairs.context, fit.labels.of_pair
-        pairs = queue.choose(budget, of_pair.count.take, lambda pairs: fair(queue.residual[pairs], context[pairs]))
-        queue.clear(pairs)
-        reached = [NO_ROWS]
-        for bank, some in fit.pairs_by_bank(pairs):
-            for piece in pieces(some, of_pair.count.take(some)):
-                labels = of_pair.members(piece)
-                reached.append(fit.labels.item.take(labels))
-                add(self.items.residual, reached[-1], bank.cells.drift.take(fit.places.labels.cell.take(labels)))
-            bank.cells.drift[bank.cell_rows(fit.places.pairs.slot.take(some))] = 0
-        self._wake(reached)
-
-    def _spread_balances(self, budget: int | None) -> None:
-        of_context = self.fit.graph.items.of_context
-        contexts = self.balances.choose(budget, of_context.count.take, self.balances.residual.take)
-        items = of_context.members(contexts)
-        add(self.items.residual, items, np.repeat(self.balances.residual[contexts], of_context.count[contexts]))
-        self.balances.clear(contexts)
-        self._wake([items])
-
-    def _wake(self, reached: list[Ints]) -> None:
-        """Queue those of the items that drift has reached which it could have moved."""
-        limit, size = _ITEM_PART * self.tolerance, self.items.size
-        if sum(map(len, reached)) > size // 4:
-            self.items.waiting[:size] |= self.risk(slice(size)) > limit
-        else:
-            items = np.concatenate(reached)
-            self.items.mark(items[self.risk(items) > limit])
-
-    def _spread_priors(self, budget: int | None) -> None:
-        graph, part = self.fit.graph, None if budget is None else budget // (2 * _PAIR_COST)
+    def _spread_priors(self, budget: int | None) -> Ints:
+        """Dirty the pairs of contexts and annotators that have moved, and return them."""
+        graph, part, reached = self.fit.graph, None if budget is None else budget // (2 * _PAIR_COST), []
         for queue, pairs in ((self.challenges, graph.pairs.of_context), (self.trusts, graph.pairs_of_annotator)):
             nodes = queue.choose(part, pairs.count.take, queue.residual.take)
             queue.clear(nodes)
-            self.dirty_pairs.mark(pairs.members(nodes))
+            reached.append(pairs.members(nodes))
+            self.dirty_pairs.mark(reached[-1])
+        return np.concatenate(reached)
+
+    def _spread_tables(self, pairs: Ints, budget: int | None) -> None:
+        """Check these pairs' tables, and propagate those that have drifted, with any that were left waiting."""
+        queue, context, count = self.tables, self.fit.graph.pairs.context, self.fit.labels.of_pair.count
+        if budget is not None and (queue or count.take(pairs).sum() > budget):
+            for bank, piece in self._pieces(pairs):
+                queue.measure(piece, updates.Tables(bank, piece).drift, self._threshold(context.take(piece)))
+            pairs = queue.choose(budget, count.take, lambda pairs: fair(queue.residual[pairs], context[pairs]))
+        elif queue:
+            pairs = queue.union([pairs, queue.peek()])
+        queue.clear(pairs)
+        reached = [NO_ROWS]
+        for bank, piece in self._pieces(pairs):
+            tables = updates.Tables(bank, piece)
+            moved = np.flatnonzero(tables.drift > self._threshold(context.take(piece)))
+            reached += map(tables.propagate, pieces(moved, count.take(piece[moved])))
+        self._wake(self.items.union(reached))
+
+    def _spread_balances(self, contexts: Ints, budget: int | None) -> None:
+        """Do for contexts what `_spread_tables` does for pairs."""
+        queue, count, band = self.balances, self.fit.graph.items.of_context.count, _CALIBRATION_BAND * self.tolerance
+        for bank, some in self.fit.by_bank(contexts, contexts):
+            queue.measure(some, updates.Balances(bank, some, band).drift, self._threshold(some))
+        contexts = queue.choose(budget, count.take, queue.residual.take)
+        queue.clear(contexts)
+        for bank, some in self.fit.by_bank(contexts, contexts):
+            reached, recalibrated = updates.Balances(bank, some, band).propagate(np.arange(len(some)))
+            self.items.push(recalibrated, np.maximum(self.items.residual[recalibrated], band))
+            self._wake(reached)
+
+    def _wake(self, items: Ints) -> None:
+        """Queue the items that their residuals could have moved by a good part of the tolerance."""
+        places = self.fit.places.items
+        for bank, some in self.fit.items_by_bank(items):
+            magnitude = bank.model.magnitude(get(bank.items.residual, places.slot.take(some)))
+            risk = places.sensitivity.take(some) * np.expm1(np.minimum(magnitude, 40))
+            woken = np.flatnonzero(risk > _ITEM_PART * self.tolerance)
+            self.items.push(some[woken], np.minimum(risk[woken], 1))
 
     @property
     def nbytes(self) -> int:

@@ -93,7 +93,7 @@ def context_stats(scheduler: Scheduler, limit: int) -> list[ContextStats]:
     largest = 1 + np.argsort(-sizes.labels[1 : sizes.size], kind="stable")[:limit]
     waiting = scheduler.items.peek()
     contexts, residual = graph.items.context[waiting], np.zeros(sizes.size)
-    np.maximum.at(residual, contexts, np.minimum(scheduler.risk(waiting), 1))
+    np.maximum.at(residual, contexts, scheduler.items.residual[waiting])
     columns = (sizes.labels, sizes.items, np.bincount(contexts, minlength=sizes.size), residual, *_top_shares(fit))
     return list(map(ContextStats, graph.contexts.at(largest), *(column[largest].tolist() for column in columns)))
 

@@ -78,7 +78,7 @@ def _gain(bank: Bank, items: Ints, annotator: int) -> Floats:
         return information
     assert isinstance(model, Real)  # noqa: S101
     context = bank.context_inputs(bank.places.contexts.slot[contexts])
-    noise = model.bias_and_noise(model.expertise(*inputs).table[:, 0], context)[1][:, which]
+    noise = model.bias_and_noise(model.table(*inputs)[:, 0], context)[1][:, which]
     stddev = get(bank.items.belief[model.dimensions :], slots)
     gaussian: Floats = np.log1p(np.divide(stddev, noise, out=np.ones_like(noise), where=noise > 0) ** 2).sum(axis=0) / 2
     return gaussian

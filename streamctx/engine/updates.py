@@ -7,6 +7,7 @@ import numpy as np
 from streamctx.arrays import Floats, Ints, add, get, put
 from streamctx.model.base import Evidence, Truth
 from streamctx.model.calibration import TEMPERATURES, best_temperature
+from streamctx.model.reflexive import accelerate
 from streamctx.state.bank import Bank, Batch
 
 
@@ -23,7 +24,9 @@ def start(bank: Bank, contexts: Ints) -> tuple[Ints, Ints]:
     pinned = places.items.gold[items] > 0
     for batch in bank.batches(items[~pinned]):
         bank.account(batch, bank.model.seed(bank.evidence(batch)))
-    bank.contexts.balance[:, slots] = bank.model.balance(bank.context_inputs(slots))
+    inputs = bank.context_inputs(slots)
+    bank.contexts.balance[:, slots] = bank.model.balance(inputs)
+    bank.contexts.calibration[:, slots] = bank.model.calibration(inputs)
     places.contexts.labels_at_start[contexts] = places.contexts.labels[contexts]
     return items, pairs
 
@@ -38,6 +41,7 @@ def update_items(bank: Bank, batch: Batch, *, vote: bool) -> int:
         truth = _infer(bank, evidence, bank.contexts.temperature.take(batch.contexts), vote)
     bank.account(batch, truth)
     put(bank.items.belief, batch.slots, truth.belief)
+    put(bank.items.residual, batch.slots, np.zeros((len(bank.items.residual), len(gold)), np.float32))
     former = places.top.take(batch.items)
     places.top[batch.items], places.sensitivity[batch.items] = truth.top, truth.sensitivity
     if gold[0] and evidence.count.any():
@@ -72,46 +76,92 @@ def _without_gold(bank: Bank, batch: Batch) -> Evidence:
     statistics[own] += (get(seed.share, batch.owner) if bank.dense else seed.share) - bank.shares(batch)
     item_sums = context.item_sums + seed.summary - get(bank.items.summary, batch.slots)
     balance = model.balance(replace(context, item_sums=item_sums))
-    return replace(evidence, table=model.expertise(statistics, challenge, trust).table[own], balance=balance)
+    return replace(evidence, table=model.table(statistics, challenge, trust)[own], balance=balance)
 
 
-def update_pairs(bank: Bank, pairs: Ints, threshold: Floats | None) -> tuple[Ints, Floats]:
-    """Refresh pairs' terms, and the tables that have drifted past the threshold. Return those pairs and their drift.
-
-    With no threshold every table is replaced, and the caller sees to the items.
-    """
+def update_terms(bank: Bank, pairs: Ints) -> None:
+    """Refresh what pairs add to the sums of their contexts and annotators."""
     slots, contexts = bank.places.pairs.slot.take(pairs).astype(np.intp), bank.graph.pairs.context.take(pairs)
-    new, rows = bank.model.expertise(*bank.pair_inputs(pairs)), bank.cell_rows(slots)
-    terms = new.challenge_terms - get(bank.pairs.challenge_terms, slots)
-    add(bank.contexts.pair_sums, bank.places.contexts.slot.take(contexts).astype(np.intp), terms)
+    terms = bank.model.terms(*bank.pair_inputs(pairs))
+    change = terms.challenge - get(bank.pairs.challenge_terms, slots)
+    add(bank.contexts.pair_sums, bank.places.contexts.slot.take(contexts).astype(np.intp), change)
     trust_rows = get(bank.pairs.trust, slots).ravel().astype(np.intp)
-    bank.trust.credit(trust_rows, new.trust_terms - get(bank.pairs.trust_terms, slots))
-    put(bank.pairs.challenge_terms, slots, new.challenge_terms)
-    put(bank.pairs.trust_terms, slots, new.trust_terms)
-    if threshold is None:
-        put(bank.cells.table, rows.ravel(), new.table)
-        return pairs[:0], np.zeros(0)
-    drift = bank.model.table_drift(get(bank.cells.table, rows), new.table)
-    largest = drift.max(axis=0)
-    moved = np.flatnonzero(largest > threshold)
-    rows = get(rows, moved).ravel()
-    put(bank.cells.table, rows, get(new.table, moved))
-    add(bank.cells.drift, rows, get(drift, moved))
-    return pairs[moved], largest[moved]
+    bank.trust.credit(trust_rows, terms.trust - get(bank.pairs.trust_terms, slots))
+    put(bank.pairs.challenge_terms, slots, terms.challenge)
+    put(bank.pairs.trust_terms, slots, terms.trust)
 
 
-def update_contexts(bank: Bank, contexts: Ints, threshold: Floats) -> tuple[Floats, Floats]:
-    """Step contexts. Return the drift of each one's challenge and balance, or 0 where it is within the threshold."""
-    rows, slots, model = bank.contexts, bank.places.contexts.slot[contexts], bank.model
-    context = bank.context_inputs(slots)
-    challenge = model.challenge(context.challenge, context.pair_sums)
-    balance = model.balance(replace(context, challenge=challenge))
-    temperature = best_temperature(get(rows.gold_loss, slots)) if bank.gold.size else np.zeros(len(slots))
-    for_pairs = model.challenge_drift(context.challenge, challenge)
-    for_items = model.balance_drift(get(rows.balance, slots), balance)
-    for_items += 2 * np.abs(temperature - rows.temperature[slots])
-    moved = for_pairs > threshold
-    rows.challenge[:, slots[moved]] = challenge[:, moved]
-    shifted = for_items > threshold
-    rows.balance[:, slots[shifted]], rows.temperature[slots[shifted]] = balance[:, shifted], temperature[shifted]
-    return for_pairs * moved, for_items * shifted
+def update_challenges(bank: Bank, contexts: Ints, threshold: Floats) -> Floats:
+    """Step the challenges that have drifted past the threshold. Return their drift, and 0 for the rest."""
+    rows, slots = bank.contexts, bank.places.contexts.slot[contexts]
+    current = get(rows.challenge, slots)
+    new = bank.model.challenge(current, get(rows.pair_sums, slots))
+    drift = bank.model.challenge_drift(current, new)
+    moved = drift > threshold
+    if bank.trust.rule.reflexive:
+        new, velocity = accelerate(current, new, get(rows.velocity, slots))
+        put(rows.velocity, slots, velocity * moved)
+    rows.challenge[:, slots[moved]] = new[:, moved]
+    return drift * moved
+
+
+def set_tables(bank: Bank, pairs: Ints) -> None:
+    """Replace pairs' tables without telling their items, which the caller is about to update."""
+    put(
+        bank.cells.table,
+        bank.cell_rows(bank.places.pairs.slot[pairs]).ravel(),
+        bank.model.table(*bank.pair_inputs(pairs)),
+    )
+
+
+class Tables:
+    """Pairs' tables as they would now be, beside those that their items last heard of."""
+
+    def __init__(self, bank: Bank, pairs: Ints) -> None:
+        """Work the tables out."""
+        self._bank, self._pairs, self._rows = bank, pairs, bank.cell_rows(bank.places.pairs.slot.take(pairs))
+        self._new = bank.model.table(*bank.pair_inputs(pairs))
+        self._change = bank.model.table_change(get(bank.cells.table, self._rows), self._new)
+        self.drift: Floats = bank.model.magnitude(self._change).max(axis=0)
+
+    def propagate(self, at: Ints) -> Ints:
+        """Put some of the tables in place and add their change to their items' residuals. Return those items."""
+        bank, pairs = self._bank, self._pairs[at]
+        put(bank.cells.table, get(self._rows, at).ravel(), get(self._new, at))
+        labels, owner = bank.labels.of_pair.grouped(pairs)
+        cells = bank.places.labels.cell.take(labels)
+        if not cells.all():
+            labels, owner, cells = labels[cells > 0], owner[cells > 0], cells[cells > 0]
+        items, place = bank.labels.item.take(labels), at.take(owner)
+        place += (cells - self._rows[0].take(place)) * len(self._pairs)
+        change = get(self._change.reshape(len(self._change), -1).astype(np.float32), place)
+        add(bank.items.residual, bank.places.items.slot.take(items).astype(np.intp), change)
+        return items
+
+
+class Balances:
+    """What contexts' items would now read, beside what they last heard of."""
+
+    def __init__(self, bank: Bank, contexts: Ints, band: float) -> None:
+        """Work it out. Calibration and temperature stay put while they are within `band` of their estimates."""
+        self._bank, self._contexts, self._slots = bank, contexts, bank.places.contexts.slot[contexts]
+        rows, model, inputs = bank.contexts, bank.model, bank.context_inputs(self._slots)
+        self._new, self._calibration = model.balance(inputs), model.calibration(inputs)
+        self._temperature = (
+            best_temperature(get(rows.gold_loss, self._slots)) if bank.gold.size else np.zeros(len(contexts))
+        )
+        self._change = model.balance_change(get(rows.balance, self._slots), self._new)
+        shift = np.abs(self._calibration - get(rows.calibration, self._slots)).max(axis=0, initial=0)
+        shift = np.maximum(shift, np.abs(self._temperature - rows.temperature[self._slots]))
+        self._recalibrated = shift > band
+        self.drift: Floats = model.magnitude(self._change) + shift * self._recalibrated
+
+    def propagate(self, at: Ints) -> tuple[Ints, Ints]:
+        """Put some of the balances in place. Return the items whose residuals grew, and those recalibrated."""
+        bank, rows, anew = self._bank, self._bank.contexts, at[self._recalibrated[at]]
+        rows.balance[:, self._slots[at]] = self._new[:, at]
+        rows.calibration[:, self._slots[anew]] = self._calibration[:, anew]
+        rows.temperature[self._slots[anew]] = self._temperature[anew]
+        items, owner = bank.graph.items.of_context.grouped(self._contexts[at])
+        add(bank.items.residual, bank.places.items.slot.take(items).astype(np.intp), get(self._change[:, at], owner))
+        return items, items[self._recalibrated[at][owner]]

@@ -27,6 +27,7 @@ class Evidence:
     votes: Ints  # (classes, n) for dense models
     count: Ints  # (n,) labels
     balance: Floats  # (balance, n) from the item's context
+    calibration: Floats  # (calibration, n) likewise
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,15 @@ class Truth:
     share: Floats  # (share, n) for dense models, else (share, L): added to the statistics of each label's pair
     summary: Floats  # (summary, n) added to the context's sums
     top: Ints  # (n,) the class to publish: its place for dense models, its tag for sparse ones
-    sensitivity: Floats  # (n,) how far the belief can move for a unit of drift in a table or the balance
+    sensitivity: Floats  # (n,) how far the belief can move for a residual of magnitude 1
 
 
 @dataclass(frozen=True)
-class Expertise:
-    """The update of `n` pairs."""
+class Terms:
+    """What `n` pairs add to the sums from which challenge and trust follow."""
 
-    table: Floats  # (table, cells, n)
-    challenge_terms: Floats  # (challenge_terms, n)
-    trust_terms: Floats  # (terms, trust keys, n)
+    challenge: Floats  # (challenge_terms, n)
+    trust: Floats  # (terms, trust keys, n)
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,13 @@ class Context:
 
     frame: Floats
     challenge: Floats
-    pair_sums: Floats  # of `Expertise.challenge_terms`
+    pair_sums: Floats  # of `Terms.challenge`
     item_sums: Floats  # of `Truth.summary`
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """The lengths of a model's arrays, named as in `Evidence`, `Truth` and `Expertise`."""
+    """The lengths of a model's arrays, named as in `Evidence`, `Truth` and `Terms`."""
 
     width: int
     cells: int  # a pair keeps statistics and a table for each: one for each class given, or a single one
@@ -69,9 +69,11 @@ class Sizes:
     share: int
     belief: int
     summary: int
+    residual: int  # what has changed in an item's evidence since it was updated
     balance: int
     challenge: int
     challenge_terms: int
+    calibration: int = 0
     frame: int = 0  # constants that a context takes from its labels when it starts
 
 
@@ -81,13 +83,14 @@ class TrustRule(ABC):
     name: ClassVar[str]
     size: ClassVar[int]
     terms: ClassVar[int]
+    reflexive: ClassVar[bool] = True  # whether trust, and its models' challenge, take the reflexive fit's step
 
     @abstractmethod
     def prior(self, key: str) -> Sequence[float]:
         """Return the trust of an annotator who is not known yet."""
 
     @abstractmethod
-    def step(self, prior: Floats, current: Floats | None, sums: Floats) -> Floats:
+    def step(self, prior: Floats, sums: Floats) -> Floats:
         """Step trust, of shape (size, n), from sums of shape (terms, n)."""
 
     @abstractmethod
@@ -139,8 +142,12 @@ class Model(ABC):
         """Return the negative log probability that `truth` gave to each item's gold."""
 
     @abstractmethod
-    def expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> Expertise:
-        """Update pairs from statistics (share, cells, n), challenge (challenge, n) and trust (size, keys, n)."""
+    def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
+        """Return pairs' terms, from statistics (share, cells, n), challenge (challenge, n) and trust (size, keys, n)."""
+
+    @abstractmethod
+    def table(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
+        """Return pairs' tables, of shape (table, cells, n)."""
 
     @abstractmethod
     def first_challenge(self, frame: Floats) -> Floats:
@@ -154,15 +161,22 @@ class Model(ABC):
     def balance(self, context: Context) -> Floats:
         """Return what a context's items read."""
 
-    def table_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure a change of tables or balances, over their first axis, in log odds."""
-        change = new - old
-        drift: Floats = change.max(axis=0) - change.min(axis=0)
-        return drift
+    def calibration(self, context: Context) -> Floats:
+        """Return what a context's items read only to publish their beliefs."""
+        return context.frame[:0]
 
-    def balance_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure a change of balances in the unit of `table_drift`."""
-        return self.table_drift(old, new)
+    @abstractmethod
+    def table_change(self, old: Floats, new: Floats) -> Floats:
+        """Return what a change of tables adds to the residual of each item that reads them: (residual, cells, n)."""
+
+    @abstractmethod
+    def balance_change(self, old: Floats, new: Floats) -> Floats:
+        """Return what a change of balances adds to the residual of their items: (residual, n)."""
+
+    def magnitude(self, residual: Floats) -> Floats:
+        """Measure residuals, over their first axis, in log odds."""
+        first: Floats = residual[0]
+        return first
 
     def challenge_drift(self, old: Floats, new: Floats) -> Floats:
         """Measure a change of challenge by the most that it can do to a table."""

@@ -31,6 +31,20 @@ def first_of_tied(belief: Floats) -> Ints:
     return top
 
 
+def with_first(log_odds: Floats) -> Floats:
+    """Put back the first class, against which the other classes' log odds are taken."""
+    return np.concatenate([np.zeros_like(log_odds[:1]), log_odds])
+
+
+def log_odds_range(log_odds: Floats) -> Floats:
+    """Return the largest log odds between any two classes, from those against the first."""
+    if len(log_odds) == 1:
+        only: Floats = np.abs(log_odds[0])
+        return only
+    widest: Floats = log_odds.max(axis=0, initial=0) - log_odds.min(axis=0, initial=0)
+    return widest
+
+
 def spread(probabilities: Floats) -> Floats:
     """Bound the change of any probability for a unit change of log odds."""
     bound: Floats = (probabilities * (1 - probabilities)).max(axis=0)
@@ -47,22 +61,15 @@ class DenseModel(Model):
         self.classes = classes
         self.diagonal = np.eye(classes, dtype=bool)[:, :, None]
 
-    def vote(self, evidence: Evidence) -> Truth:
-        """Give each class its share of the votes."""
-        return self.certain(evidence, evidence.votes / np.maximum(evidence.count, 1))
-
-    def pin(self, evidence: Evidence, gold: Floats) -> Truth:
-        """Put all probability on the gold class."""
-        return self.certain(evidence, (np.arange(self.classes)[:, None] == gold[0]).astype(float))
+    def one_hot(self, gold: Floats) -> Floats:
+        """Return the belief of items whose class is known."""
+        certain: Floats = (np.arange(self.classes)[:, None] == gold[0]).astype(float)
+        return certain
 
     def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:  # noqa: ARG002
         """Return the log loss."""
         loss: Floats = -np.log(np.maximum(np.take_along_axis(truth.belief, gold.astype(int), axis=0)[0], FLOOR))
         return loss
-
-    @abstractmethod
-    def certain(self, evidence: Evidence, belief: Floats) -> Truth:
-        """Return the update of items whose belief is fixed."""
 
     @abstractmethod
     def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:

@@ -4,7 +4,6 @@ With `m` a true class, `n` a given class and ψ the digamma function:
 
     α = Eξ + Eφ + 1        α' = α + N        A, A' = α, α' summed over n
     E ln x = ψ(α') − ψ(A')                   q(z = m) ∝ exp(E ln v_m + Σ_labels E ln x_mn)
-    Eξ ← (1 + Σ Eξ · [ψ(α') − ψ(α)]) / (b + Σ [ψ(A') − ψ(A)])        and the same for Eφ
 """
 
 from collections.abc import Sequence
@@ -13,17 +12,12 @@ import numpy as np
 from scipy.special import digamma
 
 from streamctx.arrays import Floats, totals
-from streamctx.model.base import Context, Evidence, Expertise, Sizes, Truth, TrustRule
-from streamctx.model.dense import DenseModel, first_of_tied, softmax, spread
+from streamctx.model.base import Context, Evidence, Sizes, Terms, Truth, TrustRule
+from streamctx.model.dense import DenseModel, first_of_tied, log_odds_range, softmax, spread, with_first
+from streamctx.model.reflexive import reflexive_step
 
 RATE_RIGHT = 0.2
 RATE_WRONG = 0.5
-
-
-def reflexive_step(rate: Floats, sums: Floats) -> Floats:
-    """Return the next mean of a Gamma(1, `rate`) variable, from the numerator's and denominator's sums."""
-    mean: Floats = (1 + np.maximum(sums[0], 0)) / (rate + np.maximum(sums[1], 0))
-    return mean
 
 
 class CellTrust(TrustRule):
@@ -37,9 +31,9 @@ class CellTrust(TrustRule):
         """Return the prior mean."""
         return (1 / (RATE_RIGHT if key.startswith("=") else RATE_WRONG),)
 
-    def step(self, prior: Floats, current: Floats | None, sums: Floats) -> Floats:
+    def step(self, prior: Floats, sums: Floats) -> Floats:
         """Take one step of the reflexive fit."""
-        return reflexive_step(1 / prior, sums)
+        return reflexive_step(1, prior, sums[0], sums[1])
 
     def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
         """Count the diagonal for the annotator, and the rest against."""
@@ -60,11 +54,12 @@ class Paper(DenseModel):
         self.sizes = Sizes(
             width=1,
             cells=classes,
-            table=classes,
+            table=classes - 1,
             share=classes,
             belief=classes,
             summary=classes,
-            balance=classes,
+            residual=classes - 1,
+            balance=classes - 1,
             challenge=classes**2,
             challenge_terms=2 * classes**2,
         )
@@ -73,27 +68,36 @@ class Paper(DenseModel):
         """Name each cell of the confusion matrix."""
         return [f"={true}" if true == given else repr((true, given)) for true in classes for given in classes]
 
-    def certain(self, evidence: Evidence, belief: Floats) -> Truth:
-        """Return the update of items whose belief is fixed."""
-        return Truth(belief, belief, belief, first_of_tied(belief), np.zeros(len(evidence.count)))
+    def vote(self, evidence: Evidence) -> Truth:
+        """Give each class its share of the votes."""
+        return _truth(evidence.votes / evidence.count, moves=False)
 
-    def truth(self, evidence: Evidence, temperature: Floats) -> Truth:  # noqa: ARG002
+    def pin(self, evidence: Evidence, gold: Floats) -> Truth:
+        """Put all probability on the gold class."""
+        return _truth(self.one_hot(gold), moves=False)
+
+    def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
         """Return q(z)."""
-        q = softmax(evidence.balance + totals(evidence.table, evidence.owner, len(evidence.count)))
-        return Truth(q, q, q, first_of_tied(q), spread(q))
+        log_odds = evidence.balance + totals(evidence.table, evidence.owner, len(evidence.count))
+        return _truth(softmax(with_first(log_odds)), moves=True)
 
     def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return α'."""
         return (challenge + trust[0] + 1).reshape(statistics.shape) + statistics
 
-    def expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> Expertise:
-        """Return E ln x, and each pair's terms of the reflexive fit."""
+    def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
+        """Return each pair's gains and costs."""
         prior = self.confusion(np.zeros_like(statistics), challenge, trust)
         posterior = prior + statistics
-        cell, row = digamma(posterior), digamma(posterior.sum(axis=1, keepdims=True))
-        gain = (cell - digamma(prior)).reshape(challenge.shape)
-        cost = np.broadcast_to(row - digamma(prior.sum(axis=1, keepdims=True)), prior.shape).reshape(gain.shape)
-        return Expertise(cell - row, np.concatenate([challenge * gain, cost]), np.stack([trust[0] * gain, cost]))
+        gains = (digamma(posterior) - digamma(prior)).reshape(challenge.shape)
+        costs = np.repeat(digamma(posterior.sum(axis=1)) - digamma(prior.sum(axis=1)), self.classes, axis=0)
+        return Terms(np.concatenate([challenge * gains, costs]), np.stack([trust[0] * gains, costs]))
+
+    def table(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
+        """Return E ln x, against the first true class's."""
+        posterior = self.confusion(statistics, challenge, trust)
+        expertise: Floats = digamma(posterior) - digamma(posterior.sum(axis=1, keepdims=True))
+        return np.subtract(expertise[1:], expertise[0])
 
     def first_challenge(self, frame: Floats) -> Floats:
         """Return the prior mean of ξ."""
@@ -101,10 +105,26 @@ class Paper(DenseModel):
 
     def challenge(self, current: Floats, pair_sums: Floats) -> Floats:
         """Return Eξ."""
-        return reflexive_step(self._rate, pair_sums.reshape(2, *current.shape))
+        gains, costs = pair_sums.reshape(2, *current.shape)
+        return reflexive_step(1, 1 / self._rate, gains, costs)
 
     def balance(self, context: Context) -> Floats:
-        """Return E ln v."""
-        counts = 1 + context.item_sums
-        balance: Floats = digamma(counts) - digamma(counts.sum(axis=0))
-        return balance
+        """Return E ln v, against the first class's."""
+        logs: Floats = digamma(1 + context.item_sums)
+        return np.subtract(logs[1:], logs[0])
+
+    def table_change(self, old: Floats, new: Floats) -> Floats:
+        """Return the change of log odds."""
+        return new - old
+
+    def balance_change(self, old: Floats, new: Floats) -> Floats:
+        """Return the change of log odds."""
+        return new - old
+
+    def magnitude(self, residual: Floats) -> Floats:
+        """Return the largest change of log odds between two classes."""
+        return log_odds_range(residual)
+
+
+def _truth(q: Floats, *, moves: bool) -> Truth:
+    return Truth(q, q, q, first_of_tied(q), spread(q) * moves)

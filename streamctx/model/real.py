@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamctx.arrays import Bools, Floats, Ints, get, groups, totals
-from streamctx.model.base import Context, Evidence, Expertise, Model, Sizes, Truth, TrustRule
+from streamctx.model.base import Context, Evidence, Model, Sizes, Terms, Truth, TrustRule
 
 GATE = 10.0  # a label fades out between this many robust deviations from its item's median, and twice as many
 TAILS = 12.0  # degrees of freedom of a label's noise, and of an item's scale
@@ -64,12 +64,13 @@ class PrecisionTrust(TrustRule):
     name = "real"
     size = 2
     terms = 2
+    reflexive = False
 
     def prior(self, key: str) -> Sequence[float]:
         """Return no evidence."""
         return (0.0, 0.0)
 
-    def step(self, prior: Floats, current: Floats | None, sums: Floats) -> Floats:
+    def step(self, prior: Floats, sums: Floats) -> Floats:
         """Return the sums: each pair leaves out its own part."""
         return sums
 
@@ -98,6 +99,7 @@ class Real(Model):
             share=6 * d,
             belief=2 * d,
             summary=0,
+            residual=1,
             balance=8 * d,
             challenge=6 * d,
             challenge_terms=9 * d,
@@ -204,8 +206,15 @@ class Real(Model):
         belief = np.concatenate([anchor + unit * estimate, stddev])
         return replace(self.seed(evidence), belief=belief, share=np.concatenate(share))
 
-    def expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> Expertise:
+    def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
+        """Return each pair's part of its context's noise and offsets, and of its annotator's trust."""
+        return self._expertise(statistics, challenge, trust)[1]
+
+    def table(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return each pair's bias before centring, how much of it is learned, its precision and its bias's variance."""
+        return self._expertise(statistics, challenge, trust)[0]
+
+    def _expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> tuple[Floats, Terms]:
         freedom, squares, weight, offsets, gold_weight, gold_offsets = self._parts(statistics[:, 0])
         squares, weight, gold_weight = np.maximum([squares, weight, gold_weight], 0)
         log_variance, kappa, shared, shift, power, live = self._parts(challenge)
@@ -226,7 +235,7 @@ class Real(Model):
         terms = [seen * log_variance - alone, seen, learned, precision * bias**2]
         terms += [say * gold_weight, say * (gold_offsets - gold_weight * bias), say * raw, say * learned]
         terms += [(say * learned) ** 2 / precision]
-        return Expertise(table[:, None], np.concatenate(terms), own[:, None])
+        return table[:, None], Terms(np.concatenate(terms), own[:, None])
 
     def first_challenge(self, frame: Floats) -> Floats:
         """Start with noise of one unit, and no offsets."""
@@ -250,21 +259,23 @@ class Real(Model):
         level = (KAPPA**2 * crowd + np.exp(log_variance) * gold_weight) / (gold_weight + KAPPA) ** 2
         return np.concatenate([context.frame, log_variance, shared, shift, level])
 
-    def table_drift(self, old: Floats, new: Floats) -> Floats:
+    def table_change(self, old: Floats, new: Floats) -> Floats:
         """Measure a change of bias in standard deviations of the noise, and of precision in logs."""
         (old_bias, _, old_precision, _), (bias, _, precision, _) = self._parts(old[:, 0]), self._parts(new[:, 0])
         drift: Floats = np.abs(bias - old_bias) * np.sqrt(precision) + np.abs(np.log(precision / old_precision))
-        return drift.max(axis=0)[None]
+        return drift.max(axis=0, keepdims=True)[None]
 
-    def balance_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure as `table_drift` does."""
+    def balance_change(self, old: Floats, new: Floats) -> Floats:
+        """Measure as `table_change` does."""
         *_, log_variance, shared, shift, level = np.abs(self._parts(new - old))
         variance = np.exp(self._parts(new)[4])
-        drift: Floats = (log_variance + (shared + shift) / np.sqrt(variance) + level / variance).max(axis=0)
+        drift: Floats = (log_variance + (shared + shift) / np.sqrt(variance) + level / variance).max(
+            axis=0, keepdims=True
+        )
         return drift
 
     def challenge_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure as `table_drift` does."""
+        """Measure as `table_change` does."""
         log_variance, kappa, shared, shift, *_ = np.abs(self._parts(new - old))
         now = self._parts(new)
         drift: Floats = (log_variance + kappa / now[1] + (shared + shift) / np.exp(now[0] / 2)).max(axis=0)

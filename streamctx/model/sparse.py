@@ -8,9 +8,10 @@ confusion matrix tied to two numbers.
 import numpy as np
 
 from streamctx.arrays import Floats, Ints, groups, starts_of_runs, totals
-from streamctx.model.base import Context, Evidence, Expertise, Model, Sizes, Truth
+from streamctx.model.base import Context, Evidence, Model, Sizes, Terms, Truth
 from streamctx.model.dense import FLOOR, TIE
-from streamctx.model.tied import ANCHOR, BASE, CHALLENGE_SHAPE, PRIOR, TiedTrust, gain, reflexive_step
+from streamctx.model.reflexive import reflexive_step
+from streamctx.model.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, TiedTrust, checked, gain
 
 PUBLISHED = 2
 """The row of a label's share that holds the published probability of its class."""
@@ -56,6 +57,7 @@ class Sparse(Model):
         share=3,
         belief=_LEADING,
         summary=0,
+        residual=1,
         balance=1,
         challenge=2,
         challenge_terms=3,
@@ -103,15 +105,19 @@ class Sparse(Model):
 
     def accuracy(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return the Beta parameters of each pair's accuracy."""
-        return challenge + trust[:, 0] + BASE + statistics[:2, 0]
+        return challenge + trust[:, 0] + statistics[:2, 0]
 
-    def expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> Expertise:
-        """Return the log odds of a right answer, and each pair's terms of the reflexive fit."""
-        prior, counts = challenge + trust[:, 0] + BASE, statistics[:2, 0]
+    def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
+        """Return each pair's gains and cost."""
+        prior, counts = challenge + trust[:, 0], statistics[:2, 0]
         gains, cost = gain(prior, counts), gain(prior.sum(axis=0), counts.sum(axis=0))[None]
-        right, wrong = prior + counts
-        challenge_terms, trust_terms = (np.concatenate([value * gains, cost]) for value in (challenge, trust[:, 0]))
-        return Expertise(np.log(right / wrong)[None, None], challenge_terms, trust_terms[:, None])
+        return Terms(np.concatenate([challenge * gains, cost]), np.concatenate([trust[:, 0] * gains, cost])[:, None])
+
+    def table(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
+        """Return the log odds of a right answer."""
+        right, wrong = self.accuracy(statistics, challenge, trust)
+        log_odds: Floats = np.log(right / wrong)
+        return log_odds[None, None]
 
     def first_challenge(self, frame: Floats) -> Floats:
         """Return the prior mean."""
@@ -119,20 +125,19 @@ class Sparse(Model):
 
     def challenge(self, current: Floats, pair_sums: Floats) -> Floats:
         """Take one step of the reflexive fit."""
-        return reflexive_step(current, CHALLENGE_SHAPE, PRIOR, pair_sums[:2], pair_sums[2])
+        return reflexive_step(CHALLENGE_SHAPE, PRIOR, pair_sums[:2], pair_sums[2])
 
     def balance(self, context: Context) -> Floats:
         """Return the number of classes."""
         return context.frame
 
-    def table_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure a change of log odds."""
-        drift: Floats = np.abs(new - old)[0]
-        return drift
+    def table_change(self, old: Floats, new: Floats) -> Floats:
+        """Return the size of the change of log odds."""
+        return np.abs(new - old)
 
-    def balance_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure what a new class does to the log odds."""
-        return 2 * self.table_drift(np.log(old), np.log(new))
+    def balance_change(self, old: Floats, new: Floats) -> Floats:
+        """Bound what a new class does to the log odds."""
+        return 2 * np.abs(np.log(new / old))
 
 
 def _truth(evidence: Evidence, answers: _Answers, weight: Floats, published: Floats, sensitivity: Floats) -> Truth:
@@ -143,6 +148,6 @@ def _truth(evidence: Evidence, answers: _Answers, weight: Floats, published: Flo
     belief[rank[leading], item[leading]] = published[order][leading]
     tied = np.flatnonzero(published >= belief[0, item] - TIE)
     top = answers.tag[tied[starts_of_runs(item[tied])]].astype(np.int64)
-    right, checked = weight[answers.of_label], (1 - 1 / evidence.count)[evidence.owner]
-    share = np.array([right * checked, (1 - right) * checked, published[answers.of_label]])
+    right, counted = weight[answers.of_label], checked(evidence.count.astype(float))[evidence.owner]
+    share = np.array([right * counted, (1 - right) * counted, published[answers.of_label]])
     return Truth(belief, share, belief[:0], top, sensitivity)

@@ -9,26 +9,28 @@ import numpy as np
 
 from streamctx.arrays import Floats
 from streamctx.model.base import TrustRule
+from streamctx.model.reflexive import reflexive_step
 
-BASE = 1.0  # right and wrong evidence that every pair starts with
-PRIOR = np.array([[5.0], [2.0]])  # prior mean of right and wrong evidence, in challenge and in trust
-CHALLENGE_SHAPE = 8.0  # of their Gamma priors
+PRIOR = np.array([[5.0], [2.0]])
+"""The prior mean of right and of wrong evidence, in challenge and in trust, as in the published model."""
+
+CHALLENGE_SHAPE = 8.0  # of their Gamma priors; firmer than the published 1, which lets sparse data collapse the fit
 TRUST_SHAPE = 3.0
+
 ANCHOR = 0.3
-RELAX = 1.0
+"""The part of an item's weight that follows its weighted vote, so that the fit cannot drift away from the labels."""
 
 
 def gain(prior: Floats, count: Floats) -> Floats:
     """Return ψ(prior + count) − ψ(prior), from ψ(x) ≈ ln(x + ½) − 1/x."""
-    difference: Floats = np.log1p(count / (prior + 0.5)) + count / (prior * (prior + count))
+    difference: Floats = np.log1p(count / (prior + 0.5))
+    difference += count / (prior * (prior + count))
     return difference
 
 
-def reflexive_step(current: Floats | None, shape: Floats | float, mean: Floats, gains: Floats, costs: Floats) -> Floats:
-    """Step the mean of a Gamma variable with this prior shape and mean toward its fixed point."""
-    target = (shape + np.maximum(gains, 0)) / (shape / mean + np.maximum(costs, 0))
-    stepped: Floats = target if current is None else current * (target / current) ** RELAX
-    return stepped
+def checked(labels: Floats) -> Floats:
+    """Return what a label teaches about its annotator, on an item with so many labels: none can confirm itself."""
+    return 1 - 1 / labels
 
 
 class TiedTrust(TrustRule):
@@ -42,9 +44,9 @@ class TiedTrust(TrustRule):
         """Return the prior mean."""
         return list(PRIOR[:, 0])
 
-    def step(self, prior: Floats, current: Floats | None, sums: Floats) -> Floats:
+    def step(self, prior: Floats, sums: Floats) -> Floats:
         """Take one step of the reflexive fit."""
-        return reflexive_step(current, TRUST_SHAPE, prior, sums[:2], sums[2])
+        return reflexive_step(TRUST_SHAPE, prior, sums[:2], sums[2])
 
     def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
         """Return the two numbers."""

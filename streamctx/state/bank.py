@@ -81,6 +81,7 @@ class Bank:
             get(self.items.votes, batch.slots),
             self.places.items.labels.take(batch.items),
             get(self.contexts.balance, batch.contexts),
+            get(self.contexts.calibration, batch.contexts),
         )
 
     def _said(self, batch: Batch) -> Array:
@@ -252,7 +253,8 @@ class Bank:
         slots = self.places.pairs.slot[pairs]
         self.trust.credit(get(self.pairs.trust, slots).ravel(), -get(self.pairs.trust_terms, slots))
         self.pairs.trust_terms[..., slots] = self.pairs.challenge_terms[..., slots] = 0
-        self.contexts.pair_sums[:, self.places.contexts.slot[contexts]] = 0
+        slots = self.places.contexts.slot[contexts]
+        self.contexts.pair_sums[:, slots] = self.contexts.velocity[:, slots] = 0
         return pairs
 
     def close(self, contexts: Ints) -> None:

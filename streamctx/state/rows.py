@@ -83,8 +83,10 @@ class ContextRows(Slots):
         self.item_sums = column(float, sizes.summary)
         self.gold_loss = column(float, len(TEMPERATURES))
         self.agreement = column(float, 2, sizes.cells)  # the first two sums of `CellRows.agreement`
-        self.challenge = column(float, sizes.challenge)  # these three as last propagated
+        self.velocity = column(float, sizes.challenge)  # the challenge's last step
+        self.challenge = column(float, sizes.challenge)  # these four as last propagated
         self.balance = column(float, sizes.balance)
+        self.calibration = column(float, sizes.calibration)
         self.temperature = column(float)
 
 
@@ -106,7 +108,6 @@ class CellRows(Table):
         self.statistics = column(float, sizes.share)
         self.table = column(float, sizes.table)  # as last propagated
         self.agreement = column(float, 3)  # sums of 1, a and a², where a is the share of an item's others who agree
-        self.drift = column(np.float32)  # of the table, not yet passed on to items
 
 
 class ItemRows(Slots):
@@ -117,6 +118,7 @@ class ItemRows(Slots):
         self.votes = column(np.int32, sizes.cells if dense else 0)
         self.share = column(float, sizes.share if dense else 0)
         self.summary = column(float, sizes.summary)
+        self.residual = column(np.float32, sizes.residual)
         self.belief = column(float, sizes.belief)
         self.published = column(np.float32 if dense else float, sizes.belief)
 

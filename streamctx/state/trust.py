@@ -6,6 +6,7 @@ import numpy as np
 
 from streamctx.arrays import Floats, Ints, add, get, put
 from streamctx.model.base import TrustRule, relative_drift
+from streamctx.model.reflexive import accelerate
 from streamctx.state.tables import Index, Names, Table, column, pack
 
 
@@ -18,6 +19,7 @@ class Trust(Table):
         self.key = column(np.int32)
         self.prior = column(float, rule.size)
         self.value = column(float, rule.size)  # as last propagated
+        self.velocity = column(float, rule.size)  # its last step
         self.sums = column(float, rule.terms)  # over all pairs, here and on other instances
         self.dirty = column(bool)
         self.rule = rule
@@ -63,16 +65,18 @@ class Trust(Table):
     def recall(self) -> None:
         """Set every value from its sums, as when they have been restored."""
         size = self.size
-        self.value[:, :size] = self.rule.step(self.prior[:, :size], None, self.sums[:, :size])
+        self.value[:, :size] = self.rule.step(self.prior[:, :size], self.sums[:, :size])
 
     def update(self, threshold: float) -> tuple[int, Ints, Floats]:
         """Step the dirty rows. Return their number, and the annotators that drifted past the threshold, with how far."""
         rows = np.flatnonzero(self.dirty[: self.size])
-        self.dirty[rows] = False
-        current = get(self.value, rows)
-        new = self.rule.step(get(self.prior, rows), current, get(self.sums, rows))
+        current, new = get(self.value, rows), self.rule.step(get(self.prior, rows), get(self.sums, rows))
         drift = relative_drift(current, new)
-        moved = np.flatnonzero(drift > threshold)
+        self.dirty[rows] = moves = drift > threshold  # one that overshoots is looked at again
+        if self.rule.reflexive:
+            new, velocity = accelerate(current, new, get(self.velocity, rows))
+            put(self.velocity, rows, velocity * moves)
+        moved = np.flatnonzero(moves)
         put(self.value, rows[moved], get(new, moved))
         return len(rows), self.annotator[rows[moved]], drift[moved]
 
