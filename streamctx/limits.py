@@ -6,6 +6,9 @@ MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_MESSAGE_EVENTS = 250_000
 """The elements of one array."""
 
+MAX_MESSAGE_CONTAINERS = 1_000_000
+"""The objects and arrays in one message, at any depth. Each takes a byte or two to write and a hundred to hold."""
+
 MAX_NESTING = 64
 """The depth of arrays and objects in one event, unknown fields included."""
 

@@ -40,7 +40,7 @@ def fit_predict(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *
 
     fit = _Fit.of(data, true_labels, model_settings(**settings))
     labels = [
-        fit.classes[fit.place(p.context, p.label)] if isinstance(p.label, str) else p.label for p in fit.posteriors
+        fit.classes[fit.places[p.context][p.label]] if isinstance(p.label, str) else p.label for p in fit.posteriors
     ]
     dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
     return pd.Series(labels, index=fit.index, name="agg_label", dtype=dtype)
@@ -73,9 +73,6 @@ class _Fit:
     dtype: Any
     places: dict[str, dict[str, int]]
     """By context and published name, the place in `classes`."""
-
-    def place(self, context: str, name: str) -> int:
-        return self.places[context][name]
 
     @classmethod
     def of(cls, data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings) -> _Fit:

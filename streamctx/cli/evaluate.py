@@ -19,6 +19,7 @@ from streamctx.cli.reading import add_reading, open_gold, open_labels, report_re
 from streamctx.config.model import ContextSettings, LabelType, ModelSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.scores import Evaluation, Key, evaluate
+from streamctx.ingest.errors import FileError
 from streamctx.ingest.files import LabelFile
 from streamctx.ingest.posteriors import read_posteriors
 from streamctx.ingest.report import count
@@ -44,8 +45,11 @@ def main(args: argparse.Namespace) -> None:
     settings = settings_from(args, ModelSettings)
     if args.plot:
         _check_plot(args.plot)
-    source = load(args.file, args.encoding)
-    posteriors, means = read_posteriors(source), None
+    try:
+        source = load(args.file, args.encoding)
+        posteriors, means = read_posteriors(source), None
+    except FileError as error:
+        raise CommandError(str(error)) from None
     if posteriors is None:
         labels = open_labels(source, args, settings)
         report_reading(labels)

@@ -6,10 +6,12 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from types import NoneType
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -20,23 +22,25 @@ from streamctx.messages import AnnotatorCard, Posterior
 
 M = TypeVar("M", Posterior, AnnotatorCard)
 
+_STDOUT = ("-", "/dev/stdout")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip")
 _STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # JSON escapes the others
 
+_ACCURACY = {"accuracy": "mean", "accuracy_low": "low", "accuracy_high": "high"}
 _POSTERIOR_COLUMNS = (
     *("context", "item", "label", "confidence", "stddev", "n_labels", "status", "flags"),
     *("probabilities", "other", "votes", "revision", "time"),
 )
 _CARD_COLUMNS = (
-    *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),
+    *("annotator", "context", "trust", "n_labels", "n_skips", *_ACCURACY),
     *("flags", "expertise", "bias", "noise", "time"),
 )
 
 
 def check_output(path: Path | None, *others: Path | str | None) -> None:
     """Refuse, before the work is done, an output that cannot be written or that is one of the `others`."""
-    if path is None or str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+    if path is None or str(path) in _STDOUT or (path.exists() and not path.is_file() and not path.is_dir()):
         return
     if path.suffix.lower() in _NOT_WRITTEN:
         raise UsageError(f"{path}: cannot write {path.suffix} files; use .csv, .tsv, .jsonl or .json")
@@ -50,31 +54,18 @@ def check_output(path: Path | None, *others: Path | str | None) -> None:
 
 def write_posteriors(pages: Iterable[list[Posterior]], path: Path | None) -> None:
     """Write posteriors to a file, which appears only when complete, or to stdout."""
-    _write(pages, path, _POSTERIOR_COLUMNS, msgspec.structs.asdict)
+    _write(pages, path, _POSTERIOR_COLUMNS)
 
 
 def write_cards(pages: Iterable[list[AnnotatorCard]], path: Path | None) -> None:
     """Write annotators' scorecards to a file, which appears only when complete, or to stdout."""
-    _write(pages, path, _CARD_COLUMNS, _card_fields)
+    _write(pages, path, _CARD_COLUMNS)
 
 
-def _card_fields(card: AnnotatorCard) -> dict[str, Any]:
-    fields = msgspec.structs.asdict(card)
-    if card.accuracy:
-        fields |= {
-            "accuracy": card.accuracy.mean,
-            "accuracy_low": card.accuracy.low,
-            "accuracy_high": card.accuracy.high,
-        }
-    return fields
-
-
-def _write(
-    pages: Iterable[list[M]], path: Path | None, columns: Sequence[str], fields: Callable[[M], dict[str, Any]]
-) -> None:
+def _write(pages: Iterable[list[M]], path: Path | None, columns: Sequence[str]) -> None:
     extension = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
     if extension in _SEPARATORS:
-        chunks = _table((map(fields, page) for page in pages), columns, _SEPARATORS[extension])
+        chunks = _table(pages, columns, _SEPARATORS[extension])
     else:
         chunks = _array(pages) if extension == ".json" else map(msgspec.json.Encoder().encode_lines, pages)
     with _opened(path) as file:
@@ -85,7 +76,7 @@ def _write(
 
 @contextmanager
 def _opened(path: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    if path is None or str(path) in ("-", "/dev/stdout"):
+    if path is None or str(path) in _STDOUT:
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -111,12 +102,24 @@ def _array(pages: Iterable[list[M]]) -> Iterator[bytes]:
     yield b"\n]\n"
 
 
-def _table(pages: Iterable[Iterable[dict[str, Any]]], columns: Sequence[str], separator: str) -> Iterator[bytes]:
-    yield f"{separator.join(columns)}\r\n".encode()
+def _table(pages: Iterable[list[M]], names: Sequence[str], separator: str) -> Iterator[bytes]:
+    yield f"{separator.join(names)}\r\n".encode()
     for page in pages:
         text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerows([_cell(row.get(name)) for name in columns] for row in page)
+        csv.writer(text, delimiter=separator).writerows(zip(*(_cells(page, name) for name in names), strict=True))
         yield text.getvalue().encode()
+
+
+def _cells(page: list[M], name: str) -> Iterable[object]:
+    if name in _ACCURACY:
+        return [getattr(estimate, _ACCURACY[name], None) for estimate in map(attrgetter("accuracy"), page)]
+    values = list(map(attrgetter(name), page))
+    types = set(map(type, values))
+    if types == {str}:
+        return map({text: defuse(text) for text in set(values)}.__getitem__, values)
+    if types == {dict}:
+        return msgspec.json.Encoder().encode_lines(values).decode().split("\n")[:-1]
+    return values if types <= {int, float, NoneType} else map(_cell, values)
 
 
 def _cell(value: object) -> object:

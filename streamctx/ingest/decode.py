@@ -8,9 +8,9 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import Column, Events
-from streamctx.ingest.parse import check_count, parse_any, parse_plain, quote, to_label
+from streamctx.ingest.parse import parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
-from streamctx.limits import MAX_MESSAGE_BYTES, MAX_MESSAGE_EVENTS
+from streamctx.limits import MAX_MESSAGE_EVENTS
 from streamctx.messages import Label, Rejection
 
 _INDEX_BITS = MAX_MESSAGE_EVENTS.bit_length()
@@ -65,7 +65,7 @@ class Decoder:
         `received` is in microseconds since 1970, `offset` orders the messages of one source, and `context` is for
         events about an item that name none.
         """
-        parsed = parse_plain(payload) if payload and len(payload) <= MAX_MESSAGE_BYTES else None
+        parsed = parse_plain(payload) if payload else None
         if isinstance(parsed, Label):
             self._labels.append(parsed)
         elif parsed is not None and len(parsed) <= MAX_MESSAGE_EVENTS:
@@ -81,10 +81,7 @@ class Decoder:
     def _add_unusual(self, payload: bytes) -> bool:
         """Add a message that may be partly or wholly bad, and tell whether it is an array."""
         try:
-            _check_size(payload)
             parsed = parse_any(payload)
-            if isinstance(parsed, list):
-                check_count(len(parsed))
         except ValueError as error:
             self._refuse(f"the message {error}", None)
             return False
@@ -146,10 +143,3 @@ class Decoder:
         position = ((np.array(offsets, np.int64) % _OFFSETS)[message] << _INDEX_BITS) + index
         now = int(self._clock() * 1e6)
         return checked.stamp(received=np.array(received, np.int64)[message], position=position, now=now), rejections
-
-
-def _check_size(payload: bytes) -> None:
-    if not payload:
-        raise ValueError("is empty")
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise ValueError(f"has {len(payload):,} bytes, more than the limit of {MAX_MESSAGE_BYTES:,}")

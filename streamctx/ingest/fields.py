@@ -31,7 +31,7 @@ def shown(value: object, length: int = 60) -> str:
     """
     if isinstance(value, int) and abs(value) > 10**length:
         return "a huge integer"
-    text = value if isinstance(value, str) else repr(list(value) if isinstance(value, tuple) else value)
+    text = value if isinstance(value, str) else repr(list(value[:length]) if isinstance(value, tuple) else value)
     short = repr(text[:length]) if isinstance(value, str) else text[:length]
     return short + "…" * (len(text) > length)
 

@@ -142,7 +142,7 @@ def _parts(source: Source, settings: ModelSettings, options: ReadOptions) -> Ite
 
 
 def _plain_table(table: Table, naming: Naming) -> list[Part]:
-    parts = list(from_table(table, naming))
+    parts = from_table(table, naming)
     if "id" in naming.named or not suspects.are_row_numbers(parts):
         return parts
     table.report.note("the `id` column only numbers the rows, so it is ignored; to use it, name it with --id-column")

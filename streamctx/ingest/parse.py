@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
+from itertools import count
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -12,7 +13,13 @@ import msgspec
 import numpy as np
 
 from streamctx.ingest.validate import OPS
-from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NESTING, MAX_QUOTED_LENGTH
+from streamctx.limits import (
+    MAX_MESSAGE_BYTES,
+    MAX_MESSAGE_CONTAINERS,
+    MAX_MESSAGE_EVENTS,
+    MAX_NESTING,
+    MAX_QUOTED_LENGTH,
+)
 from streamctx.messages import Label
 
 
@@ -36,6 +43,8 @@ _MSGPACK = _Format(
 )
 _UNPARSED = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
+_TOO_MANY_CONTAINERS = f"has more objects and arrays than the limit of {MAX_MESSAGE_CONTAINERS:,}"
+_LONG_ARRAY = 0xDD  # followed by its length, in four bytes
 _LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
 _NAME = "text or a number"
 _EXPECTED = {
@@ -48,6 +57,11 @@ _EXPECTED = {
 
 def parse_plain(payload: bytes) -> Label | list[Label] | None:
     """Parse the usual message quickly, or return `None` if it needs `parse_any` and `to_label`."""
+    if len(payload) > MAX_MESSAGE_EVENTS:
+        try:
+            _check_size(payload)
+        except ValueError:
+            return None
     form = _MSGPACK if payload[0] in _MSGPACK.openers else _JSON
     try:
         parsed: Label | list[Label] = form.plain(payload)
@@ -64,22 +78,56 @@ def parse_plain(payload: bytes) -> Label | list[Label] | None:
 
 def parse_any(payload: bytes) -> Any:
     """Parse a whole message into plain values. Raises `ValueError` with the rest of a sentence about it."""
+    _check_size(payload)
+    parsed = _parse_msgpack(payload) if payload[0] in _MSGPACK.openers else parse_json(payload)
+    if isinstance(parsed, list):
+        _check_count(len(parsed))
+    return parsed
+
+
+def _check_size(payload: bytes) -> None:
+    """Refuse, before parsing, a message that would take too much memory to parse."""
+    if not payload:
+        raise ValueError("is empty")
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise ValueError(f"has {len(payload):,} bytes, more than the limit of {MAX_MESSAGE_BYTES:,}")
     if payload[0] not in _MSGPACK.openers:
-        return parse_json(payload)
+        if payload.count(b"{") + payload.count(b"[") > MAX_MESSAGE_CONTAINERS:
+            raise ValueError(_TOO_MANY_CONTAINERS)
+    elif payload[0] == _LONG_ARRAY and (elements := int.from_bytes(payload[1:5])) < len(payload):
+        _check_count(elements)
+
+
+def _check_count(elements: int) -> None:
+    if elements > MAX_MESSAGE_EVENTS:
+        raise ValueError(f"has {elements:,} elements, more than the limit of {MAX_MESSAGE_EVENTS:,}")
+
+
+def _parse_msgpack(payload: bytes) -> Any:
+    containers = count(1)
+
+    def counted(container: Any) -> Any:
+        if next(containers) > MAX_MESSAGE_CONTAINERS:
+            raise MemoryError
+        return container
+
     try:
         # Skipping through first proves that the stated lengths are real, before anything is allocated for them.
         msgspec.msgpack.decode(payload, type=msgspec.Raw)
         return msgpack.unpackb(
-            payload, unicode_errors="surrogateescape", timestamp=3, object_pairs_hook=_text_keys, strict_map_key=False
+            payload,
+            unicode_errors="surrogateescape",
+            timestamp=3,
+            strict_map_key=False,
+            list_hook=counted,
+            object_pairs_hook=lambda pairs: counted({key: value for key, value in pairs if isinstance(key, str)}),
         )
+    except MemoryError:
+        raise ValueError(_TOO_MANY_CONTAINERS) from None
     except (RecursionError, msgpack.StackError):
         raise ValueError(TOO_DEEP) from None
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
         raise ValueError(f"is not valid MessagePack: {error}") from None
-
-
-def _text_keys(pairs: Iterable[tuple[object, object]]) -> dict[str, object]:
-    return {key: value for key, value in pairs if isinstance(key, str)}
 
 
 def parse_json(text: bytes | str) -> Any:
@@ -105,12 +153,6 @@ def _integer(digits: str) -> int | float:
 
 
 LENIENT_JSON = json.JSONDecoder(parse_int=_integer)
-
-
-def check_count(elements: int) -> None:
-    """Refuse an array with too many elements."""
-    if elements > MAX_MESSAGE_EVENTS:
-        raise ValueError(f"has {elements:,} elements, more than the limit of {MAX_MESSAGE_EVENTS:,}")
 
 
 def to_label(element: object) -> Label:

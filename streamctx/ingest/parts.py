@@ -1,8 +1,6 @@
 """Turn the rows of a plain table, or plain JSON objects, into unchecked events."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,11 +13,10 @@ from streamctx.ingest.numbers import whole_number
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.records import Batch
 from streamctx.ingest.report import Report
-from streamctx.ingest.table import Block, Table
+from streamctx.ingest.table import Table
 from streamctx.ingest.validate import Unchecked
 from streamctx.messages import Label
 
-_BLOCKS_A_PART = 16
 _TRUE = frozenset({"true", "yes", "1"})
 
 
@@ -40,51 +37,41 @@ def is_true(cell: str) -> bool:
     return cell.strip().lower() in _TRUE
 
 
-def from_table(table: Table, naming: Naming) -> Iterator[Part]:
+def from_table(table: Table, naming: Naming) -> list[Part]:
     """Read a table with one event a row."""
     try:
         places = naming.locate(table.header)
     except ValueError as error:
         raise table.report.error(str(error), table.header_line) from None
     last = places["op"] if "op" in places else max(places[field] for field in naming.required)
-    for lines, columns in _encoded(table.blocks(needed=last + 1), places):
+    parts = []
+    for lines, cells in table.blocks(list(places.values()), needed=last + 1):
+        columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
         if "op" in columns:
             columns["op"] = columns["op"].map(lambda cell: cell.strip().lower() or "label")
             if "annotator" in columns:  # a cell cannot be left out
                 columns["annotator"] = columns["annotator"].map(lambda cell: cell.strip() or None)
-        for field in {"context", "item", "annotator", "id"} & set(columns):
-            columns[field] = _unformatted(columns[field])
         backfill = columns.pop("backfill", Column.full("", len(lines))).numbers(is_true).astype(bool)
         absent = dict.fromkeys(("context", "item", "annotator", "id", "time"))
         for field, value in (absent | {"op": "gold" if naming.gold else "label", "label": msgspec.UNSET}).items():
             columns.setdefault(field, Column.full(value, len(lines)))
-        yield Part(Unchecked(**columns, backfill=backfill), lines)
+        parts.append(Part(Unchecked(**columns, backfill=backfill), lines))
+    for field in ("context", "item", "annotator", "id"):
+        _drop_number_format([getattr(part.rows, field) for part in parts])
+    return parts
 
 
-def _encoded(
-    blocks: Iterator[Block], places: dict[str, int]
-) -> Iterator[tuple[NDArray[np.int64], dict[str, Column[Any]]]]:
-    """Encode the wanted columns in one pass, with one dictionary for a run of blocks."""
-    while True:
-        codebooks = {field: defaultdict[str, int](count().__next__) for field in places}
-        codes: dict[str, list[NDArray[np.int32]]] = {field: [] for field in places}
-        lines = []
-        for block in islice(blocks, _BLOCKS_A_PART):
-            lines.append(block.lines)
-            for field, place in places.items():
-                cells = block.columns[place]
-                codes[field].append(np.fromiter(map(codebooks[field].__getitem__, cells), np.int32, len(cells)))
-        if not lines:
-            return
-        yield np.concatenate(lines), {f: Column(list(codebooks[f]), np.concatenate(codes[f])) for f in places}
-
-
-def _unformatted(names: Column[Any]) -> Column[Any]:
-    """Undo the number format that a spreadsheet or a data frame has given to a column of whole numbers."""
-    given = list(filter(None, names.values))
-    if ((text := "".join(given)).isascii() and text.isdigit()) or not all(map(whole_number, given)):
-        return names
-    return names.map(lambda name: name and whole_number(name))
+def _drop_number_format(columns: list[Column[Any]]) -> None:
+    """Undo the format that a spreadsheet or a data frame has given to names that are all whole numbers."""
+    formatted = []
+    for column in columns:
+        names = list(filter(None, column.values))
+        if not ((text := "".join(names)).isascii() and text.isdigit()):
+            if not all(map(whole_number, names)):
+                return
+            formatted.append(column)
+    for column in formatted:
+        column.values[:] = [name and whole_number(name) for name in column.values]
 
 
 def from_records(batches: Iterable[Batch], naming: Naming, report: Report) -> Iterator[Part]:

@@ -18,7 +18,7 @@ _ASIDE = r"(?:\s+|(?://|#|```).*)"  # space, a comment or a code fence
 _START = re.compile(rf'{_ASIDE}*+(\{{\s*["}}]|\[{_ASIDE}*+[{{\[\]])')
 _BETWEEN = re.compile(rf"(?:{_ASIDE}|,)*+")
 _BATCH = 20_000
-_JSON_BLOCK = 2**20
+_USUAL_LINE = 2**16
 
 
 class Batch(NamedTuple):
@@ -44,7 +44,7 @@ def batches(text: str, report: Report) -> Iterator[Batch]:
     """Read the objects. A bad line of JSON Lines is skipped; bad syntax inside an array ends the reading."""
     start, line = 0, 1
     decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
-    for block in blocks(text, 0, report, _JSON_BLOCK):
+    for block in blocks(text, 0, report):
         try:
             objects = decode_lines(block)
         except (msgspec.DecodeError, ValueError, RecursionError):
@@ -80,6 +80,7 @@ def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:
             yield line, value
         else:
             report.skip(line, "not a JSON object")
+            at = at if depth else text.index("\n", at)
         if line % _BATCH == 0:
             report.progress(at / len(text))
     if depth:
@@ -88,7 +89,7 @@ def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:
 
 def _value(text: str, at: int, *, alone: bool) -> tuple[Any, int]:
     """Parse one value. A line of JSON Lines is parsed `alone`, so that a cut one cannot swallow the next."""
-    if not alone or text.startswith("{\n", at):
+    if not alone or text.startswith("{\n", at) or (end := text.find("\n", at, at + _USUAL_LINE)) < 0:
         return LENIENT_JSON.raw_decode(text, at)
-    value, length = LENIENT_JSON.raw_decode(text[at : text.index("\n", at)])
+    value, length = LENIENT_JSON.raw_decode(text[at:end])
     return value, at + length

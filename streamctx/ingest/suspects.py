@@ -28,18 +28,19 @@ _YEAR_1973 = 10**14
 def spoilt(part: Part) -> dict[int, str]:
     """Return, by row, the values that stand where a real one was lost."""
     reasons: dict[int, str] = {}
-    for fields, sign, fault, cause in _SPOILT:
-        for field in fields:
-            column = getattr(part.rows, field)
-            texts = _texts(column.values)
-            if sign in "".join(texts) and (found := set(filter(fault.fullmatch, texts))):
+    for field in ("label", *_NAMES):
+        column = getattr(part.rows, field)
+        texts = _texts(column.values)
+        joined = "".join(texts)
+        for fields, sign, fault, cause in _SPOILT:
+            if field in fields and sign in joined and (found := set(filter(fault.fullmatch, texts))):
                 rows = enumerate(column.tolist())
                 reasons |= {row: f"`{field}` {shown(value)} {cause}" for row, value in rows if value in found}
     return reasons
 
 
 def _texts(values: list[Any]) -> list[str]:
-    return values if set(map(type, values)) == {str} else [value for value in values if type(value) is str]
+    return [value for value in values if type(value) is str]
 
 
 def are_row_numbers(parts: list[Part]) -> bool:

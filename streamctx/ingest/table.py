@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamctx.events import Column
+from streamctx.ingest import cells
 from streamctx.ingest.report import Report, count
 from streamctx.ingest.text import blocks
 from streamctx.limits import MAX_MESSAGE_BYTES
 
-_BLOCK = 2**17  # characters; the cells of a larger block fall out of the processor's cache
 _SEPARATORS = ",\t;|"
 _LINES_ABOVE_HEADER = 100
 _LINE = re.compile(r".*\n")
@@ -25,7 +27,7 @@ class Block(NamedTuple):
     """Some rows of a table: the line on which each begins, and the cells of each column."""
 
     lines: NDArray[np.int64]
-    columns: Sequence[Sequence[str]]
+    columns: list[Column[str]]
 
 
 @dataclass(frozen=True)
@@ -56,41 +58,30 @@ class Table:
             report.note(f"passed over {count(best.header_line - 1, 'line')} above the header")
         return best
 
-    def blocks(self, needed: int) -> Iterator[Block]:
-        """Read the rows. One that stops before `needed` cells, or goes on past the header, is skipped."""
+    def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
+        """Read the columns at `places`. A row that stops before `needed` cells, or outruns the header, is skipped."""
         line, unfinished, end = self.header_line + 1, "", self.start
-        for block in blocks(self.text, self.start, self.report, _BLOCK):
+        for block in blocks(self.text, self.start, self.report):
             end += len(block)
             text = unfinished + block
-            length = text.count("\n")
-            if (columns := self._split(text, length)) is not None:
-                yield Block(np.arange(line, line + length), columns)
-                line += length
-                continue
+            if encoded := cells.encode(text, self.separator, len(self.header), places):
+                offsets, columns = encoded
+                if not all(self.header[place] in c.values for place, c in zip(places, columns, strict=True)):
+                    yield Block(line + offsets, columns)
+                    line, unfinished = line + text.count("\n"), ""
+                    continue
             lines = _LINE.findall(text)
             rows, starts, used = self._parse(lines, line, last=end == len(self.text))
             line, unfinished = line + used, "".join(lines[used:])
             rows, starts = self._regular(rows, starts, needed)
             if rows:
-                yield Block(np.array(starts), list(zip(*rows, strict=True)))
+                yield Block(np.array(starts), [Column.of(list(map(itemgetter(place), rows))) for place in places])
 
     def rows(self, names: list[str], needed: int) -> Iterator[tuple[int, dict[str, str]]]:
         """Read the rows one by one, each with its line, and its cells under `names`."""
-        for lines, columns in self.blocks(needed):
-            for line, *cells in zip(lines.tolist(), *columns, strict=True):
-                yield line, dict(zip(names, map(str.strip, cells), strict=True))
-
-    def _split(self, text: str, length: int) -> list[list[str]] | None:
-        """Split rows that need no thought, several times faster than the `csv` module."""
-        separator, width = self.separator, len(self.header)
-        if '"' in text or separator * (width - 1) + "\n" in text:
-            return None
-        cells = text.replace("\n", f"{separator}\n{separator}").split(separator)
-        del cells[-1]
-        if len(cells) != length * (width + 1) or cells[width :: width + 1].count("\n") != length:
-            return None
-        columns = [cells[column :: width + 1] for column in range(width)]
-        return None if self.header[0] in columns[0] else columns
+        for lines, columns in self.blocks(range(len(names)), needed):
+            for line, *row in zip(lines.tolist(), *(c.map(str.strip).tolist() for c in columns), strict=True):
+                yield line, dict(zip(names, row, strict=True))
 
     def _parse(self, lines: list[str], first: int, *, last: bool) -> tuple[list[list[str]], list[int], int]:
         """Return the rows, the line of each, and how many lines were used; a quoted cell may go on past these."""

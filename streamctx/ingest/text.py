@@ -30,6 +30,7 @@ _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xc5\xd0\xd1][\x80-\xbf]|[\xe1-\xef][\x80-\
 _NOT_WESTERN = re.compile(
     "[^\0-\x7f]{4}|[À-ÿ]{3}|[a-z][À-ÖØ-ÞŠŽŒŸ]|[ƒ†‡ˆ‰˜¤¦¨¬¯¸‚‹›]|(?<![a-zA-Z])[À-ÿ][¡-ÿ](?![a-zA-Z])"
 )
+_BLOCK = 2**20
 
 
 class Source(NamedTuple):
@@ -92,10 +93,10 @@ def _western(data: bytes) -> str | None:
     return None if _UTF8_SEQUENCE.search(data) or _NOT_WESTERN.search(text) else text
 
 
-def blocks(text: str, start: int, report: Report, size: int) -> Iterator[str]:
-    """Cut text into runs of whole lines, of about `size` characters, reporting progress."""
+def blocks(text: str, start: int, report: Report) -> Iterator[str]:
+    """Cut text into runs of whole lines, reporting progress."""
     while start < len(text):
-        end = text.find("\n", start + size) + 1 or len(text)
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
         yield text[start:end]
         report.progress(end / len(text))
         start = end

@@ -13,11 +13,11 @@ import msgspec
 
 from streamctx.config.model import ModelSettings
 from streamctx.ingest.fields import shown
-from streamctx.ingest.parse import parse_json, to_label
+from streamctx.ingest.parse import parse_any, to_label
 from streamctx.ingest.platforms.answers import Answers, Source, event_id
 from streamctx.ingest.records import Record
 from streamctx.ingest.report import Report
-from streamctx.limits import MAX_MESSAGE_BYTES, MAX_MESSAGE_EVENTS
+from streamctx.limits import MAX_MESSAGE_EVENTS
 from streamctx.messages import Label
 from streamctx.values import spelling
 
@@ -232,10 +232,8 @@ def webhook_messages(payload: bytes, settings: ModelSettings) -> tuple[list[Labe
 
 
 def _parse_webhook(payload: bytes) -> _Webhook:
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise ValueError(f"the webhook has {len(payload):,} bytes, more than the limit of {MAX_MESSAGE_BYTES:,}")
     try:
-        return msgspec.convert(parse_json(payload), _Webhook)
+        return msgspec.convert(parse_any(payload), _Webhook)
     except msgspec.ValidationError as error:
         raise ValueError(f"not a Label Studio webhook: {error}") from None
     except (UnicodeError, OverflowError):
