@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -126,6 +127,9 @@ def test_a_limit_is_met_exactly_and_named_when_passed(encode, message, limit, de
     [
         (lambda: b" " * limits.MAX_MESSAGE_BYTES + b"{}", limits.MAX_MESSAGE_BYTES),
         (lambda: b"[" + b"{}," * limits.MAX_MESSAGE_EVENTS + b"{}]", limits.MAX_MESSAGE_EVENTS),
+        (lambda: msgpack.packb([{}] * (limits.MAX_MESSAGE_EVENTS + 1)), limits.MAX_MESSAGE_EVENTS),
+        (lambda: json.dumps({"x": [[]] * limits.MAX_MESSAGE_CONTAINERS}).encode(), limits.MAX_MESSAGE_CONTAINERS),
+        (lambda: msgpack.packb({"x": [[]] * limits.MAX_MESSAGE_CONTAINERS}), limits.MAX_MESSAGE_CONTAINERS),
         (lambda: b"[" * 200_000, limits.MAX_NESTING),
         (lambda: b"\x91" * 200_000, limits.MAX_NESTING),
     ],
@@ -266,3 +270,8 @@ def test_damaged_bytes_never_raise_or_harm_other_messages(encode, damage, label_
     events, rejections = decode(payload, GOOD | {"item": "last", "label": 1}, type=label_type)
     assert events.item.tolist()[-1] == "last"
     assert_can_be_stored(events, rejections)
+
+
+def test_the_manual_states_every_limit():
+    page = (Path(__file__).parents[2] / "docs" / "messages.md").read_text(encoding="utf-8")
+    assert [name for name, limit in vars(limits).items() if name.isupper() and f" {limit:,}" not in page] == []

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from streamctx import limits
 from streamctx.config.model import ModelSettings
 from streamctx.events import Events, Kind
-from streamctx.ingest import files, table
+from streamctx.ingest import files, text
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.errors import FileError
 from streamctx.ingest.options import ReadOptions
@@ -128,8 +128,12 @@ def test_a_quote_in_unquoted_tsv_is_text(read):
 
 
 def test_a_bad_json_line_costs_only_itself(read):
-    result = read('{"item": "a", "annot\n' + LINES + '7\n{"item": [], "annotator": 1, "label": 1}\n' + LINES, "l.jsonl")
+    result = read(
+        '{"item": "a", "annot\n' + LINES + '2020-01-01 done\n{"item": [], "annotator": 1, "label": 1}\n' + LINES,
+        "l.jsonl",
+    )
     assert (result.rows, list(result.skipped)) == (ROWS * 2, [1, 5, 6])
+    assert "skipped 3 rows" in result.said
 
 
 def test_strict_reading_stops_at_a_bad_row(read):
@@ -226,7 +230,7 @@ CELLS = st.text('ab ,;"\n\té', max_size=5).map(lambda cell: f"x{cell}x")
 @SHARED_FIXTURES
 @given(st.lists(st.tuples(CELLS, CELLS, CELLS), max_size=12), st.sampled_from(",;\t"), st.integers(1, 60))
 def test_what_the_csv_module_writes_is_read_back_wherever_the_blocks_end(read, monkeypatch, rows, separator, block):
-    monkeypatch.setattr(table, "_BLOCK", block)
+    monkeypatch.setattr(text, "_BLOCK", block)
     content = io.StringIO()
     csv.writer(content, delimiter=separator).writerows([("item", "annotator", "label"), *rows])
     assert [row[1:] for row in read(content.getvalue()).rows] == rows

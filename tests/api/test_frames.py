@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamctx.api.frames import fit_predict, fit_predict_proba
+
+
+def frame(tasks=(9, 7, 8), labels=(1, 0, 1)):
+    """Three workers who agree on every task."""
+    rows = np.repeat(np.arange(len(tasks)), 3)
+    columns = {"task": pd.Series(tasks).iloc[rows], "label": pd.Series(labels).iloc[rows]}
+    return pd.DataFrame(columns).reset_index(drop=True).assign(worker=list("abc") * len(tasks))
+
+
+def test_results_have_crowd_kits_shapes_and_names():
+    index = pd.Index([9, 7, 8], name="task")
+    pd.testing.assert_series_equal(fit_predict(frame()), pd.Series([1, 0, 1], index, name="agg_label"))
+    probabilities = fit_predict_proba(frame())
+    pd.testing.assert_index_equal(probabilities.index, index)
+    pd.testing.assert_index_equal(probabilities.columns, pd.Index([0, 1], name="label"))
+    assert probabilities.sum(axis=1).tolist() == pytest.approx([1, 1, 1], abs=1e-3)
+    assert probabilities.idxmax(axis=1).tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *(
+            pd.Series([2, 0, 2], dtype=dtype)
+            for dtype in ("int8", "Int64", "float32", "bool", "str", "category", object)
+        ),
+        pd.Series(["Yes ", "01", "Yes "]),
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_labels_keep_their_values_and_dtype(labels):
+    result = fit_predict(frame(labels=labels))
+    assert (result.tolist(), result.dtype) == (labels.tolist(), labels.dtype)
+    assert set(fit_predict_proba(frame(labels=labels)).columns) == set(labels)
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        pd.Series([9, 7, 8], dtype="uint8"),
+        pd.Series([7, "7", " 7"], dtype=object),
+        pd.Series(pd.Categorical(["z", "a", "m"], categories=["a", "m", "unused", "z"])),
+        pd.Series(pd.to_datetime(["2020-03-01", "2020-01-01", "2020-02-01"])),
+    ],
+    ids=lambda tasks: str(tasks.dtype),
+)
+def test_tasks_keep_their_values_and_dtype(tasks):
+    result = fit_predict(frame(tasks, labels=("x", "y", "z")))
+    assert (result.to_dict(), result.index.dtype) == (dict(zip(tasks, "xyz", strict=True)), tasks.dtype)
+
+
+def test_true_labels_are_gold_and_may_name_other_tasks():
+    assert fit_predict(frame(), pd.Series({7: 5, 100: 0})).to_dict() == {9: 1, 7: 5, 8: 1}
+    with pytest.raises(ValueError, match="none of the tasks"):
+        fit_predict(frame(), pd.Series({"7": 1}))
+
+
+def test_a_missing_label_is_a_skip_and_the_last_row_wins():
+    data = frame(labels=(1, None, 0))
+    data = pd.concat([data, data[data.task == 9].assign(label=0)])
+    assert fit_predict(data).to_dict() == {9: 0, 8: 0}
+
+
+def test_a_context_column_joins_the_index():
+    data = pd.concat([frame().assign(context="a"), frame(labels=("x", "x", "y")).assign(context="b")])
+    assert fit_predict(data)["b"].tolist() == ["x", "x", "y"]
+    probabilities = fit_predict_proba(data)
+    assert probabilities.index.names == ["context", "task"]
+    assert probabilities.loc[("a", 9), "x"] == 0
+
+
+def test_a_declared_class_has_a_column_though_nobody_chose_it():
+    assert fit_predict_proba(frame(), classes=np.arange(3)).columns.tolist() == [0, 1, 2]
+
+
+def test_rows_sum_to_one_with_more_classes_than_a_posterior_lists():
+    probabilities = fit_predict_proba(frame(range(120), range(120)))
+    assert probabilities.shape == (120, 120)
+    assert probabilities.sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-3)
+
+
+def test_real_labels_need_their_type():
+    data = frame(labels=(1.5, 20, 3))
+    with pytest.raises(ValueError, match=r'row 0: .*type="scalar"'):
+        fit_predict(data)
+    assert fit_predict(data, type="scalar").tolist() == pytest.approx([1.5, 20, 3], abs=0.5)
+    with pytest.raises(ValueError, match="no class probabilities"):
+        fit_predict_proba(data, type="scalar")
+
+
+def test_an_empty_frame_gives_empty_results():
+    assert fit_predict(frame().iloc[:0]).empty
+    assert fit_predict_proba(frame().iloc[:0]).empty
+
+
+def test_a_missing_column_or_name_is_named():
+    with pytest.raises(ValueError, match="no `worker` column"):
+        fit_predict(frame().drop(columns="worker"))
+    with pytest.raises(ValueError, match="row 3: `task` is missing"):
+        fit_predict(frame(tasks=(1, None, 2)))

@@ -1,0 +1,46 @@
+import csv
+import io
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamctx.ingest import cells
+
+CELLS = st.text('ab,"\né ', max_size=4) | st.text("ab", min_size=7, max_size=18)
+
+
+def rows_and_lines(encoded):
+    lines, columns = encoded
+    return [list(row) for row in zip(*(column.tolist() for column in columns), strict=True)], lines.tolist()
+
+
+def by_the_csv_module(text):
+    reader, rows, lines = csv.reader(io.StringIO(text), strict=True), [], [0]
+    for row in reader:
+        rows.append(row)
+        lines.append(reader.line_num)
+    return rows, lines[:-1]
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS).filter(any), min_size=1, max_size=8),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+@settings(deadline=None)
+def test_well_formed_csv_is_read_as_the_csv_module_reads_it(rows, quoting):
+    text = io.StringIO()
+    csv.writer(text, quoting=quoting, lineterminator="\n").writerows(rows)
+    assert rows_and_lines(cells.encode(text.getvalue(), ",", 2, [0, 1])) == by_the_csv_module(text.getvalue())
+
+
+@given(st.text('a,"\n', max_size=12))
+@settings(max_examples=500, deadline=None)
+def test_anything_else_is_declined_rather_than_misread(text):
+    if encoded := cells.encode(text + "\n", ",", 2, [0, 1]):
+        assert rows_and_lines(encoded) == by_the_csv_module(text + "\n")
+
+
+def test_cells_that_share_a_hash_are_not_merged(monkeypatch):
+    monkeypatch.setattr(cells, "_MIX", np.uint64(0))
+    assert cells.encode("11111111x,a\n22222222x,a\n", ",", 2, [0]) is None
