@@ -1,8 +1,6 @@
 """Write posteriors and scorecards as JSON Lines, JSON, CSV or TSV, chosen by the file's extension."""
 
-import csv
 import gzip
-import io
 import os
 import re
 import sys
@@ -11,7 +9,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 from types import NoneType
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
@@ -22,6 +20,8 @@ from streamctx.messages import AnnotatorCard, Posterior
 
 M = TypeVar("M", Posterior, AnnotatorCard)
 
+_JSON = msgspec.json.Encoder()
+_NEEDS_QUOTES = re.compile('[",;\t\r\n]')
 _STDOUT = ("-", "/dev/stdout")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip")
@@ -67,7 +67,7 @@ def _write(pages: Iterable[list[M]], path: Path | None, columns: Sequence[str]) 
     if extension in _SEPARATORS:
         chunks = _table(pages, columns, _SEPARATORS[extension])
     else:
-        chunks = _array(pages) if extension == ".json" else map(msgspec.json.Encoder().encode_lines, pages)
+        chunks = _array(pages) if extension == ".json" else map(_JSON.encode_lines, pages)
     with _opened(path) as file:
         terminal = file.isatty()
         for chunk in chunks:
@@ -97,34 +97,41 @@ def _array(pages: Iterable[list[M]]) -> Iterator[bytes]:
     before = b"\n"
     yield b"["
     for page in filter(None, pages):
-        yield before + b",\n".join(map(msgspec.json.encode, page))
+        yield before + b",\n".join(map(_JSON.encode, page))
         before = b",\n"
     yield b"\n]\n"
 
 
 def _table(pages: Iterable[list[M]], names: Sequence[str], separator: str) -> Iterator[bytes]:
+    """Write a column at a time, which takes half as long as the `csv` module does."""
     yield f"{separator.join(names)}\r\n".encode()
-    for page in pages:
-        text = io.StringIO()
-        csv.writer(text, delimiter=separator).writerows(zip(*(_cells(page, name) for name in names), strict=True))
-        yield text.getvalue().encode()
+    for page in filter(None, pages):
+        columns = [_cells(_column(page, name)) for name in names]
+        rows: Iterable[str] = map(separator.join, zip(*columns, strict=True))
+        yield "\r\n".join([*rows, ""]).encode()
 
 
-def _cells(page: list[M], name: str) -> Iterable[object]:
+def _column(page: list[M], name: str) -> list[Any]:
     if name in _ACCURACY:
         return [getattr(estimate, _ACCURACY[name], None) for estimate in map(attrgetter("accuracy"), page)]
-    values = list(map(attrgetter(name), page))
+    return list(map(attrgetter(name), page))
+
+
+def _cells(values: list[Any]) -> Iterable[str]:
     types = set(map(type, values))
-    if types == {str}:
-        return map({text: defuse(text) for text in set(values)}.__getitem__, values)
+    if types <= {str, tuple, NoneType}:
+        return map({value: _cell(value) for value in set(values)}.__getitem__, values)
+    if types <= {int, float}:
+        return _JSON.encode_lines(values).decode().split()
     if types == {dict}:
-        return msgspec.json.Encoder().encode_lines(values).decode().split("\n")[:-1]
-    return values if types <= {int, float, NoneType} else map(_cell, values)
+        return [f'"{line}"' for line in _JSON.encode_lines(values).decode().replace('"', '""').split("\n")[:-1]]
+    return map(_cell, values)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return defuse(value)
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, tuple):
         return " ".join(value)
-    return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
+    text = defuse(value) if isinstance(value, str) else _JSON.encode(value).decode()
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
