@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 9092
+SEED ?= 0
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint format kafka
+.PHONY: help demo test lint format kafka faults
 
 help:
 	@echo "make demo    run the daemon on a simulated crowd"
@@ -13,6 +14,7 @@ help:
 	@echo "make lint    run the linters only"
 	@echo "make format  format the code and fix what ruff can"
 	@echo "make kafka   run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
+	@echo "make faults  run the long form of the fault suite (SEED=$(SEED))"
 	@echo "Each sets up $(VENV) first. ARGS=... is passed to the demo or to pytest."
 
 demo: $(VENV)/.runtime
@@ -30,6 +32,9 @@ lint: $(VENV)/.dev
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+faults: $(VENV)/.dev
+	STREAMCTX_TEST_FAULTS=long STREAMCTX_TEST_SEED=$(SEED) $(BIN)/pytest tests/faults --timeout 1800 -rA --show-capture stdout $(ARGS)
 
 kafka: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker --port $(PORT)

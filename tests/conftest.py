@@ -69,7 +69,14 @@ def topics(bootstrap: str, prefix: str) -> Iterator[Topics]:
 
 
 @pytest.fixture
-def daemon_process(tmp_path: Path) -> Iterator[Callable[..., DaemonProcess]]:
+def _after_topics(request: pytest.FixtureRequest) -> None:
+    """Have a test's daemons end before its topics are deleted."""
+    if "topics" in request.fixturenames:
+        request.getfixturevalue("topics")
+
+
+@pytest.fixture
+def daemon_process(tmp_path: Path, _after_topics: None) -> Iterator[Callable[..., DaemonProcess]]:
     """Make a `DaemonProcess`, with these settings and an empty directory, that ends with the test."""
     with ExitStack() as stack:
         numbers = itertools.count()
@@ -83,7 +90,7 @@ def daemon_process(tmp_path: Path) -> Iterator[Callable[..., DaemonProcess]]:
 
 
 @pytest.fixture
-def running(tmp_path: Path) -> Iterator[Callable[..., Any]]:
+def running(tmp_path: Path, _after_topics: None) -> Iterator[Callable[..., Any]]:
     """Start a daemon in this process, with these settings. Embedded ones share the test's `data` directory."""
     from tests.support.running import Running
 

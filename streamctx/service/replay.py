@@ -82,8 +82,12 @@ def recover(
     """Build the engine of an assignment. Writes nothing, so that a newer format is refused untouched."""
     found = {p: snapshot for p in assignment.owned if (snapshot := _load(backend, p, metrics)) is not None}
     engine = Engine(settings, partitions=backend.journal.partitions)
-    if found:
+    try:
         engine.restore(snapshot.data for snapshot in found.values())
+    except Exception:  # whatever is wrong with them, they are never the only copy
+        log.warning("the snapshots are damaged; rebuilding them from the journal", exc_info=True)
+        metrics.errors.labels("snapshot").inc()
+        engine, found = Engine(settings, partitions=backend.journal.partitions), {}
     snapshots = {p: found.pop(p, Snapshot(b"", 0, 0))._replace(data=b"") for p in assignment.owned}
     follower = Follower(backend.journal, {p: snapshot.journal for p, snapshot in snapshots.items()}, metrics)
     waiting: list[Events] = []

@@ -1,5 +1,6 @@
 """The daemon's loop, for as long as one assignment of partitions lasts."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from streamctx.service.held import Held
 from streamctx.service.metrics import Metrics
 from streamctx.service.publisher import Publisher
 from streamctx.service.replay import recover
+from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError
+
+log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.5
 _QUIET_SECONDS = 0.15
@@ -102,6 +106,9 @@ class Tenure:
     def _import_trust(self) -> None:
         if self._backend.trust is not None:
             for partition, data in self._backend.trust.news(self.held.assignment).items():
-                with self.held.turn() as engine:
-                    engine.import_trust(partition, data)
+                try:
+                    with self.held.turn() as engine:
+                        engine.import_trust(partition, data)
+                except (DamagedSnapshotError, NewerFormatError) as error:
+                    log.warning("the trust of partition %d is ignored: %s", partition, error)
                 self._publisher.note_sweep()

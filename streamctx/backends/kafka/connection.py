@@ -9,6 +9,8 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.cluster import collect_hosts
 from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.config.service import Settings
@@ -47,6 +49,24 @@ def _describe(error: Exception) -> str:
     return text if len(text) <= 600 else f"{text[:200]} … {text[-400:]}"
 
 
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """Mends two things in kafka-python: it reports a refused login as a timeout, and lets a look-up create a topic."""
+
+    def __init__(self, selector: NetworkSelector, /, **configs: Any) -> None:
+        super().__init__(selector, **configs)
+        self.cluster.config["allow_auto_create_topics"] = False
+        self._last_login: Any = None
+
+    def get_connection(self, *arguments: Any, **options: Any) -> Any:
+        if self.bootstrapped:
+            return super().get_connection(*arguments, **options)
+        if self._last_login is not None and isinstance(self._last_login.exception, _NEEDS_AN_OPERATOR):
+            raise self._last_login.exception
+        connection = super().get_connection(*arguments, **options)
+        self._last_login = connection.init_future
+        return connection
+
+
 class Cluster:
     """Makes the clients of one Kafka cluster."""
 
@@ -81,9 +101,8 @@ class Cluster:
         made: list[KafkaNetClient] = []
 
         def network(**configs: Any) -> KafkaNetClient:
-            made.append(KafkaNetClient(**configs))
-            # kafka-python does not hand its own `allow_auto_create_topics` on to here.
-            made[0].cluster.config["allow_auto_create_topics"] = False
+            selector = NetworkSelector(**configs)
+            made.append(KafkaNetClient(selector, _Connections(selector, **configs), **configs))
             return made[0]
 
         settings = self.settings

@@ -84,6 +84,8 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
             max_poll_records=5000,
         )
         self._consumer.subscribe([topic], listener=self)
+        with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
+            self._consumer.partitions_for_topic(topic)
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
         offsets = self._writer.write(self._topic, ((partition, None, data, None) for partition, data in chunks))

@@ -1,0 +1,44 @@
+"""Every stored data directory and set of Kafka records opens, with its snapshots or from its journal alone."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from streamctx.backends import sqlite
+from tests.backends.stored import HERE, RECORDS, SETTINGS, TABLE
+from tests.support import wait_until
+
+pytestmark = [
+    pytest.mark.parametrize("stored", sorted(path.parent for path in HERE.glob(f"*/{RECORDS}")), ids=lambda p: p.name),
+    pytest.mark.parametrize("snapshots", [True, False], ids=["snapshots", "journal"]),
+]
+
+
+def assert_whole(daemon):
+    assert daemon.await_ready().table() == TABLE
+    assert daemon.posteriors()["fear", "7"].flags.count("gold") == 1
+    assert daemon.metrics()["errors_total:snapshot"] == 0
+
+
+def test_a_stored_data_directory_opens(running, tmp_path, stored, snapshots):
+    copy = shutil.copy(stored / sqlite.FILE_NAME, tmp_path)
+    if not snapshots:
+        with closing(sqlite3.connect(copy)) as connection, connection:
+            assert connection.execute("DELETE FROM snapshot").rowcount
+    assert_whole(running(**SETTINGS, data_dir=str(tmp_path)))
+
+
+def test_stored_kafka_records_open(running, topics, stored, snapshots):
+    topics.create("journal", partitions=2, configs={"retention.ms": "-1"})
+    topics.create("state", "trust", "posteriors", partitions=2, configs={"cleanup.policy": "compact"})
+    with topics.producer() as producer:
+        for suffix, partition, key, headers, value in map(json.loads, (stored / RECORDS).read_text().splitlines()):
+            if snapshots or suffix != "state":
+                key_data, data = (None if text is None else bytes.fromhex(text) for text in (key, value))
+                header_data = [(name, bytes.fromhex(text)) for name, text in headers.items()]
+                producer.send(topics.name(suffix), data, key_data, header_data, partition).get(30)
+    assert_whole(running(**SETTINGS, **topics.settings))
+    wait_until(lambda: topics.latest(by_revision=True).keys() == {row[:2] for row in TABLE})
