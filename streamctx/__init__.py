@@ -1,3 +1,48 @@
-"""Live, trustworthy answers from a stream of crowd labels."""
+"""Live, trustworthy answers from a stream of crowd labels.
+
+The names in `__all__` are the public Python interface. They load on first use, so that the command starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamctx.api.aggregator import Aggregator
+    from streamctx.api.client import Client, DaemonError, Receipt, Subscription
+    from streamctx.api.frames import fit_predict, fit_predict_proba
+    from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Suggestion, Tombstone
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Aggregator",
+    "AnnotatorCard",
+    "Client",
+    "ContextCard",
+    "DaemonError",
+    "Label",
+    "Posterior",
+    "Receipt",
+    "Rejection",
+    "Subscription",
+    "Suggestion",
+    "Tombstone",
+    "fit_predict",
+    "fit_predict_proba",
+]
+
+_MODULES = {
+    "Aggregator": "api.aggregator",
+    **dict.fromkeys(("Client", "DaemonError", "Receipt", "Subscription"), "api.client"),
+    **dict.fromkeys(("fit_predict", "fit_predict_proba"), "api.frames"),
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'messages')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -115,7 +115,7 @@ class Events:
     order: NDArray[np.int64]
 
     @classmethod
-    def stamp(  # noqa: PLR0913
+    def stamp(
         cls,
         *,
         kind: ArrayLike,
@@ -123,7 +123,7 @@ class Events:
         item: Column[str],
         annotator: Column[str],
         label: Column[Value],
-        id: Column[str],  # noqa: A002
+        id: Column[str],
         time: ArrayLike,
         backfill: ArrayLike,
         received: ArrayLike,
@@ -152,7 +152,7 @@ class Events:
     @classmethod
     def empty(cls) -> Events:
         """Return a batch with no rows."""
-        names, numbers = Column[str].of([]), np.zeros(0, np.int64)
+        names, numbers = Column.of(list[str]()), np.zeros(0, np.int64)
         return cls(np.zeros(0, np.uint8), names, names, names, Column.of([]), names, numbers, numbers, numbers)
 
     @classmethod
@@ -174,7 +174,8 @@ class Events:
     def take(self, rows: NDArray[Any] | slice) -> Events:
         """Select rows by mask, index or slice."""
         columns = (getattr(self, field.name) for field in fields(self))
-        return Events(*(column.take(rows) if isinstance(column, Column) else column[rows] for column in columns))
+        taken: list[Any] = [column.take(rows) if isinstance(column, Column) else column[rows] for column in columns]
+        return Events(*taken)
 
     def split(self, partitions: int) -> dict[int, Events]:
         """Share the events between journal partitions.

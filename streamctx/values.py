@@ -12,7 +12,7 @@ LARGEST_REAL = 1e100
 """Beyond this, sums of squares overflow."""
 
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d++)?", re.ASCII)  # possessive, so linear
 _NOTHING = frozenset({"", "nan", "null"})
 
 

@@ -100,7 +100,7 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         if self.real:
             return self._read_reals(label)
         if isinstance(label, tuple):
-            raise ValueError("is an array, but the context is categorical; declare it with --type vector")  # noqa: TRY004
+            raise ValueError("is an array, but the context is categorical; declare it with --type vector")
         name = values.spelling(label)
         if self.class_names:
             return self._read_declared(name)

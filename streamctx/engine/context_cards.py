@@ -111,7 +111,7 @@ def _scored(bank: Bank, items: Ints) -> Ints:
 
 
 def _describe_real(bank: Bank, context: Ints, items: Ints, card: ContextCard) -> None:
-    assert isinstance(bank.model, Real)  # noqa: S101
+    assert isinstance(bank.model, Real)
     noise = bank.model.noise(bank.context_inputs(bank.places.contexts.slot[context]))[:, 0]
     if len(items) and noise.any():
         estimates = get(bank.items.belief[: len(noise)], bank.places.items.slot[items])[noise > 0]

@@ -20,9 +20,9 @@ from streamctx.engine.stats import ContextStats, EngineStats, context_stats, eng
 from streamctx.engine.suggestions import suggest
 from streamctx.events import Column, Events
 from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Suggestion, Tombstone
-
 from streamctx.state.fit import Absorbed, Fit
 from streamctx.state.graph import GOLD
+from streamctx.state.labels import Change
 from streamctx.state.snapshot import Extras, Snapshot, write
 
 logger = logging.getLogger(__name__)
@@ -46,10 +46,9 @@ class Engine:
     def apply(self, events: Events) -> None:
         """Merge events, in any order and any number of times, and update the items whose votes changed."""
         if len(events):
-            self.scheduler.admit(self._absorb(events))
+            self.scheduler.admit(self._absorb(self.fit.labels.apply(events)))
 
-    def _absorb(self, events: Events) -> Absorbed:
-        change = self.fit.labels.apply(events)
+    def _absorb(self, change: Change) -> Absorbed:
         absorbed = self.fit.absorb(change)
         self.scheduler.reach()
         self._publisher.changed(absorbed.items)
@@ -245,20 +244,23 @@ class Engine:
 
     def restore(self, snapshots: Iterable[bytes]) -> None:
         """Load snapshots into a new engine. Those made under other settings keep their labels and are refitted."""
-        for data in snapshots:
-            stored = Snapshot(data)
-            absorbed, warm = self._absorb(stored.events), stored.suits(self.fit)
-            stored.load(self.fit, self._extras(), warm=warm)
+        labels, rules, owed = self.fit.labels, [], []
+        for stored in map(Snapshot, snapshots):
+            rows, change = labels.reinstate(stored.labels, stored.stands)
+            absorbed, warm = self._absorb(change), stored.suits(self.fit)
+            stored.load(self.fit, rows, self._extras(), warm=warm)
             if warm:
                 self.scheduler.resume(absorbed)
             else:
-                self._publisher.changed(np.flatnonzero(self._publisher.shown[: self._publisher.size] & self._empty()))
+                self._publisher.changed(distinct(labels.item[rows]))
                 self.scheduler.admit(absorbed)
+            rules.append(stored.rules)
+            owed += stored.owed
         self.scheduler.recall_trust()
-
-    def _empty(self) -> Bools:
-        empty: Bools = self.fit.places.items.slot[: self._graph.items.size] == 0
-        return empty
+        # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
+        self.apply(Events.concat(rules))
+        self.scheduler.admit(self._absorb(labels.review()))
+        self.republish(owed)
 
     def _extras(self) -> Extras:
         publisher, places = self._publisher, self.fit.places

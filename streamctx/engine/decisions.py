@@ -23,7 +23,9 @@ _SLACK = 1.25  # a settled item reopens when its doubt, or its standard deviatio
 def confidence(bank: Bank, items: Ints) -> Floats:
     """Return the probability of categorical items' labels. A class not yet seen is never the label."""
     belief = get(bank.items.belief, bank.places.items.slot[items])
-    return np.where(bank.places.contexts.classes[bank.graph.items.context[items]] > 1, belief.max(axis=0), belief[0])
+    several = bank.places.contexts.classes[bank.graph.items.context[items]] > 1
+    probability: Floats = np.where(several, belief.max(axis=0), belief[0])
+    return probability
 
 
 def stddev(bank: Bank, items: Ints) -> Floats:

@@ -42,7 +42,14 @@ class Exchange:
             return None
         self._sent[partition] = parts
         return envelope.seal(
-            _MARK, _FORMAT, {"annotators": graph.annotators.at(annotators), "tally": tally, "rules": rules}
+            _MARK,
+            _FORMAT,
+            {
+                "model": self._fit.settings.model,
+                "annotators": graph.annotators.at(annotators),
+                "tally": tally,
+                "rules": rules,
+            },
         )
 
     def _sums(self, trust: Trust, contexts: Array) -> tuple[Array, Array]:
@@ -64,7 +71,7 @@ class Exchange:
         return all(np.allclose(old, new, room, room) for old, new, room in zip(sent, parts, slack, strict=True))
 
     def receive(self, partition: int, data: bytes) -> None:
-        """Count another instance's sums for a partition, in place of any earlier ones."""
+        """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
         names = list(content["annotators"])
         annotators = fit.graph.annotator_rows(Column(names, np.arange(len(names), dtype=np.int32)))
@@ -72,7 +79,7 @@ class Exchange:
         self._scorecards.remote[partition] = annotators, content["tally"]
         self._scorecards.touch(NO_ROWS, annotators)
         for name, rule in TRUST_RULES.items() if fit.settings.share_trust else ():
-            if sent := content["rules"].get(name):
+            if content["model"] == fit.settings.model and (sent := content["rules"].get(name)):
                 trust = fit.trust_of(rule)
                 rows = trust.rows(annotators[sent["annotator"]], trust.keys.numbers(sent["keys"])[sent["key"]])
                 trust.replace_remote(partition, rows, sent["sums"])

@@ -69,8 +69,12 @@ class Queue(Flags):
         self.waiting[nodes] = False
         self.residual[nodes] = 0
 
+    def choose_by_yield(self, budget: int | None, cost: Ints) -> Ints:
+        """Choose by residual for each unit of cost, so that a large node cannot hold up the small ones."""
+        return self.choose(budget, cost.take, lambda nodes: self.residual[nodes] / (cost[nodes] + 1))
+
     def choose(self, budget: int | None, cost: Callable[[Ints], Ints], priority: Callable[[Ints], Array]) -> Ints:
-        """Return the waiting nodes of highest priority whose cost fits the budget, and always at least one."""
+        """Return the waiting nodes of highest priority until their cost reaches the budget."""
         nodes = self.peek()
         if budget is None or len(nodes) < 2:
             return nodes
@@ -81,7 +85,7 @@ class Queue(Flags):
         most = min(int(2 * budget / costs.mean()) + 1, len(nodes))
         best = np.argpartition(keys, most - 1)[:most]
         best = best[np.argsort(keys[best])]
-        return np.sort(nodes[best[: max(int(np.cumsum(costs[best]).searchsorted(budget, "right")), 1)]])
+        return np.sort(nodes[best[: int(np.cumsum(costs[best]).searchsorted(budget)) + 1]])
 
 
 def fair(residual: Array, context: Ints) -> Floats:

@@ -17,10 +17,10 @@ from streamctx.state.bank import Bank, pieces
 from streamctx.state.fit import Absorbed, Fit
 
 # The tolerance is spent on two things: drift that has reached an item, and drift held back in the nodes it reads.
-_ITEM_PART = 0.5
-_HELD_PART = 0.8
+_ITEM_PART = 0.6
+_HELD_PART = 0.7
 _PRIOR_PART = 0.7
-_CALIBRATION_BAND = 3  # tolerances; far inside its own uncertainty, and a change of it moves all of a context's items
+CALIBRATION_BAND = 3  # tolerances; far inside its own uncertainty, and a change of it moves all of a context's items
 _REFLEXIVE_STEPS = 2  # a sweep: they cost less than the items, and converge more slowly
 
 _PAIR_COST = 4  # of refreshing a pair, in labels visited
@@ -202,7 +202,7 @@ class Scheduler:
         """Dirty the pairs of contexts and annotators that have moved, and return them."""
         graph, part, reached = self.fit.graph, None if budget is None else budget // (2 * _PAIR_COST), []
         for queue, pairs in ((self.challenges, graph.pairs.of_context), (self.trusts, graph.pairs_of_annotator)):
-            nodes = queue.choose(part, pairs.count.take, queue.residual.take)
+            nodes = queue.choose_by_yield(part, pairs.count)
             queue.clear(nodes)
             reached.append(pairs.members(nodes))
             self.dirty_pairs.mark(reached[-1])
@@ -227,10 +227,10 @@ class Scheduler:
 
     def _spread_balances(self, contexts: Ints, budget: int | None) -> None:
         """Do for contexts what `_spread_tables` does for pairs."""
-        queue, count, band = self.balances, self.fit.graph.items.of_context.count, _CALIBRATION_BAND * self.tolerance
+        queue, count, band = self.balances, self.fit.graph.items.of_context.count, CALIBRATION_BAND * self.tolerance
         for bank, some in self.fit.by_bank(contexts, contexts):
             queue.measure(some, updates.Balances(bank, some, band).drift, self._threshold(some))
-        contexts = queue.choose(budget, count.take, queue.residual.take)
+        contexts = queue.choose_by_yield(budget, count)
         queue.clear(contexts)
         for bank, some in self.fit.by_bank(contexts, contexts):
             reached, recalibrated = updates.Balances(bank, some, band).propagate(np.arange(len(some)))

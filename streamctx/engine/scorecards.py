@@ -40,7 +40,7 @@ def _accuracy(bank: Bank, pairs: Ints) -> tuple[Floats, Floats]:
     model, inputs = bank.model, bank.pair_inputs(pairs)
     if isinstance(model, Sparse):
         return model.accuracy(*inputs), np.zeros((2, 0, len(pairs)))
-    assert isinstance(model, DenseModel)  # noqa: S101
+    assert isinstance(model, DenseModel)
     confusion, balance = model.confusion(*inputs), class_balance(bank, bank.graph.pairs.context[pairs])
     right, weight = np.einsum("mmn->mn", confusion), confusion.sum(axis=1)
     share = right / weight
@@ -100,7 +100,8 @@ class Shown(Flags):
         moved = (digest != self.exact[nodes]) | (np.abs(measures - self.measures[:, nodes]).max(axis=0) > _NOTICEABLE)
         self.exact[nodes[moved]], self.measures[:, nodes[moved]] = digest[moved], measures[:, moved]
         self.waiting[nodes] = False
-        return nodes[moved]
+        turn: Ints = nodes[moved]
+        return turn
 
 
 class Scorecards:
@@ -239,7 +240,7 @@ def _describe_classes(bank: Bank, pairs: Ints, cards: list[AnnotatorCard]) -> No
 
 
 def _describe_real(bank: Bank, pairs: Ints, cards: list[AnnotatorCard]) -> None:
-    assert isinstance(bank.model, Real)  # noqa: S101
+    assert isinstance(bank.model, Real)
     contexts = bank.graph.pairs.context[pairs]
     table = get(bank.cells.table, bank.places.pairs.slot[pairs])
     bias, noise = bank.model.bias_and_noise(table, bank.context_inputs(bank.places.contexts.slot[contexts]))

@@ -69,14 +69,15 @@ def _gain(bank: Bank, items: Ints, annotator: int) -> Floats:
             belief = get(bank.items.belief, slots[at])
             answer = (belief[:, None] * get(confusion, which[at])).sum(axis=0)
             gains.append(entr(answer).sum(axis=0) - (belief * get(noise, which[at])).sum(axis=0))
-        return np.maximum(np.concatenate(gains), 0)
+        gain: Floats = np.maximum(np.concatenate(gains), 0)
+        return gain
     if isinstance(model, Sparse):  # only whether the leading class is right: the answer names it, or does not
         right, wrong = model.accuracy(*inputs)[:, which]
         named = np.array([right, wrong / (bank.places.contexts.classes[contexts][which] - 1)]) / (right + wrong)
         belief = np.array([confidence(bank, items), 1 - confidence(bank, items)])
         information: Floats = _entropy((belief * named).sum(axis=0)) - (belief * _entropy(named)).sum(axis=0)
         return information
-    assert isinstance(model, Real)  # noqa: S101
+    assert isinstance(model, Real)
     context = bank.context_inputs(bank.places.contexts.slot[contexts])
     noise = model.bias_and_noise(model.table(*inputs)[:, 0], context)[1][:, which]
     stddev = get(bank.items.belief[model.dimensions :], slots)

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamctx.arrays import Floats, Ints, add, get, put
-from streamctx.model.base import Evidence, Truth
+from streamctx.arrays import Floats, Ints, add, get, put, totals
+from streamctx.model.base import Context, Evidence, Truth
 from streamctx.model.calibration import TEMPERATURES, best_temperature
+from streamctx.model.dense import TIE
 from streamctx.model.reflexive import accelerate
 from streamctx.state.bank import Bank, Batch
 
@@ -59,7 +60,11 @@ def _score(bank: Bank, batch: Batch, vote: bool) -> None:
     gold, evidence = get(bank.gold.value, rows), _without_gold(bank, batch)
     truth = _infer(bank, evidence, bank.contexts.temperature[batch.contexts], vote)
     bank.places.items.sensitivity[batch.items] = truth.sensitivity
-    bank.gold.score[:, rows] = truth.top == gold[0], truth.belief.max(axis=0), model.loss(evidence, truth, gold)
+    bank.gold.score[:, rows] = (
+        _credit(bank, truth, gold[0]),
+        truth.belief.max(axis=0),
+        model.loss(evidence, truth, gold),
+    )
     if model.recalibrates and not vote:
         tried = (model.truth(evidence, np.full(len(rows), temperature)) for temperature in TEMPERATURES)
         losses = np.array([model.loss(evidence, truth, gold) for truth in tried])
@@ -67,16 +72,37 @@ def _score(bank: Bank, batch: Batch, vote: bool) -> None:
         put(bank.gold.losses, rows, losses)
 
 
+def _credit(bank: Bank, truth: Truth, gold: Floats) -> Floats:
+    """Return 1 where the label is the gold and 0 where not. Tied classes of a dense model share the credit."""
+    if not bank.dense:
+        return np.equal(truth.top, gold).astype(float)
+    tied = truth.belief >= truth.belief.max(axis=0) - TIE
+    credit: Floats = tied[gold.astype(int), np.arange(len(gold))] / tied.sum(axis=0)
+    return credit
+
+
 def _without_gold(bank: Bank, batch: Batch) -> Evidence:
-    """Return the evidence that items would have if they had added their vote to the sums, not their gold."""
+    """Return the evidence that items would have if they had added their vote to the sums, and not their gold.
+
+    Statistics and balance are exact. Challenge and trust take one step from their corrected sums.
+    """
     model, context, evidence = bank.model, bank.context_inputs(batch.contexts), bank.evidence(batch)
-    seed = model.seed(evidence)
-    statistics, challenge, trust = bank.pair_inputs(bank.labels.pair[batch.labels])
+    seed, pairs = model.seed(evidence), bank.labels.pair[batch.labels]
+    statistics, challenge, trust = bank.pair_inputs(pairs)
+    with_gold = model.terms(statistics, challenge, trust)
     own = slice(None), batch.cells % model.sizes.cells, np.arange(len(batch.cells))
     statistics[own] += (get(seed.share, batch.owner) if bank.dense else seed.share) - bank.shares(batch)
+    without = model.terms(statistics, challenge, trust)
+
+    rows = get(bank.pairs.trust, bank.places.pairs.slot[pairs])
+    trust = bank.trust.rule.step(
+        get(bank.trust.prior, rows), get(bank.trust.sums, rows) + without.trust - with_gold.trust
+    )
+    pair_sums = context.pair_sums + totals(without.challenge - with_gold.challenge, batch.owner, len(batch.items))
     item_sums = context.item_sums + seed.summary - get(bank.items.summary, batch.slots)
-    balance = model.balance(replace(context, item_sums=item_sums))
-    return replace(evidence, table=model.table(statistics, challenge, trust)[own], balance=balance)
+    context = Context(context.frame, model.challenge(context.challenge, pair_sums), pair_sums, item_sums)
+    table = model.table(statistics, get(context.challenge, batch.owner), trust)
+    return replace(evidence, table=table[own], balance=model.balance(context))
 
 
 def update_terms(bank: Bank, pairs: Ints) -> None:

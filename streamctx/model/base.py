@@ -106,7 +106,7 @@ class Model(ABC):
     sizes: Sizes
     trust_rule: ClassVar[TrustRule]
 
-    def trust_keys(self, classes: Sequence[str]) -> Sequence[str]:  # noqa: ARG002
+    def trust_keys(self, classes: Sequence[str]) -> Sequence[str]:
         """Name the parts of an annotator's trust that a context with these classes uses."""
         return ("",)
 
@@ -117,7 +117,7 @@ class Model(ABC):
         """
         return (labels > 2 * labels_at_start) & (labels_at_start <= _LAST_RESTART)
 
-    def frame(self, value: Floats, item: Ints, context: Ints, contexts: int) -> Floats:  # noqa: ARG002
+    def frame(self, value: Floats, item: Ints, context: Ints, contexts: int) -> Floats:
         """Return each starting context's constants from all of its labels."""
         return np.zeros((0, contexts))
 
@@ -143,7 +143,7 @@ class Model(ABC):
 
     @abstractmethod
     def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
-        """Return pairs' terms, from statistics (share, cells, n), challenge (challenge, n) and trust (size, keys, n)."""
+        """Return pairs' terms from statistics (share, cells, n), challenge (challenge, n), trust (size, keys, n)."""
 
     @abstractmethod
     def table(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:

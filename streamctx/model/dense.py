@@ -16,7 +16,7 @@ FLOOR = 1e-6
 
 def softmax(logits: Floats) -> Floats:
     """Turn log weights into probabilities along the first axis."""
-    weights = logits - logits.max(axis=0)
+    weights: Floats = logits - logits.max(axis=0)
     np.exp(weights, out=weights)
     weights /= weights.sum(axis=0)
     return weights
@@ -66,7 +66,7 @@ class DenseModel(Model):
         certain: Floats = (np.arange(self.classes)[:, None] == gold[0]).astype(float)
         return certain
 
-    def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:  # noqa: ARG002
+    def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:
         """Return the log loss."""
         loss: Floats = -np.log(np.maximum(np.take_along_axis(truth.belief, gold.astype(int), axis=0)[0], FLOOR))
         return loss

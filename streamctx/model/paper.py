@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import digamma
 
 from streamctx.arrays import Floats, totals
-from streamctx.model.base import Context, Evidence, Sizes, Terms, Truth, TrustRule
+from streamctx.model.base import Context, Evidence, Sizes, Terms, TrustRule, Truth
 from streamctx.model.dense import DenseModel, first_of_tied, log_odds_range, softmax, spread, with_first
 from streamctx.model.reflexive import reflexive_step
 
@@ -83,7 +83,8 @@ class Paper(DenseModel):
 
     def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return α'."""
-        return (challenge + trust[0] + 1).reshape(statistics.shape) + statistics
+        posterior: Floats = (challenge + trust[0] + 1).reshape(statistics.shape) + statistics
+        return posterior
 
     def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
         """Return each pair's gains and costs."""
@@ -97,7 +98,8 @@ class Paper(DenseModel):
         """Return E ln x, against the first true class's."""
         posterior = self.confusion(statistics, challenge, trust)
         expertise: Floats = digamma(posterior) - digamma(posterior.sum(axis=1, keepdims=True))
-        return np.subtract(expertise[1:], expertise[0])
+        log_odds: Floats = np.subtract(expertise[1:], expertise[0])
+        return log_odds
 
     def first_challenge(self, frame: Floats) -> Floats:
         """Return the prior mean of ξ."""
@@ -111,7 +113,8 @@ class Paper(DenseModel):
     def balance(self, context: Context) -> Floats:
         """Return E ln v, against the first class's."""
         logs: Floats = digamma(1 + context.item_sums)
-        return np.subtract(logs[1:], logs[0])
+        log_odds: Floats = np.subtract(logs[1:], logs[0])
+        return log_odds
 
     def table_change(self, old: Floats, new: Floats) -> Floats:
         """Return the change of log odds."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamctx.arrays import Bools, Floats, Ints, get, groups, totals
-from streamctx.model.base import Context, Evidence, Model, Sizes, Terms, Truth, TrustRule
+from streamctx.model.base import Context, Evidence, Model, Sizes, Terms, TrustRule, Truth
 
 GATE = 10.0  # a label fades out between this many robust deviations from its item's median, and twice as many
 TAILS = 12.0  # degrees of freedom of a label's noise, and of an item's scale
@@ -102,7 +102,7 @@ class Real(Model):
             residual=1,
             balance=8 * d,
             challenge=6 * d,
-            challenge_terms=9 * d,
+            challenge_terms=10 * d,
             frame=4 * d,
         )
 
@@ -217,7 +217,7 @@ class Real(Model):
     def _expertise(self, statistics: Floats, challenge: Floats, trust: Floats) -> tuple[Floats, Terms]:
         freedom, squares, weight, offsets, gold_weight, gold_offsets = self._parts(statistics[:, 0])
         squares, weight, gold_weight = np.maximum([squares, weight, gold_weight], 0)
-        log_variance, kappa, shared, shift, power, live = self._parts(challenge)
+        log_variance, kappa, _, shift, power, live = self._parts(challenge)
         variance, learned = np.exp(log_variance), weight / (weight + kappa)
         freedom = np.maximum(freedom - learned, 0)
         freedom, squares = np.array([freedom, squares]) * MOST_LABELS / (freedom + MOST_LABELS)
@@ -229,12 +229,12 @@ class Real(Model):
         prior = variance * np.exp(-np.clip(elsewhere[0] / (PRIOR_PAIRS + np.maximum(elsewhere[1], 0)), -5, 5))
         precision = (PRIOR_LABELS + freedom) / (PRIOR_LABELS * prior + squares)
 
-        say, raw = (precision * variance) ** power, (offsets - weight * shared) / (weight + kappa)
+        say, raw = (precision * variance) ** power, offsets / (weight + kappa)
         bias = raw - learned * shift
         table = np.concatenate([raw, learned, precision, 1 / (precision * (weight + kappa))])
         terms = [seen * log_variance - alone, seen, learned, precision * bias**2]
-        terms += [say * gold_weight, say * (gold_offsets - gold_weight * bias), say * raw, say * learned]
-        terms += [(say * learned) ** 2 / precision]
+        terms += [say * gold_weight, say * (gold_offsets - gold_weight * raw), say * gold_weight * learned]
+        terms += [say * raw, say * learned, (say * learned) ** 2 / precision]
         return table[:, None], Terms(np.concatenate(terms), own[:, None])
 
     def first_challenge(self, frame: Floats) -> Floats:
@@ -245,16 +245,19 @@ class Real(Model):
     def challenge(self, current: Floats, pair_sums: Floats) -> Floats:
         """Step the noise variance, the ratio `kappa`, and the offsets."""
         former, *_, power, live = self._parts(current)
-        variances, seen, learned, biases, gold_weight, gold_offsets, raw, voice, _ = self._parts(pair_sums)
+        variances, seen, learned, biases, gold_weight, gold_offsets, gold_learned, raw, voice, _ = self._parts(
+            pair_sums
+        )
         log_variance = np.maximum(np.clip(variances / (seen + UNIT_PAIRS), former - 2, former + 2), -18)
         kappa = (learned + KAPPA_PAIRS) / (biases + KAPPA_PAIRS / KAPPA)
-        shared, shift = gold_offsets / (gold_weight + KAPPA), raw / np.maximum(voice, 1e-6)
+        shift = raw / np.maximum(voice, 1e-6)
+        shared = (gold_offsets + gold_learned * shift) / (gold_weight + KAPPA)
         return np.concatenate([log_variance, kappa, shared, shift, power, live])
 
     def balance(self, context: Context) -> Floats:
         """Return the frame, the noise variance, the offsets, and the doubt about the context's level."""
         log_variance, kappa, shared, shift, *_ = self._parts(context.challenge)
-        *_, gold_weight, _, _, voice, squares = np.maximum(self._parts(context.pair_sums), 0)
+        *_, gold_weight, _, _, _, voice, squares = np.maximum(self._parts(context.pair_sums), 0)
         crowd = squares / kappa / (voice + 1 / kappa) ** 2
         level = (KAPPA**2 * crowd + np.exp(log_variance) * gold_weight) / (gold_weight + KAPPA) ** 2
         return np.concatenate([context.frame, log_variance, shared, shift, level])
@@ -263,7 +266,8 @@ class Real(Model):
         """Measure a change of bias in standard deviations of the noise, and of precision in logs."""
         (old_bias, _, old_precision, _), (bias, _, precision, _) = self._parts(old[:, 0]), self._parts(new[:, 0])
         drift: Floats = np.abs(bias - old_bias) * np.sqrt(precision) + np.abs(np.log(precision / old_precision))
-        return drift.max(axis=0, keepdims=True)[None]
+        change: Floats = drift.max(axis=0, keepdims=True)[None]
+        return change
 
     def balance_change(self, old: Floats, new: Floats) -> Floats:
         """Measure as `table_change` does."""
@@ -295,4 +299,5 @@ class Real(Model):
 
     def noise(self, context: Context) -> Floats:
         """Return the variance of a usual label's noise, in the labels' units."""
-        return np.exp(self._parts(context.challenge)[0]) * self._parts(context.frame)[1] ** 2
+        variance: Floats = np.exp(self._parts(context.challenge)[0]) * self._parts(context.frame)[1] ** 2
+        return variance

@@ -50,7 +50,8 @@ class Robust(DenseModel):
 
     def _matrix(self, tied: Floats) -> Floats:
         """Lay out (right, wrong) evidence as a matrix. The wrong classes share theirs, so it scales with K."""
-        return np.where(self.diagonal, tied[0], tied[1] / (self.classes - 1))
+        matrix: Floats = np.where(self.diagonal, tied[0], tied[1] / (self.classes - 1))
+        return matrix
 
     def vote(self, evidence: Evidence) -> Truth:
         """Give each class its share of the votes."""
@@ -88,7 +89,7 @@ class Robust(DenseModel):
         return Truth(belief, share, summary, first_of_tied(belief), np.maximum(sensitivity, spread(q) / 4))
 
     def _correlation_terms(self, evidence: Evidence, q: Floats, count: Floats) -> Floats:
-        """Return items' part of the sums for ρ. A model with two classes fits three labels exactly, so they show none."""
+        """Return items' part of the sums for ρ. Two classes fit any three labels exactly, so those show none."""
         surprise = evidence.table[self.classes :]
         first, square = (totals(values, evidence.owner, len(count)) for values in (surprise, surprise**2))
         terms = np.array([count, *((q * part).sum(axis=0) for part in (first, first**2 - square, square))])
@@ -137,7 +138,8 @@ class Robust(DenseModel):
     def balance(self, context: Context) -> Floats:
         """Return ln v against the first class's."""
         counts = 1 + context.item_sums[: self.classes]
-        return np.log(counts[1:] / counts[0])
+        log_odds: Floats = np.log(counts[1:] / counts[0])
+        return log_odds
 
     def calibration(self, context: Context) -> Floats:
         """Return ρ: how far one label's being right goes with another's, given the item's truth."""

@@ -148,6 +148,6 @@ def _truth(evidence: Evidence, answers: _Answers, weight: Floats, published: Flo
     belief[rank[leading], item[leading]] = published[order][leading]
     tied = np.flatnonzero(published >= belief[0, item] - TIE)
     top = answers.tag[tied[starts_of_runs(item[tied])]].astype(np.int64)
-    right, counted = weight[answers.of_label], checked(evidence.count.astype(float))[evidence.owner]
+    right, counted = weight[answers.of_label], checked(evidence.count)[evidence.owner]
     share = np.array([right * counted, (1 - right) * counted, published[answers.of_label]])
     return Truth(belief, share, belief[:0], top, sensitivity)

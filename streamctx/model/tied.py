@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamctx.arrays import Floats
+from streamctx.arrays import Array, Floats
 from streamctx.model.base import TrustRule
 from streamctx.model.reflexive import reflexive_step
 
@@ -28,9 +28,10 @@ def gain(prior: Floats, count: Floats) -> Floats:
     return difference
 
 
-def checked(labels: Floats) -> Floats:
+def checked(labels: Array) -> Floats:
     """Return what a label teaches about its annotator, on an item with so many labels: none can confirm itself."""
-    return 1 - 1 / labels
+    weight: Floats = 1 - 1 / labels
+    return weight
 
 
 class TiedTrust(TrustRule):

@@ -84,14 +84,14 @@ class Fit:
                 moves.setdefault((old, new), []).append(context)
             elif len(layout.keys) <= LISTED_CLASSES or _respelled(former, layout):
                 renamed.append(context)
-        for (old, new), contexts in moves.items():
-            self._move(np.array(contexts), old, new)
+        for (old, new), moved in moves.items():
+            self._move(np.array(moved), old, new)
         for context in change.layouts:
             classes = self.places.contexts.classes[context] = len(self.labels.answers.layout(context).keys)
             if (bank := self.bank_of(context)) and bank.model.form == "sparse":
                 bank.contexts.frame[0, self.places.contexts.slot[context]] = classes
 
-        whole = np.array([*renamed, *(context for contexts in moves.values() for context in contexts)], int)
+        whole = np.array([*renamed, *(context for moved in moves.values() for context in moved)], int)
         items = distinct(np.concatenate([change.items, self.graph.items.of_context.members(whole)]))
         contexts, old_pairs, new_pairs = self.graph.items.context[items], [NO_ROWS], [NO_ROWS]
         for bank, some in self.by_bank(items, contexts):
@@ -126,8 +126,8 @@ class Fit:
     @property
     def nbytes(self) -> int:
         """The memory in use."""
-        parts = (self.graph, self.labels, *vars(self.places).values(), *self.banks, *self.trust.values())
-        return sum(part.nbytes for part in parts)
+        parts = (*vars(self.places).values(), *self.banks, *self.trust.values())
+        return self.graph.nbytes + self.labels.nbytes + sum(part.nbytes for part in parts)
 
 
 def _respelled(former: Layout, layout: Layout) -> bool:

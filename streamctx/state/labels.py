@@ -124,7 +124,8 @@ class Labels(Versions):
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
         toggled = self._apply_exclusions(events, at, context, annotator, first_pair)
         touched.append(self.of_pair.members(toggled))
-        return self._settle(distinct(np.concatenate(touched)), toggled, annotator[at])
+        rows = distinct(np.concatenate(touched))
+        return self._count(rows, self._stands(rows), toggled, annotator[at])
 
     def item_rows(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones."""
@@ -146,7 +147,7 @@ class Labels(Versions):
 
     def _apply_labels(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> Ints:
         """Let labels, skips, gold and their retractions compete for rows; return the rows that changed hands."""
-        rows = self.rows(events, context, annotator)
+        rows = self._rows(events, context, annotator)
         won = self.contest(rows, events.time, events.order)
         rows, ids = rows[won], ids[won]
         answers = self.answers.read(context, events.label)
@@ -156,7 +157,20 @@ class Labels(Versions):
             self.ids.labels.append(ids[moved & (ids > 0)], rows[moved & (ids > 0)])
         return rows
 
-    def rows(self, events: Events, context: Ints, annotator: Ints) -> Ints:
+    def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
+        """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
+        context, annotator = self.graph.context_rows(events.context), self.graph.annotator_rows(events.annotator)
+        rows = self._apply_labels(events, context, annotator, self.ids.rows(events.id_key))
+        if len(rows) != len(events):
+            raise ValueError("the snapshot's labels are in the table already")
+        return rows, self._count(rows, stands, NO_ROWS, NO_ROWS)
+
+    def review(self) -> Change:
+        """Look again at rows that do not stand, once all that is known of ids and exclusions has been applied."""
+        rows = np.flatnonzero(self.standing[: self.size] != self.answer[: self.size])
+        return self._count(rows, self._stands(rows), NO_ROWS, NO_ROWS)
+
+    def _rows(self, events: Events, context: Ints, annotator: Ints) -> Ints:
         """Return the row of each event's (item, annotator), adding the new ones."""
         first_item = self.graph.items.size
         item = self.item_rows(context, events.item)
@@ -184,6 +198,7 @@ class Labels(Versions):
         if not self.exclusions:
             return NO_ROWS
         graph = self.graph
+        self.pairs.reach(graph.pairs.size)
         named = graph.pairs_of_annotator.members(distinct(annotator[at]))
         pairs = distinct(np.concatenate([named, np.arange(first_pair, graph.pairs.size)]))
         keys = zip(graph.pairs.context[pairs].tolist(), graph.pairs.name[pairs].tolist(), strict=True)
@@ -197,11 +212,14 @@ class Labels(Versions):
         never = (NO_TIME, 0, False)
         return max(self.exclusions.get((where, annotator), never) for where in (context, NO_CONTEXT))[2]
 
-    def _settle(self, rows: Ints, toggled: Ints, annotators: Ints) -> Change:
-        """Work out again which of these rows stand, and count the difference."""
+    def _stands(self, rows: Ints) -> Bools:
         time, ids = self.time[rows], self.id[rows]
         stands = self.retractions.beaten(self.item[rows], time, self.order[rows])
         stands &= ~self.pairs.excluded[self.pair[rows]] & ~self.ids.retracted[ids] & (time >= self.ids.time[ids])
+        return stands
+
+    def _count(self, rows: Ints, stands: Bools, toggled: Ints, annotators: Ints) -> Change:
+        """Let rows stand or not, and count the difference."""
         old, new = self.standing[rows], np.where(stands, self.answer[rows], NOTHING)
         differs = old != new
         rows, old, new = rows[differs], old[differs], new[differs]

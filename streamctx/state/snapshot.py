@@ -1,8 +1,9 @@
 """The snapshot of one journal partition.
 
-It has three parts. `events` is the shortest journal that gives the partition's label table. `kept` holds columns
-that mean the same under any settings, such as revisions. `warm` holds the fit, and is used only when the settings
-and the models are those that made it. The first two are the format that every later release must read.
+`labels` and `rules` are the shortest journal that gives the partition's label table, and `stands` says which labels
+stood. `kept` holds columns that mean the same under any settings, such as revisions, and `owed` the tombstones yet
+to be sent for items that have no labels. Every later release must read those. `warm` holds the fit, and is used
+only under the settings and models that made it.
 """
 
 import hashlib
@@ -23,6 +24,7 @@ from streamctx.state.fit import Fit
 from streamctx.state.graph import GOLD, NO_CONTEXT
 from streamctx.state.labels import Labels
 from streamctx.state.tables import Names, Table
+from streamctx.values import Value
 
 __all__ = ["FORMAT", "DamagedSnapshotError", "Extras", "NewerFormatError", "Snapshot", "check", "write"]
 
@@ -51,7 +53,8 @@ def write(fit: Fit, partition: int, extras: Extras) -> bytes:
     """Return a partition's snapshot."""
     graph, labels = fit.graph, fit.labels
     contexts = np.flatnonzero(graph.partition == partition)
-    rows = labels.of_item.members(graph.items.of_context.members(contexts))
+    items = graph.items.of_context.members(contexts)
+    rows = labels.of_item.members(items)
     nodes = _nodes(labels, rows)
     banks = {
         _bank_name(bank): {
@@ -61,8 +64,10 @@ def write(fit: Fit, partition: int, extras: Extras) -> bytes:
         for bank, _ in fit.by_bank(contexts, contexts)
     }
     content = {
-        "events": Events.concat([_label_events(labels, rows), *_other_events(labels, contexts)]).to_record(),
-        "labels": len(rows),
+        "labels": _label_events(labels, rows).to_record(),
+        "stands": np.packbits(labels.standing[rows] != NOTHING),
+        "rules": Events.concat(_other_events(labels, contexts)).to_record(),
+        "owed": graph.item_keys(items[extras.kept["items"]["shown"][items] & (labels.of_item.count[items] == 0)]),
         "kept": _gather(extras.kept, nodes),
         "settings": _fingerprint(fit),
         "warm": {"nodes": _gather(extras.warm, nodes), "banks": banks},
@@ -76,16 +81,17 @@ class Snapshot:
     def __init__(self, data: bytes) -> None:
         """Check and decode it."""
         self._content = envelope.unseal(_MARK, FORMAT, data)
-        self.events = Events.from_record(self._content.pop("events"))
+        self.labels = Events.from_record(self._content.pop("labels"))
+        self.stands = np.unpackbits(self._content["stands"], count=len(self.labels)).astype(bool)
+        self.rules = Events.from_record(self._content.pop("rules"))
+        self.owed: list[tuple[str, str]] = list(zip(*self._content["owed"], strict=True))
 
     def suits(self, fit: Fit) -> bool:
         """Tell whether its fit was made with the same models and settings."""
         return bool(self._content["settings"] == _fingerprint(fit))
 
-    def load(self, fit: Fit, extras: Extras, *, warm: bool) -> None:
-        """Fill in the columns, once the fit has absorbed `events`."""
-        graph, events = fit.graph, self.events.take(slice(self._content["labels"]))
-        rows = fit.labels.rows(events, graph.context_rows(events.context), graph.annotator_rows(events.annotator))
+    def load(self, fit: Fit, rows: Ints, extras: Extras, *, warm: bool) -> None:
+        """Fill in the columns, once the fit has absorbed the labels into these rows."""
         nodes = _nodes(fit.labels, rows)
         _scatter(extras.kept, nodes, self._content["kept"])
         if not warm:
@@ -132,7 +138,8 @@ def _bank_rows(bank: Bank, nodes: dict[str, Ints]) -> Iterator[tuple[str, Table,
     places, graph = bank.places, bank.graph
 
     def held(kind: str, contexts: Ints) -> Ints:
-        return nodes[kind][places.contexts.bank[contexts] == bank.number]
+        here: Ints = nodes[kind][places.contexts.bank[contexts] == bank.number]
+        return here
 
     items = held("items", graph.items.context[nodes["items"]])
     labels = held("labels", graph.items.context[bank.labels.item[nodes["labels"]]])
@@ -188,7 +195,8 @@ def _other_events(labels: Labels, contexts: Ints) -> Iterator[Events]:
         yield Events.about_ids(kind, ids.key[rows], ids.time[rows])
 
     def events(kind: Array, context: Ints, item: Column[str], annotator: Ints, versions: Array) -> Events:
-        blank, none = Column.full("", len(kind)), Column[Any].full(None, len(kind))
+        blank = Column.full("", len(kind))
+        none: Column[Value] = Column.full(None, len(kind))
         names = _column(graph.contexts, context), item, _column(graph.annotators, annotator)
         return Events(
             kind.astype(np.uint8), *names, none, blank, np.zeros(len(kind), np.int64), versions[0], versions[1]

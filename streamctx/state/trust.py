@@ -68,7 +68,7 @@ class Trust(Table):
         self.value[:, :size] = self.rule.step(self.prior[:, :size], self.sums[:, :size])
 
     def update(self, threshold: float) -> tuple[int, Ints, Floats]:
-        """Step the dirty rows. Return their number, and the annotators that drifted past the threshold, with how far."""
+        """Step the dirty rows. Return their number, the annotators that drifted past the threshold, and how far."""
         rows = np.flatnonzero(self.dirty[: self.size])
         current, new = get(self.value, rows), self.rule.step(get(self.prior, rows), get(self.sums, rows))
         drift = relative_drift(current, new)
