@@ -68,7 +68,7 @@ class Publisher(Table):
         graph, due = self._fit.graph, self.due[: self.size]
         items: Ints = np.flatnonzero(due >= (_DRIFTED if drifted else _RELABELLED))
         if limit is not None and len(items) > limit:
-            priority = due[items] + fair(np.full(len(items), 0.5), graph.items.context[items])
+            priority = due[items] + fair(np.ones(len(items)), graph.items.context[items]) / 2
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
         epochs = self._epochs[graph.partition[graph.items.context[items]]]
         self.revision[items] = np.maximum(self.revision[items], epochs << _COUNTER_BITS) + 1

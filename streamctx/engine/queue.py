@@ -88,7 +88,13 @@ class Queue(Flags):
         return np.sort(nodes[best[: int(np.cumsum(costs[best]).searchsorted(budget)) + 1]])
 
 
-def fair(residual: Array, context: Ints) -> Floats:
-    """Divide residuals by the length of their context's queue, so that a flooded context cannot starve a quiet one."""
-    priority: Floats = residual / np.bincount(context)[context]
+def fair(residual: Array, context: Ints, cost: Ints | None = None) -> Floats:
+    """Rank nodes by residual within their context, and contexts by how little work they have waiting.
+
+    A flooded context then cannot starve a quiet one.
+    """
+    backlog = np.bincount(context, cost)
+    largest = np.zeros(len(backlog), residual.dtype)
+    np.maximum.at(largest, context, residual)
+    priority: Floats = residual / np.maximum(largest * backlog, 1e-30)[context]
     return priority

@@ -17,8 +17,8 @@ from streamctx.state.bank import Bank, pieces
 from streamctx.state.fit import Absorbed, Fit
 
 # The tolerance is spent on two things: drift that has reached an item, and drift held back in the nodes it reads.
-_ITEM_PART = 0.6
-_HELD_PART = 0.7
+_ITEM_PART = 0.55
+_HELD_PART = 0.65
 _PRIOR_PART = 0.7
 CALIBRATION_BAND = 3  # tolerances; far inside its own uncertainty, and a change of it moves all of a context's items
 _REFLEXIVE_STEPS = 2  # a sweep: they cost less than the items, and converge more slowly
@@ -214,7 +214,9 @@ class Scheduler:
         if budget is not None and (queue or count.take(pairs).sum() > budget):
             for bank, piece in self._pieces(pairs):
                 queue.measure(piece, updates.Tables(bank, piece).drift, self._threshold(context.take(piece)))
-            pairs = queue.choose(budget, count.take, lambda pairs: fair(queue.residual[pairs], context[pairs]))
+            pairs = queue.choose(
+                budget, count.take, lambda pairs: fair(queue.residual[pairs], context[pairs], count[pairs])
+            )
         elif queue:
             pairs = queue.union([pairs, queue.peek()])
         queue.clear(pairs)

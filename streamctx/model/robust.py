@@ -21,7 +21,7 @@ from streamctx.model.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, TiedTrust, chec
 CORRELATION = 0.05  # the prior for ρ
 CORRELATION_WEIGHT = 30.0  # about 25 items of 10 labels
 TEMPER = 4.0  # n labels count as n / (1 + TEMPER ρ n)
-HEDGE = 6.0  # simpler models get the share HEDGE ρ: where errors are correlated, agreement overstates skill
+HEDGE = 6.0  # simpler models get the share HEDGE ρ √(2/K): where errors are correlated, agreement overstates skill
 
 
 class Robust(DenseModel):
@@ -77,7 +77,8 @@ class Robust(DenseModel):
         share = ((1 - ANCHOR) * q + vote * (ANCHOR / vote.sum(axis=0))) * checked(count)
 
         correlation = evidence.calibration[0]
-        temper, hedge = 1 / (1 + TEMPER * correlation * count), np.minimum(HEDGE * correlation, 1) * (count > 1)
+        temper = 1 / (1 + TEMPER * correlation * count)
+        hedge = np.minimum(HEDGE * np.sqrt(2 / k) * correlation, 1) * (count > 1)
         full = softmax(temper * logit)
         coin = softmax(temper * (totals(log_odds, given, k * items).reshape(k, items) + np.log(k - 1) * evidence.votes))
         belief = (1 - hedge) * (full + hedge * (coin - full)) + (evidence.votes + 1 / k) * (hedge / (count + 1))

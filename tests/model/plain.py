@@ -1,0 +1,100 @@
+"""The models' equations, written as plainly as possible, to check the engine against."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.special import digamma, softmax
+
+
+def _start(labels, classes):
+    by_item = defaultdict(list)
+    for m in labels:
+        by_item[m.context, m.item].append((m.annotator, classes.index(m.label)))
+    votes = {key: np.bincount([n for _, n in said], minlength=len(classes)) for key, said in by_item.items()}
+    return by_item, votes
+
+
+def _counts(by_item, weight, k):
+    counts, balance = defaultdict(lambda: np.zeros((k, k))), defaultdict(lambda: np.ones(k))
+    for (c, i), said in by_item.items():
+        balance[c] += weight[c, i]
+        for j, n in said:
+            counts[c, j][:, n] += weight[c, i]
+    return counts, balance
+
+
+def paper(labels, classes, sweeps):
+    """Return q, Eξ and Eφ, using the reflexive fit as published: Eξ = a' / b'."""
+    k = len(classes)
+    by_item, votes = _start(labels, classes)
+    rate = np.where(np.eye(k), 0.2, 0.5)
+    q = {key: v / v.sum() for key, v in votes.items()}
+    xi, phi = defaultdict(lambda: 1 / rate), defaultdict(lambda: 1 / rate)
+    for _ in range(sweeps):
+        counts, beta = _counts(by_item, q, k)
+        log_x, slope, cost = {}, defaultdict(float), defaultdict(float)
+        for (c, j), n in counts.items():
+            alpha = xi[c] + phi[j] + 1
+            log_x[c, j] = digamma(alpha + n) - digamma((alpha + n).sum(1, keepdims=True))
+            for node in (("c", c), ("j", j)):
+                slope[node] += digamma(alpha.sum(1, keepdims=True)) - digamma(alpha)
+                cost[node] -= log_x[c, j]
+        for kind, name in slope:
+            means = xi if kind == "c" else phi
+            means[name] = (1 + means[name] * slope[kind, name]) / (rate + cost[kind, name])
+        for (c, i), said in by_item.items():
+            q[c, i] = softmax(digamma(beta[c]) - digamma(beta[c].sum()) + sum(log_x[c, j][:, n] for j, n in said))
+    return q, xi, phi
+
+
+def robust(labels, classes, sweeps):
+    """Return the published probabilities of the default model."""
+    k, eye = len(classes), np.eye(len(classes), dtype=bool)
+    by_item, votes = _start(labels, classes)
+
+    def matrix(right, wrong):
+        return np.where(eye, right, wrong / (k - 1))
+
+    def g(a, n):
+        return np.log1p(n / (a + 0.5)) + n / (a * (a + n))
+
+    w = {key: v / v.sum() * (1 - 1 / v.sum()) for key, v in votes.items()}
+    xi, phi = defaultdict(lambda: matrix(5, 2)), defaultdict(lambda: np.array([5.0, 2.0]))
+    for _ in range(sweeps):
+        counts, v = _counts(by_item, w, k)
+        x, odds, up, down = {}, {}, defaultdict(float), defaultdict(float)
+        for (c, j), n in counts.items():
+            alpha = xi[c] + matrix(*phi[j])
+            x[c, j] = (alpha + n) / (alpha + n).sum(1, keepdims=True)
+            odds[c, j] = (alpha / k + n)[eye].sum() / (alpha / k + n)[~eye].sum()
+            u, d = g(alpha, n), g(alpha.sum(1, keepdims=True), n.sum(1, keepdims=True))
+            up["c", c], down["c", c] = up["c", c] + u, down["c", c] + d
+            up["j", j] += np.array([u[eye].sum(), u[~eye].sum() / (k - 1)])
+            down["j", j] += d.sum()
+        for c in xi:
+            xi[c] = (matrix(8, 8) + xi[c] * up["c", c]) / (matrix(8, 8) / matrix(5, 2) + down["c", c])
+        for j in phi:
+            phi[j] = (3 + phi[j] * up["j", j]) / (3 / np.array([5, 2]) + down["j", j])
+        logit = {(c, i): np.log(v[c]) + sum(np.log(x[c, j][:, n]) for j, n in said) for (c, i), said in by_item.items()}
+        for (c, i), said in by_item.items():
+            vote = sum(eye[n] * odds[c, j] for j, n in said)
+            w[c, i] = (0.7 * softmax(logit[c, i]) + 0.3 * vote / vote.sum()) * (1 - 1 / len(said))
+
+    sums = defaultdict(float)
+    for (c, i), said in by_item.items():
+        n, e = len(said), np.array([eye[given] - np.diag(x[c, j]) for j, given in said])
+        e1, e2 = e.sum(0), (e**2).sum(0)
+        sums[c] += (
+            np.array([n + 0 * e1, e1, (e1**2 - e2) / max(n - 1, 1), e2]) @ softmax(logit[c, i]) * max(n - 3, 0) / n
+        )
+    published = {}
+    for (c, i), said in by_item.items():
+        labels_seen, first, cross, square = sums[c]
+        rho = max((cross - first**2 / labels_seen + 1.5) / (square - first**2 / labels_seen + 30), 0)
+        n = len(said)
+        t, h = 1 / (1 + 4 * rho * n), min(6 * rho * (2 / k) ** 0.5, 1) * (n > 1)
+        coin = softmax(t * sum(eye[given] * np.log((k - 1) * odds[c, j]) for j, given in said))
+        published[c, i] = (1 - h) * ((1 - h) * softmax(t * logit[c, i]) + h * coin) + h * (votes[c, i] + 1 / k) / (
+            n + 1
+        )
+    return published

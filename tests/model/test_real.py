@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from streamctx.simulation import Crowd, Design
+from tests.support.engines import feed, fitted, gold, label, results
+
+
+def crowd_of(kind, **design):
+    crowd = Crowd(Design(**{"labels": 3000, "contexts": 1, "type": kind, "inverters": 0} | design))
+    return crowd.messages(crowd.assignments), crowd.gold()
+
+
+def errors(engine, truth):
+    posteriors = results(engine)
+    return np.array([np.subtract(p.label, truth[key]) for key, p in posteriors.items()]), posteriors
+
+
+@pytest.mark.parametrize("kind", ["scalar", "vector"])
+def test_it_beats_the_mean_and_its_intervals_cover(kind):
+    labels, truth = crowd_of(kind)
+    error, posteriors = errors(fitted(labels, type=kind), truth)
+    assert error.std() < 0.8 * errors(fitted(labels, type=kind, model="vote"), truth)[0].std()
+    assert 0.9 < np.mean(np.abs(error) < 1.96 * np.array([p.stddev for p in posteriors.values()])) < 0.99
+
+
+def test_the_vote_is_the_plain_mean():
+    posterior = fitted([label("x", "p", 1.0), label("x", "q", 4.0)], type="scalar", model="vote").posterior("c", "x")
+    assert (posterior.label, posterior.stddev) == (2.5, 1.5)
+
+
+@pytest.mark.parametrize("wild", [1e9, -1e99])
+def test_a_wild_value_moves_nothing(wild):
+    labels, _ = crowd_of("scalar")
+    clean = results(fitted(labels, type="scalar"))
+    engine = fitted([label("i0", "a1000", wild, "c0"), label("lone", "a1", wild, "c0")], type="scalar")
+    for start in range(0, len(labels), 250):
+        feed(engine, labels[start : start + 250])
+    found = results(engine)
+    assert max(abs(found[key].label - p.label) / p.stddev for key, p in clean.items()) < 0.2
+
+
+def test_a_wild_first_label_is_outvoted_by_the_next_two():
+    engine = fitted(type="scalar")
+    for annotator, value in zip("pqr", (1e9, 5, 6), strict=True):
+        feed(engine, [label("x", annotator, value)])
+    assert engine.posterior("c", "x").label == pytest.approx(5.5)
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (0, 1e9)])
+def test_units_change_neither_the_result_nor_trust(shift, scale):
+    labels, _ = crowd_of("scalar", contexts=2, labels=1000)
+    moved = [replace(m, label=shift + scale * m.label) if m.context == "c0" else m for m in labels]
+    plain, other = fitted(labels, type="scalar"), fitted(moved, type="scalar")
+    before, after = plain.posterior("c0", "i0"), other.posterior("c0", "i0")
+    assert ((after.label - shift) / scale, after.stddev / scale) == pytest.approx(
+        (before.label, before.stddev), rel=1e-3
+    )
+    np.testing.assert_allclose(other.stats().trust, plain.stats().trust, atol=1e-3)
+
+
+def test_a_first_label_is_not_claimed_to_be_exact():
+    assert fitted([label("x", "p", 7.0)], type="scalar").posterior("c", "x").stddev > 1
+
+
+def test_gold_corrects_an_offset_that_the_whole_crowd_shares():
+    labels, truth = crowd_of("scalar")
+    spread = np.std(list(truth.values()))
+    engine = fitted([replace(m, label=m.label + spread) for m in labels], type="scalar")
+    assert errors(engine, truth)[0].mean() > 0.8 * spread
+    feed(engine, [gold(item, value, context) for (context, item), value in list(truth.items())[:30]])
+    assert engine.converged
+    assert abs(errors(engine, truth)[0].mean()) < 0.2 * spread
+
+
+def test_a_context_in_which_every_item_has_gold_converges():
+    labels, truth = crowd_of("vector", labels=100, contexts=4)
+    engine = fitted([*labels, *(gold(item, list(v), context) for (context, item), v in truth.items())], type="vector")
+    assert engine.converged
+    assert {key: tuple(p.label) for key, p in results(engine).items()} == truth
