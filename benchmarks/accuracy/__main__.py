@@ -1,0 +1,54 @@
+"""Score the default model on public data sets, beside its peers, and on simulated crowds."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.accuracy import categorical, crowds, real
+from benchmarks.accuracy.categorical import Group
+from benchmarks.cases import DataError, load_group
+from benchmarks.report import Report, directory, parser_for, run
+from streamctx.cli.options import positive
+
+
+def _public(report: Report, data: Path) -> None:
+    groups = [group for name in ("single", "multi") if (group := Group.read(data, name)).cases]
+    reals = {name: cases for name in ("scalar", "vector") if (cases := load_group(data / name))}
+    if not (groups or reals):
+        raise DataError(f"{data} has no case under single/, multi/, scalar/ or vector/; see docs/accuracy.md")
+    if groups:
+        categorical.against_peers(report, groups)
+        categorical.reliability(report, groups)
+        categorical.arrival(report, groups)
+        categorical.sharing(report, [*groups, Group.read(data, "other")])
+    if reals:
+        real.show(report, "real", reals)
+
+
+def measure(args: argparse.Namespace, report: Report) -> None:
+    """Make the tables that there is data for."""
+    if args.only != "simulated":
+        if args.data:
+            _public(report, args.data)
+        elif args.only:
+            raise DataError("the public sets need --data")
+        else:
+            print("left out the public sets, which need --data", file=sys.stderr)
+    if args.only != "public":
+        crowds.many_classes(report, args.seeds)
+        crowds.transfer(report, args.seeds)
+        crowds.real_values(report)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command."""
+    parser = parser_for("accuracy", __doc__)
+    parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets; see docs/accuracy.md")
+    parser.add_argument("--only", choices=("public", "simulated"), help="one half of the tables")
+    parser.add_argument("--seeds", type=positive, default=5, metavar="N", help="simulated crowds a row (%(default)s)")
+    run(parser, argv, measure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Labelled data with known answers: public sets read from a directory, and simulated crowds."""
+
+import csv
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.arrays import Ints
+from streamctx.config.model import LabelType, ModelSettings
+from streamctx.evaluation.scores import Key
+from streamctx.events import NO_TIME, Column, Events, Kind
+from streamctx.ingest import files
+from streamctx.simulation import Crowd
+from streamctx.values import Value
+
+_REAL_GROUPS: dict[str, LabelType] = {"scalar": "scalar", "vector": "vector"}
+
+
+class DataError(Exception):
+    """The data that a benchmark needs is missing or unreadable."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Labels, and the gold by which a fit is scored. No fit is shown the gold."""
+
+    name: str
+    labels: Events
+    gold: Mapping[Key, Value]
+    type: LabelType = "categorical"
+    classes: tuple[str, ...] = ()
+
+    @cached_property
+    def keys(self) -> Column[Key]:
+        """Each label's (context, item); the codes number the items."""
+        return Column.of(list(zip(self.labels.context.tolist(), self.labels.item.tolist(), strict=True)))
+
+    def settings(self, **given: Any) -> ModelSettings:
+        """Return settings that declare the case's type and classes, unless `given` says otherwise."""
+        declared: dict[str, Any] = {"type": self.type, "classes": self.classes or None}
+        return ModelSettings(**declared | given)
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        """Keep some of the labels, and the gold of the items that still have one."""
+        labels = self.labels.take(rows)
+        kept = set(zip(labels.context.tolist(), labels.item.tolist(), strict=True))
+        return replace(self, labels=labels, gold={key: truth for key, truth in self.gold.items() if key in kept})
+
+    def turns(self, rng: np.random.Generator) -> Ints:
+        """Put each item's labels in a random order, and return every label's place in it, from 0."""
+        item = self.keys.codes
+        order = np.lexsort((rng.random(len(item)), item))
+        turns = np.empty(len(item), np.int64)
+        turns[order] = np.arange(len(item)) - item[order].searchsorted(item[order])
+        return turns
+
+    def thinned(self, labels_an_item: int, rng: np.random.Generator) -> Self:
+        """Keep a random sample of each item's labels."""
+        return self.take(self.turns(rng) < labels_an_item)
+
+
+def label_events(context: Column[str], item: Column[str], annotator: Column[str], label: Column[Any]) -> Events:
+    """Return columns of valid labels as the engine takes them."""
+    rows = len(item.codes)
+    return Events.stamp(
+        kind=Kind.LABEL,
+        context=context,
+        item=item,
+        annotator=annotator,
+        label=label,
+        id=Column.full("", rows),
+        time=NO_TIME,
+        backfill=False,
+        received=0,
+        position=np.arange(rows),
+        now=0,
+    )
+
+
+def simulated(crowd: Crowd) -> Case:
+    """Return all the labels of a simulated crowd."""
+    classes = tuple(crowd.class_names) if crowd.design.type == "categorical" else ()
+    return Case("simulated", crowd.events(crowd.assignments), crowd.gold(), crowd.design.type, classes)
+
+
+def read_rows(path: Path, *columns: str) -> list[dict[str, str]]:
+    """Read a CSV file that must have these columns."""
+    if not path.is_file():
+        raise DataError(f"{path} is missing; docs/accuracy.md describes the data directory")
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        reader = csv.DictReader(file)
+        if missing := [name for name in columns if name not in (reader.fieldnames or ())]:
+            raise DataError(f"{path} has no column {', '.join(missing)}")
+        return list(reader)
+
+
+def load(directory: Path) -> Case:
+    """Read a case's labels.csv and gold.csv. Its parent's name, if `scalar` or `vector`, is the type of label."""
+    settings = ModelSettings(type=_REAL_GROUPS.get(directory.parent.name, "categorical"))
+    rows = read_rows(directory / "gold.csv", "context", "item", "label")
+    try:
+        gold = {(row["context"], row["item"]): settings.read(row["label"]) for row in rows}
+        labels = Events.concat(files.read(str(directory / "labels.csv"), settings).events())
+    except ValueError as error:
+        raise DataError(f"cannot read {directory}: {error}") from None
+    classes = () if settings.real else tuple(sorted(map(str, set(labels.label.tolist()) - {None})))
+    case = Case(directory.name, labels, gold, settings.type or "categorical", classes)
+    if not gold or gold.keys() - set(case.keys.values):
+        raise DataError(f"{directory / 'gold.csv'} must name at least one item, and only items that have labels")
+    return case
+
+
+def load_group(directory: Path) -> list[Case]:
+    """Read every case in a directory, which need not exist."""
+    return [load(path) for path in sorted(directory.glob("*")) if path.is_dir()]

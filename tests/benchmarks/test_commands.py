@@ -1,0 +1,92 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import stopping, suggestions
+from benchmarks.accuracy.__main__ import main as accuracy
+from benchmarks.paper import quadrature, synthetic
+from benchmarks.paper.__main__ import main as paper
+from benchmarks.report import Report
+
+ROOT = Path(__file__).parents[2]
+
+
+def rows_of(output: str, table: str) -> list[list[str]]:
+    block = f"\n{output}".split(f"\n{table}\n\n")[1].split("\n\n")[0]
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in block.splitlines()[2:]]
+
+
+def plots_in(directory: Path) -> set[str]:
+    return {path.stem for path in directory.glob("*.png") if path.read_bytes().startswith(b"\x89PNG")}
+
+
+def test_accuracy_scores_each_case_beside_its_recorded_peers(data, tmp_path, capsys):
+    (data / "peers.csv").write_text("group,case,method,accuracy,log_loss,ece\nsingle,pets,oracle,1,0,0\n")
+    accuracy(["--data", str(data), "--only", "public", "--plots", str(tmp_path)])
+    out = capsys.readouterr().out
+    assert ["single", "oracle", "1.0000"] in [row[:3] for row in rows_of(out, "summary")]
+    assert [row[3] for row in rows_of(out, "losses") if row[0] == "pets"] == ["oracle"]
+    assert [row[0] for row in rows_of(out, "real")] == ["stars", "boxes"]
+    assert [row[0] for row in rows_of(out, "sharing")][-2:] == ["**multi**", "birds"]
+    assert plots_in(tmp_path) == {"reliability"}
+
+
+def test_accuracy_without_data_beats_the_vote_on_many_classes_and_discounts_known_spammers(capsys):
+    accuracy(["--seeds", "1"])
+    out, err = capsys.readouterr()
+    assert "--data" in err
+    assert [float(row[2]) >= float(row[3]) for row in rows_of(out, "many-classes")] == [True] * 4
+    shared, apart = (list(map(float, row[1:])) for row in rows_of(out, "first-label"))
+    stranger, honest, spammer, inverter = shared
+    assert honest > stranger > spammer > inverter
+    assert len(set(apart)) == 1
+
+
+def test_paper_runs_all_its_experiments(data, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(synthetic, "SWEEPS", {"labels": ("labels an item", (1, 2)), "items": ("items", (2,))})
+    monkeypatch.setattr(quadrature, "CONTEXTS", (1, 2))
+    paper(["--data", str(data), "--seeds", "1", "--plots", str(tmp_path)])
+    out = capsys.readouterr().out
+    sizes = {table: len(rows_of(out, table)) for table in ("synthetic-defaults", "affect", "birds", "quadrature")}
+    assert sizes == {"synthetic-defaults": 9, "affect": 4, "birds": 1, "quadrature": 2}
+    assert plots_in(tmp_path) == {"paper-synthetic", "paper-affect", "paper-birds", "paper-quadrature"}
+
+
+def test_stopping_reports_the_saving_of_a_rule(data, tmp_path, capsys):
+    stopping.main(
+        ["--data", str(data), "--set", "pets", "--rule", "0.1,3", "--shuffles", "2", "--plots", str(tmp_path)]
+    )
+    (row,) = rows_of(capsys.readouterr().out, "stopping")
+    assert row[5:7] == ["25.0%", "100%"]
+    assert plots_in(tmp_path) == {"stopping"}
+
+
+def test_suggestions_are_compared_at_every_budget(tmp_path, capsys):
+    suggestions.main(["--seeds", "1", "--items", "20", "--plots", str(tmp_path)])
+    assert len(rows_of(capsys.readouterr().out, "suggestions")) == len(suggestions.CLASSES) * len(suggestions.BUDGETS)
+    assert plots_in(tmp_path) == {"suggestions"}
+
+
+def test_a_missing_set_is_named(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.stopping", "--data", str(tmp_path)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "rte" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_gold_for_an_item_with_no_label_is_refused(data, capsys):
+    with (data / "single/pets/gold.csv").open("a") as gold:
+        gold.write("c0,unheard-of,k1\n")
+    with pytest.raises(SystemExit):
+        accuracy(["--data", str(data)])
+    assert "only items that have labels" in capsys.readouterr().err
+
+
+def test_a_table_replaces_only_its_own_place_in_the_docs(tmp_path):
+    other = "<!-- table other -->\nkept\n<!-- end -->\n"
+    (page := tmp_path / "page.md").write_text(f"before\n<!-- table mine -->\nstale\n<!-- end -->\n{other}")
+    Report(tmp_path, tmp_path).table("mine", ["a|b"], [[0.12345]])
+    assert page.read_text() == f"before\n<!-- table mine -->\n\n| a\\|b |\n| --- |\n| 0.123 |\n\n<!-- end -->\n{other}"
