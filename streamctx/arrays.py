@@ -19,14 +19,17 @@ _LONG = 256  # from this many nodes, a Python loop over the leading axes beats o
 
 
 def get(column: Array, rows: Ints) -> Array:
-    """Return `column[..., rows]`."""
-    return column.take(rows, axis=-1)
+    """Return `column[..., rows]`, for rows that are known to exist."""
+    return column.take(rows, axis=-1, mode="clip")
 
 
 def put(column: Array, rows: Ints, values: Array) -> None:
     """Set `column[..., rows] = values`."""
     if len(rows) < _LONG or not values.size:
         column[..., rows] = values.reshape(*column.shape[:-1], len(rows))
+        return
+    if rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all():  # as in a full sweep
+        column[..., rows[0] : rows[-1] + 1] = values.reshape(*column.shape[:-1], len(rows))
         return
     for line, new in zip(column.reshape(-1, column.shape[-1]), values.reshape(-1, len(rows)), strict=True):
         line[rows] = new

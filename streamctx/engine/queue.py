@@ -25,7 +25,7 @@ class Flags(Table):
 
     def mark(self, nodes: Ints) -> None:
         """Add nodes."""
-        self.waiting[nodes] = True
+        self.waiting[nodes.astype(np.intp, copy=False)] = True  # twice as fast as indexing by 32-bit numbers
 
     def peek(self) -> Ints:
         """Return the waiting nodes, in order."""
@@ -37,7 +37,7 @@ class Flags(Table):
             return distinct(np.concatenate(parts))
         present = np.zeros(self.size, bool)
         for nodes in parts:
-            present[nodes] = True
+            present[nodes.astype(np.intp, copy=False)] = True
         return np.flatnonzero(present)
 
     def drain(self) -> Ints:

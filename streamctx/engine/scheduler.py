@@ -19,8 +19,13 @@ from streamctx.state.fit import Absorbed, Fit
 # The tolerance is spent on two things: drift that has reached an item, and drift held back in the nodes it reads.
 _ITEM_PART = 0.55
 _HELD_PART = 0.65
-_PRIOR_PART = 0.7
-CALIBRATION_BAND = 3  # tolerances; far inside its own uncertainty, and a change of it moves all of a context's items
+_PRIOR_PART = 0.7  # of what a table may hold back, since two priors feed it
+
+CALIBRATION_BAND = 3
+"""A context's correlation and temperature stay put within this many tolerances of their estimates.
+
+That is far inside their own uncertainty, and any change of them moves every item of the context.
+"""
 _REFLEXIVE_STEPS = 2  # a sweep: they cost less than the items, and converge more slowly
 
 _PAIR_COST = 4  # of refreshing a pair, in labels visited

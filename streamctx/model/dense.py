@@ -16,6 +16,10 @@ FLOOR = 1e-6
 
 def softmax(logits: Floats) -> Floats:
     """Turn log weights into probabilities along the first axis."""
+    if len(logits) == 2:  # one exponential in place of two
+        odds = np.exp(np.minimum(logits[1] - logits[0], 700))
+        first = 1 / (1 + odds)
+        return np.array([first, odds * first])
     weights: Floats = logits - logits.max(axis=0)
     np.exp(weights, out=weights)
     weights /= weights.sum(axis=0)

@@ -99,7 +99,10 @@ class Robust(DenseModel):
         return terms
 
     def _prior(self, challenge: Floats, trust: Floats) -> Floats:
-        return challenge.reshape(self.classes, self.classes, -1) + self._matrix(trust[:, 0])
+        k = self.classes
+        prior = challenge + trust[1, 0] / (k - 1)
+        prior[:: k + 1] = challenge[:: k + 1] + trust[0, 0]
+        return prior.reshape(k, k, -1)
 
     def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return α + N."""

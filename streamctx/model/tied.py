@@ -23,8 +23,10 @@ ANCHOR = 0.3
 
 def gain(prior: Floats, count: Floats) -> Floats:
     """Return ψ(prior + count) − ψ(prior), from ψ(x) ≈ ln(x + ½) − 1/x."""
-    difference: Floats = np.log1p(count / (prior + 0.5))
-    difference += count / (prior * (prior + count))
+    posterior = prior + count
+    difference: Floats = np.log((posterior + 0.5) / (prior + 0.5))
+    posterior *= prior
+    difference += count / posterior
     return difference
 
 
