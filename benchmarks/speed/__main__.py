@@ -1,0 +1,133 @@
+"""Measure the default model's speed and memory beside its peers, in turn, and report medians and ratios."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from benchmarks.report import Report, parser_for, run
+from benchmarks.speed import engine, kafka, processes
+from streamctx.simulation import STANDARD_LOAD, Design
+from tests.support.broker import any_broker
+
+PARTS = ("batch", "shapes", "growth", "start", "drain", "latency", "restart", "idle")
+_MB = 1e6
+
+
+def _shapes(load: Design) -> dict[str, Design]:
+    return {
+        "10 classes": replace(load, classes=10),
+        "one context": replace(load, contexts=1),
+        f"{load.labels // 50:,} contexts": replace(load, contexts=load.labels // 50),
+    }
+
+
+def _files(loads: dict[str, Design], args: argparse.Namespace, scratch: Path, report: Report, name: str) -> None:
+    whole, live = [], []
+    for title, design in loads.items():
+        batch = processes.batch(design, scratch, args.repeats, args.peer_python)
+        state = engine.measure(design, scratch)
+        times = (f"{batch.seconds:.1f} s", f"{batch.peer_seconds:.1f} s", f"{batch.peer_seconds / batch.seconds:.1f}×")
+        whole.append((title, *times, f"{batch.peak_bytes / _MB:.0f} MB", f"{batch.peer_peak_bytes / _MB:.0f} MB"))
+        live.append(
+            (
+                title,
+                f"{state.ready_seconds * 1e3:.1f} ms",
+                f"{batch.peer_fit_seconds:.1f} s",
+                f"{batch.peer_fit_seconds / state.ready_seconds:,.0f}×",
+                f"{state.converged_seconds * 1e3:.0f} ms",
+            )
+        )
+    report.table(f"{name}-file", ["load", "`aggregate`", "Crowd-Kit", "ratio", "peak memory", "Crowd-Kit's"], whole)
+    report.table(f"{name}-update", ["load", "posteriors ready", "Crowd-Kit's refit", "ratio", "converged again"], live)
+
+
+def _growth(load: Design, args: argparse.Namespace, scratch: Path, report: Report) -> None:
+    sizes = (load.labels, 10 * load.labels)
+    turns = [[engine.measure(replace(load, labels=size), scratch) for size in sizes] for _ in range(args.repeats)]
+    small, large = (engine.State._make(map(median, zip(*runs, strict=True))) for runs in zip(*turns, strict=True))
+    each = [state.seconds / size for state, size in zip((small, large), sizes, strict=True)]
+    slope = (large.resident_bytes - small.resident_bytes) / (sizes[1] - sizes[0])
+    rows = [
+        ("CPU a label, to converged", *(f"{seconds * 1e6:.1f} µs" for seconds in each), f"{each[1] / each[0]:.2f}×"),
+        (
+            "resident memory",
+            *(f"{s.resident_bytes / _MB:,.0f} MB" for s in (small, large)),
+            f"{slope:.0f} bytes a label",
+        ),
+        ("100 new labels, posteriors ready", *(f"{s.ready_seconds * 1e3:.1f} ms" for s in (small, large)), ""),
+    ]
+    report.table("growth", ["measure", *(f"{size:,} labels" for size in sizes), "between them"], rows)
+
+
+def _drain(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]]:
+    found = kafka.drain(bootstrap, load, repeats)
+    yield "plain loop, 1 label a record", f"{found.peer_rate:,.0f}", "1", "", "", ""
+    for title, drain in (("1 label a record", found.single), ("500 labels a record", found.batched)):
+        ratios = (f"{rate / found.peer_rate:.2f}×" for rate in (drain.rate, drain.settled_rate))
+        costs = f"{drain.posteriors_per_label:.2f}", f"{drain.resident_bytes / _MB:.0f} MB"
+        yield f"streamctx, {title}", f"{drain.rate:,.0f}", *ratios, *costs
+
+
+def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) -> None:
+    with ExitStack() as stack:
+        bootstrap = os.environ.get("STREAMCTX_TEST_BOOTSTRAP") or stack.enter_context(any_broker())
+        ends = {"Kafka": bootstrap, "SQLite": None}
+        if "drain" in parts:
+            header = ["reader", "labels a CPU second", "ratio", "ratio, to converged", "posteriors a label", "memory"]
+            report.table("drain", header, _drain(bootstrap, load, repeats))
+        if "latency" in parts:
+            titles = ("bare produce and consume", "1,000 labels a second", "a quiet context beside a flood")
+            rows = [
+                (title, f"{found.median * 1e3:.0f} ms", f"{found.p99 * 1e3:.0f} ms", f"{found.records_per_label:.2f}")
+                for title, found in zip(titles, kafka.latency(bootstrap, load, repeats), strict=True)
+            ]
+            report.table("latency", ["path", "median", "99th percentile", "records a label"], rows)
+        if "restart" in parts:
+            starts = [(name, *(f"{s:.1f} s" for s in kafka.restart(end, load, repeats))) for name, end in ends.items()]
+            report.table("restart", ["back end", "after a stop", "after a crash", "with no snapshot"], starts)
+        if "idle" in parts:
+            idles = {name: kafka.idle(end) for name, end in ends.items()}
+            quiet = [(name, f"{idle.core_share:.1%}", f"{idle.published:.0f}") for name, idle in idles.items()]
+            report.table("idle", ["back end", "share of a core", "posteriors published"], quiet)
+
+
+def _measure(args: argparse.Namespace, report: Report) -> None:
+    parts, load = args.only or PARTS, replace(STANDARD_LOAD, labels=args.labels)
+    if {"batch", "shapes"} & set(parts) and subprocess.run(
+        [args.peer_python, "-c", "import crowdkit"], check=False
+    ).returncode:
+        sys.exit('Crowd-Kit is the peer: pip install ".[bench]", or name a Python that has it with --peer-python')
+    with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
+        scratch = Path(directory)
+        if "batch" in parts:
+            _files({"standard": load}, args, scratch, report, "batch")
+        if "shapes" in parts:
+            _files(_shapes(load), args, scratch, report, "shapes")
+        if "growth" in parts:
+            _growth(load, args, scratch, report)
+        if "start" in parts:
+            times = [f"{seconds:.2f} s" for seconds in processes.start_up(scratch, 3 * args.repeats)]
+            report.table("start", ["bare Python", "`streamctx --help`", "`aggregate` on 100 labels"], [times])
+    if {"drain", "latency", "restart", "idle"} & set(parts):
+        _on_kafka(parts, load, args.repeats, report)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the benchmark."""
+    parser = parser_for("speed", __doc__)
+    parser.add_argument("--only", choices=PARTS, action="append", help="a part to run; all by default")
+    parser.add_argument("--labels", type=int, default=STANDARD_LOAD.labels, help="the load's size (%(default)s)")
+    parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (%(default)s)")
+    parser.add_argument("--peer-python", default=sys.executable, metavar="PATH", help="a Python that has Crowd-Kit")
+    run(parser, argv, _measure)
+
+
+if __name__ == "__main__":
+    main()
