@@ -16,7 +16,8 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 OPEN, SETTLED, ESCALATED = range(3)
 
 _FEWEST = 2
-_CONFIDENCE = 0.8
+_MOST = 15
+_CONFIDENCE = 0.88
 _SLACK = 1.25  # a settled item reopens when its doubt, or its standard deviation, is this many times the limit
 
 
@@ -89,6 +90,6 @@ class Rules(Table):
 
 
 def _rule(settings: ContextSettings) -> tuple[float, float, float]:
-    most = settings.max_annotators or np.inf
+    most = settings.max_annotators or max(_MOST, settings.min_annotators or 0)
     limit = (settings.stddev or -1.0) if settings.real else 1 - (settings.confidence or _CONFIDENCE)
     return settings.min_annotators or min(_FEWEST, most), most, limit
