@@ -7,14 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events
+from streamctx.events import Column, Events, id_key
 from streamctx.ingest.parse import parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
 from streamctx.limits import MAX_MESSAGE_EVENTS
 from streamctx.messages import Label, Rejection
 
 _INDEX_BITS = MAX_MESSAGE_EVENTS.bit_length()
-_OFFSETS = 2 ** (62 - _INDEX_BITS)
+_SOURCE_BITS = 8  # of a hash, to order messages of different partitions that have the same time and offset
+_OFFSETS = 2 ** (62 - _SOURCE_BITS - _INDEX_BITS)
 
 _Origin: TypeAlias = tuple[str, int | None, int, int, str, bytes | None]
 """A message's source, partition, offset, time received and default context; and its payload, unless an array."""
@@ -119,7 +120,7 @@ class Decoder:
         self._clear()
         if not labels:
             return Events.empty(), []
-        _, _, offsets, received, contexts, _ = zip(*origins, strict=True)
+        sources, partitions, offsets, received, contexts, _ = zip(*origins, strict=True)
         sizes = np.diff(ends, prepend=0)
         message = np.repeat(np.arange(len(ends)), sizes)
         index = np.arange(len(labels)) - (ends - sizes)[message]
@@ -140,6 +141,8 @@ class Decoder:
                     payload=quote(payload) if payload is not None else quotation or quote(labels[row]),
                 )
             )
-        position = ((np.array(offsets, np.int64) % _OFFSETS)[message] << _INDEX_BITS) + index
+        stream = Column.of(sources).numbers(id_key) + Column.of(partitions).numbers(lambda partition: partition or 0)
+        place = (np.array(offsets, np.int64) % _OFFSETS << _SOURCE_BITS) + stream % 2**_SOURCE_BITS
+        position = (place[message] << _INDEX_BITS) + index
         now = int(self._clock() * 1e6)
         return checked.stamp(received=np.array(received, np.int64)[message], position=position, now=now), rejections

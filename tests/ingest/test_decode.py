@@ -275,3 +275,11 @@ def test_damaged_bytes_never_raise_or_harm_other_messages(encode, damage, label_
 def test_the_manual_states_every_limit():
     page = (Path(__file__).parents[2] / "docs" / "messages.md").read_text(encoding="utf-8")
     assert [name for name, limit in vars(limits).items() if name.isupper() and f" {limit:,}" not in page] == []
+
+
+def test_messages_of_different_partitions_with_the_same_time_and_offset_do_not_tie():
+    decoder = Decoder(ModelSettings())
+    for partition in (1, 0):
+        decoder.add(b'{"item": 1, "annotator": "w", "label": 1}', source="t", received=5, partition=partition, offset=0)
+    events, _ = decoder.take()
+    assert events.order[0] != events.order[1]
