@@ -103,7 +103,7 @@ class Labels(Versions):
         self.of_pair = Lists()
         self.answers = Answers(graph)
         self.ids = Ids()
-        self.retractions = Versions()  # of whole items
+        self.retractions = Versions()  # of whole items; it ends where the items did at the last one
         self.pairs = PairCounts()
         self.exclusions: dict[tuple[int, int], tuple[int, int, bool]] = {}  # (context, annotator): version, excluded
         self.graph = graph
@@ -119,6 +119,7 @@ class Labels(Versions):
             touched.append(self._apply_labels(labels, context[at], annotator[at], ids[at]))
         if len(at := np.flatnonzero(kind == Kind.RETRACT_ITEM)):
             items = self.item_rows(context[at], events.item.take(at))
+            self.retractions.reach(self.graph.items.size)
             won = self.retractions.contest(items, events.time[at], events.order[at])
             touched.append(self.of_item.members(items[won]))
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
@@ -131,7 +132,6 @@ class Labels(Versions):
         """Return each row's item, adding the new ones."""
         items = self.graph.item_rows(context, names)
         self.of_item.reach(self.graph.items.size)
-        self.retractions.reach(self.graph.items.size)
         return items
 
     def _apply_ids(self, events: Events) -> tuple[Ints, Ints]:
@@ -214,8 +214,9 @@ class Labels(Versions):
 
     def _stands(self, rows: Ints) -> Bools:
         time, ids = self.time[rows], self.id[rows]
-        stands = self.retractions.beaten(self.item[rows], time, self.order[rows])
-        stands &= ~self.pairs.excluded[self.pair[rows]] & ~self.ids.retracted[ids] & (time >= self.ids.time[ids])
+        stands: Bools = ~self.pairs.excluded[self.pair[rows]] & ~self.ids.retracted[ids] & (time >= self.ids.time[ids])
+        at = np.flatnonzero(self.item[rows] < self.retractions.size)
+        stands[at] &= self.retractions.beaten(self.item[rows[at]], time[at], self.order[rows[at]])
         return stands
 
     def _count(self, rows: Ints, stands: Bools, toggled: Ints, annotators: Ints) -> Change:

@@ -16,6 +16,7 @@ import numpy as np
 
 from streamctx.arrays import Array, Ints, distinct, get, put
 from streamctx.events import NO_TIME, Column, Events, Kind
+from streamctx.model.choice import choose
 from streamctx.state import envelope
 from streamctx.state.answers import NOTHING
 from streamctx.state.bank import Bank
@@ -30,7 +31,7 @@ __all__ = ["FORMAT", "DamagedSnapshotError", "Extras", "NewerFormatError", "Snap
 
 FORMAT = 1
 _MARK = b"SCXS"
-_FIT_VERSION = 1  # raise it when a model or its arrays change: older snapshots then keep their labels and refit
+_FIT_VERSION = 1  # raise it when a model or its columns change: older snapshots then keep their labels and refit
 
 Columns: TypeAlias = Mapping[str, Mapping[str, Array]]
 """Arrays by kind of node ("items", "pairs", "contexts") and name."""
@@ -161,7 +162,8 @@ def _fingerprint(fit: Fit) -> str:
     declared = [
         (p, c.type, c.class_names, c.dimensions) for p, c in [("", settings), *sorted(settings.contexts.items())]
     ]
-    facts = (_FIT_VERSION, settings.model, settings.tolerance, settings.share_trust, declared)
+    shapes = [choose(settings.model, *needs).sizes for needs in ((3, 0), (10**6, 0), (0, 2))]
+    facts = (_FIT_VERSION, shapes, settings.model, settings.tolerance, settings.share_trust, declared)
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
 
@@ -203,6 +205,7 @@ def _other_events(labels: Labels, contexts: Ints) -> Iterator[Events]:
         )
 
     items = graph.items.of_context.members(contexts)
+    items = items[items < floor.size]
     items = items[floor.time[items] != NO_TIME]
     names, versions = (
         _column(graph.item_names, graph.items.name[items]),

@@ -51,7 +51,8 @@ class Table:
             for name in list(self.columns()):
                 old = getattr(self, name)
                 new = np.zeros((*old.shape[:-1], self._capacity), old.dtype)
-                new[..., : self.size] = old[..., : self.size]
+                if old.any():  # pages that are never written take no memory, and many columns are seldom used
+                    new[..., : self.size] = old[..., : self.size]
                 setattr(self, name, new)
         self.size = max(self.size, size)
 
