@@ -21,6 +21,7 @@ PRIOR_PAIRS = 1.0  # what an annotator's prior trust is worth
 KAPPA = 4.0  # prior noise variance over bias variance
 KAPPA_PAIRS = 4.0  # what that is worth
 UNIT_PAIRS = 0.25  # what the frame's unit is worth as an estimate of the noise
+CORRELATION = 0.05  # assumed between the errors of an item's labels; it widens the standard deviation only
 
 _MAD = 1.4826  # from median absolute deviation to a Gaussian's standard deviation
 _FEW = 32  # with this few labels, each one can change the frame
@@ -200,7 +201,7 @@ class Real(Model):
         own = pull * (1 - weight**2)
         share = [counted * free, counted * tail * ease * residual**2, own, pull * residual + own * bias]
         share += [pull * pinned, pull * pinned * offset]
-        error *= (TAILS + 3) / (TAILS + 1) * freedom / (freedom - 2)
+        error *= (TAILS + 3) / (TAILS + 1) * freedom / (freedom - 2) * (1 + CORRELATION * np.maximum(kept - 1, 0))
         stddev = unit * np.sqrt(error + total(weight**2 * bias_variance) + level_variance)
         stddev = np.where(live, stddev, np.maximum(doubt, spread)) * (not pinned)
         belief = np.concatenate([anchor + unit * estimate, stddev])
