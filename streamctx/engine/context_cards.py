@@ -20,7 +20,6 @@ class ContextCards:
     """Describes contexts."""
 
     def __init__(self, scheduler: Scheduler, publisher: Publisher, scorecards: Scorecards) -> None:
-        """Start with no card published."""
         self._scheduler, self._publisher, self._scorecards = scheduler, publisher, scorecards
         self._fit, self._graph = scheduler.fit, scheduler.fit.graph
         self._shown = Shown()

@@ -34,7 +34,6 @@ class Engine:
     """Keeps the model of the journal partitions that one process holds. It is not thread-safe."""
 
     def __init__(self, settings: ModelSettings, *, partitions: int = 1, clock: Callable[[], float] = time.time) -> None:
-        """Start empty."""
         self.fit = Fit(settings, partitions)
         self.scheduler = Scheduler(self.fit)
         self._graph, self._clock = self.fit.graph, clock

@@ -19,7 +19,6 @@ class Exchange:
     """Writes the sums of partitions held here, and counts those of partitions held elsewhere."""
 
     def __init__(self, scheduler: Scheduler, scorecards: Scorecards) -> None:
-        """Start with nothing sent."""
         self._scheduler, self._scorecards, self._fit = scheduler, scorecards, scheduler.fit
         self._sent: dict[int, list[Array]] = {}
 

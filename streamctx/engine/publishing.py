@@ -18,7 +18,6 @@ class Publisher(Table):
     """Each item's status, and what was last said of it."""
 
     def __init__(self, scheduler: Scheduler) -> None:
-        """Start with nothing published."""
         self.status = column(np.int8)
         self.due = column(np.int8)  # why it is to be published, or 0
         self.revision = column(np.int64)

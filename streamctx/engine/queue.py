@@ -12,7 +12,6 @@ class Flags(Table):
     """A set of nodes."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.waiting = column(bool)
 
     def __bool__(self) -> bool:
@@ -51,7 +50,6 @@ class Queue(Flags):
     """Nodes that each have a residual: how much serving them would change."""
 
     def __init__(self) -> None:
-        """Start empty."""
         super().__init__()
         self.residual = column(np.float32)
 

@@ -26,8 +26,8 @@ CALIBRATION_BAND = 3
 
 That is far inside their own uncertainty, and any change of them moves every item of the context.
 """
-_REFLEXIVE_STEPS = 2  # a sweep: they cost less than the items, and converge more slowly
 
+_REFLEXIVE_STEPS = 2  # a sweep: they cost less than the items, and converge more slowly
 _PAIR_COST = 4  # of refreshing a pair, in labels visited
 
 
@@ -46,7 +46,6 @@ class Scheduler:
     """Keeps a `Fit` moving toward its fixed point."""
 
     def __init__(self, fit: Fit) -> None:
-        """Start converged."""
         self.fit = fit
         self.tolerance = fit.settings.tolerance
         self.dirty_pairs = Flags()  # whose statistics or prior changed
@@ -61,7 +60,6 @@ class Scheduler:
         self.updated_contexts = Flags()
         self.touched_partitions: set[int] = set()
         self.flips = 0
-        self._vote = fit.settings.model == "vote"
         self._report = SweepReport()
         self._last_risk = 0.0
         self.reach()
@@ -170,7 +168,7 @@ class Scheduler:
         for bank, some in self.fit.items_by_bank(items):
             pinned = self.fit.places.items.gold.take(some) > 0
             for batch in (batch for part in (some[~pinned], some[pinned]) for batch in bank.batches(part)):
-                flips = updates.update_items(bank, batch, vote=self._vote)
+                flips = updates.update_items(bank, batch)
                 self._report.flips += flips
                 self.flips += flips
                 self.dirty_pairs.mark(self.fit.labels.pair.take(batch.labels))

@@ -81,7 +81,6 @@ class Shown(Flags):
     """Cards that may have changed, and what their last publication said."""
 
     def __init__(self) -> None:
-        """Start empty."""
         super().__init__()
         self.exact = column(np.int32)  # a digest of the counts and flags; 0 if never published
         self.measures = column(np.float32, 2)
@@ -108,7 +107,6 @@ class Scorecards:
     """Describes annotators, in each of their contexts and over all of them."""
 
     def __init__(self, scheduler: Scheduler) -> None:
-        """Start with no card published."""
         self.remote: dict[int, tuple[Ints, Floats]] = {}  # by partition held elsewhere: annotators and their tallies
         self._scheduler, self._fit, self._graph = scheduler, scheduler.fit, scheduler.fit.graph
         self._pairs, self._annotators = Shown(), Shown()

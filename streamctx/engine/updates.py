@@ -1,13 +1,10 @@
 """The update of each kind of node in a bank. What to update, and when, is the scheduler's business."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from streamctx.arrays import Floats, Ints, add, get, put, totals
-from streamctx.model.base import Context, Evidence, Truth
-from streamctx.model.calibration import TEMPERATURES, best_temperature
-from streamctx.model.dense import TIE
+from streamctx.arrays import Floats, Ints, add, get, put
+from streamctx.engine.gold import score
+from streamctx.model.calibration import best_temperature
 from streamctx.model.reflexive import accelerate
 from streamctx.state.bank import Bank, Batch
 
@@ -32,77 +29,19 @@ def start(bank: Bank, contexts: Ints) -> tuple[Ints, Ints]:
     return items, pairs
 
 
-def update_items(bank: Bank, batch: Batch, *, vote: bool) -> int:
+def update_items(bank: Bank, batch: Batch) -> int:
     """Update items that all have gold, or all lack it. Return how many changed their label."""
     places, evidence = bank.places.items, bank.evidence(batch)
     gold = places.gold.take(batch.items)
-    if gold[0]:
-        truth = bank.model.pin(evidence, get(bank.gold.value, gold))
-    else:
-        truth = _infer(bank, evidence, bank.contexts.temperature.take(batch.contexts), vote)
+    truth = bank.model.pin(evidence, get(bank.gold.value, gold)) if gold[0] else bank.infer(evidence, batch)
     bank.account(batch, truth)
     put(bank.items.belief, batch.slots, truth.belief)
     put(bank.items.residual, batch.slots, np.zeros((len(bank.items.residual), len(gold)), np.float32))
     former = places.top.take(batch.items)
     places.top[batch.items], places.sensitivity[batch.items] = truth.top, truth.sensitivity
     if gold[0] and evidence.count.any():
-        _score(bank, bank.batch(batch.items[evidence.count > 0]), vote)
+        score(bank, bank.batch(batch.items[evidence.count > 0]))
     return int(np.count_nonzero((former != truth.top) & (former >= 0)))
-
-
-def _infer(bank: Bank, evidence: Evidence, temperature: Floats, vote: bool) -> Truth:
-    return bank.model.vote(evidence) if vote else bank.model.truth(evidence, temperature)
-
-
-def _score(bank: Bank, batch: Batch, vote: bool) -> None:
-    """Score the model on gold items, each judged as if its own gold had never been given."""
-    model, rows = bank.model, bank.places.items.gold[batch.items]
-    gold, evidence = get(bank.gold.value, rows), _without_gold(bank, batch)
-    truth = _infer(bank, evidence, bank.contexts.temperature[batch.contexts], vote)
-    bank.places.items.sensitivity[batch.items] = truth.sensitivity
-    bank.gold.score[:, rows] = (
-        _credit(bank, truth, gold[0]),
-        truth.belief.max(axis=0),
-        model.loss(evidence, truth, gold),
-    )
-    if model.recalibrates and not vote:
-        tried = (model.truth(evidence, np.full(len(rows), temperature)) for temperature in TEMPERATURES)
-        losses = np.array([model.loss(evidence, truth, gold) for truth in tried])
-        add(bank.contexts.gold_loss, batch.contexts, losses - get(bank.gold.losses, rows))
-        put(bank.gold.losses, rows, losses)
-
-
-def _credit(bank: Bank, truth: Truth, gold: Floats) -> Floats:
-    """Return 1 where the label is the gold and 0 where not. Tied classes of a dense model share the credit."""
-    if not bank.dense:
-        return np.equal(truth.top, gold).astype(float)
-    tied = truth.belief >= truth.belief.max(axis=0) - TIE
-    credit: Floats = tied[gold.astype(int), np.arange(len(gold))] / tied.sum(axis=0)
-    return credit
-
-
-def _without_gold(bank: Bank, batch: Batch) -> Evidence:
-    """Return the evidence that items would have if they had added their vote to the sums, and not their gold.
-
-    Statistics and balance are exact. Challenge and trust take one step from their corrected sums.
-    """
-    model, context, evidence = bank.model, bank.context_inputs(batch.contexts), bank.evidence(batch)
-    seed, pairs = model.seed(evidence), bank.labels.pair[batch.labels]
-    statistics, challenge, trust = bank.pair_inputs(pairs)
-    with_gold = model.terms(statistics, challenge, trust)
-    own = slice(None), batch.cells % model.sizes.cells, np.arange(len(batch.cells))
-    statistics[own] += (get(seed.share, batch.owner) if bank.dense else seed.share) - bank.shares(batch)
-    without = model.terms(statistics, challenge, trust)
-
-    rows = get(bank.pairs.trust, bank.places.pairs.slot[pairs])
-    trust = bank.trust.rule.step(
-        get(bank.trust.prior, rows), get(bank.trust.sums, rows) + without.trust - with_gold.trust
-    )
-    pair_sums = context.pair_sums + totals(without.challenge - with_gold.challenge, batch.owner, len(batch.items))
-    item_sums = context.item_sums + seed.summary - get(bank.items.summary, batch.slots)
-    context = Context(context.frame, model.challenge(context.challenge, pair_sums), pair_sums, item_sums)
-    table = model.table(statistics, get(context.challenge, batch.owner), trust)
-    return replace(evidence, table=table[own], balance=model.balance(context))
 
 
 def update_terms(bank: Bank, pairs: Ints) -> None:
@@ -144,7 +83,6 @@ class Tables:
     """Pairs' tables as they would now be, beside those that their items last heard of."""
 
     def __init__(self, bank: Bank, pairs: Ints) -> None:
-        """Work the tables out."""
         self._bank, self._pairs, self._rows = bank, pairs, bank.cell_rows(bank.places.pairs.slot.take(pairs))
         self._new = bank.model.table(*bank.pair_inputs(pairs))
         self._change = bank.model.table_change(get(bank.cells.table, self._rows), self._new)

@@ -61,7 +61,6 @@ class DenseModel(Model):
     form = "dense"
 
     def __init__(self, classes: int) -> None:
-        """Set the number of classes."""
         self.classes = classes
         self.diagonal = np.eye(classes, dtype=bool)[:, :, None]
 

@@ -48,7 +48,6 @@ class Paper(DenseModel):
     trust_rule = CellTrust()
 
     def __init__(self, classes: int) -> None:
-        """Set the number of classes."""
         super().__init__(classes)
         self._rate = np.where(self.diagonal, RATE_RIGHT, RATE_WRONG).reshape(-1, 1)
         self.sizes = Sizes(

@@ -91,7 +91,6 @@ class Real(Model):
     trust_rule = PrecisionTrust()
 
     def __init__(self, dimensions: int) -> None:
-        """Set the length of a label."""
         d = self.dimensions = dimensions
         self.sizes = Sizes(
             width=d,

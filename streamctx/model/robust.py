@@ -30,7 +30,6 @@ class Robust(DenseModel):
     trust_rule = TiedTrust()
 
     def __init__(self, classes: int) -> None:
-        """Set the number of classes."""
         super().__init__(classes)
         self._mean = self._matrix(PRIOR)
         self._shape = self._matrix(np.full((2, 1), CHALLENGE_SHAPE))

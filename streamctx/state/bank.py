@@ -44,10 +44,12 @@ class Bank:
     Methods take the graph's node numbers. A *slot* is a node's row here.
     """
 
-    def __init__(self, number: int, model: Model, labels: Labels, places: Placement, trust: Trust) -> None:
-        """Start with no contexts."""
+    def __init__(
+        self, number: int, model: Model, labels: Labels, places: Placement, trust: Trust, *, by_vote: bool
+    ) -> None:
         sizes, self.dense = model.sizes, model.form == "dense"
         self.number, self.model, self.trust, self.places = number, model, trust, places
+        self.by_vote = by_vote
         self.labels, self.graph = labels, labels.graph
         self.contexts = ContextRows(sizes)
         self.pairs = PairRows(sizes, trust.rule.terms, len(model.trust_keys([""] * sizes.cells)))
@@ -83,6 +85,12 @@ class Bank:
             get(self.contexts.balance, batch.contexts),
             get(self.contexts.calibration, batch.contexts),
         )
+
+    def infer(self, evidence: Evidence, batch: Batch) -> Truth:
+        """Return the model's update of items, leaving aside any gold."""
+        if self.by_vote:
+            return self.model.vote(evidence)
+        return self.model.truth(evidence, self.contexts.temperature.take(batch.contexts))
 
     def _said(self, batch: Batch) -> Array:
         if self.dense:

@@ -34,7 +34,6 @@ class Fit:
     """The label table, and the banks of parameters that are fitted to it."""
 
     def __init__(self, settings: ModelSettings, partitions: int) -> None:
-        """Start empty."""
         self.settings = settings
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
@@ -114,7 +113,8 @@ class Fit:
         for number, bank in enumerate(self.banks, 1):
             if bank.model is model:
                 return number
-        self.banks.append(Bank(len(self.banks) + 1, model, self.labels, self.places, self.trust_of(model.trust_rule)))
+        trust, by_vote = self.trust_of(model.trust_rule), self.settings.model == "vote"
+        self.banks.append(Bank(len(self.banks) + 1, model, self.labels, self.places, trust, by_vote=by_vote))
         return len(self.banks)
 
     def trust_of(self, rule: TrustRule) -> Trust:

@@ -16,7 +16,6 @@ class Children(Table):
     """Nodes that are identified by a context and a name's number: items, or pairs."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.context = column(np.int32)
         self.name = column(np.int32)
         self.of_context = Lists()

@@ -25,7 +25,6 @@ class Versions(Table):
     """Rows that each hold the version of the event that won them."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.time = column(np.int64)
         self.order = column(np.int64)
 
@@ -53,7 +52,6 @@ class Ids(Table):
     """What is known of each event `id`. Row 0 is "no id"."""
 
     def __init__(self) -> None:
-        """Start with row 0."""
         self.key = column(np.int64)
         self.time = column(np.int64)  # of its newest version
         self.retracted = column(bool)
@@ -79,7 +77,6 @@ class PairCounts(Table):
     """Each pair's standing answers, and whether it is excluded."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.counts = column(np.int32, 3)  # skips, answers that cannot be read, labels
         self.excluded = column(bool)
 
@@ -92,7 +89,6 @@ class Labels(Versions):
     """
 
     def __init__(self, graph: Graph) -> None:
-        """Start empty."""
         super().__init__()
         self.item = column(np.int32)
         self.pair = column(np.int32)

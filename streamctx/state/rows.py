@@ -15,7 +15,6 @@ class Places(Table):
     """Where each node of one kind has its row in its bank; 0 if it has none."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.slot = column(np.int32)
 
 
@@ -23,7 +22,6 @@ class ContextPlaces(Places):
     """Each context's bank and size."""
 
     def __init__(self) -> None:
-        """Start empty."""
         super().__init__()
         self.bank = column(np.int32)  # from 1
         self.classes = column(np.int32)
@@ -36,7 +34,6 @@ class ItemPlaces(Places):
     """What is kept of each item whatever its bank."""
 
     def __init__(self) -> None:
-        """Start empty."""
         super().__init__()
         self.labels = column(np.int32)
         self.gold = column(np.int32)  # its row among the bank's gold; 0 if it has none
@@ -48,7 +45,6 @@ class LabelPlaces(Places):
     """Where each label is counted."""
 
     def __init__(self) -> None:
-        """Start empty."""
         super().__init__()
         self.cell = column(np.int32)  # 0 if it does not count
 
@@ -57,7 +53,6 @@ class Placement:
     """The places of all nodes."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.contexts = ContextPlaces()
         self.items = ItemPlaces()
         self.pairs = Places()
@@ -77,7 +72,6 @@ class ContextRows(Slots):
     """The parameters of contexts."""
 
     def __init__(self, sizes: Sizes) -> None:
-        """Start empty."""
         self.frame = column(float, sizes.frame)
         self.pair_sums = column(float, sizes.challenge_terms)
         self.item_sums = column(float, sizes.summary)
@@ -94,7 +88,6 @@ class PairRows(Slots):
     """The terms that each pair has added to the sums of its context and annotator."""
 
     def __init__(self, sizes: Sizes, terms: int, keys: int) -> None:
-        """Start empty."""
         self.trust = column(np.int32, keys)  # rows of the trust table
         self.challenge_terms = column(float, sizes.challenge_terms)
         self.trust_terms = column(float, terms, keys)
@@ -104,7 +97,6 @@ class CellRows(Table):
     """Statistics and tables. A pair in slot `s` has the `sizes.cells` rows from `s * sizes.cells`."""
 
     def __init__(self, sizes: Sizes) -> None:
-        """Start empty."""
         self.statistics = column(float, sizes.share)
         self.table = column(float, sizes.table)  # as last propagated
         self.agreement = column(float, 3)  # sums of 1, a and a², where a is the share of an item's others who agree
@@ -114,7 +106,6 @@ class ItemRows(Slots):
     """The parameters of items."""
 
     def __init__(self, sizes: Sizes, *, dense: bool) -> None:
-        """Start empty."""
         self.votes = column(np.int32, sizes.cells if dense else 0)
         self.share = column(float, sizes.share if dense else 0)
         self.summary = column(float, sizes.summary)
@@ -127,7 +118,6 @@ class LabelRows(Slots):
     """What sparse and real-valued models keep for each label."""
 
     def __init__(self, sizes: Sizes) -> None:
-        """Start empty."""
         self.value = column(float, sizes.width)
         self.share = column(float, sizes.share)
 
@@ -136,7 +126,6 @@ class GoldRows(Slots):
     """Gold answers, and how the model fared against each without knowing it."""
 
     def __init__(self, sizes: Sizes) -> None:
-        """Start empty."""
         self.value = column(float, sizes.width)
         self.losses = column(float, len(TEMPERATURES))
         self.score = column(float, 3)  # whether it was right, its confidence, its loss

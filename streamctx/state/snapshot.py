@@ -80,7 +80,6 @@ class Snapshot:
     """A snapshot that has been read."""
 
     def __init__(self, data: bytes) -> None:
-        """Check and decode it."""
         self._content = envelope.unseal(_MARK, FORMAT, data)
         self.labels = Events.from_record(self._content.pop("labels"))
         self.stands = np.unpackbits(self._content["stands"], count=len(self.labels)).astype(bool)

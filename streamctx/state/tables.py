@@ -110,7 +110,6 @@ class Index:
     """Numbers 64-bit keys in order of appearance. A long sorted run and a short one keep insertion cheap."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.size = 0
         self._runs: list[tuple[Ints, Ints]] = [(np.zeros(0, np.int64), np.zeros(0, np.int32))] * 2
 
@@ -156,7 +155,6 @@ class Lists(Table):
     """A list of members for each owner, all in one pool. Members are only ever added."""
 
     def __init__(self) -> None:
-        """Start empty."""
         self.start = column(np.int64)  # where the owner's list begins in the pool
         self.count = column(np.int32)
         self.room = column(np.int32)

@@ -75,7 +75,7 @@ def move_of_a_full_sweep(engine):
     for bank, items in fit.items_by_bank(np.arange(graph.items.size)):
         batch = bank.batch(items[fit.places.items.gold[items] == 0])
         before = bank.items.belief[:, batch.slots]
-        updates.update_items(bank, batch, vote=False)
+        updates.update_items(bank, batch)
         largest = max(largest, bank.model.distance(before, bank.items.belief[:, batch.slots]).max())
     return largest
 
