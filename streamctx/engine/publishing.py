@@ -9,8 +9,11 @@ from streamctx.engine.scheduler import Scheduler
 from streamctx.state.tables import Table, column
 
 _DRIFTED, _RELABELLED = 1, 2
-_COUNTER_BITS = 32
-MAX_EPOCH = 2**21 - 1
+
+EPOCH_SHIFT = 32
+"""A revision is its partition's ownership epoch, shifted by this many bits, plus a counter."""
+
+EPOCH_LIMIT = 2**21
 """Keeps revisions below 2**53, which JSON readers hold exactly."""
 
 
@@ -30,8 +33,8 @@ class Publisher(Table):
 
     def set_epoch(self, partition: int, epoch: int) -> None:
         """Make a partition's next revisions higher than those of any earlier epoch."""
-        if not 0 <= epoch <= MAX_EPOCH:
-            raise ValueError(f"epoch {epoch} is past the limit of {MAX_EPOCH}")
+        if not 0 <= epoch < EPOCH_LIMIT:
+            raise ValueError(f"epoch {epoch} is past the limit of {EPOCH_LIMIT - 1}")
         self._epochs[partition] = epoch
 
     def changed(self, items: Ints) -> None:
@@ -70,7 +73,7 @@ class Publisher(Table):
             priority = due[items] + fair(np.ones(len(items)), graph.items.context[items]) / 2
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
         epochs = self._epochs[graph.partition[graph.items.context[items]]]
-        self.revision[items] = np.maximum(self.revision[items], epochs << _COUNTER_BITS) + 1
+        self.revision[items] = np.maximum(self.revision[items], epochs << EPOCH_SHIFT) + 1
         self.due[items], self.shown[items] = 0, self._fit.places.items.slot[items] > 0
         self.shown_top[items], self.shown_status[items] = self._fit.places.items.top[items], self.status[items]
         for bank, some in self._fit.items_by_bank(items):

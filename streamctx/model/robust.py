@@ -99,7 +99,7 @@ class Robust(DenseModel):
 
     def _prior(self, challenge: Floats, trust: Floats) -> Floats:
         k = self.classes
-        prior = challenge + trust[1, 0] / (k - 1)
+        prior: Floats = challenge + trust[1, 0] / (k - 1)
         prior[:: k + 1] = challenge[:: k + 1] + trust[0, 0]
         return prior.reshape(k, k, -1)
 
