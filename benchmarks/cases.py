@@ -4,6 +4,7 @@ import csv
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ class DataError(Exception):
 
 @dataclass(frozen=True)
 class Case:
-    """Labels, and the gold by which a fit is scored. No fit is shown the gold."""
+    """What the engine is given, and the gold by which it is scored and which it never sees."""
 
     name: str
     labels: Events
@@ -63,12 +64,25 @@ class Case:
         """Keep a random sample of each item's labels."""
         return self.take(self.turns(rng) < labels_an_item)
 
+    def with_gold_given(self, share: float, rng: np.random.Generator) -> Self:
+        """Move a random share of the gold from the scoring to the engine's input."""
+        keys = list(self.gold)
+        given = {keys[place]: self.gold[keys[place]] for place in rng.permutation(len(keys))[: ceil(share * len(keys))]}
+        context, item = map(Column.of, zip(*given, strict=True))
+        events = label_events(
+            context, item, Column.full("", len(given)), Column.of(list(given.values())), kind=Kind.GOLD
+        )
+        rest = {key: truth for key, truth in self.gold.items() if key not in given}
+        return replace(self, labels=Events.concat([self.labels, events]), gold=rest)
 
-def label_events(context: Column[str], item: Column[str], annotator: Column[str], label: Column[Any]) -> Events:
-    """Return columns of valid labels as the engine takes them."""
+
+def label_events(
+    context: Column[str], item: Column[str], annotator: Column[str], label: Column[Any], *, kind: Kind = Kind.LABEL
+) -> Events:
+    """Return columns of valid labels, or of gold, as the engine takes them."""
     rows = len(item.codes)
     return Events.stamp(
-        kind=Kind.LABEL,
+        kind=kind,
         context=context,
         item=item,
         annotator=annotator,

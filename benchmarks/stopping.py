@@ -18,17 +18,19 @@ from streamctx.cli.options import positive
 from streamctx.config.model import ContextSettings
 
 SETS = ("rte", "dog", "bluebird", "polarity")
-SHUFFLES = 10
+SHUFFLES = 20
 
-CHOSEN = Rule(0.9, 2, 8)
-"""The rule that docs/decisions.md recommends. It was picked on `SETS`."""
+NO_LIMIT = 1_000_000
+"""So many annotators that no item is escalated."""
 
 RULES = (
-    *(Rule(confidence, 2) for confidence in (0.7, 0.8, 0.85, 0.9)),
-    *(Rule(confidence, 3) for confidence in (0.8, 0.85)),
-    *(Rule(confidence, 2, 8) for confidence in (0.8, 0.85, 0.9, 0.95)),
-    *(Rule(confidence, 2, 5) for confidence in (0.85, 0.9, 0.95)),
+    *(Rule(confidence, 2, 15) for confidence in (0.8, 0.85, 0.88, 0.9, 0.95)),
+    *(Rule(confidence, 2, NO_LIMIT) for confidence in (0.8, 0.88)),
+    *(Rule(confidence, 2, 5) for confidence in (0.8, 0.88, 0.95)),
+    *(Rule(confidence, 4, 15) for confidence in (0.8, 0.88)),
 )
+DETAILED = (Rule(0.88, 2, 15), Rule(0.88, 2, NO_LIMIT))
+"""The rules shown set by set: the default, which was picked on `SETS`, and the same with no most."""
 
 _FIXED = (1, 2, 3, 4, 5, 7)  # labels an item, for the vote
 
@@ -72,10 +74,10 @@ def _plot(results: dict[Rule, Replays], votes: list[Point]) -> Figure:
     for fewest, most in dict.fromkeys((rule.min_annotators, rule.max_annotators) for rule in results):
         family = {r: found for r, found in results.items() if (r.min_annotators, r.max_annotators) == (fewest, most)}
         points = [(1 - found.mean("saved"), found.mean("accuracy")) for found in family.values()]
-        name = f"{fewest} to {most} annotators" if most else f"{fewest} or more annotators"
+        name = f"{fewest} to {most} annotators" if most != NO_LIMIT else f"{fewest} or more annotators"
         (line,) = by_cost.plot(*zip(*points, strict=True), "o-", ms=4, label=name)
-        for rule, point in zip(family, points, strict=True) if not most else ():
-            by_cost.annotate(str(rule.confidence), point, (-22, 4), textcoords="offset points", color=line.get_color())
+        for rule, point in zip(family, points, strict=True) if next(iter(results)) in family else ():
+            by_cost.annotate(str(rule.confidence), point, (4, -12), textcoords="offset points", color=line.get_color())
         settled = [found.mean("settled_accuracy") for found in family.values()]
         by_threshold.plot([rule.confidence for rule in family], settled, "o-", ms=4, color=line.get_color())
     by_cost.set(xlabel="share of the labels bought", ylabel="accuracy of all items", title="Accuracy against cost")
@@ -83,6 +85,10 @@ def _plot(results: dict[Rule, Replays], votes: list[Point]) -> Figure:
     by_threshold.set(xlabel="confidence", ylabel="accuracy of settled items", title="What the threshold delivers")
     by_threshold.legend(frameon=False, loc="upper left")
     return figure
+
+
+def _parts(rule: Rule) -> list[str]:
+    return ["none" if part == NO_LIMIT else str(part) for part in vars(rule).values()]
 
 
 def _by_set(report: Report, cases: list[Case], votes: list[float], results: dict[Rule, Replays]) -> None:
@@ -93,7 +99,7 @@ def _by_set(report: Report, cases: list[Case], votes: list[float], results: dict
         for case, vote, (accuracy, saved, settled, right) in zip(cases, votes, figures, strict=True):
             labels = f"{len(case.labels) / len(case.keys.values):.1f}"
             cells = [accuracy, signed(accuracy - vote), f"{saved:.0%}", f"{settled:.0%}", right]
-            rows.append([", ".join(str(part) for part in vars(rule).values() if part), case.name, labels, *cells])
+            rows.append([", ".join(_parts(rule)), case.name, labels, *cells])
     header = ["Rule", "Set", "Labels an item", "Accuracy", "Against the full vote", "Saved", "Settled"]
     report.table("stopping-by-set", [*header, "Their accuracy"], rows)
 
@@ -109,9 +115,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
         [*header, "Settled", "Their accuracy"],
         (
             [
-                str(rule.confidence),
-                rule.min_annotators,
-                rule.max_annotators,
+                *_parts(rule),
                 found.mean("accuracy"),
                 with_error(found.values("accuracy").mean(axis=1) - fmean(votes)),
                 f"{found.mean('saved'):.1%}",
@@ -121,20 +125,18 @@ def measure(args: argparse.Namespace, report: Report) -> None:
             for rule, found in results.items()
         ),
     )
-    _by_set(report, cases, votes, {rule: results[rule] for rule in args.rule or (Rule(0.8, 2), CHOSEN)})
+    _by_set(report, cases, votes, {rule: results[rule] for rule in args.rule or DETAILED})
     fixed = [fixed_vote(cases, labels, args.shuffles) for labels in _FIXED]
     report.plot("stopping", _plot(results, [*fixed, (1.0, fmean(votes))]))
 
 
 def _rule(text: str) -> Rule:
     try:
-        confidence, *counts = text.split(",")
-        if len(counts) not in (1, 2):
-            raise ValueError("it needs two or three numbers")
-        rule = Rule(float(confidence), *map(int, counts))
+        confidence, fewest, most = text.split(",")
+        rule = Rule(float(confidence), int(fewest), int(most))
         ContextSettings(**vars(rule))
     except ValueError as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not CONFIDENCE,FEWEST[,MOST]: {error}") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not CONFIDENCE,FEWEST,MOST: {error}") from None
     return rule
 
 
@@ -143,7 +145,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = parser_for("stopping", __doc__)
     parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see docs/accuracy.md")
     parser.add_argument("--set", action="append", metavar="NAME", help="a case under DIR/single; may be repeated")
-    parser.add_argument("--rule", type=_rule, action="append", metavar="CONFIDENCE,FEWEST[,MOST]", help="likewise")
+    parser.add_argument("--rule", type=_rule, action="append", metavar="CONFIDENCE,FEWEST,MOST", help="likewise")
     parser.add_argument("--shuffles", type=positive, default=SHUFFLES, metavar="N", help="of each set (%(default)s)")
     run(parser, argv, measure)
 

@@ -21,9 +21,11 @@ def _public(report: Report, data: Path) -> None:
         categorical.against_peers(report, groups)
         categorical.reliability(report, groups)
         categorical.arrival(report, groups)
-        categorical.sharing(report, [*groups, Group.read(data, "other")])
+        categorical.sharing(report, groups, Group.read(data, "other"))
+        categorical.gold(report, groups)
     if reals:
         real.show(report, "real", reals)
+        real.gold(report, [case for cases in reals.values() for case in cases])
 
 
 def measure(args: argparse.Namespace, report: Report) -> None:
@@ -38,6 +40,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
     if args.only != "public":
         crowds.many_classes(report, args.seeds)
         crowds.transfer(report, args.seeds)
+        crowds.flags(report, args.seeds)
         crowds.real_values(report)
 
 

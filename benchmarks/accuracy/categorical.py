@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.accuracy.peers import Figures, read_peers
@@ -17,6 +18,11 @@ from streamctx.evaluation.scores import class_scores
 STREAM = 100
 """Labels to a sweep, when a case is fed as a stream."""
 
+GOLD_GIVEN = 0.1
+"""The share of the gold that the engine gets, where the worth of gold is measured."""
+
+_STREAMED: dict[str, Any] = {"stream": STREAM}
+_UNDECLARED: dict[str, Any] = {"classes": None}
 _LOSS = 0.01  # of accuracy: a peer this far ahead is listed as having won
 
 
@@ -35,8 +41,7 @@ class Fits:
 
     def figures(self, **settings: Any) -> Figures:
         """Score the gold items."""
-        scores = score(self.case, self.posteriors(**settings))
-        return Figures(scores.accuracy, scores.log_loss, scores.ece)
+        return Figures.of(score(self.case, self.posteriors(**settings)))
 
     def agreement(self, **settings: Any) -> float:
         """Return the share of all items that get the same label as with the defaults."""
@@ -47,6 +52,11 @@ class Fits:
 def mean(figures: list[Figures]) -> Figures:
     """Average over cases, each counting alike."""
     return Figures(*map(fmean, zip(*figures, strict=True)))
+
+
+def mean_of(cases: list[Fits], **settings: Any) -> Figures:
+    """Average the cases' scores under some settings."""
+    return mean([fits.figures(**settings) for fits in cases])
 
 
 @dataclass(frozen=True)
@@ -137,31 +147,28 @@ def reliability(report: Report, groups: list[Group]) -> None:
 
 def arrival(report: Report, groups: list[Group]) -> None:
     """Show what changes when labels come as a stream, and when the classes have to be discovered."""
-    variants: list[dict[str, Any]] = [{"stream": STREAM}, {"classes": None}]
 
-    def row(name: str, cases: list[Fits]) -> list[str]:
-        cells = [name, f"{fmean(fits.figures().accuracy for fits in cases):.4f}"]
-        for settings in variants:
-            cells.append(f"{fmean(fits.figures(**settings).accuracy for fits in cases):.4f}")
-            cells.append(f"{min(fits.agreement(**settings) for fits in cases):.2%}")
-        return cells
+    def row(name: str, cases: list[Fits]) -> list[object]:
+        cells: list[object] = [name, f"{mean_of(cases).accuracy:.4f}"]
+        for settings in (_STREAMED, _UNDECLARED):
+            agreement = min(fits.agreement(**settings) for fits in cases)
+            cells += [f"{mean_of(cases, **settings).accuracy:.4f}", f"{agreement:.2%}"]
+        return [*cells, signed(mean_of(cases, **_UNDECLARED).log_loss - mean_of(cases).log_loss)]
 
     rows = []
     for group in groups:
         rows += [*(row(fits.case.name, [fits]) for fits in group.cases), row(f"**{group.name}**", group.cases)]
-    report.table("arrival", ["Case", "Accuracy", "As a stream", "Same label", "Undeclared", "Same label"], rows)
+    header = ["Case", "Accuracy", "As a stream", "Same label", "Undeclared", "Same label", "Added log loss"]
+    report.table("arrival", header, rows)
 
 
-def sharing(report: Report, groups: list[Group]) -> None:
-    """Show the cases that have several contexts, with trust shared and not. Each context finds its own classes."""
+def sharing(report: Report, groups: list[Group], mixed: Group) -> None:
+    """Show the cases that have several contexts, with trust shared and not. Those of `mixed` differ in classes."""
 
-    def row(name: str, cases: list[Fits]) -> list[str]:
-        on, off = (
-            mean([fits.figures(classes=None, **extra) for fits in cases]) for extra in ({}, {"share_trust": False})
-        )
+    def row(name: str, cases: list[Fits], **settings: Any) -> list[object]:
+        on, off = mean_of(cases, **settings), mean_of(cases, share_trust=False, **settings)
         accuracies = [f"{on.accuracy:.4f}", f"{off.accuracy:.4f}", signed(on.accuracy - off.accuracy, 4)]
-        vote = fmean(fits.figures(model="vote").accuracy for fits in cases)
-        return [name, *accuracies, f"{vote:.4f}", f"{on.log_loss:.3f}", f"{off.log_loss:.3f}"]
+        return [name, *accuracies, f"{mean_of(cases, model='vote').accuracy:.4f}", on.log_loss, off.log_loss]
 
     rows = []
     for group in groups:
@@ -169,5 +176,19 @@ def sharing(report: Report, groups: list[Group]) -> None:
         rows += [row(fits.case.name, [fits]) for fits in cases]
         if len(cases) > 1:
             rows.append(row(f"**{group.name}**", cases))
+    rows += [row(fits.case.name, [fits], **_UNDECLARED) for fits in mixed.cases]
     header = ["Case", "Accuracy, shared", "Not shared", "Gain", "Vote", "Log loss, shared", "Not shared"]
     report.table("sharing", header, rows)
+
+
+def gold(report: Report, groups: list[Group]) -> None:
+    """Show what giving the engine some of the gold does for the other gold items."""
+    rows = []
+    for group in groups:
+        without, with_gold = [], []
+        for fits in group.cases:
+            case = fits.case.with_gold_given(GOLD_GIVEN, np.random.default_rng(0))
+            without.append(Figures.of(score(case, fits.posteriors())))
+            with_gold.append(Fits(case).figures())
+        rows += [[group.name, "none", *mean(without)], [group.name, f"{GOLD_GIVEN:.0%}", *mean(with_gold)]]
+    report.table("gold", ["Group", "Gold given", "Accuracy", "Log loss", "ECE"], rows)

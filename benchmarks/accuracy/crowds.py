@@ -12,10 +12,14 @@ from benchmarks.report import Report, with_error
 from streamctx.events import Column
 from streamctx.simulation import Crowd, Design, Role
 
+ITEMS = 2000  # of a crowd with many classes
+REAL = Design()  # the crowd that gives real values
+
 _CLASSES = (100, 1000)
 _LABELS_AN_ITEM = (3, 5)
-_ITEMS = 2000
 _HISTORY = Design(labels=15_000, contexts=10, skew=0)  # 300 labels from each of 50 annotators
+_LABELS_EACH = (30, 100, 300)
+_FLAGS = ("spam", "inverted")
 _STRANGER = "stranger"
 
 
@@ -24,7 +28,7 @@ def many_classes(report: Report, seeds: int) -> None:
     rows = []
     for classes in _CLASSES:
         for labels in _LABELS_AN_ITEM:
-            design = Design(labels=_ITEMS * labels, labels_per_item=labels, contexts=1, classes=classes)
+            design = Design(labels=ITEMS * labels, labels_per_item=labels, contexts=1, classes=classes)
             cases = [simulated(Crowd(replace(design, seed=seed))) for seed in range(seeds)]
             scores, vote = list(map(scores_of, cases)), np.array(list(map(vote_accuracy, cases)))
             ours, ece = np.array([(found.accuracy, found.ece) for found in scores]).T
@@ -53,7 +57,22 @@ def transfer(report: Report, seeds: int) -> None:
     report.table("first-label", ["Trust", *map(str.capitalize, roles)], rows)
 
 
+def flags(report: Report, seeds: int) -> None:
+    """Show the share of each role that is flagged, as annotators give more labels."""
+    rows = []
+    for labels in _LABELS_EACH:
+        found: dict[Role, list[tuple[str, ...]]] = {role: [] for role in Role}
+        for seed in range(seeds):
+            crowd = Crowd(Design(labels=labels * Design.annotators, skew=0, seed=seed))
+            for card in fit(simulated(crowd)).annotator_cards():
+                found[Role(crowd.role[int(card.annotator.removeprefix("a"))])].append(card.flags)
+        shares = (fmean(flag in given for given in found[role]) for role in Role for flag in _FLAGS)
+        rows.append([labels, *(f"{share:.0%}" for share in shares)])
+    titles = (f"{role.name.capitalize()}: `{flag}`" for role in Role for flag in _FLAGS)
+    report.table("flags", ["Labels each", *titles], rows)
+
+
 def real_values(report: Report) -> None:
     """Score crowds whose errors are independent, as the model assumes."""
-    designs = (Design(type="scalar"), Design(type="vector"))
+    designs = (replace(REAL, type="scalar"), replace(REAL, type="vector"))
     real.show(report, "real-simulated", {d.type: [replace(simulated(Crowd(d)), name=d.type)] for d in designs})

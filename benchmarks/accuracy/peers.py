@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.cases import DataError, read_rows
+from streamctx.evaluation.scores import ClassScores
 
 _TITLES = {"crowdkit-ds": "DS", "crowdkit-ds-per-context": "DS by context", "bwa": "BWA", "ebcc": "EBCC"}
 
@@ -15,6 +16,11 @@ class Figures(NamedTuple):
     accuracy: float
     log_loss: float
     ece: float
+
+    @classmethod
+    def of(cls, scores: ClassScores) -> "Figures":
+        """Keep the three figures that are recorded of the peers."""
+        return cls(scores.accuracy, scores.log_loss, scores.ece)
 
 
 def read_peers(data: Path, group: str, cases: list[str]) -> dict[str, list[Figures]]:

@@ -15,7 +15,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import digamma, expit
 
-from streamctx.arrays import Floats, Ints
+from streamctx.arrays import Array, Floats, Ints
 
 Method: TypeAlias = Literal["R", "XV", "V"]
 
@@ -60,9 +60,9 @@ def baseline(data: Binary, method: Method, *, pooled: bool) -> Estimates:
         confusion = _PRIOR[:, None] + counts  # (true class, pair, given class)
         balance = 1 + np.array([np.bincount(group, row) for row in q]).T  # (group, class)
         log_x, log_v = map(_log_mode if method == "R" else _mean_log, (confusion, balance))
-        log_odds = np.bincount(data.item, (log_x[1] - log_x[0]).ravel()[cell])
+        log_odds: Array = np.bincount(data.item, (log_x[1] - log_x[0]).ravel()[cell])
         if method != "V":
-            log_odds = log_odds + (log_v[:, 1] - log_v[:, 0])[group]
+            log_odds += (log_v[:, 1] - log_v[:, 0])[group]
         former, truth = truth, expit(log_odds)
         if np.abs(truth - former).max() < _TOLERANCE:
             break

@@ -113,7 +113,7 @@ def run(report: Report, seeds: int) -> None:
             axes.set_xscale("log")
             draw(axes, sweep)
         pair[1].set_xlabel(title)
-        rows += [[f"{value} {title}", *_summary(both[0]), *_summary(both[1])] for value, both in results.items()]
+        rows += [[f"{title}: {value}", *_summary(both[0]), *_summary(both[1])] for value, both in results.items()]
     for axes, measure in zip(panels[:, 0], MEASURES, strict=True):
         axes.set_ylabel(measure)
     add_legend(figure)

@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 
 from benchmarks import stopping, suggestions
+from benchmarks.accuracy import crowds
 from benchmarks.accuracy.__main__ import main as accuracy
 from benchmarks.paper import quadrature, synthetic
 from benchmarks.paper.__main__ import main as paper
 from benchmarks.report import Report
+from streamctx.simulation import Design
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,7 +35,9 @@ def test_accuracy_scores_each_case_beside_its_recorded_peers(data, tmp_path, cap
     assert plots_in(tmp_path) == {"reliability"}
 
 
-def test_accuracy_without_data_beats_the_vote_on_many_classes_and_discounts_known_spammers(capsys):
+def test_accuracy_without_data_beats_the_vote_on_many_classes_and_discounts_known_spammers(capsys, monkeypatch):
+    monkeypatch.setattr(crowds, "ITEMS", 400)
+    monkeypatch.setattr(crowds, "REAL", Design(labels=500))
     accuracy(["--seeds", "1"])
     out, err = capsys.readouterr()
     assert "--data" in err
@@ -56,7 +60,7 @@ def test_paper_runs_all_its_experiments(data, tmp_path, capsys, monkeypatch):
 
 def test_stopping_reports_the_saving_of_a_rule(data, tmp_path, capsys):
     stopping.main(
-        ["--data", str(data), "--set", "pets", "--rule", "0.1,3", "--shuffles", "2", "--plots", str(tmp_path)]
+        ["--data", str(data), "--set", "pets", "--rule", "0.1,3,9", "--shuffles", "2", "--plots", str(tmp_path)]
     )
     (row,) = rows_of(capsys.readouterr().out, "stopping")
     assert row[5:7] == ["25.0%", "100%"]
