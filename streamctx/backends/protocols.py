@@ -14,12 +14,6 @@ Card: TypeAlias = AnnotatorCard | ContextCard
 Offsets: TypeAlias = dict[int, int]
 """For each partition, the offset of the next record."""
 
-EPOCH_SHIFT = 32
-"""A revision is its epoch, shifted left by this, plus a counter."""
-
-EPOCH_LIMIT = 2**21
-"""Epochs stay below this, so that revisions are exact in JavaScript."""
-
 
 class Entry(NamedTuple):
     """A record of the journal. A partition's offsets count from 0 without gaps."""

@@ -16,7 +16,7 @@ _TIME_SHARE = 0.02
 REPLAY_RECORDS = 20_000
 """This many journal records since the last round start the next, so that a restart has few to replay."""
 
-_PAUSE_SECONDS = 0.25
+_PAUSE_SECONDS = 1.0
 
 
 class Checkpoints:

@@ -21,6 +21,9 @@ _REVISIONS_A_LABEL = 0.2
 _REVISIONS_A_SECOND = 100
 """These are free, so that drift shows even under a trickle of labels or a slow convergence."""
 
+_BEHIND = 10
+"""With more records than this waiting, labels pay for no revisions: the backlog would soon outdate them."""
+
 _REVISION_SECONDS = 1.0
 _CARD_SECONDS = 5.0
 
@@ -60,21 +63,22 @@ class Publisher:
         found = self._backend.output.strays()
         for partition, keys, epoch in found:
             if epoch >= self._epochs[partition]:
-                log.warning("another instance has published on partition %d; overruling it", partition)
+                log.warning("partition %d has posteriors that its owner cannot account for; overruling them", partition)
                 self._claim(partition, epoch)
             with self._held.turn() as engine:
                 engine.republish(keys)
             self._metrics.repaired.inc(len(keys))
         return bool(found)
 
-    def note_sweep(self) -> None:
+    def note_change(self) -> None:
         """Record that the estimates may have moved."""
         self._cards_stale = True
 
     def publish(self, labels: int, received: list[int], *, quiet: bool) -> None:
         """Publish after `labels` new events. `quiet` says that none has arrived for a while."""
         self._received += received
-        self._credit = min(self._credit + labels * _REVISIONS_A_LABEL, 20 * _SLICE)
+        behind = self._metrics.input_lag > _BEHIND or self._metrics.journal_lag > _BEHIND
+        self._credit = 0 if behind else min(self._credit + labels * _REVISIONS_A_LABEL, 20 * _SLICE)
         limit = labels + _SLICE
         with self._held.turn() as engine:
             publications = engine.publications(limit, revisions=False) if engine.unpublished else []

@@ -21,11 +21,12 @@ _IDLE_SECONDS = 0.5
 _QUIET_SECONDS = 0.15
 """After this long without labels, the loop's time goes to convergence."""
 
-_QUIET_BUDGET = 100_000
-"""The labels that a sweep may visit when nothing is waiting: some tens of milliseconds."""
+_FIRST_QUIET_BUDGET, _LAST_QUIET_BUDGET = 100_000, 10_000_000
+"""The labels that a sweep may visit when none is arriving. It doubles from some tens of milliseconds' worth to
+about a second's, since a few whole sweeps converge far sooner than many small ones."""
 
-_BUSY_BUDGET, _BUDGET_A_LABEL = 5000, 4
-"""The labels that a sweep may visit beyond the new ones, while more are arriving."""
+_BUSY_BUDGET, _BUSY_SHARE = 50_000, 0.15
+"""The labels that a sweep may visit while more are arriving, and the share of the time that such sweeps get."""
 
 _WARM_UP_SECONDS = 1.0
 _TRUST_SECONDS = 2.0
@@ -51,29 +52,28 @@ class Tenure:
         self._checkpoints = Checkpoints(self.held, backend, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
-        self._labels_at = self._exchanged_at = float("-inf")
-        self._wait, self._unshared = 0.0, True
+        self._labels_at = self._sweep_due = self._exchanged_at = float("-inf")
+        self._wait, self._budget, self._unshared = 0.0, _FIRST_QUIET_BUDGET, True
         self._import_trust()
         deadline = time.monotonic() + _WARM_UP_SECONDS
         self._sweep(engine, 0)
         while not engine.converged and time.monotonic() < deadline:
-            self._sweep(engine, None)
+            self._sweep(engine, _LAST_QUIET_BUDGET)
 
     def step(self) -> None:
         """Take what the journal has, waiting for it if there is nothing else to do; sweep; publish."""
         events, received, offsets = self._follower.poll(self._wait)
         now = time.monotonic()
         if len(events):
-            self._labels_at = now
+            self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
         quiet = now - self._labels_at >= _QUIET_SECONDS
-        with self.held.turn() as engine:
-            if len(events):
+        if len(events):
+            with self.held.turn() as engine:
                 engine.apply(events)
-                self._sweep(engine, _BUSY_BUDGET + _BUDGET_A_LABEL * len(events))
-            elif quiet and not engine.converged:
-                self._sweep(engine, _QUIET_BUDGET)
+            self._note_change()
         self.held.note_applied(offsets)
         self._publisher.publish(len(events), received, quiet=quiet)
+        swept = self._refine(quiet=quiet)
         self._checkpoints.step()
         if now - self._exchanged_at >= self._trust_seconds:
             self._exchanged_at = now
@@ -82,7 +82,7 @@ class Tenure:
         repairing = self._publisher.repair()
         self._metrics.journal_lag = self._backend.journal.lag()
         with self.held.turn() as engine:
-            working = repairing or self._publisher.busy or (quiet and not engine.converged)
+            working = repairing or self._publisher.busy or (quiet and (swept or not engine.converged))
         self._wait = 0.0 if working else _IDLE_SECONDS if quiet else _QUIET_SECONDS
 
     def hand_over(self, seconds: float) -> None:
@@ -90,10 +90,28 @@ class Tenure:
         self._checkpoints.finish(seconds)
         self._export_trust()
 
-    def _sweep(self, engine: Engine, budget: int | None) -> None:
+    def _refine(self, *, quiet: bool) -> bool:
+        """Sweep, if there is work and time for it. New labels have their posteriors without this."""
+        began = time.monotonic()
+        if not quiet and began < self._sweep_due:
+            return False
+        with self.held.turn() as engine:
+            if engine.converged:
+                return False
+            self._sweep(engine, self._budget if quiet else _BUSY_BUDGET)
+        if quiet:
+            self._budget = min(2 * self._budget, _LAST_QUIET_BUDGET)
+        else:
+            self._sweep_due = began + (time.monotonic() - began) / _BUSY_SHARE
+        return True
+
+    def _sweep(self, engine: Engine, budget: int) -> None:
         with self._metrics.sweep_seconds.time():
             self._metrics.flips.inc(engine.sweep(budget).flips)
-        self._publisher.note_sweep()
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self._publisher.note_change()
         self._unshared = True
 
     def _export_trust(self) -> None:
@@ -111,4 +129,4 @@ class Tenure:
                         engine.import_trust(partition, data)
                 except (DamagedSnapshotError, NewerFormatError) as error:
                     log.warning("the trust of partition %d is ignored: %s", partition, error)
-                self._publisher.note_sweep()
+                self._publisher.note_change()

@@ -40,5 +40,6 @@ def test_kills_lose_no_acknowledged_label_on_sqlite(daemon_process, tmp_path, wo
     assert daemon.post(unacknowledged)
 
     verdict.await_right([daemon], daemon.posteriors)
+    verdict.last_word(daemon.posteriors())
     daemon.kill()
     verdict.table(**settings)

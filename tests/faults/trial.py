@@ -102,9 +102,7 @@ class Verdict:
         deadline = time.monotonic() + _PATIENCE
         while True:
             wait_until(lambda: all(each.settled() for each in daemons), "the daemons to settle", timeout=_PATIENCE)
-            seen = [view() for view in views]
-            if not (faults := [fault for posteriors in seen for fault in self.faults(posteriors)]):
-                print(f"agreement with an undisturbed run: {min(map(self.agreement, seen)):.2%}")
+            if not (faults := [fault for view in views for fault in self.faults(view())]):
                 return
             assert time.monotonic() < deadline, faults
             time.sleep(0.5)
@@ -115,7 +113,14 @@ class Verdict:
         for daemon in daemons:
             daemon.stop()
             assert "damaged" not in daemon.log
+        assert (latest := topics.latest()) == topics.latest(by_revision=True)
+        self.last_word(latest)
         self.table(**topics.settings)
+
+    def last_word(self, posteriors: Posteriors) -> None:
+        """Judge posteriors that will not change any more."""
+        assert self.faults(posteriors) == []
+        print(f"agreement with an undisturbed run: {self.agreement(posteriors):.2%}")
 
     def table(self, **settings: Any) -> None:
         successor = self.running(**settings).await_ready()

@@ -31,7 +31,8 @@ def test_the_counts_follow_the_flow(daemon):
     assert 0 <= metrics["annotator_trust:10"] < metrics["annotator_trust:90"] <= 1
     wait_until(lambda: daemon.metrics()["label_latency_seconds_count"] == 1)
 
-    daemon.post([{"op": "retract", "context": "c0", "item": "i0"}, label("i0", "z", "maybe", "c0")])
+    opposite = {"yes": "no", "no": "yes"}[daemon.posteriors()["c0", "i0"].label]
+    daemon.post([label("i0", f"newcomer {number}", opposite, "c0") for number in range(50)])
     wait_until(lambda: daemon.metrics()["label_flips_total"] > metrics["label_flips_total"])
 
 

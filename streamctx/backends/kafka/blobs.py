@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
-from streamctx.backends.protocols import EPOCH_LIMIT, Assignment, Snapshot
+from streamctx.backends.protocols import Assignment, Snapshot
+from streamctx.engine.publishing import EPOCH_LIMIT
 from streamctx.state.snapshot import DamagedSnapshotError
 
 log = logging.getLogger(__name__)
@@ -92,11 +93,11 @@ class Blobs:
                 parts = enumerate(starts[first : first + _PARTS_A_WRITE], first)
                 offsets += self._writer.write(
                     self.topic,
-                    ((partition, b"%d/%d" % (side, part), data[at : at + _PART_BYTES], None) for part, at in parts),
+                    ((partition, b"%d/%d" % (side, part), data[at : at + _PART_BYTES], ()) for part, at in parts),
                 )
             head = replace(head, side=side, offsets=offsets, checksum=zlib.crc32(data))
         head = replace(head, format=FORMAT)
-        (offset,) = self._writer.write(self.topic, [(partition, _HEAD, msgspec.json.encode(head), None)])
+        (offset,) = self._writer.write(self.topic, [(partition, _HEAD, msgspec.json.encode(head), ())])
         self.ends[partition] = offset + 1
         return head
 

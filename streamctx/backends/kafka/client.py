@@ -2,15 +2,15 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from kafka import TopicPartition
+from kafka.errors import KafkaError
 
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import records, topics
 from streamctx.backends.kafka.connection import Cluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
-from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Publication
 from streamctx.config.service import Settings
 from streamctx.messages import Posterior
@@ -24,9 +24,14 @@ def send_messages(settings: Settings, batches: Iterable[bytes]) -> None:
         if not topics.describe(admin, [topic]):
             topics.create(admin, settings, {topic: (settings.partitions or topics.DEFAULT_PARTITIONS, {})})
     partition = random.choice(_partitions(cluster, topic))
-    with closing(Writer(cluster)) as writer:
+    producer = cluster.producer()
+    try:
         for batch in batches:
-            writer.write(topic, [(partition, None, batch, None)])
+            with attempt(f"write to {topic}"):
+                producer.send(topic, batch, partition=partition).get(cluster.timeout_ms / 1000 + 1)
+    finally:
+        with suppress(KafkaError):
+            producer.close(timeout=1)
 
 
 def follow_posteriors(settings: Settings, from_start: bool) -> Iterator[Publication]:

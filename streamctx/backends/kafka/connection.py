@@ -19,6 +19,7 @@ LARGEST_RECORD = 1_000_000
 """The most bytes of key and value in a record, and in a batch: under what a broker takes by default."""
 
 _CONNECT_SECONDS = 5
+_HUNG_UP_LOGINS = 3
 _NEEDS_AN_OPERATOR = (
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
@@ -49,22 +50,46 @@ def _describe(error: Exception) -> str:
     return text if len(text) <= 600 else f"{text[:200]} … {text[-400:]}"
 
 
-class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Mends two things in kafka-python: it reports a refused login as a timeout, and lets a look-up create a topic."""
+class Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """A client's sockets and I/O thread.
 
-    def __init__(self, selector: NetworkSelector, /, **configs: Any) -> None:
-        super().__init__(selector, **configs)
+    Mends two things in kafka-python: it reports a refused login as a timeout, and lets a look-up create a topic.
+    """
+
+    def __init__(self, **configs: Any) -> None:
+        self.selector = NetworkSelector(**configs)
+        super().__init__(self.selector, **configs)
         self.cluster.config["allow_auto_create_topics"] = False
-        self._last_login: Any = None
+        self._logins: list[Any] = []
 
     def get_connection(self, *arguments: Any, **options: Any) -> Any:
         if self.bootstrapped:
             return super().get_connection(*arguments, **options)
-        if self._last_login is not None and isinstance(self._last_login.exception, _NEEDS_AN_OPERATOR):
-            raise self._last_login.exception
-        connection = super().get_connection(*arguments, **options)
-        self._last_login = connection.init_future
-        return connection
+        self._check_logins()
+        self._logins.append(super().get_connection(*arguments, **options))
+        return self._logins[-1]
+
+    def _check_logins(self) -> None:
+        hung_up = 0
+        for login in self._logins:
+            if isinstance(error := login.init_future.exception, _NEEDS_AN_OPERATOR):
+                raise error
+            hung_up += bool(error and login.sasl_enabled and login.broker_version)
+        if hung_up >= _HUNG_UP_LOGINS:  # a refusal is lost when it is read together with the hang-up that follows it
+            raise errors.SaslAuthenticationFailedError("the broker ends each login; check the user and password")
+
+    def shut_down(self) -> None:
+        """End the I/O thread, and close the sockets."""
+        with suppress(errors.KafkaError, RuntimeError):
+            self.selector.stop(1000)
+            self.close()
+            self.selector.close()
+
+
+class _Client(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **configs: Any) -> None:
+        self.connections = Connections(**configs)
+        super().__init__(self.connections.selector, self.connections, **configs)
 
 
 class Cluster:
@@ -85,24 +110,31 @@ class Cluster:
         return self._connect(KafkaConsumer, metrics_enabled=False, **defaults | options)
 
     def producer(self) -> KafkaProducer:
-        """Connect an idempotent producer that gathers its batches until it is flushed."""
+        """Connect an idempotent producer."""
         return self._connect(
             KafkaProducer,
             enable_idempotence=True,
-            linger_ms=200,
-            batch_size=LARGEST_RECORD // 4,
-            max_request_size=4 * LARGEST_RECORD,
             delivery_timeout_ms=self.timeout_ms,
             max_block_ms=self.timeout_ms,
             metrics_enabled=False,
         )
 
-    def _connect(self, kind: Any, **options: Any) -> Any:
-        made: list[KafkaNetClient] = []
+    def connections(self) -> Connections:
+        """Connect for requests of one's own making."""
 
-        def network(**configs: Any) -> KafkaNetClient:
-            selector = NetworkSelector(**configs)
-            made.append(KafkaNetClient(selector, _Connections(selector, **configs), **configs))
+        def start(kafka_client: Any, bootstrap_timeout_ms: int, **configs: Any) -> Connections:
+            connections: Connections = kafka_client(**configs).connections
+            connections.selector.start()
+            connections.bootstrap(bootstrap_timeout_ms)
+            return connections
+
+        return self._connect(start, max_in_flight_requests_per_connection=100)  # type: ignore[no-any-return]
+
+    def _connect(self, kind: Any, **options: Any) -> Any:
+        made: list[_Client] = []
+
+        def network(**configs: Any) -> _Client:
+            made.append(_Client(**configs))
             return made[0]
 
         settings = self.settings
@@ -123,8 +155,7 @@ class Cluster:
                 )
         except BaseException:
             for client in made:  # a constructor that fails leaves its I/O thread running
-                with suppress(errors.KafkaError, RuntimeError):
-                    client.close()
+                client.connections.shut_down()
             raise
 
     def probe(self) -> None:

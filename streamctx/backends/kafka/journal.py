@@ -88,7 +88,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.partitions_for_topic(topic)
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        offsets = self._writer.write(self._topic, ((partition, None, data, None) for partition, data in chunks))
+        offsets = self._writer.write(self._topic, ((partition, None, data, ()) for partition, data in chunks))
         return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:

@@ -1,7 +1,8 @@
 """The output topics, and the watch for another owner's posteriors on them.
 
 A partition has one writer at a time. So any offset that this owner was not given belongs to a predecessor that
-published after its last snapshot, or to one that stalled and woke up. The items there must be published again.
+published after its last snapshot, to one that stalled and woke up, or to a write that was stored twice. The items
+there must be published again.
 """
 
 import logging
@@ -15,7 +16,8 @@ from streamctx.backends.kafka.connection import LARGEST_RECORD
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.kafka.writer import Record, Writer
-from streamctx.backends.protocols import EPOCH_LIMIT, EPOCH_SHIFT, Card, Offsets, Publication, Strays
+from streamctx.backends.protocols import Card, Offsets, Publication, Strays
+from streamctx.engine.publishing import EPOCH_LIMIT, EPOCH_SHIFT
 from streamctx.events import partition_of
 from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
 
@@ -57,7 +59,7 @@ class KafkaOutput:
                 home(message.context),
                 record_key(message.context, message.item),
                 None if type(message) is Tombstone else encode(message),
-                [(records.REVISION, b"%d" % message.revision)],
+                ((records.REVISION, b"%d" % message.revision),),
             )
             for message in publications
         ]
@@ -70,10 +72,10 @@ class KafkaOutput:
         annotators: list[Record] = []
         for card in cards:
             if isinstance(card, ContextCard):
-                contexts.append((home(card.context), record_key(card.context), encode(card), None))
+                contexts.append((home(card.context), record_key(card.context), encode(card), ()))
             else:
                 names = (card.annotator,) if card.context is None else (card.annotator, card.context)
-                annotators.append((home(names[-1]), record_key(*names), encode(card), None))
+                annotators.append((home(names[-1]), record_key(*names), encode(card), ()))
         self._write(self._topics.contexts, contexts)
         self._write(self._topics.annotators, annotators)
 
@@ -124,4 +126,4 @@ class KafkaOutput:
     def reject(self, rejections: Sequence[Rejection]) -> None:
         for start in range(0, len(rejections), _REJECTIONS_A_WRITE):
             batch = rejections[start : start + _REJECTIONS_A_WRITE]
-            self._intake.write(self._topics.rejected, ((0, None, self._encode(each), None) for each in batch))
+            self._intake.write(self._topics.rejected, ((0, None, self._encode(each), ()) for each in batch))

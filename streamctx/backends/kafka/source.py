@@ -23,6 +23,10 @@ _DISCOVER_SECONDS = 3.0
 _COMMIT_SECONDS = 1.0
 _RENEW_SECONDS = 3600.0  # the broker forgets an offset that is not committed again within days
 _FETCH_BYTES = 2**17
+_WAIT_MS, _CATCH_UP_MS = 500, 5
+
+_FETCHES_OF_A_BACKLOG, _LIVE_SECONDS = 8, 30.0
+"""A backlog is read in large batches, which cost less, unless a partition without one has had a record this lately."""
 
 
 class KafkaSource:
@@ -39,10 +43,11 @@ class KafkaSource:
         self._consumer: KafkaConsumer | None = None
         self._places: dict[TopicPartition, str] = {}  # with the topic's id, which tells a topic made anew
         self._returned: dict[TopicPartition, int] = {}
+        self._behind: dict[TopicPartition, int] = {}
         self._acknowledged: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._reported: set[str] = set()
-        self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
+        self._live_at = self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
 
     def poll(self) -> list[Delivery]:
         now = time.monotonic()
@@ -50,24 +55,34 @@ class KafkaSource:
             self._commit()
         if self._consumer is None or now - self._discovered_at >= _DISCOVER_SECONDS:
             self._discover()
-        consumer = self._consumer
-        assert consumer is not None
         with attempt("read the input topics"):
             try:
-                batches = consumer.poll(500)
+                deliveries = self._fetch(_WAIT_MS)
+                if deliveries and not self.lag:
+                    # That fetch was sent as the last poll ended. The one now on its way has all that came since.
+                    deliveries += self._fetch(_CATCH_UP_MS)
+                for _ in range(_FETCHES_OF_A_BACKLOG - 1):
+                    if not (deliveries and self.lag) or time.monotonic() - self._live_at < _LIVE_SECONDS:
+                        break
+                    deliveries += self._fetch(_WAIT_MS // 10)
             except errors.OffsetOutOfRangeError:
                 self.close()
                 return []
-            self._returned |= {place: records[-1].offset + 1 for place, records in batches.items()}
-            self.lag = sum(self._behind(place) for place in self._places)
-        return [Delivery(at.topic, at.partition, self._context(at.topic), records) for at, records in batches.items()]
+        return deliveries
 
-    def _behind(self, place: TopicPartition) -> int:
-        assert self._consumer is not None
-        behind = (self._consumer.highwater(place) or 0) - self._returned[place]
-        if 0 < behind <= 100:  # a transaction's markers take offsets, but are never returned
-            self._returned[place] = self._consumer.position(place, 0) or self._returned[place]
-        return max(0, int(behind))
+    def _fetch(self, timeout_ms: int) -> list[Delivery]:
+        consumer = self._consumer
+        assert consumer is not None
+        batches = consumer.poll(timeout_ms)
+        # A transaction's markers move a position, though they are never returned.
+        for place in batches or [place for place, behind in self._behind.items() if behind]:
+            was_behind = self._behind[place]
+            self._returned[place] = consumer.position(place, 0) or self._returned[place]
+            self._behind[place] = max(0, (consumer.highwater(place) or 0) - self._returned[place])
+            if batches and not was_behind and not self._behind[place]:
+                self._live_at = time.monotonic()
+        self.lag = sum(self._behind.values())
+        return [Delivery(at.topic, at.partition, self._context(at.topic), records) for at, records in batches.items()]
 
     def acknowledge(self) -> None:
         self._acknowledged = dict(self._returned)
@@ -87,7 +102,7 @@ class KafkaSource:
                 log.info("some input will be read again: %s", error)
             finally:
                 close_consumer(self._consumer)
-                self._consumer = None
+                self._consumer, self._returned = None, {}
 
     def _context(self, topic: str) -> str:
         stem = f"{self._topics.labels}."
@@ -142,9 +157,9 @@ class KafkaSource:
             isolation_level="read_committed",
             auto_offset_reset="none",
             max_partition_fetch_bytes=_FETCH_BYTES,
-            fetch_max_bytes=8 * _FETCH_BYTES,
+            fetch_max_bytes=2 * _FETCH_BYTES,
         )
-        self._returned, self._committed = {}, {}
+        self._returned, self._behind, self._committed = {}, {}, {}
         if not (places := list(self._places)):
             return
         with attempt("find where the input was left"):
@@ -153,6 +168,7 @@ class KafkaSource:
             starts, ends = consumer.beginning_offsets(places), consumer.end_offsets(places)
             for place in places:
                 self._returned[place] = self._resume_at(place, stored.get(place), starts[place], ends[place])
+                self._behind[place] = ends[place] - self._returned[place]
                 consumer.seek(place, self._returned[place])
         self.acknowledge()
 

@@ -1,0 +1,310 @@
+"""The daemon as a process on a real broker: drain rate, latency, restart and idling, beside their peers.
+
+Each function alternates its subjects and returns medians over `repeats`. CPU time and memory come from the
+daemon's own metrics, which have them on Linux.
+"""
+
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+from kafka import KafkaConsumer, TopicPartition
+
+from streamctx.backends import chunks
+from streamctx.backends.kafka.backend import KafkaBackend
+from streamctx.backends.protocols import Backend
+from streamctx.backends.sqlite import SqliteBackend
+from streamctx.config.service import Settings
+from streamctx.events import Column, Events, partition_of
+from streamctx.messages import Label
+from streamctx.service.checkpoints import REPLAY_RECORDS
+from streamctx.simulation import STANDARD_LOAD, Crowd, Design
+from tests.support import wait_until
+from tests.support.daemons import DaemonProcess, Samples, is_settled
+from tests.support.topics import Topics
+
+Figures = TypeVar("Figures", bound=tuple[float, ...])
+
+_PATIENCE = 1800.0
+_BATCH = 500
+_LAST_CARDS_SECONDS = 3.0
+
+
+class Drain(NamedTuple):
+    """Rates are labels for each second of the process's CPU, start-up included.
+
+    `rate` runs until every label is in a published posterior; `settled_rate`, until all has converged too.
+    """
+
+    rate: float
+    settled_rate: float
+    posteriors_per_label: float
+    resident_bytes: float  # the most that a scrape saw
+
+
+class Drains(NamedTuple):
+    peer_rate: float
+    single: Drain  # one label a record
+    batched: Drain  # 500 labels a record
+
+
+class Latency(NamedTuple):
+    """Seconds from sending a record to receiving its result."""
+
+    median: float
+    p99: float
+    records_per_label: float  # of the probe's contexts, on the output topic
+
+
+class Latencies(NamedTuple):
+    round_trip: Latency  # a bare produce and consume
+    steady: Latency
+    beside_flood: Latency  # of a quiet context, while another's topic has a backlog
+
+
+class Restart(NamedTuple):
+    """Seconds from starting the process until it is ready, with a journal of one chunk for each label."""
+
+    after_stop: float
+    after_crash: float  # with as long a journal since the snapshots as the daemon allows
+    without_snapshots: float
+
+
+class Idle(NamedTuple):
+    core_share: float
+    published: float
+
+
+def drain(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> Drains:
+    """Measure how fast a backlog in one topic becomes posteriors."""
+    peer, single, batched = [], [], []
+    with _topics(bootstrap) as inputs:
+        inputs.create("single", "batched", "votes")
+        _fill(inputs, "single", design, 1)
+        _fill(inputs, "batched", design, _BATCH)
+        arguments = [bootstrap, inputs.name("single"), inputs.name("votes"), str(design.labels)]
+        for _ in range(repeats):
+            seconds = subprocess.check_output([sys.executable, "-m", "benchmarks.speed.kafka_peer", *arguments])
+            peer.append(design.labels / float(seconds))
+            single.append(_drain(bootstrap, inputs.name("single"), design.labels))
+            batched.append(_drain(bootstrap, inputs.name("batched"), design.labels))
+    return Drains(median(peer), _medians(single), _medians(batched))
+
+
+def _drain(bootstrap: str, topic: str, labels: int) -> Drain:
+    with _topics(bootstrap) as topics, _daemon(topics, topics=topic) as daemon:
+        scrapes = list(_scrapes_until_settled(daemon.start(), labels))
+    # A scrape can come between the last sweep and its publication, so take the one after.
+    drained = scrapes[min(len(scrapes) - 1, sum(scrape["labels"] < labels for scrape in scrapes) + 1)]
+    return Drain(
+        labels / drained["process_cpu_seconds_total"],
+        labels / scrapes[-1]["process_cpu_seconds_total"],
+        scrapes[-1]["posteriors_published_total"] / labels,
+        max(scrape["process_resident_memory_bytes"] for scrape in scrapes),
+    )
+
+
+def latency(
+    bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3, seconds: float = 20, rate: int = 1000
+) -> Latencies:
+    """Measure from label to posterior on a daemon that holds the design's labels, as more of that crowd's arrive.
+
+    Beside the flood, the quiet context gets a tenth of `rate`.
+    """
+    count = round(seconds * rate)
+    crowd = Crowd(replace(design, labels=design.labels + repeats * count))
+    bare, steady, flooded = [], [], []
+    with _topics(bootstrap) as topics, _daemon(topics) as daemon:
+        topics.create("echo", "labels.quiet", "labels.flood")
+        daemon.start()
+        held = crowd.assignments[: design.labels]
+        topics.send("labels", (msgspec.json.encode(crowd.messages(rows)) for rows in held.batches(_BATCH)))
+        labels = design.labels
+        for turn in range(repeats):
+            list(_scrapes_until_settled(daemon, labels))
+            start = design.labels + turn * count
+            probes = _renamed(crowd.messages(crowd.assignments[start : start + count]), f"p{turn}")
+            bare.append(_probe(topics, "echo", "echo", probes[: count // 4], rate))
+            steady.append(_probe(topics, "labels", "posteriors", probes, rate))
+
+            small = Crowd(replace(design, labels=count // 40, contexts=1, context_names=("quiet",)))
+            probes = _renamed(small.messages(small.assignments), f"q{turn}")
+            flood = replace(design, contexts=1, context_names=(f"flood{turn}",), seed=turn + 1)
+            _fill(topics, "labels.flood", flood, _BATCH)
+            flooded.append(_probe(topics, "labels.quiet", "posteriors", probes, rate // 10))
+            if not daemon.metrics()["input_lag_records"]:
+                raise RuntimeError("the flood ended before the probes did; use more labels or fewer seconds")
+            labels += count + len(probes) + flood.labels
+    return Latencies(_medians(bare), _medians(steady), _medians(flooded))
+
+
+def _renamed(labels: list[Label], tag: str) -> list[Label]:
+    return [msgspec.structs.replace(label, item=f"{tag}-{label.item}") for label in labels]
+
+
+def _probe(topics: Topics, source: str, sink: str, labels: Sequence[Label], rate: int) -> Latency:
+    """Send labels of new items at a steady rate, and time the first result that counts each of them."""
+    sent: dict[bytes, list[float]] = {}
+    answered: dict[bytes, int] = {}
+    delays: list[float] = []
+    contexts = {msgspec.json.encode(label.context) for label in labels}
+    records = 0
+
+    def send() -> None:
+        with topics.producer(linger_ms=0) as producer:
+            producer.partitions_for(topics.name(source))
+            began = time.monotonic()
+            for number, label in enumerate(labels):
+                time.sleep(max(0.0, began + number / rate - time.monotonic()))
+                key = msgspec.json.encode((label.context, label.item))
+                sent.setdefault(key, []).append(time.monotonic())
+                producer.send(topics.name(source), msgspec.json.encode(label), key=key)
+
+    options = {"max_poll_records": 10_000, "metrics_enabled": False}
+    with KafkaConsumer(bootstrap_servers=topics.bootstrap, **options) as consumer:
+        places = [TopicPartition(topics.name(sink), p) for p in consumer.partitions_for_topic(topics.name(sink))]
+        if sink == "posteriors":  # a subscriber to these contexts need not read the others' partitions
+            homes = {partition_of(str(label.context), len(places)) for label in labels}
+            places = [place for place in places if place.partition in homes]
+        consumer.assign(places)
+        for place, end in consumer.end_offsets(places).items():
+            consumer.seek(place, end)
+        sender = threading.Thread(target=send)
+        sender.start()
+        deadline = time.monotonic() + len(labels) / rate + 120
+        while len(delays) < len(labels):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{len(labels) - len(delays)} labels got no result")
+            for record in itertools.chain.from_iterable(consumer.poll(100).values()):
+                records += record.key[1 : record.key.index(b",")] in contexts
+                if (times := sent.get(record.key)) is not None:
+                    done = answered.get(record.key, 0)
+                    answered[record.key] = counted = json.loads(record.value).get("n_labels", done + 1)
+                    delays += [time.monotonic() - moment for moment in times[done:counted]]
+        sender.join()
+    return Latency(float(np.median(delays)), float(np.percentile(delays, 99)), records / len(labels))
+
+
+def restart(bootstrap: str | None, design: Design = STANDARD_LOAD, repeats: int = 3) -> Restart:
+    """Measure starts on Kafka or, without `bootstrap`, on SQLite."""
+    tail = min(REPLAY_RECORDS - 1, design.labels // (2 * repeats))
+    crowd = Crowd(design)
+    singles = _one_by_one(crowd.events(crowd.assignments, received=time.time_ns() // 1000))
+    stops, crashes = [], []
+    with _topics(bootstrap) if bootstrap else nullcontext() as topics, _daemon(topics) as daemon:
+        labels = design.labels - repeats * tail
+        _write_journal(daemon, topics, itertools.islice(singles, labels))
+        rebuild = _time_to_ready(daemon)
+        for _ in range(repeats):
+            list(_scrapes_until_settled(daemon, labels))
+            daemon.stop()
+            stops.append(_time_to_ready(daemon))
+            daemon.kill()
+            _write_journal(daemon, topics, itertools.islice(singles, tail))
+            labels += tail
+            crashes.append(_time_to_ready(daemon))
+    return Restart(median(stops), median(crashes), rebuild)
+
+
+def _one_by_one(events: Events) -> Iterator[Events]:
+    texts = (column.tolist() for column in (events.context, events.item, events.annotator, events.label, events.id))
+    first = np.zeros(1, np.int32)
+    for row, values in enumerate(zip(*texts, strict=True)):
+        one, numbers = slice(row, row + 1), (events.id_key, events.time, events.order)
+        columns: list[Any] = [*(Column([value], first) for value in values), *(column[one] for column in numbers)]
+        yield Events(events.kind[one], *columns)
+
+
+def _write_journal(daemon: DaemonProcess, topics: Topics | None, singles: Iterator[Events]) -> None:
+    """Write the chunks that labels arriving one at a time would leave, without waiting for each to be durable."""
+    settings = Settings(bootstrap_servers=topics.bootstrap, prefix=topics.prefix) if topics else Settings()
+    backend: Backend = KafkaBackend(settings, "") if topics else SqliteBackend(daemon.directory / settings.data_dir)
+    with closing(backend):
+        count = backend.journal.partitions
+        while batch := list(itertools.islice(singles, 10_000)):
+            homes = (partition_of(events.context.values[0], count) for events in batch)
+            packed = (next(chunks.pack(events, count, 0)) for events in batch)
+            backend.journal.append(list(zip(homes, packed, strict=True)))
+
+
+def _time_to_ready(daemon: DaemonProcess) -> float:
+    began = time.monotonic()
+    wait_until(daemon.launch().ready, "the daemon to be ready", timeout=_PATIENCE)
+    return time.monotonic() - began
+
+
+def idle(bootstrap: str | None, seconds: float = 30) -> Idle:
+    """Measure a daemon that has settled and gets no input, on Kafka or, without `bootstrap`, on SQLite."""
+    crowd = Crowd(Design())
+    with _topics(bootstrap) if bootstrap else nullcontext() as topics, _daemon(topics) as daemon:
+        daemon.start().post(msgspec.to_builtins(crowd.messages(crowd.assignments)))
+        list(_scrapes_until_settled(daemon, crowd.design.labels))
+        time.sleep(_LAST_CARDS_SECONDS)
+        before = daemon.metrics()
+        time.sleep(seconds)
+        after = daemon.metrics()
+    cpu, published = (after[n] - before[n] for n in ("process_cpu_seconds_total", "posteriors_published_total"))
+    return Idle(cpu / seconds, published)
+
+
+@contextmanager
+def _topics(bootstrap: str) -> Iterator[Topics]:
+    topics = Topics(bootstrap, f"benchmark-{uuid.uuid4().hex[:12]}")
+    try:
+        yield topics
+    finally:
+        topics.clean_up()
+
+
+@contextmanager
+def _daemon(on: Topics | None, **settings: object) -> Iterator[DaemonProcess]:
+    where = {"bootstrap_servers": on.bootstrap, "prefix": on.prefix} if on else {}
+    with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
+        daemon = DaemonProcess(Path(directory, "daemon"), **where, **settings)
+        try:
+            yield daemon
+        finally:
+            daemon.kill()
+
+
+def _fill(topics: Topics, suffix: str, design: Design, per_record: int) -> None:
+    crowd = Crowd(design)
+    with topics.producer(batch_size=2**16) as producer:
+        for rows in crowd.assignments.batches(100 * _BATCH):
+            labels = crowd.messages(rows)
+            values = (
+                labels
+                if per_record == 1
+                else [labels[at : at + per_record] for at in range(0, len(labels), per_record)]
+            )
+            for future in [producer.send(topics.name(suffix), msgspec.json.encode(v), partition=0) for v in values]:
+                future.get(60)
+
+
+def _scrapes_until_settled(daemon: DaemonProcess, labels: int) -> Iterator[Samples]:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        if (scrape := daemon.metrics())["ready"]:
+            yield scrape
+            if scrape["labels"] == labels and is_settled(scrape):
+                return
+        time.sleep(1)
+    raise TimeoutError(f"the daemon did not settle:\n{daemon.log[-3000:]}")
+
+
+def _medians(runs: Iterable[Figures]) -> Figures:
+    runs = list(runs)
+    return type(runs[0])(*map(median, zip(*runs, strict=True)))
