@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 _TIME_SHARE = 0.02
 """The most of the loop's time that the interval may spend on snapshots."""
 
-REPLAY_RECORDS = 20_000
+REPLAY_RECORDS = 10_000
 """This many journal records since the last round start the next, so that a restart has few to replay."""
 
 _PAUSE_SECONDS = 1.0

@@ -32,7 +32,7 @@ class Gate:
         """Return the reason for each row that is refused, in order. The others count as admitted."""
         context, label = events.context, events.label
         with self._lock:
-            self._meet(context.values)
+            self._meet([context.values[code] for code in np.unique(context.codes).tolist()])
             known = context.numbers(self._classes.__contains__).astype(bool)
             limit = self._settings.max_contexts
             reason = f"the context is new, and the limit of {limit:,} contexts (`max_contexts`) is reached"

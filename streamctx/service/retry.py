@@ -6,7 +6,7 @@ import threading
 
 log = logging.getLogger(__name__)
 
-_FIRST_SECONDS, _LONGEST_SECONDS = 0.25, 8.0
+_FIRST_SECONDS, _LONGEST_SECONDS = 0.25, 5.0
 
 
 class Backoff:

@@ -6,6 +6,8 @@ import time
 from tests.faults.trial import load
 from tests.support import wait_until
 
+_LONGER_THAN_AN_EXCHANGE = 3.0
+
 
 def await_shares(*daemons):
     """Wait until these daemons hold all the partitions between them, and each has some."""
@@ -41,13 +43,20 @@ def test_scaling_to_three_and_back_loses_nothing(daemon_process, topics, workloa
     verdict.on_kafka(topics, second)
 
 
-def test_three_instances_agree_with_one(daemon_process, topics, workload, verdict):
+def test_three_instances_agree_with_one_and_go_quiet(daemon_process, topics, workload, verdict):
     daemons = [daemon_process(**topics.settings).launch() for _ in range(3)]
     await_shares(*daemons)
     over_http, over_kafka = workload.messages[::2], workload.messages[1::2]
     with load(topics, over_kafka, 2):
         for number, start in enumerate(range(0, len(over_http), 500)):
             wait_until(lambda: daemons[number % 3].post(over_http[start : start + 500]))  # noqa: B023
+
+    def quiet():
+        before = topics.ends("trust"), topics.ends("posteriors")
+        time.sleep(_LONGER_THAN_AN_EXCHANGE)
+        return (topics.ends("trust"), topics.ends("posteriors")) == before
+
+    wait_until(quiet, "the exchange of trust to end", timeout=240)
     verdict.on_kafka(topics, *daemons)
 
 

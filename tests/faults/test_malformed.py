@@ -5,6 +5,7 @@ import random
 
 import msgpack
 
+from streamctx.config.model import ContextSettings
 from tests.faults.trial import load
 from tests.support import wait_until
 
@@ -65,3 +66,48 @@ def test_malformed_messages_are_each_rejected_and_change_nothing(daemon_process,
     assert len(bad) == MALFORMED
     assert {(each["partition"], each["offset"]) for each in rejections} == bad
     assert all(each["reason"] and each["source"] == topics.name("labels") for each in rejections)
+
+
+AWKWARD = [
+    *(None, True, 0, -1, 2**63, -(2**63), 2**64 - 1, 10**30, 0.5, -0.0, 1e100, 1e308, 5e-324),
+    *(float("nan"), float("inf"), "", " ", "\x00", "\ud800", "e\u0301", "\U0001f600" * 4096, "1e999", "[1,2]", "yes"),
+    *("9999-12-31T23:59:59Z", "0001-01-01", [], [1], [1, 2], [1e100, -1e100], [[1]], [None], {}, b"\xff"),
+]
+FIELDS = ("context", "item", "annotator", "label", "label", "label", "time", "id", "backfill", "op")
+
+
+def fuzzed(rng: random.Random) -> bytes:
+    """Return a message that may or may not be valid: awkward values, and sometimes altered bytes."""
+    message = {
+        "op": rng.choice(["label"] * 6 + ["retract", "gold", "exclude", "include"]),
+        "context": rng.choice(["classes", "scalar", "vector"]),
+        "item": rng.randrange(20),
+        "annotator": rng.randrange(10),
+        "label": rng.choice(["yes", "no", 3, [1, 2]]),
+    }
+    message |= {field: rng.choice(AWKWARD) for field in rng.sample(FIELDS, rng.randrange(3))}
+    try:
+        data = bytearray(rng.choice([msgpack.packb, lambda value: json.dumps(value).encode()])(message))
+    except (TypeError, ValueError, OverflowError):  # this encoding cannot hold it
+        return fuzzed(rng)
+    for _ in range(rng.choice([0, 0, 1, 3])):
+        at = rng.randrange(len(data))
+        data[at : at + rng.randrange(2)] = rng.randbytes(rng.randrange(3))
+    return bytes(data)
+
+
+def test_whatever_the_decoder_lets_through_is_stored_fitted_and_published(running, topics, scale, rng):
+    declared = {name: ContextSettings(type=name) for name in ("scalar", "vector")}
+    daemon = running(**topics.settings, contexts=declared).await_ready()
+    topics.send("labels", [fuzzed(rng) for _ in range(scale.labels // 2)], partition=0)
+    topics.send("labels", [{"context": "last", "item": "i", "annotator": "last", "label": "yes"}], partition=0)
+    wait_until(lambda: daemon.failure or ("last", "i") in topics.latest(), "the last label", timeout=120)
+    table, status = daemon.await_settled().table(), daemon.status()
+    assert min(status.accepted, status.rejected) > scale.labels // 20
+    daemon.stop()
+
+    assert topics.latest().keys() >= {row[:2] for row in table}
+    assert all(each["label"] is not None for each in topics.latest().values())
+    successor = running(**topics.settings, contexts=declared).await_ready()
+    assert successor.table() == table
+    assert successor.metrics()["errors_total:snapshot"] == 0

@@ -56,8 +56,7 @@ def test_an_empty_disk_and_compacted_topics_are_enough(daemon_process, topics, w
     topics.delete("labels")
 
     def has_gaps(suffix):
-        records = topics.records(suffix)
-        return len(records) < sum({record.partition: record.offset + 1 for record in records}.values())
+        return len(topics.records(suffix)) < topics.ends(suffix)
 
     wait_until(lambda: has_gaps("posteriors") and has_gaps("state"), "compaction", timeout=120)
     successor = daemon_process(**topics.settings).start()

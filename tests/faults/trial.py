@@ -113,7 +113,8 @@ class Verdict:
         for daemon in daemons:
             daemon.stop()
             assert "damaged" not in daemon.log
-        assert (latest := topics.latest()) == topics.latest(by_revision=True)
+        latest = topics.latest()
+        assert latest == topics.latest(by_revision=True)
         self.last_word(latest)
         self.table(**topics.settings)
 

@@ -91,9 +91,9 @@ def test_a_clean_restart_reads_and_publishes_nothing_again_then_stays_quiet(runn
 
     daemon = running(**settings).await_ready().await_settled(len(messages))
     time.sleep(2)
-    written = [len(topics.records(suffix)) for suffix in ("posteriors", "annotators", "contexts", "state", "trust")]
+    written = [topics.ends(suffix) for suffix in ("posteriors", "annotators", "contexts", "state", "trust")]
     time.sleep(2.5)
-    assert [len(topics.records(s)) for s in ("posteriors", "annotators", "contexts", "state", "trust")] == written
+    assert [topics.ends(s) for s in ("posteriors", "annotators", "contexts", "state", "trust")] == written
     assert daemon.status().published < len(daemon.posteriors()) / 100
     assert daemon.status().accepted == 0
 

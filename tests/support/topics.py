@@ -76,6 +76,12 @@ class Topics:
                     found += batch
         return found
 
+    def ends(self, suffix: str) -> int:
+        """Count the records ever written to a topic."""
+        with KafkaConsumer(bootstrap_servers=self.bootstrap, metrics_enabled=False) as consumer:
+            places = [TopicPartition(self.name(suffix), p) for p in consumer.partitions_for_topic(self.name(suffix))]
+            return sum(consumer.end_offsets(places).values())
+
     def latest(self, suffix: str = "posteriors", *, by_revision: bool = False) -> dict[Key, dict[str, Any]]:
         """Return the last value of each key, or that with the highest revision. Tombstones remove a key."""
         records = self.records(suffix)

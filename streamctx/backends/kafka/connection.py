@@ -106,7 +106,12 @@ class Cluster:
 
     def consumer(self, **options: Any) -> KafkaConsumer:
         """Connect a consumer that neither commits nor skips anything unless told to."""
-        defaults = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "max_poll_records": 20_000}
+        defaults = {
+            "enable_auto_commit": False,
+            "auto_offset_reset": "earliest",
+            "max_poll_records": 100_000,  # bytes bound a poll; one cut short leaves its partition out of the next fetch
+            "fetch_max_wait_ms": min(1500, self.timeout_ms // 4),  # empty fetches are most of what idling costs
+        }
         return self._connect(KafkaConsumer, metrics_enabled=False, **defaults | options)
 
     def producer(self) -> KafkaProducer:

@@ -78,10 +78,9 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
             client_id=identity,
             partition_assignment_strategy=[self._directory],
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(1000, session_ms // 4),
+            heartbeat_interval_ms=min(2000, session_ms // 5),
             max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
             fetch_max_bytes=2**22,
-            max_poll_records=5000,
         )
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
