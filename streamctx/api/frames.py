@@ -16,6 +16,7 @@ from streamctx.api.aggregator import as_keywords, model_settings
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
+from streamctx.ingest import census
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import Unchecked, check, label_column
 from streamctx.messages import Posterior
@@ -141,6 +142,8 @@ def _events(
     for row, reason in checked.problems.items():
         where = f"{'true_labels at' if workers is None else 'row'} {builtin(labels.index[row])!r}"
         raise ValueError(f"{where}: {as_keywords(reason)}")
+    if cause := census.excess([checked], settings):
+        raise ValueError(as_keywords(cause))
     now = time.time_ns() // 1000
     return checked.stamp(received=now, position=np.arange(length), now=now)
 

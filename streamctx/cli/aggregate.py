@@ -40,7 +40,11 @@ def main(args: argparse.Namespace) -> None:
     check_output(args.output, args.file, args.gold, args.config)
     check_output(args.annotators, args.file, args.gold, args.config, args.output)
     labels = open_labels(args.file, args, settings)
-    inputs = [open_gold(args, settings, labels.contexts), labels] if args.gold else [labels]
+    inputs = [labels]
+    if args.gold:
+        gold = open_gold(args, settings, labels.contexts)
+        gold.compare_with(labels, settings)
+        inputs = [gold, labels]
     for file in inputs:
         report_reading(file)
     engine = fit(inputs, settings, args.stream)

@@ -1,31 +1,25 @@
 """Read a file of labels, in any of its forms, into events."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest import platforms, records, suspects
+from streamctx.ingest import census, ids, platforms, records, suspects
 from streamctx.ingest.columns import Naming
 from streamctx.ingest.fields import iso_time, shown
 from streamctx.ingest.mend import mend
 from streamctx.ingest.options import ReadOptions
-from streamctx.ingest.parts import Part, from_records, from_table
+from streamctx.ingest.parts import Part, from_records, from_table, without
 from streamctx.ingest.report import Report, count
 from streamctx.ingest.table import Table
 from streamctx.ingest.text import Source, load
 from streamctx.ingest.validate import OPS, Checked, check
-from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
 from streamctx.messages import Label
-from streamctx.values import class_key, spelling
-
-T = TypeVar("T", bound=Hashable)
 
 _OP_OF = {kind: op for op, kind in OPS.items()} | {Kind.RETRACT_ITEM: "retract", Kind.RETRACT_ID: "retract"}
 _NEEDS_A_TYPE = ("--type categorical", "--type vector")
@@ -43,6 +37,11 @@ class LabelFile:
     contexts: set[str]
     _parts: list[Checked]
     _began: int
+
+    def compare_with(self, labels: "LabelFile", settings: ModelSettings) -> None:
+        """Note in the report if this gold does not match the labels. Neither file's rows may have been taken."""
+        real = any(settings.for_context(context).real for context in self.contexts)
+        suspects.warn_of_gold(self._parts, labels._parts, self.report, real=real)
 
     def events(self) -> Iterator[Events]:
         """Yield the events in order, in batches."""
@@ -114,10 +113,9 @@ def read(
     if report.n_skipped and (options.strict or report.n_skipped > n_events):
         line, reason = report.skipped[0]
         raise report.error(f"{reason} ({count(report.n_skipped, 'row')} cannot be used, and {n_events:,} can)", line)
-    contexts = set(chain.from_iterable(_usable(part, part.context).values for part in checked)) - {""}
-    if len(contexts) > MAX_CONTEXTS:
-        raise report.error(f"there are {len(contexts):,} contexts, more than the limit of {MAX_CONTEXTS:,}")
-    _check_classes(checked, settings, report)
+    contexts = census.contexts(checked)
+    if cause := census.excess(checked, settings):
+        raise report.error(cause)
     suspects.warn(checked, report)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     return LabelFile(report, n_events, n_labels, contexts, checked, began)
@@ -130,23 +128,24 @@ def _parts(source: Source, settings: ModelSettings, options: ReadOptions) -> Ite
     if not records.is_json(text, report.name):
         table = Table.find(text, report, lambda header: 1 if platforms.of_table(header) else naming.score(header))
         importer = None if plain else platforms.of_table(table.header)
-        return _plain_table(table, naming) if importer is None else platforms.read_table(importer, table, settings)
+        if importer is not None:
+            return _as_asked(platforms.read_table(importer, table, settings), options)
+        parts = from_table(table, naming)
+        return parts if "id" in naming.named else ids.vet(parts, report, table=True)
     batches = records.batches(text, report)
     first = next(batches, None)
     if first is None:
         return ()
     batches = chain([first], batches)
     if not plain and platforms.is_label_studio(first.objects):
-        return platforms.read_label_studio(records.one_by_one(batches), settings, report)
-    return from_records(batches, naming, report)
+        return _as_asked(platforms.read_label_studio(records.one_by_one(batches), settings, report), options)
+    parts = list(from_records(batches, naming, report))
+    return parts if "id" in naming.named else ids.vet(parts, report, table=False)
 
 
-def _plain_table(table: Table, naming: Naming) -> list[Part]:
-    parts = from_table(table, naming)
-    if "id" in naming.named or not suspects.are_row_numbers(parts):
-        return parts
-    table.report.note("the `id` column only numbers the rows, so it is ignored; to use it, name it with --id-column")
-    return [Part(replace(rows, id=Column.full(None, len(rows))), lines) for rows, lines in parts]
+def _as_asked(parts: Iterable[Part], options: ReadOptions) -> Iterable[Part]:
+    """Do without a platform's times if told to."""
+    return (without(part, "time") for part in parts) if options.columns.get("time") == "" else parts
 
 
 def _check(part: Part, settings: ModelSettings, options: ReadOptions, report: Report, began: int) -> Checked:
@@ -161,22 +160,3 @@ def _check(part: Part, settings: ModelSettings, options: ReadOptions, report: Re
     untimed = checked.time == NO_TIME
     times = np.where(untimed, began, checked.time)
     return replace(checked, time=times, backfill=checked.backfill | untimed, problems=problems)
-
-
-def _usable(part: Checked, column: Column[T]) -> Column[T]:
-    return column.take(np.delete(np.arange(len(part.kind)), list(part.problems))) if part.problems else column
-
-
-def _check_classes(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
-    if (settings.real and not settings.contexts) or sum(len(part.label.values) for part in parts) <= MAX_CLASSES:
-        return
-    classes = defaultdict(set)
-    for part in parts:
-        contexts, labels = _usable(part, part.context).tolist(), _usable(part, part.label).tolist()
-        for context, label in set(zip(contexts, labels, strict=True)):
-            if isinstance(label, str | int | float):
-                classes[context].add(class_key(spelling(label)))
-    for context, names in classes.items():
-        if len(names) > MAX_CLASSES and not settings.for_context(context).real:
-            cause = f"{shown(context)} has {len(names):,} classes, more than the limit of {MAX_CLASSES:,}"
-            raise report.error(f"{cause}; if they are numbers, pass --type scalar")

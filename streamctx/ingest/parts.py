@@ -1,6 +1,7 @@
 """Turn the rows of a plain table, or plain JSON objects, into unchecked events."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -30,6 +31,12 @@ class Part(NamedTuple):
     def of(cls, lines: Sequence[int], labels: Sequence[Label]) -> "Part":
         """Turn messages into columns."""
         return cls(Unchecked.of(labels), np.array(lines, np.int64))
+
+
+def without(part: Part, field: str) -> Part:
+    """Blank one field of every row."""
+    blank: dict[str, Any] = {field: Column.full(None, len(part.lines))}
+    return Part(replace(part.rows, **blank), part.lines)
 
 
 def is_true(cell: str) -> bool:

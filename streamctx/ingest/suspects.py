@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from streamctx.events import Kind
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parts import Part
 from streamctx.ingest.report import Report
@@ -22,6 +22,7 @@ _SPOILT = (
     (("annotator",), "-", re.compile(r"\s*:?-+:?\s*"), "is a placeholder, not a name"),
 )
 _COMPARED = 20_000  # more names than this in a column were not typed by hand
+_MOSTLY = 0.7
 _YEAR_1973 = 10**14
 
 
@@ -43,17 +44,8 @@ def _texts(values: list[Any]) -> list[str]:
     return [value for value in values if type(value) is str]
 
 
-def are_row_numbers(parts: list[Part]) -> bool:
-    """Tell whether a table's ids only count its rows. Another file's ids would then replace these labels."""
-    ids = chain.from_iterable(part.rows.id.tolist() for part in parts)
-    first = next(ids, None)
-    if first not in ("0", "1") or any(part.rows.op.values != ["label"] for part in parts):
-        return False
-    return all(name == str(number) for number, name in enumerate(ids, int(first) + 1))
-
-
 def warn(parts: list[Checked], report: Report) -> None:
-    """Note names that look alike but are not the same, and times that look like durations."""
+    """Note names that look alike but are not the same, times that look like durations, and much relabelling."""
     for field in ("context", "annotator", "item", "label"):
         names: set[str] = set()
         for part in parts:
@@ -65,6 +57,36 @@ def warn(parts: list[Checked], report: Report) -> None:
             report.note(f"{shown(pair[0])} and {shown(pair[1])} look alike, but count as different {field}s")
     if any(np.any((part.time > 0) & (part.time < _YEAR_1973)) for part in parts):
         report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
+    if parts and _is_much_repeated(parts[0]):
+        report.note(
+            "annotators often label an item again, and only their latest label counts; "
+            "if the rows answer different questions, name that column with --context-column"
+        )
+
+
+def _is_much_repeated(part: Checked) -> bool:
+    rows = np.flatnonzero(part.kind == Kind.LABEL)[:_COMPARED]
+    columns = (column.codes[rows].tolist() for column in (part.context, part.item, part.annotator))
+    return len(set(zip(*columns, strict=True))) < _MOSTLY * len(rows)
+
+
+def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, real: bool) -> None:
+    """Note gold that seems to spell its items or classes otherwise than the labels do."""
+    items = _values(gold, "item") - {""}
+    if items and labels and all(items.isdisjoint(part.item.values) for part in labels):
+        report.note(f"none of its items, such as {shown(min(items))}, is labelled")
+    if real:
+        return
+    known, used = (
+        {class_key(spelling(v)) for v in _values(parts, "label") if isinstance(v, str | int)}
+        for parts in (gold, labels)
+    )
+    if known and used and known.isdisjoint(used):
+        report.note(f"no annotator gave any of its answers, such as {shown(min(known))}; they gave {shown(min(used))}")
+
+
+def _values(parts: list[Checked], field: str) -> set[Any]:
+    return set().union(*(getattr(part, field).values for part in parts))
 
 
 def _alike(names: Iterable[str]) -> tuple[str, str] | None:

@@ -103,3 +103,9 @@ def test_a_missing_column_or_name_is_named():
         fit_predict(frame().drop(columns="worker"))
     with pytest.raises(ValueError, match="row 3: `task` is missing"):
         fit_predict(frame(tasks=(1, None, 2)))
+
+
+def test_too_many_classes_are_refused_by_name():
+    data = pd.DataFrame({"task": range(10_001), "worker": "w", "label": range(10_001)})
+    with pytest.raises(ValueError, match=r'limit of 10,000.*type="scalar"'):
+        fit_predict(data)

@@ -114,3 +114,14 @@ def test_a_pipe_that_closes_early_ends_the_command_quietly():
         run.stdout.close()
         assert "Error" not in run.stderr.read()
     assert run.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("gold", "warning"), [("p.jpg,cat", "none of its items"), ("p,1", "no annotator gave"), ("p,Cat", None)]
+)
+def test_gold_that_does_not_match_the_labels_gets_a_warning(tmp_path, capsys, gold, warning):
+    (tmp_path / "labels.csv").write_text("item,annotator,label\np,w,cat\n")
+    (tmp_path / "gold.csv").write_text(f"item,label\n{gold}\n")
+    assert main(["aggregate", str(tmp_path / "labels.csv"), "--gold", str(tmp_path / "gold.csv")]) == 0
+    said = capsys.readouterr().err
+    assert warning in said if warning else "gold.csv" not in said

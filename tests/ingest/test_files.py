@@ -255,3 +255,9 @@ def test_every_public_data_set_reads_as_it_is(datasets):
         declared = ModelSettings(type=group if group in ("scalar", "vector") else None)
         file = files.read(str(path), declared, ReadOptions(gold=path.stem == "gold", strict=True))
         assert file.n_events == len(path.read_bytes().splitlines()) - 1
+
+
+def test_an_unnamed_column_of_questions_is_pointed_out(read):
+    content = "item,question,annotator,label\np,toxic,w,no\np,funny,w,yes\n"
+    assert "--context-column" in read(content).said
+    assert read(content, columns={"context": "question"}).said == ""

@@ -15,6 +15,7 @@ _NAMES = ("HITId", "WorkerId", "AssignmentId", "AssignmentStatus", "SubmitTime",
 _PREFIXES = ("Input.", "Answer.")
 _NUMBERED = re.compile(r"(.*?)[_.-]?(\d{1,9})(\D*)")
 _FREE_TEXT = re.compile(r"comment|feedback", re.IGNORECASE)
+_BLANK = ("", "{}")  # an empty text box is written as {}
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -68,8 +69,8 @@ def _fields(row: dict[str, str]) -> Iterator[tuple[str, Any]]:
                 else:
                     yield path, value
         elif name.startswith("Answer."):
-            value = _BOOLEANS.get(cell.lower(), cell or None)
-            if cell.startswith(("[", "{")):
+            value = None if cell in _BLANK else _BOOLEANS.get(cell.lower(), cell)
+            if value and cell.startswith(("[", "{")):
                 with suppress(ValueError):
                     value = parse_json(cell)
             yield name.removeprefix("Answer."), value

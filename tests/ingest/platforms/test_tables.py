@@ -145,3 +145,13 @@ def test_toloka_arrays_are_vectors_where_declared_and_else_choices(read):
     content = table(task("w", "a", "[1, 2]"))
     assert read(content, settings=ModelSettings(type="vector")).labels == [(1, 2)]
     assert [row[0] for row in read(content).rows] == ["pet/1", "pet/2"]
+
+
+def test_mturk_empty_braces_are_a_skip(read):
+    result = read(table(assignment("w", {"Answer.pet": "{}"})))
+    assert (result.rows, result.said) == ([("pet", "H1", "w", None)], "")
+
+
+def test_a_platforms_unreadable_times_can_be_ignored(read):
+    content = table(assignment("w", {"Answer.pet": "cat", "SubmitTime": "Mon Jan 13 13:30:00 IST 2020"}))
+    assert read(content, columns={"time": ""}).rows == [("pet", "H1", "w", "cat")]

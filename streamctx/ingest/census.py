@@ -1,0 +1,44 @@
+"""Count the contexts and classes of a whole input, and hold them to their limits."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import TypeVar
+
+import numpy as np
+
+from streamctx.config.model import ModelSettings
+from streamctx.events import Column
+from streamctx.ingest.fields import shown
+from streamctx.ingest.validate import Checked
+from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
+from streamctx.values import class_key, spelling
+
+T = TypeVar("T", bound=Hashable)
+
+
+def contexts(parts: list[Checked]) -> set[str]:
+    """Return the contexts of the rows that were not refused."""
+    return {name for part in parts for name in _usable(part, part.context).values if name}
+
+
+def excess(parts: list[Checked], settings: ModelSettings) -> str | None:
+    """Say which limit is passed, if one is."""
+    if (n_contexts := len(contexts(parts))) > MAX_CONTEXTS:
+        return f"there are {n_contexts:,} contexts, more than the limit of {MAX_CONTEXTS:,}"
+    if (settings.real and not settings.contexts) or sum(len(part.label.values) for part in parts) <= MAX_CLASSES:
+        return None
+    classes = defaultdict(set)
+    for part in parts:
+        pairs = zip(_usable(part, part.context).tolist(), _usable(part, part.label).tolist(), strict=True)
+        for context, label in set(pairs):
+            if isinstance(label, str | int | float):
+                classes[context].add(class_key(spelling(label)))
+    for context, names in classes.items():
+        if len(names) > MAX_CLASSES and not settings.for_context(context).real:
+            cause = f"{shown(context)} has {len(names):,} classes, more than the limit of {MAX_CLASSES:,}"
+            return f"{cause}; if they are numbers, pass --type scalar"
+    return None
+
+
+def _usable(part: Checked, column: Column[T]) -> Column[T]:
+    return column.take(np.delete(np.arange(len(part.kind)), list(part.problems))) if part.problems else column

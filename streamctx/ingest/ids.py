@@ -1,0 +1,52 @@
+"""Tell whether a file's `id` column really identifies its labels.
+
+A newer row replaces all that shares its id, so an `id` that names the item, or counts the rows, would lose labels.
+"""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from streamctx.ingest.parts import Part, without
+from streamctx.ingest.report import Report
+
+
+def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:
+    """Drop ids that are evidently something else. JSON may be a log of messages, so in doubt it keeps them."""
+    if not any(name not in (None, "") for part in parts for name in part.rows.id.values):
+        return parts
+    if any(set(part.rows.op.values) != {"label"} for part in parts):
+        return parts
+    ids = _cells(parts, "id")
+    distinct = set(ids)
+    drop = table
+    if len(distinct) == len(ids):
+        doubt = "only numbers the rows" if _are_row_numbers(distinct) else None
+    elif _varies(ids, _cells(parts, "annotator")):
+        doubt, drop = "is shared by different annotators", True
+    elif _varies(ids, _cells(parts, "item")) & _varies(ids, _cells(parts, "time")):
+        doubt = "is shared by different items at different times"
+    else:
+        doubt = None
+    if doubt and drop:
+        report.note(f"the `id` column {doubt}, so it is ignored; to use it, name it with --id-column")
+        return [without(part, "id") for part in parts]
+    if doubt:
+        report.note(f"`id` {doubt}, and newer labels replace all with their id; --id-column '' ignores it")
+    return parts
+
+
+def _cells(parts: list[Part], field: str) -> list[Any]:
+    return list(chain.from_iterable(getattr(part.rows, field).tolist() for part in parts))
+
+
+def _are_row_numbers(ids: set[Any]) -> bool:
+    first = 1 if ids.isdisjoint((0, "0")) else 0
+    return all(number in ids or str(number) in ids for number in range(first, first + len(ids)))
+
+
+def _varies(ids: Iterable[Any], values: Iterable[Any]) -> set[Any]:
+    """Return the ids that come with more than one value."""
+    first: dict[Any, Any] = {}
+    pairs = zip(ids, values, strict=True)
+    return {name for name, value in pairs if name not in (None, "") and first.setdefault(name, value) != value}
