@@ -1,5 +1,6 @@
 """Turn the messages of Kafka, HTTP and Python callers into events and rejections."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
@@ -19,6 +20,9 @@ _OFFSETS = 2 ** (62 - _SOURCE_BITS - _INDEX_BITS)
 
 _Origin: TypeAlias = tuple[str, int | None, int, int, str, bytes | None]
 """A message's source, partition, offset, time received and default context; and its payload, unless an array."""
+
+_WEBHOOK = re.compile(r'"action":\s*"(ANNOTATION|TASK|PROJECT)S?_[A-Z]+"|"task_data_password"')
+_MISDIRECTED = "a Label Studio webhook belongs at /v1/webhooks/label-studio; it is not quoted, as it can hold secrets"
 
 _STAND_IN = Label()
 """Keeps the place of an element that is not a label, so that a row's index in its array can be counted."""
@@ -131,6 +135,9 @@ class Decoder:
         for row, problem in checked.problems.items():
             source, partition, offset, _, _, payload = origins[message[row]]
             reason, quotation = refused.get(row, (problem, None))
+            quotation = quote(payload) if payload is not None else quotation or quote(labels[row])
+            if _WEBHOOK.search(quotation):
+                reason, quotation = _MISDIRECTED, ""
             rejections.append(
                 Rejection(
                     reason=reason,
@@ -138,7 +145,7 @@ class Decoder:
                     partition=partition,
                     offset=offset,
                     index=int(index[row]) if payload is None else None,
-                    payload=quote(payload) if payload is not None else quotation or quote(labels[row]),
+                    payload=quotation,
                 )
             )
         stream = Column.of(sources).numbers(id_key) + Column.of(partitions).numbers(lambda partition: partition or 0)

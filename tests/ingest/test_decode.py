@@ -283,3 +283,9 @@ def test_messages_of_different_partitions_with_the_same_time_and_offset_do_not_t
         decoder.add(b'{"item": 1, "annotator": "w", "label": 1}', source="t", received=5, partition=partition, offset=0)
     events, _ = decoder.take()
     assert events.order[0] != events.order[1]
+
+
+def test_a_misdirected_webhook_is_named_and_not_quoted():
+    _, (rejection,) = decode({"action": "ANNOTATION_CREATED", "project": {"id": 7, "token": "hunter2"}})
+    assert "/v1/webhooks/label-studio" in rejection.reason
+    assert "hunter2" not in repr(rejection)
