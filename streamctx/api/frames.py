@@ -95,6 +95,7 @@ class _Fit:
         originals: list[tuple[Any, Any]] = []
         engine.apply(_events(data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals))
         if true_labels is not None:
+            true_labels = pd.Series(true_labels)  # a dictionary will do too
             known = index.get_indexer(true_labels.index)
             if len(known) and known.max() < 0:
                 raise ValueError(f"`true_labels` names none of the tasks; index it by {' and '.join(keys)}")

@@ -54,6 +54,7 @@ def main(args: argparse.Namespace) -> None:
         labels = open_labels(source, args, settings)
         report_reading(labels)
         gold = open_gold(args, settings, labels.contexts)
+        gold.compare_with(labels, settings)
         engine = fit([labels], settings)
         posteriors = list(chain.from_iterable(pages(engine)))
         means = _means(engine, posteriors)

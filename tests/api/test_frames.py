@@ -109,3 +109,8 @@ def test_too_many_classes_are_refused_by_name():
     data = pd.DataFrame({"task": range(10_001), "worker": "w", "label": range(10_001)})
     with pytest.raises(ValueError, match=r'limit of 10,000.*type="scalar"'):
         fit_predict(data)
+
+
+def test_gold_may_be_a_dictionary():
+    data = pd.DataFrame({"task": [7, 8], "worker": "w", "label": [1, 0]})
+    assert fit_predict(data, {8: 1})[8] == 1

@@ -67,3 +67,9 @@ def test_damaged_posteriors_are_refused_by_line(capsys):
     Path("cut.jsonl").write_text(capsys.readouterr().out[:-20])
     assert main(["evaluate", "cut.jsonl", "--gold", "gold.csv"]) == 1
     assert "cut.jsonl, line 20: not valid JSON" in capsys.readouterr().err
+
+
+def test_gold_coded_otherwise_than_the_labels_gets_a_warning(capsys):
+    Path("gold.csv").write_text("item,label\np0,1\np1,0\n")
+    assert main(["evaluate", "labels.csv", "--gold", "gold.csv"]) == 0
+    assert "no annotator gave any of its answers" in capsys.readouterr().err
