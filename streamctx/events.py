@@ -69,6 +69,8 @@ class Column(Generic[T]):
 
     def take(self, rows: NDArray[Any] | slice) -> Column[T]:
         """Select rows, keeping only the values that they use."""
+        if len(self.values) == 1:
+            return Column(self.values.copy(), self.codes[rows])
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Column([self.values[code] for code in used.tolist()], codes.astype(np.int32))
 

@@ -90,6 +90,7 @@ class Rules(Table):
 
 
 def _rule(settings: ContextSettings) -> tuple[float, float, float]:
-    most = settings.max_annotators or max(_MOST, settings.min_annotators or 0)
+    can_settle = not settings.real or settings.stddev is not None
+    most = settings.max_annotators or (max(_MOST, settings.min_annotators or 0) if can_settle else np.inf)
     limit = (settings.stddev or -1.0) if settings.real else 1 - (settings.confidence or _CONFIDENCE)
     return settings.min_annotators or min(_FEWEST, most), most, limit

@@ -38,7 +38,7 @@ def test_it_does_not_flap_at_the_threshold_but_does_reopen():
 def test_a_real_value_settles_by_its_standard_deviation():
     values = [1.0, 3.0, 2.0, 2.0, 2.0]
     assert statuses(values, type="scalar", stddev=0.5) == ["open", "open", "open", "settled", "settled"]
-    assert set(statuses(values, type="scalar")) == {"open"}
+    assert set(statuses(4 * values, type="scalar")) == {"open"}
 
 
 def test_gold_settles_an_item_and_is_marked_when_it_goes_against_everyone():
