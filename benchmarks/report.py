@@ -24,13 +24,13 @@ class Report:
         self._pages = sorted(docs.glob("*.md")) if docs else []
 
     def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Show a table. Floats get three decimals."""
+        """Show a table. Floats get three decimals, and NaN is left blank."""
         lines = [header, ["---"] * len(header), *rows]
         text = "".join(f"| {' | '.join(map(_cell, line))} |\n" for line in lines)
         print(f"{name}\n\n{text}", flush=True)
         place = re.compile(rf"(?<=<!-- table {re.escape(name)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
         for page in self._pages:
-            content, found = place.subn(lambda _: f"\n{text}\n", page.read_text(encoding="utf-8"))
+            content, found = place.subn(lambda _: f"\n{text}\n", page.read_text(encoding="utf-8"), count=1)
             if found:
                 page.write_text(content, encoding="utf-8")
 
@@ -47,7 +47,7 @@ class Report:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.3f}"
+        return "" if np.isnan(value) else f"{value:.3f}"
     return "" if value is None else str(value).replace("|", r"\|")
 
 
