@@ -28,9 +28,9 @@ class Report:
         lines = [header, ["---"] * len(header), *rows]
         text = "".join(f"| {' | '.join(map(_cell, line))} |\n" for line in lines)
         print(f"{name}\n\n{text}", flush=True)
-        place = re.compile(rf"(?<=<!-- table {re.escape(name)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        place = re.compile(rf"(<!-- table {re.escape(name)} -->).*?(<!-- end -->)", re.DOTALL)
         for page in self._pages:
-            content, found = place.subn(lambda _: f"\n{text}\n", page.read_text(encoding="utf-8"), count=1)
+            content, found = place.subn(lambda old: f"{old[1]}\n\n{text}\n{old[2]}", page.read_text(encoding="utf-8"))
             if found:
                 page.write_text(content, encoding="utf-8")
 

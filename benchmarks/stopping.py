@@ -94,14 +94,14 @@ def _parts(rule: Rule) -> list[str]:
 def _by_set(report: Report, cases: list[Case], votes: list[float], results: dict[Rule, Replays]) -> None:
     rows = []
     for rule, found in results.items():
-        names = ("accuracy", "saved", "settled", "settled_accuracy")
+        names = ("accuracy", "saved", "settled", "settled_accuracy", "settled_confidence")
         figures = np.array([found.values(name).mean(axis=0) for name in names]).T.tolist()
-        for case, vote, (accuracy, saved, settled, right) in zip(cases, votes, figures, strict=True):
+        for case, vote, (accuracy, saved, settled, *of_settled) in zip(cases, votes, figures, strict=True):
             labels = f"{len(case.labels) / len(case.keys.values):.1f}"
-            cells = [accuracy, signed(accuracy - vote), f"{saved:.0%}", f"{settled:.0%}", right]
+            cells = [accuracy, signed(accuracy - vote), f"{saved:.0%}", f"{settled:.0%}", *of_settled]
             rows.append([", ".join(_parts(rule)), case.name, labels, *cells])
     header = ["Rule", "Set", "Labels an item", "Accuracy", "Against the full vote", "Saved", "Settled"]
-    report.table("stopping-by-set", [*header, "Their accuracy"], rows)
+    report.table("stopping-by-set", [*header, "Their accuracy", "Their mean confidence"], rows)
 
 
 def measure(args: argparse.Namespace, report: Report) -> None:

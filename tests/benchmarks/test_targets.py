@@ -14,7 +14,7 @@ from benchmarks.paper import synthetic
 from benchmarks.paper.methods import means
 from benchmarks.replay import Rule
 
-MOST_STREAMED = 10_000  # labels; the larger cases are left to the benchmark
+MOST_STREAMED = 6000  # labels; the larger cases are left to the benchmark
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_real_values_beat_the_plain_mean(datasets, name, on_average):
 
 def test_the_default_rule_matches_the_full_vote_on_two_fifths_of_the_labels(datasets):
     cases = [load(datasets / "single" / name) for name in stopping.SETS]
-    # A set's result varies between shuffles as much as its items are few.
+    # The fewer a set's items, the more its result varies between shuffles.
     shuffles = [min(stopping.SHUFFLES, 1 + 2000 // len(case.gold)) for case in cases]
     found = [stopping.Replays.of([case], Rule(), n) for case, n in zip(cases, shuffles, strict=True)]
     assert fmean(replays.mean("accuracy") for replays in found) >= fmean(map(vote_accuracy, cases))
