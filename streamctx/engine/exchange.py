@@ -13,6 +13,7 @@ from streamctx.state import envelope
 from streamctx.state.trust import Trust
 
 _MARK, _FORMAT = b"SCXT", 1
+_SLACK = 5  # tolerances by which a sum may move unsent; each round is one plain step, so the last creep is slow
 
 
 class Exchange:
@@ -23,7 +24,7 @@ class Exchange:
         self._sent: dict[int, list[Array]] = {}
 
     def export(self, partition: int) -> bytes | None:
-        """Return a partition's sums, or `None` if they are within the tolerance of those last returned."""
+        """Return a partition's sums, or `None` if they have hardly moved since last returned."""
         touched, graph = self._scheduler.touched_partitions, self._fit.graph
         if partition in self._sent and partition not in touched:
             return None
@@ -64,10 +65,12 @@ class Exchange:
     def _alike(self, sent: list[Array], parts: list[Array]) -> bool:
         if [part.shape for part in sent] != [part.shape for part in parts]:
             return False
-        slack = [
-            0 if at < 2 or part.dtype.kind != "f" else self._fit.settings.tolerance for at, part in enumerate(parts)
-        ]
-        return all(np.allclose(old, new, room, room) for old, new, room in zip(sent, parts, slack, strict=True))
+        slack = _SLACK * self._fit.settings.tolerance
+        exact = [at < 2 or part.dtype.kind != "f" for at, part in enumerate(parts)]
+        return all(
+            np.array_equal(old, new) if same else np.allclose(old, new, slack, slack)
+            for old, new, same in zip(sent, parts, exact, strict=True)
+        )
 
     def receive(self, partition: int, data: bytes) -> None:
         """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
