@@ -151,9 +151,13 @@ def _batches(labels: Iterable[object]) -> Iterator[list[bytes]]:
 
 
 def _plain(value: object) -> object:
-    """Make JSON of any mapping, and of numpy's numbers and arrays."""
+    """Make JSON of any mapping, and of the values that an `Aggregator` takes."""
+    from streamctx.ingest.parse import builtin  # brings NumPy, which plain labels do not need
+
     if isinstance(value, Mapping):
         return dict(value)
+    if (plain := builtin(value)) is not value:
+        return plain
     if callable(tolist := getattr(value, "tolist", None)):
         return tolist()
     raise TypeError(f"a {type(value).__name__} cannot be sent in a label")

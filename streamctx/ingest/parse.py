@@ -177,7 +177,9 @@ def to_label(element: object) -> Label:
 
 
 def builtin(value: object) -> object:
-    """Return the plain value behind a NumPy value, a date, a UUID or a decimal."""
+    """Return the plain value behind a NumPy value, a gap in a data frame, a date, a UUID or a decimal."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # by name, since pandas is optional
+        return None
     if isinstance(value, np.datetime64):
         return None if np.isnat(value) else str(value)
     if isinstance(value, np.generic | np.ndarray):

@@ -6,6 +6,7 @@ from pathlib import Path
 from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamctx.api.aggregator import Aggregator
@@ -147,3 +148,10 @@ def test_the_manuals_examples_run(tmp_path):
 def test_the_python_interface_does_not_import_pandas():
     code = "import sys, streamctx.api.frames; sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_gaps_of_a_data_frame_are_a_skip_and_no_time():
+    crowd = Aggregator()
+    crowd.update("p", "a", "cat", time=pd.NaT)
+    crowd.update("p", "b", pd.NA)
+    assert crowd.posterior("p").votes == {"cat": 1}

@@ -3,6 +3,7 @@ import threading
 from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamctx.api import client as module
@@ -27,6 +28,14 @@ def test_labels_go_in_as_objects_mappings_and_numpy_values(client):
     client.send(MappingProxyType({"context": "forms", "item": np.int64(7), "annotator": "b", "label": np.str_("yes")}))
     assert client.posterior("forms", "7").votes == {"yes": 2}
     assert client.posterior("forms", "8") is None
+
+
+def test_the_rows_of_a_data_frame_go_in_with_their_times_and_gaps(client):
+    times = pd.to_datetime(["2026-01-06", "2026-01-05", None, None])
+    labels = pd.array(["new", "old", "new", None], dtype="string")
+    rows = pd.DataFrame({"context": "frame", "item": 1, "annotator": list("aabc"), "label": labels, "time": times})
+    assert client.send(row._asdict() for row in rows.itertuples()).rejected == []
+    assert client.posterior("frame", "1").votes == {"new": 2}
 
 
 def test_a_long_send_and_a_long_read_go_in_parts(client, monkeypatch):
