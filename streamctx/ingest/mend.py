@@ -57,7 +57,7 @@ def _look_over_classes(texts: Collection[str], report: Report) -> dict[str, str]
     for text in texts:
         if numbers.has_decimal_comma(text):
             raise AmbiguousError(text, "looks fractional; say what it is with --type scalar or --type categorical")
-        if text.strip().lower() in _PERHAPS_MISSING:
+        if text.strip().lower() in _PERHAPS_MISSING or text.strip() == "None":  # Python's, not the word "none"
             report.note(f"{shown(text.strip())} is read as a class; if it means no answer, name it with --missing")
     return {}
 

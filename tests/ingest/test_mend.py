@@ -96,3 +96,8 @@ def test_only_real_valued_contexts_have_their_labels_respelt(read):
         "1.5",
         "1,5",
     ]
+
+
+def test_pythons_none_is_a_class_with_a_warning(read):
+    assert "--missing" in read("item,annotator,label\np,w,None\n").said
+    assert read("item,annotator,label\np,w,none\n").said == ""
