@@ -18,8 +18,8 @@ _SLICE = 500
 _REVISIONS_A_LABEL = 0.2
 """While labels arrive, each one pays for this many revisions of items that only drifted."""
 
-_REVISIONS_A_SECOND = 100
-"""These are free, so that drift shows even under a trickle of labels or a slow convergence."""
+_REVISIONS_A_SECOND, _CATCH_UP = 100, 4
+"""These are free, so that drift shows under a trickle of labels; and so many times more when many items wait."""
 
 _BEHIND = 10
 """With more records than this waiting, labels pay for no revisions: the backlog would soon outdate them."""
@@ -37,8 +37,8 @@ class Publisher:
         self._held, self._backend, self._metrics, self._notify = held, backend, metrics, notify
         self._epochs: dict[int, int] = {}
         self._received: deque[int] = deque(maxlen=10_000)  # of the chunks whose posteriors are not all out
-        self._credit = 0.0
-        self._revised_at = time.monotonic()
+        self._credit, self._ration = 0.0, 0  # revisions paid for, and those left to this second
+        self._rationed_at = time.monotonic()
         self._cards_at = float("-inf")
         self._cards_stale = True
         self.busy = True
@@ -77,8 +77,7 @@ class Publisher:
     def publish(self, labels: int, received: list[int], *, quiet: bool) -> None:
         """Publish after `labels` new events. `quiet` says that none has arrived for a while."""
         self._received += received
-        behind = self._metrics.input_lag > _BEHIND or self._metrics.journal_lag > _BEHIND
-        self._credit = 0 if behind else min(self._credit + labels * _REVISIONS_A_LABEL, 20 * _SLICE)
+        self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
         limit = labels + _SLICE
         with self._held.turn() as engine:
             publications = engine.publications(limit, revisions=False) if engine.unpublished else []
@@ -97,16 +96,19 @@ class Publisher:
             while self._received:
                 self._metrics.latency_seconds.observe(max(0.0, now - self._received.pop() / 1e6))
 
+    @property
+    def _behind(self) -> bool:
+        return max(self._metrics.input_lag, self._metrics.journal_lag) > _BEHIND
+
     def _revisions(self, engine: Engine, *, quiet: bool) -> list[Publication]:
         """Take items that only drifted: all of them once nothing moves any more, and until then a ration."""
         now, settled = time.monotonic(), quiet and engine.converged
-        if not settled and now - self._revised_at < _REVISION_SECONDS:
-            return []
-        limit = _SLICE if settled else min(_SLICE, int(self._credit) + _REVISIONS_A_SECOND)
-        revisions = engine.publications(limit) if engine.unpublished else []
-        self._credit = max(0.0, self._credit - len(revisions))
-        if len(revisions) < _SLICE:
-            self._revised_at = now
+        if now - self._rationed_at >= _REVISION_SECONDS:
+            free = _REVISIONS_A_SECOND * (_CATCH_UP if engine.unpublished > 10 * _SLICE and not self._behind else 1)
+            self._ration, self._credit, self._rationed_at = free + int(self._credit), 0.0, now
+        limit = _SLICE if settled else min(_SLICE, self._ration)
+        revisions = engine.publications(limit) if limit and engine.unpublished else []
+        self._ration = max(0, self._ration - limit) if len(revisions) == limit else 0
         self.busy = settled and len(revisions) == limit
         return revisions
 

@@ -21,15 +21,16 @@ _IDLE_SECONDS = 0.5
 _QUIET_SECONDS = 0.15
 """After this long without labels, the loop's time goes to convergence."""
 
-_FIRST_QUIET_BUDGET, _LAST_QUIET_BUDGET = 100_000, 10_000_000
+_FIRST_QUIET_BUDGET, _LAST_QUIET_BUDGET = 200_000, 10_000_000
 """The labels that a sweep may visit when none is arriving. It doubles from some tens of milliseconds' worth to
 about a second's, since a few whole sweeps converge far sooner than many small ones."""
 
-_BUSY_BUDGET, _BUSY_SHARE = 50_000, 0.15
+_BUSY_BUDGET, _BUSY_SHARE = 200_000, 0.15
 """The labels that a sweep may visit while more are arriving, and the share of the time that such sweeps get."""
 
 _WARM_UP_SECONDS = 1.0
-_TRUST_SECONDS = 2.0
+_TRUST_SECONDS, _QUIET_TRUST_SECONDS = 2.0, 0.2
+"""Between exchanges of trust. The instances converge by one step for each, so they hurry while they have the time."""
 
 
 class Tenure:
@@ -52,7 +53,7 @@ class Tenure:
         self._checkpoints = Checkpoints(self.held, backend, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
-        self._labels_at = self._sweep_due = self._exchanged_at = float("-inf")
+        self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
         self._wait, self._budget, self._unshared = 0.0, _FIRST_QUIET_BUDGET, True
         self._import_trust()
         deadline = time.monotonic() + _WARM_UP_SECONDS
@@ -66,24 +67,24 @@ class Tenure:
         now = time.monotonic()
         if len(events):
             self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
-        quiet = now - self._labels_at >= _QUIET_SECONDS
-        if len(events):
             with self.held.turn() as engine:
                 engine.apply(events)
             self._note_change()
         self.held.note_applied(offsets)
+        quiet = now - self._labels_at >= _QUIET_SECONDS
         self._publisher.publish(len(events), received, quiet=quiet)
         swept = self._refine(quiet=quiet)
         self._checkpoints.step()
-        if now - self._exchanged_at >= self._trust_seconds:
-            self._exchanged_at = now
+        hurry = quiet and now - self._heard_at < _TRUST_SECONDS
+        if now - self._exchanged_at >= (_QUIET_TRUST_SECONDS if hurry and not swept else self._trust_seconds):
             self._export_trust()
             self._import_trust()
+            self._exchanged_at = time.monotonic()
         repairing = self._publisher.repair()
         self._metrics.journal_lag = self._backend.journal.lag()
         with self.held.turn() as engine:
             working = repairing or self._publisher.busy or (quiet and (swept or not engine.converged))
-        self._wait = 0.0 if working else _IDLE_SECONDS if quiet else _QUIET_SECONDS
+        self._wait = 0.0 if working else _IDLE_SECONDS if quiet and not hurry else _QUIET_SECONDS
 
     def hand_over(self, seconds: float) -> None:
         """Spend up to about this long on leaving the next owner a warm start."""
@@ -129,4 +130,5 @@ class Tenure:
                         engine.import_trust(partition, data)
                 except (DamagedSnapshotError, NewerFormatError) as error:
                     log.warning("the trust of partition %d is ignored: %s", partition, error)
+                self._heard_at = time.monotonic()
                 self._publisher.note_change()

@@ -6,7 +6,7 @@ needs no rebalance. Offsets are kept in the group `<prefix>.ingest`; reading a r
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
@@ -53,6 +53,7 @@ class KafkaSource:
         now = time.monotonic()
         if now - self._committed_at >= _COMMIT_SECONDS:
             self._commit()
+            self._measure(self._returned)  # those waiting for their turn in a fetch are behind too
         if self._consumer is None or now - self._discovered_at >= _DISCOVER_SECONDS:
             self._discover()
         with attempt("read the input topics"):
@@ -76,13 +77,18 @@ class KafkaSource:
         batches = consumer.poll(timeout_ms)
         # A transaction's markers move a position, though they are never returned.
         for place in batches or [place for place, behind in self._behind.items() if behind]:
-            was_behind = self._behind[place]
             self._returned[place] = consumer.position(place, 0) or self._returned[place]
-            self._behind[place] = max(0, (consumer.highwater(place) or 0) - self._returned[place])
-            if batches and not was_behind and not self._behind[place]:
-                self._live_at = time.monotonic()
-        self.lag = sum(self._behind.values())
+        level = [place for place in batches if not self._behind[place]]
+        self._measure(batches or self._returned)
+        if not all(self._behind[place] for place in level):
+            self._live_at = time.monotonic()
         return [Delivery(at.topic, at.partition, self._context(at.topic), records) for at, records in batches.items()]
+
+    def _measure(self, places: Iterable[TopicPartition]) -> None:
+        for place in places:
+            if self._consumer is not None and (end := self._consumer.highwater(place)) is not None:
+                self._behind[place] = max(0, end - self._returned[place])
+        self.lag = sum(self._behind.values())
 
     def acknowledge(self) -> None:
         self._acknowledged = dict(self._returned)
