@@ -24,12 +24,12 @@ NO_LIMIT = 1_000_000
 """So many annotators that no item is escalated."""
 
 RULES = (
-    *(Rule(confidence, 2, 15) for confidence in (0.8, 0.85, 0.88, 0.9, 0.95)),
-    *(Rule(confidence, 2, NO_LIMIT) for confidence in (0.8, 0.88)),
-    *(Rule(confidence, 2, 5) for confidence in (0.8, 0.88, 0.95)),
-    *(Rule(confidence, 4, 15) for confidence in (0.8, 0.88)),
+    *(Rule(confidence, 2, 20) for confidence in (0.8, 0.84, 0.87, 0.9, 0.95)),
+    Rule(0.84, 2, NO_LIMIT),
+    *(Rule(confidence, 2, 5) for confidence in (0.84, 0.9)),
+    *(Rule(confidence, 4, 20) for confidence in (0.84, 0.9)),
 )
-DETAILED = (Rule(0.88, 2, 15), Rule(0.88, 2, NO_LIMIT))
+DETAILED = (Rule(0.84, 2, 20), Rule(0.84, 2, NO_LIMIT))
 """The rules shown set by set: the default, which was picked on `SETS`, and the same with no most."""
 
 _FIXED = (1, 2, 3, 4, 5, 7)  # labels an item, for the vote

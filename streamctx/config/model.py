@@ -34,9 +34,9 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     ] = None
     min_annotators: Annotated[int | None, _about("Fewest annotators before an item can settle; 2 if unset.")] = None
     max_annotators: Annotated[
-        int | None, _about("An item still unsettled with this many annotators is escalated; 15 if unset.")
+        int | None, _about("An item still unsettled with this many annotators is escalated; 20 if unset.")
     ] = None
-    confidence: Annotated[float | None, _about("The confidence at which an item settles; 0.88 if unset.")] = None
+    confidence: Annotated[float | None, _about("The confidence at which an item settles; 0.84 if unset.")] = None
     class_confidence: Annotated[
         dict[str, float] | None, _about("Confidence needed for particular classes, in place of `confidence`.")
     ] = None

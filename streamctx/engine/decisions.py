@@ -16,8 +16,8 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 OPEN, SETTLED, ESCALATED = range(3)
 
 _FEWEST = 2
-_MOST = 15
-_CONFIDENCE = 0.88
+_MOST = 20
+_CONFIDENCE = 0.84
 _SLACK = 1.25  # a settled item reopens when its doubt, or its standard deviation, is this many times the limit
 
 

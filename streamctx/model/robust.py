@@ -39,7 +39,7 @@ class Robust(DenseModel):
             table=2 * classes,
             share=classes,
             belief=classes,
-            summary=classes + 4,
+            summary=classes + 5,
             residual=2 * (classes - 1),
             balance=classes - 1,
             calibration=1,
@@ -64,7 +64,7 @@ class Robust(DenseModel):
     def _fixed(self, belief: Floats, share: Floats) -> Truth:
         items = belief.shape[1]
         return Truth(
-            belief, share, np.concatenate([share, np.zeros((4, items))]), first_of_tied(belief), np.zeros(items)
+            belief, share, np.concatenate([share, np.zeros((5, items))]), first_of_tied(belief), np.zeros(items)
         )
 
     def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
@@ -95,7 +95,7 @@ class Robust(DenseModel):
         terms = np.array([count, *((q * part).sum(axis=0) for part in (first, first**2 - square, square))])
         terms[2] /= np.maximum(count - 1, 1)
         terms *= np.maximum(count - 3, 0) / count
-        return terms
+        return np.concatenate([terms, (checked(count) * (count <= 3))[None]])
 
     def _prior(self, challenge: Floats, trust: Floats) -> Floats:
         k = self.classes
@@ -146,11 +146,14 @@ class Robust(DenseModel):
 
     def calibration(self, context: Context) -> Floats:
         """Return ρ: how far one label's being right goes with another's, given the item's truth."""
-        labels, first, cross, square = context.item_sums[self.classes :]
+        labels, first, cross, square, silent = context.item_sums[self.classes :]
         misfit = first**2 / np.maximum(labels, 1e-3)  # a surprise that is there on average is not correlation
         correlation = (cross - misfit + CORRELATION_WEIGHT * CORRELATION) / (square - misfit + CORRELATION_WEIGHT)
-        at_least_none: Floats = np.maximum(correlation, 0)[None]
-        return at_least_none
+        # Where labelling stops at agreement, the items with many labels are the contested ones, which hide ρ.
+        # So they can rule out the prior only in proportion to their share of the context.
+        least = CORRELATION * np.maximum(silent, 0) / np.maximum(context.item_sums[: self.classes].sum(axis=0), 0.5)
+        bounded: Floats = np.maximum(correlation, least)[None]
+        return bounded
 
     def table_change(self, old: Floats, new: Floats) -> Floats:
         """Return the change of the two sets of log odds: by confusion matrices, and by one accuracy."""

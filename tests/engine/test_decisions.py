@@ -31,7 +31,10 @@ def test_rules_are_set_by_context():
 
 def test_it_does_not_flap_at_the_threshold_but_does_reopen():
     wobble = "n" * 4 + "y" * 16 + "nyyyy" * 4 + "n" * 5  # the share touches 0.8 again and again, then falls
-    runs = [status for status, _ in itertools.groupby(statuses(wobble, confidence=0.8, min_annotators=20, max_annotators=99))]
+    runs = [
+        status
+        for status, _ in itertools.groupby(statuses(wobble, confidence=0.8, min_annotators=20, max_annotators=99))
+    ]
     assert runs == ["open", "settled", "open"]
 
 

@@ -80,17 +80,21 @@ def robust(labels, classes, sweeps):
             vote = sum(eye[n] * odds[c, j] for j, n in said)
             w[c, i] = (0.7 * softmax(logit[c, i]) + 0.3 * vote / vote.sum()) * (1 - 1 / len(said))
 
-    sums = defaultdict(float)
+    sums, silent = defaultdict(float), defaultdict(float)
     for (c, i), said in by_item.items():
         n, e = len(said), np.array([eye[given] - np.diag(x[c, j]) for j, given in said])
         e1, e2 = e.sum(0), (e**2).sum(0)
+        silent[c] += (1 - 1 / n) * (n < 4)
         sums[c] += (
             np.array([n + 0 * e1, e1, (e1**2 - e2) / max(n - 1, 1), e2]) @ softmax(logit[c, i]) * max(n - 3, 0) / n
         )
     published = {}
     for (c, i), said in by_item.items():
         labels_seen, first, cross, square = sums[c]
-        rho = max((cross - first**2 / labels_seen + 1.5) / (square - first**2 / labels_seen + 30), 0)
+        rho = max(
+            (cross - first**2 / labels_seen + 1.5) / (square - first**2 / labels_seen + 30),
+            0.05 * silent[c] / (v[c].sum() - k),
+        )
         n = len(said)
         t, h = 1 / (1 + 4 * rho * n), min(6 * rho * (2 / k) ** 0.5, 1) * (n > 1)
         coin = softmax(t * sum(eye[given] * np.log((k - 1) * odds[c, j]) for j, given in said))

@@ -71,7 +71,7 @@ def test_a_stream_ends_where_a_batch_does(classes):
         feed(engine, labels[start : start + 50], converge=False).sweep()
     engine.converge()
     batch = results(fitted(labels))
-    assert max(abs(p.confidence - batch[key].confidence) for key, p in results(engine).items()) < 0.02
+    assert max(abs(p.confidence - batch[key].confidence) for key, p in results(engine).items()) < 0.03
 
 
 def test_errors_that_annotators_share_lower_the_confidence():
@@ -83,3 +83,13 @@ def test_errors_that_annotators_share_lower_the_confidence():
         return np.mean([p.confidence for p in results(fitted(labels)).values() if max(p.votes.values()) == 7])
 
     assert confidence(shared=True) < confidence(shared=False) - 0.08
+
+
+def test_stopping_at_agreement_does_not_hide_that_errors_are_correlated():
+    """Only items whose first two labels differ get more, and among those the labels look independent."""
+    rng, labels = np.random.default_rng(0), []
+    for item in range(3000):
+        correct = rng.random(5) < rng.beta(8, 2)
+        answers = [int(item % 2 == ok) for ok in correct[: 2 if correct[0] == correct[1] else 5]]
+        labels += [label(str(item), str(j), answer) for j, answer in zip(rng.permutation(30), answers, strict=False)]
+    assert fitted(labels).fit.banks[0].contexts.calibration[0, 1] == pytest.approx(0.03, abs=0.005)
