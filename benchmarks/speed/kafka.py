@@ -139,7 +139,9 @@ def latency(
             probes = _renamed(crowd.messages(crowd.assignments[start : start + count]), f"p{turn}")
             bare.append(_probe(topics, "echo", "echo", probes[: count // 4], rate))
             steady.append(_probe(topics, "labels", "posteriors", probes, rate))
-
+            labels += count
+        for turn in range(repeats):  # afterwards, since each flood adds as many labels again to the state
+            list(_scrapes_until_settled(daemon, labels))
             small = Crowd(replace(design, labels=count // 40, contexts=1, context_names=("quiet",)))
             probes = _renamed(small.messages(small.assignments), f"q{turn}")
             flood = replace(design, contexts=1, context_names=(f"flood{turn}",), seed=turn + 1)
@@ -147,7 +149,7 @@ def latency(
             flooded.append(_probe(topics, "labels.quiet", "posteriors", probes, rate // 10))
             if not daemon.metrics()["input_lag_records"]:
                 raise RuntimeError("the flood ended before the probes did; use more labels or fewer seconds")
-            labels += count + len(probes) + flood.labels
+            labels += len(probes) + flood.labels
     return Latencies(_medians(bare), _medians(steady), _medians(flooded))
 
 

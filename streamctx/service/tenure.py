@@ -74,7 +74,8 @@ class Tenure:
         quiet = now - self._labels_at >= _QUIET_SECONDS
         self._publisher.publish(len(events), received, quiet=quiet)
         swept = self._refine(quiet=quiet)
-        self._checkpoints.step()
+        if quiet or not swept:  # one long job between two batches of labels is enough
+            self._checkpoints.step()
         hurry = quiet and now - self._heard_at < _TRUST_SECONDS
         if now - self._exchanged_at >= (_QUIET_TRUST_SECONDS if hurry and not swept else self._trust_seconds):
             self._export_trust()

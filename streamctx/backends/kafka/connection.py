@@ -92,6 +92,17 @@ class _Client(KafkaNetClient):  # type: ignore[misc]
         super().__init__(self.connections.selector, self.connections, **configs)
 
 
+def _fetch_all_or_none(consumer: KafkaConsumer) -> None:
+    """Send no fetch while an answer is waiting to be read.
+
+    If one lands in the middle of a poll, kafka-python fetches only the other partitions. Those are idle, so the
+    broker holds that fetch for `fetch_max_wait_ms`, and the busy ones wait behind it.
+    """
+    fetcher = consumer._fetcher
+    fetchable = fetcher._fetchable_partitions
+    fetcher._fetchable_partitions = lambda: [] if fetcher._completed_fetches else fetchable()
+
+
 class Cluster:
     """Makes the clients of one Kafka cluster."""
 
@@ -112,7 +123,9 @@ class Cluster:
             "max_poll_records": 100_000,  # bytes bound a poll; one cut short leaves its partition out of the next fetch
             "fetch_max_wait_ms": min(1500, self.timeout_ms // 4),  # empty fetches are most of what idling costs
         }
-        return self._connect(KafkaConsumer, metrics_enabled=False, **defaults | options)
+        consumer = self._connect(KafkaConsumer, metrics_enabled=False, **defaults | options)
+        _fetch_all_or_none(consumer)
+        return consumer
 
     def producer(self) -> KafkaProducer:
         """Connect an idempotent producer."""

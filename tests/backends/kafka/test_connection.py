@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from kafka import TopicPartition
 
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.kafka.connection import Cluster
@@ -82,3 +83,21 @@ def test_a_daemon_waits_for_a_broker_that_is_not_there(running, caplog):
     assert (daemon.healthy, daemon.ready) == (True, False)
     with pytest.raises(UnavailableError, match="refused"):
         daemon.post([label("i")])
+
+
+def test_no_fetch_of_idle_partitions_alone_goes_out_while_an_answer_is_unread(topics):
+    topics.create("busy", "idle")
+    topics.send("busy", [b"1"])
+    with Cluster(Settings(**topics.settings)).consumer() as consumer:
+        places = [TopicPartition(topics.name(name), 0) for name in ("busy", "idle")]
+        consumer.assign(places)
+        for place in places:
+            consumer.partitions_for_topic(place.topic)
+            consumer.seek(place, 0)
+        fetcher = consumer._fetcher
+        wait_until(lambda: [fetcher.send_fetches(), fetcher._completed_fetches][1], "an answer")
+        # A broker may report on a partition that has nothing new, or leave it out.
+        for empty in [answer for answer in fetcher._completed_fetches if answer.topic_partition == places[1]]:
+            fetcher._completed_fetches.remove(empty)
+        assert fetcher._fetchable_partitions() == []
+        assert [record.value for record in consumer.poll(5000)[places[0]]] == [b"1"]
