@@ -152,15 +152,8 @@ class Engine:
 
     def uncertain(self, limit: int, context: str | None = None) -> list[Posterior]:
         """Return the least certain items, the least first."""
-        groups = list(self.fit.items_by_bank(self._graph.items.of_context.members(self._contexts(context))))
-        if not groups:
-            return []
-        items, doubt = (
-            np.concatenate([some for _, some in groups]),
-            np.concatenate([decisions.doubt(*g) for g in groups]),
-        )
-        worst = np.argpartition(-doubt, limit)[:limit] if limit < len(items) else np.arange(len(items))
-        return self._posteriors(items[worst[np.argsort(-doubt[worst], kind="stable")]])
+        items = self._graph.items.of_context.members(self._contexts(context))
+        return self._posteriors(self.fit.highest(items, decisions.doubt, limit)[0])
 
     def labels_of(self, context: str, item: str) -> dict[str, str | float | list[float]]:
         """Return the labels that count toward an item, by annotator."""

@@ -33,12 +33,9 @@ _PAIR_COST = 4  # of refreshing a pair, in labels visited
 
 @dataclass
 class SweepReport:
-    """Node updates since the sweep before, those made for new labels included."""
+    """Item updates and label flips since the sweep before, those made for new labels included."""
 
     items: int = 0
-    pairs: int = 0
-    contexts: int = 0
-    annotators: int = 0
     flips: int = 0
 
 
@@ -180,7 +177,6 @@ class Scheduler:
                 yield bank, piece
 
     def _update_terms(self, pairs: Ints) -> None:
-        self._report.pairs += len(pairs)
         self.updated_pairs.mark(pairs)
         self.dirty_contexts.mark(self.fit.graph.pairs.context.take(pairs))
         for bank, piece in self._pieces(pairs):
@@ -189,16 +185,13 @@ class Scheduler:
     def _update_priors(self) -> Ints:
         """Step challenge and trust. Return the contexts that were looked at."""
         contexts = self.dirty_contexts.drain()
-        self._report.contexts += len(contexts)
         self.updated_contexts.mark(contexts)
         self.touched_partitions.update(distinct(self.fit.graph.partition[contexts]).tolist())
         for bank, some in self.fit.by_bank(contexts, contexts):
             drift = updates.update_challenges(bank, some, _PRIOR_PART * self._threshold(some))
             self.challenges.push(some[drift > 0], drift[drift > 0])
         for trust in self.fit.trust.values():
-            stepped, annotators, drift = trust.update(_PRIOR_PART * _HELD_PART * self.tolerance / 2)
-            self._report.annotators += stepped
-            self.trusts.push(annotators, drift)
+            self.trusts.push(*trust.update(_PRIOR_PART * _HELD_PART * self.tolerance / 2))
         return contexts
 
     def _spread_priors(self, budget: int | None) -> Ints:

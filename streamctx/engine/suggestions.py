@@ -27,20 +27,10 @@ def suggest(fit: Fit, publisher: Publisher, annotator: str, contexts: Ints, limi
     if known is not None:
         rows = labels.of_pair.members(graph.pairs_of_annotator.members(np.array([known])))
         items = items[~np.isin(items, labels.item[rows[labels.standing[rows] != NOTHING]])]
-    groups = list(fit.items_by_bank(items))
-    if not groups:
-        return []
-    items, gain = (
-        np.concatenate([some for _, some in groups]),
-        np.concatenate([_gain(*group, number) for group in groups]),
-    )
-    best = np.argpartition(-gain, limit)[:limit] if limit < len(gain) else np.arange(len(gain))
-    best = best[np.argsort(-gain[best], kind="stable")]
+    items, gain = fit.highest(items, lambda bank, some: _gain(bank, some, number), limit)
     return [
         Suggestion(context=context, item=item, gain=bits)
-        for context, item, bits in zip(
-            *graph.item_keys(items[best]), (gain[best] / np.log(2)).round(6).tolist(), strict=True
-        )
+        for context, item, bits in zip(*graph.item_keys(items), (gain / np.log(2)).round(6).tolist(), strict=True)
     ]
 
 

@@ -1,11 +1,11 @@
 """All parameters: decides which bank each context belongs in, and moves it when its classes change."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamctx.arrays import NO_ROWS, Ints, distinct
+from streamctx.arrays import NO_ROWS, Floats, Ints, distinct
 from streamctx.config.model import ModelSettings
 from streamctx.model.base import TrustRule
 from streamctx.model.choice import choose
@@ -65,6 +65,15 @@ class Fit:
         """Group the items that have a posterior."""
         items = items[self.places.items.slot.take(items) > 0]
         return self.by_bank(items, self.graph.items.context.take(items))
+
+    def highest(self, items: Ints, score: Callable[[Bank, Ints], Floats], limit: int) -> tuple[Ints, Floats]:
+        """Return the items with a posterior that score highest, the highest first, and their scores."""
+        groups = list(self.items_by_bank(items))
+        items = np.concatenate([NO_ROWS, *(some for _, some in groups)])
+        scores = np.concatenate([np.zeros(0), *(score(bank, some) for bank, some in groups)])
+        best = np.argpartition(-scores, limit)[:limit] if limit < len(items) else np.arange(len(items))
+        best = best[np.argsort(-scores[best], kind="stable")]
+        return items[best], scores[best]
 
     def pairs_by_bank(self, pairs: Ints) -> Iterator[tuple[Bank, Ints]]:
         """Group the pairs that have parameters."""

@@ -67,8 +67,8 @@ class Trust(Table):
         size = self.size
         self.value[:, :size] = self.rule.step(self.prior[:, :size], self.sums[:, :size])
 
-    def update(self, threshold: float) -> tuple[int, Ints, Floats]:
-        """Step the dirty rows. Return their number, the annotators that drifted past the threshold, and how far."""
+    def update(self, threshold: float) -> tuple[Ints, Floats]:
+        """Step the dirty rows. Return the annotators that drifted past the threshold, and how far."""
         rows = np.flatnonzero(self.dirty[: self.size])
         current, new = get(self.value, rows), self.rule.step(get(self.prior, rows), get(self.sums, rows))
         drift = relative_drift(current, new)
@@ -78,7 +78,7 @@ class Trust(Table):
             put(self.velocity, rows, velocity * moves)
         moved = np.flatnonzero(moves)
         put(self.value, rows[moved], get(new, moved))
-        return len(rows), self.annotator[rows[moved]], drift[moved]
+        return self.annotator[rows[moved]], drift[moved]
 
     @property
     def nbytes(self) -> int:
