@@ -15,6 +15,7 @@ Array: TypeAlias = NDArray[Any]
 
 NO_ROWS: Ints = np.zeros(0, np.intp)
 
+_LOW = 2**32 - 1
 _LONG = 256  # from this many nodes, a Python loop over the leading axes beats one N-dimensional call
 
 
@@ -93,3 +94,13 @@ def spans(start: Ints, count: Ints) -> Ints:
     places: Ints = np.repeat(start - np.cumsum(count) + count, count)
     places += np.arange(len(places))
     return places
+
+
+def pack(high: Ints, low: Ints) -> Ints:
+    """Join two 32-bit numbers into one key."""
+    return high.astype(np.int64) << 32 | low
+
+
+def unpack(keys: Ints) -> tuple[Ints, Ints]:
+    """Undo `pack`."""
+    return keys >> 32, keys & _LOW

@@ -1,6 +1,6 @@
 """The settings that decide what the engine concludes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
@@ -144,6 +144,10 @@ class ModelSettings(ContextSettings, kw_only=True):
         float, _about("Converged means that one more full sweep would move no probability by more than this.")
     ] = 1e-3
     share_trust: Annotated[bool, _about("Whether what an annotator did in one context counts in the others.")] = True
+    groups: Annotated[
+        dict[str, Sequence[str]],
+        _about("Annotators that count as one source: for each group, their names or patterns (`*`, `?`)."),
+    ] = {}
     publish_threshold: Annotated[
         float, _about("How far a probability must move before an item is published again.")
     ] = 0.02
@@ -160,6 +164,25 @@ class ModelSettings(ContextSettings, kw_only=True):
             raise ValueError(f"`publish_threshold` must be between 0 and 1, not {self.publish_threshold}")
         for pattern in self.contexts:
             self.for_context(pattern)
+        for group, patterns in self.groups.items():
+            if isinstance(patterns, str) or not patterns or not all(isinstance(p, str) and p for p in patterns):
+                raise ValueError(f'group {group!r} needs a list of annotators or patterns, such as ["gpt4-*"]')
+            if shared := [pattern for pattern in patterns if self._group_of_pattern[pattern] != group]:
+                other = self._group_of_pattern[shared[0]]
+                raise ValueError(f"{shared[0]!r} is in two groups, {group!r} and {other!r}")
+
+    @cached_property
+    def _group_of_pattern(self) -> dict[str, str]:
+        return {pattern: group for group, patterns in self.groups.items() for pattern in patterns}
+
+    def group_of(self, annotator: str) -> str | None:
+        """Return the group whose pattern matches an annotator most specifically, if any does.
+
+        >>> ModelSettings(groups={"gpt": ["gpt4-*"], "tuned": ["gpt4-ours"]}).group_of("gpt4-ours")
+        'tuned'
+        """
+        patterns = _matching(self._group_of_pattern, annotator)
+        return self._group_of_pattern[patterns[-1]] if patterns else None
 
     @cached_property
     def _merged(self) -> dict[tuple[str, ...], ContextSettings]:
@@ -170,8 +193,7 @@ class ModelSettings(ContextSettings, kw_only=True):
 
         Contexts that match the same patterns share one object.
         """
-        matching = [p for p in self.contexts if p == context or fnmatchcase(context, p.replace("[", "[[]"))]
-        patterns = tuple(sorted(matching, key=lambda p: (p == context, len(p), p)))
+        patterns = _matching(self.contexts, context)
         if patterns not in self._merged:
             merged = {name: getattr(self, name) for name in ContextSettings.__struct_fields__}
             for layer in map(self.contexts.__getitem__, patterns):
@@ -182,3 +204,9 @@ class ModelSettings(ContextSettings, kw_only=True):
                 merged |= {name: value for name, value in msgspec.structs.asdict(layer).items() if value is not None}
             self._merged[patterns] = ContextSettings(**merged)
         return self._merged[patterns]
+
+
+def _matching(patterns: Iterable[str], name: str) -> tuple[str, ...]:
+    """Return the patterns that match a name, the most specific last."""
+    matching = [p for p in patterns if p == name or fnmatchcase(name, p.replace("[", "[[]"))]
+    return tuple(sorted(matching, key=lambda p: (p == name, len(p), p)))

@@ -69,10 +69,10 @@ class Rules(Table):
                 keys = list(zip(contexts[special].tolist(), places.top[items[special]].tolist(), strict=True))
                 limits = {key: self._class_limit(bank, *key) for key in set(keys)}
                 limit[special] = list(map(limits.__getitem__, keys))
-        labels = places.labels[items]
-        sure = (unsure <= np.where(former == SETTLED, _SLACK * limit, limit)) & (labels >= self.fewest[contexts])
+        sources = places.sources[items]
+        sure = (unsure <= np.where(former == SETTLED, _SLACK * limit, limit)) & (sources >= self.fewest[contexts])
         return np.where(
-            sure | (places.gold[items] > 0), SETTLED, np.where(labels >= self.most[contexts], ESCALATED, OPEN)
+            sure | (places.gold[items] > 0), SETTLED, np.where(sources >= self.most[contexts], ESCALATED, OPEN)
         )
 
     def _read_new_contexts(self) -> None:

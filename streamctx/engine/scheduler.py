@@ -12,9 +12,11 @@ import numpy as np
 
 from streamctx.arrays import NO_ROWS, Array, Bools, Floats, Ints, distinct, get
 from streamctx.engine import updates
+from streamctx.engine.gold_layer import GoldLayer
 from streamctx.engine.queue import Flags, Queue, fair
 from streamctx.state.bank import Bank, pieces
 from streamctx.state.fit import Absorbed, Fit
+from streamctx.state.graph import GOLD
 
 # The tolerance is spent on two things: drift that has reached an item, and drift held back in the nodes it reads.
 _ITEM_PART = 0.55
@@ -45,6 +47,7 @@ class Scheduler:
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
         self.tolerance = fit.settings.tolerance
+        self.gold_layer = GoldLayer(fit)
         self.dirty_pairs = Flags()  # whose statistics or prior changed
         self.dirty_contexts = Flags()  # whose sums changed
         self.items = Queue()
@@ -84,6 +87,9 @@ class Scheduler:
                 pairs.append(restarted[1])
         for bank, piece in self._pieces(self.tables.union(pairs)):
             updates.set_tables(bank, piece)
+        for bank, some in fit.pairs_by_bank(change.new_pairs):
+            self.gold_layer.teach_new(bank, some)
+        self.gold_layer.note_labels(contexts)
         self._update_items(self.items.union(items))
         self.dirty_pairs.mark(change.old_pairs)
         self.dirty_contexts.mark(contexts)
@@ -93,6 +99,8 @@ class Scheduler:
         self.updated_items.mark(restored.items)
         self.dirty_pairs.mark(restored.new_pairs)
         self.dirty_contexts.mark(restored.contexts)
+        for bank, _ in self.fit.by_bank(restored.contexts, restored.contexts):
+            self.gold_layer.note_restored(bank)
 
     def recall_trust(self) -> None:
         """Set trust from restored sums."""
@@ -120,6 +128,8 @@ class Scheduler:
         busy = self.dirty_contexts.waiting | self.balances.waiting | self.challenges.waiting
         busy[graph.items.context[self.items.peek()]] = True
         busy[graph.pairs.context[np.concatenate([self.dirty_pairs.peek(), self.tables.peek()])]] = True
+        if self.gold_layer.stale:
+            busy[graph.pairs.context[graph.pairs_of_annotator.members(np.array([GOLD]))]] = True
         return busy
 
     def largest_residual(self) -> float:
@@ -130,6 +140,10 @@ class Scheduler:
     @property
     def converged(self) -> bool:
         """Whether no work is left."""
+        return self._fit_converged and not self.gold_layer.stale
+
+    @property
+    def _fit_converged(self) -> bool:
         queues = (self.dirty_pairs, self.dirty_contexts, self.items, self.tables, self.balances, self.challenges)
         return not (any(queues) or self.trusts or any(trust.dirty.any() for trust in self.fit.trust.values()))
 
@@ -149,6 +163,7 @@ class Scheduler:
         items = self.items.choose(part, count.take, lambda items: fair(residual[items], context[items]))
         self._last_risk = float(residual[items].max(initial=0))
         self._update_items(items)
+        self._spread_lessons()
         report, self._report = self._report, SweepReport()
         return report
 
@@ -163,13 +178,14 @@ class Scheduler:
         self.updated_items.mark(items)
         self._report.items += len(items)
         for bank, some in self.fit.items_by_bank(items):
-            pinned = self.fit.places.items.gold.take(some) > 0
-            for batch in (batch for part in (some[~pinned], some[pinned]) for batch in bank.batches(part)):
+            for batch in updates.batches_to_update(bank, some):
                 flips = updates.update_items(bank, batch)
                 self._report.flips += flips
                 self.flips += flips
                 self.dirty_pairs.mark(self.fit.labels.pair.take(batch.labels))
-            self.dirty_contexts.mark(self.fit.graph.items.context.take(some))
+            contexts = self.fit.graph.items.context.take(some)
+            self.dirty_contexts.mark(contexts)
+            self.gold_layer.note_update(bank, contexts, int(self.fit.places.items.labels.take(some).sum()))
 
     def _pieces(self, pairs: Ints) -> Iterator[tuple[Bank, Ints]]:
         for bank, some in self.fit.pairs_by_bank(pairs):
@@ -234,6 +250,12 @@ class Scheduler:
             reached, recalibrated = updates.Balances(bank, some, band).propagate(np.arange(len(some)))
             self.items.push(recalibrated, np.maximum(self.items.residual[recalibrated], band))
             self._wake(reached)
+
+    def _spread_lessons(self) -> None:
+        """Learn from the gold if that is due, and queue the items whose pairs got new lessons."""
+        if self.gold_layer.stale and self.gold_layer.due(idle=self._fit_converged):
+            items = self.items.union([self.gold_layer.learn()])
+            self.items.push(items, np.maximum(self.items.residual[items], CALIBRATION_BAND * self.tolerance))
 
     def _wake(self, items: Ints) -> None:
         """Queue the items that their residuals could have moved by a good part of the tolerance."""

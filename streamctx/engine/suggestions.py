@@ -44,7 +44,7 @@ def _inputs(bank: Bank, contexts: Ints, annotator: int) -> tuple[Floats, Floats,
     pairs = bank.graph.pairs.find(contexts, np.full(len(contexts), annotator))
     worked = (pairs >= 0) & (bank.places.pairs.slot[pairs] > 0)
     statistics[..., worked], _, trust[..., worked] = bank.pair_inputs(pairs[worked])
-    return statistics, get(bank.contexts.challenge, bank.places.contexts.slot[contexts]), trust
+    return statistics, bank.challenge_inputs(contexts), trust
 
 
 def _gain(bank: Bank, items: Ints, annotator: int) -> Floats:

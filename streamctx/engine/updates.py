@@ -1,9 +1,13 @@
 """The update of each kind of node in a bank. What to update, and when, is the scheduler's business."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
-from streamctx.arrays import Floats, Ints, add, get, put
-from streamctx.engine.gold import score
+from streamctx.arrays import Bools, Floats, Ints, add, get, put
+from streamctx.engine.leave_one_out import score
+from streamctx.model.base import Evidence, Truth, relative_drift
 from streamctx.model.calibration import best_temperature
 from streamctx.model.reflexive import accelerate
 from streamctx.state.bank import Bank, Batch
@@ -19,29 +23,55 @@ def start(bank: Bank, contexts: Ints) -> tuple[Ints, Ints]:
         which = contexts.searchsorted(bank.graph.items.context[items])[batch.owner]
         bank.contexts.frame[:, slots] = bank.model.frame(bank.evidence(batch).value, batch.owner, which, len(contexts))
     bank.contexts.challenge[:, slots] = bank.model.first_challenge(get(bank.contexts.frame, slots))
-    pinned = places.items.gold[items] > 0
-    for batch in bank.batches(items[~pinned]):
+    for batch in bank.batches(items[~pinned_in_fit(bank, items)]):
         bank.account(batch, bank.model.seed(bank.evidence(batch)))
     inputs = bank.context_inputs(slots)
+    bank.contexts.census[:, slots] = bank.model.census(inputs)
     bank.contexts.balance[:, slots] = bank.model.balance(inputs)
     bank.contexts.calibration[:, slots] = bank.model.calibration(inputs)
     places.contexts.labels_at_start[contexts] = places.contexts.labels[contexts]
     return items, pairs
 
 
+def pinned_in_fit(bank: Bank, items: Ints) -> Bools:
+    """Tell which items the fit takes from their gold. Under a gold layer, those are only the ones with no labels."""
+    pinned: Bools = bank.places.items.gold.take(items) > 0
+    return pinned & (bank.places.items.labels.take(items) == 0) if bank.model.has_gold_layer else pinned
+
+
+def batches_to_update(bank: Bank, items: Ints) -> Iterator[Batch]:
+    """Gather items into batches for `update_items`."""
+    gold, pinned = bank.places.items.gold.take(items) > 0, pinned_in_fit(bank, items)
+    for alike in (~gold, gold & ~pinned, pinned):
+        yield from bank.batches(items[alike])
+
+
 def update_items(bank: Bank, batch: Batch) -> int:
-    """Update items that all have gold, or all lack it. Return how many changed their label."""
+    """Update items that are alike in having gold, and in being pinned by it. Return how many changed their label."""
     places, evidence = bank.places.items, bank.evidence(batch)
-    gold = places.gold.take(batch.items)
-    truth = bank.model.pin(evidence, get(bank.gold.value, gold)) if gold[0] else bank.infer(evidence, batch)
+    truth = _truth(bank, batch, evidence)
     bank.account(batch, truth)
     put(bank.items.belief, batch.slots, truth.belief)
-    put(bank.items.residual, batch.slots, np.zeros((len(bank.items.residual), len(gold)), np.float32))
+    put(bank.items.residual, batch.slots, np.zeros((len(bank.items.residual), len(batch.items)), np.float32))
     former = places.top.take(batch.items)
     places.top[batch.items], places.sensitivity[batch.items] = truth.top, truth.sensitivity
-    if gold[0] and evidence.count.any():
+    places.regrade[batch.items] = True
+    if places.gold[batch.items[0]] and evidence.count.any() and not bank.model.has_gold_layer:
         score(bank, bank.batch(batch.items[evidence.count > 0]))
     return int(np.count_nonzero((former != truth.top) & (former >= 0)))
+
+
+def _truth(bank: Bank, batch: Batch, evidence: Evidence) -> Truth:
+    gold_rows = bank.places.items.gold.take(batch.items)
+    if not gold_rows[0]:
+        truth = bank.infer(evidence, batch)
+        if not bank.has_lessons:
+            return truth
+        return bank.model.correct(evidence, truth, get(bank.pairs.lesson, batch.cells // bank.model.sizes.cells))
+    pinned = bank.model.pin(evidence, get(bank.gold.value, gold_rows))
+    if pinned_in_fit(bank, batch.items[:1]).all():
+        return pinned
+    return replace(bank.infer(evidence, batch), belief=pinned.belief, top=pinned.top)
 
 
 def update_terms(bank: Bank, pairs: Ints) -> None:
@@ -67,6 +97,17 @@ def update_challenges(bank: Bank, contexts: Ints, threshold: Floats) -> Floats:
         new, velocity = accelerate(current, new, get(rows.velocity, slots))
         put(rows.velocity, slots, velocity * moved)
     rows.challenge[:, slots[moved]] = new[:, moved]
+    return np.maximum(drift * moved, _update_census(bank, slots, threshold))
+
+
+def _update_census(bank: Bank, slots: Ints, threshold: Floats) -> Floats:
+    """Tell pairs of the counts that have drifted past the threshold. Return their drift, and 0 for the rest."""
+    if not bank.model.sizes.census:
+        return np.zeros(len(slots))
+    census = bank.model.census(bank.context_inputs(slots))
+    drift = relative_drift(get(bank.contexts.census, slots), census)
+    moved = drift > threshold
+    bank.contexts.census[:, slots[moved]] = census[:, moved]
     return drift * moved
 
 
@@ -111,9 +152,9 @@ class Balances:
         self._bank, self._contexts, self._slots = bank, contexts, bank.places.contexts.slot[contexts]
         rows, model, inputs = bank.contexts, bank.model, bank.context_inputs(self._slots)
         self._new, self._calibration = model.balance(inputs), model.calibration(inputs)
-        self._temperature = (
-            best_temperature(get(rows.gold_loss, self._slots)) if bank.gold.size else np.zeros(len(contexts))
-        )
+        self._temperature = np.zeros(len(contexts))
+        if model.recalibrates and bank.gold.size:
+            self._temperature = best_temperature(get(rows.gold_loss, self._slots))
         self._change = model.balance_change(get(rows.balance, self._slots), self._new)
         shift = np.abs(self._calibration - get(rows.calibration, self._slots)).max(axis=0, initial=0)
         shift = np.maximum(shift, np.abs(self._temperature - rows.temperature[self._slots]))

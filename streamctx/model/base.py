@@ -8,11 +8,12 @@ table, and into terms of the sums from which challenge and trust follow. Nodes a
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from streamctx.arrays import Array, Bools, Floats, Ints
+from streamctx.arrays import Array, Bools, Floats, Ints, totals
 
 _LAST_RESTART = 2**14  # a context with more labels than this is past its sparse start
 
@@ -24,10 +25,47 @@ class Evidence:
     owner: Ints  # (L,) each label's item, from 0 to n - 1, in order
     value: Array  # (width, L) what each label says: numbers, a class's tag or, for dense models, its place
     table: Floats  # (table, L) from the label's pair, for the class that it gave
-    votes: Ints  # (classes, n) for dense models
+    tally: Ints  # (classes, n) labels by class, for dense models
     count: Ints  # (n,) labels
     balance: Floats  # (balance, n) from the item's context
     calibration: Floats  # (calibration, n) likewise
+    weight: Floats | None = None  # (L,) 1 over the item's labels from the same group; None where all are 1
+
+    def weighted(self, by_label: Floats) -> Floats:
+        """Scale values so that the labels of one group count as one."""
+        return by_label if self.weight is None else by_label * self.weight
+
+    def total(self, by_label: Floats) -> Floats:
+        """Sum values over each item's sources."""
+        return totals(self.weighted(by_label), self.owner, len(self.count))
+
+    def mean(self, by_label: Floats) -> Floats:
+        """Average values over each item's sources."""
+        return self.total(by_label) / self.sources
+
+    def total_by_class(self, by_label: Floats) -> Floats:
+        """Sum values over each item's sources, by the class that they gave: (classes, n), for dense models."""
+        return totals(self.weighted(by_label), self._cell, self.tally.size).reshape(self.tally.shape)
+
+    @cached_property
+    def _cell(self) -> Ints:
+        cell: Ints = self.value[0] * len(self.count) + self.owner
+        return cell
+
+    @cached_property
+    def sources(self) -> Floats:
+        """Each item's number of sources: annotators, with a group counting as one."""
+        return self.count.astype(float) if self.weight is None else self.total(np.ones(len(self.owner))).round()
+
+    @cached_property
+    def lone(self) -> Bools:
+        """Whether each item has a single source, so that nothing checks its labels."""
+        return self.sources < 2
+
+    @cached_property
+    def votes(self) -> Array:
+        """Each item's sources by class: (classes, n), for dense models."""
+        return self.tally if self.weight is None else self.total_by_class(np.ones(len(self.owner)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +95,7 @@ class Context:
     challenge: Floats
     pair_sums: Floats  # of `Terms.challenge`
     item_sums: Floats  # of `Truth.summary`
+    counts: Floats  # its labels by class, then its items that have any, for models that take a census
 
 
 @dataclass(frozen=True)
@@ -75,6 +114,9 @@ class Sizes:
     challenge_terms: int
     calibration: int = 0
     frame: int = 0  # constants that a context takes from its labels when it starts
+    census: int = 0  # counts that pairs read after the challenge
+    lesson: int = 0  # what the gold layer has learned of a pair, for models that have one
+    grade: int = 0  # likewise: the first rows of a share, but from what is published
 
 
 class TrustRule(ABC):
@@ -102,9 +144,14 @@ class Model(ABC):
     """A model for the contexts that have one number of classes, or one vector length."""
 
     form: ClassVar[Literal["dense", "sparse", "real"]]
-    recalibrates: ClassVar[bool] = True
+    recalibrates: ClassVar[bool] = False  # whether gold sets a temperature for each context
     sizes: Sizes
     trust_rule: ClassVar[TrustRule]
+
+    @property
+    def has_gold_layer(self) -> bool:
+        """Whether gold stays out of the fit, and corrects what is published instead."""
+        return self.sizes.lesson > 0
 
     def trust_keys(self, classes: Sequence[str]) -> Sequence[str]:
         """Name the parts of an annotator's trust that a context with these classes uses."""
@@ -133,13 +180,17 @@ class Model(ABC):
     def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
         """Update items. `temperature` is the log of the factor by which gold has shown the belief to be too sure."""
 
+    def correct(self, evidence: Evidence, truth: Truth, lesson: Floats) -> Truth:
+        """Apply the gold layer to what is published, given each label's pair's lesson: (lesson, L)."""
+        return truth
+
     @abstractmethod
     def pin(self, evidence: Evidence, gold: Floats) -> Truth:
         """Update items whose truth is known."""
 
-    @abstractmethod
     def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:
-        """Return the negative log probability that `truth` gave to each item's gold."""
+        """Return the negative log probability that `truth` gave to each item's gold, for models that fit the gold."""
+        raise NotImplementedError
 
     @abstractmethod
     def terms(self, statistics: Floats, challenge: Floats, trust: Floats) -> Terms:
@@ -156,6 +207,10 @@ class Model(ABC):
     @abstractmethod
     def challenge(self, current: Floats, pair_sums: Floats) -> Floats:
         """Step what a context's pairs read."""
+
+    def census(self, context: Context) -> Floats:
+        """Return the counts that a context's pairs read after the challenge."""
+        return context.frame[:0]
 
     @abstractmethod
     def balance(self, context: Context) -> Floats:

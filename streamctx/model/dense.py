@@ -74,6 +74,10 @@ class DenseModel(Model):
         loss: Floats = -np.log(np.maximum(np.take_along_axis(truth.belief, gold.astype(int), axis=0)[0], FLOOR))
         return loss
 
+    def class_counts(self, item_sums: Floats) -> Floats:
+        """Return how many of each context's items have each class."""
+        return item_sums[: self.classes]
+
     @abstractmethod
     def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return the Dirichlet parameters of each pair's confusion matrix: (true class, given class, n)."""

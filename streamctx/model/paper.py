@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import digamma
 
-from streamctx.arrays import Floats, totals
+from streamctx.arrays import Floats
 from streamctx.model.base import Context, Evidence, Sizes, Terms, TrustRule, Truth
 from streamctx.model.dense import DenseModel, first_of_tied, log_odds_range, softmax, spread, with_first
 from streamctx.model.reflexive import reflexive_step
@@ -44,7 +44,6 @@ class CellTrust(TrustRule):
 class Paper(DenseModel):
     """The published model, exactly."""
 
-    recalibrates = False
     trust_rule = CellTrust()
 
     def __init__(self, classes: int) -> None:
@@ -69,7 +68,7 @@ class Paper(DenseModel):
 
     def vote(self, evidence: Evidence) -> Truth:
         """Give each class its share of the votes."""
-        return _truth(evidence.votes / evidence.count, moves=False)
+        return _truth(evidence.votes / evidence.sources, moves=False)
 
     def pin(self, evidence: Evidence, gold: Floats) -> Truth:
         """Put all probability on the gold class."""
@@ -77,7 +76,7 @@ class Paper(DenseModel):
 
     def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
         """Return q(z)."""
-        log_odds = evidence.balance + totals(evidence.table, evidence.owner, len(evidence.count))
+        log_odds = evidence.balance + evidence.total(evidence.table)
         return _truth(softmax(with_first(log_odds)), moves=True)
 
     def confusion(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:

@@ -88,6 +88,7 @@ class Real(Model):
     """
 
     form = "real"
+    recalibrates = True
     trust_rule = PrecisionTrust()
 
     def __init__(self, dimensions: int) -> None:
@@ -126,9 +127,8 @@ class Real(Model):
 
     def vote(self, evidence: Evidence) -> Truth:
         """Return the plain mean and its standard error."""
-        owner, count = evidence.owner, evidence.count
-        mean = totals(evidence.value, owner, len(count)) / count
-        variance = totals((evidence.value - get(mean, owner)) ** 2, owner, len(count)) / np.maximum(count - 1, 1)
+        mean, count = evidence.mean(evidence.value), evidence.sources
+        variance = evidence.total((evidence.value - get(mean, evidence.owner)) ** 2) / np.maximum(count - 1, 1)
         return replace(self._infer(evidence, None), belief=np.concatenate([mean, np.sqrt(variance / count)]))
 
     def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
@@ -170,6 +170,7 @@ class Real(Model):
         _, unit, power, doubt, log_variance, shared, shift, level_variance = self._parts(evidence.balance)
         raw, learned, precision, bias_variance = self._parts(evidence.table)
         anchor, spread, offset, gate = self._screen(evidence, gold)
+        gate, copies = evidence.weighted(gate), 1 if evidence.weight is None else 1 / evidence.weight
 
         def total(values: Floats) -> Floats:
             return totals(values, owner, len(evidence.count))
@@ -192,8 +193,8 @@ class Real(Model):
             residual = value - get(estimate, owner)
             ease = get(freedom / (TAILS + total(gate * tail * precision * residual**2)), owner)
             noise = 1 / (precision * tail * ease)
-            error = total(weight**2 * noise)
-            free = np.maximum(1 - 2 * weight + get(error, owner) / noise, 0)
+            error = total(weight**2 * noise * copies)  # the labels of a group err as one
+            free = np.maximum(1 - 2 * weight * copies + get(error, owner) / noise, 0)
 
         counted = gate * get(live * np.clip(2 - wide / GATE, 0, 1), owner)
         pull = counted * tail**power * ease
@@ -201,7 +202,7 @@ class Real(Model):
         share = [counted * free, counted * tail * ease * residual**2, own, pull * residual + own * bias]
         share += [pull * pinned, pull * pinned * offset]
         error *= (TAILS + 3) / (TAILS + 1) * freedom / (freedom - 2) * (1 + CORRELATION * np.maximum(kept - 1, 0))
-        stddev = unit * np.sqrt(error + total(weight**2 * bias_variance) + level_variance)
+        stddev = unit * np.sqrt(error + total(weight**2 * bias_variance * copies) + level_variance)
         stddev = np.where(live, stddev, np.maximum(doubt, spread)) * (not pinned)
         belief = np.concatenate([anchor + unit * estimate, stddev])
         return replace(self.seed(evidence), belief=belief, share=np.concatenate(share))

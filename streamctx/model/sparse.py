@@ -10,8 +10,9 @@ import numpy as np
 from streamctx.arrays import Floats, Ints, groups, starts_of_runs, totals
 from streamctx.model.base import Context, Evidence, Model, Sizes, Terms, Truth
 from streamctx.model.dense import FLOOR, TIE
+from streamctx.model.gold.lessons import BIAS, SHARPENING, WEIGHT
 from streamctx.model.reflexive import reflexive_step
-from streamctx.model.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, TiedTrust, checked, gain
+from streamctx.model.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, TiedTrust, gain
 
 PUBLISHED = 2
 """The row of a label's share that holds the published probability of its class."""
@@ -21,20 +22,28 @@ _TEMPER = 0.2  # each label after the first counts for less, since annotators er
 _HEDGE = 0.15  # the vote's part in what is published: some classes are alike, which one accuracy cannot express
 
 
-class _Answers:
+class Answers:
     """The different classes that a batch's labels give, item by item."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self.of_label, one = groups(evidence.value[0], evidence.owner)
-        self.item: Ints = evidence.owner[one]
-        self.tag: Floats = evidence.value[0, one]
+        self.of_label, self.first_label = groups(evidence.value[0], evidence.owner)
+        self.item: Ints = evidence.owner[self.first_label]
+        self.tag: Floats = evidence.value[0, self.first_label]
         self.items = len(evidence.count)
+        self._evidence = evidence
 
     def total(self, by_label: Floats) -> Floats:
-        return totals(by_label, self.of_label, len(self.item))
+        """Sum values over each answer's sources."""
+        return totals(self._evidence.weighted(by_label), self.of_label, len(self.item))
 
     def item_total(self, by_answer: Floats) -> Floats:
+        """Sum values over each item's answers."""
         return totals(by_answer, self.item, self.items)
+
+    def probabilities(self, share: Floats) -> tuple[Floats, Floats]:
+        """Return the answers' probabilities from their labels' shares, and what each item leaves to other classes."""
+        given = share[PUBLISHED, self.first_label]
+        return given, np.maximum(1 - self.item_total(given), 0)
 
     def normalise(self, logit: Floats, others: Floats) -> tuple[Floats, Floats]:
         """Return the answers' probabilities, and each item's rest, whose log weight is `others`."""
@@ -62,46 +71,46 @@ class Sparse(Model):
         challenge=2,
         challenge_terms=3,
         frame=1,
+        lesson=BIAS,
+        grade=2,
     )
 
     def vote(self, evidence: Evidence) -> Truth:
         """Give each class its share of the votes."""
-        answers = _Answers(evidence)
-        shares = np.bincount(answers.of_label) / evidence.count[answers.item]
+        answers = Answers(evidence)
+        shares = answers.total(np.ones(len(evidence.owner))) / evidence.sources[answers.item]
         return _truth(evidence, answers, shares, shares, np.zeros(answers.items))
 
     def truth(self, evidence: Evidence, temperature: Floats) -> Truth:
         """Weigh each label by the log odds that it is right rather than this particular mistake."""
-        answers, classes = _Answers(evidence), evidence.balance[0]
+        answers, classes = Answers(evidence), evidence.balance[0]
         item, unnamed = answers.item, np.maximum(classes - np.bincount(answers.item), 1e-9)
         logit = answers.total(evidence.table[0] + np.log(classes - 1)[evidence.owner])
         q, rest = answers.normalise(logit, np.log(unnamed))
         vote = answers.total(np.exp(evidence.table[0]))
         vote /= answers.item_total(vote)[item]
-        temper = 1 / (1 + _TEMPER * (evidence.count - 1))
+        temper = 1 / (1 + _TEMPER * (evidence.sources - 1))
         tempered, _ = answers.normalise(logit * temper[item], np.full(answers.items, -np.inf))
         published = (1 - rest[item]) * ((1 - _HEDGE) * tempered + _HEDGE * vote)
-        if temperature.any():
-            power, each = np.exp(-temperature), np.log(np.maximum(rest, FLOOR) / unnamed)
-            published, _ = answers.normalise(np.log(published + 1e-300) * power[item], each * power + np.log(unnamed))
         sensitivity = np.zeros(answers.items)
         np.maximum.at(sensitivity, item, np.maximum(q * (1 - q), published * (1 - published)))
         return _truth(evidence, answers, (1 - ANCHOR) * q + ANCHOR * vote, published, sensitivity)
 
-    def pin(self, evidence: Evidence, gold: Floats) -> Truth:
-        """Put all probability on the gold class."""
-        right, items = (evidence.value[0] == gold[0, evidence.owner]).astype(float), gold.shape[1]
-        belief = np.repeat(np.eye(_LEADING, 1), items, axis=1)
-        return Truth(belief, np.array([right, 1 - right, right]), belief[:0], gold[0].astype(np.int64), np.zeros(items))
+    def correct(self, evidence: Evidence, truth: Truth, lesson: Floats) -> Truth:
+        """Apply the gold layer. The classes that nobody gave count as one, and no class has a bias."""
+        answers, power = Answers(evidence), 1 + evidence.mean(lesson[SHARPENING])
+        given, rest = answers.probabilities(truth.share)
+        logit = power[answers.item] * np.log(np.maximum(given, FLOOR)) + answers.total(lesson[WEIGHT])
+        published, _ = answers.normalise(logit, power * np.log(np.maximum(rest, FLOOR)))
+        sensitivity = truth.sensitivity.copy()
+        np.maximum.at(sensitivity, answers.item, np.abs(power[answers.item]) * published * (1 - published))
+        return _truth(evidence, answers, truth.share[0, answers.first_label], published, sensitivity)
 
-    def loss(self, evidence: Evidence, truth: Truth, gold: Floats) -> Floats:
-        """Return the log loss. Classes that nobody gave share what is left."""
-        answers = _Answers(evidence)
-        published = answers.total(truth.share[PUBLISHED]) / np.bincount(answers.of_label)
-        each = (1 - answers.item_total(published)) / np.maximum(evidence.balance[0] - np.bincount(answers.item), 1)
-        given = answers.item_total(published * (answers.tag == gold[0, answers.item]))
-        loss: Floats = -np.log(np.maximum(np.where(given > 0, given, each), FLOOR))
-        return loss
+    def pin(self, evidence: Evidence, gold: Floats) -> Truth:
+        """Put all probability on the gold class, and add nothing to the fit."""
+        items, share = gold.shape[1], np.zeros((self.sizes.share, len(evidence.owner)))
+        belief = np.repeat(np.eye(_LEADING, 1), items, axis=1)
+        return Truth(belief, share, belief[:0], gold[0].astype(np.int64), np.zeros(items))
 
     def accuracy(self, statistics: Floats, challenge: Floats, trust: Floats) -> Floats:
         """Return the Beta parameters of each pair's accuracy."""
@@ -140,7 +149,7 @@ class Sparse(Model):
         return 2 * np.abs(np.log(new / old))
 
 
-def _truth(evidence: Evidence, answers: _Answers, weight: Floats, published: Floats, sensitivity: Floats) -> Truth:
+def _truth(evidence: Evidence, answers: Answers, weight: Floats, published: Floats, sensitivity: Floats) -> Truth:
     """Lay out the answers' probabilities by label and by item. Of tied classes, the lowest tag is the label."""
     item, order = answers.item, np.lexsort((-published, answers.item))
     rank = np.arange(len(item)) - item.searchsorted(item)
@@ -148,6 +157,7 @@ def _truth(evidence: Evidence, answers: _Answers, weight: Floats, published: Flo
     belief[rank[leading], item[leading]] = published[order][leading]
     tied = np.flatnonzero(published >= belief[0, item] - TIE)
     top = answers.tag[tied[starts_of_runs(item[tied])]].astype(np.int64)
-    right, counted = weight[answers.of_label], checked(evidence.count)[evidence.owner]
+    right = weight[answers.of_label]
+    counted = ~evidence.lone[evidence.owner]  # a lone label says nothing of its annotator's accuracy
     share = np.array([right * counted, (1 - right) * counted, published[answers.of_label]])
     return Truth(belief, share, belief[:0], top, sensitivity)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamctx.arrays import Array, Floats
+from streamctx.arrays import Floats
 from streamctx.model.base import TrustRule
 from streamctx.model.reflexive import reflexive_step
 
@@ -17,7 +17,7 @@ PRIOR = np.array([[5.0], [2.0]])
 CHALLENGE_SHAPE = 8.0  # of their Gamma priors; firmer than the published 1, which lets sparse data collapse the fit
 TRUST_SHAPE = 3.0
 
-ANCHOR = 0.3
+ANCHOR = 0.35
 """The part of an item's weight that follows its weighted vote, so that the fit cannot drift away from the labels."""
 
 
@@ -28,12 +28,6 @@ def gain(prior: Floats, count: Floats) -> Floats:
     posterior *= prior
     difference += count / posterior
     return difference
-
-
-def checked(labels: Array) -> Floats:
-    """Return what a label teaches about its annotator, on an item with so many labels: none can confirm itself."""
-    weight: Floats = 1 - 1 / labels
-    return weight
 
 
 class TiedTrust(TrustRule):

@@ -7,6 +7,8 @@ import numpy as np
 
 from streamctx.arrays import Array, Floats, Ints, add, distinct, get, groups, put
 from streamctx.model.base import Context, Evidence, Model, Truth
+from streamctx.state.agreement import count_agreement
+from streamctx.state.grades import ungrade
 from streamctx.state.graph import GOLD
 from streamctx.state.labels import Labels
 from streamctx.state.rows import CellRows, ContextRows, GoldRows, ItemRows, LabelRows, PairRows, Placement
@@ -50,6 +52,8 @@ class Bank:
         sizes, self.dense = model.sizes, model.form == "dense"
         self.number, self.model, self.trust, self.places = number, model, trust, places
         self.by_vote = by_vote
+        self.learns_lessons = model.has_gold_layer and not by_vote
+        self.has_lessons = False  # whether any pair has had one
         self.labels, self.graph = labels, labels.graph
         self.contexts = ContextRows(sizes)
         self.pairs = PairRows(sizes, trust.rule.terms, len(model.trust_keys([""] * sizes.cells)))
@@ -78,12 +82,13 @@ class Bank:
         """Return what the model needs to update a batch."""
         return Evidence(
             batch.owner,
-            self._said(batch),
+            self.said(batch),
             get(self.cells.table, batch.cells),
             get(self.items.votes, batch.slots),
             self.places.items.labels.take(batch.items),
             get(self.contexts.balance, batch.contexts),
             get(self.contexts.calibration, batch.contexts),
+            self.weights(batch),
         )
 
     def infer(self, evidence: Evidence, batch: Batch) -> Truth:
@@ -92,7 +97,24 @@ class Bank:
             return self.model.vote(evidence)
         return self.model.truth(evidence, self.contexts.temperature.take(batch.contexts))
 
-    def _said(self, batch: Batch) -> Array:
+    def sources(self, labels: Ints) -> Ints:
+        """Return the source of each label: its annotator, or one who stands for their group."""
+        annotators = self.graph.pairs.name[self.labels.pair[labels]]
+        return self.graph.source[annotators] if self.graph.grouped else annotators
+
+    def weights(self, batch: Batch) -> Floats | None:
+        """Share a weight of 1 between the labels that a source gave to an item. Return `None` if there are no groups."""
+        if not self.graph.grouped:
+            return None
+        source_of_item = groups(self.sources(batch.labels), batch.owner)[0]
+        weight: Floats = 1 / np.bincount(source_of_item)[source_of_item]
+        return weight
+
+    def _count_sources(self, batch: Batch) -> Array:
+        return np.bincount(batch.owner, self.weights(batch), len(batch.items)).round()
+
+    def said(self, batch: Batch) -> Array:
+        """Return what each label says, as in `Evidence.value`."""
         if self.dense:
             cells = self.model.sizes.cells
             return (batch.cells - batch.cells // cells * cells)[None]  # several times faster than `%`
@@ -101,7 +123,16 @@ class Bank:
     def context_inputs(self, slots: Ints) -> Context:
         """Return what the model needs of the contexts in these slots."""
         rows = self.contexts
-        return Context(*(get(values, slots) for values in (rows.frame, rows.challenge, rows.pair_sums, rows.item_sums)))
+        columns = (rows.frame, rows.challenge, rows.pair_sums, rows.item_sums, rows.counts)
+        return Context(*(get(values, slots) for values in columns))
+
+    def challenge_inputs(self, contexts: Ints) -> Floats:
+        """Return what pairs read of their contexts: the challenge, then the census."""
+        slots = self.places.contexts.slot.take(contexts)
+        challenge = get(self.contexts.challenge, slots)
+        if not self.model.sizes.census:
+            return challenge
+        return np.concatenate([challenge, get(self.contexts.census, slots)])
 
     def cell_rows(self, slots: Ints) -> Ints:
         """Return the rows of the pairs' cells, of shape (cells, n)."""
@@ -113,9 +144,16 @@ class Bank:
         slots, contexts = self.places.pairs.slot.take(pairs), self.graph.pairs.context.take(pairs)
         return (
             get(self.cells.statistics, self.cell_rows(slots)),
-            get(self.contexts.challenge, self.places.contexts.slot.take(contexts)),
+            self.challenge_inputs(contexts),
             get(self.trust.value, get(self.pairs.trust, slots)),
         )
+
+    def graded_inputs(self, pairs: Ints) -> tuple[Floats, Floats, Floats]:
+        """Return what `pair_inputs` does, with statistics from what is published. Call `Fit.grade` first."""
+        statistics, challenge, trust = self.pair_inputs(pairs)
+        grades = get(self.cells.grades, self.cell_rows(self.places.pairs.slot.take(pairs)))
+        statistics[: len(grades)] = np.maximum(grades, 0)
+        return statistics, challenge, trust
 
     def shares(self, batch: Batch) -> Floats:
         """Return what each label now adds to its pair's statistics."""
@@ -143,7 +181,9 @@ class Bank:
         places, touched = self.places, [items[:0]]
         for batch in self.batches(items[places.items.slot[items] > 0]):
             self.account(batch, None)
-            self._count_agreement(batch, -1)
+            count_agreement(self, batch, -1)
+            self._count_votes(batch, -1)
+            ungrade(self, batch)
             touched.append(self.labels.pair[batch.labels])
             if not self.dense:
                 self.label_rows.release(places.labels.slot[batch.labels])
@@ -155,7 +195,7 @@ class Bank:
             contexts = self.graph.items.context[batch.items]
             add(places.contexts.labels, contexts, -places.items.labels[batch.items])
             add(places.contexts.items, contexts, np.full(len(contexts), -1))
-            places.items.labels[batch.items] = 0
+            places.items.labels[batch.items] = places.items.sources[batch.items] = 0
         return np.concatenate(touched)
 
     def attach(self, items: Ints) -> Ints:
@@ -191,29 +231,17 @@ class Bank:
         count = places.items.labels[items] = np.bincount(owner, minlength=len(items))
         add(places.contexts.labels, self.graph.items.context[items], count)
         add(places.contexts.items, self.graph.items.context[items], present)
-        self._count_agreement(self.batch(items[present]), 1)
+        batch = self.batch(items[present])
+        places.items.sources[batch.items] = self._count_sources(batch)
+        places.items.regrade[batch.items] = True
+        count_agreement(self, batch, 1)
+        self._count_votes(batch, 1)
         return new_pairs
 
-    def _count_agreement(self, batch: Batch, sign: int) -> None:
-        """Add or remove how far each label agrees with its item's other labels, or with its gold.
-
-        No label has a say in this measure of itself, so it is a fair test of whether an annotator beats chance.
-        """
-        if self.model.form == "real":
-            return
-        others, gold = self.places.items.labels[batch.items] - 1, self.places.items.gold[batch.items]
-        given = self._said(batch)[0]
-        cell = given if self.dense else 0
-        group = given * len(batch.items) + batch.owner if self.dense else groups(given, batch.owner)[0]
-        alike = np.bincount(group).take(group)
-        agreement = (alike - 1) / np.maximum(others, 1)[batch.owner]
-        if gold.any():
-            agreement = np.where(gold[batch.owner], given == self.gold.value[0, gold][batch.owner], agreement)
-        compared = sign * ((others > 0) | (gold > 0))[batch.owner]
-        sums = np.array([compared, compared * agreement, compared * agreement**2])
-        add(self.cells.agreement, batch.cells, sums)
-        by_context = self.contexts.agreement
-        add(by_context.reshape(2, -1), cell * by_context.shape[-1] + batch.contexts[batch.owner], sums[:2])
+    def _count_votes(self, batch: Batch, sign: int) -> None:
+        if self.model.sizes.census:
+            votes = get(self.items.votes, batch.slots)
+            add(self.contexts.counts, batch.contexts, sign * np.concatenate([votes, votes.any(axis=0)[None]]))
 
     def _values(self, labels: Ints) -> Floats:
         """Return what labels say, as the model reads it."""

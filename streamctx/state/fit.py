@@ -11,7 +11,8 @@ from streamctx.model.base import TrustRule
 from streamctx.model.choice import choose
 from streamctx.state.answers import Layout
 from streamctx.state.bank import Bank
-from streamctx.state.graph import Graph
+from streamctx.state.grades import grade
+from streamctx.state.graph import GOLD, Graph
 from streamctx.state.labels import Change, Labels
 from streamctx.state.rows import Placement
 from streamctx.state.trust import Trust
@@ -79,6 +80,20 @@ class Fit:
         """Group the pairs that have parameters."""
         pairs = pairs[self.places.pairs.slot.take(pairs) > 0]
         return self.by_bank(pairs, self.graph.pairs.context.take(pairs))
+
+    def grade(self) -> None:
+        """Bring the grades of all pairs up to date."""
+        stale = np.flatnonzero(self.places.items.regrade[: self.graph.items.size])
+        self.places.items.regrade[stale] = False
+        for bank, items in self.items_by_bank(stale):
+            for batch in bank.batches(items) if bank.model.sizes.grade else ():
+                grade(bank, batch)
+
+    def gold_items(self) -> Ints:
+        """Return the items that have both gold and labels, in order."""
+        items = self.labels.item[self.labels.of_pair.members(self.graph.pairs_of_annotator.members(np.array([GOLD])))]
+        items = items[(self.places.items.gold[items] > 0) & (self.places.items.labels[items] > 0)]
+        return np.sort(items).astype(np.intp)
 
     def absorb(self, change: Change) -> Absorbed:
         """Undo what changed items had added, and count their labels as they now stand."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamctx.arrays import Ints
+from streamctx.arrays import Ints, pack, unpack
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import Column, partition_of
-from streamctx.state.tables import Index, Lists, Names, Table, column, pack, unpack
+from streamctx.state.tables import Index, Lists, Names, Table, column
 
 NO_CONTEXT = 0
 GOLD = 0
@@ -51,9 +51,13 @@ class Graph:
         self.items = Children()
         self.pairs = Children()  # a pair's name is its annotator
         self.pairs_of_annotator = Lists()
+        self.pairs_of_annotator.reach(len(self.annotators))
         self.settings: list[ContextSettings] = [settings]  # by context
         self.partition: Ints = np.array([-1])  # by context
         self.partitions = partitions
+        self.grouped = bool(settings.groups)
+        self.source: Ints = np.array([GOLD])  # by annotator, if `grouped`: the first of their group to appear
+        self._first_of_group: dict[str, int] = {}
         self._model_settings = settings
 
     def context_rows(self, names: Column[str]) -> Ints:
@@ -70,7 +74,13 @@ class Graph:
         """Return the number of each row's annotator, adding the new ones."""
         numbers = self.annotators.numbers(names.values)
         self.pairs_of_annotator.reach(len(self.annotators))
+        if self.grouped and (new := range(len(self.source), len(self.annotators))):
+            self.source = np.append(self.source, list(map(self._source_of, new)))
         return numbers[names.codes]
+
+    def _source_of(self, annotator: int) -> int:
+        group = self._model_settings.group_of(self.annotators.names[annotator])
+        return annotator if group is None else self._first_of_group.setdefault(group, annotator)
 
     def item_rows(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones."""

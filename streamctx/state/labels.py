@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamctx.arrays import NO_ROWS, Bools, Ints, add, distinct, starts_of_runs
+from streamctx.arrays import NO_ROWS, Bools, Ints, add, distinct, pack, starts_of_runs
 from streamctx.events import NO_TIME, Column, Events, Kind
 from streamctx.state.answers import IGNORED, NOTHING, SKIP, Answers, Layout
 from streamctx.state.graph import GOLD, NO_CONTEXT, Graph
-from streamctx.state.tables import Index, Lists, Table, column, pack
+from streamctx.state.tables import Index, Lists, Table, column
 
 
 @dataclass(frozen=True)

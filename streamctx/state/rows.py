@@ -36,9 +36,11 @@ class ItemPlaces(Places):
     def __init__(self) -> None:
         super().__init__()
         self.labels = column(np.int32)
+        self.sources = column(np.int32)  # annotators, with a group counting as one
         self.gold = column(np.int32)  # its row among the bank's gold; 0 if it has none
         self.top = column(np.int64)  # the class to publish; -1 before the first update
         self.sensitivity = column(np.float32)
+        self.regrade = column(bool)  # whether its belief may have changed since its labels were graded
 
 
 class LabelPlaces(Places):
@@ -77,8 +79,10 @@ class ContextRows(Slots):
         self.item_sums = column(float, sizes.summary)
         self.gold_loss = column(float, len(TEMPERATURES))
         self.agreement = column(float, 2, sizes.cells)  # the first two sums of `CellRows.agreement`
+        self.counts = column(float, sizes.cells + 1 if sizes.census else 0)
         self.velocity = column(float, sizes.challenge)  # the challenge's last step
-        self.challenge = column(float, sizes.challenge)  # these four as last propagated
+        self.challenge = column(float, sizes.challenge)  # these five as last propagated
+        self.census = column(float, sizes.census)
         self.balance = column(float, sizes.balance)
         self.calibration = column(float, sizes.calibration)
         self.temperature = column(float)
@@ -91,6 +95,7 @@ class PairRows(Slots):
         self.trust = column(np.int32, keys)  # rows of the trust table
         self.challenge_terms = column(float, sizes.challenge_terms)
         self.trust_terms = column(float, terms, keys)
+        self.lesson = column(float, sizes.lesson)  # as last propagated
 
 
 class CellRows(Table):
@@ -100,6 +105,8 @@ class CellRows(Table):
         self.statistics = column(float, sizes.share)
         self.table = column(float, sizes.table)  # as last propagated
         self.agreement = column(float, 3)  # sums of 1, a and a², where a is the share of an item's others who agree
+        self.on_gold = column(np.int32, 3)  # labels on gold items: that gave this class, rightly, and that should have
+        self.grades = column(float, sizes.grade)
 
 
 class ItemRows(Slots):
@@ -108,6 +115,7 @@ class ItemRows(Slots):
     def __init__(self, sizes: Sizes, *, dense: bool) -> None:
         self.votes = column(np.int32, sizes.cells if dense else 0)
         self.share = column(float, sizes.share if dense else 0)
+        self.grade = column(np.float32, sizes.grade if dense else 0)
         self.summary = column(float, sizes.summary)
         self.residual = column(np.float32, sizes.residual)
         self.belief = column(float, sizes.belief)
@@ -120,10 +128,11 @@ class LabelRows(Slots):
     def __init__(self, sizes: Sizes) -> None:
         self.value = column(float, sizes.width)
         self.share = column(float, sizes.share)
+        self.grade = column(np.float32, sizes.grade)
 
 
 class GoldRows(Slots):
-    """Gold answers, and how the model fared against each without knowing it."""
+    """Gold answers and, for models that fit the gold, how they fared against each without knowing it."""
 
     def __init__(self, sizes: Sizes) -> None:
         self.value = column(float, sizes.width)

@@ -31,7 +31,7 @@ __all__ = ["FORMAT", "DamagedSnapshotError", "Extras", "NewerFormatError", "Snap
 
 FORMAT = 1
 _MARK = b"SCXS"
-_FIT_VERSION = 1  # raise it when a model or its columns change: older snapshots then keep their labels and refit
+_FIT_VERSION = 2  # raise it when a model or its columns change: older snapshots then keep their labels and refit
 
 Columns: TypeAlias = Mapping[str, Mapping[str, Array]]
 """Arrays by kind of node ("items", "pairs", "contexts") and name."""
@@ -162,7 +162,8 @@ def _fingerprint(fit: Fit) -> str:
         (p, c.type, c.class_names, c.dimensions) for p, c in [("", settings), *sorted(settings.contexts.items())]
     ]
     shapes = [choose(settings.model, *needs).sizes for needs in ((3, 0), (10**6, 0), (0, 2))]
-    facts = (_FIT_VERSION, shapes, settings.model, settings.tolerance, settings.share_trust, declared)
+    groups = sorted(map(sorted, settings.groups.values()))
+    facts = (_FIT_VERSION, shapes, settings.model, settings.tolerance, settings.share_trust, groups, declared)
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
 

@@ -8,26 +8,14 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamctx.arrays import NO_ROWS, Array, Ints, spans, starts_of_runs
+from streamctx.arrays import NO_ROWS, Array, Ints, pack, spans, starts_of_runs, unpack
 
 T = TypeVar("T", bound=Hashable)
-
-_LOW = 2**32 - 1
 
 
 def column(dtype: DTypeLike, *shape: int) -> Array:
     """Declare a column of a `Table`; each row holds an array of `shape`."""
     return np.zeros((*shape, 0), dtype)
-
-
-def pack(high: Ints, low: Ints) -> Ints:
-    """Join two 32-bit numbers into one key."""
-    return high.astype(np.int64) << 32 | low
-
-
-def unpack(keys: Ints) -> tuple[Ints, Ints]:
-    """Undo `pack`."""
-    return keys >> 32, keys & _LOW
 
 
 class Table:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamctx.arrays import Floats, Ints, add, get, put
+from streamctx.arrays import Floats, Ints, add, get, pack, put
 from streamctx.model.base import TrustRule, relative_drift
 from streamctx.model.reflexive import accelerate
-from streamctx.state.tables import Index, Names, Table, column, pack
+from streamctx.state.tables import Index, Names, Table, column
 
 
 class Trust(Table):

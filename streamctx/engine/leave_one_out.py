@@ -1,11 +1,11 @@
-"""Scoring the model on gold items, for their context's calibration."""
+"""Scoring the models that fit the gold, `paper` and that of real values, on each gold item as if it had none."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from streamctx.arrays import Floats, add, get, put, totals
-from streamctx.model.base import Context, Evidence, Truth
+from streamctx.model.base import Evidence, Truth
 from streamctx.model.calibration import TEMPERATURES
 from streamctx.model.dense import TIE
 from streamctx.state.bank import Bank, Batch
@@ -57,6 +57,7 @@ def _without_gold(bank: Bank, batch: Batch) -> Evidence:
     )
     pair_sums = context.pair_sums + totals(without.challenge - with_gold.challenge, batch.owner, len(batch.items))
     item_sums = context.item_sums + seed.summary - get(bank.items.summary, batch.slots)
-    context = Context(context.frame, model.challenge(context.challenge, pair_sums), pair_sums, item_sums)
-    table = model.table(statistics, get(context.challenge, batch.owner), trust)
+    challenge = model.challenge(context.challenge, pair_sums)
+    context = replace(context, challenge=challenge, pair_sums=pair_sums, item_sums=item_sums)
+    table = model.table(statistics, get(challenge, batch.owner), trust)
     return replace(evidence, table=table[own], balance=model.balance(context))

@@ -1,0 +1,115 @@
+"""Learning the lessons: a logistic regression on the gold items, with a normal prior on every term.
+
+The loss is convex, so the result does not depend on the order in which gold came, nor on where the search starts.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize, sparse
+from scipy.sparse.csgraph import connected_components
+
+from streamctx.arrays import Floats, Ints, pack, totals, unpack
+from streamctx.model.gold.examples import NO_CLASS, Examples
+from streamctx.model.gold.lessons import Crowds, Effects, Lessons
+from streamctx.model.gold.selection import selection_variance
+
+WEIGHT_VARIANCE = 0.15
+BIAS_VARIANCE = 0.15  # of a context's, and of a crowd's
+SHARPENING_VARIANCE = 0.1  # likewise
+
+_LEAST_CURVATURE = 0.02  # of an option's loss, in scaling the search; the fit may be sure of what gold refutes
+
+
+@dataclass(frozen=True)
+class _Term:
+    """One kind of term in the options' logits: each entry adds `value` times the parameter `key` to `option`."""
+
+    option: Ints
+    key: Ints  # a place in `keys`
+    value: Floats
+    keys: Ints
+    variance: Floats  # of the prior, for each of `keys`
+
+
+def learn(examples: Examples, former: Lessons, tolerance: float) -> Lessons:
+    """Return the likeliest lessons, searching from the former ones."""
+    if not len(examples):
+        return Lessons()
+    crowds = _crowds(examples)
+    kept, discarded = _terms(examples, crowds)
+    starts = [getattr(former, name).at(term.keys) for name, term in kept.items()]
+    starts += [np.zeros(len(term.keys)) for term in discarded]
+    terms = [*kept.values(), *discarded]
+    solution = _minimise(examples, terms, np.concatenate(starts), tolerance)
+    by_term = np.split(solution, np.cumsum([len(term.keys) for term in terms]))
+    return Lessons(crowds, **{name: Effects(kept[name].keys, part) for name, part in zip(kept, by_term, strict=False)})
+
+
+def _crowds(examples: Examples) -> Crowds:
+    contexts, context = np.unique(examples.context[examples.label_example], return_inverse=True)
+    annotators, annotator = np.unique(examples.annotator, return_inverse=True)
+    nodes = len(contexts) + len(annotators)
+    links = sparse.coo_array((np.ones(len(context)), (context, len(contexts) + annotator)), shape=(nodes, nodes))
+    component = connected_components(links, directed=False)[1]
+    first_node = np.unique(component, return_index=True)[1]
+    of_context, of_annotator = np.split(contexts[first_node[component]], [len(contexts)])
+    return Crowds(Effects(contexts, of_context), Effects(annotators, of_annotator))
+
+
+def _terms(examples: Examples, crowds: Crowds) -> tuple[dict[str, _Term], list[_Term]]:
+    """Return the terms of `Lessons` by name, and the constants that absorb a selection by class."""
+    options, context = np.arange(len(examples.option_example)), examples.option_context
+    crowd, refuted = crowds.of_context.at(context), _refuted(examples, crowds)
+    weight = _term(examples.label_option, examples.annotator, examples.weight, WEIGHT_VARIANCE)
+    kept = {"weight": _scaled(weight, refuted.at(crowds.of_annotator.at(weight.keys)))}
+    discarded = []
+    for level, owner in (("context", context), ("crowd", crowd)):
+        kept[f"{level}_sharpening"] = _term(options, owner, examples.log_probability, SHARPENING_VARIANCE)
+        named = (examples.option_class != NO_CLASS).astype(float)
+        bias = _term(options, pack(owner, examples.option_class), named, BIAS_VARIANCE)
+        kept[f"{level}_bias"] = _scaled(bias, refuted.at(crowds.of_context.at(unpack(bias.keys)[0])))
+        discarded.append(replace(bias, variance=selection_variance(examples, bias.key, len(bias.keys))))
+    return kept, discarded
+
+
+def _term(option: Ints, owner: Ints, value: Floats, variance: float) -> _Term:
+    keys, key = np.unique(owner, return_inverse=True)
+    return _Term(option, key, value, keys, np.full(len(keys), variance))
+
+
+def _scaled(term: _Term, factor: Floats) -> _Term:
+    return replace(term, variance=term.variance * factor)
+
+
+def _refuted(examples: Examples, crowds: Crowds) -> Effects:
+    """Return, by crowd, how far its gold has shown the fit to be wrong at all: from 0 to 1.
+
+    Until then only the sharpening is learned, which changes no label.
+    """
+    missed = examples.largest(examples.probability) - examples.probability[examples.is_gold]
+    keys, crowd = np.unique(crowds.of_context.at(examples.context), return_inverse=True)
+    return Effects(keys, np.minimum(totals(missed, crowd, len(keys)), 1))
+
+
+def _minimise(examples: Examples, terms: list[_Term], start: Floats, tolerance: float) -> Floats:
+    """Return the parameters that minimise the log loss plus Σ parameter² / (2 variance)."""
+    options, probability = len(examples.option_example), examples.probability
+    blocks = [sparse.coo_array((term.value, (term.option, term.key)), (options, len(term.keys))) for term in terms]
+    design = sparse.hstack(blocks, format="csr")
+    variance = np.concatenate([term.variance for term in terms])
+
+    # The search runs in units in which every parameter has about the same curvature. One with no variance stays at 0.
+    curvature = design.power(2).T @ np.maximum(probability * (1 - probability), _LEAST_CURVATURE)
+    prior_precision = 1 / (1 + variance * curvature)
+    unit = np.sqrt(variance * prior_precision)
+
+    def loss_and_gradient(scaled: Floats) -> tuple[float, Floats]:
+        logs = examples.log_softmax(examples.log_probability + design @ (unit * scaled))
+        loss = (prior_precision * scaled**2).sum() / 2 - logs[examples.is_gold].sum()
+        return loss, prior_precision * scaled + unit * ((np.exp(logs) - examples.is_gold) @ design)
+
+    first = np.divide(start, unit, out=np.zeros(len(unit)), where=unit > 0)
+    found = optimize.minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options={"gtol": tolerance, "ftol": 0})
+    parameters: Floats = unit * found.x
+    return parameters

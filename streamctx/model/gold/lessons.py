@@ -1,0 +1,84 @@
+"""What gold has taught, and how it corrects a probability `p` of the fit:
+
+    logit_k = (1 + t_context + t_crowd) ln p_k + b_context,k + b_crowd,k + Σ_labels w_annotator [label = k]
+
+A *crowd* is a set of contexts and annotators that gold items link together. Its terms pool the gold of small contexts,
+and follow its annotators into contexts that have none.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamctx.arrays import NO_ROWS, Array, Floats, Ints, pack, totals
+from streamctx.model.gold.examples import Examples
+
+WEIGHT, SHARPENING, BIAS = range(3)
+"""The rows of a pair's lesson: `w`, the sum of the two `t`, and from `BIAS` on the sum of the two `b` by class."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    """A number for each of some keys, and 0 for all others."""
+
+    keys: Ints = field(default_factory=lambda: NO_ROWS)  # in order
+    values: Array = field(default_factory=lambda: np.zeros(0))
+
+    def at(self, keys: Ints) -> Array:
+        """Return the keys' numbers."""
+        if not len(self.keys):
+            return np.zeros(keys.shape, self.values.dtype)
+        places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.values[places], 0)
+
+
+@dataclass(frozen=True)
+class Crowds:
+    """The crowd of each context and annotator that has gold. A crowd has the number of its first context."""
+
+    of_context: Effects = Effects(values=NO_ROWS)
+    of_annotator: Effects = Effects(values=NO_ROWS)
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """The layer's terms. A bias's key packs a context or crowd with a class number."""
+
+    crowds: Crowds = Crowds()
+    weight: Effects = Effects()
+    context_sharpening: Effects = Effects()
+    crowd_sharpening: Effects = Effects()
+    context_bias: Effects = Effects()
+    crowd_bias: Effects = Effects()
+
+    def of_pairs(self, context: Ints, annotator: Ints, classes: Ints) -> Floats:
+        """Return the lessons of `n` pairs whose contexts have these class numbers, of shape (classes, n)."""
+        crowd = self.crowds.of_context.at(context)
+        crowd = np.where(crowd > 0, crowd, self.crowds.of_annotator.at(annotator))
+        weight, sharpening = self.weight.at(annotator), self._sharpening(context, crowd)
+        return np.concatenate([[weight, sharpening], self._bias(context, crowd, classes)])
+
+    def corrected(self, examples: Examples) -> Floats:
+        """Return the corrected probability of each option of some examples, which need not be those learned from."""
+        crowd = np.zeros(len(examples), np.int64)
+        np.maximum.at(crowd, examples.label_example, self.crowds.of_annotator.at(examples.annotator))
+        own = self.crowds.of_context.at(examples.context)
+        crowd, context = np.where(own > 0, own, crowd)[examples.option_example], examples.option_context
+        logits = (1 + self._sharpening(context, crowd)) * examples.log_probability
+        logits += self._bias(context, crowd, examples.option_class)
+        logits += totals(examples.weight * self.weight.at(examples.annotator), examples.label_option, len(logits))
+        return np.exp(examples.log_softmax(logits))
+
+    def corrected_log_odds(self, annotator: Ints, log_odds: Floats) -> Floats:
+        """Return what becomes of the log odds that the fit gives to annotators' labels."""
+        sharpening = self.crowd_sharpening.at(self.crowds.of_annotator.at(annotator))
+        corrected: Floats = (1 + sharpening) * log_odds + self.weight.at(annotator)
+        return corrected
+
+    def _sharpening(self, context: Ints, crowd: Ints) -> Floats:
+        sharpening: Floats = self.context_sharpening.at(context) + self.crowd_sharpening.at(crowd)
+        return sharpening
+
+    def _bias(self, context: Ints, crowd: Ints, classes: Ints) -> Floats:
+        bias: Floats = self.context_bias.at(pack(context, classes)) + self.crowd_bias.at(pack(crowd, classes))
+        return bias
