@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 Status: TypeAlias = Literal["open", "settled", "escalated"]
+AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "excluded"]
 
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -63,8 +64,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """An annotator's scorecard: in one context or, where `context` is null, over all of them.
 
     `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
-    answer, and `expertise` that chance for each true class. Real-valued contexts have `bias` and `noise`, in the
-    context's units.
+    answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
+    is the share of those that were right. Real-valued contexts have `bias` and `noise`, in the context's units.
     """
 
     annotator: str
@@ -72,11 +73,13 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     trust: float
     n_labels: int
     n_skips: int
+    n_gold: int | None = None
     accuracy: Estimate | None = None
+    gold_accuracy: Estimate | None = None
     expertise: dict[str, Estimate] | None = None
     bias: float | list[float] | None = None
     noise: float | list[float] | None = None
-    flags: tuple[Literal["spam", "inverted", "excluded"], ...]
+    flags: tuple[AnnotatorFlag, ...]
     time: str
 
 

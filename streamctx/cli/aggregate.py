@@ -12,6 +12,7 @@ from streamctx.cli.progress import Progress
 from streamctx.cli.reading import FILE_HELP, add_reading, open_gold, open_labels, report_reading
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
+from streamctx.engine.stats import Collapse
 from streamctx.events import Events
 from streamctx.ingest.files import LabelFile
 from streamctx.ingest.report import count
@@ -19,6 +20,7 @@ from streamctx.messages import Posterior
 
 _BULK = 100_000
 _PAGE = 5000
+_MOST_WARNINGS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +70,17 @@ def main(args: argparse.Namespace) -> None:
     if (replaced := labels.n_labels - stats.labels - stats.skips - stats.ignored) > 0:
         summary.append(f"{replaced:,} replaced by a later label or taken back")
     say(", ".join(summary))
+    _warn_of_collapses(engine.collapses())
+
+
+def _warn_of_collapses(collapses: list[Collapse]) -> None:
+    for collapse in collapses[:_MOST_WARNINGS]:
+        say(
+            f"warning: context {collapse.context!r}: {collapse.item_share:.1%} of the results are {collapse.label!r}, "
+            f"but only {collapse.vote_share:.1%} of the labels are; check some by hand, or compare with --model vote"
+        )
+    if len(collapses) > _MOST_WARNINGS:
+        say(f"warning: the same goes for {count(len(collapses) - _MOST_WARNINGS, 'other context')}")
 
 
 def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = None) -> Engine:

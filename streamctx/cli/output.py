@@ -27,14 +27,19 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip")
 _STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # JSON escapes the others
 
-_ACCURACY = {"accuracy": "mean", "accuracy_low": "low", "accuracy_high": "high"}
+_ESTIMATES = {
+    field + suffix: (field, part)
+    for field in ("accuracy", "gold_accuracy")
+    for suffix, part in (("", "mean"), ("_low", "low"), ("_high", "high"))
+}
 _POSTERIOR_COLUMNS = (
     *("context", "item", "label", "confidence", "stddev", "n_labels", "status", "flags"),
     *("probabilities", "other", "votes", "revision", "time"),
 )
 _CARD_COLUMNS = (
-    *("annotator", "context", "trust", "n_labels", "n_skips", *_ACCURACY),
+    *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),
     *("flags", "expertise", "bias", "noise", "time"),
+    *("n_gold", "gold_accuracy", "gold_accuracy_low", "gold_accuracy_high"),
 )
 
 
@@ -112,8 +117,9 @@ def _table(pages: Iterable[list[M]], names: Sequence[str], separator: str) -> It
 
 
 def _column(page: list[M], name: str) -> list[Any]:
-    if name in _ACCURACY:
-        return [getattr(estimate, _ACCURACY[name], None) for estimate in map(attrgetter("accuracy"), page)]
+    if name in _ESTIMATES:
+        field, part = _ESTIMATES[name]
+        return [getattr(estimate, part, None) for estimate in map(attrgetter(field), page)]
     return list(map(attrgetter(name), page))
 
 

@@ -6,7 +6,8 @@ from streamctx.arrays import Floats, Ints, get, totals
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.publishing import Publisher
 from streamctx.engine.scheduler import Scheduler
-from streamctx.engine.scorecards import GRADED, RIGHT, Scorecards, Shown, class_balance
+from streamctx.engine.shown import Shown
+from streamctx.engine.tallies import GRADED, RIGHT, class_balance, pair_tallies
 from streamctx.messages import Calibration, ContextCard
 from streamctx.model.calibration import calibration_error
 from streamctx.model.real import Real
@@ -19,8 +20,8 @@ _COMMONEST = 20  # classes shown in the balance of a context with many
 class ContextCards:
     """Describes contexts."""
 
-    def __init__(self, scheduler: Scheduler, publisher: Publisher, scorecards: Scorecards) -> None:
-        self._scheduler, self._publisher, self._scorecards = scheduler, publisher, scorecards
+    def __init__(self, scheduler: Scheduler, publisher: Publisher) -> None:
+        self._scheduler, self._publisher = scheduler, publisher
         self._fit, self._graph = scheduler.fit, scheduler.fit.graph
         self._shown = Shown()
 
@@ -31,7 +32,7 @@ class ContextCards:
         pairs, of_pair = graph.pairs.of_context.grouped(contexts)
         answers = fit.labels.pairs.counts[:, pairs] * (graph.pairs.name[pairs] != GOLD)
         skips, unread, readable, annotators = totals(np.array([*answers, answers[2] > 0]), of_pair, n).astype(int)
-        graded, right = totals(self._scorecards.pair_tallies(pairs)[[GRADED, RIGHT]], of_pair, n)
+        graded, right = totals(pair_tallies(fit, pairs)[[GRADED, RIGHT]], of_pair, n)
         items, of_item = graph.items.of_context.grouped(contexts)
         present = fit.places.items.slot[items] > 0
         items, of_item = items[present], of_item[present]
@@ -60,7 +61,23 @@ class ContextCards:
             for at in places.tolist():
                 describe = _describe_real if bank.model.form == "real" else _describe_classes
                 describe(bank, contexts[at : at + 1], items[bounds[at] : bounds[at + 1]], cards[at])
+        self._add_calibration(items, of_item, cards)
         return cards
+
+    def _add_calibration(self, items: Ints, of_item: Ints, cards: list[ContextCard]) -> None:
+        """Score the categorical gold items that have labels, each without its own gold."""
+        places = self._fit.places.items
+        scored = np.flatnonzero((places.gold[items] > 0) & (places.labels[items] > 0))
+        for bank, at in self._fit.by_bank(scored, self._graph.items.context[items[scored]]):
+            if bank.model.form == "real":
+                continue
+            if bank.model.has_gold_layer:
+                scores = self._scheduler.gold_layer.held_out_scores(items[at])
+            else:
+                scores = get(bank.gold.score, places.gold[items[at]])
+            owners, starts = np.unique(of_item[at], return_index=True)
+            for owner, part in zip(owners, np.split(scores, starts[1:], axis=1), strict=True):
+                cards[owner].calibration = _calibration(*part)
 
     def touch(self, contexts: Ints) -> None:
         """Note cards that may have changed."""
@@ -94,19 +111,15 @@ def _describe_classes(bank: Bank, context: Ints, items: Ints, card: ContextCard)
         balance = np.bincount(terms.place[rows], terms.count[rows], len(names)) / terms.count[rows].sum()
     shown = range(len(names)) if bank.dense else sorted(np.argsort(-balance, kind="stable")[:_COMMONEST])
     card.class_balance = {names[place]: round(float(balance[place]), 4) for place in shown}
-    if card.n_gold:
-        right, confidence, loss = get(bank.gold.score, bank.places.items.gold[items[_scored(bank, items)]])
-        if len(right):
-            card.calibration = Calibration(
-                n_items=len(right),
-                accuracy=round(float(right.mean()), 4),
-                log_loss=round(float(loss.mean()), 4),
-                ece=round(calibration_error(confidence, right), 4),
-            )
 
 
-def _scored(bank: Bank, items: Ints) -> Ints:
-    return np.flatnonzero((bank.places.items.gold[items] > 0) & (bank.places.items.labels[items] > 0))
+def _calibration(right: Floats, confidence: Floats, loss: Floats) -> Calibration:
+    return Calibration(
+        n_items=len(right),
+        accuracy=round(float(right.mean()), 4),
+        log_loss=round(float(loss.mean()), 4),
+        ece=round(calibration_error(confidence, right), 4),
+    )
 
 
 def _describe_real(bank: Bank, context: Ints, items: Ints, card: ContextCard) -> None:

@@ -16,7 +16,7 @@ from streamctx.engine.posteriors import against_vote, posteriors
 from streamctx.engine.publishing import Publisher
 from streamctx.engine.scheduler import Scheduler, SweepReport
 from streamctx.engine.scorecards import Scorecards
-from streamctx.engine.stats import ContextStats, EngineStats, context_stats, engine_stats
+from streamctx.engine.stats import Collapse, ContextStats, EngineStats, collapses, context_stats, engine_stats
 from streamctx.engine.suggestions import suggest
 from streamctx.events import Column, Events
 from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Suggestion, Tombstone
@@ -39,7 +39,7 @@ class Engine:
         self._graph, self._clock = self.fit.graph, clock
         self._publisher = Publisher(self.scheduler)
         self._scorecards = Scorecards(self.scheduler)
-        self._context_cards = ContextCards(self.scheduler, self._publisher, self._scorecards)
+        self._context_cards = ContextCards(self.scheduler, self._publisher)
         self._exchange = Exchange(self.scheduler, self._scorecards)
 
     def apply(self, events: Events) -> None:
@@ -51,6 +51,7 @@ class Engine:
         absorbed = self.fit.absorb(change)
         self.scheduler.reach()
         self._publisher.changed(absorbed.items)
+        self._scorecards.duplicates.note_changed(absorbed.items)
         contexts = distinct(self._graph.pairs.context[change.pairs])
         self._scorecards.touch(change.pairs, change.annotators)
         self._context_cards.touch(contexts)
@@ -269,6 +270,10 @@ class Engine:
     def context_stats(self, limit: int) -> list[ContextStats]:
         """Measure the contexts that have most labels."""
         return context_stats(self.scheduler, limit)
+
+    def collapses(self) -> list[Collapse]:
+        """Return the contexts whose results are nearly all one class, although their labels are not."""
+        return collapses(self.fit)
 
     def _contexts(self, name: str | None) -> Ints:
         """Return the number of one context, or none if it is unknown, or all."""

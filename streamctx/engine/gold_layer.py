@@ -4,6 +4,7 @@ import numpy as np
 
 from streamctx.arrays import NO_ROWS, Floats, Ints, get, put
 from streamctx.engine.examples import Gatherer
+from streamctx.events import partition_of
 from streamctx.model.dense import FLOOR, TIE
 from streamctx.model.gold.examples import Examples
 from streamctx.model.gold.lessons import BIAS, SHARPENING, WEIGHT, Lessons
@@ -56,6 +57,14 @@ class GoldLayer:
         if len(examples) or partition in self._elsewhere:
             self._elsewhere[partition], self.stale = examples, True
 
+    def examples_in(self, contexts: Ints) -> Examples:
+        """Return the examples of some contexts, for other instances."""
+        items = self._gold_items()
+        return self.gatherer.gather(items[np.isin(self._graph.items.context[items], contexts)])[0]
+
+    def _gold_items(self) -> Ints:
+        return self._fit.gold_items() if self._fit.settings.model != "vote" else NO_ROWS
+
     def due(self, *, idle: bool) -> bool:
         """Tell whether to learn now. Unless the fit is idle, learning gets a bounded share of the work."""
         pause = max(_PACE * len(self._learned_from.annotator), _LEAST_PAUSE)
@@ -64,15 +73,15 @@ class GoldLayer:
     def learn(self) -> Ints:
         """Learn from the examples as they now are. Give pairs their new lessons, and return the items to update."""
         self.stale, self._visited = False, 0
-        items = self._fit.gold_items() if self._fit.settings.model != "vote" else NO_ROWS
-        examples = self._with_those_elsewhere(self.gatherer.gather(items)[0])
+        examples = self._with_those_elsewhere(self.gatherer.gather(self._gold_items())[0])
         if examples.close_to(self._learned_from, self.slack) and not self._restored:
             return NO_ROWS
         self.lessons = _learn(examples, self.lessons, self._fit.settings.tolerance)
         self._learned_from, self._folds_stale, self._restored = examples, True, False
         pairs = self._fit.pairs_by_bank(np.arange(self._graph.pairs.size))
         moved = np.concatenate([NO_ROWS, *(self._teach(bank, some) for bank, some in pairs if bank.learns_lessons)])
-        return self._fit.labels.item[self._fit.labels.of_pair.members(moved)]
+        items: Ints = self._fit.labels.item[self._fit.labels.of_pair.members(moved)]
+        return items
 
     def _with_those_elsewhere(self, examples: Examples) -> Examples:
         return Examples.join([examples, *self._elsewhere.values()])
@@ -103,30 +112,32 @@ class GoldLayer:
         put(bank.pairs.lesson, bank.places.pairs.slot[pairs], lessons)
         bank.has_lessons |= bool(lessons.any())
 
-    def held_out_scores(self, items: Ints) -> tuple[Floats, Ints]:
-        """Score gold items by lessons learned without them: whether right, the confidence and the loss.
-
-        Returns those three rows, and the item of each column.
-        """
-        examples, items = self.gatherer.gather(items)
-        if not len(items):
-            return np.zeros((3, 0)), items
+    def held_out_scores(self, items: Ints) -> Floats:
+        """Score one bank's gold items by lessons learned without them: whether right, the confidence and the loss."""
+        examples, _ = self.gatherer.gather(items)
+        fold_of = self._folds_of(items)
         self._learn_folds()
         probability = np.zeros(len(examples.option_example))
         for fold, lessons in enumerate(self._folds):
-            if (held_out := items % _FOLDS == fold).any():
+            if (held_out := fold_of == fold).any():
                 probability[held_out[examples.option_example]] = lessons.corrected(examples.take(held_out))
         confidence = examples.largest(probability)
         tied = probability >= confidence[examples.option_example] - TIE
         right = tied[examples.is_gold] / examples.total(tied.astype(float))
-        return np.array([right, confidence, -np.log(np.maximum(probability[examples.is_gold], FLOOR))]), items
+        return np.array([right, confidence, -np.log(np.maximum(probability[examples.is_gold], FLOOR))])
+
+    def _folds_of(self, items: Ints) -> Ints:
+        """Deal items into folds by their names, so that a restart deals them alike."""
+        names = self._graph.item_names.at(self._graph.items.name[items])
+        return np.array([partition_of(name, _FOLDS) for name in names], np.intp)
 
     def _learn_folds(self) -> None:
         if not self._folds_stale:
             return
-        examples, items = self.gatherer.gather(self._fit.gold_items())
+        examples, items = self.gatherer.gather(self._gold_items())
+        fold_of = self._folds_of(items)
         for fold, former in enumerate(self._folds):
-            others = self._with_those_elsewhere(examples.take(items % _FOLDS != fold))
+            others = self._with_those_elsewhere(examples.take(fold_of != fold))
             self._folds[fold] = _learn(others, former, self.slack)
         self._folds_stale = False
 

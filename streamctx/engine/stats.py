@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamctx.arrays import Floats, Ints, totals
+from streamctx.engine import verdicts
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.publishing import Publisher
 from streamctx.engine.scheduler import Scheduler
-from streamctx.engine.scorecards import Scorecards, verdicts
+from streamctx.engine.scorecards import Scorecards
 from streamctx.state.fit import Fit
 from streamctx.state.graph import GOLD, NO_CONTEXT
 
-# A context has collapsed when it gives nearly all of its items to one class, and its labels do not.
-_COLLAPSE_ITEMS, _COLLAPSE_SHARE, _COLLAPSE_VOTES = 50, 0.98, 0.75
+_COLLAPSE_ITEMS = 50  # at least
+_COLLAPSE_SHARE = 0.98  # of items, at least
+_COLLAPSE_VOTES = 0.75  # of labels, at most
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ class ContextStats:
     top_vote_share: float  # of labels, in that class
 
 
+@dataclass(frozen=True)
+class Collapse:
+    """A context that gives nearly all of its items to one class, although its labels do not."""
+
+    context: str
+    label: str
+    item_share: float
+    vote_share: float
+
+
 def engine_stats(scheduler: Scheduler, publisher: Publisher, scorecards: Scorecards) -> EngineStats:
     """Measure the whole state."""
     publisher.review()
@@ -59,14 +71,8 @@ def engine_stats(scheduler: Scheduler, publisher: Publisher, scorecards: Scoreca
     )
     present = fit.places.items.slot[: graph.items.size] > 0
     annotators = np.arange(1, len(graph.annotators))
-    _, spam, inverted = np.bincount(verdicts(scorecards.tallies(annotators)), minlength=3).tolist()
+    flags = verdicts.flags(scorecards.tallies(annotators))
     excluded = sum(where == NO_CONTEXT and entry[2] for (where, _), entry in fit.labels.exclusions.items())
-    item_share, vote_share = _top_shares(fit)
-    collapsed = (
-        (sizes.items[: sizes.size] >= _COLLAPSE_ITEMS)
-        & (item_share >= _COLLAPSE_SHARE)
-        & (vote_share < _COLLAPSE_VOTES)
-    )
     return EngineStats(
         labels=int(sizes.labels.sum()),
         skips=skips,
@@ -81,9 +87,9 @@ def engine_stats(scheduler: Scheduler, publisher: Publisher, scorecards: Scoreca
         statuses=dict(
             zip(STATUSES, np.bincount(publisher.status[: len(present)][present], minlength=3).tolist(), strict=True)
         ),
-        flagged={"spam": spam, "inverted": inverted, "excluded": excluded},
+        flagged={**{flag: int(flagged.sum()) for flag, flagged in flags.items()}, "excluded": excluded},
         trust=scorecards.trust()[annotators],
-        collapsed_contexts=int(collapsed.sum()),
+        collapsed_contexts=len(collapses(fit)),
     )
 
 
@@ -94,20 +100,34 @@ def context_stats(scheduler: Scheduler, limit: int) -> list[ContextStats]:
     waiting = scheduler.items.peek()
     contexts, residual = graph.items.context[waiting], np.zeros(sizes.size)
     np.maximum.at(residual, contexts, scheduler.items.residual[waiting])
-    columns = (sizes.labels, sizes.items, np.bincount(contexts, minlength=sizes.size), residual, *_top_shares(fit))
+    _, *shares = _commonest_results(fit)
+    columns = (sizes.labels, sizes.items, np.bincount(contexts, minlength=sizes.size), residual, *shares)
     return list(map(ContextStats, graph.contexts.at(largest), *(column[largest].tolist() for column in columns)))
 
 
-def _top_shares(fit: Fit) -> tuple[Floats, Floats]:
-    """Return, for each context with few classes, its commonest result's share of the items and of the labels."""
+def collapses(fit: Fit) -> list[Collapse]:
+    """Return the contexts that have collapsed."""
+    place, item_share, vote_share = _commonest_results(fit)
+    large = fit.places.contexts.items[: len(place)] >= _COLLAPSE_ITEMS
+    found = []
+    for context in np.flatnonzero(large & (item_share >= _COLLAPSE_SHARE) & (vote_share < _COLLAPSE_VOTES)).tolist():
+        names = fit.labels.answers.layout(context).names
+        label = names[min(place[context], len(names) - 1)]
+        found.append(Collapse(fit.graph.contexts.names[context], label, item_share[context], vote_share[context]))
+    return found
+
+
+def _commonest_results(fit: Fit) -> tuple[Ints, Floats, Floats]:
+    """Return, for each context with few classes, its commonest result and that one's share of items and of labels."""
     contexts = len(fit.graph.contexts)
-    item_share, vote_share = np.zeros(contexts), np.zeros(contexts)
+    place, item_share, vote_share = np.zeros(contexts, np.intp), np.zeros(contexts), np.zeros(contexts)
     for bank, items in fit.items_by_bank(np.arange(fit.graph.items.size)):
         if bank.dense:
             context: Ints = fit.graph.items.context[items]
             cells = fit.places.items.top[items] * contexts + context
             results = np.bincount(cells, minlength=bank.model.sizes.cells * contexts).reshape(-1, contexts)
             votes = totals(bank.items.votes[:, fit.places.items.slot[items]], context, contexts)
+            place += results.argmax(axis=0)
             item_share += results.max(axis=0) / np.maximum(results.sum(axis=0), 1)
             vote_share += votes[results.argmax(axis=0), np.arange(contexts)] / np.maximum(votes.sum(axis=0), 1)
-    return item_share, vote_share
+    return place, item_share, vote_share

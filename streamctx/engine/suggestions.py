@@ -18,6 +18,7 @@ from streamctx.state.fit import Fit
 def suggest(fit: Fit, publisher: Publisher, annotator: str, contexts: Ints, limit: int) -> list[Suggestion]:
     """Rank open items by the mutual information between their truth and this annotator's answer."""
     publisher.review()
+    fit.grade()
     graph, labels, known = fit.graph, fit.labels, fit.graph.annotators.number.get(annotator)
     number = len(graph.annotators) if known is None else known
     if labels.exclusions:
@@ -43,7 +44,7 @@ def _inputs(bank: Bank, contexts: Ints, annotator: int) -> tuple[Floats, Floats,
     statistics = np.zeros((sizes.share, sizes.cells, len(contexts)))
     pairs = bank.graph.pairs.find(contexts, np.full(len(contexts), annotator))
     worked = (pairs >= 0) & (bank.places.pairs.slot[pairs] > 0)
-    statistics[..., worked], _, trust[..., worked] = bank.pair_inputs(pairs[worked])
+    statistics[..., worked], _, trust[..., worked] = bank.graded_inputs(pairs[worked])
     return statistics, bank.challenge_inputs(contexts), trust
 
 

@@ -152,7 +152,7 @@ class Balances:
         self._bank, self._contexts, self._slots = bank, contexts, bank.places.contexts.slot[contexts]
         rows, model, inputs = bank.contexts, bank.model, bank.context_inputs(self._slots)
         self._new, self._calibration = model.balance(inputs), model.calibration(inputs)
-        self._temperature = np.zeros(len(contexts))
+        self._temperature: Floats = np.zeros(len(contexts))
         if model.recalibrates and bank.gold.size:
             self._temperature = best_temperature(get(rows.gold_loss, self._slots))
         self._change = model.balance_change(get(rows.balance, self._slots), self._new)

@@ -40,8 +40,11 @@ def _others_who_agree(bank: "Bank", batch: "Batch", given: Array) -> Floats:
     """Count, for each label, the item's other sources that give its class."""
     answer: Ints = given * len(batch.items) + batch.owner if bank.dense else groups(given, batch.owner)[0]
     weight = bank.weights(batch)
-    if weight is None:
-        return np.bincount(answer).take(answer) - 1.0
-    own = groups(bank.sources(batch.labels), answer)[0]
-    others: Floats = np.bincount(answer, weight).take(answer) - np.bincount(own, weight).take(own)
+    own = 1.0 if weight is None else _sum_of_equals(weight, groups(bank.sources(batch.labels), answer)[0])
+    others: Floats = _sum_of_equals(weight, answer) - own
     return others
+
+
+def _sum_of_equals(weight: Floats | None, key: Ints) -> Array:
+    """Sum, for each label, the weights of the labels with its key."""
+    return np.bincount(key, weight).take(key)

@@ -114,6 +114,11 @@ class Answers(Children):
             return reading
         return self.layout(int(self.context[answer])).names[int(self.terms.place[self.term[answer]])]
 
+    def class_key(self, term: int) -> str:
+        """Return what identifies a spelling's class, whether or not any standing label has it."""
+        name = str(self._term_names.names[self.terms.name[term]])
+        return name if self._graph.settings[self.terms.context[term]].class_names else values.class_key(name)
+
     def _review(self, context: int) -> None:
         terms, settings = self.terms, self._graph.settings[context]
         rows = terms.of_context.members(np.array([context]))

@@ -103,7 +103,7 @@ class Bank:
         return self.graph.source[annotators] if self.graph.grouped else annotators
 
     def weights(self, batch: Batch) -> Floats | None:
-        """Share a weight of 1 between the labels that a source gave to an item. Return `None` if there are no groups."""
+        """Share a weight of 1 between a source's labels on each item. Return `None` if there are no groups."""
         if not self.graph.grouped:
             return None
         source_of_item = groups(self.sources(batch.labels), batch.owner)[0]
@@ -241,7 +241,7 @@ class Bank:
     def _count_votes(self, batch: Batch, sign: int) -> None:
         if self.model.sizes.census:
             votes = get(self.items.votes, batch.slots)
-            add(self.contexts.counts, batch.contexts, sign * np.concatenate([votes, votes.any(axis=0)[None]]))
+            add(self.contexts.counts, batch.contexts, sign * np.vstack([votes, votes.any(axis=0)]))
 
     def _values(self, labels: Ints) -> Floats:
         """Return what labels say, as the model reads it."""

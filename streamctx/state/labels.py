@@ -122,7 +122,7 @@ class Labels(Versions):
         toggled = self._apply_exclusions(events, at, context, annotator, first_pair)
         touched.append(self.of_pair.members(toggled))
         rows = distinct(np.concatenate(touched))
-        return self._count(rows, self._stands(rows), toggled, annotator[at])
+        return self._count(rows, self._stands(rows), np.append(toggled, self._excluded_near(rows)), annotator[at])
 
     def item_rows(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones."""
@@ -159,7 +159,7 @@ class Labels(Versions):
         rows = self._apply_labels(events, context, annotator, self.ids.rows(events.id_key))
         if len(rows) != len(events):
             raise ValueError("the snapshot's labels are in the table already")
-        return rows, self._count(rows, stands, NO_ROWS, NO_ROWS)
+        return rows, self._count(rows, stands, distinct(self.pair[rows]), NO_ROWS)
 
     def review(self) -> Change:
         """Look again at rows that do not stand, once all that is known of ids and exclusions has been applied."""
@@ -209,13 +209,25 @@ class Labels(Versions):
         return max(self.exclusions.get((where, annotator), never) for where in (context, NO_CONTEXT))[2]
 
     def _stands(self, rows: Ints) -> Bools:
-        time, ids = self.time[rows], self.id[rows]
-        stands: Bools = ~self.pairs.excluded[self.pair[rows]] & ~self.ids.retracted[ids] & (time >= self.ids.time[ids])
-        at = np.flatnonzero(self.item[rows] < self.retractions.size)
-        stands[at] &= self.retractions.beaten(self.item[rows[at]], time[at], self.order[rows[at]])
-        return stands
+        return self.current(rows) & ~self.pairs.excluded[self.pair[rows]]
 
-    def _count(self, rows: Ints, stands: Bools, toggled: Ints, annotators: Ints) -> Change:
+    def current(self, rows: Ints) -> Bools:
+        """Tell which rows would stand if nobody were excluded."""
+        time, ids = self.time[rows], self.id[rows]
+        current: Bools = ~self.ids.retracted[ids] & (time >= self.ids.time[ids])
+        at = np.flatnonzero(self.item[rows] < self.retractions.size)
+        current[at] &= self.retractions.beaten(self.item[rows[at]], time[at], self.order[rows[at]])
+        return current
+
+    def _excluded_near(self, rows: Ints) -> Ints:
+        """Return the excluded pairs on the items of these rows. Their cards still count labels, and hits on gold."""
+        if not self.exclusions:
+            return NO_ROWS
+        pairs = self.pair[self.of_item.members(distinct(self.item[rows]))]
+        excluded: Ints = pairs[self.pairs.excluded[pairs]]
+        return excluded
+
+    def _count(self, rows: Ints, stands: Bools, other_pairs: Ints, annotators: Ints) -> Change:
         """Let rows stand or not, and count the difference."""
         old, new = self.standing[rows], np.where(stands, self.answer[rows], NOTHING)
         differs = old != new
@@ -228,7 +240,7 @@ class Labels(Versions):
             some = term != NOTHING
             places = (np.minimum(term[some], IGNORED + 1).astype(np.intp) - SKIP) * counts.shape[1] + pair[some]
             add(counts.reshape(-1), places, np.full(len(places), step))
-        pairs = distinct(np.concatenate([pair, toggled]))
+        pairs = distinct(np.concatenate([pair, other_pairs]))
         return Change(distinct(self.item[rows[voted]]), pairs, annotators, self.answers.replace(old, new))
 
     @property

@@ -110,6 +110,7 @@ def _minimise(examples: Examples, terms: list[_Term], start: Floats, tolerance: 
         return loss, prior_precision * scaled + unit * ((np.exp(logs) - examples.is_gold) @ design)
 
     first = np.divide(start, unit, out=np.zeros(len(unit)), where=unit > 0)
-    found = optimize.minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options={"gtol": tolerance, "ftol": 0})
+    stopping = {"gtol": tolerance, "ftol": 0}
+    found = optimize.minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=stopping)
     parameters: Floats = unit * found.x
     return parameters

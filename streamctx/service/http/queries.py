@@ -8,7 +8,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 import msgspec
 
 from streamctx.engine import Engine
-from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Status, Suggestion
+from streamctx.messages import AnnotatorCard, AnnotatorFlag, ContextCard, Posterior, Status, Suggestion
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
 
@@ -92,7 +92,7 @@ class Annotators(Cards[AnnotatorCard]):
     """Scorecards: overall, in one context, or all those of one annotator."""
 
     annotator: str | None = None
-    flag: Literal["spam", "inverted", "excluded"] | None = None
+    flag: AnnotatorFlag | None = None
     order: Literal["name", "trust"] = "name"
 
     def run(self, daemon: Daemon, engine: Engine) -> list[AnnotatorCard]:
