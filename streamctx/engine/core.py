@@ -184,6 +184,7 @@ class Engine:
 
         With `detail`, each overall card is followed by that annotator's card in each context.
         """
+        self._scorecards.look_for_duplicates(quickly=False)
         graph, now = self._graph, self._now()
         annotators = np.arange(1, len(graph.annotators))
         if annotator is not None:
@@ -204,6 +205,11 @@ class Engine:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""
         contexts = self._context_cards.changed(-(-limit // 2), self._now())
         return [*contexts, *self._scorecards.changed(limit - len(contexts), owned, self._now())]
+
+    @property
+    def cards_waiting(self) -> bool:
+        """Whether `changed_cards` has left scorecards to look at, even if it returned fewer than its limit."""
+        return self._scorecards.waiting
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items on which an annotator's label is expected to tell most."""

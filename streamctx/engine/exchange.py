@@ -42,7 +42,6 @@ class Exchange:
     def export(self, partition: int) -> bytes | None:
         """Return a partition's sums, or `None` if they have hardly moved since last returned."""
         touched, graph, shared = self._scheduler.touched_partitions, self._fit.graph, self._fit.settings.share_trust
-        self._scorecards.look_for_duplicates()
         if partition in self._sent and partition not in touched:
             return None
         touched.discard(partition)

@@ -7,7 +7,7 @@ from streamctx.engine.examples import Gatherer
 from streamctx.events import partition_of
 from streamctx.model.dense import FLOOR, TIE
 from streamctx.model.gold.examples import Examples
-from streamctx.model.gold.lessons import BIAS, SHARPENING, WEIGHT, Lessons
+from streamctx.model.gold.lessons import BIAS, GOLD_ITEMS, HALF_SUPPORT, SHARPENING, SURENESS, WEIGHT, Lessons
 from streamctx.state.bank import Bank
 from streamctx.state.fit import Fit
 from streamctx.state.graph import GOLD
@@ -65,6 +65,11 @@ class GoldLayer:
     def _gold_items(self) -> Ints:
         return self._fit.gold_items() if self._fit.settings.model != "vote" else NO_ROWS
 
+    @property
+    def has_gold(self) -> bool:
+        """Whether it has learned from any gold."""
+        return len(self._learned_from) > 0
+
     def due(self, *, idle: bool) -> bool:
         """Tell whether to learn now. Unless the fit is idle, learning gets a bounded share of the work."""
         pause = max(_PACE * len(self._learned_from.annotator), _LEAST_PAUSE)
@@ -93,15 +98,14 @@ class GoldLayer:
         taught = (crowd > 0) | (crowds.of_annotator.at(self.gatherer.annotators(pairs)) > 0)
         concerned = np.flatnonzero(taught | old.any(axis=0))
         pairs, new = pairs[concerned], self._lessons_of(bank, pairs[concerned])
-        change = np.abs(new - old[:, concerned])
-        drift = change[WEIGHT] + _USUAL_LOG_ODDS * change[SHARPENING] + 2 * change[BIAS:].max(axis=0, initial=0)
-        moved = (drift > self.slack) | ~taught[concerned]
+        moved = (_drift(old[:, concerned], new) > self.slack) | ~taught[concerned]
         self._put(bank, pairs[moved], new[:, moved])
-        return pairs[moved]
+        retaught: Ints = pairs[moved]
+        return retaught
 
     def teach_new(self, bank: Bank, pairs: Ints) -> None:
         """Give their lessons to pairs whose items are about to be updated."""
-        if bank.learns_lessons and len(self._learned_from):
+        if bank.learns_lessons and self.has_gold:
             self._put(bank, pairs, self._lessons_of(bank, pairs))
 
     def _lessons_of(self, bank: Bank, pairs: Ints) -> Floats:
@@ -140,6 +144,15 @@ class GoldLayer:
             others = self._with_those_elsewhere(examples.take(fold_of != fold))
             self._folds[fold] = _learn(others, former, self.slack)
         self._folds_stale = False
+
+
+def _drift(old: Floats, new: Floats) -> Floats:
+    """Measure a change of pairs' lessons by about what it does to log odds."""
+    change, gold = np.abs(new - old), [GOLD_ITEMS, SURENESS]
+    of_terms = change[WEIGHT] + _USUAL_LOG_ODDS * change[SHARPENING] + 2 * change[BIAS:].max(axis=0, initial=0)
+    of_support = (change[gold] / (new[gold] + HALF_SUPPORT)).max(axis=0) / 4
+    drift: Floats = of_terms + of_support
+    return drift
 
 
 def _learn(examples: Examples, former: Lessons, tolerance: float) -> Lessons:

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 import numpy as np
-from scipy.special import expit
 
 from streamctx.arrays import NO_ROWS, Array, Bools, Floats, Ints, distinct, get, totals
 from streamctx.engine import verdicts
@@ -20,6 +19,7 @@ from streamctx.engine.tallies import (
     SKIPS,
     TALLY,
     accuracy,
+    checked_tallies,
     pair_tallies,
 )
 from streamctx.events import partition_of
@@ -40,18 +40,16 @@ class Scorecards:
         self._remote: dict[int, tuple[Ints, Floats]] = {}  # by partition held elsewhere: annotators and their tallies
         self._scheduler, self._fit, self._graph = scheduler, scheduler.fit, scheduler.fit.graph
         self._pairs, self._annotators = Shown(), Shown()
-        self._lessons = scheduler.gold_layer.lessons  # as of the last look at what has changed
 
     def pair_tallies(self, pairs: Ints) -> Floats:
         """Return the pairs' tallies. Being a near-copy goes with the annotator, to all of their pairs here."""
-        self.look_for_duplicates()
         tally = pair_tallies(self._fit, pairs)
         tally[DUPLICATE] = self.duplicates.flagged()[self._graph.pairs.name[pairs]]
         return tally
 
-    def look_for_duplicates(self) -> None:
-        """Bring the `duplicate` flags up to date."""
-        if len(annotators := self.duplicates.update()):
+    def look_for_duplicates(self, *, quickly: bool) -> None:
+        """Bring the `duplicate` flags up to date or, `quickly`, nearer to that."""
+        if len(annotators := self.duplicates.update(quickly=quickly)):
             pairs = self._graph.pairs_of_annotator.members(annotators)
             self.touch(pairs, annotators)
             self._scheduler.touched_partitions.update(self._graph.partition[self._graph.pairs.context[pairs]].tolist())
@@ -59,10 +57,13 @@ class Scorecards:
     def tallies(self, annotators: Ints) -> Floats:
         """Return the annotators' tallies over all contexts, here and elsewhere."""
         pairs, owner = self._graph.pairs_of_annotator.grouped(annotators)
+        return totals(self.pair_tallies(pairs), owner, len(annotators)) + self._elsewhere()[:, annotators]
+
+    def _elsewhere(self) -> Floats:
         elsewhere = np.zeros((TALLY, len(self._graph.annotators)))
         for known, tally in self._remote.values():
             elsewhere[:, known] += tally
-        return totals(self.pair_tallies(pairs), owner, len(annotators)) + elsewhere[:, annotators]
+        return elsewhere
 
     def of_partition(self, contexts: Ints) -> tuple[Ints, Floats]:
         """Return the annotators of some contexts, and their tallies there."""
@@ -83,11 +84,12 @@ class Scorecards:
         for trust in self._fit.trust.values():
             weights = np.array(trust.rule.evidence(trust.prior[:, : trust.size], trust.value[:, : trust.size]))
             evidence += totals(weights, trust.annotator[: trust.size], evidence.shape[1])
-        log_odds = np.log(evidence[0] / evidence[1])
-        if self._fit.settings.share_trust:
-            log_odds = self._scheduler.gold_layer.lessons.corrected_log_odds(np.arange(len(log_odds)), log_odds)
-        share: Floats = expit(log_odds)
-        return share
+        share: Floats = evidence[0] / evidence.sum(axis=0)
+        if self._fit.settings.model != "robust" or not self._scheduler.gold_layer.has_gold:
+            return share
+        pairs = self._graph.pairs
+        tally = totals(checked_tallies(self._fit, np.arange(pairs.size)), pairs.name[: pairs.size], len(share))
+        return verdicts.tested_trust(share, tally + self._elsewhere())
 
     def overall(self, annotators: Ints, time: str) -> list[AnnotatorCard]:
         """Return the annotators' cards over all contexts."""
@@ -150,7 +152,8 @@ class Scorecards:
     def changed(self, limit: int, owned: Collection[int], time: str) -> list[AnnotatorCard]:
         """Return at most `limit` cards that have moved since they were last returned, overall ones first."""
         graph = self._graph
-        self._touch_updated()
+        self.look_for_duplicates(quickly=True)
+        self.touch(self._scheduler.updated_pairs.drain(), NO_ROWS)
         if not (self._annotators or self._pairs):
             return []
         waiting, trust = self._annotators.drain(), self.trust()
@@ -159,7 +162,9 @@ class Scorecards:
         cards: list[AnnotatorCard] = []
         for shown, overall in ((self._annotators, True), (self._pairs, False)):
             for _ in range(8):  # most waiting cards have not moved, so look at more than can be returned
-                if not len(nodes := shown.next(limit - len(cards))):
+                nodes = shown.next(limit - len(cards))
+                nodes = nodes[~self.duplicates.unknown(nodes if overall else graph.pairs.name[nodes])]
+                if not len(nodes):
                     break
                 annotators = nodes if overall else graph.pairs.name[nodes]
                 contexts = np.full(len(nodes), NO_CONTEXT) if overall else graph.pairs.context[nodes]
@@ -167,17 +172,14 @@ class Scorecards:
                 exact = _digest([*tally[_COUNTS], *self._flags(annotators, contexts, tally).values()])
                 beta = verdicts.overall_beta(tally)
                 moved = shown.moved(nodes, exact, np.array([trust[annotators], beta[0] / beta.sum(axis=0)]))
-                cards += self.overall(moved, time) if overall else self.by_context(moved, time)
+                if len(moved):
+                    cards += self.overall(moved, time) if overall else self.by_context(moved, time)
         return cards
 
-    def _touch_updated(self) -> None:
-        self.look_for_duplicates()
-        self.touch(self._scheduler.updated_pairs.drain(), NO_ROWS)
-        lessons = self._scheduler.gold_layer.lessons
-        if lessons is not self._lessons and self._fit.settings.share_trust:
-            taught = np.union1d(lessons.weight.keys, self._lessons.weight.keys)
-            self.touch(self._graph.pairs_of_annotator.members(taught), taught)
-        self._lessons = lessons
+    @property
+    def waiting(self) -> bool:
+        """Whether `changed` has left cards to look at."""
+        return bool(self._annotators or self._pairs or self.duplicates.due.any())
 
 
 def _digest(rows: list[Array]) -> Ints:

@@ -71,6 +71,7 @@ def engine_stats(scheduler: Scheduler, publisher: Publisher, scorecards: Scoreca
     )
     present = fit.places.items.slot[: graph.items.size] > 0
     annotators = np.arange(1, len(graph.annotators))
+    scorecards.look_for_duplicates(quickly=True)
     flags = verdicts.flags(scorecards.tallies(annotators))
     excluded = sum(where == NO_CONTEXT and entry[2] for (where, _), entry in fit.labels.exclusions.items())
     return EngineStats(

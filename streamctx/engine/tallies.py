@@ -1,5 +1,7 @@
 """A tally is a column of sums that add up over an annotator's pairs, and so over instances. Cards follow from it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamctx.arrays import Floats, Ints, get, pack, unpack
@@ -31,29 +33,49 @@ TALLY = 14
 _LONG_RUN = 10  # labels, all of one class, that are not taken for the opposite of the truth
 
 
-def pair_tallies(fit: Fit, pairs: Ints) -> Floats:
-    """Return the pairs' tallies, but for `DUPLICATE`."""
+def checked_tallies(fit: Fit, pairs: Ints) -> Floats:
+    """Return those rows of the pairs' tallies that are quick to read: how their labels fared when checked."""
     fit.grade()
     tally = np.zeros((TALLY, len(pairs)))
+    for bank, at in _by_bank(fit, pairs):
+        cells = _cells(bank, pairs[at])
+        given, right, true = get(bank.cells.on_gold, cells)
+        tally[ON_GOLD, at] = given.sum(axis=0)
+        if bank.model.form == "real":
+            continue
+        shares = true / np.maximum(true.sum(axis=0), 1) if bank.dense else _one_in_all_classes(bank, pairs[at])
+        tally[GOLD_GRADED : GOLD_CHANCE + 1, at] = np.array([given, right, given * shares]).sum(axis=1)
+        tally[COMPARED, at] = get(bank.cells.agreement[0], cells).sum(axis=0)
+        if bank.model.sizes.grade:
+            grades = get(bank.cells.grades, cells)
+            tally[CONFIRMED, at] = np.einsum("mmn->n", grades) if bank.dense else grades[0, 0]
+    return tally
+
+
+def pair_tallies(fit: Fit, pairs: Ints) -> Floats:
+    """Return the pairs' tallies, but for `DUPLICATE`."""
+    tally = checked_tallies(fit, pairs)
     tally[SKIPS], _, tally[LABELS] = fit.labels.pairs.counts[:, pairs]
-    fitted = np.flatnonzero(fit.places.pairs.slot[pairs])
-    for bank, places in fit.by_bank(fitted, fit.graph.pairs.context[pairs[fitted]]):
-        for at in pieces(places, bank.model.sizes.cells**2):
-            given, right, true = get(bank.cells.on_gold, _cells(bank, pairs[at]))
-            tally[ON_GOLD, at] = given.sum(axis=0)
-            if bank.model.form == "real":
-                continue
-            beta, _ = accuracy(bank, pairs[at])
-            mean = beta[0] / beta.sum(axis=0)
-            tally[GRADED, at], tally[RIGHT, at] = tally[LABELS, at], tally[LABELS, at] * mean
-            tally[COMPARED : LEAD_VARIANCE + 1, at] = _leads(bank, pairs[at])
-            tally[CONFIRMED, at] = _confirmed(bank, pairs[at]) if bank.model.sizes.grade else tally[COMPARED, at] * mean
-            tally[GOLD_GRADED, at], tally[GOLD_RIGHT, at] = given.sum(axis=0), right.sum(axis=0)
-            shares = true / np.maximum(true.sum(axis=0), 1) if bank.dense else _one_in_all_classes(bank, pairs[at])
-            tally[GOLD_CHANCE, at] = (given * shares).sum(axis=0)
+    for bank, at in _by_bank(fit, pairs):
+        if bank.model.form == "real":
+            continue
+        beta, _ = accuracy(bank, pairs[at])
+        mean = beta[0] / beta.sum(axis=0)
+        tally[GRADED, at], tally[RIGHT, at] = tally[LABELS, at], tally[LABELS, at] * mean
+        tally[LEAD : LEAD_VARIANCE + 1, at] = _leads(bank, pairs[at])
+        if not bank.model.sizes.grade:
+            tally[CONFIRMED, at] = tally[COMPARED, at] * mean
     if len(excluded := np.flatnonzero(fit.labels.pairs.excluded[pairs])):
         tally[:, excluded] = _excluded_tallies(fit, pairs[excluded])
     return tally
+
+
+def _by_bank(fit: Fit, pairs: Ints) -> Iterator[tuple[Bank, Ints]]:
+    """Yield the places of the pairs that have parameters, a piece of one bank at a time."""
+    fitted = np.flatnonzero(fit.places.pairs.slot[pairs])
+    for bank, places in fit.by_bank(fitted, fit.graph.pairs.context[pairs[fitted]]):
+        for at in pieces(places, bank.model.sizes.cells**2):
+            yield bank, at
 
 
 def class_balance(bank: Bank, contexts: Ints) -> Floats:
@@ -86,14 +108,8 @@ def _one_in_all_classes(bank: Bank, pairs: Ints) -> Floats:
     return chance
 
 
-def _confirmed(bank: Bank, pairs: Ints) -> Floats:
-    grades = get(bank.cells.grades, _cells(bank, pairs))
-    confirmed: Floats = np.einsum("mmn->n", grades) if bank.dense else grades[0, 0]
-    return confirmed
-
-
 def _leads(bank: Bank, pairs: Ints) -> Floats:
-    """Return the rows from `COMPARED` to `LEAD_VARIANCE` of categorical pairs."""
+    """Return the rows from `LEAD` to `LEAD_VARIANCE` of categorical pairs."""
     count, agreed, squares = get(bank.cells.agreement, _cells(bank, pairs))
     all_count, all_agreed = get(bank.contexts.agreement, bank.places.contexts.slot[bank.graph.pairs.context[pairs]])
     if bank.dense:
@@ -106,7 +122,7 @@ def _leads(bank: Bank, pairs: Ints) -> Floats:
         one_class = (count.max(axis=0) == compared) & (compared >= _LONG_RUN)
         lead[one_class] = np.maximum(lead[one_class], 0)
     variance = (squares - 2 * chance * agreed + count * chance**2).sum(axis=0)
-    return np.array([compared, lead, compared * usual, variance])
+    return np.array([lead, compared * usual, variance])
 
 
 def _shares(counts: Floats) -> Floats:

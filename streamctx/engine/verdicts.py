@@ -8,7 +8,7 @@ from streamctx.engine import tallies
 from streamctx.messages import AnnotatorFlag, Estimate
 
 _INTERVAL = np.array([0.05, 0.95])
-_PRIOR_LABELS = 6  # the weight of the fit's own estimate in the overall accuracy
+_PRIOR_LABELS = 6  # the weight of the fit's own estimate in the overall accuracy, and in trust
 _FEWEST_TO_FLAG = 20
 _SURE = 3.0  # standard errors
 _LIKELY = 1.645
@@ -39,6 +39,14 @@ def overall_beta(tally: Floats) -> Floats:
     prior = tally[tallies.RIGHT] / np.maximum(tally[tallies.GRADED], 1)
     right = np.clip(tally[tallies.CONFIRMED], 0, tally[tallies.COMPARED])
     return np.array([right + _PRIOR_LABELS * prior, tally[tallies.COMPARED] - right + _PRIOR_LABELS * (1 - prior)])
+
+
+def tested_trust(trust: Floats, tally: Floats) -> Floats:
+    """Move the fit's trust, which never sees gold, toward the accuracy of those whom gold has tested."""
+    on_gold = np.minimum(tally[tallies.GOLD_GRADED], tally[tallies.COMPARED])  # excluded labels are not compared
+    accuracy = tally[tallies.CONFIRMED] / np.maximum(tally[tallies.COMPARED], 1)
+    tested: Floats = trust + (accuracy - trust) * on_gold / (on_gold + _PRIOR_LABELS)
+    return tested
 
 
 def estimates(beta: Floats) -> list[Estimate]:

@@ -9,12 +9,10 @@ Two experts agree about as well as that predicts. Near-copies disagree less than
 It takes two others who are not copies themselves; with fewer, labels alone cannot tell.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from streamctx.arrays import Bools, Floats, Ints, pack, starts_of_runs, totals, unpack
 
@@ -59,6 +57,7 @@ def suspects(comparisons: Comparisons) -> tuple[Ints, Ints]:
 
 def are_copies(comparisons: Comparisons, one: int, other: int) -> bool:
     """Tell whether two annotators agree far better than their skill explains, from all labels on their items."""
+    comparisons = replace(comparisons, item=np.unique(comparisons.item, return_inverse=True)[1])
     first, second = comparisons.first, comparisons.second
     mutual, mutual_errors = _kappa(comparisons, (first == one) & (second == other))
     own_cluster, first_cluster, second_cluster = _clusters(comparisons, min(mutual, _ALIKE) - _MARGIN, one)
@@ -78,9 +77,9 @@ def are_copies(comparisons: Comparisons, one: int, other: int) -> bool:
 
 
 def _kappa(comparisons: Comparisons, chosen: Bools) -> tuple[float, Floats]:
-    """Return the κ of some comparisons, and each item's part in its sampling error."""
-    items, item = np.unique(comparisons.item, return_inverse=True)
-    lead, room = totals(np.array([comparisons.lead[chosen], comparisons.room[chosen]]), item[chosen], len(items))
+    """Return the κ of some comparisons, and each item's part in its sampling error. Items are numbered from 0."""
+    parts = np.array([comparisons.lead[chosen], comparisons.room[chosen]])
+    lead, room = totals(parts, comparisons.item[chosen], int(comparisons.item.max()) + 1)
     all_room = max(room.sum(), 1.0)
     kappa = float(lead.sum() / all_room)
     return kappa, (lead - kappa * room) / all_room
@@ -88,11 +87,10 @@ def _kappa(comparisons: Comparisons, chosen: Bools) -> tuple[float, Floats]:
 
 def _clusters(comparisons: Comparisons, least_kappa: float, annotator: int) -> tuple[int, Ints, Ints]:
     """Join annotators who agree this well. Return the cluster of one annotator, then of all firsts and all seconds."""
+    from scipy.sparse import coo_array, csgraph  # slow to import, and most crowds have no suspects
+
     first, second, kappa = comparisons.links()
-    known, close = np.union1d(comparisons.first, comparisons.second), kappa >= least_kappa
-    ends = known.searchsorted(first[close]), known.searchsorted(second[close])
-    cluster = connected_components(sparse.coo_array((kappa[close], ends), (len(known), len(known))), directed=False)[1]
-    own, firsts, seconds = (
-        cluster[known.searchsorted(who)] for who in (annotator, comparisons.first, comparisons.second)
-    )
-    return int(own), firsts, seconds
+    close, size = kappa >= least_kappa, int(max(comparisons.first.max(), comparisons.second.max())) + 1
+    links = coo_array((kappa[close], (first[close], second[close])), (size, size))
+    cluster = csgraph.connected_components(links, directed=False)[1]
+    return int(cluster[annotator]), cluster[comparisons.first], cluster[comparisons.second]

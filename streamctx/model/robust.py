@@ -18,7 +18,7 @@ import numpy as np
 from streamctx.arrays import Floats
 from streamctx.model.base import Context, Evidence, Sizes, Terms, Truth
 from streamctx.model.dense import FLOOR, DenseModel, first_of_tied, log_odds_range, softmax, spread, with_first
-from streamctx.model.gold.lessons import BIAS, SHARPENING, WEIGHT
+from streamctx.model.gold.lessons import BIAS, GOLD_ITEMS, SHARPENING, SURENESS, WEIGHT, support
 from streamctx.model.one_class import one_class_sources
 from streamctx.model.reflexive import reflexive_step
 from streamctx.model.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, TiedTrust, gain
@@ -117,11 +117,13 @@ class Robust(DenseModel):
 
     def correct(self, evidence: Evidence, truth: Truth, lesson: Floats) -> Truth:
         """Apply the gold layer."""
-        power = 1 + evidence.mean(lesson[SHARPENING])
-        logit = power * np.log(np.maximum(truth.belief, FLOOR))
-        belief = softmax(logit + evidence.mean(lesson[BIAS:]) + evidence.total_by_class(lesson[WEIGHT]))
+        logs, sharpening = np.log(np.maximum(truth.belief, FLOOR)), evidence.mean(lesson[SHARPENING])
+        change = sharpening * logs + evidence.mean(lesson[BIAS:]) + evidence.total_by_class(lesson[WEIGHT])
+        share = support(truth.belief.max(axis=0), *evidence.mean(lesson[[GOLD_ITEMS, SURENESS]]))
+        belief = softmax(logs + share * change)
         passed_on = np.minimum(truth.sensitivity / np.maximum(spread(truth.belief), FLOOR), 1)
-        sensitivity = np.maximum(truth.sensitivity, np.abs(power) * passed_on * spread(belief))
+        slope = np.abs(1 + share * sharpening) + 2 * share * (1 - share) * np.ptp(change, axis=0)
+        sensitivity = np.maximum(truth.sensitivity, slope * passed_on * spread(belief))
         return replace(truth, belief=belief, top=first_of_tied(belief), sensitivity=sensitivity)
 
     def fitted_beliefs(self, summary: Floats) -> Floats:

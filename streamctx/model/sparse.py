@@ -10,7 +10,7 @@ import numpy as np
 from streamctx.arrays import Floats, Ints, groups, starts_of_runs, totals
 from streamctx.model.base import Context, Evidence, Model, Sizes, Terms, Truth
 from streamctx.model.dense import FLOOR, TIE
-from streamctx.model.gold.lessons import BIAS, SHARPENING, WEIGHT
+from streamctx.model.gold.lessons import BIAS, GOLD_ITEMS, SHARPENING, SURENESS, WEIGHT, support
 from streamctx.model.reflexive import reflexive_step
 from streamctx.model.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, TiedTrust, gain
 
@@ -98,9 +98,12 @@ class Sparse(Model):
 
     def correct(self, evidence: Evidence, truth: Truth, lesson: Floats) -> Truth:
         """Apply the gold layer. The classes that nobody gave count as one, and no class has a bias."""
-        answers, power = Answers(evidence), 1 + evidence.mean(lesson[SHARPENING])
+        answers = Answers(evidence)
         given, rest = answers.probabilities(truth.share)
-        logit = power[answers.item] * np.log(np.maximum(given, FLOOR)) + answers.total(lesson[WEIGHT])
+        share = support(np.maximum(truth.belief[0], rest), *evidence.mean(lesson[[GOLD_ITEMS, SURENESS]]))
+        power = 1 + share * evidence.mean(lesson[SHARPENING])
+        logit = power[answers.item] * np.log(np.maximum(given, FLOOR))
+        logit += share[answers.item] * answers.total(lesson[WEIGHT])
         published, _ = answers.normalise(logit, power * np.log(np.maximum(rest, FLOOR)))
         sensitivity = truth.sensitivity.copy()
         np.maximum.at(sensitivity, answers.item, np.abs(power[answers.item]) * published * (1 - published))

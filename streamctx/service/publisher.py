@@ -118,7 +118,7 @@ class Publisher:
         if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else _CARD_SECONDS):
             return []
         cards = engine.changed_cards(_SLICE, self._held.assignment.owned)
-        self._cards_stale = len(cards) >= _SLICE
+        self._cards_stale = len(cards) >= _SLICE or engine.cards_waiting
         if settled and self._cards_stale:
             self.busy = True
         else:

@@ -3,7 +3,8 @@ import pytest
 
 from streamctx.messages import AnnotatorCard
 from streamctx.simulation import Crowd, Design, Role
-from tests.support.engines import feed, fitted, label, results
+from tests.support.engines import feed, fitted, gold, label, results
+from tests.support.panels import Panel, flagged, judges_with_copies
 
 
 def crowd_and_engine(**design):
@@ -115,3 +116,65 @@ def test_suggestions_use_trust_from_other_contexts(design):
         for name in (f"a{best}", "stranger", f"a{list(crowd.role).index(Role.SPAMMER)}")
     )
     assert good > stranger > spammer >= 0
+
+
+def test_cards_follow_the_gold():
+    panel = judges_with_copies(3)
+    engine = fitted(panel.labels())
+    assert {card.annotator for card in engine.annotator_cards()[-2:]} == {"good-1", "good-2"}
+    assert {(card.n_gold, card.gold_accuracy) for card in engine.annotator_cards()} == {(0, None)}
+    cards = feed(engine, panel.gold(range(200))).annotator_cards(detail=True)
+    assert {card.annotator for card in cards[:4]} == {"good-1", "good-2"}
+    for card in cards:
+        right = panel.said[card.annotator] == panel.truth
+        assert (card.n_gold, card.gold_accuracy.mean) == (200, pytest.approx(right[:200].mean()))
+        assert card.gold_accuracy.high - card.gold_accuracy.low == pytest.approx(0.1, abs=0.03)
+        assert card.accuracy.mean == pytest.approx(right.mean(), abs=0.06)
+
+
+def test_gold_clears_an_expert_who_disagrees_with_a_mistaken_crowd():
+    panel = Panel(1000).add("expert", 0.95).add("p", 0.3).add("q", 0.9, following="p").add("r", 0.9, following="p")
+    engine = fitted(panel.labels())
+    assert flagged(engine, "inverted") == {"expert"}
+    assert feed(engine, panel.gold(range(50))).annotator_cards(annotator="expert")[0].flags == ()
+
+
+@pytest.mark.parametrize("answer", [0, 1, 2])
+@pytest.mark.parametrize("shown", ["all", "the other classes"])
+def test_someone_who_always_gives_one_class_is_a_spammer(answer, shown):
+    panel = Panel(600, balance=(0.6, 0.3, 0.1)).add("p", 0.85).add("q", 0.85).add("r", 0.85)
+    panel.said["constant"] = np.where((shown == "all") | (panel.truth != answer), answer, -1)
+    assert fitted(panel.labels()).annotator_cards(annotator="constant")[0].flags == ("spam",)
+
+
+def test_a_label_that_nothing_has_checked_adds_nothing_to_a_card():
+    def accuracy(items):
+        return fitted([label(str(i), "alone", i % 2) for i in range(items)]).annotator_cards()[0].accuracy
+
+    few, many = accuracy(10), accuracy(2000)
+    assert many.mean == pytest.approx(few.mean, abs=0.06)
+    assert many.high - many.low > 0.4
+
+
+@pytest.mark.parametrize("classes", [2, 40])
+def test_an_excluded_annotators_card_keeps_their_counts_and_goes_on_counting(classes):
+    panel = Panel(100, balance=np.full(classes, 1 / classes)).add("p", 0.9).add("q", 0.9).add("out", 0.6)
+    engine = fitted([*panel.labels(), *panel.gold(range(30)), label("skipped", "out", None)])
+
+    def counts(cards):
+        return [
+            (c.n_labels, c.n_skips, c.n_gold, c.gold_accuracy) for c in cards if getattr(c, "annotator", "") == "out"
+        ]
+
+    before = counts(engine.annotator_cards(detail=True))
+    assert before[0][:3] == (100, 1, 30)
+    assert counts(feed(engine, [{"op": "exclude", "annotator": "out"}]).changed_cards(99, {0})) == before
+    assert [c[:3] for c in counts(feed(engine, [label("new", "out", 0)]).changed_cards(99, {0}))] == [(101, 1, 30)] * 2
+    assert [c[:3] for c in counts(feed(engine, panel.gold([50])).changed_cards(99, {0}))] == [(101, 1, 31)] * 2
+    assert engine.context_cards()[0].n_labels == 200
+
+
+def test_a_real_valued_card_counts_gold_and_has_no_accuracy_on_it():
+    labels = [label(str(i), j, i + 0.1 * at) for i in range(10) for at, j in enumerate("pq")]
+    engine = fitted([*labels, gold("3", 3.0), {"op": "exclude", "annotator": "q"}], type="scalar")
+    assert {(card.n_labels, card.n_gold, card.gold_accuracy) for card in engine.annotator_cards()} == {(10, 1, None)}

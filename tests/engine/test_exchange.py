@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from streamctx.simulation import Crowd, Design
-from tests.support.engines import fitted, results
+from tests.support.engines import feed, fitted, gold, results
+from tests.support.panels import flagged, judges_with_copies
 
 
 @pytest.mark.parametrize("settings", [{}, {"model": "paper"}, {"type": "scalar"}])
@@ -45,3 +48,44 @@ def test_sums_from_another_model_are_left_alone():
     robust.import_trust(1, paper.export_trust(0))
     robust.converge()
     np.testing.assert_array_equal(robust.stats().trust, before)
+
+
+def tell(sender, receiver):
+    receiver.import_trust(1, sender.export_trust(0))
+    receiver.converge()
+    return receiver
+
+
+def test_gold_on_one_instance_teaches_another_until_it_is_withdrawn():
+    there, here = judges_with_copies(2, context="there"), judges_with_copies(2, seed=1, context="here")
+    sender, receiver = fitted([*there.labels(), *there.gold(range(100))]), fitted(here.labels())
+    assert here.accuracy(receiver) < 0.7
+    assert here.accuracy(tell(sender, receiver)) > 0.85
+    assert sender.export_trust(0) is None
+
+    whole = fitted([*there.labels(), *there.gold(range(100)), *here.labels()])
+    assert np.mean(here.answers(receiver) == here.answers(whole)) > 0.99
+    for ours, theirs in zip(
+        *(sorted(e.annotator_cards(), key=lambda c: c.annotator) for e in (receiver, whole)), strict=True
+    ):
+        assert (ours.n_gold, ours.gold_accuracy, ours.flags) == (100, theirs.gold_accuracy, theirs.flags)
+        assert ours.trust == pytest.approx(theirs.trust, abs=0.02)
+
+    feed(sender, [gold(str(item), None, "there") for item in range(100)])
+    assert here.accuracy(tell(sender, receiver)) < 0.7
+
+
+def test_a_copy_that_one_instance_has_found_is_flagged_on_another():
+    sender = fitted(judges_with_copies(1).labels())
+    sender.annotator_cards()
+    assert flagged(tell(sender, fitted()), "duplicate") == {"weak", "weak-copy-0"}
+
+
+def test_the_sums_of_the_first_release_are_counted():
+    """They are those of three annotators who agreed on 30 items."""
+    engine = fitted()
+    engine.import_trust(1, Path(__file__).with_name("trust-format-1.bin").read_bytes())
+    engine.converge()
+    cards = engine.annotator_cards()
+    assert [(card.annotator, card.n_labels, card.n_gold) for card in cards] == [(name, 30, 0) for name in "pqr"]
+    assert min(min(card.trust, card.accuracy.mean) for card in cards) > 0.8

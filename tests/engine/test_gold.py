@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
-from tests.support.engines import feed, fitted, gold, label, results
+from streamctx.engine import Engine
+from tests.model import plain
+from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results
+from tests.support.panels import judges_with_copies
 
 
 @pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", *map(str, range(100))]], ids=["few", "many"])
@@ -54,3 +57,77 @@ def test_calibration_is_scored_without_the_items_own_gold():
     assert calibration.n_items == 1000
     assert calibration.accuracy == pytest.approx(0.5, abs=0.05)
     assert calibration.log_loss == pytest.approx(np.log(2), abs=0.01)
+
+
+def test_the_layer_agrees_with_the_plain_equations():
+    panel = judges_with_copies(2, items=400, balance=(0.5, 0.3, 0.2))
+
+    def probabilities(messages):
+        found = results(fitted(messages, tolerance=1e-7))
+        return np.array([list(found["c", str(item)].probabilities.values()) for item in range(400)])
+
+    said = np.array(list(panel.said.values())).T[:, None] == np.arange(3)[:, None]
+    expected = plain.gold_layer(probabilities(panel.labels()), said, {item: panel.truth[item] for item in range(60)})
+    np.testing.assert_allclose(probabilities([*panel.labels(), *panel.gold(range(60))])[60:], expected[60:], atol=2e-3)
+
+
+def largest_difference(one, other):
+    theirs = results(other)
+    return max(
+        abs(p.probabilities[name] - theirs[key].probabilities[name])
+        for key, p in results(one).items()
+        for name in p.probabilities
+    )
+
+
+def test_gold_that_trickles_in_ends_where_it_does_in_one_batch_and_withdrawing_it_undoes_it():
+    panel = judges_with_copies(2, items=600)
+    engine = fitted(panel.labels())
+    for message in panel.gold(range(100)):
+        feed(engine, [message], converge=False).sweep()
+    engine.converge()
+    assert largest_difference(engine, fitted([*panel.gold(range(100)), *panel.labels()])) < 0.03
+    assert_sums_equal_a_recount(engine)
+    feed(engine, [gold(str(item), None) for item in range(100)])
+    assert largest_difference(engine, fitted(panel.labels())) < 0.01
+
+
+def test_gold_updates_no_item_of_another_crowd():
+    panel = judges_with_copies(2, items=600)
+    engine = fitted([*panel.labels(), *(label(str(i), j, i % 2, "apart") for i in range(50) for j in "pq")])
+    engine.publications()
+    assert {p.context for p in feed(engine, panel.gold(range(100))).publications()} == {"c"}
+
+
+@pytest.mark.parametrize("classes", [2, 3, 40])
+def test_what_gold_teaches_follows_annotators_to_another_context_unless_trust_is_kept_apart(classes):
+    taught = judges_with_copies(2)
+    other = judges_with_copies(2, seed=1, context="other", balance=np.full(classes, 1 / classes))
+    messages = [*taught.labels(), *taught.gold(range(150)), *other.labels()]
+    assert other.accuracy(fitted(messages)) > other.accuracy(fitted(messages, share_trust=False)) + 0.08
+
+
+def test_gold_teaches_whom_to_believe_among_many_classes():
+    panel = judges_with_copies(2, balance=np.full(40, 1 / 40))
+    engine = fitted(panel.labels())
+    assert panel.accuracy(engine) < 0.7
+    assert panel.accuracy(feed(engine, panel.gold(range(100))), leaving_out=range(100)) > 0.85
+
+
+def test_a_new_item_gets_the_lessons_with_its_first_posterior():
+    panel = judges_with_copies(2)
+    engine = fitted([*panel.labels(), *panel.gold(range(100))])
+    feed(engine, [label("new", name, int(name.startswith("good"))) for name in panel.said], converge=False)
+    assert engine.posterior("c", "new").label == "1"
+
+
+def test_lessons_are_kept_over_a_restart_and_nothing_is_published_again():
+    panel = judges_with_copies(2, items=600)
+    engine = fitted([*panel.labels(), *panel.gold(range(100))])
+    engine.publications()
+    restarted = Engine(engine.fit.settings, clock=lambda: 0.0)
+    restarted.restore(engine.snapshot([0]).values())
+    assert results(restarted) == results(engine)
+    restarted.converge()
+    assert restarted.publications() == []
+    assert restarted.annotator_cards(detail=True) == engine.annotator_cards(detail=True)

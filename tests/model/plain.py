@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 import numpy as np
-from scipy.special import digamma, softmax
+from scipy.optimize import minimize
+from scipy.special import digamma, log_softmax, softmax
 
 
 def _start(labels, classes):
@@ -48,7 +49,7 @@ def paper(labels, classes, sweeps):
 
 
 def robust(labels, classes, sweeps):
-    """Return the published probabilities of the default model."""
+    """Return the published probabilities of the default model, for annotators who each give several classes."""
     k, eye = len(classes), np.eye(len(classes), dtype=bool)
     by_item, votes = _start(labels, classes)
 
@@ -58,7 +59,7 @@ def robust(labels, classes, sweeps):
     def g(a, n):
         return np.log1p(n / (a + 0.5)) + n / (a * (a + n))
 
-    w = {key: v / v.sum() * (1 - 1 / v.sum()) for key, v in votes.items()}
+    w = {key: v / v.sum() for key, v in votes.items()}
     xi, phi = defaultdict(lambda: matrix(5, 2)), defaultdict(lambda: np.array([5.0, 2.0]))
     for _ in range(sweeps):
         counts, v = _counts(by_item, w, k)
@@ -75,15 +76,19 @@ def robust(labels, classes, sweeps):
             xi[c] = (matrix(8, 8) + xi[c] * up["c", c]) / (matrix(8, 8) / matrix(5, 2) + down["c", c])
         for j in phi:
             phi[j] = (3 + phi[j] * up["j", j]) / (3 / np.array([5, 2]) + down["j", j])
-        logit = {(c, i): np.log(v[c]) + sum(np.log(x[c, j][:, n]) for j, n in said) for (c, i), said in by_item.items()}
+        logit = {}
         for (c, i), said in by_item.items():
+            logit[c, i] = 0.8 * np.log(v[c]) + sum(np.log(x[c, j][:, n]) for j, n in said)
             vote = sum(eye[n] * odds[c, j] for j, n in said)
-            w[c, i] = (0.7 * softmax(logit[c, i]) + 0.3 * vote / vote.sum()) * (1 - 1 / len(said))
+            if len(said) == 1:
+                vote = v[c] ** 0.8 * np.where(vote > 0, (k - 1) * vote, 1)
+            w[c, i] = 0.65 * softmax(logit[c, i]) + 0.35 * vote / vote.sum()
 
-    sums, silent = defaultdict(float), defaultdict(float)
+    sums, silent, overruled = defaultdict(float), defaultdict(float), defaultdict(list)
     for (c, i), said in by_item.items():
         n, e = len(said), np.array([eye[given] - np.diag(x[c, j]) for j, given in said])
         e1, e2 = e.sum(0), (e**2).sum(0)
+        overruled[c] += [1 - softmax(logit[c, i])[given] for _, given in said]
         silent[c] += (1 - 1 / n) * (n < 4)
         sums[c] += (
             np.array([n + 0 * e1, e1, (e1**2 - e2) / max(n - 1, 1), e2]) @ softmax(logit[c, i]) * max(n - 3, 0) / n
@@ -94,6 +99,7 @@ def robust(labels, classes, sweeps):
         rho = max(
             (cross - first**2 / labels_seen + 1.5) / (square - first**2 / labels_seen + 30),
             0.05 * silent[c] / (v[c].sum() - k),
+            0.35 * np.mean(overruled[c]) ** 2,
         )
         n = len(said)
         t, h = 1 / (1 + 4 * rho * n), min(6 * rho * (2 / k) ** 0.5, 1) * (n > 1)
@@ -102,3 +108,23 @@ def robust(labels, classes, sweeps):
             n + 1
         )
     return published
+
+
+def gold_layer(fitted, said, gold):
+    """Correct one context's probabilities (items, classes) by gold that was drawn at random.
+
+    `said` (items, classes, annotators) is 1 where an annotator gave a class, and `gold` maps items to classes.
+    """
+    items, k, annotators = said.shape
+    features = np.concatenate([np.log(fitted)[..., None], np.tile(np.eye(k), (items, 1, 1)), said], axis=2)
+    variance = np.array([2 * 0.1, *[2 * 0.15] * k, *[0.15] * annotators])  # a context's terms and its crowd's add up
+    known, answers = list(gold), list(gold.values())
+
+    def loss(terms):
+        logs = log_softmax(np.log(fitted[known]) + features[known] @ terms, axis=1)
+        return (terms**2 / variance).sum() / 2 - logs[range(len(known)), answers].sum()
+
+    terms = minimize(loss, np.zeros(len(variance))).x
+    doubt = np.maximum(1 - fitted.max(axis=1), 0.02)
+    alike = np.minimum(len(known), ((doubt[:, None] / doubt[known]) ** 2).sum(axis=1))
+    return softmax(np.log(fitted) + (alike / (alike + 5))[:, None] * (features @ terms), axis=1)

@@ -9,7 +9,7 @@ from tests.support.engines import accuracy, feed, fitted, label, results
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_engine_agrees_with_the_plain_equations(classes):
     crowd = Crowd(Design(labels=298, contexts=2, annotators=8, classes=classes))
-    labels = crowd.messages(crowd.assignments)
+    labels = [m for at, m in enumerate(crowd.messages(crowd.assignments)) if at < 250 or at % 5 == 0]  # some are lone
     expected = plain.robust(labels, crowd.class_names, sweeps=400)
     for key, posterior in results(fitted(labels, classes=crowd.class_names, tolerance=1e-8)).items():
         np.testing.assert_allclose(list(posterior.probabilities.values()), expected[key], atol=1e-4)
@@ -92,4 +92,17 @@ def test_stopping_at_agreement_does_not_hide_that_errors_are_correlated():
         correct = rng.random(5) < rng.beta(8, 2)
         answers = [int(item % 2 == ok) for ok in correct[: 2 if correct[0] == correct[1] else 5]]
         labels += [label(str(item), str(j), answer) for j, answer in zip(rng.permutation(30), answers, strict=False)]
-    assert fitted(labels).fit.banks[0].contexts.calibration[0, 1] == pytest.approx(0.03, abs=0.005)
+    contested = sum(p.n_labels == 5 for p in results(fitted(labels)).values()) / 3000
+    assert fitted(labels).fit.banks[0].contexts.calibration[0, 1] == pytest.approx(0.025 * (1 - contested), rel=0.01)
+
+
+def test_a_weak_crowd_is_not_sure_of_itself():
+    """Many annotators, each barely better than chance at six levels, lean toward the same wrong level of an item."""
+    rng, labels, truth = np.random.default_rng(0), [], {}
+    for item in range(300):
+        truth["c", str(item)], lure = str(item % 6), rng.integers(6)
+        answers = rng.choice([item % 6, lure, -1], 10, p=[0.2, 0.2, 0.6])
+        for j, answer in zip(rng.permutation(300), answers, strict=False):
+            labels.append(label(str(item), str(j), int(rng.integers(6) if answer < 0 else answer)))
+    engine = fitted(labels)
+    assert np.mean([p.confidence for p in results(engine).values()]) < accuracy(engine, truth) + 0.1

@@ -69,6 +69,7 @@ def move_of_a_full_sweep(engine):
     for bank, some in fit.by_bank(contexts, contexts):
         slots, rows = fit.places.contexts.slot[some], bank.contexts
         rows.challenge[:, slots] = bank.model.challenge(rows.challenge[:, slots], rows.pair_sums[:, slots])
+        rows.census[:, slots] = bank.model.census(bank.context_inputs(slots))
         updates.Balances(bank, some, CALIBRATION_BAND * fit.settings.tolerance).propagate(np.arange(len(some)))
     for bank, some in pairs:
         updates.set_tables(bank, some)
@@ -83,12 +84,14 @@ def move_of_a_full_sweep(engine):
 def assert_sums_equal_a_recount(engine):
     """Recount, label by label, every sum that the engine keeps by adding and subtracting."""
     fit, graph, places = engine.fit, engine.fit.graph, engine.fit.places
+    fit.grade()
     trust_sums = {name: np.zeros_like(trust.sums) for name, trust in fit.trust.items()}
     labels_in = np.zeros(len(graph.contexts))
     for bank in fit.banks:
         statistics, compared = np.zeros_like(bank.cells.statistics), np.zeros(bank.cells.agreement.shape[1])
         item_sums, pair_sums = np.zeros_like(bank.contexts.item_sums), np.zeros_like(bank.contexts.pair_sums)
-        gold_loss = np.zeros_like(bank.contexts.gold_loss)
+        gold_loss, on_gold = np.zeros_like(bank.contexts.gold_loss), np.zeros_like(bank.cells.on_gold[0])
+        counts, grades = np.zeros_like(bank.contexts.counts), np.zeros_like(bank.cells.grades)
         for item in range(graph.items.size):
             context, slot = graph.items.context[item], places.items.slot[item]
             if fit.bank_of(context) is not bank or not slot:
@@ -97,6 +100,8 @@ def assert_sums_equal_a_recount(engine):
             assert places.items.labels[item] == len(said)
             labels_in[context] += len(said)
             item_sums[:, places.contexts.slot[context]] += bank.items.summary[:, slot]
+            if len(counts) and said:
+                counts[:, places.contexts.slot[context]] += [*bank.items.votes[:, slot], 1]
             if places.items.gold[item]:
                 gold_loss[:, places.contexts.slot[context]] += bank.gold.losses[:, places.items.gold[item]]
             for row in fit.labels.of_item.members(np.array([item])):
@@ -109,6 +114,10 @@ def assert_sums_equal_a_recount(engine):
                 statistics[:, cell] += (
                     bank.items.share[:, slot] if bank.dense else bank.label_rows.share[:, places.labels.slot[row]]
                 )
+                on_gold[cell] += places.items.gold[item] > 0
+                grades[:, cell] += (
+                    bank.items.grade[:, slot] if bank.dense else bank.label_rows.grade[:, places.labels.slot[row]]
+                )
                 compared[cell] += bank.model.form != "real" and (len(said) > 1 or places.items.gold[item] > 0)
         for pair in range(graph.pairs.size):
             context, slot = graph.pairs.context[pair], places.pairs.slot[pair]
@@ -120,6 +129,9 @@ def assert_sums_equal_a_recount(engine):
         np.testing.assert_allclose(bank.contexts.item_sums, item_sums, atol=1e-7)
         np.testing.assert_allclose(bank.contexts.pair_sums, pair_sums, atol=1e-6)
         np.testing.assert_allclose(bank.contexts.gold_loss, gold_loss, atol=1e-7)
+        np.testing.assert_allclose(bank.contexts.counts, counts, atol=1e-7)
+        np.testing.assert_allclose(bank.cells.grades, grades, atol=1e-7)
+        np.testing.assert_array_equal(bank.cells.on_gold[0], on_gold)
     for name, sums in trust_sums.items():
         np.testing.assert_allclose(fit.trust[name].sums, sums, atol=1e-7)
     assert places.contexts.labels[: len(labels_in)].tolist() == labels_in.tolist()

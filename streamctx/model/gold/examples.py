@@ -80,6 +80,11 @@ class Examples:
         return self.option_example[self.label_option]
 
     @cached_property
+    def confidence(self) -> Floats:
+        """The probability of each example's likeliest option."""
+        return self.largest(self.probability)
+
+    @cached_property
     def log_probability(self) -> Floats:
         """The log of each option's probability, less its expectation over the example's options."""
         logs = np.log(np.maximum(self.probability, FLOOR))

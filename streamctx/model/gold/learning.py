@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from streamctx.arrays import Floats, Ints, pack, totals, unpack
 from streamctx.model.gold.examples import NO_CLASS, Examples
-from streamctx.model.gold.lessons import Crowds, Effects, Lessons
+from streamctx.model.gold.lessons import Crowds, Effects, Lessons, sureness
 from streamctx.model.gold.selection import selection_variance
 
 WEIGHT_VARIANCE = 0.15
@@ -43,7 +43,14 @@ def learn(examples: Examples, former: Lessons, tolerance: float) -> Lessons:
     terms = [*kept.values(), *discarded]
     solution = _minimise(examples, terms, np.concatenate(starts), tolerance)
     by_term = np.split(solution, np.cumsum([len(term.keys) for term in terms]))
-    return Lessons(crowds, **{name: Effects(kept[name].keys, part) for name, part in zip(kept, by_term, strict=False)})
+    learned = {name: Effects(kept[name].keys, part) for name, part in zip(kept, by_term, strict=False)}
+    gold_items = _by_crowd(examples, crowds, np.ones(len(examples)))
+    return Lessons(crowds, gold_items, _by_crowd(examples, crowds, sureness(examples.confidence)), **learned)
+
+
+def _by_crowd(examples: Examples, crowds: Crowds, by_example: Floats) -> Effects:
+    keys, crowd = np.unique(crowds.of_context.at(examples.context), return_inverse=True)
+    return Effects(keys, totals(by_example, crowd, len(keys)))
 
 
 def _crowds(examples: Examples) -> Crowds:
@@ -87,9 +94,8 @@ def _refuted(examples: Examples, crowds: Crowds) -> Effects:
 
     Until then only the sharpening is learned, which changes no label.
     """
-    missed = examples.largest(examples.probability) - examples.probability[examples.is_gold]
-    keys, crowd = np.unique(crowds.of_context.at(examples.context), return_inverse=True)
-    return Effects(keys, np.minimum(totals(missed, crowd, len(keys)), 1))
+    missed = _by_crowd(examples, crowds, examples.confidence - examples.probability[examples.is_gold])
+    return Effects(missed.keys, np.minimum(missed.values, 1))
 
 
 def _minimise(examples: Examples, terms: list[_Term], start: Floats, tolerance: float) -> Floats:

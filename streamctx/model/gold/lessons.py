@@ -1,9 +1,15 @@
 """What gold has taught, and how it corrects a probability `p` of the fit:
 
-    logit_k = (1 + t_context + t_crowd) ln p_k + b_context,k + b_crowd,k + Σ_labels w_annotator [label = k]
+    Δ_k     = (t_context + t_crowd) ln p_k + b_context,k + b_crowd,k + Σ_labels w_annotator [label = k]
+    logit_k = ln p_k + support · Δ_k
 
 A *crowd* is a set of contexts and annotators that gold items link together. Its terms pool the gold of small contexts,
 and follow its annotators into contexts that have none.
+
+Gold on doubtful items says little of items that the fit is sure of. So with `d = 1 − max p` an item's doubt, it counts
+only the gold that is about as sure as itself:
+
+    n = min(the crowd's gold items, Σ_gold (d / d_gold)²)            support = n / (n + 5)
 """
 
 from dataclasses import dataclass, field
@@ -13,8 +19,24 @@ import numpy as np
 from streamctx.arrays import NO_ROWS, Array, Floats, Ints, pack, totals
 from streamctx.model.gold.examples import Examples
 
-WEIGHT, SHARPENING, BIAS = range(3)
-"""The rows of a pair's lesson: `w`, the sum of the two `t`, and from `BIAS` on the sum of the two `b` by class."""
+WEIGHT, SHARPENING, GOLD_ITEMS, SURENESS, BIAS = range(5)
+"""The rows of a pair's lesson: `w`, the two `t`, the count of gold, Σ 1 / d_gold² and, by class, the two `b`."""
+
+HALF_SUPPORT = 5.0  # gold items
+_LEAST_DOUBT = 0.02  # surer items all count as this sure
+
+
+def sureness(confidence: Floats) -> Floats:
+    """Return 1 / d² for items whose likeliest class has this probability."""
+    sure: Floats = np.maximum(1 - confidence, _LEAST_DOUBT) ** -2
+    return sure
+
+
+def support(confidence: Floats, gold_items: Floats, gold_sureness: Floats) -> Floats:
+    """Return the share of their correction that items get."""
+    alike = np.minimum(gold_items, gold_sureness / sureness(confidence))
+    share: Floats = alike / (alike + HALF_SUPPORT)
+    return share
 
 
 @dataclass(frozen=True)
@@ -45,6 +67,8 @@ class Lessons:
     """The layer's terms. A bias's key packs a context or crowd with a class number."""
 
     crowds: Crowds = Crowds()
+    gold_items: Effects = Effects()  # by crowd
+    gold_sureness: Effects = Effects()  # likewise
     weight: Effects = Effects()
     context_sharpening: Effects = Effects()
     crowd_sharpening: Effects = Effects()
@@ -56,24 +80,21 @@ class Lessons:
         crowd = self.crowds.of_context.at(context)
         crowd = np.where(crowd > 0, crowd, self.crowds.of_annotator.at(annotator))
         weight, sharpening = self.weight.at(annotator), self._sharpening(context, crowd)
-        return np.concatenate([[weight, sharpening], self._bias(context, crowd, classes)])
+        gold = self.gold_items.at(crowd), self.gold_sureness.at(crowd)
+        return np.concatenate([[weight, sharpening, *gold], self._bias(context, crowd, classes)])
 
     def corrected(self, examples: Examples) -> Floats:
         """Return the corrected probability of each option of some examples, which need not be those learned from."""
         crowd = np.zeros(len(examples), np.int64)
         np.maximum.at(crowd, examples.label_example, self.crowds.of_annotator.at(examples.annotator))
         own = self.crowds.of_context.at(examples.context)
-        crowd, context = np.where(own > 0, own, crowd)[examples.option_example], examples.option_context
-        logits = (1 + self._sharpening(context, crowd)) * examples.log_probability
-        logits += self._bias(context, crowd, examples.option_class)
-        logits += totals(examples.weight * self.weight.at(examples.annotator), examples.label_option, len(logits))
-        return np.exp(examples.log_softmax(logits))
-
-    def corrected_log_odds(self, annotator: Ints, log_odds: Floats) -> Floats:
-        """Return what becomes of the log odds that the fit gives to annotators' labels."""
-        sharpening = self.crowd_sharpening.at(self.crowds.of_annotator.at(annotator))
-        corrected: Floats = (1 + sharpening) * log_odds + self.weight.at(annotator)
-        return corrected
+        crowd = np.where(own > 0, own, crowd)
+        share = support(examples.confidence, self.gold_items.at(crowd), self.gold_sureness.at(crowd))
+        crowd, context = crowd[examples.option_example], examples.option_context
+        change = self._sharpening(context, crowd) * examples.log_probability
+        change += self._bias(context, crowd, examples.option_class)
+        change += totals(examples.weight * self.weight.at(examples.annotator), examples.label_option, len(change))
+        return np.exp(examples.log_softmax(examples.log_probability + share[examples.option_example] * change))
 
     def _sharpening(self, context: Ints, crowd: Ints) -> Floats:
         sharpening: Floats = self.context_sharpening.at(context) + self.crowd_sharpening.at(crowd)
