@@ -1,7 +1,7 @@
 """Labelled data with known answers: public sets read from a directory, and simulated crowds."""
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -67,13 +67,18 @@ class Case:
     def with_gold_given(self, share: float, rng: np.random.Generator) -> Self:
         """Move a random share of the gold from the scoring to the engine's input."""
         keys = list(self.gold)
-        given = {keys[place]: self.gold[keys[place]] for place in rng.permutation(len(keys))[: ceil(share * len(keys))]}
+        given = [keys[place] for place in rng.permutation(len(keys))[: ceil(share * len(keys))]]
+        return self.with_gold_of(given)
+
+    def with_gold_of(self, given: Sequence[Key]) -> Self:
+        """Move some items' gold from the scoring to the engine's input."""
+        if not given:
+            return self
         context, item = map(Column.of, zip(*given, strict=True))
-        events = label_events(
-            context, item, Column.full("", len(given)), Column.of(list(given.values())), kind=Kind.GOLD
-        )
-        rest = {key: truth for key, truth in self.gold.items() if key not in given}
-        return replace(self, labels=Events.concat([self.labels, events]), gold=rest)
+        answers = Column.of([self.gold[key] for key in given])
+        events = label_events(context, item, Column.full("", len(given)), answers, kind=Kind.GOLD)
+        rest = {key: self.gold[key] for key in self.gold.keys() - set(given)}
+        return replace(self, labels=Events.concat([self.labels, events]), gold=dict(sorted(rest.items())))
 
 
 def label_events(

@@ -48,3 +48,13 @@ def scores_of(case: Case, **settings: Any) -> ClassScores:
 def vote_accuracy(case: Case) -> float:
     """Return the accuracy of majority vote, in which tied classes share the credit."""
     return scores_of(case, model="vote").accuracy
+
+
+def smoothed_vote(case: Case) -> ClassScores:
+    """Score (votes + 1/K) / (n + 1). It has the vote's accuracy, and is the fair baseline for log loss."""
+    posteriors, prior = published(fit(case, model="vote")), 1 / len(case.classes)
+    answers = []
+    for key, truth in case.gold.items():
+        votes, labels = posteriors[key].votes or {}, posteriors[key].n_labels
+        answers.append(({name: (votes.get(name, 0) + prior) / (labels + 1) for name in case.classes}, str(truth)))
+    return class_scores(answers)

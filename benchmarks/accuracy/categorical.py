@@ -6,20 +6,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.accuracy.peers import Figures, read_peers
 from benchmarks.cases import Case, load_group
-from benchmarks.fitting import Posteriors, fit, published, score
+from benchmarks.fitting import Posteriors, fit, published, score, smoothed_vote
 from benchmarks.report import Report, signed
 from streamctx.evaluation.scores import class_scores
 
 STREAM = 100
 """Labels to a sweep, when a case is fed as a stream."""
-
-GOLD_GIVEN = 0.1
-"""The share of the gold that the engine gets, where the worth of gold is measured."""
 
 _STREAMED: dict[str, Any] = {"stream": STREAM}
 _UNDECLARED: dict[str, Any] = {"classes": None}
@@ -79,8 +75,8 @@ class Group:
 
     @cached_property
     def methods(self) -> dict[str, list[Figures]]:
-        """Every method's scores, the default's first."""
-        ours = {"robust": self.figures(), "vote": self.figures(model="vote")}
+        """Every method's scores, the default's first. The vote's probabilities are smoothed."""
+        ours = {"robust": self.figures(), "vote": [Figures.of(smoothed_vote(fits.case)) for fits in self.cases]}
         return ours | self.peers | {"paper": self.figures(model="paper")}
 
     def worst_against_vote(self, figures: list[Figures]) -> float:
@@ -110,20 +106,33 @@ def against_peers(report: Report, groups: list[Group]) -> None:
             accuracy = {method: figures[place].accuracy for method, figures in group.methods.items()}
             best = f"{max(accuracy.values()):.3f}"
             cells = [f"**{best}**" if f"{value:.3f}" == best else value for value in accuracy.values()]
-            least = min(figures[place].log_loss for method, figures in group.methods.items() if method != "robust")
-            rows.append([case.name, f"{len(case.gold):,}", *cells, ours.log_loss, least, ours.ece])
+            others = {
+                method: figures[place].log_loss for method, figures in group.methods.items() if method != "robust"
+            }
+            rows.append([case.name, f"{len(case.gold):,}", *cells, ours.log_loss, others["vote"], min(others.values())])
             winner = max(("vote", *group.peers), key=accuracy.__getitem__)
-            if accuracy["vote"] > ours.accuracy + 1e-9 or accuracy[winner] >= ours.accuracy + _LOSS:
+            behind_the_vote = accuracy["vote"] > ours.accuracy + 1e-9 or others["vote"] < ours.log_loss
+            if behind_the_vote or accuracy[winner] >= ours.accuracy + _LOSS:
                 leads = [signed(ours.accuracy - accuracy[method]) for method in ("vote", winner)]
-                losses.append([case.name, ours.accuracy, leads[0], winner, leads[1]])
-        header = ["Case", "Gold items", *group.methods, "Log loss", "Others' least", "ECE"]
+                losses.append(
+                    [
+                        f"{group.name}/{case.name}",
+                        ours.accuracy,
+                        leads[0],
+                        winner,
+                        leads[1],
+                        signed(ours.log_loss - others["vote"]),
+                    ]
+                )
+        header = ["Case", "Gold items", *group.methods, "Log loss", "The vote's", "Others' least"]
         report.table(f"cases-{group.name}", header, rows)
-    report.table("losses", ["Case", "Accuracy", "Against the vote", "Best peer", "Against it"], losses)
+    header = ["Case", "Accuracy", "Against the vote", "Best peer", "Against it", "Log loss over the vote's"]
+    report.table("losses", header, losses)
 
 
 def reliability(report: Report, groups: list[Group]) -> None:
     """Plot accuracy against confidence, over the gold items of each group."""
-    figure = Figure(figsize=(4.6 * len(groups), 4.4), layout="constrained")
+    figure = Figure(figsize=(3.4 * len(groups), 3.6), layout="constrained")
     for group, axes in zip(groups, figure.subplots(1, len(groups), squeeze=False)[0], strict=True):
         axes.plot([0, 1], [0, 1], "--", color="0.6", linewidth=1)
         for settings, colour in (({"model": "vote"}, "black"), ({"model": "paper"}, "#e69f00"), ({}, "#c1272d")):
@@ -155,11 +164,8 @@ def arrival(report: Report, groups: list[Group]) -> None:
             cells += [f"{mean_of(cases, **settings).accuracy:.4f}", f"{agreement:.2%}"]
         return [*cells, signed(mean_of(cases, **_UNDECLARED).log_loss - mean_of(cases).log_loss)]
 
-    rows = []
-    for group in groups:
-        rows += [*(row(fits.case.name, [fits]) for fits in group.cases), row(f"**{group.name}**", group.cases)]
-    header = ["Case", "Accuracy", "As a stream", "Same label", "Undeclared", "Same label", "Added log loss"]
-    report.table("arrival", header, rows)
+    header = ["Group", "Accuracy", "As a stream", "Same label", "Undeclared", "Same label", "Added log loss"]
+    report.table("arrival", header, [row(group.name, group.cases) for group in groups])
 
 
 def sharing(report: Report, groups: list[Group], mixed: Group) -> None:
@@ -179,16 +185,3 @@ def sharing(report: Report, groups: list[Group], mixed: Group) -> None:
     rows += [row(fits.case.name, [fits], **_UNDECLARED) for fits in mixed.cases]
     header = ["Case", "Accuracy, shared", "Not shared", "Gain", "Vote", "Log loss, shared", "Not shared"]
     report.table("sharing", header, rows)
-
-
-def gold(report: Report, groups: list[Group]) -> None:
-    """Show what giving the engine some of the gold does for the other gold items."""
-    rows = []
-    for group in groups:
-        without, with_gold = [], []
-        for fits in group.cases:
-            case = fits.case.with_gold_given(GOLD_GIVEN, np.random.default_rng(0))
-            without.append(Figures.of(score(case, fits.posteriors())))
-            with_gold.append(Fits(case).figures())
-        rows += [[group.name, "none", *mean(without)], [group.name, f"{GOLD_GIVEN:.0%}", *mean(with_gold)]]
-    report.table("gold", ["Group", "Gold given", "Accuracy", "Log loss", "ECE"], rows)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from benchmarks.accuracy.categorical import GOLD_GIVEN, STREAM
+from benchmarks.accuracy.categorical import STREAM
 from benchmarks.cases import Case
 from benchmarks.fitting import Posteriors, fit, published
 from benchmarks.report import Report
@@ -17,6 +17,7 @@ from streamctx.evaluation.scores import Key, real_scores
 from streamctx.values import as_reals
 
 _LEVELS = (0.5, 0.95)
+_GOLD_GIVEN = 0.1  # the share of the gold that the engine gets, where the worth of gold is measured
 
 
 def _truths(case: Case) -> list[tuple[float, ...]]:
@@ -68,7 +69,7 @@ def gold(report: Report, cases: list[Case]) -> None:
     """Show what giving the engine some of the gold does for the other gold items."""
     rows = []
     for whole in cases:
-        case, level = whole.with_gold_given(GOLD_GIVEN, np.random.default_rng(0)), _LEVELS[-1]
+        case, level = whole.with_gold_given(_GOLD_GIVEN, np.random.default_rng(0)), _LEVELS[-1]
         fits = [published(fit(given)) for given in (whole, case)]
         errors = (f"{rmse(case, posteriors):.4g}" for posteriors in fits)
         rows.append([case.name, *errors, *(f"{coverage(case, posteriors, level):.0%}" for posteriors in fits)])

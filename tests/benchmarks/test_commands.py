@@ -2,10 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from benchmarks import stopping, suggestions
-from benchmarks.accuracy import crowds
+from benchmarks import constants, stopping, suggestions
+from benchmarks.accuracy import crowds, workflows
 from benchmarks.accuracy.__main__ import main as accuracy
 from benchmarks.paper import quadrature, synthetic
 from benchmarks.paper.__main__ import main as paper
@@ -26,12 +27,13 @@ def plots_in(directory: Path) -> set[str]:
 
 def test_accuracy_scores_each_case_beside_its_recorded_peers(data, tmp_path, capsys):
     (data / "peers.csv").write_text("group,case,method,accuracy,log_loss,ece\nsingle,pets,oracle,1,0,0\n")
-    accuracy(["--data", str(data), "--only", "public", "--plots", str(tmp_path)])
+    accuracy(["--data", str(data), "--only", "public", "--seeds", "1", "--plots", str(tmp_path)])
     out = capsys.readouterr().out
     assert ["single", "oracle", "1.0000"] in [row[:3] for row in rows_of(out, "summary")]
-    assert [row[3] for row in rows_of(out, "losses") if row[0] == "pets"] == ["oracle"]
+    assert [row[3] for row in rows_of(out, "losses") if row[0] == "single/pets"] == ["oracle"]
     assert [row[0] for row in rows_of(out, "real")] == ["stars", "boxes"]
     assert [row[0] for row in rows_of(out, "sharing")][-2:] == ["**multi**", "birds"]
+    assert [row[0] for row in rows_of(out, "workflows")] == list(workflows.WORKFLOWS)
     assert plots_in(tmp_path) == {"reliability"}
 
 
@@ -46,6 +48,22 @@ def test_accuracy_without_data_beats_the_vote_on_many_classes_and_discounts_know
     stranger, honest, spammer, inverter = shared
     assert honest > stranger > spammer > inverter
     assert len(set(apart)) == 1
+    assert [row[-1] for row in rows_of(out, "copies")] == ["0", "2", "4", "6"]
+
+
+def test_constants_are_moved_and_put_back(data, capsys, monkeypatch):
+    monkeypatch.setattr(constants, "OF_THE_FIT", {"robust.TEMPER": (0.0, 400.0)})
+    monkeypatch.setattr(constants, "OF_GOLD", {})
+    constants.main(["--data", str(data)])
+    ((name, values, lower, higher, _),) = rows_of(capsys.readouterr().out, "constants")
+    assert (name, values) == ("`TEMPER`", "0, **4**, 400")
+    assert float(higher.split(",")[1]) > max(float(lower.split(",")[1]), 0)
+
+
+def test_a_constant_is_picked_without_the_set_that_scores_it():
+    log_loss = np.array([[1.0, 1.0, 5.0], [2.0, 2.0, 0.0]])
+    picked = constants.picked_without_each(np.stack([log_loss, log_loss], axis=2), ["a", "a", "b"])
+    assert picked[:, 1].tolist() == [2, 2, 5]
 
 
 def test_paper_runs_all_its_experiments(data, tmp_path, capsys, monkeypatch):

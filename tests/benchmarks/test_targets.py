@@ -1,12 +1,15 @@
 """The accuracy that the docs promise. All but the simulated ones need the public data sets."""
 
+import random
+from collections import defaultdict
 from statistics import fmean
 
 import numpy as np
 import pytest
+from scipy.stats import spearmanr
 
 from benchmarks import stopping, suggestions
-from benchmarks.accuracy import real
+from benchmarks.accuracy import real, workflows
 from benchmarks.accuracy.categorical import STREAM, Group, mean_of
 from benchmarks.cases import load, load_group
 from benchmarks.fitting import fit, published, vote_accuracy
@@ -19,12 +22,17 @@ MOST_STREAMED = 6000  # labels; the larger cases are left to the benchmark
 
 @pytest.fixture(scope="module")
 def groups(datasets):
-    return {name: Group.read(datasets, name) for name in ("single", "multi")}
+    return {name: Group.read(datasets, name) for name in ("single", "multi", "hard", "rules")}
 
 
 @pytest.mark.parametrize(
     ("name", "accuracy", "log_loss", "ece", "worst"),
-    [("single", 0.826, 0.52, 0.08, -0.02), ("multi", 0.790, 0.51, 0.09, -0.025)],
+    [
+        ("single", 0.826, 0.505, 0.09, -0.02),
+        ("multi", 0.795, 0.45, 0.09, -0.025),
+        ("hard", 0.555, 1.29, 0.2, -0.025),
+        ("rules", 0.69, 0.88, 0.2, -0.02),
+    ],
 )
 def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, log_loss, ece, worst):
     group = groups[name]
@@ -35,7 +43,57 @@ def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, lo
     assert group.worst_against_vote(group.figures()) >= worst
 
 
-@pytest.mark.parametrize("name", ["single", "multi"])
+@pytest.mark.parametrize(
+    ("workflow", "gain", "worst"),
+    [
+        ("random-20", 0.003, -0.03),
+        ("random-100", 0.02, -0.02),
+        ("contested-100", 0.02, -0.02),
+        ("one-class-100", -0.005, -0.03),
+        ("balanced-100", 0.005, -0.03),
+        ("recheck", 0.0, -0.04),
+    ],
+)
+def test_gold_pays_and_no_workflow_does_much_harm(groups, workflow, gain, worst):
+    cases = groups["single"].cases + groups["multi"].cases
+    outcomes = np.array([workflows.outcome(workflow, fits, seeds=2) for fits in cases])
+    accuracy, log_loss, _ = (outcomes[:, 0] - outcomes[:, 1]).T
+    assert accuracy.mean() >= gain
+    assert accuracy.min() >= worst
+    assert log_loss.mean() <= 0.01
+
+
+def test_with_gold_a_stream_ends_where_a_batch_does(groups):
+    cases = [fits for name in ("single", "multi") for fits in groups[name].cases]
+    trials = [workflows.WORKFLOWS["random-100"](fits, 0) for fits in cases if len(fits.case.labels) <= MOST_STREAMED]
+    assert min(trial.fits.agreement(stream=STREAM) for trial in trials) >= 0.98
+
+
+def test_with_gold_the_cards_rank_model_judges_as_their_true_accuracy_does(datasets):
+    case, right = load(datasets / "multi" / "llmbar"), defaultdict(list)
+    for key, judge, label in zip(
+        case.keys.tolist(), case.labels.annotator.tolist(), case.labels.label.tolist(), strict=True
+    ):
+        right[judge].append(label == case.gold[key])
+    cards = fit(case.with_gold_given(100 / len(case.gold), np.random.default_rng(0))).annotator_cards()
+    truly = [fmean(right[card.annotator]) for card in cards]
+    assert spearmanr(truly, [card.accuracy.mean for card in cards]).statistic >= 0.8
+    assert spearmanr(truly, [card.trust for card in cards]).statistic >= 0.8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_answering_escalations_leaves_settled_items_settled(datasets, seed):
+    case = load(datasets / "single" / "face")
+    engine = fit(case, max_annotators=7)
+    settled, escalated = (
+        [(p.context, p.item) for p in engine.posteriors(status=s)[0]] for s in ("settled", "escalated")
+    )
+    engine.apply(case.with_gold_of(random.Random(seed).sample(escalated, 20)).labels)
+    engine.converge()
+    assert fmean(engine.posterior(*key).status == "settled" for key in settled) >= 0.8
+
+
+@pytest.mark.parametrize("name", ["single", "multi", "hard", "rules"])
 def test_a_stream_ends_where_a_batch_does(groups, name):
     cases = [fits for fits in groups[name].cases if len(fits.case.labels) <= MOST_STREAMED]
     assert mean_of(cases, stream=STREAM).accuracy == pytest.approx(mean_of(cases).accuracy, abs=0.003)

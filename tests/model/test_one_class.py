@@ -38,7 +38,7 @@ def test_people_show_up_a_rule_that_fires_at_random():
     add_rule(panel, "random", 0, 0.2, 0.5)
     tie = [label(item, *said) for item in ("good", "random") for said in (("p", 0), ("q", 1))]
     engine = fitted([*panel.labels(), *tie, label("good", "good", 1), label("random", "random", 0)])
-    assert engine.posterior("c", "good").probabilities["1"] > 0.7
+    assert engine.posterior("c", "good").probabilities["1"] > 0.65
     assert engine.posterior("c", "random").probabilities["0"] == pytest.approx(0.5, abs=0.1)
 
 

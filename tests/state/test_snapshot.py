@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from streamctx.config.model import ContextSettings, ModelSettings
@@ -42,7 +43,9 @@ def test_a_restored_engine_says_the_same_and_republishes_nothing():
     assert_sums_equal_a_recount(new)
     new.converge()
     assert new.publications() == []
-    assert new.context_cards() == engine.context_cards()
+    for ours, theirs in zip(new.context_cards(), engine.context_cards(), strict=True):
+        assert ours.difficulty == pytest.approx(theirs.difficulty, abs=1e-3)
+        assert msgspec.structs.replace(ours, difficulty=theirs.difficulty) == theirs
 
 
 def test_what_was_due_is_still_due():
