@@ -28,8 +28,9 @@ OF_GOLD = {
     "gold.learning.SHARPENING_VARIANCE": (0.05, 0.2),
     "gold.lessons.HALF_SUPPORT": (2.5, 10.0),
     "gold.selection.BY_CHANCE": (1.0, 4.0),
+    "gold.selection.LEAST_RIGHT": (0.4, 0.8),
 }
-_GOLD_WORKFLOWS = ("random-20", "random-100", "contested-100", "one-class-100")
+_GOLD_WORKFLOWS = ("random-20", "random-100", "contested-100", "one-class-100", "corrections-100")
 
 
 def _scores(cases: list[Case]) -> Floats:
@@ -45,7 +46,7 @@ def picked_without_each(scores: Floats, sets: Sequence[str]) -> Floats:
 
 
 def _rows(constants: dict[str, tuple[float, float]], cases: list[Case]) -> list[list[object]]:
-    default, rows = _scores(cases), []
+    default, rows = _scores(cases), list[list[object]]()
     sets = [case.name.split("-")[0] for case in cases]  # variants of a set share the first word of their names
     for name, values in constants.items():
         module_name, _, constant = f"streamctx.model.{name}".rpartition(".")

@@ -40,6 +40,10 @@ def _balanced(fits: Fits, pool: list[Key]) -> list[Key]:
     return [key for one_of_each in zip(*by_class, strict=False) for key in one_of_each]
 
 
+def _corrections(fits: Fits, pool: list[Key]) -> list[Key]:
+    return [key for key in pool if fits.posteriors()[key].label != fits.case.gold[key]]
+
+
 @dataclass(frozen=True)
 class Trial:
     """A case as a workflow leaves it, and the scores that it is set against."""
@@ -74,6 +78,7 @@ WORKFLOWS: dict[str, Callable[[Fits, int], Trial]] = {
     "contested-100": partial(_with_gold, _contested, 100),
     "one-class-100": partial(_with_gold, _one_class, 100),
     "balanced-100": partial(_with_gold, _balanced, 100),
+    "corrections-100": partial(_with_gold, _corrections, 100),
     "recheck": _rechecked,
 }
 

@@ -51,6 +51,7 @@ def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, lo
         ("contested-100", 0.02, -0.02),
         ("one-class-100", -0.005, -0.03),
         ("balanced-100", 0.005, -0.03),
+        ("corrections-100", -0.005, -0.03),
         ("recheck", 0.0, -0.04),
     ],
 )

@@ -125,3 +125,22 @@ def test_gold_that_does_not_match_the_labels_gets_a_warning(tmp_path, capsys, go
     assert main(["aggregate", str(tmp_path / "labels.csv"), "--gold", str(tmp_path / "gold.csv")]) == 0
     said = capsys.readouterr().err
     assert warning in said if warning else "gold.csv" not in said
+
+
+def test_it_warns_when_results_are_nearly_all_one_class_and_the_labels_are_not(capsys):
+    """Each item has three votes for `cat`, and two for some other class."""
+    rows = [f"p{item},w{(item + at) % 5},cat\n" for item in range(60) for at in range(3)]
+    rows += [f"p{item},w{(item + at) % 5},{('dog', 'fox')[at % 2]}\n" for item in range(60) for at in (3, 4)]
+    Path("labels.csv").write_text("item,annotator,label\n" + "".join(rows))
+    _, said = aggregate(capsys)
+    assert "warning: context 'default': 100.0% of the results are 'cat', but only 60.0% of the labels are" in said
+
+
+def test_groups_come_from_the_configuration_and_cards_count_gold(capsys):
+    Path("gold.csv").write_text("item,label\np0,cat\np1,dog\n")
+    Path("panel.toml").write_text('min_annotators = 3\nconfidence = 0.6\ngroups = { twins = ["w0", "w1"] }\n')
+    posteriors, _ = aggregate(capsys, "--config", "panel.toml", "--gold", "gold.csv", "--annotators", "cards.csv")
+    assert {item for item, p in posteriors.items() if p["status"] == "settled"} == {"p0", "p1"}
+    cards = csv.DictReader(Path("cards.csv").read_text().splitlines())
+    on_gold = {(card["annotator"], card["n_gold"], card["gold_accuracy"]) for card in cards}
+    assert on_gold == {("w0", "2", "1.0"), ("w1", "2", "1.0"), ("w2", "2", "0.0")}

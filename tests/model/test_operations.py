@@ -91,9 +91,15 @@ def flagged_by_the_crowd(panel):
     return np.flatnonzero(panel.votes().argmax(axis=0) == 1)[:100]
 
 
+def only_corrections(panel):
+    return np.flatnonzero(panel.answers(fitted(panel.labels())) != panel.truth)[:100]
+
+
 @balances
 @pytest.mark.parametrize("rule", [three_each, recheck_positives])
-@pytest.mark.parametrize("pick", [only_positives, only_negatives, balanced_test_set, contested, flagged_by_the_crowd])
+@pytest.mark.parametrize(
+    "pick", [only_positives, only_negatives, balanced_test_set, contested, flagged_by_the_crowd, only_corrections]
+)
 def test_no_way_of_picking_gold_puts_it_far_behind_the_vote(pick, rule, balance, seed):
     panel = operation(rule, balance, seed)
     known = pick(panel)

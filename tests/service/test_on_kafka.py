@@ -11,6 +11,7 @@ from streamctx.config.service import Settings
 from streamctx.events import partition_of
 from tests.service.crowds import crowd, label, table
 from tests.support import wait_until
+from tests.support.panels import judges_with_copies
 
 
 def votes(posteriors):
@@ -162,6 +163,22 @@ def test_trust_learned_on_one_instance_changes_a_posterior_on_another(running, t
         other.post([*good, label(n, "contrary", truths[n - 1], here)])
     wait_until(lambda: chance_of_yes() > 0.62, "trust to cross", timeout=60)
     assert not other.read(lambda engine: engine.has_context(here))
+
+
+def test_gold_given_to_one_instance_changes_a_label_on_another(running, topics):
+    one, other = running(**topics.settings), running(**topics.settings)
+    wait_until(lambda: len(one.owned) == len(other.owned) == 4 and one.peers() == [other.name], timeout=60)
+    here, there = (next(f"c{n}" for n in range(99) if each.owner(f"c{n}") is None) for each in (one, other))
+    panel = judges_with_copies(2, items=400, context=here)
+    one.post(panel.labels())
+    one.post([label("disputed", name, int(name.startswith("good")), there) for name in panel.said])
+
+    def disputed():
+        return topics.latest().get((there, "disputed"), {}).get("label")
+
+    assert wait_until(disputed) == "0"
+    one.post(panel.gold(range(150)))
+    wait_until(lambda: disputed() == "1", "the gold to cross", timeout=60)
 
 
 def test_more_instances_than_partitions_leaves_one_that_only_forwards(running, topics):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from streamctx.arrays import NO_ROWS, Bools, Floats, Ints, totals
-from streamctx.model.dense import FLOOR
+from streamctx.model.dense import FLOOR, TIE
 
 NO_CLASS = 0
 """The class number of options that get no bias: those of contexts with many classes."""
@@ -83,6 +83,11 @@ class Examples:
     def confidence(self) -> Floats:
         """The probability of each example's likeliest option."""
         return self.largest(self.probability)
+
+    @cached_property
+    def is_top(self) -> Floats:
+        """1 for the options that are the fit's answer, or tie for it, and 0 for the others."""
+        return (self.probability >= self.confidence[self.option_example] - TIE).astype(float)
 
     @cached_property
     def log_probability(self) -> Floats:

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from streamctx.arrays import Floats, Ints, pack, totals, unpack
 from streamctx.model.gold.examples import NO_CLASS, Examples
 from streamctx.model.gold.lessons import Crowds, Effects, Lessons, sureness
-from streamctx.model.gold.selection import selection_variance
+from streamctx.model.gold.selection import by_class_variance, by_mistake_variance
 
 WEIGHT_VARIANCE = 0.15
 BIAS_VARIANCE = 0.15  # of a context's, and of a crowd's
@@ -65,7 +65,7 @@ def _crowds(examples: Examples) -> Crowds:
 
 
 def _terms(examples: Examples, crowds: Crowds) -> tuple[dict[str, _Term], list[_Term]]:
-    """Return the terms of `Lessons` by name, and the constants that absorb a selection by class."""
+    """Return the terms of `Lessons` by name, and the constants that absorb the way in which gold was picked."""
     options, context = np.arange(len(examples.option_example)), examples.option_context
     crowd, refuted = crowds.of_context.at(context), _refuted(examples, crowds)
     weight = _term(examples.label_option, examples.annotator, examples.weight, WEIGHT_VARIANCE)
@@ -76,7 +76,10 @@ def _terms(examples: Examples, crowds: Crowds) -> tuple[dict[str, _Term], list[_
         named = (examples.option_class != NO_CLASS).astype(float)
         bias = _term(options, pack(owner, examples.option_class), named, BIAS_VARIANCE)
         kept[f"{level}_bias"] = _scaled(bias, refuted.at(crowds.of_context.at(unpack(bias.keys)[0])))
-        discarded.append(replace(bias, variance=selection_variance(examples, bias.key, len(bias.keys))))
+        discarded.append(replace(bias, variance=by_class_variance(examples, bias.key, len(bias.keys))))
+    top = _term(options, crowd, examples.is_top, 0)
+    group = top.keys.searchsorted(crowds.of_context.at(examples.context))
+    discarded.append(replace(top, variance=by_mistake_variance(examples, group, len(top.keys))))
     return kept, discarded
 
 
