@@ -37,14 +37,14 @@ def many_classes(report: Report, seeds: int) -> None:
 
 
 def first_labels(seed: int, *, share_trust: bool) -> dict[str, float]:
-    """Return the probability given to an annotator's first label in a new context, by their role."""
+    """Return the probability given to an annotator's first label, each in a new context of its own, by their role."""
     crowd = Crowd(replace(_HISTORY, seed=seed))
     engine = fit(simulated(crowd), share_trust=share_trust)
     roles = {f"a{number}": Role(role).name.lower() for number, role in enumerate(crowd.role)} | {_STRANGER: _STRANGER}
     names, answer = Column.of(list(roles)), crowd.class_names[0]
-    engine.apply(label_events(Column.full("new", len(roles)), names, names, Column.full(answer, len(roles))))
+    engine.apply(label_events(names, Column.full("new", len(roles)), names, Column.full(answer, len(roles))))
     engine.converge()
-    believed = {p.item: (p.probabilities or {})[answer] for p in engine.posteriors(context="new")[0]}
+    believed = {p.context: (p.probabilities or {})[answer] for p in engine.posteriors(item="new")[0]}
     return {role: fmean(believed[name] for name in roles if roles[name] == role) for role in set(roles.values())}
 
 

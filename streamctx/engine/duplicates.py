@@ -12,7 +12,7 @@ from streamctx.state.tables import Table, column
 _MOST_ITEMS = 1000  # in an annotator's sample
 _MOST_IN_SEARCH = 15_000  # comparisons to find an annotator's closest partner
 _MOST_AMONG_OTHERS = 25_000  # comparisons between other annotators, to test the two
-_FEW = 300_000  # comparisons, past which a quick look leaves the other annotators for later
+_FEW = 100_000  # comparisons, past which a quick look leaves the other annotators for later
 _PIECE_COST = 100  # comparisons that a label is taken to need, in cutting the work into pieces
 _CHANGE = 0.2  # an annotator is looked at again when this share of the labels on their items is new
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1, which samples without a seed
