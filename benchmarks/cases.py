@@ -15,7 +15,7 @@ from streamctx.arrays import Ints
 from streamctx.config.model import LabelType, ModelSettings
 from streamctx.evaluation.scores import Key
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest import files
+from streamctx.files import reading as files
 from streamctx.simulation import Crowd
 from streamctx.values import Value
 

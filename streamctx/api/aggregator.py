@@ -13,10 +13,10 @@ import msgspec
 from streamctx.atomic import replacing
 from streamctx.config.model import LabelType, ModelName, ModelSettings
 from streamctx.engine import Engine
-from streamctx.ingest import files
+from streamctx.files import reading
+from streamctx.files.options import ReadOptions
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
-from streamctx.ingest.options import ReadOptions
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import is_sound
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
@@ -101,7 +101,7 @@ class Aggregator:
         """
         began = self._now()
         options = ReadOptions(gold=gold, context=_name(context))
-        file = files.read(os.fspath(path), self._settings, options, began=began)
+        file = reading.read(os.fspath(path), self._settings, options, began=began)
         for events in file.events():
             self._engine.apply(events)
         return file.report.lines()

@@ -16,7 +16,7 @@ from streamctx.api.aggregator import as_keywords, model_settings
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
-from streamctx.ingest import census
+from streamctx.files import census
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import Unchecked, check, label_column
 from streamctx.messages import Posterior

@@ -14,8 +14,8 @@ from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.engine.stats import Collapse
 from streamctx.events import Events
-from streamctx.ingest.files import LabelFile
-from streamctx.ingest.report import count
+from streamctx.files.reading import LabelFile
+from streamctx.files.report import count
 from streamctx.messages import Posterior
 
 _BULK = 100_000

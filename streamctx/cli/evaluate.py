@@ -19,11 +19,11 @@ from streamctx.cli.reading import add_reading, open_gold, open_labels, report_re
 from streamctx.config.model import ContextSettings, LabelType, ModelSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.scores import Evaluation, Key, evaluate
-from streamctx.ingest.errors import FileError
-from streamctx.ingest.files import LabelFile
-from streamctx.ingest.posteriors import read_posteriors
-from streamctx.ingest.report import count
-from streamctx.ingest.text import load
+from streamctx.files.errors import FileError
+from streamctx.files.posteriors import read_posteriors
+from streamctx.files.reading import LabelFile
+from streamctx.files.report import count
+from streamctx.files.text import load
 from streamctx.messages import Posterior
 from streamctx.values import Value
 

@@ -15,7 +15,7 @@ import msgspec
 
 from streamctx.atomic import replacing
 from streamctx.cli.console import UsageError
-from streamctx.ingest.formulas import defuse
+from streamctx.files.formulas import defuse
 from streamctx.messages import AnnotatorCard, Posterior
 
 M = TypeVar("M", Posterior, AnnotatorCard)

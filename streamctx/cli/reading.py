@@ -6,13 +6,13 @@ from dataclasses import replace
 from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.progress import Progress
 from streamctx.config.model import ModelSettings
-from streamctx.ingest import files
-from streamctx.ingest.columns import NAMEABLE
-from streamctx.ingest.errors import FileError
+from streamctx.files import reading
+from streamctx.files.columns import NAMEABLE
+from streamctx.files.errors import FileError
+from streamctx.files.options import ReadOptions
+from streamctx.files.reading import LabelFile
+from streamctx.files.text import Source
 from streamctx.ingest.fields import shown
-from streamctx.ingest.files import LabelFile
-from streamctx.ingest.options import ReadOptions
-from streamctx.ingest.text import Source
 
 FILE_HELP = "CSV, TSV, JSON Lines, a JSON array or a platform's export; gzipped or not; - for stdin"
 
@@ -67,7 +67,7 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, contexts: set[s
 def _read(path: str | Source, settings: ModelSettings, options: ReadOptions) -> LabelFile:
     with Progress() as progress:
         try:
-            return files.read(path, settings, options, progress=lambda share: progress.show(f"reading: {share:.0%}"))
+            return reading.read(path, settings, options, progress=lambda share: progress.show(f"reading: {share:.0%}"))
         except FileError as error:
             raise CommandError(str(error)) from None
 

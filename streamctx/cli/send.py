@@ -8,7 +8,7 @@ from streamctx.cli.connection import add_connection, connect, report_sending
 from streamctx.cli.progress import Progress
 from streamctx.cli.reading import FILE_HELP, add_reading, open_labels, report_reading
 from streamctx.config.service import Settings
-from streamctx.ingest.files import LabelFile
+from streamctx.files.reading import LabelFile
 from streamctx.messages import Label
 
 _BATCH = 500

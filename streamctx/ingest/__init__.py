@@ -1,1 +1,1 @@
-"""Turn messages, files and the exports of labelling platforms into validated events."""
+"""Turn messages into validated events."""

@@ -9,8 +9,8 @@ import pytest
 
 from streamctx.cli.output import write_posteriors
 from streamctx.cli.progress import Progress
-from streamctx.ingest.posteriors import read_posteriors
-from streamctx.ingest.text import load
+from streamctx.files.posteriors import read_posteriors
+from streamctx.files.text import load
 from streamctx.messages import Posterior
 
 COMMON = {"context": "c", "n_labels": 2, "status": "open", "revision": 1, "time": "2020-01-01T00:00:00Z"}

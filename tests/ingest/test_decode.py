@@ -12,7 +12,7 @@ from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import Events, Kind
 from streamctx.ingest.decode import Decoder
 from streamctx.messages import Label
-from tests.ingest.rows import rows_of
+from tests.files.rows import rows_of
 
 NOW = 1_800_000_000
 GOOD = {"context": "c", "item": "i", "annotator": "w", "label": "yes"}

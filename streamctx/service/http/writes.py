@@ -18,8 +18,8 @@ from starlette.responses import Response
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.events import Events
+from streamctx.files.platforms.label_studio import webhook_messages
 from streamctx.ingest.decode import Decoder
-from streamctx.ingest.platforms.label_studio import webhook_messages
 from streamctx.messages import Rejection
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.replies import parameters, read_body, reply

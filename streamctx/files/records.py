@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
+from streamctx.files.report import Report
+from streamctx.files.text import blocks
 from streamctx.ingest.parse import LENIENT_JSON, TOO_DEEP
-from streamctx.ingest.report import Report
-from streamctx.ingest.text import blocks
 
 Record: TypeAlias = tuple[int, dict[str, Any]]
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.events import Column
-from streamctx.ingest.columns import Naming
-from streamctx.ingest.numbers import whole_number
+from streamctx.files.columns import Naming
+from streamctx.files.numbers import whole_number
+from streamctx.files.records import Batch
+from streamctx.files.report import Report
+from streamctx.files.table import Table
 from streamctx.ingest.parse import to_label
-from streamctx.ingest.records import Batch
-from streamctx.ingest.report import Report
-from streamctx.ingest.table import Table
 from streamctx.ingest.validate import Unchecked
 from streamctx.messages import Label
 

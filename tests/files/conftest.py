@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from tests.ingest.rows import Read
+from tests.files.rows import Read
 
 
 @pytest.fixture

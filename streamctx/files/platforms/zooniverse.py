@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from streamctx.files.parts import is_true
+from streamctx.files.platforms.answers import Answers, Source, event_id, rename
+from streamctx.files.table import Table
 from streamctx.ingest.parse import parse_json
-from streamctx.ingest.parts import is_true
-from streamctx.ingest.platforms.answers import Answers, Source, event_id, rename
-from streamctx.ingest.table import Table
 from streamctx.values import spelling
 
 _REQUIRED = ("classification_id", "user_name", "workflow_id", "annotations", "subject_ids")

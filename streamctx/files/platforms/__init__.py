@@ -5,12 +5,12 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from streamctx.config.model import ModelSettings
-from streamctx.ingest.parts import Part, from_messages
-from streamctx.ingest.platforms import label_studio, mturk, toloka, zooniverse
-from streamctx.ingest.platforms.answers import Answers
-from streamctx.ingest.records import Record
-from streamctx.ingest.report import Report
-from streamctx.ingest.table import Table
+from streamctx.files.parts import Part, from_messages
+from streamctx.files.platforms import label_studio, mturk, toloka, zooniverse
+from streamctx.files.platforms.answers import Answers
+from streamctx.files.records import Record
+from streamctx.files.report import Report
+from streamctx.files.table import Table
 
 Importer: TypeAlias = Callable[[Table, Answers], None]
 

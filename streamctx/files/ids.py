@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from streamctx.ingest.parts import Part, without
-from streamctx.ingest.report import Report
+from streamctx.files.parts import Part, without
+from streamctx.files.report import Report
 
 
 def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:

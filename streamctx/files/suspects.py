@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from streamctx.events import Kind
+from streamctx.files.parts import Part
+from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
-from streamctx.ingest.parts import Part
-from streamctx.ingest.report import Report
 from streamctx.ingest.validate import Checked
 from streamctx.values import class_key, spelling
 

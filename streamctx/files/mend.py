@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.ingest import dates, numbers
-from streamctx.ingest.errors import AmbiguousError
+from streamctx.files import dates, numbers
+from streamctx.files.errors import AmbiguousError
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part
+from streamctx.files.report import Report
 from streamctx.ingest.fields import read_name, shown
-from streamctx.ingest.options import ReadOptions
-from streamctx.ingest.parts import Part
-from streamctx.ingest.report import Report
 from streamctx.ingest.validate import where
 from streamctx.values import class_key, spelling
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from itertools import filterfalse
 from typing import Literal, TypeAlias
 
-from streamctx.ingest.errors import AmbiguousError
+from streamctx.files.errors import AmbiguousError
 
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from streamctx import limits
 from streamctx.config.model import ModelSettings
 from streamctx.events import Events, Kind
-from streamctx.ingest import files, text
+from streamctx.files import reading, text
+from streamctx.files.errors import FileError
+from streamctx.files.options import ReadOptions
 from streamctx.ingest.decode import Decoder
-from streamctx.ingest.errors import FileError
-from streamctx.ingest.options import ReadOptions
-from tests.ingest.rows import rows_of
+from tests.files.rows import rows_of
 
 HEADER = "item,annotator,label\n"
 CLEAN = HEADER + "p1,zoë,cat\np1,bob,dog\np2,bob,café\n"
@@ -63,7 +63,7 @@ def test_however_it_was_saved_a_file_gives_the_same_rows(read, form):
 
 def test_stdin_is_read_gzipped_or_not(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(LINES.encode()))))
-    assert rows_of(next(files.read("-", ModelSettings()).events())) == ROWS
+    assert rows_of(next(reading.read("-", ModelSettings()).events())) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -205,9 +205,9 @@ def test_untimed_rows_rank_below_timed_ones_and_by_import_then_row(read):
 def test_a_file_sent_as_messages_gives_the_events_that_reading_it_gives(tmp_path):
     path = tmp_path / "labels.csv"
     path.write_text("op,item,annotator,label,time,id\n,a,w,cat,1970-01-02,k\n,a,v,,,\n,,v,bad,,\nretract,b,,,5,\n")
-    direct = Events.concat(files.read(str(path), ModelSettings(), began=10**15).events())
+    direct = Events.concat(reading.read(str(path), ModelSettings(), began=10**15).events())
     decoder = Decoder(ModelSettings())
-    for offset, batch in enumerate(files.read(str(path), ModelSettings(), began=10**15).messages(2)):
+    for offset, batch in enumerate(reading.read(str(path), ModelSettings(), began=10**15).messages(2)):
         assert len(batch) <= 2
         decoder.add(msgspec.json.encode(batch), source="s", received=0, offset=offset)
     sent, rejections = decoder.take()
@@ -253,7 +253,7 @@ def test_every_public_data_set_reads_as_it_is(datasets):
     for path in paths:
         group = path.parent.parent.name
         declared = ModelSettings(type=group if group in ("scalar", "vector") else None)
-        file = files.read(str(path), declared, ReadOptions(gold=path.stem == "gold", strict=True))
+        file = reading.read(str(path), declared, ReadOptions(gold=path.stem == "gold", strict=True))
         assert file.n_events == len(path.read_bytes().splitlines()) - 1
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from streamctx.ingest.dates import DateOrder
-from streamctx.ingest.numbers import DecimalMark
+from streamctx.files.dates import DateOrder
+from streamctx.files.numbers import DecimalMark
 
 
 @dataclass(frozen=True, kw_only=True)

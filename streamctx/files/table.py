@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.events import Column
-from streamctx.ingest import cells
-from streamctx.ingest.report import Report, count
-from streamctx.ingest.text import blocks
+from streamctx.files import cells
+from streamctx.files.report import Report, count
+from streamctx.files.text import blocks
 from streamctx.limits import MAX_MESSAGE_BYTES
 
 _SEPARATORS = ",\t;|"

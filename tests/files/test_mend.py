@@ -1,7 +1,7 @@
 import pytest
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.ingest.errors import FileError
+from streamctx.files.errors import FileError
 from streamctx.ingest.fields import iso_time
 from streamctx.values import as_reals
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from streamctx.ingest.errors import FileError
+from streamctx.files.errors import FileError
 
 _EXAMPLES = 10
 

@@ -1,7 +1,7 @@
 from streamctx.config.model import ModelSettings
 from streamctx.events import Events
-from streamctx.ingest import files
-from streamctx.ingest.options import ReadOptions
+from streamctx.files import reading
+from streamctx.files.options import ReadOptions
 
 
 def rows_of(events):
@@ -15,7 +15,7 @@ class Read:
     def __init__(self, directory, content, name="labels.csv", settings=None, **options):
         path = directory / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        file = files.read(str(path), settings or ModelSettings(), ReadOptions(**options))
+        file = reading.read(str(path), settings or ModelSettings(), ReadOptions(**options))
         self.events = Events.concat(file.events())
         self.rows = rows_of(self.events)
         self.labels = self.events.label.tolist()

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
+from streamctx.files.platforms.answers import Answers, Source, event_id, item_of, rename
+from streamctx.files.table import Table
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import parse_json
-from streamctx.ingest.platforms.answers import Answers, Source, event_id, item_of, rename
-from streamctx.ingest.table import Table
 
 _WORKER, _ASSIGNMENT, _TASK, _STATUS, _STARTED = _NAMES = tuple(
     f"ASSIGNMENT:{name}" for name in ("worker_id", "assignment_id", "task_id", "status", "started")

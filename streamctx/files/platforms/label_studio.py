@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 import msgspec
 
 from streamctx.config.model import ModelSettings
+from streamctx.files.platforms.answers import Answers, Source, event_id
+from streamctx.files.records import Record
+from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import parse_any, to_label
-from streamctx.ingest.platforms.answers import Answers, Source, event_id
-from streamctx.ingest.records import Record
-from streamctx.ingest.report import Report
 from streamctx.limits import MAX_MESSAGE_EVENTS
 from streamctx.messages import Label
 from streamctx.values import spelling

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
+from streamctx.files.platforms.answers import Answers, Source, event_id, item_of, rename
+from streamctx.files.table import Table
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import parse_json
-from streamctx.ingest.platforms.answers import Answers, Source, event_id, item_of, rename
-from streamctx.ingest.table import Table
 
 _NAMES = ("HITId", "WorkerId", "AssignmentId", "AssignmentStatus", "SubmitTime", "Reject", "Answer.taskAnswers")
 _PREFIXES = ("Input.", "Answer.")

@@ -9,15 +9,15 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest import census, ids, platforms, records, suspects
-from streamctx.ingest.columns import Naming
+from streamctx.files import census, ids, platforms, records, suspects
+from streamctx.files.columns import Naming
+from streamctx.files.mend import mend
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part, from_records, from_table, without
+from streamctx.files.report import Report, count
+from streamctx.files.table import Table
+from streamctx.files.text import Source, load
 from streamctx.ingest.fields import iso_time, shown
-from streamctx.ingest.mend import mend
-from streamctx.ingest.options import ReadOptions
-from streamctx.ingest.parts import Part, from_records, from_table, without
-from streamctx.ingest.report import Report, count
-from streamctx.ingest.table import Table
-from streamctx.ingest.text import Source, load
 from streamctx.ingest.validate import OPS, Checked, check
 from streamctx.messages import Label
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection
 from typing import Literal, TypeAlias
 
-from streamctx.ingest.errors import AmbiguousError
+from streamctx.files.errors import AmbiguousError
 
 DecimalMark: TypeAlias = Literal["point", "comma"]
 

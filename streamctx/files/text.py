@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from streamctx.ingest.report import Report
+from streamctx.files.report import Report
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from streamctx.ingest import records
-from streamctx.ingest.formulas import restore
-from streamctx.ingest.records import Record
-from streamctx.ingest.report import Report
-from streamctx.ingest.table import Table
-from streamctx.ingest.text import Source
+from streamctx.files import records
+from streamctx.files.formulas import restore
+from streamctx.files.records import Record
+from streamctx.files.report import Report
+from streamctx.files.table import Table
+from streamctx.files.text import Source
 from streamctx.messages import Posterior, Tombstone
 
 _TELLTALE = {"item", "revision"}

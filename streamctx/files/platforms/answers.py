@@ -7,9 +7,9 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from streamctx.config.model import ModelSettings
-from streamctx.ingest.columns import name_key
+from streamctx.files.columns import name_key
+from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
-from streamctx.ingest.report import Report
 from streamctx.limits import MAX_CLASSES
 from streamctx.values import class_key, spelling
 

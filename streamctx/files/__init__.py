@@ -1,0 +1,1 @@
+"""Read files of labels, and the exports of labelling platforms, into validated events."""
