@@ -25,6 +25,7 @@ from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError, che
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float] | None
 Time: TypeAlias = datetime | str | float | None
+FilePath: TypeAlias = str | os.PathLike[str]
 
 _SOURCE = "python"
 _PENDING = 50_000
@@ -94,17 +95,22 @@ class Aggregator:
         self._decoder.add_messages(messages, source=_SOURCE, received=self._now(), offset=0, context=_name(context))
         return self._flush()
 
-    def update_from(self, path: str | os.PathLike[str], *, gold: bool = False, context: Name = "default") -> list[str]:
-        """Record a file in any form that `aggregate` reads, and return what was assumed or skipped, a line each.
+    def update_from(
+        self, path: FilePath | Iterable[FilePath], *, gold: bool = False, context: Name = "default", **options: Any
+    ) -> list[str]:
+        """Record a file, or several, as `aggregate` reads them, and return what was assumed or skipped, a line each.
 
-        Raises `ValueError`, having recorded nothing, if the file cannot be read.
+        `options` stand for its flags, such as `wide=True`. Raises `ValueError`, having recorded nothing, if a file
+        cannot be read.
         """
-        began = self._now()
-        options = ReadOptions(gold=gold, context=_name(context))
-        file = reading.read(os.fspath(path), self._settings, options, began=began)
+        paths = [os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
+        if not paths:
+            raise ValueError("there is no file to read")
+        how = ReadOptions(gold=gold, context=_name(context), **options)
+        file = reading.read(paths, self._settings, how, began=self._now())
         for events in file.events():
             self._engine.apply(events)
-        return file.report.lines()
+        return [line for report in file.reports for line in report.lines()]
 
     def retract(
         self,

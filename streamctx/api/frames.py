@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.api.aggregator import as_keywords, model_settings
+from streamctx.api.reshaping import Wide, as_long
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
@@ -26,11 +27,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def fit_predict(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, **settings: Any) -> pd.Series[Any]:
+def fit_predict(
+    data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *, wide: Wide = False, **settings: Any
+) -> pd.Series[Any]:
     """Return each task's likeliest label, as a series named `agg_label` and indexed by `task`.
 
     `true_labels` is gold, indexed like the result; `settings` are those of `Aggregator`. With a `context` column,
-    the index is `context` and `task`. Raises `ValueError` for a bad row.
+    the index is `context` and `task`. A frame may have a column for each rater instead; if their names do not show
+    it, `wide` is true or lists them. Raises `ValueError` for a bad row.
 
     >>> import pandas as pd
     >>> data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": ["a", "b", "a", "b"], "label": [1, 1, 0, 0]})
@@ -39,7 +43,7 @@ def fit_predict(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *
     """
     import pandas as pd
 
-    fit = _Fit.of(data, true_labels, model_settings(**settings))
+    fit = _Fit.of(as_long(data, wide), true_labels, model_settings(**settings))
     labels = [
         fit.classes[fit.places[p.context][p.label]] if isinstance(p.label, str) else p.label for p in fit.posteriors
     ]
@@ -47,11 +51,13 @@ def fit_predict(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *
     return pd.Series(labels, index=fit.index, name="agg_label", dtype=dtype)
 
 
-def fit_predict_proba(data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, **settings: Any) -> pd.DataFrame:
+def fit_predict_proba(
+    data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *, wide: Wide = False, **settings: Any
+) -> pd.DataFrame:
     """Return class probabilities, with a row for each `task` and a column for each `label`. See `fit_predict`."""
     import pandas as pd
 
-    fit = _Fit.of(data, true_labels, model_settings(**settings))
+    fit = _Fit.of(as_long(data, wide), true_labels, model_settings(**settings))
     table = np.zeros((len(fit.posteriors), len(fit.classes)))
     for row, posterior in zip(table, fit.posteriors, strict=True):
         if posterior.probabilities is None:
@@ -80,10 +86,8 @@ class _Fit:
         import pandas as pd
 
         keys = ["context", "task"] if "context" in data.columns else ["task"]
-        for name in (*keys, "worker", "label"):
-            if name not in data.columns:
-                raise ValueError(f"the data frame has no `{name}` column; it needs `task`, `worker` and `label`")
-            if name != "label" and (gaps := data[name].isna()).any():
+        for name in (*keys, "worker"):
+            if (gaps := data[name].isna()).any():
                 raise ValueError(f"row {gaps.idxmax()!r}: `{name}` is missing")
 
         # Tasks and workers go by their numbers, so that they may be of any type.

@@ -18,8 +18,8 @@ from streamctx.cli.console import CommandError, UsageError, printable, say
 COMMANDS = {
     "run": "run the daemon, on Kafka or embedded",
     "demo": "watch an embedded daemon work on a simulated crowd",
-    "aggregate": "turn a file of labels into posteriors",
-    "send": "send a file of labels to a daemon",
+    "aggregate": "turn files of labels into posteriors",
+    "send": "send files of labels to a daemon",
     "watch": "follow a daemon's posteriors as they change",
     "export": "write out all of a daemon's posteriors",
     "simulate": "make a crowd with known truth",
@@ -66,7 +66,11 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     summary = COMMANDS[name]
     parser = _Parser(prog=f"streamctx {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)
-    required = [(*a.option_strings[:1], str(a.metavar or a.dest)) for a in parser._actions if a.required]
+    required = [
+        (*action.option_strings[:1], f"{action.metavar or action.dest}{'...' * (action.nargs == '+')}")
+        for action in parser._actions
+        if action.required
+    ]
     parser.usage = " ".join(("%(prog)s", *map(" ".join, required), "[options]"))
     parser.set_defaults(main=command.main)
     return parser
@@ -90,7 +94,7 @@ def _dispatch(argv: Sequence[str]) -> None:
     if name not in COMMANDS:
         top.error(f"there is no command {name!r}{_nearest(name, list(COMMANDS))}")
     parser = command_parser(name)
-    args, unknown = parser.parse_known_args(argv[1:])
+    args, unknown = parser.parse_known_intermixed_args(argv[1:])
     if unknown:
         word = unknown[0].partition("=")[0]  # what follows a mistyped --token must not be echoed
         flags = [flag for action in parser._actions for flag in action.option_strings]

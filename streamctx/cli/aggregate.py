@@ -1,20 +1,20 @@
-"""`streamctx aggregate`: a file of labels to converged posteriors."""
+"""`streamctx aggregate`: files of labels to converged posteriors."""
 
 import argparse
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-from streamctx.cli.console import say
+from streamctx.cli.console import CommandError, say
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import check_output, write_cards, write_posteriors
 from streamctx.cli.progress import Progress
-from streamctx.cli.reading import FILE_HELP, add_reading, open_gold, open_labels, report_reading
+from streamctx.cli.reading import FILES_HELP, add_reading, open_gold, open_labels, print_preview, report_reading
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.engine.stats import Collapse
 from streamctx.events import Events
-from streamctx.files.reading import LabelFile
+from streamctx.files.label_file import LabelFile
 from streamctx.files.report import count
 from streamctx.messages import Posterior
 
@@ -25,7 +25,7 @@ _MOST_WARNINGS = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    parser.add_argument("files", nargs="+", metavar="FILE", help=FILES_HELP)
     parser.add_argument(
         "--output", "-o", type=Path, metavar="FILE", help=".jsonl, .json, .csv or .tsv; JSON Lines on stdout by default"
     )
@@ -33,24 +33,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gold", metavar="FILE", help="known answers, with item and label columns")
     parser.add_argument("--stream", type=positive, metavar="N", help="feed N labels a sweep, as the daemon would")
     add_model(parser)
-    add_reading(parser)
+    add_reading(parser, gold=True)
 
 
 def main(args: argparse.Namespace) -> None:
     """Read, fit and write."""
     settings = settings_from(args, ModelSettings)
-    check_output(args.output, args.file, args.gold, args.config)
-    check_output(args.annotators, args.file, args.gold, args.config, args.output)
-    labels = open_labels(args.file, args, settings)
-    inputs = [labels]
-    if args.gold:
-        gold = open_gold(args, settings, labels.contexts)
-        gold.compare_with(labels, settings)
-        inputs = [gold, labels]
+    check_output(args.output, *args.files, args.gold, args.config)
+    check_output(args.annotators, *args.files, args.gold, args.config, args.output)
+    labels = open_labels(args.files, args, settings)
+    inputs = [open_gold(args, settings, labels), labels] if args.gold else [labels]
     for file in inputs:
         report_reading(file)
+    if args.dry_run:
+        print_preview(labels)
+        return
     engine = fit(inputs, settings, args.stream)
     stats = engine.stats()
+    if not stats.items:
+        raise CommandError("there is nothing to aggregate: every label is blank, excluded or taken back")
     with Progress() as progress:
         if args.annotators:
             write_cards([engine.annotator_cards(detail=True)], args.annotators)

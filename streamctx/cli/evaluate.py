@@ -15,15 +15,15 @@ from streamctx.cli.aggregate import fit, pages
 from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
-from streamctx.cli.reading import add_reading, open_gold, open_labels, report_reading
+from streamctx.cli.reading import add_reading, open_gold, open_labels, print_preview, read_options, report_reading
 from streamctx.config.model import ContextSettings, LabelType, ModelSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.scores import Evaluation, Key, evaluate
 from streamctx.files.errors import FileError
+from streamctx.files.label_file import LabelFile
 from streamctx.files.posteriors import read_posteriors
-from streamctx.files.reading import LabelFile
 from streamctx.files.report import count
-from streamctx.files.text import load
+from streamctx.files.sources import File, load
 from streamctx.messages import Posterior
 from streamctx.values import Value
 
@@ -32,12 +32,12 @@ _IMAGES = (".png", ".svg", ".pdf")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("file", metavar="FILE", help="posteriors; or labels, which are aggregated without the gold")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="posteriors; or labels, to aggregate without the gold")
     parser.add_argument("--gold", required=True, metavar="FILE", help="the right answers, with item and label columns")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a reliability plot: .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
     add_model(parser)
-    add_reading(parser)
+    add_reading(parser, gold=True)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -45,24 +45,25 @@ def main(args: argparse.Namespace) -> None:
     settings = settings_from(args, ModelSettings)
     if args.plot:
         _check_plot(args.plot)
-    try:
-        source = load(args.file, args.encoding)
-        posteriors, means = read_posteriors(source), None
-    except FileError as error:
-        raise CommandError(str(error)) from None
+    files, posteriors = _open(args)
+    labels = means = None
     if posteriors is None:
-        labels = open_labels(source, args, settings)
+        labels = open_labels(files, args, settings)
         report_reading(labels)
-        gold = open_gold(args, settings, labels.contexts)
-        gold.compare_with(labels, settings)
+        gold = open_gold(args, settings, labels)
+    else:
+        say(f"{args.files[0]}: {count(len(posteriors), 'posterior')}")
+        gold = open_gold(args, _types_of(posteriors), {posterior.context for posterior in posteriors})
+    report_reading(gold)
+    if args.dry_run:
+        print_preview(labels or gold)
+        return
+    if labels is not None:
         engine = fit([labels], settings)
         posteriors = list(chain.from_iterable(pages(engine)))
         means = _means(engine, posteriors)
-    else:
-        gold = open_gold(args, _types_of(posteriors), {posterior.context for posterior in posteriors})
-    report_reading(gold)
 
-    evaluation = evaluate(posteriors, _answers(gold), means)
+    evaluation = evaluate(posteriors or [], _answers(gold), means)
     if evaluation.n_missing:
         say(f"not scored: {count(evaluation.n_missing, 'gold item')} with no matching posterior")
     if evaluation.n_pinned:
@@ -72,6 +73,17 @@ def main(args: argparse.Namespace) -> None:
     print(msgspec.json.encode(evaluation).decode() if args.json else "\n".join(_tables(evaluation)))
     if args.plot:
         _plot(evaluation, args.plot)
+
+
+def _open(args: argparse.Namespace) -> tuple[list[str | File], list[Posterior] | None]:
+    """Return the files and, if there is one and it holds posteriors, those."""
+    if len(args.files) > 1:
+        return args.files, None
+    try:
+        file = load(args.files[0], read_options(args))
+        return [file], read_posteriors(file)
+    except FileError as error:
+        raise CommandError(str(error)) from None
 
 
 def _types_of(posteriors: list[Posterior]) -> ModelSettings:

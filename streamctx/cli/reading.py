@@ -1,78 +1,140 @@
-"""The flags and messages of the commands that read a file of labels."""
+"""The flags and messages of the commands that read files of labels."""
 
 import argparse
+import sys
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import msgspec
 
 from streamctx.cli.console import CommandError, UsageError, say
+from streamctx.cli.output import for_terminal
 from streamctx.cli.progress import Progress
 from streamctx.config.model import ModelSettings
 from streamctx.files import reading
 from streamctx.files.columns import NAMEABLE
 from streamctx.files.errors import FileError
-from streamctx.files.options import ReadOptions
-from streamctx.files.reading import LabelFile
-from streamctx.files.text import Source
+from streamctx.files.label_file import LabelFile
+from streamctx.files.options import DEFAULT_CONTEXT, ReadOptions
+from streamctx.files.questions import Questions
+from streamctx.files.sources import File
 from streamctx.ingest.fields import shown
 
-FILE_HELP = "CSV, TSV, JSON Lines, a JSON array or a platform's export; gzipped or not; - for stdin"
+FILES_HELP = "CSV, TSV, JSON, a workbook, Parquet or a platform's export; gzipped or not; - for stdin"
+
+_PREVIEW = 10
 
 
-def add_reading(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that say how to read a file."""
-    group = parser.add_argument_group("reading the file")
+def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
+    """Add the flags that say how to read files, and with `gold` a file of gold."""
+    group = parser.add_argument_group("reading the files")
+    add = group.add_argument
+    add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
         optional = "; '' for none" if field in ("context", "time", "id") else ""
-        group.add_argument(f"--{field}-column", metavar="NAME", help=f"the column that holds the {field}{optional}")
-    group.add_argument("--context", metavar="NAME", help="the context of rows that name none, in place of `default`")
-    group.add_argument("--missing", metavar="A,B", help="labels that mean no answer, besides blank, null and NaN")
-    group.add_argument("--encoding", metavar="NAME", help="the encoding, if not UTF-8, UTF-16 or Windows-1252")
-    group.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read a date such as 01/02/2026")
-    group.add_argument("--decimal", choices=("point", "comma"), help="how to read a number such as 1,234")
-    group.add_argument("--strict", action="store_true", help="fail on a bad row, rather than skip and report it")
+        add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {field}{optional}")
+    add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
+    add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
+    add("--wide", action="store_true", help="each rater has a column, though the header does not show it")
+    add("--rater-columns", metavar="A,B", help="the raters' columns of a wide table; * matches any text")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a wide table's first row is its header")
+    add("--sheet", action="append", metavar="NAME", help="read only this sheet of a workbook; may be repeated")
+    if gold:
+        add("--gold-sheet", metavar="NAME", help="the sheet that holds the gold")
+    add("--missing", metavar="A,B", help="labels that mean no answer, besides blank, null and NaN")
+    add("--encoding", metavar="NAME", help="the encoding, if not UTF-8, UTF-16, UTF-32 or Windows-1252")
+    add("--date-order", choices=("dmy", "mdy"), help="how to read a date such as 01/02/2026")
+    add("--decimal", choices=("point", "comma"), help="how to read a number such as 1,234")
+    add("--strict", action="store_true", help="fail on a bad row, rather than skip and report it")
+
+    add = parser.add_argument_group("platforms").add_argument
+    add("--installation", metavar="NAME", help="Label Studio: a name that keeps this installation apart from others")
+    pairing = "Mechanical Turk: whether numbered answers are about the inputs of the same number"
+    add("--pair-inputs", action=argparse.BooleanOptionalAction, help=pairing)
+    add("--split-wordings", action="store_true", help="Zooniverse: each wording of a task is a question of its own")
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
     """Return what the flags of `add_reading` say."""
-    columns = {field: name for field in NAMEABLE if (name := getattr(args, f"{field}_column")) is not None}
-    return ReadOptions(
-        columns=columns,
-        context=args.context or "default",
-        encoding=args.encoding,
-        date_order=args.date_order,
-        decimal=args.decimal,
-        missing=args.missing.split(",") if args.missing else (),
-        strict=args.strict,
-    )
+    try:
+        return ReadOptions(
+            columns={field: name for field in NAMEABLE if (name := getattr(args, f"{field}_column")) is not None},
+            context=args.context or DEFAULT_CONTEXT,
+            annotator=args.annotator,
+            wide=args.wide,
+            rater_columns=[name.strip() for name in args.rater_columns.split(",")] if args.rater_columns else (),
+            header=args.header,
+            sheets=args.sheet or (),
+            pair_inputs=args.pair_inputs,
+            split_wordings=args.split_wordings,
+            installation=args.installation,
+            encoding=args.encoding,
+            date_order=args.date_order,
+            decimal=args.decimal,
+            missing=args.missing.split(",") if args.missing else (),
+            strict=args.strict,
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
-def open_labels(path: str | Source, args: argparse.Namespace, settings: ModelSettings) -> LabelFile:
-    """Read and check a whole file of labels."""
-    return _read(path, settings, read_options(args))
+def gold_options(args: argparse.Namespace) -> ReadOptions:
+    """Return how to read the file of `--gold`."""
+    return replace(read_options(args), gold=True, sheets=[args.gold_sheet] if args.gold_sheet else ())
 
 
-def open_gold(args: argparse.Namespace, settings: ModelSettings, contexts: set[str]) -> LabelFile:
-    """Read the file of `--gold`, for labels in `contexts`. If there is just one, the file need not name it."""
-    if args.gold == args.file == "-":
+def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings: ModelSettings) -> LabelFile:
+    """Read and check whole files of labels."""
+    paths = [path if path == "-" else Path(path).resolve() for path in files if isinstance(path, str)]
+    if len(set(paths)) < len(paths):
+        raise UsageError("a file is named twice")
+    return _read(files, settings, read_options(args), None)
+
+
+def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile | set[str]) -> LabelFile:
+    """Read the file of `--gold`, for labels or for their contexts. If there is just one, the file need not name it."""
+    if args.gold == "-" and "-" in args.files:
         raise UsageError("only one file can come from stdin")
-    options = replace(read_options(args), gold=True)
-    gold = _read(args.gold, settings, replace(options, context=min(contexts)) if len(contexts) == 1 else options)
+    contexts = labels if isinstance(labels, set) else labels.contexts
+    asked = labels if isinstance(labels, set) else labels.asked()
+    options = replace(gold_options(args), context=min(asked)) if len(asked) == 1 else gold_options(args)
+    gold = _read([args.gold], settings, options, None if isinstance(labels, set) else labels.questions)
     if strangers := sorted(gold.contexts - contexts):
         if contexts and len(strangers) == len(gold.contexts):
             cause = f"its context {shown(strangers[0])} is not one of those labelled, such as {shown(min(contexts))}"
-            raise CommandError(f"{gold.report.name}: {cause}")
-        gold.report.note(f"nothing is labelled in some of its contexts, such as {shown(strangers[0])}")
+            raise CommandError(f"{gold.reports[0].name}: {cause}")
+        gold.reports[0].note(f"nothing is labelled in some of its contexts, such as {shown(strangers[0])}")
+    if not isinstance(labels, set):
+        gold.compare_with(labels, settings)
     return gold
 
 
-def _read(path: str | Source, settings: ModelSettings, options: ReadOptions) -> LabelFile:
-    with Progress() as progress:
+def _read(
+    files: Sequence[str | File], settings: ModelSettings, options: ReadOptions, questions: Questions | None
+) -> LabelFile:
+    with Progress() as line:
         try:
-            return reading.read(path, settings, options, progress=lambda share: progress.show(f"reading: {share:.0%}"))
+            read = reading.read(
+                files, settings, options, questions=questions, progress=lambda share: line.show(f"reading: {share:.0%}")
+            )
         except FileError as error:
             raise CommandError(str(error)) from None
+    with_labels = {report.file for report in read.reports if not report.is_empty}
+    for report in read.reports:
+        if report.file not in with_labels:
+            report_reading(read)
+            raise CommandError(f"{report.file}: nothing in it can be used")
+    return read
 
 
-def report_reading(file: LabelFile) -> None:
-    """Say what was assumed, left out and skipped."""
-    for line in file.report.lines():
-        say(line)
+def report_reading(read: LabelFile) -> None:
+    """Say how each file was understood, and what was assumed, left out and skipped."""
+    for report in read.reports:
+        for line in (report.summary(), *report.lines()):
+            say(line)
+
+
+def print_preview(read: LabelFile) -> None:
+    """Print the first labels as JSON Lines, for `--dry-run`."""
+    sys.stdout.buffer.write(for_terminal(msgspec.json.Encoder().encode_lines(read.preview(_PREVIEW))))

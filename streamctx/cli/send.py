@@ -1,4 +1,4 @@
-"""`streamctx send`: a file of labels to a daemon."""
+"""`streamctx send`: files of labels to a daemon."""
 
 import argparse
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect, report_sending
 from streamctx.cli.progress import Progress
-from streamctx.cli.reading import FILE_HELP, add_reading, open_labels, report_reading
+from streamctx.cli.reading import FILES_HELP, add_reading, open_labels, print_preview, report_reading
 from streamctx.config.service import Settings
-from streamctx.files.reading import LabelFile
+from streamctx.files.label_file import LabelFile
 from streamctx.messages import Label
 
 _BATCH = 500
@@ -16,18 +16,21 @@ _BATCH = 500
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the flags."""
-    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    parser.add_argument("files", nargs="+", metavar="FILE", help=FILES_HELP)
     add_reading(parser)
     options.add_settings(parser, "labels", ("type", "classes", "dimensions", "options"))
     add_connection(parser)
 
 
 def main(args: argparse.Namespace) -> None:
-    """Send the file's rows in order."""
+    """Send the files' rows in order."""
     settings = options.settings_from(args, Settings)
+    file = open_labels(args.files, args, settings)
+    report_reading(file)
+    if args.dry_run:
+        print_preview(file)
+        return
     with connect(args, settings) as connection:
-        file = open_labels(args.file, args, settings)
-        report_reading(file)
         receipt = connection.send(_with_progress(file))
     report_sending(receipt, connection.name)
 

@@ -14,7 +14,7 @@ _WORD = 8
 _LONGEST_CELL = 32 * _WORD
 _KEEP_BYTES = np.array([2 ** (8 * length) - 1 for length in range(_WORD + 1)], np.uint64)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_QUOTE, _NEWLINE = b'"\n'
+_QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 
 
 def encode(
@@ -27,20 +27,26 @@ def encode(
     data = np.frombuffer(padded, np.uint8)
     bounds = np.flatnonzero((data == ord(separator)) | (data == _NEWLINE))
     newlines = bounds[data[bounds] == _NEWLINE]
+    returns = np.flatnonzero(data == _RETURN) if "\r" in text else newlines[:0]
     if quoted := '"' in text:
         quotes = np.flatnonzero(data == _QUOTE)
         beside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-        if len(quotes) % 2 or not np.isin(beside, (ord(separator), _NEWLINE, _QUOTE)).all():
+        if len(quotes) % 2 or not np.isin(beside, (ord(separator), _NEWLINE, _RETURN, _QUOTE)).all():
             return None
         bounds = bounds[np.searchsorted(quotes, bounds) % 2 == 0]
+        returns = returns[np.searchsorted(quotes, returns) % 2 == 0]
     breaks = bounds[::width]
-    if not np.array_equal(breaks, bounds[data[bounds] == _NEWLINE]) or (np.diff(breaks) == width).any():
+    if not np.array_equal(breaks, bounds[data[bounds] == _NEWLINE]) or (data[returns + 1] != _NEWLINE).any():
         return None
+    row_ends = breaks[1:] - (data[breaks[1:] - 1] == _RETURN) if len(returns) else breaks[1:]
+    if (row_ends - breaks[:-1] == width).any():
+        return None  # a row of nothing but separators
 
     words = np.ndarray(len(padded) - _WORD, "<u8", padded, strides=(1,))  # the eight bytes at every offset
     columns = []
     for place in places:
-        starts, ends = bounds[place:-1:width] + 1, bounds[place + 1 :: width]
+        starts = bounds[place:-1:width] + 1
+        ends = row_ends if place == width - 1 else bounds[place + 1 :: width]
         if quoted:
             inset = data[starts] == _QUOTE
             starts, ends = starts + inset, ends - inset

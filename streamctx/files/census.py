@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column
+from streamctx.events import Column, Kind
 from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked
 from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
@@ -19,6 +19,12 @@ T = TypeVar("T", bound=Hashable)
 def contexts(parts: list[Checked]) -> set[str]:
     """Return the contexts of the rows that were not refused."""
     return {name for part in parts for name in _usable(part, part.context).values if name}
+
+
+def only_skips(part: Checked) -> bool:
+    """Tell whether no row gives or takes back a label."""
+    kinds = np.delete(part.kind, list(part.problems))
+    return bool(np.all(kinds == Kind.LABEL)) and all(label is None for label in _usable(part, part.label).values)
 
 
 def excess(parts: list[Checked], settings: ModelSettings) -> str | None:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.report import listed
 from streamctx.ingest.fields import shown
 
 NAMEABLE = ("context", "item", "annotator", "label", "time", "id")
@@ -41,6 +43,21 @@ _USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
 _GOLD = [[("gold", "goldlabel", "truelabel", "groundtruth", "truth")], *_USUAL["label"]]
 
 
+def usual_names(field: str) -> list[str]:
+    """Return the keys of a field's usual names, the best first."""
+    return [spelling for tier in _USUAL[field] for rival in tier for spelling in rival]
+
+
+def words(name: str) -> list[str]:
+    """Split a column's name into its words and numbers.
+
+    >>> words("Rater12_finalLabel")
+    ['rater', '12', 'final', 'label']
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
+
+
 def name_key(name: str) -> str:
     """Return what the spellings of a column's name have in common."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
@@ -65,10 +82,14 @@ class Naming:
         """Return the share of the required fields that a header seems to have."""
         return sum(bool(self._candidates(field, header)) for field in self.required) / len(self.required)
 
-    def locate(self, header: Sequence[str], *, complete: bool = True) -> dict[str, int]:
-        """Return each field's place in the header. Raises `ValueError` if one is in doubt, or missing."""
+    def has(self, field: str, header: Sequence[str]) -> bool:
+        """Tell whether some column could be a field."""
+        return bool(self._candidates(field, header))
+
+    def locate(self, header: Sequence[str], only: Iterable[str] = _USUAL) -> dict[str, int]:
+        """Return the place in the header of each field that is there. Raises `ValueError` if one is in doubt."""
         places: dict[str, int] = {}
-        fields = ("context", "item", "label", "time") if self.gold else _USUAL
+        fields = ("context", "item", "label", "time") if self.gold else only
         for field in sorted(fields, key=lambda field: field not in self.named):
             found = self._candidates(field, header, taken=() if field in self.named else places.values())
             if len(found) > 1:
@@ -77,18 +98,13 @@ class Naming:
                 raise ValueError(f"the columns {rivals} could each be the {field}; {fix}")
             if found:
                 places[field] = found[0]
-        if complete:
-            self._check_complete(places, header)
         return places
 
-    def _check_complete(self, places: Mapping[str, int], header: Sequence[str]) -> None:
-        listed = ", ".join(shown(name, 30) for name in header[:20]) + (", …" if len(header) > 20 else "")
+    def check_named(self, places: Mapping[str, int], header: Sequence[str]) -> None:
+        """Raise `MissingColumnError` if a column that the user named was not found."""
         for field, name in self.named.items():
             if name and field not in places and not self.gold:
-                raise ValueError(f"there is no column {shown(name)} (--{field}-column) among {listed}")
-        for field in self.required:
-            if field not in places and "op" not in places:
-                raise ValueError(f"found no {field} column among {listed}; name it with --{field}-column")
+                raise MissingColumnError(f"there is no column {shown(name)} (--{field}-column) among {listed(header)}")
 
     def _candidates(self, field: str, header: Sequence[str], taken: Iterable[int] = ()) -> list[int]:
         keys = list(map(name_key, header))

@@ -3,32 +3,49 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import filterfalse
 from typing import Literal, TypeAlias
+
+from dateutil import parser
 
 from streamctx.files.errors import AmbiguousError
 
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?)?|\d{9,}(\.\d+)?|")
-_CLOCK = re.compile(
-    r"(?:t|\b)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?\s*(?:(?P<half>[ap])\.?m\b\.?)?"
-    r"\s*(?P<zone>z|utc?|gmt|[ecmp][sd]t|ces?t)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?!\w)",
-    re.ASCII,
-)
-_ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "cet": 1, "cest": 2}
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at|of)\b|(?<=\d)(st|nd|rd|th)\b|\(.*\)")
-_EITHER_WAY = re.compile(r"\s*(\d\d?)[/-](\d\d?)[/-]\d\d(\d\d)?\b")
+_EITHER_WAY = re.compile(r"\s*(?:[^\W\d]+,? )?(\d\d?)([/.-]) ?(\d\d?)\2 ?\d\d(\d\d)?(?!\d)")
+_PAST_THE_HOUR = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?!\d)", re.ASCII)
+_ASIDE = re.compile(r"\(.*\)|(GMT|UTC?)(?= ?[+-]\d)")  # dateutil takes GMT+1, as POSIX does, to be behind GMT
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 _NUMBER = re.compile(r"\s*\d+([.,]\d+)?\s*", re.ASCII)
 _SERIAL_DAYS = (30_000, 60_000)  # 1982 to 2064
 _SERIAL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _LONGEST = 100
+_DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
+_OTHER_MONTHS = (
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "januari februari maart april mei juni juli augustus september oktober november december",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+)
 
 
-def respell(texts: Collection[str], order: DateOrder | None) -> dict[str, str]:
+class _Words(parser.parserinfo):
+    MONTHS = [  # noqa: RUF012
+        (*english, *others)
+        for english, *others in zip(parser.parserinfo.MONTHS, *map(str.split, _OTHER_MONTHS), strict=True)
+    ]
+
+
+_PARSER = parser.parser(_Words())
+
+
+def respell(texts: Collection[str], order: DateOrder | None, usual: DateOrder | None = None) -> dict[str, str]:
     """Return the ISO spelling of each time in a column that has another. What cannot be read is left out.
+
+    Without an `order`, the column's own dates decide it or, where they cannot, the `usual` order of its source.
 
     >>> respell(["13/01/2026 9:30", "05/01/2026"], None)
     {'13/01/2026 9:30': '2026-01-13T09:30:00+00:00', '05/01/2026': '2026-01-05T00:00:00+00:00'}
@@ -40,61 +57,55 @@ def respell(texts: Collection[str], order: DateOrder | None) -> dict[str, str]:
         spellings = {
             text: (_SERIAL_EPOCH + timedelta(seconds=round(n * 86400))).isoformat() for text, n in days.items()
         }
-    order = order or _order(odd)
-    for text in odd:
+    matches = [match for text in odd if (match := _EITHER_WAY.match(text))]
+    dotted = order or _order([match for match in matches if match[2] == "."], "dmy")
+    slashed = order or _order([match for match in matches if match[2] != "."], usual)
+    orders = {match.string: dotted if match[2] == "." else slashed for match in matches}
+    for text in filterfalse(days.__contains__, odd):
         with suppress(ValueError, OverflowError):
-            spellings[text] = _parse(text, order).isoformat()
+            spellings[text] = _parse(text, orders.get(text)).isoformat()
     return spellings
 
 
-def _order(texts: list[str]) -> DateOrder:
-    """Tell whether a column puts the day or the month first, from a number above 12."""
-    pairs = {text: (int(match[1]), int(match[2])) for text in texts if (match := _EITHER_WAY.match(text))}
-    day_first = any(first > 12 >= second for first, second in pairs.values())
-    month_first = any(second > 12 >= first for first, second in pairs.values())
-    if day_first == month_first:
-        for text, (first, second) in pairs.items():
-            if first != second and (day_first or max(first, second) <= 12):
-                raise AmbiguousError(
-                    text, "may have the day or the month first; say which with --date-order dmy or mdy"
-                )
-    return "dmy" if day_first else "mdy"
+def _order(matches: list[re.Match[str]], usual: DateOrder | None) -> DateOrder:
+    """Tell whether dates put the day or the month first, from a number above 12."""
+    pairs = {(int(match[1]), int(match[3])): match.string for match in reversed(matches)}
+    day_first = any(first > 12 >= second for first, second in pairs)
+    month_first = any(second > 12 >= first for first, second in pairs)
+    if day_first != month_first:
+        return "dmy" if day_first else "mdy"
+    if usual and not day_first:
+        return usual
+    for (first, second), text in reversed(pairs.items()):
+        if first != second and (day_first or max(first, second) <= 12):
+            raise AmbiguousError(text, "may have the day or the month first; say which with --date-order dmy or mdy")
+    return "mdy"
 
 
-def _parse(text: str, order: DateOrder) -> datetime:
-    text = " ".join(text.lower().split())
-    clock = _CLOCK.search(text)
-    date = text if clock is None else f"{text[: clock.start()]} {text[clock.end() :]}"
-    midnight = datetime(*_year_month_day(date, order), tzinfo=UTC)
-    if clock is None:
-        return midnight
-    hour = int(clock["hour"])
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"] == "p")
-    offset = timedelta(hours=_ZONES.get(clock["zone"], 0))
-    if clock["sign"]:
-        offset = int(clock["sign"] + "1") * timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
-    return midnight.replace(
-        hour=hour,
-        minute=int(clock["minute"]),
-        second=int(clock["second"] or 0),
-        microsecond=int((clock["fraction"] or "").ljust(6, "0")[:6]),
-        tzinfo=timezone(offset),
-    )
+def _parse(text: str, order: DateOrder | None) -> datetime:
+    """Parse the hour and add the rest, since dateutil is slow and a column has far fewer hours than times."""
+    past = _PAST_THE_HOUR.search(text)
+    if past is None:
+        return _parse_hour(text, order)
+    seconds = 60 * int(past[1]) + float((past[2] or "0").replace(",", "."))
+    return _parse_hour(f"{text[: past.start()]}:00{text[past.end() :]}", order) + timedelta(seconds=seconds)
 
 
-def _year_month_day(text: str, order: DateOrder) -> tuple[int, int, int]:
-    parts = re.findall(r"\d+|[^\W\d]+", _FILLER.sub(" ", text))
-    words = [part for part in parts if not part.isdigit()]
-    if words:
-        (word,) = words
-        day, year = sorted((part for part in parts if part != word), key=lambda part: len(part) == 4)
-        month = str(_MONTHS.index(word[:3]) + 1)
-    else:
-        year, month, day = parts
-        if len(year) != 4:
-            day, month, year = parts if order == "dmy" or "." in text else (parts[1], parts[0], parts[2])
-    if len(year) not in (2, 4):
-        raise ValueError(text)
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-    return century + int(year), int(month), int(day)
+@lru_cache(maxsize=2**16)
+def _parse_hour(text: str, order: DateOrder | None) -> datetime:
+    plain = _ASIDE.sub("", " ".join(text.upper().split()))
+    moment, other = (_PARSER.parse(plain, default, dayfirst=order == "dmy", tzinfos=_offset) for default in _DEFAULTS)
+    if moment != other:
+        raise ValueError("the year, the month or the day is missing")
+    if (match := _EITHER_WAY.match(text)) and int(match[1]) != (moment.day if order == "dmy" else moment.month):
+        raise ValueError("the day and the month are the other way round")
+    return moment
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    """Return a zone's seconds east of UTC. No zone is UTC, and one that is not known is an error."""
+    if seconds is not None or zone in (None, "UT"):
+        return seconds or 0
+    if zone not in _ZONES:
+        raise ValueError(f"the time zone {zone} is not known")
+    return 3600 * _ZONES[zone]

@@ -5,6 +5,19 @@ class FileError(ValueError):
     """A file cannot be read, or not without guessing. The message names the file, the line and the cause."""
 
 
+class NoLabelsError(FileError):
+    """A file or a sheet has no table of labels."""
+
+    def __init__(self, message: str, score: float) -> None:
+        """`score` is how nearly it has one, from 0 to 1."""
+        super().__init__(message)
+        self.score = score
+
+
+class MissingColumnError(ValueError):
+    """A header lacks a column without which there are no labels."""
+
+
 class AmbiguousError(ValueError):
     """A value has two readings, and the rest of its column does not say which is meant."""
 

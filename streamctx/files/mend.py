@@ -9,23 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.config.model import ContextSettings
 from streamctx.files import dates, numbers
+from streamctx.files.answers import Answers
 from streamctx.files.errors import AmbiguousError
-from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.validate import where
-from streamctx.values import class_key, spelling
-
-_PERHAPS_MISSING = frozenset({"na", "n/a", "<na>", "\\n"})
 
 _Respell = Callable[[Collection[str]], dict[str, Any]]
 
 
-def mend(parts: list[Part], settings: ModelSettings, options: ReadOptions, report: Report) -> None:
+def mend(parts: list[Part], answers: Answers) -> None:
     """Respell times and labels in place. Raises `FileError` for a value that is ambiguous."""
+    settings, options, report = answers.settings, answers.options, answers.report
 
     def rules(context: Any) -> ContextSettings:
         with suppress(ValueError):
@@ -39,26 +37,22 @@ def mend(parts: list[Part], settings: ModelSettings, options: ReadOptions, repor
         elif applies(settings):
             _respell(parts, "label", respell, report)
 
-    _respell(parts, "time", partial(dates.respell, order=options.date_order), report)
-    if missing := {class_key(spelling(name)) for name in options.missing}:
+    _respell(parts, "time", partial(dates.respell, order=options.date_order, usual=answers.usual_date_order), report)
+    if options.missing:
         for number, (rows, lines) in enumerate(parts):
-            label = rows.label.map(lambda v: None if isinstance(v, str | int | float) and _key(v) in missing else v)
+            label = rows.label.map(lambda value: None if options.is_missing(value) else value)
             parts[number] = Part(replace(rows, label=label), lines)
-    labels(partial(numbers.respell_scalars, decimal=options.decimal), lambda rules: rules.type == "scalar")
+    labels(
+        partial(numbers.respell_scalars, decimal=options.decimal, typed=report.typed),
+        lambda rules: rules.type == "scalar",
+    )
     labels(numbers.respell_vectors, lambda rules: rules.type == "vector")
-    labels(partial(_look_over_classes, report=report), lambda rules: rules.type is None and not rules.class_names)
+    labels(_refuse_fractions, lambda rules: rules.type is None and not rules.class_names)
 
 
-def _key(label: str | float) -> str:
-    return class_key(spelling(label))
-
-
-def _look_over_classes(texts: Collection[str], report: Report) -> dict[str, str]:
-    for text in texts:
-        if numbers.has_decimal_comma(text):
-            raise AmbiguousError(text, "looks fractional; say what it is with --type scalar or --type categorical")
-        if text.strip().lower() in _PERHAPS_MISSING or text.strip() == "None":  # Python's, not the word "none"
-            report.note(f"{shown(text.strip())} is read as a class; if it means no answer, name it with --missing")
+def _refuse_fractions(texts: Collection[str]) -> dict[str, str]:
+    for text in filter(numbers.has_decimal_comma, texts):
+        raise AmbiguousError(text, "looks fractional; say what it is with --type scalar or --type categorical")
     return {}
 
 

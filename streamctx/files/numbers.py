@@ -1,7 +1,6 @@
 """Respell plainly the numbers that people and spreadsheets write."""
 
 import re
-import unicodedata
 from collections.abc import Collection
 from typing import Literal, TypeAlias
 
@@ -9,20 +8,24 @@ from streamctx.files.errors import AmbiguousError
 
 DecimalMark: TypeAlias = Literal["point", "comma"]
 
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_NARROW = _FULL_WIDTH | str.maketrans("−’\u00a0\u2007\u2009\u202f\u3000", "-'     ")
 _PLAIN = re.compile(r"[\d.eE+\n-]*", re.ASCII)
-_SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
-_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
+_SPACED = re.compile(r"(?<=\d)[ '](?=\d{3}(?!\d))")
+_NEGATIVE = re.compile(r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$")
 _FORMS: dict[DecimalMark, re.Pattern[str]] = {
-    "point": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?", re.ASCII),
-    "comma": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?", re.ASCII),
+    "point": re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?", re.ASCII),
+    "comma": re.compile(r"[+-]?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d+)?", re.ASCII),
 }
 _WHOLE = re.compile(r"(\d+|[1-9]\d{0,2}([, ]\d{3})+)(\.0)?", re.ASCII)
 _SCIENTIFIC = re.compile(r"([1-9])[.,](\d+)E\+(\d\d)", re.ASCII)
 _FRACTION_WITH_COMMA = re.compile(r"\s*[+−-]?(\d+|\d{1,3}([.\s]\d{3})+),\d+\s*")
 
 
-def respell_scalars(texts: Collection[str], decimal: DecimalMark | None) -> dict[str, str]:
+def respell_scalars(texts: Collection[str], decimal: DecimalMark | None, *, typed: bool = False) -> dict[str, str]:
     """Return the plain spelling of each number in a column. What cannot be read is left out.
+
+    In a `typed` file, cells that were numbers have a point, whatever the cells of text beside them have.
 
     >>> respell_scalars(["1.234", "−2,5"], None)
     {'1.234': '1234', '−2,5': '-2.5'}
@@ -30,7 +33,7 @@ def respell_scalars(texts: Collection[str], decimal: DecimalMark | None) -> dict
     column = "\n".join([*texts, ""])
     if decimal != "comma" and _PLAIN.fullmatch(column) and "-\n" not in column:
         return {}
-    readings = {text: _readings(text) for text in texts}
+    readings = {text: _readings(text) for text in texts if not (typed and _is_plain(text))}
     marks = {decimal} if decimal else {next(iter(r)) for r in readings.values() if len(r) == 1}
     spellings = {}
     for text, by_mark in readings.items():
@@ -44,22 +47,14 @@ def respell_scalars(texts: Collection[str], decimal: DecimalMark | None) -> dict
     return spellings
 
 
+def _is_plain(text: str) -> bool:
+    return _readings(text).get("point") == text
+
+
 def _readings(text: str) -> dict[DecimalMark, str]:
-    text = _SPACED.sub("", _narrow(text))
-    if negative := _NEGATIVE.fullmatch(text):
-        text = "-" + (negative[1] or negative[2])
-    if not any(map(str.isdigit, text)):
-        return {}
+    text = _NEGATIVE.sub(r"-\1\2", _SPACED.sub("", text.translate(_NARROW).strip()))
     plain = {"point": text.replace(",", ""), "comma": text.replace(".", "").replace(",", ".")}
     return {mark: plain[mark] for mark, form in _FORMS.items() if form.fullmatch(text)}
-
-
-def _narrow(text: str) -> str:
-    """Undo full-width digits, no-break spaces and the typographic minus, but leave `10²` unreadable."""
-    if text.isascii():
-        return text.strip()
-    narrow = (c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in text)
-    return "".join(narrow).replace("−", "-").strip()
 
 
 def respell_vectors(texts: Collection[str]) -> dict[str, str]:
@@ -72,7 +67,7 @@ def respell_vectors(texts: Collection[str]) -> dict[str, str]:
     for text in texts:
         if text.startswith("[") and "," in text and ";" not in text and text.isascii():
             continue
-        inner = _narrow(text).strip("[]() ")
+        inner = text.translate(_NARROW).strip().strip("[]() ")
         parts = inner.replace(",", ".").split(";") if ";" in inner else inner.split("," if "," in inner else None)
         if len(parts) > 1:
             spellings[text] = f"[{','.join(map(str.strip, parts))}]"
@@ -85,7 +80,7 @@ def whole_number(text: str) -> str | None:
     >>> [whole_number(text) for text in ("1,024", "1024.0", "1.024E+03", "1.02E+03", "007")]
     ['1024', '1024', '1024', None, '007']
     """
-    text = _narrow(text)
+    text = text.translate(_NARROW).strip()
     if whole := _WHOLE.fullmatch(text):
         return whole[1].replace(",", "").replace(" ", "")
     if (parts := _SCIENTIFIC.fullmatch(text)) and len(parts[2].rstrip("0")) <= int(parts[3]) <= len(parts[2]):

@@ -1,10 +1,17 @@
 """What a user can say about a file, where the file itself does not."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from streamctx.files.dates import DateOrder
 from streamctx.files.numbers import DecimalMark
+from streamctx.values import class_key, spelling
+
+DEFAULT_CONTEXT = "default"
+
+_INSTALLATION = re.compile(r"[\w.-]{1,64}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,8 +20,23 @@ class ReadOptions:
 
     columns: Mapping[str, str] = field(default_factory=dict)
     """The column of a field, or the empty string to do without it."""
-    context: str = "default"
+    context: str = DEFAULT_CONTEXT
     """The context of rows that name none."""
+    annotator: str | None = None
+    """The annotator of a file that names nobody. Here and in `context`, `{file}` and `{sheet}` are filled in."""
+    wide: bool = False
+    """Whether each rater has a column, even if the header does not show it."""
+    rater_columns: Sequence[str] = ()
+    """Those columns, by name or pattern."""
+    header: bool | None = None
+    """Whether a wide table's first row is its header. Unset, its cells decide."""
+    sheets: Sequence[str] = ()
+    pair_inputs: bool | None = None
+    """Whether Mechanical Turk's numbered answers are about the inputs of the same number. Unset, the file decides."""
+    split_wordings: bool = False
+    """Whether each wording of a Zooniverse task is a question of its own."""
+    installation: str | None = None
+    """The name of the Label Studio that the files came from."""
     encoding: str | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
@@ -24,3 +46,35 @@ class ReadOptions:
     """Whether a row that cannot be used ends the reading."""
     gold: bool = False
     """Whether the rows are gold answers."""
+
+    def __post_init__(self) -> None:
+        """Refuse options that cannot be met or that contradict each other."""
+        for name in ("rater_columns", "sheets", "missing"):
+            if isinstance(getattr(self, name), str):
+                raise ValueError(f"`{name}` is a list of names, not one string")
+        if self.installation is not None and not _INSTALLATION.fullmatch(self.installation):
+            raise ValueError("an installation's name must be 1 to 64 letters, digits, dots, dashes or `_`")
+        if self.annotator is not None and not self.annotator.strip():
+            raise ValueError("--annotator must not be blank")
+        if self.is_wide and (self.annotator or self.columns.get("annotator") or self.columns.get("label")):
+            raise ValueError("a wide table has a column for each rater; name those with --rater-columns alone")
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the user has said that the table is wide."""
+        return self.wide or bool(self.rater_columns) or self.header is False
+
+    @property
+    def sheet_flag(self) -> str:
+        """The flag that gives `sheets`."""
+        return "--gold-sheet" if self.gold else "--sheet"
+
+    @cached_property
+    def _missing_keys(self) -> set[str]:
+        return {class_key(spelling(name)) for name in self.missing}
+
+    def is_missing(self, label: object) -> bool:
+        """Tell whether a label is one of `missing`."""
+        if not self.missing or not isinstance(label, str | int | float):
+            return False
+        return class_key(spelling(label)) in self._missing_keys

@@ -6,24 +6,23 @@ from typing import Any
 
 import msgspec
 
-from streamctx.files import records
 from streamctx.files.formulas import restore
-from streamctx.files.records import Record
+from streamctx.files.records import Record, Records
 from streamctx.files.report import Report
+from streamctx.files.sources import File
 from streamctx.files.table import Table
-from streamctx.files.text import Source
 from streamctx.messages import Posterior, Tombstone
 
 _TELLTALE = {"item", "revision"}
 _TEXT = ("context", "item", "status", "time")
 
 
-def read_posteriors(source: Source) -> list[Posterior] | None:
-    """Return each item's latest posterior, or `None` if the text holds something else, such as labels."""
-    text, report = source.text, Report(source.report.name)
-    rows = (
-        records.one_by_one(records.batches(text, report)) if records.is_json(text, report.name) else _rows(text, report)
-    )
+def read_posteriors(file: File) -> list[Posterior] | None:
+    """Return each item's latest posterior, or `None` if the file holds something else, such as labels."""
+    source = file.sources[0]
+    report = Report(file.name, source.report.sheet, typed=source.report.typed)  # the labels' reader keeps its own
+    table = source.table(lambda header: _TELLTALE | {"n_labels"} <= set(header), report)
+    rows = table.one_by_one() if isinstance(table, Records) else _rows(table)
     first = next(rows, None)
     if first is None or not set(first[1]) >= _TELLTALE or {"n_labels", "deleted"}.isdisjoint(first[1]):
         return None
@@ -40,8 +39,7 @@ def read_posteriors(source: Source) -> list[Posterior] | None:
     return [message for message in latest.values() if isinstance(message, Posterior)]
 
 
-def _rows(text: str, report: Report) -> Iterator[Record]:
-    table = Table.find(text, report, lambda header: _TELLTALE | {"n_labels"} <= set(header))
+def _rows(table: Table) -> Iterator[Record]:
     if "n_labels" not in table.header:
         return
     for line, row in table.rows(table.header, needed=len(table.header)):
@@ -53,5 +51,5 @@ def _rows(text: str, report: Report) -> Iterator[Record]:
                 try:
                     fields[name] = msgspec.json.decode(cell)
                 except (msgspec.DecodeError, RecursionError):
-                    raise report.error(f"`{name}` is not a number or JSON", line) from None
+                    raise table.report.error(f"`{name}` is not a number or JSON", line) from None
         yield line, fields

@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
 from streamctx.files.report import Report
+from streamctx.files.table import HEAD, Block, Grid, Table
 from streamctx.files.text import blocks
+from streamctx.files.values import cell_text
 from streamctx.ingest.parse import LENIENT_JSON, TOO_DEEP
 
 Record: TypeAlias = tuple[int, dict[str, Any]]
@@ -28,10 +31,54 @@ class Batch(NamedTuple):
     objects: Sequence[dict[str, Any]]
 
 
-def one_by_one(batches: Iterable[Batch]) -> Iterator[Record]:
-    """Yield each object with its line."""
-    for lines, objects in batches:
-        yield from zip(lines, objects, strict=True)
+@dataclass(frozen=True)
+class Records(Table):
+    """JSON objects, which can be read once. As a table, their header is the keys of the first batch."""
+
+    first: Batch
+    rest: Iterator[Batch]
+
+    @classmethod
+    def of(cls, text: str, report: Report) -> "Records":
+        """Read the first batch. A bad line of JSON Lines is skipped; bad syntax inside an array ends the reading."""
+        if "\r" in text:
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        batches = _batches(text, report)
+        first = next(batches, Batch([], []))
+        return cls(report, _keys(first.objects), first.lines[0] if first.lines else 1, first, batches)
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield the objects in batches."""
+        return chain([self.first], self.rest)
+
+    def one_by_one(self) -> Iterator[Record]:
+        """Yield each object with its line."""
+        for lines, objects in self.batches():
+            yield from zip(lines, objects, strict=True)
+
+    def head(self) -> list[list[str]]:
+        """Return the first objects as rows."""
+        return self._as_head(_rows(self.first.objects[:HEAD], self.header))
+
+    def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
+        """Read the values of the keys at `places` as text."""
+        for lines, objects in self.batches():
+            yield Block.of(lines, _rows(objects, self.header), places)
+
+    def whole(self) -> Grid:
+        """Return a table with the keys of all the objects, those of `header` first."""
+        records = list(self.one_by_one())
+        objects = [record for _, record in records]
+        keys = _keys(objects)
+        return Grid(self.report, keys, self.header_line, [line for line, _ in records], _rows(objects, keys))
+
+
+def _keys(objects: Sequence[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(objects)))
+
+
+def _rows(objects: Sequence[dict[str, Any]], keys: list[str]) -> list[list[str]]:
+    return [[cell_text(record.get(key)) for key in keys] for record in objects]
 
 
 def is_json(text: str, name: str) -> bool:
@@ -40,8 +87,7 @@ def is_json(text: str, name: str) -> bool:
     return _START.match(text) is not None or (named and '{"' in text[:100_000])
 
 
-def batches(text: str, report: Report) -> Iterator[Batch]:
-    """Read the objects. A bad line of JSON Lines is skipped; bad syntax inside an array ends the reading."""
+def _batches(text: str, report: Report) -> Iterator[Batch]:
     start, line = 0, 1
     decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
     for block in blocks(text, 0, report):
@@ -66,12 +112,12 @@ def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:
             depth += 1 if text[at] == "[" else -1
             at += 1
             continue
+        alone = not depth and not text.startswith("{\n", at)
         try:
-            value, at = _value(text, at, alone=not depth)
+            value, at = _value(text, at, alone=alone)
         except (json.JSONDecodeError, RecursionError) as error:
-            syntax = isinstance(error, json.JSONDecodeError)
-            cause = f"not valid JSON: {error.args[0].partition(':')[0]}" if syntax else f"the value {TOO_DEEP}"
-            if depth or text.startswith("{\n", at):
+            cause = f"not valid JSON: {error.msg}" if isinstance(error, ValueError) else f"the value {TOO_DEEP}"
+            if not alone:
                 raise report.error(cause, getattr(error, "lineno", line)) from None
             report.skip(line, cause)
             at = text.index("\n", at)
@@ -89,7 +135,7 @@ def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:
 
 def _value(text: str, at: int, *, alone: bool) -> tuple[Any, int]:
     """Parse one value. A line of JSON Lines is parsed `alone`, so that a cut one cannot swallow the next."""
-    if not alone or text.startswith("{\n", at) or (end := text.find("\n", at, at + _USUAL_LINE)) < 0:
+    if not alone or (end := text.find("\n", at, at + _USUAL_LINE)) < 0:
         return LENIENT_JSON.raw_decode(text, at)
     value, length = LENIENT_JSON.raw_decode(text[at:end])
     return value, at + length

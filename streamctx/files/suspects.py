@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.events import Kind
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
@@ -18,10 +17,17 @@ _NAMES = ("id", "annotator", "item", "context")
 # The fields to search, a quick sign of the fault, the fault itself, and what to say.
 _SPOILT = (
     (("label", *_NAMES), "#", re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"), "is a spreadsheet's error"),
-    (_NAMES, "E+", re.compile(r"\d[.,]\d{1,5}E\+\d\d"), "was rounded by a spreadsheet; save the column as text"),
+    (
+        _NAMES,
+        "E+",
+        re.compile(r"\d[.,](\d{1,5}|\d{14})E\+\d\d"),
+        "was rounded by a spreadsheet; save the column as text",
+    ),
     (("annotator",), "-", re.compile(r"\s*:?-+:?\s*"), "is a placeholder, not a name"),
 )
 _COMPARED = 20_000  # more names than this in a column were not typed by hand
+_MARKUP = " *_`'\"“”‘’.!:#[]()<>"
+_CAPTION = re.compile(r"^(final )?(answer|label|verdict|rating|score)\W*:")
 _MOSTLY = 0.7
 _YEAR_1973 = 10**14
 
@@ -44,30 +50,39 @@ def _texts(values: list[Any]) -> list[str]:
     return [value for value in values if type(value) is str]
 
 
-def warn(parts: list[Checked], report: Report) -> None:
-    """Note names that look alike but are not the same, times that look like durations, and much relabelling."""
+def warn_of_look_alikes(parts: list[Checked], report: Report) -> None:
+    """Note names that look alike but are not the same."""
     for field in ("context", "annotator", "item", "label"):
         names: set[str] = set()
         for part in parts:
             if len(names) <= _COMPARED:
                 names.update(_texts(getattr(part, field).values))
         if field == "label" and len(names) <= _COMPARED:
-            names = {class_key(spelling(name)) for name in names}
-        if len(names) <= _COMPARED and (pair := _alike(names)):
+            names = set({class_key(spelling(name)): spelling(name) for name in sorted(names, reverse=True)}.values())
+        if len(names) <= _COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
             report.note(f"{shown(pair[0])} and {shown(pair[1])} look alike, but count as different {field}s")
+
+
+def warn_of_durations(parts: list[Checked], report: Report) -> None:
+    """Note times that look like durations."""
     if any(np.any((part.time > 0) & (part.time < _YEAR_1973)) for part in parts):
         report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
-    if parts and _is_much_repeated(parts[0]):
+
+
+def warn_of_repeats(parts: list[Part], report: Report) -> None:
+    """Note much relabelling. Copies of a label with one id are not that."""
+    if not parts:
+        return
+    rows = parts[0].rows
+    labels = np.flatnonzero(rows.op.numbers(lambda op: op == "label"))[:_COMPARED]
+    columns = (column.codes[labels].tolist() for column in (rows.context, rows.item, rows.annotator))
+    keys = list(zip(*columns, strict=True))
+    ids = (rows.id.values[code] or object() for code in rows.id.codes[labels].tolist())
+    if len(set(keys)) < _MOSTLY * len(keys) and len(set(keys)) < _MOSTLY * len(set(zip(keys, ids, strict=True))):
         report.note(
             "annotators often label an item again, and only their latest label counts; "
             "if the rows answer different questions, name that column with --context-column"
         )
-
-
-def _is_much_repeated(part: Checked) -> bool:
-    rows = np.flatnonzero(part.kind == Kind.LABEL)[:_COMPARED]
-    columns = (column.codes[rows].tolist() for column in (part.context, part.item, part.annotator))
-    return len(set(zip(*columns, strict=True))) < _MOSTLY * len(rows)
 
 
 def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, real: bool) -> None:
@@ -89,10 +104,12 @@ def _values(parts: list[Checked], field: str) -> set[Any]:
     return set().union(*(getattr(part, field).values for part in parts))
 
 
-def _alike(names: Iterable[str]) -> tuple[str, str] | None:
+def _alike(names: Iterable[str], markup: str) -> tuple[str, str] | None:
     seen: dict[str, str] = {}
     for name in sorted(names):
         look = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0").replace("\u200b", "")
+        if markup:
+            look = _CAPTION.sub("", look.strip(markup)).strip(markup)
         if look and seen.setdefault(look, name) != name:
             return seen[look], name
     return None

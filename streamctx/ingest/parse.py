@@ -133,19 +133,14 @@ def _parse_msgpack(payload: bytes) -> Any:
 def parse_json(text: bytes | str) -> Any:
     """Parse JSON, leaving bare NaN, lone surrogates and bad UTF-8 for the checks on the element that holds them.
 
-    Raises `ValueError` with the rest of a sentence; a syntax error is its `__cause__`.
+    Raises `ValueError` with the rest of a sentence.
     """
     try:
-        try:
-            return msgspec.json.decode(text)
-        except (msgspec.DecodeError, ValueError):
-            lenient = text if isinstance(text, str) else text.decode("utf-8-sig", "surrogateescape")
-            return LENIENT_JSON.decode(lenient)
+        return LENIENT_JSON.decode(text if isinstance(text, str) else text.decode("utf-8-sig", "surrogateescape"))
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        cause = "more follows the first value" if error.msg == "Extra data" else error.msg.removesuffix(" at")
-        raise ValueError(f"is not valid JSON: {cause} at character {error.pos + 1}") from error
+        raise ValueError(f"is not valid JSON, at character {error.pos + 1}: {error.msg}") from None
 
 
 def _integer(digits: str) -> int | float:

@@ -9,8 +9,9 @@ import pytest
 
 from streamctx.cli.output import write_posteriors
 from streamctx.cli.progress import Progress
+from streamctx.files.options import ReadOptions
 from streamctx.files.posteriors import read_posteriors
-from streamctx.files.text import load
+from streamctx.files.sources import load
 from streamctx.messages import Posterior
 
 COMMON = {"context": "c", "n_labels": 2, "status": "open", "revision": 1, "time": "2020-01-01T00:00:00Z"}
@@ -32,7 +33,7 @@ POSTERIORS = [
 @pytest.mark.parametrize("name", ["p.jsonl", "p.json", "p.csv", "p.TSV", "p.csv.gz", "p"])
 def test_every_format_reads_back_as_it_was_written(tmp_path, name):
     write_posteriors([POSTERIORS[:3], [], POSTERIORS[3:]], tmp_path / name)
-    assert read_posteriors(load(str(tmp_path / name), None)) == POSTERIORS
+    assert read_posteriors(load(str(tmp_path / name), ReadOptions())) == POSTERIORS
 
 
 def test_json_is_one_array_and_gz_is_gzip(tmp_path):

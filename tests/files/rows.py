@@ -19,5 +19,6 @@ class Read:
         self.events = Events.concat(file.events())
         self.rows = rows_of(self.events)
         self.labels = self.events.label.tolist()
-        self.skipped = dict(file.report.skipped)
-        self.said = "\n".join(file.report.lines())
+        self.skipped = dict(file.reports[0].skipped)
+        self.said = "\n".join(line for report in file.reports for line in report.lines())
+        self.summary = "\n".join(report.summary() for report in file.reports)

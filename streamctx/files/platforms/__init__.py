@@ -1,51 +1,72 @@
-"""Recognise and read the exports of labelling platforms."""
+"""Recognise the exports of labelling platforms. Each is a module that is a `Platform`."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
-from typing import Any, TypeAlias
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-from streamctx.config.model import ModelSettings
-from streamctx.files.parts import Part, from_messages
-from streamctx.files.platforms import label_studio, mturk, toloka, zooniverse
-from streamctx.files.platforms.answers import Answers
-from streamctx.files.records import Record
-from streamctx.files.report import Report
+from streamctx.files.answers import Answers
+from streamctx.files.errors import FileError
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part
+from streamctx.files.platforms import appen, mturk, prodigy, sagemaker, toloka, zooniverse
+from streamctx.files.platforms.label_studio import export, flat
+from streamctx.files.records import Records
 from streamctx.files.table import Table
 
-Importer: TypeAlias = Callable[[Table, Answers], None]
 
-_PART = 50_000
+class Platform(Protocol):
+    """One platform's export."""
 
+    @property
+    def NAME(self) -> str:  # noqa: N802
+        """What the export is called."""
 
-def of_table(header: list[str]) -> Importer | None:
-    """Return the importer of the platform that writes this header, if one does."""
-    for platform in (mturk, toloka, zooniverse):
-        if platform.recognises(header):
-            importer: Importer = platform.read
-            return importer
-    return None
+    @property
+    def NAMEABLE(self) -> Collection[str]:  # noqa: N802
+        """The fields whose column a user may name. If they name another's, the export is read as a plain table."""
 
+    def recognises(self, header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+        """Tell whether the platform wrote a header or, if the file is JSON, its first objects."""
 
-def read_table(importer: Importer, table: Table, settings: ModelSettings) -> Iterator[Part]:
-    """Read a platform's table."""
-    answers = Answers(settings, table.report)
-    importer(table, answers)
-    return _parts(answers)
+    def read(self, table: Any, answers: Answers) -> str:
+        """Add the answers in a table that was recognised, and return which columns were taken, in words."""
 
 
-def is_label_studio(objects: Iterable[dict[str, Any]]) -> bool:
-    """Tell whether JSON objects are the tasks of a Label Studio export."""
-    return any(map(label_studio.is_task, objects))
+PLATFORMS: tuple[Platform, ...] = (export, flat, mturk, toloka, zooniverse, appen, prodigy, sagemaker)
 
 
-def read_label_studio(records: Iterable[Record], settings: ModelSettings, report: Report) -> Iterator[Part]:
-    """Read the tasks of a Label Studio export."""
-    answers = Answers(settings, report)
-    label_studio.read(records, answers)
-    return _parts(answers)
+@dataclass(frozen=True)
+class Export:
+    """A table and the platform that wrote it."""
+
+    platform: Platform
+    table: Table
+    names_annotators: bool = True
+    if_repeated: None = None
+
+    def read(self, answers: Answers) -> list[Part]:
+        """Add all the rows to `answers`."""
+        try:
+            answers.report.layout = f"{self.platform.NAME} ({self.platform.read(self.table, answers)})"
+        except FileError:
+            raise
+        except ValueError as error:
+            raise answers.report.error(str(error), self.table.header_line) from None
+        return []
 
 
-def _parts(answers: Answers) -> Iterator[Part]:
-    messages = answers.messages()
-    while some := list(islice(messages, _PART)):
-        yield from_messages(some, answers.report)
+def of_header(header: list[str], objects: Sequence[dict[str, Any]] = ()) -> Platform | None:
+    """Return the platform that writes this header, if one does."""
+    return next((platform for platform in PLATFORMS if platform.recognises(header, objects)), None)
+
+
+def find(table: Table, options: ReadOptions) -> Export | None:
+    """Return a table as an export, unless it is none or the user has asked for something else."""
+    platform = of_header(table.header, table.first.objects if isinstance(table, Records) else ())
+    if platform is None or options.rater_columns:
+        return None
+    for field in ("item", "annotator", "label", "context"):
+        if options.columns.get(field) and field not in platform.NAMEABLE:
+            table.report.note(f"read as a plain table, for --{field}-column; without it, it is read as {platform.NAME}")
+            return None
+    return Export(platform, table)

@@ -18,7 +18,7 @@ from starlette.responses import Response
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.events import Events
-from streamctx.files.platforms.label_studio import webhook_messages
+from streamctx.files.platforms.label_studio.webhook import webhook_messages
 from streamctx.ingest.decode import Decoder
 from streamctx.messages import Rejection
 from streamctx.service.daemon import Daemon
@@ -79,11 +79,14 @@ class Writes:
     async def label_studio(self, request: Request) -> Response:
         """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
         deadline = time.monotonic() + WEBHOOK_DEADLINE
+        installation = request.query_params.get("installation")
         with self._admission("webhook"):
             body = await read_body(request)
             events, rejected, unsupported = await to_thread.run_sync(
-                self._read_webhook, body, *self._stamp(), limiter=self._webhook_threads
+                self._read_webhook, body, installation, *self._stamp(), limiter=self._webhook_threads
             )
+        if request.query_params.keys() - {"installation"}:  # not refused, since Label Studio would lose the labels
+            unsupported.append("a parameter in the URL other than `installation`")
         if unsupported:
             log.warning("Label Studio sent what is not supported: %s", "; ".join(unsupported))
         done = self._hold(events, rejected)
@@ -121,9 +124,11 @@ class Writes:
         refused = self._daemon.submit(events, rejected)
         return Receipt(len(events) - len(refused), _without_place([*rejected, *refused]))
 
-    def _read_webhook(self, body: bytes, received: int, offset: int) -> tuple[Events, list[Rejection], list[str]]:
+    def _read_webhook(
+        self, body: bytes, installation: str | None, received: int, offset: int
+    ) -> tuple[Events, list[Rejection], list[str]]:
         try:
-            messages, unsupported = webhook_messages(body, self._settings)
+            messages, unsupported = webhook_messages(body, self._settings, installation)
         except ValueError as error:
             log.warning("refused a Label Studio webhook: %s", error)
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None

@@ -5,7 +5,7 @@ import pytest
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import Kind
 from streamctx.files.errors import FileError
-from streamctx.files.platforms.label_studio import webhook_messages
+from streamctx.files.platforms.label_studio.webhook import webhook_messages
 
 CONFIG = """<View>
   <Choices name="pet" toName="photo"><Choice value="cat"/><Choice value="dog"/></Choices>

@@ -7,15 +7,14 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from streamctx.files.parts import Part, without
+from streamctx.files.parts import Part
 from streamctx.files.report import Report
+from streamctx.files.values import cell_text
 
 
 def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:
     """Drop ids that are evidently something else. JSON may be a log of messages, so in doubt it keeps them."""
-    if not any(name not in (None, "") for part in parts for name in part.rows.id.values):
-        return parts
-    if any(set(part.rows.op.values) != {"label"} for part in parts):
+    if not _are_labels_with_ids(parts):
         return parts
     ids = _cells(parts, "id")
     distinct = set(ids)
@@ -30,10 +29,22 @@ def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:
         doubt = None
     if doubt and drop:
         report.note(f"the `id` column {doubt}, so it is ignored; to use it, name it with --id-column")
-        return [without(part, "id") for part in parts]
+        return [part.filled("id", None) for part in parts]
     if doubt:
         report.note(f"`id` {doubt}, and newer labels replace all with their id; --id-column '' ignores it")
     return parts
+
+
+def are_shared(parts: list[Part]) -> bool:
+    """Tell whether different annotators have the same id, in rows that are all labels."""
+    if not _are_labels_with_ids(parts):
+        return False
+    return bool(_varies(map(cell_text, _cells(parts, "id")), map(cell_text, _cells(parts, "annotator"))))
+
+
+def _are_labels_with_ids(parts: list[Part]) -> bool:
+    has_ids = any(name not in (None, "") for part in parts for name in part.rows.id.values)
+    return has_ids and all(set(part.rows.op.values) == {"label"} for part in parts)
 
 
 def _cells(parts: list[Part], field: str) -> list[Any]:

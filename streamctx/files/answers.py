@@ -1,0 +1,144 @@
+"""Collect one file's answers, and turn those to multi-select questions into yes/no labels."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from streamctx.files.dates import DateOrder
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part
+from streamctx.files.questions import Options, Questions
+from streamctx.files.report import Report
+from streamctx.ingest.fields import shown
+from streamctx.ingest.parse import to_label
+from streamctx.limits import MAX_CLASSES
+from streamctx.messages import Label
+
+_PART = 50_000
+
+
+class Origin(NamedTuple):
+    """Who answered what, and when: the fields of a label message, but for its context and label."""
+
+    line: int
+    item: Any
+    annotator: Any = None
+    time: Any = None
+    id: Any = None
+    op: str = "label"
+    backfill: bool = False
+
+
+class _Choice(NamedTuple):
+    chosen: Options
+    offered: Options | None
+    """The options that this item had, if items differ."""
+
+
+class Answers:
+    """Holds answers until all files are read, since a question's options may appear anywhere among them."""
+
+    def __init__(self, questions: Questions, options: ReadOptions, report: Report) -> None:
+        """`questions` is shared with the other files."""
+        self.questions = questions
+        self.settings = questions.settings
+        self.options = options
+        self.report = report
+        self.implied_annotator: str | None = None
+        """Whose the answers are by the name of the file or the sheet, if it is one of several."""
+        self.shown_as: dict[str, str] = {}
+        """What each item is, where the file names items by a number that another file may use for something else."""
+        self.usual_date_order: DateOrder | None = None
+        """How the platform that wrote the file spells dates."""
+        self._answers: list[tuple[Origin, str | None, Any]] = []
+
+    def add(self, origin: Origin, context: str, value: Any) -> None:
+        """Add an answer that is one label, or `None` for a skip."""
+        self._answers.append((origin, context, value))
+
+    def choose(
+        self,
+        origin: Origin,
+        context: str,
+        chosen: Iterable[str],
+        *,
+        multiple: bool = False,
+        offered: Iterable[str] | None = None,
+    ) -> None:
+        """Add a choice among options. One answer with several makes the whole question multi-select."""
+        given = list(chosen)
+        ticked = Options.of(name for name in given if not self.options.is_missing(name))
+        choice = _Choice(ticked, None if offered is None else Options.of([*offered, *ticked.values()]))
+        question = self.questions[context]
+        question.options.add((choice.offered or ticked).values())
+        question.multiple |= multiple or len(ticked) > 1
+        self.add(origin, context, None if not ticked and any(map(self.options.is_missing, given)) else choice)
+
+    def add_json(self, origin: Origin, context: str, value: Any) -> None:
+        """Add an answer of any shape: an array of texts is multi-select, and an array of numbers a vector."""
+        vector = self.settings.for_context(context).type == "vector"
+        if isinstance(value, list) and not vector and all(isinstance(part, str | int) for part in value):
+            self.choose(origin, context, map(str, value), multiple=True)
+        elif isinstance(value, dict) or (isinstance(value, list) and any(isinstance(p, dict | list) for p in value)):
+            self.unsupported(context, "structured answers")
+        else:
+            if isinstance(value, str):
+                self.questions.count_text(context, value)
+            self.add(origin, context, value)
+
+    def retract(self, origin: Origin) -> None:
+        """Take back everything that has the origin's id, if it has one."""
+        if origin.id:
+            self._answers.append((Origin(origin.line, None, id=origin.id, op="retract"), None, None))
+
+    def unsupported(self, context: str, what: str) -> None:
+        """Name an answer that cannot be a label."""
+        self.report.left_out[f"unsupported {what} to {shown(context)}"] += 1
+
+    def free_text(self, context: str) -> None:
+        """Name an answer that was typed."""
+        self.unsupported(context, "free-text answers")
+        self.report.note("free text is left out; to read it as classes, declare its context's type or classes")
+
+    def labels(self) -> Iterator[tuple[int, Label]]:
+        """Yield the label messages, each with its line."""
+        typed = self.questions.free_text()
+        contexts = {question: self._option_contexts(question) for question in set(self.questions.multiple()) - typed}
+        for origin, context, value in self._answers:
+            if context in typed:
+                if value is not None:
+                    self.free_text(context)
+                continue
+            single = next(iter(value.chosen.values()), None) if isinstance(value, _Choice) else value
+            try:
+                message = to_label(origin._asdict() | {"context": context, "label": single})
+            except ValueError as error:
+                self.report.skip(origin.line, str(error))
+                continue
+            if context in contexts:
+                for name, vote in _votes(value, contexts[context]):
+                    yield origin.line, replace(message, context=name, label=vote)
+            else:
+                yield origin.line, message
+
+    def parts(self) -> Iterator[Part]:
+        """Yield the same in columns."""
+        labels = self.labels()
+        while some := list(islice(labels, _PART)):
+            yield Part.of(*zip(*some, strict=True))
+
+    def _option_contexts(self, question: str) -> dict[str, str]:
+        contexts = self.questions.option_contexts(question)
+        if len(contexts) > MAX_CLASSES:
+            raise self.report.error(f"{shown(question)} has more options than the limit of {MAX_CLASSES:,}")
+        return contexts
+
+
+def _votes(value: Any, contexts: dict[str, str]) -> list[tuple[str, str | None]]:
+    """Return the context and the label of each option."""
+    if value is None:
+        return [(context, None) for context in contexts.values()]
+    chosen, offered = value if isinstance(value, _Choice) else (Options.of([str(value)]), None)
+    return [(contexts[key], "yes" if key in chosen else "no") for key in offered or contexts]

@@ -1,0 +1,74 @@
+"""Point out classes that are unlikely to be answers: a judge's error, an abstention, a list, or free text."""
+
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from streamctx.config.model import ModelSettings
+from streamctx.files.report import Report, listed
+from streamctx.files.values import JOINERS, is_free_text, is_number
+from streamctx.ingest.fields import shown
+from streamctx.ingest.validate import Checked
+from streamctx.limits import MAX_CLASSES
+from streamctx.values import spelling
+
+_NO_ANSWER = re.compile(
+    r"None|(?i:n/?a|<na>|\\n|undefined|missing|abstain(ed)?|abstention|skip(ped)?|no[ _]?(answer|response)|[?–—-]+"
+    r"|((api|json|judge|parse|parsing)[ _]?)?error(:.*)?|\w+Error(:.*)?|exception|timeout|timed[ _]out|unpars\w+"
+    r"|parse[ _]?fail\w*|failed[ _]to[ _]parse|invalid[ _](answer|output|response)|refus(al|ed))",
+    re.DOTALL,
+)
+_SENTINEL = re.compile(r"-1|-9+|-100")
+_BRACKETS = " *_`[]<>()"
+
+
+def warn(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
+    """Look over the classes of the contexts that do not declare theirs."""
+    counts = _counts(parts, settings)
+    for context, classes in counts.items():
+        if not settings.for_context(context).type:
+            for name in sorted(name for name in classes if _means_no_answer(name, classes)):
+                report.note(f"{shown(name)} is read as a class; if it means no answer, name it with --missing")
+    for classes in counts.values():
+        if joined := [name for name in classes if _is_several(name, classes)]:
+            report.note(f"{shown(min(joined))} is read as one class; if it is several, name them all with --options")
+            break
+    typed = [c for c, classes in counts.items() if not settings.for_context(c).type and is_free_text(classes)]
+    if typed:
+        report.note(f"the labels of {listed(typed, 5)} look like free text, but each is read as a class")
+
+
+def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[str]]:
+    """Count each context's labels by their spelling."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for part in parts:
+        if (settings.real and not settings.contexts) or len(part.label.values) > 10 * MAX_CLASSES:
+            continue
+        width = len(part.label.values)
+        pairs, times = np.unique(part.context.codes * np.int64(width) + part.label.codes, return_counts=True)
+        names = [spelling(label) if isinstance(label, str | int | float) else None for label in part.label.values]
+        for pair, n in zip(pairs.tolist(), times.tolist(), strict=True):
+            if (name := names[pair % width]) is not None:
+                counts[part.context.values[pair // width]][name] += n
+    declared = {context: settings.for_context(context) for context in counts}
+    return {c: classes for c, classes in counts.items() if not (declared[c].real or declared[c].class_names)}
+
+
+def _means_no_answer(name: str, classes: Counter[str]) -> bool:
+    """A signed scale is symmetric: `-1` beside `1` alone, or beside `-2`, is an answer. Beside `0` it may not be."""
+    if _SENTINEL.fullmatch(name):
+        others = [other for other in classes if other != name]
+        is_signed = others == ["1"] or any(other.startswith("-") and is_number(other) for other in others)
+        return not is_signed or (name != "-1" and str(int(name) + 1) not in classes)
+    if name in ("-", "–", "—") and "+" in classes:
+        return False
+    return _NO_ANSWER.fullmatch(name.strip(_BRACKETS)) is not None
+
+
+def _is_several(name: str, classes: Counter[str]) -> bool:
+    """Tell whether a class has several lines, or is written as a list, or joins others."""
+    if "\n" in name or "\r" in name or (name.startswith(("[", "{")) and "," in name):
+        return True
+    pieces = JOINERS.split(name)
+    return len(pieces) > 1 and not is_number(name) and ("|" in name or any(p.strip() in classes for p in pieces))

@@ -1,0 +1,95 @@
+"""The events of files that have been read, as the engine takes them or as messages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from streamctx.config.model import ModelSettings
+from streamctx.events import Column, Events, Kind
+from streamctx.files import suspects
+from streamctx.files.questions import Questions
+from streamctx.files.report import Report
+from streamctx.ingest.fields import iso_time
+from streamctx.ingest.validate import OPS, Checked
+from streamctx.messages import Label
+
+_OP_OF = {kind: op for op, kind in OPS.items()} | {Kind.RETRACT_ITEM: "retract", Kind.RETRACT_ID: "retract"}
+_BATCH_CHARACTERS = 100_000  # well inside a broker's default record size, even if every one is escaped
+
+
+@dataclass
+class LabelFile:
+    """One or more files, read and checked to their ends. The rows can be taken once, as events or as messages."""
+
+    reports: list[Report]
+    """One for each file, or each sheet that was read."""
+    n_events: int
+    n_labels: int
+    """The events that are labels or skips."""
+    contexts: set[str]
+    questions: Questions
+    _parts: list[Checked]
+    _began: int
+
+    def asked(self) -> set[str]:
+        """Return the contexts, with each multi-select question in place of its options'."""
+        multiple = self.questions.multiple()
+        of_options = {context for name in multiple for context in self.questions.option_contexts(name).values()}
+        return self.contexts - of_options | set(multiple)
+
+    def compare_with(self, labels: "LabelFile", settings: ModelSettings) -> None:
+        """Note in the report if this gold does not match the labels. Neither file's rows may have been taken."""
+        real = any(settings.for_context(context).real for context in self.contexts)
+        suspects.warn_of_gold(self._parts, labels._parts, self.reports[0], real=real)
+
+    def preview(self, size: int) -> list[Label]:
+        """Return the first messages, with only the times that the file gave. The rows can still be taken."""
+        first = list(islice(chain.from_iterable(map(_messages, self._parts)), size))
+        for message in first:
+            if message.backfill and message.time == iso_time(self._began):
+                message.time, message.backfill = None, False
+        return first
+
+    def events(self) -> Iterator[Events]:
+        """Yield the events in order, in batches."""
+        done = 0
+        while self._parts:
+            part = self._parts.pop(0)
+            position = np.arange(done, done := done + len(part.kind))
+            yield part.stamp(received=self._began, position=position, now=self._began)
+
+    def messages(self, size: int) -> Iterator[list[Label]]:
+        """Yield the same events as wire messages, in order, at most `size` at a time."""
+        batch: list[Label] = []
+        characters = 0
+        while self._parts:
+            for message in _messages(self._parts.pop(0)):
+                names = (message.context, message.item, message.annotator, message.id, message.label)
+                characters += sum(map(len, map(str, names)))
+                batch.append(message)
+                if len(batch) == size or characters > _BATCH_CHARACTERS:
+                    yield batch
+                    batch, characters = [], 0
+        if batch:
+            yield batch
+
+
+def _messages(part: Checked) -> Iterator[Label]:
+    columns = (
+        part.context,
+        part.item,
+        part.annotator,
+        part.label,
+        part.id,
+        Column.of(part.time.tolist()).map(iso_time),
+    )
+    rows = zip(part.kind.tolist(), part.backfill.tolist(), *(column.tolist() for column in columns), strict=True)
+    for row, (kind, backfill, context, item, annotator, label, event_id, moment) in enumerate(rows):
+        if row not in part.problems:
+            message = Label(context=context or None, item=item or None, annotator=annotator or None)
+            message.op, message.time, message.id, message.backfill = _OP_OF[kind], moment, event_id or None, backfill  # type: ignore[assignment]
+            if kind in (Kind.LABEL, Kind.GOLD):
+                message.label = list(label) if isinstance(label, tuple) else label
+            yield message

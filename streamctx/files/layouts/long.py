@@ -1,0 +1,139 @@
+"""Read a table with one event a row, or JSON objects with one event each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from streamctx.events import Column
+from streamctx.files.answers import Answers
+from streamctx.files.columns import Naming, name_key
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.layouts import ids, rivals
+from streamctx.files.layouts.totals import without_totals
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part, drop_number_formats
+from streamctx.files.records import Records
+from streamctx.files.report import Report, listed
+from streamctx.files.table import Table
+from streamctx.files.values import cell_text, is_true
+from streamctx.ingest.fields import shown
+from streamctx.ingest.parse import to_label
+from streamctx.messages import Label
+
+_CONTENT = ("text", "sentence", "data", "filename", "url")
+_WIDE = "if each rater has a column, pass --wide"
+
+
+@dataclass(frozen=True)
+class Long:
+    """A table with a row for each label. `places` has each field's column."""
+
+    table: Table
+    naming: Naming
+    places: dict[str, int]
+    names_annotators: bool
+    if_repeated: str | None
+    content: int | None
+    """The column that shows what an item is, if `id` was taken for the item."""
+
+    @classmethod
+    def find(cls, table: Table, options: ReadOptions) -> "Long":
+        """Find the columns."""
+        header, naming = table.header, Naming(options.columns, options.gold)
+        places = naming.locate(header)
+        nameless = "annotator" not in places and "op" not in places
+        keys, content = list(map(name_key, header)), None
+        if nameless and "item" not in places and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
+            naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
+            content = next((keys.index(key) for key in _CONTENT if key in keys), None)
+        if nameless:  # an `id` in one person's file numbers its rows or items, and so do the others'
+            naming = replace(naming, named={"id": ""} | dict(naming.named))
+            places = naming.locate(header)
+        naming.check_named(places, header)
+        for field in ("item", "label"):
+            if field not in places and "op" not in places:
+                hint = f"; or, {_WIDE}" if nameless and not options.gold else ""
+                cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
+                raise MissingColumnError(cause)
+        if not options.gold:
+            rivals.check(table, naming, places)
+        guessed = nameless and not options.gold and options.annotator is None
+        advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
+        return cls(table, naming, places, options.gold or not nameless, advice if guessed else None, content)
+
+    def read(self, answers: Answers) -> list[Part]:
+        """Read the rows."""
+        table, report = self.table, answers.report
+        annotator = answers.options.annotator or answers.implied_annotator
+        columns = [f"{field} {shown(table.header[place], 40)}" for field, place in self.places.items()]
+        if not self.names_annotators:
+            if annotator is None:
+                cause = f"found no annotator column among {listed(table.header)}; name it with --annotator-column"
+                raise report.error(f"{cause}, or name the one person with --annotator; or, {_WIDE}", table.header_line)
+            columns.append(f"all by {shown(annotator)}")
+        report.layout = f"a row for each label ({', '.join(columns)})"
+        if isinstance(table, Records):
+            parts = list(self._from_records(table, answers))
+        else:
+            parts = list(self._from_table(answers))
+            drop_number_formats(parts)
+        if not self.names_annotators:
+            parts = without_totals([part.filled("annotator", annotator) for part in parts], report)
+        return parts if "id" in self.naming.named else ids.vet(parts, report, table=not isinstance(table, Records))
+
+    def _from_table(self, answers: Answers) -> Iterator[Part]:
+        places = self.places if self.content is None else self.places | {"content": self.content}
+        last = places["op"] if "op" in places else max(places.get(field, 0) for field in self.naming.required)
+        for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
+            columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
+            if "content" in columns:
+                _record_content(answers, columns["item"].tolist(), columns.pop("content").tolist())
+            if self.naming.gold:
+                columns["op"] = Column.full("gold", len(lines))
+            elif "op" in columns:
+                columns["op"] = columns["op"].map(lambda cell: cell.strip().lower() or "label")
+                if "annotator" in columns:  # a cell cannot be left out
+                    columns["annotator"] = columns["annotator"].map(lambda cell: cell.strip() or None)
+            backfill = columns.pop("backfill", Column.full("", len(lines))).numbers(is_true).astype(bool)
+            yield Part.of_columns(lines, columns, backfill)
+
+    def _from_records(self, records: Records, answers: Answers) -> Iterator[Part]:
+        naming = self.naming
+        for lines, given in records.batches():
+            objects = given
+            keys = sorted(set().union(*objects))
+            try:
+                names = {field: keys[place] for field, place in naming.locate(keys).items()}
+            except ValueError as error:
+                raise answers.report.error(str(error), lines[0]) from None
+            if self.content is not None:
+                shown_keys = (records.header[self.places["item"]], records.header[self.content])
+                _record_content(answers, *([cell_text(record.get(key)) for record in given] for key in shown_keys))
+            if naming.gold or any(names.get(f) != (f if f in keys else None) for f in Label.__struct_fields__):
+                fixed = {"op": "gold"} if naming.gold else {}
+                objects = [{f: record[key] for f, key in names.items() if key in record} | fixed for record in given]
+            try:
+                yield Part.of(lines, msgspec.convert(objects, list[Label]))
+            except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
+                yield _one_by_one(lines, objects, answers.report)
+
+
+def _record_content(answers: Answers, items: list[str], contents: list[str]) -> None:
+    answers.shown_as.update(zip(map(str.strip, items), (" ".join(text.split()) for text in contents), strict=True))
+
+
+def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report: Report) -> Part:
+    """Skip the objects with a field of the wrong type. A list or an object as the label becomes text, as in a cell."""
+    kept, labels = [], []
+    for line, record in zip(lines, objects, strict=True):
+        label = record.get("label")
+        is_vector = isinstance(label, list) and all(isinstance(part, int | float) for part in label)
+        try:
+            spelt = {"label": cell_text(label)} if isinstance(label, list | dict) and not is_vector else {}
+            labels.append(to_label(record | spelt))
+            kept.append(line)
+        except (ValueError, RecursionError) as error:
+            report.skip(line, str(error))
+    return Part.of(kept, labels)

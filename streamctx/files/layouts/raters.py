@@ -1,0 +1,201 @@
+"""Find the columns of a wide table that hold raters' labels, by their names and their cells."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple, TypeAlias
+
+from streamctx.files.columns import name_key, usual_names, words
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.options import ReadOptions
+from streamctx.files.report import listed
+from streamctx.files.values import is_free_text, is_number
+from streamctx.ingest.fields import shown
+from streamctx.values import class_key, is_blank, spelling
+
+Cells: TypeAlias = Sequence[Sequence[str]]
+"""A table's first rows, column by column."""
+
+_SUMMARY = re.compile(
+    r"\b(gold|truth|true|correct|expected|majority|consensus|final|adjudicat\w+|aggregated?|agree\w*|summary"
+    r"|mean|average|avg|median|total|sum|count|std)\b"
+)
+_ROLES = frozenset(
+    {"annotator", "worker", "rater", "judge", "labeler", "labeller", "coder", "reviewer", "user"}
+    | {"ann", "assessor", "evaluator", "expert", "grader", "observer", "reader", "turker"}
+)
+_ANSWERS = (*usual_names("label"), "vote")
+_NOT_ALWAYS_BY_RATER = ("answer", "response", "class", "user")  # `answer1`, `answer2` may be a quiz's options
+_NAME_WORDS = frozenset({"id", "name"})
+_ASIDE = re.compile(r"\b(comment|note|reason|rationale|explanation|confidence|time|timestamp|date|duration)s?\b")
+_MOST_ROWS = 0.9
+
+
+class Rater(NamedTuple):
+    """A column of labels."""
+
+    place: int
+    annotator: str | int
+    """Who gave them, or the place of the column that says so row by row."""
+    context: str | None = None
+
+
+class _Series(NamedTuple):
+    """Columns whose names differ only in a number or a letter, such as `rater1_fluency` and `rater2_fluency`."""
+
+    role: str
+    rest: tuple[str, ...]
+    places: dict[str, int]
+
+    @property
+    def topic(self) -> str:
+        return "_".join(self.rest)
+
+
+def are_named_in(header: Sequence[str], options: ReadOptions) -> bool:
+    """Tell whether a row names the raters' columns."""
+    if options.rater_columns:
+        return all(_matching(pattern, header) for pattern in options.rater_columns)
+    return bool(numbered_places(header))
+
+
+def numbered_places(header: Sequence[str]) -> list[int]:
+    """Return the columns that are numbered like raters or their labels."""
+    return sorted(place for series in _numbered(header) if _is_by_rater(series) for place in series.places.values())
+
+
+def as_named(header: Sequence[str], patterns: Sequence[str]) -> list[Rater]:
+    """Return the columns that the user named."""
+    for pattern in patterns:
+        if not _matching(pattern, header):
+            raise MissingColumnError(f"there is no column {shown(pattern)} (--rater-columns) among {listed(header)}")
+    places = {place for pattern in patterns for place in _matching(pattern, header)}
+    return [Rater(place, header[place]) for place in sorted(places)]
+
+
+def by_names(header: Sequence[str], cells: Cells) -> list[Rater]:
+    """Return the columns whose names show them to be raters', if there are any."""
+    numbered = [series for series in _numbered(header) if not _ASIDE.search(" ".join(series.rest))]
+    for names in numbered:
+        if names.role and set(names.rest) <= _NAME_WORDS and _holds_names(names, cells):
+            alongside = [s for s in numbered if s is not names and s.places.keys() == names.places.keys()]
+            is_evident = names.rest or len(cells[0]) > 2 or any(series.topic in _ANSWERS for series in alongside)
+            if is_evident and alongside:
+                return _raters(alongside, header, names)
+    by_rater = [series for series in numbered if _is_by_rater(series) and _NAME_WORDS.isdisjoint(series.rest)]
+    return _raters(by_rater, header, None) or _named_after_people(header, cells)
+
+
+def by_cells(header: Sequence[str], cells: Cells, among: Sequence[int]) -> list[Rater]:
+    """Return those of the columns `among` that hold the same kind of answer, unless their names say otherwise."""
+    places = [p for p in among if not (is_aside(header[p]) or name_key(header[p]) in _ANSWERS)]
+    places = [p for p in places if not (_counts_rows(cells[p]) or is_free_text(Counter(cells[p])))]
+    alike = [p for p in places if answers_alike(cells[p], [cells[other] for other in places if other != p])]
+    yet_to_start = [p for p in places if header[p] and all(map(is_blank, cells[p]))]
+    return [Rater(place, header[place]) for place in sorted(alike + yet_to_start)] if alike else []
+
+
+def recurrences(header: Sequence[str], cells: Cells) -> int:
+    """Count the names that are numbers or occur in the rows below, as labels would. The first may be an item."""
+    below = {cell for column in cells[1:] for cell in column}
+    return sum(name in below or is_number(name) for name in header[1:] if name)
+
+
+def has_role(name: str) -> bool:
+    """Tell whether a column's name has a word such as `rater`."""
+    return not _ROLES.isdisjoint(words(name))
+
+
+def is_aside(name: str) -> bool:
+    """Tell whether a column's name shows that it is no rater's."""
+    return is_summary(name) or _ASIDE.search(" ".join(words(name))) is not None
+
+
+def is_summary(name: str) -> bool:
+    """Tell whether a column or a sheet is named for gold, or for what was made of the raters' labels."""
+    return _SUMMARY.search(" ".join(words(name))) is not None
+
+
+def answers_alike(column: Sequence[str], others: Cells) -> bool:
+    """Tell whether at least half of a column's answers occur in the others or, if numbers, lie near theirs."""
+    own = [_key(cell) for cell in column if not is_blank(cell)]
+    theirs = {_key(cell) for other in others for cell in set(other) if not is_blank(cell)}
+    numbers = [_number(cell) for cell in theirs if is_number(cell)]
+    low, high = min(numbers, default=1), max(numbers, default=0)
+    margin = (high - low) / 2
+    near = sum(cell in theirs or (is_number(cell) and low - margin <= _number(cell) <= high + margin) for cell in own)
+    return bool(own) and near >= len(own) / 2
+
+
+def _key(cell: str) -> str:
+    return class_key(spelling(cell))
+
+
+def _number(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
+def _counts_rows(column: Sequence[str]) -> bool:
+    return len(column) > 2 and any(list(column) == [str(first + n) for n in range(len(column))] for first in (0, 1))
+
+
+def _matching(pattern: str, header: Sequence[str]) -> list[int]:
+    if exact := [place for place, name in enumerate(header) if name == pattern]:
+        return exact
+    if "*" in pattern or "?" in pattern:
+        return [place for place, name in enumerate(header) if name and fnmatchcase(name.lower(), pattern.lower())]
+    return [place for place, name in enumerate(header) if name_key(name) == name_key(pattern)]
+
+
+def _numbered(header: Sequence[str]) -> list[_Series]:
+    """Group the columns by what is left of their names without the rater's number. The first may have none."""
+    groups: defaultdict[tuple[str, tuple[str, ...]], dict[str, int]] = defaultdict(dict)
+    for place, name in enumerate(header):
+        parts = words(name)
+        marks = [at for at, word in enumerate(parts) if word.isdigit() or (at and len(word) == 1)]
+        after_role = [at for at in marks if at and parts[at - 1] in _ROLES]
+        number = parts.pop((after_role or marks)[-1]) if marks else ""
+        role = next((word for word in parts if word in _ROLES), "")
+        group = groups[role, tuple(word for word in parts if word != role)]
+        group[number if number not in group else f"{number}/{place}"] = place
+    for places in groups.values():
+        if "" in places and {"0", "1"} & places.keys() and not header[places.get("1", 0)].endswith(".1"):
+            del places[""]  # `label` beside `label1` is their summary; pandas calls a second `label` `label.1`
+    numbered = {name: places for name, places in groups.items() if any(key[:1].isalnum() for key in places)}
+    return [_Series(*name, places) for name, places in numbered.items() if len(places) > 1]
+
+
+def _is_by_rater(series: _Series) -> bool:
+    word = series.role or series.topic
+    return (word in _ROLES or word in _ANSWERS) and word not in _NOT_ALWAYS_BY_RATER
+
+
+def _holds_names(series: _Series, cells: Cells) -> bool:
+    """Tell people from their answers: one row seldom has a person twice, and nobody is called 2.5."""
+    rows = [list(filter(None, row)) for row in zip(*(cells[place] for place in series.places.values()), strict=True)]
+    if any(is_number(cell) and not _number(cell).is_integer() for row in rows for cell in row):
+        return False
+    shared = [row for row in rows if len(row) > 1]
+    return sum(len(set(row)) == len(row) for row in shared) >= _MOST_ROWS * len(shared)
+
+
+def _raters(candidates: list[_Series], header: Sequence[str], names: _Series | None) -> list[Rater]:
+    """Take the series that is called a label or, if none is, each as a question."""
+    order = ["", *_ANSWERS]
+    called_labels = [series for series in candidates if series.topic in order and (series.role or series.topic)]
+    chosen = [min(called_labels, key=lambda series: order.index(series.topic))] if called_labels else candidates
+    raters = []
+    for series in chosen:
+        for number, place in series.places.items():
+            own_name = header[place] if len(chosen) == 1 else series.role + number
+            context = None if len(chosen) == 1 else series.topic
+            raters.append(Rater(place, names.places[number] if names else own_name, context))
+    return raters
+
+
+def _named_after_people(header: Sequence[str], cells: Cells) -> list[Rater]:
+    """Return columns such as `rater_ann` and `rater_bob`. Their cells tell them from `rater_age` and `rater_sex`."""
+    named = [place for place, name in enumerate(map(words, header)) if name[1:] and name[0] in _ROLES - {"user", "ann"}]
+    raters = by_cells(header, cells, [place for place in named if _NAME_WORDS.isdisjoint(words(header[place]))])
+    return raters if len(raters) == len(named) else []

@@ -1,0 +1,118 @@
+"""Work out what each column of a wide table holds. Files and data frames share this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamctx.files.columns import Naming, name_key, usual_names, words
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.layouts import raters
+from streamctx.files.layouts.raters import Cells, Rater
+from streamctx.files.options import ReadOptions
+from streamctx.files.report import listed
+from streamctx.ingest.fields import shown
+
+
+@dataclass(frozen=True)
+class WideColumns:
+    """The raters' columns, and the `places` of the item, context and time, where there are such columns."""
+
+    raters: list[Rater]
+    places: dict[str, int]
+    note: str | None
+    """What was guessed, if something was."""
+
+    @classmethod
+    def find(cls, header: Sequence[str], rows: Sequence[Sequence[str]], options: ReadOptions) -> "WideColumns | None":
+        """Judge by a table's first rows. Return `None` if it is not wide, and raise `ValueError` if in doubt."""
+        cells = [[row[place] for row in rows] for place in range(len(header))]
+        naming = Naming(options.columns)
+        places = naming.locate(header, ("context", "time", *(["item"] if "item" in naming.named else [])))
+        named = _by_names(header, cells, places, options)
+        found = named or _by_cells(header, cells, places, options)
+        if not found:
+            return None
+        naming.check_named(places, header)
+        taken = {*places.values(), *(rater.place for rater in found), *(rater.annotator for rater in found)}
+        free = [place for place in range(len(header)) if place not in taken and any(cells[place])]
+        if "item" not in naming.named and (item := _item(header, cells, free, places.get("context"))) is not None:
+            places["item"] = item
+            free.remove(item)
+        if not (named or options.is_wide or ("item" in places and _is_distinct(cells, places))):
+            return None
+        _check_names(found, header)
+        if options.rater_columns:
+            return cls(found, places, None)
+        note = _unnamed_raters(header, cells, found, free) if named else _guess(header, found, free)
+        return cls(found, places, note)
+
+
+def _by_names(header: Sequence[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
+    if options.rater_columns:
+        return [rater for rater in raters.as_named(header, options.rater_columns) if rater.place not in places.values()]
+    naming = Naming(options.columns)
+    found = raters.by_names(header, cells)
+    names_people = any(isinstance(rater.annotator, int) for rater in found)
+    if names_people or options.is_wide or not (naming.has("annotator", header) or options.annotator):
+        return found
+    by_role = any(raters.has_role(header[rater.place]) for rater in found)
+    return found if by_role and naming.score(header) < 1 else []
+
+
+def _by_cells(header: Sequence[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
+    naming = Naming(options.columns)
+    if naming.has("annotator", header) and options.is_wide:
+        raise ValueError(f"--wide is for a table with a column for each rater, but {listed(header)} has a row for each")
+    could_be_long = naming.has("annotator", header) or naming.has("label", header) or options.annotator
+    if not options.is_wide and (could_be_long or raters.recurrences(header, cells)):
+        return []
+    free = [place for place, name in enumerate(header) if place not in places.values() and item_rank(name) is None]
+    found = raters.by_cells(header, cells, [place for place in free if header[place] or place])
+    if options.is_wide and not found:
+        raise MissingColumnError(f"cannot tell the raters' columns among {listed(header)}; see --rater-columns")
+    return found
+
+
+def _unnamed_raters(header: Sequence[str], cells: Cells, found: list[Rater], free: list[int]) -> str | None:
+    labels = [cells[rater.place] for rater in found]
+    alike = [header[p] for p in free if not raters.is_aside(header[p]) and raters.answers_alike(cells[p], labels)]
+    return f"passed over {listed(alike, 5)}, with cells like the raters'; --rater-columns chooses" if alike else None
+
+
+def _guess(header: Sequence[str], found: list[Rater], free: list[int]) -> str:
+    others = f", and passed over {listed([header[place] for place in free], 8)}" if free else ""
+    return f"took {len(found)} columns with like answers for raters{others}; --rater-columns chooses"
+
+
+def item_rank(name: str) -> int | None:
+    """Rank a column as the item by its name, the lowest first."""
+    order = [*usual_names("item"), "id"]
+    if name_key(name) in order:
+        return order.index(name_key(name))
+    return len(order) if words(name)[-1:] == ["id"] else None
+
+
+def _item(header: Sequence[str], cells: Cells, free: list[int], context: int | None) -> int | None:
+    """Prefer a column that is named like an item and repeats none; else the first column, if it repeats none."""
+    ranks = {place: rank for place in free if (rank := item_rank(header[place])) is not None}
+    named = sorted(ranks, key=ranks.__getitem__)
+    unnamed = [place for place in free if not raters.is_aside(header[place])][:1]
+    of_context = {} if context is None else {"context": context}
+    distinct = (place for place in named or unnamed if _is_distinct(cells, of_context | {"item": place}))
+    return next(distinct, named[0] if named else None)
+
+
+def _is_distinct(cells: Cells, places: dict[str, int]) -> bool:
+    """Tell whether different rows have different items."""
+    key = [places[field] for field in ("context", "item") if field in places]
+    rows = [row for row in set(zip(*cells, strict=True)) if row[places["item"]]]
+    return len({tuple(row[place] for place in key) for row in rows}) == len(rows)
+
+
+def _check_names(found: list[Rater], header: Sequence[str]) -> None:
+    seen = set()
+    for rater in found:
+        if rater.annotator == "":
+            raise ValueError(f"column {rater.place + 1} looks like a rater's but has no name; give it one")
+        if (rater.annotator, rater.context) in seen:
+            raise ValueError(f"two raters' columns are called {shown(header[rater.place])}; rename one")
+        seen.add((rater.annotator, rater.context))

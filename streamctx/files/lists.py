@@ -1,0 +1,104 @@
+"""Read the label cells of a plain file that hold a list or an object, so that none becomes a class."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET
+
+from streamctx.config.model import ContextSettings
+from streamctx.files.answers import Answers, Origin
+from streamctx.files.parts import Part
+from streamctx.files.questions import Options
+from streamctx.files.report import listed
+from streamctx.files.values import JOINERS, cell_text, structure
+from streamctx.ingest.fields import read_name, shown
+from streamctx.values import is_blank, spelling
+
+_OPENING = re.compile(r"\0\s*[\[{]")
+
+
+def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
+    """Return the contexts in which some label is a list of options, or an object."""
+    found = set()
+    for part in parts:
+        if _may_hold_lists(part, answers):
+            for given, label in set(zip(part.rows.context.tolist(), part.rows.label.tolist(), strict=True)):
+                context = _context(given, answers)
+                if _structure(label, answers.settings.for_context(context)) is not None:
+                    found.add(context)
+    return found
+
+
+def divert(part: Part, contexts: set[str], answers: Answers) -> Part:
+    """Hand the rows of `contexts` to `answers`, and return the others."""
+    diverted = part.rows.context.numbers(lambda given: _context(given, answers) in contexts).astype(bool)
+    about_item = part.rows.item.numbers(lambda item: item not in (None, "")).astype(bool)
+    names_context = part.rows.context.numbers(bool).astype(bool)
+    diverted &= about_item | names_context
+    taken = part.take(diverted)
+    rows = taken.cells("context", "label", "item", "annotator", "time", "id", "op")
+    for (line, context, label, *fields), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
+        _add(answers, Origin(line, *fields)._replace(backfill=backfill), _context(context, answers), label)
+    return part.take(np.logical_not(diverted))
+
+
+def explain(contexts: set[str], answers: Answers) -> None:
+    """Note how the lists of these contexts were read."""
+    if multiple := sorted(filter(answers.questions.is_multiple, contexts)):
+        answers.report.note(f"the labels of {listed(multiple, 5)} are lists, so each option is a yes/no context")
+    if single := sorted(name for name in contexts.difference(multiple) if answers.questions[name].options):
+        advice = "for a yes/no context each, name the options with --options"
+        answers.report.note(f"no list in {listed(single, 5)} has two options, so they are classes; {advice}")
+
+
+def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
+    value = _structure(label, answers.settings.for_context(context))
+    if label == () or (isinstance(value, list) and all(isinstance(option, str | int) for option in value)):
+        answers.choose(origin, context, map(str, value or ()))
+    elif value is not None:
+        cause = "is an object or a nested list, and a label is a class, a number or a list of options"
+        answers.report.skip(origin.line, f"`label` {shown(label)} {cause}")
+    elif label is UNSET or isinstance(label, tuple) or is_blank(label):
+        answers.add(origin, context, None if isinstance(label, str) else label)
+    else:
+        answers.choose(origin, context, [spelling(label)])
+
+
+def _may_hold_lists(part: Part, answers: Answers) -> bool:
+    settings = answers.settings
+    if settings.options or any(declared.options for declared in settings.contexts.values()):
+        return True
+    if settings.real and not settings.contexts:
+        return False
+    texts = [label for label in part.rows.label.values if isinstance(label, str)]
+    return _OPENING.search("\0".join(["", *texts])) is not None
+
+
+def _structure(label: Any, declared: ContextSettings) -> list[Any] | dict[str, Any] | None:
+    """Return the list or the object in a label. A list of numbers is left to be a vector, unless it has `options`."""
+    if declared.real or not isinstance(label, str | tuple) or label in declared.class_names:
+        return None
+    value = structure(label) if isinstance(label, str) else list(label)
+    if isinstance(value, str):
+        return _joined_options(value, declared)
+    if isinstance(value, dict) and list(value) == ["choices"] and isinstance(value["choices"], list):
+        return value["choices"]
+    if isinstance(value, list) and value and all(isinstance(part, int | float) for part in value):
+        return list(map(cell_text, value)) if declared.options else None
+    return value if isinstance(value, list | dict) else None
+
+
+def _joined_options(label: str, declared: ContextSettings) -> list[str] | None:
+    if not declared.options or not JOINERS.search(label):
+        return None
+    given = Options.of(JOINERS.split(label))
+    return list(given.values()) if given and given.keys() <= Options.of(declared.options).keys() else None
+
+
+def _context(given: Any, answers: Answers) -> str:
+    with suppress(ValueError):
+        return read_name(given) or answers.options.context
+    return str(given)

@@ -1,0 +1,1 @@
+"""Label Studio: its JSON export, its flat exports and its webhooks, which all fill in a `Form`."""

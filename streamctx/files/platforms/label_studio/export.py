@@ -1,0 +1,62 @@
+"""Label Studio's JSON: tasks with their annotations, or annotations with their tasks as cloud storage gets them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from streamctx.files.answers import Answers
+from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
+from streamctx.files.platforms.label_studio.origins import Entry
+from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation, Id, Task, id_of
+from streamctx.files.records import Records
+from streamctx.files.report import Report
+from streamctx.ingest.fields import shown
+
+NAME = "a Label Studio export"
+NAMEABLE = ()
+
+
+def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+    """Tell whether some of the objects are Label Studio's."""
+    return not {"annotations", "result"}.isdisjoint(header) and any(_is_task(o) or _is_annotation(o) for o in objects)
+
+
+def _is_task(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("annotations"), list) and "id" in record and not {"data", "project"}.isdisjoint(record)
+
+
+def _is_annotation(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("result"), list) and {"task", "completed_by"} <= record.keys()
+
+
+def read(table: Records, answers: Answers) -> str:
+    """Read every question of every project as a context."""
+    forms: dict[Id | None, Form] = {}
+    for line, record in table.one_by_one():
+        try:
+            for project, entry in _entries(line, record, answers.report):
+                if project not in forms:
+                    forms[project] = Form(project_name(project), answers)
+                forms[project].add(entry)
+        except INVALID as error:
+            answers.report.skip(line, f"not a Label Studio task or annotation: {error}")
+    for form in forms.values():
+        form.finish(whole_project=True)
+    return "item the task's 'id', annotator 'completed_by'"
+
+
+def _entries(line: int, record: dict[str, Any], report: Report) -> Iterator[tuple[Id | None, Entry]]:
+    """Yield the annotations in an object, each after its project."""
+    if _is_annotation(record):
+        alone = msgspec.convert(record, Annotation)
+        task = alone.task if isinstance(alone.task, Task) else Task(alone.task or "")
+        yield id_of(alone.project or task.project), Entry(line, task.id, alone, option_lists(task.data))
+        return
+    task = msgspec.convert(record, Task)
+    lists = option_lists(task.data)
+    for given in task.annotations:
+        try:
+            yield id_of(task.project), Entry(line, task.id, msgspec.convert(given, Annotation), lists, task.updated_at)
+        except INVALID as error:
+            report.skip(line, f"an annotation of task {shown(task.id)} cannot be read: {error}")

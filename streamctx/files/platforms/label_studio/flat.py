@@ -1,0 +1,103 @@
+"""Label Studio's CSV, TSV and JSON-MIN: one annotation a row, with a column for each control among the task's data."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from streamctx.files.answers import Answers
+from streamctx.files.columns import Naming
+from streamctx.files.options import DEFAULT_CONTEXT
+from streamctx.files.platforms.label_studio.form import SUPPORTED, Form, option_lists, project_name
+from streamctx.files.platforms.label_studio.origins import Entry
+from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation
+from streamctx.files.platforms.mixed_columns import answer_columns
+from streamctx.files.platforms.names import named_columns, rename
+from streamctx.files.report import listed
+from streamctx.files.table import Table
+from streamctx.files.values import structure
+from streamctx.ingest.fields import shown
+
+NAME = "a flat Label Studio export"
+NAMEABLE = ("item", "annotator", "label")
+
+_REQUIRED = ("annotation_id", "annotator", "id")
+_OWN = (*_REQUIRED, "created_at", "updated_at", "lead_time", "agreement")
+_EXPORT_NAME = re.compile(r"project-(\d+)-at-")
+
+
+def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+    """Tell whether Label Studio wrote this header. A table with an `item` column of its own needs `lead_time` too."""
+    names = set(rename(header, _OWN))
+    return set(_REQUIRED) <= names and ("lead_time" in names or "item" not in names)
+
+
+def read(table: Table, answers: Answers) -> str:
+    """Read every control as a context."""
+    table = table.whole()
+    names = rename(table.header, _OWN)
+    named = named_columns(names, answers.options)
+    item, annotator = named.get("item") or _usual_item(names, named), named.get("annotator", "annotator")
+    every_row = table.rows(names, needed=max(map(names.index, _REQUIRED)) + 1)
+    annotated = [(line, row) for line, row in every_row if row["annotation_id"] or row["annotator"]]
+    controls = [named["label"]] if "label" in named else _controls(names, [row for _, row in annotated], answers)
+    is_one_context = bool(named) and len(controls) == 1
+    form = Form(answers.options.context if is_one_context else _project(answers), answers)
+    for line, row in annotated:
+        cells = {"" if is_one_context else name: structure(row[name]) for name in controls if row[name]}
+        for control, cell in cells.items():
+            if isinstance(cell, str):  # one choice and a text area's text look the same
+                answers.questions.count_text(form.context(control), cell)
+        fields = {"id": row["annotation_id"] or None, "completed_by": row[annotator]}
+        fields |= {name: row.get(name) for name in ("created_at", "updated_at")}
+        results = [_result(control, cell) for control, cell in cells.items()]
+        try:
+            annotation = msgspec.convert(fields | {"result": results}, Annotation)
+        except INVALID as error:
+            answers.report.skip(line, f"an annotation of task {shown(row['id'])} cannot be read: {error}")
+            continue
+        data = {name: structure(cell) for name, cell in row.items() if name not in controls}
+        form.add(Entry(line, row[item], annotation, option_lists(data)))
+    form.finish(whole_project=True)
+    return f"item {shown(item)}, annotator {shown(annotator)}, labels {listed(controls, 8)}"
+
+
+def _usual_item(names: list[str], named: dict[str, str]) -> str:
+    """Return the task's id or, for someone who names columns as in a plain table, that table's item."""
+    place = Naming({}).locate(names, ["item"]).get("item") if named else None
+    return "id" if place is None or names[place] in named.values() else names[place]
+
+
+def _project(answers: Answers) -> str:
+    """Return the project's name. The file does not hold it, but the name under which it was downloaded does."""
+    if answers.options.context != DEFAULT_CONTEXT:
+        return answers.options.context
+    number = _EXPORT_NAME.search(PurePath(answers.report.file).name)
+    return project_name(number[1] if number else None)
+
+
+def _controls(names: list[str], rows: list[dict[str, str]], answers: Answers) -> list[str]:
+    columns = {name: list(map(structure, {row[name] for row in rows})) for name in names if name and name not in _OWN}
+    known = [name for name, cells in columns.items() if any(map(_is_result, cells))]
+    candidates = [name for name, cells in columns.items() if name in known or all(isinstance(c, str) for c in cells)]
+    return answer_columns(rows, "id", candidates, known, answers.report)
+
+
+def _is_result(cell: Any) -> bool:
+    """Tell whether a cell has the shape of an answer, and not of a task's data."""
+    values = cell if isinstance(cell, list) else [cell]
+    keys = {key for value in values if isinstance(value, dict) for key in value}
+    is_texts = isinstance(cell, dict) and keys == {"text"} and isinstance(cell["text"], list)
+    return is_texts or any(key in (*SUPPORTED, "original_width") or key.endswith("labels") for key in keys)
+
+
+def _result(control: str, cell: Any) -> dict[str, Any]:
+    """Put a cell back in the form that the JSON export has."""
+    values = [{"choices": [cell]}] if isinstance(cell, str) else cell if isinstance(cell, list) else [cell]
+    keys = sorted({key for value in values if isinstance(value, dict) for key in value})
+    if len(values) == len(keys) == 1 and keys[0] in SUPPORTED:
+        return {"from_name": control, "type": keys[0], "value": values[0]}
+    kind = next((key for key in keys if key.endswith("labels")), "textarea" if keys == ["text"] else "structured")
+    return {"from_name": control, "type": kind}

@@ -1,0 +1,168 @@
+"""One Label Studio project's questions, and the annotations that answer them."""
+
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+from streamctx.files.answers import Answers, Origin
+from streamctx.files.platforms.label_studio.origins import Entry, origins
+from streamctx.files.platforms.label_studio.payloads import Annotation, Id
+from streamctx.ingest.fields import shown
+from streamctx.values import spelling
+
+SUPPORTED = ("choices", "taxonomy", "rating", "number")
+_BETWEEN_LEVELS = {"choices": " > ", "taxonomy": "/"}
+
+
+class _Filled(NamedTuple):
+    origin: Origin
+    entry: Entry
+    given: dict[str, Any]
+    """By context, a list of choices or another answer."""
+
+
+def project_name(project: Id | None) -> str:
+    """Return what a project's contexts begin with."""
+    return f"project{'' if project is None else spelling(str(project))}"
+
+
+def option_lists(data: Any) -> dict[str, list[str]]:
+    """Return the fields of a task's data that could be the options of `<Choices value="$field">`."""
+    fields = data.items() if isinstance(data, dict) else ()
+    return {
+        field: [str(option.get("alias") or option["value"]) for option in options]
+        for field, options in fields
+        if isinstance(options, list) and options and all(isinstance(o, dict) and "value" in o for o in options)
+    }
+
+
+class Form:
+    """Takes annotations, and adds their answers on `finish`."""
+
+    def __init__(self, name: str, answers: Answers) -> None:
+        """`name` begins the contexts, after the installation's name."""
+        self.name = "/".join(filter(None, (answers.options.installation, name)))
+        self.questions: dict[str, None] = {}
+        self.option_fields: dict[str, str] = {}
+        """For a question whose options are in each task's data, the field that lists them."""
+        self._answers = answers
+        self._configured_options: dict[str, list[str]] = {}
+        self._per_region: set[str] = set()
+        self._tasks: defaultdict[str, dict[object, Entry]] = defaultdict(dict)
+
+    def context(self, control: str) -> str:
+        """Return a control's context."""
+        return f"{self.name}/{control.strip()}" if control else self.name
+
+    def configure(self, config: str | None) -> None:
+        """Learn the questions from the labelling config and the settings."""
+        for pattern, declared in self._answers.settings.contexts.items():
+            if pattern.rpartition("/")[0] == self.name and not {"*", "?"} & set(pattern):
+                self.questions[pattern] = None
+                if declared.options:
+                    self._answers.questions[pattern].multiple = True
+        if not config:
+            return
+        try:
+            if "<!DOCTYPE" in config:
+                raise ValueError("entities could make it huge")
+            root = ElementTree.fromstring(config)
+        except (ElementTree.ParseError, ValueError):
+            self._answers.report.left_out["a labelling config that is not plain XML"] += 1
+            return
+        for tag in root.iter():
+            if tag.tag.lower() in SUPPORTED and (name := tag.get("name")):
+                self._configure_control(self.context(name), tag)
+
+    def _configure_control(self, context: str, tag: ElementTree.Element) -> None:
+        if "true" in (tag.get("perRegion"), tag.get("perItem"), tag.get("labeling")):
+            self._per_region.add(context)
+            return
+        self.questions[context] = None
+        if tag.get("choice") == "multiple":
+            options = [c.get("alias") or c.get("value", "") for c in tag.iter() if c.tag.lower() == "choice"]
+            self._configured_options[context] = options
+            self._answers.questions[context].multiple = True
+            self._answers.questions[context].options.add(options)
+            if tag.get("value", "").startswith("$"):
+                self.option_fields[context] = tag.attrib["value"][1:]
+
+    def add(self, entry: Entry) -> None:
+        """Take an annotation. Of several copies, the last to have changed is kept."""
+        entries = self._tasks[spelling(str(entry.task))]
+        key = object() if entry.annotation.id is None else entry.annotation.id
+        if key not in entries or (entry.annotation.time or "") >= (entries[key].annotation.time or ""):
+            entries[key] = entry
+
+    def finish(self, *, whole_project: bool) -> None:
+        """Add the answers. With the `whole_project` at hand, they stand in for its labelling config."""
+        filled = []
+        for task in self._tasks.values():
+            entries = list(task.values())
+            for origin, entry in zip(origins(entries, self._answers), entries, strict=True):
+                filled.append(_Filled(origin, entry, self._given(entry.annotation, whole_project=whole_project)))
+        if whole_project:
+            self._find_option_fields(filled)
+        for one in filled:
+            for context, value in one.given.items():
+                if isinstance(value, list):
+                    self._answers.choose(one.origin, context, value, offered=self._offered(one, context))
+                else:
+                    self._answers.add(one.origin, context, value)
+        multiple = list(filter(self._answers.questions.is_multiple, self.questions))
+        for one in filled:
+            self._add_unanswered(one, multiple)
+
+    def _given(self, annotation: Annotation, *, whole_project: bool) -> dict[str, Any]:
+        results = [] if annotation.was_cancelled else annotation.result or []
+        regions = {result.id for result in results if result.type not in SUPPORTED} - {None}
+        repeats = Counter(result.from_name for result in results)
+        given = {}
+        for result in results:
+            context = self.context(result.from_name)
+            if result.type not in SUPPORTED:
+                self._answers.unsupported(context, f"{shown(result.type)} answers")
+                continue
+            in_region = result.id in regions or (result.value is not None and result.value.start is not None)
+            in_part = result.item_index is not None or context in self._per_region or repeats[result.from_name] > 1
+            value = getattr(result.value, result.type, None)
+            if in_region or in_part:
+                self._answers.unsupported(context, "per-region answers")
+            elif not isinstance(value, list):
+                given[context] = value
+            elif len(value) > 1 and not (whole_project or self._is_multiple(context)):
+                self._answers.unsupported(context, "multi-select answers, with no `options` in the settings,")
+            else:
+                join = _BETWEEN_LEVELS[result.type].join
+                given[context] = [join(map(str, path)) if isinstance(path, list) else str(path) for path in value]
+        self.questions |= dict.fromkeys(given)
+        return given
+
+    def _is_multiple(self, context: str) -> bool:
+        return self._answers.questions[context].multiple or bool(self._answers.settings.for_context(context).options)
+
+    def _find_option_fields(self, filled: list[_Filled]) -> None:
+        """Take a field for a question's options if it holds every choice that was made."""
+        fitting: dict[str, set[str]] = {}
+        for one in filled:
+            for context, chosen in one.given.items():
+                if isinstance(chosen, list) and chosen:
+                    fields = {field for field, options in one.entry.lists.items() if set(chosen) <= set(options)}
+                    fitting[context] = fitting.get(context, fields) & fields
+        self.option_fields |= {context: min(fields) for context, fields in fitting.items() if fields}
+
+    def _offered(self, one: _Filled, context: str) -> list[str] | None:
+        """Return the options that a task offered, if it lists its own."""
+        listed = one.entry.lists.get(self.option_fields.get(context, ""))
+        return None if listed is None else [*self._configured_options.get(context, ()), *listed]
+
+    def _add_unanswered(self, one: _Filled, multiple: list[str]) -> None:
+        """Add what an annotation says by leaving questions out: a skip, or that no option of a multi-select applies."""
+        unticked = [] if one.entry.annotation.was_cancelled else multiple
+        for context in unticked:
+            if context not in one.given:
+                self._answers.choose(one.origin, context, (), offered=self._offered(one, context))
+        if not one.given and not unticked:  # something must carry the id, to replace its earlier version
+            for context in self.questions or [self.name]:
+                self._answers.questions[context].options.add(self._offered(one, context) or ())
+                self._answers.add(one.origin._replace(op="label"), context, None)

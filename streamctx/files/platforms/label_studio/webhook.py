@@ -1,0 +1,112 @@
+"""Label Studio's webhooks. A payload can hold the project's secrets, so no message here quotes it."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+import msgspec
+
+from streamctx.config.model import ModelSettings
+from streamctx.files.answers import Answers
+from streamctx.files.options import ReadOptions
+from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
+from streamctx.files.platforms.label_studio.origins import Entry, annotation_id
+from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Reference, Task, id_of
+from streamctx.files.questions import Questions
+from streamctx.files.report import Report
+from streamctx.ingest.fields import shown
+from streamctx.ingest.parse import parse_any
+from streamctx.limits import MAX_MESSAGE_EVENTS
+from streamctx.messages import Label
+
+_ANNOTATED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")
+
+
+class _Project(Reference):
+    label_config: str | None = None
+    task_number: int | None = None
+    ground_truth_number: int | None = None
+
+
+class _Webhook(msgspec.Struct):
+    action: str
+    project: int | _Project | None = None
+    task: int | Task | list[int | Task] | None = None
+    annotation: Annotation | list[Annotation] | None = None
+    annotations: list[Id | Reference] = []
+    tasks: list[Id | Reference] = []
+
+
+def webhook_messages(
+    payload: bytes, settings: ModelSettings, installation: str | None = None
+) -> tuple[list[Label], list[str]]:
+    """Return the messages that a webhook stands for, and the names of what in it is unsupported.
+
+    Raises `ValueError` if it is not a Label Studio webhook.
+    """
+    answers = Answers(Questions(settings), ReadOptions(installation=installation), Report("the webhook"))
+    hook = _parse(payload)
+    project = hook.project if isinstance(hook.project, _Project | None) else _Project(hook.project)
+    messages: Iterable[Label]
+    if hook.action == "ANNOTATIONS_DELETED":
+        messages = (Label(op="retract", id=annotation_id(id_of(gone), installation)) for gone in hook.annotations)
+    elif hook.action not in (*_ANNOTATED, "TASKS_DELETED"):
+        return [], [f"the action {shown(hook.action)}"]
+    elif project is None:
+        raise ValueError("the webhook has no `project`; turn on Label Studio's option to send the payload")
+    else:
+        form = Form(project_name(project.id), answers)
+        form.configure(project.label_config)
+        messages = (
+            _annotated(hook, project, form, answers) if hook.action in _ANNOTATED else _deleted(hook, form, answers)
+        )
+    labels = list(islice(messages, MAX_MESSAGE_EVENTS + 1))
+    if len(labels) > MAX_MESSAGE_EVENTS:
+        raise ValueError(f"the webhook stands for more events than the limit of {MAX_MESSAGE_EVENTS:,}")
+    return labels, list(answers.report.left_out)
+
+
+def _annotated(hook: _Webhook, project: _Project, form: Form, answers: Answers) -> Iterable[Label]:
+    if hook.annotation is None:
+        raise ValueError("the webhook has no `annotation`")
+    given = hook.task if isinstance(hook.task, list) else [hook.task]
+    tasks = {id_of(task): task for task in given}
+    for annotation in hook.annotation if isinstance(hook.annotation, list) else [hook.annotation]:
+        number = id_of(given[0] if annotation.task is None and len(given) == 1 else annotation.task)
+        task = tasks.get(number, annotation.task)
+        if isinstance(task, Task) and _was_imported_with_others(task, project):
+            annotation.ground_truth = False
+        form.add(Entry(0, number, annotation, option_lists(task.data if isinstance(task, Task) else None)))
+    form.finish(whole_project=False)
+    return (message for _, message in answers.labels())
+
+
+def _was_imported_with_others(task: Task, project: _Project) -> bool:
+    """A webhook shows one annotation, but more ground truths than tasks can only be imported votes."""
+    return (task.total_annotations or 0) > 1 and (project.ground_truth_number or 0) > (project.task_number or 0)
+
+
+def _deleted(hook: _Webhook, form: Form, answers: Answers) -> Iterable[Label]:
+    questions = answers.questions
+    contexts: list[str] = []
+    for question in form.questions:
+        contexts += questions.option_contexts(question).values() if questions.is_multiple(question) else [question]
+    unknown = [question for question in form.option_fields if not answers.settings.for_context(question).options]
+    for question in unknown:
+        answers.report.left_out[
+            f"deleting the answers to {shown(question)}, whose options are not in the settings"
+        ] += 1
+    if not form.questions:
+        cause = f"deleting tasks of {shown(form.name)}, whose questions are not in its config or the settings"
+        answers.report.left_out[cause] += 1
+    return (Label(op="retract", context=context, item=id_of(task)) for task in hook.tasks for context in contexts)
+
+
+def _parse(payload: bytes) -> _Webhook:
+    try:
+        return msgspec.convert(parse_any(payload), _Webhook)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"not a Label Studio webhook: {error}") from None
+    except (UnicodeError, OverflowError):
+        raise ValueError("the webhook holds invalid Unicode or a number out of range") from None
+    except ValueError as error:
+        raise ValueError(f"the webhook {error}") from None

@@ -1,0 +1,118 @@
+"""Tell which inputs of a HIT an answer is about, where a HIT shows several items: `pet2` is about `image2`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from streamctx.files.answers import Origin
+from streamctx.files.columns import name_key, words
+from streamctx.files.report import Report, listed
+from streamctx.ingest.fields import shown
+
+_NUMBERED = re.compile(r"(.*?)[_.-]?(\d{1,9})(\D*)")
+_CHECKS = frozenset({"attention", "catch", "check", "control", "gold", "honeypot", "trap"})
+
+
+class Assignment(NamedTuple):
+    """One worker's answers to one HIT."""
+
+    origin: Origin
+    inputs: dict[str, str]
+    answers: dict[str, Any]
+
+
+class Pair(NamedTuple):
+    """An answer's context, and the inputs that name its item."""
+
+    context: str
+    inputs: list[str]
+
+
+def pair(assignments: list[Assignment], wanted: bool | None, report: Report) -> dict[str, Pair]:
+    """Return the answers that are about particular inputs, by name. Unless `wanted` says, the evidence decides."""
+    if wanted is False or not assignments:
+        return {}
+    names = sorted({name for assignment in assignments for name in assignment.answers})
+    numbers = {name: int(match[2]) for name in assignments[0].inputs if (match := _NUMBERED.fullmatch(name))}
+    unnumbered = [name for name in assignments[0].inputs if name not in numbers]
+    own = _own_inputs([name for name in names if not _NUMBERED.fullmatch(name)], unnumbered, assignments)
+    of_checks = {*filter(_is_check, assignments[0].inputs), *(name for inputs in own.values() for name in inputs)}
+    pairs: dict[str, Pair] = {}
+    for context, members in _series(names).items():
+        if len(members) < 2 or not set(members.values()) <= set(numbers.values()):
+            continue
+        usable = [name for name in assignments[0].inputs if (name in of_checks) == _is_check(context)]
+        about = {name: [i for i in usable if numbers.get(i, number) == number] for name, number in members.items()}
+        if not all(numbers.keys() & inputs for inputs in about.values()):
+            about = {name: [i for i in numbers if numbers[i] == number] for name, number in members.items()}
+        if wanted or _is_sound(context, about, numbers, assignments):
+            pairs |= {name: Pair(context, inputs) for name, inputs in about.items()}
+            first, inputs = next(iter(about.items()))
+            example = f"{shown(first)} with {listed(inputs, 5)}; --no-pair-inputs takes each HIT as the item"
+            report.note(
+                f"the numbered answers {shown(context)} are paired with the inputs of the same number, as {example}"
+            )
+        else:
+            cause = "since that would merge different HITs; --pair-inputs pairs them"
+            report.note(f"the numbered answers {shown(context)} are not paired with the numbered inputs, {cause}")
+    return pairs and pairs | {name: Pair(name, inputs) for name, inputs in own.items()}
+
+
+def _series(names: Iterable[str]) -> dict[str, dict[str, int]]:
+    """Group the numbered answers by the rest of their names, each with its number."""
+    series: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for name in names:
+        if match := _NUMBERED.fullmatch(name):
+            series[(match[1] + match[3]).strip("_.-") or "answer"][name] = int(match[2])
+    return series
+
+
+def _is_check(name: str) -> bool:
+    return not _CHECKS.isdisjoint(words(name))
+
+
+def _own_inputs(
+    answers: Collection[str], inputs: Collection[str], assignments: list[Assignment]
+) -> dict[str, list[str]]:
+    """Find the inputs of each answer that stands apart from the numbered ones, such as an attention check."""
+    own = {}
+    for answer in answers:
+        namesakes = [name for name in inputs if name_key(name) == name_key(answer)]
+        checks = [name for name in inputs if _CHECKS & set(words(name)) & set(words(answer))]
+        is_echo = namesakes and all(a.answers.get(answer) == a.inputs[namesakes[0]] for a in assignments)
+        if (namesakes or checks) and not is_echo:
+            own[answer] = namesakes or checks
+    return own
+
+
+def _is_sound(
+    context: str, about: dict[str, list[str]], numbers: dict[str, int], assignments: list[Assignment]
+) -> bool:
+    """Tell whether pairing is safe: it merges no HITs, or there is a sign that they really share an item."""
+    paired = {name for inputs in about.values() for name in inputs if name in numbers}
+    if any(word in words(name) for word in words(context) for name in paired):
+        return True
+    given: defaultdict[tuple[str, ...], defaultdict[tuple[str, str], Counter[str]]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
+    for origin, inputs, answers in assignments:
+        for name, columns in about.items():
+            if answers.get(name) is not None:
+                given[tuple(inputs[column] for column in columns)][origin.item, name][str(answers[name])] += 1
+    merged = [places for places in given.values() if len({hit for hit, _ in places}) > 1]
+    if not merged:
+        return True
+    if _leaves_inputs_over(paired, numbers, assignments):
+        return False
+    is_shuffled = sum(len({name for _, name in places}) > 1 for places in merged) >= len(merged) / 4
+    agreeing = sum(len({votes.most_common(1)[0][0] for votes in places.values()}) == 1 for places in merged)
+    return is_shuffled or agreeing > len(merged) / 2
+
+
+def _leaves_inputs_over(paired: set[str], numbers: dict[str, int], assignments: list[Assignment]) -> bool:
+    """Tell whether the paired inputs go on to a number that no answer has, as the lines of one poem would."""
+    spare = [
+        name for members in _series(numbers).values() if paired & members.keys() for name in members.keys() - paired
+    ]
+    return any(len({assignment.inputs[name] for assignment in assignments} - {""}) > 1 for name in spare)

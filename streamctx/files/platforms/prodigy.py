@@ -1,0 +1,68 @@
+"""Prodigy's JSON Lines, from `db-out`: one answer a line."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamctx.files.answers import Answers, Origin
+from streamctx.files.platforms.names import named_columns
+from streamctx.files.records import Records
+from streamctx.ingest.fields import shown
+
+NAME = "a Prodigy data set"
+NAMEABLE = ("item", "annotator")
+
+_ANSWERS = ("accept", "reject", "ignore")
+_WHO = ("_annotator_id", "_session_id")
+_EDITED_VIEWS = ("_manual", "text_input", "relations", "blocks")
+
+
+def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+    """Tell whether Prodigy wrote these objects."""
+    return bool(objects) and {"_task_hash", "answer"} <= set(header)
+
+
+def read(table: Records, answers: Answers) -> str:
+    """Read the picks of a choice task, and the `answer` to a binary task under its `label`."""
+    named = named_columns(table.header, answers.options)
+    item, who = named.get("item", "_task_hash"), [named["annotator"]] if "annotator" in named else _WHO
+    nobody = answers.options.annotator or answers.implied_annotator
+    if nobody is None and all(record.get(key) is None for record in table.first.objects for key in who):
+        raise ValueError("its sessions have no names; name the one person with --annotator")
+    for line, record in table.one_by_one():
+        annotator = next((record[key] for key in who if record.get(key) is not None), nobody)
+        if record.get("answer") in _ANSWERS:
+            _add(answers, Origin(line, record.get(item), annotator, record.get("_timestamp")), record)
+        else:
+            answers.report.skip(line, f"`answer` is not one of {', '.join(_ANSWERS)}")
+    return f"item {shown(item)}, annotator {' or '.join(map(shown, who))}" + (
+        f", else {shown(nobody)}" if nobody else ""
+    )
+
+
+def _add(answers: Answers, origin: Origin, record: dict[str, Any]) -> None:
+    label, picks = record.get("label"), record.get("accept")
+    context = label if isinstance(label, str) and label.strip() else answers.options.context
+    if "options" in record or isinstance(picks, list):
+        if record["answer"] == "accept":
+            _choose(answers, origin, context, record)
+        else:
+            answers.add(origin, context, None)
+    elif _was_edited(record):
+        answers.unsupported(context, "spans or typed answers")
+    else:
+        answers.add(origin, context, None if record["answer"] == "ignore" else record["answer"])
+
+
+def _choose(answers: Answers, origin: Origin, context: str, record: dict[str, Any]) -> None:
+    options, picks, config = (record.get(key) for key in ("options", "accept", "config"))
+    ids = [str(o["id"]) for o in options if isinstance(o, dict) and "id" in o] if isinstance(options, list) else []
+    multiple = isinstance(config, dict) and config.get("choice_style") == "multiple"
+    chosen = map(str, picks if isinstance(picks, list) else ())
+    answers.choose(origin, context, chosen, multiple=multiple, offered=ids or None)
+
+
+def _was_edited(record: dict[str, Any]) -> bool:
+    """Tell whether `accept` only submitted what the person had marked or typed."""
+    if view := record.get("_view_id"):
+        return str(view).endswith(_EDITED_VIEWS)
+    return "label" not in record and not {"tokens", "relations", "user_input"}.isdisjoint(record)

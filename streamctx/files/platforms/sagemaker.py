@@ -1,0 +1,56 @@
+"""SageMaker Ground Truth's consolidation requests: each data object with its workers' forms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from streamctx.files.answers import Answers, Origin
+from streamctx.files.platforms import crowd_html
+from streamctx.files.records import Records
+from streamctx.files.values import cell_text
+from streamctx.ingest.fields import shown
+
+NAME = "a SageMaker consolidation request"
+NAMEABLE = ()
+
+
+class _Data(msgspec.Struct):
+    content: str | dict[str, Any] | None = None
+
+
+class _Annotation(msgspec.Struct, rename="camel"):
+    worker_id: str | int
+    annotation_data: _Data
+
+
+class _DataObject(msgspec.Struct, rename="camel"):
+    dataset_object_id: str | int
+    annotations: list[_Annotation]
+    data_object: Any = None
+
+
+def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+    """Tell whether SageMaker wrote these objects."""
+    return bool(objects) and {"datasetObjectId", "annotations"} <= set(header)
+
+
+def read(table: Records, answers: Answers) -> str:
+    """Read every field of the form as a context."""
+    for line, record in table.one_by_one():
+        try:
+            given = msgspec.convert(record, _DataObject)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            answers.report.skip(line, f"not a SageMaker data object: {error}")
+            continue
+        if given.data_object:  # every job numbers its objects from 0
+            answers.shown_as[str(given.dataset_object_id)] = cell_text(given.data_object)
+        for annotation in given.annotations:
+            try:
+                form = crowd_html.grouped(dict(crowd_html.fields(annotation.annotation_data.content)))
+            except ValueError as error:
+                answers.report.skip(line, f"the `content` from {shown(annotation.worker_id)} {error}")
+                continue
+            for context, value in sorted(form.items()):
+                crowd_html.add(answers, Origin(line, given.dataset_object_id, annotation.worker_id), context, value)
+    return "item 'datasetObjectId', annotator 'workerId'"

@@ -1,0 +1,74 @@
+"""What all the files of one command show about each question: whether it is multi-select, and its options."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from streamctx.config.model import ModelSettings
+from streamctx.files.values import is_free_text
+from streamctx.values import class_key, spelling
+
+
+class Options(dict[str, str]):
+    """The spelling of each option, by its class key."""
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Options":
+        """Collect options."""
+        options = cls()
+        options.add(names)
+        return options
+
+    def add(self, names: Iterable[str]) -> None:
+        """Add options. Of several spellings the least is kept, so that their order does not matter."""
+        for name in filter(None, map(spelling, names)):
+            self[class_key(name)] = min(name, self.get(class_key(name), name))
+
+
+@dataclass
+class Question:
+    """A question whose answers are choices among options."""
+
+    multiple: bool = False
+    options: Options = field(default_factory=Options)
+
+
+class Questions:
+    """The questions, by context."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        """`settings` may list a question's options."""
+        self.settings = settings
+        self._questions: defaultdict[str, Question] = defaultdict(Question)
+        self._texts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def __getitem__(self, context: str) -> Question:
+        """Return a question, which is new if the context had none."""
+        return self._questions[context]
+
+    def is_multiple(self, context: str) -> bool:
+        """Tell whether a question is multi-select, by the answers so far or by the settings."""
+        known = context in self._questions
+        return known and (self._questions[context].multiple or bool(self.settings.for_context(context).options))
+
+    def multiple(self) -> list[str]:
+        """Return the multi-select questions."""
+        return list(filter(self.is_multiple, self._questions))
+
+    def option_contexts(self, context: str) -> dict[str, str]:
+        """Return the context of each option of a multi-select question, by the option's class key."""
+        declared = Options.of(self.settings.for_context(context).options or ())
+        return {key: f"{context}/{name}" for key, name in sorted((self._questions[context].options | declared).items())}
+
+    def count_text(self, context: str, answer: str) -> None:
+        """Count an answer that may have been typed."""
+        self._texts[context][answer] += 1
+
+    def free_text(self) -> set[str]:
+        """Return the contexts whose answers were evidently typed, and that the settings say nothing of."""
+        return {context for context, counts in self._texts.items() if self.undeclared(context) and is_free_text(counts)}
+
+    def undeclared(self, context: str) -> bool:
+        """Tell whether the settings leave open what a context's answers are."""
+        declared = self.settings.for_context(context)
+        return not (declared.type or declared.classes or declared.options)

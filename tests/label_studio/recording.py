@@ -1,0 +1,67 @@
+"""What a real Label Studio sent and exported in one case, and the checks on what comes of it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from streamctx import Aggregator, Client
+from tests.support.command import streamctx
+
+RECORDED = Path(__file__).parent / "recorded"
+FORMS = ("JSON", "JSON_MIN", "CSV", "TSV")
+_SECRETS = ("token", "task_data_login", "task_data_password")
+
+
+@dataclass
+class Recording:
+    project: int
+    webhooks: list
+    exports: dict
+
+    @classmethod
+    def load(cls, name):
+        head, *webhooks = map(json.loads, (RECORDED / f"{name}.jsonl").read_text().splitlines())
+        return cls(**head, webhooks=webhooks)
+
+    def save(self, name):
+        """Write the exports and then a webhook a line, with the project's secrets removed."""
+        head = asdict(self)
+        webhooks = head.pop("webhooks")
+        for webhook in webhooks:
+            webhook["project"] |= dict.fromkeys(_SECRETS, "removed")
+        (RECORDED / f"{name}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in (head, *webhooks)))
+
+    def result(self, posteriors):
+        """Put this project's posteriors in the form of a case's results."""
+        created = [hook for hook in self.webhooks if hook["action"] == "TASKS_CREATED"]
+        texts = {str(task["id"]): task["data"]["text"] for hook in created for task in hook["tasks"]}
+        prefix = f"project{self.project}/"
+        return {
+            (p.context.removeprefix(prefix), texts[p.item]): p.label if "gold" in p.flags else p.votes
+            for p in posteriors
+            if p.context.startswith(prefix)
+        }
+
+    def export(self, form, directory):
+        path = directory / f"export-{form}"
+        path.write_bytes(self.exports[form].encode())
+        return path
+
+
+def check(case, recording, url, directory, token=None):
+    """Compare with what the case expects: a daemon that has had the webhooks, each export, and both together."""
+    daemon = Client(url, token=token)
+    _expect("the webhooks", recording.result(daemon.posteriors()), case.live)
+    if not case.exported:
+        return
+    for form in FORMS if case.flat else FORMS[:1]:
+        crowd = Aggregator()
+        crowd.update_from(recording.export(form, directory), context=f"project{recording.project}")
+        _expect(f"the {form} export", recording.result(crowd.posteriors()), case.exported)
+    sent = streamctx("send", recording.export("JSON", directory), "--url", url, *(["--token", token] if token else []))
+    assert sent.returncode == 0, sent.stderr
+    _expect("the webhooks and the export", recording.result(daemon.posteriors()), case.repaired)
+
+
+def _expect(what, found, expected):
+    assert found == expected, f"{what} gave {found}, not {expected}"
