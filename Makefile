@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 9092
 SEED ?= 0
+LABEL_STUDIO ?= build/label-studio
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint format kafka faults
+.PHONY: help demo test lint format kafka faults label-studio
 
 help:
 	@echo "make demo    run the daemon on a simulated crowd"
@@ -15,6 +16,7 @@ help:
 	@echo "make format  format the code and fix what ruff can"
 	@echo "make kafka   run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
 	@echo "make faults  run the long form of the fault suite (SEED=$(SEED))"
+	@echo "make label-studio  run a real Label Studio against the daemon (installs 1 GB)"
 	@echo "Each sets up $(VENV) first. ARGS=... is passed to the demo or to pytest."
 
 demo: $(VENV)/.runtime
@@ -38,6 +40,13 @@ faults: $(VENV)/.dev
 
 kafka: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker --port $(PORT)
+
+label-studio: $(VENV)/.dev $(LABEL_STUDIO)/bin/label-studio
+	$(BIN)/python -m tests.label_studio $(LABEL_STUDIO)/bin/label-studio $(ARGS)
+
+$(LABEL_STUDIO)/bin/label-studio:
+	$(PYTHON) -m venv $(LABEL_STUDIO)
+	$(LABEL_STUDIO)/bin/pip install --quiet --disable-pip-version-check label-studio==1.23.2
 
 $(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing streamctx into $(VENV)"

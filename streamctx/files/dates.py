@@ -18,6 +18,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?)?|\d{9,}
 _EITHER_WAY = re.compile(r"\s*(?:[^\W\d]+,? )?(\d\d?)([/.-]) ?(\d\d?)\2 ?\d\d(\d\d)?(?!\d)")
 _PAST_THE_HOUR = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?!\d)", re.ASCII)
 _ASIDE = re.compile(r"\(.*\)|(GMT|UTC?)(?= ?[+-]\d)")  # dateutil takes GMT+1, as POSIX does, to be behind GMT
+_DOTTED_HALF_DAY = re.compile(r"(?<![A-Z])([AP])\. ?M\.")  # dateutil takes its M for a time zone
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 _NUMBER = re.compile(r"\s*\d+([.,]\d+)?\s*", re.ASCII)
 _SERIAL_DAYS = (30_000, 60_000)  # 1982 to 2064
@@ -93,7 +94,7 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
 
 @lru_cache(maxsize=2**16)
 def _parse_hour(text: str, order: DateOrder | None) -> datetime:
-    plain = _ASIDE.sub("", " ".join(text.upper().split()))
+    plain = _DOTTED_HALF_DAY.sub(r"\1M", _ASIDE.sub("", " ".join(text.upper().split())))
     moment, other = (_PARSER.parse(plain, default, dayfirst=order == "dmy", tzinfos=_offset) for default in _DEFAULTS)
     if moment != other:
         raise ValueError("the year, the month or the day is missing")

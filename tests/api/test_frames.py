@@ -114,3 +114,31 @@ def test_too_many_classes_are_refused_by_name():
 def test_gold_may_be_a_dictionary():
     data = pd.DataFrame({"task": [7, 8], "worker": "w", "label": [1, 0]})
     assert fit_predict(data, {8: 1})[8] == 1
+
+
+WIDE = pd.DataFrame({"Ann": [1, 0, 1], "Bob": [1, None, 1], "Cy": [0, 0, 1]}, index=["s1", "s2", "s3"])
+
+
+@pytest.mark.parametrize(
+    ("data", "wide"),
+    [
+        (WIDE, True),
+        (WIDE.assign(length=[10, 20, 30]), ["Ann", "Bob", "Cy"]),
+        (WIDE.set_axis(["rater_1", "rater_2", "rater_3"], axis=1), False),
+        (WIDE.set_axis(["rater_1", "rater_2", "rater_3"], axis=1).reset_index(names="item"), False),
+    ],
+)
+def test_a_frame_may_have_a_column_for_each_rater(data, wide):
+    assert fit_predict(data, wide=wide).to_dict() == {"s1": 1, "s2": 0, "s3": 1}
+    assert fit_predict_proba(data, wide=wide, model="vote").loc["s1"].tolist() == pytest.approx(
+        [1 / 3, 2 / 3], abs=1e-5
+    )
+
+
+def test_a_wide_frame_with_a_task_twice_is_refused():
+    with pytest.raises(ValueError, match="'s1' has several rows"):
+        fit_predict(WIDE.rename(index={"s2": "s1"}), wide=True)
+
+
+def test_a_frame_may_have_the_column_names_of_a_file():
+    assert fit_predict(pd.DataFrame({"item": [7], "annotator": ["a"], "answer": ["x"]})).to_dict() == {7: "x"}

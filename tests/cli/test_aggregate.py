@@ -78,9 +78,12 @@ def test_whatever_does_not_count_is_reported(capsys):
     assert all(part in said for part in ("skipped 1 row", "1 blank answer", "1 replaced"))
 
 
-def test_a_header_alone_gives_no_posteriors(capsys):
-    Path("labels.csv").write_text("task,worker,label\n")
-    assert aggregate(capsys) == ({}, "0 labels, 0 items, 0 annotators, 0 contexts\n")
+@pytest.mark.parametrize("rows", ["", "p1,w1,\n"])
+def test_a_file_that_yields_nothing_fails_and_writes_nothing(capsys, rows):
+    Path("labels.csv").write_text("task,worker,label\n" + rows)
+    assert main(["aggregate", "labels.csv", "--output", "out.csv"]) == 1
+    assert "nothing" in capsys.readouterr().err
+    assert not Path("out.csv").exists()
 
 
 @pytest.mark.parametrize(
@@ -123,8 +126,8 @@ def test_gold_that_does_not_match_the_labels_gets_a_warning(tmp_path, capsys, go
     (tmp_path / "labels.csv").write_text("item,annotator,label\np,w,cat\n")
     (tmp_path / "gold.csv").write_text(f"item,label\n{gold}\n")
     assert main(["aggregate", str(tmp_path / "labels.csv"), "--gold", str(tmp_path / "gold.csv")]) == 0
-    said = capsys.readouterr().err
-    assert warning in said if warning else "gold.csv" not in said
+    _summary, *warnings = (line for line in capsys.readouterr().err.splitlines() if "gold.csv" in line)
+    assert [warning in line for line in warnings] == ([True] if warning else [])
 
 
 def test_it_warns_when_results_are_nearly_all_one_class_and_the_labels_are_not(capsys):

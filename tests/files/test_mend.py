@@ -101,3 +101,15 @@ def test_only_real_valued_contexts_have_their_labels_respelt(read):
 def test_pythons_none_is_a_class_with_a_warning(read):
     assert "--missing" in read("item,annotator,label\np,w,None\n").said
     assert read("item,annotator,label\np,w,none\n").said == ""
+
+
+@pytest.mark.parametrize(("order", "month"), [("mdy", 1), ("dmy", 5), (None, 5)])
+def test_the_date_order_holds_for_dotted_dates_too(read, order, month):
+    events = read("item,annotator,label,time\na,w,x,01.05.2026\n", date_order=order).events
+    assert iso_time(int(events.time[0])).startswith(f"2026-0{month}")
+
+
+@pytest.mark.parametrize("time", ["5 junk 2026", "5 marchers 2026", "June 2026", "Tuesday", "5 Jun 2026 9:30 XYZ"])
+def test_text_that_is_not_a_whole_date_is_not_read_as_one(read, time):
+    found = read(f"item,annotator,label,time\na,w,x,{time}\nb,w,x,2026-01-05\nc,w,x,2026-01-05\n")
+    assert list(found.skipped) == [2]

@@ -70,11 +70,9 @@ def test_stdin_is_read_gzipped_or_not(monkeypatch):
     ("content", "message"),
     [
         ("", "labels.csv: the file is empty"),
-        (b"PK\x03\x04", "save the sheet as CSV"),
+        (b"PK\x03\x04", "an archive, or a damaged or locked workbook"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        ((HEADER + "p1,w,кошка\n").encode("cp1251"), "line 2: .*--encoding"),
         ((HEADER + "p1,w,小狗\n").encode("gbk"), "line 2: .*--encoding"),
-        (CLEAN.encode() + b"p3,w,caf\xe9\n", "line 5: byte 0xe9 is not UTF-8"),
         (
             "Title\nitem;who;label\na;b;c\n",
             "line 2: found no annotator column among 'item', 'who', 'label'.*--annotator-c",
@@ -261,3 +259,24 @@ def test_an_unnamed_column_of_questions_is_pointed_out(read):
     content = "item,question,annotator,label\np,toxic,w,no\np,funny,w,yes\n"
     assert "--context-column" in read(content).said
     assert read(content, columns={"context": "question"}).said == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["McÉvoy", "Zoë", "€5", "Müller–Lüdenscheidt"])
+def test_western_text_is_read_in_any_usual_encoding(read, name, encoding):
+    found = read((HEADER + f"p1,{name},cat\n").encode(encoding))
+    assert found.rows == [("default", "p1", name, "cat")]
+    assert ("--encoding" in found.said) == (encoding == "cp1252")
+
+
+def test_another_code_page_gets_a_note_that_shows_what_was_read_and_names_the_flag(read):
+    content = (HEADER + "p1,w,кошка\n").encode("cp1251")
+    assert "line 2 has 'êîøêà'; name another encoding with --encoding" in read(content).said
+    assert read(content, encoding="cp1251").labels == ["кошка"]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("inside", ["\n", "\r\n", "\r"])
+def test_a_line_break_inside_a_quoted_cell_stays_as_it_is(read, inside, line_end):
+    content = f'item,annotator,label{line_end}"one{inside}two",w,cat{line_end}three,w,dog{line_end}'
+    assert [item for _, item, _, _ in read(content).rows] == [f"one{inside}two", "three"]

@@ -80,7 +80,7 @@ def test_what_a_strict_parser_refuses_costs_only_its_element(bad, cause):
         (None, "empty"),
         (b"", "empty"),
         (b'{"item": ', "not valid JSON"),
-        (b"{}\n{}", "more follows the first value"),
+        (b"{}\n{}", "not valid JSON, at character 4"),
         (b'"yes"', "must be an object"),
         (b"\xdd\xff\xff\xff\xff", "not valid MessagePack"),
         ({"item": "i", "annotator": "w"}, "`label` is missing"),
