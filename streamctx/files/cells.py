@@ -13,6 +13,7 @@ from streamctx.events import Column
 _WORD = 8
 _LONGEST_CELL = 32 * _WORD
 _KEEP_BYTES = np.array([2 ** (8 * length) - 1 for length in range(_WORD + 1)], np.uint64)
+_SLOT_BITS = 18
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 
@@ -72,6 +73,19 @@ def _column(words: NDArray[np.uint64], starts: NDArray[np.int64], lengths: NDArr
 
 def _distinct(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Return the first row of each distinct key, in order of appearance, and each row's place among them."""
+    rows, slots = np.arange(len(keys), dtype=np.int32), ((keys * _MIX) >> np.uint64(64 - _SLOT_BITS)).astype(np.intp)
+    table = np.empty(2**_SLOT_BITS, np.int32)
+    table[slots[::-1]] = rows[::-1]  # of repeated slots, the last assignment stays
+    first_row = table[slots]
+    if not np.array_equal(keys[first_row], keys):
+        return _distinct_by_sorting(keys)
+    firsts = np.flatnonzero(first_row == rows)
+    table[slots[firsts]] = rows[: len(firsts)]
+    return firsts, table[slots]
+
+
+def _distinct_by_sorting(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Do the same, several times more slowly, for keys so many that two share a slot."""
     order = np.argsort(keys)
     ordered = keys[order]
     groups = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))

@@ -1,18 +1,20 @@
 """Turn a file's bytes into text, and cut it into blocks."""
 
 import codecs
+import math
 import re
 from collections.abc import Iterator
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]  # the likeliest first
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)  # these beat --encoding
-_MESS = 1.0  # the library's own limit is for prose, and refuses a table full of signs
+_MESS = math.inf  # any limit is for prose, and refuses some sound tables that are full of signs
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_START = 8  # characters
 _BLOCK = 2**20
 
 
@@ -38,7 +40,7 @@ def _as_named(data: bytes, encoding: str, report: Report) -> str:
 
 def _as_detected(data: bytes, report: Report) -> str:
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=_MESS, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    match = min(matches, key=_unlikelihood, default=None)
     if match is None or (match.encoding.startswith("utf_16_") and b"\0" not in data):  # any bytes pass for UTF-16
         line = 1 + data.decode(errors="replace").partition("\ufffd")[0].count("\n")
         raise report.error("this is not UTF-8, UTF-16, UTF-32 or Windows-1252; name its encoding with --encoding", line)
@@ -48,6 +50,11 @@ def _as_detected(data: bytes, report: Report) -> str:
         example = f"line {line} has {shown(first[0], 20)}"
         report.note(f"not UTF-8, so read as Windows-1252, in which {example}; name another encoding with --encoding")
     return text
+
+
+def _unlikelihood(match: CharsetMatch) -> tuple[bool, int, float]:
+    """Rank readings. One that begins with NULs is UTF-16 with no mark, and the library tells its two orders apart."""
+    return "\0" in str(match)[:_START], min(_ENCODINGS.index(match.encoding), len(_ENCODINGS) - 2), match.chaos
 
 
 def blocks(text: str, start: int, report: Report) -> Iterator[str]:

@@ -127,7 +127,7 @@ def test_the_flags_that_messages_name_do_what_they_say(run):
     assert run(INPUTS / "abstain.csv", "--missing=-1").items["s0"] == {"1": 1}
     assert len(run(INPUTS / "zoo-version-mix.csv", "--split-wordings").votes) == 2
     assert {context for context, _ in run(INPUTS / "mturk-false-pairing.csv", "--pair-inputs").votes} == {"songrating"}
-    assert {item for _, item in run(INPUTS / "mturk-check-inputs.csv", "--no-pair-inputs").votes} <= {"H1", "H2"}
+    assert {item for _, item in run(INPUTS / "mturk-check-inputs.csv", "--no-pair-inputs").votes} == {"H1", "H2", "H3"}
     declared = {"a.toml": '[contexts.reason]\ntype = "categorical"'}
     assert ("reason", "H1") in run(INPUTS / "mturk-free-text.csv", "--config", "a.toml", files=declared).votes
 

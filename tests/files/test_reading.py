@@ -72,7 +72,7 @@ def test_stdin_is_read_gzipped_or_not(monkeypatch):
         ("", "labels.csv: the file is empty"),
         (b"PK\x03\x04", "an archive, or a damaged or locked workbook"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        ((HEADER + "p1,w,小狗\n").encode("gbk"), "line 2: .*--encoding"),
+        ((HEADER + "p1,w,こいぬ、\n").encode("shift_jis"), "line 2: .*--encoding"),
         (
             "Title\nitem;who;label\na;b;c\n",
             "line 2: found no annotator column among 'item', 'who', 'label'.*--annotator-c",
@@ -280,3 +280,11 @@ def test_another_code_page_gets_a_note_that_shows_what_was_read_and_names_the_fl
 def test_a_line_break_inside_a_quoted_cell_stays_as_it_is(read, inside, line_end):
     content = f'item,annotator,label{line_end}"one{inside}two",w,cat{line_end}three,w,dog{line_end}'
     assert [item for _, item, _, _ in read(content).rows] == [f"one{inside}two", "three"]
+
+
+@pytest.mark.parametrize("text", ["\x1b[32mé\x1b[0m", "\x01\x02\x03é", "§¶†‡" * 50, "ÀÉÎÕÜàéîõü", "a狡б깡ع", "Ã©"])
+@pytest.mark.parametrize("rows_before", [0, 600_000])
+def test_utf8_is_read_as_such_however_odd_its_text_and_however_late(read, text, rows_before):
+    found = read(HEADER + "item-with-a-long-name,w,cat\n" * rows_before + f"p1,{text},cat\n")
+    assert found.events.annotator.values[-1] == text
+    assert "--encoding" not in found.said

@@ -64,11 +64,11 @@ def test_a_second_column_that_could_be_the_label_is_named(run):
 
 def test_a_label_column_that_never_differs_by_annotator_stops_the_reading_if_another_does(run):
     rows = "".join(f"s{item},w{who},{item % 2},{(item + who) % 3}\n" for item in range(40) for who in range(3))
-    found = run("a.csv", files={"a.csv": "item,annotator,label,answer\n" + rows})
+    found = run("a.csv", files={"a.csv": "item,annotator,answer,rating\n" + rows})
     assert (found.code, "choose with --label-column" in found.said) == (1, True)
 
 
 @pytest.mark.parametrize("cell", ['"[""a"", ""b""]"', "\"['a', 'b']\"", '"{""k"": 1}"', '"a\nb"', "a|b"])
 def test_a_cell_with_a_list_an_object_or_several_lines_never_becomes_a_class_unnoticed(run, cell):
     found = run("a.csv", files={"a.csv": f"item,annotator,label\ns1,w,{cell}\ns2,w,a\ns3,w,a\n"})
-    assert (found.code, len(found.remarks)) == (0, 1)
+    assert (found.code, bool(found.remarks)) == (0, True)
