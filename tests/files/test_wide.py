@@ -73,3 +73,9 @@ def test_evaluate_reads_a_wide_table_and_its_own_gold_column(run):
     assert '"accuracy":0.6666' in run(
         "a.csv", "--gold", "a.csv", "--json", files=files, command="evaluate"
     ).out.replace(" ", "")
+
+
+def test_counts_of_votes_for_each_class_are_not_taken_for_raters(run):
+    files = table("item,cat,dog,bird", [f"s{at},{at % 4},{3 - at % 4},1" for at in range(8)])
+    assert "like counts of votes; if they are raters, pass --wide" in run("a.csv", files=files).said
+    assert len(run("a.csv", "--wide").items) == 8

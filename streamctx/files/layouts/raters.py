@@ -121,10 +121,10 @@ def answers_alike(column: Sequence[str], others: Cells) -> bool:
     """Tell whether at least half of a column's answers occur in the others or, if numbers, lie near theirs."""
     own = [_key(cell) for cell in column if not is_blank(cell)]
     theirs = {_key(cell) for other in others for cell in set(other) if not is_blank(cell)}
-    numbers = [_number(cell) for cell in theirs if is_number(cell)]
+    numbers = [as_number(cell) for cell in theirs if is_number(cell)]
     low, high = min(numbers, default=1), max(numbers, default=0)
     margin = (high - low) / 2
-    near = sum(cell in theirs or (is_number(cell) and low - margin <= _number(cell) <= high + margin) for cell in own)
+    near = sum(cell in theirs or (is_number(cell) and low - margin <= as_number(cell) <= high + margin) for cell in own)
     return bool(own) and near >= len(own) / 2
 
 
@@ -132,7 +132,8 @@ def _key(cell: str) -> str:
     return class_key(spelling(cell))
 
 
-def _number(cell: str) -> float:
+def as_number(cell: str) -> float:
+    """Read a cell that `is_number`."""
     return float(cell.replace(",", "."))
 
 
@@ -174,7 +175,7 @@ def _is_by_rater(series: _Series) -> bool:
 def _holds_names(series: _Series, cells: Cells) -> bool:
     """Tell people from their answers: one row seldom has a person twice, and nobody is called 2.5."""
     rows = [list(filter(None, row)) for row in zip(*(cells[place] for place in series.places.values()), strict=True)]
-    if any(is_number(cell) and not _number(cell).is_integer() for row in rows for cell in row):
+    if any(is_number(cell) and not as_number(cell).is_integer() for row in rows for cell in row):
         return False
     shared = [row for row in rows if len(row) > 1]
     return sum(len(set(row)) == len(row) for row in shared) >= _MOST_ROWS * len(shared)

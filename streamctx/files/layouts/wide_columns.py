@@ -9,7 +9,10 @@ from streamctx.files.layouts import raters
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
+from streamctx.files.values import is_number
 from streamctx.ingest.fields import shown
+
+_ROWS_TO_ADD_UP = 6  # with fewer, raters' labels may do so by chance
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,20 @@ def _by_cells(header: Sequence[str], cells: Cells, places: dict[str, int], optio
     found = raters.by_cells(header, cells, [place for place in free if header[place] or place])
     if options.is_wide and not found:
         raise MissingColumnError(f"cannot tell the raters' columns among {listed(header)}; see --rater-columns")
+    if not options.is_wide and _add_up_alike([cells[rater.place] for rater in found]):
+        names = listed([header[rater.place] for rater in found], 8)
+        raise ValueError(
+            f"{names} have the same sum in every row, like counts of votes; if they are raters, pass --wide"
+        )
     return found
+
+
+def _add_up_alike(columns: Cells) -> bool:
+    """Tell whether columns share out one total, as counts, shares or ticks for each class do."""
+    rows = list(zip(*columns, strict=True))
+    if len(rows) < _ROWS_TO_ADD_UP or not all(is_number(cell) for row in rows for cell in row):
+        return False
+    return len(set(rows)) > 1 and len({round(sum(map(raters.as_number, row)), 1) for row in rows}) == 1
 
 
 def _unnamed_raters(header: Sequence[str], cells: Cells, found: list[Rater], free: list[int]) -> str | None:
