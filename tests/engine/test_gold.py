@@ -99,12 +99,23 @@ def test_gold_updates_no_item_of_another_crowd():
     assert {p.context for p in feed(engine, panel.gold(range(100))).publications()} == {"c"}
 
 
-@pytest.mark.parametrize(("with_gold", "classes"), [(2, 2), (2, 3), (30, 40)])
-def test_what_gold_teaches_follows_annotators_to_another_context_unless_trust_is_kept_apart(with_gold, classes):
-    taught = judges_with_copies(2, balance=np.full(with_gold, 1 / with_gold))
+@pytest.mark.parametrize("classes", [2, 3])
+def test_what_gold_teaches_follows_annotators_to_another_context_unless_trust_is_kept_apart(classes):
+    taught = judges_with_copies(2)
     other = judges_with_copies(2, seed=1, context="other", balance=np.full(classes, 1 / classes))
     messages = [*taught.labels(), *taught.gold(range(150)), *other.labels()]
     assert other.accuracy(fitted(messages)) > other.accuracy(fitted(messages, share_trust=False)) + 0.08
+
+
+def test_among_many_classes_gold_from_another_context_moves_probabilities_though_few_labels():
+    taught = judges_with_copies(2, balance=np.full(30, 1 / 30))
+    other = judges_with_copies(2, seed=1, context="other", balance=np.full(40, 1 / 40))
+
+    def log_loss(messages):
+        found = results(fitted([*taught.labels(), *other.labels(), *messages]))
+        return -np.mean([np.log(found["other", str(i)].probabilities[str(true)]) for i, true in enumerate(other.truth)])
+
+    assert log_loss(taught.gold(range(150))) < 0.7 * log_loss([])
 
 
 def test_gold_teaches_whom_to_believe_among_many_classes():

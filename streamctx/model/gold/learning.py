@@ -65,21 +65,25 @@ def _crowds(examples: Examples) -> Crowds:
 
 
 def _terms(examples: Examples, crowds: Crowds) -> tuple[dict[str, _Term], list[_Term]]:
-    """Return the terms of `Lessons` by name, and the constants that absorb the way in which gold was picked."""
+    """Return the terms of `Lessons` by name, and the constants that absorb the way in which gold was picked.
+
+    Weights and biases can change a label, so they are held at 0 by gold that only confirms, or that only corrects.
+    """
     options, context = np.arange(len(examples.option_example)), examples.option_context
-    crowd, refuted = crowds.of_context.at(context), _refuted(examples, crowds)
+    crowd = crowds.of_context.at(context)
+    top = _term(options, crowd, examples.is_top, 0)
+    group = top.keys.searchsorted(crowds.of_context.at(examples.context))
+    top = replace(top, variance=by_mistake_variance(examples, group, len(top.keys)))
+    may_relabel = Effects(top.keys, _refuted(examples, crowds) / (1 + top.variance))
     weight = _term(examples.label_option, examples.annotator, examples.weight, WEIGHT_VARIANCE)
-    kept = {"weight": _scaled(weight, refuted.at(crowds.of_annotator.at(weight.keys)))}
-    discarded = []
+    kept = {"weight": _scaled(weight, may_relabel.at(crowds.of_annotator.at(weight.keys)))}
+    discarded = [top]
     for level, owner in (("context", context), ("crowd", crowd)):
         kept[f"{level}_sharpening"] = _term(options, owner, examples.log_probability, SHARPENING_VARIANCE)
         named = (examples.option_class != NO_CLASS).astype(float)
         bias = _term(options, pack(owner, examples.option_class), named, BIAS_VARIANCE)
-        kept[f"{level}_bias"] = _scaled(bias, refuted.at(crowds.of_context.at(unpack(bias.keys)[0])))
+        kept[f"{level}_bias"] = _scaled(bias, may_relabel.at(crowds.of_context.at(unpack(bias.keys)[0])))
         discarded.append(replace(bias, variance=by_class_variance(examples, bias.key, len(bias.keys))))
-    top = _term(options, crowd, examples.is_top, 0)
-    group = top.keys.searchsorted(crowds.of_context.at(examples.context))
-    discarded.append(replace(top, variance=by_mistake_variance(examples, group, len(top.keys))))
     return kept, discarded
 
 
@@ -92,13 +96,14 @@ def _scaled(term: _Term, factor: Floats) -> _Term:
     return replace(term, variance=term.variance * factor)
 
 
-def _refuted(examples: Examples, crowds: Crowds) -> Effects:
+def _refuted(examples: Examples, crowds: Crowds) -> Floats:
     """Return, by crowd, how far its gold has shown the fit to be wrong at all: from 0 to 1.
 
     Until then only the sharpening is learned, which changes no label.
     """
     missed = _by_crowd(examples, crowds, examples.confidence - examples.probability[examples.is_gold])
-    return Effects(missed.keys, np.minimum(missed.values, 1))
+    refuted: Floats = np.minimum(missed.values, 1)
+    return refuted
 
 
 def _minimise(examples: Examples, terms: list[_Term], start: Floats, tolerance: float) -> Floats:
