@@ -42,27 +42,26 @@ def one_class_sources(checked: Floats, given: Floats, census: Floats) -> OneClas
     (class, n) all their labels. `census` (2 classes + 1, n) is `Robust.census` of their contexts.
     """
     classes = len(given)
-    pairs = np.flatnonzero((given > 0.5).sum(axis=0) == 1)
+    all_labels, all_truths, (items,) = np.split(census, [classes, 2 * classes])
+    surprise = (-given * np.log(_shares(all_labels))).max(axis=0)
+    has_one_class = (given > 0.5).sum(axis=0) == 1
+    pairs = np.flatnonzero(has_one_class & (surprise > _CHANCE_RUN))
+    certainty = np.minimum((surprise[pairs] - _CHANCE_RUN) / (_CERTAIN_RUN - _CHANCE_RUN), 1)
+
     only = given[:, pairs].argmax(axis=0)
     labels = given[only, pairs]
-    all_labels, all_truths, (items,) = np.split(census[:, pairs], [classes, 2 * classes])
-    surprise = -labels * np.log(_share(all_labels, only))
-    certainty = np.clip((surprise - _CHANCE_RUN) / (_CERTAIN_RUN - _CHANCE_RUN), 0, 1)
-
-    abstained = 1 - labels / np.maximum(items, labels)
+    abstained = 1 - labels / np.maximum(items[pairs], labels)
     most = np.log(RULE_ODDS * (classes - 1)) * abstained
     compared = np.maximum(checked[:, only, pairs].sum(axis=0), 0)
     right = np.clip(checked[only, only, pairs], 0, compared)
-    balance = _share(all_truths, only)
+    balance = _shares(all_truths[:, pairs])[only, np.arange(len(pairs))]
     precision = (right + _PRECISION_PRIOR_LABELS * balance) / (compared + _PRECISION_PRIOR_LABELS)
     measured = np.clip(logit(precision) - logit(balance), 0, most)
     log_odds = most + (measured - most) * np.minimum(compared / labels, 1)
-
-    found = certainty > 0
-    return OneClassSources(pairs[found], only[found], certainty[found], log_odds[found], compared[found])
+    return OneClassSources(pairs, only, certainty, log_odds, compared)
 
 
-def _share(counts: Floats, classes: Ints) -> Floats:
-    """Return the share that one class of each column has of its counts, with 1 added to each."""
-    share: Floats = (counts[classes, np.arange(len(classes))] + 1) / (counts.sum(axis=0) + len(counts))
-    return share
+def _shares(counts: Floats) -> Floats:
+    """Return each class's share of its column's counts, with 1 added to each."""
+    shares: Floats = (counts + 1) / (counts.sum(axis=0) + len(counts))
+    return shares
