@@ -22,8 +22,9 @@ help:
 demo: $(VENV)/.runtime
 	$(BIN)/streamctx demo $(ARGS)
 
+# Each worker starts brokers of its own, hence the cap. A file's tests share fixtures, so they stay on one worker.
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

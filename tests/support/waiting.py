@@ -1,5 +1,6 @@
 """Waiting for other processes, and finding them a port."""
 
+import os
 import random
 import socket
 import time
@@ -8,8 +9,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+
 # Below the ports given to outgoing connections, one of which could take a server's port while it restarts.
-_SERVER_PORTS = range(15_000, 32_000)
+# For the same reason, no two pytest workers draw from the same ports.
+_SERVER_PORTS = range(15_000 + _WORKER, 32_000, _WORKERS)
 _handed_out: set[int] = set()
 
 
