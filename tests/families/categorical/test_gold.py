@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamctx.engine import Engine
-from tests.model import plain
+from tests.families.categorical import oracles
 from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results
 from tests.support.panels import judges_with_copies
 
@@ -67,7 +67,7 @@ def test_the_layer_agrees_with_the_plain_equations():
         return np.array([list(found["c", str(item)].probabilities.values()) for item in range(400)])
 
     said = np.array(list(panel.said.values())).T[:, None] == np.arange(3)[:, None]
-    expected = plain.gold_layer(probabilities(panel.labels()), said, {item: panel.truth[item] for item in range(60)})
+    expected = oracles.gold_layer(probabilities(panel.labels()), said, {item: panel.truth[item] for item in range(60)})
     np.testing.assert_allclose(probabilities([*panel.labels(), *panel.gold(range(60))])[60:], expected[60:], atol=2e-3)
 
 

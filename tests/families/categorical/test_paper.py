@@ -4,7 +4,7 @@ from scipy.integrate import simpson
 from scipy.special import digamma, gammaln
 
 from streamctx.simulation import Crowd, Design
-from tests.model import plain
+from tests.families.categorical import oracles
 from tests.support.engines import accuracy, fitted, label, read_case, results
 
 
@@ -22,7 +22,7 @@ def trust(engine, annotator, context):
 def test_the_engine_agrees_with_the_plain_equations(classes):
     crowd = Crowd(Design(labels=150, contexts=2, annotators=6, classes=classes, spammers=0, inverters=0, seed=1))
     labels = crowd.messages(crowd.assignments)
-    q, xi, phi = plain.paper(labels, crowd.class_names, sweeps=1200)
+    q, xi, phi = oracles.paper(labels, crowd.class_names, sweeps=1200)
     engine = fitted(labels, model="paper", classes=crowd.class_names, tolerance=1e-8)
     for key, posterior in results(engine).items():
         np.testing.assert_allclose(list(posterior.probabilities.values()), q[key], atol=1e-4)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamctx.simulation import Crowd, Design
-from tests.model import plain
+from tests.families.categorical import oracles
 from tests.support.engines import accuracy, feed, fitted, label, results
 
 
@@ -10,7 +10,7 @@ from tests.support.engines import accuracy, feed, fitted, label, results
 def test_the_engine_agrees_with_the_plain_equations(classes):
     crowd = Crowd(Design(labels=298, contexts=2, annotators=8, classes=classes))
     labels = [m for at, m in enumerate(crowd.messages(crowd.assignments)) if at < 250 or at % 5 == 0]  # some are lone
-    expected = plain.robust(labels, crowd.class_names, sweeps=400)
+    expected = oracles.robust(labels, crowd.class_names, sweeps=400)
     for key, posterior in results(fitted(labels, classes=crowd.class_names, tolerance=1e-8)).items():
         np.testing.assert_allclose(list(posterior.probabilities.values()), expected[key], atol=1e-4)
 

@@ -24,6 +24,10 @@ def _counts(by_item, weight, k):
     return counts, balance
 
 
+def _gain(a, n):
+    return np.log1p(n / (a + 0.5)) + n / (a * (a + n))
+
+
 def paper(labels, classes, sweeps):
     """Return q, Eξ and Eφ, using the reflexive fit as published: Eξ = a' / b'."""
     k = len(classes)
@@ -56,9 +60,6 @@ def robust(labels, classes, sweeps):
     def matrix(right, wrong):
         return np.where(eye, right, wrong / (k - 1))
 
-    def g(a, n):
-        return np.log1p(n / (a + 0.5)) + n / (a * (a + n))
-
     w = {key: v / v.sum() for key, v in votes.items()}
     xi, phi = defaultdict(lambda: matrix(5, 2)), defaultdict(lambda: np.array([5.0, 2.0]))
     for _ in range(sweeps):
@@ -68,7 +69,7 @@ def robust(labels, classes, sweeps):
             alpha = xi[c] + matrix(*phi[j])
             x[c, j] = (alpha + n) / (alpha + n).sum(1, keepdims=True)
             odds[c, j] = (alpha / k + n)[eye].sum() / (alpha / k + n)[~eye].sum()
-            u, d = g(alpha, n), g(alpha.sum(1, keepdims=True), n.sum(1, keepdims=True))
+            u, d = _gain(alpha, n), _gain(alpha.sum(1, keepdims=True), n.sum(1, keepdims=True))
             up["c", c], down["c", c] = up["c", c] + u, down["c", c] + d
             up["j", j] += np.array([u[eye].sum(), u[~eye].sum() / (k - 1)])
             down["j", j] += d.sum()
@@ -107,6 +108,41 @@ def robust(labels, classes, sweeps):
         published[c, i] = (1 - h) * ((1 - h) * softmax(t * logit[c, i]) + h * coin) + h * (votes[c, i] + 1 / k) / (
             n + 1
         )
+    return published
+
+
+def many_classes(labels, sweeps):
+    """Return the published probability of each class that an item was given, in the form with one accuracy a pair."""
+    by_item, classes = defaultdict(dict), defaultdict(set)
+    for m in labels:
+        by_item[m.context, m.item][m.annotator] = m.label
+        classes[m.context].add(m.label)
+    w = {key: {n: list(said.values()).count(n) / len(said) for n in said.values()} for key, said in by_item.items()}
+    mean = np.array([5.0, 2.0])
+    xi, phi, published = defaultdict(lambda: mean), defaultdict(lambda: mean), {}
+    for _ in range(sweeps):
+        counts = defaultdict(float)
+        for (c, i), said in by_item.items():
+            for j, n in said.items():
+                counts[c, j] += np.array([w[c, i][n], 1 - w[c, i][n]]) * (len(said) > 1)
+        odds, up, down = {}, defaultdict(float), defaultdict(float)
+        for (c, j), n in counts.items():
+            alpha = xi[c] + phi[j]
+            odds[c, j] = (alpha + n)[0] / (alpha + n)[1]
+            for node in (("c", c), ("j", j)):
+                up[node] += _gain(alpha, n)
+                down[node] += _gain(alpha.sum(), n.sum())
+        for kind, name in up:
+            means, shape = (xi, 8) if kind == "c" else (phi, 3)
+            means[name] = (shape + means[name] * up[kind, name]) / (shape / mean + down[kind, name])
+        for (c, i), said in by_item.items():
+            k, given = len(classes[c]), list(w[c, i])
+            logit = np.array([sum(np.log((k - 1) * odds[c, j]) for j in said if said[j] == n) for n in given])
+            vote = np.array([sum(odds[c, j] for j in said if said[j] == n) for n in given])
+            q = np.exp(logit) / (np.exp(logit).sum() + k - len(given))
+            w[c, i] = dict(zip(given, 0.65 * q + 0.35 * vote / vote.sum(), strict=True))
+            p = q.sum() * (0.85 * softmax(logit / (1 + 0.2 * (len(said) - 1))) + 0.15 * vote / vote.sum())
+            published[c, i] = dict(zip(given, p, strict=True))
     return published
 
 
