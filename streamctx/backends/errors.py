@@ -2,7 +2,7 @@
 
 
 class StartupError(Exception):
-    """The daemon cannot run until someone mends the cause: a lock, a newer format, a wrong topic."""
+    """The daemon cannot run until someone fixes the cause: a lock, a newer format, a wrong topic."""
 
 
 class UnavailableError(Exception):

@@ -1,7 +1,7 @@
 """What the daemon needs of a back end.
 
 Any method may raise `UnavailableError` or `StartupError`. `Journal.append` and `Output.reject` may be called from
-any thread, a `Source` from one of its own, and the rest from the daemon's loop.
+any thread, a `InputSource` from one of its own, and the rest from the daemon's loop.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ Offsets: TypeAlias = dict[int, int]
 """For each partition, the offset of the next record."""
 
 
-class Entry(NamedTuple):
+class JournalRecord(NamedTuple):
     """A record of the journal. A partition's offsets count from 0 without gaps."""
 
     partition: int
@@ -30,7 +30,7 @@ class Assignment(NamedTuple):
     elsewhere: dict[int, str]
 
 
-class Snapshot(NamedTuple):
+class StoredSnapshot(NamedTuple):
     """One partition's state after the journal up to `journal`, and the posteriors up to `output`."""
 
     data: bytes
@@ -38,7 +38,7 @@ class Snapshot(NamedTuple):
     output: int
 
 
-class Strays(NamedTuple):
+class ForeignPosteriors(NamedTuple):
     """Items of one partition that another owner published, and the highest epoch that it used."""
 
     partition: int
@@ -83,7 +83,7 @@ class Journal(Protocol):
     def seek(self, offsets: Offsets) -> Offsets:
         """Start reading the owned partitions at these offsets, and return where they end."""
 
-    def poll(self, timeout: float) -> list[Entry]:
+    def poll(self, timeout: float) -> list[JournalRecord]:
         """Return a bounded number of further entries. Raises `RevokedError` once the share has ended."""
 
     def lag(self) -> int:
@@ -93,10 +93,10 @@ class Journal(Protocol):
 class Snapshots(Protocol):
     """Each partition's newest snapshot, and its ownership epoch."""
 
-    def load(self, partition: int) -> Snapshot | None:
+    def load(self, partition: int) -> StoredSnapshot | None:
         """Return the snapshot, if there is one. Raises `DamagedSnapshotError` if it cannot be put together."""
 
-    def save(self, partition: int, snapshot: Snapshot) -> None:
+    def save(self, partition: int, snapshot: StoredSnapshot) -> None:
         """Replace the snapshot, wholly or not at all."""
 
     def claim(self, partition: int, above: int = 0) -> int:
@@ -112,17 +112,17 @@ class Output(Protocol):
     def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
         """Return once all are acknowledged."""
 
-    def strays(self) -> list[Strays]:
+    def foreign_posteriors(self) -> list[ForeignPosteriors]:
         """Return some of what other owners have published on the owned partitions. Cheap when there is none."""
 
     def position(self, partition: int) -> int:
-        """Return the offset before which every posterior was published here or returned by `strays`."""
+        """Return the offset before which every posterior was published here or returned by `foreign_posteriors`."""
 
     def reject(self, rejections: Sequence[Rejection]) -> None:
         """Report refused messages."""
 
 
-class Trust(Protocol):
+class TrustChannel(Protocol):
     """The exchange of per-annotator sums between instances."""
 
     def share(self, sums: Mapping[int, bytes]) -> None:
@@ -132,7 +132,7 @@ class Trust(Protocol):
         """Return the sums of other partitions that have changed since the last call with this assignment."""
 
 
-class Source(Protocol):
+class InputSource(Protocol):
     """This instance's share of the input topics."""
 
     lag: int
@@ -158,9 +158,9 @@ class Backend(Protocol):
     @property
     def output(self) -> Output: ...
     @property
-    def trust(self) -> Trust | None: ...
+    def trust(self) -> TrustChannel | None: ...
 
-    def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> Source | None:
+    def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> InputSource | None:
         """Return the input that goes with a share; `on_expired` gets the number of records that expired unread."""
 
     def close(self) -> None:

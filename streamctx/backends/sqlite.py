@@ -7,7 +7,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.backends.protocols import Assignment, Card, Entry, Offsets, Publication, Snapshot, Strays
+from streamctx.backends.protocols import (
+    Assignment,
+    Card,
+    ForeignPosteriors,
+    JournalRecord,
+    Offsets,
+    Publication,
+    StoredSnapshot,
+)
 from streamctx.messages import Rejection
 from streamctx.state.snapshot import DamagedSnapshotError
 
@@ -95,7 +103,7 @@ def _cause(error: Exception) -> str:
     return f"{error}; the disk may be full" if name.startswith("SQLITE_IOERR") else str(error)
 
 
-class _Journal:
+class _SqliteJournal:
     partitions = 1
 
     def __init__(self, database: _Database) -> None:
@@ -121,7 +129,7 @@ class _Journal:
         self._next = offsets[0]
         return {0: self._end}
 
-    def poll(self, timeout: float) -> list[Entry]:
+    def poll(self, timeout: float) -> list[JournalRecord]:
         self._grown.clear()
         if not self.lag() and not self._grown.wait(timeout):
             return []
@@ -130,7 +138,7 @@ class _Journal:
             query = "SELECT position, CAST(chunk AS BLOB) FROM journal WHERE position >= ? ORDER BY position"
             rows = connection.execute(query, (self._next,))
             for position, data in rows:
-                entries.append(Entry(0, position, data))
+                entries.append(JournalRecord(0, position, data))
                 self._next = position + 1
                 if (size := size + len(data)) >= _POLL_BYTES:
                     break
@@ -141,19 +149,19 @@ class _Journal:
         return max(0, self._end - self._next)
 
 
-class _Snapshots:
+class _SqliteSnapshots:
     def __init__(self, database: _Database) -> None:
         self._database = database
 
-    def load(self, partition: int) -> Snapshot | None:
+    def load(self, partition: int) -> StoredSnapshot | None:
         try:
             with self._database.transaction() as connection:
                 parts = connection.execute("SELECT journal, CAST(data AS BLOB) FROM snapshot ORDER BY part").fetchall()
         except StartupError as error:
             raise DamagedSnapshotError(str(error.__cause__)) from error
-        return Snapshot(b"".join(data for _, data in parts), parts[0][0], 0) if parts else None
+        return StoredSnapshot(b"".join(data for _, data in parts), parts[0][0], 0) if parts else None
 
-    def save(self, partition: int, snapshot: Snapshot) -> None:
+    def save(self, partition: int, snapshot: StoredSnapshot) -> None:
         data = memoryview(snapshot.data)
         starts = enumerate(range(0, len(data), _PART_BYTES))
         with self._database.transaction() as connection:
@@ -180,7 +188,7 @@ class _NoTopics:
     def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
         self._published += len(publications)
 
-    def strays(self) -> list[Strays]:
+    def foreign_posteriors(self) -> list[ForeignPosteriors]:
         return []
 
     def position(self, partition: int) -> int:
@@ -198,11 +206,11 @@ class SqliteBackend:
     def __init__(self, directory: Path) -> None:
         self._database = _Database(directory)
         try:
-            self.journal = _Journal(self._database)
+            self.journal = _SqliteJournal(self._database)
         except (UnavailableError, StartupError) as error:
             self._database.close()
             raise StartupError(str(error)) from error
-        self.snapshots = _Snapshots(self._database)
+        self.snapshots = _SqliteSnapshots(self._database)
         self.output = _NoTopics()
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> None:

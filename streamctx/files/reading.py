@@ -12,7 +12,7 @@ from streamctx.files import census, classes, lists, overlaps, suspects
 from streamctx.files.answers import Answers
 from streamctx.files.inputs import Input, open_inputs
 from streamctx.files.label_file import LabelFile
-from streamctx.files.mend import mend
+from streamctx.files.normalize import normalize_values
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
@@ -73,7 +73,7 @@ def _checked(one: Input, began: int) -> list[Checked]:
     one.parts.clear()
     if options.columns.get("time") == "":
         parts = [part.filled("time", None) for part in parts]
-    mend(parts, one.answers)
+    normalize_values(parts, one.answers)
     suspects.warn_of_repeats(parts, report)
     checked = []
     while parts:

@@ -24,7 +24,7 @@ _BATCH = 20_000
 _USUAL_LINE = 2**16
 
 
-class Batch(NamedTuple):
+class ObjectBatch(NamedTuple):
     """Some objects, and the line on which each begins."""
 
     lines: Sequence[int]
@@ -35,8 +35,8 @@ class Batch(NamedTuple):
 class Records(Table):
     """JSON objects, which can be read once. As a table, their header is the keys of the first batch."""
 
-    first: Batch
-    rest: Iterator[Batch]
+    first: ObjectBatch
+    rest: Iterator[ObjectBatch]
 
     @classmethod
     def of(cls, text: str, report: Report) -> "Records":
@@ -44,10 +44,10 @@ class Records(Table):
         if "\r" in text:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         batches = _batches(text, report)
-        first = next(batches, Batch([], []))
+        first = next(batches, ObjectBatch([], []))
         return cls(report, _keys(first.objects), first.lines[0] if first.lines else 1, first, batches)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[ObjectBatch]:
         """Yield the objects in batches."""
         return chain([self.first], self.rest)
 
@@ -87,7 +87,7 @@ def is_json(text: str, name: str) -> bool:
     return _START.match(text) is not None or (named and '{"' in text[:100_000])
 
 
-def _batches(text: str, report: Report) -> Iterator[Batch]:
+def _batches(text: str, report: Report) -> Iterator[ObjectBatch]:
     start, line = 0, 1
     decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
     for block in blocks(text, 0, report):
@@ -97,11 +97,11 @@ def _batches(text: str, report: Report) -> Iterator[Batch]:
             break
         if len(objects) != block.count("\n"):
             break
-        yield Batch(range(line, line + len(objects)), objects)
+        yield ObjectBatch(range(line, line + len(objects)), objects)
         start, line = start + len(block), line + len(objects)
     rest = _scan(text, start, line, report)
     while some := list(islice(rest, _BATCH)):
-        yield Batch(*zip(*some, strict=True))
+        yield ObjectBatch(*zip(*some, strict=True))
 
 
 def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:

@@ -4,9 +4,9 @@ import logging
 import time
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Backend, Snapshot
-from streamctx.service.held import Held
+from streamctx.backends.protocols import Backend, StoredSnapshot
 from streamctx.service.metrics import Metrics
+from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,14 @@ class Checkpoints:
     """
 
     def __init__(
-        self, held: Held, backend: Backend, loaded: dict[int, Snapshot], interval: float, metrics: Metrics
+        self,
+        shared: SharedEngine,
+        backend: Backend,
+        loaded: dict[int, StoredSnapshot],
+        interval: float,
+        metrics: Metrics,
     ) -> None:
-        self._held, self._backend, self._interval, self._metrics = held, backend, interval, metrics
+        self._shared, self._backend, self._interval, self._metrics = shared, backend, interval, metrics
         self._saved = {partition: (snapshot.journal, snapshot.output) for partition, snapshot in loaded.items()}
         self._round: list[int] = []
         self._spent = 0.0  # seconds, on this round
@@ -37,7 +42,7 @@ class Checkpoints:
 
     def step(self) -> None:
         """Save one partition if that is due."""
-        now, records = time.monotonic(), sum(self._held.applied.values())
+        now, records = time.monotonic(), sum(self._shared.applied.values())
         if not self._round and (now >= self._due or records - self._records >= REPLAY_RECORDS):
             self._round, self._spent, self._due, self._records = self._changed(), 0.0, now, records
         if now < self._due:
@@ -56,7 +61,7 @@ class Checkpoints:
                 return
 
     def _place(self, partition: int) -> tuple[int, int]:
-        return self._held.applied[partition], self._backend.output.position(partition)
+        return self._shared.applied[partition], self._backend.output.position(partition)
 
     def _changed(self) -> list[int]:
         return [partition for partition, saved in self._saved.items() if self._place(partition) != saved]
@@ -65,9 +70,9 @@ class Checkpoints:
         place = self._place(partition)
         try:
             with self._metrics.snapshot_seconds.time():
-                with self._held.turn() as engine:
+                with self._shared.turn() as engine:
                     data = engine.snapshot([partition])[partition]
-                self._backend.snapshots.save(partition, Snapshot(data, *place))
+                self._backend.snapshots.save(partition, StoredSnapshot(data, *place))
         except UnavailableError as error:
             log.warning("no snapshot of partition %d was saved, so a restart will take longer: %s", partition, error)
             self._metrics.errors.labels("snapshot").inc()

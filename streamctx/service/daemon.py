@@ -15,11 +15,11 @@ from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, partition_of
 from streamctx.messages import Rejection
-from streamctx.service.held import Held
+from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics, Standing
 from streamctx.service.retry import Backoff
-from streamctx.service.tenure import Tenure
+from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +40,8 @@ class Status(NamedTuple):
     lag: int
 
 
-class _Serving(NamedTuple):
-    held: Held
+class _ActiveAssignment(NamedTuple):
+    shared: SharedEngine
     intake: Intake
 
 
@@ -49,7 +49,7 @@ class Daemon:
     """Journals labels, keeps the engine up to date with them, and publishes its posteriors.
 
     The loop has one way to recover, which is also how it starts: connect, take a share of the partitions, load
-    their snapshots and replay the journal. An outage or a rebalance ends the `Tenure` and starts another.
+    their snapshots and replay the journal. An outage or a rebalance ends the `AssignmentLoop` and starts another.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -58,15 +58,15 @@ class Daemon:
         """Why the daemon has stopped by itself, if it has."""
         self.partitions = 0
         """The journal's partition count; 0 until the first connection."""
-        self._serving: _Serving | None = None
-        self._tenure: Tenure | None = None
+        self._serving: _ActiveAssignment | None = None
+        self._loop: AssignmentLoop | None = None
         self._outage: str | None = None
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._reading = threading.local()
         self._threads: list[threading.Thread] = []
         self._subscribers: dict[object, Callable[[list[Publication]], None]] = {}
-        self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._held))
+        self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._shared))
         self.registry = self._metrics.registry
 
     def start(self, url: str) -> None:
@@ -103,8 +103,8 @@ class Daemon:
     @property
     def owned(self) -> frozenset[int]:
         """The partitions held here; inside `read`, exactly those of its engine."""
-        held = getattr(self._reading, "held", None) or self._held
-        return frozenset(held.assignment.owned if held else ())
+        shared = getattr(self._reading, "shared", None) or self._shared
+        return frozenset(shared.assignment.owned if shared else ())
 
     def submit(self, events: Events, rejections: Sequence[Rejection] = ()) -> list[Rejection]:
         """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
@@ -121,14 +121,14 @@ class Daemon:
 
     def read(self, function: Callable[[Engine], T]) -> T:
         """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
-        held = self._require().held
-        held.await_promised(_PATIENCE_SECONDS)
-        self._reading.held = held
+        shared = self._require().shared
+        shared.await_promised(_PATIENCE_SECONDS)
+        self._reading.shared = shared
         try:
-            with held.turn() as engine:
+            with shared.turn() as engine:
                 return function(engine)
         finally:
-            self._reading.held = None
+            self._reading.shared = None
 
     def subscribe(self, callback: Callable[[list[Publication]], None]) -> Callable[[], None]:
         """Have each batch of publications passed to a callback, which must not block. Returns how to unsubscribe."""
@@ -142,11 +142,11 @@ class Daemon:
 
     def owner(self, context: str) -> str | None:
         """Return the URL of the instance that holds a context, or `None` if this one does."""
-        return self._require().held.assignment.elsewhere.get(partition_of(context, self.partitions))
+        return self._require().shared.assignment.elsewhere.get(partition_of(context, self.partitions))
 
     def peers(self) -> list[str]:
         """Return the URLs of the other instances that hold partitions."""
-        return sorted(set(self._require().held.assignment.elsewhere.values()))
+        return sorted(set(self._require().shared.assignment.elsewhere.values()))
 
     def status(self) -> Status:
         """Return the counters, cheaply."""
@@ -155,10 +155,10 @@ class Daemon:
         return Status(metrics.accepted.count, metrics.rejected.count, metrics.published.count, lag)
 
     @property
-    def _held(self) -> Held | None:
-        return serving.held if (serving := self._serving) else None
+    def _shared(self) -> SharedEngine | None:
+        return serving.shared if (serving := self._serving) else None
 
-    def _require(self) -> _Serving:
+    def _require(self) -> _ActiveAssignment:
         if (serving := self._serving) is not None:
             return serving
         if self._stopping.is_set():
@@ -219,16 +219,16 @@ class Daemon:
                 log.debug("the share of partitions has ended")
             finally:
                 self._withdraw()
-                self._tenure = None
+                self._loop = None
 
     def _take_over(self, backend: Backend, assignment: Assignment) -> None:
         began, self._outage = time.monotonic(), None
-        self._tenure = Tenure(self.settings, backend, assignment, self._metrics, self._notify, self._stopping)
-        intake = Intake(self.settings, backend, self._tenure.held, self._metrics)
+        self._loop = AssignmentLoop(self.settings, backend, assignment, self._metrics, self._notify, self._stopping)
+        intake = Intake(self.settings, backend, self._loop.shared, self._metrics)
         with self._changed:
             if self._stopping.is_set():
                 return
-            self._serving = _Serving(self._tenure.held, intake)
+            self._serving = _ActiveAssignment(self._loop.shared, intake)
             self._changed.notify_all()
         if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
             self._spawn("input", lambda: intake.consume(source))
@@ -237,18 +237,18 @@ class Daemon:
         log.info("ready, with %d of %d partitions loaded in %.1f s", *share)
 
     def _work(self) -> None:
-        assert self._tenure is not None
+        assert self._loop is not None
         while not self._stopping.is_set():
-            self._tenure.step()
+            self._loop.step()
         if self.failure is None:
-            self._tenure.hand_over(_LAST_SNAPSHOT_SECONDS)
+            self._loop.hand_over(_LAST_SNAPSHOT_SECONDS)
 
     def _release(self, in_time: bool) -> None:
-        """End the tenure. The back end calls this while the loop waits for the journal."""
+        """End the assignment. The back end calls this while the loop waits for the journal."""
         self._withdraw()
-        if in_time and self._tenure is not None:
+        if in_time and self._loop is not None:
             try:
-                self._tenure.hand_over(self.settings.session_timeout / 3)
+                self._loop.hand_over(self.settings.session_timeout / 3)
             except UnavailableError as error:
                 log.warning("the next owner will have more to replay: %s", error)
 
@@ -257,7 +257,7 @@ class Daemon:
             serving, self._serving = self._serving, None
             self._changed.notify_all()
         if serving is not None:
-            serving.held.release()
+            serving.shared.release()
 
     def _notify(self, publications: list[Publication]) -> None:
         for callback in list(self._subscribers.values()):

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.config.service import Settings
 from streamctx.events import Events, Kind
-from streamctx.service.held import Held
+from streamctx.service.shared_engine import SharedEngine
 from streamctx.values import Value, class_key, is_blank, spelling
 
 _RECOUNT_SECONDS = 5.0
@@ -20,12 +20,12 @@ class Gate:
     knows only the latter.
     """
 
-    def __init__(self, settings: Settings, held: Held) -> None:
-        self._settings, self._held = settings, held
+    def __init__(self, settings: Settings, shared: SharedEngine) -> None:
+        self._settings, self._shared = settings, shared
         self._lock = threading.Lock()
         self._classes: dict[str, set[str] | None] = {"": None}  # by context; `None` where they cannot grow
         self._recounted: dict[str, float] = {}
-        with held.turn() as engine:
+        with shared.turn() as engine:
             self._contexts = engine.context_count
 
     def refusals(self, events: Events) -> dict[int, str]:
@@ -57,7 +57,7 @@ class Gate:
     def _meet(self, contexts: list[str]) -> None:
         if not (unmet := [context for context in dict.fromkeys(contexts) if context not in self._classes]):
             return
-        with self._held.turn() as engine:
+        with self._shared.turn() as engine:
             for context in unmet:
                 if not (present := engine.has_context(context)):
                     if self._contexts >= self._settings.max_contexts:
@@ -86,7 +86,7 @@ class Gate:
         if now - self._recounted.setdefault(context, now) < _RECOUNT_SECONDS:
             return False
         self._recounted[context] = now
-        with self._held.turn() as engine:
+        with self._shared.turn() as engine:
             if engine.has_context(context):
                 classes.intersection_update(map(class_key, engine.class_names(context)))
         return len(classes) < self._settings.max_classes

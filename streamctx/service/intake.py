@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Backend, Delivery, Source
+from streamctx.backends.protocols import Backend, Delivery, InputSource
 from streamctx.config.service import Settings
 from streamctx.events import Events
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.parse import quote
 from streamctx.messages import Label, Rejection
 from streamctx.service.gate import Gate
-from streamctx.service.held import Held
 from streamctx.service.metrics import Metrics
 from streamctx.service.retry import Backoff
+from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
@@ -38,9 +38,9 @@ _WARN_SECONDS = 60.0
 class Intake:
     """Takes events from any thread, for as long as one assignment lasts."""
 
-    def __init__(self, settings: Settings, backend: Backend, held: Held, metrics: Metrics) -> None:
-        self._settings, self._backend, self._held, self._metrics = settings, backend, held, metrics
-        self._gate = Gate(settings, held)
+    def __init__(self, settings: Settings, backend: Backend, shared: SharedEngine, metrics: Metrics) -> None:
+        self._settings, self._backend, self._shared, self._metrics = settings, backend, shared, metrics
+        self._gate = Gate(settings, shared)
         self._warned = float("-inf")
 
     def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
@@ -50,12 +50,12 @@ class Intake:
             taken = {rejection.index for rejection in rejections}
             return (Rejection(reason="", source="http", index=i) for i in itertools.count() if i not in taken)
 
-        self._held.await_room(_SUBMIT_BACKLOG, _SUBMIT_SECONDS)
+        self._shared.await_room(_SUBMIT_BACKLOG, _SUBMIT_SECONDS)
         return self._store(events, rejections, origins, time.time_ns() // 1000, promise=True)
 
-    def consume(self, source: Source) -> None:
+    def consume(self, source: InputSource) -> None:
         """Move records from the input to the journal, through any outage, until the assignment ends."""
-        released, backoff = self._held.released, Backoff()
+        released, backoff = self._shared.released, Backoff()
         try:
             while not released.is_set():
                 try:
@@ -79,9 +79,9 @@ class Intake:
     def _await_room(self) -> None:
         while True:
             try:
-                return self._held.await_room(_SOURCE_BACKLOG, _SUBMIT_SECONDS)
+                return self._shared.await_room(_SOURCE_BACKLOG, _SUBMIT_SECONDS)
             except UnavailableError:
-                if self._held.released.is_set():
+                if self._shared.released.is_set():
                     raise
 
     def _ingest(self, deliveries: list[Delivery]) -> None:
@@ -122,7 +122,7 @@ class Intake:
         if len(events):
             journal = self._backend.journal
             offsets = journal.append(list(chunks.encode(events, journal.partitions, received)))
-            self._held.note_appended(offsets, len(events), promise=promise)
+            self._shared.note_appended(offsets, len(events), promise=promise)
             self._metrics.accepted.inc(len(events))
         if rejected := [*rejections, *refusals]:
             self._backend.output.reject(rejected)

@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from streamctx import __version__
 from streamctx.engine import Engine
-from streamctx.service.held import Held
+from streamctx.service.shared_engine import SharedEngine
 
 CONTEXT_SERIES = 20
 """How many contexts, the largest, have series of their own."""
@@ -32,7 +32,7 @@ class Standing(NamedTuple):
     """The journal's partition count, 0 before the first connection; and the state, while the daemon is ready."""
 
     partitions: int
-    held: Held | None
+    shared: SharedEngine | None
 
 
 class Metrics:
@@ -69,17 +69,17 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yield the gauges."""
-        partitions, held = self._standing()
+        partitions, shared = self._standing()
         info = GaugeMetricFamily("streamctx_build_info", "The release and the model.", labels=["version", "model"])
         info.add_metric([__version__, self._model], 1)
         yield info
-        yield _gauge("ready", "1 while this instance takes labels and answers reads.", held is not None)
+        yield _gauge("ready", "1 while this instance takes labels and answers reads.", shared is not None)
         yield _gauge("partitions", "The journal's partitions, over all instances.", partitions)
-        yield _gauge("partitions_owned", "The partitions served here.", len(held.assignment.owned) if held else 0)
+        yield _gauge("partitions_owned", "The partitions served here.", len(shared.assignment.owned) if shared else 0)
         yield _gauge("input_lag_records", "Input records waiting for this instance.", self.input_lag)
         yield _gauge("journal_lag_records", "Journal records waiting for this instance's engine.", self.journal_lag)
-        if held is not None:
-            with held.turn() as engine:
+        if shared is not None:
+            with shared.turn() as engine:
                 gauges = [*_of_engine(engine), *_of_contexts(engine)]
             yield from gauges
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from streamctx.backends.protocols import Backend, Card, Offsets, Publication
 from streamctx.engine import Engine
-from streamctx.service.held import Held
 from streamctx.service.metrics import Metrics
+from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
@@ -16,13 +16,13 @@ _SLICE = 500
 """Records written at a time, beyond those that new labels call for: a label that arrives waits for them."""
 
 _REVISIONS_A_LABEL = 0.2
-"""While labels arrive, each one pays for this many revisions of items that only drifted."""
+"""While labels arrive, each allows this many revisions: posteriors of items with no new label."""
 
 _REVISIONS_A_SECOND, _CATCH_UP = 100, 4
-"""These are free, so that drift shows under a trickle of labels; and so many times more when many items wait."""
+"""Revisions allowed each second however few labels arrive, and the factor on that when many items wait."""
 
 _BEHIND = 10
-"""With more records than this waiting, labels pay for no revisions: the backlog would soon outdate them."""
+"""With more records than this waiting, labels allow no revisions: the backlog would soon outdate them."""
 
 _REVISION_SECONDS = 1.0
 _CARD_SECONDS = 5.0
@@ -32,12 +32,12 @@ class Publisher:
     """Sends posteriors and cards to the output, and waits until they are acknowledged."""
 
     def __init__(
-        self, held: Held, backend: Backend, metrics: Metrics, notify: Callable[[list[Publication]], None]
+        self, shared: SharedEngine, backend: Backend, metrics: Metrics, notify: Callable[[list[Publication]], None]
     ) -> None:
-        self._held, self._backend, self._metrics, self._notify = held, backend, metrics, notify
+        self._shared, self._backend, self._metrics, self._notify = shared, backend, metrics, notify
         self._epochs: dict[int, int] = {}
         self._received: deque[int] = deque(maxlen=10_000)  # of the chunks whose posteriors are not all out
-        self._credit, self._ration = 0.0, 0  # revisions paid for, and those left to this second
+        self._credit, self._ration = 0.0, 0  # revisions allowed by labels, and those left for this second
         self._rationed_at = time.monotonic()
         self._cards_at = float("-inf")
         self._cards_stale = True
@@ -50,22 +50,22 @@ class Publisher:
             self._claim(partition)
         for partition in self._backend.output.resume(offsets):
             log.warning("partition %d of the posteriors has lost records; publishing its items again", partition)
-            with self._held.turn() as engine:
+            with self._shared.turn() as engine:
                 engine.republish_partition(partition)
 
     def _claim(self, partition: int, above: int = 0) -> None:
         self._epochs[partition] = epoch = self._backend.snapshots.claim(partition, above)
-        with self._held.turn() as engine:
+        with self._shared.turn() as engine:
             engine.set_epoch(partition, epoch)
 
     def repair(self) -> bool:
-        """Overrule some of what other owners have published. Return whether there was any."""
-        found = self._backend.output.strays()
+        """Publish again some items that a former owner published. Return whether there was any."""
+        found = self._backend.output.foreign_posteriors()
         for partition, keys, epoch in found:
             if epoch >= self._epochs[partition]:
                 log.warning("partition %d has posteriors that its owner cannot account for; overruling them", partition)
                 self._claim(partition, epoch)
-            with self._held.turn() as engine:
+            with self._shared.turn() as engine:
                 engine.republish(keys)
             self._metrics.repaired.inc(len(keys))
         return bool(found)
@@ -79,7 +79,7 @@ class Publisher:
         self._received += received
         self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
         limit = labels + _SLICE
-        with self._held.turn() as engine:
+        with self._shared.turn() as engine:
             publications = engine.publications(limit, revisions=False) if engine.unpublished else []
             fresh_remain = self.busy = len(publications) >= limit
             cards: list[Card] = []
@@ -101,7 +101,7 @@ class Publisher:
         return max(self._metrics.input_lag, self._metrics.journal_lag) > _BEHIND
 
     def _revisions(self, engine: Engine, *, quiet: bool) -> list[Publication]:
-        """Take items that only drifted: all of them once nothing moves any more, and until then a ration."""
+        """Take items that only drifted: all of them once nothing moves any more, and until then a limited number."""
         now, settled = time.monotonic(), quiet and engine.converged
         if now - self._rationed_at >= _REVISION_SECONDS:
             free = _REVISIONS_A_SECOND * (_CATCH_UP if engine.unpublished > 10 * _SLICE and not self._behind else 1)
@@ -117,7 +117,7 @@ class Publisher:
         now, settled = time.monotonic(), quiet and engine.converged and not self.busy
         if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else _CARD_SECONDS):
             return []
-        cards = engine.changed_cards(_SLICE, self._held.assignment.owned)
+        cards = engine.changed_cards(_SLICE, self._shared.assignment.owned)
         self._cards_stale = len(cards) >= _SLICE or engine.cards_waiting
         if settled and self._cards_stale:
             self.busy = True

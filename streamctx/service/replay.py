@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import RevokedError, StartupError
-from streamctx.backends.protocols import Assignment, Backend, Journal, Offsets, Snapshot
+from streamctx.backends.protocols import Assignment, Backend, Journal, Offsets, StoredSnapshot
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events
@@ -21,7 +21,7 @@ _REPLAY_ROWS = 200_000
 _PROGRESS_SECONDS = 5.0
 
 
-class Batch(NamedTuple):
+class JournalBatch(NamedTuple):
     """The events of some chunks, when each chunk was received (in microseconds), and the offsets after them."""
 
     events: Events
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     offsets: Offsets
 
 
-class Follower:
+class JournalReader:
     """Reads the owned partitions of the journal, and makes sure that nothing is missing."""
 
     def __init__(self, journal: Journal, offsets: Offsets, metrics: Metrics) -> None:
@@ -43,7 +43,7 @@ class Follower:
                     f"{offsets[partition]}: records are lost; restore them, or delete the snapshots to go on without"
                 )
 
-    def poll(self, timeout: float) -> Batch:
+    def poll(self, timeout: float) -> JournalBatch:
         """Return the next events, waiting up to `timeout` seconds for some."""
         parts, received, offsets = [], [], {}
         for partition, offset, data in self._journal.poll(timeout):
@@ -60,7 +60,7 @@ class Follower:
             else:
                 parts.append(chunk.events)
                 received.append(chunk.received)
-        return Batch(Events.concat(parts), received, offsets)
+        return JournalBatch(Events.concat(parts), received, offsets)
 
     @property
     def remaining(self) -> int:
@@ -72,8 +72,8 @@ class Recovered(NamedTuple):
     """An engine, its reader of the journal, and the snapshots that it began from, without their data."""
 
     engine: Engine
-    follower: Follower
-    snapshots: dict[int, Snapshot]
+    reader: JournalReader
+    snapshots: dict[int, StoredSnapshot]
 
 
 def recover(
@@ -88,24 +88,24 @@ def recover(
         log.warning("the snapshots are damaged; rebuilding them from the journal", exc_info=True)
         metrics.errors.labels("snapshot").inc()
         engine, found = Engine(settings, partitions=backend.journal.partitions), {}
-    snapshots = {p: found.pop(p, Snapshot(b"", 0, 0))._replace(data=b"") for p in assignment.owned}
-    follower = Follower(backend.journal, {p: snapshot.journal for p, snapshot in snapshots.items()}, metrics)
+    snapshots = {p: found.pop(p, StoredSnapshot(b"", 0, 0))._replace(data=b"") for p in assignment.owned}
+    reader = JournalReader(backend.journal, {p: snapshot.journal for p, snapshot in snapshots.items()}, metrics)
     waiting: list[Events] = []
     reported = time.monotonic()
-    while follower.remaining:
+    while reader.remaining:
         if stopping.is_set():
             raise RevokedError
-        waiting.append(follower.poll(0.5).events)
-        if not follower.remaining or sum(map(len, waiting)) >= _REPLAY_ROWS:
+        waiting.append(reader.poll(0.5).events)
+        if not reader.remaining or sum(map(len, waiting)) >= _REPLAY_ROWS:
             engine.apply(Events.concat(waiting))
             waiting = []
         if time.monotonic() - reported >= _PROGRESS_SECONDS:
-            log.info("replaying the journal: %d records to go", follower.remaining)
+            log.info("replaying the journal: %d records to go", reader.remaining)
             reported = time.monotonic()
-    return Recovered(engine, follower, snapshots)
+    return Recovered(engine, reader, snapshots)
 
 
-def _load(backend: Backend, partition: int, metrics: Metrics) -> Snapshot | None:
+def _load(backend: Backend, partition: int, metrics: Metrics) -> StoredSnapshot | None:
     try:
         if (snapshot := backend.snapshots.load(partition)) is not None:
             snapshot_format.check(snapshot.data)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, suppress
 
 from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust
-from streamctx.backends.kafka.connection import Cluster
+from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.journal import KafkaJournal
 from streamctx.backends.kafka.output import KafkaOutput
 from streamctx.backends.kafka.reader import Reader
@@ -20,7 +20,7 @@ class KafkaBackend:
     """A `Backend` on the topics of a prefix, which it creates and checks. Others reach this instance at `url`."""
 
     def __init__(self, settings: Settings, url: str) -> None:
-        self._cluster = cluster = Cluster(settings)
+        self._cluster = cluster = KafkaCluster(settings)
         names = topics.Topics.under(settings.prefix)
         cluster.probe()
         with closing(cluster.admin()) as admin:

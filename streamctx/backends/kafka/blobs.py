@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
-from streamctx.backends.protocols import Assignment, Snapshot
+from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.engine.publishing import EPOCH_LIMIT
 from streamctx.state.snapshot import DamagedSnapshotError
 
@@ -40,7 +40,7 @@ class Head(_Versioned):
     side: int = 0  # which set of keys the parts have
     offsets: list[int] = []  # of the parts
     checksum: int = 0  # CRC-32 of the value
-    journal: int = 0  # as in `Snapshot`
+    journal: int = 0  # as in `StoredSnapshot`
     output: int = 0
 
 
@@ -109,14 +109,14 @@ class KafkaSnapshots:
         self._blobs, self._partitions = blobs, partitions
         self._heads: dict[int, Head] = {}
 
-    def load(self, partition: int) -> Snapshot | None:
+    def load(self, partition: int) -> StoredSnapshot | None:
         self._heads[partition] = Head(FORMAT, self._partitions)
         if (head := self._blobs.head(partition)) is None:
             return None
         self._heads[partition] = head
-        return Snapshot(self._blobs.value(partition, head), head.journal, head.output) if head.offsets else None
+        return StoredSnapshot(self._blobs.value(partition, head), head.journal, head.output) if head.offsets else None
 
-    def save(self, partition: int, snapshot: Snapshot) -> None:
+    def save(self, partition: int, snapshot: StoredSnapshot) -> None:
         head = replace(self._heads[partition], journal=snapshot.journal, output=snapshot.output)
         self._heads[partition] = self._blobs.write(partition, head, snapshot.data)
 
@@ -129,7 +129,7 @@ class KafkaSnapshots:
 
 
 class KafkaTrust:
-    """`Trust` in the trust topic."""
+    """`TrustChannel` in the trust topic."""
 
     def __init__(self, blobs: Blobs, partitions: int) -> None:
         self._blobs, self._partitions = blobs, partitions

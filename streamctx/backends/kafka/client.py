@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import records, topics
-from streamctx.backends.kafka.connection import Cluster, attempt, close_consumer
+from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.protocols import Publication
 from streamctx.config.service import Settings
@@ -18,7 +18,7 @@ from streamctx.messages import Posterior
 
 def send_messages(settings: Settings, batches: Iterable[bytes]) -> None:
     """Write messages of under a megabyte each, in order, to one partition of the shared input topic."""
-    cluster, topic = Cluster(settings), topics.Topics.under(settings.prefix).labels
+    cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).labels
     cluster.probe()
     with closing(cluster.admin()) as admin:
         if not topics.describe(admin, [topic]):
@@ -36,7 +36,7 @@ def send_messages(settings: Settings, batches: Iterable[bytes]) -> None:
 
 def follow_posteriors(settings: Settings, from_start: bool) -> Iterator[Publication]:
     """Yield posteriors and tombstones as they are published, for ever."""
-    cluster, topic = Cluster(settings), topics.Topics.under(settings.prefix).posteriors
+    cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).posteriors
     cluster.probe()
     places = [TopicPartition(topic, partition) for partition in _partitions(cluster, topic)]
     consumer = cluster.consumer()
@@ -56,7 +56,7 @@ def follow_posteriors(settings: Settings, from_start: bool) -> Iterator[Publicat
 
 def dump_posteriors(settings: Settings) -> Iterator[Posterior]:
     """Yield the highest revision of every item published so far, holding one partition in memory at a time."""
-    cluster, topic = Cluster(settings), topics.Topics.under(settings.prefix).posteriors
+    cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).posteriors
     cluster.probe()
     partitions = _partitions(cluster, topic)
     with closing(Reader(cluster)) as reader:
@@ -72,7 +72,7 @@ def dump_posteriors(settings: Settings) -> Iterator[Posterior]:
                     yield found
 
 
-def _partitions(cluster: Cluster, topic: str) -> range:
+def _partitions(cluster: KafkaCluster, topic: str) -> range:
     with closing(cluster.admin()) as admin:
         found = topics.describe(admin, [topic])
     if topic not in found:

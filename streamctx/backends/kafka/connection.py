@@ -53,7 +53,7 @@ def _describe(error: Exception) -> str:
 class Connections(KafkaConnectionManager):  # type: ignore[misc]
     """A client's sockets and I/O thread.
 
-    Mends two things in kafka-python: it reports a refused login as a timeout, and lets a look-up create a topic.
+    Works around two faults of kafka-python: it reports a refused login as a timeout, and lets a look-up create a topic.
     """
 
     def __init__(self, **configs: Any) -> None:
@@ -86,7 +86,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             self.selector.close()
 
 
-class _Client(KafkaNetClient):  # type: ignore[misc]
+class _NetworkClient(KafkaNetClient):  # type: ignore[misc]
     def __init__(self, **configs: Any) -> None:
         self.connections = Connections(**configs)
         super().__init__(self.connections.selector, self.connections, **configs)
@@ -103,7 +103,7 @@ def _fetch_all_or_none(consumer: KafkaConsumer) -> None:
     fetcher._fetchable_partitions = lambda: [] if fetcher._completed_fetches else fetchable()
 
 
-class Cluster:
+class KafkaCluster:
     """Makes the clients of one Kafka cluster."""
 
     def __init__(self, settings: Settings) -> None:
@@ -149,10 +149,10 @@ class Cluster:
         return self._connect(start, max_in_flight_requests_per_connection=100)  # type: ignore[no-any-return]
 
     def _connect(self, kind: Any, **options: Any) -> Any:
-        made: list[_Client] = []
+        made: list[_NetworkClient] = []
 
-        def network(**configs: Any) -> _Client:
-            made.append(_Client(**configs))
+        def network(**configs: Any) -> _NetworkClient:
+            made.append(_NetworkClient(**configs))
             return made[0]
 
         settings = self.settings

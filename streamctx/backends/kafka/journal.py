@@ -14,18 +14,18 @@ from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
 from streamctx.backends.errors import RevokedError, StartupError
-from streamctx.backends.kafka.connection import Cluster, attempt, close_consumer
+from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
-from streamctx.backends.protocols import Assignment, Entry, Offsets
+from streamctx.backends.protocols import Assignment, JournalRecord, Offsets
 
 log = logging.getLogger(__name__)
 
 _JOIN_POLL_MS = 300
 
 
-class _Directory(AbstractPartitionAssignor):  # type: ignore[misc]
-    """Deals the partitions out in turn, and tells every member the URL of each partition's owner."""
+class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
+    """Assigns the partitions round-robin, and tells every member the URL of each partition's owner."""
 
     name = "streamctx-1"
 
@@ -51,7 +51,7 @@ class _Directory(AbstractPartitionAssignor):  # type: ignore[misc]
         self.urls = msgspec.json.decode(assignment.user_data, type=list[str])
 
 
-def _evict(cluster: Cluster, group: str, identity: str) -> None:
+def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
     """Remove what a crash left of this instance from the group, which would otherwise wait for it to time out."""
     with closing(cluster.admin()) as admin, suppress(errors.KafkaError):
         members = admin.describe_groups([group])[group]["members"]
@@ -62,10 +62,12 @@ def _evict(cluster: Cluster, group: str, identity: str) -> None:
 class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
     """A `Journal`. The listener's methods run on the consumer's I/O thread, while the loop waits in `poll`."""
 
-    def __init__(self, cluster: Cluster, topic: str, partitions: int, url: str, reader: Reader, writer: Writer) -> None:
+    def __init__(
+        self, cluster: KafkaCluster, topic: str, partitions: int, url: str, reader: Reader, writer: Writer
+    ) -> None:
         self.partitions = partitions
         self._topic, self._url, self._reader, self._writer = topic, url, reader, writer
-        self._directory = _Directory(topic, partitions, url)
+        self._assignor = _OwnerAssignor(topic, partitions, url)
         self._assignment: Assignment | None = None
         self._release: Callable[[bool], None] | None = None  # set while the loop holds `_assignment`
         self._next: Offsets = {}
@@ -76,7 +78,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer = cluster.consumer(
             group_id=group,
             client_id=identity,
-            partition_assignment_strategy=[self._directory],
+            partition_assignment_strategy=[self._assignor],
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(2000, session_ms // 5),
             max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
@@ -112,7 +114,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
         self._next = dict(offsets)
         return ends
 
-    def poll(self, timeout: float) -> list[Entry]:
+    def poll(self, timeout: float) -> list[JournalRecord]:
         with attempt(f"read {self._topic}"):
             batches = self._consumer.poll(round(timeout * 1000))
             if self._release is None:
@@ -122,7 +124,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
                 raise RevokedError
         entries = []
         for place, records in batches.items():
-            entries += [Entry(place.partition, record.offset, record.value or b"") for record in records]
+            entries += [JournalRecord(place.partition, record.offset, record.value or b"") for record in records]
             self._next[place.partition] = records[-1].offset + 1
         return entries
 
@@ -141,7 +143,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
         self._end_share(in_time=False)
         self._consumer.pause(*assigned)
         owned = tuple(sorted(place.partition for place in assigned))
-        elsewhere = {partition: url for partition, url in enumerate(self._directory.urls) if partition not in owned}
+        elsewhere = {partition: url for partition, url in enumerate(self._assignor.urls) if partition not in owned}
         if self._url in elsewhere.values():
             log.warning("another instance also has the URL %s, so reads will fail; set `advertise_url`", self._url)
         self._assignment = Assignment(owned, elsewhere)

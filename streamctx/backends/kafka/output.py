@@ -16,7 +16,7 @@ from streamctx.backends.kafka.connection import LARGEST_RECORD
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.kafka.writer import Record, Writer
-from streamctx.backends.protocols import Card, Offsets, Publication, Strays
+from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
 from streamctx.engine.publishing import EPOCH_LIMIT, EPOCH_SHIFT
 from streamctx.events import partition_of
 from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
@@ -88,7 +88,7 @@ class KafkaOutput:
             return []
         return list(zip([record[0] for record in fitting], self._writer.write(topic, fitting), strict=True))
 
-    def strays(self) -> list[Strays]:
+    def foreign_posteriors(self) -> list[ForeignPosteriors]:
         topic = self._topics.posteriors
         if time.monotonic() - self._watched >= _WATCH_SECONDS:
             self._note_ends(self._reader.ends(topic, self._expected))
@@ -109,7 +109,7 @@ class KafkaOutput:
             gaps.popleft()
             if reached < end:
                 gaps.appendleft((reached, end))
-            return [Strays(partition, list(keys), highest)]
+            return [ForeignPosteriors(partition, list(keys), highest)]
         return []
 
     def _note_ends(self, ends: Offsets) -> None:

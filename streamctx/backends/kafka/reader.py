@@ -7,14 +7,14 @@ from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.kafka.connection import Cluster, attempt, close_consumer
+from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.protocols import Offsets
 
 
 class Reader:
     """A consumer that fetches only while it is asked to."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: KafkaCluster) -> None:
         self._timeout_ms = cluster.timeout_ms
         self._consumer = cluster.consumer(fetch_max_wait_ms=1, max_partition_fetch_bytes=2**22, retry_backoff_ms=20)
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.kafka.connection import Cluster, attempt, close_consumer
+from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.topics import Topics, describe
 from streamctx.backends.protocols import Delivery
 from streamctx.events import partition_of
@@ -30,10 +30,10 @@ _FETCHES_OF_A_BACKLOG, _LIVE_SECONDS = 8, 30.0
 
 
 class KafkaSource:
-    """A `Source`. It connects when first polled, and again after `close`."""
+    """A `InputSource`. It connects when first polled, and again after `close`."""
 
     def __init__(
-        self, cluster: Cluster, partitions: int, owned: Collection[int], on_expired: Callable[[int], None]
+        self, cluster: KafkaCluster, partitions: int, owned: Collection[int], on_expired: Callable[[int], None]
     ) -> None:
         self.lag = 0
         self._cluster, self._partitions, self._owned, self._on_expired = cluster, partitions, owned, on_expired
@@ -41,7 +41,7 @@ class KafkaSource:
         self._group = f"{cluster.settings.prefix}.ingest"
         self._admin: KafkaAdminClient | None = None
         self._consumer: KafkaConsumer | None = None
-        self._places: dict[TopicPartition, str] = {}  # with the topic's id, which tells a topic made anew
+        self._places: dict[TopicPartition, str] = {}  # with the topic's id, which changes if the topic is recreated
         self._returned: dict[TopicPartition, int] = {}
         self._behind: dict[TopicPartition, int] = {}
         self._acknowledged: dict[TopicPartition, int] = {}

@@ -2,7 +2,7 @@
 
 `KafkaProducer` spends most of its time on each record's own future, lock and checks, and cannot be closed while it
 holds a record. The daemon always has whole batches, so it sends them on kafka-python's connections itself. A batch
-whose answer was lost is sent again and may be stored twice, which none of the daemon's topics minds.
+whose answer was lost is sent again and may be stored twice, which is harmless on all of the daemon's topics.
 """
 
 import threading
@@ -16,7 +16,7 @@ from kafka.protocol.producer import ProduceRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.kafka.connection import LARGEST_RECORD, Cluster, Connections, attempt
+from streamctx.backends.kafka.connection import LARGEST_RECORD, Connections, KafkaCluster, attempt
 
 Record: TypeAlias = tuple[int, bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
 """Partition, key, value and headers."""
@@ -25,7 +25,7 @@ _ALL_REPLICAS = -1
 _RETRY_SECONDS = 0.1
 
 
-class _Batch(NamedTuple):
+class _RecordBatch(NamedTuple):
     data: bytes
     rows: list[int]  # the places of its records in the write
 
@@ -33,7 +33,7 @@ class _Batch(NamedTuple):
 class Writer:
     """Writes that return once every in-sync replica has them, so nothing piles up here. Threads may share one."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: KafkaCluster) -> None:
         self._cluster = cluster
         self._connections = cluster.connections()
         self._closed = threading.Event()
@@ -72,14 +72,14 @@ class Writer:
         self._connections.shut_down()
 
 
-def _batches(records: Iterable[Record]) -> dict[int, deque[_Batch]]:
+def _batches(records: Iterable[Record]) -> dict[int, deque[_RecordBatch]]:
     """Encode each partition's records, in order, as batches that a broker will take."""
     shares: dict[int, list[tuple[int, Record]]] = defaultdict(list)
     for numbered in enumerate(records):
         shares[numbered[1][0]].append(numbered)
     now, batches = time.time_ns() // 1_000_000, {}
     for partition, share in shares.items():
-        batches[partition], done = deque[_Batch](), 0
+        batches[partition], done = deque[_RecordBatch](), 0
         while done < len(share):
             builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, LARGEST_RECORD)
             rows: list[int] = []
@@ -87,7 +87,7 @@ def _batches(records: Iterable[Record]) -> dict[int, deque[_Batch]]:
                 if builder.append(len(rows), now, key, value, headers) is None:
                     break
                 rows.append(row)
-            batches[partition].append(_Batch(bytes(builder.build()), rows))
+            batches[partition].append(_RecordBatch(bytes(builder.build()), rows))
             done += len(rows)
     return batches
 

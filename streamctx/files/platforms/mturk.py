@@ -5,7 +5,7 @@ from typing import Any
 
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms import crowd_html
-from streamctx.files.platforms.mturk_inputs import Assignment, pair
+from streamctx.files.platforms.mturk_inputs import MturkAssignment, pair
 from streamctx.files.platforms.names import event_id, item_of, rename
 from streamctx.files.table import Table
 from streamctx.files.values import structure
@@ -38,7 +38,7 @@ def read(table: Table, answers: Answers) -> str:
     return f"item {'the paired inputs, else ' if pairs else ''}'HITId', annotator 'WorkerId'"
 
 
-def _assignments(table: Table, answers: Answers) -> Iterator[Assignment]:
+def _assignments(table: Table, answers: Answers) -> Iterator[MturkAssignment]:
     names = rename(table.header, _NAMES, _PREFIXES)
     inputs = sorted(name for name in names if name.startswith("Input."))
     for line, row in table.rows(names, needed=max(map(names.index, ("HITId", "WorkerId"))) + 1):
@@ -53,7 +53,7 @@ def _assignments(table: Table, answers: Answers) -> Iterator[Assignment]:
         except ValueError as error:
             answers.report.skip(line, f"`Answer.taskAnswers` {error}")
         else:
-            yield Assignment(origin, {name.removeprefix("Input."): row[name] for name in inputs}, given)
+            yield MturkAssignment(origin, {name.removeprefix("Input."): row[name] for name in inputs}, given)
 
 
 def _fields(row: dict[str, str]) -> Iterator[tuple[str, Any]]:

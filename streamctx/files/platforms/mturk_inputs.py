@@ -14,7 +14,7 @@ _NUMBERED = re.compile(r"(.*?)[_.-]?(\d{1,9})(\D*)")
 _CHECKS = frozenset({"attention", "catch", "check", "control", "gold", "honeypot", "trap"})
 
 
-class Assignment(NamedTuple):
+class MturkAssignment(NamedTuple):
     """One worker's answers to one HIT."""
 
     origin: Origin
@@ -29,7 +29,7 @@ class Pair(NamedTuple):
     inputs: list[str]
 
 
-def pair(assignments: list[Assignment], wanted: bool | None, report: Report) -> dict[str, Pair]:
+def pair(assignments: list[MturkAssignment], wanted: bool | None, report: Report) -> dict[str, Pair]:
     """Return the answers that are about particular inputs, by name. Unless `wanted` says, the evidence decides."""
     if wanted is False or not assignments:
         return {}
@@ -73,7 +73,7 @@ def _is_check(name: str) -> bool:
 
 
 def _own_inputs(
-    answers: Collection[str], inputs: Collection[str], assignments: list[Assignment]
+    answers: Collection[str], inputs: Collection[str], assignments: list[MturkAssignment]
 ) -> dict[str, list[str]]:
     """Find the inputs of each answer that stands apart from the numbered ones, such as an attention check."""
     own = {}
@@ -87,7 +87,7 @@ def _own_inputs(
 
 
 def _is_sound(
-    context: str, about: dict[str, list[str]], numbers: dict[str, int], assignments: list[Assignment]
+    context: str, about: dict[str, list[str]], numbers: dict[str, int], assignments: list[MturkAssignment]
 ) -> bool:
     """Tell whether pairing is safe: it merges no HITs, or there is a sign that they really share an item."""
     paired = {name for inputs in about.values() for name in inputs if name in numbers}
@@ -110,7 +110,7 @@ def _is_sound(
     return is_shuffled or agreeing > len(merged) / 2
 
 
-def _leaves_inputs_over(paired: set[str], numbers: dict[str, int], assignments: list[Assignment]) -> bool:
+def _leaves_inputs_over(paired: set[str], numbers: dict[str, int], assignments: list[MturkAssignment]) -> bool:
     """Tell whether the paired inputs go on to a number that no answer has, as the lines of one poem would."""
     spare = [
         name for members in _series(numbers).values() if paired & members.keys() for name in members.keys() - paired

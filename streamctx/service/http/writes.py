@@ -49,7 +49,7 @@ class _WebhookReceipt(Receipt):
     unsupported: list[str]
 
 
-class _Delivery(msgspec.Struct):
+class _PendingWebhook(msgspec.Struct):
     events: Events
     rejections: list[Rejection]
     done: "asyncio.Future[list[Rejection]]"
@@ -64,8 +64,8 @@ class Writes:
         self._writing: Counter[str] = Counter()  # by route
         self._threads = CapacityLimiter(32)
         self._webhook_threads = CapacityLimiter(8)  # their own, so that a backlog of plain writes cannot delay them
-        self._held: list[_Delivery] = []
-        self._courier: asyncio.Task[None] | None = None
+        self._held: list[_PendingWebhook] = []
+        self._submitter: asyncio.Task[None] | None = None
 
     async def labels(self, request: Request) -> Response:
         """Answer once the labels are durable. A bad element of an array rejects only itself."""
@@ -98,8 +98,8 @@ class Writes:
 
     async def close(self) -> None:
         """Give held webhook events a last chance, and report those that are lost."""
-        if self._courier is not None:
-            await asyncio.wait([self._courier], timeout=_DRAIN)
+        if self._submitter is not None:
+            await asyncio.wait([self._submitter], timeout=_DRAIN)
         if lost := self._held_events():
             log.error("%d Label Studio events never reached the journal; send an export of the project", lost)
 
@@ -144,15 +144,15 @@ class Writes:
         if self._held and self._held_events() + len(events) > MAX_HELD_EVENTS:
             log.error("dropped %d Label Studio events: the journal is not taking them", len(events))
             raise UnavailableError(f"the limit of {MAX_HELD_EVENTS} webhook events waiting for the journal is reached")
-        self._held.append(_Delivery(events, rejections, done))
-        if self._courier is None or self._courier.done():
-            self._courier = asyncio.create_task(self._deliver())
+        self._held.append(_PendingWebhook(events, rejections, done))
+        if self._submitter is None or self._submitter.done():
+            self._submitter = asyncio.create_task(self._submit_held())
         return done
 
     def _held_events(self) -> int:
         return sum(len(held.events) + len(held.rejections) for held in self._held)
 
-    async def _deliver(self) -> None:
+    async def _submit_held(self) -> None:
         """Submit what is held, oldest first. Events carry their versions, so submitting one twice is harmless."""
         warned = False
         while self._held:

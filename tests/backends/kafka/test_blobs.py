@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 
 from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust
-from streamctx.backends.kafka.connection import Cluster
+from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
-from streamctx.backends.protocols import Assignment, Snapshot
+from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.config.service import Settings
 
 
@@ -15,16 +15,16 @@ from streamctx.config.service import Settings
 def blobs(topics):
     """Make a fresh view of one topic, as another instance would have."""
     topics.create("blobs", partitions=2, configs={"cleanup.policy": "compact"})
-    cluster = Cluster(Settings(**topics.settings))
+    cluster = KafkaCluster(Settings(**topics.settings))
     with closing(Reader(cluster)) as reader, closing(Writer(cluster)) as writer:
         yield lambda: Blobs(topics.name("blobs"), reader, writer)
 
 
 def test_the_last_whole_snapshot_outlives_claims_and_a_torn_successor(blobs, topics):
-    first, large = KafkaSnapshots(blobs(), 2), Snapshot(random.Random(0).randbytes(9_000_000), 7, 11)
+    first, large = KafkaSnapshots(blobs(), 2), StoredSnapshot(random.Random(0).randbytes(9_000_000), 7, 11)
     assert first.load(1) is None
     assert first.claim(1) == 1
-    first.save(1, Snapshot(b"older", 1, 2))
+    first.save(1, StoredSnapshot(b"older", 1, 2))
     first.save(1, large)
     whole = {record.key for record in topics.records("blobs")[-11:-1]}
     assert b"1/0" not in whole

@@ -6,7 +6,7 @@ import pytest
 from kafka import TopicPartition
 
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.backends.kafka.connection import Cluster
+from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.config.service import Settings
 from tests.service.crowds import label
 from tests.support import MissingProgram, free_port, unavailable, wait_until
@@ -66,13 +66,13 @@ def test_an_untrusted_certificate_ends_the_daemon(running, broker):
 
 def test_a_missing_tls_file_is_named(tmp_path):
     with pytest.raises(StartupError, match=r"`ssl_cafile` .*absent\.pem"):
-        Cluster(Settings(security_protocol="SSL", ssl_cafile=str(tmp_path / "absent.pem")))
+        KafkaCluster(Settings(security_protocol="SSL", ssl_cafile=str(tmp_path / "absent.pem")))
 
 
 def test_the_wrong_protocol_is_named_and_leaves_no_thread_behind(broker):
     before = set(threading.enumerate())
     with pytest.raises(UnavailableError, match="with PLAINTEXT"):
-        Cluster(Settings(bootstrap_servers=broker.address("SSL"))).admin()
+        KafkaCluster(Settings(bootstrap_servers=broker.address("SSL"))).admin()
     assert set(threading.enumerate()) <= before
 
 
@@ -88,7 +88,7 @@ def test_a_daemon_waits_for_a_broker_that_is_not_there(running, caplog):
 def test_no_fetch_of_idle_partitions_alone_goes_out_while_an_answer_is_unread(topics):
     topics.create("busy", "idle")
     topics.send("busy", [b"1"])
-    with Cluster(Settings(**topics.settings)).consumer() as consumer:
+    with KafkaCluster(Settings(**topics.settings)).consumer() as consumer:
         places = [TopicPartition(topics.name(name), 0) for name in ("busy", "idle")]
         consumer.assign(places)
         for place in places:

@@ -1,4 +1,4 @@
-"""The engine as threads share it, and how far it has come through the journal."""
+"""The engine behind its lock, and the journal offsets that it has applied."""
 
 import threading
 from collections import deque
@@ -10,8 +10,8 @@ from streamctx.backends.protocols import Assignment, Offsets
 from streamctx.engine import Engine
 
 
-class Held:
-    """The state of one assignment of partitions. Use `engine` only inside `turn`."""
+class SharedEngine:
+    """The state of one assignment of partitions. Use `engine` only inside `turn`, which locks it."""
 
     def __init__(self, engine: Engine, assignment: Assignment, applied: Offsets) -> None:
         self.engine, self.assignment, self.applied = engine, assignment, applied
@@ -24,7 +24,7 @@ class Held:
 
     @contextmanager
     def turn(self) -> Iterator[Engine]:
-        """Hold the engine. A thread that is waiting gets it before one that has just let it go."""
+        """Lock the engine. The lock is fair: a waiting thread gets it before the one that just released it."""
         with self._next_in_line:
             self._lock.acquire()
         try:
@@ -33,7 +33,7 @@ class Held:
             self._lock.release()
 
     def note_appended(self, offsets: Offsets, rows: int, *, promise: bool) -> None:
-        """Record a write to the journal. With `promise`, `await_promised` waits for it."""
+        """Record a write to the journal. With `promise`, reads must see it: `await_promised` waits for it."""
         here = {partition: offset for partition, offset in offsets.items() if partition in self.applied}
         with self._progress:
             if not self._reached(here):
@@ -61,7 +61,7 @@ class Held:
         self._await(lambda: self._reached(promised), timeout, "the latest labels have not been applied yet")
 
     def release(self) -> None:
-        """Give the partitions up, and wake whoever waits."""
+        """Mark the assignment as ended, and wake the waiting threads."""
         with self._progress:
             self.released.set()
             self._progress.notify_all()

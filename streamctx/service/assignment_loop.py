@@ -9,10 +9,10 @@ from streamctx.backends.protocols import Assignment, Backend, Publication
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.service.checkpoints import Checkpoints
-from streamctx.service.held import Held
 from streamctx.service.metrics import Metrics
 from streamctx.service.publisher import Publisher
 from streamctx.service.replay import recover
+from streamctx.service.shared_engine import SharedEngine
 from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError
 
 log = logging.getLogger(__name__)
@@ -30,10 +30,10 @@ _BUSY_BUDGET, _BUSY_SHARE = 200_000, 0.15
 
 _WARM_UP_SECONDS = 1.0
 _TRUST_SECONDS, _QUIET_TRUST_SECONDS = 2.0, 0.2
-"""Between exchanges of trust. The instances converge by one step for each, so they hurry while they have the time."""
+"""Between exchanges of trust. Each is one step of convergence, so idle instances exchange more often."""
 
 
-class Tenure:
+class AssignmentLoop:
     """Recovers the state of an assignment when it is made; `step` then keeps it and its output up to date."""
 
     def __init__(
@@ -46,11 +46,11 @@ class Tenure:
         stopping: threading.Event,
     ) -> None:
         self._backend, self._metrics = backend, metrics
-        engine, self._follower, snapshots = recover(settings, backend, assignment, metrics, stopping)
-        self.held = Held(engine, assignment, dict(self._follower.offsets))
-        self._publisher = Publisher(self.held, backend, metrics, notify)
+        engine, self._reader, snapshots = recover(settings, backend, assignment, metrics, stopping)
+        self.shared = SharedEngine(engine, assignment, dict(self._reader.offsets))
+        self._publisher = Publisher(self.shared, backend, metrics, notify)
         self._publisher.take_over({partition: snapshot.output for partition, snapshot in snapshots.items()})
-        self._checkpoints = Checkpoints(self.held, backend, snapshots, settings.snapshot_interval, metrics)
+        self._checkpoints = Checkpoints(self.shared, backend, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
         self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
@@ -62,19 +62,19 @@ class Tenure:
             self._sweep(engine, _LAST_QUIET_BUDGET)
 
     def step(self) -> None:
-        """Take what the journal has, waiting for it if there is nothing else to do; sweep; publish."""
-        events, received, offsets = self._follower.poll(self._wait)
+        """Apply new journal records, publish and sweep. Wait for records only if there is no other work."""
+        events, received, offsets = self._reader.poll(self._wait)
         now = time.monotonic()
         if len(events):
             self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
-            with self.held.turn() as engine:
+            with self.shared.turn() as engine:
                 engine.apply(events)
             self._note_change()
-        self.held.note_applied(offsets)
+        self.shared.note_applied(offsets)
         quiet = now - self._labels_at >= _QUIET_SECONDS
         self._publisher.publish(len(events), received, quiet=quiet)
         swept = self._refine(quiet=quiet)
-        if quiet or not swept:  # one long job between two batches of labels is enough
+        if quiet or not swept:  # a sweep and a snapshot together would delay the next labels too long
             self._checkpoints.step()
         hurry = quiet and now - self._heard_at < _TRUST_SECONDS
         if now - self._exchanged_at >= (_QUIET_TRUST_SECONDS if hurry and not swept else self._trust_seconds):
@@ -83,12 +83,12 @@ class Tenure:
             self._exchanged_at = time.monotonic()
         repairing = self._publisher.repair()
         self._metrics.journal_lag = self._backend.journal.lag()
-        with self.held.turn() as engine:
+        with self.shared.turn() as engine:
             working = repairing or self._publisher.busy or (quiet and (swept or not engine.converged))
         self._wait = 0.0 if working else _IDLE_SECONDS if quiet and not hurry else _QUIET_SECONDS
 
     def hand_over(self, seconds: float) -> None:
-        """Spend up to about this long on leaving the next owner a warm start."""
+        """Save snapshots for up to about this long, and export trust, so that the next owner starts quickly."""
         self._checkpoints.finish(seconds)
         self._export_trust()
 
@@ -97,7 +97,7 @@ class Tenure:
         began = time.monotonic()
         if not quiet and began < self._sweep_due:
             return False
-        with self.held.turn() as engine:
+        with self.shared.turn() as engine:
             if engine.converged:
                 return False
             self._sweep(engine, self._budget if quiet else _BUSY_BUDGET)
@@ -119,15 +119,15 @@ class Tenure:
     def _export_trust(self) -> None:
         if self._backend.trust is not None and self._unshared:
             self._unshared = False
-            with self.held.turn() as engine:
-                sums = {partition: engine.export_trust(partition) for partition in self.held.assignment.owned}
+            with self.shared.turn() as engine:
+                sums = {partition: engine.export_trust(partition) for partition in self.shared.assignment.owned}
             self._backend.trust.share({partition: data for partition, data in sums.items() if data is not None})
 
     def _import_trust(self) -> None:
         if self._backend.trust is not None:
-            for partition, data in self._backend.trust.news(self.held.assignment).items():
+            for partition, data in self._backend.trust.news(self.shared.assignment).items():
                 try:
-                    with self.held.turn() as engine:
+                    with self.shared.turn() as engine:
                         engine.import_trust(partition, data)
                 except (DamagedSnapshotError, NewerFormatError) as error:
                     log.warning("the trust of partition %d is ignored: %s", partition, error)

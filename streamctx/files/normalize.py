@@ -1,4 +1,4 @@
-"""Mend the spellings in a file's columns, going by the evidence of the whole file."""
+"""Rewrite a file's dates and numbers in standard form, inferring their format from all of its rows."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -21,7 +21,7 @@ from streamctx.ingest.validate import where
 _Respell = Callable[[Collection[str]], dict[str, Any]]
 
 
-def mend(parts: list[Part], answers: Answers) -> None:
+def normalize_values(parts: list[Part], answers: Answers) -> None:
     """Respell times and labels in place. Raises `FileError` for a value that is ambiguous."""
     settings, options, report = answers.settings, answers.options, answers.report
 
@@ -73,6 +73,6 @@ def _respell(
     if spellings:
         for number, (rows, lines) in enumerate(parts):
             column = getattr(rows, field)
-            mended: Any = column.map(lambda value: spellings.get(value, value))
-            mended = mended if masks is None else where(masks[number], mended, column)
-            parts[number] = Part(replace(rows, **{field: mended}), lines)
+            respelt: Any = column.map(lambda value: spellings.get(value, value))
+            respelt = respelt if masks is None else where(masks[number], respelt, column)
+            parts[number] = Part(replace(rows, **{field: respelt}), lines)
