@@ -80,7 +80,7 @@ class Column(Generic[T]):
 
     def numbers(self, function: Callable[[T], int]) -> NDArray[np.int64]:
         """Return an integer function of every row, computed once for each value."""
-        return np.fromiter(map(function, self.values), np.int64, len(self.values))[self.codes]
+        return np.fromiter(map(function, self.values), np.int64, len(self.values)).take(self.codes)
 
     def tolist(self) -> list[T]:
         """Decode the rows."""

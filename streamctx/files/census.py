@@ -18,7 +18,7 @@ T = TypeVar("T", bound=Hashable)
 
 def contexts(parts: list[Checked]) -> set[str]:
     """Return the contexts of the rows that were not refused."""
-    return {name for part in parts for name in _usable(part, part.context).values if name}
+    return set().union(*(_usable(part, part.context).values for part in parts)) - {""}
 
 
 def only_skips(part: Checked) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.files.report import Report, listed
-from streamctx.files.values import JOINERS, is_free_text, is_number
+from streamctx.files.values import JOINERS, is_free_text, is_number, may_be_free_text
 from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked
 from streamctx.limits import MAX_CLASSES
@@ -25,6 +25,8 @@ _BRACKETS = " *_`[]<>()"
 
 def warn(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
     """Look over the classes of the contexts that do not declare theirs."""
+    if _are_unremarkable(parts):  # which saves counting them for each of many contexts
+        return
     counts = _counts(parts, settings)
     for context, classes in counts.items():
         if not settings.for_context(context).type:
@@ -37,6 +39,20 @@ def warn(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
     typed = [c for c, classes in counts.items() if not settings.for_context(c).type and is_free_text(classes)]
     if typed:
         report.note(f"the labels of {listed(typed, 5)} look like free text, but each is read as a class")
+
+
+def _are_unremarkable(parts: list[Checked]) -> bool:
+    """Tell whether no label could earn a note, whatever others share its context."""
+    if any(len(part.label.values) > MAX_CLASSES for part in parts):
+        return False
+    names = {spelling(label) for part in parts for label in part.label.values if isinstance(label, str | int | float)}
+    return not may_be_free_text(names) and not any(map(_is_suspect, names))
+
+
+def _is_suspect(name: str) -> bool:
+    """Tell whether `_means_no_answer` or `_is_several` could hold for a class."""
+    may_be_no_answer = _SENTINEL.fullmatch(name) or _NO_ANSWER.fullmatch(name.strip(_BRACKETS))
+    return bool(may_be_no_answer or JOINERS.search(name) or "\r" in name)
 
 
 def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[str]]:

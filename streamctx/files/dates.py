@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import filterfalse
-from typing import Literal, TypeAlias
-
-from dateutil import parser
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from streamctx.files.errors import AmbiguousError
+
+if TYPE_CHECKING:
+    from dateutil.parser import parser
 
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
@@ -31,16 +32,6 @@ _OTHER_MONTHS = (
     "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
     "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
 )
-
-
-class _Words(parser.parserinfo):
-    MONTHS = [  # noqa: RUF012
-        (*english, *others)
-        for english, *others in zip(parser.parserinfo.MONTHS, *map(str.split, _OTHER_MONTHS), strict=True)
-    ]
-
-
-_PARSER = parser.parser(_Words())
 
 
 def respell(texts: Collection[str], order: DateOrder | None, usual: DateOrder | None = None) -> dict[str, str]:
@@ -95,12 +86,26 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
 @lru_cache(maxsize=2**16)
 def _parse_hour(text: str, order: DateOrder | None) -> datetime:
     plain = _DOTTED_HALF_DAY.sub(r"\1M", _ASIDE.sub("", " ".join(text.upper().split())))
-    moment, other = (_PARSER.parse(plain, default, dayfirst=order == "dmy", tzinfos=_offset) for default in _DEFAULTS)
+    parse = _parser().parse
+    moment, other = (parse(plain, default, dayfirst=order == "dmy", tzinfos=_offset) for default in _DEFAULTS)
     if moment != other:
         raise ValueError("the year, the month or the day is missing")
     if (match := _EITHER_WAY.match(text)) and int(match[1]) != (moment.day if order == "dmy" else moment.month):
         raise ValueError("the day and the month are the other way round")
     return moment
+
+
+@cache
+def _parser() -> "parser":
+    from dateutil.parser import parser, parserinfo  # slow to import, and ISO 8601 needs none of it
+
+    class Words(parserinfo):
+        MONTHS = [  # noqa: RUF012
+            (*english, *others)
+            for english, *others in zip(parserinfo.MONTHS, *map(str.split, _OTHER_MONTHS), strict=True)
+        ]
+
+    return parser(Words())
 
 
 def _offset(zone: str | None, seconds: int | None) -> int:

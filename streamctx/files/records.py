@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
+from streamctx.events import Column
+from streamctx.files import uniform_json
 from streamctx.files.report import Report
 from streamctx.files.table import HEAD, Block, Grid, Table
 from streamctx.files.text import blocks
@@ -22,6 +25,7 @@ _START = re.compile(rf'{_ASIDE}*+(\{{\s*["}}]|\[{_ASIDE}*+[{{\[\]])')
 _BETWEEN = re.compile(rf"(?:{_ASIDE}|,)*+")
 _BATCH = 20_000
 _USUAL_LINE = 2**16
+_OBJECTS = msgspec.json.Decoder(dict[str, Any])
 
 
 class ObjectBatch(NamedTuple):
@@ -31,12 +35,26 @@ class ObjectBatch(NamedTuple):
     objects: Sequence[dict[str, Any]]
 
 
+@dataclass
+class UniformBatch:
+    """Lines whose objects all have the same keys and only scalar values, with a column for each key."""
+
+    lines: Sequence[int]
+    columns: dict[str, Column[Any]]
+    text: str
+
+    @cached_property
+    def objects(self) -> Sequence[dict[str, Any]]:
+        """The same as objects, which takes far longer."""
+        return _OBJECTS.decode_lines(self.text)
+
+
 @dataclass(frozen=True)
 class Records(Table):
     """JSON objects, which can be read once. As a table, their header is the keys of the first batch."""
 
-    first: ObjectBatch
-    rest: Iterator[ObjectBatch]
+    first: ObjectBatch | UniformBatch
+    rest: Iterator[ObjectBatch | UniformBatch]
 
     @classmethod
     def of(cls, text: str, report: Report) -> "Records":
@@ -47,14 +65,14 @@ class Records(Table):
         first = next(batches, ObjectBatch([], []))
         return cls(report, _keys(first.objects), first.lines[0] if first.lines else 1, first, batches)
 
-    def batches(self) -> Iterator[ObjectBatch]:
+    def batches(self) -> Iterator[ObjectBatch | UniformBatch]:
         """Yield the objects in batches."""
         return chain([self.first], self.rest)
 
     def one_by_one(self) -> Iterator[Record]:
         """Yield each object with its line."""
-        for lines, objects in self.batches():
-            yield from zip(lines, objects, strict=True)
+        for batch in self.batches():
+            yield from zip(batch.lines, batch.objects, strict=True)
 
     def head(self) -> list[list[str]]:
         """Return the first objects as rows."""
@@ -62,8 +80,8 @@ class Records(Table):
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
         """Read the values of the keys at `places` as text."""
-        for lines, objects in self.batches():
-            yield Block.of(lines, _rows(objects, self.header), places)
+        for batch in self.batches():
+            yield Block.of(batch.lines, _rows(batch.objects, self.header), places)
 
     def whole(self) -> Grid:
         """Return a table with the keys of all the objects, those of `header` first."""
@@ -87,21 +105,28 @@ def is_json(text: str, name: str) -> bool:
     return _START.match(text) is not None or (named and '{"' in text[:100_000])
 
 
-def _batches(text: str, report: Report) -> Iterator[ObjectBatch]:
+def _batches(text: str, report: Report) -> Iterator[ObjectBatch | UniformBatch]:
     start, line = 0, 1
-    decode_lines = msgspec.json.Decoder(dict[str, Any]).decode_lines
     for block in blocks(text, 0, report):
-        try:
-            objects = decode_lines(block)
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        if (batch := _whole_lines(block, line)) is None:
             break
-        if len(objects) != block.count("\n"):
-            break
-        yield ObjectBatch(range(line, line + len(objects)), objects)
-        start, line = start + len(block), line + len(objects)
+        yield batch
+        start, line = start + len(block), line + len(batch.lines)
     rest = _scan(text, start, line, report)
     while some := list(islice(rest, _BATCH)):
         yield ObjectBatch(*zip(*some, strict=True))
+
+
+def _whole_lines(block: str, line: int) -> ObjectBatch | UniformBatch | None:
+    """Read a block that begins on `line`, or return `None` unless it has one valid object a line."""
+    if columns := uniform_json.encode(block):
+        n_lines = len(next(iter(columns.values())).codes)
+        return UniformBatch(range(line, line + n_lines), columns, block)
+    try:
+        objects = _OBJECTS.decode_lines(block)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+    return ObjectBatch(range(line, line + len(objects)), objects) if len(objects) == block.count("\n") else None
 
 
 def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:

@@ -47,7 +47,9 @@ def spoilt(part: Part) -> dict[int, str]:
 
 
 def _texts(values: list[Any]) -> list[str]:
-    return [value for value in values if type(value) is str]
+    if (types := set(map(type, values))) == {str}:
+        return values
+    return [value for value in values if type(value) is str] if str in types else []
 
 
 def warn_of_look_alikes(parts: list[Checked], report: Report) -> None:

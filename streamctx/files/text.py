@@ -4,11 +4,14 @@ import codecs
 import math
 import re
 from collections.abc import Iterator
-
-from charset_normalizer import CharsetMatch, from_bytes
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
+
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be"]  # the likeliest first
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)  # these beat --encoding
@@ -39,6 +42,11 @@ def _as_named(data: bytes, encoding: str, report: Report) -> str:
 
 
 def _as_detected(data: bytes, report: Report) -> str:
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := data.decode())[:_START]:
+            return text
+    from charset_normalizer import from_bytes  # slow to import and to run, and UTF-8 needs no detection
+
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=_MESS, preemptive_behaviour=False)
     match = min(matches, key=_unlikelihood, default=None)
     if match is None or (match.encoding.startswith("utf_16_") and b"\0" not in data):  # any bytes pass for UTF-16
@@ -52,7 +60,7 @@ def _as_detected(data: bytes, report: Report) -> str:
     return text
 
 
-def _unlikelihood(match: CharsetMatch) -> tuple[bool, int, float]:
+def _unlikelihood(match: "CharsetMatch") -> tuple[bool, int, float]:
     """Rank readings. One that begins with NULs is UTF-16 with no mark, and the library tells its two orders apart."""
     return "\0" in str(match)[:_START], min(_ENCODINGS.index(match.encoding), len(_ENCODINGS) - 2), match.chaos
 

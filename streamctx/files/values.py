@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -69,6 +70,11 @@ def is_number(cell: str) -> bool:
     with suppress(ValueError):
         return math.isfinite(float(cell.replace(",", ".")))
     return False
+
+
+def may_be_free_text(answers: Collection[str]) -> bool:
+    """Tell whether `is_free_text` could hold for some counts of these answers."""
+    return len(answers) >= _MANY or sum(len(answer.split()) >= _SENTENCE for answer in answers) >= _FEW
 
 
 def is_free_text(counts: Counter[str]) -> bool:

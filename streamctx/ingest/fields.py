@@ -52,7 +52,9 @@ def read_name(value: Given) -> str:
 
 
 def plain_names(values: list[Any]) -> list[str] | None:
-    """Do `read_name` on many values at once if all are short ASCII text, which most are."""
+    """Do `read_name` on many values at once if all are short ASCII text or all are integers, as most are."""
+    if values and type(values[0]) is int and set(map(type, values)) == {int}:
+        return list(map(str, values)) if max(map(abs, values)) <= LARGEST_REAL else None
     try:
         plain = "".join(values).isascii() and max(map(len, values), default=0) <= MAX_NAME_LENGTH
     except TypeError:

@@ -15,6 +15,14 @@ def test_help_lists_the_commands_and_imports_no_dependency():
     assert not {"numpy", "scipy", "kafka", "msgspec", "starlette", "uvicorn"} & set(done.stderr.split())
 
 
+def test_aggregating_a_plain_csv_imports_nothing_that_it_does_not_need(tmp_path):
+    (tmp_path / "labels.csv").write_text("item,annotator,label\ni,a,sí\n", "utf-8")
+    script = "import sys; from streamctx.cli import main; main(['aggregate', 'labels.csv']); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, cwd=tmp_path)
+    assert "1 label" in done.stderr
+    assert not {"dateutil", "httpx", "kafka", "pandas", "pyarrow", "starlette"} & set(done.stdout.split())
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help(name, capsys):
     assert main([name, "--help"]) == 0

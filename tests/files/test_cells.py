@@ -44,3 +44,9 @@ def test_anything_else_is_declined_rather_than_misread(text):
 def test_cells_that_share_a_hash_are_not_merged(monkeypatch):
     monkeypatch.setattr(cells, "_MIX", np.uint64(0))
     assert cells.encode("11111111x,a\n22222222x,a\n", ",", 2, [0]) is None
+
+
+def test_cells_that_share_a_slot_are_not_merged(monkeypatch):
+    monkeypatch.setattr(cells, "_SLOT_BITS", 1)
+    _, (column,) = cells.encode("".join(f"{cell},x\n" for cell in "edcbaabcde"), ",", 2, [0])
+    assert (column.values, column.tolist()) == (list("edcba"), list("edcbaabcde"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamctx.events import Column
 from streamctx.files.answers import Answers
@@ -14,16 +15,19 @@ from streamctx.files.layouts import ids, rivals
 from streamctx.files.layouts.totals import without_totals
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
-from streamctx.files.records import Records
+from streamctx.files.records import Records, UniformBatch
 from streamctx.files.report import Report, listed
 from streamctx.files.table import Table
 from streamctx.files.values import cell_text, is_true
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import to_label
+from streamctx.ingest.validate import label_column
 from streamctx.messages import Label
 
 _CONTENT = ("text", "sentence", "data", "filename", "url")
 _WIDE = "if each rater has a column, pass --wide"
+_LIST_TYPES = {field.name: list[field.type] for field in msgspec.structs.fields(Label)}  # type: ignore[name-defined]
+_WRONG_TYPE = (msgspec.ValidationError, ValueError, OverflowError, SystemError)
 
 
 @dataclass(frozen=True)
@@ -100,24 +104,43 @@ class Long:
             yield Part.of_columns(lines, columns, backfill)
 
     def _from_records(self, records: Records, answers: Answers) -> Iterator[Part]:
-        naming = self.naming
-        for lines, given in records.batches():
-            objects = given
-            keys = sorted(set().union(*objects))
+        fixed = {"op": "gold"} if self.naming.gold else {}
+        for batch in records.batches():
+            keys = sorted(batch.columns if isinstance(batch, UniformBatch) else set().union(*batch.objects))
             try:
-                names = {field: keys[place] for field, place in naming.locate(keys).items()}
+                names = {field: keys[place] for field, place in self.naming.locate(keys).items()}
             except ValueError as error:
-                raise answers.report.error(str(error), lines[0]) from None
+                raise answers.report.error(str(error), batch.lines[0]) from None
             if self.content is not None:
                 shown_keys = (records.header[self.places["item"]], records.header[self.content])
-                _record_content(answers, *([cell_text(record.get(key)) for record in given] for key in shown_keys))
-            if naming.gold or any(names.get(f) != (f if f in keys else None) for f in Label.__struct_fields__):
-                fixed = {"op": "gold"} if naming.gold else {}
-                objects = [{f: record[key] for f, key in names.items() if key in record} | fixed for record in given]
+                cells = ([cell_text(record.get(key)) for record in batch.objects] for key in shown_keys)
+                _record_content(answers, *cells)
+            if isinstance(batch, UniformBatch) and (part := _from_columns(batch, names, fixed)):
+                yield part
+                continue
+            objects = batch.objects
+            if fixed or any(names.get(f) != (f if f in keys else None) for f in Label.__struct_fields__):
+                objects = [{f: record[key] for f, key in names.items() if key in record} | fixed for record in objects]
             try:
-                yield Part.of(lines, msgspec.convert(objects, list[Label]))
-            except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
-                yield _one_by_one(lines, objects, answers.report)
+                yield Part.of(batch.lines, msgspec.convert(objects, list[Label]))
+            except _WRONG_TYPE:
+                yield _one_by_one(batch.lines, objects, answers.report)
+
+
+def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, str]) -> Part | None:
+    """Take each field from the column that `names` gives it, or return `None` if a value has the wrong type."""
+    n_rows = len(batch.lines)
+    columns = {field: Column.full(value, n_rows) for field, value in fixed.items()}
+    for field, key in names.items():
+        given = batch.columns[key]
+        try:
+            values = msgspec.convert(given.values, _LIST_TYPES[field])
+        except _WRONG_TYPE:
+            return None
+        distinct = label_column(values) if field == "label" else Column.of(values)  # 1 and 1.0 are one value
+        columns[field] = Column(distinct.values, distinct.codes.take(given.codes))
+    backfill = columns.pop("backfill").numbers(bool).astype(bool) if "backfill" in columns else None
+    return Part.of_columns(np.arange(n_rows) + batch.lines[0], columns, backfill)
 
 
 def _record_content(answers: Answers, items: list[str], contents: list[str]) -> None:
