@@ -210,7 +210,7 @@ class Events:
         for field in fields(self):
             column = getattr(self, field.name)
             if isinstance(column, Column):
-                codes = column.codes.astype(_code_type(len(column.values))).tobytes()
+                codes = column.codes.astype(code_type(len(column.values))).tobytes()
                 record[field.name] = (column.values, codes if len(column.values) > 1 else b"")
             else:
                 record[field.name] = column.astype(column.dtype.newbyteorder("<")).tobytes() if column.any() else b""
@@ -228,9 +228,10 @@ class Events:
             columns[name] = read(record[name], "<i8", np.int64)
         for name in ("context", "item", "annotator", "label", "id"):
             distinct, codes = record[name]
-            columns[name] = Column(list(distinct), read(codes, _code_type(len(distinct)), np.int32))
+            columns[name] = Column(list(distinct), read(codes, code_type(len(distinct)), np.int32))
         return cls(**columns)
 
 
-def _code_type(distinct: int) -> str:
+def code_type(distinct: int) -> str:
+    """Return the NumPy type in which the codes of a column with this many values are stored."""
     return "u1" if distinct <= 2**8 else "<u2" if distinct <= 2**16 else "<i4"

@@ -2,13 +2,20 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, Generic, TypeVar
 
 import msgpack
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from streamctx.backends.errors import StartupError
-from streamctx.events import Events
+from streamctx.events import Column, Events, code_type
+from streamctx.values import Value
+
+T = TypeVar("T")
 
 FORMAT = 1
 """The version that is written. Every earlier one must stay readable."""
@@ -21,11 +28,36 @@ _HEADER = struct.Struct("<4sHI")  # magic, format, CRC-32 of the rest
 _MOST_ROWS = 20_000
 
 
-class Chunk(NamedTuple):
-    """Events, and when the oldest of them was received, in microseconds since 1970."""
+class _StoredColumn(msgspec.Struct, Generic[T], array_like=True, gc=False):
+    values: tuple[T, ...]
+    codes: bytes  # empty if there is only one value
 
-    events: Events
+
+class _StoredEvents(msgspec.Struct, gc=False):
+    """What `Events.to_record` gives. An array of numbers is empty if they are all 0."""
+
+    kind: bytes
+    context: _StoredColumn[str]
+    item: _StoredColumn[str]
+    annotator: _StoredColumn[str]
+    label: _StoredColumn[Value]
+    id: _StoredColumn[str]
+    id_key: bytes
+    time: bytes
+    order: bytes
+    rows: int
+
+
+class Chunk(msgspec.Struct, array_like=True, gc=False):
+    """A decoded record. `join` makes arrays of the events of many at once, which costs far less than of each."""
+
+    partitions: int
     received: int
+    """When the oldest event was received, in microseconds since 1970."""
+    stored: _StoredEvents
+
+
+_CHUNK = msgspec.msgpack.Decoder(Chunk)
 
 
 def encode(events: Events, partitions: int, received: int) -> Iterator[tuple[int, bytes]]:
@@ -59,13 +91,54 @@ def decode(data: bytes, partitions: int) -> Chunk | None:
     _, version, checksum = _HEADER.unpack_from(data)
     if version > FORMAT:
         raise StartupError(f"has format {version}, newer than the {FORMAT} that this release reads; upgrade streamctx")
-    body = memoryview(data)[_HEADER.size :]
+    body = data[_HEADER.size :]
     if zlib.crc32(body) != checksum:
         raise StartupError("is damaged: its checksum does not match; restore the journal from a backup")
-    written_for, received, record = msgpack.unpackb(body, use_list=False)
-    if written_for != partitions:
+    chunk = _CHUNK.decode(body)
+    if chunk.partitions != partitions:
         raise StartupError(
-            f"was written for {written_for} partitions, but the partition count is now {partitions}; "
-            f"set `partitions` to {written_for}"
+            f"was written for {chunk.partitions} partitions, but the partition count is now {partitions}; "
+            f"set `partitions` to {chunk.partitions}"
         )
-    return Chunk(Events.from_record(record), received)
+    return chunk
+
+
+def join(chunks: Sequence[Chunk]) -> Events:
+    """Return the events of the chunks, in order."""
+    if not chunks:
+        return Events.empty()
+    stored = [chunk.stored for chunk in chunks]
+    rows = [each.rows for each in stored]
+    return Events(
+        kind=_join_numbers([each.kind for each in stored], rows, np.uint8),
+        context=_join_columns([each.context for each in stored], rows),
+        item=_join_columns([each.item for each in stored], rows),
+        annotator=_join_columns([each.annotator for each in stored], rows),
+        label=_join_columns([each.label for each in stored], rows),
+        id=_join_columns([each.id for each in stored], rows),
+        id_key=_join_numbers([each.id_key for each in stored], rows, np.int64),
+        time=_join_numbers([each.time for each in stored], rows, np.int64),
+        order=_join_numbers([each.order for each in stored], rows, np.int64),
+    )
+
+
+def _join_numbers(arrays: list[bytes], rows: list[int], dtype: type[np.generic]) -> NDArray[Any]:
+    numbers = np.zeros(sum(rows), dtype)
+    if data := b"".join(arrays):
+        is_stored = np.fromiter(map(bool, arrays), bool, len(arrays))
+        numbers[np.repeat(is_stored, rows)] = np.frombuffer(data, numbers.dtype.newbyteorder("<"))
+    return numbers
+
+
+def _join_columns(columns: list[_StoredColumn[Any]], rows: list[int]) -> Column[Any]:
+    """Join columns into one that has each value once, so that the engine looks each up once."""
+    values = [column.values for column in columns]
+    merged = Column.of(list(chain.from_iterable(values)))
+    if len(merged.codes) == len(columns) and all(values):  # one value each
+        return Column(merged.values, np.repeat(merged.codes, rows))
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    places = np.repeat(np.cumsum(sizes) - sizes, rows)  # of each row's value among all the chunks' values
+    codes = [np.frombuffer(column.codes, code_type(len(column.values))) for column in columns if column.codes]
+    if codes:
+        places[np.repeat(sizes > 1, rows)] += np.concatenate(codes)
+    return Column(merged.values, merged.codes[places])

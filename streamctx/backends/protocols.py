@@ -15,12 +15,12 @@ Offsets: TypeAlias = dict[int, int]
 """For each partition, the offset of the next record."""
 
 
-class JournalRecord(NamedTuple):
-    """A record of the journal. A partition's offsets count from 0 without gaps."""
+class JournalRecords(NamedTuple):
+    """Records of one journal partition, in order. A partition's offsets count from 0 without gaps."""
 
     partition: int
-    offset: int
-    data: bytes
+    offsets: list[int]
+    values: list[bytes]
 
 
 class Assignment(NamedTuple):
@@ -83,11 +83,11 @@ class Journal(Protocol):
     def seek(self, offsets: Offsets) -> Offsets:
         """Start reading the owned partitions at these offsets, and return where they end."""
 
-    def poll(self, timeout: float) -> list[JournalRecord]:
-        """Return a bounded number of further entries. Raises `RevokedError` once the share has ended."""
+    def poll(self, timeout: float) -> list[JournalRecords]:
+        """Return a bounded number of further records. Raises `RevokedError` once the share has ended."""
 
     def lag(self) -> int:
-        """Count the entries known to be waiting."""
+        """Count the records known to be waiting."""
 
 
 class Snapshots(Protocol):

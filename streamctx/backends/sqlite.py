@@ -11,7 +11,7 @@ from streamctx.backends.protocols import (
     Assignment,
     Card,
     ForeignPosteriors,
-    JournalRecord,
+    JournalRecords,
     Offsets,
     Publication,
     StoredSnapshot,
@@ -129,21 +129,22 @@ class _SqliteJournal:
         self._next = offsets[0]
         return {0: self._end}
 
-    def poll(self, timeout: float) -> list[JournalRecord]:
+    def poll(self, timeout: float) -> list[JournalRecords]:
         self._grown.clear()
         if not self.lag() and not self._grown.wait(timeout):
             return []
-        entries, size = [], 0
+        offsets, values, size = [], [], 0
         with self._database.transaction() as connection:
             query = "SELECT position, CAST(chunk AS BLOB) FROM journal WHERE position >= ? ORDER BY position"
             rows = connection.execute(query, (self._next,))
             for position, data in rows:
-                entries.append(JournalRecord(0, position, data))
+                offsets.append(position)
+                values.append(data)
                 self._next = position + 1
                 if (size := size + len(data)) >= _POLL_BYTES:
                     break
             rows.close()
-        return entries
+        return [JournalRecords(0, offsets, values)] if offsets else []
 
     def lag(self) -> int:
         return max(0, self._end - self._next)

@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
+from itertools import count
 from typing import NamedTuple
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import RevokedError, StartupError
-from streamctx.backends.protocols import Assignment, Backend, Journal, Offsets, StoredSnapshot
+from streamctx.backends.protocols import Assignment, Backend, Journal, JournalRecords, Offsets, StoredSnapshot
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events
@@ -45,22 +46,29 @@ class JournalReader:
 
     def poll(self, timeout: float) -> JournalBatch:
         """Return the next events, waiting up to `timeout` seconds for some."""
-        parts, received, offsets = [], [], {}
-        for partition, offset, data in self._journal.poll(timeout):
-            if offset != (expected := self.offsets[partition]):
+        found: list[chunks.Chunk] = []
+        offsets = {}
+        for records in self._journal.poll(timeout):
+            found += self._decode(records)
+            self.offsets[records.partition] = offsets[records.partition] = records.offsets[-1] + 1
+        return JournalBatch(chunks.join(found), [chunk.received for chunk in found], offsets)
+
+    def _decode(self, records: JournalRecords) -> list[chunks.Chunk]:
+        partition, partitions = records.partition, self._journal.partitions
+        found = []
+        for expected, offset, data in zip(count(self.offsets[partition]), records.offsets, records.values):
+            if offset != expected:
                 raise StartupError(f"journal partition {partition} has lost records: {offset} came for {expected}")
-            self.offsets[partition] = offsets[partition] = offset + 1
             try:
-                chunk = chunks.decode(data, self._journal.partitions)
+                chunk = chunks.decode(data, partitions)
             except StartupError as error:
                 raise StartupError(f"offset {offset} of journal partition {partition} {error}") from None
             if chunk is None:
                 log.error("offset %d of journal partition %d is not a streamctx record; skipped", offset, partition)
                 self._metrics.errors.labels("journal").inc()
             else:
-                parts.append(chunk.events)
-                received.append(chunk.received)
-        return JournalBatch(Events.concat(parts), received, offsets)
+                found.append(chunk)
+        return found
 
     @property
     def remaining(self) -> int:

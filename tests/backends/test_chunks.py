@@ -1,12 +1,14 @@
 import random
 import struct
+from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events, partition_of
+from streamctx.events import Column, Events, partition_of
 from streamctx.ingest.decode import Decoder
 
 
@@ -29,9 +31,9 @@ ONE = events_of([{"item": "i", "annotator": "a", "label": "yes"}])
 def test_each_event_goes_to_the_partition_of_its_context():
     events = events_of({"context": f"c{n % 9}", "item": n, "annotator": "a", "label": n % 2} for n in range(100))
     decoded = [(partition, chunks.decode(data, 4)) for partition, data in chunks.encode(events, 4, received=77)]
-    assert sorted(row for _, chunk in decoded for row in rows(chunk.events)) == sorted(rows(events))
+    assert sorted(row for _, chunk in decoded for row in rows(chunks.join([chunk]))) == sorted(rows(events))
     for partition, chunk in decoded:
-        assert {partition_of(context, 4) for context in chunk.events.context.tolist()} == {partition}
+        assert {partition_of(context, 4) for context in chunks.join([chunk]).context.tolist()} == {partition}
         assert chunk.received == 77
 
 
@@ -40,7 +42,21 @@ def test_long_names_make_more_chunks_and_not_larger_ones():
     events = events_of({"item": rng.randbytes(2000).hex(), "annotator": "a", "label": "yes"} for _ in range(1000))
     encoded = [data for _, data in chunks.encode(events, 1, 0)]
     assert max(map(len, encoded)) <= chunks.LARGEST < sum(map(len, encoded))
-    assert rows(Events.concat(chunks.decode(data, 1).events for data in encoded)) == rows(events)
+    assert rows(chunks.join([chunks.decode(data, 1) for data in encoded])) == rows(events)
+
+
+def test_chunks_of_every_shape_join_into_the_events_that_were_written():
+    batches = [
+        ONE,
+        events_of({"item": n, "annotator": "b", "label": n % 3, "id": n} for n in range(300)),  # codes of two bytes
+        events_of([{"op": "retract", "item": "i"}]),
+        events_of({"item": "j", "annotator": name, "label": None} for name in "ab"),
+        replace(ONE, label=Column.full((0.5, 1.0), 1), order=np.zeros(1, np.int64)),
+    ]
+    joined = chunks.join([chunks.decode(data, 1) for batch in batches for data in chunks.pack(batch, 1, 0)])
+    written = Events.concat(batches)
+    for field in fields(Events):
+        assert getattr(joined, field.name).tolist() == getattr(written, field.name).tolist()
 
 
 def test_a_flipped_bit_never_passes_as_events():

@@ -17,7 +17,7 @@ from streamctx.backends.errors import RevokedError, StartupError
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
-from streamctx.backends.protocols import Assignment, JournalRecord, Offsets
+from streamctx.backends.protocols import Assignment, JournalRecords, Offsets
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
         self._next = dict(offsets)
         return ends
 
-    def poll(self, timeout: float) -> list[JournalRecord]:
+    def poll(self, timeout: float) -> list[JournalRecords]:
         with attempt(f"read {self._topic}"):
             batches = self._consumer.poll(round(timeout * 1000))
             if self._release is None:
@@ -122,11 +122,12 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
                     if self._assignment is None:
                         self._consumer.poll(_JOIN_POLL_MS)
                 raise RevokedError
-        entries = []
+        found = []
         for place, records in batches.items():
-            entries += [JournalRecord(place.partition, record.offset, record.value or b"") for record in records]
-            self._next[place.partition] = records[-1].offset + 1
-        return entries
+            offsets = [record.offset for record in records]
+            found.append(JournalRecords(place.partition, offsets, [record.value or b"" for record in records]))
+            self._next[place.partition] = offsets[-1] + 1
+        return found
 
     def lag(self) -> int:
         if self._release is None:
