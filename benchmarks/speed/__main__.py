@@ -13,26 +13,32 @@ from statistics import median
 
 from benchmarks.report import Report, parser_for, run
 from benchmarks.speed import engine, kafka, processes
+from benchmarks.speed.processes import Load
 from streamctx.simulation import STANDARD_LOAD, Design
 from tests.support.broker import any_broker
 
-PARTS = ("batch", "shapes", "growth", "start", "drain", "latency", "restart", "idle")
+_ON_KAFKA = ("drain", "latency", "restart", "replay", "idle")
+PARTS = ("batch", "shapes", "jsonl", "growth", "start", *_ON_KAFKA)
 _MB = 1e6
 
 
-def _shapes(load: Design) -> dict[str, Design]:
+def _standard(design: Design) -> dict[str, Load]:
+    return {"standard": Load(design), "standard, integer ids": Load(design, integer_ids=True)}
+
+
+def _shapes(design: Design) -> dict[str, Load]:
     return {
-        "10 classes": replace(load, classes=10),
-        "one context": replace(load, contexts=1),
-        f"{load.labels // 50:,} contexts": replace(load, contexts=load.labels // 50),
+        "10 classes": Load(replace(design, classes=10)),
+        "one context": Load(replace(design, contexts=1)),
+        f"{design.labels // 50:,} contexts": Load(replace(design, contexts=design.labels // 50)),
     }
 
 
-def _files(loads: dict[str, Design], args: argparse.Namespace, scratch: Path, report: Report, name: str) -> None:
+def _files(loads: dict[str, Load], args: argparse.Namespace, scratch: Path, report: Report, name: str) -> None:
     whole, live = [], []
-    for title, design in loads.items():
-        batch = processes.batch(design, scratch, args.repeats, args.peer_python)
-        state = engine.measure(design, scratch)
+    for title, load in loads.items():
+        batch = processes.batch(load, scratch, args.repeats, args.peer_python)
+        state = engine.measure(load.design, scratch)
         times = (f"{batch.seconds:.1f} s", f"{batch.peer_seconds:.1f} s", f"{batch.peer_seconds / batch.seconds:.1f}×")
         whole.append((title, *times, f"{batch.peak_bytes / _MB:.0f} MB", f"{batch.peer_peak_bytes / _MB:.0f} MB"))
         live.append(
@@ -46,6 +52,15 @@ def _files(loads: dict[str, Design], args: argparse.Namespace, scratch: Path, re
         )
     report.table(f"{name}-file", ["load", "`aggregate`", "Crowd-Kit", "ratio", "peak memory", "Crowd-Kit's"], whole)
     report.table(f"{name}-update", ["load", "posteriors ready", "Crowd-Kit's refit", "ratio", "converged again"], live)
+
+
+def _json_lines(design: Design, repeats: int, scratch: Path, report: Report) -> None:
+    rows = []
+    for title, load in _standard(design).items():
+        table, lines = processes.csv_and_json_lines(load, scratch, repeats)
+        times = f"{table.seconds:.1f} s", f"{lines.seconds:.1f} s", f"{lines.seconds / table.seconds:.2f}×"
+        rows.append((title, *times, f"{table.peak_bytes / _MB:.0f} MB", f"{lines.peak_bytes / _MB:.0f} MB"))
+    report.table("jsonl", ["load", "CSV", "JSON Lines", "ratio", "peak memory, CSV", "JSON Lines"], rows)
 
 
 def _growth(load: Design, args: argparse.Namespace, scratch: Path, report: Report) -> None:
@@ -75,6 +90,14 @@ def _drain(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]
         yield f"streamctx, {title}", f"{drain.rate:,.0f}", *ratios, *costs
 
 
+def _replay(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]]:
+    bare, replay = kafka.replay(bootstrap, load, repeats)
+    for title, read in (("bare kafka-python consumer", bare), ("streamctx, into a new engine", replay)):
+        clock = f"{read.seconds:.1f} s", f"{read.seconds / bare.seconds:.2f}×"
+        cpu = f"{read.cpu_seconds / load.labels * 1e6:.1f} µs", f"{read.cpu_seconds / bare.cpu_seconds:.2f}×"
+        yield title, *clock, *cpu
+
+
 def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) -> None:
     with ExitStack() as stack:
         bootstrap = os.environ.get("STREAMCTX_TEST_BOOTSTRAP") or stack.enter_context(any_broker())
@@ -92,6 +115,9 @@ def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) 
         if "restart" in parts:
             starts = [(name, *(f"{s:.1f} s" for s in kafka.restart(end, load, repeats))) for name, end in ends.items()]
             report.table("restart", ["back end", "after a stop", "after a crash", "with no snapshot"], starts)
+        if "replay" in parts:
+            header = ["reader", "time", "ratio", "CPU a record", "ratio of CPU"]
+            report.table("replay", header, _replay(bootstrap, load, repeats))
         if "idle" in parts:
             idles = {name: kafka.idle(end) for name, end in ends.items()}
             quiet = [(name, f"{idle.core_share:.1%}", f"{idle.published:.0f}") for name, idle in idles.items()]
@@ -104,18 +130,21 @@ def _measure(args: argparse.Namespace, report: Report) -> None:
         [args.peer_python, "-c", "import crowdkit"], check=False
     ).returncode:
         sys.exit('Crowd-Kit is the peer: pip install ".[bench]", or name a Python that has it with --peer-python')
+    processes.byte_compile()
     with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
         scratch = Path(directory)
         if "batch" in parts:
-            _files({"standard": load}, args, scratch, report, "batch")
+            _files(_standard(load), args, scratch, report, "batch")
         if "shapes" in parts:
             _files(_shapes(load), args, scratch, report, "shapes")
+        if "jsonl" in parts:
+            _json_lines(load, args.repeats, scratch, report)
         if "growth" in parts:
             _growth(load, args, scratch, report)
         if "start" in parts:
             times = [f"{seconds:.2f} s" for seconds in processes.start_up(scratch, 3 * args.repeats)]
             report.table("start", ["bare Python", "`streamctx --help`", "`aggregate` on 100 labels"], [times])
-    if {"drain", "latency", "restart", "idle"} & set(parts):
+    if set(_ON_KAFKA) & set(parts):
         _on_kafka(parts, load, args.repeats, report)
 
 

@@ -83,6 +83,13 @@ class Restart(NamedTuple):
     without_snapshots: float
 
 
+class Read(NamedTuple):
+    """The time to read a whole journal."""
+
+    seconds: float  # by the clock
+    cpu_seconds: float
+
+
 class Idle(NamedTuple):
     core_share: float
     published: float
@@ -208,17 +215,31 @@ def restart(bootstrap: str | None, design: Design = STANDARD_LOAD, repeats: int 
     stops, crashes = [], []
     with _topics(bootstrap) if bootstrap else nullcontext() as topics, _daemon(topics) as daemon:
         labels = design.labels - repeats * tail
-        _write_journal(daemon, topics, itertools.islice(singles, labels))
+        _write_journal(_backend_of(daemon, topics), itertools.islice(singles, labels))
         rebuild = _time_to_ready(daemon)
         for _ in range(repeats):
             list(_scrapes_until_settled(daemon, labels))
             daemon.stop()
             stops.append(_time_to_ready(daemon))
             daemon.kill()
-            _write_journal(daemon, topics, itertools.islice(singles, tail))
+            _write_journal(_backend_of(daemon, topics), itertools.islice(singles, tail))
             labels += tail
             crashes.append(_time_to_ready(daemon))
     return Restart(median(stops), median(crashes), rebuild)
+
+
+def replay(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> tuple[Read, Read]:
+    """Measure a bare consumer's read of a journal with one record for each label, and the daemon's replay of it."""
+    crowd = Crowd(design)
+    singles = _one_by_one(crowd.events(crowd.assignments, received=time.time_ns() // 1000))
+    reads: dict[str, list[Read]] = {"bare": [], "replay": []}
+    with _topics(bootstrap) as topics:
+        _write_journal(_backend_on(topics), singles)
+        for _, reader in itertools.product(range(repeats), reads):
+            arguments = [reader, bootstrap, topics.prefix, str(design.labels)]
+            printed = subprocess.check_output([sys.executable, "-m", "benchmarks.speed.journal_readers", *arguments])
+            reads[reader].append(Read(*map(float, printed.split())))
+    return _medians(reads["bare"]), _medians(reads["replay"])
 
 
 def _one_by_one(events: Events) -> Iterator[Events]:
@@ -230,10 +251,16 @@ def _one_by_one(events: Events) -> Iterator[Events]:
         yield Events(events.kind[one], *columns)
 
 
-def _write_journal(daemon: DaemonProcess, topics: Topics | None, singles: Iterator[Events]) -> None:
+def _backend_on(topics: Topics) -> Backend:
+    return KafkaBackend(Settings(bootstrap_servers=topics.bootstrap, prefix=topics.prefix), "")
+
+
+def _backend_of(daemon: DaemonProcess, topics: Topics | None) -> Backend:
+    return _backend_on(topics) if topics else SqliteBackend(daemon.directory / Settings().data_dir)
+
+
+def _write_journal(backend: Backend, singles: Iterator[Events]) -> None:
     """Write the chunks that labels arriving one at a time would leave, without waiting for each to be durable."""
-    settings = Settings(bootstrap_servers=topics.bootstrap, prefix=topics.prefix) if topics else Settings()
-    backend: Backend = KafkaBackend(settings, "") if topics else SqliteBackend(daemon.directory / settings.data_dir)
     with closing(backend):
         count = backend.journal.partitions
         while batch := list(itertools.islice(singles, 10_000)):
