@@ -6,11 +6,10 @@ STREAMCTX_TEST_FAULTS=long runs the long form; STREAMCTX_TEST_SEED chooses the w
 import os
 import random
 from collections.abc import Callable
-from typing import Any
 
 import pytest
 
-from tests.faults.trial import LONG, SHORT, Scale, Verdict
+from tests.faults.trial import LONG, SHORT, Posteriors, Scale, Verdict, undisturbed_run
 from tests.faults.workload import Workload
 from tests.support.running import Running
 
@@ -31,19 +30,10 @@ def rng(workload: Workload, request: pytest.FixtureRequest) -> random.Random:
 
 
 @pytest.fixture(scope="session")
-def undisturbed(workload: Workload, tmp_path_factory: pytest.TempPathFactory) -> dict[tuple[str, str], Any]:
-    """Each item's label from a daemon that nothing happened to."""
-    daemon = Running(data_dir=str(tmp_path_factory.mktemp("undisturbed")))
-    try:
-        daemon.await_ready()
-        for part in workload.slices(50):
-            assert daemon.post(part) == []
-        assert daemon.table() == workload.table
-        return {key: posterior.label for key, posterior in daemon.await_settled().posteriors().items()}
-    finally:
-        daemon.stop()
+def undisturbed(workload: Workload, tmp_path_factory: pytest.TempPathFactory) -> Posteriors:
+    return undisturbed_run(workload, data_dir=str(tmp_path_factory.mktemp("undisturbed")))
 
 
 @pytest.fixture
-def verdict(workload: Workload, undisturbed: dict[tuple[str, str], Any], running: Callable[..., Running]) -> Verdict:
+def verdict(workload: Workload, undisturbed: Posteriors, running: Callable[..., Running]) -> Verdict:
     return Verdict(workload, undisturbed, running)

@@ -1,8 +1,10 @@
-"""SIGKILL at random moments under load."""
+"""SIGKILL at random moments under load, and a stop at the worst moment."""
 
 import time
 
-from tests.faults.trial import in_background, load, paced
+from streamctx.service.assignment_loop import AssignmentLoop
+from tests.faults.trial import Verdict, in_background, load, paced, settled_posteriors, undisturbed_run
+from tests.support import wait_until
 
 _LOAD_SECONDS = 1.5
 
@@ -43,3 +45,24 @@ def test_kills_lose_no_acknowledged_label_on_sqlite(daemon_process, tmp_path, wo
     verdict.last_word(daemon.posteriors())
     daemon.kill()
     verdict.table(**settings)
+
+
+def test_a_snapshot_between_removals_and_the_next_sweep_skews_nothing(running, tmp_path, workload, monkeypatch):
+    tolerance = 1e-6  # at the default, two sound fits differ by more than stale terms in a snapshot would cause
+    undisturbed = undisturbed_run(workload, data_dir=str(tmp_path / "undisturbed"), tolerance=tolerance)
+    labels = [message for message in workload.messages if "op" not in message]
+    removals = [message for message in workload.messages if "op" in message]
+    assert {message["op"] for message in removals} == {"retract", "exclude", "include"}
+    daemon = running(tolerance=tolerance).await_ready()
+    assert daemon.post(labels) == []
+    wait_until(lambda: daemon.read(lambda engine: engine.converged), "the labels to be fitted", timeout=90)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(AssignmentLoop, "_refine", lambda self, quiet: False)  # no more sweeps
+        assert daemon.post(removals) == []
+        assert daemon.table() == workload.table
+        daemon.stop()  # which saves the snapshots
+
+    successor = running(tolerance=tolerance).await_ready()
+    assert successor.metrics()["errors_total:snapshot"] == 0
+    Verdict(workload, undisturbed, running, largest_gap=0.001).last_word(settled_posteriors(successor))

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, NamedTuple
+
+import msgspec
 
 from tests.faults.workload import Key, Message, Workload
 from tests.support import wait_until
@@ -18,6 +21,12 @@ from tests.support.topics import Topics
 Posteriors = dict[Key, dict[str, Any]]
 
 AGREEMENT = 0.99
+LARGEST_GAP = 0.06
+"""How far a probability may be from an undisturbed run's, at the default settings.
+
+Each of the two fits may stop 0.02 short of the fixed point, and a move under `publish_threshold` is not published.
+"""
+
 _PATIENCE = 90.0
 _STEPS_A_SECOND = 50
 
@@ -70,13 +79,35 @@ def load(topics: Topics, messages: Sequence[Message | bytes | None], seconds: fl
         yield
 
 
+def undisturbed_run(workload: Workload, **settings: Any) -> Posteriors:
+    """Return the posteriors of a daemon that nothing happened to."""
+    daemon = Running(**settings)
+    try:
+        daemon.await_ready()
+        for part in workload.slices(50):
+            assert daemon.post(part) == []
+        assert daemon.table() == workload.table
+        return settled_posteriors(daemon)
+    finally:
+        daemon.stop()
+
+
+def settled_posteriors(daemon: Running) -> Posteriors:
+    return {key: msgspec.to_builtins(posterior) for key, posterior in daemon.await_settled().posteriors().items()}
+
+
+def _largest_difference(first: dict[str, float], second: dict[str, float]) -> float:
+    return max(abs(first.get(name, 0) - second.get(name, 0)) for name in first.keys() | second.keys())
+
+
 @dataclass
 class Verdict:
-    """The promise: the exact label table, the right votes on every item, and the labels of an undisturbed run."""
+    """The promise: the exact label table, the right votes on every item, and what an undisturbed run believes."""
 
     workload: Workload
-    undisturbed: dict[Key, Any]
+    undisturbed: Posteriors
     running: Callable[..., Running]
+    largest_gap: float = LARGEST_GAP
 
     def faults(self, posteriors: Posteriors | None) -> list[str]:
         """Say what is wrong with a full set of posteriors."""
@@ -91,11 +122,23 @@ class Verdict:
         ]
         if wrong:
             return [f"{len(wrong)} items have the wrong votes", *wrong[:5]]
-        agreement = self.agreement(posteriors)
-        return [] if agreement >= AGREEMENT else [f"only {agreement:.2%} of the labels agree with an undisturbed run"]
+        if (agreement := self.agreement(posteriors)) < AGREEMENT:
+            return [f"only {agreement:.2%} of the labels agree with an undisturbed run"]
+        gaps = self.gaps(posteriors)
+        if far := [key for key, gap in gaps.items() if gap > self.largest_gap]:
+            worst = max(far, key=gaps.__getitem__)
+            return [f"{len(far)} items differ from an undisturbed run in probability, {worst} by {gaps[worst]:.3f}"]
+        return []
 
     def agreement(self, posteriors: Posteriors) -> float:
-        return sum(posteriors[key]["label"] == label for key, label in self.undisturbed.items()) / len(self.undisturbed)
+        return fmean(posteriors[key]["label"] == clean["label"] for key, clean in self.undisturbed.items())
+
+    def gaps(self, posteriors: Posteriors) -> dict[Key, float]:
+        """Return how far each item's probabilities are from the undisturbed run's."""
+        return {
+            key: _largest_difference(posteriors[key]["probabilities"], clean["probabilities"])
+            for key, clean in self.undisturbed.items()
+        }
 
     def await_right(self, daemons: Sequence[DaemonProcess], *views: Callable[[], Posteriors | None]) -> None:
         """Wait until the daemons have settled and every view of the posteriors is right."""
@@ -122,6 +165,7 @@ class Verdict:
         """Judge posteriors that will not change any more."""
         assert self.faults(posteriors) == []
         print(f"agreement with an undisturbed run: {self.agreement(posteriors):.2%}")
+        print(f"largest gap in probability: {max(self.gaps(posteriors).values()):.4f}")
 
     def table(self, **settings: Any) -> None:
         successor = self.running(**settings).await_ready()
