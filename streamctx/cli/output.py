@@ -1,6 +1,8 @@
 """Write posteriors and scorecards as JSON Lines, JSON, CSV or TSV, chosen by the file's extension."""
 
+import csv
 import gzip
+import io
 import os
 import re
 import sys
@@ -21,7 +23,8 @@ from streamctx.messages import AnnotatorCard, Posterior
 M = TypeVar("M", Posterior, AnnotatorCard)
 
 _JSON = msgspec.json.Encoder()
-_NEEDS_QUOTES = re.compile('[",;\t\r\n]')
+_GUESSED_SEPARATORS = frozenset(",;\t")
+_NAME_COLUMNS = ("context", "item", "annotator", "label")
 _STDOUT = ("-", "/dev/stdout")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip")
@@ -108,12 +111,31 @@ def _array(pages: Iterable[list[M]]) -> Iterator[bytes]:
 
 
 def _table(pages: Iterable[list[M]], names: Sequence[str], separator: str) -> Iterator[bytes]:
-    """Write a column at a time, which takes half as long as the `csv` module does."""
-    yield f"{separator.join(names)}\r\n".encode()
+    yield _csv_lines([names], separator, set())
     for page in filter(None, pages):
-        columns = [_cells(_column(page, name)) for name in names]
-        rows: Iterable[str] = map(separator.join, zip(*columns, strict=True))
-        yield "\r\n".join([*rows, ""]).encode()
+        columns = {name: _column(page, name) for name in names}
+        rows = zip(*map(_cells, columns.values()), strict=True)
+        yield _csv_lines(rows, separator, _rows_with_other_separators(columns, separator))
+
+
+def _csv_lines(rows: Iterable[Sequence[str]], separator: str, fully_quoted: set[int]) -> bytes:
+    text = io.StringIO()
+    plain = csv.writer(text, delimiter=separator)
+    quoting = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL)
+    for number, row in enumerate(rows):
+        (quoting if number in fully_quoted else plain).writerow(row)
+    return text.getvalue().encode()
+
+
+def _rows_with_other_separators(columns: dict[str, list[Any]], separator: str) -> set[int]:
+    """Find the rows with a name such as `a;=1+1`. Unquoted, a spreadsheet could cut it and run the rest."""
+    others = _GUESSED_SEPARATORS - {separator}
+    return {
+        number
+        for name in _NAME_COLUMNS
+        for number, value in enumerate(columns.get(name, ()))
+        if isinstance(value, str) and not others.isdisjoint(value)
+    }
 
 
 def _column(page: list[M], name: str) -> list[Any]:
@@ -124,13 +146,12 @@ def _column(page: list[M], name: str) -> list[Any]:
 
 
 def _cells(values: list[Any]) -> Iterable[str]:
+    """Return a column's values as text: names once each, and numbers and tables in one call."""
     types = set(map(type, values))
     if types <= {str, tuple, NoneType}:
         return map({value: _cell(value) for value in set(values)}.__getitem__, values)
-    if types <= {int, float}:
-        return _JSON.encode_lines(values).decode().split()
-    if types == {dict}:
-        return [f'"{line}"' for line in _JSON.encode_lines(values).decode().replace('"', '""').split("\n")[:-1]]
+    if types <= {int, float, dict}:
+        return _JSON.encode_lines(values).decode().split("\n")[:-1]
     return map(_cell, values)
 
 
@@ -139,5 +160,4 @@ def _cell(value: object) -> str:
         return ""
     if isinstance(value, tuple):
         return " ".join(value)
-    text = defuse(value) if isinstance(value, str) else _JSON.encode(value).decode()
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return defuse(value) if isinstance(value, str) else _JSON.encode(value).decode()

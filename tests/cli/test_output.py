@@ -24,7 +24,7 @@ def categorical(item, label="1"):
 
 
 POSTERIORS = [
-    *(categorical(text, text) for text in (*FORMULAS, "1", 'a "b",\tc\nd', "é")),
+    *(categorical(text, text) for text in (*FORMULAS, "1", 'a "b",\tc\nd', "a\rb", "a;b", "é")),
     Posterior(item="scalar", label=-2.5, stddev=0.5, flags=(), **COMMON),
     Posterior(item="vector", label=[-1.0, 2.0], stddev=[0.5, 0.5], flags=(), **COMMON),
 ]
@@ -48,6 +48,14 @@ def test_no_text_in_csv_is_a_formula_and_numbers_stay_numbers(tmp_path):
     with (tmp_path / "p.csv").open(encoding="utf-8", newline="") as file:
         cells = {cell for row in csv.reader(file) for cell in row}
     assert {cell for cell in cells if cell.startswith(tuple("=+-@"))} == {"-2.5", "-1"}
+
+
+@pytest.mark.parametrize(("name", "item"), [("p.csv", "a;=1+1"), ("p.csv", "a\t=1+1"), ("p.tsv", "a,=1+1")])
+def test_a_name_that_another_separator_would_cut_is_quoted(tmp_path, name, item):
+    write_posteriors([[categorical(item), categorical("plain")]], tmp_path / name)
+    text = (tmp_path / name).read_text()
+    assert f'"{item}"' in text
+    assert '"plain"' not in text
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
