@@ -4,8 +4,8 @@ Each command is a module with `add_arguments(parser)` and `main(args)`. Only the
 """
 
 import argparse
-import difflib
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -26,6 +26,9 @@ COMMANDS = {
     "evaluate": "score posteriors against gold",
     "settings": "print the settings in effect, with secrets hidden",
 }
+
+_REQUIRED = {"aggregate": ("FILE...",), "send": ("FILE...",), "evaluate": ("FILE...", "--gold FILE")}
+"""The arguments that a command's usage line names."""
 
 _INTERRUPTED = 130
 
@@ -66,12 +69,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     summary = COMMANDS[name]
     parser = _Parser(prog=f"streamctx {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)
-    required = [
-        (*action.option_strings[:1], f"{action.metavar or action.dest}{'...' * (action.nargs == '+')}")
-        for action in parser._actions
-        if action.required
-    ]
-    parser.usage = " ".join(("%(prog)s", *map(" ".join, required), "[options]"))
+    parser.usage = " ".join(("%(prog)s", *_REQUIRED.get(name, ()), "[options]"))
     parser.set_defaults(main=command.main)
     return parser
 
@@ -97,10 +95,17 @@ def _dispatch(argv: Sequence[str]) -> None:
     args, unknown = parser.parse_known_intermixed_args(argv[1:])
     if unknown:
         word = unknown[0].partition("=")[0]  # what follows a mistyped --token must not be echoed
-        flags = [flag for action in parser._actions for flag in action.option_strings]
-        parser.error(f"unexpected argument {word}{_nearest(word, flags)}")
+        parser.error(f"unexpected argument {word}{_nearest(word, _flags(parser))}")
     args.main(args)
 
 
+def _flags(parser: argparse.ArgumentParser) -> list[str]:
+    """Return the flags in the left column of a parser's help, which is the only public list of them."""
+    entries = re.findall(r"^  (-.*?)(?:  |$)", parser.format_help(), re.MULTILINE)
+    return [spelling.split()[0] for entry in entries for spelling in entry.split(", ")]
+
+
 def _nearest(word: str, known: list[str]) -> str:
+    import difflib  # only a mistake needs it
+
     return "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(word, known, n=1))

@@ -35,8 +35,8 @@ class Connection(Protocol):
 
 def add_connection(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say where the daemon is."""
-    group = options.add_settings(parser, "daemon", ("bootstrap_servers", "prefix", "token"))
-    group.add_argument("--url", help="A daemon's HTTP address. Without it or brokers, the `listen` setting.")
+    add = options.add_settings(parser, "daemon", ("bootstrap_servers", "prefix", "token"))
+    add("--url", help="A daemon's HTTP address. Without it or brokers, the `listen` setting.")
     options.add_config(parser)
     options.add_settings(parser, "Kafka security", options.KAFKA_SECURITY)
 

@@ -3,7 +3,7 @@
 import argparse
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +26,17 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
 
 
-def add_settings(parser: argparse.ArgumentParser, title: str, names: Iterable[str]) -> argparse._ArgumentGroup:
-    """Add a flag for each named setting, under one heading. Tables have no flag."""
+def add_settings(parser: argparse.ArgumentParser, title: str, names: Iterable[str]) -> Callable[..., argparse.Action]:
+    """Add a flag for each named setting, under one heading. Tables have no flag.
+
+    Returns the `add_argument` of that heading.
+    """
     group = parser.add_argument_group(title)
     fields = {field.name: field for field in msgspec.structs.fields(Settings)}
     for name in names:
         if not isinstance(loading.kind_of(fields[name]), inspect.DictType):
             group.add_argument(loading.flag_of(name), dest=_SETTING + name, **_flag(fields[name]))
-    return group
+    return group.add_argument
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:

@@ -29,6 +29,14 @@ def test_every_command_has_help(name, capsys):
     assert capsys.readouterr().out.startswith(f"usage: streamctx {name}")
 
 
+@pytest.mark.parametrize(
+    ("name", "required"), [("aggregate", "FILE..."), ("send", "FILE..."), ("evaluate", "FILE... --gold FILE")]
+)
+def test_the_usage_line_names_what_is_required(name, required, capsys):
+    assert main([name, "--help"]) == 0
+    assert capsys.readouterr().out.startswith(f"usage: streamctx {name} {required} [options]\n")
+
+
 def test_the_version_goes_to_stdout(capsys):
     assert main(["--version"]) == 0
     assert capsys.readouterr().out == f"streamctx {__version__}\n"
@@ -41,6 +49,8 @@ def test_the_version_goes_to_stdout(capsys):
         (["agregate"], "did you mean aggregate?"),
         (["run", "--tokn", "hunter2"], "did you mean --token?"),
         (["run", "--tokn=hunter2"], "did you mean --token?"),
+        (["aggregate", "labels.csv", "--no-heder"], "did you mean --no-header?"),
+        (["aggregate", "labels.csv", "--outptu"], "did you mean --output?"),
         (["run", "--model", "best"], "--model must be one of"),
         (["run", "--listen", "8470"], "host:port"),
         (["demo", "--labels", "0"], "above 0"),
