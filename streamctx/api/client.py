@@ -1,6 +1,5 @@
 """A client for a running daemon, over HTTP."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from http import HTTPStatus
@@ -10,6 +9,7 @@ from typing import Literal, Self, TypeVar
 import msgspec
 
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Status, Suggestion, Tombstone
+from streamctx.retry import Backoff, Retry
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote
 from streamctx.service.http.wire import Receipt
@@ -21,6 +21,7 @@ Page = TypeVar("Page", wire.PosteriorPage, wire.AnnotatorPage, wire.ContextPage)
 
 _REQUEST_BYTES = 2**20
 _PAGE = 5000
+_BACKOFF = Backoff(first=0.05, longest=1.0)
 
 
 class Subscription:
@@ -70,7 +71,7 @@ class Client:
         total, sent = Receipt(0, []), 0
         for batch in _batches([labels] if isinstance(labels, Label | Mapping) else labels):
             body = b"[%s]" % b",".join(batch)
-            receipt = self._patiently(partial(self._remote.call, "/v1/labels", Receipt, body=body))
+            receipt = self._retrying(partial(self._remote.call, "/v1/labels", Receipt, body=body))
             for rejection in receipt.rejected:
                 if rejection.index is not None:
                     rejection.index += sent
@@ -108,32 +109,28 @@ class Client:
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items on which this annotator's label would tell most, best first."""
         query = {"annotator": annotator, "context": context, "limit": limit}
-        return self._patiently(partial(self._remote.call, "/v1/next", wire.Suggestions, query)).items
+        return self._retrying(partial(self._remote.call, "/v1/next", wire.Suggestions, query)).items
 
     def subscribe(self, *, context: str | None = None, from_start: bool = False) -> Subscription:
         """Follow all that is published once this returns; with `from_start`, after the current posteriors."""
-        stream = self._patiently(partial(self._remote.stream, "/v1/events", {"context": context}))
+        stream = self._retrying(partial(self._remote.stream, "/v1/events", {"context": context}))
         return Subscription(stream, self.posteriors(context=context) if from_start else ())
 
     def _pages(self, path: str, page_type: type[Page], **filters: object) -> Iterator[Page]:
         cursor = None
         while True:
             query = filters | {"limit": _PAGE, "cursor": cursor}
-            page = self._patiently(partial(self._remote.call, path, page_type, query))
+            page = self._retrying(partial(self._remote.call, path, page_type, query))
             yield page
             if (cursor := page.next) is None:
                 return
 
-    def _patiently(self, call: Callable[[], T]) -> T:
-        deadline, pause = time.monotonic() + self._retry_for, 0.05
-        while True:
-            try:
-                return call()
-            except DaemonError as error:
-                if error.status != HTTPStatus.SERVICE_UNAVAILABLE or time.monotonic() + pause > deadline:
-                    raise
-            time.sleep(pause)
-            pause = min(2 * pause, 1.0)
+    def _retrying(self, call: Callable[[], T]) -> T:
+        return Retry(_BACKOFF, on=DaemonError, when=_is_busy, give_up_after=self._retry_for).call(call)
+
+
+def _is_busy(error: Exception) -> bool:
+    return isinstance(error, DaemonError) and error.status == HTTPStatus.SERVICE_UNAVAILABLE
 
 
 def _batches(labels: Iterable[object]) -> Iterator[list[bytes]]:

@@ -15,10 +15,10 @@ from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, partition_of
 from streamctx.messages import Rejection
+from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics, Standing
-from streamctx.service.retry import Backoff
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
@@ -186,34 +186,37 @@ class Daemon:
     def _run_embedded(self, backend: Backend) -> None:
         with closing(backend):
             try:
-                self._serve(backend, Backoff())
+                self._serve(backend)
             except UnavailableError as error:
                 raise StartupError(str(error)) from error
 
     def _run_on_kafka(self, url: str) -> None:
         from streamctx.backends.kafka.backend import KafkaBackend  # slow to import, and the embedded daemon needs none
 
-        backoff = Backoff()
-        while not self._stopping.is_set():
-            try:
+        def connect_and_serve() -> None:
+            if not self._stopping.is_set():
                 with closing(KafkaBackend(self.settings, url)) as backend:
-                    self._serve(backend, backoff)
-            except UnavailableError as error:
-                with self._changed:
-                    self._outage = str(error)
-                    self._changed.notify_all()
-                if not self._stopping.is_set():
-                    self._metrics.errors.labels("backend").inc()
-                    backoff.wait(error, self._stopping)
+                    self._serve(backend, on_ready=retry.reset)
 
-    def _serve(self, backend: Backend, backoff: Backoff) -> None:
+        retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_outage, sleep=self._stopping.wait)
+        retry.call(connect_and_serve)
+
+    def _note_outage(self, error: Exception, pause: float) -> None:
+        with self._changed:
+            self._outage = str(error)
+            self._changed.notify_all()
+        if not self._stopping.is_set():
+            self._metrics.errors.labels("backend").inc()
+            log.warning("%s; trying again in %.1f s", error, pause)
+
+    def _serve(self, backend: Backend, on_ready: Callable[[], None] = lambda: None) -> None:
         self.partitions = backend.journal.partitions
         while not self._stopping.is_set():
             if (assignment := backend.journal.join(self._release)) is None:
                 continue
             try:
                 self._take_over(backend, assignment)
-                backoff.reset()
+                on_ready()
                 self._work()
             except RevokedError:
                 log.debug("the share of partitions has ended")

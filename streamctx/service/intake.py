@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,9 +17,9 @@ from streamctx.events import Events
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.parse import quote
 from streamctx.messages import Label, Rejection
+from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.gate import Gate
 from streamctx.service.metrics import Metrics
-from streamctx.service.retry import Backoff
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
@@ -55,34 +56,27 @@ class Intake:
 
     def consume(self, source: InputSource) -> None:
         """Move records from the input to the journal, through any outage, until the assignment ends."""
-        released, backoff = self._shared.released, Backoff()
-        try:
-            while not released.is_set():
-                try:
-                    self._await_room()
-                    deliveries = source.poll()
-                    began, self._metrics.input_lag = time.monotonic(), source.lag
-                    if deliveries:
-                        self._ingest(deliveries)
-                    source.acknowledge()
-                    backoff.reset()
-                    if deliveries and not source.lag:
-                        released.wait(began + _GATHER_SECONDS - time.monotonic())
-                except UnavailableError as error:
-                    source.close()
-                    if not released.is_set():
-                        self._metrics.errors.labels("input").inc()
-                        backoff.wait(error, released)
-        finally:
-            source.close()
+        retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_outage, sleep=self._shared.released.wait)
+        retry.call(lambda: self._consume_until_failure(source, on_progress=retry.reset))
 
-    def _await_room(self) -> None:
-        while True:
-            try:
-                return self._shared.await_room(_SOURCE_BACKLOG, _SUBMIT_SECONDS)
-            except UnavailableError:
-                if self._shared.released.is_set():
-                    raise
+    def _consume_until_failure(self, source: InputSource, on_progress: Callable[[], None]) -> None:
+        released = self._shared.released
+        with closing(source):
+            while not released.is_set():
+                self._shared.await_room(_SOURCE_BACKLOG, timeout=None)
+                deliveries = source.poll()
+                began, self._metrics.input_lag = time.monotonic(), source.lag
+                if deliveries:
+                    self._ingest(deliveries)
+                source.acknowledge()
+                on_progress()
+                if deliveries and not source.lag:
+                    released.wait(began + _GATHER_SECONDS - time.monotonic())
+
+    def _note_outage(self, error: Exception, pause: float) -> None:
+        if not self._shared.released.is_set():
+            self._metrics.errors.labels("input").inc()
+            log.warning("%s; trying again in %.1f s", error, pause)
 
     def _ingest(self, deliveries: list[Delivery]) -> None:
         decoder, now = Decoder(self._settings), time.time_ns() // 1000

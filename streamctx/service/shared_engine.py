@@ -50,7 +50,7 @@ class SharedEngine:
                 self._backlog -= self._appended.popleft()[1]
             self._progress.notify_all()
 
-    def await_room(self, rows: int, timeout: float) -> None:
+    def await_room(self, rows: int, timeout: float | None) -> None:
         """Wait until at most this many events written here have yet to reach the engine."""
         self._await(lambda: self._backlog <= rows, timeout, "too many labels are waiting to be applied")
 
@@ -69,7 +69,7 @@ class SharedEngine:
     def _reached(self, offsets: Offsets) -> bool:
         return all(self.applied[partition] >= offset for partition, offset in offsets.items())
 
-    def _await(self, condition: Callable[[], bool], timeout: float, problem: str) -> None:
+    def _await(self, condition: Callable[[], bool], timeout: float | None, problem: str) -> None:
         with self._progress:
             if not self._progress.wait_for(lambda: self.released.is_set() or condition(), timeout):
                 raise UnavailableError(f"{problem}; try again shortly")

@@ -17,12 +17,13 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.connection import LARGEST_RECORD, Connections, KafkaCluster, attempt
+from streamctx.retry import Backoff, Retry
 
 Record: TypeAlias = tuple[int, bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
 """Partition, key, value and headers."""
 
 _ALL_REPLICAS = -1
-_RETRY_SECONDS = 0.1
+_BACKOFF = Backoff(first=0.1, longest=0.1)
 
 
 class _RecordBatch(NamedTuple):
@@ -47,24 +48,29 @@ class Writer:
         waiting = _batches(records)
         offsets = [0] * sum(len(batch.rows) for batches in waiting.values() for batch in batches)
         timeout = self._cluster.timeout_ms / 1000
-        deadline = time.monotonic() + timeout
-        with attempt(f"write to {topic}"):
+        retry = Retry(_BACKOFF, on=errors.RetriableError, give_up_after=timeout, sleep=self._pause)
+
+        def send_waiting() -> None:
             while waiting:
                 firsts = {partition: batches[0].data for partition, batches in waiting.items()}
-                left_ms = 1000 * max(_RETRY_SECONDS, deadline - time.monotonic())
+                left_ms = 1000 * max(_BACKOFF.first, retry.seconds_left)
                 stored, failure = self._connections.run(_produce, self._connections, topic, firsts, left_ms)
                 for partition, first in stored.items():
                     for offset, row in enumerate(waiting[partition].popleft().rows, first):
                         offsets[row] = offset
                     if not waiting[partition]:
                         del waiting[partition]
-                if failure is None:
-                    deadline = time.monotonic() + timeout
-                elif not isinstance(failure, errors.RetriableError) or time.monotonic() > deadline:
+                if failure is not None:
                     raise failure
-                elif self._closed.wait(_RETRY_SECONDS):
-                    raise UnavailableError("the connection to Kafka is closed")
+                retry.reset()
+
+        with attempt(f"write to {topic}"):
+            retry.call(send_waiting)
         return offsets
+
+    def _pause(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise UnavailableError("the connection to Kafka is closed")
 
     def close(self) -> None:
         """Disconnect. Writes that are waiting fail."""

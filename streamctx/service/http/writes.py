@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 
 import msgspec
@@ -21,6 +22,7 @@ from streamctx.events import Events
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
 from streamctx.ingest.decode import Decoder
 from streamctx.messages import Rejection
+from streamctx.retry import Backoff, Retry
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.replies import parameters, read_body, reply
 from streamctx.service.http.wire import Receipt
@@ -36,7 +38,7 @@ MAX_HELD_EVENTS = 100_000
 WEBHOOK_DEADLINE = 0.7
 """Seconds within which a webhook is answered. Label Studio waits for one second, and never sends again."""
 
-_RETRY = 1.0
+_WEBHOOK_BACKOFF = Backoff(first=1.0, longest=1.0)
 _DRAIN = 0.5
 
 
@@ -155,17 +157,18 @@ class Writes:
     async def _submit_held(self) -> None:
         """Submit what is held, oldest first. Events carry their versions, so submitting one twice is harmless."""
         warned = False
+
+        def warn_once(error: Exception, pause: float) -> None:
+            nonlocal warned
+            if not warned:
+                log.warning("holding Label Studio events in memory: %s", error)
+            warned = True
+
+        retry = Retry(_WEBHOOK_BACKOFF, on=UnavailableError, report=warn_once)
         while self._held:
-            held = self._held[0]
+            submit = partial(self._daemon.submit, self._held[0].events, self._held[0].rejections)
             try:
-                refused = await to_thread.run_sync(
-                    self._daemon.submit, held.events, held.rejections, limiter=self._webhook_threads
-                )
-            except UnavailableError as error:
-                if not warned:
-                    log.warning("holding Label Studio events in memory: %s", error)
-                warned = True
-                await asyncio.sleep(_RETRY)
+                refused = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
             except Exception as error:  # a fault of ours must not hold up the deliveries behind this one
                 self._held.pop(0).done.set_exception(error)
             else:
