@@ -1,13 +1,15 @@
 """Calling a daemon over HTTP, for the client and for other instances. Uses no proxy and follows no redirect."""
 
+import re
 import socket
+import ssl
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import TypeVar
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
+import httpx
 import msgspec
 
 from streamctx.service.http.wire import HEARTBEAT, Problem
@@ -15,6 +17,7 @@ from streamctx.service.http.wire import HEARTBEAT, Problem
 T = TypeVar("T")
 
 _SILENCE = 4 * HEARTBEAT
+_ERRNO = re.compile(r"^\[Errno -?\d+\] ")
 
 
 class DaemonError(Exception):
@@ -32,14 +35,13 @@ class Remote:
         parts = urlsplit(url)
         if parts.username is not None or parts.query or parts.fragment:
             raise ValueError("a daemon's URL cannot hold a user, a password or a query; give the token apart from it")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError(f"a daemon's URL looks like http://127.0.0.1:8470, not {url!r}")
         if token and not (token.isascii() and token.isprintable()):
             raise ValueError("a token must be printable ASCII")
         self.url = url.rstrip("/")
-        self._connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-        self._address = (parts.hostname, parts.port or self._connect.default_port)
-        self._root = parts.path.rstrip("/")
+        # The system's authorities, not httpx's own. They are slow to load, and plain HTTP needs none.
+        self._tls = ssl.create_default_context() if parts.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._timeout = timeout
 
@@ -47,99 +49,98 @@ class Remote:
         self, path: str, reply: type[T], query: Mapping[str, object] | None = None, body: bytes | None = None
     ) -> T:
         """GET a route, or POST `body` to it, and decode the reply."""
-        with _reaching(self.url), closing(self._connect(*self._address, timeout=self._timeout)) as connection:
-            self._send(connection, path, query or {}, body)
-            with connection.getresponse() as response:
-                data = response.read()
+        with _reaching(self.url), self._client() as client:
+            response = client.send(self._request(client, path, query or {}, body))
         # A 422 carries a receipt like any other, in which everything was refused.
-        if response.status not in (HTTPStatus.OK, HTTPStatus.UNPROCESSABLE_ENTITY):
-            raise self._refusal(response, data)
+        if response.status_code not in (HTTPStatus.OK, HTTPStatus.UNPROCESSABLE_ENTITY):
+            raise self._refusal(response)
         try:
-            return msgspec.json.decode(data, type=reply)
+            return msgspec.json.decode(response.content, type=reply)
         except msgspec.DecodeError as error:
             raise DaemonError(f"{self.url} does not answer as a streamctx daemon does: {error}") from None
 
     def stream(self, path: str, query: Mapping[str, object]) -> "EventStream":
         """Open a stream of server-sent events."""
-        connection = self._connect(*self._address, timeout=self._timeout)
-        try:
-            with _reaching(self.url):
-                self._send(connection, path, query, None)
-                sock = connection.sock
-                response = connection.getresponse()
-                if response.status != HTTPStatus.OK:
-                    raise self._refusal(response, response.read())
-                sock.settimeout(_SILENCE)
-        except BaseException:
-            connection.close()
-            raise
-        return EventStream(self.url, response, sock)
+        with _reaching(self.url), ExitStack() as on_failure:
+            client = on_failure.enter_context(self._client())
+            request = self._request(client, path, query, None)
+            response = client.send(request, stream=True)
+            if response.status_code != HTTPStatus.OK:
+                raise self._refusal(response)
+            request.extensions["timeout"]["read"] = _SILENCE  # from here on, heartbeats set the pace
+            on_failure.pop_all()
+        return EventStream(self.url, client, response)
 
-    def _send(self, connection: HTTPConnection, path: str, query: Mapping[str, object], body: bytes | None) -> None:
-        search = urlencode({name: value for name, value in query.items() if value is not None})
-        target = self._root + path + (f"?{search}" if search else "")
+    def _client(self) -> httpx.Client:
+        return httpx.Client(headers=self._headers, timeout=self._timeout, verify=self._tls, trust_env=False)
+
+    def _request(
+        self, client: httpx.Client, path: str, query: Mapping[str, object], body: bytes | None
+    ) -> httpx.Request:
+        params = {name: str(value) for name, value in query.items() if value is not None}
         if body is None:
-            connection.request("GET", target, headers=self._headers)
-        else:
-            connection.request("POST", target, body, self._headers | {"Content-Type": "application/json"})
+            return client.build_request("GET", self.url + path, params=params)
+        headers = {"Content-Type": "application/json"}
+        return client.build_request("POST", self.url + path, params=params, content=body, headers=headers)
 
-    def _refusal(self, response: HTTPResponse, data: bytes) -> DaemonError:
+    def _refusal(self, response: httpx.Response) -> DaemonError:
         try:
-            reason = msgspec.json.decode(data, type=Problem).error
+            reason = msgspec.json.decode(response.read(), type=Problem).error
         except msgspec.DecodeError:
-            reason = response.reason
-        return DaemonError(f"{self.url} answered {response.status}: {reason}", response.status)
+            reason = response.reason_phrase
+        return DaemonError(f"{self.url} answered {response.status_code}: {reason}", response.status_code)
 
 
 class EventStream:
     """Server-sent events as (name, data). The stream has no end of its own: when it breaks, it raises."""
 
-    def __init__(self, url: str, response: HTTPResponse, sock: socket.socket) -> None:
-        self._url, self._response, self._socket = url, response, sock
+    def __init__(self, url: str, client: httpx.Client, response: httpx.Response) -> None:
+        self._url, self._client, self._response = url, client, response
+        self._socket: socket.socket = response.extensions["network_stream"].get_extra_info("socket")
         self._closed = False
 
     def __iter__(self) -> Iterator[tuple[str, bytes]]:
-        name = ""
-        with _reaching(self._url), suppress(_ClosedError):
-            while True:
-                field, _, value = self._line().rstrip(b"\r\n").partition(b": ")
-                if field == b"event":
-                    name = value.decode(errors="replace")
-                elif field == b"data" and name == "error":
-                    reason = msgspec.json.decode(value, type=Problem).error
-                    raise DaemonError(f"{self._url} ended the event stream: {reason}")
-                elif field == b"data":
-                    yield name, value
+        try:
+            yield from self._events()
+        except DaemonError:
+            if not self._closed:
+                raise
 
     def close(self) -> None:
         """Hang up. A thread that is waiting for an event sees the stream end without an error."""
         self._closed = True
         with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._socket.close()
-        self._response.close()
+            self._socket.shutdown(socket.SHUT_RDWR)  # closing alone does not wake a thread that is reading
+        self._client.close()
 
-    def _line(self) -> bytes:
-        try:
-            line = self._response.readline()
-        except Exception:  # http.client fails in several ways when another thread closes its file
-            if not self._closed:
-                raise
-        if self._closed:
-            raise _ClosedError
-        if not line.endswith(b"\n"):
-            raise DaemonError(f"{self._url} broke off the event stream")
-        return line
+    def _events(self) -> Iterator[tuple[str, bytes]]:
+        name = ""
+        for line in self._lines():
+            if self._closed:
+                return
+            field, _, value = line.rstrip(b"\r").partition(b": ")
+            if field == b"event":
+                name = value.decode(errors="replace")
+            elif field == b"data" and name == "error":
+                reason = msgspec.json.decode(value, type=Problem).error
+                raise DaemonError(f"{self._url} ended the event stream: {reason}")
+            elif field == b"data":
+                yield name, value
+        raise DaemonError(f"{self._url} broke off the event stream")
 
-
-class _ClosedError(Exception):
-    pass
+    def _lines(self) -> Iterator[bytes]:
+        """Yield whole lines. httpx's `iter_lines` would also cut at a U+2028 inside a name."""
+        unfinished = b""
+        with _reaching(self._url), suppress(httpx.RemoteProtocolError):
+            for data in self._response.iter_bytes():
+                *lines, unfinished = (unfinished + data).split(b"\n")
+                yield from lines
 
 
 @contextmanager
 def _reaching(url: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, HTTPException) as error:
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        reason = _ERRNO.sub("", str(error)) or type(error).__name__
         raise DaemonError(f"cannot reach {url}: {reason}") from None
