@@ -163,7 +163,8 @@ class Verdict:
 
     def last_word(self, posteriors: Posteriors) -> None:
         """Judge posteriors that will not change any more."""
-        assert self.faults(posteriors) == []
+        faults = self.faults(posteriors)
+        assert not faults, faults
         print(f"agreement with an undisturbed run: {self.agreement(posteriors):.2%}")
         print(f"largest gap in probability: {max(self.gaps(posteriors).values()):.4f}")
 
