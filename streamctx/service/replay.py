@@ -1,9 +1,12 @@
 """From the snapshots and the journal to an engine that is up to date."""
 
+import gc
 import logging
 import threading
 import time
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 from streamctx.backends import chunks
@@ -19,6 +22,14 @@ from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError
 log = logging.getLogger(__name__)
 
 _REPLAY_ROWS = 200_000
+"""The events that a replay gathers for each call of the engine."""
+
+_JOINED_CHUNKS = 250
+"""The decoded chunks that become arrays together: few enough to be still in the processor's cache."""
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""The cycle collector's threshold during a replay: more than the objects that one poll keeps alive."""
+
 _PROGRESS_SECONDS = 5.0
 
 
@@ -46,16 +57,19 @@ class JournalReader:
 
     def poll(self, timeout: float) -> JournalBatch:
         """Return the next events, waiting up to `timeout` seconds for some."""
-        found: list[chunks.Chunk] = []
-        offsets = {}
-        for records in self._journal.poll(timeout):
-            found += self._decode(records)
-            self.offsets[records.partition] = offsets[records.partition] = records.offsets[-1] + 1
-        return JournalBatch(chunks.join(found), [chunk.received for chunk in found], offsets)
+        polled = self._journal.poll(timeout)
+        decoded = chain.from_iterable(map(self._decode, polled))
+        parts: list[Events] = []
+        received: list[int] = []
+        while group := list(islice(decoded, _JOINED_CHUNKS)):
+            parts.append(chunks.join(group))
+            received += [chunk.received for chunk in group]
+        offsets = {records.partition: records.offsets[-1] + 1 for records in polled}
+        self.offsets |= offsets
+        return JournalBatch(Events.concat(parts), received, offsets)
 
-    def _decode(self, records: JournalRecords) -> list[chunks.Chunk]:
+    def _decode(self, records: JournalRecords) -> Iterator[chunks.Chunk]:
         partition, partitions = records.partition, self._journal.partitions
-        found = []
         for expected, offset, data in zip(count(self.offsets[partition]), records.offsets, records.values):
             if offset != expected:
                 raise StartupError(f"journal partition {partition} has lost records: {offset} came for {expected}")
@@ -67,8 +81,7 @@ class JournalReader:
                 log.error("offset %d of journal partition %d is not a streamctx record; skipped", offset, partition)
                 self._metrics.errors.labels("journal").inc()
             else:
-                found.append(chunk)
-        return found
+                yield chunk
 
     @property
     def remaining(self) -> int:
@@ -98,19 +111,39 @@ def recover(
         engine, found = Engine(settings, partitions=backend.journal.partitions), {}
     snapshots = {p: found.pop(p, StoredSnapshot(b"", 0, 0))._replace(data=b"") for p in assignment.owned}
     reader = JournalReader(backend.journal, {p: snapshot.journal for p, snapshot in snapshots.items()}, metrics)
+    replay(reader, engine.apply, stopping)
+    return Recovered(engine, reader, snapshots)
+
+
+def replay(reader: JournalReader, apply: Callable[[Events], object], stopping: threading.Event) -> None:
+    """Pass the events that remain in the journal to `apply`, in large batches."""
     waiting: list[Events] = []
     reported = time.monotonic()
-    while reader.remaining:
-        if stopping.is_set():
-            raise RevokedError
-        waiting.append(reader.poll(0.5).events)
-        if not reader.remaining or sum(map(len, waiting)) >= _REPLAY_ROWS:
-            engine.apply(Events.concat(waiting))
-            waiting = []
-        if time.monotonic() - reported >= _PROGRESS_SECONDS:
-            log.info("replaying the journal: %d records to go", reader.remaining)
-            reported = time.monotonic()
-    return Recovered(engine, reader, snapshots)
+    with _rare_garbage_collection():
+        while reader.remaining:
+            if stopping.is_set():
+                raise RevokedError
+            waiting.append(reader.poll(0.5).events)
+            if not reader.remaining or sum(map(len, waiting)) >= _REPLAY_ROWS:
+                apply(Events.concat(waiting))
+                waiting = []
+            if time.monotonic() - reported >= _PROGRESS_SECONDS:
+                log.info("replaying the journal: %d records to go", reader.remaining)
+                reported = time.monotonic()
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Keep the cycle collector from scanning each poll's records again and again; reference counts free them."""
+    thresholds = gc.get_threshold()
+    if thresholds[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # another daemon in this process is replaying, and restores them
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _load(backend: Backend, partition: int, metrics: Metrics) -> StoredSnapshot | None:

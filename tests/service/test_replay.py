@@ -1,0 +1,68 @@
+import gc
+import threading
+from contextlib import closing, suppress
+
+import pytest
+
+from streamctx.backends import chunks
+from streamctx.backends.errors import RevokedError
+from streamctx.backends.sqlite import SqliteBackend
+from streamctx.events import Events
+from streamctx.service.metrics import Metrics, Standing
+from streamctx.service.replay import JournalReader, replay
+from tests.backends.test_chunks import events_of, rows
+
+WRITTEN = events_of({"item": n // 3, "annotator": n % 7, "label": n % 2} for n in range(601))
+
+
+@pytest.fixture
+def new_reader(tmp_path):
+    """Make readers of a journal with a record for each label, received at its row number."""
+    with closing(SqliteBackend(tmp_path)) as backend:
+        singles = (WRITTEN.take(slice(row, row + 1)) for row in range(len(WRITTEN)))
+        backend.journal.append([next(chunks.encode(one, 1, row)) for row, one in enumerate(singles)])
+        yield lambda: JournalReader(backend.journal, {0: 0}, Metrics("vote", lambda: Standing(0, None)))
+
+
+def test_many_small_records_are_read_whole_and_in_order(new_reader):
+    reader, batches = new_reader(), []
+    while reader.remaining:
+        batches.append(reader.poll(0))
+    assert rows(Events.concat(batch.events for batch in batches)) == rows(WRITTEN)
+    assert [moment for batch in batches for moment in batch.received] == list(range(len(WRITTEN)))
+    assert batches[-1].offsets == {0: len(WRITTEN)}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_garbage_collection_is_rare_only_during_a_replay(new_reader, fails):
+    before, during = gc.get_threshold(), []
+
+    def apply(events):
+        during.append(gc.get_threshold())
+        if fails:
+            raise RevokedError
+
+    with suppress(RevokedError):
+        replay(new_reader(), apply, threading.Event())
+    assert during[0][0] > before[0]
+    assert gc.get_threshold() == before
+
+
+def test_overlapping_replays_restore_the_collector_when_the_first_to_begin_ends_first(new_reader):
+    before = gc.get_threshold()
+    second_began, first_ended = threading.Event(), threading.Event()
+
+    def outlast_the_first(events):
+        second_began.set()
+        first_ended.wait()
+
+    second = threading.Thread(target=lambda: replay(new_reader(), outlast_the_first, threading.Event()), daemon=True)
+
+    def start_the_second(events):
+        second.start()
+        second_began.wait()
+
+    replay(new_reader(), start_the_second, threading.Event())
+    first_ended.set()
+    second.join()
+    assert gc.get_threshold() == before
