@@ -91,8 +91,15 @@ def _drain(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]
 
 
 def _replay(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]]:
-    bare, replay = kafka.replay(bootstrap, load, repeats)
-    for title, read in (("bare kafka-python consumer", bare), ("streamctx, into a new engine", replay)):
+    found = kafka.replay(bootstrap, load, repeats)
+    bare = found.bare
+    reads = {
+        "bare kafka-python consumer": bare,
+        "replay: reading and decoding": found.reading,
+        "replay: the engine": found.engine,
+        "replay: in all": found.whole,
+    }
+    for title, read in reads.items():
         clock = f"{read.seconds:.1f} s", f"{read.seconds / bare.seconds:.2f}×"
         cpu = f"{read.cpu_seconds / load.labels * 1e6:.1f} µs", f"{read.cpu_seconds / bare.cpu_seconds:.2f}×"
         yield title, *clock, *cpu

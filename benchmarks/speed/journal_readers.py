@@ -2,7 +2,8 @@
 
 python -m benchmarks.speed.journal_readers {replay,bare} BOOTSTRAP PREFIX RECORDS
 
-Connecting and joining the group are left out of both. It prints the time by the clock, then the CPU time.
+Connecting and joining the group are left out of both. It prints the time by the clock, then the CPU time: on one line
+for the whole read and, for a replay, on a second for the part of that spent in the engine.
 """
 
 import sys
@@ -10,49 +11,77 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
 from kafka import KafkaConsumer, TopicPartition
 
 _POLL_RECORDS = 100_000  # as the daemon's consumer
+_PATIENCE_MS = 60_000
 
 
-@contextmanager
-def _timed() -> Iterator[None]:
-    clock, cpu = time.perf_counter(), time.process_time()
-    yield
-    print(time.perf_counter() - clock, time.process_time() - cpu)
+@dataclass
+class Stopwatch:
+    """Adds up the time spent in its `running` blocks."""
+
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        clock, cpu = time.perf_counter(), time.process_time()
+        yield
+        self.seconds += time.perf_counter() - clock
+        self.cpu_seconds += time.process_time() - cpu
 
 
-def bare(bootstrap: str, prefix: str, records: int) -> None:
+def bare(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     """Fetch the records, and do nothing with them."""
-    topic = f"{prefix}.journal"
+    topic, whole = f"{prefix}.journal", Stopwatch()
     options = {"auto_offset_reset": "earliest", "max_poll_records": _POLL_RECORDS, "metrics_enabled": False}
     with KafkaConsumer(bootstrap_servers=bootstrap, **options) as consumer:
         consumer.assign([TopicPartition(topic, partition) for partition in consumer.partitions_for_topic(topic)])
-        with _timed():
+        with whole.running():
             while records > 0:
-                records -= sum(map(len, consumer.poll(1000).values()))
+                fetched = sum(map(len, consumer.poll(_PATIENCE_MS).values()))
+                if not fetched:
+                    sys.exit(f"{records} records never came")
+                records -= fetched
+    return [whole]
 
 
-def replay(bootstrap: str, prefix: str, records: int) -> None:
+def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     """Fetch, check and decode the records, and apply them to a new engine."""
     # Imported here, so that the bare consumer's process does not carry them.
     from streamctx.backends.kafka.backend import KafkaBackend
     from streamctx.config.service import Settings
+    from streamctx.engine import Engine
+    from streamctx.events import Events
+    from streamctx.service import replay as service
     from streamctx.service.metrics import Metrics, Standing
-    from streamctx.service.replay import recover
 
     settings = Settings(bootstrap_servers=bootstrap, prefix=prefix)
     metrics = Metrics(settings.model, lambda: Standing(0, None))
+    whole, in_engine = Stopwatch(), Stopwatch()
     with closing(KafkaBackend(settings, "")) as backend:
+        engine = Engine(settings, partitions=backend.journal.partitions)
+
+        def apply(events: Events) -> None:
+            with in_engine.running():
+                engine.apply(events)
+
         assignment = None
         while assignment is None:
             assignment = backend.journal.join(lambda in_time: None)
-        with _timed():
-            engine = recover(settings, backend, assignment, metrics, threading.Event()).engine
+        with whole.running():
+            reader = service.JournalReader(backend.journal, dict.fromkeys(assignment.owned, 0), metrics)
+            service.replay(reader, apply, threading.Event())
     if (labels := engine.stats().labels) != records:
         sys.exit(f"the replay left {labels} labels, not {records}")
+    return [whole, in_engine]
 
 
 if __name__ == "__main__":
-    {"bare": bare, "replay": replay}[sys.argv[1]](sys.argv[2], sys.argv[3], int(sys.argv[4]))
+    name, bootstrap, prefix, records = sys.argv[1:]
+    read = {"bare": bare, "replay": replay}[name]
+    for stopwatch in read(bootstrap, prefix, int(records)):
+        print(stopwatch.seconds, stopwatch.cpu_seconds)

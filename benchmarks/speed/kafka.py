@@ -1,4 +1,4 @@
-"""The daemon as a process on a real broker: drain rate, latency, restart and idling, beside their peers.
+"""The daemon as a process on a real broker: drain rate, latency, restart, replay and idling, beside their peers.
 
 Each function alternates its subjects and returns medians over `repeats`. CPU time and memory come from the
 daemon's own metrics, which have them on Linux.
@@ -88,6 +88,13 @@ class Read(NamedTuple):
 
     seconds: float  # by the clock
     cpu_seconds: float
+
+
+class Replay(NamedTuple):
+    bare: Read
+    reading: Read  # all of a replay but the engine: fetching, checking and decoding
+    engine: Read
+    whole: Read
 
 
 class Idle(NamedTuple):
@@ -228,18 +235,25 @@ def restart(bootstrap: str | None, design: Design = STANDARD_LOAD, repeats: int 
     return Restart(median(stops), median(crashes), rebuild)
 
 
-def replay(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> tuple[Read, Read]:
+def replay(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> Replay:
     """Measure a bare consumer's read of a journal with one record for each label, and the daemon's replay of it."""
     crowd = Crowd(design)
     singles = _one_by_one(crowd.events(crowd.assignments, received=time.time_ns() // 1000))
-    reads: dict[str, list[Read]] = {"bare": [], "replay": []}
+    turns = []
     with _topics(bootstrap) as topics:
         _write_journal(_backend_on(topics), singles)
-        for _, reader in itertools.product(range(repeats), reads):
-            arguments = [reader, bootstrap, topics.prefix, str(design.labels)]
-            printed = subprocess.check_output([sys.executable, "-m", "benchmarks.speed.journal_readers", *arguments])
-            reads[reader].append(Read(*map(float, printed.split())))
-    return _medians(reads["bare"]), _medians(reads["replay"])
+        for _ in range(repeats):
+            (bare,) = _read_journal("bare", topics, design.labels)
+            whole, engine = _read_journal("replay", topics, design.labels)
+            reading = Read(whole.seconds - engine.seconds, whole.cpu_seconds - engine.cpu_seconds)
+            turns.append(Replay(bare, reading, engine, whole))
+    return Replay._make(map(_medians, zip(*turns, strict=True)))
+
+
+def _read_journal(reader: str, topics: Topics, records: int) -> list[Read]:
+    arguments = [reader, topics.bootstrap, topics.prefix, str(records)]
+    printed = subprocess.check_output([sys.executable, "-m", "benchmarks.speed.journal_readers", *arguments])
+    return [Read(*map(float, line.split())) for line in printed.splitlines()]
 
 
 def _one_by_one(events: Events) -> Iterator[Events]:

@@ -19,3 +19,14 @@ def test_growth_is_reported_at_two_sizes(capsys):
 def test_a_missing_peer_is_named():
     with pytest.raises(SystemExit, match="Crowd-Kit is the peer"):
         main(["--only", "batch", "--peer-python", "false"])
+
+
+def test_a_replay_is_reported_with_and_without_the_engine(bootstrap, monkeypatch, capsys):
+    monkeypatch.setenv("STREAMCTX_TEST_BOOTSTRAP", bootstrap)
+    main(["--only", "replay", "--labels", "2000", "--repeats", "1"])
+    assert [row[0] for row in rows_of(capsys.readouterr().out, "replay")] == [
+        "bare kafka-python consumer",
+        "replay: reading and decoding",
+        "replay: the engine",
+        "replay: in all",
+    ]
