@@ -3,19 +3,19 @@
 import compileall
 import csv
 import json
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import streamctx
+from benchmarks.speed import launcher
 from streamctx.simulation import Design
 
 STREAMCTX = (sys.executable, "-m", "streamctx")
+_LAUNCHER = (sys.executable, "-I", "-S", launcher.__file__)
 _COLUMNS = ("context", "item", "annotator", "label")
 
 
@@ -54,17 +54,9 @@ def byte_compile() -> None:
 
 def run(*command: object) -> Run:
     """Run a command to its end."""
-    began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as child:
-        assert child.stdout is not None
-        printed = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, child.args)
-    return Run(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), printed)
+    done = subprocess.run([*_LAUNCHER, *map(str, command)], capture_output=True, text=True, check=True)
+    seconds, peak_bytes = map(float, done.stderr.split())
+    return Run(seconds, peak_bytes, done.stdout)
 
 
 def _simulate(design: Design, path: Path) -> Path:

@@ -1,9 +1,11 @@
 """The speed benchmark runs and fills its tables. What it measures is not judged here."""
 
+import subprocess
 import sys
 
 import pytest
 
+from benchmarks.speed import processes
 from benchmarks.speed.__main__ import main
 from tests.benchmarks.test_commands import rows_of
 
@@ -30,3 +32,22 @@ def test_a_replay_is_reported_with_and_without_the_engine(bootstrap, monkeypatch
         "replay: the engine",
         "replay: in all",
     ]
+
+
+def test_peak_memory_is_the_commands_own():
+    size = 100_000_000
+    ballast = b"x" * size
+    idle = processes.run(sys.executable, "-c", "")
+    large = processes.run(sys.executable, "-c", f"print(len(b'x' * {size}))")
+    assert idle.peak_bytes < len(ballast) < large.peak_bytes
+    assert large.printed == f"{size}\n"
+
+
+def test_a_command_that_fails_is_not_measured():
+    with pytest.raises(subprocess.CalledProcessError):
+        processes.run("false")
+
+
+def test_json_lines_are_reported_beside_csv_for_both_kinds_of_id(capsys):
+    main(["--only", "jsonl", "--labels", "500", "--repeats", "1"])
+    assert [row[0] for row in rows_of(capsys.readouterr().out, "jsonl")] == ["standard", "standard, integer ids"]
