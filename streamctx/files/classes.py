@@ -20,6 +20,7 @@ _NO_ANSWER = re.compile(
     re.DOTALL,
 )
 _SENTINEL = re.compile(r"-1|-9+|-100")
+_LINE_BREAK_OR_TAB = re.compile(r"[\n\r\t]")
 _BRACKETS = " *_`[]<>()"
 
 
@@ -52,7 +53,7 @@ def _are_unremarkable(parts: list[Checked]) -> bool:
 def _is_suspect(name: str) -> bool:
     """Tell whether `_means_no_answer` or `_is_several` could hold for a class."""
     may_be_no_answer = _SENTINEL.fullmatch(name) or _NO_ANSWER.fullmatch(name.strip(_BRACKETS))
-    return bool(may_be_no_answer or JOINERS.search(name) or "\r" in name)
+    return bool(may_be_no_answer or JOINERS.search(name) or _LINE_BREAK_OR_TAB.search(name))
 
 
 def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[str]]:
@@ -83,8 +84,8 @@ def _means_no_answer(name: str, classes: Counter[str]) -> bool:
 
 
 def _is_several(name: str, classes: Counter[str]) -> bool:
-    """Tell whether a class has several lines, or is written as a list, or joins others."""
-    if "\n" in name or "\r" in name or (name.startswith(("[", "{")) and "," in name):
+    """Tell whether a class has several lines or cells, or is written as a list, or joins others."""
+    if _LINE_BREAK_OR_TAB.search(name) or (name.startswith(("[", "{")) and "," in name):
         return True
     pieces = JOINERS.split(name)
     return len(pieces) > 1 and not is_number(name) and ("|" in name or any(p.strip() in classes for p in pieces))

@@ -87,6 +87,7 @@ def _checked(one: Input, began: int) -> list[Checked]:
     if report.is_empty:
         report.note("there are no labels in it")
     classes.warn(checked, one.answers.settings, report)
+    suspects.warn_of_missing_names(checked, report)
     suspects.warn_of_durations(checked, report)
     return checked
 

@@ -28,6 +28,9 @@ _SPOILT = (
 _COMPARED = 20_000  # more names than this in a column were not typed by hand
 _MARKUP = " *_`'\"“”‘’.!:#[]()<>"
 _CAPTION = re.compile(r"^(final )?(answer|label|verdict|rating|score)\W*:")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_HTML_ELEMENT = re.compile(r"<(\w+)(?: [^<>]*)?>([^<>]*)</\1>")
+_MISSING_NAMES = frozenset({"NaN", "nan", "null", "NULL", "None", "NA", "N/A", "n/a", "<NA>", "\\N", "undefined"})
 _MOSTLY = 0.7
 _YEAR_1973 = 10**14
 
@@ -63,6 +66,14 @@ def warn_of_look_alikes(parts: list[Checked], report: Report) -> None:
             names = set({class_key(spelling(name)): spelling(name) for name in sorted(names, reverse=True)}.values())
         if len(names) <= _COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
             report.note(f"{shown(pair[0])} and {shown(pair[1])} look alike, but count as different {field}s")
+
+
+def warn_of_missing_names(parts: list[Checked], report: Report) -> None:
+    """Note names that programs write for a missing value, under which unrelated rows would be pooled."""
+    for field in ("item", "annotator"):
+        found = {name for part in parts for name in _MISSING_NAMES.intersection(getattr(part, field).values)}
+        for name in sorted(found):
+            report.note(f"{shown(name)} is read as one {field}; if it means unknown, leave it blank")
 
 
 def warn_of_durations(parts: list[Checked], report: Report) -> None:
@@ -111,6 +122,8 @@ def _alike(names: Iterable[str], markup: str) -> tuple[str, str] | None:
     for name in sorted(names):
         look = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0").replace("\u200b", "")
         if markup:
+            look = _COLOUR_CODE.sub("", look)
+            look = _HTML_ELEMENT.sub(r"\2", look).replace("&nbsp;", " ")
             look = _CAPTION.sub("", look.strip(markup)).strip(markup)
         if look and seen.setdefault(look, name) != name:
             return seen[look], name

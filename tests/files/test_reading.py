@@ -288,3 +288,29 @@ def test_utf8_is_read_as_such_however_odd_its_text_and_however_late(read, text, 
     found = read(HEADER + "item-with-a-long-name,w,cat\n" * rows_before + f"p1,{text},cat\n")
     assert found.events.annotator.values[-1] == text
     assert "--encoding" not in found.said
+
+
+@pytest.mark.parametrize("label", ["\x1b[1;31mcat\x1b[0m", "<b>cat</b>&nbsp;", "<span class=x>cat</span>"])
+def test_a_class_in_colour_codes_or_html_stays_apart_with_a_warning(read, label):
+    result = read(f"item,annotator,label\np1,ann,cat\np1,bob,{label}\n")
+    assert result.labels == ["cat", label]
+    assert "look alike" in result.said
+
+
+@pytest.mark.parametrize("labels", [("<cat>", "<dog>"), ("List<int>", "List<str>"), ("<b>cat</b>", "<b>dog</b>")])
+def test_classes_that_differ_inside_angle_brackets_do_not_look_alike(read, labels):
+    assert "look alike" not in read("item,annotator,label\np1,ann,{}\np1,bob,{}\n".format(*labels)).said
+
+
+def test_a_class_with_a_tab_in_it_gets_a_warning(read):
+    assert "'cat\\tdog' is read as one class" in read("item,annotator,label\np1,ann,cat\np1,bob,cat\tdog\n").said
+
+
+@pytest.mark.parametrize(
+    ("row", "warning"), [("NaN,ann,cat", "'NaN' is read as one item"), ("p1,n/a,cat", "'n/a' is read as one annotator")]
+)
+def test_a_name_that_spells_a_missing_value_is_kept_with_a_warning(read, row, warning):
+    result = read(f"item,annotator,label\np1,Nan,cat\n{row}\n")
+    assert len(result.rows) == 2
+    assert warning in result.said
+    assert "'Nan' is read" not in result.said
