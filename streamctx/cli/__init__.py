@@ -4,6 +4,7 @@ Each command is a module with `add_arguments(parser)` and `main(args)`. Only the
 """
 
 import argparse
+import gc
 import os
 import re
 import signal
@@ -37,7 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code: 0 on success, 1 on failure, 2 on misuse."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _dispatch(sys.argv[1:] if argv is None else argv)
+        if argv is None:  # the process is the command's own, and so is its garbage collector
+            argv = sys.argv[1:]
+            _preload_command(argv)
+        _dispatch(argv)
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -55,6 +59,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
+
+
+def _preload_command(argv: Sequence[str]) -> None:
+    """Import the command, and exempt its modules from the cycle collector's scans: now, later and at exit."""
+    if not argv or argv[0] not in COMMANDS:
+        return
+    gc.disable()
+    try:
+        import_module(f"{__name__}.{argv[0]}")
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 class _Parser(argparse.ArgumentParser):

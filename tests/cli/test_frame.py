@@ -20,7 +20,15 @@ def test_aggregating_a_plain_csv_imports_nothing_that_it_does_not_need(tmp_path)
     script = "import sys; from streamctx.cli import main; main(['aggregate', 'labels.csv']); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True, cwd=tmp_path)
     assert "1 label" in done.stderr
-    assert not {"dateutil", "httpx", "kafka", "pandas", "pyarrow", "starlette"} & set(done.stdout.split())
+    assert not {"dateutil", "httpx", "kafka", "pandas", "pyarrow", "starlette", "xml.etree"} & set(done.stdout.split())
+
+
+@pytest.mark.parametrize(("call", "frozen"), [("main()", True), ("main(sys.argv[1:])", False)])
+def test_modules_are_exempt_from_garbage_collection_only_in_the_commands_own_process(call, frozen):
+    script = f"import gc, sys; from streamctx.cli import main; {call}; print(gc.isenabled(), gc.get_freeze_count())"
+    done = subprocess.run([sys.executable, "-c", script, "settings", "-h"], capture_output=True, text=True, check=True)
+    enabled, count = done.stdout.split()[-2:]
+    assert (enabled, int(count) > 10_000) == ("True", frozen)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

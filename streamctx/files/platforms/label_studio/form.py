@@ -1,14 +1,16 @@
 """One Label Studio project's questions, and the annotations that answer them."""
 
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
-from xml.etree import ElementTree
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.origins import Entry, origins
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id
 from streamctx.ingest.fields import shown
 from streamctx.values import spelling
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 SUPPORTED = ("choices", "taxonomy", "rating", "number")
 _BETWEEN_LEVELS = {"choices": " > ", "taxonomy": "/"}
@@ -63,6 +65,8 @@ class Form:
                     self._answers.questions[pattern].multiple = True
         if not config:
             return
+        from xml.etree import ElementTree  # slow to import, and only a labelling config needs it
+
         try:
             if "<!DOCTYPE" in config:
                 raise ValueError("entities could make it huge")
@@ -74,7 +78,7 @@ class Form:
             if tag.tag.lower() in SUPPORTED and (name := tag.get("name")):
                 self._configure_control(self.context(name), tag)
 
-    def _configure_control(self, context: str, tag: ElementTree.Element) -> None:
+    def _configure_control(self, context: str, tag: "Element") -> None:
         if "true" in (tag.get("perRegion"), tag.get("perItem"), tag.get("labeling")):
             self._per_region.add(context)
             return
