@@ -11,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.arrays import Ints
-from streamctx.config.model import LabelType, ModelSettings
+from streamctx.columns.arrays import Ints
+from streamctx.config.model import ModelSettings
 from streamctx.evaluation.scores import Key
 from streamctx.events import NO_TIME, Column, Events, Kind
+from streamctx.families.registry import LabelType
 from streamctx.files import reading as files
 from streamctx.simulation import Crowd
 from streamctx.values import Value
@@ -127,7 +128,7 @@ def load(directory: Path) -> Case:
         labels = Events.concat(files.read(str(directory / "labels.csv"), settings).events())
     except ValueError as error:
         raise DataError(f"cannot read {directory}: {error}") from None
-    classes = () if settings.real else tuple(sorted(map(str, set(labels.label.tolist()) - {None})))
+    classes = tuple(sorted(map(str, set(labels.label.tolist()) - {None}))) if settings.has_classes else ()
     case = Case(directory.name, labels, gold, settings.type or "categorical", classes)
     if not gold or gold.keys() - set(case.keys.values):
         raise DataError(f"{directory / 'gold.csv'} must name at least one item, and only items that have labels")

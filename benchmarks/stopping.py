@@ -13,8 +13,8 @@ from benchmarks.cases import Case, load
 from benchmarks.fitting import vote_accuracy
 from benchmarks.replay import Outcome, Rule, replay
 from benchmarks.report import Report, directory, parser_for, run, signed, with_error
-from streamctx.arrays import Floats
 from streamctx.cli.options import positive
+from streamctx.columns.arrays import Floats
 from streamctx.config.model import ContextSettings
 
 SETS = ("rte", "dog", "bluebird", "polarity")

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamctx.columns.grouping import numbered
 from streamctx.values import Value
 
 T = TypeVar("T", bound=Hashable)
@@ -71,7 +72,7 @@ class Column(Generic[T]):
         """Select rows, keeping only the values that they use."""
         if len(self.values) == 1:
             return Column(self.values.copy(), self.codes[rows])
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        used, codes = numbered(self.codes[rows])
         return Column([self.values[code] for code in used.tolist()], codes.astype(np.int32))
 
     def map(self, function: Callable[[T], U]) -> Column[U]:

@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from streamctx.families.registry import LabelType
+
 Status: TypeAlias = Literal["open", "settled", "escalated"]
 AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "excluded"]
 
@@ -101,7 +103,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """
 
     context: str
-    type: Literal["categorical", "scalar", "vector"]
+    type: LabelType
     n_items: int
     n_labels: int
     n_skips: int

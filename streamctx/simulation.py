@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamctx.config.model import LabelType
 from streamctx.events import NO_TIME, Column, Events, Kind
+from streamctx.families.registry import LabelType
 from streamctx.messages import Label
 from streamctx.values import Value
 

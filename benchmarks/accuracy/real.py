@@ -12,7 +12,7 @@ from benchmarks.accuracy.categorical import STREAM
 from benchmarks.cases import Case
 from benchmarks.fitting import Posteriors, fit, published
 from benchmarks.report import Report
-from streamctx.arrays import Floats
+from streamctx.columns.arrays import Floats
 from streamctx.evaluation.scores import Key, real_scores
 from streamctx.values import as_reals
 

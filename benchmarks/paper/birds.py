@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from benchmarks.cases import Case, DataError, label_events, load
 from benchmarks.paper.methods import CLASSES, METHODS, Trial, add_legend, draw, estimate, means, truth_errors
 from benchmarks.report import Report
-from streamctx.arrays import Floats, Ints
+from streamctx.columns.arrays import Floats, Ints
 from streamctx.events import Column
 
 _SHOWN = 3  # labels an item

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks.cases import Case, DataError
 from benchmarks.fitting import fit, published
 from benchmarks.paper.baselines import Binary, Estimates, Method, baseline, vote_shares
-from streamctx.arrays import Floats
+from streamctx.columns.arrays import Floats
 from streamctx.events import Column
 
 CLASSES = ("0", "1")

@@ -14,8 +14,10 @@ from scipy.special import digamma, gammaln
 from benchmarks.fitting import fit
 from benchmarks.paper.synthetic import Size, sample
 from benchmarks.report import Report
-from streamctx.arrays import Floats
-from streamctx.model.paper import RATE_RIGHT, RATE_WRONG, Paper
+from streamctx.columns.arrays import Floats
+from streamctx.families.categorical.bank import CategoricalBank
+from streamctx.families.categorical.paper import RATE_RIGHT, RATE_WRONG, Paper
+from streamctx.families.registry import FAMILIES
 
 CONTEXTS = (1, 2, 5, 10, 20, 50)
 
@@ -59,12 +61,14 @@ def fitted_row(contexts: int, seed: int) -> Row:
     """Fit the published model to a synthetic crowd, and read one annotator's trust out of the engine."""
     case, _ = sample(Size(labels=_CROWD, annotators=_CROWD, contexts=contexts), np.random.default_rng(seed))
     state = fit(case, model="paper", tolerance=_TOLERANCE).fit
-    pairs = state.graph.pairs_of_annotator.members(np.array([state.graph.annotators.number["0"]]))
-    (bank,) = state.banks
-    assert isinstance(bank.model, Paper)
-    statistics, challenge, trust = bank.pair_inputs(pairs)
-    posterior = bank.model.confusion(statistics, challenge, trust)[0]
-    return Row(trust[0, :2, 0], challenge[:2], digamma(posterior) - digamma(posterior.sum(axis=0)))
+    bank = state.banks[FAMILIES["categorical"]]
+    assert isinstance(bank, CategoricalBank)
+    (block,) = (report.block for report in bank.by_number.values())
+    assert isinstance(block.model, Paper)
+    nodes = state.graph.pairs.of_annotator.members(np.array([state.graph.annotators.names.number["0"]]))
+    pairs = block.pair_inputs(block.pairs.places.rows(nodes))
+    posterior = block.model.confusion(pairs)[0]
+    return Row(pairs.trust[0, :2, 0], pairs.challenge[:2], digamma(posterior) - digamma(posterior.sum(axis=0)))
 
 
 def run(report: Report, seeds: int) -> None:

@@ -20,7 +20,7 @@ from benchmarks.paper.methods import (
     truth_errors,
 )
 from benchmarks.report import Report, standard_error, with_error
-from streamctx.arrays import Floats
+from streamctx.columns.arrays import Floats
 from streamctx.evaluation.scores import Key
 from streamctx.events import Column
 

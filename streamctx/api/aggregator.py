@@ -11,16 +11,17 @@ from typing import Any, Self, TypeAlias
 import msgspec
 
 from streamctx.atomic import replacing
-from streamctx.config.model import LabelType, ModelName, ModelSettings
+from streamctx.config.model import ModelName, ModelSettings
 from streamctx.engine import Engine
+from streamctx.families.registry import LabelType
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
+from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import is_sound
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
-from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError, check
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float] | None
@@ -108,8 +109,7 @@ class Aggregator:
             raise ValueError("there is no file to read")
         how = ReadOptions(gold=gold, context=_name(context), **options)
         file = reading.read(paths, self._settings, how, began=self._now())
-        for events in file.events():
-            self._engine.apply(events)
+        self._engine.apply_all(file.events())
         return [line for report in file.reports for line in report.lines()]
 
     def retract(

@@ -16,8 +16,8 @@ from streamctx.backends.protocols import (
     Publication,
     StoredSnapshot,
 )
+from streamctx.formats.snapshot import DamagedSnapshotError
 from streamctx.messages import Rejection
-from streamctx.state.snapshot import DamagedSnapshotError
 
 FORMAT = 1
 """The version of the tables, kept as SQLite's `user_version`."""

@@ -18,7 +18,7 @@ from streamctx.files.label_file import LabelFile
 from streamctx.files.report import count
 from streamctx.messages import Posterior
 
-_BULK = 100_000
+_BULK = 250_000
 _PAGE = 5000
 _MOST_WARNINGS = 5
 
@@ -49,7 +49,7 @@ def main(args: argparse.Namespace) -> None:
         print_preview(labels)
         return
     engine = fit(inputs, settings, args.stream)
-    stats = engine.stats()
+    stats = engine.counts()
     if not stats.items:
         raise CommandError("there is nothing to aggregate: every label is blank, excluded or taken back")
     with Progress() as progress:
@@ -87,17 +87,25 @@ def _warn_of_collapses(collapses: list[Collapse]) -> None:
 def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = None) -> Engine:
     """Return a converged engine that holds the files' events."""
     engine = Engine(settings)
-    total, done = sum(file.n_events for file in inputs), 0
     batches: Iterable[Events] = chain.from_iterable(file.events() for file in inputs)
     with Progress() as progress:
-        for batch in _resized(batches, stream) if stream else _joined(batches):
-            engine.apply(batch)
-            if stream:
+        batches = _counted(batches, sum(file.n_events for file in inputs), progress)
+        if stream:
+            for batch in _resized(batches, stream):
+                engine.apply(batch)
                 engine.sweep()
-            done += len(batch)
-            progress.show(f"adding labels: {done:,} of {total:,}")
+        else:
+            engine.apply_all(_joined(batches))
         engine.converge(lambda residual: progress.show(f"converging: {residual:.2g}, to reach {settings.tolerance:g}"))
     return engine
+
+
+def _counted(batches: Iterable[Events], total: int, progress: Progress) -> Iterator[Events]:
+    done = 0
+    for batch in batches:
+        yield batch
+        done += len(batch)
+        progress.show(f"adding labels: {done:,} of {total:,}")
 
 
 def _joined(batches: Iterable[Events]) -> Iterator[Events]:

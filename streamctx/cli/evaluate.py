@@ -16,9 +16,10 @@ from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
 from streamctx.cli.reading import add_reading, open_gold, open_labels, print_preview, read_options, report_reading
-from streamctx.config.model import ContextSettings, LabelType, ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.scores import Evaluation, Key, evaluate
+from streamctx.families.registry import LabelType
 from streamctx.files.errors import FileError
 from streamctx.files.label_file import LabelFile
 from streamctx.files.posteriors import read_posteriors
@@ -112,11 +113,11 @@ def _answers(gold: LabelFile) -> dict[Key, Value]:
 
 
 def _means(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[float]]:
-    lengths = {(p.context, p.item): np.size(p.label) for p in posteriors if not isinstance(p.label, str)}
+    real_items = {(p.context, p.item) for p in posteriors if not isinstance(p.label, str)}
     labels = defaultdict(list)
-    for context, item, _, label in engine.standing() if lengths else ():
-        if isinstance(label, tuple) and len(label) == lengths.get((context, item)):
-            labels[context, item].append(label)
+    for context, item, _, label in engine.standing() if real_items else ():
+        if (context, item) in real_items:
+            labels[context, item].append(np.atleast_1d(label))
     return {key: np.mean(numbers, axis=0).tolist() for key, numbers in labels.items()}
 
 

@@ -16,8 +16,8 @@ from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect, report_sending
 from streamctx.cli.console import UsageError
 from streamctx.cli.output import check_output
-from streamctx.config.model import LabelType
 from streamctx.config.service import Settings
+from streamctx.families.registry import LabelType
 from streamctx.simulation import Assignments, Crowd, Design
 
 _BATCH = 500

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta
 
 from streamctx import values
+from streamctx.families.registry import DEFAULT_TYPE, FAMILIES, LabelType
 from streamctx.values import Value
 
-LabelType: TypeAlias = Literal["categorical", "scalar", "vector"]
+if TYPE_CHECKING:
+    from streamctx.families.protocols import Family
+
 ModelName: TypeAlias = Literal["robust", "paper", "vote"]
 
 
@@ -47,7 +50,7 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     def __post_init__(self) -> None:
         """Refuse settings that cannot be met or that contradict each other."""
         if self.classes is not None:
-            if self.real:
+            if not self.has_classes:
                 raise ValueError(f"`classes` cannot be declared with type {self.type}")
             if len(self.class_names) < 2 or "" in self.class_names:
                 raise ValueError("`classes` needs at least two different names, none of them blank")
@@ -61,9 +64,19 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
                 raise ValueError(f"a confidence must be above 0 and at most 1, not {level}")
 
     @property
-    def real(self) -> bool:
-        """Whether labels are numbers or vectors."""
-        return self.type in ("scalar", "vector")
+    def family(self) -> "Family":
+        """The family of the labels."""
+        return FAMILIES[self.type or DEFAULT_TYPE]
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether labels name classes."""
+        return self.family.has_classes
+
+    @property
+    def has_open_classes(self) -> bool:
+        """Whether labels name classes that are not declared, so that any label may add one."""
+        return self.has_classes and not self.class_names
 
     @cached_property
     def class_names(self) -> tuple[str, ...]:
@@ -87,8 +100,8 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         }
         return levels.get(name, alike.get(values.class_key(name)))
 
-    def read(self, label: Value) -> str | tuple[float, ...] | None:
-        """Return a label's class spelling or its numbers, or `None` for a skip.
+    def read(self, label: Value) -> Any:
+        """Return what a label says, as its family reads it, or `None` for a skip.
 
         Raises `ValueError` with the rest of a sentence that begins with the label.
 
@@ -97,43 +110,15 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         """
         if label is None or (values.is_blank(label) and label not in self._declared):
             return None
-        if self.real:
-            return self._read_reals(label)
-        if isinstance(label, tuple):
-            raise ValueError("is an array, but the context is categorical; declare it with --type vector")
-        name = values.spelling(label)
-        if self.class_names:
-            return self._read_declared(name)
-        if self.type is None and values.is_fractional(name):
-            raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
-        if self.type is None and name.startswith("[") and _is_array(name):
-            raise ValueError("is an array; say what it is with --type vector or --type categorical")
-        return name
+        return self.family.read(self, label)
 
-    def _read_declared(self, name: str) -> str:
-        found = self._declared.get(name)
-        if found is None and (near := self._declared.get(values.class_key(name))) is not None:
-            ambiguous = sum(values.class_key(c) == values.class_key(name) for c in self.class_names) > 1
-            found = None if ambiguous else near
-        if found is None:
-            shown = ", ".join(self.class_names[:10]) + (", …" if len(self.class_names) > 10 else "")
-            raise ValueError(f"is not one of the declared classes ({shown})")
-        return found
-
-    def _read_reals(self, label: str | float | tuple[float, ...]) -> tuple[float, ...]:
-        numbers = values.as_reals(label)
-        length = 1 if self.type == "scalar" else self.dimensions
-        if length is not None and len(numbers) != length:
-            raise ValueError(f"has {len(numbers)} numbers, but a label of this {self.type} context has {length}")
-        return numbers
-
-
-def _is_array(text: str) -> bool:
-    try:
-        values.as_reals(text)
-    except ValueError:
-        return False
-    return True
+    def declared_class(self, name: str) -> str | None:
+        """Return the declared class that a spelling means, if it can mean only one."""
+        if name in self._declared:
+            return self._declared[name]
+        key = values.class_key(name)
+        is_ambiguous = sum(values.class_key(declared) == key for declared in self.class_names) > 1
+        return None if is_ambiguous else self._declared.get(key)
 
 
 class ModelSettings(ContextSettings, kw_only=True):
@@ -197,7 +182,7 @@ class ModelSettings(ContextSettings, kw_only=True):
         if patterns not in self._merged:
             merged = {name: getattr(self, name) for name in ContextSettings.__struct_fields__}
             for layer in map(self.contexts.__getitem__, patterns):
-                if layer.real:
+                if not layer.has_classes:
                     merged["classes"] = None
                 elif layer.classes is not None:
                     merged["type"] = None

@@ -49,7 +49,7 @@ class Settings(ModelSettings, kw_only=True):
     ] = "info"
 
     max_contexts: Annotated[
-        int, Meta(description="Most contexts on one instance. Events that would open another are rejected.")
+        int, Meta(description="Most contexts with labels on one instance. Labels that would open another are rejected.")
     ] = MAX_CONTEXTS
     max_classes: Annotated[
         int, Meta(description="Most undeclared classes in a context. Labels that would add another are rejected.")

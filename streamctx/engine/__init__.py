@@ -1,7 +1,7 @@
-"""The scheduler, the publishing rule, decisions and cards, behind one `Engine`."""
+"""Labels in, posteriors and cards out, behind one `Engine`. It knows families only by their protocols."""
 
 from streamctx.engine.core import Engine
-from streamctx.engine.scheduler import SweepReport
+from streamctx.engine.fit import SweepReport
 from streamctx.engine.stats import ContextStats, EngineStats
 
 __all__ = ["ContextStats", "Engine", "EngineStats", "SweepReport"]

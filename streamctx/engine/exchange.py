@@ -1,120 +1,116 @@
 """What instances tell each other: each partition's absolute sums for each annotator, and its gold examples."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamctx.arrays import NO_ROWS, Array, Floats, get, totals
-from streamctx.engine import tallies
-from streamctx.engine.scheduler import Scheduler
+from streamctx.columns.arrays import NO_ROWS, Floats, Ints
+from streamctx.engine.fit import Fit
 from streamctx.engine.scorecards import Scorecards
 from streamctx.events import Column
-from streamctx.model.choice import TRUST_RULES
-from streamctx.model.gold.examples import Examples
-from streamctx.state import envelope
-from streamctx.state.trust import Trust
+from streamctx.families.protocols import Shared
+from streamctx.families.tally import Tally
+from streamctx.formats import envelope
 
-_MARK, _FORMAT = b"SCXT", 1
-_SLACK = 5  # tolerances by which a sum may move unsent; each round is one plain step, so the last creep is slow
-_FIRST_ROWS = tallies.CONFIRMED  # of a tally. Every release reads exactly these, so the rest travel apart.
-_COUNTS = [tallies.LABELS, tallies.SKIPS, tallies.ON_GOLD, tallies.GOLD_RIGHT, tallies.DUPLICATE]
+_MARK = b"SCXT"
+_FORMAT = 1
+_SLACK = 5  # tolerances by which a sum may move unsent; each round is one step, so the last creep is slow
+_PROBABILITY_SLACK = 12  # likewise, for accuracies and the probabilities of examples
+_FIRST_ROWS = Tally.CONFIRMED  # of a tally. Every release reads exactly these, so the rest travel apart.
+_COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE]
 
 
-@dataclass(frozen=True)
-class _Sent:
-    """What decides whether a partition has news."""
-
-    exact: list[Array]
-    sums: list[Floats]
-    accuracy: Floats
-    examples: Examples
+class _News(NamedTuple):
+    annotators: Ints
+    tally: Floats
+    shared: Shared
 
 
 class Exchange:
     """Writes the sums of partitions held here, and counts those of partitions held elsewhere."""
 
-    def __init__(self, scheduler: Scheduler, scorecards: Scorecards) -> None:
-        self._scheduler, self._scorecards, self._fit = scheduler, scorecards, scheduler.fit
-        self._gold_layer = scheduler.gold_layer
-        self._sent: dict[int, _Sent] = {}
+    def __init__(self, fit: Fit, scorecards: Scorecards) -> None:
+        self._fit = fit
+        self._scorecards = scorecards
+        self._sent: dict[int, _News] = {}  # by partition
+        self._touched: set[int] = set()
+
+    def touch(self, contexts: Ints) -> None:
+        """Note contexts whose sums may have changed."""
+        self._touched.update(np.unique(self._fit.graph.contexts.partition.take(contexts)).tolist())
 
     def export(self, partition: int) -> bytes | None:
         """Return a partition's sums, or `None` if they have hardly moved since last returned."""
-        touched, graph, shared = self._scheduler.touched_partitions, self._fit.graph, self._fit.settings.share_trust
-        if partition in self._sent and partition not in touched:
+        sent = self._sent.get(partition)
+        if sent and partition not in self._touched:
             return None
-        touched.discard(partition)
-        contexts = np.flatnonzero(graph.partition == partition)
-        annotators, tally = self._scorecards.of_partition(contexts)
-        examples = self._gold_layer.examples_in(contexts if shared else NO_ROWS)
-        accuracy = tally[tallies.CONFIRMED] / np.maximum(tally[tallies.COMPARED], 1)
-        news, rules = _Sent([annotators, tally[_COUNTS]], [], accuracy, examples), {}
-        for name, trust in self._fit.trust.items() if shared else ():
-            rows, sums = self._sums(trust, contexts)
-            place = annotators.searchsorted(trust.annotator[rows])
-            rules[name] = {"annotator": place, "keys": trust.keys.names, "key": trust.key[rows], "sums": sums}
-            news.exact.append(rows)
-            news.sums.append(sums)
-        if partition in self._sent and self._alike(self._sent[partition], news):
+        self._touched.discard(partition)
+        news = self._news(partition)
+        if sent and self._are_alike(sent, news):
             return None
         self._sent[partition] = news
         content = {
             "model": self._fit.settings.model,
-            "annotators": graph.annotators.at(annotators),
-            "tally": tally[:_FIRST_ROWS],
-            "more_tally": tally[_FIRST_ROWS:],
-            "rules": rules,
-            "examples": self._gold_layer.gatherer.to_record(examples) if len(examples) else None,
+            "annotators": self._fit.graph.annotators.names.at(news.annotators),
+            "tally": news.tally[:_FIRST_ROWS],
+            "more_tally": news.tally[_FIRST_ROWS:],
+            "rules": news.shared.rules,
+            "examples": news.shared.examples,
         }
         return envelope.seal(_MARK, _FORMAT, content)
 
-    def _sums(self, trust: Trust, contexts: Array) -> tuple[Array, Array]:
-        sums, used = np.zeros((trust.rule.terms, trust.size)), np.zeros(trust.size, bool)
-        for bank, pairs in self._fit.pairs_by_bank(self._fit.graph.pairs.of_context.members(contexts)):
-            if bank.trust is trust:
-                slots = bank.places.pairs.slot[pairs]
-                rows = get(bank.pairs.trust, slots).ravel()
-                sums += totals(get(bank.pairs.trust_terms, slots).reshape(len(sums), -1), rows, trust.size)
-                used[rows] = True
-        return np.flatnonzero(used), sums[:, used]
+    def _news(self, partition: int) -> _News:
+        fit = self._fit
+        contexts = fit.graph.contexts.in_partition(partition)
+        annotators, tally = self._scorecards.tallies.in_contexts(contexts)
+        parts = [bank.share(contexts, annotators) for bank in fit.banks.values() if fit.settings.share_trust]
+        rules = {name: sums for part in parts for name, sums in part.rules.items()}
+        examples = next((part.examples for part in parts if part.examples), None)
+        return _News(annotators, tally, Shared(rules, examples))
 
-    def _alike(self, sent: _Sent, news: _Sent) -> bool:
-        if len(sent.exact) != len(news.exact) or not all(map(np.array_equal, sent.exact, news.exact)):
-            return False
-        slack, gold_slack = _SLACK * self._fit.settings.tolerance, self._gold_layer.slack
+    def _are_alike(self, old: _News, new: _News) -> bool:
+        slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
         return (
-            all(np.allclose(old, new, slack, slack) for old, new in zip(sent.sums, news.sums, strict=True))
-            and np.allclose(sent.accuracy, news.accuracy, 0, gold_slack)
-            and sent.examples.close_to(news.examples, gold_slack)
+            np.array_equal(old.annotators, new.annotators)
+            and np.array_equal(old.tally[_COUNTS], new.tally[_COUNTS])
+            and _are_close(_accuracy(old.tally), _accuracy(new.tally), 0, probability_slack)
+            and _are_close(old.shared.rules, new.shared.rules, slack, slack)
+            and _are_close(old.shared.examples, new.shared.examples, 0, probability_slack)
         )
 
     def receive(self, partition: int, data: bytes) -> None:
         """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
-        names = list(content["annotators"])
-        annotators = fit.graph.annotator_rows(Column(names, np.arange(len(names), dtype=np.int32)))
-        self._scheduler.reach()
-        self._scorecards.replace_remote(partition, annotators, _whole_tally(content))
-        if not fit.settings.share_trust:
-            return
-        same_model = content["model"] == fit.settings.model
-        for name, rule in TRUST_RULES.items():
-            if same_model and (sent := content["rules"].get(name)):
-                trust = fit.trust_of(rule)
-                rows = trust.rows(annotators[sent["annotator"]], trust.keys.numbers(sent["keys"])[sent["key"]])
-                trust.replace_remote(partition, rows, sent["sums"])
-            elif name in fit.trust:
-                fit.trust[name].replace_remote(partition, NO_ROWS, np.zeros((rule.terms, 0)))
-        record = content.get("examples") if same_model else None
-        examples = self._gold_layer.gatherer.from_record(record) if record else Examples.join([])
-        self._gold_layer.replace_elsewhere(partition, examples)
+        annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))
+        former = self._scorecards.tallies.replace_elsewhere(partition, annotators, _whole_tally(content))
+        self._scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))
+        if fit.settings.share_trust:
+            has_same_model = content["model"] == fit.settings.model
+            shared = Shared(content["rules"], content.get("examples")) if has_same_model else Shared()
+            for bank in fit.banks.values():
+                bank.receive(partition, shared, annotators)
+
+
+def _accuracy(tally: Floats) -> Floats:
+    accuracy: Floats = tally[Tally.CONFIRMED] / np.maximum(tally[Tally.COMPARED], 1)
+    return accuracy
+
+
+def _are_close(old: Any, new: Any, relative: float, absolute: float) -> bool:
+    """Compare two records: floats within a slack, and all else exactly."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_are_close(old[key], new[key], relative, absolute) for key in old)
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return _are_close(dict(enumerate(old)), dict(enumerate(new)), relative, absolute)
+    if isinstance(old, np.ndarray) and old.dtype.kind == "f":
+        return old.shape == new.shape and np.allclose(old, new, relative, absolute)
+    return np.array_equal(old, new) if isinstance(old, np.ndarray) else bool(old == new)
 
 
 def _whole_tally(content: dict[str, Any]) -> Floats:
     """Join a message's rows of tallies. One from the first release has only the first rows."""
     if "more_tally" in content:
-        return np.concatenate([content["tally"], content["more_tally"]])[: tallies.TALLY]
-    tally = np.pad(content["tally"], [(0, tallies.TALLY - _FIRST_ROWS), (0, 0)])
-    tally[tallies.CONFIRMED] = tally[tallies.COMPARED] * tally[tallies.RIGHT] / np.maximum(tally[tallies.GRADED], 1)
+        return np.concatenate([content["tally"], content["more_tally"]])[: len(Tally)]
+    tally = np.pad(content["tally"], [(0, len(Tally) - _FIRST_ROWS), (0, 0)])
+    tally[Tally.CONFIRMED] = tally[Tally.COMPARED] * tally[Tally.RIGHT] / np.maximum(tally[Tally.GRADED], 1)
     return tally

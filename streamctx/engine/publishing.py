@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from streamctx.arrays import Ints, get, put
-from streamctx.engine.decisions import Rules
-from streamctx.engine.queue import fair
-from streamctx.engine.scheduler import Scheduler
-from streamctx.state.tables import Table, column
+from streamctx.columns.arrays import Ints
+from streamctx.columns.queue import fair
+from streamctx.columns.table import Table, column
+from streamctx.engine.decisions import OPEN, decide
+from streamctx.engine.fit import Fit
 
-_DRIFTED, _RELABELLED = 1, 2
+_DRIFTED = 1
+_RELABELLED = 2
 
 EPOCH_SHIFT = 32
 """A revision is its partition's ownership epoch, shifted by this many bits, plus a counter."""
@@ -20,16 +21,15 @@ EPOCH_LIMIT = 2**21
 class Publisher(Table):
     """Each item's status, and what was last said of it."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, fit: Fit) -> None:
         self.status = column(np.int8)
         self.due = column(np.int8)  # why it is to be published, or 0
         self.revision = column(np.int64)
         self.shown = column(bool)  # whether its last publication was a posterior
-        self.shown_top = column(np.int64)
         self.shown_status = column(np.int8)
-        self._scheduler, self._fit = scheduler, scheduler.fit
-        self._rules = Rules(self._fit)
-        self._epochs: Ints = np.zeros(self._fit.graph.partitions, np.int64)
+        self._fit = fit
+        self._epochs: Ints = np.zeros(fit.graph.partitions, np.int64)
+        fit.graph.items.attach(self)
 
     def set_epoch(self, partition: int, epoch: int) -> None:
         """Make a partition's next revisions higher than those of any earlier epoch."""
@@ -39,25 +39,25 @@ class Publisher(Table):
 
     def changed(self, items: Ints) -> None:
         """Note items whose votes changed. One that has nothing left needs a tombstone if it was ever shown."""
-        self.reach(self._fit.graph.items.size)
-        present = self._fit.places.items.slot[items] > 0
-        self.due[items] = _RELABELLED * (present | self.shown[items])
-        self.status[items[~present]] = 0
+        is_present = self._fit.is_present(items)
+        self.due[items] = _RELABELLED * (is_present | self.shown[items])
+        self.status[items[~is_present]] = OPEN
 
     def repeat(self, items: Ints) -> None:
         """Publish items again, whatever they now are."""
-        self.reach(self._fit.graph.items.size)
-        self.due[items], self.shown[items] = _RELABELLED, True
+        self.due[items] = _RELABELLED
+        self.shown[items] = True
 
     def review(self) -> None:
         """Decide the status of the items that were updated, and whether they have moved enough to publish."""
-        for bank, items in self._fit.items_by_bank(self._scheduler.updated_items.drain()):
-            status = self.status[items] = self._rules.decide(bank, items, self.status[items])
-            slots = bank.places.items.slot[items]
-            distance = bank.model.distance(get(bank.items.published, slots), get(bank.items.belief, slots))
-            moved = distance > self._fit.settings.publish_threshold
-            moved |= (status != self.shown_status[items]) | (bank.places.items.top[items] != self.shown_top[items])
-            self.due[items] = np.where(self.due[items] == _RELABELLED, _RELABELLED, _DRIFTED * moved)
+        fit = self._fit
+        fit.refresh()
+        for report, updated in fit.item_reports(fit.updated.items.drain()):
+            self.status[updated] = decide(fit, report, updated, self.status.take(updated))
+            items = updated[self.due.take(updated) != _RELABELLED]
+            if len(items):
+                has_new_status = self.status.take(items) != self.shown_status.take(items)
+                self.due[items] = _DRIFTED * (has_new_status | report.has_moved(items, fit.settings.publish_threshold))
 
     def waiting(self) -> int:
         """Count the items that are due."""
@@ -72,11 +72,11 @@ class Publisher(Table):
         if limit is not None and len(items) > limit:
             priority = due[items] + fair(np.ones(len(items)), graph.items.context[items]) / 2
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
-        epochs = self._epochs[graph.partition[graph.items.context[items]]]
+        epochs = self._epochs[graph.contexts.partition[graph.items.context[items]]]
         self.revision[items] = np.maximum(self.revision[items], epochs << EPOCH_SHIFT) + 1
-        self.due[items], self.shown[items] = 0, self._fit.places.items.slot[items] > 0
-        self.shown_top[items], self.shown_status[items] = self._fit.places.items.top[items], self.status[items]
-        for bank, some in self._fit.items_by_bank(items):
-            slots = bank.places.items.slot[some]
-            put(bank.items.published, slots, get(bank.items.belief, slots))
+        self.due[items] = 0
+        self.shown[items] = self._fit.is_present(items)
+        self.shown_status[items] = self.status[items]
+        for report, some in self._fit.item_reports(items):
+            report.mark_published(some)
         return items

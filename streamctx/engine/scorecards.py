@@ -1,122 +1,76 @@
-"""Annotators' scorecards."""
+"""Annotators' scorecards: making them, paging through them, and telling which have changed."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.arrays import NO_ROWS, Array, Bools, Floats, Ints, distinct, get, totals
+from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
+from streamctx.columns.grouping import is_among
+from streamctx.columns.index import Alphabet
 from streamctx.engine import verdicts
-from streamctx.engine.duplicates import Duplicates
-from streamctx.engine.scheduler import Scheduler
+from streamctx.engine.fields import set_fields
+from streamctx.engine.fit import Fit
 from streamctx.engine.shown import Shown
-from streamctx.engine.tallies import (
-    DUPLICATE,
-    GOLD_GRADED,
-    GOLD_RIGHT,
-    GRADED,
-    LABELS,
-    ON_GOLD,
-    SKIPS,
-    TALLY,
-    accuracy,
-    checked_tallies,
-    pair_tallies,
-)
+from streamctx.engine.tallies import Tallies
 from streamctx.events import partition_of
+from streamctx.families.estimates import CARD_DECIMALS, beta_estimates, share_estimates
+from streamctx.families.tally import Tally
+from streamctx.labels.graph import GOLD, NO_CONTEXT
 from streamctx.messages import AnnotatorCard, AnnotatorFlag
-from streamctx.model.real import Real
-from streamctx.state.bank import Bank
-from streamctx.state.graph import GOLD, NO_CONTEXT
 
-_COUNTS = [LABELS, SKIPS, ON_GOLD, GOLD_RIGHT]  # a card is published again when any of them changes
+_COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT]  # a card is published again when one changes
 _DIGEST_BASE = 1_000_003
+_LOOKS = 8  # most waiting cards have not moved, so `changed` looks at this many times as many as it can return
+
+
+class Subjects(NamedTuple):
+    """Whom some cards are about: annotators over all contexts or, if `pairs` are given, each in one."""
+
+    annotators: Ints
+    pairs: Ints | None = None
+
+    def take(self, at: Ints | Bools | slice) -> "Subjects":
+        """Select some."""
+        return Subjects(self.annotators[at], None if self.pairs is None else self.pairs[at])
 
 
 class Scorecards:
-    """Describes annotators, in each of their contexts and over all of them."""
+    """Describes annotators."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self.duplicates = Duplicates(scheduler.fit)
-        self._remote: dict[int, tuple[Ints, Floats]] = {}  # by partition held elsewhere: annotators and their tallies
-        self._scheduler, self._fit, self._graph = scheduler, scheduler.fit, scheduler.fit.graph
-        self._pairs, self._annotators = Shown(), Shown()
+    def __init__(self, fit: Fit) -> None:
+        self.tallies = Tallies(fit)
+        self._fit = fit
+        self._graph = fit.graph
+        self._alphabet = Alphabet(fit.graph.annotators.names)
+        self._shown_pairs = fit.graph.pairs.attach(Shown())
+        self._shown_annotators = fit.graph.annotators.attach(Shown())
+        self._copies_are_due = False
+        self._yet_to_be_examined = NO_ROWS  # for copies
 
-    def pair_tallies(self, pairs: Ints) -> Floats:
-        """Return the pairs' tallies. Being a near-copy goes with the annotator, to all of their pairs here."""
-        tally = pair_tallies(self._fit, pairs)
-        tally[DUPLICATE] = self.duplicates.flagged()[self._graph.pairs.name[pairs]]
-        return tally
+    def of_pairs(self, pairs: Ints) -> Subjects:
+        """Return the subjects of pairs' cards."""
+        return Subjects(self._graph.pairs.annotator[pairs], pairs)
 
-    def look_for_duplicates(self, *, quickly: bool) -> None:
-        """Bring the `duplicate` flags up to date or, `quickly`, nearer to that."""
-        if len(annotators := self.duplicates.update(quickly=quickly)):
-            pairs = self._graph.pairs_of_annotator.members(annotators)
-            self.touch(pairs, annotators)
-            self._scheduler.touched_partitions.update(self._graph.partition[self._graph.pairs.context[pairs]].tolist())
+    def look_for_copies(self, wanted: Ints = NO_ROWS) -> None:
+        """Bring the `duplicate` flags of the `wanted` annotators up to date, and those of a few more."""
+        copies = [bank.find_copies(wanted) for bank in self._fit.banks.values()]
+        found, due, self._yet_to_be_examined = map(np.concatenate, zip(*copies, strict=True))
+        self._copies_are_due = bool(len(due))
+        has_copy = self.tallies.annotators.has_copy
+        changed = np.setxor1d(np.flatnonzero(has_copy), found)
+        has_copy[changed] ^= True
+        self._fit.updated.pairs.mark(self._graph.pairs.of_annotator.members(changed))
 
-    def tallies(self, annotators: Ints) -> Floats:
-        """Return the annotators' tallies over all contexts, here and elsewhere."""
-        pairs, owner = self._graph.pairs_of_annotator.grouped(annotators)
-        return totals(self.pair_tallies(pairs), owner, len(annotators)) + self._elsewhere()[:, annotators]
-
-    def _elsewhere(self) -> Floats:
-        elsewhere = np.zeros((TALLY, len(self._graph.annotators)))
-        for known, tally in self._remote.values():
-            elsewhere[:, known] += tally
-        return elsewhere
-
-    def of_partition(self, contexts: Ints) -> tuple[Ints, Floats]:
-        """Return the annotators of some contexts, and their tallies there."""
-        pairs = self._graph.pairs.of_context.members(contexts)
-        pairs = pairs[self._graph.pairs.name[pairs] != GOLD]
-        annotators = distinct(self._graph.pairs.name[pairs])
-        owner = annotators.searchsorted(self._graph.pairs.name[pairs])
-        return annotators, totals(self.pair_tallies(pairs), owner, len(annotators))
-
-    def replace_remote(self, partition: int, annotators: Ints, tally: Floats) -> None:
-        """Count the tallies of a partition that is held elsewhere, in place of its earlier ones."""
-        self._remote[partition] = annotators, tally
-        self.touch(NO_ROWS, annotators)
-
-    def trust(self) -> Floats:
-        """Return every annotator's trust as one number from 0 to 1; 0.5 where nothing is known."""
-        evidence = np.full((2, len(self._graph.annotators)), 1e-9)
-        for trust in self._fit.trust.values():
-            weights = np.array(trust.rule.evidence(trust.prior[:, : trust.size], trust.value[:, : trust.size]))
-            evidence += totals(weights, trust.annotator[: trust.size], evidence.shape[1])
-        share: Floats = evidence[0] / evidence.sum(axis=0)
-        if self._fit.settings.model != "robust" or not self._scheduler.gold_layer.has_gold:
-            return share
-        pairs = self._graph.pairs
-        tally = totals(checked_tallies(self._fit, np.arange(pairs.size)), pairs.name[: pairs.size], len(share))
-        return verdicts.tested_trust(share, tally + self._elsewhere())
-
-    def overall(self, annotators: Ints, time: str) -> list[AnnotatorCard]:
-        """Return the annotators' cards over all contexts."""
-        tally = self.tallies(annotators)
-        cards = self._cards(annotators, np.full(len(annotators), NO_CONTEXT), tally, time)
-        graded = np.flatnonzero(tally[GRADED])
-        for place, estimate in zip(graded, verdicts.estimates(verdicts.overall_beta(tally[:, graded])), strict=True):
-            cards[place].accuracy = estimate
-        return cards
-
-    def by_context(self, pairs: Ints, time: str) -> list[AnnotatorCard]:
-        """Return the pairs' cards."""
-        contexts = self._graph.pairs.context[pairs]
-        cards = self._cards(self._graph.pairs.name[pairs], contexts, self.pair_tallies(pairs), time)
-        fitted = np.flatnonzero(self._fit.places.pairs.slot[pairs])
-        for bank, at in self._fit.by_bank(fitted, contexts[fitted]):
-            describe = _describe_real if bank.model.form == "real" else _describe_classes
-            describe(bank, pairs[at], [cards[place] for place in at.tolist()])
-        return cards
-
-    def _cards(self, annotators: Ints, contexts: Ints, tally: Floats, time: str) -> list[AnnotatorCard]:
-        counts = tally[[LABELS, SKIPS, ON_GOLD]].astype(int)
-        columns = (annotators, contexts, self.trust()[annotators].round(4), *counts)
+    def cards(self, subjects: Subjects, time: str) -> list[AnnotatorCard]:
+        """Return the subjects' cards."""
+        graph, tally, contexts = self._graph, self._tally(subjects), self._contexts(subjects)
+        counts = tally[[Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD]].round().astype(int).tolist()
+        names = graph.annotators.names.at(subjects.annotators), graph.contexts.names.at(contexts)
         cards = [
             AnnotatorCard(
-                annotator=self._graph.annotators.names[annotator],
-                context=self._graph.contexts.names[context] or None,
+                annotator=annotator,
+                context=context or None,
                 trust=trust,
                 n_labels=labels,
                 n_skips=skips,
@@ -124,62 +78,112 @@ class Scorecards:
                 flags=(),
                 time=time,
             )
-            for annotator, context, trust, labels, skips, on_gold in zip(*(c.tolist() for c in columns), strict=True)
+            for annotator, context, trust, labels, skips, on_gold in zip(
+                *names, self._trust(subjects).tolist(), *counts, strict=True
+            )
         ]
-        for flag, flagged in self._flags(annotators, contexts, tally).items():
+
+        def fill(at: Ints, fields: dict[str, list[object]]) -> None:
+            set_fields([cards[place] for place in at.tolist()], fields)
+
+        for flag, flagged in self._flags(subjects, tally).items():
             for place in np.flatnonzero(flagged):
                 cards[place].flags += (flag,)
-        tested = np.flatnonzero(tally[GOLD_GRADED])
-        for place, estimate in zip(tested, verdicts.gold_estimates(tally[:, tested]), strict=True):
-            cards[place].gold_accuracy = estimate
+        if len(tested := np.flatnonzero(tally[Tally.GOLD_GRADED])):
+            fill(
+                tested, {"gold_accuracy": [*share_estimates(*tally[[Tally.GOLD_RIGHT, Tally.GOLD_GRADED]][:, tested])]}
+            )
+        if subjects.pairs is not None:
+            for report, at in self._fit.reports(contexts):
+                fill(at, report.annotators(subjects.pairs[at]))
+        elif len(graded := np.flatnonzero(tally[Tally.GRADED])):
+            fill(graded, {"accuracy": [*beta_estimates(*verdicts.overall_beta(tally[:, graded]))]})
         return cards
 
-    def _flags(self, annotators: Ints, contexts: Ints, tally: Floats) -> dict[AnnotatorFlag, Bools]:
-        flags = verdicts.flags(tally)
-        flags["excluded"] = np.zeros(len(annotators), bool)
-        if self._fit.labels.exclusions:
-            flags["excluded"][:] = list(map(self._fit.labels.is_excluded, contexts.tolist(), annotators.tolist()))
-        return flags
+    def _tally(self, subjects: Subjects) -> Floats:
+        if subjects.pairs is None:
+            return self.tallies.overall(subjects.annotators)
+        return self.tallies.of_pairs(subjects.pairs)
+
+    def _contexts(self, subjects: Subjects) -> Ints:
+        if subjects.pairs is None:
+            return np.full(len(subjects.annotators), NO_CONTEXT)
+        return self._graph.pairs.context[subjects.pairs]
+
+    def _trust(self, subjects: Subjects) -> Floats:
+        return self.tallies.trust(subjects.annotators).round(CARD_DECIMALS)
+
+    def _flags(self, subjects: Subjects, tally: Floats) -> dict[AnnotatorFlag, Bools]:
+        excluded = self._fit.labels.exclusions.excludes(self._contexts(subjects), subjects.annotators)
+        return verdicts.flags(tally) | {"excluded": excluded}
+
+    def in_order(self, context: int | None, *, by_trust: bool, after: tuple[float, str] | None) -> Subjects:
+        """Return all annotators, or those of one context, who come after a trust and a name.
+
+        They come by name or, `by_trust`, the most trusted first and then by name.
+        """
+        trust_before, name_before = after or (np.inf, "")
+        later_by_name = self._alphabet.after(name_before)
+        subjects = Subjects(self._alphabet.after("") if by_trust else later_by_name)
+        if context is not None:
+            pair_of = np.full(self._graph.annotators.size, -1)
+            pairs = self._graph.pairs.of_context.members(np.array([context]))
+            pair_of[self._graph.pairs.annotator[pairs]] = pairs
+            subjects = Subjects(subjects.annotators, pair_of[subjects.annotators]).take(
+                pair_of[subjects.annotators] >= 0
+            )
+        if not by_trust:
+            return subjects
+        trust = self._trust(subjects)
+        is_later = (trust < trust_before) | ((trust == trust_before) & np.isin(subjects.annotators, later_by_name))
+        return subjects.take(is_later).take(np.argsort(-trust[is_later], kind="stable"))
+
+    def first(self, subjects: Subjects, limit: int, flag: AnnotatorFlag | None) -> Subjects:
+        """Return the first subjects, of all or of those who have a flag."""
+        found, start, step = NO_ROWS, 0, limit
+        while len(found) < limit and start < len(subjects.annotators):
+            some = subjects.take(slice(start, start + step))
+            if flag in (None, "duplicate"):
+                self.look_for_copies(some.annotators)
+            passes = self._flags(some, self._tally(some))[flag] if flag else np.ones(len(some.annotators), bool)
+            found = np.append(found, start + np.flatnonzero(passes))
+            start, step = start + step, 2 * step
+        return subjects.take(found[:limit])
 
     def touch(self, pairs: Ints, annotators: Ints) -> None:
         """Note cards that may have changed."""
-        self._pairs.reach(self._graph.pairs.size)
-        self._annotators.reach(len(self._graph.annotators))
-        pairs = pairs[self._graph.pairs.name[pairs] != GOLD]
-        self._pairs.mark(pairs)
-        self._annotators.mark(np.concatenate([annotators[annotators != GOLD], self._graph.pairs.name[pairs]]))
+        pairs = pairs[self._graph.pairs.annotator.take(pairs) != GOLD]
+        self._shown_pairs.mark(pairs)
+        self._shown_annotators.mark(self._graph.pairs.annotator.take(pairs))
+        self._shown_annotators.mark(annotators[annotators != GOLD])
 
     def changed(self, limit: int, owned: Collection[int], time: str) -> list[AnnotatorCard]:
         """Return at most `limit` cards that have moved since they were last returned, overall ones first."""
-        graph = self._graph
-        self.look_for_duplicates(quickly=True)
-        self.touch(self._scheduler.updated_pairs.drain(), NO_ROWS)
-        if not (self._annotators or self._pairs):
-            return []
-        waiting, trust = self._annotators.drain(), self.trust()
-        waiting = waiting[[partition_of(name, graph.partitions) in owned for name in graph.annotators.at(waiting)]]
-        self._annotators.mark(waiting)
+        graph, waiting = self._graph, self._shown_annotators.peek()
+        is_foreign = [partition_of(name, graph.partitions) not in owned for name in graph.annotators.names.at(waiting)]
+        self._shown_annotators.clear(waiting[is_foreign])
         cards: list[AnnotatorCard] = []
-        for shown, overall in ((self._annotators, True), (self._pairs, False)):
-            for _ in range(8):  # most waiting cards have not moved, so look at more than can be returned
+        for shown, subjects_of in ((self._shown_annotators, Subjects), (self._shown_pairs, self.of_pairs)):
+            for _ in range(_LOOKS):
                 nodes = shown.next(limit - len(cards))
-                nodes = nodes[~self.duplicates.unknown(nodes if overall else graph.pairs.name[nodes])]
+                nodes = nodes[~is_among(subjects_of(nodes).annotators, self._yet_to_be_examined)]
                 if not len(nodes):
                     break
-                annotators = nodes if overall else graph.pairs.name[nodes]
-                contexts = np.full(len(nodes), NO_CONTEXT) if overall else graph.pairs.context[nodes]
-                tally = self.tallies(nodes) if overall else self.pair_tallies(nodes)
-                exact = _digest([*tally[_COUNTS], *self._flags(annotators, contexts, tally).values()])
-                beta = verdicts.overall_beta(tally)
-                moved = shown.moved(nodes, exact, np.array([trust[annotators], beta[0] / beta.sum(axis=0)]))
-                if len(moved):
-                    cards += self.overall(moved, time) if overall else self.by_context(moved, time)
+                moved = shown.moved(nodes, *self._summary(subjects_of(nodes)))
+                cards += self.cards(subjects_of(moved), time) if len(moved) else []
         return cards
+
+    def _summary(self, subjects: Subjects) -> tuple[Ints, Floats]:
+        """Return what `Shown` compares."""
+        tally = self._tally(subjects)
+        exact = _digest([*tally[_COUNTS].round(), *self._flags(subjects, tally).values()])
+        right, wrong = verdicts.overall_beta(tally)
+        return exact, np.array([self._trust(subjects), right / (right + wrong)])
 
     @property
     def waiting(self) -> bool:
         """Whether `changed` has left cards to look at."""
-        return bool(self._annotators or self._pairs or self.duplicates.due.any())
+        return bool(self._shown_annotators or self._shown_pairs or self._copies_are_due)
 
 
 def _digest(rows: list[Array]) -> Ints:
@@ -188,22 +192,3 @@ def _digest(rows: list[Array]) -> Ints:
     for row in rows:
         digest = digest * _DIGEST_BASE + row.astype(np.int64)
     return digest
-
-
-def _describe_classes(bank: Bank, pairs: Ints, cards: list[AnnotatorCard]) -> None:
-    overall, by_class = accuracy(bank, pairs)
-    classes, contexts = map(verdicts.estimates, by_class.swapaxes(0, 1)), bank.graph.pairs.context[pairs].tolist()
-    for card, context, estimate, *expertise in zip(cards, contexts, verdicts.estimates(overall), *classes, strict=True):
-        card.accuracy = estimate
-        card.expertise = dict(zip(bank.labels.answers.layout(context).names, expertise, strict=False)) or None
-
-
-def _describe_real(bank: Bank, pairs: Ints, cards: list[AnnotatorCard]) -> None:
-    assert isinstance(bank.model, Real)
-    contexts = bank.graph.pairs.context[pairs]
-    table = get(bank.cells.table, bank.places.pairs.slot[pairs])
-    bias, noise = bank.model.bias_and_noise(table, bank.context_inputs(bank.places.contexts.slot[contexts]))
-    for card, context, offset, spread in zip(cards, contexts.tolist(), bias.T.tolist(), noise.T.tolist(), strict=True):
-        card.bias, card.noise = (
-            (offset[0], spread[0]) if bank.graph.settings[context].type == "scalar" else (offset, spread)
-        )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamctx.arrays import Floats, Ints
-from streamctx.engine.queue import Flags
-from streamctx.state.tables import column
+from streamctx.columns.arrays import Floats, Ints
+from streamctx.columns.queue import Flags
+from streamctx.columns.table import column
 
 _NOTICEABLE = 0.02
 
@@ -29,7 +29,8 @@ class Shown(Flags):
         """Return the nodes whose cards differ noticeably from the last ones, and record them as published."""
         digest = (exact % (2**31 - 1) + 1).astype(np.int32)
         moved = (digest != self.exact[nodes]) | (np.abs(measures - self.measures[:, nodes]).max(axis=0) > _NOTICEABLE)
-        self.exact[nodes[moved]], self.measures[:, nodes[moved]] = digest[moved], measures[:, moved]
-        self.waiting[nodes] = False
+        self.exact[nodes[moved]] = digest[moved]
+        self.measures[:, nodes[moved]] = measures[:, moved]
+        self.clear(nodes)
         turn: Ints = nodes[moved]
         return turn

@@ -1,153 +1,107 @@
-"""A tally is a column of sums that add up over an annotator's pairs, and so over instances. Cards follow from it."""
-
-from collections.abc import Iterator
+"""Annotators' tallies: in each of their contexts, and over all contexts, here and on other instances."""
 
 import numpy as np
 
-from streamctx.arrays import Floats, Ints, get, pack, unpack
-from streamctx.model.dense import DenseModel
-from streamctx.model.sparse import Sparse
-from streamctx.state.answers import IGNORED, SKIP
-from streamctx.state.bank import Bank, pieces
-from streamctx.state.fit import Fit
-from streamctx.state.graph import GOLD
+from streamctx.columns.arrays import NO_ROWS, Floats, Ints, get, totals
+from streamctx.columns.grouping import numbered
+from streamctx.columns.table import Table, column
+from streamctx.engine import verdicts
+from streamctx.engine.fit import Fit
+from streamctx.engine.readings import Outcome, Reader
+from streamctx.families.tally import Tally
+from streamctx.labels.graph import GOLD
 
-TALLY = 14
-(
-    LABELS,
-    SKIPS,
-    GRADED,  # categorical labels that count
-    RIGHT,  # those, times their pair's accuracy
-    COMPARED,  # those on items that have another source, or gold
-    LEAD,  # by how much they beat chance in agreeing with it
-    USUAL_LEAD,  # the lead that is usual in their contexts
-    LEAD_VARIANCE,
-    CONFIRMED,  # the published probabilities of the compared labels
-    ON_GOLD,  # labels on gold items
-    GOLD_GRADED,  # the categorical ones
-    GOLD_RIGHT,
-    GOLD_CHANCE,  # how many would be right if shuffled
-    DUPLICATE,  # above 0 if the annotator has a near-copy
-) = range(TALLY)
-
-_LONG_RUN = 10  # labels, all of one class, that are not taken for the opposite of the truth
+_NO_EVIDENCE = 1e-9  # for and against an annotator alike
 
 
-def checked_tallies(fit: Fit, pairs: Ints) -> Floats:
-    """Return those rows of the pairs' tallies that are quick to read: how their labels fared when checked."""
-    fit.grade()
-    tally = np.zeros((TALLY, len(pairs)))
-    for bank, at in _by_bank(fit, pairs):
-        cells = _cells(bank, pairs[at])
-        given, right, true = get(bank.cells.on_gold, cells)
-        tally[ON_GOLD, at] = given.sum(axis=0)
-        if bank.model.form == "real":
-            continue
-        shares = true / np.maximum(true.sum(axis=0), 1) if bank.dense else _one_in_all_classes(bank, pairs[at])
-        tally[GOLD_GRADED : GOLD_CHANCE + 1, at] = np.array([given, right, given * shares]).sum(axis=1)
-        tally[COMPARED, at] = get(bank.cells.agreement[0], cells).sum(axis=0)
-        if bank.model.sizes.grade:
-            grades = get(bank.cells.grades, cells)
-            tally[CONFIRMED, at] = np.einsum("mmn->n", grades) if bank.dense else grades[0, 0]
-    return tally
+class _Annotators(Table):
+    def __init__(self) -> None:
+        self.elsewhere = column(float, len(Tally))
+        self.has_copy = column(bool)
 
 
-def pair_tallies(fit: Fit, pairs: Ints) -> Floats:
-    """Return the pairs' tallies, but for `DUPLICATE`."""
-    tally = checked_tallies(fit, pairs)
-    tally[SKIPS], _, tally[LABELS] = fit.labels.pairs.counts[:, pairs]
-    for bank, at in _by_bank(fit, pairs):
-        if bank.model.form == "real":
-            continue
-        beta, _ = accuracy(bank, pairs[at])
-        mean = beta[0] / beta.sum(axis=0)
-        tally[GRADED, at], tally[RIGHT, at] = tally[LABELS, at], tally[LABELS, at] * mean
-        tally[LEAD : LEAD_VARIANCE + 1, at] = _leads(bank, pairs[at])
-        if not bank.model.sizes.grade:
-            tally[CONFIRMED, at] = tally[COMPARED, at] * mean
-    if len(excluded := np.flatnonzero(fit.labels.pairs.excluded[pairs])):
-        tally[:, excluded] = _excluded_tallies(fit, pairs[excluded])
-    return tally
+class Tallies:
+    """Works out tallies when they are asked for, at a cost in proportion to the pairs concerned."""
 
+    def __init__(self, fit: Fit) -> None:
+        self.annotators = fit.graph.annotators.attach(_Annotators())
+        self._fit = fit
+        self._graph = fit.graph
+        self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: annotators and their tallies
 
-def _by_bank(fit: Fit, pairs: Ints) -> Iterator[tuple[Bank, Ints]]:
-    """Yield the places of the pairs that have parameters, a piece of one bank at a time."""
-    fitted = np.flatnonzero(fit.places.pairs.slot[pairs])
-    for bank, places in fit.by_bank(fitted, fit.graph.pairs.context[pairs[fitted]]):
-        for at in pieces(places, bank.model.sizes.cells**2):
-            yield bank, at
+    def of_pairs(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
+        """Return pairs' tallies. Being a near-copy goes with the annotator, to all of their pairs here."""
+        fit = self._fit
+        fit.grade()
+        tally = np.zeros((len(Tally), len(pairs)))
+        for report, at in fit.reports(self._graph.pairs.context.take(pairs)):
+            tally[:, at] = report.tallies(pairs[at], checks_only=checks_only)
+        tally[[Tally.LABELS, Tally.SKIPS]] = get(fit.pairs.standing, pairs)[[Outcome.READABLE, Outcome.SKIP]]
+        excluded = np.flatnonzero(fit.labels.exclusions.of_pair.take(pairs))
+        if len(excluded) and not checks_only:
+            tally[:, excluded] = self._of_excluded(pairs[excluded])
+        tally[Tally.DUPLICATE] = self.annotators.has_copy.take(self._graph.pairs.annotator.take(pairs))
+        return tally
 
+    def overall(self, annotators: Ints, *, checks_only: bool = False) -> Floats:
+        """Return annotators' tallies over all contexts."""
+        pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
+        here = totals(self.of_pairs(pairs, checks_only=checks_only), owner, len(annotators))
+        overall: Floats = here + get(self.annotators.elsewhere, annotators)
+        return overall
 
-def class_balance(bank: Bank, contexts: Ints) -> Floats:
-    """Return the share of each class in dense contexts."""
-    assert isinstance(bank.model, DenseModel)
-    counts = 1 + bank.model.class_counts(get(bank.contexts.item_sums, bank.places.contexts.slot[contexts]))
-    balance: Floats = counts / counts.sum(axis=0)
-    return balance
+    def in_contexts(self, contexts: Ints) -> tuple[Ints, Floats]:
+        """Return the annotators of some contexts, in order, and their tallies there."""
+        pairs = self._graph.pairs.of_context.members(contexts)
+        pairs = pairs[self._graph.pairs.annotator[pairs] != GOLD]
+        annotators, owner = numbered(self._graph.pairs.annotator[pairs])
+        return annotators, totals(self.of_pairs(pairs), owner, len(annotators))
 
+    def replace_elsewhere(self, partition: int, annotators: Ints, tally: Floats) -> Ints:
+        """Replace the tallies of a partition that is held elsewhere. Return the annotators of the former ones."""
+        former, former_tally = self._elsewhere.get(partition, (NO_ROWS, np.zeros((len(Tally), 0))))
+        self.annotators.elsewhere[:, former] -= former_tally
+        self.annotators.elsewhere[:, annotators] += tally
+        self._elsewhere[partition] = annotators, tally
+        return former
 
-def accuracy(bank: Bank, pairs: Ints) -> tuple[Floats, Floats]:
-    """Return Beta parameters of categorical pairs' accuracy: overall (2, n), and by true class (2, classes, n)."""
-    model, inputs = bank.model, bank.graded_inputs(pairs)
-    if isinstance(model, Sparse):
-        return model.accuracy(*inputs), np.zeros((2, 0, len(pairs)))
-    assert isinstance(model, DenseModel)
-    confusion, balance = model.confusion(*inputs), class_balance(bank, bank.graph.pairs.context[pairs])
-    right, weight = np.einsum("mmn->mn", confusion), confusion.sum(axis=1)
-    share = right / weight
-    mean, variance = (balance * share).sum(axis=0), (balance**2 * share * (1 - share) / (weight + 1)).sum(axis=0)
-    return np.array([mean, 1 - mean]) * (mean * (1 - mean) / variance - 1), np.array([right, weight - right])
+    def trust(self, annotators: Ints) -> Floats:
+        """Return annotators' trust as one number from 0 to 1; 0.5 where nothing is known."""
+        evidence = sum(get(bank.trust(), annotators) for bank in self._fit.banks.values())
+        in_favour, against = np.add(evidence, _NO_EVIDENCE)
+        trust: Floats = in_favour / (in_favour + against)
+        has_gold = self._fit.has_gold or self.annotators.elsewhere[Tally.GOLD_GRADED].take(annotators).any()
+        if has_gold and self._fit.settings.model == "robust":
+            different, place = numbered(annotators)
+            return verdicts.tested_trust(trust, get(self.overall(different, checks_only=True), place))
+        return trust
 
+    def _of_excluded(self, pairs: Ints) -> Floats:
+        """Count the labels of excluded pairs, which no bank holds, and how they compare with gold."""
+        fit, labels = self._fit, self._fit.labels
+        rows = labels.of_pairs(pairs)
+        rows = rows[labels.is_current(rows)]
+        read = Reader(labels).read(labels.said(rows))
+        order = pairs.argsort()
+        owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
+        is_readable = read.outcome == Outcome.READABLE
+        on_gold = is_readable & fit.items.has_gold[labels.item[rows]]
+        has_classes = np.array([profile.has_classes for profile in self._graph.contexts.profiles])
+        graded = np.flatnonzero(on_gold & has_classes[self._graph.contexts.profile[read.context]])
 
-def _cells(bank: Bank, pairs: Ints) -> Ints:
-    return bank.cell_rows(bank.places.pairs.slot[pairs])
+        beside = fit.counted(labels.item[rows[graded]])
+        gold = np.flatnonzero(self._graph.pairs.annotator[labels.pair[beside.rows]] == GOLD)
+        given, answers = fit.census.published(read, graded), fit.census.published(beside.read, gold)
+        right = graded[[label == answer for label, answer in zip(given, answers, strict=True)]]
 
-
-def _one_in_all_classes(bank: Bank, pairs: Ints) -> Floats:
-    chance: Floats = 1 / bank.places.contexts.classes[None, bank.graph.pairs.context[pairs]]
-    return chance
-
-
-def _leads(bank: Bank, pairs: Ints) -> Floats:
-    """Return the rows from `LEAD` to `LEAD_VARIANCE` of categorical pairs."""
-    count, agreed, squares = get(bank.cells.agreement, _cells(bank, pairs))
-    all_count, all_agreed = get(bank.contexts.agreement, bank.places.contexts.slot[bank.graph.pairs.context[pairs]])
-    if bank.dense:
-        chance, usual_chance = _shares(all_count - count), _shares(all_count)
-    else:
-        chance = usual_chance = _one_in_all_classes(bank, pairs)
-    usual = np.maximum((all_agreed - all_count * usual_chance).sum(axis=0) / np.maximum(all_count.sum(axis=0), 1), 0)
-    compared, lead = count.sum(axis=0), (agreed - count * chance).sum(axis=0)
-    if bank.dense:
-        one_class = (count.max(axis=0) == compared) & (compared >= _LONG_RUN)
-        lead[one_class] = np.maximum(lead[one_class], 0)
-    variance = (squares - 2 * chance * agreed + count * chance**2).sum(axis=0)
-    return np.array([lead, compared * usual, variance])
-
-
-def _shares(counts: Floats) -> Floats:
-    """Return each class's share of some counts. With none, the classes are alike."""
-    counts = counts + 1e-6
-    shares: Floats = counts / counts.sum(axis=0)
-    return shares
-
-
-def _excluded_tallies(fit: Fit, pairs: Ints) -> Floats:
-    """Count the labels of excluded pairs, which the fit does not hold, and how they compare with gold."""
-    labels, answers = fit.labels, fit.labels.answers
-    rows, owner = labels.of_pair.grouped(pairs)
-    term = answers.term[labels.answer[rows]] * labels.current(rows)
-    tally, readable = np.zeros((TALLY, len(pairs))), term > IGNORED
-    on_gold = readable & (fit.places.items.gold[labels.item[rows]] > 0)
-    for row, counted in ((SKIPS, term == SKIP), (LABELS, readable), (ON_GOLD, on_gold)):
-        tally[row] = np.bincount(owner[counted], minlength=len(pairs))
-    categorical = np.array([not fit.graph.settings[context].real for context in fit.graph.pairs.context[pairs]])
-    graded = on_gold & categorical[owner]
-    beside = labels.of_item.members(labels.item[rows[graded]])
-    gold_rows = beside[fit.graph.pairs.name[labels.pair[beside]] == GOLD]
-    couples, couple = np.unique(pack(term[graded], answers.term[labels.standing[gold_rows]]), return_inverse=True)
-    same = [answers.class_key(said) == answers.class_key(gold) for said, gold in zip(*unpack(couples), strict=True)]
-    tally[GOLD_GRADED] = np.bincount(owner[graded], minlength=len(pairs))
-    tally[GOLD_RIGHT] = np.bincount(owner[graded], np.array(same, bool)[couple], len(pairs))
-    tally[GOLD_CHANCE] = tally[GOLD_RIGHT]  # so that these labels clear nobody
-    return tally
+        tally = np.zeros((len(Tally), len(pairs)))
+        for row, counted in (
+            (Tally.SKIPS, read.outcome == Outcome.SKIP),
+            (Tally.LABELS, is_readable),
+            (Tally.ON_GOLD, on_gold),
+            (Tally.GOLD_GRADED, graded),
+            (Tally.GOLD_RIGHT, right),
+            (Tally.GOLD_CHANCE, right),  # so that these labels clear nobody
+        ):
+            tally[row] = np.bincount(owner[counted], minlength=len(pairs))
+        return tally

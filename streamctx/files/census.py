@@ -31,7 +31,7 @@ def excess(parts: list[Checked], settings: ModelSettings) -> str | None:
     """Say which limit is passed, if one is."""
     if (n_contexts := len(contexts(parts))) > MAX_CONTEXTS:
         return f"there are {n_contexts:,} contexts, more than the limit of {MAX_CONTEXTS:,}"
-    if (settings.real and not settings.contexts) or sum(len(part.label.values) for part in parts) <= MAX_CLASSES:
+    if not (settings.has_classes or settings.contexts) or sum(len(part.label.values) for part in parts) <= MAX_CLASSES:
         return None
     classes = defaultdict(set)
     for part in parts:
@@ -40,7 +40,7 @@ def excess(parts: list[Checked], settings: ModelSettings) -> str | None:
             if isinstance(label, str | int | float):
                 classes[context].add(class_key(spelling(label)))
     for context, names in classes.items():
-        if len(names) > MAX_CLASSES and not settings.for_context(context).real:
+        if len(names) > MAX_CLASSES and settings.for_context(context).has_classes:
             cause = f"{shown(context)} has {len(names):,} classes, more than the limit of {MAX_CLASSES:,}"
             return f"{cause}; if they are numbers, pass --type scalar"
     return None

@@ -60,7 +60,7 @@ def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[
     """Count each context's labels by their spelling."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for part in parts:
-        if (settings.real and not settings.contexts) or len(part.label.values) > 10 * MAX_CLASSES:
+        if not (settings.has_classes or settings.contexts) or len(part.label.values) > 10 * MAX_CLASSES:
             continue
         width = len(part.label.values)
         pairs, times = np.unique(part.context.codes * np.int64(width) + part.label.codes, return_counts=True)
@@ -69,7 +69,7 @@ def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[
             if (name := names[pair % width]) is not None:
                 counts[part.context.values[pair // width]][name] += n
     declared = {context: settings.for_context(context) for context in counts}
-    return {c: classes for c, classes in counts.items() if not (declared[c].real or declared[c].class_names)}
+    return {c: classes for c, classes in counts.items() if declared[c].has_open_classes}
 
 
 def _means_no_answer(name: str, classes: Counter[str]) -> bool:

@@ -41,7 +41,7 @@ class LabelFile:
 
     def compare_with(self, labels: "LabelFile", settings: ModelSettings) -> None:
         """Note in the report if this gold does not match the labels. Neither file's rows may have been taken."""
-        real = any(settings.for_context(context).real for context in self.contexts)
+        real = not all(settings.for_context(context).has_classes for context in self.contexts)
         suspects.warn_of_gold(self._parts, labels._parts, self.reports[0], real=real)
 
     def preview(self, size: int) -> list[Label]:

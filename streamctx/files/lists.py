@@ -71,7 +71,7 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
     settings = answers.settings
     if settings.options or any(declared.options for declared in settings.contexts.values()):
         return True
-    if settings.real and not settings.contexts:
+    if not (settings.has_classes or settings.contexts):
         return False
     texts = [label for label in part.rows.label.values if isinstance(label, str)]
     return _OPENING.search("\0".join(["", *texts])) is not None
@@ -79,7 +79,7 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
 
 def _structure(label: Any, declared: ContextSettings) -> list[Any] | dict[str, Any] | None:
     """Return the list or the object in a label. A list of numbers is left to be a vector, unless it has `options`."""
-    if declared.real or not isinstance(label, str | tuple) or label in declared.class_names:
+    if not declared.has_classes or not isinstance(label, str | tuple) or label in declared.class_names:
         return None
     value = structure(label) if isinstance(label, str) else list(label)
     if isinstance(value, str):

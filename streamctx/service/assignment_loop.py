@@ -8,12 +8,12 @@ from collections.abc import Callable
 from streamctx.backends.protocols import Assignment, Backend, Publication
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
+from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
 from streamctx.service.checkpoints import Checkpoints
 from streamctx.service.metrics import Metrics
 from streamctx.service.publisher import Publisher
 from streamctx.service.replay import recover
 from streamctx.service.shared_engine import SharedEngine
-from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,13 @@ import time
 import numpy as np
 
 from streamctx.config.service import Settings
+from streamctx.engine import Engine
 from streamctx.events import Events, Kind
 from streamctx.service.shared_engine import SharedEngine
 from streamctx.values import Value, class_key, is_blank, spelling
 
 _RECOUNT_SECONDS = 5.0
+_RECOUNT_CONTEXTS_SECONDS = 1.0
 
 
 class Gate:
@@ -21,25 +23,32 @@ class Gate:
     """
 
     def __init__(self, settings: Settings, shared: SharedEngine) -> None:
-        self._settings, self._shared = settings, shared
+        self._settings = settings
+        self._shared = shared
         self._lock = threading.Lock()
-        self._classes: dict[str, set[str] | None] = {"": None}  # by context; `None` where they cannot grow
+        self._classes: dict[str, set[str] | None] = {}  # by context that it has let in; `None` where they cannot grow
         self._recounted: dict[str, float] = {}
+        self._next_recount_of_contexts = 0.0
         with shared.turn() as engine:
-            self._contexts = engine.context_count
+            self._contexts = set(engine.contexts_in_use())  # that count toward the limit
 
     def refusals(self, events: Events) -> dict[int, str]:
-        """Return the reason for each row that is refused, in order. The others count as admitted."""
+        """Return the reason for each row that is refused, in order. The others count as admitted.
+
+        Only labels, skips and gold take up a context. Whatever takes them back is always admitted.
+        """
         context, label = events.context, events.label
+        has_value = label.numbers(lambda value: value is not None).astype(bool)
+        adds = (events.kind == Kind.LABEL) | ((events.kind == Kind.GOLD) & has_value)
         with self._lock:
-            self._meet([context.values[code] for code in np.unique(context.codes).tolist()])
+            self._meet([context.values[code] for code in np.unique(context.codes[adds]).tolist()])
             known = context.numbers(self._classes.__contains__).astype(bool)
             limit = self._settings.max_contexts
             reason = f"the context is new, and the limit of {limit:,} contexts (`max_contexts`) is reached"
-            refused = dict.fromkeys(np.flatnonzero(~known).tolist(), reason)
+            refused = dict.fromkeys(np.flatnonzero(adds & ~known).tolist(), reason)
 
             growing = context.numbers(lambda name: self._classes.get(name) is not None).astype(bool)
-            rows = np.flatnonzero(growing & ((events.kind == Kind.LABEL) | (events.kind == Kind.GOLD)))
+            rows = np.flatnonzero(growing & adds)
             pairs = context.codes[rows].astype(np.int64) * len(label.values) + label.codes[rows]
             distinct, first = np.unique(pairs, return_index=True)
             keys = {code: _key(label.values[code]) for code in np.unique(label.codes[rows]).tolist()}
@@ -57,17 +66,25 @@ class Gate:
     def _meet(self, contexts: list[str]) -> None:
         if not (unmet := [context for context in dict.fromkeys(contexts) if context not in self._classes]):
             return
+        limit = self._settings.max_contexts
         with self._shared.turn() as engine:
+            if len(self._contexts) + len(unmet) > limit:
+                self._recount_contexts(engine, keep=contexts)
             for context in unmet:
-                if not (present := engine.has_context(context)):
-                    if self._contexts >= self._settings.max_contexts:
-                        continue
-                    self._contexts += 1
-                declared = self._settings.for_context(context)
-                if declared.real or declared.class_names:
-                    self._classes[context] = None
-                else:
-                    self._classes[context] = set(map(class_key, engine.class_names(context) if present else ()))
+                if len(self._contexts) < limit or context in self._contexts or engine.uses_context(context):
+                    self._contexts.add(context)
+                    is_open = self._settings.for_context(context).has_open_classes
+                    self._classes[context] = set(map(class_key, engine.class_names(context))) if is_open else None
+
+    def _recount_contexts(self, engine: Engine, keep: list[str]) -> None:
+        """Forget the contexts whose labels have all been taken back. Those that the engine has yet to see stay."""
+        if time.monotonic() < self._next_recount_of_contexts:
+            return
+        self._next_recount_of_contexts = time.monotonic() + _RECOUNT_CONTEXTS_SECONDS
+        for context in filter(engine.has_context, self._contexts.difference(engine.contexts_in_use(), keep)):
+            self._contexts.remove(context)
+            self._classes.pop(context, None)
+            self._recounted.pop(context, None)
 
     def _admit(self, context: str, key: str) -> bool:
         classes = self._classes[context]

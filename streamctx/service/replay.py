@@ -15,9 +15,9 @@ from streamctx.backends.protocols import Assignment, Backend, Journal, JournalRe
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events
+from streamctx.formats import snapshot as snapshot_format
+from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
 from streamctx.service.metrics import Metrics
-from streamctx.state import snapshot as snapshot_format
-from streamctx.state.snapshot import DamagedSnapshotError, NewerFormatError
 
 log = logging.getLogger(__name__)
 

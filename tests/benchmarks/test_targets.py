@@ -102,9 +102,12 @@ def test_a_stream_ends_where_a_batch_does(groups, name):
 
 
 def test_on_weak_crowds_a_stream_ends_near_where_a_batch_does(groups):
-    """A crowd that is near chance has more than one fixed point."""
-    cases = [fits for fits in groups["hard"].cases if len(fits.case.labels) <= MOST_STREAMED]
-    assert min(fits.agreement(stream=STREAM) for fits in cases) >= 0.96
+    """A crowd that is near chance has several fixed points, and many items that a slight difference can tip."""
+    for fits in (fits for fits in groups["hard"].cases if len(fits.case.labels) <= MOST_STREAMED):
+        streamed = fits.posteriors(stream=STREAM)
+        for key, posterior in fits.posteriors().items():
+            assert streamed[key].probabilities == pytest.approx(posterior.probabilities, abs=0.03)
+        assert fits.agreement(stream=STREAM) >= 0.9
 
 
 @pytest.mark.parametrize("name", ["single", "multi"])

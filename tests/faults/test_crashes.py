@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from streamctx.service.assignment_loop import AssignmentLoop
 from tests.faults.trial import Verdict, in_background, load, paced, settled_posteriors, undisturbed_run
 from tests.support import wait_until
@@ -49,11 +47,6 @@ def test_kills_lose_no_acknowledged_label_on_sqlite(daemon_process, tmp_path, wo
     verdict.table(**settings)
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=pytest.RaisesExc(AssertionError, match="differ from an undisturbed run in probability"),
-    reason="the engine's snapshot keeps the removed labels' terms in its sums",
-)
 def test_a_snapshot_between_removals_and_the_next_sweep_skews_nothing(running, tmp_path, workload, monkeypatch):
     tolerance = 1e-6  # at the default, two sound fits differ by more than stale terms in a snapshot would cause
     undisturbed = undisturbed_run(workload, data_dir=str(tmp_path / "undisturbed"), tolerance=tolerance)

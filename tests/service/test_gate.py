@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from streamctx.service import gate
 from tests.service.crowds import label
 from tests.support import wait_until
@@ -22,6 +24,31 @@ def test_a_context_past_the_limit_is_refused_and_the_others_go_on(running):
     refused = daemon.post([label("i", context=context) for context in ("a", "b", "c", "a")])
     assert [(each.index, "limit of 2 contexts" in each.reason) for each in refused] == [(2, True)]
     assert daemon.post([label("j", context="b"), {"op": "exclude", "annotator": "nobody"}]) == []
+
+
+def test_events_that_bring_no_label_take_up_no_context(running):
+    daemon = running(max_contexts=1).await_ready()
+    without_labels = [
+        {"op": "retract", "context": "a", "item": "i"},
+        {"op": "exclude", "context": "b", "annotator": "p"},
+        {"op": "gold", "context": "d", "item": "i", "label": None},
+    ]
+    assert daemon.post([*without_labels, label("i", context="c")]) == []
+    assert daemon.post([{"op": "retract", "context": "e", "item": "i"}]) == []
+    assert daemon.post([label("i", context="a")])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_emptying_a_context_makes_room_for_another(running, restart):
+    daemon = running(max_contexts=1).await_ready()
+    daemon.post([label("i", context="a")])
+    assert daemon.post([label("i", context="b")])
+    daemon.post([{"op": "retract", "context": "a", "item": "i"}])
+    if restart:
+        daemon.stop()
+        daemon = running(max_contexts=1).await_ready()
+    wait_until(lambda: not daemon.post([label("i", context="b")]), timeout=10)
+    assert daemon.post([label("again", context="a")])
 
 
 def test_the_limits_hold_across_a_restart(running):

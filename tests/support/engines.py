@@ -3,13 +3,16 @@
 import copy
 import csv
 import itertools
+from collections import Counter
 
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.engine import Engine, updates
-from streamctx.engine.scheduler import CALIBRATION_BAND
+from streamctx.engine import Engine
+from streamctx.families.hierarchy import sweep
 from streamctx.ingest.decode import Decoder
+
+ROUNDING = 1e-4  # of sums whose terms are in single precision
 
 _offsets = itertools.count()
 
@@ -57,81 +60,84 @@ def read_case(directory):
         return list(csv.DictReader(labels)), {(r["context"], r["item"]): r["label"] for r in csv.DictReader(answers)}
 
 
+def reports(engine):
+    return [report for bank in engine.fit.banks.values() for report in bank.by_number.values()]
+
+
+def _living(nodes):
+    return np.flatnonzero(nodes.alive[: nodes.size])
+
+
 def move_of_a_full_sweep(engine):
-    """Update every node of a copy once, whatever the scheduler thinks, and return the largest move of a belief."""
+    """Update every node of a copy once, whatever it thinks is due, and return the largest move of a belief."""
     engine = copy.deepcopy(engine)
-    fit, graph, largest = engine.fit, engine.fit.graph, 0.0
-    pairs = list(fit.pairs_by_bank(np.arange(graph.pairs.size)))
-    for bank, some in pairs:
-        updates.update_terms(bank, some)
-    engine.scheduler.recall_trust()
-    contexts = np.arange(len(graph.contexts))
-    for bank, some in fit.by_bank(contexts, contexts):
-        slots, rows = fit.places.contexts.slot[some], bank.contexts
-        rows.challenge[:, slots] = bank.model.challenge(rows.challenge[:, slots], rows.pair_sums[:, slots])
-        rows.census[:, slots] = bank.model.census(bank.context_inputs(slots))
-        updates.Balances(bank, some, CALIBRATION_BAND * fit.settings.tolerance).propagate(np.arange(len(some)))
-    for bank, some in pairs:
-        updates.set_tables(bank, some)
-    for bank, items in fit.items_by_bank(np.arange(graph.items.size)):
-        batch = bank.batch(items[fit.places.items.gold[items] == 0])
-        before = bank.items.belief[:, batch.slots]
-        updates.update_items(bank, batch)
-        largest = max(largest, bank.model.distance(before, bank.items.belief[:, batch.slots]).max())
+    engine.fit.refresh()
+    for report in reports(engine):
+        sweep.start_pairs(report.block, _living(report.block.pairs))
+    for trust in {report.block.trust for report in reports(engine)}:
+        used = slice(None), slice(trust.size)
+        trust.value[used] = trust.rule.target(trust.prior[used], trust.sums[used])
+    largest = 0.0
+    for report in reports(engine):
+        block, contexts, items = report.block, _living(report.block.contexts), _living(report.block.items)
+        block.contexts.challenge[:, contexts] = block.model.challenge_target(block.context_inputs(contexts))
+        block.contexts.census[:, contexts] = block.model.census(block.context_inputs(contexts))
+        block.contexts.balance[:, contexts] = block.model.balance(block.context_inputs(contexts))
+        sweep.start_pairs(block, _living(block.pairs))
+        before = report.belief(items).copy()
+        sweep.update_items(block, items)
+        report.refresh()
+        largest = max(largest, report.distance(before, report.belief(items)).max())
     return largest
 
 
 def assert_sums_equal_a_recount(engine):
     """Recount, label by label, every sum that the engine keeps by adding and subtracting."""
-    fit, graph, places = engine.fit, engine.fit.graph, engine.fit.places
+    fit = engine.fit
     fit.grade()
-    trust_sums = {name: np.zeros_like(trust.sums) for name, trust in fit.trust.items()}
-    labels_in = np.zeros(len(graph.contexts))
-    for bank in fit.banks:
-        statistics, compared = np.zeros_like(bank.cells.statistics), np.zeros(bank.cells.agreement.shape[1])
-        item_sums, pair_sums = np.zeros_like(bank.contexts.item_sums), np.zeros_like(bank.contexts.pair_sums)
-        gold_loss, on_gold = np.zeros_like(bank.contexts.gold_loss), np.zeros_like(bank.cells.on_gold[0])
-        counts, grades = np.zeros_like(bank.contexts.counts), np.zeros_like(bank.cells.grades)
-        for item in range(graph.items.size):
-            context, slot = graph.items.context[item], places.items.slot[item]
-            if fit.bank_of(context) is not bank or not slot:
-                continue
-            said = engine.labels_of(*(names[0] for names in graph.item_keys(np.array([item]))))
-            assert places.items.labels[item] == len(said)
-            labels_in[context] += len(said)
-            item_sums[:, places.contexts.slot[context]] += bank.items.summary[:, slot]
-            if len(counts) and said:
-                counts[:, places.contexts.slot[context]] += [*bank.items.votes[:, slot], 1]
-            if places.items.gold[item]:
-                gold_loss[:, places.contexts.slot[context]] += bank.gold.losses[:, places.items.gold[item]]
-            for row in fit.labels.of_item.members(np.array([item])):
-                annotator = graph.annotators.names[graph.pairs.name[fit.labels.pair[row]]]
-                if annotator not in said:
-                    continue
-                cell = places.pairs.slot[fit.labels.pair[row]] * bank.model.sizes.cells
-                if bank.dense:
-                    cell += fit.labels.answers.layout(context).names.index(said[annotator])
-                statistics[:, cell] += (
-                    bank.items.share[:, slot] if bank.dense else bank.label_rows.share[:, places.labels.slot[row]]
-                )
-                on_gold[cell] += places.items.gold[item] > 0
-                grades[:, cell] += (
-                    bank.items.grade[:, slot] if bank.dense else bank.label_rows.grade[:, places.labels.slot[row]]
-                )
-                compared[cell] += bank.model.form != "real" and (len(said) > 1 or places.items.gold[item] > 0)
-        for pair in range(graph.pairs.size):
-            context, slot = graph.pairs.context[pair], places.pairs.slot[pair]
-            if fit.bank_of(context) is bank and slot:
-                pair_sums[:, places.contexts.slot[context]] += bank.pairs.challenge_terms[:, slot]
-                trust_sums[bank.trust.rule.name][:, bank.pairs.trust[:, slot]] += bank.pairs.trust_terms[..., slot]
-        np.testing.assert_allclose(bank.cells.statistics, statistics, atol=1e-7)
-        np.testing.assert_allclose(bank.cells.agreement[0], compared, atol=1e-7)
-        np.testing.assert_allclose(bank.contexts.item_sums, item_sums, atol=1e-7)
-        np.testing.assert_allclose(bank.contexts.pair_sums, pair_sums, atol=1e-6)
-        np.testing.assert_allclose(bank.contexts.gold_loss, gold_loss, atol=1e-7)
-        np.testing.assert_allclose(bank.contexts.counts, counts, atol=1e-7)
-        np.testing.assert_allclose(bank.cells.grades, grades, atol=1e-7)
-        np.testing.assert_array_equal(bank.cells.on_gold[0], on_gold)
-    for name, sums in trust_sums.items():
-        np.testing.assert_allclose(fit.trust[name].sums, sums, atol=1e-7)
-    assert places.contexts.labels[: len(labels_in)].tolist() == labels_in.tolist()
+    labels_in = Counter(context for context, *_ in engine.standing())
+    assert fit.contexts.labels[: fit.contexts.size].tolist() == [labels_in[n] for n in fit.graph.contexts.names.names]
+    trust_sums = {report.block.trust: np.zeros_like(report.block.trust.sums) for report in reports(engine)}
+    for report in reports(engine):
+        _assert_sums_of_items(report)
+        block = report.block
+        pair_sums = np.zeros_like(block.contexts.pair_sums)
+        for pair in _living(block.pairs):
+            pair_sums[:, block.pairs.context[pair]] += block.pairs.challenge_terms[:, pair]
+            trust_sums[block.trust][:, block.pairs.trust[:, pair]] += block.pairs.trust_terms[..., pair]
+        np.testing.assert_allclose(block.contexts.pair_sums, pair_sums, atol=ROUNDING)
+        if report.survey:
+            _assert_recount_changes_nothing(report, lambda report: report.survey._contexts.sums)
+    for trust, sums in trust_sums.items():
+        np.testing.assert_allclose(trust.sums, sums, atol=ROUNDING)
+
+
+def _assert_sums_of_items(report):
+    block, has_grades = report.block, hasattr(report, "grades")
+    statistics, grades = np.zeros((2, *block.pairs.statistics.shape))
+    given, compared = np.zeros((2, *block.pairs.given.shape))
+    on_gold, item_sums = np.zeros_like(block.pairs.on_gold), np.zeros_like(block.contexts.item_sums)
+    for item in _living(block.items):
+        batch, has_gold = block.batch(np.array([item])), block.items.has_gold[item]
+        is_checked = has_gold or block.items.sources[item] > 1
+        cells = batch.given, batch.pair
+        statistics[:, *cells] += block.by_label(batch, block.shares(batch))
+        given[cells] += 1
+        compared[cells] += is_checked
+        on_gold[batch.pair] += has_gold
+        item_sums[:, block.items.context[item]] += block.items.share[:, item]
+        if has_grades:
+            grades[:, *cells] += is_checked * block.by_label(batch, report.grades_of(batch))
+    np.testing.assert_allclose(block.pairs.statistics, statistics, atol=ROUNDING)
+    np.testing.assert_allclose(block.contexts.item_sums, item_sums, atol=ROUNDING)
+    np.testing.assert_array_equal(block.pairs.given, given)
+    np.testing.assert_array_equal(block.pairs.on_gold, on_gold)
+    if has_grades:
+        np.testing.assert_allclose(report.grades.pairs.agreement[0], compared, atol=ROUNDING)
+        np.testing.assert_allclose(report.grades.pairs.grades, grades, atol=ROUNDING)
+
+
+def _assert_recount_changes_nothing(report, sums_of):
+    recounted = copy.deepcopy(report)
+    recounted.recount(_living(report.block.contexts), _living(report.block.items))
+    np.testing.assert_allclose(sums_of(report), sums_of(recounted), atol=ROUNDING)

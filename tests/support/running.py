@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+import numpy as np
 from prometheus_client import generate_latest
 
 from streamctx.config.service import Settings
@@ -58,7 +59,8 @@ class Running(Daemon):
 
     def table(self) -> set[tuple[Any, ...]]:
         """Return the labels that stand."""
-        return set(self.read(lambda engine: engine.standing()))
+        rows = self.read(lambda engine: engine.standing())
+        return {(*key, label if isinstance(label, str) else tuple(np.ravel(label).tolist())) for *key, label in rows}
 
     def posteriors(self) -> dict[tuple[str, str], Posterior]:
         page, _ = self.read(lambda engine: engine.posteriors(limit=10**7))

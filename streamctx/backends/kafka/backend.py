@@ -13,7 +13,7 @@ from streamctx.backends.kafka.source import KafkaSource
 from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment
 from streamctx.config.service import Settings
-from streamctx.state.snapshot import DamagedSnapshotError
+from streamctx.formats.snapshot import DamagedSnapshotError
 
 
 class KafkaBackend:

@@ -16,7 +16,7 @@ from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.engine.publishing import EPOCH_LIMIT
-from streamctx.state.snapshot import DamagedSnapshotError
+from streamctx.formats.snapshot import DamagedSnapshotError
 
 log = logging.getLogger(__name__)
 

@@ -70,7 +70,7 @@ def _questions(names: list[str], rows: list[dict[str, str]], answers: Answers) -
 
 def _add(answers: Answers, origin: Origin, context: str, cell: str) -> None:
     value = structure(cell)
-    if not cell or not isinstance(value, str) or answers.settings.for_context(context).real:
+    if not cell or not isinstance(value, str) or not answers.settings.for_context(context).has_classes:
         answers.add_json(origin, context, value if cell else None)
         return
     ticked = cell.splitlines()

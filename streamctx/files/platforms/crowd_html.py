@@ -57,7 +57,7 @@ def add(answers: Answers, origin: Origin, context: str, value: Any) -> None:
     elif isinstance(value, _Boxes):
         answers.questions[context].options.add(value)
         answers.choose(origin, context, [option for option, ticked in value.items() if ticked])
-    elif isinstance(value, str) and ("|" in value or declared.options or not (declared.real or declared.classes)):
+    elif isinstance(value, str) and ("|" in value or declared.options or declared.has_open_classes):
         ticked = value.split("|")  # a plain HTML form joins ticked boxes with a bar
         for text in () if isinstance(value, _Chosen) else ticked:
             answers.questions.count_text(context, text)

@@ -57,7 +57,7 @@ class Overview(Query[Summary]):
             tolerance=daemon.settings.tolerance,
             converged=engine.converged,
             model=daemon.settings.model,
-            contexts=_largest_contexts(engine),
+            contexts=engine.largest_context_cards(_CONTEXTS),
             annotators=_both_ends(annotators),
             annotators_left_out=len(annotators) > 2 * _ANNOTATORS,
             uncertain=[
@@ -86,12 +86,6 @@ def combine(parts: Sequence[Summary]) -> Summary:
         annotators_left_out=len(annotators) > 2 * _ANNOTATORS or any(part.annotators_left_out for part in parts),
         uncertain=list(doubts)[:_ITEMS],
     )
-
-
-def _largest_contexts(engine: Engine) -> list[ContextCard]:
-    if engine.context_count <= _CONTEXTS:
-        return engine.context_cards()
-    return [card for large in engine.context_stats(_CONTEXTS) for card in engine.context_cards(large.context)]
 
 
 def _by_size(card: ContextCard) -> tuple[int, str]:

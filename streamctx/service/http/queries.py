@@ -96,8 +96,16 @@ class Annotators(Cards[AnnotatorCard]):
     order: Literal["name", "trust"] = "name"
 
     def run(self, daemon: Daemon, engine: Engine) -> list[AnnotatorCard]:
-        detail = self.annotator is not None and self.context is None
-        cards = engine.annotator_cards(annotator=self.annotator, context=self.context, detail=detail)
+        if self.annotator is None:
+            start = self._start()
+            return engine.annotator_page(
+                self.limit + 1,
+                context=self.context,
+                flag=self.flag,
+                by_trust=self.order == "trust",
+                after=(-start[0], start[1]) if start else None,
+            )
+        cards = engine.annotator_cards(annotator=self.annotator, context=self.context, detail=self.context is None)
         return self.first(card for card in cards if self.flag is None or self.flag in card.flags)
 
     def key(self, card: AnnotatorCard) -> CardKey:
@@ -109,7 +117,8 @@ class Contexts(Cards[ContextCard]):
     """Context cards, by name."""
 
     def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
-        return self.first(engine.context_cards(self.context))
+        _, after, _ = self._start() or (0.0, "", "")
+        return self.first(engine.context_cards(self.context, after=after, limit=self.limit + 1))
 
     def key(self, card: ContextCard) -> CardKey:
         return 0.0, card.context, ""

@@ -5,17 +5,24 @@ from scipy.special import digamma, gammaln
 
 from streamctx.simulation import Crowd, Design
 from tests.families.categorical import oracles
-from tests.support.engines import accuracy, fitted, label, read_case, results
+from tests.support.engines import accuracy, fitted, label, read_case, reports, results
+
+
+def before_any_label(engine, annotator, context):
+    """Return what an annotator's pair in a context would start from."""
+    graph = engine.fit.graph
+    node = np.array([graph.contexts.names.number[context]])
+    ((report, _),) = engine.fit.reports(node)
+    number = graph.annotators.names.number.get(annotator, graph.annotators.size)
+    return report.block.blank_pair_inputs(report.block.contexts.places.rows(node), number)
 
 
 def challenge(engine, context):
-    number = engine.fit.graph.contexts.number[context]
-    return engine.fit.bank_of(number).contexts.challenge[:, engine.fit.places.contexts.slot[number]]
+    return before_any_label(engine, "anyone", context).challenge[:, 0]
 
 
 def trust(engine, annotator, context):
-    number = engine.fit.graph.contexts.number[context]
-    return engine.fit.bank_of(number).trust_of(engine.fit.graph.annotators.number[annotator], number)[0]
+    return before_any_label(engine, annotator, context).trust[0, :, 0]
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -33,8 +40,9 @@ def test_the_engine_agrees_with_the_plain_equations(classes):
 def test_the_reflexive_fit_is_close_to_the_mean_by_quadrature():
     crowd = Crowd(Design(labels=3000, contexts=1, annotators=40, skew=0))
     engine = fitted(crowd.messages(crowd.assignments), model="paper", tolerance=1e-7)
-    bank = engine.fit.banks[0]
-    statistics, xi, phi = bank.pair_inputs(np.arange(engine.fit.graph.pairs.size))
+    block = reports(engine)[0].block
+    pairs = block.pair_inputs(np.arange(block.pairs.size))
+    statistics, xi, phi = pairs.statistics, pairs.challenge, pairs.trust
     alpha = (xi + phi[0] + 1).reshape(2, 2, -1)
     log_x = digamma(alpha + statistics) - digamma((alpha + statistics).sum(axis=1, keepdims=True))
     for m, n in np.ndindex(2, 2):

@@ -3,7 +3,7 @@ import pytest
 
 from streamctx.simulation import Crowd, Design
 from tests.families.categorical import oracles
-from tests.support.engines import accuracy, feed, fitted, label, results
+from tests.support.engines import accuracy, feed, fitted, label, reports, results
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -93,7 +93,8 @@ def test_stopping_at_agreement_does_not_hide_that_errors_are_correlated():
         answers = [int(item % 2 == ok) for ok in correct[: 2 if correct[0] == correct[1] else 5]]
         labels += [label(str(item), str(j), answer) for j, answer in zip(rng.permutation(30), answers, strict=False)]
     contested = sum(p.n_labels == 5 for p in results(fitted(labels)).values()) / 3000
-    assert fitted(labels).fit.banks[0].contexts.calibration[0, 1] == pytest.approx(0.025 * (1 - contested), rel=0.01)
+    (correlation,) = reports(fitted(labels))[0].survey.calibration(np.array([0]))
+    assert correlation == pytest.approx(0.025 * (1 - contested), rel=0.01)
 
 
 def test_a_weak_crowd_is_not_sure_of_itself():

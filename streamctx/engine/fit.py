@@ -1,0 +1,251 @@
+"""The label table, and the families' banks that are fitted to it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, pieces
+from streamctx.columns.queue import Flags
+from streamctx.columns.segments import Segments
+from streamctx.columns.table import Table, column
+from streamctx.config.model import ModelSettings
+from streamctx.engine.census import Census
+from streamctx.engine.readings import Outcome, Read, Reader
+from streamctx.families.protocols import Backlog, ItemLabels, Report, Updated
+from streamctx.families.registry import FAMILIES
+from streamctx.labels.graph import GOLD, Graph
+from streamctx.labels.table import Change, Labels, Said
+
+_LABELS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class SweepReport:
+    """Item updates and label flips since the sweep before, those made for new labels included."""
+
+    items: int = 0
+    flips: int = 0
+
+
+class Counted(NamedTuple):
+    """The labels and gold that count toward some items, item by item."""
+
+    rows: Ints  # of the label table
+    owner: Ints  # each one's place among the items
+    read: Read
+
+
+class _Items(Table):
+    def __init__(self) -> None:
+        self.labels = column(np.int32)  # that count
+        self.sources = column(np.int32)  # annotators, with a group counting as one
+        self.has_gold = column(bool)
+
+
+class _Pairs(Table):
+    def __init__(self) -> None:
+        self.standing = column(np.int32, len(Outcome))  # labels, by `Outcome`
+
+
+class _Contexts(Table):
+    def __init__(self) -> None:
+        self.standing = column(np.int64)  # labels of any outcome, and gold
+        self.labels = column(np.int64)  # that count
+        self.items = column(np.int64)  # that have a posterior
+
+
+class Fit:
+    """Hands each bank the labels that count in its contexts, and keeps the counts that no family needs to know of."""
+
+    def __init__(self, settings: ModelSettings, partitions: int) -> None:
+        self.settings = settings
+        self.graph = Graph(settings, partitions)
+        self.labels = Labels(self.graph)
+        self.census = Census(self.graph)
+        self.updated = Updated(self.graph)
+        families = dict.fromkeys(FAMILIES.values())
+        self.banks = {family: family.bank(self.graph, settings, self.updated) for family in families}
+        self.items = self.graph.items.attach(_Items())
+        self.pairs = self.graph.pairs.attach(_Pairs())
+        self.contexts = self.graph.contexts.attach(_Contexts())
+        self.ruled_annotators = self.graph.annotators.attach(Flags())  # excluded or included, for the engine to drain
+        self._relabelled = self.graph.items.attach(Flags())
+        self._reported = SweepReport()  # the totals at the last sweep
+
+    def absorb(self, changes: Iterable[Change]) -> Ints:
+        """Bring the banks into line with changes of the label table.
+
+        Return the items whose votes, gold or class names changed.
+        """
+        reader = Reader(self.labels)
+        for change in changes:
+            reader = Reader(self.labels)
+            self._count(reader, change.removed, -1)
+            self._count(reader, change.added, 1)
+            self.updated.pairs.mark(change.excluded_pairs)
+            self.ruled_annotators.mark(change.ruled_annotators)
+        emptied, renamed = self._open_and_close()
+        if len(emptied):
+            self._relabelled.mark(self.graph.items.of_context.members(emptied))
+        items = self._relabelled.drain()
+        for some in self._by_whole_contexts(items):
+            labels = self._item_labels(some, self.counted(some, reader))
+            self._count_items(labels)
+            for bank in self.banks.values():
+                bank.replace(labels)
+        return np.concatenate([items, renamed])
+
+    def _by_whole_contexts(self, items: Ints) -> Iterator[Ints]:
+        """Sort items by context, and cut them between contexts into pieces, which bounds the memory of a step."""
+        contexts = self.graph.items.context
+        items = items[contexts.take(items).argsort(kind="stable")]
+        labels = self.labels.of_item.count.take(items)
+        if labels.sum() > _LABELS_AT_ONCE:
+            of_contexts, _ = Segments.of_runs(contexts.take(items))
+            for some in pieces(np.arange(len(of_contexts)), of_contexts.sum(labels), _LABELS_AT_ONCE):
+                yield items[of_contexts.places(some)]
+        elif len(items):
+            yield items
+
+    def _count(self, reader: Reader, said: Said, sign: int) -> None:
+        """Count labels that have come or gone."""
+        if not len(said.rows):
+            return
+        read, pair = reader.read(said), self.labels.pair.take(said.rows)
+        is_gold = self.graph.pairs.annotator.take(pair) == GOLD
+        self.census.count(read, is_gold, sign)
+        each = np.full(len(pair), sign, np.int32)
+        add(self.pairs.standing.reshape(-1), read.outcome.astype(np.intp) * self.pairs.capacity + pair, each)
+        is_withdrawn_gold = is_gold & (read.outcome == Outcome.SKIP)
+        add(self.contexts.standing, read.context, each * ~is_withdrawn_gold)
+        self.updated.pairs.mark(pair)
+        self._relabelled.mark(self.labels.item.take(said.rows[read.outcome == Outcome.READABLE]))
+
+    def _open_and_close(self) -> tuple[Ints, Ints]:
+        """Tell banks of new domains. Return the contexts that need all their labels, and the items that read anew."""
+        changed, emptied, renamed = self.census.review(), [NO_ROWS], [NO_ROWS]
+        for family, bank in self.banks.items() if changed else ():
+            own = {key: new for key, new in changed.items() if self.graph.contexts.settings(key).family is family}
+            bank.close(np.array([context for context, domain in own.items() if domain is None], np.intp))
+            opened = bank.open({context: domain for context, domain in own.items() if domain is not None})
+            emptied.append(opened.emptied)
+            renamed.append(opened.renamed)
+        return np.concatenate(emptied), np.concatenate(renamed)
+
+    def counted(self, items: Ints, reader: Reader | None = None) -> Counted:
+        """Return the labels and gold that count toward some items."""
+        rows, owner = self.labels.of_item.grouped(items)
+        if not (stands := self.labels.stands.take(rows)).all():
+            rows, owner = rows[stands], owner[stands]
+        read = (reader or Reader(self.labels)).read(self.labels.said(rows))
+        if (accepted := self.census.accepted(read)).all():
+            return Counted(rows, owner, read)
+        return Counted(rows[accepted], owner[accepted], read.take(accepted.nonzero()[0]))
+
+    def _item_labels(self, items: Ints, counted: Counted) -> ItemLabels:
+        rows, owner, said = counted.rows, counted.owner, counted.read.reading
+        is_gold = self.graph.pairs.annotator.take(self.labels.pair.take(rows)) == GOLD
+        has_gold = np.zeros(len(items), bool)
+        has_gold[owner[is_gold]] = True
+        gold = said.take(is_gold)
+        if has_gold.any():
+            rows, owner, said = rows[~is_gold], owner[~is_gold], said.take(~is_gold)
+        pair, annotators = self.labels.pair.take(rows), self.graph.annotators
+        return ItemLabels(
+            items=items,
+            labels=Segments(np.bincount(owner, minlength=len(items))),
+            pair=pair,
+            said=said,
+            time=self.labels.time.take(rows),
+            weight=annotators.weights(self.graph.pairs.annotator[pair], owner) if annotators.grouped else None,
+            has_gold=has_gold,
+            gold=gold,
+        )
+
+    def _count_items(self, new: ItemLabels) -> None:
+        items, count = new.items, new.labels.count
+        contexts, was_present = self.graph.items.context.take(items), self.is_present(items)
+        add(self.contexts.labels, contexts, count - self.items.labels.take(items))
+        self.items.labels[items] = count
+        self.items.sources[items] = count if new.weight is None else new.labels.sum(new.weight).round()
+        if new.has_gold.any() or self.items.has_gold.take(items).any():
+            self.items.has_gold[items] = new.has_gold
+        add(self.contexts.items, contexts, self.is_present(items).astype(np.int64) - was_present)
+
+    def is_present(self, items: Ints) -> Bools:
+        """Tell which items have a posterior: those with a label that counts, or with gold."""
+        present: Bools = (self.items.labels.take(items) > 0) | self.items.has_gold.take(items)
+        return present
+
+    @property
+    def has_gold(self) -> bool:
+        """Whether any gold stands."""
+        return bool(
+            self.pairs.standing[Outcome.READABLE, self.graph.pairs.of_annotator.members(np.array([GOLD]))].any()
+        )
+
+    def largest_contexts(self, limit: int) -> Ints:
+        """Return the contexts that have most labels, the largest first."""
+        return 1 + np.argsort(-self.contexts.labels[1 : self.contexts.size], kind="stable")[:limit]
+
+    def sweep(self, budget: int | None) -> SweepReport:
+        """Refine the fit by one pass, which visits about `budget` labels at most."""
+        busy = [bank for bank in self.banks.values() if not bank.converged]
+        for bank in busy:
+            bank.sweep(budget and max(budget // len(busy), 1))
+        if budget is not None:
+            self.refresh()  # so that the budget bounds that work too
+        former, self._reported = self._reported, SweepReport(self.updated.item_updates, self.updated.flips)
+        return SweepReport(self._reported.items - former.items, self._reported.flips - former.flips)
+
+    @property
+    def converged(self) -> bool:
+        """Whether one more full sweep would move no probability by more than the tolerance."""
+        return all(bank.converged for bank in self.banks.values())
+
+    def backlog(self) -> Backlog:
+        """Return the nodes that wait for a sweep. Contexts and annotators may repeat."""
+        parts = [backlog for bank in self.banks.values() for backlog in bank.backlog()]
+        return Backlog(*map(np.concatenate, zip(Backlog(), *parts, strict=True)))
+
+    def largest_residual(self) -> float:
+        """Bound the move of the most out-of-date item: of those that wait, or were served in the last sweep."""
+        served = [bank.last_residual for bank in self.banks.values() if not bank.converged]
+        return max(float(self.backlog().residuals.max(initial=0)), *served) if served else 0.0
+
+    def refresh(self) -> None:
+        """Bring what reports say of items up to date."""
+        for bank in self.banks.values():
+            bank.refresh()
+
+    def grade(self) -> None:
+        """Bring what reports say of items, pairs and contexts up to date."""
+        for bank in self.banks.values():
+            bank.grade()
+
+    def reports(self, contexts: Ints) -> Iterator[tuple[Report, Ints]]:
+        """Yield each report that covers some of these contexts, which may repeat, and the places of those."""
+        for bank in self.banks.values():
+            yield from bank.reports(contexts)
+
+    def item_reports(self, items: Ints) -> Iterator[tuple[Report, Ints]]:
+        """Yield each report that covers some of the items that have a posterior, and those items."""
+        items = items[self.is_present(items)]
+        for report, at in self.reports(self.graph.items.context.take(items)):
+            yield report, items[at]
+
+    def highest(self, items: Ints, score: Callable[[Report, Ints], Floats], limit: int) -> tuple[Ints, Floats]:
+        """Return the items with a posterior that score highest, the highest first, and their scores."""
+        groups = list(self.item_reports(items))
+        items = np.concatenate([NO_ROWS, *(some for _, some in groups)])
+        scores = np.concatenate([np.zeros(0), *(score(report, some) for report, some in groups)])
+        best = np.argpartition(-scores, limit)[:limit] if limit < len(items) else np.arange(len(items))
+        best = best[np.argsort(-scores[best], kind="stable")]
+        return items[best], scores[best]
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return self.graph.nbytes + self.labels.nbytes + sum(bank.nbytes for bank in self.banks.values())

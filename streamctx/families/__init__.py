@@ -1,0 +1,1 @@
+"""Each family of labels owns its reading, its arrays, its sweep and its report. `protocols` says how."""

@@ -1,0 +1,1 @@
+"""Labels that name one of several classes."""

@@ -1,0 +1,131 @@
+"""The bank of categorical contexts: which model each gets, the gold layer, and near-copies."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from streamctx.columns.arrays import NO_ROWS, Ints
+from streamctx.config.model import ModelName, ModelSettings
+from streamctx.families.categorical.classes import Classes
+from streamctx.families.categorical.correlation import CALIBRATOR
+from streamctx.families.categorical.duplicates import Duplicates
+from streamctx.families.categorical.few_classes_report import FewClassesReport, PaperReport, fitted_keys
+from streamctx.families.categorical.gold.examples import Examples
+from streamctx.families.categorical.gold.layer import GoldLayer
+from streamctx.families.categorical.many_classes import ManyClasses
+from streamctx.families.categorical.many_classes_report import ManyClassesReport
+from streamctx.families.categorical.paper import CellTrust, Paper
+from streamctx.families.categorical.report import ClassReport
+from streamctx.families.categorical.robust import Robust
+from streamctx.families.categorical.tied import TiedTrust
+from streamctx.families.categorical.vote import FewClassesVote, ManyClassesVote
+from streamctx.families.hierarchy.bank import HierarchyBank
+from streamctx.families.hierarchy.block import Block
+from streamctx.families.hierarchy.model import Model, TrustRule
+from streamctx.families.protocols import Backlog, Copies, ItemLabels, Parameters, Shared, Updated
+from streamctx.labels.graph import Graph
+
+MOST_CLASSES_IN_A_MATRIX: dict[ModelName, int] = {"robust": 20, "vote": 20, "paper": 128}
+"""With more classes than this, a confusion matrix for each pair is too large, and too empty to learn."""
+
+
+@cache
+def _model(name: ModelName, classes: int, tolerance: float) -> Model:
+    if classes > MOST_CLASSES_IN_A_MATRIX[name]:
+        return ManyClassesVote() if name == "vote" else ManyClasses()
+    if name == "paper":
+        return Paper(classes)
+    return FewClassesVote(classes, tolerance) if name == "vote" else Robust(classes, tolerance)
+
+
+class CategoricalBank(HierarchyBank[Classes, ClassReport]):
+    """Holds a block for each small number of classes, and one for all contexts with many."""
+
+    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated) -> None:
+        super().__init__(graph, settings, updated)
+        self.gold_layer = GoldLayer(self.common, self.by_number)
+        self._duplicates = Duplicates(self)
+
+    def _has_many(self, domain: Classes) -> bool:
+        return len(domain.keys) > MOST_CLASSES_IN_A_MATRIX[self.settings.model]
+
+    def model(self, domain: Classes) -> Model:
+        """Choose by the settings and the number of classes."""
+        classes = min(len(fitted_keys(domain)), MOST_CLASSES_IN_A_MATRIX[self.settings.model] + 1)
+        return _model(self.settings.model, classes, self.settings.tolerance)
+
+    def report(self, block: Block) -> ClassReport:
+        """Choose by the model."""
+        if isinstance(block.model, ManyClasses):
+            return ManyClassesReport(block, self.domains, self.gold_layer)
+        if isinstance(block.model, Paper):
+            return PaperReport(block, self.domains, self.gold_layer)
+        calibrator = None if isinstance(block.model, FewClassesVote) else CALIBRATOR
+        return FewClassesReport(block, self.domains, self.gold_layer, calibrator)
+
+    def trust_rules(self) -> Sequence[TrustRule]:
+        """Return both."""
+        return TiedTrust(), CellTrust()
+
+    def trust_keys(self, domain: Classes) -> Sequence[str]:
+        """Name each cell for the published model, and nothing for the others."""
+        return CellTrust.keys(fitted_keys(domain)) if isinstance(self.model(domain), Paper) else ("",)
+
+    def keeps_fit(self, old: Classes, new: Classes) -> bool:
+        """Keep it if the fitted classes are the same, or if there are many before and after."""
+        return old.keys == new.keys or (self._has_many(old) and self._has_many(new))
+
+    def added_pairs(self, report: ClassReport, pairs: Ints) -> None:
+        """Give them their lessons."""
+        self.gold_layer.teach_new(report, pairs)
+
+    def close(self, contexts: Ints) -> None:
+        """See `Bank`."""
+        super().close(contexts)
+        self._duplicates.note_changed(NO_ROWS)
+
+    def replace(self, labels: ItemLabels) -> None:
+        """See `Bank`."""
+        super().replace(labels)
+        self._duplicates.note_changed(labels.items)
+
+    def sweep(self, budget: int | None) -> None:
+        """See `Bank`."""
+        super().sweep(budget)
+        if self.gold_layer.is_stale:
+            self.gold_layer.advance(budget, fit_converged=self.fit_converged)
+
+    @property
+    def converged(self) -> bool:
+        """See `Bank`."""
+        return self.fit_converged and not self.gold_layer.is_stale
+
+    def backlog(self) -> Iterator[Backlog]:
+        """Add the contexts with gold, while it is yet to be learned from."""
+        yield from super().backlog()
+        for report in self.by_number.values() if self.gold_layer.is_stale else ():
+            contexts = report.block.contexts
+            yield Backlog(contexts=contexts.node[np.flatnonzero(contexts.gold_items[: contexts.size])])
+
+    def find_copies(self, wanted: Ints) -> Copies:
+        """See `Bank`."""
+        return self._duplicates.find(wanted)
+
+    def share(self, contexts: Ints, annotators: Ints) -> Shared:
+        """Add the gold items."""
+        examples, _ = self.gold_layer.examples_here(contexts)
+        record = self.gold_layer.numbering.to_record(examples) if len(examples) else None
+        return replace(super().share(contexts, annotators), examples=record)
+
+    def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
+        """Learn from the gold items too."""
+        super().receive(partition, shared, annotators)
+        examples = self.gold_layer.numbering.from_record(shared.examples) if shared.examples else Examples.join([])
+        self.gold_layer.replace_elsewhere(partition, examples)
+
+    def load(self, dumped: Mapping[str, Parameters]) -> None:
+        """See `Bank`."""
+        super().load(dumped)
+        self.gold_layer.note_loaded()

@@ -1,0 +1,33 @@
+"""The plain vote. It keeps the default models' pairs, challenge and trust, but only to describe annotators."""
+
+import numpy as np
+
+from streamctx.columns.arrays import Floats
+from streamctx.families.categorical.few_classes import Probabilities, vote_shares
+from streamctx.families.categorical.many_classes import Answers, ManyClasses
+from streamctx.families.categorical.robust import Robust
+from streamctx.families.hierarchy.model import Evidence, ItemUpdate
+
+
+class FewClassesVote(Robust):
+    """Items stay at their seed."""
+
+    def update_items(self, evidence: Evidence) -> ItemUpdate:
+        """Return the seed, which nothing moves."""
+        return ItemUpdate(self.seed(evidence), np.zeros(len(evidence)))
+
+    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+        """Give each class its share of the votes."""
+        return Probabilities(vote_shares(evidence), np.zeros(len(evidence)))
+
+
+class ManyClassesVote(ManyClasses):
+    """Items stay at their seed."""
+
+    def update_items(self, evidence: Evidence) -> ItemUpdate:
+        """Return the seed, which nothing moves."""
+        return ItemUpdate(self.seed(evidence), np.zeros(len(evidence)))
+
+    def probabilities(self, evidence: Evidence, answers: Answers) -> Probabilities:
+        """Give each class its share of the votes."""
+        return Probabilities(answers.vote_shares(), np.zeros(len(evidence)))

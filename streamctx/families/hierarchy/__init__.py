@@ -1,0 +1,1 @@
+"""Machinery for families whose model is a hierarchy of items, pairs, contexts and annotators."""

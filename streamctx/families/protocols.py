@@ -1,0 +1,253 @@
+"""All that the engine knows of a family of labels.
+
+Contexts, items, annotators and pairs are numbers in the engine's `Graph`. A pair is an annotator in one context.
+"""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
+from streamctx.columns.queue import Flags
+from streamctx.columns.segments import Segments
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.events import Column
+from streamctx.labels.graph import Graph
+from streamctx.values import Value
+
+Reading: TypeAlias = Any
+"""What a label says, in a form that only its family understands."""
+
+Fields: TypeAlias = dict[str, list[Any]]
+"""For some fields of a message, the value in each of several messages."""
+
+
+class Domain(Protocol):
+    """What a context's truth ranges over, such as its classes or its vector length. Equal domains compare equal."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes as they are published, if it has any."""
+
+    def accepts(self, term: Any) -> bool:
+        """Tell whether standing labels with this term count."""
+
+    def published(self, reading: Reading) -> Any:
+        """Return a label as users are shown it."""
+
+
+class Family(Protocol):
+    """A kind of label. It has no state, and importing it is quick."""
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether its labels name classes, which settings may declare."""
+
+    def read(self, settings: ContextSettings, label: Value) -> Reading:
+        """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
+
+    def term(self, reading: Reading) -> Hashable:
+        """Return the part of a reading that bears on its context's domain."""
+
+    def domain(
+        self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
+    ) -> tuple[Domain, float]:
+        """Find a context's domain from its count of labels by term, which includes gold.
+
+        Also return how many labels can come or go without changing it, so long as the same terms are present.
+        """
+
+    def can_settle(self, settings: ContextSettings) -> bool:
+        """Tell whether labels alone can settle an item under these settings."""
+
+    def bank(self, graph: Graph, settings: ModelSettings, updated: "Updated") -> "Bank":
+        """Return an empty bank."""
+
+
+class Updated:
+    """Where banks note the nodes whose reports may have changed, for the engine to drain."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.items = graph.items.attach(Flags())
+        self.pairs = graph.pairs.attach(Flags())
+        self.contexts = graph.contexts.attach(Flags())
+        self.item_updates = 0
+        self.flips = 0  # of items' labels
+
+
+@dataclass(frozen=True)
+class ItemLabels:
+    """All that now counts toward `n` items. An item with no labels and no gold is gone."""
+
+    items: Ints  # (n,) context by context
+    labels: Segments  # the `L` labels, item by item
+    pair: Ints  # (L,)
+    said: Column[Reading]  # (L,)
+    time: Ints  # (L,)
+    weight: Floats | None  # (L,) 1 over the item's labels from the same group; `None` where all are 1
+    has_gold: Bools  # (n,)
+    gold: Column[Reading]  # one for each item that has it
+
+    def take(self, at: Ints) -> "ItemLabels":
+        """Return the items at some places, which are in order."""
+        if len(at) == len(self.items):
+            return self
+        labels = self.labels.places(at)
+        gold = (self.has_gold.cumsum() - 1)[at[self.has_gold[at]]]
+        return ItemLabels(
+            items=self.items[at],
+            labels=Segments(self.labels.count[at]),
+            pair=self.pair[labels],
+            said=self.said.take(labels),
+            time=self.time[labels],
+            weight=None if self.weight is None else self.weight[labels],
+            has_gold=self.has_gold[at],
+            gold=self.gold.take(gold),
+        )
+
+
+class Opened(NamedTuple):
+    """What follows from giving contexts their domains."""
+
+    emptied: Ints  # contexts whose labels the bank needs, all of them
+    renamed: Ints  # items whose posteriors now read differently
+
+
+class Backlog(NamedTuple):
+    """The nodes that wait for a sweep."""
+
+    items: Ints = NO_ROWS
+    residuals: Array = NO_ROWS  # for each of those, the most that a probability may be out
+    pairs: Ints = NO_ROWS
+    contexts: Ints = NO_ROWS
+    annotators: Ints = NO_ROWS
+
+
+class Copies(NamedTuple):
+    """What is known of near-copies: sets of annotators."""
+
+    found: Ints = NO_ROWS
+    due: Ints = NO_ROWS  # who wait to be looked at
+    unknown: Ints = NO_ROWS  # who wait for their first look
+
+
+class Parameters(NamedTuple):
+    """Columns of parameters, with the node that each row belongs to."""
+
+    kind: str  # of node: "contexts", "items" or "pairs"
+    nodes: Ints
+    columns: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What a partition tells other instances, in the form in which it is sent."""
+
+    rules: dict[str, dict[str, Any]] = field(default_factory=dict)  # sums for trust, by the name of their rule
+    examples: dict[str, Any] | None = None  # gold items to learn from
+
+
+class CommonestResults(NamedTuple):
+    """For each of some contexts, the result that most items have."""
+
+    label: list[str]
+    item_share: Floats
+    vote_share: Floats  # of the labels, for that result
+
+
+class Report(Protocol):
+    """Describes nodes of a bank, as columns. What it says of items dates from the bank's last `refresh`."""
+
+    def posteriors(self, items: Ints) -> Fields:
+        """Return the family's own fields of `Posterior`."""
+
+    def against_vote(self, items: Ints) -> Bools:
+        """Tell which items have a label that differs from their annotators' unanimous answer."""
+
+    def is_sure(self, items: Ints, slack: Floats) -> Bools:
+        """Tell which items are within `slack` times the doubt that their contexts' settings allow."""
+
+    def has_moved(self, items: Ints, threshold: float) -> Bools:
+        """Tell which items have a new label, or have moved by this much in probability, since they were published."""
+
+    def mark_published(self, items: Ints) -> None:
+        """Remember what items now say."""
+
+    def doubt(self, items: Ints) -> Floats:
+        """Rank items from 0, certain, toward 1."""
+
+    def gain(self, items: Ints, annotator: int) -> Floats:
+        """Return the information, in nats, expected from an annotator's label. Their number may be a new one."""
+
+    def tallies(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
+        """Return the pairs' rows of `Tally`, but for `LABELS`, `SKIPS` and `DUPLICATE`.
+
+        With `checks_only`, only `COMPARED`, `CONFIRMED` and the rows about gold are needed.
+        """
+
+    def annotators(self, pairs: Ints) -> Fields:
+        """Return the family's own fields of `AnnotatorCard`."""
+
+    def contexts(self, contexts: Ints) -> Fields:
+        """Return the family's own fields of `ContextCard`."""
+
+    def commonest_results(self, contexts: Ints) -> CommonestResults:
+        """Return what tells whether contexts have collapsed into one result."""
+
+
+class Bank(Protocol):
+    """The parameters of one family's contexts, in arrays that are its own business."""
+
+    def open(self, domains: Mapping[int, Any]) -> Opened:
+        """Hold these contexts from now on, or give them new domains."""
+
+    def close(self, contexts: Ints) -> None:
+        """Forget contexts, and give their memory back."""
+
+    def replace(self, labels: ItemLabels) -> None:
+        """Replace all of some items' labels. They have their new posteriors after the next `refresh`."""
+
+    def sweep(self, budget: int | None) -> None:
+        """Refine the fit by one pass, which visits about `budget` labels at most."""
+
+    @property
+    def converged(self) -> bool:
+        """Whether one more full sweep would move no probability by more than the tolerance."""
+
+    @property
+    def last_residual(self) -> float:
+        """The largest residual of the items that the last sweep served."""
+
+    def backlog(self) -> Iterator[Backlog]:
+        """Yield the nodes that wait."""
+
+    def refresh(self) -> None:
+        """Bring what reports say of items up to date."""
+
+    def grade(self) -> None:
+        """Bring what reports say of items, pairs and contexts up to date."""
+
+    def reports(self, contexts: Ints) -> Iterator[tuple[Report, Ints]]:
+        """Yield each report that covers some of these contexts, which may repeat, and the places of those."""
+
+    def trust(self) -> Floats:
+        """Return the evidence for and against every annotator, of shape (2, annotators)."""
+
+    def find_copies(self, wanted: Ints) -> Copies:
+        """Look for annotators who nearly copy another. Of those who are due, take the `wanted` and a few more."""
+
+    def share(self, contexts: Ints, annotators: Ints) -> Shared:
+        """Return what other instances need of some contexts. Annotators are named by their place in `annotators`."""
+
+    def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
+        """Count what another instance shares of a partition, in place of what it shared before."""
+
+    def dump(self, contexts: Ints) -> dict[str, Parameters]:
+        """Return the contexts' parameters, never sums."""
+
+    def load(self, dumped: Mapping[str, Parameters]) -> None:
+        """Undo `dump`, for any of those contexts, once they have the labels that they had then."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, but for tables that are attached to the graph's."""

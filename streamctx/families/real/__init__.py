@@ -1,0 +1,1 @@
+"""Labels that are numbers: scalars and vectors."""

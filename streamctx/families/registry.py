@@ -1,0 +1,17 @@
+"""The only list of label types. Settings, schemas and flags derive from it."""
+
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from streamctx.families.categorical.family import Categorical
+from streamctx.families.real.family import Real
+
+if TYPE_CHECKING:
+    from streamctx.families.protocols import Family
+
+LabelType: TypeAlias = Literal["categorical", "scalar", "vector"]
+
+DEFAULT_TYPE: LabelType = "categorical"
+
+_REAL = Real()
+FAMILIES: "dict[LabelType, Family]" = {"categorical": Categorical(), "scalar": _REAL, "vector": _REAL}
+"""Types that share a family share a bank, and so their annotators' trust."""

@@ -1,0 +1,22 @@
+"""A tally is a column of sums that add up over an annotator's pairs, and so over instances. Cards follow from it."""
+
+from enum import IntEnum
+
+
+class Tally(IntEnum):
+    """The rows of a tally. Instances send them to each other by number, so new ones go at the end."""
+
+    LABELS = 0
+    SKIPS = 1
+    GRADED = 2  # labels that can be right or wrong
+    RIGHT = 3  # those, times their pair's accuracy
+    COMPARED = 4  # those on items that have another source, or gold
+    LEAD = 5  # by how much they beat chance in agreeing with it
+    USUAL_LEAD = 6  # the lead that is usual in their contexts
+    LEAD_VARIANCE = 7
+    CONFIRMED = 8  # the published probabilities of the compared labels
+    ON_GOLD = 9  # labels on gold items
+    GOLD_GRADED = 10  # those that can be right or wrong
+    GOLD_RIGHT = 11
+    GOLD_CHANCE = 12  # how many would be right if shuffled
+    DUPLICATE = 13  # above 0 if the annotator has a near-copy

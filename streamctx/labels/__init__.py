@@ -1,0 +1,1 @@
+"""Which event wins. A label's value is opaque here."""

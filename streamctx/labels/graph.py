@@ -1,0 +1,202 @@
+"""Who and what exists: contexts, annotators, items, and the (context, annotator) pairs between them."""
+
+from operator import ne
+
+import numpy as np
+
+from streamctx.columns.arrays import Floats, Ints, pack
+from streamctx.columns.grouping import couples
+from streamctx.columns.index import Index, Names
+from streamctx.columns.lists import Lists
+from streamctx.columns.table import Table, column
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.events import Column, partition_of
+
+NO_CONTEXT = 0
+GOLD = 0
+"""The annotator with no name. Gold answers are its labels, so the same rules decide which one stands."""
+
+_CONTEXT_STRIDE = 0x1E3779B97F4A7C15  # odd, so that one name has a different key in each context
+
+
+class Contexts(Table):
+    """Contexts, and the settings of each."""
+
+    def __init__(self, settings: ModelSettings, partitions: int) -> None:
+        self.partition = column(np.int32)
+        self.profile = column(np.int32)  # its place in `profiles`
+        self.profiles: list[ContextSettings] = [settings]  # each is shared by the contexts that match the same patterns
+        self.names = Names("")
+        self._settings = settings
+        self._partitions = partitions
+        self._profile_by_identity: dict[int, int] = {}
+        self.ensure_size(1)
+        self.partition[NO_CONTEXT] = -1
+
+    def numbers(self, names: Column[str]) -> Ints:
+        """Return the number of each row's context, adding the new ones."""
+        numbers = self.names.numbers(names.values)
+        if new := self.names.names[self.size :]:
+            added = self.append(len(new))
+            self.partition[added] = [partition_of(name, self._partitions) for name in new]
+            self.profile[added] = [self._profile_of(name) for name in new]
+        return numbers.take(names.codes)
+
+    def _profile_of(self, name: str) -> int:
+        settings = self._settings.for_context(name)
+        if id(settings) not in self._profile_by_identity:
+            self._profile_by_identity[id(settings)] = len(self.profiles)
+            self.profiles.append(settings)
+        return self._profile_by_identity[id(settings)]
+
+    def settings(self, context: int) -> ContextSettings:
+        """Return a context's settings."""
+        return self.profiles[int(self.profile[context])]
+
+    def in_partition(self, partition: int) -> Ints:
+        """Return the contexts of a journal partition."""
+        return np.flatnonzero(self.partition[: self.size] == partition)
+
+
+class Annotators(Table):
+    """Annotators, and the source that each belongs to."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.source = column(np.int32)  # the first of their group to appear, or themself
+        self.names = Names("")
+        self.grouped = bool(settings.groups)
+        self._settings = settings
+        self._first_of_group: dict[str, int] = {}
+        self.ensure_size(1)
+
+    def numbers(self, names: Column[str]) -> Ints:
+        """Return the number of each row's annotator, adding the new ones."""
+        numbers = self.names.numbers(names.values)
+        if len(self.names) > self.size:
+            added = self.append(len(self.names) - self.size)
+            self.source[added] = list(map(self._source_of, added.tolist())) if self.grouped else added
+        return numbers.take(names.codes)
+
+    def _source_of(self, annotator: int) -> int:
+        group = self._settings.group_of(self.names.names[annotator])
+        return annotator if group is None else self._first_of_group.setdefault(group, annotator)
+
+    def weights(self, annotator: Ints, item: Ints) -> Floats:
+        """Share a weight of 1 between the labels that each source gave to each item."""
+        *_, couple = couples(item, self.source[annotator])
+        weight: Floats = 1 / np.bincount(couple)[couple]
+        return weight
+
+
+class Items(Table):
+    """Items, each identified by a context and a name.
+
+    Names are kept in an array and found by their hash, which takes a fifth of the memory of a dictionary. An item
+    whose key is taken by another has the next free key.
+    """
+
+    def __init__(self, contexts: Contexts) -> None:
+        self.context = column(np.int32)
+        self.name = column(np.dtypes.StringDType())
+        self.of_context = contexts.attach(Lists())
+        self._index = Index()
+
+    def numbers(self, context: Ints, names: Column[str]) -> Ints:
+        """Return each row's item, adding the new ones."""
+        context, code, couple = couples(context, names.codes)
+        spelled = list(map(names.values.__getitem__, code.tolist()))
+        return self._numbers(_keys(context, spelled), context, spelled).take(couple)
+
+    def _numbers(self, keys: Ints, context: Ints, names: list[str]) -> Ints:
+        items, new = self._index.numbers(keys)
+        added = self.append(len(new))
+        self.context[added] = context[new]
+        self.name[self.size - len(new) : self.size] = list(map(names.__getitem__, new.tolist()))
+        self.of_context.extend(context[new], added)
+        known = np.ones(len(keys), bool)
+        known[new] = False
+        if len(at := self._mistaken(known.nonzero()[0], items, context, names)):
+            items[at] = self._numbers(keys[at] + 1, context[at], [names[place] for place in at])
+        return items
+
+    def find(self, context: Ints, names: list[str], attempt: int = 0) -> Ints:
+        """Return each item's number, or -1."""
+        items = self._index.find(_keys(context, names) + attempt)
+        if len(at := self._mistaken(np.flatnonzero(items >= 0), items, context, names)):
+            items[at] = self.find(context[at], [names[place] for place in at], attempt + 1)
+        return items
+
+    def _mistaken(self, places: Ints, items: Ints, context: Ints, names: list[str]) -> Ints:
+        """Return those places at which the key led to another item than the one named."""
+        wanted = map(names.__getitem__, places.tolist())
+        differs = np.fromiter(map(ne, self.names_at(items[places]), wanted), bool, len(places))
+        mistaken: Ints = places[differs | (self.context[items[places]] != context[places])]
+        return mistaken
+
+    def names_at(self, items: Ints) -> list[str]:
+        """Return the items' names."""
+        names: list[str] = self.name.take(items).tolist()
+        return names
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, but for the text of long names."""
+        return super().nbytes + self._index.nbytes
+
+
+def _keys(context: Ints, names: list[str]) -> Ints:
+    return np.fromiter(map(hash, names), np.int64, len(names)) + context.astype(np.int64) * _CONTEXT_STRIDE
+
+
+class Pairs(Table):
+    """The (context, annotator) pairs."""
+
+    def __init__(self, contexts: Contexts, annotators: Annotators) -> None:
+        self.context = column(np.int32)
+        self.annotator = column(np.int32)
+        self.of_context = contexts.attach(Lists())
+        self.of_annotator = annotators.attach(Lists())
+        self._index = Index()
+
+    def numbers(self, context: Ints, annotator: Ints) -> Ints:
+        """Return each row's pair, adding the new ones."""
+        context, annotator, couple = couples(context, annotator)
+        pairs, new = self._index.numbers(pack(context, annotator))
+        if len(new):
+            added = self.append(len(new))
+            self.context[added] = context[new]
+            self.annotator[added] = annotator[new]
+            self.of_context.extend(context[new], added)
+            self.of_annotator.extend(annotator[new], added)
+        return pairs.take(couple)
+
+    def find(self, context: Ints, annotator: int) -> Ints:
+        """Return an annotator's pair in each context, or -1."""
+        return self._index.find(pack(context, np.full(len(context), annotator)))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return super().nbytes + self._index.nbytes
+
+
+class Graph:
+    """Numbers every node that an event has named. Others attach their own columns to its tables."""
+
+    def __init__(self, settings: ModelSettings, partitions: int) -> None:
+        """Start with nothing but `NO_CONTEXT` and `GOLD`."""
+        self.partitions = partitions
+        self.contexts = Contexts(settings, partitions)
+        self.annotators = Annotators(settings)
+        self.items = Items(self.contexts)
+        self.pairs = Pairs(self.contexts, self.annotators)
+
+    def item_keys(self, items: Ints) -> tuple[list[str], list[str]]:
+        """Return the items' context names and their own."""
+        return self.contexts.names.at(self.items.context.take(items)), self.items.names_at(items)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, that of attached tables included."""
+        parts = (self.contexts, self.contexts.names, self.annotators, self.annotators.names, self.items, self.pairs)
+        return sum(part.nbytes for part in parts)

@@ -1,0 +1,201 @@
+"""The label table: which event wins, whatever the order in which events arrive."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamctx.columns.arrays import NO_ROWS, Bools, Ints
+from streamctx.columns.grouping import couples, distinct
+from streamctx.columns.lists import Lists
+from streamctx.columns.table import column
+from streamctx.events import Column, Events, Kind
+from streamctx.labels.graph import GOLD, Graph
+from streamctx.labels.values import NOTHING, Values
+from streamctx.labels.versions import Exclusions, Ids, Versions
+from streamctx.values import Value
+
+
+class Said(NamedTuple):
+    """Some rows of the label table, and a value for each."""
+
+    rows: Ints
+    values: Column[Value]
+
+
+class Change(NamedTuple):
+    """What a batch of events altered."""
+
+    removed: Said  # what no longer stands
+    added: Said  # what now does
+    excluded_pairs: Ints  # that changed sides, or whose labels' items changed
+    ruled_annotators: Ints  # who were excluded or included
+
+
+class Labels(Versions):
+    """One row for each (item, annotator) ever named, holding its highest event.
+
+    A row stands unless its id was retracted or has a newer version, its item was retracted later, or its
+    annotator is excluded. Each of these only compares maxima, which is why order and repetition do not matter.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.item = column(np.int32)
+        self.pair = column(np.int32)
+        self.id = column(np.int32)  # a row of `ids`
+        self.value = column(np.int32)  # a number in `values`
+        self.stands = column(bool)  # never where the value is NOTHING
+        self.of_item = graph.items.attach(Lists())
+        self.values = Values()
+        self.ids = Ids()
+        self.item_retractions = Versions()  # by item; it ends where the items did at the last one
+        self.exclusions = Exclusions(graph)
+        self.graph = graph
+
+    def apply(self, events: Events) -> Change:
+        """Merge a batch into the table."""
+        kind = events.kind
+        context = self.graph.contexts.numbers(events.context)
+        annotator = self.graph.annotators.numbers(events.annotator)
+        first_new_pair = self.graph.pairs.size
+        ids, reached_by_ids = self.ids.apply(events)
+
+        at = np.flatnonzero((kind <= Kind.RETRACT_LABEL) | (kind == Kind.GOLD))
+        if len(at) == len(events):
+            won, values = self._contest(events, context, annotator, ids)
+        else:
+            won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
+        reached = [won, reached_by_ids, self._retract_items(events, context)]
+
+        at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
+        self.exclusions.record(events, at, context, annotator)
+        ruled = distinct(annotator[at])
+        changed_sides = self.exclusions.enforce(ruled, first_new_pair)
+        reached.append(self.of_pairs(changed_sides[changed_sides < first_new_pair]))
+
+        rows = distinct(np.concatenate(reached))
+        before = self._standing_values(rows)
+        replaced = self.value.take(won)
+        self.value[won] = values
+        self.stands[rows] = self.is_current(rows) & ~self.exclusions.of_pair.take(self.pair.take(rows))
+        excluded_pairs = np.concatenate([changed_sides, self._excluded_pairs_near(rows)])
+        change = Change(*self._difference(rows, before), excluded_pairs, ruled)
+        self.values.release(replaced)
+        return change
+
+    def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints]:
+        """Let labels, skips, gold and their retractions compete. Return the rows won, and their new values."""
+        item = self.graph.items.numbers(context, events.item)
+        pair = self.graph.pairs.numbers(context, np.where(events.kind == Kind.GOLD, GOLD, annotator))
+        rows = self._rows(item, pair)
+        winners = self.contest(rows, events.time, events.order)
+        rows = rows.take(winners)
+        self._set_ids(rows, ids.take(winners))
+        return rows, self._hold_values(events, winners)
+
+    def _hold_values(self, events: Events, at: Ints) -> Ints:
+        values = np.full(len(at), NOTHING)
+        gives_value = events.kind.take(at) != Kind.RETRACT_LABEL
+        values[gives_value] = self.values.hold(events.label, at[gives_value])
+        return values
+
+    def _set_ids(self, rows: Ints, ids: Ints) -> None:
+        if self.ids.size > 1:  # otherwise the column is never written, and takes no memory
+            newly_won = (ids != self.id[rows]) & (ids > 0)
+            self.ids.labels.extend(ids[newly_won], rows[newly_won])
+            self.id[rows] = ids
+
+    def _rows(self, item: Ints, pair: Ints) -> Ints:
+        """Return the row of each (item, pair), adding the new ones."""
+        known = self.of_item.members(distinct(item))
+        item, pair, couple = couples(np.concatenate([self.item[known], item]), np.concatenate([self.pair[known], pair]))
+        rows = np.full(len(item), -1)
+        rows[couple[: len(known)]] = known
+        is_new = rows < 0
+        rows[is_new] = self._append_rows(item[is_new], pair[is_new])
+        return rows.take(couple[len(known) :])
+
+    def _append_rows(self, item: Ints, pair: Ints) -> Ints:
+        first = self.size
+        rows = self.append(len(item))
+        self.item[first : self.size] = item
+        self.pair[first : self.size] = pair
+        self.of_item.extend(item, rows)
+        return rows
+
+    def _retract_items(self, events: Events, context: Ints) -> Ints:
+        """Record the retractions of whole items, and return the rows that they reach."""
+        at = np.flatnonzero(events.kind == Kind.RETRACT_ITEM)
+        if not len(at):
+            return NO_ROWS
+        items = self.graph.items.numbers(context[at], events.item.take(at))
+        self.item_retractions.ensure_size(self.graph.items.size)
+        winners = self.item_retractions.contest(items, events.time[at], events.order[at])
+        return self.of_item.members(items[winners])
+
+    def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
+        """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
+        context = self.graph.contexts.numbers(events.context)
+        item = self.graph.items.numbers(context, events.item)
+        if self.of_item.count.take(item).any():
+            raise ValueError("the snapshot's labels are in the table already")
+        pair = self.graph.pairs.numbers(context, self.graph.annotators.numbers(events.annotator))
+        rows = self._append_rows(item, pair)
+        self.time[rows] = events.time
+        self.order[rows] = events.order
+        self._set_ids(rows, self.ids.rows(events.id_key))
+        self.value[rows] = self._hold_values(events, np.arange(len(rows)))
+        self.stands[rows] = stands
+        return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
+
+    def review(self) -> Change:
+        """Look again at rows that do not stand, once all that is known of ids and exclusions has been applied."""
+        rows = np.flatnonzero(~self.stands[: self.size])
+        self.stands[rows] = self.is_current(rows) & ~self.exclusions.of_pair[self.pair[rows]]
+        return Change(*self._difference(rows, np.full(len(rows), NOTHING)), NO_ROWS, NO_ROWS)
+
+    def is_current(self, rows: Ints) -> Bools:
+        """Tell which rows would stand if nobody were excluded."""
+        current: Bools = self.value.take(rows) != NOTHING
+        if self.ids.size > 1:
+            ids = self.id[rows]
+            current &= ~self.ids.retracted[ids] & (self.time[rows] >= self.ids.time[ids])
+        if self.item_retractions.size:
+            at = np.flatnonzero(self.item[rows] < self.item_retractions.size)
+            rows = rows[at]
+            current[at] &= self.item_retractions.beaten(self.item[rows], self.time[rows], self.order[rows])
+        return current
+
+    def of_pairs(self, pairs: Ints) -> Ints:
+        """Return the rows of some pairs, by a scan of the table: an index would add 5 bytes to every label."""
+        if not len(pairs):
+            return NO_ROWS
+        return np.flatnonzero(self.graph.pairs.among(pairs)[self.pair[: self.size]])
+
+    def said(self, rows: Ints) -> Said:
+        """Return rows with their values."""
+        return Said(rows, self.values.at(self.value.take(rows)))
+
+    def _excluded_pairs_near(self, rows: Ints) -> Ints:
+        """Return the excluded pairs on the items of these rows. Their cards still count labels, and hits on gold."""
+        if not self.exclusions.rulings:
+            return NO_ROWS
+        pairs = self.pair[self.of_item.members(distinct(self.item[rows]))]
+        excluded: Ints = pairs[self.exclusions.of_pair[pairs]]
+        return excluded
+
+    def _standing_values(self, rows: Ints) -> Ints:
+        return np.where(self.stands.take(rows), self.value.take(rows), NOTHING)
+
+    def _difference(self, rows: Ints, before: Ints) -> tuple[Said, Said]:
+        """Return what stood in some rows and no longer does, and the reverse."""
+        after = self._standing_values(rows)
+        differs = before != after
+        removed = differs & (before != NOTHING)
+        added = differs & (after != NOTHING)
+        return Said(rows[removed], self.values.at(before[removed])), Said(rows[added], self.values.at(after[added]))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, but for what is attached to the graph."""
+        return super().nbytes + self.values.nbytes + self.ids.nbytes + self.item_retractions.nbytes

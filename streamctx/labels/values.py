@@ -1,0 +1,67 @@
+"""The different values that labels have been given, each kept for as long as a label holds it."""
+
+import sys
+
+import numpy as np
+
+from streamctx.columns.arrays import Ints, add
+from streamctx.columns.grouping import distinct, numbered
+from streamctx.columns.table import Table, column
+from streamctx.events import Column
+from streamctx.values import Value
+
+NOTHING = 0
+"""The number held by a label that is retracted."""
+
+_SAMPLE = 100  # values from which the size of all is estimated
+
+
+class Values(Table):
+    """Numbers values, counts the labels that hold each, and uses a number again once none does."""
+
+    def __init__(self) -> None:
+        self.holders = column(np.int64)
+        self._values: list[Value] = [None]
+        self._number: dict[Value, int] = {}
+        self._free: list[int] = []
+        self.ensure_size(1)
+
+    def hold(self, given: Column[Value], rows: Ints) -> Ints:
+        """Return the numbers of some rows' values, and count one more holder for each."""
+        codes, place = numbered(given.codes.take(rows))
+        values = map(given.values.__getitem__, codes.tolist())
+        numbers = np.fromiter(map(self._number_of, values), np.intp, len(codes))
+        self.ensure_size(len(self._values))
+        add(self.holders, numbers, np.bincount(place))
+        return numbers.take(place)
+
+    def _number_of(self, value: Value) -> int:
+        number = self._number.setdefault(value, self._free[-1] if self._free else len(self._values))
+        if number == len(self._values):
+            self._values.append(value)
+        elif self._free and number == self._free[-1]:
+            self._values[self._free.pop()] = value
+        return number
+
+    def release(self, numbers: Ints) -> None:
+        """Count one holder fewer for each number, and forget the values that have none left."""
+        numbers = numbers[numbers != NOTHING]
+        if not len(numbers):
+            return
+        np.subtract.at(self.holders, numbers, 1)
+        for number in distinct(numbers[self.holders[numbers] == 0]).tolist():
+            del self._number[self._values[number]]
+            self._values[number] = None
+            self._free.append(number)
+
+    def at(self, numbers: Ints) -> Column[Value]:
+        """Return the values with these numbers; `None` for `NOTHING`."""
+        different, place = numbered(numbers)
+        return Column(list(map(self._values.__getitem__, different.tolist())), place.astype(np.int32))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, estimated from a sample of the values."""
+        sample = self._values[:: len(self._values) // _SAMPLE + 1]
+        each = sum(map(sys.getsizeof, sample)) // len(sample)
+        return super().nbytes + sys.getsizeof(self._number) + sys.getsizeof(self._values) + each * len(self._number)

@@ -1,1 +1,0 @@
-"""The models: maths on arrays, with no I/O and no clock."""

@@ -1,1 +1,0 @@
-"""What the engine knows, in arrays: names, the label table, parameters, and their snapshot."""

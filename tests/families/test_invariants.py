@@ -1,0 +1,124 @@
+"""What must hold of every label type in the registry. A new type needs only its entry in `cases`."""
+
+import random
+from typing import get_args
+
+import msgspec
+import pytest
+
+from streamctx.engine import Engine
+from streamctx.families.registry import FAMILIES, LabelType
+from tests.families.cases import CASES, numbers
+from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, move_of_a_full_sweep, results
+
+FINE = 1e-7  # a tolerance at which two fits that should agree do so to `CLOSE`
+CLOSE = 2e-3
+
+
+@pytest.fixture(params=[case for name in FAMILIES for case in CASES[name]], ids=lambda case: case.name)
+def case(request):
+    return request.param
+
+
+def assert_same_beliefs(engine, other, slack=CLOSE):
+    found, expected = results(engine), results(other)
+    assert found.keys() == expected.keys()
+    for key, posterior in expected.items():
+        assert numbers(found[key]) == pytest.approx(numbers(posterior), abs=slack)
+        assert (found[key].n_labels, found[key].votes) == (posterior.n_labels, posterior.votes)
+
+
+def timed(messages):
+    return [msgspec.structs.replace(message, time=1) for message in messages]
+
+
+def restored(engine):
+    new = Engine(engine.fit.settings, clock=lambda: 0.0)
+    new.restore(engine.snapshot([0]).values())
+    return new
+
+
+def bank_bytes(engine):
+    return sum(bank.nbytes for bank in engine.fit.banks.values())
+
+
+def test_the_types_that_settings_accept_are_those_of_the_registry():
+    assert get_args(LabelType) == tuple(FAMILIES)
+
+
+def test_it_matches_its_oracle(case):
+    labels = case.labels()
+    found, expected = results(fitted(labels, tolerance=1e-8, **case.settings)), case.oracle(case.crowd(), labels)
+    assert found.keys() == expected.keys()
+    for key, wanted in expected.items():
+        assert {name: numbers(found[key])[name] for name in wanted} == pytest.approx(wanted, abs=case.oracle_slack)
+
+
+@pytest.mark.parametrize("budget", [None, 500])
+def test_it_converges_and_then_a_full_sweep_stays_within_the_tolerance(case, budget):
+    engine = feed(fitted(**case.settings), [*case.labels(labels=2000), *case.gold(20, labels=2000)], converge=False)
+    for _ in range(5000):
+        engine.sweep(budget)
+        if engine.converged:
+            break
+    assert engine.converged
+    assert move_of_a_full_sweep(engine) <= engine.fit.settings.tolerance
+    assert_sums_equal_a_recount(engine)
+
+
+def test_order_and_repeats_do_not_matter(case):
+    messages = [*timed(case.labels()), *case.gold(5)]
+    shuffled = random.Random(0).sample(messages * 2, 2 * len(messages))
+    engine = feed(fitted(tolerance=FINE, **case.settings), shuffled, converge=False)
+    feed(engine, shuffled[::3])
+    assert_same_beliefs(engine, fitted(messages, tolerance=FINE, **case.settings))
+
+
+def test_retraction_undoes(case):
+    labels = case.labels(labels=1000)
+    noise = [
+        msgspec.structs.replace(message, annotator=f"n{at % 3}", label=labels[at * 7].label, id="noise", time=1)
+        for at, message in enumerate(labels[:100])
+    ]
+    clean = fitted(labels, tolerance=FINE, **case.settings)
+    engine = feed(fitted(labels, tolerance=FINE, **case.settings), noise)
+    with pytest.raises(AssertionError):
+        assert_same_beliefs(engine, clean)
+    feed(engine, [{"op": "retract", "id": "noise"}])
+    assert_same_beliefs(engine, clean)
+    assert_sums_equal_a_recount(engine)
+
+
+def test_dump_and_load_in_mid_sweep_change_nothing(case):
+    engine = feed(fitted(tolerance=FINE, **case.settings), [*case.labels(), *case.gold(5)], converge=False)
+    for _ in range(3):
+        engine.sweep(100)
+    assert not engine.converged
+    new = restored(engine)
+    assert results(new) == results(engine)
+    assert_sums_equal_a_recount(new)
+    new.converge()
+    engine.converge()
+    assert_same_beliefs(new, engine)
+
+
+def test_a_snapshot_between_an_exclusion_and_the_next_sweep_keeps_nothing_of_the_excluded(case):
+    engine = fitted(case.labels(labels=1000), tolerance=FINE, **case.settings)
+    feed(engine, [{"op": "exclude", "annotator": name} for name in ("a0", "a1", "a2")], converge=False)
+    new = restored(engine)
+    new.converge()
+    engine.converge()
+    assert_same_beliefs(new, engine)
+
+
+def test_closing_a_context_frees_its_memory(case):
+    kept = case.labels(contexts=1, context_names=("kept",))
+    large = case.labels(labels=20_000, contexts=1, context_names=("large",))
+    engine = fitted(kept, **case.settings)
+    alone = bank_bytes(engine)
+    feed(engine, [msgspec.structs.replace(message, id="large", time=1) for message in large])
+    assert bank_bytes(engine) > 10 * alone
+    feed(engine, [{"op": "retract", "id": "large"}])
+    assert bank_bytes(engine) < 1.1 * alone
+    assert {context for context, _ in results(engine)} == {"kept"}
+    assert_sums_equal_a_recount(engine)
