@@ -40,18 +40,17 @@ def _files(loads: dict[str, Load], args: argparse.Namespace, scratch: Path, repo
         batch = processes.batch(load, scratch, args.repeats, args.peer_python)
         state = engine.measure(load.design, scratch)
         times = (f"{batch.seconds:.1f} s", f"{batch.peer_seconds:.1f} s", f"{batch.peer_seconds / batch.seconds:.1f}×")
-        whole.append((title, *times, f"{batch.peak_bytes / _MB:.0f} MB", f"{batch.peer_peak_bytes / _MB:.0f} MB"))
-        live.append(
-            (
-                title,
-                f"{state.ready_seconds * 1e3:.1f} ms",
-                f"{batch.peer_fit_seconds:.1f} s",
-                f"{batch.peer_fit_seconds / state.ready_seconds:,.0f}×",
-                f"{state.converged_seconds * 1e3:.0f} ms",
-            )
+        peaks = f"{batch.peak_bytes / _MB:.0f} MB", f"{batch.peer_peak_bytes / _MB:.0f} MB"
+        whole.append((title, *times, *peaks, f"{engine.distance_from_fixed_point(load.design, scratch):.3f}"))
+        ready, converged = (
+            (f"{seconds * 1e3:.1f} ms", f"{batch.peer_fit_seconds / seconds:,.0f}×")
+            for seconds in (state.ready_seconds, state.converged_seconds)
         )
-    report.table(f"{name}-file", ["load", "`aggregate`", "Crowd-Kit", "ratio", "peak memory", "Crowd-Kit's"], whole)
-    report.table(f"{name}-update", ["load", "posteriors ready", "Crowd-Kit's refit", "ratio", "converged again"], live)
+        live.append((title, f"{batch.peer_fit_seconds:.1f} s", *ready, *converged))
+    columns = ["load", "`aggregate`", "Crowd-Kit", "ratio", "peak memory", "Crowd-Kit's", "from the fixed point"]
+    report.table(f"{name}-file", columns, whole)
+    columns = ["load", "Crowd-Kit's refit", "posteriors ready", "ratio", "converged again", "ratio"]
+    report.table(f"{name}-update", columns, live)
 
 
 def _json_lines(design: Design, repeats: int, scratch: Path, report: Report) -> None:

@@ -15,6 +15,9 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
+from streamctx.columns.arrays import Floats
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Events
@@ -25,6 +28,7 @@ T = TypeVar("T")
 _BATCH = 100_000
 _NEW_LABELS = 100
 _TURNS = 21
+_FINE = 1e-5  # tolerance
 
 
 class State(NamedTuple):
@@ -41,6 +45,24 @@ def measure(design: Design, scratch: Path) -> State:
     path = scratch / "events.pickle"
     _apart(_write, design, path)
     return _apart(_fit, design, path)
+
+
+def distance_from_fixed_point(design: Design, scratch: Path) -> float:
+    """Return the most that a probability differs between a converged fit and one to a far finer tolerance."""
+    return _apart(_distance, design, scratch)
+
+
+def _distance(design: Design, _scratch: Path) -> float:
+    crowd = Crowd(design)
+    events = crowd.events(crowd.assignments)
+
+    def probabilities(settings: ModelSettings) -> Floats:
+        engine = Engine(settings)
+        engine.apply(events)
+        engine.converge()
+        return np.array([list((p.probabilities or {}).values()) for p in engine.posteriors(limit=design.labels)[0]])
+
+    return float(np.abs(probabilities(ModelSettings()) - probabilities(ModelSettings(tolerance=_FINE))).max())
 
 
 def _apart(function: Callable[[Design, Path], T], design: Design, path: Path) -> T:
