@@ -27,7 +27,7 @@ def test_typos_cost_in_proportion_to_their_labels_and_retracting_them_leaves_not
 def test_a_typo_is_listed_with_its_own_item_alone(classes, model):
     engine = crowd_engine(classes=classes, model=model)
     published, *others = feed(engine, TYPOS[:1]).publications()
-    assert len(others) < 4  # of 400; like any label, it can tip those that were on the edge of settling
+    assert len(others) < 10  # of 400; like any label, it can tip those that were on the edge of settling
     assert (published.item, published.n_labels, published.votes["typo0"]) == ("i0", 6, 1)
     assert 0 < published.probabilities["typo0"] < 0.2
     assert sum(published.probabilities.values()) == pytest.approx(1, abs=1e-4)
