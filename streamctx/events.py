@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamctx.columns.grouping import numbered
+from streamctx.columns.grouping import by_number, numbered
 from streamctx.values import Value
 
 T = TypeVar("T", bound=Hashable)
@@ -24,6 +24,9 @@ NO_TIME = -(2**63)
 
 CLOCK_SKEW = 300_000_000
 """A `time` more than this many microseconds ahead of the clock counts as missing, so it cannot lock a label."""
+
+SHARED = -1
+"""Stands for a partition where a snapshot is of what bears on all of them: ids, and global exclusions."""
 
 _BACKFILL = -(2**62)
 _RETRACTION_FIRST = 2**63 - 1
@@ -39,7 +42,7 @@ class Kind(IntEnum):
     GOLD = 4  # context, item, label; a label of None withdraws it
     EXCLUDE = 5  # annotator, and a context or none
     INCLUDE = 6
-    ID_VERSION = 7  # id: another journal partition holds a version of it
+    ID_VERSION = 7  # id: it has this version, in an event that is kept elsewhere or no longer
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,29 +184,33 @@ class Events:
         return Events(*taken)
 
     def split(self, partitions: int) -> dict[int, Events]:
-        """Share the events between journal partitions.
+        """Share the events between journal partitions. Those that name no context go to the first."""
+        home = self.context.numbers(lambda context: partition_of(context, partitions))
+        return {partition: self.take(rows) for partition, rows in by_number(home)}
 
-        An event that names no context goes to all of them. So does the version of each `id`, since a newer
-        version replaces labels that may lie in any context.
+    @property
+    def is_about_id(self) -> NDArray[np.bool_]:
+        """Which events name nothing but an id."""
+        about: NDArray[np.bool_] = (self.kind == Kind.RETRACT_ID) | (self.kind == Kind.ID_VERSION)
+        return about
+
+    def across_contexts(self) -> Events:
+        """Return what bears on other contexts: the events that name none, and the version of each `id`.
+
+        A newer version of an id replaces its labels, which may lie in any context.
         """
-        home = self.context.numbers(lambda context: partition_of(context, partitions) if context else -1)
-        versioned = (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
-        shares = {}
-        for partition in range(partitions):
-            here = (home == partition) | (home < 0)
-            parts = [self.take(here)] if here.any() else []
-            if (elsewhere := versioned & ~here).any():
-                parts.append(Events.about_ids(Kind.ID_VERSION, self.id_key[elsewhere], self.time[elsewhere]))
-            if parts:
-                shares[partition] = Events.concat(parts)
-        return shares
+        has_context = self.context.numbers(bool).astype(bool)
+        versioned = has_context & (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
+        versions = Events.about_ids(Kind.ID_VERSION, self.id_key[versioned], self.time[versioned])
+        return Events.concat([self.take(~has_context), versions])
 
     @classmethod
-    def about_ids(cls, kind: Kind, keys: NDArray[np.int64], time: NDArray[np.int64]) -> Events:
-        """Return events that name nothing but ids, by their keys."""
+    def about_ids(cls, kind: ArrayLike, keys: NDArray[np.int64], time: NDArray[np.int64]) -> Events:
+        """Return events that name nothing but ids, by their keys. `kind` is one for all, or one a row."""
         blank = Column.full("", len(keys))
         kinds = np.full(len(keys), kind, np.uint8)
-        return cls(kinds, blank, blank, blank, Column.full(None, len(keys)), blank, keys, time, np.zeros_like(time))
+        order = np.zeros(len(keys), np.int64)
+        return cls(kinds, blank, blank, blank, Column.full(None, len(keys)), blank, keys, time, order)
 
     def to_record(self) -> dict[str, Any]:
         """Return the batch as values that MessagePack can hold."""

@@ -127,6 +127,13 @@ class Suggestion(msgspec.Struct, kw_only=True, gc=False):
     gain: float
 
 
+class Compacted(msgspec.Struct):
+    """How many events the journal had before a compaction, and how many replace them."""
+
+    before: int
+    after: int
+
+
 class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A message, or one element of an array, that was refused.
 

@@ -57,6 +57,7 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     from streamctx.engine import Engine
     from streamctx.events import Events
     from streamctx.service import replay as service
+    from streamctx.service.journal_reader import JournalReader
     from streamctx.service.metrics import Metrics, Standing
 
     settings = Settings(bootstrap_servers=bootstrap, prefix=prefix)
@@ -73,7 +74,7 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
         while assignment is None:
             assignment = backend.journal.join(lambda in_time: None)
         with whole.running():
-            reader = service.JournalReader(backend.journal, dict.fromkeys(assignment.owned, 0), metrics)
+            reader = JournalReader(backend.journal, dict.fromkeys(assignment.owned, 0), assignment.owned, metrics)
             service.replay(reader, apply, threading.Event())
     if (labels := engine.stats().labels) != records:
         sys.exit(f"the replay left {labels} labels, not {records}")

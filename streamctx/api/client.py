@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeVar
 
 import msgspec
 
-from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Status, Suggestion, Tombstone
+from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Suggestion, Tombstone
 from streamctx.retry import Backoff, Retry
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote
@@ -115,6 +115,10 @@ class Client:
         """Follow all that is published once this returns; with `from_start`, after the current posteriors."""
         stream = self._retrying(partial(self._remote.stream, "/v1/events", {"context": context}))
         return Subscription(stream, self.posteriors(context=context) if from_start else ())
+
+    def compact(self) -> Compacted:
+        """Drop superseded events from the journal. A long one needs a longer `timeout`."""
+        return self._retrying(partial(self._remote.call, "/v1/compact", Compacted, body=b""))
 
     def _pages(self, path: str, page_type: type[Page], **filters: object) -> Iterator[Page]:
         cursor = None

@@ -1,6 +1,7 @@
 """The journal's format: a fixed header, then a batch of events as MessagePack columns."""
 
 import struct
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -12,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.backends.errors import StartupError
+from streamctx.backends.protocols import JournalRecords
 from streamctx.events import Column, Events, code_type
 from streamctx.values import Value
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 """The version that is written. Every earlier one must stay readable."""
 
 LARGEST = 900_000
@@ -33,19 +35,18 @@ class _StoredColumn(msgspec.Struct, Generic[T], array_like=True, gc=False):
     codes: bytes  # empty if there is only one value
 
 
-class _StoredEvents(msgspec.Struct, gc=False):
-    """What `Events.to_record` gives. An array of numbers is empty if they are all 0."""
+class _StoredEvents(msgspec.Struct, array_like=True, gc=False):
+    """Parts of `Events.to_record`. An array of numbers is empty if they are all 0. An id is kept as its key alone."""
 
+    rows: int
     kind: bytes
     context: _StoredColumn[str]
     item: _StoredColumn[str]
     annotator: _StoredColumn[str]
     label: _StoredColumn[Value]
-    id: _StoredColumn[str]
     id_key: bytes
     time: bytes
     order: bytes
-    rows: int
 
 
 class Chunk(msgspec.Struct, array_like=True, gc=False):
@@ -55,9 +56,22 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
     received: int
     """When the oldest event was received, in microseconds since 1970."""
     stored: _StoredEvents
+    cut: int = 0
+    """The offset before which a compaction is about to delete this partition's records, having repeated them."""
 
 
-_CHUNK = msgspec.msgpack.Decoder(Chunk)
+class _NamedEvents(_StoredEvents, array_like=False, gc=False):
+    """Format 1 names the columns."""
+
+
+class _NamedChunk(Chunk, gc=False):
+    stored: _NamedEvents
+
+
+_DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
+    1: msgspec.msgpack.Decoder(_NamedChunk),
+    2: msgspec.msgpack.Decoder(Chunk),
+}
 
 
 def encode(events: Events, partitions: int, received: int) -> Iterator[tuple[int, bytes]]:
@@ -72,13 +86,27 @@ def pack(events: Events, partitions: int, received: int) -> Iterator[bytes]:
     """Encode the events of one partition."""
     step = _MOST_ROWS
     if len(events) <= step:
-        body = msgpack.packb((partitions, received, events.to_record()))
-        if _HEADER.size + len(body) <= LARGEST:
-            yield _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body)) + body
+        if len(data := _seal(partitions, received, _columns(events))) <= LARGEST:
+            yield data
             return
         step = (len(events) + 1) // 2
     for start in range(0, len(events), step):
         yield from pack(events.take(slice(start, start + step)), partitions, received)
+
+
+def cut(partitions: int, offset: int) -> bytes:
+    """Return a chunk with no events, which records that what lies before an offset is deleted on purpose."""
+    return _seal(partitions, time.time_ns() // 1000, _columns(Events.empty()), offset)
+
+
+def _columns(events: Events) -> list[Any]:
+    record = events.to_record()
+    return [record[name] for name in _StoredEvents.__struct_fields__]
+
+
+def _seal(*fields: object) -> bytes:
+    body: bytes = msgpack.packb(fields)
+    return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body)) + body
 
 
 def decode(data: bytes, partitions: int) -> Chunk | None:
@@ -89,12 +117,12 @@ def decode(data: bytes, partitions: int) -> Chunk | None:
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         return None
     _, version, checksum = _HEADER.unpack_from(data)
-    if version > FORMAT:
+    if version not in _DECODERS:
         raise StartupError(f"has format {version}, newer than the {FORMAT} that this release reads; upgrade streamctx")
     body = data[_HEADER.size :]
     if zlib.crc32(body) != checksum:
         raise StartupError("is damaged: its checksum does not match; restore the journal from a backup")
-    chunk = _CHUNK.decode(body)
+    chunk: Chunk = _DECODERS[version].decode(body)
     if chunk.partitions != partitions:
         raise StartupError(
             f"was written for {chunk.partitions} partitions, but the partition count is now {partitions}; "
@@ -103,11 +131,27 @@ def decode(data: bytes, partitions: int) -> Chunk | None:
     return chunk
 
 
+def decode_all(records: JournalRecords, partitions: int) -> Iterator[tuple[int, Chunk | None]]:
+    """Yield each record's offset and what `decode` makes of it. An error names the record."""
+    for offset, data in zip(records.offsets, records.values, strict=True):
+        try:
+            chunk = decode(data, partitions)
+        except StartupError as error:
+            raise StartupError(f"offset {offset} of journal partition {records.partition} {error}") from None
+        yield offset, chunk
+
+
+def lost_head(partition: int, start: int) -> StartupError:
+    """Return the error for a partition that begins at an offset where no compaction has cut it."""
+    return StartupError(
+        f"journal partition {partition} has lost its records before offset {start}; restore them from a backup"
+    )
+
+
 def join(chunks: Sequence[Chunk]) -> Events:
     """Return the events of the chunks, in order."""
-    if not chunks:
+    if not (stored := [chunk.stored for chunk in chunks if chunk.stored.rows]):
         return Events.empty()
-    stored = [chunk.stored for chunk in chunks]
     rows = [each.rows for each in stored]
     return Events(
         kind=_join_numbers([each.kind for each in stored], rows, np.uint8),
@@ -115,7 +159,7 @@ def join(chunks: Sequence[Chunk]) -> Events:
         item=_join_columns([each.item for each in stored], rows),
         annotator=_join_columns([each.annotator for each in stored], rows),
         label=_join_columns([each.label for each in stored], rows),
-        id=_join_columns([each.id for each in stored], rows),
+        id=Column.full("", sum(rows)),
         id_key=_join_numbers([each.id_key for each in stored], rows, np.int64),
         time=_join_numbers([each.time for each in stored], rows, np.int64),
         order=_join_numbers([each.order for each in stored], rows, np.int64),

@@ -10,4 +10,4 @@ class UnavailableError(Exception):
 
 
 class RevokedError(Exception):
-    """The journal's partitions have been shared out again."""
+    """The state must be loaded again: the partitions were shared out anew, or a compaction overtook the reader."""

@@ -4,7 +4,7 @@ Any method may raise `UnavailableError` or `StartupError`. `Journal.append` and 
 any thread, a `InputSource` from one of its own, and the rest from the daemon's loop.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
@@ -16,11 +16,12 @@ Offsets: TypeAlias = dict[int, int]
 
 
 class JournalRecords(NamedTuple):
-    """Records of one journal partition, in order. A partition's offsets count from 0 without gaps."""
+    """Records of one journal partition, in order. Offsets can have gaps, where a transaction's markers lie."""
 
     partition: int
     offsets: list[int]
     values: list[bytes]
+    end: int  # the offset from which to go on
 
 
 class Assignment(NamedTuple):
@@ -31,19 +32,23 @@ class Assignment(NamedTuple):
 
 
 class StoredSnapshot(NamedTuple):
-    """One partition's state after the journal up to `journal`, and the posteriors up to `output`."""
+    """One partition's state after the journal up to `journal`, and the posteriors up to `output`.
+
+    That of `SHARED` follows every partition, and has an offset for each in `followed`.
+    """
 
     data: bytes
-    journal: int
-    output: int
+    journal: int = 0
+    output: int = 0
+    followed: tuple[int, ...] = ()
 
 
 class ForeignPosteriors(NamedTuple):
-    """Items of one partition that another owner published, and the highest epoch that it used."""
+    """Items of one partition that another owner published, and the highest revision that it used."""
 
     partition: int
     keys: list[tuple[str, str]]
-    epoch: int
+    revision: int
 
 
 class Message(Protocol):
@@ -66,8 +71,33 @@ class Delivery(NamedTuple):
     messages: Sequence[Message]
 
 
+class JournalStore(Protocol):
+    """The journal as a compaction needs it, with no share in its ownership."""
+
+    @property
+    def partitions(self) -> int: ...
+
+    def extents(self) -> dict[int, range]:
+        """Return the offsets that each partition spans."""
+
+    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
+        """Yield the records that remain in an extent, a bounded number at a time."""
+
+    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+        """See `Journal`."""
+
+    def delete_before(self, offsets: Offsets) -> None:
+        """Delete the records before these offsets."""
+
+    def close(self) -> None:
+        """Let go of what was opened for it."""
+
+
 class Journal(Protocol):
-    """The durable log of events, and the sharing of its partitions between instances."""
+    """The durable log of events, and the sharing of its partitions between instances.
+
+    An instance that owns any partition reads all of them, for the events that bear on every context.
+    """
 
     partitions: int
 
@@ -80,18 +110,24 @@ class Journal(Protocol):
         `release` is called during the `poll` that ends the share, with whether there is still time to hand over.
         """
 
-    def seek(self, offsets: Offsets) -> Offsets:
-        """Start reading the owned partitions at these offsets, and return where they end."""
+    def extents(self) -> dict[int, range]:
+        """Return the offsets that each partition spans."""
+
+    def seek(self, offsets: Offsets) -> None:
+        """Start reading at these offsets."""
 
     def poll(self, timeout: float) -> list[JournalRecords]:
-        """Return a bounded number of further records. Raises `RevokedError` once the share has ended."""
+        """Return a bounded number of further records.
+
+        Raises `RevokedError` once the share has ended, or a compaction has deleted what was to be read next.
+        """
 
     def lag(self) -> int:
         """Count the records known to be waiting."""
 
 
 class Snapshots(Protocol):
-    """Each partition's newest snapshot, and its ownership epoch."""
+    """Each partition's newest snapshot and its ownership epoch; with several, also a snapshot of `SHARED`."""
 
     def load(self, partition: int) -> StoredSnapshot | None:
         """Return the snapshot, if there is one. Raises `DamagedSnapshotError` if it cannot be put together."""
@@ -105,6 +141,9 @@ class Snapshots(Protocol):
 
 class Output(Protocol):
     """Where results go."""
+
+    is_retained: bool
+    """Whether it keeps what was published, so that `foreign_posteriors` finds whatever a snapshot does not know of."""
 
     def resume(self, offsets: Offsets) -> list[int]:
         """Take over from snapshots that cover the posteriors up to here; return the partitions that lost theirs."""
@@ -162,6 +201,9 @@ class Backend(Protocol):
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> InputSource | None:
         """Return the input that goes with a share; `on_expired` gets the number of records that expired unread."""
+
+    def store(self) -> JournalStore:
+        """Open the journal for a compaction, which may run in another thread."""
 
     def close(self) -> None:
         """Disconnect, and fail any write that is still waiting."""

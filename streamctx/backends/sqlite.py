@@ -3,15 +3,17 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from streamctx.backends.errors import StartupError, UnavailableError
+from streamctx.backends import epochs
+from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
 from streamctx.backends.protocols import (
     Assignment,
     Card,
     ForeignPosteriors,
     JournalRecords,
+    JournalStore,
     Offsets,
     Publication,
     StoredSnapshot,
@@ -19,8 +21,8 @@ from streamctx.backends.protocols import (
 from streamctx.formats.snapshot import DamagedSnapshotError
 from streamctx.messages import Rejection
 
-FORMAT = 1
-"""The version of the tables, kept as SQLite's `user_version`."""
+FORMAT = 2
+"""The version of the tables, kept as SQLite's `user_version`. Format 1 differs only in what the epoch means."""
 
 FILE_NAME = "streamctx.db"
 
@@ -35,6 +37,10 @@ COMMIT;
 """
 _PART_BYTES = 2**24
 _POLL_BYTES = 2**21
+
+
+class LockedError(StartupError):
+    """Another process has the data directory."""
 
 
 class _Database:
@@ -91,7 +97,7 @@ def _lock(directory: Path) -> sqlite3.Connection:
     except sqlite3.Error as error:
         lock.close()
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise StartupError(f"the data directory {directory} is locked: another daemon is using it") from None
+            raise LockedError(f"the data directory {directory} is locked: another daemon is using it") from None
         raise
     return lock
 
@@ -104,6 +110,8 @@ def _cause(error: Exception) -> str:
 
 
 class _SqliteJournal:
+    """A `Journal`, and its `JournalStore`."""
+
     partitions = 1
 
     def __init__(self, database: _Database) -> None:
@@ -111,7 +119,10 @@ class _SqliteJournal:
         self._grown = threading.Event()
         self._next = 0
         with database.transaction() as connection:
-            self._end: int = connection.execute("SELECT coalesce(max(position) + 1, 0) FROM journal").fetchone()[0]
+            (first,) = connection.execute("SELECT min(position) FROM journal").fetchone()
+            (last,) = connection.execute("SELECT max(position) FROM journal").fetchone()
+        self._start: int = first or 0
+        self._end: int = 0 if last is None else last + 1
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
         with self._database.transaction() as connection:
@@ -125,29 +136,57 @@ class _SqliteJournal:
     def join(self, release: Callable[[bool], None]) -> Assignment:
         return Assignment((0,), {})
 
-    def seek(self, offsets: Offsets) -> Offsets:
+    def extents(self) -> dict[int, range]:
+        return {0: range(self._start, self._end)}
+
+    def seek(self, offsets: Offsets) -> None:
         self._next = offsets[0]
-        return {0: self._end}
 
     def poll(self, timeout: float) -> list[JournalRecords]:
         self._grown.clear()
-        if not self.lag() and not self._grown.wait(timeout):
+        if not self.lag():
+            self._grown.wait(timeout)
+        if not self.lag():
             return []
-        offsets, values, size = [], [], 0
-        with self._database.transaction() as connection:
-            query = "SELECT position, CAST(chunk AS BLOB) FROM journal WHERE position >= ? ORDER BY position"
-            rows = connection.execute(query, (self._next,))
-            for position, data in rows:
-                offsets.append(position)
+        records = self._first_records(range(self._next, self._end))
+        self._next = records.end
+        return [records]
+
+    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
+        while extent:
+            records = self._first_records(extent)
+            yield records
+            extent = range(records.end, extent.stop)
+
+    def _first_records(self, extent: range) -> JournalRecords:
+        query = "SELECT position, CAST(chunk AS BLOB) FROM journal WHERE position >= ? ORDER BY position"
+        values, size = [], 0
+        with self._database.transaction() as connection, closing(connection.execute(query, (extent.start,))) as rows:
+            if extent.start < self._start:
+                raise RevokedError
+            for expected, (position, data) in zip(extent, rows, strict=False):
+                if position != expected:
+                    raise StartupError(f"journal partition 0 has lost records: {position} came for {expected}")
                 values.append(data)
-                self._next = position + 1
                 if (size := size + len(data)) >= _POLL_BYTES:
                     break
-            rows.close()
-        return [JournalRecords(0, offsets, values)] if offsets else []
+        if not values:
+            raise StartupError(f"journal partition 0 has lost its records from offset {extent.start} on")
+        return JournalRecords(0, list(extent[: len(values)]), values, extent.start + len(values))
 
     def lag(self) -> int:
         return max(0, self._end - self._next)
+
+    def delete_before(self, offsets: Offsets) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM journal WHERE position < ?", (offsets[0],))
+            connection.commit()
+            self._start = max(self._start, offsets[0])
+            connection.execute("VACUUM")  # which gives the space back to the file system
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        """Leave the file open: it is the back end's."""
 
 
 class _SqliteSnapshots:
@@ -172,12 +211,18 @@ class _SqliteSnapshots:
 
     def claim(self, partition: int, above: int = 0) -> int:
         with self._database.transaction() as connection:
-            connection.execute("UPDATE owner SET epoch = max(epoch, ?) + 1", (above,))
-            return int(connection.execute("SELECT epoch FROM owner").fetchone()[0])
+            (stored,) = connection.execute("SELECT epoch FROM owner").fetchone()
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            epoch = epochs.next_epoch(max(above, epochs.from_format_1(stored) if version == 1 else stored))
+            connection.execute("UPDATE owner SET epoch = ?", (epoch,))
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+        return epoch
 
 
 class _NoTopics:
     """Embedded, results are read from the engine, and refusals are in the answer to their request."""
+
+    is_retained = False
 
     def __init__(self) -> None:
         self._published = 0
@@ -216,6 +261,10 @@ class SqliteBackend:
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> None:
         """Return nothing: labels arrive by HTTP alone."""
+
+    def store(self) -> JournalStore:
+        """Return the journal."""
+        return self.journal
 
     def close(self) -> None:
         """Close the file and release the lock."""

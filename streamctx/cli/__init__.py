@@ -23,6 +23,7 @@ COMMANDS = {
     "send": "send files of labels to a daemon",
     "watch": "follow a daemon's posteriors as they change",
     "export": "write out all of a daemon's posteriors",
+    "compact": "drop superseded events from the journal",
     "simulate": "make a crowd with known truth",
     "evaluate": "score posteriors against gold",
     "settings": "print the settings in effect, with secrets hidden",

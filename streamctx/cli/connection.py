@@ -13,9 +13,10 @@ from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options
 from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.config.service import Settings
-from streamctx.messages import Label, Posterior, Tombstone
+from streamctx.messages import Compacted, Label, Posterior, Tombstone
 
 _REASONS_SHOWN = 5
+_COMPACTION_SECONDS = 86_400.0
 
 
 class Connection(Protocol):
@@ -31,6 +32,9 @@ class Connection(Protocol):
 
     def dump(self, context: str | None) -> Iterator[Posterior]:
         """Yield every item's current posterior."""
+
+    def compact(self) -> Compacted:
+        """Drop superseded events from the journal."""
 
 
 def add_connection(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +69,7 @@ class _Http:
     def __init__(self, url: str | None, settings: Settings) -> None:
         own = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
         self.name = url or f"http://{own}"
+        self._token = settings.token
         try:
             self._client = Client(self.name, token=settings.token)
         except ValueError as error:
@@ -87,6 +92,9 @@ class _Http:
 
     def dump(self, context: str | None) -> Iterator[Posterior]:
         return self._client.posteriors(context=context)
+
+    def compact(self) -> Compacted:
+        return Client(self.name, token=self._token, timeout=_COMPACTION_SECONDS).compact()
 
 
 class _Kafka:
@@ -112,3 +120,6 @@ class _Kafka:
 
     def dump(self, context: str | None) -> Iterator[Posterior]:
         return (found for found in self._kafka.dump_posteriors(self._settings) if context in (None, found.context))
+
+    def compact(self) -> Compacted:
+        return self._kafka.compact_journal(self._settings)

@@ -37,6 +37,7 @@ from streamctx.messages import AnnotatorCard, AnnotatorFlag, ContextCard, Poster
 logger = logging.getLogger(__name__)
 
 _MOST_SWEEPS = 50_000
+_IDS_AT_ONCE = 2**17
 
 
 class Engine:
@@ -116,8 +117,12 @@ class Engine:
         self._publisher.repeat(items[self.fit.is_present(items) | (self._publisher.revision[items] > 0)])
 
     def set_epoch(self, partition: int, epoch: int) -> None:
-        """Stamp a partition's next revisions with its ownership epoch."""
+        """Make a partition's next revisions count up from its ownership epoch."""
         self._publisher.set_epoch(partition, epoch)
+
+    def raise_revisions(self) -> None:
+        """Raise the revision of every posterior to its partition's epoch, without publishing it again."""
+        self._publisher.raise_revisions()
 
     def posterior(self, context: str, item: str) -> Posterior | None:
         """Return one item's posterior."""
@@ -266,7 +271,7 @@ class Engine:
         self._exchange.receive(partition, data)
 
     def snapshot(self, partitions: Iterable[int]) -> dict[int, bytes]:
-        """Return a snapshot of each partition. Take it when all that was published has been acknowledged."""
+        """Return a snapshot of each partition, or of `SHARED`. Take it once all publications are acknowledged."""
         self._publisher.review()
         return {partition: snapshots.take(self.fit, self._publisher, partition).encode() for partition in partitions}
 
@@ -274,15 +279,22 @@ class Engine:
         """Load snapshots into a new engine. A context whose settings have changed keeps its labels and is refitted."""
         rules, owed = [], []
         for state in map(PartitionState.decode, stored):
+            self._reinstate(state)
+            rules.append(state.rules.take(~state.rules.is_about_id))
+            owed += state.owed
+            del state  # before the next one is read
+        # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
+        self.apply(Events.concat(rules))
+        self._absorb(self.fit.labels.review())
+        self.republish(owed)
+
+    def _reinstate(self, state: PartitionState) -> None:
+        for start in range(0, len(state.rules), _IDS_AT_ONCE):
+            self.fit.labels.ids.merge(state.rules.take(slice(start, start + _IDS_AT_ONCE)))
+        if len(state.labels):
             rows, change = self.fit.labels.reinstate(state.labels, state.stands)
             self._absorb([change])
             snapshots.load(self.fit, self._publisher, state, rows)
-            rules.append(state.rules)
-            owed += state.owed
-        # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
-        self.apply(Events.concat(rules))
-        self._absorb([self.fit.labels.review()])
-        self.republish(owed)
 
     def counts(self) -> Counts:
         """Count labels and nodes."""

@@ -11,11 +11,8 @@ from streamctx.engine.fit import Fit
 _DRIFTED = 1
 _RELABELLED = 2
 
-EPOCH_SHIFT = 32
-"""A revision is its partition's ownership epoch, shifted by this many bits, plus a counter."""
-
-EPOCH_LIMIT = 2**21
-"""Keeps revisions below 2**53, which JSON readers hold exactly."""
+EPOCH_LIMIT = 2**53 - 2**40
+"""Revisions count up from an ownership epoch. This keeps them below 2**53, which JSON readers hold exactly."""
 
 
 class Publisher(Table):
@@ -36,6 +33,17 @@ class Publisher(Table):
         if not 0 <= epoch < EPOCH_LIMIT:
             raise ValueError(f"epoch {epoch} is past the limit of {EPOCH_LIMIT - 1}")
         self._epochs[partition] = epoch
+
+    def raise_revisions(self) -> None:
+        """Give every published item at least its partition's epoch as a revision."""
+        items = np.flatnonzero(self.revision)
+        self.revision[items] = self._at_least_epoch(items)
+
+    def _at_least_epoch(self, items: Ints) -> Ints:
+        graph = self._fit.graph
+        epochs = self._epochs[graph.contexts.partition[graph.items.context[items]]]
+        revisions: Ints = np.maximum(self.revision[items], epochs)
+        return revisions
 
     def changed(self, items: Ints) -> None:
         """Note items whose votes changed. One that has nothing left needs a tombstone if it was ever shown."""
@@ -72,8 +80,7 @@ class Publisher(Table):
         if limit is not None and len(items) > limit:
             priority = due[items] + fair(np.ones(len(items)), graph.items.context[items]) / 2
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
-        epochs = self._epochs[graph.contexts.partition[graph.items.context[items]]]
-        self.revision[items] = np.maximum(self.revision[items], epochs << EPOCH_SHIFT) + 1
+        self.revision[items] = self._at_least_epoch(items) + 1
         self.due[items] = 0
         self.shown[items] = self._fit.is_present(items)
         self.shown_status[items] = self.status[items]

@@ -12,8 +12,11 @@ from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine.decisions import RULE_SETTINGS
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
+from streamctx.events import SHARED, Events
 from streamctx.families.protocols import Parameters
 from streamctx.formats.snapshot import PartitionState, label_events, rule_events
+from streamctx.labels.graph import NO_CONTEXT
+from streamctx.labels.table import Labels
 
 _FIT_VERSION = 3  # raise it when a model or its columns change: older snapshots then keep their labels and refit
 _KEPT = ("revision", "shown")  # columns of the publisher that mean the same under any settings
@@ -36,7 +39,7 @@ def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
     return PartitionState(
         labels=label_events(labels, rows),
         stands=labels.stands[rows],
-        rules=rule_events(labels, contexts),
+        rules=_rules(labels, partition),
         owed=list(zip(*graph.item_keys(owed), strict=True)),
         kept={name: getattr(publisher, name)[nodes["items"]] for name in _KEPT},
         fit={
@@ -45,6 +48,13 @@ def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
             "parameters": parameters,
         },
     )
+
+
+def _rules(labels: Labels, partition: int) -> Events:
+    contexts = labels.graph.contexts.in_partition(partition)
+    if partition != SHARED and labels.graph.partitions > 1:
+        return rule_events(labels, contexts)
+    return Events.concat([labels.ids.events(), rule_events(labels, np.union1d(contexts, [NO_CONTEXT]))])
 
 
 def load(fit: Fit, publisher: Publisher, state: PartitionState, rows: Ints) -> None:

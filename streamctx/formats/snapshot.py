@@ -4,9 +4,11 @@
 stood. `kept` holds columns that mean the same under any settings, such as revisions, by item in order of first
 appearance in `labels`. `owed` names the items that have no labels and whose tombstones are yet to be sent. Every later
 release must read those. `fit` is the engine's own, and is only ever a warm start.
+
+Ids and global exclusions are among the `rules` of the snapshot of `SHARED`, or of the only partition. In format 1,
+every partition's snapshot has them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,14 +20,14 @@ from streamctx.columns.index import Names
 from streamctx.events import NO_TIME, Column, Events, Kind
 from streamctx.formats import envelope
 from streamctx.formats.envelope import DamagedSnapshotError, NewerFormatError
-from streamctx.labels.graph import GOLD, NO_CONTEXT, Graph
+from streamctx.labels.graph import GOLD, Graph
 from streamctx.labels.table import Labels
 from streamctx.labels.values import NOTHING
 from streamctx.values import Value
 
 __all__ = ["FORMAT", "DamagedSnapshotError", "NewerFormatError", "PartitionState", "check"]
 
-FORMAT = 1
+FORMAT = 2
 _MARK = b"SCXS"
 
 
@@ -53,7 +55,6 @@ class PartitionState:
             "rules": self.rules.to_record(),
             "owed": ([context for context, _ in self.owed], [item for _, item in self.owed]),
             "kept": {"items": self.kept},
-            "settings": None,  # the first release compares this with its own, and so takes the labels and refits
             "fit": self.fit,
         }
         return envelope.seal(_MARK, FORMAT, content)
@@ -93,15 +94,8 @@ def label_events(labels: Labels, rows: Ints) -> Events:
 
 
 def rule_events(labels: Labels, contexts: Ints) -> Events:
-    """Return what is known of ids and, in some contexts, of whole items' retractions and of exclusions."""
-    return Events.concat([*_id_events(labels), _item_retractions(labels, contexts), _rulings(labels, contexts)])
-
-
-def _id_events(labels: Labels) -> Iterator[Events]:
-    ids = labels.ids
-    for kind, known in ((Kind.ID_VERSION, ids.time != NO_TIME), (Kind.RETRACT_ID, ids.retracted)):
-        rows = np.flatnonzero(known[: ids.size])
-        yield Events.about_ids(kind, ids.key[rows], ids.time[rows])
+    """Return some contexts' exclusions and retractions of whole items. `NO_CONTEXT` has the global exclusions."""
+    return Events.concat([_item_retractions(labels, contexts), _rulings(labels, contexts)])
 
 
 def _item_retractions(labels: Labels, contexts: Ints) -> Events:
@@ -120,7 +114,7 @@ def _item_retractions(labels: Labels, contexts: Ints) -> Events:
 
 
 def _rulings(labels: Labels, contexts: Ints) -> Events:
-    wanted = {NO_CONTEXT, *contexts.tolist()}
+    wanted = set(contexts.tolist())
     rows = [(*key, *ruling) for key, ruling in labels.exclusions.rulings.items() if key[0] in wanted]
     context, annotator, time, order, excludes = np.array(rows, np.int64).reshape(-1, 5).T
     return _without_labels(

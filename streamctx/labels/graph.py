@@ -10,7 +10,7 @@ from streamctx.columns.index import Index, Names
 from streamctx.columns.lists import Lists
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.events import Column, partition_of
+from streamctx.events import SHARED, Column, partition_of
 
 NO_CONTEXT = 0
 GOLD = 0
@@ -31,7 +31,7 @@ class Contexts(Table):
         self._partitions = partitions
         self._profile_by_identity: dict[int, int] = {}
         self.ensure_size(1)
-        self.partition[NO_CONTEXT] = -1
+        self.partition[NO_CONTEXT] = SHARED
 
     def numbers(self, names: Column[str]) -> Ints:
         """Return the number of each row's context, adding the new ones."""

@@ -1,5 +1,6 @@
 """The label table: which event wins, whatever the order in which events arrive."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from streamctx.labels.graph import GOLD, Graph
 from streamctx.labels.values import NOTHING, Values
 from streamctx.labels.versions import Exclusions, Ids, Versions
 from streamctx.values import Value
+
+_ROWS_AT_ONCE = 2**18
 
 
 class Said(NamedTuple):
@@ -148,11 +151,13 @@ class Labels(Versions):
         self.stands[rows] = stands
         return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
 
-    def review(self) -> Change:
-        """Look again at rows that do not stand, once all that is known of ids and exclusions has been applied."""
-        rows = np.flatnonzero(~self.stands[: self.size])
-        self.stands[rows] = self.is_current(rows) & ~self.exclusions.of_pair[self.pair[rows]]
-        return Change(*self._difference(rows, np.full(len(rows), NOTHING)), NO_ROWS, NO_ROWS)
+    def review(self) -> Iterator[Change]:
+        """Look again at every row, once all that is known of ids and exclusions has been recorded."""
+        for start in range(0, self.size, _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, self.size))
+            before = self._standing_values(rows)
+            self.stands[rows] = self.is_current(rows) & ~self.exclusions.of_pair[self.pair[rows]]
+            yield Change(*self._difference(rows, before), NO_ROWS, NO_ROWS)
 
     def is_current(self, rows: Ints) -> Bools:
         """Tell which rows would stand if nobody were excluded."""

@@ -67,13 +67,26 @@ class Ids(Table):
         """Return each event's id row, and the label rows whose ids got a newer version or were retracted."""
         if not events.id_key.any():
             return np.zeros(len(events), np.int32), NO_ROWS
+        rows = self.merge(events)
+        return rows, self.labels.members(distinct(rows))
+
+    def merge(self, events: Events) -> Ints:
+        """Record what events say of ids, and return each event's id row."""
         kind = events.kind
         ignores_id = (kind == Kind.RETRACT_LABEL) | (kind == Kind.RETRACT_ITEM)
         rows = self.rows(np.where(ignores_id, 0, events.id_key))
         is_version = (rows > 0) & np.isin(kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
         np.maximum.at(self.time, rows[is_version], events.time[is_version])
         self.retracted[rows[(rows > 0) & (kind == Kind.RETRACT_ID)]] = True
-        return rows, self.labels.members(distinct(rows))
+        return rows
+
+    def events(self, versions_of: Bools | None = None) -> Events:
+        """Return the retraction of every id that has one, and the newest version of some ids or of all."""
+        has_version = self.time[: self.size] != NO_TIME if versions_of is None else versions_of
+        versioned, retracted = np.flatnonzero(has_version), np.flatnonzero(self.retracted)
+        rows = np.concatenate([versioned, retracted])
+        kind = np.repeat(np.array([Kind.ID_VERSION, Kind.RETRACT_ID], np.uint8), [len(versioned), len(retracted)])
+        return Events.about_ids(kind, self.key[rows], self.time[rows])
 
     @property
     def nbytes(self) -> int:

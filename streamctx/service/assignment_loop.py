@@ -39,6 +39,7 @@ class AssignmentLoop:
     def __init__(
         self,
         settings: Settings,
+        new_engine: Callable[[], Engine],
         backend: Backend,
         assignment: Assignment,
         metrics: Metrics,
@@ -46,10 +47,10 @@ class AssignmentLoop:
         stopping: threading.Event,
     ) -> None:
         self._backend, self._metrics = backend, metrics
-        engine, self._reader, snapshots = recover(settings, backend, assignment, metrics, stopping)
+        engine, self._reader, snapshots = recover(new_engine, backend, assignment, metrics, stopping)
         self.shared = SharedEngine(engine, assignment, dict(self._reader.offsets))
         self._publisher = Publisher(self.shared, backend, metrics, notify)
-        self._publisher.take_over({partition: snapshot.output for partition, snapshot in snapshots.items()})
+        self._publisher.take_over({partition: snapshots[partition].output for partition in assignment.owned})
         self._checkpoints = Checkpoints(self.shared, backend, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval

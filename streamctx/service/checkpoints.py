@@ -5,6 +5,7 @@ import time
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, StoredSnapshot
+from streamctx.events import SHARED
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 
@@ -34,11 +35,15 @@ class Checkpoints:
         metrics: Metrics,
     ) -> None:
         self._shared, self._backend, self._interval, self._metrics = shared, backend, interval, metrics
-        self._saved = {partition: (snapshot.journal, snapshot.output) for partition, snapshot in loaded.items()}
+        self._saved = dict(loaded)  # without their data
+        if 0 not in shared.assignment.owned:  # the first partition's owner saves what all of them share
+            self._saved.pop(SHARED, None)
         self._round: list[int] = []
         self._spent = 0.0  # seconds, on this round
         self._due = time.monotonic() + interval
-        self._records = sum(snapshot.journal for snapshot in loaded.values())  # as the last round began
+        covered = dict(enumerate(loaded[SHARED].followed)) if SHARED in loaded else {}
+        covered |= {partition: loaded[partition].journal for partition in shared.assignment.owned}
+        self._records = sum(covered.values())  # as the last round began
 
     def step(self) -> None:
         """Save one partition if that is due."""
@@ -60,8 +65,12 @@ class Checkpoints:
             if time.monotonic() >= deadline or not self._save(partition):
                 return
 
-    def _place(self, partition: int) -> tuple[int, int]:
-        return self._shared.applied[partition], self._backend.output.position(partition)
+    def _place(self, partition: int) -> StoredSnapshot:
+        """Return the offsets that a snapshot would have now."""
+        applied = self._shared.applied
+        if partition == SHARED:
+            return StoredSnapshot(b"", followed=tuple(applied[each] for each in sorted(applied)))
+        return StoredSnapshot(b"", applied[partition], self._backend.output.position(partition))
 
     def _changed(self) -> list[int]:
         return [partition for partition, saved in self._saved.items() if self._place(partition) != saved]
@@ -72,7 +81,7 @@ class Checkpoints:
             with self._metrics.snapshot_seconds.time():
                 with self._shared.turn() as engine:
                     data = engine.snapshot([partition])[partition]
-                self._backend.snapshots.save(partition, StoredSnapshot(data, *place))
+                self._backend.snapshots.save(partition, place._replace(data=data))
         except UnavailableError as error:
             log.warning("no snapshot of partition %d was saved, so a restart will take longer: %s", partition, error)
             self._metrics.errors.labels("snapshot").inc()

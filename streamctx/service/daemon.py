@@ -8,13 +8,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from streamctx.backends.compaction import compact
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
 from streamctx.backends.protocols import Assignment, Backend, Publication
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, partition_of
-from streamctx.messages import Rejection
+from streamctx.messages import Compacted, Rejection
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.intake import Intake
@@ -43,6 +44,7 @@ class Status(NamedTuple):
 class _ActiveAssignment(NamedTuple):
     shared: SharedEngine
     intake: Intake
+    backend: Backend
 
 
 class Daemon:
@@ -64,6 +66,7 @@ class Daemon:
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._reading = threading.local()
+        self._compacting = threading.Lock()
         self._threads: list[threading.Thread] = []
         self._subscribers: dict[object, Callable[[list[Publication]], None]] = {}
         self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._shared))
@@ -129,6 +132,21 @@ class Daemon:
                 return function(engine)
         finally:
             self._reading.shared = None
+
+    def compact(self) -> Compacted:
+        """Drop superseded events from the journal, while labels go on arriving. Raises `UnavailableError`."""
+        backend = self._require().backend
+        if not self._compacting.acquire(blocking=False):
+            raise UnavailableError("a compaction is already running")
+        try:
+            with closing(backend.store()) as store:
+                counts = compact(store)
+        except StartupError as error:
+            raise UnavailableError(str(error)) from error
+        finally:
+            self._compacting.release()
+        log.info("compacted the journal from %d events to %d", counts.before, counts.after)
+        return counts
 
     def subscribe(self, callback: Callable[[list[Publication]], None]) -> Callable[[], None]:
         """Have each batch of publications passed to a callback, which must not block. Returns how to unsubscribe."""
@@ -226,18 +244,23 @@ class Daemon:
 
     def _take_over(self, backend: Backend, assignment: Assignment) -> None:
         began, self._outage = time.monotonic(), None
-        self._loop = AssignmentLoop(self.settings, backend, assignment, self._metrics, self._notify, self._stopping)
+        self._loop = AssignmentLoop(
+            self.settings, self._new_engine, backend, assignment, self._metrics, self._notify, self._stopping
+        )
         intake = Intake(self.settings, backend, self._loop.shared, self._metrics)
         with self._changed:
             if self._stopping.is_set():
                 return
-            self._serving = _ActiveAssignment(self._loop.shared, intake)
+            self._serving = _ActiveAssignment(self._loop.shared, intake, backend)
             self._changed.notify_all()
         if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
             self._spawn("input", lambda: intake.consume(source))
         self._metrics.takeovers.inc()
         share = len(assignment.owned), self.partitions, time.monotonic() - began
         log.info("ready, with %d of %d partitions loaded in %.1f s", *share)
+
+    def _new_engine(self) -> Engine:
+        return Engine(self.settings, partitions=self.partitions)
 
     def _work(self) -> None:
         assert self._loop is not None

@@ -48,6 +48,9 @@ class Publisher:
         """Claim the owned partitions, whose snapshots cover the posteriors up to `offsets`."""
         for partition in offsets:
             self._claim(partition)
+        if not self._backend.output.is_retained:
+            with self._shared.turn() as engine:
+                engine.raise_revisions()  # the state may be a backup's, older than what subscribers have seen
         for partition in self._backend.output.resume(offsets):
             log.warning("partition %d of the posteriors has lost records; publishing its items again", partition)
             with self._shared.turn() as engine:
@@ -61,10 +64,10 @@ class Publisher:
     def repair(self) -> bool:
         """Publish again some items that a former owner published. Return whether there was any."""
         found = self._backend.output.foreign_posteriors()
-        for partition, keys, epoch in found:
-            if epoch >= self._epochs[partition]:
+        for partition, keys, revision in found:
+            if revision >= self._epochs[partition]:
                 log.warning("partition %d has posteriors that its owner cannot account for; overruling them", partition)
-                self._claim(partition, epoch)
+                self._claim(partition, revision)
             with self._shared.turn() as engine:
                 engine.republish(keys)
             self._metrics.repaired.inc(len(keys))

@@ -6,17 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain, count, islice
 from typing import NamedTuple
 
-from streamctx.backends import chunks
-from streamctx.backends.errors import RevokedError, StartupError
-from streamctx.backends.protocols import Assignment, Backend, Journal, JournalRecords, Offsets, StoredSnapshot
-from streamctx.config.service import Settings
+from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
+from streamctx.backends.protocols import Assignment, Backend, StoredSnapshot
 from streamctx.engine import Engine
-from streamctx.events import Events
+from streamctx.events import SHARED, Events
 from streamctx.formats import snapshot as snapshot_format
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
+from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -24,69 +22,12 @@ log = logging.getLogger(__name__)
 _REPLAY_ROWS = 200_000
 """The events that a replay gathers for each call of the engine."""
 
-_JOINED_CHUNKS = 250
-"""The decoded chunks that become arrays together: few enough to be still in the processor's cache."""
-
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 """The cycle collector's threshold during a replay: more than the objects that one poll keeps alive."""
 
 _PROGRESS_SECONDS = 5.0
 
-
-class JournalBatch(NamedTuple):
-    """The events of some chunks, when each chunk was received (in microseconds), and the offsets after them."""
-
-    events: Events
-    received: list[int]
-    offsets: Offsets
-
-
-class JournalReader:
-    """Reads the owned partitions of the journal, and makes sure that nothing is missing."""
-
-    def __init__(self, journal: Journal, offsets: Offsets, metrics: Metrics) -> None:
-        self._journal, self._metrics = journal, metrics
-        self.offsets = dict(offsets)
-        self.ends = journal.seek(offsets)
-        for partition, end in self.ends.items():
-            if end < offsets[partition]:
-                raise StartupError(
-                    f"journal partition {partition} ends at offset {end}, but its snapshot had reached "
-                    f"{offsets[partition]}: records are lost; restore them, or delete the snapshots to go on without"
-                )
-
-    def poll(self, timeout: float) -> JournalBatch:
-        """Return the next events, waiting up to `timeout` seconds for some."""
-        polled = self._journal.poll(timeout)
-        decoded = chain.from_iterable(map(self._decode, polled))
-        parts: list[Events] = []
-        received: list[int] = []
-        while group := list(islice(decoded, _JOINED_CHUNKS)):
-            parts.append(chunks.join(group))
-            received += [chunk.received for chunk in group]
-        offsets = {records.partition: records.offsets[-1] + 1 for records in polled}
-        self.offsets |= offsets
-        return JournalBatch(Events.concat(parts), received, offsets)
-
-    def _decode(self, records: JournalRecords) -> Iterator[chunks.Chunk]:
-        partition, partitions = records.partition, self._journal.partitions
-        for expected, offset, data in zip(count(self.offsets[partition]), records.offsets, records.values):
-            if offset != expected:
-                raise StartupError(f"journal partition {partition} has lost records: {offset} came for {expected}")
-            try:
-                chunk = chunks.decode(data, partitions)
-            except StartupError as error:
-                raise StartupError(f"offset {offset} of journal partition {partition} {error}") from None
-            if chunk is None:
-                log.error("offset %d of journal partition %d is not a streamctx record; skipped", offset, partition)
-                self._metrics.errors.labels("journal").inc()
-            else:
-                yield chunk
-
-    @property
-    def remaining(self) -> int:
-        """How many records are left of those that were there at the start."""
-        return sum(max(0, end - self.offsets[partition]) for partition, end in self.ends.items())
+_NO_SNAPSHOT = StoredSnapshot(b"")
 
 
 class Recovered(NamedTuple):
@@ -98,21 +39,50 @@ class Recovered(NamedTuple):
 
 
 def recover(
-    settings: Settings, backend: Backend, assignment: Assignment, metrics: Metrics, stopping: threading.Event
+    new_engine: Callable[[], Engine],
+    backend: Backend,
+    assignment: Assignment,
+    metrics: Metrics,
+    stopping: threading.Event,
 ) -> Recovered:
     """Build the engine of an assignment. Writes nothing, so that a newer format is refused untouched."""
-    found = {p: snapshot for p in assignment.owned if (snapshot := _load(backend, p, metrics)) is not None}
-    engine = Engine(settings, partitions=backend.journal.partitions)
+    owned, partitions = assignment.owned, backend.journal.partitions
+    engine, snapshots = _restore(new_engine, backend, (SHARED, *owned) if owned and partitions > 1 else owned, metrics)
+    covered = {partition: snapshots[partition].journal for partition in owned}
+    offsets = dict(covered)
+    if SHARED in snapshots:
+        followed = snapshots[SHARED].followed or (0,) * partitions
+        offsets = {partition: min(at, covered.get(partition, at)) for partition, at in enumerate(followed)}
+    reader = JournalReader(backend.journal, offsets, owned, metrics)
+    reader.check_ends(covered)
+    replay(reader, engine.apply, stopping)
+    reader.check_starts(covered)
+    return Recovered(engine, reader, snapshots)
+
+
+def _restore(
+    new_engine: Callable[[], Engine], backend: Backend, wanted: tuple[int, ...], metrics: Metrics
+) -> tuple[Engine, dict[int, StoredSnapshot]]:
+    """Load snapshots into an engine, holding one at a time."""
+    snapshots = dict.fromkeys(wanted, _NO_SNAPSHOT)
+
+    def load(partition: int) -> bytes:
+        snapshot = _load(backend, partition, metrics) or _NO_SNAPSHOT
+        snapshots[partition] = snapshot._replace(data=b"")
+        return snapshot.data
+
+    engine, stored = new_engine(), filter(None, map(load, wanted))
     try:
-        engine.restore(snapshot.data for snapshot in found.values())
+        engine.restore(stored)
+    except (StartupError, UnavailableError):
+        raise
     except Exception:  # whatever is wrong with them, they are never the only copy
         log.warning("the snapshots are damaged; rebuilding them from the journal", exc_info=True)
         metrics.errors.labels("snapshot").inc()
-        engine, found = Engine(settings, partitions=backend.journal.partitions), {}
-    snapshots = {p: found.pop(p, StoredSnapshot(b"", 0, 0))._replace(data=b"") for p in assignment.owned}
-    reader = JournalReader(backend.journal, {p: snapshot.journal for p, snapshot in snapshots.items()}, metrics)
-    replay(reader, engine.apply, stopping)
-    return Recovered(engine, reader, snapshots)
+        for _ in stored:  # each has to be loaded before it can be replaced
+            pass
+        return new_engine(), dict.fromkeys(wanted, _NO_SNAPSHOT)
+    return engine, snapshots
 
 
 def replay(reader: JournalReader, apply: Callable[[Events], object], stopping: threading.Event) -> None:
@@ -147,13 +117,14 @@ def _rare_garbage_collection() -> Iterator[None]:
 
 
 def _load(backend: Backend, partition: int, metrics: Metrics) -> StoredSnapshot | None:
+    subject = "ids and exclusions" if partition == SHARED else f"partition {partition}"
     try:
         if (snapshot := backend.snapshots.load(partition)) is not None:
             snapshot_format.check(snapshot.data)
     except NewerFormatError as error:
-        raise StartupError(f"the snapshot of partition {partition} is refused: {error}") from error
+        raise StartupError(f"the snapshot of {subject} is refused: {error}") from error
     except DamagedSnapshotError as error:
-        log.warning("the snapshot of partition %d is damaged (%s); rebuilding it from the journal", partition, error)
+        log.warning("the snapshot of %s is damaged (%s); rebuilding it from the journal", subject, error)
         metrics.errors.labels("snapshot").inc()
         return None
     return snapshot

@@ -55,6 +55,7 @@ def test_chunks_of_every_shape_join_into_the_events_that_were_written():
     ]
     joined = chunks.join([chunks.decode(data, 1) for batch in batches for data in chunks.pack(batch, 1, 0)])
     written = Events.concat(batches)
+    written = replace(written, id=Column.full("", len(written)))  # an id is stored as its key
     for field in fields(Events):
         assert getattr(joined, field.name).tolist() == getattr(written, field.name).tolist()
 

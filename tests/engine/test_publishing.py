@@ -46,10 +46,10 @@ def test_an_emptied_item_gets_one_tombstone_and_can_return():
 
 def test_revisions_carry_the_epoch_and_stay_exact_in_json():
     engine = fitted([label("x", "p", "yes")])
-    engine.set_epoch(0, 2**21 - 1)
-    assert engine.publications()[0].revision == 2**53 - 2**32 + 1
+    engine.set_epoch(0, 2**53 - 2**40 - 1)
+    assert engine.publications()[0].revision == 2**53 - 2**40
     with pytest.raises(ValueError, match="limit"):
-        engine.set_epoch(0, 2**21)
+        engine.set_epoch(0, 2**53 - 2**40)
 
 
 def test_pages_cover_the_filtered_items_once():

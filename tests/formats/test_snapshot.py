@@ -5,6 +5,7 @@ import pytest
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
+from streamctx.events import SHARED
 from streamctx.formats import envelope, snapshot
 from streamctx.messages import Tombstone
 from streamctx.simulation import Crowd, Design
@@ -31,7 +32,7 @@ def mixed(**settings):
 
 def restored(engine, **settings):
     new = Engine(ModelSettings(contexts=CONTEXTS, **settings), partitions=3, clock=lambda: 0.0)
-    new.restore(engine.snapshot(range(3)).values())
+    new.restore(engine.snapshot([SHARED, *range(3)]).values())
     return new
 
 
@@ -81,7 +82,7 @@ def test_only_the_contexts_whose_own_settings_changed_are_refitted(table, refitt
     engine = mixed(share_trust=False)
     engine.publications()
     new = Engine(ModelSettings(contexts=CONTEXTS | table, share_trust=False), partitions=3, clock=lambda: 0.0)
-    new.restore(engine.snapshot(range(3)).values())
+    new.restore(engine.snapshot([SHARED, *range(3)]).values())
     new.converge()
     assert {posterior.context for posterior in new.publications()} == refitted
     statuses = {key: posterior.status for key, posterior in results(engine).items() if key[0] not in refitted}
@@ -113,7 +114,7 @@ def test_damage_is_found(damage):
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(snapshot.NewerFormatError, match="format 2"):
+    with pytest.raises(snapshot.NewerFormatError, match=f"format {snapshot.FORMAT + 1}"):
         snapshot.check(envelope.seal(b"SCXS", snapshot.FORMAT + 1, {}))
 
 

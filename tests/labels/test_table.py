@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
+from streamctx.events import SHARED, Events
 from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, gold, label, results
 
 CONTEXTS = {
@@ -70,23 +71,30 @@ def test_order_batching_and_repetition_change_nothing(model, messages, data):
     assert table(engine) == table(fitted(messages, model=model, contexts=CONTEXTS))
 
 
+def seen_by_owner(owned, shares):
+    return Events.concat(
+        share if partition == owned else share.across_contexts() for partition, share in shares.items()
+    )
+
+
 @thorough
 @given(messages=st.lists(event(), min_size=8, max_size=40), data=st.data())
 def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(messages, data):
     config, partitions = ModelSettings(contexts=CONTEXTS), 3
     journal = [events(batch, config).split(partitions) for batch in scrambled(data, messages)]
-    saved_after = [data.draw(st.integers(0, len(journal))) for _ in range(partitions)]
+    saved_after = {partition: data.draw(st.integers(0, len(journal))) for partition in (SHARED, *range(partitions))}
     snapshots, subscriber = [], {}
-    for partition, count in enumerate(saved_after):
+    for partition, count in saved_after.items():
         owner = Engine(config, partitions=partitions)
         for shares in journal[:count]:
-            owner.apply(shares.get(partition, events([])))
-            subscriber |= {(p.context, p.item): p for p in owner.publications()}
+            owner.apply(seen_by_owner(max(partition, 0), shares))
+            if partition != SHARED:
+                subscriber |= {(p.context, p.item): p for p in owner.publications()}
         snapshots.append(owner.snapshot([partition])[partition])
     engine = Engine(config, partitions=partitions)
     engine.restore(snapshots)
-    for partition, count in enumerate(saved_after):
-        for shares in journal[count:]:
+    for partition in range(partitions):
+        for shares in journal[min(saved_after[partition], saved_after[SHARED]) :]:
             engine.apply(shares.get(partition, events([])))
     assert_sums_equal_a_recount(engine)
     assert table(engine) == table(fitted(messages, contexts=CONTEXTS))
@@ -149,9 +157,9 @@ def test_a_newer_version_of_an_id_replaces_its_labels_in_every_partition():
     old = [label("x", "p", "no", context, id="7", time=1) for context in "abcdef"]
     shares = events([*old, label("x", "p", "yes", "a", id="7", time=2)]).split(4)
     standing = []
-    for share in shares.values():
+    for partition in shares:
         engine = fitted(partitions=4)
-        engine.apply(share)
+        engine.apply(seen_by_owner(partition, shares))
         standing += engine.standing()
     assert standing == [("a", "x", "p", "yes")]
 

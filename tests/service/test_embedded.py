@@ -67,12 +67,12 @@ def test_subscribers_get_growing_revisions_and_a_tombstone_until_they_leave(runn
     assert {each.item for each in heard} == {"i"}
 
 
-def test_a_clean_restart_publishes_nothing_again_and_raises_the_epoch(running, stored):
+def test_a_clean_restart_publishes_nothing_again(running, stored):
     daemon = running().await_ready().await_settled(len(stored))
     before = daemon.posteriors()
     assert daemon.status().published < len(before) / 100
     daemon.post([label("i0", "newcomer", context="c0")])
-    wait_until(lambda: daemon.posteriors()["c0", "i0"].revision >> 32 > before["c0", "i0"].revision >> 32)
+    wait_until(lambda: daemon.posteriors()["c0", "i0"].revision > before["c0", "i0"].revision)
 
 
 def test_many_small_writes_bring_a_snapshot_forward(running, database, monkeypatch):

@@ -1,19 +1,19 @@
 """The parts of the Kafka back end, put together."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 from streamctx.backends.kafka import topics
-from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust
+from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust, recorded_partitions
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.journal import KafkaJournal
 from streamctx.backends.kafka.output import KafkaOutput
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.source import KafkaSource
+from streamctx.backends.kafka.store import KafkaStore
 from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment
 from streamctx.config.service import Settings
-from streamctx.formats.snapshot import DamagedSnapshotError
 
 
 class KafkaBackend:
@@ -24,20 +24,17 @@ class KafkaBackend:
         names = topics.Topics.under(settings.prefix)
         cluster.probe()
         with closing(cluster.admin()) as admin:
-            counts = topics.prepare(admin, settings)
+            found = topics.prepare(admin, settings)
         with ExitStack() as stack:
             reader = stack.enter_context(closing(Reader(cluster)))
             writer = stack.enter_context(closing(Writer(cluster)))
             intake = stack.enter_context(closing(Writer(cluster)))
-            state, recorded = Blobs(names.state, reader, writer), None
-            with suppress(DamagedSnapshotError):  # its owner reports it, and each chunk names the count as well
-                recorded = head.partitions if (head := state.head(0)) else None
-            partitions = topics.partitions_in_use(settings, counts, recorded)
+            partitions = topics.partitions_in_use(settings, found, recorded_partitions(names, found, reader, writer))
             writer.prepare(names.state, names.posteriors, names.annotators, names.contexts, names.trust)
             intake.prepare(names.journal, names.rejected)
             self.journal = KafkaJournal(cluster, names.journal, partitions, url, reader, intake)
             stack.callback(self.journal.close)
-            self.snapshots = KafkaSnapshots(state, partitions)
+            self.snapshots = KafkaSnapshots(names, reader, writer, partitions, topics.id_of(found[names.journal]))
             self.output = KafkaOutput(names, partitions, settings.output_format, reader, writer, intake)
             self.trust = KafkaTrust(Blobs(names.trust, reader, writer), partitions)
             self._open = stack.pop_all()
@@ -45,6 +42,10 @@ class KafkaBackend:
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> KafkaSource:
         """Return the input partitions that go with the owned journal partitions."""
         return KafkaSource(self._cluster, self.journal.partitions, assignment.owned, on_expired)
+
+    def store(self) -> KafkaStore:
+        """Open the journal on connections of its own."""
+        return KafkaStore(self._cluster)
 
     def close(self) -> None:
         """Leave the group and disconnect."""

@@ -6,21 +6,24 @@ compaction never removes those of the last complete value, however the writing o
 
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
+from streamctx.backends import epochs
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka.reader import Reader
+from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment, StoredSnapshot
-from streamctx.engine.publishing import EPOCH_LIMIT
+from streamctx.events import SHARED
 from streamctx.formats.snapshot import DamagedSnapshotError
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 """The version of heads and parts that is written."""
 
 _HEAD = b"head"
@@ -42,13 +45,15 @@ class Head(_Versioned):
     checksum: int = 0  # CRC-32 of the value
     journal: int = 0  # as in `StoredSnapshot`
     output: int = 0
+    followed: tuple[int, ...] = ()
+    journal_id: str = ""  # of the topic to which those offsets belong
 
 
 class Blobs:
-    """Reads and writes the values of one topic."""
+    """Reads and writes the values of one topic whose keys begin with `stem`."""
 
-    def __init__(self, topic: str, reader: Reader, writer: Writer) -> None:
-        self.topic, self.reader, self._writer = topic, reader, writer
+    def __init__(self, topic: str, reader: Reader, writer: Writer, stem: bytes = b"") -> None:
+        self.topic, self.reader, self._writer, self._stem = topic, reader, writer, stem
         self.ends: dict[int, int] = {}  # by partition, the offset after the last head written here
 
     def head(self, partition: int, end: int | None = None) -> Head | None:
@@ -58,9 +63,12 @@ class Blobs:
         window = 1
         while end > 0:
             start = max(0, end - window)
-            heads = [r.value for r in self.reader.read(self.topic, partition, start, end) if r.key == _HEAD]
-            if heads:
-                return self._decode(partition, heads[-1] or b"")
+            records = self.reader.read(self.topic, partition, start, end)
+            if heads := [record for record in records if record.key == self._stem + _HEAD]:
+                head = self._decode(partition, heads[-1].value or b"")
+                if head.offsets and head.offsets[-1] >= heads[-1].offset:
+                    raise DamagedSnapshotError(f"its parts in {self.topic} have moved, as in a copy of that topic")
+                return head
             end, window = start, window * 4
         return None
 
@@ -71,9 +79,10 @@ class Blobs:
                     f"{self.topic} partition {partition} has format {version}, "
                     f"newer than the {FORMAT} that this release reads; upgrade streamctx"
                 )
-            return msgspec.json.decode(data, type=Head)
+            head = msgspec.json.decode(data, type=Head)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise DamagedSnapshotError(f"its head in {self.topic} cannot be read") from error
+        return replace(head, epoch=epochs.from_format_1(head.epoch)) if version == 1 else head
 
     def value(self, partition: int, head: Head) -> bytes:
         """Put a head's value together. Raises `DamagedSnapshotError` if a part is gone or altered."""
@@ -91,40 +100,73 @@ class Blobs:
             starts = range(0, len(data), _PART_BYTES)
             for first in range(0, len(starts), _PARTS_A_WRITE):
                 parts = enumerate(starts[first : first + _PARTS_A_WRITE], first)
-                offsets += self._writer.write(
-                    self.topic,
-                    ((partition, b"%d/%d" % (side, part), data[at : at + _PART_BYTES], ()) for part, at in parts),
-                )
+                keyed = ((b"%s%d/%d" % (self._stem, side, part), data[at : at + _PART_BYTES]) for part, at in parts)
+                offsets += self._writer.write(self.topic, ((partition, key, value, ()) for key, value in keyed))
             head = replace(head, side=side, offsets=offsets, checksum=zlib.crc32(data))
         head = replace(head, format=FORMAT)
-        (offset,) = self._writer.write(self.topic, [(partition, _HEAD, msgspec.json.encode(head), ())])
+        (offset,) = self._writer.write(self.topic, [(partition, self._stem + _HEAD, msgspec.json.encode(head), ())])
         self.ends[partition] = offset + 1
         return head
 
 
-class KafkaSnapshots:
-    """`Snapshots` in the state topic."""
+def recorded_partitions(names: Topics, found: Container[str], reader: Reader, writer: Writer) -> int | None:
+    """Return the journal's partition count as its first owner recorded it, if the state topic is among those found."""
+    with suppress(DamagedSnapshotError):  # its owner reports it, and each chunk names the count as well
+        if names.state in found and (head := Blobs(names.state, reader, writer).head(0)):
+            return head.partitions
+    return None
 
-    def __init__(self, blobs: Blobs, partitions: int) -> None:
-        self._blobs, self._partitions = blobs, partitions
+
+class KafkaSnapshots:
+    """`Snapshots` in the state topic. That of `SHARED` lies in the first partition, under keys of its own."""
+
+    def __init__(self, names: Topics, reader: Reader, writer: Writer, partitions: int, journal_id: str) -> None:
+        self._of_partitions = Blobs(names.state, reader, writer)
+        self._of_shared = Blobs(names.state, reader, writer, stem=b"shared/")
+        self._journal, self._reader = names.journal, reader
+        self._partitions, self._journal_id = partitions, journal_id
         self._heads: dict[int, Head] = {}
 
+    def _place(self, partition: int) -> tuple[Blobs, int]:
+        return (self._of_shared, 0) if partition == SHARED else (self._of_partitions, partition)
+
     def load(self, partition: int) -> StoredSnapshot | None:
+        blobs, place = self._place(partition)
         self._heads[partition] = Head(FORMAT, self._partitions)
-        if (head := self._blobs.head(partition)) is None:
+        if (head := blobs.head(place)) is None:
             return None
+        if head.journal_id not in ("", self._journal_id):
+            self._check_restored(place, head)
+            head = Head(FORMAT, self._partitions, head.epoch)
         self._heads[partition] = head
-        return StoredSnapshot(self._blobs.value(partition, head), head.journal, head.output) if head.offsets else None
+        if not head.offsets:
+            return None
+        return StoredSnapshot(blobs.value(place, head), head.journal, head.output, head.followed)
+
+    def _check_restored(self, partition: int, head: Head) -> None:
+        """Make sure that a journal which has been replaced, and so has other offsets, is not merely empty."""
+        if head.journal and not self._reader.ends(self._journal, [partition])[partition]:
+            raise StartupError(
+                f"journal partition {partition} is empty, but its snapshot had reached offset {head.journal}: "
+                "records are lost; restore them, or delete the snapshots to go on without"
+            )
+        log.info("a snapshot in partition %d is of another copy of the journal; replaying this one", partition)
 
     def save(self, partition: int, snapshot: StoredSnapshot) -> None:
-        head = replace(self._heads[partition], journal=snapshot.journal, output=snapshot.output)
-        self._heads[partition] = self._blobs.write(partition, head, snapshot.data)
+        blobs, place = self._place(partition)
+        head = replace(
+            self._heads[partition],
+            journal=snapshot.journal,
+            output=snapshot.output,
+            followed=snapshot.followed,
+            journal_id=self._journal_id,
+        )
+        self._heads[partition] = blobs.write(place, head, snapshot.data)
 
     def claim(self, partition: int, above: int = 0) -> int:
         head = self._heads[partition]
-        if (epoch := max(head.epoch, above) + 1) >= EPOCH_LIMIT:
-            raise StartupError(f"partition {partition} has changed owner {EPOCH_LIMIT} times, which is the limit")
-        self._heads[partition] = self._blobs.write(partition, replace(head, epoch=epoch))
+        epoch = epochs.next_epoch(max(head.epoch, above))
+        self._heads[partition] = self._of_partitions.write(partition, replace(head, epoch=epoch))
         return epoch
 
 

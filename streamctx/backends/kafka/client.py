@@ -1,4 +1,4 @@
-"""The user's side of the topics: sending labels, and following or dumping posteriors."""
+"""The user's side of the topics: sending labels, following or dumping posteriors, and compacting the journal."""
 
 import random
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,15 @@ from contextlib import closing, suppress
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
+from streamctx.backends.compaction import compact
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import records, topics
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
+from streamctx.backends.kafka.store import KafkaStore
 from streamctx.backends.protocols import Publication
 from streamctx.config.service import Settings
-from streamctx.messages import Posterior
+from streamctx.messages import Compacted, Posterior
 
 
 def send_messages(settings: Settings, batches: Iterable[bytes]) -> None:
@@ -70,6 +72,12 @@ def dump_posteriors(settings: Settings) -> Iterator[Posterior]:
             for key, (revision, value) in latest.items():
                 if isinstance(found := records.publication(key, revision, value), Posterior):
                     yield found
+
+
+def compact_journal(settings: Settings) -> Compacted:
+    """Drop superseded events from the journal topic, whether or not daemons are running."""
+    with closing(KafkaStore(KafkaCluster(settings))) as store:
+        return compact(store)
 
 
 def _partitions(cluster: KafkaCluster, topic: str) -> range:

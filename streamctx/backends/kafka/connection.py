@@ -28,7 +28,6 @@ _NEEDS_AN_OPERATOR = (
     errors.InvalidReplicationFactorError,
     errors.InvalidSessionTimeoutError,
     errors.InvalidTopicError,
-    errors.InconsistentGroupProtocolError,
     errors.PolicyViolationError,
     errors.IncompatibleBrokerVersion,
 )

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 from kafka import ConsumerRebalanceListener, TopicPartition, errors
 from kafka.admin import MemberToRemove
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
-from streamctx.backends.errors import RevokedError, StartupError
+from streamctx.backends.errors import RevokedError, UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
@@ -24,31 +25,49 @@ log = logging.getLogger(__name__)
 _JOIN_POLL_MS = 300
 
 
-class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
-    """Assigns the partitions round-robin, and tells every member the URL of each partition's owner."""
+class _Share(msgspec.Struct):
+    owned: tuple[int, ...] = ()
+    urls: tuple[str, ...] = ()  # of each partition's owner
 
-    name = "streamctx-1"
+
+class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
+    """Deals the partitions out round-robin. A member that owns any is assigned all, and told which it owns."""
+
+    name = "streamctx-2"
 
     def __init__(self, topic: str, partitions: int, url: str) -> None:
         self._topic, self._partitions, self._url = topic, partitions, url
-        self.urls: list[str] = []
+        self.share = _Share()
 
     def metadata(self, topics: Any) -> Any:
         return ConsumerProtocolSubscription(0, list(topics), self._url.encode())
 
     def assign(self, cluster: Any, members: list[Any]) -> dict[str, Any]:
         members = sorted(members, key=lambda member: (member.metadata.user_data, member.member_id))
-        owners = [members[partition % len(members)] for partition in range(self._partitions)]
-        urls = msgspec.json.encode([owner.metadata.user_data.decode() for owner in owners])
-        return {
-            member.member_id: ConsumerProtocolAssignment(
-                0, [(self._topic, list(range(turn, self._partitions, len(members))))], urls
+        partitions = list(range(self._partitions))
+        urls = tuple(members[partition % len(members)].metadata.user_data.decode() for partition in partitions)
+        assignments = {}
+        for turn, member in enumerate(members):
+            owned = tuple(partitions[turn :: len(members)])
+            read = [(self._topic, partitions if owned else [])]
+            assignments[member.member_id] = ConsumerProtocolAssignment(
+                0, read, msgspec.json.encode(_Share(owned, urls))
             )
-            for turn, member in enumerate(members)
-        }
+        return assignments
 
     def on_assignment(self, assignment: Any, generation: int) -> None:
-        self.urls = msgspec.json.decode(assignment.user_data, type=list[str])
+        self.share = msgspec.json.decode(assignment.user_data, type=_Share)
+
+
+def append_chunks(writer: Writer, topic: str, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+    """Do `Journal.append`."""
+    offsets = writer.write(topic, ((partition, None, data, ()) for partition, data in chunks))
+    return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
+
+
+def _records(partition: int, records: list[ConsumerRecord]) -> JournalRecords:
+    offsets = [record.offset for record in records]
+    return JournalRecords(partition, offsets, [record.value or b"" for record in records], offsets[-1] + 1)
 
 
 def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
@@ -83,57 +102,70 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
             heartbeat_interval_ms=min(2000, session_ms // 5),
             max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
             fetch_max_bytes=2**22,
+            auto_offset_reset="none",
         )
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
             self._consumer.partitions_for_topic(topic)
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        offsets = self._writer.write(self._topic, ((partition, None, data, ()) for partition, data in chunks))
-        return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
+        return append_chunks(self._writer, self._topic, chunks)
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
         # kafka-python starts a join again if it ended between two polls, so nothing may come between these calls.
         if self._assignment is None:
             with attempt("join the group of instances"):
-                self._consumer.poll(_JOIN_POLL_MS)
+                try:
+                    self._consumer.poll(_JOIN_POLL_MS)
+                except errors.InconsistentGroupProtocolError:
+                    raise UnavailableError("instances of another release use this prefix; stop them all") from None
         if self._assignment is not None:
             self._release = release
         return self._assignment
 
-    def seek(self, offsets: Offsets) -> Offsets:
-        starts, ends = self._reader.starts(self._topic, offsets), self._reader.ends(self._topic, offsets)
+    def extents(self) -> dict[int, range]:
+        return self._reader.extents(self._topic, self.partitions)
+
+    def seek(self, offsets: Offsets) -> None:
         for partition, offset in offsets.items():
-            if offset < starts[partition]:
-                raise StartupError(
-                    f"{self._topic} partition {partition} has lost its records before offset {starts[partition]}, "
-                    "and no snapshot covers them"
-                )
             self._consumer.seek(TopicPartition(self._topic, partition), offset)
             self._consumer.resume(TopicPartition(self._topic, partition))
         self._next = dict(offsets)
-        return ends
 
     def poll(self, timeout: float) -> list[JournalRecords]:
         with attempt(f"read {self._topic}"):
-            batches = self._consumer.poll(round(timeout * 1000))
+            try:
+                batches = self._consumer.poll(round(timeout * 1000))
+            except errors.OffsetOutOfRangeError:
+                log.info("a compaction has overtaken this instance, which loads its partitions again")
+                raise RevokedError from None
             if self._release is None:
                 for _ in range(10):  # see `join`; the caller is about to spend time on freeing its state
                     if self._assignment is None:
                         self._consumer.poll(_JOIN_POLL_MS)
                 raise RevokedError
+            found = [_records(place.partition, records) for place, records in batches.items()]
+            self._next |= {records.partition: records.end for records in found}
+            return found or self._past_markers()
+
+    def _past_markers(self) -> list[JournalRecords]:
+        """Return no records of the partitions whose position has moved past a transaction's markers alone."""
         found = []
-        for place, records in batches.items():
-            offsets = [record.offset for record in records]
-            found.append(JournalRecords(place.partition, offsets, [record.value or b"" for record in records]))
-            self._next[place.partition] = offsets[-1] + 1
+        for partition in self._behind():
+            position = self._consumer.position(TopicPartition(self._topic, partition), 0)
+            if position is not None and position > self._next[partition]:
+                self._next[partition] = position
+                found.append(JournalRecords(partition, [], [], position))
         return found
 
-    def lag(self) -> int:
-        if self._release is None:
-            return 0
+    def _behind(self) -> dict[int, int]:
         ends = {p: self._consumer.highwater(TopicPartition(self._topic, p)) or 0 for p in self._next}
-        return sum(max(0, ends[partition] - offset) for partition, offset in self._next.items())
+        return {
+            partition: end - self._next[partition] for partition, end in ends.items() if end > self._next[partition]
+        }
+
+    def lag(self) -> int:
+        return 0 if self._release is None else sum(self._behind().values())
 
     def close(self) -> None:
         """Leave the group."""
@@ -143,8 +175,10 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._end_share(in_time=False)
         self._consumer.pause(*assigned)
-        owned = tuple(sorted(place.partition for place in assigned))
-        elsewhere = {partition: url for partition, url in enumerate(self._assignor.urls) if partition not in owned}
+        for place in assigned:  # a poll needs a position, even for a partition that is paused
+            self._consumer.seek(place, 0)
+        owned, urls = self._assignor.share.owned, self._assignor.share.urls
+        elsewhere = {partition: url for partition, url in enumerate(urls) if partition not in owned}
         if self._url in elsewhere.values():
             log.warning("another instance also has the URL %s, so reads will fail; set `advertise_url`", self._url)
         self._assignment = Assignment(owned, elsewhere)

@@ -17,12 +17,13 @@ from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.kafka.writer import Record, Writer
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
-from streamctx.engine.publishing import EPOCH_LIMIT, EPOCH_SHIFT
+from streamctx.engine.publishing import EPOCH_LIMIT
 from streamctx.events import partition_of
 from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
 
 log = logging.getLogger(__name__)
 
+_HIGHEST_OVERRULED = EPOCH_LIMIT - 2**48  # a stranger's revision above this would leave no room for later owners
 _WATCH_SECONDS = 2.0
 _STRAYS_A_CALL = 20_000
 _REJECTIONS_A_WRITE = 5000
@@ -30,6 +31,8 @@ _REJECTIONS_A_WRITE = 5000
 
 class KafkaOutput:
     """An `Output`. Rejections go through `intake`, the writer that other threads share."""
+
+    is_retained = True
 
     def __init__(
         self, topics: Topics, partitions: int, encoding: str, reader: Reader, writer: Writer, intake: Writer
@@ -104,8 +107,8 @@ class KafkaOutput:
                     break
                 if (known := records.identify(record)) and self._home(known[0][0]) == partition:
                     keys[known[0]] = None
-                    if (epoch := known[1] >> EPOCH_SHIFT) < EPOCH_LIMIT - 1:
-                        highest = max(highest, epoch)
+                    if known[1] < _HIGHEST_OVERRULED:
+                        highest = max(highest, known[1])
             gaps.popleft()
             if reached < end:
                 gaps.appendleft((reached, end))

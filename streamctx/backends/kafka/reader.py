@@ -30,6 +30,12 @@ class Reader:
             found = self._consumer.end_offsets([TopicPartition(topic, p) for p in partitions], self._timeout_ms)
         return {place.partition: offset for place, offset in found.items()}
 
+    def extents(self, topic: str, partitions: int) -> dict[int, range]:
+        """Return the offsets that each of a topic's first partitions spans."""
+        starts = self.starts(topic, range(partitions))
+        ends = self.ends(topic, range(partitions))
+        return {partition: range(starts[partition], ends[partition]) for partition in range(partitions)}
+
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[ConsumerRecord]:
         """Yield the records that remain from `start` up to `end`, which must not be past the partition's end."""
         place, consumer = TopicPartition(topic, partition), self._consumer

@@ -13,7 +13,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
-from streamctx.backends.kafka.topics import Topics, describe
+from streamctx.backends.kafka.topics import Topics, describe, id_of
 from streamctx.backends.protocols import Delivery
 from streamctx.events import partition_of
 
@@ -140,7 +140,7 @@ class KafkaSource:
             if (count := len(found[name]["partitions"])) != self._partitions:
                 self._report(f"the topic {name} has a partition count of {count}; {self._partitions} are in use")
         places = {
-            TopicPartition(name, partition): str(topic.get("topic_id") or "")
+            TopicPartition(name, partition): id_of(topic)
             for name, topic in found.items()
             if name in named or f"{name}.".startswith(f"{self._topics.labels}.")
             for partition in range(len(topic["partitions"]))

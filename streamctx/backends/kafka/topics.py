@@ -58,6 +58,11 @@ def describe(admin: KafkaAdminClient, names: Iterable[str] | None = None) -> dic
     return {topic["name"]: topic for topic in found if topic["partitions"]}
 
 
+def id_of(topic: Mapping[str, Any]) -> str:
+    """Return the id in a topic's metadata, which changes if the topic is created anew. Old brokers give none."""
+    return str(topic.get("topic_id") or "")
+
+
 def create(admin: KafkaAdminClient, settings: Settings, topics: Mapping[str, tuple[int, dict[str, str]]]) -> None:
     """Create topics, given each one's partition count and settings. Another process may be doing the same."""
     if not topics:
@@ -77,8 +82,8 @@ def create(admin: KafkaAdminClient, settings: Settings, topics: Mapping[str, tup
         admin.wait_for_topics(list(topics))
 
 
-def prepare(admin: KafkaAdminClient, settings: Settings) -> dict[str, int]:
-    """Create the missing topics and check the others. Return the partition counts of `Topics.partitioned`."""
+def prepare(admin: KafkaAdminClient, settings: Settings) -> dict[str, dict[str, Any]]:
+    """Create the missing topics and check the others. Return the metadata of `Topics.partitioned`."""
     topics = Topics.under(settings.prefix)
     if topics.journal not in (existing := describe(admin, topics)):
         create(admin, settings, {topics.journal: (settings.partitions or DEFAULT_PARTITIONS, _WRITTEN | _FOREVER)})
@@ -88,7 +93,7 @@ def prepare(admin: KafkaAdminClient, settings: Settings) -> dict[str, int]:
     wanted |= {topics.labels: (count, {}), topics.rejected: (1, _WRITTEN | {"cleanup.policy": "delete"})}
     create(admin, settings, {name: shape for name, shape in wanted.items() if name not in existing})
     _check_settings(admin, topics)
-    return {name: len(topic["partitions"]) for name, topic in describe(admin, topics.partitioned).items()}
+    return describe(admin, topics.partitioned)
 
 
 def _check_settings(admin: KafkaAdminClient, topics: Topics) -> None:
@@ -113,12 +118,13 @@ def _check_settings(admin: KafkaAdminClient, topics: Topics) -> None:
         raise StartupError("; ".join(faults))
 
 
-def partitions_in_use(settings: Settings, counts: Mapping[str, int], recorded: int | None) -> int:
-    """Return the journal's partition count, given the topics' counts and the one that its data was written for.
+def partitions_in_use(settings: Settings, found: Mapping[str, Mapping[str, Any]], recorded: int | None) -> int:
+    """Return the journal's partition count, given the topics' metadata and the count that its data was written for.
 
     Kafka cannot take partitions away, so ones added by mistake are left unused if `partitions` says so.
     """
     journal = Topics.under(settings.prefix).journal
+    counts = {name: len(topic["partitions"]) for name, topic in found.items()}
     used = recorded or settings.partitions or counts[journal]
     if settings.partitions not in (None, used):
         raise StartupError(

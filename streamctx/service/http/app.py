@@ -44,6 +44,7 @@ class App:
         self.routes = [
             Route("/v1/labels", self.writes.labels, methods=["POST"]),
             Route("/v1/webhooks/label-studio", self.writes.label_studio, methods=["POST"]),
+            Route("/v1/compact", self._compact, methods=["POST"]),
             Route("/v1/posteriors", reads.posteriors),
             Route("/v1/annotators", reads.annotators),
             Route("/v1/contexts", reads.contexts),
@@ -69,6 +70,9 @@ class App:
         if not self._daemon.ready:
             raise UnavailableError("the daemon is not ready")
         return reply({"status": "ready"})
+
+    def _compact(self, request: Request) -> Response:
+        return reply(self._daemon.compact())
 
     def _metrics(self, request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))

@@ -6,34 +6,61 @@ import pytest
 from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.reader import Reader
+from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.config.service import Settings
+from streamctx.events import SHARED
 
 
 @pytest.fixture
-def blobs(topics):
-    """Make a fresh view of one topic, as another instance would have."""
-    topics.create("blobs", partitions=2, configs={"cleanup.policy": "compact"})
+def clients(topics):
+    topics.create("state", partitions=2, configs={"cleanup.policy": "compact"})
     cluster = KafkaCluster(Settings(**topics.settings))
     with closing(Reader(cluster)) as reader, closing(Writer(cluster)) as writer:
-        yield lambda: Blobs(topics.name("blobs"), reader, writer)
+        yield reader, writer
 
 
-def test_the_last_whole_snapshot_outlives_claims_and_a_torn_successor(blobs, topics):
-    first, large = KafkaSnapshots(blobs(), 2), StoredSnapshot(random.Random(0).randbytes(9_000_000), 7, 11)
+@pytest.fixture
+def blobs(topics, clients):
+    """Make a fresh view of one topic, as another instance would have."""
+    return lambda: Blobs(topics.name("state"), *clients)
+
+
+@pytest.fixture
+def snapshots(topics, clients):
+    return lambda: KafkaSnapshots(Topics.under(topics.prefix), *clients, partitions=2, journal_id="one")
+
+
+def test_the_last_whole_snapshot_outlives_claims_and_a_torn_successor(snapshots, topics):
+    first, large = snapshots(), StoredSnapshot(random.Random(0).randbytes(9_000_000), 7, 11)
     assert first.load(1) is None
-    assert first.claim(1) == 1
     first.save(1, StoredSnapshot(b"older", 1, 2))
     first.save(1, large)
-    whole = {record.key for record in topics.records("blobs")[-11:-1]}
+    whole = {record.key for record in topics.records("state")[-11:-1]}
     assert b"1/0" not in whole
-    topics.send("blobs", [b"torn"] * 9, key=b"1/0", partition=1)
+    topics.send("state", [b"torn"] * 9, key=b"1/0", partition=1)
 
-    second = KafkaSnapshots(blobs(), 2)
+    second = snapshots()
     assert second.load(1) == large
-    assert (second.claim(1), second.claim(1, above=40)) == (2, 41)
-    assert KafkaSnapshots(blobs(), 2).load(1) == large
+    second.claim(1)
+    assert snapshots().load(1) == large
+
+
+def test_epochs_rise_past_one_that_is_ahead_of_the_clock(snapshots):
+    first, second, ahead = snapshots(), snapshots(), 2**52
+    first.load(1)
+    claimed = first.claim(1, above=ahead)
+    second.load(1)
+    assert ahead < claimed < second.claim(1)
+
+
+def test_the_shared_snapshot_and_the_first_partitions_do_not_disturb_each_other(snapshots):
+    stored, owner = {0: StoredSnapshot(b"own", 1, 2), SHARED: StoredSnapshot(b"ids", followed=(3, 4))}, snapshots()
+    for partition, snapshot in stored.items():
+        assert owner.load(partition) is None
+        owner.save(partition, snapshot)
+    assert {partition: snapshots().load(partition) for partition in stored} == stored
 
 
 def test_trust_arrives_once_and_its_owner_overrules_a_former_one(blobs):

@@ -72,10 +72,10 @@ def test_a_journal_whose_start_is_gone_is_refused_without_a_snapshot(running, to
 
 def test_a_newer_state_topic_is_refused_untouched(running, topics):
     running(**topics.settings).await_ready().stop()
-    topics.send("state", [{"format": 2}], key=b"head", partition=5)
+    topics.send("state", [{"format": 99}], key=b"head", partition=5)
     topics.send("labels", [label(0)])
     before = len(topics.records("state"))
-    assert f"{topics.name('state')} partition 5 has format 2, newer" in running(**topics.settings).await_failure()
+    assert f"{topics.name('state')} partition 5 has format 99, newer" in running(**topics.settings).await_failure()
     assert (len(topics.records("state")), topics.records("journal")) == (before, [])
 
 
