@@ -23,7 +23,7 @@ NO_TIME = -(2**63)
 """Stands for a missing `time`, and ranks below every version."""
 
 CLOCK_SKEW = 300_000_000
-"""A `time` more than this many microseconds ahead of the clock counts as missing, so it cannot lock a label."""
+"""A `time` more than this many microseconds ahead of its arrival counts as missing, so it cannot lock a label."""
 
 SHARED = -1
 """Stands for a partition where a snapshot is of what bears on all of them: ids, and global exclusions."""
@@ -134,25 +134,25 @@ class Events:
         backfill: ArrayLike,
         received: ArrayLike,
         position: ArrayLike,
-        now: int,
+        now: ArrayLike,
     ) -> Events:
         """Give valid events their versions. Numeric arguments are one value for all rows, or one a row.
 
         Times are in microseconds since 1970: `time` is the event's own or `NO_TIME`, `received` is when it was
-        first received, and `now` is the clock. `position`, from 0 to 2**62, orders events received together.
+        first received, and `now` is the moment by which `time` is judged. `position`, from 0 to 2**62, orders
+        events received together.
         """
         kinds = np.broadcast_to(np.asarray(kind, np.uint8), context.codes.shape).copy()
         given, backfill = np.asarray(time, np.int64), np.asarray(backfill, bool)
         keys = id.numbers(id_key)
-        timed = np.broadcast_to((given != NO_TIME) & (given <= now + CLOCK_SKEW), kinds.shape)
-        arrival = np.where(np.asarray(received) <= now + CLOCK_SKEW, received, now)
+        timed = np.broadcast_to((given != NO_TIME) & (given <= np.asarray(now) + CLOCK_SKEW), kinds.shape)
         order = np.broadcast_to(np.asarray(position, np.int64), kinds.shape).copy()
         if (by_content := timed & ~backfill).any():
             content = (label.numbers(lambda value: id_key(repr(value))) ^ keys ^ kinds) | _BACKFILL
             retracts = np.isin(kinds, (Kind.RETRACT_LABEL, Kind.RETRACT_ITEM, Kind.RETRACT_ID, Kind.EXCLUDE))
             retracts |= (kinds == Kind.GOLD) & label.numbers(lambda value: value is None).astype(bool)
             order = np.where(by_content, np.where(retracts, _RETRACTION_FIRST, content), order)
-        version = np.where(timed, given, arrival) + np.where(backfill, _BACKFILL, 0)
+        version = np.where(timed, given, received) + np.where(backfill, _BACKFILL, 0)
         return cls(kinds, context, item, annotator, label, id, keys, version.astype(np.int64), order)
 
     @classmethod

@@ -99,6 +99,11 @@ def cut(partitions: int, offset: int) -> bytes:
     return _seal(partitions, time.time_ns() // 1000, _columns(Events.empty()), offset)
 
 
+def blank(partitions: int, size: int) -> bytes:
+    """Return a chunk that says nothing, of about this many bytes."""
+    return _seal(partitions, 0, _columns(Events.empty()), 0, bytes(size))
+
+
 def _columns(events: Events) -> list[Any]:
     record = events.to_record()
     return [record[name] for name in _StoredEvents.__struct_fields__]

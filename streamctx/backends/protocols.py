@@ -69,6 +69,8 @@ class Delivery(NamedTuple):
     partition: int
     context: str
     messages: Sequence[Message]
+    unreadable: range = range(0)  # the offsets just before them that could not be parsed
+    cause: str = ""  # of that
 
 
 class JournalStore(Protocol):
@@ -120,6 +122,12 @@ class Journal(Protocol):
         """Return a bounded number of further records.
 
         Raises `RevokedError` once the share has ended, or a compaction has deleted what was to be read next.
+        """
+
+    def is_still_owner(self, patience: float = 0) -> bool:
+        """Tell whether it is certain that no other instance has taken over the share.
+
+        Any thread may ask, and may wait up to `patience` seconds for that certainty.
         """
 
     def lag(self) -> int:

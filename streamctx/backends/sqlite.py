@@ -174,6 +174,9 @@ class _SqliteJournal:
             raise StartupError(f"journal partition 0 has lost its records from offset {extent.start} on")
         return JournalRecords(0, list(extent[: len(values)]), values, extent.start + len(values))
 
+    def is_still_owner(self, patience: float = 0) -> bool:
+        return True
+
     def lag(self) -> int:
         return max(0, self._end - self._next)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 
 from streamctx import __version__
 from streamctx.backends.errors import StartupError
@@ -22,6 +23,8 @@ def main(args: argparse.Namespace) -> None:
     """Run until SIGTERM or SIGINT."""
     settings = options.settings_from(args, Settings)
     start_logging(settings)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, _carry_on)
     store = f"Kafka at {settings.bootstrap_servers}" if settings.servers else f"SQLite in {settings.data_dir}"
     try:
         from streamctx.cli.serving import Serving, open_listener  # slow, and not needed for --help
@@ -37,3 +40,7 @@ def main(args: argparse.Namespace) -> None:
         log.error("%s", error)
         raise SystemExit(getattr(error, "exit_code", CommandError.exit_code)) from None
     log.info("stopped")
+
+
+def _carry_on(*arguments: object) -> None:
+    log.warning("SIGHUP is ignored: settings are read only at start, and SIGTERM stops the daemon")

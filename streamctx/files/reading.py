@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.events import NO_TIME, Column, Kind
+from streamctx.events import CLOCK_SKEW, NO_TIME, Column, Kind
 from streamctx.files import census, classes, lists, overlaps, suspects
 from streamctx.files.answers import Answers
 from streamctx.files.inputs import Input, open_inputs
@@ -102,6 +102,6 @@ def _check(part: Part, answers: Answers, began: int) -> Checked:
             context = checked.context.values[checked.context.codes[row]]
             raise report.error(reason if context == options.context else f"in {shown(context)}, {reason}", line)
         report.skip(line, f"{reason}; --time-column '' ignores times" if reason.startswith("`time`") else reason)
-    untimed = checked.time == NO_TIME
+    untimed = (checked.time == NO_TIME) | (checked.time > began + CLOCK_SKEW)
     times = np.where(untimed, began, checked.time)
     return replace(checked, time=times, backfill=checked.backfill | untimed, problems=problems)

@@ -18,8 +18,8 @@ _INDEX_BITS = MAX_MESSAGE_EVENTS.bit_length()
 _SOURCE_BITS = 8  # of a hash, to order messages of different partitions that have the same time and offset
 _OFFSETS = 2 ** (62 - _SOURCE_BITS - _INDEX_BITS)
 
-_Origin: TypeAlias = tuple[str, int | None, int, int, str, bytes | None]
-"""A message's source, partition, offset, time received and default context; and its payload, unless an array."""
+_Origin: TypeAlias = tuple[str, int | None, int, int, int, str, bytes | None]
+"""A message's source, partition, offset, `received`, `as_of` and default context; and its payload, unless an array."""
 
 _WEBHOOK = re.compile(r'"action":\s*"(ANNOTATION|TASK|PROJECT)S?_[A-Z]+"|"task_data_password"')
 _MISDIRECTED = "a Label Studio webhook belongs at /v1/webhooks/label-studio; it is not quoted, as it can hold secrets"
@@ -64,11 +64,12 @@ class Decoder:
         partition: int | None = None,
         offset: int,
         context: str = "default",
+        as_of: int = 0,
     ) -> None:
         """Add JSON or MessagePack: one object or an array of them. Never raises.
 
         `received` is in microseconds since 1970, `offset` orders the messages of one source, and `context` is for
-        events about an item that name none.
+        events about an item that name none. A `time` is in the future if it is well after `as_of`, or else the clock.
         """
         parsed = parse_plain(payload) if payload else None
         if isinstance(parsed, Label):
@@ -80,7 +81,7 @@ class Decoder:
             payload = None
         else:
             payload = payload or b""
-        self._origins.append((source, partition, offset, received, context, payload))
+        self._origins.append((source, partition, offset, received, as_of, context, payload))
         self._ends.append(len(self._labels))
 
     def _add_unusual(self, payload: bytes) -> bool:
@@ -104,7 +105,7 @@ class Decoder:
     ) -> None:
         """Add messages that are already Python values, as if they were one array."""
         self._add_elements(list(messages))
-        self._origins.append((source, None, offset, received, context, None))
+        self._origins.append((source, None, offset, received, 0, context, None))
         self._ends.append(len(self._labels))
 
     def _add_elements(self, elements: list[Any]) -> None:
@@ -124,7 +125,7 @@ class Decoder:
         self._clear()
         if not labels:
             return Events.empty(), []
-        sources, partitions, offsets, received, contexts, _ = zip(*origins, strict=True)
+        sources, partitions, offsets, received, as_of, contexts, _ = zip(*origins, strict=True)
         sizes = np.diff(ends, prepend=0)
         message = np.repeat(np.arange(len(ends)), sizes)
         index = np.arange(len(labels)) - (ends - sizes)[message]
@@ -133,7 +134,7 @@ class Decoder:
 
         rejections = []
         for row, problem in checked.problems.items():
-            source, partition, offset, _, _, payload = origins[message[row]]
+            source, partition, offset, *_, payload = origins[message[row]]
             reason, quotation = refused.get(row, (problem, None))
             quotation = quote(payload) if payload is not None else quotation or quote(labels[row])
             if _WEBHOOK.search(quotation):
@@ -151,5 +152,6 @@ class Decoder:
         stream = Column.of(sources).numbers(id_key) + Column.of(partitions).numbers(lambda partition: partition or 0)
         place = (np.array(offsets, np.int64) % _OFFSETS << _SOURCE_BITS) + stream % 2**_SOURCE_BITS
         position = (place[message] << _INDEX_BITS) + index
-        now = int(self._clock() * 1e6)
+        now = np.array(as_of, np.int64)[message]
+        now[now == 0] = int(self._clock() * 1e6)
         return checked.stamp(received=np.array(received, np.int64)[message], position=position, now=now), rejections

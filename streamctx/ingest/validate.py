@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import UNSET
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
@@ -85,7 +85,7 @@ class Checked:
     backfill: NDArray[np.bool_]
     problems: dict[int, str]
 
-    def stamp(self, *, received: NDArray[np.int64] | int, position: NDArray[np.int64], now: int) -> Events:
+    def stamp(self, *, received: NDArray[np.int64] | int, position: NDArray[np.int64], now: ArrayLike) -> Events:
         """Return the rows that were not refused, with their versions."""
         events = Events.stamp(
             kind=self.kind,

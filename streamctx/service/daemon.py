@@ -28,8 +28,11 @@ T = TypeVar("T")
 
 _STOP_SECONDS = 5.5
 _LAST_SNAPSHOT_SECONDS = 3.0
+_OWNERSHIP_SECONDS = 1.0
 _PATIENCE_SECONDS = 10.0
 """How long a write waits for a takeover to end, and a read for the writes before it."""
+
+_CUT_OFF = "this instance cannot reach its group in Kafka, and another may have taken over; try again shortly"
 
 
 class Status(NamedTuple):
@@ -69,7 +72,7 @@ class Daemon:
         self._compacting = threading.Lock()
         self._threads: list[threading.Thread] = []
         self._subscribers: dict[object, Callable[[list[Publication]], None]] = {}
-        self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._shared))
+        self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._shared, self.ready))
         self.registry = self._metrics.registry
 
     def start(self, url: str) -> None:
@@ -101,7 +104,8 @@ class Daemon:
     @property
     def ready(self) -> bool:
         """Whether it has caught up with the journal, and takes writes and reads."""
-        return self._serving is not None
+        serving = self._serving
+        return serving is not None and serving.intake.writer.works and serving.backend.journal.is_still_owner()
 
     @property
     def owned(self) -> frozenset[int]:
@@ -113,7 +117,9 @@ class Daemon:
         """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
         try:
             with self._changed:
-                self._changed.wait_for(lambda: self.ready or self._outage or self._stopping.is_set(), _PATIENCE_SECONDS)
+                self._changed.wait_for(
+                    lambda: self._serving or self._outage or self._stopping.is_set(), _PATIENCE_SECONDS
+                )
             return self._require().intake.submit(events, rejections)
         except UnavailableError:
             self._metrics.errors.labels("submit").inc()
@@ -124,7 +130,9 @@ class Daemon:
 
     def read(self, function: Callable[[Engine], T]) -> T:
         """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
-        shared = self._require().shared
+        shared, _, backend = self._require()
+        if not backend.journal.is_still_owner(_OWNERSHIP_SECONDS):
+            raise UnavailableError(_CUT_OFF)
         shared.await_promised(_PATIENCE_SECONDS)
         self._reading.shared = shared
         try:

@@ -9,16 +9,16 @@ from contextlib import closing
 import numpy as np
 from msgspec.structs import replace
 
-from streamctx.backends import chunks
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, Delivery, InputSource
 from streamctx.config.service import Settings
-from streamctx.events import Events
+from streamctx.events import CLOCK_SKEW, Events
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.parse import quote
 from streamctx.messages import Label, Rejection
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.gate import Gate
+from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 
@@ -42,6 +42,8 @@ class Intake:
     def __init__(self, settings: Settings, backend: Backend, shared: SharedEngine, metrics: Metrics) -> None:
         self._settings, self._backend, self._shared, self._metrics = settings, backend, shared, metrics
         self._gate = Gate(settings, shared)
+        self.writer = JournalWriter(backend.journal, shared.released)
+        self._last_sound_stamps: dict[tuple[str, int], int] = {}  # by input partition, in microseconds
         self._warned = float("-inf")
 
     def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
@@ -82,20 +84,27 @@ class Intake:
         decoder, now = Decoder(self._settings), time.time_ns() // 1000
         add, oldest = decoder.add, now
         ends = []  # for each message, the events so far, good or bad
-        for topic, partition, context, messages in deliveries:
+        for topic, partition, context, messages, _, _ in deliveries:
+            last_sound = self._last_sound_stamps.get((topic, partition), 0)
             for message in messages:
-                received = message.timestamp * 1000 if 0 <= message.timestamp < 2**53 else now
+                # A record with no stamp, or one from the future, is known only to have come after the one before it.
+                if is_sound := 0 < (stamp := message.timestamp * 1000) <= now + CLOCK_SKEW:
+                    last_sound = stamp
                 add(
                     message.value,
                     source=topic,
-                    received=received,
+                    received=last_sound,
                     partition=partition,
                     offset=message.offset,
                     context=context,
+                    as_of=stamp if is_sound else now,
                 )
                 ends.append(len(decoder))
-            oldest = min(oldest, messages[0].timestamp * 1000 if messages[0].timestamp > 0 else now)
+            self._last_sound_stamps[topic, partition] = last_sound
+            if messages and messages[0].timestamp > 0:
+                oldest = min(oldest, messages[0].timestamp * 1000)
         events, rejections = decoder.take()
+        rejections += [_unreadable(delivery) for delivery in deliveries if delivery.unreadable]
         self._store(events, rejections, lambda: _origins(deliveries, ends, rejections), oldest, promise=False)
 
     def _store(
@@ -114,8 +123,7 @@ class Intake:
             refusals = [replace(places[row], reason=why, payload=_quote(events, row)) for row, why in reasons.items()]
             events = events.take(np.delete(np.arange(len(events)), list(reasons)))
         if len(events):
-            journal = self._backend.journal
-            offsets = journal.append(list(chunks.encode(events, journal.partitions, received)))
+            offsets = self.writer.append(events, received)
             self._shared.note_appended(offsets, len(events), promise=promise)
             self._metrics.accepted.inc(len(events))
         if rejected := [*rejections, *refusals]:
@@ -127,9 +135,16 @@ class Intake:
         return refusals
 
 
+def _unreadable(delivery: Delivery) -> Rejection:
+    first, last = delivery.unreadable[0], delivery.unreadable[-1]
+    place = f"offsets {first} to {last} of {delivery.topic} partition {delivery.partition}"
+    reason = f"the Kafka client cannot read {place}: {delivery.cause}"
+    return Rejection(reason=reason, source=delivery.topic, partition=delivery.partition, offset=first)
+
+
 def _origins(deliveries: list[Delivery], ends: list[int], rejections: list[Rejection]) -> Iterator[Rejection]:
     bad = {(each.source, each.partition, each.offset, each.index or 0) for each in rejections}
-    places = ((topic, partition, each.offset) for topic, partition, _, messages in deliveries for each in messages)
+    places = ((one.topic, one.partition, message.offset) for one in deliveries for message in one.messages)
     for (topic, partition, offset), size in zip(places, np.diff(ends, prepend=0).tolist(), strict=True):
         for index in range(size):
             if (topic, partition, offset, index) not in bad:

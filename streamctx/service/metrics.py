@@ -29,10 +29,11 @@ class Counter(LabelledCounter):
 
 
 class Standing(NamedTuple):
-    """The journal's partition count, 0 before the first connection; and the state, while the daemon is ready."""
+    """The journal's partition count, 0 before the first connection; and the state, once it is loaded."""
 
     partitions: int
     shared: SharedEngine | None
+    ready: bool = False
 
 
 class Metrics:
@@ -69,11 +70,11 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yield the gauges."""
-        partitions, shared = self._standing()
+        partitions, shared, ready = self._standing()
         info = GaugeMetricFamily("streamctx_build_info", "The release and the model.", labels=["version", "model"])
         info.add_metric([__version__, self._model], 1)
         yield info
-        yield _gauge("ready", "1 while this instance takes labels and answers reads.", shared is not None)
+        yield _gauge("ready", "1 while this instance takes labels and answers reads.", ready)
         yield _gauge("partitions", "The journal's partitions, over all instances.", partitions)
         yield _gauge("partitions_owned", "The partitions served here.", len(shared.assignment.owned) if shared else 0)
         yield _gauge("input_lag_records", "Input records waiting for this instance.", self.input_lag)

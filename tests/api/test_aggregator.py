@@ -155,3 +155,12 @@ def test_the_gaps_of_a_data_frame_are_a_skip_and_no_time():
     crowd.update("p", "a", "cat", time=pd.NaT)
     crowd.update("p", "b", pd.NA)
     assert crowd.posterior("p").votes == {"cat": 1}
+
+
+def test_importing_a_row_from_the_future_again_does_not_undo_its_correction(tmp_path):
+    file, crowd = tmp_path / "labels.csv", Aggregator()
+    file.write_text("item,annotator,label,time\ni,a,wrong,2999-01-01T00:00:00Z\n")
+    crowd.update_from(file)
+    crowd.update("i", "a", "corrected")
+    crowd.update_from(file)
+    assert crowd.posterior("i").label == "corrected"

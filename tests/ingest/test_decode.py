@@ -184,6 +184,16 @@ def test_a_far_future_or_blank_time_counts_as_when_received(time):
     assert decode(GOOD | {"time": time})[0].time.tolist() == [NOW * 10**6]
 
 
+def test_whether_a_time_is_in_the_future_does_not_depend_on_when_its_record_is_read():
+    def version(read_at):
+        decoder = Decoder(ModelSettings(), clock=lambda: read_at)
+        payload = msgpack.packb(GOOD | {"time": NOW + 3600})
+        decoder.add(payload, source="topic", received=NOW * 10**6, as_of=NOW * 10**6, offset=0)
+        return decoder.take()[0].time.tolist()
+
+    assert version(NOW) == version(NOW + 60) == version(NOW + 7200) == [NOW * 10**6]
+
+
 def test_untimed_events_are_ordered_by_offset_then_place_in_the_array():
     order = decode([GOOD, GOOD], GOOD, [GOOD])[0].order.tolist()
     assert order == sorted(set(order))

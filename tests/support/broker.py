@@ -74,7 +74,8 @@ class Broker:
     `bootstrap` is always plain text. `sasl=True` adds a SASL_PLAINTEXT listener that admits `username` and
     `password` by any of `mechanisms`. `tls=True` adds an SSL listener whose self-signed `certificate` is its
     own authority and, with `private_key`, serves as a client's too. Both together add SASL_SSL as well.
-    `address(protocol)` says where each listens. `settings` override Kafka's server properties.
+    `address(protocol)` says where each listens. `relayed` adds a plain listener on a port, which clients are told
+    to reach at another address. `settings` override Kafka's server properties.
     """
 
     username = "streamctx"
@@ -88,6 +89,7 @@ class Broker:
         port: int | None = None,
         sasl: bool = False,
         tls: bool = False,
+        relayed: tuple[int, str] | None = None,
         settings: Mapping[str, object] | None = None,
     ) -> None:
         self.directory = directory
@@ -99,11 +101,12 @@ class Broker:
         self._data = directory / "data"
         self._sasl = sasl
         self._tls = tls
-        self._overrides = dict(settings or {})
+        self._relayed = relayed
+        self.overrides = dict(settings or {})
         optional = {"SASL_PLAINTEXT": sasl, "SSL": tls, "SASL_SSL": sasl and tls}
         self._ports = {"PLAINTEXT": port or free_port()}
         self._ports |= {protocol: free_port() for protocol, wanted in optional.items() if wanted}
-        self._controller = f"{HOST}:{free_port()}"
+        self.controller = f"{HOST}:{free_port()}"
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -169,6 +172,10 @@ class Broker:
             self._process.wait()
             self._process = None
 
+    def signal(self, number: int) -> None:
+        assert self._process is not None
+        self._process.send_signal(number)
+
     def restart(self) -> None:
         self.stop()
         self.start()
@@ -189,11 +196,16 @@ class Broker:
         settings: dict[str, object] = {
             **_SETTINGS,
             "log.dirs": self._data,
-            "controller.quorum.voters": f"1@{self._controller}",
-            "listeners": f"{listeners},CONTROLLER://{self._controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
+            "listeners": f"{listeners},CONTROLLER://{self.controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
         }
+        if self._relayed:
+            port, address = self._relayed
+            settings["listeners"] += f",RELAYED://{HOST}:{port}"
+            settings["advertised.listeners"] += f",RELAYED://{address}"
+            settings["listener.security.protocol.map"] += ",RELAYED:PLAINTEXT"
         if self._sasl:
             settings["sasl.enabled.mechanisms"] = ",".join(self.mechanisms)
             plain = f'plain.PlainLoginModule required user_{self.username}="{self.password}"'
@@ -209,7 +221,7 @@ class Broker:
                 "ssl.truststore.type": "PEM",
                 "ssl.truststore.location": self.certificate,
             }
-        return settings | self._overrides
+        return settings | self.overrides
 
     def _make_certificate(self) -> None:
         _run(

@@ -22,6 +22,7 @@ class Topics:
         self.bootstrap, self.prefix = bootstrap, prefix
         self.settings = {"bootstrap_servers": bootstrap, "prefix": prefix, "session_timeout": 3}
         """What a daemon needs to use these topics, and to take over from a dead one soon."""
+        self.flags = ("--bootstrap-servers", bootstrap, "--prefix", prefix)
 
     def name(self, suffix: str) -> str:
         return f"{self.prefix}.{suffix}"
@@ -81,6 +82,22 @@ class Topics:
         with KafkaConsumer(bootstrap_servers=self.bootstrap, metrics_enabled=False) as consumer:
             places = [TopicPartition(self.name(suffix), p) for p in consumer.partitions_for_topic(self.name(suffix))]
             return sum(consumer.end_offsets(places).values())
+
+    def starts(self, suffix: str) -> dict[int, int]:
+        """Return the first offset of each partition."""
+        with KafkaConsumer(bootstrap_servers=self.bootstrap, metrics_enabled=False) as consumer:
+            places = [TopicPartition(self.name(suffix), p) for p in consumer.partitions_for_topic(self.name(suffix))]
+            return {place.partition: offset for place, offset in consumer.beginning_offsets(places).items()}
+
+    def trim(self, suffix: str, partition: int, offset: int) -> None:
+        """Delete a partition's records before an offset, as retention does."""
+        with self.admin() as admin:
+            admin.delete_records({TopicPartition(self.name(suffix), partition): offset})
+
+    def forget_offsets(self) -> None:
+        """Delete the daemon's input offsets, as the broker does after a week."""
+        with self.admin() as admin:
+            admin.delete_groups([self.name("ingest")])
 
     def latest(self, suffix: str = "posteriors", *, by_revision: bool = False) -> dict[Key, dict[str, Any]]:
         """Return the last value of each key, or that with the highest revision. Tombstones remove a key."""

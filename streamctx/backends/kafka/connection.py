@@ -107,12 +107,13 @@ class KafkaCluster:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._servers = settings.servers  # those that have failed to answer come last
         self.timeout_ms = max(2000, round(settings.delivery_timeout * 1000))
         self._tls = _tls_context(settings) if settings.security_protocol.endswith("SSL") else None
 
-    def admin(self) -> KafkaAdminClient:
+    def admin(self, **options: Any) -> KafkaAdminClient:
         """Connect an administrator."""
-        return self._connect(KafkaAdminClient)
+        return self._connect(KafkaAdminClient, **options)
 
     def consumer(self, **options: Any) -> KafkaConsumer:
         """Connect a consumer that neither commits nor skips anything unless told to."""
@@ -148,28 +149,40 @@ class KafkaCluster:
         return self._connect(start, max_in_flight_requests_per_connection=100)  # type: ignore[no-any-return]
 
     def _connect(self, kind: Any, **options: Any) -> Any:
+        """Try each server in turn. Given them all, kafka-python spends its whole time limit on one that is silent."""
+        *earlier, last = self._servers
+        with attempt(f"connect to Kafka at {', '.join(self.settings.servers)} with {self.settings.security_protocol}"):
+            for server in earlier:
+                try:
+                    return self._connect_to(server, kind, options)
+                except errors.KafkaTimeoutError:
+                    self._try_last(server)
+            return self._connect_to(last, kind, options)
+
+    def _try_last(self, server: str) -> None:
+        self._servers = sorted(self._servers, key=server.__eq__)
+
+    def _connect_to(self, server: str, kind: Any, options: dict[str, Any]) -> Any:
         made: list[_NetworkClient] = []
 
         def network(**configs: Any) -> _NetworkClient:
-            made.append(_NetworkClient(**configs))
+            made.append(_NetworkClient(**configs, socket_connection_setup_timeout_ms=_CONNECT_SECONDS * 1000))
             return made[0]
 
         settings = self.settings
         try:
-            with attempt(f"connect to Kafka at {', '.join(settings.servers)} with {settings.security_protocol}"):
-                return kind(
-                    bootstrap_servers=settings.servers,
-                    kafka_client=network,
-                    bootstrap_timeout_ms=_CONNECT_SECONDS * 1000,
-                    request_timeout_ms=self.timeout_ms // 2,
-                    reconnect_backoff_max_ms=2000,
-                    security_protocol=settings.security_protocol,
-                    ssl_context=self._tls,
-                    sasl_mechanism=settings.sasl_mechanism,
-                    sasl_plain_username=settings.sasl_username,
-                    sasl_plain_password=settings.sasl_password,
-                    **{"client_id": "streamctx"} | options,
-                )
+            return kind(
+                bootstrap_servers=[server],
+                kafka_client=network,
+                bootstrap_timeout_ms=_CONNECT_SECONDS * 1000,
+                reconnect_backoff_max_ms=2000,
+                security_protocol=settings.security_protocol,
+                ssl_context=self._tls,
+                sasl_mechanism=settings.sasl_mechanism,
+                sasl_plain_username=settings.sasl_username,
+                sasl_plain_password=settings.sasl_password,
+                **{"client_id": "streamctx", "request_timeout_ms": self.timeout_ms // 2} | options,
+            )
         except BaseException:
             for client in made:  # a constructor that fails leaves its I/O thread running
                 client.connections.shut_down()
@@ -178,17 +191,18 @@ class KafkaCluster:
     def probe(self) -> None:
         """Check that some broker answers. kafka-python reports every cause as a timeout; this names it."""
         try:
-            addresses = collect_hosts(self.settings.servers)
+            addresses = {server: collect_hosts([server])[0] for server in self._servers}
         except ValueError as error:
             raise StartupError("`bootstrap_servers` must be host:port,host:port") from error
         failures: dict[str, Exception] = {}
-        for host, port, _ in addresses:
+        for server, (host, port, _) in addresses.items():
             try:
                 with socket.create_connection((host, port), _CONNECT_SECONDS) as plain:
                     if self._tls:
                         self._tls.wrap_socket(plain, server_hostname=host).close()
             except (OSError, UnicodeError, OverflowError) as error:
                 failures[f"{host}:{port}"] = error
+                self._try_last(server)
             else:
                 return
         untrusted = all(isinstance(error, ssl.SSLCertVerificationError) for error in failures.values())

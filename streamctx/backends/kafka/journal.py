@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from hashlib import blake2b
@@ -16,6 +17,7 @@ from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, Consume
 
 from streamctx.backends.errors import RevokedError, UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
+from streamctx.backends.kafka.lease import Lease
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment, JournalRecords, Offsets
@@ -104,6 +106,7 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_max_bytes=2**22,
             auto_offset_reset="none",
         )
+        self._lease = Lease(cluster, group, identity)
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
             self._consumer.partitions_for_topic(topic)
@@ -164,16 +167,21 @@ class KafkaJournal(ConsumerRebalanceListener):  # type: ignore[misc]
             partition: end - self._next[partition] for partition, end in ends.items() if end > self._next[partition]
         }
 
+    def is_still_owner(self, patience: float = 0) -> bool:
+        return self._lease.holds(patience)
+
     def lag(self) -> int:
         return 0 if self._release is None else sum(self._behind().values())
 
     def close(self) -> None:
         """Leave the group."""
         self._release = None
+        self._lease.close()
         close_consumer(self._consumer)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._end_share(in_time=False)
+        self._lease.confirm(time.monotonic())
         self._consumer.pause(*assigned)
         for place in assigned:  # a poll needs a position, even for a partition that is paused
             self._consumer.seek(place, 0)

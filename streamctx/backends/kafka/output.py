@@ -5,11 +5,10 @@ published after its last snapshot, to one that stalled and woke up, or to a writ
 there must be published again.
 """
 
-import logging
 import time
 from collections import deque
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from streamctx.backends.kafka import records
 from streamctx.backends.kafka.connection import LARGEST_RECORD
@@ -21,8 +20,7 @@ from streamctx.engine.publishing import EPOCH_LIMIT
 from streamctx.events import partition_of
 from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
 
-log = logging.getLogger(__name__)
-
+_LARGEST_VALUE = LARGEST_RECORD - 60_000  # the rest is for a key of the two longest names
 _HIGHEST_OVERRULED = EPOCH_LIMIT - 2**48  # a stranger's revision above this would leave no room for later owners
 _WATCH_SECONDS = 2.0
 _STRAYS_A_CALL = 20_000
@@ -56,12 +54,12 @@ class KafkaOutput:
         return lost
 
     def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
-        encode, home = self._encode, self._home
+        encode, home = partial(records.encode_within, _LARGEST_VALUE, self._encode), self._home
         posteriors: list[Record] = [
             (
                 home(message.context),
                 record_key(message.context, message.item),
-                None if type(message) is Tombstone else encode(message),
+                None if isinstance(message, Tombstone) else encode(message),
                 ((records.REVISION, b"%d" % message.revision),),
             )
             for message in publications
@@ -83,13 +81,10 @@ class KafkaOutput:
         self._write(self._topics.annotators, annotators)
 
     def _write(self, topic: str, batch: list[Record]) -> list[tuple[int, int]]:
-        """Return the partition and offset of each record that is small enough to be written."""
-        fitting = [record for record in batch if len(record[1] or b"") + len(record[2] or b"") < LARGEST_RECORD - 200]
-        if len(fitting) < len(batch):
-            log.error("%d records are left off %s: over %d bytes", len(batch) - len(fitting), topic, LARGEST_RECORD)
-        if not fitting:
+        """Return the partition and offset of each record."""
+        if not batch:
             return []
-        return list(zip([record[0] for record in fitting], self._writer.write(topic, fitting), strict=True))
+        return list(zip([record[0] for record in batch], self._writer.write(topic, batch), strict=True))
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         topic = self._topics.posteriors

@@ -1,5 +1,6 @@
 """Reading known ranges of a topic, outside any group."""
 
+import logging
 import time
 from collections.abc import Iterable, Iterator
 
@@ -8,14 +9,17 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
+from streamctx.backends.kafka.unreadable import is_unreadable, read_carefully
 from streamctx.backends.protocols import Offsets
+
+log = logging.getLogger(__name__)
 
 
 class Reader:
-    """A consumer that fetches only while it is asked to."""
+    """A consumer that fetches only while it is asked to. Unless strict, it skips records that it cannot parse."""
 
-    def __init__(self, cluster: KafkaCluster) -> None:
-        self._timeout_ms = cluster.timeout_ms
+    def __init__(self, cluster: KafkaCluster, *, strict: bool = False) -> None:
+        self._timeout_ms, self._is_strict = cluster.timeout_ms, strict
         self._consumer = cluster.consumer(fetch_max_wait_ms=1, max_partition_fetch_bytes=2**22, retry_backoff_ms=20)
 
     def starts(self, topic: str, partitions: Iterable[int]) -> Offsets:
@@ -44,7 +48,7 @@ class Reader:
             consumer.seek(place, start)
             position, progressed = start, time.monotonic()
             while position < end:
-                for record in consumer.poll(200).get(place, ()):
+                for record in self._poll(place, range(position, end)):
                     if start <= record.offset < end:
                         yield record
                 reached = consumer.position(place, self._timeout_ms)
@@ -52,6 +56,19 @@ class Reader:
                     position, progressed = reached, time.monotonic()
                 elif time.monotonic() - progressed > self._timeout_ms / 1000:
                     raise UnavailableError(f"cannot read {topic} partition {partition}: the broker sends nothing")
+
+    def _poll(self, place: TopicPartition, extent: range) -> list[ConsumerRecord]:
+        try:
+            records: list[ConsumerRecord] = self._consumer.poll(200).get(place, [])
+        except Exception as error:
+            if self._is_strict or not is_unreadable(error):
+                raise
+            unreadable, cause, records, _ = read_carefully(self._consumer, place, extent, seconds=1.0)
+            if unreadable:
+                log.warning(
+                    "%s partition %d: skipped offsets %d to %d: %s", *place, unreadable[0], unreadable[-1], cause
+                )
+        return records
 
     def close(self) -> None:
         """Disconnect."""

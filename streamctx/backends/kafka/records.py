@@ -1,12 +1,19 @@
 """The records of the output topics."""
 
 from collections.abc import Callable
+from heapq import nlargest
+from itertools import islice
+from operator import itemgetter
+from typing import TypeVar
 
 import msgspec
 from kafka.consumer.fetcher import ConsumerRecord
+from msgspec.structs import replace
 
-from streamctx.backends.protocols import Publication
-from streamctx.messages import Posterior, Tombstone
+from streamctx.backends.protocols import Card, Publication
+from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Tombstone
+
+N = TypeVar("N", int, float)
 
 REVISION = "revision"
 """The header that holds a posterior's or a tombstone's revision, in decimal digits."""
@@ -16,8 +23,34 @@ ENCODERS: dict[str, Callable[[object], bytes]] = {
     "msgpack": msgspec.msgpack.Encoder().encode,
 }
 
+_MOST_CLASSES_LISTED = 64
+_DECIMALS = 6
 _KEY = msgspec.json.Decoder(tuple[str, str])
 _JSON, _MSGPACK = msgspec.json.Decoder(Posterior), msgspec.msgpack.Decoder(Posterior)
+
+
+def encode_within(limit: int, encode: Callable[[object], bytes], message: Posterior | Card) -> bytes:
+    """Encode a message. Only very long class names make one too large, and it then lists fewer classes."""
+    data, classes = encode(message), _MOST_CLASSES_LISTED
+    while len(data) > limit and classes:
+        data, classes = encode(_with_fewer_classes(message, classes)), classes // 2
+    return data
+
+
+def _with_fewer_classes(message: Posterior | Card, count: int) -> Posterior | Card:
+    if isinstance(message, AnnotatorCard):
+        return replace(message, expertise=message.expertise and dict(islice(message.expertise.items(), count)))
+    if isinstance(message, ContextCard):
+        return replace(message, class_balance=message.class_balance and _largest(message.class_balance, count))
+    if not message.probabilities:
+        return message
+    listed = _largest(message.probabilities, count)
+    other = round(max(0.0, 1 - sum(listed.values())), _DECIMALS) or None
+    return replace(message, probabilities=listed, other=other, votes=message.votes and _largest(message.votes, count))
+
+
+def _largest(by_class: dict[str, N], count: int) -> dict[str, N]:
+    return dict(nlargest(count, by_class.items(), key=itemgetter(1)))
 
 
 def identify(record: ConsumerRecord) -> tuple[tuple[str, str], int] | None:

@@ -6,16 +6,17 @@ needs no rebalance. Offsets are kept in the group `<prefix>.ingest`; reading a r
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.backends.kafka.bookmarks import Bookmarks, journal_partition_of
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.topics import Topics, describe, id_of
+from streamctx.backends.kafka.unreadable import is_unreadable, read_carefully
 from streamctx.backends.protocols import Delivery
-from streamctx.events import partition_of
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _COMMIT_SECONDS = 1.0
 _RENEW_SECONDS = 3600.0  # the broker forgets an offset that is not committed again within days
 _FETCH_BYTES = 2**17
 _WAIT_MS, _CATCH_UP_MS = 500, 5
+_CARE_SECONDS = 3.0  # for one partition; more than a fetch that is already on its way can take
 
 _FETCHES_OF_A_BACKLOG, _LIVE_SECONDS = 8, 30.0
 """A backlog is read in large batches, which cost less, unless a partition without one has had a record this lately."""
@@ -39,6 +41,7 @@ class KafkaSource:
         self._cluster, self._partitions, self._owned, self._on_expired = cluster, partitions, owned, on_expired
         self._topics = Topics.under(cluster.settings.prefix)
         self._group = f"{cluster.settings.prefix}.ingest"
+        self._bookmarks = Bookmarks(cluster, self._topics.state, partitions)
         self._admin: KafkaAdminClient | None = None
         self._consumer: KafkaConsumer | None = None
         self._places: dict[TopicPartition, str] = {}  # with the topic's id, which changes if the topic is recreated
@@ -46,6 +49,7 @@ class KafkaSource:
         self._behind: dict[TopicPartition, int] = {}
         self._acknowledged: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
+        self._is_stuck = False  # at a record that cannot be parsed
         self._reported: set[str] = set()
         self._live_at = self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
 
@@ -56,20 +60,46 @@ class KafkaSource:
             self._measure(self._returned)  # those waiting for their turn in a fetch are behind too
         if self._consumer is None or now - self._discovered_at >= _DISCOVER_SECONDS:
             self._discover()
+        deliveries: list[Delivery] = []
         with attempt("read the input topics"):
             try:
-                deliveries = self._fetch(_WAIT_MS)
-                if deliveries and not self.lag:
-                    # That fetch was sent as the last poll ended. The one now on its way has all that came since.
-                    deliveries += self._fetch(_CATCH_UP_MS)
-                for _ in range(_FETCHES_OF_A_BACKLOG - 1):
-                    if not (deliveries and self.lag) or time.monotonic() - self._live_at < _LIVE_SECONDS:
-                        break
-                    deliveries += self._fetch(_WAIT_MS // 10)
+                for some in self._careful_reads() if self._is_stuck else self._fetches():
+                    deliveries += some
             except errors.OffsetOutOfRangeError:
                 self.close()
                 return []
+            except Exception as error:
+                if not is_unreadable(error):
+                    raise
+                self._is_stuck = True
         return deliveries
+
+    def _fetches(self) -> Iterator[list[Delivery]]:
+        if not (first := self._fetch(_WAIT_MS)):
+            return
+        yield first
+        if not self.lag:  # that fetch was sent as the last poll ended; the one now on its way has all that came since
+            yield self._fetch(_CATCH_UP_MS)
+        for _ in range(_FETCHES_OF_A_BACKLOG - 1):
+            if self.lag and time.monotonic() - self._live_at >= _LIVE_SECONDS:
+                yield self._fetch(_WAIT_MS // 10)
+
+    def _careful_reads(self) -> Iterator[list[Delivery]]:
+        """Read each partition alone, which tells where the records are that cannot be parsed."""
+        consumer, places = self._consumer, list(self._places)
+        assert consumer is not None
+        consumer.pause(*places)
+        for place, end in consumer.end_offsets(places).items():
+            if extent := range(self._returned[place], end):
+                consumer.resume(place)
+                unreadable, cause, records, self._returned[place] = read_carefully(
+                    consumer, place, extent, _CARE_SECONDS
+                )
+                consumer.pause(place)
+                self._behind[place] = max(0, end - self._returned[place])
+                yield [Delivery(place.topic, place.partition, self._context(place.topic), records, unreadable, cause)]
+        consumer.resume(*places)
+        self.lag, self._is_stuck = sum(self._behind.values()), False
 
     def _fetch(self, timeout_ms: int) -> list[Delivery]:
         consumer = self._consumer
@@ -95,6 +125,7 @@ class KafkaSource:
 
     def close(self) -> None:
         with ExitStack() as stack:
+            stack.callback(self._bookmarks.close)
             if self._admin is not None:
                 stack.callback(self._admin.close)
             self._admin = None
@@ -125,6 +156,7 @@ class KafkaSource:
             offsets = {place: OffsetAndMetadata(at, self._places[place], -1) for place, at in moved.items()}
             with attempt("commit the input offsets"):
                 self._consumer.commit(offsets, timeout_ms)
+            self._bookmarks.write(offsets)
             self._committed |= moved
 
     def _discover(self) -> None:
@@ -144,7 +176,7 @@ class KafkaSource:
             for name, topic in found.items()
             if name in named or f"{name}.".startswith(f"{self._topics.labels}.")
             for partition in range(len(topic["partitions"]))
-            if (partition_of(name, self._partitions) + partition) % self._partitions in self._owned
+            if journal_partition_of(TopicPartition(name, partition), self._partitions) in self._owned
         }
         if self._consumer is None or places != self._places:
             self._acknowledged = {p: at for p, at in self._acknowledged.items() if places.get(p) == self._places[p]}
@@ -165,7 +197,7 @@ class KafkaSource:
             max_partition_fetch_bytes=_FETCH_BYTES,
             fetch_max_bytes=2 * _FETCH_BYTES,
         )
-        self._returned, self._behind, self._committed = {}, {}, {}
+        self._returned, self._behind, self._committed, self._is_stuck = {}, {}, {}, False
         if not (places := list(self._places)):
             return
         with attempt("find where the input was left"):
@@ -179,8 +211,9 @@ class KafkaSource:
         self.acknowledge()
 
     def _resume_at(self, place: TopicPartition, stored: OffsetAndMetadata | None, start: int, end: int) -> int:
-        same_topic = stored is not None and stored.metadata in ("", None, self._places[place])
-        offset = max(0, stored.offset) if stored is not None and same_topic else 0
+        offset = self._offset_in(place, stored)
+        if start and not offset:
+            offset = min(start, self._offset_in(place, self._bookmarks.read(place)))
         if offset < start:
             log.warning(
                 "input expired unread: %s partition %d lost offsets %d to %d before they reached the journal",
@@ -191,3 +224,8 @@ class KafkaSource:
             log.warning("%s partition %d is shorter than it was, and is read from its start", *place)
             return start
         return max(offset, start)
+
+    def _offset_in(self, place: TopicPartition, stored: OffsetAndMetadata | None) -> int:
+        """Return a stored offset, or 0 if there is none for this topic, as opposed to an earlier one of its name."""
+        is_same_topic = stored is not None and stored.metadata in ("", None, self._places[place])
+        return max(0, stored.offset) if stored is not None and is_same_topic else 0

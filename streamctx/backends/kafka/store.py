@@ -29,7 +29,7 @@ class KafkaStore:
         if names.journal not in found:
             raise StartupError(f"the topic {names.journal} does not exist; check the prefix")
         with ExitStack() as stack:
-            self._reader = stack.enter_context(closing(Reader(cluster)))
+            self._reader = stack.enter_context(closing(Reader(cluster, strict=True)))
             self._writer = stack.enter_context(closing(Writer(cluster)))
             recorded = recorded_partitions(names, found, self._reader, self._writer)
             self.partitions = topics.partitions_in_use(cluster.settings, found, recorded)

@@ -139,7 +139,7 @@ class ManyClassesReport(ClassReport):
             fields["confidence"].append(listing.probabilities[label])
             fields["probabilities"].append(listing.probabilities)
             fields["other"].append(listing.other)
-            fields["votes"].append(dict(sorted(zip(names, counts[own], strict=True))))
+            fields["votes"].append(_commonest(list(zip(names, counts[own], strict=True))))
         return fields
 
     def gain(self, items: Ints, annotator: int) -> Floats:
@@ -230,6 +230,13 @@ def _levelled(probabilities: list[float]) -> list[float]:
     least_tied = max(probabilities) - TIE
     tied = [probability for probability in probabilities if probability >= least_tied]
     return [sum(tied) / len(tied) if probability >= least_tied else probability for probability in probabilities]
+
+
+def _commonest(votes: list[tuple[str, int]]) -> dict[str, int]:
+    """Return the votes of up to `LISTED_CLASSES` classes, those with most, in order of name."""
+    if len(votes) > LISTED_CLASSES:
+        votes = sorted(votes, key=lambda vote: (-vote[1], vote[0]))[:LISTED_CLASSES]
+    return dict(sorted(votes))
 
 
 def _listing(given: dict[str, float], label: str, domain: Classes, floor: float) -> _Listing:

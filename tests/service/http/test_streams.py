@@ -1,11 +1,12 @@
 import asyncio
 import http.client
 import json
+import tracemalloc
 from contextlib import closing, suppress
 
 from streamctx.api.client import Client, DaemonError
 from streamctx.messages import Tombstone
-from streamctx.service.http import streams
+from streamctx.service.http import mailboxes, streams
 from tests.support import wait_until
 from tests.support.command import request
 
@@ -41,18 +42,41 @@ def test_streams_are_bounded_and_a_closed_one_frees_its_place(serve, monkeypatch
     wait_until(subscribes)
 
 
+def tombstones(items, context="c", revision=1):
+    return [Tombstone(context=context, item=str(item), revision=revision) for item in items]
+
+
 def test_a_slow_reader_gets_the_latest_of_each_item_until_it_is_too_far_behind(monkeypatch):
-    monkeypatch.setattr(streams, "MAX_BACKLOG", 3)
+    monkeypatch.setattr(mailboxes, "MAX_BACKLOG", 3)
 
     async def scenario():
-        mailbox = streams._Mailbox(None)
+        boxes = mailboxes.Mailboxes()
+        mailbox = boxes.add(None)
         for revision in range(10):
-            mailbox.put([Tombstone(context="c", item="i", revision=revision)])
-        assert [update.revision for update in await mailbox.take(0)] == [9]
+            boxes.put(tombstones("i", revision=revision), [mailbox])
+        assert await boxes.take(mailbox, 0) == mailboxes.frame("tombstone", *tombstones("i", revision=9))
         assert mailbox.ending is None
-        for item in "abcdef":
-            mailbox.put([Tombstone(context="c", item=item, revision=1)])
+        boxes.put(tombstones("abcdef"), [mailbox])
         assert "limit of 3 items" in mailbox.ending
-        assert await mailbox.take(0) == []
+        assert (await boxes.take(mailbox, 0), boxes.size) == (b"", 0)
+
+    asyncio.run(scenario())
+
+
+def test_stalled_readers_share_one_bound_and_do_not_cost_a_prompt_one_its_stream(monkeypatch):
+    monkeypatch.setattr(mailboxes, "MAX_WAITING_BYTES", 2_000_000)
+
+    async def scenario():
+        boxes, heard = mailboxes.Mailboxes(), 0
+        stalled, prompt = [boxes.add(context) for context in (None, "c0", "c1", "c2") * 5], boxes.add(None)
+        tracemalloc.start()
+        for start in range(0, 30_000, 100):
+            boxes.put(tombstones(range(start, start + 100), f"c{start % 3}"), boxes.open)
+            heard += (await boxes.take(prompt, 0)).count(b"event: ")
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak < 1.25 * mailboxes.MAX_WAITING_BYTES
+        assert all("furthest behind" in mailbox.ending for mailbox in stalled)
+        assert (heard, prompt.ending, boxes.size) == (30_000, None, 0)
 
     asyncio.run(scenario())

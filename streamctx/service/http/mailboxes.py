@@ -1,0 +1,138 @@
+"""What waits for the readers of event streams, within one bound on the memory of all of them."""
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from streamctx.backends.protocols import Publication
+from streamctx.messages import Tombstone, record_key
+
+MAX_BACKLOG = 200_000
+"""Items that may wait for one reader."""
+
+MAX_WAITING_BYTES = 128 * 2**20
+"""The memory of all that waits, for all readers together."""
+
+_FRAME_BYTES, _ENTRY_BYTES = 130, 110  # beyond its text, of a frame and of its place in one mailbox
+_BYTES_A_TAKE = 2**16
+_PUBLICATIONS_AT_ONCE = 100
+
+
+def frame(name: str, data: object) -> bytes:
+    """Return a server-sent event."""
+    return b"event: %s\ndata: %s\n\n" % (name.encode(), msgspec.json.encode(data))
+
+
+@dataclass(slots=True)
+class _Frame:
+    text: bytes
+    size: int
+    holders: int = 0
+
+
+class Mailbox:
+    """The events that wait for one reader, the latest of each item. Only `Mailboxes` changes it."""
+
+    def __init__(self, context: str | None) -> None:
+        self.context = context
+        self.waiting: OrderedDict[bytes, _Frame] = OrderedDict()
+        self.size = 0  # in bytes, as if it shared no frame
+        self.ending: str | None = None
+        self.changed = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+
+    def end(self, reason: str) -> None:
+        """Take no more, and have the reader told why after what is waiting."""
+        self.ending = self.ending or reason
+        self.wake()
+
+    def wake(self) -> None:
+        """Let the reader know of a change."""
+        with suppress(RuntimeError):  # the server has stopped
+            self._loop.call_soon_threadsafe(self.changed.set)
+
+
+class Mailboxes:
+    """The mailboxes of one instance, which share the frames that several of them hold. Any thread may `put`."""
+
+    def __init__(self) -> None:
+        self.open: list[Mailbox] = []
+        self.size = 0  # in bytes
+        self._lock = threading.Lock()
+
+    def add(self, context: str | None) -> Mailbox:
+        """Open a mailbox for one context's events, or for all."""
+        with self._lock:
+            self.open = [*self.open, Mailbox(context)]
+            return self.open[-1]
+
+    def remove(self, mailbox: Mailbox) -> None:
+        """Close a mailbox."""
+        with self._lock:
+            self.open = [each for each in self.open if each is not mailbox]
+            self._abandon(mailbox, "the stream is closed")
+
+    def put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
+        """Add publications to those of some mailboxes that want them."""
+        for start in range(0, len(published) if mailboxes else 0, _PUBLICATIONS_AT_ONCE):
+            with self._lock:
+                self._put(published[start : start + _PUBLICATIONS_AT_ONCE], mailboxes)
+
+    def _put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
+        were_empty = [mailbox for mailbox in mailboxes if not mailbox.waiting]
+        for publication in published:
+            wanting = [box for box in mailboxes if box.ending is None and box.context in (None, publication.context)]
+            if wanting:
+                self._hold(publication, wanting)
+        for mailbox in were_empty:
+            if mailbox.waiting:
+                mailbox.wake()
+
+    def _hold(self, publication: Publication, mailboxes: Iterable[Mailbox]) -> None:
+        key = record_key(publication.context, publication.item)
+        text = frame("tombstone" if isinstance(publication, Tombstone) else "posterior", publication)
+        held = _Frame(text, len(text) + len(key) + _FRAME_BYTES)
+        for mailbox in mailboxes:
+            if (former := mailbox.waiting.get(key)) is not None:
+                self._count(mailbox, former, -1)
+            mailbox.waiting[key] = held
+            self._count(mailbox, held, 1)
+            if len(mailbox.waiting) > MAX_BACKLOG:
+                self._abandon(mailbox, f"the reader fell more than the limit of {MAX_BACKLOG} items behind")
+        while self.size > MAX_WAITING_BYTES:
+            reason = f"the reader was furthest behind when all streams reached the limit of {MAX_WAITING_BYTES} bytes"
+            self._abandon(max(self.open, key=lambda mailbox: mailbox.size), reason)
+
+    def _count(self, mailbox: Mailbox, held: _Frame, sign: int) -> None:
+        is_only_holder = held.holders == (0 if sign > 0 else 1)
+        held.holders += sign
+        mailbox.size += sign * (_ENTRY_BYTES + held.size)
+        self.size += sign * (_ENTRY_BYTES + held.size * is_only_holder)
+
+    def _abandon(self, mailbox: Mailbox, reason: str) -> None:
+        for held in mailbox.waiting.values():
+            self._count(mailbox, held, -1)
+        mailbox.waiting.clear()
+        mailbox.end(reason)
+
+    async def take(self, mailbox: Mailbox, patience: float) -> bytes:
+        """Return the oldest of a mailbox's events: only a few, since a stalled reader's socket holds on to them."""
+        mailbox.changed.clear()
+        if not mailbox.waiting and mailbox.ending is None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await mailbox.changed.wait()
+        taken = bytearray()
+        with self._lock:
+            while mailbox.waiting and len(taken) < _BYTES_A_TAKE:
+                _, held = mailbox.waiting.popitem(last=False)
+                self._count(mailbox, held, -1)
+                taken += held.text
+            if not mailbox.waiting:
+                mailbox.waiting.clear()  # which gives back the room that it had grown to
+        return bytes(taken)
