@@ -98,6 +98,12 @@ class Table:
             setattr(self, name, new)
 
     @property
+    def row_bytes(self) -> int:
+        """The memory of one row, with those of attached tables."""
+        own = sum(math.prod(values.shape[:-1]) * values.itemsize for values in self.columns().values())
+        return own + sum(other.row_bytes for other in self._attached)
+
+    @property
     def nbytes(self) -> int:
         """The memory of the rows in use, those of attached tables included."""
         own = sum(values[..., : self.size].nbytes for values in self.columns().values())

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from streamctx.config.model import ModelSettings
+from streamctx.config.sizes import read_size
 from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
 
 SECRETS = frozenset({"token", "sasl_password", "ssl_password"})
@@ -15,6 +16,7 @@ SECRETS = frozenset({"token", "sasl_password", "ssl_password"})
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _ADDRESS = re.compile(r"(\[[^\]\s]+\]|[^:\s/]+):(\d{1,5})", re.ASCII)
+_LEAST_MEMORY = "160MiB"
 _OWN_TOPICS = ("posteriors", "annotators", "contexts", "rejected", "journal", "state", "trust")
 
 
@@ -54,6 +56,12 @@ class Settings(ModelSettings, kw_only=True):
     max_classes: Annotated[
         int, Meta(description="Most undeclared classes in a context. Labels that would add another are rejected.")
     ] = MAX_CLASSES
+    memory_limit: Annotated[
+        str | None,
+        Meta(
+            description="Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what the system allows."
+        ),
+    ] = None
     snapshot_interval: Annotated[
         float, Meta(description="Seconds between snapshots while labels arrive; longer when the state is large.")
     ] = 30.0
@@ -108,8 +116,16 @@ class Settings(ModelSettings, kw_only=True):
             raise ValueError("`advertise_url` must be an http:// or https:// URL without a user or password")
         if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
             raise ValueError("`token` must be printable ASCII without spaces, and not empty")
+        self._check_memory_limit()
         self._check_topics()
         self._check_security()
+
+    def _check_memory_limit(self) -> None:
+        try:
+            if self.memory_limit is not None and read_size(self.memory_limit) < read_size(_LEAST_MEMORY):
+                raise ValueError(f"must be at least {_LEAST_MEMORY}, not {self.memory_limit}")
+        except ValueError as error:
+            raise ValueError(f"`memory_limit` {error}") from None
 
     def _check_topics(self) -> None:
         if self.bootstrap_servers is not None and not self.servers:

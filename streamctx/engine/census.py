@@ -1,6 +1,7 @@
 """Counts each context's standing labels by term, and keeps the domain that follows from the counts."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from streamctx.columns.arrays import Bools, Ints, totals
 from streamctx.columns.grouping import couples
 from streamctx.columns.index import Names
 from streamctx.columns.queue import Flags
+from streamctx.config.model import ContextSettings
 from streamctx.engine.readings import Outcome, Read
 from streamctx.families.protocols import Domain
 from streamctx.labels.graph import Graph
@@ -26,6 +28,7 @@ class Census:
 
     def __init__(self, graph: Graph) -> None:
         self.domains: dict[int, Domain] = {}  # by context
+        self.set_aside = graph.contexts.attach(Flags())  # none of whose labels count, for now
         self._graph = graph
         self._counts: dict[int, _Counts] = {}
         self._changes: list[Ints] = []  # since the last review: rows of contexts, terms, labels and gold
@@ -78,9 +81,16 @@ class Census:
                 changed[context] = self.domains[context] = domain
         return changed
 
+    def domain_with(self, context: int, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Domain:
+        """Return the domain that a context would have with more labels, given by term."""
+        counts = self._counts.get(context) or _Counts()
+        return settings.family.domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
+
     def accepted(self, read: Read) -> Bools:
         """Tell which standing labels count: those that are readable, and that their contexts' domains accept."""
         accepted: Bools = read.outcome == Outcome.READABLE
+        if self.set_aside:
+            accepted &= ~self.set_aside.marked.take(read.context)
         at = np.flatnonzero(accepted & self._has_misfits.marked.take(read.context))
         if not len(at):
             return accepted

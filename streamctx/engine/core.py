@@ -43,8 +43,17 @@ _IDS_AT_ONCE = 2**17
 class Engine:
     """Keeps the model of the journal partitions that one process holds. It is not thread-safe."""
 
-    def __init__(self, settings: ModelSettings, *, partitions: int = 1, clock: Callable[[], float] = time.time) -> None:
-        self.fit = Fit(settings, partitions)
+    def __init__(
+        self,
+        settings: ModelSettings,
+        *,
+        partitions: int = 1,
+        clock: Callable[[], float] = time.time,
+        memory_limit: int | None = None,
+        faulty: Collection[str] = (),
+    ) -> None:
+        """With a `memory_limit`, it sets aside the contexts that are `faulty` and those for which it has no room."""
+        self.fit = Fit(settings, partitions, memory_limit, faulty)
         self._graph = self.fit.graph
         self._clock = clock
         self._publisher = Publisher(self.fit)
@@ -255,6 +264,14 @@ class Engine:
     def contexts_in_use(self) -> list[str]:
         """Return the contexts that it uses."""
         return self._graph.contexts.names.at(np.flatnonzero(self.fit.contexts.standing))
+
+    def contexts_set_aside(self) -> list[str]:
+        """Return the contexts whose labels are kept without a model."""
+        return self._graph.contexts.names.at(self.fit.census.set_aside.peek())
+
+    def is_set_aside(self, context: str) -> bool:
+        """Tell whether a context is one of those."""
+        return bool(self.fit.census.set_aside.marked[self._context(context)])
 
     def class_names(self, context: str) -> list[str]:
         """Return a context's classes as they are published."""

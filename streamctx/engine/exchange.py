@@ -1,5 +1,6 @@
-"""What instances tell each other: each partition's absolute sums for each annotator, and its gold examples."""
+"""What instances tell each other: each partition's absolute sums by annotator, its gold examples, its owner's room."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ _MARK = b"SCXT"
 _FORMAT = 1
 _SLACK = 5  # tolerances by which a sum may move unsent; each round is one step, so the last creep is slow
 _PROBABILITY_SLACK = 12  # likewise, for accuracies and the probabilities of examples
+_ROOM_SLACK = 0.1
 _FIRST_ROWS = Tally.CONFIRMED  # of a tally. Every release reads exactly these, so the rest travel apart.
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE]
 
@@ -24,6 +26,7 @@ class _News(NamedTuple):
     annotators: Ints
     tally: Floats
     shared: Shared
+    room: int | None  # for more labels on this instance
 
 
 class Exchange:
@@ -42,11 +45,11 @@ class Exchange:
     def export(self, partition: int) -> bytes | None:
         """Return a partition's sums, or `None` if they have hardly moved since last returned."""
         sent = self._sent.get(partition)
-        if sent and partition not in self._touched:
+        if sent and partition not in self._touched and not self._has_room_moved(sent):
             return None
         self._touched.discard(partition)
         news = self._news(partition)
-        if sent and self._are_alike(sent, news):
+        if sent and self._are_alike(sent, news) and not self._has_room_moved(sent):
             return None
         self._sent[partition] = news
         content = {
@@ -56,6 +59,7 @@ class Exchange:
             "more_tally": news.tally[_FIRST_ROWS:],
             "rules": news.shared.rules,
             "examples": news.shared.examples,
+            "room": news.room,
         }
         return envelope.seal(_MARK, _FORMAT, content)
 
@@ -66,7 +70,11 @@ class Exchange:
         parts = [bank.share(contexts, annotators) for bank in fit.banks.values() if fit.settings.share_trust]
         rules = {name: sums for part in parts for name, sums in part.rules.items()}
         examples = next((part.examples for part in parts if part.examples), None)
-        return _News(annotators, tally, Shared(rules, examples))
+        return _News(annotators, tally, Shared(rules, examples), fit.memory.room if fit.memory else None)
+
+    def _has_room_moved(self, sent: _News) -> bool:
+        memory = self._fit.memory
+        return bool(memory and not math.isclose(memory.room, sent.room or 0, rel_tol=_ROOM_SLACK))
 
     def _are_alike(self, old: _News, new: _News) -> bool:
         slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
@@ -81,6 +89,8 @@ class Exchange:
     def receive(self, partition: int, data: bytes) -> None:
         """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
+        if fit.memory and content.get("room") is not None:
+            fit.memory.room_elsewhere[partition] = content["room"]
         annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))
         former = self._scorecards.tallies.replace_elsewhere(partition, annotators, _whole_tally(content))
         self._scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))

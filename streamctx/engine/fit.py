@@ -1,6 +1,6 @@
 """The label table, and the families' banks that are fitted to it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, pieces
 from streamctx.columns.queue import Flags
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine.census import Census
+from streamctx.engine.memory import Memory
 from streamctx.engine.readings import Outcome, Read, Reader
-from streamctx.families.protocols import Backlog, ItemLabels, Report, Updated
+from streamctx.families.protocols import Backlog, Domain, Footprint, ItemLabels, Report, Updated
 from streamctx.families.registry import FAMILIES
 from streamctx.labels.graph import GOLD, Graph
 from streamctx.labels.table import Change, Labels, Said
@@ -59,7 +60,10 @@ class _Contexts(Table):
 class Fit:
     """Hands each bank the labels that count in its contexts, and keeps the counts that no family needs to know of."""
 
-    def __init__(self, settings: ModelSettings, partitions: int) -> None:
+    def __init__(
+        self, settings: ModelSettings, partitions: int, memory_limit: int | None = None, faulty: Collection[str] = ()
+    ) -> None:
+        """Contexts that are `faulty` are set aside, as are those for which the limit has no room."""
         self.settings = settings
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
@@ -70,6 +74,8 @@ class Fit:
         self.items = self.graph.items.attach(_Items())
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())
+        self.memory = None if memory_limit is None else Memory(self.graph, memory_limit)
+        self.faulty = faulty
         self.ruled_annotators = self.graph.annotators.attach(Flags())  # excluded or included, for the engine to drain
         self._relabelled = self.graph.items.attach(Flags())
         self._reported = SweepReport()  # the totals at the last sweep
@@ -79,7 +85,7 @@ class Fit:
 
         Return the items whose votes, gold or class names changed.
         """
-        reader = Reader(self.labels)
+        reader = None
         for change in changes:
             reader = Reader(self.labels)
             self._count(reader, change.removed, -1)
@@ -121,11 +127,16 @@ class Fit:
         is_withdrawn_gold = is_gold & (read.outcome == Outcome.SKIP)
         add(self.contexts.standing, read.context, each * ~is_withdrawn_gold)
         self.updated.pairs.mark(pair)
+        if self.memory:
+            self.memory.count_pairs(pair, self.pairs.standing[Outcome.READABLE :])
         self._relabelled.mark(self.labels.item.take(said.rows[read.outcome == Outcome.READABLE]))
 
     def _open_and_close(self) -> tuple[Ints, Ints]:
         """Tell banks of new domains. Return the contexts that need all their labels, and the items that read anew."""
         changed, emptied, renamed = self.census.review(), [NO_ROWS], [NO_ROWS]
+        if self.memory:
+            changed, switched = self._set_aside(self.memory, changed)
+            emptied.append(switched)
         for family, bank in self.banks.items() if changed else ():
             own = {key: new for key, new in changed.items() if self.graph.contexts.settings(key).family is family}
             bank.close(np.array([context for context, domain in own.items() if domain is None], np.intp))
@@ -133,6 +144,29 @@ class Fit:
             emptied.append(opened.emptied)
             renamed.append(opened.renamed)
         return np.concatenate(emptied), np.concatenate(renamed)
+
+    def _set_aside(self, memory: Memory, changed: dict[int, Domain | None]) -> tuple[dict[int, Domain | None], Ints]:
+        """Decide which contexts are set aside. Return the domains to tell banks of, and the contexts that switch."""
+        names, settings, is_aside = (
+            self.graph.contexts.names,
+            self.graph.contexts.settings,
+            self.census.set_aside.marked,
+        )
+        faulty = np.array([names.number[name] for name in self.faulty if name in names.number], np.intp)
+        for context, domain in changed.items():
+            has_model = domain is not None and names.names[context] not in self.faulty
+            memory.contexts.footprint[:, context] = self.footprint(settings(context), domain) if has_model else 0
+        memory.review(self.contexts.standing, self.graph.nbytes + self.labels.nbytes, self._bank_bytes)
+        wanted = memory.contexts.has_no_room.copy()
+        wanted[faulty] = self.contexts.standing[faulty] > 0
+        switched = np.flatnonzero(wanted != is_aside)
+        is_aside[:] = wanted
+        domains = {context: self.census.domains.get(context) for context in switched.tolist()} | changed
+        return {context: None if wanted[context] else domain for context, domain in domains.items()}, switched
+
+    def footprint(self, settings: ContextSettings, domain: Domain | None) -> Footprint:
+        """Tell what the model of a context would take."""
+        return self.banks[settings.family].footprint(domain)
 
     def counted(self, items: Ints, reader: Reader | None = None) -> Counted:
         """Return the labels and gold that count toward some items."""
@@ -248,4 +282,8 @@ class Fit:
     @property
     def nbytes(self) -> int:
         """The memory in use."""
-        return self.graph.nbytes + self.labels.nbytes + sum(bank.nbytes for bank in self.banks.values())
+        return self.graph.nbytes + self.labels.nbytes + self._bank_bytes
+
+    @property
+    def _bank_bytes(self) -> int:
+        return sum(bank.nbytes for bank in self.banks.values())

@@ -77,6 +77,10 @@ class Publisher(Table):
         self.review()
         graph, due = self._fit.graph, self.due[: self.size]
         items: Ints = np.flatnonzero(due >= (_DRIFTED if drifted else _RELABELLED))
+        if set_aside := self._fit.census.set_aside:  # their last posteriors stay. All are due again when they return.
+            is_aside = set_aside.marked.take(graph.items.context.take(items))
+            self.due[items[is_aside]] = 0
+            items = items[~is_aside]
         if limit is not None and len(items) > limit:
             priority = due[items] + fair(np.ones(len(items)), graph.items.context[items]) / 2
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])

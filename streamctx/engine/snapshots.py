@@ -19,6 +19,7 @@ from streamctx.labels.graph import NO_CONTEXT
 from streamctx.labels.table import Labels
 
 _FIT_VERSION = 3  # raise it when a model or its columns change: older snapshots then keep their labels and refit
+_NO_FIT = -1  # the fingerprint of a context that is set aside
 _KEPT = ("revision", "shown")  # columns of the publisher that mean the same under any settings
 _WARM = ("status", "due", "shown_status")  # and those that go with the fit
 
@@ -69,6 +70,7 @@ def load(fit: Fit, publisher: Publisher, state: PartitionState, rows: Ints) -> N
 
     is_warm = np.zeros(graph.contexts.size, bool)
     is_warm[nodes["contexts"]] = _fingerprints(fit, nodes["contexts"]) == state.fit["fingerprints"]
+    is_warm[fit.census.set_aside.peek()] = False
     if not is_warm.any():
         return
     warm: dict[str, Bools] = {
@@ -105,7 +107,8 @@ def _places(nodes: Ints, among: Ints) -> Ints:
 
 def _fingerprints(fit: Fit, contexts: Ints) -> Ints:
     by_profile = [_fingerprint(fit.settings, profile) for profile in fit.graph.contexts.profiles]
-    return np.array(by_profile, np.int64).take(fit.graph.contexts.profile.take(contexts))
+    fingerprints = np.array(by_profile, np.int64).take(fit.graph.contexts.profile.take(contexts))
+    return np.where(fit.census.set_aside.marked.take(contexts), _NO_FIT, fingerprints)
 
 
 def _fingerprint(model: ModelSettings, context: ContextSettings) -> int:

@@ -195,8 +195,20 @@ class Report(Protocol):
         """Return what tells whether contexts have collapsed into one result."""
 
 
+class Footprint(NamedTuple):
+    """The bytes that a model takes for a context, and for each of its items, pairs and labels."""
+
+    context: float = 0
+    item: float = 0
+    pair: float = 0
+    label: float = 0
+
+
 class Bank(Protocol):
     """The parameters of one family's contexts, in arrays that are its own business."""
+
+    def footprint(self, domain: Any) -> Footprint:
+        """Tell what a context with this domain would take, without allocating it."""
 
     def open(self, domains: Mapping[int, Any]) -> Opened:
         """Hold these contexts from now on, or give them new domains."""

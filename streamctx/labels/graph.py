@@ -100,6 +100,7 @@ class Items(Table):
         self.name = column(np.dtypes.StringDType())
         self.of_context = contexts.attach(Lists())
         self._index = Index()
+        self._characters = 0
 
     def numbers(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones."""
@@ -111,7 +112,8 @@ class Items(Table):
         items, new = self._index.numbers(keys)
         added = self.append(len(new))
         self.context[added] = context[new]
-        self.name[self.size - len(new) : self.size] = list(map(names.__getitem__, new.tolist()))
+        self.name[self.size - len(new) : self.size] = spelled = list(map(names.__getitem__, new.tolist()))
+        self._characters += sum(map(len, spelled))
         self.of_context.extend(context[new], added)
         known = np.ones(len(keys), bool)
         known[new] = False
@@ -140,8 +142,8 @@ class Items(Table):
 
     @property
     def nbytes(self) -> int:
-        """The memory in use, but for the text of long names."""
-        return super().nbytes + self._index.nbytes
+        """The memory in use, at a byte for each character of a name."""
+        return super().nbytes + self._index.nbytes + self._characters
 
 
 def _keys(context: Ints, names: list[str]) -> Ints:
@@ -170,7 +172,7 @@ class Pairs(Table):
             self.of_annotator.extend(annotator[new], added)
         return pairs.take(couple)
 
-    def find(self, context: Ints, annotator: int) -> Ints:
+    def find(self, context: Ints, annotator: int | Ints) -> Ints:
         """Return an annotator's pair in each context, or -1."""
         return self._index.find(pack(context, np.full(len(context), annotator)))
 

@@ -13,7 +13,12 @@ from streamctx.values import Value
 NOTHING = 0
 """The number held by a label that is retracted."""
 
-_SAMPLE = 100  # values from which the size of all is estimated
+_FLOAT_BYTES = sys.getsizeof(0.0)
+
+
+def size_of(value: Value) -> int:
+    """Return the memory that a value takes."""
+    return sys.getsizeof(value) + (_FLOAT_BYTES * len(value) if isinstance(value, tuple) else 0)
 
 
 class Values(Table):
@@ -24,6 +29,7 @@ class Values(Table):
         self._values: list[Value] = [None]
         self._number: dict[Value, int] = {}
         self._free: list[int] = []
+        self._value_bytes = 0
         self.ensure_size(1)
 
     def hold(self, given: Column[Value], rows: Ints) -> Ints:
@@ -41,6 +47,9 @@ class Values(Table):
             self._values.append(value)
         elif self._free and number == self._free[-1]:
             self._values[self._free.pop()] = value
+        else:
+            return number
+        self._value_bytes += size_of(value)
         return number
 
     def release(self, numbers: Ints) -> None:
@@ -50,6 +59,7 @@ class Values(Table):
             return
         np.subtract.at(self.holders, numbers, 1)
         for number in distinct(numbers[self.holders[numbers] == 0]).tolist():
+            self._value_bytes -= size_of(self._values[number])
             del self._number[self._values[number]]
             self._values[number] = None
             self._free.append(number)
@@ -61,7 +71,5 @@ class Values(Table):
 
     @property
     def nbytes(self) -> int:
-        """The memory in use, estimated from a sample of the values."""
-        sample = self._values[:: len(self._values) // _SAMPLE + 1]
-        each = sum(map(sys.getsizeof, sample)) // len(sample)
-        return super().nbytes + sys.getsizeof(self._number) + sys.getsizeof(self._values) + each * len(self._number)
+        """The memory in use."""
+        return super().nbytes + sys.getsizeof(self._number) + sys.getsizeof(self._values) + self._value_bytes

@@ -13,6 +13,7 @@ from streamctx.service.checkpoints import Checkpoints
 from streamctx.service.metrics import Metrics
 from streamctx.service.publisher import Publisher
 from streamctx.service.replay import recover
+from streamctx.service.set_aside import why_set_aside
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,8 @@ class AssignmentLoop:
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
         self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
         self._wait, self._budget, self._unshared = 0.0, _FIRST_QUIET_BUDGET, True
+        self._set_aside: set[str] = set()
+        self._report_set_aside(engine)
         self._import_trust()
         deadline = time.monotonic() + _WARM_UP_SECONDS
         self._sweep(engine, 0)
@@ -70,6 +73,7 @@ class AssignmentLoop:
             self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
             with self.shared.turn() as engine:
                 engine.apply(events)
+                self._report_set_aside(engine)
             self._note_change()
         self.shared.note_applied(offsets)
         quiet = now - self._labels_at >= _QUIET_SECONDS
@@ -92,6 +96,13 @@ class AssignmentLoop:
         """Save snapshots for up to about this long, and export trust, so that the next owner starts quickly."""
         self._checkpoints.finish(seconds)
         self._export_trust()
+
+    def _report_set_aside(self, engine: Engine) -> None:
+        former, self._set_aside = self._set_aside, set(engine.contexts_set_aside())
+        for context in sorted(self._set_aside - former):
+            log.error("%s", why_set_aside(engine, context))
+        for context in sorted(former - self._set_aside):
+            log.info("the context %r is no longer set aside", context)
 
     def _refine(self, *, quiet: bool) -> bool:
         """Sweep, if there is work and time for it. New labels have their posteriors without this."""

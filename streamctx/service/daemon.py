@@ -20,6 +20,7 @@ from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics, Standing
+from streamctx.service.set_aside import Engines, ReloadError
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Daemon:
         """The journal's partition count; 0 until the first connection."""
         self._serving: _ActiveAssignment | None = None
         self._loop: AssignmentLoop | None = None
+        self._engines = Engines(settings)
         self._outage: str | None = None
         self._changed = threading.Condition()
         self._stopping = threading.Event()
@@ -211,10 +213,13 @@ class Daemon:
 
     def _run_embedded(self, backend: Backend) -> None:
         with closing(backend):
-            try:
-                self._serve(backend)
-            except UnavailableError as error:
-                raise StartupError(str(error)) from error
+            while not self._stopping.is_set():
+                try:
+                    self._serve(backend)
+                except ReloadError as error:
+                    log.warning("%s", error)
+                except UnavailableError as error:
+                    raise StartupError(str(error)) from error
 
     def _run_on_kafka(self, url: str) -> None:
         from streamctx.backends.kafka.backend import KafkaBackend  # slow to import, and the embedded daemon needs none
@@ -246,6 +251,14 @@ class Daemon:
                 self._work()
             except RevokedError:
                 log.debug("the share of partitions has ended")
+            except (StartupError, UnavailableError):
+                raise
+            except Exception as error:
+                self._withdraw()
+                if not self._engines.blame_a_context(error):
+                    raise
+                self._metrics.errors.labels("engine").inc()
+                raise ReloadError("the daemon is loading its state again, without a faulty context") from None
             finally:
                 self._withdraw()
                 self._loop = None
@@ -268,7 +281,7 @@ class Daemon:
         log.info("ready, with %d of %d partitions loaded in %.1f s", *share)
 
     def _new_engine(self) -> Engine:
-        return Engine(self.settings, partitions=self.partitions)
+        return self._engines.new(self.partitions)
 
     def _work(self) -> None:
         assert self._loop is not None

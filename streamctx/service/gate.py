@@ -1,18 +1,29 @@
-"""The limits that depend on what is already held: contexts, and the classes of each."""
+"""The limits that depend on what is already held: contexts, the classes of each, and memory."""
 
 import threading
 import time
+from typing import NamedTuple
 
 import numpy as np
 
+from streamctx.columns.arrays import Bools
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, Kind
+from streamctx.service.memory_gate import MemoryGate
 from streamctx.service.shared_engine import SharedEngine
 from streamctx.values import Value, class_key, is_blank, spelling
 
 _RECOUNT_SECONDS = 5.0
 _RECOUNT_CONTEXTS_SECONDS = 1.0
+
+
+class Verdict(NamedTuple):
+    """What a gate says of a batch."""
+
+    reasons: dict[int, str]  # for each row that is refused, in order. The others count as admitted.
+    lacking_memory: int  # how many of those
+    reserved: int  # the memory for the others, which `SharedEngine.note_appended` takes over
 
 
 class Gate:
@@ -25,6 +36,7 @@ class Gate:
     def __init__(self, settings: Settings, shared: SharedEngine) -> None:
         self._settings = settings
         self._shared = shared
+        self._memory = MemoryGate(settings, shared)
         self._lock = threading.Lock()
         self._classes: dict[str, set[str] | None] = {}  # by context that it has let in; `None` where they cannot grow
         self._recounted: dict[str, float] = {}
@@ -32,14 +44,22 @@ class Gate:
         with shared.turn() as engine:
             self._contexts = set(engine.contexts_in_use())  # that count toward the limit
 
-    def refusals(self, events: Events) -> dict[int, str]:
-        """Return the reason for each row that is refused, in order. The others count as admitted.
-
-        Only labels, skips and gold take up a context. Whatever takes them back is always admitted.
-        """
-        context, label = events.context, events.label
-        has_value = label.numbers(lambda value: value is not None).astype(bool)
+    def judge(self, events: Events) -> Verdict:
+        """Only labels, skips and gold take up room. Whatever takes them back is always admitted."""
+        has_value = events.label.numbers(lambda value: value is not None).astype(bool)
         adds = (events.kind == Kind.LABEL) | ((events.kind == Kind.GOLD) & has_value)
+        reasons = self._past_counts(events, adds)
+        adds[list(reasons)] = False
+        lacking, reserved = self._memory.admit(events if adds.all() else events.take(adds))
+        if lacking:
+            rows = np.flatnonzero(adds)[list(lacking)]
+            reasons |= zip(rows.tolist(), lacking.values(), strict=True)
+            self._forget(set(events.context.take(rows).tolist()))
+        return Verdict(dict(sorted(reasons.items())), len(lacking), reserved)
+
+    def _past_counts(self, events: Events, adds: Bools) -> dict[int, str]:
+        """Refuse what passes the limits on contexts and on classes."""
+        context, label = events.context, events.label
         with self._lock:
             self._meet([context.values[code] for code in np.unique(context.codes[adds]).tolist()])
             known = context.numbers(self._classes.__contains__).astype(bool)
@@ -61,7 +81,15 @@ class Gate:
             limit = self._settings.max_classes
             reason = f"the class is new, and its context has reached the limit of {limit:,} classes (`max_classes`)"
             refused |= dict.fromkeys(rows[np.isin(pairs, over)].tolist(), reason)
-        return dict(sorted(refused.items()))
+        return refused
+
+    def _forget(self, contexts: set[str]) -> None:
+        """Take back the admission of labels that were then refused for memory."""
+        with self._lock, self._shared.turn() as engine:
+            for context in contexts:
+                self._classes.pop(context, None)
+                if not engine.uses_context(context):
+                    self._contexts.discard(context)
 
     def _meet(self, contexts: list[str]) -> None:
         if not (unmet := [context for context in dict.fromkeys(contexts) if context not in self._classes]):

@@ -17,7 +17,7 @@ from streamctx.ingest.decode import Decoder
 from streamctx.ingest.parse import quote
 from streamctx.messages import Label, Rejection
 from streamctx.retry import OUTAGE_BACKOFF, Retry
-from streamctx.service.gate import Gate
+from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
@@ -118,13 +118,19 @@ class Intake:
     ) -> list[Rejection]:
         """Refuse what passes a limit, then write. `origins` yields where each of the events came from."""
         refusals = []
-        if len(events) and (reasons := self._gate.refusals(events)):
+        reasons, lacking_memory, reserved = self._gate.judge(events) if len(events) else Verdict({}, 0, 0)
+        if reasons:
+            self._metrics.refused_for_memory.inc(lacking_memory)
             places = list(itertools.islice(origins(), max(reasons) + 1))
             refusals = [replace(places[row], reason=why, payload=_quote(events, row)) for row, why in reasons.items()]
             events = events.take(np.delete(np.arange(len(events)), list(reasons)))
         if len(events):
-            offsets = self.writer.append(events, received)
-            self._shared.note_appended(offsets, len(events), promise=promise)
+            try:
+                offsets = self.writer.append(events, received)
+            except Exception:
+                self._shared.reserve(-reserved)
+                raise
+            self._shared.note_appended(offsets, len(events), reserved=reserved, promise=promise)
             self._metrics.accepted.inc(len(events))
         if rejected := [*rejections, *refusals]:
             self._backend.output.reject(rejected)

@@ -52,6 +52,7 @@ class Metrics:
 
         self.accepted = counter("labels_accepted", "Labels and other events written to the journal.")
         self.rejected = counter("labels_rejected", "Messages, or elements of arrays, that were refused.")
+        self.refused_for_memory = counter("labels_refused_for_memory", "Labels rejected by `memory_limit`.")
         self.expired = counter("input_expired_records", "Input records that were deleted before they were read.")
         self.published = counter("posteriors_published", "Posteriors and tombstones published.")
         self.repaired = counter("posteriors_repaired", "Items published again to overrule an earlier owner.")
@@ -60,7 +61,7 @@ class Metrics:
         self.errors = LabelledCounter(
             "streamctx_errors", "Failures that the daemon carried on after.", ["stage"], registry=registry
         )
-        for stage in ("backend", "input", "journal", "snapshot", "submit"):
+        for stage in ("backend", "engine", "input", "journal", "snapshot", "submit"):
             self.errors.labels(stage)
         self.latency_seconds = histogram("label_latency", "From a batch's oldest label to its posteriors' publication.")
         self.sweep_seconds = histogram("sweep", "The duration of a sweep.")
@@ -80,6 +81,8 @@ class Metrics:
         yield _gauge("input_lag_records", "Input records waiting for this instance.", self.input_lag)
         yield _gauge("journal_lag_records", "Journal records waiting for this instance's engine.", self.journal_lag)
         if shared is not None:
+            yield _gauge("memory_limit_bytes", "The value of `memory_limit`.", shared.memory.limit)
+            yield _gauge("memory_needed_bytes", "What the state needs at its peak, by estimate.", shared.memory.needed)
             with shared.turn() as engine:
                 gauges = [*_of_engine(engine), *_of_contexts(engine)]
             yield from gauges
@@ -105,6 +108,10 @@ def _of_engine(engine: Engine) -> Iterator[Metric]:
 
 
 def _of_contexts(engine: Engine) -> Iterator[Metric]:
+    set_aside = engine.contexts_set_aside()
+    yield _gauge("contexts_set_aside", "Contexts whose labels are kept, but that have no results.", len(set_aside))
+    named = dict.fromkeys(set_aside[:CONTEXT_SERIES], 1)
+    yield _gauges("context_set_aside", "1 for each of the first contexts that are set aside.", "context", named)
     largest = engine.context_stats(CONTEXT_SERIES)
     for field, name, about in (
         ("labels", "labels", "Labels that stand in a context."),

@@ -15,6 +15,9 @@ log = logging.getLogger(__name__)
 _SLICE = 500
 """Records written at a time, beyond those that new labels call for: a label that arrives waits for them."""
 
+_MOST_AT_ONCE = 10_000
+"""Bounds the memory of the records that one large batch of labels calls for."""
+
 _REVISIONS_A_LABEL = 0.2
 """While labels arrive, each allows this many revisions: posteriors of items with no new label."""
 
@@ -81,7 +84,7 @@ class Publisher:
         """Publish after `labels` new events. `quiet` says that none has arrived for a while."""
         self._received += received
         self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
-        limit = labels + _SLICE
+        limit = min(labels, _MOST_AT_ONCE) + _SLICE
         with self._shared.turn() as engine:
             publications = engine.publications(limit, revisions=False) if engine.unpublished else []
             fresh_remain = self.busy = len(publications) >= limit

@@ -4,10 +4,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Assignment, Offsets
 from streamctx.engine import Engine
+
+
+class _Write(NamedTuple):
+    offsets: Offsets
+    rows: int
+    reserved: int
 
 
 class SharedEngine:
@@ -15,11 +22,14 @@ class SharedEngine:
 
     def __init__(self, engine: Engine, assignment: Assignment, applied: Offsets) -> None:
         self.engine, self.assignment, self.applied = engine, assignment, applied
+        assert engine.fit.memory is not None
+        self.memory = engine.fit.memory
         self.released = threading.Event()
         self._lock, self._next_in_line = threading.Lock(), threading.Lock()
         self._progress = threading.Condition()
-        self._appended: deque[tuple[Offsets, int]] = deque()  # by this instance and not yet applied, with row counts
-        self._backlog = 0  # the sum of those counts
+        self._appended: deque[_Write] = deque()  # by this instance, and not yet applied
+        self._backlog = 0  # the rows of those
+        self._reserved = 0  # the memory of those, and of writes under way
         self._promised: Offsets = {}
 
     @contextmanager
@@ -32,12 +42,25 @@ class SharedEngine:
         finally:
             self._lock.release()
 
-    def note_appended(self, offsets: Offsets, rows: int, *, promise: bool) -> None:
+    def room(self) -> int:
+        """Return the memory that is left for labels, beyond those on their way to the engine."""
+        with self._progress:
+            return max(self.memory.least_room - self._reserved, 0)
+
+    def reserve(self, size: int) -> int:
+        """Take memory for a write, until it is applied; or give it back, with a negative size. Return the size."""
+        with self._progress:
+            self._reserved += size
+        return size
+
+    def note_appended(self, offsets: Offsets, rows: int, *, reserved: int = 0, promise: bool) -> None:
         """Record a write to the journal. With `promise`, reads must see it: `await_promised` waits for it."""
         here = {partition: offset for partition, offset in offsets.items() if partition in self.applied}
         with self._progress:
-            if not self._reached(here):
-                self._appended.append((here, rows))
+            if self._reached(here):
+                self._reserved -= reserved
+            else:
+                self._appended.append(_Write(here, rows, reserved))
                 self._backlog += rows
                 if promise:
                     self._promised |= {p: max(offset, self._promised.get(p, 0)) for p, offset in here.items()}
@@ -46,8 +69,10 @@ class SharedEngine:
         """Record that the engine has taken the journal up to these offsets."""
         with self._progress:
             self.applied |= offsets
-            while self._appended and self._reached(self._appended[0][0]):
-                self._backlog -= self._appended.popleft()[1]
+            while self._appended and self._reached(self._appended[0].offsets):
+                write = self._appended.popleft()
+                self._backlog -= write.rows
+                self._reserved -= write.reserved
             self._progress.notify_all()
 
     def await_room(self, rows: int, timeout: float | None) -> None:

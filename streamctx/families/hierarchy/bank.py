@@ -16,13 +16,14 @@ from streamctx.families.hierarchy.model import Model, TrustRule
 from streamctx.families.hierarchy.report import BlockReport
 from streamctx.families.hierarchy.tables import Directory
 from streamctx.families.hierarchy.trust import Trust
-from streamctx.families.protocols import Backlog, Copies, ItemLabels, Opened, Parameters, Shared, Updated
+from streamctx.families.protocols import Backlog, Copies, Footprint, ItemLabels, Opened, Parameters, Shared, Updated
 from streamctx.labels.graph import Graph
 
 D = TypeVar("D")
 R = TypeVar("R", bound=BlockReport[Any])
 
 _STEPS = 4  # of a sweep, which share its budget: items, pairs, contexts and reports
+_INDEX_BYTES, _LINK_BYTES = 16, 8  # by which a row of trust, and a label, are found
 
 
 class _Homes(Table):
@@ -42,6 +43,7 @@ class HierarchyBank(ABC, Generic[D, R]):
         self._numbers: dict[str, int] = {}  # by the name of the block's model
         self._homes = graph.contexts.attach(_Homes())
         self._trust: dict[str, Trust] = {}  # by the name of its rule
+        self._footprints: dict[str, Footprint] = {}  # by the name of the model
 
     @abstractmethod
     def model(self, domain: D) -> Model:
@@ -65,6 +67,20 @@ class HierarchyBank(ABC, Generic[D, R]):
 
     def added_pairs(self, report: R, pairs: Ints) -> None:
         """Take note of new pair rows."""
+
+    def footprint(self, domain: D) -> Footprint:
+        """Measure the rows of an empty block. Each pair is taken to bring its own trust."""
+        model = self.model(domain)
+        if model.name not in self._footprints:
+            block = self.report(Block(model, Trust(model.trust_rule, shared=False), self.common)).block
+            trust = model.sizes.trust_keys * (block.trust.row_bytes + _INDEX_BYTES)
+            self._footprints[model.name] = Footprint(
+                context=block.contexts.row_bytes,
+                item=block.items.row_bytes,
+                pair=block.pairs.row_bytes + trust,
+                label=block.pool.row_bytes + _LINK_BYTES,
+            )
+        return self._footprints[model.name]
 
     def open(self, domains: Mapping[int, D]) -> Opened:
         """See `Bank`."""

@@ -1,0 +1,99 @@
+"""How much more memory a batch of labels would need, context by context, before anything is stored."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamctx.columns.arrays import Floats, Ints, get
+from streamctx.columns.grouping import couples, numbered
+from streamctx.columns.index import Names
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.engine.fit import Fit
+from streamctx.engine.memory import HEADROOM
+from streamctx.events import Events
+from streamctx.families.protocols import Footprint
+from streamctx.labels.graph import NO_CONTEXT
+from streamctx.labels.values import size_of
+from streamctx.values import Value
+
+_TABLES = np.array(Footprint(context=1000, item=100, pair=250, label=50))[:, None]  # beside those of models
+_PAIRS = Footprint._fields.index("pair")
+_NO_TERM = object()
+
+
+class Demand(NamedTuple):
+    """What a batch of labels brings to each of its contexts, if every item and annotator is new there."""
+
+    labels: Events
+    contexts: list[str]
+    place: Ints  # of each label's context
+    terms: list[dict[Hashable, int]]
+    sizes: Floats  # what a `Footprint` is multiplied by
+    text: Floats  # the bytes of names and values
+
+    def growth(self, footprints: Floats) -> Floats:
+        """Return what each context would need more, if it has a model already and keeps its shape."""
+        growth: Floats = HEADROOM * (((footprints + _TABLES) * self.sizes).sum(axis=0) + self.text)
+        return growth
+
+
+def demand_of(labels: Events, settings: ModelSettings) -> Demand:
+    """Count labels and gold by context. This needs no engine."""
+    codes, place = numbered(labels.context.codes)
+    contexts = [labels.context.values[code] for code in codes.tolist()]
+    items, pairs = (np.bincount(couples(place, names.codes)[0]) for names in (labels.item, labels.annotator))
+    sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place)])
+    text = labels.label.numbers(size_of) + labels.item.numbers(len) + labels.annotator.numbers(len)
+    terms = _terms(labels, place, [settings.for_context(context) for context in contexts])
+    return Demand(labels, contexts, place, terms, sizes, np.bincount(place, text).astype(float))
+
+
+def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list[dict[Hashable, int]]:
+    """Count the labels of each context by term, reading each value once for each profile of settings."""
+    first_alike: dict[int, int] = {}
+    profile = np.array([first_alike.setdefault(id(own), at) for at, own in enumerate(settings)])
+    profiles, codes, value = couples(profile.take(place), labels.label.codes)
+    values = map(labels.label.values.__getitem__, codes.tolist())
+    names = Names[Hashable]()
+    term = names.numbers(list(map(_term, map(settings.__getitem__, profiles.tolist()), values)))
+    contexts, terms, couple = couples(place, term.take(value))
+    counts: list[dict[Hashable, int]] = [{} for _ in settings]
+    for context, name, count in zip(contexts.tolist(), names.at(terms), np.bincount(couple).tolist(), strict=True):
+        if name is not _NO_TERM:
+            counts[context][name] = count
+    return counts
+
+
+def _term(settings: ContextSettings, value: Value) -> Hashable:
+    reading = settings.read(value)
+    return _NO_TERM if reading is None else settings.family.term(reading)
+
+
+def forecast(fit: Fit, demand: Demand) -> tuple[Floats, Floats]:
+    """Return each context's footprint after a batch, and what it would need more, with the labels that it has."""
+    assert fit.memory is not None
+    contexts = np.array([fit.graph.contexts.names.number.get(name, NO_CONTEXT) for name in demand.contexts])
+    held = get(fit.memory.contexts.footprint, contexts)
+    footprints = held.copy()
+    for at, (context, name, terms) in enumerate(zip(contexts.tolist(), demand.contexts, demand.terms, strict=True)):
+        settings = fit.settings.for_context(name)
+        if terms:
+            footprints[:, at] = fit.footprint(settings, fit.census.domain_with(context, settings, terms))
+    sizes = demand.sizes.copy()
+    standing = fit.contexts.standing.take(contexts)
+    sizes[0] = standing == 0
+    sizes[_PAIRS] -= _known_pairs(fit, demand, contexts)
+    reshaping = (np.maximum(footprints - held, 0) * fit.memory.sizes(contexts, standing)).sum(axis=0)
+    return footprints, demand._replace(sizes=sizes).growth(footprints) + HEADROOM * reshaping
+
+
+def _known_pairs(fit: Fit, demand: Demand, contexts: Ints) -> Ints:
+    """Count the annotators of a batch who already have labels in each context."""
+    assert fit.memory is not None
+    number = fit.graph.annotators.names.number
+    annotator = demand.labels.annotator.numbers(lambda name: number.get(name, -1))
+    is_known = annotator >= 0
+    place, annotator, _ = couples(demand.place[is_known], annotator[is_known])
+    pairs = fit.graph.pairs.find(contexts.take(place), annotator)
+    return np.bincount(place[(pairs >= 0) & fit.memory.has_labels.marked[pairs]], minlength=len(contexts))

@@ -1,0 +1,51 @@
+"""Going on without a context that the engine cannot hold."""
+
+import logging
+
+from streamctx.backends.errors import UnavailableError
+from streamctx.config.service import Settings
+from streamctx.engine import Engine
+from streamctx.engine.culprits import find_culprit
+from streamctx.service.memory_limit import memory_limit
+
+log = logging.getLogger(__name__)
+
+_MOST_FAULTY = 20
+"""With more faulty contexts than this the fault is not theirs, and the daemon stops."""
+
+
+class ReloadError(UnavailableError):
+    """A context has been found faulty, and the state must be loaded again without it."""
+
+
+class Engines:
+    """Makes the daemon's engines, and remembers the contexts that have made one fail."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._memory_limit = memory_limit(settings)
+        self._faulty: list[str] = []
+        self._latest: Engine | None = None
+
+    def new(self, partitions: int) -> Engine:
+        """Return an empty engine."""
+        faulty = frozenset(self._faulty)
+        self._latest = Engine(self._settings, partitions=partitions, memory_limit=self._memory_limit, faulty=faulty)
+        return self._latest
+
+    def blame_a_context(self, error: Exception) -> bool:
+        """After a failure, look for a context that causes one. Tell whether later engines will set one more aside."""
+        failed, self._latest = self._latest, None
+        if failed is None or len(self._faulty) >= _MOST_FAULTY:
+            return False
+        log.error("the loop has failed; looking for a context that causes it", exc_info=error)
+        if (culprit := find_culprit(failed)) is None:
+            return False
+        self._faulty.append(culprit)
+        return True
+
+
+def why_set_aside(engine: Engine, context: str) -> str:
+    """Tell a user why a context has no results."""
+    cause = "its model fails" if context in engine.fit.faulty else "its model does not fit in `memory_limit`"
+    return f"the context {context!r} is set aside, since {cause}; its labels are safe in the journal"
