@@ -58,9 +58,7 @@ class Settings(ModelSettings, kw_only=True):
     ] = MAX_CLASSES
     memory_limit: Annotated[
         str | None,
-        Meta(
-            description="Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what the system allows."
-        ),
+        Meta(description="Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what is available."),
     ] = None
     snapshot_interval: Annotated[
         float, Meta(description="Seconds between snapshots while labels arrive; longer when the state is large.")

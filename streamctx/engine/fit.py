@@ -101,6 +101,8 @@ class Fit:
             self._count_items(labels)
             for bank in self.banks.values():
                 bank.replace(labels)
+        if self.memory:
+            self.memory.settle(self._bank_bytes)
         return np.concatenate([items, renamed])
 
     def _by_whole_contexts(self, items: Ints) -> Iterator[Ints]:
@@ -147,16 +149,15 @@ class Fit:
 
     def _set_aside(self, memory: Memory, changed: dict[int, Domain | None]) -> tuple[dict[int, Domain | None], Ints]:
         """Decide which contexts are set aside. Return the domains to tell banks of, and the contexts that switch."""
-        names, settings, is_aside = (
-            self.graph.contexts.names,
-            self.graph.contexts.settings,
-            self.census.set_aside.marked,
-        )
+        names, settings = self.graph.contexts.names, self.graph.contexts.settings
+        is_aside = self.census.set_aside.marked
         faulty = np.array([names.number[name] for name in self.faulty if name in names.number], np.intp)
         for context, domain in changed.items():
-            has_model = domain is not None and names.names[context] not in self.faulty
-            memory.contexts.footprint[:, context] = self.footprint(settings(context), domain) if has_model else 0
-        memory.review(self.contexts.standing, self.graph.nbytes + self.labels.nbytes, self._bank_bytes)
+            if domain is not None and names.names[context] not in self.faulty:
+                memory.contexts.footprint[:, context] = self.footprint(settings(context), domain)
+            else:
+                memory.contexts.footprint[:, context] = 0
+        memory.review(self.contexts.standing, self.graph.nbytes + self.labels.nbytes)
         wanted = memory.contexts.has_no_room.copy()
         wanted[faulty] = self.contexts.standing[faulty] > 0
         switched = np.flatnonzero(wanted != is_aside)
@@ -164,7 +165,7 @@ class Fit:
         domains = {context: self.census.domains.get(context) for context in switched.tolist()} | changed
         return {context: None if wanted[context] else domain for context, domain in domains.items()}, switched
 
-    def footprint(self, settings: ContextSettings, domain: Domain | None) -> Footprint:
+    def footprint(self, settings: ContextSettings, domain: Domain) -> Footprint:
         """Tell what the model of a context would take."""
         return self.banks[settings.family].footprint(domain)
 

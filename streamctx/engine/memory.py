@@ -37,6 +37,7 @@ class Memory:
         self.contexts = graph.contexts.attach(_Contexts())
         self.has_labels = graph.pairs.attach(Flags())
         self._graph = graph
+        self._table_bytes = 0
         self._changed = graph.contexts.attach(Flags())
 
     @property
@@ -50,7 +51,7 @@ class Memory:
         return min([self.room, *list(self.room_elsewhere.values())])
 
     def count_pairs(self, pairs: Ints, readable: Ints) -> None:
-        """Note pairs, which may repeat, whose labels have changed. `readable` has rows that count those of all pairs."""
+        """Note pairs, which may repeat, whose labels have changed. The rows of `readable` count those of all."""
         pairs = distinct(pairs)
         contexts, now = self._graph.pairs.context.take(pairs), get(readable, pairs).any(axis=0)
         add(self.contexts.pairs, contexts, now.astype(np.int64) - self.has_labels.marked.take(pairs))
@@ -62,14 +63,14 @@ class Memory:
         items = np.minimum(self._graph.items.of_context.count.take(contexts), labels)
         return np.array([labels > 0, items, self.contexts.pairs.take(contexts), labels], float)
 
-    def review(self, standing: Ints, table_bytes: int, bank_bytes: int) -> None:
+    def review(self, standing: Ints, table_bytes: int) -> None:
         """Decide which contexts have room, given the labels of each."""
         contexts, changed = self.contexts, self._changed.drain()
         sizes = self.sizes(changed, standing.take(changed))
         contexts.model_bytes[changed] = (get(contexts.footprint, changed) * sizes).sum(axis=0)
         model_bytes, has_no_room = contexts.model_bytes[: contexts.size], contexts.has_no_room[: contexts.size]
-        without_models = PROCESS_BYTES + HEADROOM * table_bytes
-        needed = without_models + HEADROOM * model_bytes.sum(where=~has_no_room)
+        self._table_bytes = table_bytes
+        needed = self._needed_with(self._loaded_bytes())
         if needed > self.limit:
             switched = _largest_that_free(HEADROOM * model_bytes * ~has_no_room, needed - self.limit)
         elif has_no_room.any():
@@ -79,9 +80,19 @@ class Memory:
         else:
             switched = NO_ROWS
         has_no_room[switched] ^= True
-        # Banks also hold trust that belongs to no context here: of other instances, and of labels now retracted.
-        models = max(model_bytes.sum(where=~has_no_room), 0 if len(switched) else bank_bytes)
-        self.needed = float(without_models + HEADROOM * models)
+
+    def settle(self, bank_bytes: int) -> None:
+        """Work out `needed`, once the banks have followed a review.
+
+        They also hold trust that belongs to no context here: that of other instances, and of retracted labels.
+        """
+        self.needed = self._needed_with(max(self._loaded_bytes(), bank_bytes))
+
+    def _loaded_bytes(self) -> float:
+        return float(self.contexts.model_bytes.sum(where=~self.contexts.has_no_room))
+
+    def _needed_with(self, model_bytes: float) -> float:
+        return PROCESS_BYTES + HEADROOM * (self._table_bytes + model_bytes)
 
 
 def smallest_that_fit(sizes: Floats, room: float) -> Ints:

@@ -21,7 +21,9 @@ class NewerFormatError(ValueError):
 
 def seal(mark: bytes, version: int, content: dict[str, Any]) -> bytes:
     """Return content as bytes."""
-    body: bytes = msgpack.packb(content, default=_pack_array)
+    packer = msgpack.Packer(default=_pack_array, autoreset=False)
+    packer.pack(content)
+    body: memoryview = packer.getbuffer()  # which saves a copy of what may be most of the memory in use
     return _HEADER.pack(mark, version, zlib.crc32(body, version)) + body
 
 

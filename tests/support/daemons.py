@@ -28,6 +28,8 @@ class DaemonProcess:
         self.directory = directory
         self.settings = {"listen": f"127.0.0.1:{free_port()}"} | settings
         self.url = f"http://{self.settings['listen']}"
+        self.memory_cap: int | None = None
+        """The bytes past which the system refuses the next process more memory."""
         self._log = directory.with_suffix(".log")
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -44,9 +46,10 @@ class DaemonProcess:
         """Start the process, without waiting for it."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAMCTX_")}
         given = {f"STREAMCTX_{name.upper()}": str(value) for name, value in self.settings.items()}
+        capped = ["prlimit", f"--data={self.memory_cap}"] if self.memory_cap else []
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "streamctx", "run"],
+                [*capped, sys.executable, "-m", "streamctx", "run"],
                 cwd=self.directory,
                 env=inherited | given,
                 stdin=subprocess.DEVNULL,

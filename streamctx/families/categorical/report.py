@@ -78,6 +78,10 @@ class ClassReport(BlockReport[Classes]):
         self._has_graded = True
         return Grades(self.block)
 
+    def attach_all_tables(self) -> None:
+        """Attach the lessons and the grades."""
+        _ = self.lessons, self.grades
+
     @abstractmethod
     def confidence(self, items: Ints) -> Floats:
         """Return the probability of items' labels."""

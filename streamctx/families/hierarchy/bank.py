@@ -72,7 +72,8 @@ class HierarchyBank(ABC, Generic[D, R]):
         """Measure the rows of an empty block. Each pair is taken to bring its own trust."""
         model = self.model(domain)
         if model.name not in self._footprints:
-            block = self.report(Block(model, Trust(model.trust_rule, shared=False), self.common)).block
+            block = Block(model, Trust(model.trust_rule, shared=False), self.common)
+            self.report(block).attach_all_tables()
             trust = model.sizes.trust_keys * (block.trust.row_bytes + _INDEX_BYTES)
             self._footprints[model.name] = Footprint(
                 context=block.contexts.row_bytes,

@@ -59,6 +59,9 @@ class BlockReport(ABC, Generic[D]):
     def believe(self, batch: Batch) -> Belief:
         """Work out what is published of items."""
 
+    def attach_all_tables(self) -> None:
+        """Attach to the block any tables that would otherwise wait until they are needed."""
+
     def set_domain(self, contexts: Ints, domain: D) -> None:
         """Take note of the domain of some context rows."""
 

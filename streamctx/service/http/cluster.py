@@ -15,6 +15,7 @@ from streamctx.events import partition_of
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.queries import Query
 from streamctx.service.http.transport import DaemonError, Remote
+from streamctx.service.set_aside import why_set_aside
 
 T = TypeVar("T")
 
@@ -86,6 +87,8 @@ class Cluster:
         """Answer from this instance alone."""
 
         def run(engine: Engine) -> Answer[T]:
+            if query.context is not None and engine.is_set_aside(query.context):
+                raise UnavailableError(why_set_aside(engine, query.context))
             name = self._engines.setdefault(engine, secrets.token_hex(8))
             return Answer(Holding(name, self.daemon.owned, self.daemon.partitions), query.run(self.daemon, engine))
 

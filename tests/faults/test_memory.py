@@ -1,0 +1,83 @@
+"""No legal request may take the daemon's memory, here capped by the system at 2 GB."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+from tests.service.crowds import label
+from tests.support import wait_until
+
+pytestmark = pytest.mark.skipif(not shutil.which("prlimit"), reason="the cap is set with Linux's prlimit")
+
+
+def each_from_a_new_annotator(labels, classes):
+    return [{"item": f"i{n // 5}", "annotator": f"a{n}", "label": f"c{n % classes}"} for n in range(labels)]
+
+
+def one_vector_a_context(contexts):
+    vectors = ([*map(int, f"{random.Random(n).getrandbits(8192):08192b}")] for n in range(contexts))
+    return [label("i", answer=vector, context=f"v{n}") for n, vector in enumerate(vectors)]
+
+
+HUNGRY = {
+    "many annotators": (lambda: each_from_a_new_annotator(200_000, 20), {}),
+    "many classes": (lambda: each_from_a_new_annotator(6000, 128), {"model": "paper"}),
+    "long vectors": (lambda: one_vector_a_context(1500), {"type": "vector"}),
+}
+
+
+def send(daemon, messages):
+    """Post messages in as few requests as the limit on a body allows, and return the receipts."""
+    body = json.dumps(messages, separators=(",", ":")).encode()
+    if len(body) > 2**24:
+        return send(daemon, messages[: len(messages) // 2]) + send(daemon, messages[len(messages) // 2 :])
+    status, answer = daemon.request("/v1/labels", body)
+    assert status in (200, 422), f"{answer!r}\n{daemon.log[-3000:]}"
+    return [json.loads(answer)]
+
+
+def await_labels(daemon, count):
+    wait_until(lambda: daemon.settled() and daemon.metrics()["labels"] == count, "the daemon to settle", timeout=150)
+
+
+@pytest.mark.parametrize("case", HUNGRY)
+def test_what_does_not_fit_is_refused_and_the_daemon_goes_on(daemon_process, case):
+    messages, settings = HUNGRY[case]
+    daemon = daemon_process(**settings)
+    daemon.memory_cap = 2 * 10**9
+    daemon.start()
+    assert daemon.post([label("early", context="small"), label("retracted", context="small")])
+
+    receipts = send(daemon, messages())
+    accepted = sum(receipt["accepted"] for receipt in receipts)
+    await_labels(daemon, accepted + 2)
+    reasons = {rejection["reason"] for receipt in receipts for rejection in receipt["rejected"]}
+    assert reasons
+    assert all("limit of 1.49 GiB (`memory_limit`)" in reason for reason in reasons)
+    assert daemon.metrics()["labels_refused_for_memory_total"] == len(messages()) - accepted
+
+    assert daemon.post([{"op": "retract", "context": "small", "item": "retracted"}])
+    daemon.stop()
+    await_labels(daemon.start(), accepted + 1)
+    assert daemon.metrics()["contexts_set_aside"] == 0
+
+
+def test_a_context_stored_with_more_memory_is_set_aside_and_the_others_go_on(daemon_process):
+    daemon = daemon_process(model="vote", memory_limit="100GiB").start()
+    assert daemon.post([*each_from_a_new_annotator(6000, 128), label("i", context="small")])
+    daemon.stop()
+
+    del daemon.settings["memory_limit"]
+    daemon.settings["model"], daemon.memory_cap = "paper", 2 * 10**9
+    await_labels(daemon.start(), 1)
+    assert daemon.metrics()["context_set_aside:default"] == 1
+    assert "the context 'default' is set aside" in daemon.log
+    status, answer = daemon.request("/v1/posteriors?context=default")
+    assert (status, b"does not fit in `memory_limit`" in answer) == (503, True)
+    assert list(daemon.posteriors()) == [("small", "i")]
+    daemon.stop()
+
+    daemon.settings["model"] = "vote"
+    await_labels(daemon.start(), 6001)
