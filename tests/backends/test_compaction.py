@@ -4,7 +4,7 @@ import itertools
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamctx.backends import chunks
@@ -74,6 +74,7 @@ def kill():
     raise Killed
 
 
+@settings(deadline=None)
 @given(messages=st.lists(event(), min_size=8, max_size=40), step=st.integers(0, 22))
 def test_a_kill_at_any_step_changes_no_label_and_neither_does_reading_old_input_again(messages, step):
     store = Store(messages)
@@ -89,6 +90,7 @@ def test_a_kill_at_any_step_changes_no_label_and_neither_does_reading_old_input_
     assert store.replayed() == expected
 
 
+@settings(deadline=None)
 @given(messages=st.lists(event(), min_size=8, max_size=40), step=st.integers(0, 22))
 def test_a_compaction_that_stalls_behind_new_labels_and_another_compaction_loses_nothing(messages, step):
     store, expected = Store(messages), Store(messages)

@@ -40,6 +40,17 @@ def test_records_that_cannot_be_parsed_are_rejected_by_place_and_the_rest_is_rea
     daemon.await_settled(4)
 
 
+def test_unreadable_batches_in_every_partition_hold_up_none(running, topics):
+    topics.create("labels", partitions=3)
+    for turn in range(3):
+        for partition in range(3):
+            bad = label("bad"), [(Latin1("clé"), b"")]
+            send_batch(topics, "labels", partition, [(label(f"{turn}-{partition}"), []), bad] if turn else [bad])
+    daemon = running(**topics.settings, partitions=1).await_ready()
+    wait_until(lambda: len(topics.records("rejected")) == 9, timeout=60)
+    daemon.await_settled(6)
+
+
 def test_a_strangers_unreadable_record_among_the_posteriors_is_passed_over(running, topics, caplog):
     daemon = running(**topics.settings, partitions=1).await_ready()
     send_batch(topics, "posteriors", 0, [({}, [(Latin1("clé"), b"")])])

@@ -51,7 +51,7 @@ def test_an_id_reaches_labels_that_another_instance_holds_and_still_does_after_a
 def corrections(rounds):
     return [
         [
-            label(item, answer=f"v{(item + turn) % 3}", context=f"c{item % 5}", id=f"{turn}-{item}")
+            label(str(item), answer=f"v{(item + turn) % 3}", context=f"c{item % 5}", id=f"{turn}-{item}")
             for item in range(200)
         ]
         for turn in range(rounds)
@@ -185,7 +185,7 @@ def test_snapshots_of_the_journal_that_a_restore_replaced_are_not_used(running, 
 
 def test_a_copy_that_scattered_the_partitions_is_named_and_compaction_mends_it(running, topics, original, elsewhere):
     for turn, record in enumerate(topics.records("journal")):
-        elsewhere.send("journal", [record.value], partition=turn % 2)
+        elsewhere.send("journal", [record.value], partition=turn // 2 % 2)
     assert "without keeping each record's partition" in running(**elsewhere.settings).await_failure()
     assert streamctx("compact", *elsewhere.flags).returncode == 0
     assert running(**elsewhere.settings).await_ready().table() == original[0]

@@ -88,17 +88,17 @@ class KafkaSource:
         """Read each partition alone, which tells where the records are that cannot be parsed."""
         consumer, places = self._consumer, list(self._places)
         assert consumer is not None
-        consumer.pause(*places)
         for place, end in consumer.end_offsets(places).items():
             if extent := range(self._returned[place], end):
-                consumer.resume(place)
+                consumer.assign([place])
                 unreadable, cause, records, self._returned[place] = read_carefully(
                     consumer, place, extent, _CARE_SECONDS
                 )
-                consumer.pause(place)
                 self._behind[place] = max(0, end - self._returned[place])
                 yield [Delivery(place.topic, place.partition, self._context(place.topic), records, unreadable, cause)]
-        consumer.resume(*places)
+        consumer.assign(places)
+        for place in places:
+            consumer.seek(place, self._returned[place])
         self.lag, self._is_stuck = sum(self._behind.values()), False
 
     def _fetch(self, timeout_ms: int) -> list[Delivery]:

@@ -28,9 +28,10 @@ def is_unreadable(error: Exception) -> bool:
 
 
 def read_carefully(consumer: KafkaConsumer, place: TopicPartition, extent: range, seconds: float) -> Passage:
-    """Try one offset after another until some can be read, or time is up. No other partition may be fetchable."""
+    """Try one offset after another until some can be read, or time is up. No other partition may be assigned."""
     deadline, offset, cause = time.monotonic() + seconds, extent.start, ""
-    consumer.seek(place, offset)
+    if extent:
+        _drop_failed_fetch(consumer, place, offset)
     while offset in extent and time.monotonic() < deadline:
         try:
             records = consumer.poll(_POLL_MS).get(place, [])
@@ -43,3 +44,14 @@ def read_carefully(consumer: KafkaConsumer, place: TopicPartition, extent: range
         if (position := consumer.position(place, 0) or offset) > offset:
             return Passage(range(extent.start, offset), cause, records, position)
     return Passage(range(extent.start, offset), cause, [], offset)
+
+
+def _drop_failed_fetch(consumer: KafkaConsumer, place: TopicPartition, offset: int) -> None:
+    """Poll once at another offset. At the offset of a fetch that it has failed to parse, the client spins for ever."""
+    consumer.seek(place, offset + 1)
+    try:
+        consumer.poll(0)
+    except Exception as error:
+        if not is_unreadable(error):
+            raise
+    consumer.seek(place, offset)
