@@ -96,4 +96,5 @@ def _known_pairs(fit: Fit, demand: Demand, contexts: Ints) -> Ints:
     is_known = annotator >= 0
     place, annotator, _ = couples(demand.place[is_known], annotator[is_known])
     pairs = fit.graph.pairs.find(contexts.take(place), annotator)
-    return np.bincount(place[(pairs >= 0) & fit.memory.has_labels.marked[pairs]], minlength=len(contexts))
+    place, pairs = place[pairs >= 0], pairs[pairs >= 0]
+    return np.bincount(place[fit.memory.has_labels.marked.take(pairs)], minlength=len(contexts))

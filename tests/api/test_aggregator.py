@@ -129,6 +129,20 @@ def test_a_saved_aggregator_carries_on_with_its_settings(crowd, tmp_path):
         loaded.update(1, "ann", "fish")
 
 
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("saved-format-*.bin")), ids=lambda path: path.name)
+def test_what_a_release_saved_opens_with_its_ids_exclusions_and_retractions(path):
+    loaded = Aggregator.load(path)
+    assert [(each.item, each.votes) for each in loaded.posteriors()] == [("x", {"cat": 2})]
+    assert loaded.posterior("x").flags == ("gold",)
+    loaded.update("y", "ann", "dog", id="retracted")
+    loaded.update("y", "ann", "dog", id="moved", time=10)
+    loaded.update("y", "excluded", "dog")
+    loaded.update("gone", "bob", "dog", time=10)
+    assert [each.item for each in loaded.posteriors()] == ["x"]
+    with pytest.raises(ValueError, match="declared classes"):
+        loaded.update("x", "ann", "fish")
+
+
 @pytest.mark.parametrize("damage", [lambda data: data[:-5], lambda data: data[:-5] + b"xxxxx", lambda data: data[1:]])
 def test_a_damaged_save_is_refused(crowd, tmp_path, damage):
     path = tmp_path / "crowd"

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from streamctx.backends import sqlite
-from tests.backends.stored import HERE, RECORDS, SETTINGS, TABLE
+from tests.backends.stored import HERE, OVERRULED, RECORDS, SETTINGS, TABLE
 from tests.support import wait_until
 
 pytestmark = [
@@ -21,6 +21,13 @@ def assert_whole(daemon):
     assert daemon.await_ready().table() == TABLE
     assert daemon.posteriors()["fear", "7"].flags.count("gold") == 1
     assert daemon.metrics()["errors_total:snapshot"] == 0
+    assert daemon.post(OVERRULED) == []
+    assert daemon.table() == TABLE
+
+
+def highest_revision(stored):
+    records = map(json.loads, (stored / RECORDS).read_text().splitlines())
+    return max(json.loads(bytes.fromhex(value))["revision"] for suffix, *_, value in records if suffix == "posteriors")
 
 
 def test_a_stored_data_directory_opens(running, tmp_path, stored, snapshots):
@@ -28,7 +35,8 @@ def test_a_stored_data_directory_opens(running, tmp_path, stored, snapshots):
     if not snapshots:
         with closing(sqlite3.connect(copy)) as connection, connection:
             assert connection.execute("DELETE FROM snapshot").rowcount
-    assert_whole(running(**SETTINGS, data_dir=str(tmp_path)))
+    assert_whole(daemon := running(**SETTINGS, data_dir=str(tmp_path)))
+    assert daemon.posteriors()["joy", "é"].revision > highest_revision(stored)
 
 
 def test_stored_kafka_records_open(running, topics, stored, snapshots):
@@ -38,7 +46,10 @@ def test_stored_kafka_records_open(running, topics, stored, snapshots):
         for suffix, partition, key, headers, value in map(json.loads, (stored / RECORDS).read_text().splitlines()):
             if snapshots or suffix != "state":
                 key_data, data = (None if text is None else bytes.fromhex(text) for text in (key, value))
+                if suffix == "state" and data and b'"journal_id"' in data:  # as if this were still the same journal
+                    data = json.dumps(json.loads(data) | {"journal_id": ""}).encode()
                 header_data = [(name, bytes.fromhex(text)) for name, text in headers.items()]
                 producer.send(topics.name(suffix), data, key_data, header_data, partition).get(30)
     assert_whole(running(**SETTINGS, **topics.settings))
     wait_until(lambda: topics.latest(by_revision=True).keys() == {row[:2] for row in TABLE})
+    wait_until(lambda: topics.latest()["joy", "é"]["revision"] > highest_revision(stored))

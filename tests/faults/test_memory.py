@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -48,7 +49,8 @@ def test_what_does_not_fit_is_refused_and_the_daemon_goes_on(daemon_process, cas
     daemon = daemon_process(**settings)
     daemon.memory_cap = 2 * 10**9
     daemon.start()
-    assert daemon.post([label("early", context="small"), label("retracted", context="small")])
+    answer = [1, 2] if "type" in settings else "yes"
+    assert daemon.post([label(item, answer=answer, context="small") for item in ("early", "retracted")])
 
     receipts = send(daemon, messages())
     accepted = sum(receipt["accepted"] for receipt in receipts)
@@ -62,6 +64,15 @@ def test_what_does_not_fit_is_refused_and_the_daemon_goes_on(daemon_process, cas
     daemon.stop()
     await_labels(daemon.start(), accepted + 1)
     assert daemon.metrics()["contexts_set_aside"] == 0
+
+
+def test_many_large_requests_at_once_take_turns(daemon_process):
+    daemon = daemon_process()
+    daemon.memory_cap = 10**9
+    daemon.start()
+    body = json.dumps(label("i")).encode().ljust(15 * 2**20)
+    with ThreadPoolExecutor(100) as pool:
+        assert {status for status, _ in pool.map(daemon.request, ["/v1/labels"] * 100, [body] * 100)} == {200}
 
 
 def test_a_context_stored_with_more_memory_is_set_aside_and_the_others_go_on(daemon_process):

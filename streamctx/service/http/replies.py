@@ -2,7 +2,7 @@
 
 import asyncio
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from streamctx.service.http.wire import Problem
 P = TypeVar("P", bound=msgspec.Struct)
 
 _BODY_PAUSE = 30.0
+_LARGE_BODY = 2**19  # bytes
 
 
 def reply(body: object, status: int = HTTPStatus.OK, headers: Mapping[str, str] | None = None) -> Response:
@@ -50,8 +51,8 @@ def parameters(request: Request, cls: type[P]) -> P:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"wrong parameter: {error}".replace("`$.", "`")) from None
 
 
-async def read_body(request: Request) -> bytes:
-    """Return the body, refusing it as soon as it is known to be too large."""
+async def read_body(request: Request, on_large: Callable[[], Awaitable[object]] | None = None) -> bytes:
+    """Return the body, refusing it as soon as it is known to be too large. Await `on_large` if it grows large."""
     too_large = HTTPException(
         HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
         f"the body is over the limit of {MAX_MESSAGE_BYTES} bytes; send it in parts",
@@ -67,6 +68,9 @@ async def read_body(request: Request) -> bytes:
                 body += chunk
                 if len(body) > MAX_MESSAGE_BYTES:
                     raise too_large
+                if on_large and len(body) - len(chunk) <= _LARGE_BODY < len(body):
+                    deadline.reschedule(None)
+                    await on_large()
                 deadline.reschedule(asyncio.get_running_loop().time() + _BODY_PAUSE)
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, "the body did not arrive in full") from None

@@ -4,9 +4,9 @@ import asyncio
 import itertools
 import logging
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
 
@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 
 MAX_WRITES = 128
 """Requests to one route that may be reading their body or waiting for the journal at once."""
+
+MAX_LARGE_WRITES = 2
+"""Those of them that may hold a large body. The others wait, with most of theirs unread."""
 
 MAX_HELD_EVENTS = 100_000
 """Webhook events that may wait in memory for the journal."""
@@ -64,6 +67,7 @@ class Writes:
         self._daemon, self._settings = daemon, settings
         self._offsets = itertools.count()
         self._writing: Counter[str] = Counter()  # by route
+        self._large: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, MAX_LARGE_WRITES))
         self._threads = CapacityLimiter(32)
         self._webhook_threads = CapacityLimiter(8)  # their own, so that a backlog of plain writes cannot delay them
         self._held: list[_PendingWebhook] = []
@@ -72,8 +76,7 @@ class Writes:
     async def labels(self, request: Request) -> Response:
         """Answer once the labels are durable. A bad element of an array rejects only itself."""
         context = parameters(request, _Target).context
-        with self._admission("labels"):
-            body = await read_body(request)
+        async with self._body(request, "labels") as body:
             receipt = await to_thread.run_sync(self._store, body, context, *self._stamp(), limiter=self._threads)
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
@@ -82,8 +85,7 @@ class Writes:
         """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
         deadline = time.monotonic() + WEBHOOK_DEADLINE
         installation = request.query_params.get("installation")
-        with self._admission("webhook"):
-            body = await read_body(request)
+        async with self._body(request, "webhook") as body:
             events, rejected, unsupported = await to_thread.run_sync(
                 self._read_webhook, body, installation, *self._stamp(), limiter=self._webhook_threads
             )
@@ -105,13 +107,15 @@ class Writes:
         if lost := self._held_events():
             log.error("%d Label Studio events never reached the journal; send an export of the project", lost)
 
-    @contextmanager
-    def _admission(self, route: str) -> Iterator[None]:
+    @asynccontextmanager
+    async def _body(self, request: Request, route: str) -> AsyncIterator[bytes]:
+        """Admit a request, and read its body."""
         if self._writing[route] >= MAX_WRITES:
             raise UnavailableError(f"the limit of {MAX_WRITES} writes at once is reached; try again shortly")
         self._writing[route] += 1
         try:
-            yield
+            async with AsyncExitStack() as stack:
+                yield await read_body(request, on_large=partial(stack.enter_async_context, self._large[route]))
         finally:
             self._writing[route] -= 1
 

@@ -38,6 +38,12 @@ AFTER_SNAPSHOT = [
     _label("joy", "é", "fay", "no", id="a-3"),
     _label("fear", "7", "bob", 0),
 ]
+OVERRULED = [  # labels that what was stored must keep down
+    _label("joy", "new", "cat", "no", id="a-2"),
+    _label("joy", "new", "cat", "no", id="a-1", time="2026-01-05T09:00:00Z"),
+    _label("joy", "new", "eve", "no"),
+    _label("fear", "gone", "bob", 1, time="2026-01-05T09:00:00Z"),
+]
 TABLE = {
     ("joy", "é", "ann", "Yes"),
     ("joy", "é", "bob", "Yes"),
