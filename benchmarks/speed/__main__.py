@@ -12,12 +12,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.report import Report, parser_for, run
-from benchmarks.speed import engine, kafka, processes
+from benchmarks.speed import engine, journal, kafka, processes
 from benchmarks.speed.processes import Load
 from streamctx.simulation import STANDARD_LOAD, Design
 from tests.support.broker import any_broker
 
-_ON_KAFKA = ("drain", "latency", "restart", "replay", "idle")
+_ON_KAFKA = ("drain", "latency", "restart", "replay", "idle", "ids", "compaction")
 PARTS = ("batch", "shapes", "jsonl", "growth", "start", *_ON_KAFKA)
 _MB = 1e6
 
@@ -104,6 +104,20 @@ def _replay(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str
         yield title, *clock, *cpu
 
 
+def _ids(bootstrap: str, load: Design) -> Iterator[Sequence[str]]:
+    for partitions in (1, 8, 64):
+        size, running, restart = journal.ids(bootstrap, load, partitions)
+        peaks = f"{running / _MB:.0f} MB", f"{restart / _MB:.0f} MB", f"{restart / running:.2f}×"
+        yield str(partitions), f"{size:.0f}", *peaks
+
+
+def _compaction(bootstrap: str, events: int) -> Iterator[Sequence[str]]:
+    once, *_ = stages = journal.compaction(bootstrap, events)
+    for title, (size, seconds) in zip(("sent once", f"after {events:,} corrections", "compacted"), stages, strict=True):
+        start = f"{seconds:.1f} s", f"{seconds / once.start_seconds:.1f}×"
+        yield title, f"{size / 1e3:,.0f} kB", f"{size / once.size:,.1f}×", *start
+
+
 def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) -> None:
     with ExitStack() as stack:
         bootstrap = os.environ.get("STREAMCTX_TEST_BOOTSTRAP") or stack.enter_context(any_broker())
@@ -128,6 +142,12 @@ def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) 
             idles = {name: kafka.idle(end) for name, end in ends.items()}
             quiet = [(name, f"{idle.core_share:.1%}", f"{idle.published:.0f}") for name, idle in idles.items()]
             report.table("idle", ["back end", "share of a core", "posteriors published"], quiet)
+        if "ids" in parts:
+            header = ["partitions", "journal bytes a label", "peak while running", "peak of a restart", "ratio"]
+            report.table("ids", header, _ids(bootstrap, load))
+        if "compaction" in parts:
+            header = ["1,000 labels", "journal", "ratio", "start with no snapshot", "ratio"]
+            report.table("compaction", header, _compaction(bootstrap, load.labels))
 
 
 def _measure(args: argparse.Namespace, report: Report) -> None:

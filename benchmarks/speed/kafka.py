@@ -8,14 +8,11 @@ import itertools
 import json
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +20,7 @@ import msgspec
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 
+from benchmarks.speed.daemons import new_daemon, new_topics, scrapes_until_settled, time_to_ready
 from streamctx.backends import chunks
 from streamctx.backends.kafka.backend import KafkaBackend
 from streamctx.backends.protocols import Backend
@@ -32,13 +30,11 @@ from streamctx.events import Column, Events, partition_of
 from streamctx.messages import Label
 from streamctx.service.checkpoints import REPLAY_RECORDS
 from streamctx.simulation import STANDARD_LOAD, Crowd, Design
-from tests.support import wait_until
-from tests.support.daemons import DaemonProcess, Samples, is_settled
+from tests.support.daemons import DaemonProcess
 from tests.support.topics import Topics
 
 Figures = TypeVar("Figures", bound=tuple[float, ...])
 
-_PATIENCE = 1800.0
 _BATCH = 500
 _LAST_CARDS_SECONDS = 3.0
 
@@ -105,7 +101,7 @@ class Idle(NamedTuple):
 def drain(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> Drains:
     """Measure how fast a backlog in one topic becomes posteriors."""
     peer, single, batched = [], [], []
-    with _topics(bootstrap) as inputs:
+    with new_topics(bootstrap) as inputs:
         inputs.create("single", "batched", "votes")
         _fill(inputs, "single", design, 1)
         _fill(inputs, "batched", design, _BATCH)
@@ -119,8 +115,8 @@ def drain(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> D
 
 
 def _drain(bootstrap: str, topic: str, labels: int) -> Drain:
-    with _topics(bootstrap) as topics, _daemon(topics, topics=topic) as daemon:
-        scrapes = list(_scrapes_until_settled(daemon.start(), labels))
+    with new_topics(bootstrap) as topics, new_daemon(topics, topics=topic) as daemon:
+        scrapes = list(scrapes_until_settled(daemon.start(), labels))
     # A scrape can come between the last sweep and its publication, so take the one after.
     drained = scrapes[min(len(scrapes) - 1, sum(scrape["labels"] < labels for scrape in scrapes) + 1)]
     return Drain(
@@ -141,21 +137,21 @@ def latency(
     count = round(seconds * rate)
     crowd = Crowd(replace(design, labels=design.labels + repeats * count))
     bare, steady, flooded = [], [], []
-    with _topics(bootstrap) as topics, _daemon(topics) as daemon:
+    with new_topics(bootstrap) as topics, new_daemon(topics) as daemon:
         topics.create("echo", "labels.quiet", "labels.flood")
         daemon.start()
         held = crowd.assignments[: design.labels]
         topics.send("labels", (msgspec.json.encode(crowd.messages(rows)) for rows in held.batches(_BATCH)))
         labels = design.labels
         for turn in range(repeats):
-            list(_scrapes_until_settled(daemon, labels))
+            list(scrapes_until_settled(daemon, labels))
             start = design.labels + turn * count
             probes = _renamed(crowd.messages(crowd.assignments[start : start + count]), f"p{turn}")
             bare.append(_probe(topics, "echo", "echo", probes[: count // 4], rate))
             steady.append(_probe(topics, "labels", "posteriors", probes, rate))
             labels += count
         for turn in range(repeats):  # afterwards, since each flood adds as many labels again to the state
-            list(_scrapes_until_settled(daemon, labels))
+            list(scrapes_until_settled(daemon, labels))
             small = Crowd(replace(design, labels=count // 40, contexts=1, context_names=("quiet",)))
             probes = _renamed(small.messages(small.assignments), f"q{turn}")
             flood = replace(design, contexts=1, context_names=(f"flood{turn}",), seed=turn + 1)
@@ -220,18 +216,18 @@ def restart(bootstrap: str | None, design: Design = STANDARD_LOAD, repeats: int 
     crowd = Crowd(design)
     singles = _one_by_one(crowd.events(crowd.assignments, received=time.time_ns() // 1000))
     stops, crashes = [], []
-    with _topics(bootstrap) if bootstrap else nullcontext() as topics, _daemon(topics) as daemon:
+    with new_topics(bootstrap) if bootstrap else nullcontext() as topics, new_daemon(topics) as daemon:
         labels = design.labels - repeats * tail
         _write_journal(_backend_of(daemon, topics), itertools.islice(singles, labels))
-        rebuild = _time_to_ready(daemon)
+        rebuild = time_to_ready(daemon)
         for _ in range(repeats):
-            list(_scrapes_until_settled(daemon, labels))
+            list(scrapes_until_settled(daemon, labels))
             daemon.stop()
-            stops.append(_time_to_ready(daemon))
+            stops.append(time_to_ready(daemon))
             daemon.kill()
             _write_journal(_backend_of(daemon, topics), itertools.islice(singles, tail))
             labels += tail
-            crashes.append(_time_to_ready(daemon))
+            crashes.append(time_to_ready(daemon))
     return Restart(median(stops), median(crashes), rebuild)
 
 
@@ -240,7 +236,7 @@ def replay(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> 
     crowd = Crowd(design)
     singles = _one_by_one(crowd.events(crowd.assignments, received=time.time_ns() // 1000))
     turns = []
-    with _topics(bootstrap) as topics:
+    with new_topics(bootstrap) as topics:
         _write_journal(_backend_on(topics), singles)
         for _ in range(repeats):
             (bare,) = _read_journal("bare", topics, design.labels)
@@ -283,44 +279,18 @@ def _write_journal(backend: Backend, singles: Iterator[Events]) -> None:
             backend.journal.append(list(zip(homes, packed, strict=True)))
 
 
-def _time_to_ready(daemon: DaemonProcess) -> float:
-    began = time.monotonic()
-    wait_until(daemon.launch().ready, "the daemon to be ready", timeout=_PATIENCE)
-    return time.monotonic() - began
-
-
 def idle(bootstrap: str | None, seconds: float = 30) -> Idle:
     """Measure a daemon that has settled and gets no input, on Kafka or, without `bootstrap`, on SQLite."""
     crowd = Crowd(Design())
-    with _topics(bootstrap) if bootstrap else nullcontext() as topics, _daemon(topics) as daemon:
+    with new_topics(bootstrap) if bootstrap else nullcontext() as topics, new_daemon(topics) as daemon:
         daemon.start().post(msgspec.to_builtins(crowd.messages(crowd.assignments)))
-        list(_scrapes_until_settled(daemon, crowd.design.labels))
+        list(scrapes_until_settled(daemon, crowd.design.labels))
         time.sleep(_LAST_CARDS_SECONDS)
         before = daemon.metrics()
         time.sleep(seconds)
         after = daemon.metrics()
     cpu, published = (after[n] - before[n] for n in ("process_cpu_seconds_total", "posteriors_published_total"))
     return Idle(cpu / seconds, published)
-
-
-@contextmanager
-def _topics(bootstrap: str) -> Iterator[Topics]:
-    topics = Topics(bootstrap, f"benchmark-{uuid.uuid4().hex[:12]}")
-    try:
-        yield topics
-    finally:
-        topics.clean_up()
-
-
-@contextmanager
-def _daemon(on: Topics | None, **settings: object) -> Iterator[DaemonProcess]:
-    where = {"bootstrap_servers": on.bootstrap, "prefix": on.prefix} if on else {}
-    with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
-        daemon = DaemonProcess(Path(directory, "daemon"), **where, **settings)
-        try:
-            yield daemon
-        finally:
-            daemon.kill()
 
 
 def _fill(topics: Topics, suffix: str, design: Design, per_record: int) -> None:
@@ -335,17 +305,6 @@ def _fill(topics: Topics, suffix: str, design: Design, per_record: int) -> None:
             )
             for future in [producer.send(topics.name(suffix), msgspec.json.encode(v), partition=0) for v in values]:
                 future.get(60)
-
-
-def _scrapes_until_settled(daemon: DaemonProcess, labels: int) -> Iterator[Samples]:
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
-        if (scrape := daemon.metrics())["ready"]:
-            yield scrape
-            if scrape["labels"] == labels and is_settled(scrape):
-                return
-        time.sleep(1)
-    raise TimeoutError(f"the daemon did not settle:\n{daemon.log[-3000:]}")
 
 
 def _medians(runs: Iterable[Figures]) -> Figures:

@@ -65,6 +65,29 @@ groups:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory limit."
           runbook: docs/runbook.md#streamctxmemoryhigh
 
+      - alert: StreamctxMemoryNearLimit
+        expr: streamctx_memory_needed_bytes / streamctx_memory_limit_bytes > 0.75
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} needs {{ $value | humanizePercentage }} of memory_limit."
+          runbook: docs/runbook.md#streamctxmemorynearlimit
+
+      - alert: StreamctxMemoryFull
+        expr: increase(streamctx_labels_refused_for_memory_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is rejecting labels for lack of memory."
+          runbook: docs/runbook.md#streamctxmemoryfull
+
+      - alert: StreamctxContextSetAside
+        expr: streamctx_context_set_aside > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has set the context {{ $labels.context }} aside."
+          runbook: docs/runbook.md#streamctxcontextsetaside
+
   - name: streamctx-flow
     rules:
       - alert: StreamctxLagGrowing

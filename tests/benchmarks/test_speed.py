@@ -51,3 +51,10 @@ def test_a_command_that_fails_is_not_measured():
 def test_json_lines_are_reported_beside_csv_for_both_kinds_of_id(capsys):
     main(["--only", "jsonl", "--labels", "500", "--repeats", "1"])
     assert [row[0] for row in rows_of(capsys.readouterr().out, "jsonl")] == ["standard", "standard, integer ids"]
+
+
+def test_compaction_is_reported_beside_the_labels_sent_once(bootstrap, monkeypatch, capsys):
+    monkeypatch.setenv("STREAMCTX_TEST_BOOTSTRAP", bootstrap)
+    main(["--only", "compaction", "--labels", "5000"])
+    sizes = [float(row[2].rstrip("×")) for row in rows_of(capsys.readouterr().out, "compaction")]
+    assert sizes == pytest.approx([1, 6, 1], abs=0.5)

@@ -130,6 +130,39 @@ tests:
               summary: a uses 87.5% of its memory limit.
               runbook: docs/runbook.md#streamctxmemoryhigh
 
+  - name: the state outgrows memory_limit
+    interval: 1m
+    input_series:
+      - {series: 'streamctx_memory_limit_bytes{job="streamctx", instance="a"}', values: 1000x40}
+      - {series: 'streamctx_memory_needed_bytes{job="streamctx", instance="a"}', values: 700x14 890x25}
+      - {series: 'streamctx_labels_refused_for_memory_total{job="streamctx", instance="a"}', values: 0x24 50x15}
+      - {series: 'streamctx_context_set_aside{job="streamctx", instance="a", context="big"}', values: _x20 1x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: StreamctxMemoryNearLimit, exp_alerts: []}
+      - {eval_time: 22m, alertname: StreamctxMemoryFull, exp_alerts: []}
+      - {eval_time: 22m, alertname: StreamctxContextSetAside, exp_alerts: []}
+      - eval_time: 30m
+        alertname: StreamctxMemoryNearLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamctx, instance: a}
+            exp_annotations:
+              summary: a needs 89% of memory_limit.
+              runbook: docs/runbook.md#streamctxmemorynearlimit
+      - eval_time: 30m
+        alertname: StreamctxMemoryFull
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamctx, instance: a}
+            exp_annotations:
+              summary: a is rejecting labels for lack of memory.
+              runbook: docs/runbook.md#streamctxmemoryfull
+      - eval_time: 30m
+        alertname: StreamctxContextSetAside
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamctx, instance: a, context: big}
+            exp_annotations:
+              summary: a has set the context big aside.
+              runbook: docs/runbook.md#streamctxcontextsetaside
+
   - name: the lag grows, and then drains
     interval: 1m
     input_series:
