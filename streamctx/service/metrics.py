@@ -110,9 +110,9 @@ def _of_engine(engine: Engine) -> Iterator[Metric]:
 def _of_contexts(engine: Engine) -> Iterator[Metric]:
     set_aside = engine.contexts_set_aside()
     yield _gauge("contexts_set_aside", "Contexts whose labels are kept, but that have no results.", len(set_aside))
-    named = dict.fromkeys(set_aside[:CONTEXT_SERIES], 1)
-    yield _gauges("context_set_aside", "1 for each of the first contexts that are set aside.", "context", named)
     largest = engine.context_stats(CONTEXT_SERIES)
+    named = {each.context: 0 for each in largest} | dict.fromkeys(set_aside[:CONTEXT_SERIES], 1)
+    yield _gauges("context_set_aside", "1 for a context that is set aside.", "context", named)
     for field, name, about in (
         ("labels", "labels", "Labels that stand in a context."),
         ("items", "items", "Items in a context."),

@@ -174,6 +174,22 @@ def test_a_copy_made_with_transactions_restores_with_rising_revisions(running, t
     assert all(posterior["revision"] > seen[key] for key, posterior in elsewhere.latest().items())
 
 
+def test_the_manuals_restore_also_recovers_the_input_that_came_after_the_backup(running, topics, original):
+    backup, later = topics.records("journal"), [label(f"later-{n}") for n in range(5)]
+    daemon = running(**topics.settings).await_ready()
+    topics.send("labels", later)
+    seen = revisions(daemon.await_settled(604))
+    daemon.stop()
+
+    topics.delete("journal", "state")
+    topics.create("journal", partitions=2, configs={"retention.ms": "-1"})
+    for record in backup:
+        topics.send("journal", [record.value], partition=record.partition)
+    topics.forget_offsets()
+    assert running(**topics.settings).await_ready().await_settled(604).table() == original[0] | table(later)
+    wait_until(lambda: all(posterior["revision"] > seen[key] for key, posterior in topics.latest().items()))
+
+
 def test_snapshots_of_the_journal_that_a_restore_replaced_are_not_used(running, topics, original):
     labels, records = original[0], topics.records("journal")
     topics.delete("journal")
