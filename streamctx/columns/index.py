@@ -14,6 +14,9 @@ from streamctx.columns.grouping import distinct, first_places, numbered
 T = TypeVar("T", bound=Hashable)
 
 _SAMPLE = 100  # names from which the size of all is estimated
+ENTRY_BYTES = 100
+"""A place in a dictionary and in a list, with its number. Unlike their true sizes, this grows without jumps."""
+
 _SHORT_RUN = 32  # times the root of the long run's length
 
 
@@ -44,8 +47,8 @@ class Names(Generic[T]):
     def nbytes(self) -> int:
         """The memory in use, estimated from a sample of the names."""
         sample = self.names[:: len(self.names) // _SAMPLE + 1]
-        each = sum(map(sys.getsizeof, sample)) // max(len(sample), 1) + sys.getsizeof(len(self.names))
-        return sys.getsizeof(self.number) + sys.getsizeof(self.names) + each * len(self.names)
+        each = sum(map(sys.getsizeof, sample)) // max(len(sample), 1)
+        return (ENTRY_BYTES + each) * len(self.names)
 
 
 class Alphabet:

@@ -17,7 +17,8 @@ from streamctx.labels.graph import NO_CONTEXT
 from streamctx.labels.values import size_of
 from streamctx.values import Value
 
-_TABLES = np.array(Footprint(context=1000, item=100, pair=250, label=50))[:, None]  # beside those of models
+_TABLES = np.array(Footprint(context=1000, item=100, pair=250, label=150))[:, None]  # beside those of models
+_CHARACTER = 8  # the most bytes that one counts for in a name
 _PAIRS = Footprint._fields.index("pair")
 _NO_TERM = object()
 
@@ -44,7 +45,7 @@ def demand_of(labels: Events, settings: ModelSettings) -> Demand:
     contexts = [labels.context.values[code] for code in codes.tolist()]
     items, pairs = (np.bincount(couples(place, names.codes)[0]) for names in (labels.item, labels.annotator))
     sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place)])
-    text = labels.label.numbers(size_of) + labels.item.numbers(len) + labels.annotator.numbers(len)
+    text = labels.label.numbers(size_of) + _CHARACTER * (labels.item.numbers(len) + labels.annotator.numbers(len))
     terms = _terms(labels, place, [settings.for_context(context) for context in contexts])
     return Demand(labels, contexts, place, terms, sizes, np.bincount(place, text).astype(float))
 

@@ -100,7 +100,7 @@ class Items(Table):
         self.name = column(np.dtypes.StringDType())
         self.of_context = contexts.attach(Lists())
         self._index = Index()
-        self._characters = 0
+        self._text_bytes = 0
 
     def numbers(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones."""
@@ -113,7 +113,7 @@ class Items(Table):
         added = self.append(len(new))
         self.context[added] = context[new]
         self.name[self.size - len(new) : self.size] = spelled = list(map(names.__getitem__, new.tolist()))
-        self._characters += sum(map(len, spelled))
+        self._text_bytes += len("".join(spelled).encode())
         self.of_context.extend(context[new], added)
         known = np.ones(len(keys), bool)
         known[new] = False
@@ -142,8 +142,8 @@ class Items(Table):
 
     @property
     def nbytes(self) -> int:
-        """The memory in use, at a byte for each character of a name."""
-        return super().nbytes + self._index.nbytes + self._characters
+        """The memory in use. Names count twice, since their store grows by doubling."""
+        return super().nbytes + self._index.nbytes + 2 * self._text_bytes
 
 
 def _keys(context: Ints, names: list[str]) -> Ints:

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamctx.columns.arrays import Ints, add
 from streamctx.columns.grouping import distinct, numbered
+from streamctx.columns.index import ENTRY_BYTES
 from streamctx.columns.table import Table, column
 from streamctx.events import Column
 from streamctx.values import Value
@@ -72,4 +73,4 @@ class Values(Table):
     @property
     def nbytes(self) -> int:
         """The memory in use."""
-        return super().nbytes + sys.getsizeof(self._number) + sys.getsizeof(self._values) + self._value_bytes
+        return super().nbytes + ENTRY_BYTES * len(self._values) + self._value_bytes

@@ -82,8 +82,9 @@ class Checkpoints:
                 with self._shared.turn() as engine:
                     data = engine.snapshot([partition])[partition]
                 self._backend.snapshots.save(partition, place._replace(data=data))
-        except UnavailableError as error:
-            log.warning("no snapshot of partition %d was saved, so a restart will take longer: %s", partition, error)
+        except (UnavailableError, MemoryError) as error:
+            cause = str(error) or "out of memory"
+            log.warning("no snapshot of partition %d was saved, so a restart will take longer: %s", partition, cause)
             self._metrics.errors.labels("snapshot").inc()
             self._round = []
             return False

@@ -255,7 +255,7 @@ class Daemon:
                 raise
             except Exception as error:
                 self._withdraw()
-                if not self._engines.blame_a_context(error):
+                if self._stopping.is_set() or not self._engines.blame_a_context(error):
                     raise
                 self._metrics.errors.labels("engine").inc()
                 raise ReloadError("the daemon is loading its state again, without a faulty context") from None

@@ -66,6 +66,19 @@ def test_what_does_not_fit_is_refused_and_the_daemon_goes_on(daemon_process, cas
     assert daemon.metrics()["contexts_set_aside"] == 0
 
 
+def test_a_daemon_that_is_filled_with_long_names_still_restarts(daemon_process):
+    daemon = daemon_process()
+    daemon.memory_cap = 10**9
+    daemon.start()
+    accepted = 0
+    while daemon.post([label(f"{accepted + n}{'語' * 2000}") for n in range(500)]):
+        accepted += 500
+    await_labels(daemon, accepted)
+    daemon.stop()
+    await_labels(daemon.start(), accepted)
+    assert "no snapshot" not in daemon.log
+
+
 def test_many_large_requests_at_once_take_turns(daemon_process):
     daemon = daemon_process()
     daemon.memory_cap = 10**9
