@@ -105,6 +105,13 @@ def test_a_late_rare_class_leaves_no_probability_at_0_or_1():
         assert all(0 < probability < 1 for probability in posterior.probabilities.values())
 
 
+@pytest.mark.parametrize("name", ["\x00", "maybe\x00"])
+def test_a_rare_class_may_end_in_a_nul(name):
+    crowd = background()
+    crowd.update("x", "newcomer", name)
+    assert crowd.posterior("x").votes == {name: 1}
+
+
 def test_an_even_split_is_even_and_its_label_does_not_depend_on_order():
     labels = set()
     for order in permutations((("a", "yes"), ("b", "no"))):

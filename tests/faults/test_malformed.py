@@ -104,6 +104,7 @@ def test_whatever_the_decoder_lets_through_is_stored_fitted_and_published(runnin
     wait_until(lambda: daemon.failure or ("last", "i") in topics.latest(), "the last label", timeout=120)
     table, status = daemon.await_settled().table(), daemon.status()
     assert min(status.accepted, status.rejected) > scale.labels // 20
+    assert daemon.metrics()["errors_total:engine"] == 0
     daemon.stop()
 
     assert topics.latest().keys() >= {row[:2] for row in table}

@@ -31,7 +31,7 @@ class Stray(NamedTuple):
 
 def weigh(keys: Sequence[str], weights: Floats, fitted_votes: Floats, *, by_vote: bool) -> list[Stray]:
     """Return an item's strays, the likeliest first, from the key and weight of each label that names one."""
-    different, place = np.unique(keys, return_inverse=True)
+    different, place = np.unique(np.array(keys, object), return_inverse=True)  # numpy's strings lose a last NUL
     votes = np.concatenate([np.bincount(place, weights), fitted_votes])
     log_odds = np.log(_PRIOR_ODDS * len(fitted_votes))
     probability = votes / votes.sum() if by_vote else softmax(log_odds * votes)
