@@ -188,6 +188,12 @@ class InputSource(Protocol):
     def poll(self) -> list[Delivery]:
         """Wait briefly for a bounded number of records."""
 
+    def note_misdated(self, topic: str, partition: int, offset: int) -> None:
+        """Remember a record, now in the journal, that had no timestamp or one in the future."""
+
+    def misdated_before(self, topic: str, partition: int) -> int:
+        """Return the offset after the last such record of a partition that is being read again; otherwise 0."""
+
     def acknowledge(self) -> None:
         """Note that all returned so far is in the journal, and need not be read again."""
 

@@ -69,7 +69,7 @@ class Intake:
                 deliveries = source.poll()
                 began, self._metrics.input_lag = time.monotonic(), source.lag
                 if deliveries:
-                    self._ingest(deliveries)
+                    self._ingest(deliveries, source)
                 source.acknowledge()
                 on_progress()
                 if deliveries and not source.lag:
@@ -80,16 +80,22 @@ class Intake:
             self._metrics.errors.labels("input").inc()
             log.warning("%s; trying again in %.1f s", error, pause)
 
-    def _ingest(self, deliveries: list[Delivery]) -> None:
+    def _ingest(self, deliveries: list[Delivery], source: InputSource) -> None:
         decoder, now = Decoder(self._settings), time.time_ns() // 1000
         add, oldest = decoder.add, now
         ends = []  # for each message, the events so far, good or bad
+        misdated: dict[tuple[str, int], int] = {}  # by input partition, the last such offset
         for topic, partition, context, messages, _, _ in deliveries:
             last_sound = self._last_sound_stamps.get((topic, partition), 0)
+            misdated_before = source.misdated_before(topic, partition)
             for message in messages:
                 # A record with no stamp, or one from the future, is known only to have come after the one before it.
-                if is_sound := 0 < (stamp := message.timestamp * 1000) <= now + CLOCK_SKEW:
-                    last_sound = stamp
+                if message.offset < misdated_before:  # journaled before, so the lowest version leaves that as it was
+                    as_of = 1
+                elif 0 < (stamp := message.timestamp * 1000) <= now + CLOCK_SKEW:
+                    as_of = last_sound = stamp
+                else:
+                    as_of, misdated[topic, partition] = now, message.offset
                 add(
                     message.value,
                     source=topic,
@@ -97,7 +103,7 @@ class Intake:
                     partition=partition,
                     offset=message.offset,
                     context=context,
-                    as_of=stamp if is_sound else now,
+                    as_of=as_of,
                 )
                 ends.append(len(decoder))
             self._last_sound_stamps[topic, partition] = last_sound
@@ -106,6 +112,8 @@ class Intake:
         events, rejections = decoder.take()
         rejections += [_unreadable(delivery) for delivery in deliveries if delivery.unreadable]
         self._store(events, rejections, lambda: _origins(deliveries, ends, rejections), oldest, promise=False)
+        for (topic, partition), offset in misdated.items():
+            source.note_misdated(topic, partition, offset)
 
     def _store(
         self,

@@ -59,20 +59,22 @@ def test_a_strangers_unreadable_record_among_the_posteriors_is_passed_over(runni
     assert daemon.await_settled(1).metrics()["takeovers_total"] == 1
 
 
+@pytest.mark.parametrize("ahead", [30 * _MINUTE, 5 * _MINUTE + 6000], ids=["still ahead", "no longer ahead"])
 @pytest.mark.parametrize("future", ["stamp", "time"])
-def test_reading_a_label_from_the_future_again_does_not_undo_its_correction(running, topics, future):
+def test_reading_a_label_from_the_future_again_does_not_undo_its_correction(running, topics, future, ahead):
     daemon, now = running(**topics.settings, partitions=1).await_ready(), time.time_ns() // 10**6
     topics.send("labels", [label("i", answer="first")])
     if future == "stamp":
-        topics.send("labels", [label("i", answer="wrong")], timestamp_ms=now + 30 * _MINUTE)
+        topics.send("labels", [label("i", answer="wrong")], timestamp_ms=now + ahead)
     else:
-        topics.send("labels", [label("i", answer="wrong", time=now + 30 * _MINUTE)])
+        topics.send("labels", [label("i", answer="wrong", time=now + ahead)])
     wait_until(lambda: daemon.table() == {("c", "i", "a", "wrong")})
     daemon.post([label("i", answer="corrected")])
     assert daemon.table() == {("c", "i", "a", "corrected")}
     daemon.stop()
 
     topics.forget_offsets()
+    wait_until(lambda: time.time() * 1000 > now + 6000)
     daemon = running(**topics.settings).await_ready()
     wait_until(lambda: daemon.status().accepted == 2)
     daemon.post([label("barrier")])

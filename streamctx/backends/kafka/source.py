@@ -49,6 +49,7 @@ class KafkaSource:
         self._behind: dict[TopicPartition, int] = {}
         self._acknowledged: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
+        self._misdated: dict[TopicPartition, int] = {}  # of partitions that are being read again
         self._is_stuck = False  # at a record that cannot be parsed
         self._reported: set[str] = set()
         self._live_at = self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
@@ -120,6 +121,14 @@ class KafkaSource:
                 self._behind[place] = max(0, end - self._returned[place])
         self.lag = sum(self._behind.values())
 
+    def misdated_before(self, topic: str, partition: int) -> int:
+        return self._misdated.get(TopicPartition(topic, partition), 0)
+
+    def note_misdated(self, topic: str, partition: int, offset: int) -> None:
+        place = TopicPartition(topic, partition)
+        if offset >= self._misdated.get(place, 0):
+            self._bookmarks.write("misdated", {place: OffsetAndMetadata(offset + 1, self._places[place], -1)})
+
     def acknowledge(self) -> None:
         self._acknowledged = dict(self._returned)
 
@@ -156,7 +165,7 @@ class KafkaSource:
             offsets = {place: OffsetAndMetadata(at, self._places[place], -1) for place, at in moved.items()}
             with attempt("commit the input offsets"):
                 self._consumer.commit(offsets, timeout_ms)
-            self._bookmarks.write(offsets)
+            self._bookmarks.write("input", offsets)
             self._committed |= moved
 
     def _discover(self) -> None:
@@ -180,6 +189,7 @@ class KafkaSource:
         }
         if self._consumer is None or places != self._places:
             self._acknowledged = {p: at for p, at in self._acknowledged.items() if places.get(p) == self._places[p]}
+            self._misdated = {p: at for p, at in self._misdated.items() if places.get(p) == self._places[p]}
             self._stop_reading()
             self._places, self._acknowledged = places, {}
             self._start_reading(self._admin)
@@ -204,16 +214,19 @@ class KafkaSource:
             consumer.assign(places)
             stored = admin.list_group_offsets({self._group: places})[self._group]
             starts, ends = consumer.beginning_offsets(places), consumer.end_offsets(places)
+            # An offset that lacks the topic's id has been forgotten, or set by someone else.
+            disturbed = [at for at in places if ends[at] and not (at in stored and stored[at].metadata)]
+            marks = self._bookmarks.read(disturbed)
+            self._misdated |= {at: self._offset_in(at, marks.get(("misdated", at))) for at in disturbed}
             for place in places:
-                self._returned[place] = self._resume_at(place, stored.get(place), starts[place], ends[place])
+                offset = self._offset_in(place, stored.get(place))
+                offset = offset or min(starts[place], self._offset_in(place, marks.get(("input", place))))
+                self._returned[place] = self._resume_at(place, offset, starts[place], ends[place])
                 self._behind[place] = ends[place] - self._returned[place]
                 consumer.seek(place, self._returned[place])
         self.acknowledge()
 
-    def _resume_at(self, place: TopicPartition, stored: OffsetAndMetadata | None, start: int, end: int) -> int:
-        offset = self._offset_in(place, stored)
-        if start and not offset:
-            offset = min(start, self._offset_in(place, self._bookmarks.read(place)))
+    def _resume_at(self, place: TopicPartition, offset: int, start: int, end: int) -> int:
         if offset < start:
             log.warning(
                 "input expired unread: %s partition %d lost offsets %d to %d before they reached the journal",
