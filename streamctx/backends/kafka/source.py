@@ -15,7 +15,7 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.bookmarks import Bookmarks, journal_partition_of
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.topics import Topics, describe, id_of
-from streamctx.backends.kafka.unreadable import is_unreadable, read_carefully
+from streamctx.backends.kafka.unreadable import is_unreadable, read_carefully, start_afresh
 from streamctx.backends.protocols import Delivery
 
 log = logging.getLogger(__name__)
@@ -91,15 +91,12 @@ class KafkaSource:
         assert consumer is not None
         for place, end in consumer.end_offsets(places).items():
             if extent := range(self._returned[place], end):
-                consumer.assign([place])
                 unreadable, cause, records, self._returned[place] = read_carefully(
                     consumer, place, extent, _CARE_SECONDS
                 )
                 self._behind[place] = max(0, end - self._returned[place])
                 yield [Delivery(place.topic, place.partition, self._context(place.topic), records, unreadable, cause)]
-        consumer.assign(places)
-        for place in places:
-            consumer.seek(place, self._returned[place])
+        start_afresh(consumer, self._returned)
         self.lag, self._is_stuck = sum(self._behind.values()), False
 
     def _fetch(self, timeout_ms: int) -> list[Delivery]:

@@ -4,6 +4,7 @@ Its error names neither partition nor offset, and it cannot read the rest of tha
 """
 
 import time
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition, errors
@@ -28,10 +29,9 @@ def is_unreadable(error: Exception) -> bool:
 
 
 def read_carefully(consumer: KafkaConsumer, place: TopicPartition, extent: range, seconds: float) -> Passage:
-    """Try one offset after another until some can be read, or time is up. No other partition may be assigned."""
+    """Try one offset after another until some can be read, or time is up. Only this partition stays assigned."""
     deadline, offset, cause = time.monotonic() + seconds, extent.start, ""
-    if extent:
-        _drop_failed_fetch(consumer, place, offset)
+    start_afresh(consumer, {place: offset})
     while offset in extent and time.monotonic() < deadline:
         try:
             records = consumer.poll(_POLL_MS).get(place, [])
@@ -39,19 +39,17 @@ def read_carefully(consumer: KafkaConsumer, place: TopicPartition, extent: range
             if not is_unreadable(error):
                 raise
             offset, cause = offset + 1, cause or str(error)
-            consumer.seek(place, offset)
+            start_afresh(consumer, {place: offset})
             continue
         if (position := consumer.position(place, 0) or offset) > offset:
             return Passage(range(extent.start, offset), cause, records, position)
     return Passage(range(extent.start, offset), cause, [], offset)
 
 
-def _drop_failed_fetch(consumer: KafkaConsumer, place: TopicPartition, offset: int) -> None:
-    """Poll once at another offset. At the offset of a fetch that it has failed to parse, the client spins for ever."""
-    consumer.seek(place, offset + 1)
-    try:
-        consumer.poll(0)
-    except Exception as error:
-        if not is_unreadable(error):
-            raise
-    consumer.seek(place, offset)
+def start_afresh(consumer: KafkaConsumer, offsets: Mapping[TopicPartition, int]) -> None:
+    """Make the client drop a fetch that it has failed to parse. At that one's offset it would spin for ever."""
+    consumer.assign([])
+    consumer.poll(0)
+    consumer.assign(list(offsets))
+    for place, offset in offsets.items():
+        consumer.seek(place, offset)
