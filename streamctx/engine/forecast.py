@@ -1,6 +1,6 @@
 """How much more memory a batch of labels would need, context by context, before anything is stored."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -71,15 +71,17 @@ def _term(settings: ContextSettings, value: Value) -> Hashable:
     return _NO_TERM if reading is None else settings.family.term(reading)
 
 
-def forecast(fit: Fit, demand: Demand) -> tuple[Floats, Floats]:
-    """Return each context's footprint after a batch, and what it would need more, with the labels that it has."""
+def forecast(fit: Fit, demand: Demand, known: Sequence[Floats | None]) -> tuple[Floats, Floats]:
+    """Return each context's footprint after a batch, unless that is `known`, and how much more it would need."""
     assert fit.memory is not None
     contexts = np.array([fit.graph.contexts.names.number.get(name, NO_CONTEXT) for name in demand.contexts])
     held = get(fit.memory.contexts.footprint, contexts)
     footprints = held.copy()
     for at, (context, name, terms) in enumerate(zip(contexts.tolist(), demand.contexts, demand.terms, strict=True)):
-        settings = fit.settings.for_context(name)
-        if terms:
+        if (footprint := known[at]) is not None:
+            footprints[:, at] = np.maximum(footprint, held[:, at])
+        elif terms:
+            settings = fit.settings.for_context(name)
             footprints[:, at] = fit.footprint(settings, fit.census.domain_with(context, settings, terms))
     sizes = demand.sizes.copy()
     standing = fit.contexts.standing.take(contexts)

@@ -1,23 +1,29 @@
 """Refusing labels for which there is no memory, before they reach the journal."""
 
 import threading
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from streamctx.columns.arrays import Floats
 from streamctx.config.service import Settings
 from streamctx.config.sizes import size_in_words
-from streamctx.engine.forecast import Demand, demand_of, forecast
+from streamctx.engine.forecast import demand_of, forecast
 from streamctx.engine.memory import smallest_that_fit
 from streamctx.events import Events
 from streamctx.service.shared_engine import SharedEngine
 
 
-class _Shape(NamedTuple):
+_LABELS_A_FORECAST = 1000
+"""A context's model can change shape with no new term, as when a rare class grows common. So forecasts expire."""
+
+
+@dataclass(slots=True)
+class _Shape:
     terms: set[Hashable]  # that have been admitted
     footprint: Floats
+    labels_left: int = _LABELS_A_FORECAST
 
 
 class MemoryGate:
@@ -34,31 +40,34 @@ class MemoryGate:
             return {}, 0
         demand = demand_of(labels, self._settings)
         with self._lock:
-            bound = self._bound(demand)
-            if bound is not None and bound <= self._shared.room():
-                return {}, self._shared.reserve(bound)
+            known = list(map(self._footprint, demand.contexts, demand.terms))
+            if all(footprint is not None for footprint in known):
+                bound = int(demand.growth(np.array(known).T).sum())
+                if bound <= self._shared.room():  # so there is no need to wait for the engine
+                    return {}, self._shared.reserve(bound)
             with self._shared.turn() as engine:
-                footprints, growth = forecast(engine.fit, demand)
+                footprints, growth = forecast(engine.fit, demand, known)
                 room, limit = self._shared.room(), self._shared.memory.limit
             admitted = smallest_that_fit(growth, room)
             for at in admitted.tolist():
-                known = self._shapes.get(demand.contexts[at])
-                terms = {*demand.terms[at], *(known.terms if known else ())}
-                self._shapes[demand.contexts[at]] = _Shape(terms, footprints[:, at].copy())
+                if known[at] is None:
+                    self._remember(demand.contexts[at], demand.terms[at], footprints[:, at].copy())
             reserved = self._shared.reserve(int(growth[admitted].sum()))
         refused = np.setdiff1d(np.arange(len(growth)), admitted)
         reasons = {at: _reason(growth[at], room - reserved, limit) for at in refused.tolist()}
         rows = np.flatnonzero(np.isin(demand.place, refused))
         return dict(zip(rows.tolist(), map(reasons.__getitem__, demand.place[rows].tolist()), strict=True)), reserved
 
-    def _bound(self, demand: Demand) -> int | None:
-        """Bound a batch's growth without waiting for the engine, unless it may change the shape of a model."""
-        footprints = []
-        for context, terms in zip(demand.contexts, demand.terms, strict=True):
-            if (shape := self._shapes.get(context)) is None or not shape.terms.issuperset(terms):
-                return None
-            footprints.append(shape.footprint)
-        return int(demand.growth(np.array(footprints).T).sum())
+    def _footprint(self, context: str, terms: Mapping[Hashable, int]) -> Floats | None:
+        """Count some labels against a context's last forecast, and return its footprint if that still holds."""
+        if (shape := self._shapes.get(context)) is None:
+            return None
+        shape.labels_left -= sum(terms.values())
+        return shape.footprint if shape.labels_left >= 0 and shape.terms.issuperset(terms) else None
+
+    def _remember(self, context: str, terms: Mapping[Hashable, int], footprint: Floats) -> None:
+        former = self._shapes.get(context)
+        self._shapes[context] = _Shape({*terms, *(former.terms if former else ())}, footprint)
 
 
 def _reason(growth: float, room: float, limit: int) -> str:

@@ -62,6 +62,14 @@ def test_a_new_class_pays_for_the_annotators_that_are_there(running):
     assert len(daemon.post([label("i", answer=f"c{n}", context="default") for n in range(20)])) == 20
 
 
+def test_rare_classes_that_become_common_are_paid_for(running):
+    daemon = running(memory_limit="200MiB").await_ready()
+    typos = [label(f"typo-{n}", answer=f"c{n}", context="large") for n in range(20)]
+    assert daemon.post([*(label(n, answer=f"c{n % 2}", context="large") for n in range(2000)), *typos]) == []
+    daemon.await_settled(2020)
+    assert len(daemon.post(wide("large", 5000))) == 5000
+
+
 def test_an_instance_refuses_labels_for_a_peer_that_is_full(running, topics):
     small = running(**topics.settings, partitions=2, memory_limit="200MiB")
     large = running(**topics.settings, partitions=2, memory_limit="100GiB")
