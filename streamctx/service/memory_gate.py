@@ -14,7 +14,6 @@ from streamctx.engine.memory import smallest_that_fit
 from streamctx.events import Events
 from streamctx.service.shared_engine import SharedEngine
 
-
 _LABELS_A_FORECAST = 1000
 """A context's model can change shape with no new term, as when a rare class grows common. So forecasts expire."""
 

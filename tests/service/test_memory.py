@@ -59,7 +59,7 @@ def test_a_new_class_pays_for_the_annotators_that_are_there(running):
     daemon = running(memory_limit="200MiB").await_ready()
     assert daemon.post(each_from_a_new_annotator(5000, 2)) == []
     daemon.await_settled(5000)
-    assert len(daemon.post([label("i", answer=f"c{n}", context="default") for n in range(20)])) == 20
+    assert len(daemon.post([label(n, answer=f"c{n % 20}", context="default") for n in range(900)])) == 900
 
 
 def test_rare_classes_that_become_common_are_paid_for(running):
