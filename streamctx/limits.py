@@ -21,6 +21,9 @@ MAX_VECTOR_LENGTH = 8192
 MAX_CLASSES = 10_000
 """The classes of one context."""
 
+MAX_LEVELS = 101
+"""The levels of a scale whose order is modelled. Further levels make it plain classes, which still have a mean."""
+
 MAX_CONTEXTS = 1_000_000
 """The contexts held by one process."""
 

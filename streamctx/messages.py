@@ -37,6 +37,7 @@ class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     probabilities: dict[str, float] | None = None
     other: float | None = None
     votes: dict[str, int] | None = None
+    mean: float | None = None
     stddev: float | list[float] | None = None
     n_labels: int
     status: Status

@@ -43,6 +43,11 @@ def is_blank(value: Value) -> bool:
     return value is None or value == ()
 
 
+def is_number(name: str) -> bool:
+    """Tell whether a spelling is a number, within the limit."""
+    return _NUMBER.fullmatch(name) is not None and abs(float(name)) <= LARGEST_REAL
+
+
 def is_fractional(name: str) -> bool:
     """Tell whether a spelling is a number with a fractional part."""
     return _NUMBER.fullmatch(name) is not None and math.isfinite(float(name)) and not float(name).is_integer()

@@ -123,14 +123,18 @@ def _means(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[float]
 
 def _tables(evaluation: Evaluation) -> Iterable[str]:
     if evaluation.categorical:
-        yield _row("method", "items", "accuracy", "log loss", "ECE")
+        has_ratings = any(scores.mae is not None for scores in evaluation.categorical.values())
+        yield _row("method", "items", "accuracy", "log loss", "ECE", "MAE" * has_ratings)
         for name, c in evaluation.categorical.items():
-            yield _row(name, f"{c.n_items}", f"{c.accuracy:.4f}", f"{c.log_loss:.4f}", f"{c.ece:.4f}")
+            yield _row(name, f"{c.n_items}", f"{c.accuracy:.4f}", f"{c.log_loss:.4f}", f"{c.ece:.4f}", _optional(c.mae))
     if evaluation.real:
         yield "\n" * bool(evaluation.categorical) + _row("method", "items", "RMSE", "MAE", "in 90%")
         for name, r in evaluation.real.items():
-            coverage = "" if r.coverage is None else f"{r.coverage:.4f}"
-            yield _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", coverage)
+            yield _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", _optional(r.coverage))
+
+
+def _optional(score: float | None) -> str:
+    return "" if score is None else f"{score:.4f}"
 
 
 def _row(name: str, *cells: str) -> str:

@@ -37,7 +37,7 @@ _ESTIMATES = {
 }
 _POSTERIOR_COLUMNS = (
     *("context", "item", "label", "confidence", "stddev", "n_labels", "status", "flags"),
-    *("probabilities", "other", "votes", "revision", "time"),
+    *("probabilities", "other", "votes", "revision", "time", "mean"),
 )
 _CARD_COLUMNS = (
     *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),

@@ -29,7 +29,7 @@ _DESIGN = {
     "labels_per_item": "how many annotators label each item",
     "contexts": "how many contexts",
     "annotators": "how many annotators",
-    "classes": "how many classes, if categorical",
+    "classes": "how many classes, or levels",
     "dimensions": "the length of a vector",
     "spammers": "the share of annotators who answer at random",
     "inverters": "the share who give the wrong answer when they know the right one",

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 ModelName: TypeAlias = Literal["robust", "paper", "vote"]
 
+_TYPES_WITH_CLASSES = {name for name, family in FAMILIES.items() if family.has_classes} - {DEFAULT_TYPE}
+
 
 def _about(description: str) -> Meta:
     return Meta(description=description)
@@ -27,7 +29,8 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
 
     type: Annotated[LabelType | None, _about("The kind of label. Undeclared, it is categorical.")] = None
     classes: Annotated[
-        Sequence[str | int | float] | None, _about("The classes. Undeclared, they grow as they appear.")
+        Sequence[str | int | float] | None,
+        _about("The classes, or levels in order. Undeclared, they grow as they appear."),
     ] = None
     dimensions: Annotated[
         int | None, _about("The length of a vector label. Undeclared, it is the commonest length.")
@@ -184,7 +187,7 @@ class ModelSettings(ContextSettings, kw_only=True):
             for layer in map(self.contexts.__getitem__, patterns):
                 if not layer.has_classes:
                     merged["classes"] = None
-                elif layer.classes is not None:
+                elif layer.classes is not None and merged["type"] not in _TYPES_WITH_CLASSES:
                     merged["type"] = None
                 merged |= {name: value for name, value in msgspec.structs.asdict(layer).items() if value is not None}
             self._merged[patterns] = ContextSettings(**merged)

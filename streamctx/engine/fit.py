@@ -13,7 +13,7 @@ from streamctx.columns.table import Table, column
 from streamctx.config.model import ModelSettings
 from streamctx.engine.census import Census
 from streamctx.engine.readings import Outcome, Read, Reader
-from streamctx.families.protocols import Backlog, ItemLabels, Report, Updated
+from streamctx.families.protocols import Backlog, Bank, Family, ItemLabels, Report, Updated
 from streamctx.families.registry import FAMILIES
 from streamctx.labels.graph import GOLD, Graph
 from streamctx.labels.table import Change, Labels, Said
@@ -65,8 +65,9 @@ class Fit:
         self.labels = Labels(self.graph)
         self.census = Census(self.graph)
         self.updated = Updated(self.graph)
-        families = dict.fromkeys(FAMILIES.values())
-        self.banks = {family: family.bank(self.graph, settings, self.updated) for family in families}
+        self.banks: dict[Family, Bank] = {}
+        for family in dict.fromkeys(FAMILIES.values()):
+            self.banks[family] = family.bank(self.graph, settings, self.updated, list(self.banks.values()))
         self.items = self.graph.items.attach(_Items())
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamctx.messages import Posterior
-from streamctx.values import Value, as_reals, class_key, spelling
+from streamctx.values import Value, as_reals, class_key, is_number, spelling
 
 Key: TypeAlias = tuple[str, str]
 """A context and an item."""
@@ -27,7 +27,7 @@ class Bin(msgspec.Struct):
     accuracy: float
 
 
-class ClassScores(msgspec.Struct):
+class ClassScores(msgspec.Struct, omit_defaults=True):
     """A tie shares its credit; log loss clips at 1e-6; `ece` is the mean gap of `bins`, weighted by their items."""
 
     n_items: int
@@ -35,6 +35,8 @@ class ClassScores(msgspec.Struct):
     log_loss: float
     ece: float
     bins: list[Bin]
+    mae: float | None = None
+    """For ratings, how far the likeliest level is from the gold one."""
 
 
 class RealScores(msgspec.Struct, omit_defaults=True):
@@ -77,9 +79,12 @@ def evaluate(
 
     categorical, real = {}, {}
     if classes:
-        categorical["streamctx"] = class_scores([(p.probabilities or {}, truth) for p, truth in classes])
+        beliefs = {"streamctx": [p.probabilities or {} for p, _ in classes]}
         if all(p.votes for p, _ in classes):
-            categorical["majority vote"] = class_scores([(_shares(p.votes or {}), truth) for p, truth in classes])
+            beliefs["majority vote"] = [_shares(p.votes or {}) for p, _ in classes]
+        for method, believed in beliefs.items():
+            categorical[method] = class_scores([(b, truth) for b, (_, truth) in zip(believed, classes, strict=True)])
+            categorical[method].mae = _level_error(classes, believed)
     if reals:
         truths = [truth for _, truth in reals]
         stddevs = [np.broadcast_to(p.stddev or 0.0, len(truth)) for p, truth in reals]
@@ -93,6 +98,24 @@ def evaluate(
 def _shares(votes: Mapping[str, int]) -> dict[str, float]:
     total = sum(votes.values()) or 1
     return {name: number / total for name, number in votes.items()}
+
+
+def _level_error(classes: list[tuple[Posterior, str]], beliefs: list[dict[str, float]]) -> float | None:
+    """Return the mean distance of the likeliest levels from the gold, over the items that are ratings."""
+    errors = []
+    for (posterior, truth), belief in zip(classes, beliefs, strict=True):
+        if posterior.mean is None:
+            continue
+        names = list(posterior.probabilities or ())
+        if all(map(is_number, [truth, *names])):
+            level_of = {class_key(name): float(name) for name in [truth, *names]}
+        else:
+            level_of = {class_key(name): place for place, name in enumerate(names)}
+        if class_key(truth) in level_of:
+            least = max(belief.values()) - _TIE
+            likeliest = [level_of[class_key(name)] for name, probability in belief.items() if probability >= least]
+            errors.append(np.abs(np.array(likeliest) - level_of[class_key(truth)]).mean())
+    return float(np.mean(errors)) if errors else None
 
 
 def class_scores(cases: Sequence[tuple[Mapping[str, float], str]]) -> ClassScores:

@@ -3,7 +3,7 @@
 Contexts, items, annotators and pairs are numbers in the engine's `Graph`. A pair is an annotator in one context.
 """
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -60,8 +60,8 @@ class Family(Protocol):
     def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether labels alone can settle an item under these settings."""
 
-    def bank(self, graph: Graph, settings: ModelSettings, updated: "Updated") -> "Bank":
-        """Return an empty bank."""
+    def bank(self, graph: Graph, settings: ModelSettings, updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
+        """Return an empty bank. It may share its annotators' trust with the `earlier` banks of the same engine."""
 
 
 class Updated:

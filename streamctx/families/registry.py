@@ -8,10 +8,16 @@ from streamctx.families.real.family import Real
 if TYPE_CHECKING:
     from streamctx.families.protocols import Family
 
-LabelType: TypeAlias = Literal["categorical", "scalar", "vector"]
+LabelType: TypeAlias = Literal["categorical", "ordinal", "scalar", "vector"]
 
 DEFAULT_TYPE: LabelType = "categorical"
 
+_CATEGORICAL = Categorical()
 _REAL = Real()
-FAMILIES: "dict[LabelType, Family]" = {"categorical": Categorical(), "scalar": _REAL, "vector": _REAL}
-"""Types that share a family share a bank, and so their annotators' trust."""
+FAMILIES: "dict[LabelType, Family]" = {
+    "categorical": _CATEGORICAL,
+    "ordinal": _CATEGORICAL,
+    "scalar": _REAL,
+    "vector": _REAL,
+}
+"""Types that share a family share a bank."""

@@ -50,6 +50,10 @@ def _robust(crowd, labels):
     return _by_class(crowd, oracles.robust(labels, crowd.class_names, sweeps=400))
 
 
+def _ordinal(crowd, labels):
+    return _by_class(crowd, oracles.robust(labels, crowd.class_names, sweeps=400, ordered=True))
+
+
 def _paper(crowd, labels):
     return _by_class(crowd, oracles.paper(labels, crowd.class_names, sweeps=1200)[0])
 
@@ -79,6 +83,7 @@ CASES = {
         # Classes that tie within 0.002 are published as equal.
         Case("many-classes", replace(_SMALL, labels=300, classes=60), _many_classes, oracle_slack=2e-3),
     ],
+    "ordinal": [Case("ordinal", replace(_SMALL, type="ordinal", classes=4), _ordinal, {"type": "ordinal"})],
     "scalar": [Case("scalar", replace(_SMALL, type="scalar"), _real, {"type": "scalar"})],
     "vector": [Case("vector", replace(_SMALL, type="vector"), _real, {"type": "vector"})],
 }

@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
 from streamctx.families.hierarchy import sweep
 from streamctx.ingest.decode import Decoder
@@ -141,3 +141,14 @@ def _assert_recount_changes_nothing(report, sums_of):
     recounted = copy.deepcopy(report)
     recounted.recount(_living(report.block.contexts), _living(report.block.items))
     np.testing.assert_allclose(sums_of(report), sums_of(recounted), atol=ROUNDING)
+
+
+def with_a_known_spammer(**settings):
+    """Return an engine whose context `known` has shown that `spammer` answers at random, and `careful` does not."""
+    rng = np.random.default_rng(0)
+    messages = []
+    for item, truth in enumerate(rng.integers(2, size=150).tolist()):
+        for annotator in ("careful", "second", "third", "fourth"):
+            messages.append(label(item, annotator, truth if rng.random() < 0.9 else 1 - truth, "known"))
+        messages.append(label(item, "spammer", int(rng.integers(2)), "known"))
+    return fitted(messages, contexts={"c": ContextSettings(**settings)})

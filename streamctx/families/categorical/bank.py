@@ -16,45 +16,50 @@ from streamctx.families.categorical.gold.examples import Examples
 from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.many_classes import ManyClasses
 from streamctx.families.categorical.many_classes_report import ManyClassesReport
+from streamctx.families.categorical.ordinal import Ordinal
 from streamctx.families.categorical.paper import CellTrust, Paper
 from streamctx.families.categorical.report import ClassReport
 from streamctx.families.categorical.robust import Robust
-from streamctx.families.categorical.tied import TiedTrust
 from streamctx.families.categorical.vote import FewClassesVote, ManyClassesVote
 from streamctx.families.hierarchy.bank import HierarchyBank
 from streamctx.families.hierarchy.block import Block
 from streamctx.families.hierarchy.model import Model, TrustRule
-from streamctx.families.protocols import Backlog, Copies, ItemLabels, Parameters, Shared, Updated
+from streamctx.families.hierarchy.tied import TiedTrust
+from streamctx.families.protocols import Backlog, Bank, Copies, ItemLabels, Parameters, Shared, Updated
 from streamctx.labels.graph import Graph
+from streamctx.limits import MAX_LEVELS
 
 MOST_CLASSES_IN_A_MATRIX: dict[ModelName, int] = {"robust": 20, "vote": 20, "paper": 128}
 """With more classes than this, a confusion matrix for each pair is too large, and too empty to learn."""
 
 
 @cache
-def _model(name: ModelName, classes: int, tolerance: float) -> Model:
-    if classes > MOST_CLASSES_IN_A_MATRIX[name]:
-        return ManyClassesVote() if name == "vote" else ManyClasses()
+def _matrix_model(name: ModelName, classes: int, tolerance: float, *, is_ordered: bool) -> Model:
     if name == "paper":
         return Paper(classes)
-    return FewClassesVote(classes, tolerance) if name == "vote" else Robust(classes, tolerance)
+    if name == "vote":
+        return FewClassesVote(classes, tolerance)
+    return Ordinal(classes, tolerance) if is_ordered else Robust(classes, tolerance)
 
 
 class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     """Holds a block for each small number of classes, and one for all contexts with many."""
 
-    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated) -> None:
-        super().__init__(graph, settings, updated)
+    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
+        super().__init__(graph, settings, updated, earlier)
         self.gold_layer = GoldLayer(self.common, self.by_number)
         self._duplicates = Duplicates(self)
 
     def _has_many(self, domain: Classes) -> bool:
-        return len(domain.keys) > MOST_CLASSES_IN_A_MATRIX[self.settings.model]
+        usual = MOST_CLASSES_IN_A_MATRIX[self.settings.model]
+        return len(domain.keys) > (max(usual, MAX_LEVELS) if domain.is_ordered else usual)
 
     def model(self, domain: Classes) -> Model:
-        """Choose by the settings and the number of classes."""
-        classes = min(len(fitted_keys(domain)), MOST_CLASSES_IN_A_MATRIX[self.settings.model] + 1)
-        return _model(self.settings.model, classes, self.settings.tolerance)
+        """Choose by the settings, and by the number and order of the classes."""
+        name = self.settings.model
+        if self._has_many(domain):
+            return ManyClassesVote() if name == "vote" else ManyClasses()
+        return _matrix_model(name, len(fitted_keys(domain)), self.settings.tolerance, is_ordered=domain.is_ordered)
 
     def report(self, block: Block) -> ClassReport:
         """Choose by the model."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from streamctx import values
@@ -30,10 +30,11 @@ class Classes:
     A rare class, which is most often a typo, stays out of the fit and out of the posteriors of other items.
     """
 
-    keys: tuple[str, ...]  # of the classes that are fitted, sorted
+    keys: tuple[str, ...]  # of the classes that are fitted; sorted, unless they are levels
     names: tuple[str, ...]
     rare: tuple[tuple[str, str], ...] = ()  # keys and names, sorted
     exact: bool = False  # whether keys are spellings, since declared classes differ only in case
+    is_ordered: bool = False  # whether they are levels; the fitted ones then come in their order
 
     @cached_property
     def name_of(self) -> dict[str, str]:
@@ -55,6 +56,13 @@ class Classes:
         """The name of every class, by tag."""
         return {tag(key): name for key, name in self.name_of.items()}
 
+    @cached_property
+    def level_of(self) -> dict[str, float]:
+        """Each level's number, by name: its own if all are numbers, or else its place, from 1."""
+        if all(map(values.is_number, self.classes)):
+            return {name: float(name) for name in self.classes}
+        return {name: float(place) for place, name in enumerate(self.names, 1)}
+
     def key(self, spelling: str) -> str:
         """Return the key of a spelling's class."""
         return spelling if self.exact else _class_key(spelling)
@@ -74,6 +82,17 @@ def declared_classes(names: tuple[str, ...]) -> Classes:
     exact = len(set(map(_class_key, names))) < len(names)
     keyed = sorted((name if exact else _class_key(name), name) for name in names)
     return Classes(tuple(key for key, _ in keyed), tuple(name for _, name in keyed), exact=exact)
+
+
+@lru_cache(maxsize=64)
+def as_levels(classes: Classes, declared: tuple[str, ...]) -> Classes:
+    """Put classes in order: as they are declared or, if they are not, by their numbers.
+
+    >>> as_levels(declared_classes(("10", "2", "1")), ()).names
+    ('1', '2', '10')
+    """
+    names = declared or tuple(sorted(classes.names, key=float))
+    return replace(classes, keys=tuple(map(classes.key, names)), names=names, is_ordered=True)
 
 
 def found_classes(spellings: Mapping[str, int], of_gold: Collection[str]) -> tuple[Classes, float]:

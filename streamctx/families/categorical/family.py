@@ -1,10 +1,10 @@
-"""Labels that name a class."""
+"""Labels that name a class, or a level of a scale."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from streamctx import values
-from streamctx.families.categorical.classes import Classes, declared_classes, found_classes
+from streamctx.families.categorical.classes import Classes, as_levels, declared_classes, found_classes
 from streamctx.values import Value
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class Categorical:
         name = values.spelling(label)
         if settings.class_names:
             return _read_declared(settings, name)
+        if settings.type == "ordinal":
+            return _read_level(name)
         if settings.type is None and values.is_fractional(name):
             raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
         if settings.type is None and name.startswith("[") and _is_array(name):
@@ -41,19 +43,19 @@ class Categorical:
         self, settings: "ContextSettings", terms: Mapping[str, int], of_gold: Collection[str]
     ) -> tuple[Classes, float]:
         """Return the declared classes, or else those that labels name."""
-        if settings.class_names:
-            return declared_classes(settings.class_names), float("inf")
-        return found_classes(terms, of_gold)
+        declared = settings.class_names
+        classes, margin = (declared_classes(declared), float("inf")) if declared else found_classes(terms, of_gold)
+        return as_levels(classes, declared) if settings.type == "ordinal" else classes, margin
 
     def can_settle(self, settings: "ContextSettings") -> bool:
         """Say yes: there is a default confidence."""
         return True
 
-    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated") -> "Bank":
+    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
         """Return an empty bank."""
         from streamctx.families.categorical.bank import CategoricalBank
 
-        return CategoricalBank(graph, settings, updated)
+        return CategoricalBank(graph, settings, updated, earlier)
 
 
 def _read_declared(settings: "ContextSettings", name: str) -> str:
@@ -63,6 +65,14 @@ def _read_declared(settings: "ContextSettings", name: str) -> str:
         shown = ", ".join(names[:_SHOWN_IN_ERROR]) + (", …" if len(names) > _SHOWN_IN_ERROR else "")
         raise ValueError(f"is not one of the declared classes ({shown})")
     return found
+
+
+def _read_level(name: str) -> str:
+    if not values.is_number(name):
+        raise ValueError(
+            "is not a number, so its place on the scale is unknown; name the levels in order with --classes"
+        )
+    return values.spelling(float(name))
 
 
 def _is_array(text: str) -> bool:

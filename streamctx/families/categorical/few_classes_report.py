@@ -14,6 +14,7 @@ from streamctx.families.categorical.few_classes import FewClasses
 from streamctx.families.categorical.gold.correction import correct_few_classes
 from streamctx.families.categorical.gold.examples import Examples, Scores
 from streamctx.families.categorical.gold.layer import GoldLayer
+from streamctx.families.categorical.leniency import leniency_and_spread
 from streamctx.families.categorical.probabilities import TIE, entropy, first_of_tied, one_hot
 from streamctx.families.categorical.report import DECIMALS, ClassReport
 from streamctx.families.categorical.strays import Stray, Strays, weigh
@@ -210,7 +211,7 @@ class FewClassesReport(ClassReport):
         is_lone = self.class_counts(self.block.items.context.take(rows)) == 1
         if is_lone.any():
             fields["other"] = [other or None for other in (shown[1] * is_lone).tolist()]
-        return fields
+        return self.with_means(fields, domains)
 
     def gain(self, items: Ints, annotator: int) -> Floats:
         """Return the mutual information between each item's truth and the annotator's answer."""
@@ -262,10 +263,14 @@ class FewClassesReport(ClassReport):
         return beta
 
     def describe_pairs(self, pairs: Ints) -> Fields:
-        """Add `expertise`."""
+        """Add `expertise` and, for ratings, `bias` and `noise`."""
         by_pair = zip(*map(beta_estimates, *self._expertise(pairs)), strict=True)
-        names = (domain.names for domain in self.domains_of(self.block.pairs.context[pairs]))
-        return super().describe_pairs(pairs) | {"expertise": list(map(dict, map(zip, names, by_pair)))}
+        domains = self.domains_of(self.block.pairs.context[pairs])
+        names = (domain.names for domain in domains)
+        fields = super().describe_pairs(pairs) | {"expertise": list(map(dict, map(zip, names, by_pair)))}
+        if any(domain.is_ordered for domain in domains):
+            fields |= leniency_and_spread(self.reported_inputs(pairs).statistics, domains)
+        return fields
 
     def chance(self, counts: Floats, pairs: Ints) -> Floats:
         """Return each class's share of the counts. With none, the classes are alike."""

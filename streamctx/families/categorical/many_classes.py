@@ -1,8 +1,7 @@
 """Contexts with many classes: one accuracy for each pair, and a probability only for the classes that were given.
 
 A wrong answer is taken to be any other class with equal chance. Memory and time then grow with the labels, and
-not with the number of classes. Challenge, trust and the reflexive fit are those of the default model, with each
-confusion matrix tied to two numbers.
+not with the number of classes.
 """
 
 from typing import NamedTuple
@@ -13,18 +12,9 @@ from streamctx.columns.arrays import Floats, Ints, largest, totals
 from streamctx.columns.grouping import couples, first_places, numbered
 from streamctx.columns.segments import Segments
 from streamctx.families.categorical.few_classes import Probabilities
-from streamctx.families.categorical.reflexive import GammaPrior, RowSums, newton_step, plain_target
-from streamctx.families.categorical.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, Gain, TiedTrust, gain, row_sums
-from streamctx.families.hierarchy.model import (
-    ContextInputs,
-    Evidence,
-    ItemUpdate,
-    Model,
-    PairInputs,
-    PairUpdate,
-    Sizes,
-    Step,
-)
+from streamctx.families.categorical.probabilities import ANCHOR
+from streamctx.families.hierarchy.model import ContextInputs, Evidence, ItemUpdate, Sizes
+from streamctx.families.hierarchy.one_accuracy import CHALLENGE_TERMS, OneAccuracy
 
 _TEMPER = 0.2  # each label after the first counts for less, since annotators err together
 _HEDGE = 0.15  # the vote's part in what is published: some classes are alike, which one accuracy cannot express
@@ -87,16 +77,11 @@ class _Weighed(NamedTuple):
     vote: Floats  # (A,) weighted by the odds of being right
 
 
-class ManyClasses(Model):
-    """A label's value is the tag of its class, and its share is the weight of its being right, and wrong.
-
-    A table holds the log odds of a right answer. The frame and the balance hold the number of classes. A pair's
-    challenge terms are its `Gain` by right and wrong answers (4 rows), and by both (2 rows).
-    """
+class ManyClasses(OneAccuracy):
+    """A label's value is the tag of its class. The frame and the balance hold the number of classes."""
 
     name = "many"
-    trust_rule = TiedTrust()
-    sizes = Sizes(cells=1, value=1, table=1, share=2, balance=1, challenge=2, challenge_terms=6, frame=1)
+    sizes = Sizes(cells=1, value=1, table=1, share=2, balance=1, challenge=2, challenge_terms=CHALLENGE_TERMS, frame=1)
 
     def seed(self, evidence: Evidence) -> Floats:
         """Give each class its share of the votes."""
@@ -126,43 +111,9 @@ class ManyClasses(Model):
         value = answers.of_items.sum(q)[answers.item] * ((1 - _HEDGE) * tempered + _HEDGE * vote)
         return Probabilities(value, answers.largest(value * (1 - value)))
 
-    def accuracy(self, pairs: PairInputs) -> Floats:
-        """Return the Beta parameters of each pair's accuracy."""
-        return pairs.challenge + pairs.trust[:, 0] + pairs.statistics[:, 0]
-
-    def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        """Return pairs' tables and terms."""
-        trust, counts = pairs.trust[:, 0], pairs.statistics[:, 0]
-        prior = pairs.challenge + trust
-        right, wrong = prior + counts
-        gains, costs = gain(prior, counts), gain(prior.sum(axis=0), counts.sum(axis=0))
-        return PairUpdate(
-            table=np.log(right / wrong)[None, None],
-            challenge_terms=np.concatenate([*gains, costs]),
-            trust_terms=TiedTrust.terms_of(trust, gains, costs),
-        )
-
-    def first_challenge(self, frame: Floats) -> Floats:
-        """Return the prior mean."""
-        return np.tile(PRIOR, frame.shape[1])
-
-    def challenge_target(self, contexts: ContextInputs) -> Floats:
-        """Take one plain step of the reflexive fit."""
-        sums = _row_sums(contexts)
-        return plain_target(GammaPrior(CHALLENGE_SHAPE, PRIOR), sums.gains, sums.costs)
-
-    def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
-        """Take a Newton step."""
-        return newton_step(GammaPrior(CHALLENGE_SHAPE, PRIOR), _row_sums(contexts), contexts.challenge, velocity)
-
     def balance(self, contexts: ContextInputs) -> Floats:
         """Return the number of classes."""
         return contexts.frame
-
-    def table_drift(self, old: Floats, new: Floats) -> Floats:
-        """Return the size of the change of log odds."""
-        drift: Floats = np.abs(new - old)[0]
-        return drift
 
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
         """Bound what a new class does to the log odds."""
@@ -175,8 +126,3 @@ def _shares(evidence: Evidence, answers: Answers, weight: Floats) -> Floats:
     is_checked = evidence.labels.spread(~evidence.lone)  # a lone label says nothing of its annotator's accuracy
     shares: Floats = np.array([right, 1 - right]) * is_checked
     return shares
-
-
-def _row_sums(contexts: ContextInputs) -> RowSums:
-    sums = contexts.pair_sums
-    return row_sums(contexts.challenge, Gain(sums[:2], sums[2:4]), Gain(sums[4], sums[5]))

@@ -140,7 +140,7 @@ class ManyClassesReport(ClassReport):
             fields["probabilities"].append(listing.probabilities)
             fields["other"].append(listing.other)
             fields["votes"].append(dict(sorted(zip(names, counts[own], strict=True))))
-        return fields
+        return self.with_means(fields, self.domains_of(batch.context))
 
     def gain(self, items: Ints, annotator: int) -> Floats:
         """Return the information on whether the leading class is right: the answer names it, or does not."""

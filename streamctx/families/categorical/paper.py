@@ -13,7 +13,6 @@ import numpy as np
 from streamctx.columns.arrays import Floats
 from streamctx.families.categorical.few_classes import FewClasses, Probabilities, vote_shares
 from streamctx.families.categorical.probabilities import log_odds_range, one_hot, softmax, spread, with_first
-from streamctx.families.categorical.reflexive import GammaPrior, overshoot, plain_target
 from streamctx.families.hierarchy.model import (
     ContextInputs,
     Evidence,
@@ -24,6 +23,7 @@ from streamctx.families.hierarchy.model import (
     Step,
     TrustRule,
 )
+from streamctx.families.hierarchy.reflexive import GammaPrior, overshoot, plain_target
 
 RATE_RIGHT = 0.2
 RATE_WRONG = 0.5

@@ -7,6 +7,9 @@ from streamctx.columns.arrays import Floats, Ints
 TIE = 2e-3
 """Classes this close in probability are tied. A fit to the default tolerance cannot tell them apart."""
 
+ANCHOR = 0.35
+"""The part of an item's weight that follows its weighted vote, so that the fit cannot drift away from the labels."""
+
 FLOOR = 1e-6
 """The least probability that a model publishes, or is scored on."""
 

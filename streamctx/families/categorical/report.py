@@ -196,6 +196,12 @@ class ClassReport(BlockReport[Classes]):
         """Put grades in place of the fit's statistics."""
         return replace(self.block.pair_inputs(pairs), statistics=np.maximum(get(self.grades.pairs.grades, pairs), 0))
 
+    def with_means(self, fields: Fields, domains: list[Classes]) -> Fields:
+        """Add `mean` to the fields of posteriors, where their classes are levels."""
+        if any(domain.is_ordered for domain in domains):
+            fields["mean"] = list(map(_mean_level, domains, fields["probabilities"]))
+        return fields
+
     def doubt(self, items: Ints) -> Floats:
         """Return the probability of all other classes than the label."""
         return 1 - self.confidence(self.item_rows(items))
@@ -280,6 +286,13 @@ class ClassReport(BlockReport[Classes]):
             for place, part in zip(places, np.split(scores, starts[1:], axis=1), strict=True):
                 calibrations[place] = _calibration(Scores(*part))
         return calibrations
+
+
+def _mean_level(domain: Classes, probabilities: dict[str, float]) -> float | None:
+    if not domain.is_ordered:
+        return None
+    total = sum(domain.level_of[name] * probability for name, probability in probabilities.items())
+    return round(total / (sum(probabilities.values()) or 1), DECIMALS)
 
 
 def _shares_or_none(part: Floats, whole: Floats) -> list[float | None]:

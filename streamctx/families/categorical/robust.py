@@ -19,10 +19,10 @@ from streamctx.columns.arrays import Bools, Floats, Ints
 from streamctx.columns.segments import Segments
 from streamctx.families.categorical.few_classes import FewClasses, Probabilities, diagonal_of, vote_shares
 from streamctx.families.categorical.one_class import OneClassSources, long_runs, one_class_sources, take_census
-from streamctx.families.categorical.probabilities import TINY, log_odds_range, softmax, spread, with_first
-from streamctx.families.categorical.reflexive import GammaPrior, RowSums, newton_step, plain_target
-from streamctx.families.categorical.tied import ANCHOR, CHALLENGE_SHAPE, PRIOR, Gain, TiedTrust, gain, row_sums
+from streamctx.families.categorical.probabilities import ANCHOR, TINY, log_odds_range, softmax, spread, with_first
 from streamctx.families.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes, Step
+from streamctx.families.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
+from streamctx.families.hierarchy.tied import CHALLENGE_SHAPE, PRIOR, Gain, TiedTrust, gain, row_sums
 
 BALANCE_POWER = 0.8  # below 1, so that the class balance cannot feed on the items that it decided itself
 TEMPER = 4.0  # n labels count as n / (1 + TEMPER ρ n)
@@ -93,11 +93,15 @@ class Robust(FewClasses):
         """Weigh labels by θ alone."""
         return evidence.total_by_cell(evidence.table[ACCURACY] + float(np.log(self.classes - 1)))
 
+    def _weighted_votes(self, evidence: Evidence) -> Floats:
+        """Count each label as the odds θ / (1 − θ)."""
+        return evidence.total_by_cell(np.exp(evidence.table[ACCURACY]))
+
     def update_items(self, evidence: Evidence) -> ItemUpdate:
         """Return `w`."""
         logits = self.logits(evidence)
         q = softmax(logits.posterior)
-        anchor = evidence.total_by_cell(np.exp(evidence.table[ACCURACY]))
+        anchor = self._weighted_votes(evidence)
         anchor /= np.maximum(anchor.sum(axis=0), TINY)
         if evidence.lone.any():  # a vote of one would confirm its annotator
             anchor = np.where(evidence.lone, softmax(logits.prior + self._logit_by_accuracy(evidence)), anchor)
@@ -111,10 +115,14 @@ class Robust(FewClasses):
         hedge = np.minimum(HEDGE * (2 / k) ** 0.5 * correlation, 1) * ~evidence.lone
         by_matrix = softmax(temper * self.logits(evidence).posterior)
         by_accuracy = softmax(temper * self._logit_by_accuracy(evidence))
-        by_vote = (evidence.votes + 1 / k) / (sources + 1)
-        value = (1 - hedge) * ((1 - hedge) * by_matrix + hedge * by_accuracy) + hedge * by_vote
+        value = (1 - hedge) * ((1 - hedge) * by_matrix + hedge * by_accuracy) + hedge * self._by_vote(evidence)
         sensitivity = temper * (1 - hedge) * ((1 - hedge) * spread(by_matrix) + hedge * spread(by_accuracy))
         return Probabilities(value, sensitivity)
+
+    def _by_vote(self, evidence: Evidence) -> Floats:
+        """Return the shares of the votes, with one more vote shared out evenly."""
+        smoothed: Floats = (evidence.votes + 1 / self.classes) / (evidence.sources + 1)
+        return smoothed
 
     def _prior(self, pairs: PairInputs) -> Floats:
         """Return α."""

@@ -15,8 +15,8 @@ import numpy as np
 from streamctx.columns.arrays import Floats, Ints
 from streamctx.columns.grouping import is_among
 from streamctx.families.categorical.probabilities import softmax
-from streamctx.families.categorical.tied import PRIOR
 from streamctx.families.hierarchy.block import Block
+from streamctx.families.hierarchy.tied import PRIOR
 
 _PRIOR_ODDS = float(PRIOR[0, 0] / PRIOR[1, 0])  # of a right answer
 

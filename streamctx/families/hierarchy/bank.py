@@ -11,12 +11,12 @@ from streamctx.columns.grouping import by_number, distinct, is_among
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ModelSettings
 from streamctx.families.hierarchy import membership, storage, sweep
+from streamctx.families.hierarchy.alliance import Alliance
 from streamctx.families.hierarchy.block import Block, Common
 from streamctx.families.hierarchy.model import Model, TrustRule
 from streamctx.families.hierarchy.report import BlockReport
 from streamctx.families.hierarchy.tables import Directory
-from streamctx.families.hierarchy.trust import Trust
-from streamctx.families.protocols import Backlog, Copies, ItemLabels, Opened, Parameters, Shared, Updated
+from streamctx.families.protocols import Backlog, Bank, Copies, ItemLabels, Opened, Parameters, Shared, Updated
 from streamctx.labels.graph import Graph
 
 D = TypeVar("D")
@@ -33,7 +33,7 @@ class _Homes(Table):
 class HierarchyBank(ABC, Generic[D, R]):
     """Implements `Bank` for domains `D`. A family says which model a domain gets, and gives each block a report `R`."""
 
-    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated) -> None:
+    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
         self.graph = graph
         self.settings = settings
         self.common = Common(graph, settings, updated, Directory(graph))
@@ -41,7 +41,18 @@ class HierarchyBank(ABC, Generic[D, R]):
         self.by_number: dict[int, R] = {}
         self._numbers: dict[str, int] = {}  # by the name of the block's model
         self._homes = graph.contexts.attach(_Homes())
-        self._trust: dict[str, Trust] = {}  # by the name of its rule
+        self.alliance: Alliance = self._alliance_among(earlier) or Alliance(graph, settings)
+        self.alliance.banks.append(self)
+        self._keeps_trust = self.alliance.banks[0] is self
+        self._trust = self.alliance.trust if self._keeps_trust else {}
+
+    def _alliance_among(self, banks: Sequence[Bank]) -> Alliance | None:
+        """Return the alliance of a bank that has all of this one's rules of trust."""
+        own = {rule.name for rule in self.trust_rules()}
+        for bank in banks:
+            if isinstance(bank, HierarchyBank) and own <= {rule.name for rule in bank.trust_rules()}:
+                return bank.alliance
+        return None
 
     @abstractmethod
     def model(self, domain: D) -> Model:
@@ -88,18 +99,13 @@ class HierarchyBank(ABC, Generic[D, R]):
         model = self.model(domain)
         number = self._numbers.setdefault(model.name, len(self._numbers) + 1)
         if number not in self.by_number:
-            self.by_number[number] = self.report(Block(model, self._trust_of(model.trust_rule), self.common))
+            self.by_number[number] = self.report(Block(model, self.alliance.trust_of(model.trust_rule), self.common))
         block = self.by_number[number].block
         rows = block.contexts.add(contexts)
         block.contexts.labels_at_start[rows] = -1
         block.contexts.trust_key[:, rows] = block.trust.keys.numbers(self.trust_keys(domain))[:, None]
         self._homes.block[contexts] = number
         self.by_number[number].set_domain(rows, domain)
-
-    def _trust_of(self, rule: TrustRule) -> Trust:
-        if rule.name not in self._trust:
-            self._trust[rule.name] = Trust(rule, shared=self.settings.share_trust)
-        return self._trust[rule.name]
 
     def close(self, contexts: Ints) -> None:
         """See `Bank`."""
@@ -155,20 +161,13 @@ class HierarchyBank(ABC, Generic[D, R]):
         size = get(block.contexts.given, contexts).sum(axis=0)
         restarting = contexts[block.model.restarts(size, block.contexts.labels_at_start[contexts])]
         if len(restarting):
-            self._unlearn_trust(block, restarting[block.contexts.labels_at_start[restarting] >= 0])
+            self.alliance.unlearn(block, restarting[block.contexts.labels_at_start[restarting] >= 0])
             sweep.restart(block, restarting)
             items = items[~is_among(block.items.context[items], restarting)]
             new_pairs = new_pairs[~is_among(block.pairs.context[new_pairs], restarting)]
         sweep.start_pairs(block, new_pairs)
         sweep.update_items(block, items)
         membership.reclaim(block)
-
-    def _unlearn_trust(self, block: Block, contexts: Ints) -> None:
-        """Take back what contexts have taught of trust, which would otherwise lead their restart into the same trap."""
-        if len(pairs := block.pairs_in(contexts)):
-            block.clear_terms(pairs)
-            rows = distinct(get(block.pairs.trust, pairs).ravel())
-            self._tell_readers(block.trust, block.trust.jump(rows, sweep.trust_threshold(self.settings.tolerance)))
 
     def sweep(self, budget: int | None) -> None:
         """See `Bank`."""
@@ -183,41 +182,10 @@ class HierarchyBank(ABC, Generic[D, R]):
             sweep.serve_pairs(block, part)
             sweep.serve_contexts(block, part)
         for trust in self._trust.values():
-            self._step_trust(trust)
-        fit_rests = self._fit_rests
+            self.alliance.step(trust)
+        fit_rests = self.alliance.rests
         for report in self.by_number.values():
             report.advance(part, fit_rests=fit_rests)
-
-    def _blocks_of(self, trust: Trust) -> list[Block]:
-        return [report.block for report in self.by_number.values() if report.block.trust is trust]
-
-    def _step_trust(self, trust: Trust) -> None:
-        """Step the trust whose pairs have all seen its last step."""
-        held = [get(block.pairs.trust, block.pairs.behind_trust.peek()).ravel() for block in self._blocks_of(trust)]
-        threshold = sweep.trust_threshold(self.settings.tolerance)
-        self._tell_readers(trust, trust.step(threshold, np.concatenate([NO_ROWS, *held])))
-
-    def _tell_readers(self, trust: Trust, moved: Ints) -> None:
-        for block, rows in self._readers(trust, moved) if len(moved) else ():
-            block.pairs.waiting.mark(rows)
-            block.pairs.behind_trust.mark(rows)
-
-    def _readers(self, trust: Trust, rows: Ints) -> Iterator[tuple[Block, Ints]]:
-        """Yield the pairs that read some rows of trust, and perhaps a few more, block by block."""
-        annotators, of_annotator = distinct(trust.annotator[rows]), self.graph.pairs.of_annotator
-        if not trust.shared or of_annotator.count.take(annotators).sum() > sweep.SCAN_FROM * self.graph.pairs.size:
-            for block in self._blocks_of(trust):
-                yield block, block.pairs.naming(block.pairs.trust, trust.among(rows))
-            return
-        nodes = of_annotator.members(annotators)
-        for report, at in self.reports(self.graph.pairs.context.take(nodes)):
-            if report.block.trust is trust:
-                yield report.block, report.block.pairs.places.existing_rows(nodes[at])
-
-    @property
-    def _fit_rests(self) -> bool:
-        blocks_wait = any(report.block.is_busy for report in self.by_number.values())
-        return not (blocks_wait or any(trust.waiting for trust in self._trust.values()))
 
     @property
     def converged(self) -> bool:
@@ -227,7 +195,9 @@ class HierarchyBank(ABC, Generic[D, R]):
     @property
     def fit_converged(self) -> bool:
         """Whether the fit and its calibration have no work left."""
-        return self._fit_rests and not any(report.is_busy for report in self.by_number.values())
+        if not (self.by_number or self._trust):
+            return True
+        return self.alliance.rests and not any(report.is_busy for report in self.by_number.values())
 
     @property
     def last_residual(self) -> float:
@@ -273,21 +243,13 @@ class HierarchyBank(ABC, Generic[D, R]):
 
     def share(self, contexts: Ints, annotators: Ints) -> Shared:
         """See `Bank`."""
-        rules = {}
-        for name, trust in self._trust.items():
-            rows, terms = [NO_ROWS], [np.zeros((trust.rule.terms, 0))]
-            for report, at in self.reports(contexts):
-                if (block := report.block).trust is trust:
-                    pairs = block.pairs_in(block.contexts.places.rows(contexts[at]))
-                    rows.append(get(block.pairs.trust, pairs).ravel())
-                    terms.append(get(block.pairs.trust_terms, pairs).reshape(trust.rule.terms, -1))
-            rules[name] = trust.to_record(np.concatenate(rows), np.concatenate(terms, axis=1), annotators)
-        return Shared(rules)
+        record = self.alliance.to_record
+        return Shared({name: record(trust, contexts, annotators) for name, trust in self._trust.items()})
 
     def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
         """See `Bank`."""
-        for rule in self.trust_rules():
-            self._trust_of(rule).receive(partition, shared.rules.get(rule.name), annotators)
+        for rule in self.trust_rules() if self._keeps_trust else ():
+            self.alliance.trust_of(rule).receive(partition, shared.rules.get(rule.name), annotators)
 
     def dump(self, contexts: Ints) -> dict[str, Parameters]:
         """See `Bank`."""

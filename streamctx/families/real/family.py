@@ -1,6 +1,6 @@
 """Labels that are a number, or a vector of numbers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -60,8 +60,8 @@ class Real:
         """Tell whether a standard deviation is set; none suits every unit."""
         return settings.stddev is not None
 
-    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated") -> "Bank":
+    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
         """Return an empty bank."""
         from streamctx.families.real.bank import RealBank
 
-        return RealBank(graph, settings, updated)
+        return RealBank(graph, settings, updated, earlier)

@@ -52,13 +52,21 @@ def paper(labels, classes, sweeps):
     return q, xi, phi
 
 
-def robust(labels, classes, sweeps):
+def robust(labels, classes, sweeps, ordered=False):
     """Return the published probabilities of the default model, for annotators who each give several classes."""
     k, eye = len(classes), np.eye(len(classes), dtype=bool)
     by_item, votes = _start(labels, classes)
 
+    near = ~eye * (np.exp(-abs(np.arange(k) - np.arange(k)[:, None]) / (0.2 * (k - 1))) if ordered else 1)
+    near = near / near.sum(1, keepdims=True)
+    shape = np.where(eye, 8, 8 / (k - 1))
+
     def matrix(right, wrong):
-        return np.where(eye, right, wrong / (k - 1))
+        return np.where(eye, right, wrong * near)
+
+    def spilled(vote, given):
+        part = ordered * 0.5 * min(k / 2 - 1, 1) * min(2 * (1 - ((given / given.sum()) ** 2).sum()), 1)
+        return (1 - part) * vote + part * vote @ near
 
     w = {key: v / v.sum() for key, v in votes.items()}
     xi, phi = defaultdict(lambda: matrix(5, 2)), defaultdict(lambda: np.array([5.0, 2.0]))
@@ -71,16 +79,16 @@ def robust(labels, classes, sweeps):
             odds[c, j] = (alpha / k + n)[eye].sum() / (alpha / k + n)[~eye].sum()
             u, d = _gain(alpha, n), _gain(alpha.sum(1, keepdims=True), n.sum(1, keepdims=True))
             up["c", c], down["c", c] = up["c", c] + u, down["c", c] + d
-            up["j", j] += np.array([u[eye].sum(), u[~eye].sum() / (k - 1)])
+            up["j", j] += np.array([u[eye].sum(), (u * near).sum()])
             down["j", j] += d.sum()
         for c in xi:
-            xi[c] = (matrix(8, 8) + xi[c] * up["c", c]) / (matrix(8, 8) / matrix(5, 2) + down["c", c])
+            xi[c] = (shape + xi[c] * up["c", c]) / (shape / matrix(5, 2) + down["c", c])
         for j in phi:
             phi[j] = (3 + phi[j] * up["j", j]) / (3 / np.array([5, 2]) + down["j", j])
         logit = {}
         for (c, i), said in by_item.items():
             logit[c, i] = 0.8 * np.log(v[c]) + sum(np.log(x[c, j][:, n]) for j, n in said)
-            vote = sum(eye[n] * odds[c, j] for j, n in said)
+            vote = spilled(sum(eye[n] * odds[c, j] for j, n in said), votes[c, i])
             if len(said) == 1:
                 vote = v[c] ** 0.8 * np.where(vote > 0, (k - 1) * vote, 1)
             w[c, i] = 0.65 * softmax(logit[c, i]) + 0.35 * vote / vote.sum()
@@ -104,10 +112,11 @@ def robust(labels, classes, sweeps):
         )
         n = len(said)
         t, h = 1 / (1 + 4 * rho * n), min(6 * rho * (2 / k) ** 0.5, 1) * (n > 1)
-        coin = softmax(t * sum(eye[given] * np.log((k - 1) * odds[c, j]) for j, given in said))
-        published[c, i] = (1 - h) * ((1 - h) * softmax(t * logit[c, i]) + h * coin) + h * (votes[c, i] + 1 / k) / (
-            n + 1
-        )
+        coin = softmax(t * sum(np.log(np.where(eye, odds[c, j], near)[:, given]) for j, given in said))
+        by_vote = spilled((votes[c, i] + 1 / k) / (n + 1), votes[c, i])
+        published[c, i] = (1 - h) * ((1 - h) * softmax(t * logit[c, i]) + h * coin) + h * by_vote
+        if ordered and n > 1:
+            published[c, i] = softmax(1.35 * np.log(published[c, i]))
     return published
 
 

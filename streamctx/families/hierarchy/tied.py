@@ -1,6 +1,6 @@
 """Trust as two numbers, evidence for right and for wrong answers, and what the models that use it have in common.
 
-The numbers do not depend on the names or count of classes, so they carry between any categorical contexts.
+The numbers do not depend on the names or count of classes, so they carry between contexts of any type that uses them.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import Floats
-from streamctx.families.categorical.reflexive import GammaPrior, RowSums, newton_step, plain_target
 from streamctx.families.hierarchy.model import Step, TrustRule
+from streamctx.families.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
 
 PRIOR = np.array([[5.0], [2.0]])
 """The prior mean of right and of wrong evidence, in challenge and in trust, as in the published model."""
 
 CHALLENGE_SHAPE = 8.0  # of their Gamma priors; firmer than the published 1, which lets sparse data collapse the fit
 TRUST_SHAPE = 3.0
-
-ANCHOR = 0.35
-"""The part of an item's weight that follows its weighted vote, so that the fit cannot drift away from the labels."""
 
 
 class Gain(NamedTuple):

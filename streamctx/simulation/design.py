@@ -1,0 +1,54 @@
+"""What a simulated crowd is made of."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from streamctx.families.registry import LabelType
+
+
+class Role(IntEnum):
+    """How an annotator behaves."""
+
+    HONEST = 0
+    SPAMMER = 1  # answers without looking at the item
+    INVERTER = 2  # gives the next class, or the mirror image of a real value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """The size and make-up of a crowd and its work."""
+
+    labels: int = 10_000
+    labels_per_item: int = 5
+    contexts: int = 4
+    annotators: int = 50
+    type: LabelType = "categorical"
+    classes: int = 2
+    dimensions: int = 4  # of a vector
+    spammers: float = 0.15  # share of the annotators
+    inverters: float = 0.05
+    skew: float = 0.8  # the annotator of rank r is active in proportion to r ** -skew
+    window: int = 20  # an item's labels arrive while about this many other items are started
+    seed: int = 0
+    context_names: tuple[str, ...] = ()  # c0, c1, ... where these run out
+
+    def __post_init__(self) -> None:
+        """Refuse a crowd that cannot exist."""
+        least = {"classes": 2, "seed": 0, "skew": 0, "window": 0, "spammers": 0, "inverters": 0}
+        least |= dict.fromkeys(("labels", "labels_per_item", "contexts", "annotators", "dimensions"), 1)
+        for name, bound in least.items():
+            if not getattr(self, name) >= bound:
+                raise ValueError(f"`{name}` must be at least {bound}, not {getattr(self, name)}")
+        if self.labels_per_item > self.annotators:
+            raise ValueError(f"{self.annotators} annotators cannot give an item {self.labels_per_item} labels")
+        if self.spammers + self.inverters > 1:
+            raise ValueError("the shares of spammers and inverters add up to more than 1")
+
+    @property
+    def items(self) -> int:
+        """How many items the labels cover."""
+        return -(-self.labels // self.labels_per_item)
+
+
+STANDARD_LOAD = Design(labels=1_000_000, contexts=50, annotators=2_000)
+"""The load on which speed and memory are measured."""
