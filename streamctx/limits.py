@@ -21,8 +21,14 @@ MAX_VECTOR_LENGTH = 8192
 MAX_CLASSES = 10_000
 """The classes of one context."""
 
-MAX_LEVELS = 101
-"""The levels of a scale whose order is modelled. Further levels make it plain classes, which still have a mean."""
+MAX_MATRIX_CLASSES = 101
+"""The classes of a context in which the order of levels, soft labels' probabilities and predictions are modelled."""
+
+MAX_NAMED_CLASSES = 1000
+"""The classes that one soft label or prediction names, or the options in one list."""
+
+MAX_NAMED_LENGTH = 65_536
+"""The characters of all those names."""
 
 MAX_CONTEXTS = 1_000_000
 """The contexts held by one process."""

@@ -11,13 +11,13 @@ AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "excluded"]
 
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """An input event: a label, a retraction, a gold answer, or an annotator's exclusion or inclusion."""
+    """An input event: a label, a prediction, a retraction, a gold answer, or an annotator's exclusion or inclusion."""
 
     context: str | int | float | None = None
     item: str | int | float | None = None
     annotator: str | int | float | None = None
-    label: str | bool | int | float | list[float] | msgspec.UnsetType | None = msgspec.UNSET
-    op: Literal["label", "retract", "gold", "exclude", "include"] = "label"
+    label: str | bool | int | float | list[float] | dict[str, float] | msgspec.UnsetType | None = msgspec.UNSET
+    op: Literal["label", "retract", "gold", "exclude", "include", "predict"] = "label"
     time: str | int | float | None = None
     id: str | int | float | None = None
     backfill: bool = False
@@ -111,6 +111,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     n_ignored: int
     n_annotators: int
     n_gold: int
+    n_predictions: int | None = None
     statuses: dict[Status, int]
     difficulty: float | None = None
     agreement: float | None = None

@@ -1,12 +1,26 @@
-"""How a label, as it was given, is read as a class or as real numbers."""
+"""How a label, as it was given, is read as a class, as probabilities or as real numbers."""
 
 import math
 import re
 import unicodedata
-from typing import TypeAlias
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, TypeAlias, TypeGuard, cast
 
-Value: TypeAlias = str | int | float | tuple[float, ...] | None
+Tagged: TypeAlias = tuple[str | float, ...]
+"""A vector or, if it begins with a `Tag`, what that says."""
+
+Value: TypeAlias = str | int | float | Tagged | None
 """A label as it was given. `None` is a skip; booleans travel as "true" and "false"."""
+
+
+class Tag:
+    """What a value that has several parts begins with. Journals store these."""
+
+    PROBABILITIES = "probabilities"  # then each class and its probability
+    PREDICTION = "prediction"  # likewise, from a model
+    OPTIONS = "options"  # then those that were ticked; never stored
+
 
 LARGEST_REAL = 1e100
 """Beyond this, sums of squares overflow."""
@@ -14,6 +28,37 @@ LARGEST_REAL = 1e100
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
 _NUMBER = re.compile(r"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d++)?", re.ASCII)  # possessive, so linear
 _NOTHING = frozenset({"", "nan", "null"})
+
+
+def tag_of(value: object) -> str | None:
+    """Return a value's `Tag`, if it has one."""
+    return value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else None
+
+
+def from_probabilities(probabilities: Mapping[str, float], tag: str = Tag.PROBABILITIES) -> Tagged:
+    """Return classes and their probabilities as a value.
+
+    >>> from_probabilities({"dog": 0.2, "cat": 0.8})
+    ('probabilities', 'cat', 0.8, 'dog', 0.2)
+    """
+    return (tag, *chain[str | float].from_iterable(sorted(probabilities.items())))
+
+
+def names_and_probabilities(value: Tagged) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """Undo `from_probabilities`."""
+    return cast("tuple[str, ...]", value[1::2]), cast("tuple[float, ...]", value[2::2])
+
+
+def has_probabilities(value: object) -> TypeGuard[Tagged]:
+    """Tell whether a value is a soft label or a prediction."""
+    return tag_of(value) in (Tag.PROBABILITIES, Tag.PREDICTION)
+
+
+def as_sent(value: Value) -> Any:
+    """Return a value as the `label` of a message."""
+    if has_probabilities(value):
+        return dict(zip(*names_and_probabilities(value), strict=True))
+    return list(value[1:] if tag_of(value) else value) if isinstance(value, tuple) else value
 
 
 def spelling(value: str | float) -> str:
@@ -32,6 +77,13 @@ def spelling(value: str | float) -> str:
 def class_key(name: str) -> str:
     """Return what all spellings of one class have in common."""
     return unicodedata.normalize("NFC", name.casefold())
+
+
+def class_keys(value: Value) -> list[str]:
+    """Return the keys of the classes that a label would name."""
+    if has_probabilities(value):
+        return [class_key(spelling(name)) for name in names_and_probabilities(value)[0]]
+    return [] if value is None or isinstance(value, tuple) or is_blank(value) else [class_key(spelling(value))]
 
 
 def is_blank(value: Value) -> bool:
@@ -53,7 +105,7 @@ def is_fractional(name: str) -> bool:
     return _NUMBER.fullmatch(name) is not None and math.isfinite(float(name)) and not float(name).is_integer()
 
 
-def as_reals(value: str | float | tuple[float, ...]) -> tuple[float, ...]:
+def as_reals(value: str | float | Tagged) -> tuple[float, ...]:
     """Read a number, an array of numbers, or the text of either.
 
     >>> as_reals("[1, 2.5]"), as_reals(3)
@@ -65,7 +117,9 @@ def as_reals(value: str | float | tuple[float, ...]) -> tuple[float, ...]:
         if not all(_NUMBER.fullmatch(part.strip()) for part in parts):
             raise ValueError("is not a number or an array of numbers")
         value = tuple(map(float, parts))
-    numbers = value if isinstance(value, tuple) else (value,)
+    if tag_of(value):
+        raise ValueError("is not a number or an array of numbers")
+    numbers = cast("tuple[float, ...]", value if isinstance(value, tuple) else (value,))
     if not all(abs(number) <= LARGEST_REAL for number in numbers):
         raise ValueError(f"is not finite, or is larger than the limit of {LARGEST_REAL:g}")
     return tuple(map(float, numbers))

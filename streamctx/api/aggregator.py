@@ -24,7 +24,7 @@ from streamctx.ingest.validate import is_sound
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
 
 Name: TypeAlias = str | int
-Answer: TypeAlias = str | float | Sequence[float] | None
+Answer: TypeAlias = str | float | Sequence[float] | Mapping[Any, float] | None
 Time: TypeAlias = datetime | str | float | None
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -86,6 +86,19 @@ class Aggregator:
         """Record a label, in place of the annotator's earlier one; `None` is a skip. Raises `ValueError` if bad."""
         self._add(context=context, item=item, annotator=annotator, label=label, time=time, id=id)
 
+    def predict(
+        self,
+        item: Name,
+        model: Name,
+        probabilities: Mapping[Any, float] | None,
+        *,
+        context: Name = "default",
+        time: Time = None,
+        id: Name | None = None,
+    ) -> None:
+        """Record a model's probabilities as a prior for an item, or withdraw them with `None`."""
+        self._add(op="predict", context=context, item=item, annotator=model, label=probabilities, time=time, id=id)
+
     def update_many(
         self, messages: Iterable[Label | Mapping[str, Any]], *, context: Name = "default"
     ) -> list[Rejection]:
@@ -137,7 +150,7 @@ class Aggregator:
         self._add(op="include", context=context, annotator=annotator)
 
     def posterior(self, item: Name, *, context: Name = "default") -> Posterior | None:
-        """Return what is believed about an item, or `None` if it has no label and no gold."""
+        """Return what is believed about an item, or `None` if it has no label, prediction or gold."""
         return self._converged().posterior(_name(context), _name(item))
 
     def posteriors(self, *, context: Name | None = None, status: Status | None = None) -> list[Posterior]:

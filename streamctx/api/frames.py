@@ -6,6 +6,7 @@ Only these functions need pandas, and they import it when called.
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -26,15 +27,23 @@ from streamctx.values import class_key, spelling
 if TYPE_CHECKING:
     import pandas as pd
 
+_PLACES = {"label": "row", "predict": "predictions at", "gold": "true_labels at"}
+
 
 def fit_predict(
-    data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *, wide: Wide = False, **settings: Any
+    data: pd.DataFrame,
+    true_labels: pd.Series[Any] | None = None,
+    *,
+    predictions: pd.DataFrame | None = None,
+    wide: Wide = False,
+    **settings: Any,
 ) -> pd.Series[Any]:
     """Return each task's likeliest label, as a series named `agg_label` and indexed by `task`.
 
     `true_labels` is gold, indexed like the result; `settings` are those of `Aggregator`. With a `context` column,
     the index is `context` and `task`. A frame may have a column for each rater instead; if their names do not show
-    it, `wide` is true or lists them. Raises `ValueError` for a bad row.
+    it, `wide` is true or lists them. `predictions` has a model's probabilities, laid out as `fit_predict_proba`
+    returns them; its tasks need no labels. Raises `ValueError` for a bad row.
 
     >>> import pandas as pd
     >>> data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": ["a", "b", "a", "b"], "label": [1, 1, 0, 0]})
@@ -43,7 +52,7 @@ def fit_predict(
     """
     import pandas as pd
 
-    fit = _Fit.of(as_long(data, wide), true_labels, model_settings(**settings))
+    fit = _Fit.of(as_long(data, wide), true_labels, predictions, model_settings(**settings))
     labels = [
         fit.classes[fit.places[p.context][p.label]] if isinstance(p.label, str) else p.label for p in fit.posteriors
     ]
@@ -52,12 +61,17 @@ def fit_predict(
 
 
 def fit_predict_proba(
-    data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *, wide: Wide = False, **settings: Any
+    data: pd.DataFrame,
+    true_labels: pd.Series[Any] | None = None,
+    *,
+    predictions: pd.DataFrame | None = None,
+    wide: Wide = False,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Return class probabilities, with a row for each `task` and a column for each `label`. See `fit_predict`."""
     import pandas as pd
 
-    fit = _Fit.of(as_long(data, wide), true_labels, model_settings(**settings))
+    fit = _Fit.of(as_long(data, wide), true_labels, predictions, model_settings(**settings))
     table = np.zeros((len(fit.posteriors), len(fit.classes)))
     for row, posterior in zip(table, fit.posteriors, strict=True):
         if posterior.probabilities is None:
@@ -82,7 +96,13 @@ class _Fit:
     """By context and published name, the place in `classes`."""
 
     @classmethod
-    def of(cls, data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings) -> _Fit:
+    def of(
+        cls,
+        data: pd.DataFrame,
+        true_labels: pd.Series[Any] | None,
+        predictions: pd.DataFrame | None,
+        settings: ModelSettings,
+    ) -> _Fit:
         import pandas as pd
 
         keys = ["context", "task"] if "context" in data.columns else ["task"]
@@ -93,17 +113,28 @@ class _Fit:
         # Tasks and workers go by their numbers, so that they may be of any type.
         groups = data.groupby(keys if len(keys) > 1 else "task", observed=True, sort=False)
         index, tasks = groups.size().index, groups.ngroup().to_numpy()
+        if predictions is not None:
+            if predictions.index.nlevels != len(keys):
+                raise ValueError(f"index `predictions` by {' and '.join(keys)}")
+            index = index.append(predictions.index.difference(index, sort=False)).set_names(keys)
         names = index.get_level_values("context").map(str).tolist() if len(keys) > 1 else ["default"] * len(index)
         contexts = Column.of(names)
         engine = Engine(settings)
         originals: list[tuple[Any, Any]] = []
-        engine.apply(_events(data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals))
+        engine.apply(
+            _events("label", data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals)
+        )
+        if predictions is not None:
+            rows, model = pd.Series(predictions.to_dict("records"), predictions.index), np.full(len(predictions), -1)
+            engine.apply(_events("predict", rows, index.get_indexer(rows.index), model, contexts, settings, originals))
         if true_labels is not None:
             true_labels = pd.Series(true_labels)  # a dictionary will do too
             known = index.get_indexer(true_labels.index)
             if len(known) and known.max() < 0:
                 raise ValueError(f"`true_labels` names none of the tasks; index it by {' and '.join(keys)}")
-            engine.apply(_events(true_labels[known >= 0], known[known >= 0], None, contexts, settings, originals))
+            engine.apply(
+                _events("gold", true_labels[known >= 0], known[known >= 0], None, contexts, settings, originals)
+            )
         engine.converge()
 
         posteriors = sorted(engine.posteriors(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
@@ -115,6 +146,7 @@ class _Fit:
 
 
 def _events(
+    op: str,
     labels: pd.Series[Any],
     tasks: NDArray[Any],
     workers: NDArray[Any] | None,
@@ -122,7 +154,7 @@ def _events(
     settings: ModelSettings,
     originals: list[tuple[Any, Any]],
 ) -> Events:
-    """Return labels or, with no `workers`, gold; and add each distinct label and its plain form to `originals`."""
+    """Return labels, predictions or gold; and add each distinct label or class, and its plain form, to `originals`."""
     length = len(labels)
     given = [None if gap else label for label, gap in zip(labels.tolist(), labels.isna().tolist(), strict=True)]
     plain = given
@@ -131,10 +163,12 @@ def _events(
     column = label_column(plain)
     _, firsts = np.unique(column.codes, return_index=True)
     originals += zip(map(given.__getitem__, firsts.tolist()), column.values, strict=True)
+    named = dict.fromkeys(name for label in given if isinstance(label, Mapping) for name in label)
+    originals += ((name, str(name).lower() if isinstance(name, bool) else builtin(name)) for name in named)
 
     nothing = Column.full(None, length)
     rows = Unchecked(
-        op=Column.full("gold" if workers is None else "label", length),
+        op=Column.full(op, length),
         context=Column(contexts.values, contexts.codes[tasks]),
         item=_numbered(tasks),
         annotator=nothing if workers is None else _numbered(workers),
@@ -145,7 +179,7 @@ def _events(
     )
     checked = check(rows, settings, Column.full("default", length))
     for row, reason in checked.problems.items():
-        where = f"{'true_labels at' if workers is None else 'row'} {builtin(labels.index[row])!r}"
+        where = f"{_PLACES[op]} {builtin(labels.index[row])!r}"
         raise ValueError(f"{where}: {as_keywords(reason)}")
     if cause := census.excess([checked], settings):
         raise ValueError(as_keywords(cause))

@@ -9,7 +9,16 @@ from streamctx.cli.console import CommandError, say
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import check_output, write_cards, write_posteriors
 from streamctx.cli.progress import Progress
-from streamctx.cli.reading import FILES_HELP, add_reading, open_gold, open_labels, print_preview, report_reading
+from streamctx.cli.reading import (
+    FILES_HELP,
+    add_predictions,
+    add_reading,
+    open_gold,
+    open_labels,
+    open_predictions,
+    print_preview,
+    report_reading,
+)
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.engine.stats import Collapse
@@ -31,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--annotators", type=Path, metavar="FILE", help="write the annotators' scorecards here too")
     parser.add_argument("--gold", metavar="FILE", help="known answers, with item and label columns")
+    add_predictions(parser)
     parser.add_argument("--stream", type=positive, metavar="N", help="feed N labels a sweep, as the daemon would")
     add_model(parser)
     add_reading(parser, gold=True)
@@ -39,10 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     """Read, fit and write."""
     settings = settings_from(args, ModelSettings)
-    check_output(args.output, *args.files, args.gold, args.config)
-    check_output(args.annotators, *args.files, args.gold, args.config, args.output)
+    check_output(args.output, *args.files, *args.predictions, args.gold, args.config)
+    check_output(args.annotators, *args.files, *args.predictions, args.gold, args.config, args.output)
     labels = open_labels(args.files, args, settings)
-    inputs = [open_gold(args, settings, labels), labels] if args.gold else [labels]
+    gold = [open_gold(args, settings, labels)] if args.gold else []
+    predictions = open_predictions(args, settings, labels)
+    inputs = [*gold, *predictions, labels]
     for file in inputs:
         report_reading(file)
     if args.dry_run:
@@ -64,11 +76,14 @@ def main(args: argparse.Namespace) -> None:
         (stats.contexts, "context"),
     )
     summary = [count(*pair) for pair in counts]
+    if stats.predictions:
+        summary.append(count(stats.predictions, "prediction"))
     if stats.skips:
         summary.append(count(stats.skips, "blank answer"))
     if stats.ignored:
         summary.append(f"{stats.ignored:,} ignored for not having their context's vector length")
-    if (replaced := labels.n_labels - stats.labels - stats.skips - stats.ignored) > 0:
+    given = sum(file.n_labels for file in (*predictions, labels))
+    if (replaced := given - stats.labels - stats.predictions - stats.skips - stats.ignored) > 0:
         summary.append(f"{replaced:,} replaced by a later label or taken back")
     say(", ".join(summary))
     _warn_of_collapses(engine.collapses())

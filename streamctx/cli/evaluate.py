@@ -15,7 +15,16 @@ from streamctx.cli.aggregate import fit, pages
 from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
-from streamctx.cli.reading import add_reading, open_gold, open_labels, print_preview, read_options, report_reading
+from streamctx.cli.reading import (
+    add_predictions,
+    add_reading,
+    open_gold,
+    open_labels,
+    open_predictions,
+    print_preview,
+    read_options,
+    report_reading,
+)
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.scores import Evaluation, Key, evaluate
@@ -37,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gold", required=True, metavar="FILE", help="the right answers, with item and label columns")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a reliability plot: .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    add_predictions(parser)
     add_model(parser)
     add_reading(parser, gold=True)
 
@@ -50,8 +60,12 @@ def main(args: argparse.Namespace) -> None:
     labels = means = None
     if posteriors is None:
         labels = open_labels(files, args, settings)
-        report_reading(labels)
+        inputs = [*open_predictions(args, settings, labels), labels]
+        for file in inputs:
+            report_reading(file)
         gold = open_gold(args, settings, labels)
+    elif args.predictions:
+        raise UsageError("--predictions goes with labels, and this file holds posteriors")
     else:
         say(f"{args.files[0]}: {count(len(posteriors), 'posterior')}")
         gold = open_gold(args, _types_of(posteriors), {posterior.context for posterior in posteriors})
@@ -60,7 +74,7 @@ def main(args: argparse.Namespace) -> None:
         print_preview(labels or gold)
         return
     if labels is not None:
-        engine = fit([labels], settings)
+        engine = fit(inputs, settings)
         posteriors = list(chain.from_iterable(pages(engine)))
         means = _means(engine, posteriors)
 

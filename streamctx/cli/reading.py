@@ -92,6 +92,28 @@ def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings:
     return _read(files, settings, read_options(args), None)
 
 
+def add_predictions(parser: argparse.ArgumentParser) -> None:
+    """Add `--predictions`."""
+    text = "a model's probabilities for each item, as its prior; may be repeated"
+    parser.add_argument("--predictions", action="append", default=[], metavar="FILE", help=text)
+
+
+def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile) -> list[LabelFile]:
+    """Read the files of `--predictions`, if there are any. If the labels have one context, they need not name it."""
+    if not args.predictions:
+        return []
+    if [*args.files, *args.predictions, getattr(args, "gold", None)].count("-") > 1:
+        raise UsageError("only one file can come from stdin")
+    options = replace(
+        read_options(args), predictions=True, annotator=None, sheets=(), wide=False, rater_columns=(), header=None
+    )
+    if len(labels.contexts) == 1:
+        options = replace(options, context=min(labels.contexts))
+    predictions = _read(args.predictions, settings, options, None)
+    predictions.compare_with(labels, settings)
+    return [predictions]
+
+
 def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile | set[str]) -> LabelFile:
     """Read the file of `--gold`, for labels or for their contexts. If there is just one, the file need not name it."""
     if args.gold == "-" and "-" in args.files:

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import gzip
+import json
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +19,9 @@ from streamctx.cli.console import UsageError
 from streamctx.cli.output import check_output
 from streamctx.config.service import Settings
 from streamctx.families.registry import LabelType
+from streamctx.messages import Label
 from streamctx.simulation import Assignments, Crowd, Design
+from streamctx.values import as_sent
 
 _BATCH = 500
 _BATCH_NUMBERS = 40_000  # keeps a batch of long vectors within one Kafka record
@@ -31,6 +34,8 @@ _DESIGN = {
     "annotators": "how many annotators",
     "classes": "how many classes, or levels",
     "dimensions": "the length of a vector",
+    "soft": "the share of annotators who give probabilities",
+    "models": "how many classifiers predict every item",
     "spammers": "the share of annotators who answer at random",
     "inverters": "the share who give the wrong answer when they know the right one",
     "skew": "how unequal their activity is; 0 for equal",
@@ -66,16 +71,26 @@ def main(args: argparse.Namespace) -> None:
     except ValueError as error:
         raise UsageError(str(error)) from None
     if args.truth:
-        _write(args.truth, ("context", "item", "label"), [((*key, label) for key, label in crowd.gold().items())])
+        gold = [
+            {"context": context, "item": item, "label": as_sent(label)}
+            for (context, item), label in crowd.gold().items()
+        ]
+        _write(args.truth, ("context", "item", "label"), [gold])
     if feeding:
-        most = max(1, min(_BATCH, _BATCH_NUMBERS // crowd.truth[0].size))
+        numbers = crowd.design.classes if crowd.design.soft or crowd.design.models else crowd.truth[0].size
         with connect(args, options.settings_from(args, Settings)) as connection:
-            receipt = connection.send(map(crowd.messages, paced(crowd.assignments, args.rate, most)))
+            receipt = connection.send(_batches(crowd, args.rate, max(1, min(_BATCH, _BATCH_NUMBERS // numbers))))
         report_sending(receipt, connection.name)
     else:
-        batches = map(crowd.columns, paced(crowd.assignments, args.rate, _WRITE_BATCH))
-        pages = (zip(*(column.tolist() for column in columns), strict=True) for columns in batches)
-        _write(args.output, ("context", "item", "annotator", "label"), pages)
+        header = ("context", "item", "annotator", "label", *["op"] * bool(crowd.design.models))
+        _write(args.output, header, map(msgspec.to_builtins, _batches(crowd, args.rate, _WRITE_BATCH)))
+
+
+def _batches(crowd: Crowd, rate: int | None, most: int) -> Iterator[list[Label]]:
+    """Yield the predictions, and then the labels."""
+    predictions = crowd.predictions()
+    yield from (predictions[start : start + most] for start in range(0, len(predictions), most))
+    yield from map(crowd.messages, paced(crowd.assignments, rate, most))
 
 
 def paced(rows: Assignments, rate: int | None, most: int) -> Iterator[Assignments]:
@@ -89,7 +104,7 @@ def paced(rows: Assignments, rate: int | None, most: int) -> Iterator[Assignment
         yield batch
 
 
-def _write(path: Path | None, header: Sequence[str], pages: Iterable[Iterable[Sequence[object]]]) -> None:
+def _write(path: Path | None, header: Sequence[str], pages: Iterable[list[dict[str, object]]]) -> None:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
     with _open(path) as file:
         table = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
@@ -97,11 +112,14 @@ def _write(path: Path | None, header: Sequence[str], pages: Iterable[Iterable[Se
             table.writerow(header)
         for page in pages:
             if tabular:
-                table.writerows((*row[:-1], list(row[-1])) if isinstance(row[-1], tuple) else row for row in page)
+                table.writerows([_cell(row.get(name)) for name in header] for row in page)
             else:
-                lines = msgspec.json.Encoder().encode_lines([dict(zip(header, row, strict=True)) for row in page])
-                file.write(lines.decode())
+                file.write(msgspec.json.Encoder().encode_lines(page).decode())
             file.flush()
+
+
+def _cell(value: object) -> object:
+    return json.dumps(value) if isinstance(value, dict) else value
 
 
 def _open(path: Path | None) -> AbstractContextManager[TextIO]:

@@ -34,7 +34,7 @@ class Census:
 
     def count(self, read: Read, is_gold: Bools, sign: int) -> None:
         """Note labels that have come or, with a sign of -1, gone. They are counted at the next review."""
-        at = np.flatnonzero(read.outcome == Outcome.READABLE)
+        at = np.flatnonzero(read.outcome >= Outcome.READABLE)
         terms = self._terms.numbers(read.term.values).take(read.term.codes[at])
         contexts, terms, place = couples(read.context[at], terms)
         labels = np.bincount(place, minlength=len(terms))
@@ -80,7 +80,7 @@ class Census:
 
     def accepted(self, read: Read) -> Bools:
         """Tell which standing labels count: those that are readable, and that their contexts' domains accept."""
-        accepted: Bools = read.outcome == Outcome.READABLE
+        accepted: Bools = read.outcome >= Outcome.READABLE
         at = np.flatnonzero(accepted & self._has_misfits.marked.take(read.context))
         if not len(at):
             return accepted

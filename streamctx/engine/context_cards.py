@@ -53,6 +53,7 @@ class ContextCards:
                 n_ignored=int(ignored[at]),
                 n_annotators=int(annotators[at]),
                 n_gold=int(gold[at]),
+                n_predictions=int(by_outcome[Outcome.PREDICTION, at]) or None,
                 statuses=dict(zip(STATUSES, statuses[at], strict=True)),
                 converged=not is_busy[at],
                 time=time,
@@ -81,5 +82,12 @@ class ContextCards:
 
 
 def _digest(card: ContextCard) -> int:
-    counts = (card.n_labels, card.n_skips, card.n_ignored, card.n_gold, *card.statuses.values())
+    counts = (
+        card.n_labels,
+        card.n_skips,
+        card.n_ignored,
+        card.n_gold,
+        card.n_predictions or 0,
+        *card.statuses.values(),
+    )
     return hash((*counts, card.converged, *(card.class_balance or ())))

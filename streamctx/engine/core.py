@@ -16,6 +16,7 @@ from streamctx.engine.exchange import Exchange
 from streamctx.engine.fit import Fit, SweepReport
 from streamctx.engine.posteriors import Posteriors
 from streamctx.engine.publishing import Publisher
+from streamctx.engine.readings import Outcome
 from streamctx.engine.scorecards import Scorecards, Subjects
 from streamctx.engine.stats import (
     Collapse,
@@ -165,7 +166,7 @@ class Engine:
     def _standing(self, items: Ints) -> Iterable[tuple[str, str, str, str | float | list[float]]]:
         graph, counted = self._graph, self.fit.counted(items)
         annotators = graph.pairs.annotator[self.fit.labels.pair[counted.rows]]
-        at = np.flatnonzero(annotators != GOLD)
+        at = np.flatnonzero((annotators != GOLD) & (counted.read.outcome != Outcome.PREDICTION))
         names = *graph.item_keys(items[counted.owner[at]]), graph.annotators.names.at(annotators[at])
         return zip(*names, self.fit.census.published(counted.read, at), strict=True)
 

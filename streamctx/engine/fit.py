@@ -42,6 +42,7 @@ class _Items(Table):
         self.labels = column(np.int32)  # that count
         self.sources = column(np.int32)  # annotators, with a group counting as one
         self.has_gold = column(bool)
+        self.has_prediction = column(bool)
 
 
 class _Pairs(Table):
@@ -122,7 +123,7 @@ class Fit:
         is_withdrawn_gold = is_gold & (read.outcome == Outcome.SKIP)
         add(self.contexts.standing, read.context, each * ~is_withdrawn_gold)
         self.updated.pairs.mark(pair)
-        self._relabelled.mark(self.labels.item.take(said.rows[read.outcome == Outcome.READABLE]))
+        self._relabelled.mark(self.labels.item.take(said.rows[read.outcome >= Outcome.READABLE]))
 
     def _open_and_close(self) -> tuple[Ints, Ints]:
         """Tell banks of new domains. Return the contexts that need all their labels, and the items that read anew."""
@@ -151,33 +152,38 @@ class Fit:
         has_gold = np.zeros(len(items), bool)
         has_gold[owner[is_gold]] = True
         gold = said.take(is_gold)
+        is_vote = counted.read.outcome != Outcome.PREDICTION
         if has_gold.any():
-            rows, owner, said = rows[~is_gold], owner[~is_gold], said.take(~is_gold)
-        pair, annotators = self.labels.pair.take(rows), self.graph.annotators
+            rows, owner, said, is_vote = rows[~is_gold], owner[~is_gold], said.take(~is_gold), is_vote[~is_gold]
+        pair = self.labels.pair.take(rows)
         return ItemLabels(
             items=items,
             labels=Segments(np.bincount(owner, minlength=len(items))),
             pair=pair,
             said=said,
             time=self.labels.time.take(rows),
-            weight=annotators.weights(self.graph.pairs.annotator[pair], owner) if annotators.grouped else None,
+            weight=self.graph.weights(pair, owner, is_vote),
             has_gold=has_gold,
             gold=gold,
         )
 
     def _count_items(self, new: ItemLabels) -> None:
-        items, count = new.items, new.labels.count
+        items, count = new.items, new.votes
         contexts, was_present = self.graph.items.context.take(items), self.is_present(items)
         add(self.contexts.labels, contexts, count - self.items.labels.take(items))
         self.items.labels[items] = count
         self.items.sources[items] = count if new.weight is None else new.labels.sum(new.weight).round()
         if new.has_gold.any() or self.items.has_gold.take(items).any():
             self.items.has_gold[items] = new.has_gold
+        has_prediction = count < new.labels.count
+        if has_prediction.any() or self.items.has_prediction.take(items).any():
+            self.items.has_prediction[items] = has_prediction
         add(self.contexts.items, contexts, self.is_present(items).astype(np.int64) - was_present)
 
     def is_present(self, items: Ints) -> Bools:
-        """Tell which items have a posterior: those with a label that counts, or with gold."""
+        """Tell which items have a posterior: those with a label that counts, a prediction or gold."""
         present: Bools = (self.items.labels.take(items) > 0) | self.items.has_gold.take(items)
+        present |= self.items.has_prediction.take(items)
         return present
 
     @property

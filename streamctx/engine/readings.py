@@ -10,7 +10,7 @@ from streamctx.columns.grouping import couples
 from streamctx.events import Column
 from streamctx.families.protocols import Reading
 from streamctx.labels.table import Labels, Said
-from streamctx.values import Value
+from streamctx.values import Tag, Value, tag_of
 
 
 class Outcome(IntEnum):
@@ -18,7 +18,8 @@ class Outcome(IntEnum):
 
     SKIP = 0
     UNREADABLE = 1  # it was accepted under other settings
-    READABLE = 2
+    READABLE = 2  # this one and the next can count
+    PREDICTION = 3  # readable, but no vote
 
 
 class Read(NamedTuple):
@@ -65,4 +66,5 @@ class Reader:
             return Outcome.UNREADABLE, None, None
         if reading is None:
             return Outcome.SKIP, None, None
-        return Outcome.READABLE, reading, settings.family.term(reading)
+        outcome = Outcome.PREDICTION if tag_of(value) == Tag.PREDICTION else Outcome.READABLE
+        return outcome, reading, settings.family.term(reading)

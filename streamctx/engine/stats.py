@@ -27,6 +27,7 @@ class Counts:
     labels: int
     skips: int
     ignored: int
+    predictions: int
     items: int
     contexts: int  # that have labels
     annotators: int
@@ -78,6 +79,7 @@ def counts(fit: Fit) -> Counts:
         labels=labels,
         skips=standing[Outcome.SKIP],
         ignored=standing[Outcome.UNREADABLE] + standing[Outcome.READABLE] - labels,
+        predictions=standing[Outcome.PREDICTION],
         items=int(fit.contexts.items.sum()),
         contexts=int(np.count_nonzero(fit.contexts.standing)),
         annotators=fit.graph.annotators.size - 1,

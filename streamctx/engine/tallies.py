@@ -36,7 +36,9 @@ class Tallies:
         tally = np.zeros((len(Tally), len(pairs)))
         for report, at in fit.reports(self._graph.pairs.context.take(pairs)):
             tally[:, at] = report.tallies(pairs[at], checks_only=checks_only)
-        tally[[Tally.LABELS, Tally.SKIPS]] = get(fit.pairs.standing, pairs)[[Outcome.READABLE, Outcome.SKIP]]
+        standing = get(fit.pairs.standing, pairs)
+        tally[Tally.LABELS] = standing[Outcome.READABLE] + standing[Outcome.PREDICTION]
+        tally[Tally.SKIPS] = standing[Outcome.SKIP]
         excluded = np.flatnonzero(fit.labels.exclusions.of_pair.take(pairs))
         if len(excluded) and not checks_only:
             tally[:, excluded] = self._of_excluded(pairs[excluded])
@@ -84,7 +86,7 @@ class Tallies:
         read = Reader(labels).read(labels.said(rows))
         order = pairs.argsort()
         owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
-        is_readable = read.outcome == Outcome.READABLE
+        is_readable = read.outcome >= Outcome.READABLE
         on_gold = is_readable & fit.items.has_gold[labels.item[rows]]
         has_classes = np.array([profile.has_classes for profile in self._graph.contexts.profiles])
         graded = np.flatnonzero(on_gold & has_classes[self._graph.contexts.profile[read.context]])

@@ -80,8 +80,8 @@ def evaluate(
     categorical, real = {}, {}
     if classes:
         beliefs = {"streamctx": [p.probabilities or {} for p, _ in classes]}
-        if all(p.votes for p, _ in classes):
-            beliefs["majority vote"] = [_shares(p.votes or {}) for p, _ in classes]
+        if any(p.votes for p, _ in classes):  # an item that has only a prediction ties
+            beliefs["majority vote"] = [_shares(p.votes or dict.fromkeys(p.probabilities or (), 1)) for p, _ in classes]
         for method, believed in beliefs.items():
             categorical[method] = class_scores([(b, truth) for b, (_, truth) in zip(believed, classes, strict=True)])
             categorical[method].mae = _level_error(classes, believed)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
 from streamctx.columns.queue import Flags
 from streamctx.columns.segments import Segments
@@ -84,9 +86,18 @@ class ItemLabels:
     pair: Ints  # (L,)
     said: Column[Reading]  # (L,)
     time: Ints  # (L,)
-    weight: Floats | None  # (L,) 1 over the item's labels from the same group; `None` where all are 1
+    weight: (
+        Floats | None
+    )  # (L,) 1 over the item's labels from the same group, or 0 for a prediction; `None` if all are 1
     has_gold: Bools  # (n,)
     gold: Column[Reading]  # one for each item that has it
+
+    @property
+    def votes(self) -> Ints:
+        """Each item's labels that are not predictions."""
+        if self.weight is None:
+            return self.labels.count
+        return np.bincount(self.labels.owner[self.weight > 0], minlength=len(self.items))
 
     def take(self, at: Ints) -> "ItemLabels":
         """Return the items at some places, which are in order."""

@@ -1,17 +1,19 @@
 """Collect one file's answers, and turn those to multi-select questions into yes/no labels."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from streamctx.config.model import ContextSettings
 from streamctx.files.dates import DateOrder
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Options, Questions
 from streamctx.files.report import Report
-from streamctx.ingest.fields import shown
+from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import to_label
 from streamctx.limits import MAX_CLASSES
 from streamctx.messages import Label
@@ -53,6 +55,16 @@ class Answers:
         self.usual_date_order: DateOrder | None = None
         """How the platform that wrote the file spells dates."""
         self._answers: list[tuple[Origin, str | None, Any]] = []
+
+    def context_of(self, given: Any) -> str:
+        """Return the context of a row, from its cell."""
+        with suppress(ValueError):
+            return read_name(given) or self.options.context
+        return str(given)
+
+    def settings_of(self, given: Any) -> ContextSettings:
+        """Return the settings of a row, from the cell that holds its context."""
+        return self.settings.for_context(self.context_of(given))
 
     def add(self, origin: Origin, context: str, value: Any) -> None:
         """Add an answer that is one label, or `None` for a skip."""

@@ -11,7 +11,7 @@ from streamctx.events import Column, Kind
 from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked
 from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
-from streamctx.values import class_key, spelling
+from streamctx.values import class_keys
 
 T = TypeVar("T", bound=Hashable)
 
@@ -31,14 +31,14 @@ def excess(parts: list[Checked], settings: ModelSettings) -> str | None:
     """Say which limit is passed, if one is."""
     if (n_contexts := len(contexts(parts))) > MAX_CONTEXTS:
         return f"there are {n_contexts:,} contexts, more than the limit of {MAX_CONTEXTS:,}"
-    if not (settings.has_classes or settings.contexts) or sum(len(part.label.values) for part in parts) <= MAX_CLASSES:
+    named = sum(len(label) if isinstance(label, tuple) else 1 for part in parts for label in part.label.values)
+    if not (settings.has_classes or settings.contexts) or named <= MAX_CLASSES:
         return None
     classes = defaultdict(set)
     for part in parts:
         pairs = zip(_usable(part, part.context).tolist(), _usable(part, part.label).tolist(), strict=True)
         for context, label in set(pairs):
-            if isinstance(label, str | int | float):
-                classes[context].add(class_key(spelling(label)))
+            classes[context].update(class_keys(label))
     for context, names in classes.items():
         if len(names) > MAX_CLASSES and settings.for_context(context).has_classes:
             cause = f"{shown(context)} has {len(names):,} classes, more than the limit of {MAX_CLASSES:,}"

@@ -48,7 +48,7 @@ def open_inputs(
             answers = Answers(questions, _with_names(options, names), report)
             if len(tables) > 1:
                 answers.implied_annotator = names["sheet"]
-            elif len(files) > 1:
+            elif len(files) > 1 or options.predictions:
                 answers.implied_annotator = names["file"]
             if len(files) > 1 or len(tables) > 1:
                 report.row_prefix = f"{file_name}:{report.sheet}:" if len(tables) > 1 else f"{file_name}:"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
+from msgspec import UNSET
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import Column, Events, Kind
@@ -14,6 +15,7 @@ from streamctx.files.report import Report
 from streamctx.ingest.fields import iso_time
 from streamctx.ingest.validate import OPS, Checked
 from streamctx.messages import Label
+from streamctx.restating import label_message
 
 _OP_OF = {kind: op for op, kind in OPS.items()} | {Kind.RETRACT_ITEM: "retract", Kind.RETRACT_ID: "retract"}
 _BATCH_CHARACTERS = 100_000  # well inside a broker's default record size, even if every one is escaped
@@ -88,8 +90,10 @@ def _messages(part: Checked) -> Iterator[Label]:
     rows = zip(part.kind.tolist(), part.backfill.tolist(), *(column.tolist() for column in columns), strict=True)
     for row, (kind, backfill, context, item, annotator, label, event_id, moment) in enumerate(rows):
         if row not in part.problems:
-            message = Label(context=context or None, item=item or None, annotator=annotator or None)
-            message.op, message.time, message.id, message.backfill = _OP_OF[kind], moment, event_id or None, backfill  # type: ignore[assignment]
-            if kind in (Kind.LABEL, Kind.GOLD):
-                message.label = list(label) if isinstance(label, tuple) else label
+            message = label_message(context, item, annotator, label)
+            message.time, message.id, message.backfill = moment, event_id or None, backfill
+            if kind != Kind.LABEL:
+                message.op = _OP_OF[kind]  # type: ignore[assignment]
+            if kind not in (Kind.LABEL, Kind.GOLD):
+                message.label = UNSET
             yield message

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from streamctx.files.parts import Part
 from streamctx.files.questions import Options
 from streamctx.files.report import listed
 from streamctx.files.values import JOINERS, cell_text, structure
-from streamctx.ingest.fields import read_name, shown
-from streamctx.values import is_blank, spelling
+from streamctx.ingest.fields import shown
+from streamctx.values import has_probabilities, is_blank, spelling
 
 _OPENING = re.compile(r"\0\s*[\[{]")
 
@@ -26,7 +25,7 @@ def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
     for part in parts:
         if _may_hold_lists(part, answers):
             for given, label in set(zip(part.rows.context.tolist(), part.rows.label.tolist(), strict=True)):
-                context = _context(given, answers)
+                context = answers.context_of(given)
                 if _structure(label, answers.settings.for_context(context)) is not None:
                     found.add(context)
     return found
@@ -34,14 +33,15 @@ def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
 
 def divert(part: Part, contexts: set[str], answers: Answers) -> Part:
     """Hand the rows of `contexts` to `answers`, and return the others."""
-    diverted = part.rows.context.numbers(lambda given: _context(given, answers) in contexts).astype(bool)
+    diverted = part.rows.context.numbers(lambda given: answers.context_of(given) in contexts).astype(bool)
     about_item = part.rows.item.numbers(lambda item: item not in (None, "")).astype(bool)
     names_context = part.rows.context.numbers(bool).astype(bool)
     diverted &= about_item | names_context
+    diverted &= ~part.rows.label.numbers(has_probabilities).astype(bool)
     taken = part.take(diverted)
     rows = taken.cells("context", "label", "item", "annotator", "time", "id", "op")
     for (line, context, label, *fields), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
-        _add(answers, Origin(line, *fields)._replace(backfill=backfill), _context(context, answers), label)
+        _add(answers, Origin(line, *fields)._replace(backfill=backfill), answers.context_of(context), label)
     return part.take(np.logical_not(diverted))
 
 
@@ -59,7 +59,7 @@ def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
     if label == () or (isinstance(value, list) and all(isinstance(option, str | int) for option in value)):
         answers.choose(origin, context, map(str, value or ()))
     elif value is not None:
-        cause = "is an object or a nested list, and a label is a class, a number or a list of options"
+        cause = "is an object or a nested list, and a label is a class, a number, probabilities or a list of options"
         answers.report.skip(origin.line, f"`label` {shown(label)} {cause}")
     elif label is UNSET or isinstance(label, tuple) or is_blank(label):
         answers.add(origin, context, None if isinstance(label, str) else label)
@@ -81,6 +81,8 @@ def _structure(label: Any, declared: ContextSettings) -> list[Any] | dict[str, A
     """Return the list or the object in a label. A list of numbers is left to be a vector, unless it has `options`."""
     if not declared.has_classes or not isinstance(label, str | tuple) or label in declared.class_names:
         return None
+    if has_probabilities(label):
+        return None
     value = structure(label) if isinstance(label, str) else list(label)
     if isinstance(value, str):
         return _joined_options(value, declared)
@@ -96,9 +98,3 @@ def _joined_options(label: str, declared: ContextSettings) -> list[str] | None:
         return None
     given = Options.of(JOINERS.split(label))
     return list(given.values()) if given and given.keys() <= Options.of(declared.options).keys() else None
-
-
-def _context(given: Any, answers: Answers) -> str:
-    with suppress(ValueError):
-        return read_name(given) or answers.options.context
-    return str(given)

@@ -1,7 +1,6 @@
 """Rewrite a file's dates and numbers in standard form, inferring their format from all of its rows."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from streamctx.files.answers import Answers
 from streamctx.files.errors import AmbiguousError
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
-from streamctx.ingest.fields import read_name, shown
+from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import where
 
 _Respell = Callable[[Collection[str]], dict[str, Any]]
@@ -25,14 +24,12 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
     """Respell times and labels in place. Raises `FileError` for a value that is ambiguous."""
     settings, options, report = answers.settings, answers.options, answers.report
 
-    def rules(context: Any) -> ContextSettings:
-        with suppress(ValueError):
-            return settings.for_context(read_name(context) or options.context)
-        return settings
-
     def labels(respell: _Respell, applies: Callable[[ContextSettings], bool]) -> None:
         if settings.contexts:
-            masks = [part.rows.context.numbers(lambda name: applies(rules(name))).astype(bool) for part in parts]
+            masks = [
+                part.rows.context.numbers(lambda name: applies(answers.settings_of(name))).astype(bool)
+                for part in parts
+            ]
             _respell(parts, "label", respell, report, masks)
         elif applies(settings):
             _respell(parts, "label", respell, report)

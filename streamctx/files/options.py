@@ -46,6 +46,8 @@ class ReadOptions:
     """Whether a row that cannot be used ends the reading."""
     gold: bool = False
     """Whether the rows are gold answers."""
+    predictions: bool = False
+    """Whether the rows are models' predictions."""
 
     def __post_init__(self) -> None:
         """Refuse options that cannot be met or that contradict each other."""
@@ -54,6 +56,8 @@ class ReadOptions:
                 raise ValueError(f"`{name}` is a list of names, not one string")
         if self.installation is not None and not _INSTALLATION.fullmatch(self.installation):
             raise ValueError("an installation's name must be 1 to 64 letters, digits, dots, dashes or `_`")
+        if self.gold and self.predictions:
+            raise ValueError("a file holds gold or predictions, not both")
         if self.annotator is not None and not self.annotator.strip():
             raise ValueError("--annotator must not be blank")
         if self.is_wide and (self.annotator or self.columns.get("annotator") or self.columns.get("label")):

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import NO_TIME, Column, Kind
-from streamctx.files import census, classes, lists, overlaps, suspects
+from streamctx.files import census, classes, lists, overlaps, probabilities, suspects
 from streamctx.files.answers import Answers
 from streamctx.files.inputs import Input, open_inputs
 from streamctx.files.label_file import LabelFile
@@ -58,6 +58,8 @@ def read(
 
 def _gather_answers(inputs: list[Input], questions: Questions) -> None:
     """Complete each input's parts with its answers, now that every file has shown which options there are."""
+    for one in inputs:
+        one.parts[:] = [probabilities.read_cells(part, one.answers) for part in one.parts]
     with_lists = set().union(*(lists.contexts_with_lists(one.parts, one.answers) for one in inputs))
     if diverted := with_lists | set(questions.multiple()):
         for one in inputs:
@@ -73,6 +75,8 @@ def _checked(one: Input, began: int) -> list[Checked]:
     one.parts.clear()
     if options.columns.get("time") == "":
         parts = [part.filled("time", None) for part in parts]
+    if options.predictions:
+        parts = [part.filled("op", "predict") for part in parts]
     normalize_values(parts, one.answers)
     suspects.warn_of_repeats(parts, report)
     checked = []

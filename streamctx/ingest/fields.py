@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
 from streamctx.events import NO_TIME
-from streamctx.limits import MAX_NAME_LENGTH, MAX_VECTOR_LENGTH
-from streamctx.values import LARGEST_REAL, Value
+from streamctx.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_VECTOR_LENGTH
+from streamctx.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""
@@ -20,6 +20,7 @@ _LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 # Not 20260105, which is a date; nor 1.76761E+09, which a spreadsheet has rounded.
 _UNIX_TIME = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[+-]?\d{1,30}(\.\d*|\.\d{9,}[eE]\+?\d\d?)?", re.ASCII)
 _LONGEST_NUMBER = 32  # characters, when a vector is written as text
+_ROUNDING = 0.0501  # by which probabilities may miss a sum of 1: ten of them, to two decimals
 _NOT_A_TIME = "is not ISO 8601, such as 2026-01-05T09:30:00Z, or Unix seconds or milliseconds"
 
 
@@ -31,7 +32,11 @@ def shown(value: object, length: int = 60) -> str:
     """
     if isinstance(value, int) and abs(value) > 10**length:
         return "a huge integer"
-    text = value if isinstance(value, str) else repr(list(value[:length]) if isinstance(value, tuple) else value)
+    text = (
+        value
+        if isinstance(value, str)
+        else repr(as_sent(value[: 2 * length + 1]) if isinstance(value, tuple) else value)
+    )
     short = repr(text[:length]) if isinstance(value, str) else text[:length]
     return short + "…" * (len(text) > length)
 
@@ -72,9 +77,12 @@ def read_label(value: Value, *, vector: bool) -> Value:
             return _checked(value, MAX_NAME_LENGTH)
         _check_length(value.count(",") + 1)
         return _checked(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
+    if has_probabilities(value):
+        _check_probabilities(*names_and_probabilities(value))
+        return value
     if isinstance(value, tuple):
         _check_length(len(value))
-        return tuple(number + 0.0 for number in value)
+        return tuple(float(number) + 0.0 for number in value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if not abs(value) <= LARGEST_REAL:
@@ -82,6 +90,23 @@ def read_label(value: Value, *, vector: bool) -> Value:
     if abs(value) < 2**63:
         return int(value) if value == int(value) else value
     return float(value) if float(value) == value else str(value)
+
+
+def _check_probabilities(names: tuple[str, ...], probabilities: tuple[float, ...]) -> None:
+    _check_names(names, "classes")
+    for name, probability in zip(names, probabilities, strict=True):
+        if not 0 <= probability < math.inf:
+            cause = "a negative probability" if probability < 0 else "a probability that is not a finite number"
+            raise ValueError(f"gives {shown(name)} {cause}")
+    if abs((total := sum(probabilities)) - 1) > _ROUNDING:
+        raise ValueError(f"has probabilities that sum to {total:.6g}, not 1")
+
+
+def _check_names(names: tuple[str, ...], what: str) -> None:
+    if len(names) > MAX_NAMED_CLASSES:
+        raise ValueError(f"names {len(names):,} {what}, more than the limit of {MAX_NAMED_CLASSES:,}")
+    if len(_checked("".join(names), MAX_NAMED_LENGTH)) > MAX_NAME_LENGTH:
+        _checked(max(names, key=len), MAX_NAME_LENGTH)
 
 
 def _check_length(numbers: int) -> None:

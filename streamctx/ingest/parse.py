@@ -48,7 +48,7 @@ _LONG_ARRAY = 0xDD  # followed by its length, in four bytes
 _LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
 _NAME = "text or a number"
 _EXPECTED = {
-    "label": "text, a number, a boolean, an array of numbers or null",
+    "label": "text, a number, a boolean, an array of numbers, an object of probabilities or null",
     "op": f"one of {', '.join(OPS)}",
     "time": "ISO 8601 text or a Unix time",
     "backfill": "true or false",
@@ -120,7 +120,9 @@ def _parse_msgpack(payload: bytes) -> Any:
             timestamp=3,
             strict_map_key=False,
             list_hook=counted,
-            object_pairs_hook=lambda pairs: counted({key: value for key, value in pairs if isinstance(key, str)}),
+            object_pairs_hook=lambda pairs: counted(
+                {str(key): value for key, value in pairs if isinstance(key, str | int)}
+            ),
         )
     except MemoryError:
         raise ValueError(_TOO_MANY_CONTAINERS) from None
@@ -183,7 +185,14 @@ def builtin(value: object) -> object:
         return value.isoformat()
     if isinstance(value, list | tuple):
         return [part.tolist() if isinstance(part, np.generic) else part for part in value]
+    if isinstance(value, Mapping):
+        return {_key(key): part.tolist() if isinstance(part, np.generic) else part for key, part in value.items()}
     return str(value) if isinstance(value, UUID | Decimal) else value
+
+
+def _key(name: object) -> str:
+    """Spell a class that is the key of a probability."""
+    return str(name).lower() if isinstance(name, bool | np.bool_) else str(name)
 
 
 def _too_deep(values: Iterable[object]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NAME_LENGTH, MAX_VECTOR_LENGTH
+from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_VECTOR_LENGTH
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection
 
 _TOPICS: dict[str, Any] = {
@@ -23,6 +23,7 @@ _NEEDED: dict[str, dict[str, Any]] = {
     "gold": {"required": ["item", "label"]},
     "exclude": {"required": ["annotator"]},
     "include": {"required": ["annotator"]},
+    "predict": {"required": ["item", "annotator", "label"], "properties": {"label": {"type": ["object", "null"]}}},
 }
 
 
@@ -48,6 +49,8 @@ def _add_label_rules(schema: dict[str, Any]) -> None:
     for name in ("context", "item", "annotator", "id"):
         label["properties"][name]["maxLength"] = MAX_NAME_LENGTH
     label["properties"]["label"]["maxItems"] = MAX_VECTOR_LENGTH
+    label["properties"]["label"]["maxProperties"] = MAX_NAMED_CLASSES
+    label["properties"]["label"]["additionalProperties"] = {"minimum": 0}
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
 from streamctx.ingest.fields import Given, plain_names, read_label, read_name, read_time, shown
 from streamctx.messages import Label
-from streamctx.values import Value
+from streamctx.values import Tag, Value, from_probabilities, has_probabilities
 
 T = TypeVar("T", bound=Hashable)
 
@@ -25,6 +25,7 @@ OPS = {
     "gold": Kind.GOLD,
     "exclude": Kind.EXCLUDE,
     "include": Kind.INCLUDE,
+    "predict": Kind.LABEL,  # its value says what it is, so it is replaced, retracted and excluded like any label
 }
 
 
@@ -62,12 +63,14 @@ class Unchecked:
 
 def label_column(labels: list[Any]) -> Column[Any]:
     """Encode labels. Booleans become text first, or a dictionary would take `True` for 1."""
-    if not {bool, list}.isdisjoint(map(type, labels)):
+    if not {bool, list, dict}.isdisjoint(map(type, labels)):
         labels = list(map(_hashable, labels))
     return Column.of(labels)
 
 
 def _hashable(label: Any) -> Any:
+    if type(label) is dict:
+        return from_probabilities(label)
     return tuple(label) if type(label) is list else str(label).lower() if type(label) is bool else label
 
 
@@ -131,6 +134,15 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
         blank = rows.annotator.numbers(lambda value: value is not None).astype(bool)
         problems.add(whole_item & blank, "`annotator` is blank; leave it out to retract the whole item")
 
+    label = _only(answers, rows.label, None)
+    if "predict" in rows.op.values:
+        predicts = rows.op.numbers(lambda name: name == "predict").astype(bool)
+        kind[predicts & label.numbers(lambda value: value is None or value == "").astype(bool)] = Kind.RETRACT_LABEL
+        label = _predictions(label, predicts, problems)
+    if "gold" in rows.op.values:
+        is_soft = label.numbers(has_probabilities).astype(bool)
+        problems.add((op == Kind.GOLD) & is_soft, "`label` has probabilities, but gold is one known answer")
+
     if (unnamed := about_item & ~_named(context)).any():
         context = where(unnamed, problems.names("context", default_context, unnamed), context)
         problems.add(unnamed & ~_named(context), "`context` is missing or blank")
@@ -141,7 +153,7 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
         context=context,
         item=_only(about_item, item, ""),
         annotator=_only(needs_annotator, annotator, ""),
-        label=_labels(_only(answers, rows.label, None), context, settings, problems),
+        label=_labels(label, context, settings, problems),
         id=_only(answers | retracts, ids, ""),
         time=np.array(time.values, np.int64)[time.codes],
         backfill=rows.backfill,
@@ -150,13 +162,16 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
 
 
 def is_sound(message: Label, settings: ModelSettings) -> bool:
-    """Tell cheaply that `check` would accept one ordinary label. `False` means that only `check` can tell."""
-    if message.op != "label" or message.label is UNSET:
+    """Tell cheaply that `check` would accept one label or prediction. `False` means that only `check` can tell."""
+    label = _hashable(message.label)
+    if message.op == "predict" and has_probabilities(label):
+        label = (Tag.PREDICTION, *label[1:])
+    elif message.op != "label" or label is UNSET:
         return False
     try:
         context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
         read_time(message.time)
-        settings.for_context(context).read(read_label(_hashable(message.label), vector=False))
+        settings.for_context(context).read(read_label(label, vector=False))
     except ValueError:
         return False
     return bool(context and item and annotator)
@@ -200,6 +215,16 @@ class _Problems:
     def names(self, field: str, column: Column[Any], rows: NDArray[np.bool_] | None = None) -> Column[str]:
         plain = plain_names(column.values)
         return self.read(field, column, read_name, "", rows) if plain is None else Column(plain, column.codes)
+
+
+def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: _Problems) -> Column[Any]:
+    """Tag the labels of some rows as predictions."""
+    is_other = labels.numbers(lambda value: value not in (None, "") and not has_probabilities(value)).astype(bool)
+    problems.add(
+        predicts & is_other, 'the `label` of a prediction gives probabilities, such as {"cat": 0.8, "dog": 0.2}'
+    )
+    tagged = labels.map(lambda value: (Tag.PREDICTION, *value[1:]) if has_probabilities(value) else value)
+    return where(predicts, tagged, labels)
 
 
 def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: _Problems) -> Column[Value]:

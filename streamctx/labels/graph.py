@@ -4,7 +4,7 @@ from operator import ne
 
 import numpy as np
 
-from streamctx.columns.arrays import Floats, Ints, pack
+from streamctx.columns.arrays import Bools, Floats, Ints, pack
 from streamctx.columns.grouping import couples
 from streamctx.columns.index import Index, Names
 from streamctx.columns.lists import Lists
@@ -80,12 +80,6 @@ class Annotators(Table):
     def _source_of(self, annotator: int) -> int:
         group = self._settings.group_of(self.names.names[annotator])
         return annotator if group is None else self._first_of_group.setdefault(group, annotator)
-
-    def weights(self, annotator: Ints, item: Ints) -> Floats:
-        """Share a weight of 1 between the labels that each source gave to each item."""
-        *_, couple = couples(item, self.source[annotator])
-        weight: Floats = 1 / np.bincount(couple)[couple]
-        return weight
 
 
 class Items(Table):
@@ -194,6 +188,14 @@ class Graph:
     def item_keys(self, items: Ints) -> tuple[list[str], list[str]]:
         """Return the items' context names and their own."""
         return self.contexts.names.at(self.items.context.take(items)), self.items.names_at(items)
+
+    def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
+        """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""
+        if not self.annotators.grouped:
+            return None if is_vote.all() else is_vote.astype(float)
+        *_, couple = couples(item, self.annotators.source[self.pairs.annotator[pair]])
+        weight: Floats = is_vote / np.maximum(np.bincount(couple, is_vote)[couple], 1)
+        return weight
 
     @property
     def nbytes(self) -> int:

@@ -9,7 +9,7 @@ from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, Kind
 from streamctx.service.shared_engine import SharedEngine
-from streamctx.values import Value, class_key, is_blank, spelling
+from streamctx.values import class_key, class_keys
 
 _RECOUNT_SECONDS = 5.0
 _RECOUNT_CONTEXTS_SECONDS = 1.0
@@ -51,11 +51,11 @@ class Gate:
             rows = np.flatnonzero(growing & adds)
             pairs = context.codes[rows].astype(np.int64) * len(label.values) + label.codes[rows]
             distinct, first = np.unique(pairs, return_index=True)
-            keys = {code: _key(label.values[code]) for code in np.unique(label.codes[rows]).tolist()}
+            keys = {code: class_keys(label.values[code]) for code in np.unique(label.codes[rows]).tolist()}
             over = []
             for pair in distinct[np.argsort(first)].tolist():
                 place, code = divmod(pair, len(label.values))
-                if (key := keys[code]) is not None and not self._admit(context.values[place], key):
+                if not all(self._admit(context.values[place], key) for key in keys[code]):
                     over.append(pair)
         if over:
             limit = self._settings.max_classes
@@ -107,7 +107,3 @@ class Gate:
             if engine.has_context(context):
                 classes.intersection_update(map(class_key, engine.class_names(context)))
         return len(classes) < self._settings.max_classes
-
-
-def _key(label: Value) -> str | None:
-    return None if label is None or isinstance(label, tuple) or is_blank(label) else class_key(spelling(label))

@@ -16,7 +16,8 @@ from streamctx.config.service import Settings
 from streamctx.events import Events
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.parse import quote
-from streamctx.messages import Label, Rejection
+from streamctx.messages import Rejection
+from streamctx.restating import label_message
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.gate import Gate
 from streamctx.service.metrics import Metrics
@@ -141,5 +142,4 @@ def _origins(deliveries: list[Delivery], ends: list[int], rejections: list[Rejec
 def _quote(events: Events, row: int) -> str:
     context, item, annotator = (c.values[c.codes[row]] for c in (events.context, events.item, events.annotator))
     label = events.label.values[events.label.codes[row]]
-    sent = list(label) if isinstance(label, tuple) else label
-    return quote(Label(context=context, item=item or None, annotator=annotator or None, label=sent))
+    return quote(label_message(context, item, annotator, label))

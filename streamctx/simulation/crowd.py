@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamctx.events import NO_TIME, Column, Events, Kind
 from streamctx.families.registry import LabelType
 from streamctx.messages import Label
+from streamctx.restating import label_message
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Indices, Noise
 from streamctx.simulation.tasks import Asked, Classes, Ratings, Reals, Task
@@ -97,28 +98,36 @@ class Crowd:
 
     def answers(self, item: ArrayLike, annotator: ArrayLike) -> NDArray[Any]:
         """Return what each annotator would say of each item, in the form of `truth`."""
+        return self.task.answers(self._asked(item, annotator))
+
+    def _asked(self, item: ArrayLike, annotator: ArrayLike) -> Asked:
         items, annotators = np.broadcast_arrays(np.atleast_1d(item), np.atleast_1d(annotator))
         context = self.context[items]
         aptitude = 0.4 * self._noise.normal(context, annotators, 0)
         skill = self.skill[annotators] + aptitude - self._challenge[context] - self._hardness[items]
-        return self.task.answers(Asked(items, annotators, skill, self.role[annotators]))
+        return Asked(items, annotators, skill, self.role[annotators])
 
     def columns(self, rows: Assignments) -> tuple[Column[str], Column[str], Column[str], Column[Value]]:
-        """Return the context, item, annotator and label of each row, as they are sent."""
+        """Return the context, item, annotator and label of each row, as the journal keeps them."""
         return (
             _encode(self.context[rows.item]).map(self.context_names.__getitem__),
             _encode(rows.item).map("i{}".format),
             _encode(rows.annotator).map("a{}".format),
-            self.task.as_labels(self.answers(rows.item, rows.annotator)),
+            self.task.labels(self._asked(rows.item, rows.annotator)),
         )
 
     def messages(self, rows: Assignments) -> list[Label]:
         """Return rows as label messages."""
-        contexts, items, annotators, labels = self.columns(rows)
-        sent = labels.tolist()
+        return list(map(label_message, *(column.tolist() for column in self.columns(rows))))
+
+    def predictions(self) -> list[Label]:
+        """Return every model's prediction of every item. Model `m` is named `m<m>`."""
+        if not isinstance(self.task, Classes):
+            return []
         return [
-            Label(context=c, item=i, annotator=a, label=list(label) if isinstance(label, tuple) else label)
-            for c, i, a, label in zip(contexts.tolist(), items.tolist(), annotators.tolist(), sent, strict=True)
+            label_message(self.context_names[self.context[item]], f"i{item}", f"m{model}", prediction)
+            for model in range(self.design.models)
+            for item, prediction in enumerate(self.task.predictions(model))
         ]
 
     def events(self, rows: Assignments, received: int = 0) -> Events:

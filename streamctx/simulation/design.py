@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from streamctx.families.registry import LabelType
+from streamctx.families.registry import FAMILIES, LabelType
 
 
 class Role(IntEnum):
@@ -25,6 +25,8 @@ class Design:
     type: LabelType = "categorical"
     classes: int = 2
     dimensions: int = 4  # of a vector
+    soft: float = 0.0  # share of the annotators who give probabilities, where labels name classes
+    models: int = 0  # classifiers that predict every item, likewise
     spammers: float = 0.15  # share of the annotators
     inverters: float = 0.05
     skew: float = 0.8  # the annotator of rank r is active in proportion to r ** -skew
@@ -34,13 +36,15 @@ class Design:
 
     def __post_init__(self) -> None:
         """Refuse a crowd that cannot exist."""
-        least = {"classes": 2, "seed": 0, "skew": 0, "window": 0, "spammers": 0, "inverters": 0}
+        least = {"classes": 2, "seed": 0, "skew": 0, "window": 0, "spammers": 0, "inverters": 0, "soft": 0, "models": 0}
         least |= dict.fromkeys(("labels", "labels_per_item", "contexts", "annotators", "dimensions"), 1)
         for name, bound in least.items():
             if not getattr(self, name) >= bound:
                 raise ValueError(f"`{name}` must be at least {bound}, not {getattr(self, name)}")
         if self.labels_per_item > self.annotators:
             raise ValueError(f"{self.annotators} annotators cannot give an item {self.labels_per_item} labels")
+        if (self.soft or self.models) and not FAMILIES[self.type].has_classes:
+            raise ValueError(f"{self.type} labels cannot give probabilities, and cannot be predicted")
         if self.spammers + self.inverters > 1:
             raise ValueError("the shares of spammers and inverters add up to more than 1")
 

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from streamctx.events import Column
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Floats, Indices, Noise
-from streamctx.values import Value
+from streamctx.values import Tag, Value, from_probabilities
+
+_MODEL_LEAD = 1.5  # of the true class, in standard deviations of what the best model sees
 
 
 class Asked(NamedTuple):
@@ -49,7 +51,11 @@ class Task(ABC):
 
     @abstractmethod
     def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
-        """Return answers, or the truth, as they are sent."""
+        """Return answers, or the truth, as the journal keeps them."""
+
+    def labels(self, asked: Asked) -> Column[Value]:
+        """Return the label that each annotator sends."""
+        return self.as_labels(self.answers(asked))
 
 
 class Classes(Task):
@@ -81,6 +87,32 @@ class Classes(Task):
     def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
         """See `Task`."""
         return Column(list(self.class_names), answers.astype(np.int32))
+
+    def labels(self, asked: Asked) -> Column[Value]:
+        """Let some annotators give probabilities. They lean to their answer, and further where it is right."""
+        answers = self.answers(asked)
+        plain = self.as_labels(answers)
+        if not self.design.soft:
+            return plain
+        is_soft = self.noise.uniform(asked.annotator, asked.annotator, 8) < self.design.soft
+        is_sure = (answers == self.truth[asked.item]) & (asked.role == Role.HONEST)
+        lead = 0.2 + (1 + 3 * is_sure) * self.noise.uniform(asked.item, asked.annotator, 9)
+        soft = self._with_probabilities(lead[:, None] * np.eye(self.design.classes)[answers], Tag.PROBABILITIES)
+        return Column.of(
+            [new if wanted else old for old, new, wanted in zip(plain.tolist(), soft, is_soft, strict=True)]
+        )
+
+    def predictions(self, model: int) -> list[Value]:
+        """Return a model's prediction of every item. The first is calibrated; each later one is worse, and as sure."""
+        items, classes = np.arange(self.design.items)[:, None], np.arange(self.design.classes)
+        error = self.noise.normal(items, np.array([-1 - model]), 10 + 2 * classes)
+        seen = _MODEL_LEAD / (1 + model) * (self.truth[:, None] == classes) + error
+        return self._with_probabilities(_MODEL_LEAD * seen, Tag.PREDICTION)
+
+    def _with_probabilities(self, logits: Floats, tag: str) -> list[Value]:
+        odds, names = np.exp(logits), self.class_names
+        rows = (odds / odds.sum(axis=1, keepdims=True)).round(4).tolist()
+        return [from_probabilities(dict(zip(names, row, strict=True)), tag) for row in rows]
 
 
 class Ratings(Classes):

@@ -142,3 +142,12 @@ def test_a_wide_frame_with_a_task_twice_is_refused():
 
 def test_a_frame_may_have_the_column_names_of_a_file():
     assert fit_predict(pd.DataFrame({"item": [7], "annotator": ["a"], "answer": ["x"]})).to_dict() == {7: "x"}
+
+
+def test_predictions_come_as_a_frame_of_probabilities_and_their_tasks_need_no_labels():
+    data = pd.DataFrame({"task": [7, 7], "worker": ["a", "b"], "label": [1, {0: 0.1, 1: 0.9}]})
+    predictions = pd.DataFrame({0: [0.5, 0.75], 1: [0.5, 0.25]}, index=[7, 8])
+    assert fit_predict(data, predictions=predictions).to_dict() == {7: 1, 8: 0}
+    probabilities = fit_predict_proba(data, predictions=predictions)
+    assert probabilities.index.name == "task"
+    assert probabilities.loc[8].to_dict() == pytest.approx({0: 0.75, 1: 0.25})

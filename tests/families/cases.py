@@ -24,7 +24,7 @@ class Case:
 
     def labels(self, **changes):
         crowd = self.crowd(**changes)
-        return crowd.messages(crowd.assignments)
+        return [*crowd.messages(crowd.assignments), *crowd.predictions()]
 
     def gold(self, items, **changes):
         known = list(self.crowd(**changes).gold().items())[:items]
@@ -54,6 +54,10 @@ def _ordinal(crowd, labels):
     return _by_class(crowd, oracles.robust(labels, crowd.class_names, sweeps=400, ordered=True))
 
 
+def _pooled(crowd, labels):
+    return _by_class(crowd, oracles.pooled(labels, crowd.class_names, sweeps=300))
+
+
 def _paper(crowd, labels):
     return _by_class(crowd, oracles.paper(labels, crowd.class_names, sweeps=1200)[0])
 
@@ -79,6 +83,7 @@ CASES = {
     "categorical": [
         Case("robust", replace(_SMALL, classes=3), _robust),
         Case("paper", replace(_SMALL, labels=150, spammers=0, inverters=0, seed=1), _paper, {"model": "paper"}),
+        Case("probabilities", replace(_SMALL, classes=3, soft=1, models=1), _pooled),
         Case("vote", _SMALL, _vote, {"model": "vote"}),
         # Classes that tie within 0.002 are published as equal.
         Case("many-classes", replace(_SMALL, labels=300, classes=60), _many_classes, oracle_slack=2e-3),

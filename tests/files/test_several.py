@@ -68,7 +68,7 @@ def test_a_label_column_that_never_differs_by_annotator_stops_the_reading_if_ano
     assert (found.code, "choose with --label-column" in found.said) == (1, True)
 
 
-@pytest.mark.parametrize("cell", ['"[""a"", ""b""]"', "\"['a', 'b']\"", '"{""k"": 1}"', '"a\nb"', "a|b"])
+@pytest.mark.parametrize("cell", ['"[""a"", ""b""]"', "\"['a', 'b']\"", '"{""k"": 2}"', '"a\nb"', "a|b"])
 def test_a_cell_with_a_list_an_object_or_several_lines_never_becomes_a_class_unnoticed(run, cell):
     found = run("a.csv", files={"a.csv": f"item,annotator,label\ns1,w,{cell}\ns2,w,a\ns3,w,a\n"})
     assert (found.code, bool(found.remarks)) == (0, True)

@@ -44,7 +44,7 @@ def test_objects_and_arrays_are_read_and_unknown_fields_ignored(encode):
 
 @ENCODINGS
 @pytest.mark.parametrize(
-    "bad", [7, None, [], {}, GOOD | {"label": {"a": 1}}, GOOD | {"op": "x"}, GOOD | {"item": True}]
+    "bad", [7, None, [], {}, GOOD | {"label": {"a": []}}, GOOD | {"op": "x"}, GOOD | {"item": True}]
 )
 def test_a_bad_element_rejects_only_itself_and_says_where(encode, bad):
     events, (rejection,) = decode(encode(GOOD), encode([GOOD, bad, GOOD]))

@@ -116,12 +116,14 @@ def _assert_sums_of_items(report):
     block, has_grades = report.block, hasattr(report, "grades")
     statistics, grades = np.zeros((2, *block.pairs.statistics.shape))
     given, compared = np.zeros((2, *block.pairs.given.shape))
+    moments = np.zeros_like(block.pairs.moments)
     on_gold, item_sums = np.zeros_like(block.pairs.on_gold), np.zeros_like(block.contexts.item_sums)
     for item in _living(block.items):
         batch, has_gold = block.batch(np.array([item])), block.items.has_gold[item]
         is_checked = has_gold or block.items.sources[item] > 1
         cells = batch.given, batch.pair
         statistics[:, *cells] += block.by_label(batch, block.shares(batch))
+        moments[:, batch.pair] += block.pool.moments[:, batch.places]
         given[cells] += 1
         compared[cells] += is_checked
         on_gold[batch.pair] += has_gold
@@ -130,6 +132,7 @@ def _assert_sums_of_items(report):
             grades[:, *cells] += is_checked * block.by_label(batch, report.grades_of(batch))
     np.testing.assert_allclose(block.pairs.statistics, statistics, atol=ROUNDING)
     np.testing.assert_allclose(block.contexts.item_sums, item_sums, atol=ROUNDING)
+    np.testing.assert_allclose(block.pairs.moments, moments, atol=ROUNDING, rtol=ROUNDING)
     np.testing.assert_array_equal(block.pairs.given, given)
     np.testing.assert_array_equal(block.pairs.on_gold, on_gold)
     if has_grades:

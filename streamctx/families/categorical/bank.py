@@ -18,28 +18,32 @@ from streamctx.families.categorical.many_classes import ManyClasses
 from streamctx.families.categorical.many_classes_report import ManyClassesReport
 from streamctx.families.categorical.ordinal import Ordinal
 from streamctx.families.categorical.paper import CellTrust, Paper
+from streamctx.families.categorical.pooled import Pooled
 from streamctx.families.categorical.report import ClassReport
 from streamctx.families.categorical.robust import Robust
-from streamctx.families.categorical.vote import FewClassesVote, ManyClassesVote
+from streamctx.families.categorical.vote import FewClassesVote, ManyClassesVote, MeanProbability
 from streamctx.families.hierarchy.bank import HierarchyBank
 from streamctx.families.hierarchy.block import Block
 from streamctx.families.hierarchy.model import Model, TrustRule
 from streamctx.families.hierarchy.tied import TiedTrust
 from streamctx.families.protocols import Backlog, Bank, Copies, ItemLabels, Parameters, Shared, Updated
 from streamctx.labels.graph import Graph
-from streamctx.limits import MAX_LEVELS
+from streamctx.limits import MAX_MATRIX_CLASSES
 
 MOST_CLASSES_IN_A_MATRIX: dict[ModelName, int] = {"robust": 20, "vote": 20, "paper": 128}
 """With more classes than this, a confusion matrix for each pair is too large, and too empty to learn."""
 
 
 @cache
-def _matrix_model(name: ModelName, classes: int, tolerance: float, *, is_ordered: bool) -> Model:
-    if name == "paper":
+def _matrix_model(name: ModelName, classes: int, tolerance: float, *, is_ordered: bool, is_soft: bool) -> Model:
+    """The published model has no form for probabilities, so those get the default one."""
+    if name == "paper" and not is_soft:
         return Paper(classes)
     if name == "vote":
-        return FewClassesVote(classes, tolerance)
-    return Ordinal(classes, tolerance) if is_ordered else Robust(classes, tolerance)
+        plain = FewClassesVote(classes, tolerance)
+        return MeanProbability(plain) if is_soft else plain
+    robust = Ordinal(classes, tolerance) if is_ordered else Robust(classes, tolerance)
+    return Pooled(robust) if is_soft else robust
 
 
 class CategoricalBank(HierarchyBank[Classes, ClassReport]):
@@ -52,14 +56,17 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
 
     def _has_many(self, domain: Classes) -> bool:
         usual = MOST_CLASSES_IN_A_MATRIX[self.settings.model]
-        return len(domain.keys) > (max(usual, MAX_LEVELS) if domain.is_ordered else usual)
+        return len(domain.keys) > (
+            max(usual, MAX_MATRIX_CLASSES) if domain.is_ordered or domain.has_probabilities else usual
+        )
 
     def model(self, domain: Classes) -> Model:
         """Choose by the settings, and by the number and order of the classes."""
         name = self.settings.model
         if self._has_many(domain):
             return ManyClassesVote() if name == "vote" else ManyClasses()
-        return _matrix_model(name, len(fitted_keys(domain)), self.settings.tolerance, is_ordered=domain.is_ordered)
+        classes, tolerance = len(fitted_keys(domain)), self.settings.tolerance
+        return _matrix_model(name, classes, tolerance, is_ordered=domain.is_ordered, is_soft=domain.has_probabilities)
 
     def report(self, block: Block) -> ClassReport:
         """Choose by the model."""
@@ -67,7 +74,7 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
             return ManyClassesReport(block, self.domains, self.gold_layer)
         if isinstance(block.model, Paper):
             return PaperReport(block, self.domains, self.gold_layer)
-        calibrator = None if isinstance(block.model, FewClassesVote) else CALIBRATOR
+        calibrator = None if self.settings.model == "vote" else CALIBRATOR
         return FewClassesReport(block, self.domains, self.gold_layer, calibrator)
 
     def trust_rules(self) -> Sequence[TrustRule]:
@@ -80,7 +87,8 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
 
     def keeps_fit(self, old: Classes, new: Classes) -> bool:
         """Keep it if the fitted classes are the same, or if there are many before and after."""
-        return old.keys == new.keys or (self._has_many(old) and self._has_many(new))
+        is_same = (old.keys, old.has_probabilities) == (new.keys, new.has_probabilities)
+        return is_same or (self._has_many(old) and self._has_many(new))
 
     def added_pairs(self, report: ClassReport, pairs: Ints) -> None:
         """Give them their lessons."""

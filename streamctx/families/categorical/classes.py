@@ -7,6 +7,8 @@ from functools import cached_property, lru_cache
 
 from streamctx import values
 from streamctx.events import id_key
+from streamctx.families.categorical.soft import Named, Soft, as_class
+from streamctx.limits import MAX_MATRIX_CLASSES
 
 RARE_LABELS = 10  # a rare class has fewer labels than this,
 RARE_ONE_IN = 100  # and at most one in this many of its context's
@@ -35,6 +37,7 @@ class Classes:
     rare: tuple[tuple[str, str], ...] = ()  # keys and names, sorted
     exact: bool = False  # whether keys are spellings, since declared classes differ only in case
     is_ordered: bool = False  # whether they are levels; the fitted ones then come in their order
+    has_probabilities: bool = False  # whether any label gives some
 
     @cached_property
     def name_of(self) -> dict[str, str]:
@@ -67,13 +70,14 @@ class Classes:
         """Return the key of a spelling's class."""
         return spelling if self.exact else _class_key(spelling)
 
-    def accepts(self, term: str) -> bool:
-        """Say yes: every spelling that can be read names a class."""
-        return True
+    def accepts(self, term: str | Named) -> bool:
+        """Say yes, since every spelling that can be read names a class; but no to predictions among too many."""
+        return isinstance(term, str) or not term.is_prediction or len(self.keys) <= MAX_MATRIX_CLASSES
 
-    def published(self, reading: str) -> str:
-        """Return the name of a spelling's class."""
-        return self.name_of.get(self.key(reading), reading)
+    def published(self, reading: str | Soft) -> str:
+        """Return the name of the class that a label votes for."""
+        spelling = as_class(reading)
+        return self.name_of.get(self.key(spelling), spelling)
 
 
 @lru_cache(maxsize=64)
@@ -93,6 +97,12 @@ def as_levels(classes: Classes, declared: tuple[str, ...]) -> Classes:
     """
     names = declared or tuple(sorted(classes.names, key=float))
     return replace(classes, keys=tuple(map(classes.key, names)), names=names, is_ordered=True)
+
+
+@lru_cache(maxsize=64)
+def with_probabilities(classes: Classes) -> Classes:
+    """Note that some labels give probabilities."""
+    return replace(classes, has_probabilities=True)
 
 
 def found_classes(spellings: Mapping[str, int], of_gold: Collection[str]) -> tuple[Classes, float]:

@@ -8,6 +8,7 @@ With `s` a label's surprise, [label = m] − x_mm, and each sum taken over items
 import numpy as np
 
 from streamctx.columns.arrays import Floats, get
+from streamctx.families.categorical.few_classes import FewClasses
 from streamctx.families.categorical.probabilities import one_hot, softmax
 from streamctx.families.categorical.robust import ORDINARY, Robust
 from streamctx.families.hierarchy.block import Batch, Block
@@ -23,7 +24,8 @@ _SUMS = 6
 
 
 def _terms(block: Block, batch: Batch) -> Floats:
-    model, evidence = block.model, block.evidence(batch)
+    assert isinstance(block.model, FewClasses)
+    model, evidence = block.model.plain(block.evidence(batch))
     assert isinstance(model, Robust)
     logits, sources = model.logits(evidence), np.maximum(evidence.sources, 1)
     q = softmax(logits.posterior)
@@ -35,7 +37,8 @@ def _terms(block: Block, batch: Batch) -> Floats:
 
     telling = np.maximum(sources - _FITTED_EXACTLY, 0) / sources
     silent = logits.weight * (1 - 1 / sources) * (sources <= _FITTED_EXACTLY)
-    overruled = evidence.labels.count * (1 - (q * evidence.votes).sum(axis=0) / sources)
+    labels = evidence.labels.count if evidence.weight is None else evidence.labels.sum(np.ceil(evidence.weight))
+    overruled = labels * (1 - (q * evidence.votes).sum(axis=0) / sources)
     return np.array([telling * sources, telling * first, telling * cross, telling * square, silent, overruled])
 
 

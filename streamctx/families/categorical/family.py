@@ -1,10 +1,21 @@
 """Labels that name a class, or a level of a scale."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from itertools import chain
+from typing import TYPE_CHECKING, cast
 
 from streamctx import values
-from streamctx.families.categorical.classes import Classes, as_levels, declared_classes, found_classes
+from streamctx.families.categorical.classes import (
+    Classes,
+    as_levels,
+    declared_classes,
+    found_classes,
+    with_probabilities,
+)
+from streamctx.families.categorical.soft import Named, Soft
+from streamctx.limits import MAX_MATRIX_CLASSES
 from streamctx.values import Value
 
 if TYPE_CHECKING:
@@ -13,39 +24,46 @@ if TYPE_CHECKING:
     from streamctx.labels.graph import Graph
 
 _SHOWN_IN_ERROR = 10  # classes
+_LONGEST_SHOWN = 60  # characters
+
+_spelling = lru_cache(maxsize=2**12)(values.spelling)
 
 
 class Categorical:
-    """A reading, and its term, is the spelling of a class."""
+    """A reading, and its term, is the spelling of a class; or else they are `Soft` and `Named`."""
 
     has_classes = True
 
-    def read(self, settings: "ContextSettings", label: Value) -> str:
-        """Return the class's spelling: as declared, or else as given."""
+    def read(self, settings: "ContextSettings", label: Value) -> str | Soft:
+        """Return the class's spelling, as declared or else as given; or those of several, with their probabilities."""
+        if values.has_probabilities(label):
+            return _read_soft(settings, label)
         if label is None or isinstance(label, tuple):
-            raise ValueError("is an array, but the context is categorical; declare it with --type vector")
-        name = values.spelling(label)
-        if settings.class_names:
-            return _read_declared(settings, name)
-        if settings.type == "ordinal":
-            return _read_level(name)
-        if settings.type is None and values.is_fractional(name):
-            raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
-        if settings.type is None and name.startswith("[") and _is_array(name):
-            raise ValueError("is an array; say what it is with --type vector or --type categorical")
+            raise ValueError(
+                f"is an array, but the context is {settings.type or 'categorical'}; declare it with --type vector"
+            )
+        name = _read_class(settings, values.spelling(label))
+        if settings.type is None and not settings.class_names:
+            _check_is_no_number(name)
         return name
 
-    def term(self, reading: str) -> str:
-        """Return the spelling."""
-        return reading
+    def term(self, reading: str | Soft) -> str | Named:
+        """Return the spellings."""
+        return reading if isinstance(reading, str) else reading.named
 
     def domain(
-        self, settings: "ContextSettings", terms: Mapping[str, int], of_gold: Collection[str]
+        self, settings: "ContextSettings", terms: Mapping[str | Named, int], of_gold: Collection[str]
     ) -> tuple[Classes, float]:
-        """Return the declared classes, or else those that labels name."""
-        declared = settings.class_names
-        classes, margin = (declared_classes(declared), float("inf")) if declared else found_classes(terms, of_gold)
-        return as_levels(classes, declared) if settings.type == "ordinal" else classes, margin
+        """Return the declared classes, or else those that labels name. One given a probability is never rare."""
+        declared, soft = settings.class_names, [term for term in terms if not isinstance(term, str)]
+        if declared:
+            classes, margin = declared_classes(declared), float("inf")
+        else:
+            never_rare = {*of_gold, *chain.from_iterable(term.spellings for term in soft)}
+            classes, margin = found_classes(_spellings(terms) if soft else cast("Mapping[str, int]", terms), never_rare)
+        if settings.type == "ordinal":
+            classes = as_levels(classes, declared)
+        return with_probabilities(classes) if soft else classes, margin
 
     def can_settle(self, settings: "ContextSettings") -> bool:
         """Say yes: there is a default confidence."""
@@ -56,6 +74,44 @@ class Categorical:
         from streamctx.families.categorical.bank import CategoricalBank
 
         return CategoricalBank(graph, settings, updated, earlier)
+
+
+def _spellings(terms: Mapping[str | Named, int]) -> Counter[str]:
+    """Count the labels that use each spelling."""
+    counts = Counter[str]()
+    for term, labels in terms.items():
+        for spelling in (term,) if isinstance(term, str) else term.spellings:
+            counts[spelling] += labels
+    return counts
+
+
+def _read_class(settings: "ContextSettings", name: str) -> str:
+    if settings.class_names:
+        return _read_declared(settings, name)
+    return _read_level(name) if settings.type == "ordinal" else name
+
+
+def _check_is_no_number(name: str) -> None:
+    if values.is_fractional(name):
+        raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
+    if name.startswith("[") and _is_array(name):
+        raise ValueError("is an array; say what it is with --type vector or --type categorical")
+
+
+def _read_soft(settings: "ContextSettings", label: values.Tagged) -> Soft:
+    names, probabilities = values.names_and_probabilities(label)
+    is_prediction = values.tag_of(label) == values.Tag.PREDICTION
+    if is_prediction and max(len(settings.class_names), len(names)) > MAX_MATRIX_CLASSES:
+        raise ValueError(f"is a prediction among more classes than the limit of {MAX_MATRIX_CLASSES}")
+    spellings = []
+    for name in map(_spelling, names):
+        if not name:
+            raise ValueError("gives a probability to a class with a blank name")
+        try:
+            spellings.append(_read_class(settings, name))
+        except ValueError as error:
+            raise ValueError(f"names {name[:_LONGEST_SHOWN]!r}, which {error}") from None
+    return Soft(Named(tuple(spellings), is_prediction), probabilities)
 
 
 def _read_declared(settings: "ContextSettings", name: str) -> str:

@@ -34,6 +34,10 @@ class FewClasses(Model):
     def confusion(self, pairs: PairInputs) -> Floats:
         """Return the Dirichlet parameters of each pair's confusion matrix: (true class, given class, n)."""
 
+    def plain(self, evidence: Evidence) -> tuple["FewClasses", Evidence]:
+        """Return the model of the labels that name one class, and its evidence."""
+        return self, evidence
+
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
         """Return the largest change of log odds between two classes."""
         return log_odds_range(new - old)

@@ -1,22 +1,24 @@
 """The report on contexts whose pairs have a full confusion matrix."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Array, Floats, Ints, get, pieces, totals
-from streamctx.columns.grouping import numbered
+from streamctx.columns.grouping import couples, numbered
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
+from streamctx.events import Column
 from streamctx.families.categorical.classes import Classes
 from streamctx.families.categorical.few_classes import FewClasses
 from streamctx.families.categorical.gold.correction import correct_few_classes
 from streamctx.families.categorical.gold.examples import Examples, Scores
 from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.leniency import leniency_and_spread
-from streamctx.families.categorical.probabilities import TIE, entropy, first_of_tied, one_hot
+from streamctx.families.categorical.probabilities import TIE, TINY, entropy, first_of_tied, one_hot
 from streamctx.families.categorical.report import DECIMALS, ClassReport
+from streamctx.families.categorical.soft import Soft
 from streamctx.families.categorical.strays import Stray, Strays, weigh
 from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.families.hierarchy.block import Batch, Block, add_by_context, replace_terms
@@ -76,7 +78,19 @@ class FewClassesReport(ClassReport):
         encoded = Encoded(
             labels.items, labels.labels, labels.pair, given, no_value, labels.weight, labels.has_gold, gold[None]
         )
+        if self.model.sizes.reals:
+            encoded = replace(encoded, reals=self._probabilities(labels.labels.spread(contexts), labels.said))
         return self._without_strays(encoded, labels) if (given == _RARE).any() else encoded
+
+    def _probabilities(self, contexts: Ints, said: Column[str | Soft]) -> Floats:
+        """Return what labels in these context nodes give to each class: (K, L). A plain one gives nothing."""
+        contexts, codes, place = couples(contexts, said.codes)
+        different = np.zeros((len(codes), self.classes), self.model.float_type)
+        cells_of = cache(lambda context, names: [_cell_of(self.domains[context], name) for name in names])
+        for row, context, code in zip(different, contexts.tolist(), codes.tolist(), strict=True):
+            if isinstance(reading := said.values[code], Soft):
+                row[:] = np.bincount(cells_of(context, reading.named.spellings), reading.probabilities, self.classes)
+        return get(different.T / np.maximum(different.sum(axis=1), TINY), place)
 
     def _without_strays(self, encoded: Encoded, labels: ItemLabels) -> Encoded:
         graph, is_stray, owner = self.block.graph, encoded.given == _RARE, encoded.labels.owner
@@ -95,7 +109,8 @@ class FewClassesReport(ClassReport):
             pair=pair,
             given=encoded.given[~is_stray],
             value=encoded.value[:, ~is_stray],
-            weight=None if encoded.weight is None else graph.annotators.weights(graph.pairs.annotator[pair], owner),
+            weight=graph.weights(pair, owner, weight[~is_stray] > 0),
+            reals=None if encoded.reals is None else encoded.reals[:, ~is_stray],
         )
 
     def forget(self, items: Ints) -> None:
@@ -125,11 +140,11 @@ class FewClassesReport(ClassReport):
             value = np.where(evidence.has_gold, one_hot(evidence.gold[0], self.classes), value)
         top = np.minimum(first_of_tied(value), self.class_counts(batch.context) - 1)
         votes = self._votes(batch)
-        is_unanimous = votes.max(axis=0) == np.maximum(batch.labels.count, 1)
+        is_unanimous = votes.max(axis=0) == np.maximum(votes.sum(axis=0), 1)
         against_vote = is_unanimous & (votes[top, np.arange(len(top))] == 0)
 
         for place, strays in self._strays.among(batch.rows):
-            against_vote[place] = evidence.has_gold[place] and len(strays) == 1 and not batch.labels.count[place]
+            against_vote[place] = evidence.has_gold[place] and len(strays) == 1 and not votes[:, place].any()
             if not evidence.has_gold[place]:
                 value[:, place] *= 1 - sum(stray.probability for stray in strays)
                 if strays[0].probability > value[:, place].max() + TIE:
@@ -138,9 +153,12 @@ class FewClassesReport(ClassReport):
         return Belief(value, top, probabilities.sensitivity, against_vote)
 
     def _votes(self, batch: Batch) -> Ints:
-        """Count items' labels by class: (K, n)."""
-        items = len(batch.rows)
-        return np.bincount(batch.given * items + batch.labels.owner, minlength=self.classes * items).reshape(-1, items)
+        """Count items' labels by class, but for predictions: (K, n)."""
+        items, weight = len(batch.rows), self.block.weights(batch)
+        cells = batch.given * items + batch.labels.owner
+        return np.bincount(cells if weight is None else cells[weight > 0], minlength=self.classes * items).reshape(
+            -1, items
+        )
 
     def parameters(self) -> dict[str, dict[str, Array]]:
         """Add the probabilities before any gold."""
@@ -349,6 +367,10 @@ def fitted_keys(domain: Classes) -> tuple[str, ...]:
 
 def _cell(domain: Classes, key: str) -> int:
     return domain.place_of.get(key, _RARE)
+
+
+def _cell_of(domain: Classes, spelling: str) -> int:
+    return domain.place_of[domain.key(spelling)]
 
 
 def _rounded(belief: Floats, floor: Floats) -> Floats:

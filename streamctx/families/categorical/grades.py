@@ -83,8 +83,10 @@ class Grades:
 
     def _count_agreement(self, batch: Batch, sign: int) -> None:
         block, given = self._block, classes_given(self._block, batch)
-        others = np.maximum(get(block.items.sources, batch.items) - 1, 1)
-        agreement = self._others_who_agree(batch, given) / batch.labels.spread(others)
+        weight = block.weights(batch)
+        is_vote = True if weight is None else weight > 0
+        others = np.maximum(batch.labels.spread(get(block.items.sources, batch.items)) - is_vote, 1)
+        agreement = self._others_who_agree(batch, given) / others
         on_gold = np.flatnonzero(batch.labels.spread(get(block.items.has_gold, batch.items)))
         if len(on_gold):
             gold = block.items.gold[0, batch.rows[batch.labels.owner[on_gold]]]
@@ -95,7 +97,7 @@ class Grades:
         sums = np.array([compared, compared * agreement, compared * agreement**2])
         add(by_cell(self.pairs.agreement), batch.cell, sums)
         context_cell = batch.given * self.contexts.capacity + batch.labels.spread(batch.context)
-        add(by_cell(self.contexts.agreement), context_cell, sums[:2])
+        add(by_cell(self.contexts.agreement), context_cell, sums[:2] * is_vote)
         self.items.is_counted[batch.items] = sign > 0
 
     def _count_on_gold(self, batch: Batch, at: Ints, gold: Ints, right: Ints, sign: int) -> None:

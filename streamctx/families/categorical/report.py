@@ -18,6 +18,7 @@ from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.gold.lessons import BIAS, Lessons
 from streamctx.families.categorical.grades import Grades
 from streamctx.families.categorical.probabilities import FLOOR
+from streamctx.families.categorical.soft import Soft, as_class
 from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.model import PairInputs
@@ -118,7 +119,7 @@ class ClassReport(BlockReport[Classes]):
         """Return how many classes contexts fit."""
         return self._contexts.classes.take(contexts)
 
-    def read(self, contexts: Ints, said: Column[str], number: Callable[[Classes, str], int]) -> Ints:
+    def read(self, contexts: Ints, said: Column[str | Soft], number: Callable[[Classes, str], int]) -> Ints:
         """Return a number for the class of each spelling, given its context node and the number of each class key."""
         if not len(contexts):
             return NO_ROWS
@@ -129,7 +130,7 @@ class ClassReport(BlockReport[Classes]):
         distinct_domains = [by_identity[identity] for identity in identities.tolist()]
         of_domain, code, couple = couples(domain_place.take(place), said.codes)
         numbers = [
-            number(domain, domain.key(said.values[spelling]))
+            number(domain, domain.key(as_class(said.values[spelling])))
             for domain, spelling in zip(
                 map(distinct_domains.__getitem__, of_domain.tolist()), code.tolist(), strict=True
             )

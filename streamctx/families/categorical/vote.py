@@ -5,6 +5,8 @@ import numpy as np
 from streamctx.columns.arrays import Floats
 from streamctx.families.categorical.few_classes import Probabilities, vote_shares
 from streamctx.families.categorical.many_classes import Answers, ManyClasses
+from streamctx.families.categorical.pooled import Pooled
+from streamctx.families.categorical.probabilities import one_hot
 from streamctx.families.categorical.robust import Robust
 from streamctx.families.hierarchy.model import Evidence, ItemUpdate
 
@@ -19,6 +21,16 @@ class FewClassesVote(Robust):
     def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
         """Give each class its share of the votes."""
         return Probabilities(vote_shares(evidence), np.zeros(len(evidence)))
+
+
+class MeanProbability(Pooled):
+    """The vote, where labels give probabilities."""
+
+    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+        """Average the labels or, where an item has none, its predictions."""
+        given = np.where(evidence.reals.any(axis=0), evidence.reals, one_hot(evidence.given, self.classes))
+        predicted = evidence.labels.sum(given) / np.maximum(evidence.labels.count, 1)
+        return Probabilities(np.where(evidence.sources > 0, evidence.mean(given), predicted), np.zeros(len(evidence)))
 
 
 class ManyClassesVote(ManyClasses):

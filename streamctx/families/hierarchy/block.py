@@ -135,6 +135,7 @@ class Block:
             cells=self.model.sizes.cells,
             given=batch.given,
             value=get(self.pool.value, batch.places),
+            reals=get(self.pool.reals, batch.places),
             table=get(by_cell(self.pairs.table), batch.cell),
             weight=self.weights(batch),
             sources=get(self.items.sources, batch.items).astype(float_type, copy=False),
@@ -145,7 +146,12 @@ class Block:
 
     def weights(self, batch: Batch) -> Floats | None:
         """Return the labels' weights, as in `Evidence`."""
-        return get(self.pool.weight, batch.places) if self.graph.annotators.grouped else None
+        return get(self.pool.weight, batch.places) if self.has_weights else None
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether a label can weigh other than 1."""
+        return self.graph.annotators.grouped or self.model.takes_predictions
 
     def pair_inputs(self, pairs: Rows) -> PairInputs:
         """Return what the model needs to update pairs."""
@@ -153,6 +159,7 @@ class Block:
         runs, contexts = Segments.of_runs(get(self.pairs.context, pairs))
         return PairInputs(
             statistics=get(self.pairs.statistics, pairs).astype(float_type),
+            moments=get(self.pairs.moments, pairs),
             given=get(self.pairs.given, pairs),
             challenge=runs.spread(get(self.contexts.challenge, contexts).astype(float_type)),
             trust=get(self.trust.value, get(self.pairs.trust, pairs)).astype(float_type, copy=False),
@@ -166,6 +173,7 @@ class Block:
         sizes, count = self.model.sizes, len(contexts)
         return PairInputs(
             statistics=np.zeros((sizes.share, sizes.cells, count)),
+            moments=np.zeros((sizes.moments, count)),
             given=np.zeros((sizes.cells, count), np.int32),
             challenge=get(self.contexts.challenge, contexts),
             trust=self.trust.of_newcomer(annotator, get(self.contexts.trust_key, contexts)),
@@ -190,8 +198,11 @@ class Block:
         """Return shares by label."""
         return batch.labels.spread(shares) if self.model.shares_by_item else shares
 
-    def set_shares(self, batch: Batch, shares: Floats) -> None:
+    def set_shares(self, batch: Batch, shares: Floats, moments: Floats | None = None) -> None:
         """Replace what items add to the sums of their pairs and contexts, which then wait."""
+        if self.model.sizes.moments:
+            moments = np.zeros((self.model.sizes.moments, len(batch.pair))) if moments is None else moments
+            add(self.pairs.moments, batch.pair, replace_terms(self.pool.moments, batch.places, moments))
         if self.model.shares_by_item:
             change = replace_terms(self.items.share, batch.items, shares).astype(float, copy=False)
             add_by_context(self.contexts.item_sums, batch.context, change)

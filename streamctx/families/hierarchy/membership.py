@@ -23,6 +23,7 @@ class Encoded:
     weight: Floats | None  # (L,)
     has_gold: Bools  # (n,)
     gold: Array  # (value or 1, items that have it)
+    reals: Floats | None = None  # (reals, L)
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, 
     pool.pair[places] = pair
     pool.given[places] = encoded.given
     pool.value[:, places] = encoded.value
-    if encoded.weight is not None:
-        pool.weight[places] = encoded.weight
+    if encoded.reals is not None:
+        pool.reals[:, places] = encoded.reals
+    if block.has_weights:
+        pool.weight[places] = 1 if encoded.weight is None else encoded.weight
     items.start[rows] = places.start + labels.start
     items.count[rows] = labels.count
     items.sources[rows] = labels.count if encoded.weight is None else labels.sum(encoded.weight).round()
@@ -81,6 +84,7 @@ def remove_idle_pairs(block: Block, pairs: Ints) -> None:
     idle = pairs[~get(block.pairs.given, pairs).any(axis=0)]
     if len(idle):
         block.pairs.statistics[..., idle] = 0  # what is left is rounding error
+        block.pairs.moments[:, idle] = 0
         block.clear_terms(idle)
         block.pairs.remove(idle)
 

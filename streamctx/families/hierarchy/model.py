@@ -33,6 +33,8 @@ class Sizes:
     trust_keys: int = 1  # rows of trust that a pair reads
     detail: int = 0  # what a pair works out for reports alone
     frame: int = 0  # constants of a context
+    reals: int = 0  # real numbers that a label says, besides its cell and value
+    moments: int = 0  # what each label adds to its pair, besides a share
     census: int = 0  # what a few pairs read of their context's counts
 
 
@@ -44,8 +46,9 @@ class Evidence:
     cells: int
     given: Ints  # (L,) each label's cell
     value: Array  # (value, L)
+    reals: Floats  # (reals, L)
     table: Floats  # (table, L) from the label's pair, for its cell
-    weight: Floats | None  # (L,) 1 over the item's labels from the same group; `None` where all are 1
+    weight: Floats | None  # (L,) as in `ItemLabels`
     sources: Floats  # (n,) annotators, with a group counting as one
     balance: Floats  # (balance, n)
     has_gold: Bools  # (n,)
@@ -94,6 +97,7 @@ class ItemUpdate(NamedTuple):
 
     share: Floats  # (share, n) or (share, L): added to the statistics of each label's pair
     sensitivity: Floats  # (n,) how far a probability can move for a unit of drift in what the item reads
+    moments: Floats | None = None  # (moments, L) added to those of each label's pair
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,7 @@ class PairInputs:
     """All that bears on `n` pairs, which come in `c` runs of one context each."""
 
     statistics: Floats  # (share, cells, n)
+    moments: Floats  # (moments, n)
     given: Ints  # (cells, n) labels
     challenge: Floats  # (challenge, n)
     trust: Floats  # (trust, trust_keys, n)
@@ -170,6 +175,7 @@ class Model(ABC):
     sizes: Sizes
     trust_rule: ClassVar[TrustRule]
     shares_by_item: ClassVar[bool] = False  # whether all labels of an item have the same share
+    takes_predictions: ClassVar[bool] = False  # if so, labels have weights even where nobody is in a group
     value_type: ClassVar[type[np.number[Any]]] = np.int64
     float_type: type[np.floating[Any]] = np.float64  # of items' and pairs' arrays; sums are always doubles
 

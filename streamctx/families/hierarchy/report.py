@@ -155,7 +155,7 @@ class BlockReport(ABC, Generic[D]):
         worked = pairs >= 0
         inputs = block.blank_pair_inputs(contexts, annotator)
         own = self.reported_inputs(pairs[worked])
-        for name in ("statistics", "given", "trust", "trust_terms"):
+        for name in ("statistics", "moments", "given", "trust", "trust_terms"):
             getattr(inputs, name)[..., worked] = getattr(own, name)
         return inputs
 

@@ -27,7 +27,7 @@ def dump(report: BlockReport[Any], contexts: Ints) -> dict[str, Parameters]:
     trust_rows = get(block.pairs.trust, rows["pairs"])
     trust = {name: get(getattr(block.trust, name), trust_rows) for name in _TRUST_COLUMNS}
     dumped["trust"] = Parameters("pairs", dumped["pairs"].nodes, trust)
-    if not block.model.shares_by_item:
+    if _has_label_columns(block):
         batch = block.batch(rows["items"])
         item_of_label = batch.labels.spread(dumped["items"].nodes)
         columns = {name: get(values, batch.places).copy() for name, values in _label_columns(report).items()}
@@ -49,7 +49,7 @@ def load(report: BlockReport[Any], dumped: Mapping[str, Parameters]) -> None:
                 put(values, rows[kind], stored)
     for name in _TRUST_COLUMNS:
         getattr(block.trust, name)[:, trust_rows] = dumped["trust"].columns[name]
-    if not block.model.shares_by_item:
+    if _has_label_columns(block):
         _, items = Segments.of_runs(dumped["labels"].nodes)
         places = block.batch(report.item_rows(items)).places
         for name, values in _label_columns(report).items():
@@ -72,8 +72,14 @@ def _columns(report: BlockReport[Any]) -> dict[str, tuple[Nodes, dict[str, Array
     }
 
 
+def _has_label_columns(block: Block) -> bool:
+    return not block.model.shares_by_item or block.model.sizes.moments > 0
+
+
 def _label_columns(report: BlockReport[Any]) -> dict[str, Array]:
-    return {"share": report.block.pool.share} | report.parameters()["labels"]
+    pool = report.block.pool
+    moments = {"moments": pool.moments} if len(pool.moments) else {}
+    return {"share": pool.share} | moments | report.parameters()["labels"]
 
 
 def _recount(block: Block, contexts: Ints, pairs: Ints, items: Ints) -> None:
@@ -81,11 +87,13 @@ def _recount(block: Block, contexts: Ints, pairs: Ints, items: Ints) -> None:
     block.contexts.pair_sums[:, contexts] = 0
     block.contexts.item_sums[:, contexts] = 0
     block.pairs.statistics[..., pairs] = 0
+    block.pairs.moments[:, pairs] = 0
     for piece in block.pair_pieces(pairs):
         terms = get(block.pairs.challenge_terms, piece).astype(float)
         add_by_context(block.contexts.pair_sums, block.pairs.context[piece], terms)
     for batch in block.batches(items):
         shares = block.shares(batch).astype(np.float64)
         add(by_cell(block.pairs.statistics), batch.cell, block.by_label(batch, shares))
+        add(block.pairs.moments, batch.pair, get(block.pool.moments, batch.places))
         if block.model.shares_by_item:
             add_by_context(block.contexts.item_sums, batch.context, shares)

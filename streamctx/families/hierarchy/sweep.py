@@ -92,7 +92,7 @@ def update_items(block: Block, rows: Ints) -> None:
     items, common = block.items, block.common
     for batch in block.batches(rows):
         update = block.model.update_items(block.evidence(batch))
-        block.set_shares(batch, update.share)
+        block.set_shares(batch, update.share, update.moments)
         items.sensitivity[batch.items] = update.sensitivity
         items.residual[batch.items] = 0
         items.waiting.clear(batch.items)

@@ -114,6 +114,7 @@ class Pairs(Nodes):
         self.given = column(np.int32, sizes.cells)  # labels
         self.on_gold = column(np.int32)  # labels on gold items
         self.statistics = column(float, sizes.share, sizes.cells)
+        self.moments = column(float, sizes.moments)
         self.table = column(model.float_type, sizes.table, sizes.cells)  # as items read it
         self.detail = column(model.float_type, sizes.detail)
         self.challenge_terms = column(model.float_type, sizes.challenge_terms)
@@ -159,6 +160,8 @@ class LabelPool(Table):
         self.pair = column(np.int32)  # its row
         self.given = column(np.uint8)
         self.value = column(model.value_type, model.sizes.value)
+        self.reals = column(model.float_type, model.sizes.reals)
+        self.moments = column(model.float_type, model.sizes.moments)
         self.weight = column(model.float_type)
         self.share = column(model.float_type, model.sizes.share * (not model.shares_by_item))
         self.holes = 0

@@ -6,13 +6,14 @@ from streamctx.files import platforms
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming
 from streamctx.files.errors import FileError, MissingColumnError, NoLabelsError
-from streamctx.files.layouts import raters
+from streamctx.files.layouts import predictions, raters
 from streamctx.files.layouts.long import Long
 from streamctx.files.layouts.wide import Wide
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.report import count
 from streamctx.files.sources import Source
+from streamctx.files.table import Table
 
 
 class Layout(Protocol):
@@ -41,8 +42,7 @@ def find(source: Source, options: ReadOptions) -> Layout:
 
     table = source.table(score, source.report)
     try:
-        special = None if options.gold else platforms.find(table, options) or Wide.find(table, options)
-        layout = special or Long.find(table, options)
+        layout = _layout_of(table, options)
     except MissingColumnError as error:
         raise NoLabelsError(str(source.report.error(str(error), table.header_line)), score(table.header)) from None
     except FileError:
@@ -52,3 +52,10 @@ def find(source: Source, options: ReadOptions) -> Layout:
     if table.lines_above and not (isinstance(layout, Wide) and layout.table.header_line == 0):
         source.report.note(f"passed over {count(table.lines_above, source.report.unit)} above the header")
     return layout
+
+
+def _layout_of(table: Table, options: ReadOptions) -> Layout:
+    if options.predictions:
+        return predictions.find(table, options)
+    special = None if options.gold else platforms.find(table, options) or Wide.find(table, options)
+    return special or Long.find(table, options)

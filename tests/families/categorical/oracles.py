@@ -173,3 +173,63 @@ def gold_layer(fitted, said, gold):
     doubt = np.maximum(1 - fitted.max(axis=1), 0.02)
     alike = np.minimum(len(known), ((doubt[:, None] / doubt[known]) ** 2).sum(axis=1))
     return softmax(np.log(fitted) + (alike / (alike + 5))[:, None] * (features @ terms), axis=1)
+
+
+def pooled(messages, classes, sweeps):
+    """Return the published probabilities where every label is soft and one model has predicted every item."""
+    k, eye = len(classes), np.eye(len(classes), dtype=bool)
+    soft, predicted = defaultdict(dict), {}
+    for m in messages:
+        p = np.array([m.label[name] for name in classes])
+        u = np.log(np.maximum(p / p.sum(), 1e-4 if m.op == "predict" else 0.01))
+        if m.op == "predict":
+            predicted[m.context, m.item] = u - u.mean()
+        else:
+            soft[m.context, m.item][m.annotator] = u - u.mean()
+    by_item = {key: [(j, u.argmax()) for j, u in said.items()] for key, said in soft.items()}
+
+    def matrix(right, wrong):
+        return np.where(eye, right, wrong / (k - 1))
+
+    share = {key: np.mean([eye[n] for _, n in said], axis=0) for key, said in by_item.items()}
+    xi, phi = defaultdict(lambda: matrix(5, 2)), defaultdict(lambda: np.array([5.0, 2.0]))
+    tau, w = defaultdict(lambda: 1.0), defaultdict(lambda: 1.0)
+    for _ in range(sweeps):
+        counts, v = _counts(by_item, share, k)
+        x, odds, up, down = {}, {}, defaultdict(float), defaultdict(float)
+        for (c, j), n in counts.items():
+            alpha = xi[c] + matrix(*phi[j])
+            x[c, j] = (alpha + n) / (alpha + n).sum(1, keepdims=True)
+            odds[c, j] = (alpha / k + n)[eye].sum() / (alpha / k + n)[~eye].sum()
+            u, d = _gain(alpha, n), _gain(alpha.sum(1, keepdims=True), n.sum(1, keepdims=True))
+            up["c", c], down["c", c] = up["c", c] + u, down["c", c] + d
+            up["j", j] += np.array([u[eye].sum(), u[~eye].sum() / (k - 1)])
+            down["j", j] += d.sum()
+        for c in xi:
+            xi[c] = (matrix(8, 8) + xi[c] * up["c", c]) / (matrix(8, 8) / matrix(5, 2) + down["c", c])
+        for j in phi:
+            phi[j] = (3 + phi[j] * up["j", j]) / (3 / np.array([5, 2]) + down["j", j])
+        slope, pairs = defaultdict(float), defaultdict(list)
+        for (c, i), said in by_item.items():
+            q = softmax((1 - tau[c]) * 0.8 * np.log(v[c]) + sum(np.log(x[c, j][:, n]) for j, n in said))
+            vote, prior = sum(eye[n] * odds[c, j] for j, n in said), softmax(tau[c] * predicted[c, i])
+            share[c, i] = softmax(np.log((0.65 * q + 0.35 * vote / vote.sum()) * prior))
+            slope[c] += (share[c, i] - prior) @ predicted[c, i]
+            for j, u in soft[c, i].items():
+                others = [other for other in soft[c, i] if other != j]
+                pairs[c, j].append((u, np.average([soft[c, i][o] for o in others], 0, [w[c, o] for o in others])))
+        for c in slope:
+            tau[c] = np.clip(tau[c] + (slope[c] - 10 * (tau[c] - 1)) / 100, 0.01, 1)
+        for (c, j), both in pairs.items():
+            u, o = (np.array(both) - np.mean(both, axis=0)).swapaxes(0, 1)
+            measured = (u * o).sum() / np.sqrt(((u * u).sum() + 1) * ((o * o).sum() + 1))
+            expected = np.clip(0.5 * (phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0, 0.75)
+            r = np.clip(((len(both) - 1) * measured + 3 * expected) / (len(both) + 2), 0.01, 0.95)
+            w[c, j] = r / (1 - r**2)
+    return {
+        (c, i): softmax(
+            1.4 * sum(w[c, j] * u for j, u in said.items()) / (sum(w[c, j] for j in said) + 0.15)
+            + tau[c] * predicted[c, i] / (1 + 0.35 * len(said))
+        )
+        for (c, i), said in soft.items()
+    }

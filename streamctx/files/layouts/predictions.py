@@ -1,0 +1,84 @@
+"""Read a file of models' predictions: with the probabilities in one cell, or with a column for each class."""
+
+import re
+from dataclasses import dataclass, replace
+
+from streamctx.events import Column
+from streamctx.files.answers import Answers
+from streamctx.files.columns import Naming, name_key
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.layouts.long import Long
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part, drop_number_formats
+from streamctx.files.report import listed
+from streamctx.files.table import Table
+from streamctx.files.values import is_number
+from streamctx.values import Value, from_probabilities
+
+_MODEL = ("model", "modelname", "modelid", "classifier")
+_PREFIX = re.compile(r"(p|prob|proba|probability)[_ .:]", re.IGNORECASE)
+
+
+def find(table: Table, options: ReadOptions) -> "Long | ClassColumns":
+    """Find the columns. The flags that name them are for the labels, so they apply only where they fit."""
+    header, head = table.header, table.head()
+    keys = list(map(name_key, header))
+    named = {field: name for field, name in options.columns.items() if not name or name_key(name) in keys}
+    if model := next((header[keys.index(key)] for key in _MODEL if key in keys), None):
+        named["annotator"] = model
+    for place, name in enumerate(header):
+        if any(row[place].startswith("{") for row in head):
+            return Long.find(table, replace(options, columns=named | {"label": name}))
+
+    places = Naming(named).locate(header, ("context", "item", "annotator", "time"))
+    if "item" not in places and "id" in keys:
+        places["item"] = keys.index("id")
+    others = (place for place, name in enumerate(header) if name and place not in places.values())
+    classes = [place for place in others if keys[place] != "label" and _holds_probabilities(head, place)]
+    if "item" not in places or len(classes) < 2:
+        needs = 'an item column, and probabilities: a column for each class, or cells such as {"cat": 0.8, "dog": 0.2}'
+        raise MissingColumnError(f"predictions need {needs}; found {listed(header)}")
+    return ClassColumns(table, places, [place for place in classes if _PREFIX.match(header[place])] or classes)
+
+
+def _holds_probabilities(head: list[list[str]], place: int) -> bool:
+    """Go by most cells, so that a bad one refuses its own row."""
+    cells = [row[place] for row in head if row[place]]
+    return sum(is_number(cell) and 0 <= _number(cell) <= 1 for cell in cells) > len(cells) / 2
+
+
+def _number(cell: str) -> float:
+    if not cell.strip():
+        return 0.0
+    return float(cell.replace(",", ".")) if is_number(cell) else float("nan")
+
+
+@dataclass(frozen=True)
+class ClassColumns:
+    """A table with a row for each prediction, and a column for each class."""
+
+    table: Table
+    places: dict[str, int]
+    classes: list[int]
+    if_repeated = None
+
+    @property
+    def names_annotators(self) -> bool:
+        """Whether the table names the model."""
+        return "annotator" in self.places
+
+    def read(self, answers: Answers) -> list[Part]:
+        """Read the rows."""
+        headings = (self.table.header[place] for place in self.classes)
+        names = [name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name for name in headings]
+        answers.report.layout = f"a column for each class ({listed(names, 10)})"
+        wanted, parts = [*self.places.values(), *self.classes], []
+        for lines, cells in self.table.blocks(wanted, needed=max(wanted) + 1):
+            rows = zip(*(column.map(_number).tolist() for column in cells[len(self.places) :]), strict=True)
+            labels: list[Value] = [from_probabilities(dict(zip(names, row, strict=True))) for row in rows]
+            parts.append(
+                Part.of_columns(lines, dict(zip(self.places, cells, strict=False)) | {"label": Column.of(labels)})
+            )
+        drop_number_formats(parts)
+        model = answers.options.annotator or answers.implied_annotator
+        return parts if self.names_annotators else [part.filled("annotator", model) for part in parts]

@@ -1,0 +1,34 @@
+"""Read the label cells that give probabilities, such as `{"cat": 0.8, "dog": 0.2}`."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamctx.files.answers import Answers
+from streamctx.files.parts import Part
+from streamctx.files.values import structure
+from streamctx.ingest.validate import where
+from streamctx.values import LARGEST_REAL, from_probabilities
+
+
+def read_cells(part: Part, answers: Answers) -> Part:
+    """Turn the cells that spell an object of numbers into probabilities, where labels name classes."""
+    settings, label = answers.settings, part.rows.label
+    if not (settings.has_classes or settings.contexts):
+        return part
+    if not any("{" in cell for cell in label.values if isinstance(cell, str)):
+        return part
+    declared = {name for rules in (settings, *settings.contexts.values()) for name in rules.class_names}
+    read = label.map(lambda cell: cell if cell in declared else _probabilities(cell))
+    has_classes = part.rows.context.numbers(lambda given: answers.settings_of(given).has_classes).astype(bool)
+    return Part(replace(part.rows, label=where(has_classes, read, label)), part.lines)
+
+
+def _probabilities(cell: Any) -> Any:
+    given = structure(cell) if isinstance(cell, str) else None
+    if not (given and isinstance(given, dict) and all(map(_is_number, given.values()))):
+        return cell
+    return from_probabilities({name: float(number) for name, number in given.items()})
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, float) or (type(value) is int and abs(value) <= LARGEST_REAL)
