@@ -11,7 +11,10 @@ AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "excluded"]
 
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """An input event: a label, a prediction, a retraction, a gold answer, or an annotator's exclusion or inclusion."""
+    """An input event: a label, a prediction, a retraction, a gold answer, or an annotator's exclusion or inclusion.
+
+    A comparison has `left`, `right` and perhaps `prompt` in place of `item`, and its `label` is one side, or `tie`.
+    """
 
     context: str | int | float | None = None
     item: str | int | float | None = None
@@ -21,12 +24,16 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     time: str | int | float | None = None
     id: str | int | float | None = None
     backfill: bool = False
+    left: str | int | float | None = None
+    right: str | int | float | None = None
+    prompt: str | int | float | None = None
 
 
 class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """What is believed about one item.
 
-    A categorical item has `confidence`, `probabilities` and `votes`; a real-valued one has `stddev` instead.
+    A categorical item has `confidence`, `probabilities` and `votes`; a rating also has `mean`, the expected level.
+    A real-valued item, or a candidate that is compared, has `stddev` instead, and a text has only `confidence`.
     `other` is the probability left for classes that are unlisted or not yet seen.
     """
 
@@ -100,7 +107,8 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     `difficulty` is the expected share of wrong labels or, for real values, the noise's share of the labels'
     variance. `agreement` is the chance that two labels of one item name the same class. `n_ignored` counts
-    labels that do not fit the context's type, classes or vector length.
+    labels that do not fit the context's type, classes or vector length. `n_components` counts the sets of candidates
+    that comparisons connect; scores from different sets cannot be compared.
     """
 
     context: str
@@ -117,15 +125,21 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     agreement: float | None = None
     class_balance: dict[str, float] | None = None
     calibration: Calibration | None = None
+    n_components: int | None = None
     converged: bool
     time: str
 
 
-class Suggestion(msgspec.Struct, kw_only=True, gc=False):
-    """An item worth giving to an annotator; `gain` is the information expected from their label, in bits."""
+class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An item worth giving to an annotator, or two to compare.
+
+    `gain` is the information expected from their label, in bits.
+    """
 
     context: str
-    item: str
+    item: str | None = None
+    left: str | None = None
+    right: str | None = None
     gain: float
 
 

@@ -19,8 +19,13 @@ class Tag:
 
     PROBABILITIES = "probabilities"  # then each class and its probability
     PREDICTION = "prediction"  # likewise, from a model
+    COMPARISON = "comparison"  # then 1 if the first part of its item won, 0 if the second did, and 0.5 for a tie
+    SCORE = "score"  # then the gold score of a candidate
     OPTIONS = "options"  # then those that were ticked; never stored
 
+
+TIE = "tie"
+"""The label of a comparison that neither side won."""
 
 LARGEST_REAL = 1e100
 """Beyond this, sums of squares overflow."""
@@ -41,7 +46,7 @@ def from_probabilities(probabilities: Mapping[str, float], tag: str = Tag.PROBAB
     >>> from_probabilities({"dog": 0.2, "cat": 0.8})
     ('probabilities', 'cat', 0.8, 'dog', 0.2)
     """
-    return (tag, *chain[str | float].from_iterable(sorted(probabilities.items())))
+    return cast("Tagged", (tag, *chain.from_iterable(sorted(probabilities.items()))))
 
 
 def names_and_probabilities(value: Tagged) -> tuple[tuple[str, ...], tuple[float, ...]]:
@@ -58,6 +63,8 @@ def as_sent(value: Value) -> Any:
     """Return a value as the `label` of a message."""
     if has_probabilities(value):
         return dict(zip(*names_and_probabilities(value), strict=True))
+    if isinstance(value, tuple) and tag_of(value) in (Tag.COMPARISON, Tag.SCORE):
+        return value[1]
     return list(value[1:] if tag_of(value) else value) if isinstance(value, tuple) else value
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time as wall_clock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -86,6 +87,23 @@ class Aggregator:
         """Record a label, in place of the annotator's earlier one; `None` is a skip. Raises `ValueError` if bad."""
         self._add(context=context, item=item, annotator=annotator, label=label, time=time, id=id)
 
+    def compare(
+        self,
+        left: Name,
+        right: Name,
+        annotator: Name,
+        winner: Name | None,
+        *,
+        prompt: Name | None = None,
+        context: Name = "default",
+        time: Time = None,
+        id: Name | None = None,
+    ) -> None:
+        """Record which of two candidates won, or `"tie"`, in place of the annotator's earlier word on that prompt."""
+        self._add(
+            context=context, left=left, right=right, prompt=prompt, annotator=annotator, label=winner, time=time, id=id
+        )
+
     def predict(
         self,
         item: Name,
@@ -162,6 +180,10 @@ class Aggregator:
             found += page
         return found
 
+    def ranking(self, *, context: Name = "default") -> list[Posterior]:
+        """Return a context's candidates, ratings or numbers, the highest first."""
+        return self._converged().ranking(_name(context), limit=sys.maxsize // 2)[0]
+
     def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
         """Return the scorecards, the most trusted first: over all contexts, or in one."""
         return self._converged().annotator_cards(context=_optional(context))
@@ -171,7 +193,7 @@ class Aggregator:
         return self._converged().context_cards()
 
     def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
-        """Return the open items on which this annotator's label is expected to tell most."""
+        """Return the open items, or pairs of candidates, on which this annotator's label is expected to tell most."""
         return self._converged().suggest(_name(annotator), context=_optional(context), limit=limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -96,6 +96,11 @@ class Client:
         for page in self._pages("/v1/posteriors", wire.PosteriorPage, context=context, status=status, flag=flag):
             yield from page.posteriors
 
+    def ranking(self, context: str) -> list[Posterior]:
+        """Return a context's candidates, ratings or numbers, the highest first."""
+        pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, order="score")
+        return [posterior for page in pages for posterior in page.posteriors]
+
     def annotators(self, *, annotator: str | None = None, context: str | None = None) -> list[AnnotatorCard]:
         """Return scorecards, most trusted first: overall, in one context, or all those of one annotator."""
         pages = self._pages("/v1/annotators", wire.AnnotatorPage, annotator=annotator, context=context)

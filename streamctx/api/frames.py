@@ -5,7 +5,6 @@ Only these functions need pandas, and they import it when called.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,21 +12,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.api.aggregator import as_keywords, model_settings
+from streamctx.api import comparisons
+from streamctx.api.aggregator import model_settings
 from streamctx.api.reshaping import Wide, as_long
+from streamctx.api.rows import events_of, numbered
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
-from streamctx.files import census
 from streamctx.ingest.parse import builtin, to_label
-from streamctx.ingest.validate import Unchecked, check, label_column
+from streamctx.ingest.validate import label_column
 from streamctx.messages import Posterior
 from streamctx.values import class_key, spelling
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PLACES = {"label": "row", "predict": "predictions at", "gold": "true_labels at"}
+_NO_PROBABILITIES = "these labels have no class probabilities; use fit_predict"
 
 
 def fit_predict(
@@ -45,6 +45,8 @@ def fit_predict(
     it, `wide` is true or lists them. `predictions` has a model's probabilities, laid out as `fit_predict_proba`
     returns them; its tasks need no labels. Raises `ValueError` for a bad row.
 
+    A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by candidate.
+
     >>> import pandas as pd
     >>> data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": ["a", "b", "a", "b"], "label": [1, 1, 0, 0]})
     >>> fit_predict(data).to_dict()
@@ -52,7 +54,12 @@ def fit_predict(
     """
     import pandas as pd
 
-    fit = _Fit.of(as_long(data, wide), true_labels, predictions, model_settings(**settings))
+    if comparisons.has_sides(data) and not {"task", "type"} & {*data.columns, *settings}:
+        settings["type"] = "pairwise"
+    rules = model_settings(**settings)
+    if rules.compares or (rules.may_compare and comparisons.has_sides(data)):
+        return comparisons.scores_of(data, true_labels, rules)
+    fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
     labels = [
         fit.classes[fit.places[p.context][p.label]] if isinstance(p.label, str) else p.label for p in fit.posteriors
     ]
@@ -71,11 +78,14 @@ def fit_predict_proba(
     """Return class probabilities, with a row for each `task` and a column for each `label`. See `fit_predict`."""
     import pandas as pd
 
-    fit = _Fit.of(as_long(data, wide), true_labels, predictions, model_settings(**settings))
+    rules = model_settings(**settings)
+    if rules.compares:
+        raise ValueError(_NO_PROBABILITIES)
+    fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
     table = np.zeros((len(fit.posteriors), len(fit.classes)))
     for row, posterior in zip(table, fit.posteriors, strict=True):
         if posterior.probabilities is None:
-            raise ValueError("real-valued labels have no class probabilities; use fit_predict")
+            raise ValueError(_NO_PROBABILITIES)
         places = fit.places[posterior.context]
         if posterior.other and (unlisted := len(places) - len(posterior.probabilities)):
             row[list(places.values())] = posterior.other / unlisted
@@ -155,7 +165,6 @@ def _events(
     originals: list[tuple[Any, Any]],
 ) -> Events:
     """Return labels, predictions or gold; and add each distinct label or class, and its plain form, to `originals`."""
-    length = len(labels)
     given = [None if gap else label for label, gap in zip(labels.tolist(), labels.isna().tolist(), strict=True)]
     plain = given
     if not {str, int, float, bool, type(None)}.issuperset(map(type, given)):
@@ -166,30 +175,15 @@ def _events(
     named = dict.fromkeys(name for label in given if isinstance(label, Mapping) for name in label)
     originals += ((name, str(name).lower() if isinstance(name, bool) else builtin(name)) for name in named)
 
-    nothing = Column.full(None, length)
-    rows = Unchecked(
-        op=Column.full(op, length),
+    return events_of(
+        op,
+        labels.index,
+        settings,
         context=Column(contexts.values, contexts.codes[tasks]),
-        item=_numbered(tasks),
-        annotator=nothing if workers is None else _numbered(workers),
+        item=numbered(tasks),
+        annotator=Column.full(None, len(labels)) if workers is None else numbered(workers),
         label=column,
-        id=nothing,
-        time=nothing,
-        backfill=np.ones(length, bool),
     )
-    checked = check(rows, settings, Column.full("default", length))
-    for row, reason in checked.problems.items():
-        where = f"{_PLACES[op]} {builtin(labels.index[row])!r}"
-        raise ValueError(f"{where}: {as_keywords(reason)}")
-    if cause := census.excess([checked], settings):
-        raise ValueError(as_keywords(cause))
-    now = time.time_ns() // 1000
-    return checked.stamp(received=now, position=np.arange(length), now=now)
-
-
-def _numbered(codes: NDArray[Any]) -> Column[str]:
-    used, places = np.unique(codes, return_inverse=True)
-    return Column(list(map(str, used.tolist())), places.astype(np.int32))
 
 
 def _classes(

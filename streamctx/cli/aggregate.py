@@ -1,8 +1,9 @@
 """`streamctx aggregate`: files of labels to converged posteriors."""
 
 import argparse
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from streamctx.cli.console import CommandError, say
@@ -87,6 +88,22 @@ def main(args: argparse.Namespace) -> None:
         summary.append(f"{replaced:,} replaced by a later label or taken back")
     say(", ".join(summary))
     _warn_of_collapses(engine.collapses())
+    _warn_of_components(engine)
+
+
+def _ranked_contexts(engine: Engine) -> list[str]:
+    settings = engine.fit.settings
+    contexts = engine.contexts_in_use() if settings.may_compare else []
+    return [context for context in contexts if settings.for_context(context).compares]
+
+
+def _warn_of_components(engine: Engine) -> None:
+    cards = (card for context in _ranked_contexts(engine) for card in engine.context_cards(context))
+    for card in islice((card for card in cards if (card.n_components or 0) > 1), _MOST_WARNINGS):
+        say(
+            f"warning: context {card.context!r}: the comparisons do not connect all candidates; they fall into "
+            f"{card.n_components:,} sets, and scores from different sets cannot be compared"
+        )
 
 
 def _warn_of_collapses(collapses: list[Collapse]) -> None:
@@ -147,12 +164,16 @@ def _resized(batches: Iterable[Events], size: int) -> Iterator[Events]:
 
 
 def pages(engine: Engine, progress: Progress | None = None) -> Iterator[list[Posterior]]:
-    """Yield all of an engine's posteriors."""
+    """Yield all of an engine's posteriors: first those of candidates, the best of each context first."""
+    ranked = _ranked_contexts(engine)
+    for context in ranked:
+        yield engine.ranking(context, limit=sys.maxsize // 2)[0]
+    shown = set(ranked)
     cursor: int | None = 0
     done = 0
     while cursor is not None:
         page, cursor = engine.posteriors(cursor=cursor, limit=_PAGE)
-        yield page
+        yield [posterior for posterior in page if posterior.context not in shown] if shown else page
         done += len(page)
         if progress:
             progress.show(f"writing: {done:,} posteriors")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -27,6 +28,7 @@ from streamctx.cli.reading import (
 )
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
+from streamctx.evaluation.rankings import win_rates
 from streamctx.evaluation.scores import Evaluation, Key, evaluate
 from streamctx.families.registry import LabelType
 from streamctx.files.errors import FileError
@@ -63,7 +65,7 @@ def main(args: argparse.Namespace) -> None:
         inputs = [*open_predictions(args, settings, labels), labels]
         for file in inputs:
             report_reading(file)
-        gold = open_gold(args, settings, labels)
+        gold = open_gold(args, _with_any_scores(settings), labels)
     elif args.predictions:
         raise UsageError("--predictions goes with labels, and this file holds posteriors")
     else:
@@ -78,12 +80,13 @@ def main(args: argparse.Namespace) -> None:
         posteriors = list(chain.from_iterable(pages(engine)))
         means = _means(engine, posteriors)
 
-    evaluation = evaluate(posteriors or [], _answers(gold), means)
+    compared = {context for context in gold.contexts if settings.for_context(context).compares}
+    evaluation = evaluate(posteriors or [], _answers(gold), means, compared)
     if evaluation.n_missing:
         say(f"not scored: {count(evaluation.n_missing, 'gold item')} with no matching posterior")
     if evaluation.n_pinned:
         say(f"not scored: {count(evaluation.n_pinned, 'item')} whose gold the model was given")
-    if not (evaluation.categorical or evaluation.real):
+    if not (evaluation.categorical or evaluation.real or evaluation.pairwise):
         raise CommandError("there is nothing to score")
     print(msgspec.json.encode(evaluation).decode() if args.json else "\n".join(_tables(evaluation)))
     if args.plot:
@@ -112,6 +115,16 @@ def _types_of(posteriors: list[Posterior]) -> ModelSettings:
     return ModelSettings(type=usual, contexts=others)
 
 
+def _with_any_scores(settings: ModelSettings) -> ModelSettings:
+    """Return settings under which the gold of candidates is a number on any scale, since only its order is used."""
+
+    def fields(own: ContextSettings) -> dict[str, Any]:
+        return msgspec.structs.asdict(own) | ({"type": "scalar"} if own.compares else {})
+
+    contexts = {pattern: ContextSettings(**fields(own)) for pattern, own in settings.contexts.items()}
+    return ModelSettings(**fields(settings) | {"contexts": contexts})
+
+
 def _answers(gold: LabelFile) -> dict[Key, Value]:
     versions = chain.from_iterable(
         zip(
@@ -129,10 +142,12 @@ def _answers(gold: LabelFile) -> dict[Key, Value]:
 def _means(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[float]]:
     real_items = {(p.context, p.item) for p in posteriors if not isinstance(p.label, str)}
     labels = defaultdict(list)
-    for context, item, _, label in engine.standing() if real_items else ():
+    standing = engine.standing() if real_items else []
+    for context, item, _, label in standing:
         if (context, item) in real_items:
             labels[context, item].append(np.atleast_1d(label))
-    return {key: np.mean(numbers, axis=0).tolist() for key, numbers in labels.items()}
+    means = {key: np.mean(numbers, axis=0).tolist() for key, numbers in labels.items()}
+    return means | {key: [rate] for key, rate in win_rates(standing).items()}
 
 
 def _tables(evaluation: Evaluation) -> Iterable[str]:
@@ -145,6 +160,10 @@ def _tables(evaluation: Evaluation) -> Iterable[str]:
         yield "\n" * bool(evaluation.categorical) + _row("method", "items", "RMSE", "MAE", "in 90%")
         for name, r in evaluation.real.items():
             yield _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", _optional(r.coverage))
+    if evaluation.pairwise:
+        yield "\n" * bool(evaluation.categorical or evaluation.real) + _row("method", "items", "tau")
+        for name, p in evaluation.pairwise.items():
+            yield _row(name, f"{p.n_items}", f"{p.kendall_tau:.4f}")
 
 
 def _optional(score: float | None) -> str:

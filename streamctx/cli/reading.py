@@ -32,8 +32,9 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
     add = group.add_argument
     add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
-        optional = "; '' for none" if field in ("context", "time", "id") else ""
-        add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {field}{optional}")
+        optional = "; '' for none" if field in ("context", "time", "id", "prompt") else ""
+        held = f"{field} candidate of a comparison" if field in ("left", "right") else field
+        add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {held}{optional}")
     add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
     add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
     add("--wide", action="store_true", help="each rater has a column, though the header does not show it")

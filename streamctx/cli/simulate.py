@@ -18,7 +18,7 @@ from streamctx.cli.connection import add_connection, connect, report_sending
 from streamctx.cli.console import UsageError
 from streamctx.cli.output import check_output
 from streamctx.config.service import Settings
-from streamctx.families.registry import LabelType
+from streamctx.families.registry import FAMILIES, LabelType
 from streamctx.messages import Label
 from streamctx.simulation import Assignments, Crowd, Design
 from streamctx.values import as_sent
@@ -34,6 +34,7 @@ _DESIGN = {
     "annotators": "how many annotators",
     "classes": "how many classes, or levels",
     "dimensions": "the length of a vector",
+    "candidates": "how many candidates a context has, if they are compared",
     "soft": "the share of annotators who give probabilities",
     "models": "how many classifiers predict every item",
     "spammers": "the share of annotators who answer at random",
@@ -82,7 +83,8 @@ def main(args: argparse.Namespace) -> None:
             receipt = connection.send(_batches(crowd, args.rate, max(1, min(_BATCH, _BATCH_NUMBERS // numbers))))
         report_sending(receipt, connection.name)
     else:
-        header = ("context", "item", "annotator", "label", *["op"] * bool(crowd.design.models))
+        subject = ("prompt", "left", "right") if FAMILIES[crowd.design.type].compares else ("item",)
+        header = ("context", *subject, "annotator", "label", *["op"] * bool(crowd.design.models))
         _write(args.output, header, map(msgspec.to_builtins, _batches(crowd, args.rate, _WRITE_BATCH)))
 
 

@@ -83,6 +83,17 @@ def largest(values: Floats, group: Ints, groups: int) -> Floats:
     return found
 
 
+def highest_first(values: Floats, limit: int) -> Ints:
+    """Return the places of the highest values, in order; and of equal ones, the first.
+
+    >>> highest_first(np.array([1.0, 5.0, 1.0, 3.0]), 3).tolist()
+    [1, 3, 0]
+    """
+    least = np.partition(values, -limit)[-limit] if 0 < limit < len(values) else -np.inf
+    places = np.flatnonzero(values >= least)
+    return places[np.argsort(-values[places], kind="stable")[:limit]]
+
+
 def spans(start: Ints, count: Ints) -> Ints:
     """Join the ranges from each `start` to `start + count`.
 

@@ -47,7 +47,7 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         dict[str, float] | None, _about("Confidence needed for particular classes, in place of `confidence`.")
     ] = None
     stddev: Annotated[
-        float | None, _about("The standard deviation at which a real-valued item settles; never if unset.")
+        float | None, _about("The standard deviation at which a real value or a score settles; never if unset.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -75,6 +75,11 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     def has_classes(self) -> bool:
         """Whether labels name classes."""
         return self.family.has_classes
+
+    @property
+    def compares(self) -> bool:
+        """Whether labels compare two candidates."""
+        return self.family.compares
 
     @property
     def has_open_classes(self) -> bool:
@@ -158,6 +163,11 @@ class ModelSettings(ContextSettings, kw_only=True):
             if shared := [pattern for pattern in patterns if self._group_of_pattern[pattern] != group]:
                 other = self._group_of_pattern[shared[0]]
                 raise ValueError(f"{shared[0]!r} is in two groups, {group!r} and {other!r}")
+
+    @cached_property
+    def may_compare(self) -> bool:
+        """Whether any context can be one of comparisons."""
+        return any(settings.compares for settings in (self, *self.contexts.values()))
 
     @cached_property
     def _group_of_pattern(self) -> dict[str, str]:

@@ -90,4 +90,4 @@ def _digest(card: ContextCard) -> int:
         card.n_predictions or 0,
         *card.statuses.values(),
     )
-    return hash((*counts, card.converged, *(card.class_balance or ())))
+    return hash((*counts, card.converged, card.n_components or 0, *(card.class_balance or ())))

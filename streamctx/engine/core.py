@@ -148,11 +148,21 @@ class Engine:
             cursor, step = cursor + step, 2 * step
         return self._posteriors.of(found[:limit], self._now()), int(found[limit]) if len(found) > limit else None
 
+    def ranking(
+        self, context: str, *, status: str | None = None, flag: str | None = None, cursor: int = 0, limit: int = 1000
+    ) -> tuple[list[Posterior], int | None]:
+        """Return a page of those posteriors of a context that have a score, the highest first; and the next cursor."""
+        self._publisher.review()
+        items = self._posteriors.passing(self._graph.items.of_context.members(self._contexts(context)), status, flag)
+        end = cursor + limit
+        ranked = self.fit.highest(items, lambda report, some: report.scores(some), end + 1)
+        return self._posteriors.of(ranked[cursor:end], self._now()), end if len(ranked) > end else None
+
     def uncertain(self, limit: int, context: str | None = None) -> list[Posterior]:
         """Return the least certain items, the least first."""
         self._publisher.review()
         items = self._graph.items.of_context.members(self._contexts(context))
-        least_certain, _ = self.fit.highest(items, lambda report, some: report.doubt(some), limit)
+        least_certain = self.fit.highest(items, lambda report, some: report.doubt(some), limit)
         return self._posteriors.of(least_certain, self._now())
 
     def labels_of(self, context: str, item: str) -> dict[str, str | float | list[float]]:
@@ -237,7 +247,7 @@ class Engine:
         return self._scorecards.waiting
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
-        """Return the open items on which an annotator's label is expected to tell most."""
+        """Return the open items, or pairs of them, on which an annotator's label is expected to tell most."""
         return suggest(self.fit, self._publisher, annotator, self._contexts(context), limit)
 
     def has_context(self, context: str) -> bool:

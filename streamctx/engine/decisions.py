@@ -26,7 +26,7 @@ def decide(fit: Fit, report: Report, items: Ints, former: Ints) -> Ints:
     contexts = fit.graph.contexts
     profile = contexts.profile.take(fit.graph.items.context.take(items))
     fewest, most = np.array(list(map(_annotator_range, contexts.profiles))).T.take(profile, axis=1)
-    sources = fit.items.sources.take(items)
+    sources = fit.items.sources(items)
     is_sure = report.is_sure(items, np.where(former == SETTLED, _SLACK, 1)) & (sources >= fewest)
     return np.where(is_sure | fit.items.has_gold.take(items), SETTLED, np.where(sources >= most, ESCALATED, OPEN))
 

@@ -1,17 +1,18 @@
 """The label table, and the families' banks that are fitted to it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, pieces
+from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, highest_first, pieces
 from streamctx.columns.queue import Flags
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ModelSettings
 from streamctx.engine.census import Census
+from streamctx.engine.item_counts import ItemCounts
 from streamctx.engine.readings import Outcome, Read, Reader
 from streamctx.families.protocols import Backlog, Bank, Family, ItemLabels, Report, Updated
 from streamctx.families.registry import FAMILIES
@@ -35,14 +36,6 @@ class Counted(NamedTuple):
     rows: Ints  # of the label table
     owner: Ints  # each one's place among the items
     read: Read
-
-
-class _Items(Table):
-    def __init__(self) -> None:
-        self.labels = column(np.int32)  # that count
-        self.sources = column(np.int32)  # annotators, with a group counting as one
-        self.has_gold = column(bool)
-        self.has_prediction = column(bool)
 
 
 class _Pairs(Table):
@@ -69,7 +62,7 @@ class Fit:
         self.banks: dict[Family, Bank] = {}
         for family in dict.fromkeys(FAMILIES.values()):
             self.banks[family] = family.bank(self.graph, settings, self.updated, list(self.banks.values()))
-        self.items = self.graph.items.attach(_Items())
+        self.items = self.graph.items.attach(ItemCounts(self.graph.items))
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())
         self.ruled_annotators = self.graph.annotators.attach(Flags())  # excluded or included, for the engine to drain
@@ -91,10 +84,13 @@ class Fit:
         emptied, renamed = self._open_and_close()
         if len(emptied):
             self._relabelled.mark(self.graph.items.of_context.members(emptied))
+        if self.graph.items.parts is not None:
+            self._relabelled.mark(self.graph.items.with_parts(self._relabelled.peek()))
         items = self._relabelled.drain()
         for some in self._by_whole_contexts(items):
             labels = self._item_labels(some, self.counted(some, reader))
             self._count_items(labels)
+            labels = replace(labels, is_part=self.items.is_part(some))
             for bank in self.banks.values():
                 bank.replace(labels)
         return np.concatenate([items, renamed])
@@ -168,23 +164,15 @@ class Fit:
         )
 
     def _count_items(self, new: ItemLabels) -> None:
-        items, count = new.items, new.votes
+        items = new.items
         contexts, was_present = self.graph.items.context.take(items), self.is_present(items)
-        add(self.contexts.labels, contexts, count - self.items.labels.take(items))
-        self.items.labels[items] = count
-        self.items.sources[items] = count if new.weight is None else new.labels.sum(new.weight).round()
-        if new.has_gold.any() or self.items.has_gold.take(items).any():
-            self.items.has_gold[items] = new.has_gold
-        has_prediction = count < new.labels.count
-        if has_prediction.any() or self.items.has_prediction.take(items).any():
-            self.items.has_prediction[items] = has_prediction
+        add(self.contexts.labels, contexts, new.votes - self.items.own_labels.take(items))
+        self.items.replace(new)
         add(self.contexts.items, contexts, self.is_present(items).astype(np.int64) - was_present)
 
     def is_present(self, items: Ints) -> Bools:
-        """Tell which items have a posterior: those with a label that counts, a prediction or gold."""
-        present: Bools = (self.items.labels.take(items) > 0) | self.items.has_gold.take(items)
-        present |= self.items.has_prediction.take(items)
-        return present
+        """Tell which items have a posterior."""
+        return self.items.is_present(items)
 
     @property
     def has_gold(self) -> bool:
@@ -243,14 +231,14 @@ class Fit:
         for report, at in self.reports(self.graph.items.context.take(items)):
             yield report, items[at]
 
-    def highest(self, items: Ints, score: Callable[[Report, Ints], Floats], limit: int) -> tuple[Ints, Floats]:
-        """Return the items with a posterior that score highest, the highest first, and their scores."""
+    def highest(self, items: Ints, score: Callable[[Report, Ints], Floats], limit: int) -> Ints:
+        """Return the items with a posterior that score highest, the highest first. A score of NaN leaves one out."""
         groups = list(self.item_reports(items))
         items = np.concatenate([NO_ROWS, *(some for _, some in groups)])
         scores = np.concatenate([np.zeros(0), *(score(report, some) for report, some in groups)])
-        best = np.argpartition(-scores, limit)[:limit] if limit < len(items) else np.arange(len(items))
-        best = best[np.argsort(-scores[best], kind="stable")]
-        return items[best], scores[best]
+        has_score = ~np.isnan(scores)
+        highest: Ints = items[has_score].take(highest_first(scores[has_score], limit))
+        return highest
 
     @property
     def nbytes(self) -> int:

@@ -40,7 +40,7 @@ class Posteriors:
         fit, publisher = self._fit, self._publisher
         contexts, names = fit.graph.item_keys(items)
         flags = fit.items.has_gold.take(items) + 2 * report.against_vote(items)
-        numbers = (fit.items.labels.take(items), publisher.status.take(items), flags, publisher.revision.take(items))
+        numbers = (fit.items.labels(items), publisher.status.take(items), flags, publisher.revision.take(items))
         fields = report.posteriors(items)
         posteriors = [
             Posterior(

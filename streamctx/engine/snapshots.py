@@ -32,7 +32,7 @@ def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
         for bank in fit.banks.values()
         for name, part in bank.dump(contexts).items()
     }
-    owed = items[publisher.shown[items] & (labels.of_item.count[items] == 0)]
+    owed = items[publisher.shown[items] & ~graph.items.among(nodes["items"])[items]]
     return PartitionState(
         labels=label_events(labels, rows),
         stands=labels.stands[rows],
@@ -79,7 +79,7 @@ def load(fit: Fit, publisher: Publisher, state: PartitionState, rows: Ints) -> N
 
 def _nodes(fit: Fit, rows: Ints) -> dict[str, Ints]:
     """List the nodes of some label rows by first appearance, an order that does not depend on their numbers."""
-    items = in_order_of_appearance(fit.labels.item[rows]).astype(np.intp)
+    items = in_order_of_appearance(fit.graph.items.with_parts(fit.labels.item[rows])).astype(np.intp)
     return {
         "items": items,
         "pairs": in_order_of_appearance(fit.labels.pair[rows]).astype(np.intp),

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamctx.columns.arrays import Ints
-from streamctx.columns.grouping import is_among
+from streamctx.columns.arrays import NO_ROWS, Ints, highest_first
 from streamctx.engine.decisions import OPEN
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
+from streamctx.families.protocols import Offers
 from streamctx.messages import Suggestion
 
 _DECIMALS = 6
@@ -23,10 +23,18 @@ def suggest(fit: Fit, publisher: Publisher, annotator: str, contexts: Ints, limi
     items = items[publisher.status[items] == OPEN]
     pairs = graph.pairs.find(contexts, number)
     rows = labels.of_pairs(pairs[pairs >= 0])
-    items = items[~is_among(items, labels.item[rows[labels.stands[rows]]])]
-    items, nats = fit.highest(items, lambda report, some: report.gain(some, number), limit)
-    bits = (nats / np.log(2)).round(_DECIMALS).tolist()
+    answered = labels.item[rows[labels.stands[rows]]]
+    offered = [report.offers(some, number, answered) for report, some in fit.item_reports(items)]
+    offers = Offers(*map(np.concatenate, zip(Offers(NO_ROWS, NO_ROWS, np.zeros(0)), *offered, strict=True)))
+    return _messages(fit, offers, highest_first(offers.gain, limit))
+
+
+def _messages(fit: Fit, offers: Offers, chosen: Ints) -> list[Suggestion]:
+    contexts, names = fit.graph.item_keys(offers.items[chosen])
+    bits = (offers.gain[chosen] / np.log(2)).round(_DECIMALS).tolist()
     return [
-        Suggestion(context=context, item=item, gain=gain)
-        for context, item, gain in zip(*graph.item_keys(items), bits, strict=True)
+        Suggestion(context=context, item=name, gain=gain)
+        if partner < 0
+        else Suggestion(context=context, left=name, right=fit.graph.items.name[partner], gain=gain)
+        for context, name, partner, gain in zip(contexts, names, offers.partners[chosen].tolist(), bits, strict=True)
     ]

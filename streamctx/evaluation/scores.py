@@ -1,12 +1,13 @@
 """Accuracy, log loss and calibration for classes; error and coverage for real values."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamctx.evaluation.rankings import RankScores, rank_scores
 from streamctx.messages import Posterior
 from streamctx.values import Value, as_reals, class_key, is_number, spelling
 
@@ -48,11 +49,12 @@ class RealScores(msgspec.Struct, omit_defaults=True):
     coverage: float | None = None
 
 
-class Evaluation(msgspec.Struct, kw_only=True):
+class Evaluation(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Scores by method, and counts of the gold items that could not be scored."""
 
     categorical: dict[str, ClassScores]
     real: dict[str, RealScores]
+    pairwise: dict[str, RankScores] = {}
     n_missing: int
     """Gold items with no posterior, or with one of another type or length."""
     n_pinned: int
@@ -60,9 +62,16 @@ class Evaluation(msgspec.Struct, kw_only=True):
 
 
 def evaluate(
-    posteriors: Iterable[Posterior], gold: Mapping[Key, Value], means: Mapping[Key, Sequence[float]] | None = None
+    posteriors: Iterable[Posterior],
+    gold: Mapping[Key, Value],
+    means: Mapping[Key, Sequence[float]] | None = None,
+    compared: Container[str] = (),
 ) -> Evaluation:
-    """Score posteriors beside majority vote or, given each real-valued item's `means`, beside the mean."""
+    """Score posteriors beside majority vote or, given each real-valued item's `means`, beside the mean.
+
+    The items of `compared` contexts are candidates. They are scored on their order, and their means are win rates.
+    """
+    ranked: dict[Key, tuple[float, float]] = {}
     classes: list[tuple[Posterior, str]] = []
     reals: list[tuple[Posterior, tuple[float, ...]]] = []
     n_pinned = 0
@@ -74,6 +83,8 @@ def evaluate(
         elif posterior.probabilities:
             if not isinstance(truth, tuple):
                 classes.append((posterior, spelling(truth)))
+        elif posterior.context in compared and isinstance(posterior.label, float):
+            ranked[posterior.context, posterior.item] = posterior.label, as_reals(truth)[0]
         elif not isinstance(posterior.label, str) and len(numbers := as_reals(truth)) == np.size(posterior.label):
             reals.append((posterior, numbers))
 
@@ -91,8 +102,14 @@ def evaluate(
         real["streamctx"] = real_scores([p.label for p, _ in reals], truths, stddevs)
         if means is not None:
             real["mean"] = real_scores([means[p.context, p.item] for p, _ in reals], truths)
-    n_missing = len(gold) - len(classes) - len(reals) - n_pinned
-    return Evaluation(categorical=categorical, real=real, n_missing=n_missing, n_pinned=n_pinned)
+    pairwise = {}
+    if ranked:
+        order = {key: truth for key, (_, truth) in ranked.items()}
+        pairwise["streamctx"] = rank_scores({key: score for key, (score, _) in ranked.items()}, order)
+        if means is not None:
+            pairwise["win rate"] = rank_scores({key: means.get(key, [0.5])[0] for key in ranked}, order)
+    n_missing = len(gold) - len(classes) - len(reals) - len(ranked) - n_pinned
+    return Evaluation(categorical=categorical, real=real, pairwise=pairwise, n_missing=n_missing, n_pinned=n_pinned)
 
 
 def _shares(votes: Mapping[str, int]) -> dict[str, float]:

@@ -45,6 +45,10 @@ class Family(Protocol):
     def has_classes(self) -> bool:
         """Whether its labels name classes, which settings may declare."""
 
+    @property
+    def compares(self) -> bool:
+        """Whether its labels name two sides. They are filed under a composite item, and its parts have posteriors."""
+
     def read(self, settings: ContextSettings, label: Value) -> Reading:
         """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
 
@@ -79,7 +83,7 @@ class Updated:
 
 @dataclass(frozen=True)
 class ItemLabels:
-    """All that now counts toward `n` items. An item with no labels and no gold is gone."""
+    """All that now counts toward `n` items. An item with no labels and no gold is gone, unless it is a part."""
 
     items: Ints  # (n,) context by context
     labels: Segments  # the `L` labels, item by item
@@ -91,6 +95,7 @@ class ItemLabels:
     )  # (L,) 1 over the item's labels from the same group, or 0 for a prediction; `None` if all are 1
     has_gold: Bools  # (n,)
     gold: Column[Reading]  # one for each item that has it
+    is_part: Bools | None = None  # (n,) of a composite that has labels or gold; `None` where none is
 
     @property
     def votes(self) -> Ints:
@@ -114,6 +119,7 @@ class ItemLabels:
             weight=None if self.weight is None else self.weight[labels],
             has_gold=self.has_gold[at],
             gold=self.gold.take(gold),
+            is_part=None if self.is_part is None else self.is_part[at],
         )
 
 
@@ -166,6 +172,14 @@ class CommonestResults(NamedTuple):
     vote_share: Floats  # of the labels, for that result
 
 
+class Offers(NamedTuple):
+    """Questions that an annotator could be asked."""
+
+    items: Ints
+    partners: Ints  # the item that each is to be compared with, or -1
+    gain: Floats  # the information expected from the answer, in nats
+
+
 class Report(Protocol):
     """Describes nodes of a bank, as columns. What it says of items dates from the bank's last `refresh`."""
 
@@ -187,8 +201,11 @@ class Report(Protocol):
     def doubt(self, items: Ints) -> Floats:
         """Rank items from 0, certain, toward 1."""
 
-    def gain(self, items: Ints, annotator: int) -> Floats:
-        """Return the information, in nats, expected from an annotator's label. Their number may be a new one."""
+    def scores(self, items: Ints) -> Floats:
+        """Return the number by which each item can be ranked, or NaN."""
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """Return questions about some open items, other than those `answered`. The annotator's number may be new."""
 
     def tallies(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
         """Return the pairs' rows of `Tally`, but for `LABELS`, `SKIPS` and `DUPLICATE`.

@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from streamctx.families.categorical.family import Categorical
+from streamctx.families.pairwise.family import Pairwise
 from streamctx.families.real.family import Real
 
 if TYPE_CHECKING:
     from streamctx.families.protocols import Family
 
-LabelType: TypeAlias = Literal["categorical", "ordinal", "scalar", "vector"]
+LabelType: TypeAlias = Literal["categorical", "ordinal", "scalar", "vector", "pairwise"]
 
 DEFAULT_TYPE: LabelType = "categorical"
 
@@ -19,5 +20,6 @@ FAMILIES: "dict[LabelType, Family]" = {
     "ordinal": _CATEGORICAL,
     "scalar": _REAL,
     "vector": _REAL,
+    "pairwise": Pairwise(),
 }
 """Types that share a family share a bank."""

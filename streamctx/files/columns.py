@@ -9,7 +9,7 @@ from streamctx.files.errors import MissingColumnError
 from streamctx.files.report import listed
 from streamctx.ingest.fields import shown
 
-NAMEABLE = ("context", "item", "annotator", "label", "time", "id")
+NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "left", "right", "prompt")
 """The fields whose column a user can name."""
 
 
@@ -40,7 +40,13 @@ _USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
     "op": [[("op",)]],
     "backfill": [[("backfill",)]],
 }
-_GOLD = [[("gold", "goldlabel", "truelabel", "groundtruth", "truth")], *_USUAL["label"]]
+_OF_COMPARISONS: dict[str, Sequence[Sequence[Sequence[str]]]] = {
+    "left": [[("left", "leftid", "leftitem")], [("modela", "itema", "item1", "first", "a")]],
+    "right": [[("right", "rightid", "rightitem")], [("modelb", "itemb", "item2", "second", "b")]],
+    "prompt": [[("prompt", "promptid")]],
+    "label": [*_USUAL["label"][:1], [("winner",), ("preferred",), ("choice",)], *_USUAL["label"][1:]],
+}
+_GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
 
 
 def usual_names(field: str) -> list[str]:
@@ -72,6 +78,8 @@ class Naming:
 
     named: Mapping[str, str]
     gold: bool = False
+    comparisons: bool = False
+    """Whether rows may have two sides, in place of an item."""
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -80,7 +88,9 @@ class Naming:
 
     def score(self, header: Sequence[str]) -> float:
         """Return the share of the required fields that a header seems to have."""
-        return sum(bool(self._candidates(field, header)) for field in self.required) / len(self.required)
+        has_sides = self.comparisons and self.has("left", header) and self.has("right", header)
+        found = (self.has(field, header) or (field == "item" and has_sides) for field in self.required)
+        return sum(found) / len(self.required)
 
     def has(self, field: str, header: Sequence[str]) -> bool:
         """Tell whether some column could be a field."""
@@ -90,6 +100,8 @@ class Naming:
         """Return the place in the header of each field that is there. Raises `ValueError` if one is in doubt."""
         places: dict[str, int] = {}
         fields = ("context", "item", "label", "time") if self.gold else only
+        if self.comparisons:
+            fields = ("left", "right", "prompt", *fields)
         for field in sorted(fields, key=lambda field: field not in self.named):
             found = self._candidates(field, header, taken=() if field in self.named else places.values())
             if len(found) > 1:
@@ -115,7 +127,9 @@ class Naming:
             best = next((spelling for spelling in spellings if spelling in keys), None)
             return [place for place, key in enumerate(keys) if key == best]
 
-        tiers = _GOLD if self.gold and field == "label" else _USUAL[field]
+        tiers = (_USUAL | _OF_COMPARISONS if self.comparisons else _USUAL)[field]
+        if self.gold and field == "label":
+            tiers = [_GOLD, *tiers]
         if (name := self.named.get(field)) is not None:
             if not name:
                 return []

@@ -68,7 +68,16 @@ class LabelFile:
         characters = 0
         while self._parts:
             for message in _messages(self._parts.pop(0)):
-                names = (message.context, message.item, message.annotator, message.id, message.label)
+                names = (
+                    message.context,
+                    message.item,
+                    message.annotator,
+                    message.id,
+                    message.label,
+                    message.left,
+                    message.right,
+                    message.prompt,
+                )
                 characters += sum(map(len, map(str, names)))
                 batch.append(message)
                 if len(batch) == size or characters > _BATCH_CHARACTERS:

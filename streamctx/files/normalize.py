@@ -15,7 +15,7 @@ from streamctx.files.errors import AmbiguousError
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
-from streamctx.ingest.validate import where
+from streamctx.ingest.masks import where
 
 _Respell = Callable[[Collection[str]], dict[str, Any]]
 

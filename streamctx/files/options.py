@@ -48,6 +48,8 @@ class ReadOptions:
     """Whether the rows are gold answers."""
     predictions: bool = False
     """Whether the rows are models' predictions."""
+    comparisons: bool = False
+    """Whether the settings allow rows that compare two candidates."""
 
     def __post_init__(self) -> None:
         """Refuse options that cannot be met or that contradict each other."""

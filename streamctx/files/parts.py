@@ -4,16 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.events import Column
 from streamctx.files.numbers import whole_number
-from streamctx.ingest.validate import Unchecked
+from streamctx.ingest.validate import ABSENT, Unchecked
 from streamctx.messages import Label
-
-_ABSENT = dict.fromkeys(("context", "item", "annotator", "id", "time")) | {"op": "label", "label": msgspec.UNSET}
+from streamctx.values import TIE
 
 
 class Part(NamedTuple):
@@ -32,13 +30,12 @@ class Part(NamedTuple):
         cls, lines: NDArray[np.int64], columns: dict[str, Column[Any]], backfill: NDArray[np.bool_] | None = None
     ) -> "Part":
         """Take the fields that have a column, and leave out the others."""
-        absent = {field: Column.full(value, len(lines)) for field, value in _ABSENT.items()}
         backfill = np.zeros(len(lines), bool) if backfill is None else backfill
-        return cls(Unchecked(**absent | columns, backfill=backfill), lines)
+        return cls(Unchecked.of_columns(backfill, **columns), lines)
 
     def take(self, rows: NDArray[Any]) -> "Part":
         """Select rows by mask or index."""
-        columns = {field: getattr(self.rows, field).take(rows) for field in _ABSENT}
+        columns = {field: getattr(self.rows, field).take(rows) for field in ABSENT}
         return Part.of_columns(self.lines[rows], columns, self.rows.backfill[rows])
 
     def filled(self, field: str, value: object) -> "Part":
@@ -55,15 +52,18 @@ def drop_number_formats(parts: list[Part]) -> None:
     """Undo, in place, the format that a spreadsheet or a data frame has given to names that are all whole numbers."""
     for field in ("context", "item", "annotator", "id"):
         _drop_number_format([getattr(part.rows, field) for part in parts])
+    if any(any(part.rows.left.values) for part in parts):  # winners name the same candidates
+        named = [column for part in parts for column in (part.rows.left, part.rows.right, part.rows.label)]
+        _drop_number_format(named, but=TIE)
 
 
-def _drop_number_format(columns: list[Column[Any]]) -> None:
+def _drop_number_format(columns: list[Column[Any]], but: str = "") -> None:
     formatted = []
     for column in columns:
-        names = list(filter(None, column.values))
+        names = [name for name in column.values if name and name != but] if but else list(filter(None, column.values))
         if not ((text := "".join(names)).isascii() and text.isdigit()):
             if not all(map(whole_number, names)):
                 return
             formatted.append(column)
     for column in formatted:
-        column.values[:] = [name and whole_number(name) for name in column.values]
+        column.values[:] = [name if not name or name == but else whole_number(name) for name in column.values]

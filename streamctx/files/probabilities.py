@@ -6,7 +6,7 @@ from typing import Any
 from streamctx.files.answers import Answers
 from streamctx.files.parts import Part
 from streamctx.files.values import structure
-from streamctx.ingest.validate import where
+from streamctx.ingest.masks import where
 from streamctx.values import LARGEST_REAL, from_probabilities
 
 

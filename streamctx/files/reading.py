@@ -38,7 +38,7 @@ def read(
     Gold takes the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a file is ambiguous
     or most of it is bad.
     """
-    options = options or ReadOptions()
+    options = replace(options or ReadOptions(), comparisons=settings.may_compare)
     began = began or time.time_ns() // 1000
     questions = questions or Questions(settings)
     given = [files] if isinstance(files, str) else files

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamctx.composites import MARK, split_composite
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
@@ -61,7 +62,9 @@ def warn_of_look_alikes(parts: list[Checked], report: Report) -> None:
         names: set[str] = set()
         for part in parts:
             if len(names) <= _COMPARED:
-                names.update(_texts(getattr(part, field).values))
+                names.update(
+                    _items([part]) if field == "item" and part.has_composites else _texts(getattr(part, field).values)
+                )
         if field == "label" and len(names) <= _COMPARED:
             names = set({class_key(spelling(name)): spelling(name) for name in sorted(names, reverse=True)}.values())
         if len(names) <= _COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
@@ -88,20 +91,21 @@ def warn_of_repeats(parts: list[Part], report: Report) -> None:
         return
     rows = parts[0].rows
     labels = np.flatnonzero(rows.op.numbers(lambda op: op == "label"))[:_COMPARED]
-    columns = (column.codes[labels].tolist() for column in (rows.context, rows.item, rows.annotator))
+    columns = (column.codes[labels].tolist() for column in (rows.context, rows.item, rows.annotator, *rows.sides))
     keys = list(zip(*columns, strict=True))
     ids = (rows.id.values[code] or object() for code in rows.id.codes[labels].tolist())
     if len(set(keys)) < _MOSTLY * len(keys) and len(set(keys)) < _MOSTLY * len(set(zip(keys, ids, strict=True))):
+        flag = "--prompt-column" if rows.sides.given().any() else "--context-column"
         report.note(
             "annotators often label an item again, and only their latest label counts; "
-            "if the rows answer different questions, name that column with --context-column"
+            f"if the rows answer different questions, name that column with {flag}"
         )
 
 
 def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, real: bool) -> None:
     """Note gold that seems to spell its items or classes otherwise than the labels do."""
-    items = _values(gold, "item") - {""}
-    if items and labels and all(items.isdisjoint(part.item.values) for part in labels):
+    items = _items(gold) - {""}
+    if items and labels and all(items.isdisjoint(_items([part])) for part in labels):
         report.note(f"none of its items, such as {shown(min(items))}, is labelled")
     if real:
         return
@@ -111,6 +115,13 @@ def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, 
     )
     if known and used and known.isdisjoint(used):
         report.note(f"no annotator gave any of its answers, such as {shown(min(known))}; they gave {shown(min(used))}")
+
+
+def _items(parts: list[Checked]) -> set[str]:
+    """Return the names of items, with its parts in place of each composite."""
+    names = _values(parts, "item")
+    composites = {name for name in names if name.startswith(MARK)}
+    return (names - composites).union(*(split_composite(name)[:2] for name in composites))
 
 
 def _values(parts: list[Checked], field: str) -> set[Any]:

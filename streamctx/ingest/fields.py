@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from streamctx.events import NO_TIME
 from streamctx.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_VECTOR_LENGTH
-from streamctx.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities
+from streamctx.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities, tag_of
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""
@@ -79,6 +79,7 @@ def read_label(value: Value, *, vector: bool) -> Value:
         return _checked(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
     if has_probabilities(value):
         _check_probabilities(*names_and_probabilities(value))
+    if tag_of(value):
         return value
     if isinstance(value, tuple):
         _check_length(len(value))

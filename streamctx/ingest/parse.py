@@ -12,6 +12,7 @@ import msgpack
 import msgspec
 import numpy as np
 
+from streamctx.ingest.comparisons import Sides
 from streamctx.ingest.validate import OPS
 from streamctx.limits import (
     MAX_MESSAGE_BYTES,
@@ -165,10 +166,13 @@ def to_label(element: object) -> Label:
     except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
         fields = {name: builtin(element[name]) for name in Label.__struct_fields__ if name in element}
     fields = {k: v for k, v in fields.items() if v is not msgspec.UNSET and (v is not None or k == "label")}
-    for name, value in fields.items():
+    for name, value in list(fields.items()):
         try:
             msgspec.convert({name: value}, Label)
         except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
+            if name in Sides._fields and "item" in fields:  # beside an item, it is the sender's own field
+                del fields[name]
+                continue
             raise ValueError(f"`{name}` must be {_EXPECTED.get(name, _NAME)}") from None
     return msgspec.convert(fields, Label)
 

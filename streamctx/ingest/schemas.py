@@ -17,10 +17,11 @@ _TOPICS: dict[str, Any] = {
     "contexts": ContextCard,
     "rejected": Rejection,
 }
+_SUBJECT = [{"required": ["item"]}, {"required": ["left", "right"]}]
 _NEEDED: dict[str, dict[str, Any]] = {
-    "label": {"required": ["item", "annotator", "label"]},
-    "retract": {"anyOf": [{"required": ["id"]}, {"required": ["item"]}]},
-    "gold": {"required": ["item", "label"]},
+    "label": {"required": ["annotator", "label"], "anyOf": _SUBJECT},
+    "retract": {"anyOf": [{"required": ["id"]}, *_SUBJECT]},
+    "gold": {"required": ["label"], "anyOf": _SUBJECT},
     "exclude": {"required": ["annotator"]},
     "include": {"required": ["annotator"]},
     "predict": {"required": ["item", "annotator", "label"], "properties": {"label": {"type": ["object", "null"]}}},
@@ -46,6 +47,10 @@ def _add_label_rules(schema: dict[str, Any]) -> None:
         {"if": {"properties": {"op": {"const": op}}, "required": [] if op == "label" else ["op"]}, "then": needed}
         for op, needed in _NEEDED.items()
     ]
+    # Beside an `item`, these may be the sender's own fields, of any type.
+    sides = {name: label["properties"][name] for name in ("left", "right", "prompt")}
+    label["properties"] |= {name: {} for name in sides}
+    label["allOf"].append({"if": {"required": ["item"]}, "else": {"properties": sides}})
     for name in ("context", "item", "annotator", "id"):
         label["properties"][name]["maxLength"] = MAX_NAME_LENGTH
     label["properties"]["label"]["maxItems"] = MAX_VECTOR_LENGTH

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 from numpy.typing import NDArray
 
+from streamctx.composites import MARK
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest.fields import Given, plain_names, read_label, read_name, read_time, shown
+from streamctx.ingest import comparisons
+from streamctx.ingest.fields import read_label, read_name, read_time, shown
+from streamctx.ingest.masks import named, only, where
+from streamctx.ingest.problems import Problems
 from streamctx.messages import Label
 from streamctx.values import Tag, Value, from_probabilities, has_probabilities
-
-T = TypeVar("T", bound=Hashable)
 
 OPS = {
     "label": Kind.LABEL,
@@ -27,6 +29,12 @@ OPS = {
     "include": Kind.INCLUDE,
     "predict": Kind.LABEL,  # its value says what it is, so it is replaced, retracted and excluded like any label
 }
+
+ABSENT = dict.fromkeys(("context", "item", "annotator", "id", "time", "left", "right", "prompt")) | {
+    "op": "label",
+    "label": UNSET,
+}
+"""The fields that have a column, and the value of each where it is left out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +48,9 @@ class Unchecked:
     label: Column[Any]
     id: Column[Any]
     time: Column[Any]
+    left: Column[Any]
+    right: Column[Any]
+    prompt: Column[Any]
     backfill: NDArray[np.bool_]
 
     @classmethod
@@ -52,9 +63,19 @@ class Unchecked:
                 return label_column(rows)
             return Column.full(rows[0], len(rows)) if rows and rows.count(rows[0]) == len(rows) else Column.of(rows)
 
-        fields = ("op", "context", "item", "annotator", "label", "id", "time")
         backfill = np.fromiter(map(attrgetter("backfill"), messages), bool, len(messages))
-        return cls(**{field: column(field) for field in fields}, backfill=backfill)
+        return cls(**{field: column(field) for field in ABSENT}, backfill=backfill)
+
+    @classmethod
+    def of_columns(cls, backfill: NDArray[np.bool_], **columns: Column[Any]) -> Unchecked:
+        """Take the fields that have a column, and leave out the others."""
+        absent = {field: Column.full(value, len(backfill)) for field, value in ABSENT.items()}
+        return cls(**absent | columns, backfill=backfill)
+
+    @property
+    def sides(self) -> comparisons.Sides:
+        """The fields of comparisons."""
+        return comparisons.Sides(self.left, self.right, self.prompt)
 
     def __len__(self) -> int:
         """Count the rows."""
@@ -88,6 +109,11 @@ class Checked:
     backfill: NDArray[np.bool_]
     problems: dict[int, str]
 
+    @property
+    def has_composites(self) -> bool:
+        """Whether any row is about two items."""
+        return MARK in "".join(self.item.values)
+
     def stamp(self, *, received: NDArray[np.int64] | int, position: NDArray[np.int64], now: int) -> Events:
         """Return the rows that were not refused, with their versions."""
         events = Events.stamp(
@@ -110,13 +136,13 @@ class Checked:
 
 def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]) -> Checked:
     """Check every row. An event about an item that names no context takes its row of `default_context`."""
-    problems = _Problems()
+    problems = Problems()
     op = rows.op.numbers(lambda name: OPS.get(name, -1))
     problems.add(op < 0, f"`op` is not one of {', '.join(OPS)}")
     context, item, annotator, ids = (
         problems.names(f, getattr(rows, f)) for f in ("context", "item", "annotator", "id")
     )
-    has_item, has_annotator, has_id = _named(item), _named(annotator), _named(ids)
+    has_annotator, has_id = named(annotator), named(ids)
 
     retracts = op == Kind.RETRACT_LABEL
     kind = np.maximum(op, 0).astype(np.uint8)
@@ -127,14 +153,21 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
     about_item = answers | (retracts & ~has_id)
     needs_annotator = about_annotator | (op == Kind.LABEL) | (kind == Kind.RETRACT_LABEL)
 
-    problems.add(answers & ~has_item, "`item` is missing or blank")
-    problems.add(about_item & ~has_item, "a retraction needs an `id`, or an `item` with or without an `annotator`")
+    if (unnamed := about_item & ~named(context)).any():
+        context = where(unnamed, problems.names("context", default_context, unnamed), context)
+    label = only(answers, rows.label, None)
+    if settings.may_compare:
+        compares = about_item & context.numbers(lambda name: settings.for_context(name).compares).astype(bool)
+        item, label = _comparisons(compares, op, rows.sides, item, label, problems)
+    if (lacks_item := about_item & ~named(item)).any():
+        problems.add(lacks_item & rows.sides.given(), "`item` is missing; `left` and `right` need --type pairwise")
+    problems.add(answers & lacks_item, "`item` is missing or blank")
+    problems.add(lacks_item, "a retraction needs an `id`, or an `item` with or without an `annotator`")
     problems.add(needs_annotator & ~has_annotator, "`annotator` is missing or blank")
     if (whole_item := kind == Kind.RETRACT_ITEM).any():
         blank = rows.annotator.numbers(lambda value: value is not None).astype(bool)
         problems.add(whole_item & blank, "`annotator` is blank; leave it out to retract the whole item")
 
-    label = _only(answers, rows.label, None)
     if "predict" in rows.op.values:
         predicts = rows.op.numbers(lambda name: name == "predict").astype(bool)
         kind[predicts & label.numbers(lambda value: value is None or value == "").astype(bool)] = Kind.RETRACT_LABEL
@@ -143,18 +176,16 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
         is_soft = label.numbers(has_probabilities).astype(bool)
         problems.add((op == Kind.GOLD) & is_soft, "`label` has probabilities, but gold is one known answer")
 
-    if (unnamed := about_item & ~_named(context)).any():
-        context = where(unnamed, problems.names("context", default_context, unnamed), context)
-        problems.add(unnamed & ~_named(context), "`context` is missing or blank")
-    context = _only(about_item | about_annotator, context, "")
+    problems.add(unnamed & ~named(context), "`context` is missing or blank")
+    context = only(about_item | about_annotator, context, "")
     time = problems.read("time", rows.time, read_time, NO_TIME)
     return Checked(
         kind=kind,
         context=context,
-        item=_only(about_item, item, ""),
-        annotator=_only(needs_annotator, annotator, ""),
+        item=only(about_item, item, ""),
+        annotator=only(needs_annotator, annotator, ""),
         label=_labels(label, context, settings, problems),
-        id=_only(answers | retracts, ids, ""),
+        id=only(answers | retracts, ids, ""),
         time=np.array(time.values, np.int64)[time.codes],
         backfill=rows.backfill,
         problems=dict(sorted(problems.reasons.items())),
@@ -171,53 +202,30 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
     try:
         context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
         read_time(message.time)
+        if settings.for_context(context).compares:
+            return bool(context and annotator) and comparisons.is_sound(message)
         settings.for_context(context).read(read_label(label, vector=False))
     except ValueError:
         return False
     return bool(context and item and annotator)
 
 
-class _Problems:
-    """The first thing found wrong with each row."""
-
-    def __init__(self) -> None:
-        self.reasons: dict[int, str] = {}
-
-    def add(self, rows: NDArray[np.bool_], reason: str) -> None:
-        for row in np.flatnonzero(rows).tolist():
-            self.reasons.setdefault(row, reason)
-
-    def add_by_code(self, codes: NDArray[np.int32], reasons: dict[int, str]) -> None:
-        if reasons:
-            rows = np.flatnonzero(np.isin(codes, list(reasons)))
-            for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
-                self.reasons.setdefault(row, reasons[code])
-
-    def read(
-        self,
-        field: str,
-        column: Column[Given],
-        reader: Callable[[Given], T],
-        fallback: T,
-        rows: NDArray[np.bool_] | None = None,
-    ) -> Column[T]:
-        """Read each distinct value. One that cannot be read refuses its rows, among `rows`, and becomes `fallback`."""
-        values, reasons = [], {}
-        for code, value in enumerate(column.values):
-            try:
-                values.append(reader(value))
-            except ValueError as error:
-                values.append(fallback)
-                reasons[code] = f"`{field}` {shown(value)} {error}"
-        self.add_by_code(column.codes if rows is None else np.where(rows, column.codes, -1), reasons)
-        return Column(values, column.codes)
-
-    def names(self, field: str, column: Column[Any], rows: NDArray[np.bool_] | None = None) -> Column[str]:
-        plain = plain_names(column.values)
-        return self.read(field, column, read_name, "", rows) if plain is None else Column(plain, column.codes)
+def _comparisons(
+    compares: NDArray[np.bool_],
+    op: NDArray[np.int64],
+    sides: comparisons.Sides,
+    item: Column[str],
+    label: Column[Any],
+    problems: Problems,
+) -> tuple[Column[str], Column[Any]]:
+    """Read the rows of contexts that compare. Only gold and a retraction can be about one candidate."""
+    has_sides = compares & (sides.given() | (op == Kind.LABEL))
+    if (is_score := compares & ~has_sides & (op == Kind.GOLD)).any():
+        label = where(is_score, label.map(comparisons.as_score), label)
+    return comparisons.fold(has_sides, sides, item, label, problems) if has_sides.any() else (item, label)
 
 
-def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: _Problems) -> Column[Any]:
+def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: Problems) -> Column[Any]:
     """Tag the labels of some rows as predictions."""
     is_other = labels.numbers(lambda value: value not in (None, "") and not has_probabilities(value)).astype(bool)
     problems.add(
@@ -227,7 +235,7 @@ def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: _Pr
     return where(predicts, tagged, labels)
 
 
-def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: _Problems) -> Column[Value]:
+def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: Problems) -> Column[Value]:
     """Check each label once under each of the context settings that it meets. A blank one becomes `None`."""
     declared = list(map(settings.for_context, contexts.values if settings.contexts else [""]))
     distinct = {id(rules): rules for rules in declared}
@@ -253,22 +261,3 @@ def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings,
             reasons[code] = f"`label` {shown(given)} {error}"
     problems.add_by_code(codes, reasons)
     return Column(values, codes)
-
-
-def _named(column: Column[str]) -> NDArray[np.bool_]:
-    if "" not in column.values:
-        return np.ones(len(column.codes), bool)
-    return np.fromiter(map(bool, column.values), bool, len(column.values))[column.codes]
-
-
-def _only(rows: NDArray[np.bool_], column: Column[T], blank: T) -> Column[T]:
-    """Blank the rows to which a field does not apply."""
-    return column if rows.all() else where(rows, column, Column.full(blank, len(rows)))
-
-
-def where(rows: NDArray[np.bool_], chosen: Column[T], otherwise: Column[T]) -> Column[T]:
-    """Take some rows from one column, and the rest from another."""
-    if rows.all():
-        return chosen
-    codes = np.where(rows, chosen.codes, otherwise.codes + len(chosen.values)).astype(np.int32)
-    return Column(chosen.values + otherwise.values, codes).take(slice(None))

@@ -9,8 +9,10 @@ from streamctx.columns.grouping import couples
 from streamctx.columns.index import Index, Names
 from streamctx.columns.lists import Lists
 from streamctx.columns.table import Table, column
+from streamctx.composites import MARK, split_composite
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import Column, partition_of
+from streamctx.labels.parts import Parts
 
 NO_CONTEXT = 0
 GOLD = 0
@@ -93,13 +95,36 @@ class Items(Table):
         self.context = column(np.int32)
         self.name = column(np.dtypes.StringDType())
         self.of_context = contexts.attach(Lists())
+        self.parts: Parts | None = None  # until there is a composite
         self._index = Index()
 
     def numbers(self, context: Ints, names: Column[str]) -> Ints:
-        """Return each row's item, adding the new ones."""
+        """Return each row's item, adding the new ones and their parts."""
         context, code, couple = couples(context, names.codes)
         spelled = list(map(names.values.__getitem__, code.tolist()))
-        return self._numbers(_keys(context, spelled), context, spelled).take(couple)
+        first_new = self.size
+        items = self._numbers(_keys(context, spelled), context, spelled)
+        if self.size > first_new:
+            self._add_parts(first_new + np.flatnonzero(np.strings.startswith(self.name[first_new : self.size], MARK)))
+        return items.take(couple)
+
+    def _add_parts(self, composites: Ints) -> None:
+        if len(composites):
+            first, second, _ = zip(*map(split_composite, self.names_at(composites)), strict=True)
+            parts = self.numbers(np.tile(self.context.take(composites), 2), Column.of(first + second))
+            self.ensure_parts().add(composites, parts.reshape(2, -1))
+
+    def ensure_parts(self) -> Parts:
+        """Return `parts`, which takes no memory until it is needed."""
+        if self.parts is None:
+            self.parts = self.attach(Parts())
+        return self.parts
+
+    def with_parts(self, items: Ints) -> Ints:
+        """Return some items, and then the parts of those that are composites."""
+        if self.parts is None:
+            return items
+        return np.concatenate([items, self.parts.of(items[self.parts.is_composite(items)]).ravel()])
 
     def _numbers(self, keys: Ints, context: Ints, names: list[str]) -> Ints:
         items, new = self._index.numbers(keys)

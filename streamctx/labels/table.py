@@ -34,8 +34,8 @@ class Change(NamedTuple):
 class Labels(Versions):
     """One row for each (item, annotator) ever named, holding its highest event.
 
-    A row stands unless its id was retracted or has a newer version, its item was retracted later, or its
-    annotator is excluded. Each of these only compares maxima, which is why order and repetition do not matter.
+    A row stands unless its id was retracted or has a newer version, its item or a part of that was retracted later,
+    or its annotator is excluded. Each of these only compares maxima, which is why order and repetition do not matter.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -131,7 +131,10 @@ class Labels(Versions):
         items = self.graph.items.numbers(context[at], events.item.take(at))
         self.item_retractions.ensure_size(self.graph.items.size)
         winners = self.item_retractions.contest(items, events.time[at], events.order[at])
-        return self.of_item.members(items[winners])
+        items, parts = items[winners], self.graph.items.parts
+        return self.of_item.members(
+            items if parts is None else np.concatenate([items, parts.composites.members(items)])
+        )
 
     def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
         """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
@@ -161,10 +164,20 @@ class Labels(Versions):
             ids = self.id[rows]
             current &= ~self.ids.retracted[ids] & (self.time[rows] >= self.ids.time[ids])
         if self.item_retractions.size:
-            at = np.flatnonzero(self.item[rows] < self.item_retractions.size)
-            rows = rows[at]
-            current[at] &= self.item_retractions.beaten(self.item[rows], self.time[rows], self.order[rows])
+            items = self.item[rows]
+            current &= self._outlast_retractions(rows, items)
+            if (parts := self.graph.items.parts) is not None:
+                at = np.flatnonzero(parts.is_composite(items))
+                for part in parts.of(items[at]):
+                    current[at] &= self._outlast_retractions(rows[at], part)
         return current
+
+    def _outlast_retractions(self, rows: Ints, items: Ints) -> Bools:
+        """Tell which rows are later than any retraction of an item for each."""
+        outlast = items >= self.item_retractions.size
+        at = np.flatnonzero(~outlast)
+        outlast[at] = self.item_retractions.beaten(items[at], self.time[rows[at]], self.order[rows[at]])
+        return outlast
 
     def of_pairs(self, pairs: Ints) -> Ints:
         """Return the rows of some pairs, by a scan of the table: an index would add 5 bytes to every label."""

@@ -16,6 +16,7 @@ from streamctx.events import NO_TIME, Column, Events, Kind
 from streamctx.families.registry import LabelType
 from streamctx.messages import Label
 from streamctx.restating import label_message
+from streamctx.simulation.comparisons import Comparisons
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Indices, Noise
 from streamctx.simulation.tasks import Asked, Classes, Ratings, Reals, Task
@@ -26,6 +27,7 @@ _TASKS: dict[LabelType, type[Task]] = {
     "ordinal": Ratings,
     "scalar": Reals,
     "vector": Reals,
+    "pairwise": Comparisons,
 }
 _REDRAWS = 8
 
@@ -111,7 +113,7 @@ class Crowd:
         """Return the context, item, annotator and label of each row, as the journal keeps them."""
         return (
             _encode(self.context[rows.item]).map(self.context_names.__getitem__),
-            _encode(rows.item).map("i{}".format),
+            _encode(rows.item).map(self.task.item_name),
             _encode(rows.annotator).map("a{}".format),
             self.task.labels(self._asked(rows.item, rows.annotator)),
         )
@@ -149,8 +151,7 @@ class Crowd:
 
     def gold(self) -> dict[tuple[str, str], Value]:
         """Return the true label of every (context, item)."""
-        keys = ((self.context_names[context], f"i{item}") for item, context in enumerate(self.context.tolist()))
-        return dict(zip(keys, self.task.as_labels(self.truth).tolist(), strict=True))
+        return {(self.context_names[context], item): label for context, item, label in self.task.gold()}
 
     def _draw_roles(self, rng: np.random.Generator) -> Indices:
         design = self.design

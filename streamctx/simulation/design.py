@@ -25,6 +25,7 @@ class Design:
     type: LabelType = "categorical"
     classes: int = 2
     dimensions: int = 4  # of a vector
+    candidates: int = 20  # in each context of comparisons
     soft: float = 0.0  # share of the annotators who give probabilities, where labels name classes
     models: int = 0  # classifiers that predict every item, likewise
     spammers: float = 0.15  # share of the annotators
@@ -36,7 +37,17 @@ class Design:
 
     def __post_init__(self) -> None:
         """Refuse a crowd that cannot exist."""
-        least = {"classes": 2, "seed": 0, "skew": 0, "window": 0, "spammers": 0, "inverters": 0, "soft": 0, "models": 0}
+        least = {
+            "classes": 2,
+            "candidates": 2,
+            "seed": 0,
+            "skew": 0,
+            "window": 0,
+            "spammers": 0,
+            "inverters": 0,
+            "soft": 0,
+            "models": 0,
+        }
         least |= dict.fromkeys(("labels", "labels_per_item", "contexts", "annotators", "dimensions"), 1)
         for name, bound in least.items():
             if not getattr(self, name) >= bound:

@@ -53,6 +53,15 @@ class Task(ABC):
     def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
         """Return answers, or the truth, as the journal keeps them."""
 
+    def item_name(self, item: int) -> str:
+        """Return the name under which an item's labels are filed."""
+        return f"i{item}"
+
+    def gold(self) -> list[tuple[int, str, Value]]:
+        """Return the context, the name and the true label of all that gets a posterior."""
+        names = map(self.item_name, range(self.design.items))
+        return list(zip(self.context.tolist(), names, self.as_labels(self.truth).tolist(), strict=True))
+
     def labels(self, asked: Asked) -> Column[Value]:
         """Return the label that each annotator sends."""
         return self.as_labels(self.answers(asked))

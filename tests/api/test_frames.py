@@ -151,3 +151,20 @@ def test_predictions_come_as_a_frame_of_probabilities_and_their_tasks_need_no_la
     probabilities = fit_predict_proba(data, predictions=predictions)
     assert probabilities.index.name == "task"
     assert probabilities.loc[8].to_dict() == pytest.approx({0: 0.75, 1: 0.25})
+
+
+def test_comparisons_give_scores_by_candidate_and_every_row_counts():
+    rows = [
+        ("ann", 1, 2, 2),
+        ("ann", 1, 2, 2),
+        ("ann", 2, 1, 1),
+        ("bob", 1, 3, 1),
+        ("bob", 3, 1, "tie"),
+        ("bob", 2, 3, None),
+    ]
+    data = pd.DataFrame(rows, columns=["worker", "left", "right", "label"])
+    scores = fit_predict(data)
+    assert (scores.name, scores.index.tolist()) == ("agg_score", [2, 1, 3])
+    assert fit_predict(data.assign(context=7), true_labels={(7, 3): 0.5})[7, 3] == 0.5
+    with pytest.raises(ValueError, match="row 0: `label` 3 is neither"):
+        fit_predict(data.assign(label=3))

@@ -79,3 +79,52 @@ def test_predictions_without_probabilities_say_what_is_needed(capsys):
     Path("labels.csv").write_text("item,annotator,label\n1,a,cat\n")
     assert main(["aggregate", "labels.csv", "--predictions", "labels.csv"]) == 1
     assert "a column for each class" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl"])
+def test_comparisons_are_simulated_aggregated_and_scored(capsys, name):
+    of_labels, of_posteriors = simulated_scores(capsys, name, ["--contexts", "1"], ["--type", "pairwise"])
+    assert of_labels["pairwise"]["streamctx"] == of_posteriors["pairwise"]["streamctx"]
+    assert of_labels["pairwise"]["streamctx"]["kendall_tau"] > of_labels["pairwise"]["win rate"]["kendall_tau"] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "worker,left,right,label\nann,2,1,1\nann,2,3,2\nbob,3,2,tie\n"),
+        ("a.csv", "worker,left,right,winner\nann,2.0,1.0,right\nann,2.0,3.0,Left\nbob,3.0,2.0,draw\n"),
+        (
+            "a.csv",
+            "question_id,model_a,model_b,winner,judge\nq,2,1,model_b,x\nq,2,3,model_a,x\nr,3,2,tie (bothbad),x\n",
+        ),
+        (
+            "a.jsonl",
+            '{"annotator": "x", "left": 2, "right": 1, "label": 1}\n'
+            '{"annotator": "x", "left": 2, "right": 3, "label": "left"}\n'
+            '{"annotator": "x", "left": 2, "right": 3, "label": "tie", "prompt": "again"}\n',
+        ),
+    ],
+)
+def test_comparisons_are_read_under_their_usual_names_and_written_best_first(capsys, name, text):
+    Path(name).write_text(text)
+    posteriors, _ = aggregate(capsys, name, "--type", "pairwise")
+    assert [(item, p["n_labels"]) for item, p in posteriors.items()] == [("1", 1), ("2", 3), ("3", 2)]
+    assert main(["aggregate", name, "--type", "pairwise", "--dry-run"]) == 0
+    first = json.loads(capsys.readouterr().out.splitlines()[0])
+    assert (first["left"], first["right"], first["label"]) == ("1", "2", "1")
+
+
+def test_comparisons_ask_for_their_type_and_warn_when_they_do_not_connect(capsys):
+    Path("a.csv").write_text("annotator,left,right,label\nann,a,b,a\nann,x,y,y\n")
+    assert main(["aggregate", "a.csv"]) == 1
+    assert "pass --type pairwise" in capsys.readouterr().err
+    assert "do not connect all candidates; they fall into 2 sets" in aggregate(capsys, "a.csv", "--type", "pairwise")[1]
+
+
+def test_gold_comparisons_come_from_a_file_and_gold_on_any_scale_can_be_scored_against(capsys):
+    Path("a.csv").write_text("annotator,left,right,label\nann,a,b,a\n")
+    Path("gold.csv").write_text("left,right,label\na,b,b\n")
+    assert list(aggregate(capsys, "a.csv", "--type", "pairwise", "--gold", "gold.csv")[0]) == ["b", "a"]
+    Path("elo.csv").write_text("item,label\na,1300\nb,1100\n")
+    assert main(["evaluate", "a.csv", "--type", "pairwise", "--gold", "elo.csv"]) == 0
+    assert capsys.readouterr().out.splitlines()[1].split() == ["streamctx", "2", "1.0000"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamctx.simulation import Crowd, Design
 from tests.families.categorical import oracles
+from tests.families.pairwise.oracles import bradley_terry
 from tests.families.real.oracles import real_values
 from tests.support.engines import gold
 
@@ -77,6 +78,10 @@ def _real(crowd, labels):
     return {key: _real_numbers(*belief) for key, belief in real_values(labels, sweeps=100).items()}
 
 
+def _pairwise(crowd, labels):
+    return {key: _real_numbers(*belief) for key, belief in bradley_terry(labels, sweeps=500).items()}
+
+
 _SMALL = Design(labels=200, contexts=2, annotators=8)
 
 CASES = {
@@ -91,4 +96,5 @@ CASES = {
     "ordinal": [Case("ordinal", replace(_SMALL, type="ordinal", classes=4), _ordinal, {"type": "ordinal"})],
     "scalar": [Case("scalar", replace(_SMALL, type="scalar"), _real, {"type": "scalar"})],
     "vector": [Case("vector", replace(_SMALL, type="vector"), _real, {"type": "vector"})],
+    "pairwise": [Case("pairwise", replace(_SMALL, type="pairwise", candidates=8), _pairwise, {"type": "pairwise"})],
 }

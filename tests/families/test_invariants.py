@@ -77,8 +77,8 @@ def test_order_and_repeats_do_not_matter(case):
 def test_retraction_undoes(case):
     labels = case.labels(labels=1000)
     noise = [
-        msgspec.structs.replace(message, annotator=f"n{at % 3}", label=labels[at * 7].label, id="noise", time=1)
-        for at, message in enumerate(labels[:100])
+        msgspec.structs.replace(message, annotator=f"n{at % 3}", label=message.left or other.label, id="noise", time=1)
+        for at, (message, other) in enumerate(zip(labels[:100], labels[::7], strict=False))
     ]
     clean = fitted(labels, tolerance=FINE, **case.settings)
     engine = feed(fitted(labels, tolerance=FINE, **case.settings), noise)

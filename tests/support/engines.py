@@ -85,6 +85,11 @@ def move_of_a_full_sweep(engine):
         block.contexts.balance[:, contexts] = block.model.balance(block.context_inputs(contexts))
         sweep.start_pairs(block, _living(block.pairs))
         before = report.belief(items).copy()
+        if candidates := getattr(report, "candidates", None):
+            is_matchup = candidates.is_matchup(items)
+            candidates._pass_on(items[~is_matchup], candidates._estimates(items[~is_matchup]))
+            candidates._set_levels(contexts)
+            candidates._tell(items[is_matchup])
         sweep.update_items(block, items)
         report.refresh()
         largest = max(largest, report.distance(before, report.belief(items)).max())
@@ -106,6 +111,9 @@ def assert_sums_equal_a_recount(engine):
             pair_sums[:, block.pairs.context[pair]] += block.pairs.challenge_terms[:, pair]
             trust_sums[block.trust][:, block.pairs.trust[:, pair]] += block.pairs.trust_terms[..., pair]
         np.testing.assert_allclose(block.contexts.pair_sums, pair_sums, atol=ROUNDING)
+        if hasattr(report, "candidates"):
+            _assert_recount_changes_nothing(report, lambda report: report.candidates._items.sums)
+            _assert_recount_changes_nothing(report, lambda report: report.candidates._contexts.sums)
         if report.survey:
             _assert_recount_changes_nothing(report, lambda report: report.survey._contexts.sums)
     for trust, sums in trust_sums.items():

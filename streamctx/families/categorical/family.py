@@ -33,11 +33,14 @@ class Categorical:
     """A reading, and its term, is the spelling of a class; or else they are `Soft` and `Named`."""
 
     has_classes = True
+    compares = False
 
     def read(self, settings: "ContextSettings", label: Value) -> str | Soft:
         """Return the class's spelling, as declared or else as given; or those of several, with their probabilities."""
         if values.has_probabilities(label):
             return _read_soft(settings, label)
+        if values.tag_of(label):
+            raise ValueError("is not a class")
         if label is None or isinstance(label, tuple):
             raise ValueError(
                 f"is an array, but the context is {settings.type or 'categorical'}; declare it with --type vector"

@@ -26,7 +26,7 @@ from streamctx.families.categorical.few_classes import FewClasses, Probabilities
 from streamctx.families.categorical.probabilities import FLOOR, TINY, one_hot, softmax, spread
 from streamctx.families.categorical.robust import Robust
 from streamctx.families.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Step
-from streamctx.families.hierarchy.tied import PRIOR
+from streamctx.families.hierarchy.tied import lead_of
 
 SOFT_FLOOR = 0.01  # people who say 0 are wrong about this often
 GAIN = 1.4  # above 1, since an average of opinions is less sure than their agreement warrants
@@ -45,7 +45,6 @@ _MOST_EXPECTED = 0.75  # r, from trust alone
 _SENSITIVITY = 0.1  # of moments, which reach probabilities only through sums over a pair's labels
 _LEVERAGE = 2.0  # how far log odds can move for a unit of a table's drift
 _USUAL_LOG_ODDS = 3.0  # of a prediction that is in doubt
-_USUAL_LEAD = float((PRIOR[0, 0] - PRIOR[1, 0]) / PRIOR.sum())
 
 _WEIGHT, _TEMPERATURE, _OWN_ROWS = range(3)  # of a table; the plain model's rows follow
 
@@ -108,7 +107,7 @@ class Pooled(FewClasses):
 
     def plain(self, evidence: Evidence) -> tuple[Robust, Evidence]:
         """See `FewClasses`."""
-        weight = evidence.weighted((~evidence.reals.any(axis=0)).astype(self.float_type))
+        weight = evidence.weighted(np.asarray(~evidence.reals.any(axis=0), self.float_type))
         return self._plain, replace(
             self._as_votes(evidence), weight=weight, sources=evidence.labels.sum(weight).round()
         )
@@ -178,8 +177,7 @@ class Pooled(FewClasses):
         own_spread = centred(sums.own_squares, sums.own, sums.own) + _LEAST_SPREAD
         others_spread = centred(sums.others_squares, sums.others, sums.others) + _LEAST_SPREAD
         measured = centred(sums.cross, sums.own, sums.others) / np.sqrt(own_spread * others_spread)
-        right, wrong = pairs.trust[:, 0]
-        expected = PRIOR_CORRELATION * (right - wrong) / (right + wrong) / _USUAL_LEAD
+        expected = PRIOR_CORRELATION * lead_of(pairs.trust[:, 0])
         shrunk = ((count - 1) * measured + PRIOR_LABELS * np.clip(expected, 0, _MOST_EXPECTED)) / (
             count - 1 + PRIOR_LABELS
         )

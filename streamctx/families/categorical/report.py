@@ -22,9 +22,9 @@ from streamctx.families.categorical.soft import Soft, as_class
 from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.model import PairInputs
-from streamctx.families.hierarchy.report import Beliefs, BlockReport
+from streamctx.families.hierarchy.report import Beliefs, BlockReport, single_offers
 from streamctx.families.hierarchy.survey import Calibrator
-from streamctx.families.protocols import Fields
+from streamctx.families.protocols import Fields, Offers
 from streamctx.families.tally import Tally
 from streamctx.messages import Calibration
 
@@ -86,6 +86,10 @@ class ClassReport(BlockReport[Classes]):
     @abstractmethod
     def labels(self, items: Ints) -> list[str]:
         """Return the names of items' labels."""
+
+    @abstractmethod
+    def gain(self, items: Ints, annotator: int) -> Floats:
+        """Return the information, in nats, expected from an annotator's label of each item node."""
 
     @abstractmethod
     def grades_of(self, batch: Batch) -> Floats:
@@ -202,6 +206,14 @@ class ClassReport(BlockReport[Classes]):
         if any(domain.is_ordered for domain in domains):
             fields["mean"] = list(map(_mean_level, domains, fields["probabilities"]))
         return fields
+
+    def scores(self, items: Ints) -> Floats:
+        """Return the expected level of ratings."""
+        return np.array(self.posteriors(items).get("mean", [None] * len(items)), float)
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """See `Report`."""
+        return single_offers(items, answered, lambda some: self.gain(some, annotator))
 
     def doubt(self, items: Ints) -> Floats:
         """Return the probability of all other classes than the label."""

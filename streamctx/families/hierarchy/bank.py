@@ -148,6 +148,8 @@ class HierarchyBank(ABC, Generic[D, R]):
         report.forget(known)
         cleared = membership.clear_items(block, known)
         is_present = (labels.labels.count > 0) | labels.has_gold
+        if labels.is_part is not None:
+            is_present |= labels.is_part
         if not is_present.all():
             gone = places.existing_rows(labels.items[~is_present])
             report.drop(gone)
@@ -156,6 +158,7 @@ class HierarchyBank(ABC, Generic[D, R]):
         items, new_pairs = membership.fill_items(block, report.encode(labels), cleared)
         membership.remove_idle_pairs(block, cleared.pairs)
         self.added_pairs(report, new_pairs)
+        report.filled(items)
         block.items.stale.mark(items)
 
         size = get(block.contexts.given, contexts).sum(axis=0)
@@ -163,6 +166,7 @@ class HierarchyBank(ABC, Generic[D, R]):
         if len(restarting):
             self.alliance.unlearn(block, restarting[block.contexts.labels_at_start[restarting] >= 0])
             sweep.restart(block, restarting)
+            report.restart(restarting)
             items = items[~is_among(block.items.context[items], restarting)]
             new_pairs = new_pairs[~is_among(block.pairs.context[new_pairs], restarting)]
         sweep.start_pairs(block, new_pairs)
@@ -210,9 +214,7 @@ class HierarchyBank(ABC, Generic[D, R]):
             block = report.block
             items = distinct(np.concatenate([block.items.waiting.peek(), block.items.outdated.peek()]))
             items = items[block.items.alive[items]]
-            contexts = block.contexts.waiting.peek()
-            if report.survey:
-                contexts = distinct(np.concatenate([contexts, report.survey.unfinished()]))
+            contexts = distinct(np.concatenate([block.contexts.waiting.peek(), report.unfinished()]))
             yield Backlog(
                 items=block.items.node[items],
                 residuals=sweep.risks(block, items),

@@ -140,6 +140,7 @@ class Block:
             weight=self.weights(batch),
             sources=get(self.items.sources, batch.items).astype(float_type, copy=False),
             balance=get(self.contexts.balance, batch.context).astype(float_type, copy=False),
+            neighbours=get(self.items.neighbours, batch.items),
             has_gold=get(self.items.has_gold, batch.items),
             gold=get(self.items.gold, batch.items),
         )

@@ -35,6 +35,7 @@ class Sizes:
     frame: int = 0  # constants of a context
     reals: int = 0  # real numbers that a label says, besides its cell and value
     moments: int = 0  # what each label adds to its pair, besides a share
+    neighbours: int = 0  # what an item reads of other items; its report keeps that up to date
     census: int = 0  # what a few pairs read of their context's counts
 
 
@@ -51,6 +52,7 @@ class Evidence:
     weight: Floats | None  # (L,) as in `ItemLabels`
     sources: Floats  # (n,) annotators, with a group counting as one
     balance: Floats  # (balance, n)
+    neighbours: Floats  # (neighbours, n)
     has_gold: Bools  # (n,)
     gold: Array  # (value or 1, n) its value, or else its cell
 

@@ -1,13 +1,13 @@
 """What all reports on a block have in common: beliefs that are worked out only when they are read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, put
-from streamctx.columns.grouping import numbered
+from streamctx.columns.grouping import is_among, numbered
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ContextSettings
@@ -15,7 +15,7 @@ from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.membership import Encoded
 from streamctx.families.hierarchy.model import PairInputs
 from streamctx.families.hierarchy.survey import Calibrator, Survey
-from streamctx.families.protocols import CommonestResults, Fields, ItemLabels
+from streamctx.families.protocols import CommonestResults, Fields, ItemLabels, Offers
 from streamctx.families.tally import Tally
 
 D = TypeVar("D")
@@ -53,7 +53,7 @@ class BlockReport(ABC, Generic[D]):
 
     @abstractmethod
     def encode(self, labels: ItemLabels) -> Encoded:
-        """Return labels as the model reads them. Every item has labels or gold."""
+        """Return labels as the model reads them. Every item has labels or gold, or is a part."""
 
     @abstractmethod
     def believe(self, batch: Batch) -> Belief:
@@ -78,6 +78,16 @@ class BlockReport(ABC, Generic[D]):
         """Take items that are about to be removed out of the report's other sums."""
         if self.survey:
             self.survey.forget(items)
+
+    def filled(self, items: Ints) -> None:
+        """Take note that items have their new labels, before they are updated."""
+
+    def restart(self, contexts: Ints) -> None:
+        """Take note that contexts have gone back to their seed."""
+
+    def unfinished(self) -> Ints:
+        """Return the contexts in which `advance` has work left, with repeats."""
+        return self.survey.unfinished() if self.survey else NO_ROWS
 
     def refresh(self) -> None:
         """Work out the beliefs that are stale."""
@@ -146,6 +156,11 @@ class BlockReport(ABC, Generic[D]):
         graph = self.block.graph
         profiles, place = numbered(graph.contexts.profile.take(graph.items.context.take(items)))
         return [graph.contexts.profiles[profile] for profile in profiles.tolist()], place
+
+    def stddev_limits(self, items: Ints) -> Floats:
+        """Return the standard deviation at which each item node settles, or -1."""
+        profiles, place = self.settings_of(items)
+        return np.array([profile.stddev or -1.0 for profile in profiles]).take(place)
 
     def inputs_of(self, annotator: int, contexts: Ints) -> PairInputs:
         """Return an annotator's pair in each context row. Where they have none, it has only challenge and trust."""
@@ -242,6 +257,16 @@ class BlockReport(ABC, Generic[D]):
     def doubt(self, items: Ints) -> Floats:
         """See `Report`."""
 
+    def scores(self, items: Ints) -> Floats:
+        """Say that items have none."""
+        return np.full(len(items), np.nan)
+
     @abstractmethod
-    def gain(self, items: Ints, annotator: int) -> Floats:
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
         """See `Report`."""
+
+
+def single_offers(items: Ints, answered: Ints, gain: Callable[[Ints], Floats]) -> Offers:
+    """Offer each item that is not answered, on its own."""
+    items = items[~is_among(items, answered)]
+    return Offers(items, np.full(len(items), -1), gain(items) if len(items) else np.zeros(0))

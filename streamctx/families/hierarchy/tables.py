@@ -141,6 +141,7 @@ class Items(Nodes):
         self.has_gold = column(bool)
         self.gold = column(model.value_type, max(model.sizes.value, 1))
         self.share = column(model.float_type, model.sizes.share * model.shares_by_item)
+        self.neighbours = column(model.float_type, model.sizes.neighbours)
         self.residual = column(np.float32)  # the drift that has reached it since it was updated
         self.sensitivity = column(np.float32)
         self.stale = self.attach(Flags())  # whose belief must be worked out again before it is read

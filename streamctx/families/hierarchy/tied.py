@@ -88,3 +88,10 @@ class TiedTrust(TrustRule):
     def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
         """Return the two numbers."""
         return trust[0], trust[1]
+
+
+def lead_of(trust: Floats) -> Floats:
+    """Return by how much trust puts right answers ahead of wrong ones, where 1 is an unknown annotator's lead."""
+    (right, wrong), (usual_right, usual_wrong) = trust, PRIOR
+    lead: Floats = (right - wrong) / (right + wrong) * (usual_right + usual_wrong) / (usual_right - usual_wrong)
+    return lead

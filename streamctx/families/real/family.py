@@ -34,6 +34,7 @@ class Real:
     """A reading is a tuple of numbers, and its term is its length."""
 
     has_classes = False
+    compares = False
 
     def read(self, settings: "ContextSettings", label: Value) -> tuple[float, ...]:
         """Return the label's numbers."""

@@ -9,8 +9,8 @@ from streamctx.families.estimates import CARD_DECIMALS
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.membership import Encoded
 from streamctx.families.hierarchy.model import Evidence
-from streamctx.families.hierarchy.report import Belief, Beliefs, BlockReport
-from streamctx.families.protocols import Fields, ItemLabels
+from streamctx.families.hierarchy.report import Belief, Beliefs, BlockReport, single_offers
+from streamctx.families.protocols import Fields, ItemLabels, Offers
 from streamctx.families.real.family import Length
 from streamctx.families.real.items import infer
 from streamctx.families.real.model import SENSITIVITY, RealValues
@@ -73,9 +73,7 @@ class RealReport(BlockReport[Length]):
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
         """See `Report`. Without a `stddev` in the settings, none is."""
-        profiles, place = self.settings_of(items)
-        limit = np.array([profile.stddev or -1.0 for profile in profiles]).take(place)
-        sure: Bools = self._stddev(self.item_rows(items)).max(axis=0) <= slack * limit
+        sure: Bools = self._stddev(self.item_rows(items)).max(axis=0) <= slack * self.stddev_limits(items)
         return sure
 
     def _usual_noise(self, contexts: Ints) -> Floats:
@@ -99,6 +97,14 @@ class RealReport(BlockReport[Length]):
         unit = self.model.split(Frame, get(self.block.contexts.frame, contexts)).unit
         shift = self.model.split(Challenge, get(self.block.contexts.challenge, contexts)).shift
         return (pair.raw_bias - pair.learned * shift) * unit, unit / np.sqrt(pair.precision)
+
+    def scores(self, items: Ints) -> Floats:
+        """Return the estimates, if they are single numbers."""
+        return self.belief(self.item_rows(items))[0] if self.dimensions == 1 else super().scores(items)
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """See `Report`."""
+        return single_offers(items, answered, lambda some: self.gain(some, annotator))
 
     def gain(self, items: Ints, annotator: int) -> Floats:
         """Return what one more Gaussian measurement tells."""

@@ -13,6 +13,7 @@ from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.layouts import ids, rivals
 from streamctx.files.layouts.totals import without_totals
+from streamctx.files.layouts.winners import name_winners
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
 from streamctx.files.records import Records, UniformBatch
@@ -45,23 +46,32 @@ class Long:
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "Long":
         """Find the columns."""
-        header, naming = table.header, Naming(options.columns, options.gold)
+        header, naming = table.header, Naming(options.columns, options.gold, options.comparisons)
         places = naming.locate(header)
         nameless = "annotator" not in places and "op" not in places
         keys, content = list(map(name_key, header)), None
-        if nameless and "item" not in places and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
+        has_sides = "left" in places and "right" in places
+        if (
+            nameless
+            and not has_sides
+            and "item" not in places
+            and "id" in keys
+            and naming.named.keys().isdisjoint(("item", "id"))
+        ):
             naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
             content = next((keys.index(key) for key in _CONTENT if key in keys), None)
         if nameless:  # an `id` in one person's file numbers its rows or items, and so do the others'
             naming = replace(naming, named={"id": ""} | dict(naming.named))
             places = naming.locate(header)
         naming.check_named(places, header)
-        for field in ("item", "label"):
+        if "item" not in places and not has_sides:
+            _check_for_sides(header, options)
+        for field in ("label",) if has_sides else ("item", "label"):
             if field not in places and "op" not in places:
                 hint = f"; or, {_WIDE}" if nameless and not options.gold else ""
                 cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
                 raise MissingColumnError(cause)
-        if not options.gold:
+        if not (options.gold or has_sides):
             rivals.check(table, naming, places)
         guessed = nameless and not options.gold and options.annotator is None
         advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
@@ -82,6 +92,9 @@ class Long:
             parts = list(self._from_records(table, answers))
         else:
             parts = list(self._from_table(answers))
+        if "left" in self.places and "right" in self.places:
+            parts = [name_winners(part, table.header, self.places) for part in parts]
+        if not isinstance(table, Records):
             drop_number_formats(parts)
         if not self.names_annotators:
             parts = without_totals([part.filled("annotator", annotator) for part in parts], report)
@@ -89,7 +102,11 @@ class Long:
 
     def _from_table(self, answers: Answers) -> Iterator[Part]:
         places = self.places if self.content is None else self.places | {"content": self.content}
-        last = places["op"] if "op" in places else max(places.get(field, 0) for field in self.naming.required)
+        last = (
+            places["op"]
+            if "op" in places
+            else max(places.get(field, 0) for field in (*self.naming.required, "left", "right"))
+        )
         for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
             if "content" in columns:
@@ -125,6 +142,21 @@ class Long:
                 yield Part.of(batch.lines, msgspec.convert(objects, list[Label]))
             except _WRONG_TYPE:
                 yield _one_by_one(batch.lines, objects, answers.report)
+
+
+def _check_for_sides(header: list[str], options: ReadOptions) -> None:
+    """Raise `MissingColumnError` with advice, if a table that has no item was meant to hold comparisons."""
+    naming = Naming(options.columns, comparisons=True)
+    if options.comparisons and not options.gold:
+        cause = f"found no item column, nor both sides of a comparison, among {listed(header)}"
+        raise MissingColumnError(f"{cause}; name them with --left-column and --right-column")
+    if (
+        not options.comparisons
+        and naming.has("left", header)
+        and naming.has("right", header)
+        and naming.has("label", header)
+    ):
+        raise MissingColumnError("found no item column, but two sides; for comparisons, pass --type pairwise")
 
 
 def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, str]) -> Part | None:

@@ -46,9 +46,16 @@ class Posteriors(Query[tuple[list[Posterior], int | None]]):
     flag: Literal["gold", "against_vote"] | None = None
     limit: Limit = 1000
     cursor: str | None = None
+    order: Literal["score"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.order and (self.context is None or self.item is not None):
+            raise ValueError("`order=score` ranks one context, so it needs `context` and takes no `item`")
 
     def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
         position = int(self.cursor or 0)
+        if self.order and self.context:
+            return engine.ranking(self.context, status=self.status, flag=self.flag, cursor=position, limit=self.limit)
         return engine.posteriors(
             context=self.context, item=self.item, status=self.status, flag=self.flag, cursor=position, limit=self.limit
         )

@@ -120,6 +120,21 @@ def robust(labels, classes, sweeps, ordered=False):
     return published
 
 
+def one_accuracy_step(counts, xi, phi):
+    """Step challenge and trust in place, from each pair's right and wrong. Return each pair's odds of being right."""
+    odds, up, down = {}, defaultdict(float), defaultdict(float)
+    for (c, j), n in counts.items():
+        alpha = xi[c] + phi[j]
+        odds[c, j] = (alpha + n)[0] / (alpha + n)[1]
+        for node in (("c", c), ("j", j)):
+            up[node] += _gain(alpha, n)
+            down[node] += _gain(alpha.sum(), n.sum())
+    for kind, name in up:
+        means, shape = (xi, 8) if kind == "c" else (phi, 3)
+        means[name] = (shape + means[name] * up[kind, name]) / (shape / np.array([5, 2]) + down[kind, name])
+    return odds
+
+
 def many_classes(labels, sweeps):
     """Return the published probability of each class that an item was given, in the form with one accuracy a pair."""
     by_item, classes = defaultdict(dict), defaultdict(set)
@@ -134,16 +149,7 @@ def many_classes(labels, sweeps):
         for (c, i), said in by_item.items():
             for j, n in said.items():
                 counts[c, j] += np.array([w[c, i][n], 1 - w[c, i][n]]) * (len(said) > 1)
-        odds, up, down = {}, defaultdict(float), defaultdict(float)
-        for (c, j), n in counts.items():
-            alpha = xi[c] + phi[j]
-            odds[c, j] = (alpha + n)[0] / (alpha + n)[1]
-            for node in (("c", c), ("j", j)):
-                up[node] += _gain(alpha, n)
-                down[node] += _gain(alpha.sum(), n.sum())
-        for kind, name in up:
-            means, shape = (xi, 8) if kind == "c" else (phi, 3)
-            means[name] = (shape + means[name] * up[kind, name]) / (shape / mean + down[kind, name])
+        odds = one_accuracy_step(counts, xi, phi)
         for (c, i), said in by_item.items():
             k, given = len(classes[c]), list(w[c, i])
             logit = np.array([sum(np.log((k - 1) * odds[c, j]) for j in said if said[j] == n) for n in given])

@@ -1,0 +1,1 @@
+"""Comparisons of two candidates, which give every candidate a score."""

@@ -1,0 +1,115 @@
+"""File comparisons under composite items, so that it does not matter which candidate was on the left."""
+
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import UNSET
+from numpy.typing import NDArray
+
+from streamctx.columns.grouping import couples
+from streamctx.composites import MARK, composite_name
+from streamctx.events import Column
+from streamctx.ingest.fields import Given, read_name, shown
+from streamctx.ingest.masks import named, only, where
+from streamctx.ingest.problems import Problems
+from streamctx.limits import MAX_NAME_LENGTH
+from streamctx.messages import Label
+from streamctx.values import TIE, Tag, Value, as_reals, is_blank
+
+_SECOND_WON, _TIED, _FIRST_WON = range(3)
+_OUTCOMES: list[Value] = [(Tag.COMPARISON, 0.0), (Tag.COMPARISON, 0.5), (Tag.COMPARISON, 1.0)]
+
+
+class Sides(NamedTuple):
+    """The fields that a comparison has in place of `item`, as they were given."""
+
+    left: Column[Any]
+    right: Column[Any]
+    prompt: Column[Any]
+
+    def given(self) -> NDArray[np.bool_]:
+        """Tell which rows have either side."""
+        left, right = (side.numbers(lambda name: name not in (None, "")) for side in (self.left, self.right))
+        return (left | right).astype(bool)
+
+
+def read_prompt(value: Given) -> str:
+    """Read a prompt as a name. A long one is known by its hash, so the text itself can be given."""
+    if isinstance(value, str) and len(text := value.strip()) > MAX_NAME_LENGTH:
+        return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return read_name(value)
+
+
+def fold(
+    rows: NDArray[np.bool_], sides: Sides, item: Column[str], label: Column[Any], problems: Problems
+) -> tuple[Column[str], Column[Any]]:
+    """Return items and labels, with composites and outcomes in some rows. There, an item stands for the prompt."""
+    left, right = (only(rows, problems.names(field, getattr(sides, field), rows), "") for field in ("left", "right"))
+    prompt = only(rows, problems.read("prompt", sides.prompt, read_prompt, "", rows), "")
+    for field, side in (("left", left), ("right", right)):
+        problems.add(rows & ~named(side), f"`{field}` is missing or blank")
+        problems.add(side.numbers(lambda name: name == TIE).astype(bool), f"`{field}` cannot be named {TIE!r}")
+        problems.add(
+            side.numbers(lambda name: MARK in name).astype(bool), f"`{field}` holds the control character U+001F"
+        )
+
+    names = sorted({*left.values, *right.values})
+    rank = {name: place for place, name in enumerate(names)}
+    first, second = np.sort([left.numbers(rank.__getitem__), right.numbers(rank.__getitem__)], axis=0)
+    problems.add(rows & (first == second), "`left` and `right` are the same")
+    composites = _composites(names, first, second, where(named(prompt), prompt, item))
+    return where(rows, composites, item), _outcomes(rows, label, rank, first, second, problems)
+
+
+def _composites(names: list[str], first: NDArray[Any], second: NDArray[Any], prompt: Column[str]) -> Column[str]:
+    firsts, seconds, couple = couples(first, second)
+    couple, prompts, place = couples(couple, prompt.codes)
+    spelled = (map(names.__getitem__, side[couple].tolist()) for side in (firsts, seconds))
+    composites = map(composite_name, *spelled, map(prompt.values.__getitem__, prompts.tolist()))
+    return Column(list(composites), place.astype(np.int32))
+
+
+def _outcomes(
+    rows: NDArray[np.bool_],
+    label: Column[Any],
+    rank: dict[str, int],
+    first: NDArray[Any],
+    second: NDArray[Any],
+    problems: Problems,
+) -> Column[Any]:
+    """Turn winners into outcomes. A label that is blank or missing stays as it is."""
+    spelled = label.map(_as_name)
+    winner = spelled.numbers(lambda name: rank.get(name, -1))
+    is_tie = spelled.numbers(lambda name: name.casefold() == TIE).astype(bool)
+    outcome = np.select([winner == first, winner == second, is_tie], [_FIRST_WON, _SECOND_WON, _TIED], -1)
+    is_empty = label.numbers(lambda value: value is UNSET or is_blank(value)).astype(bool)
+    if (is_wrong := rows & (outcome < 0) & ~is_empty).any():
+        cause = f"is neither `left` nor `right`; it is the name of the winner, or {TIE!r}"
+        reasons = {code: f"`label` {shown(label.values[code])} {cause}" for code in set(label.codes[is_wrong].tolist())}
+        problems.add_by_code(np.where(is_wrong, label.codes, -1), reasons)
+    return where(rows & (outcome >= 0), Column(_OUTCOMES, np.maximum(outcome, 0).astype(np.int32)), label)
+
+
+def _as_name(label: Any) -> str:
+    """Return the candidate that a label names, or else the mark, which none is named."""
+    try:
+        return (read_name(label) or MARK) if isinstance(label, str | int | float) else MARK
+    except ValueError:
+        return MARK
+
+
+def as_score(label: Any) -> Any:
+    """Tag the gold of one candidate, if it is a number."""
+    try:
+        [score] = as_reals(label) if isinstance(label, str | int | float) else ()
+    except ValueError:
+        return label
+    return Tag.SCORE, score
+
+
+def is_sound(message: Label) -> bool:
+    """Tell cheaply that `fold` would accept a comparison that has a winner or is tied. May raise `ValueError`."""
+    sides = {read_name(message.left), read_name(message.right)} - {"", TIE}
+    read_prompt(message.prompt)
+    return len(sides) == 2 and MARK not in "".join(sides) and _as_name(message.label) in (*sides, TIE)

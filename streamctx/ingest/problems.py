@@ -1,0 +1,55 @@
+"""The reasons for which rows are refused."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.events import Column
+from streamctx.ingest.fields import Given, plain_names, read_name, shown
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Problems:
+    """The first thing found wrong with each row."""
+
+    def __init__(self) -> None:
+        self.reasons: dict[int, str] = {}
+
+    def add(self, rows: NDArray[np.bool_], reason: str) -> None:
+        """Refuse some rows."""
+        for row in np.flatnonzero(rows).tolist():
+            self.reasons.setdefault(row, reason)
+
+    def add_by_code(self, codes: NDArray[np.int32], reasons: dict[int, str]) -> None:
+        """Refuse the rows whose codes have a reason."""
+        if reasons:
+            rows = np.flatnonzero(np.isin(codes, list(reasons)))
+            for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
+                self.reasons.setdefault(row, reasons[code])
+
+    def read(
+        self,
+        field: str,
+        column: Column[Given],
+        reader: Callable[[Given], T],
+        fallback: T,
+        rows: NDArray[np.bool_] | None = None,
+    ) -> Column[T]:
+        """Read each distinct value. One that cannot be read refuses its rows, among `rows`, and becomes `fallback`."""
+        values, reasons = [], {}
+        for code, value in enumerate(column.values):
+            try:
+                values.append(reader(value))
+            except ValueError as error:
+                values.append(fallback)
+                reasons[code] = f"`{field}` {shown(value)} {error}"
+        self.add_by_code(column.codes if rows is None else np.where(rows, column.codes, -1), reasons)
+        return Column(values, column.codes)
+
+    def names(self, field: str, column: Column[Any], rows: NDArray[np.bool_] | None = None) -> Column[str]:
+        """Read a column of names."""
+        plain = plain_names(column.values)
+        return self.read(field, column, read_name, "", rows) if plain is None else Column(plain, column.codes)
