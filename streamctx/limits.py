@@ -18,6 +18,9 @@ MAX_NAME_LENGTH = 4096
 MAX_VECTOR_LENGTH = 8192
 """The numbers of one vector label."""
 
+MAX_TEXT_LENGTH = 10_000
+"""The characters of one text label."""
+
 MAX_CLASSES = 10_000
 """The classes of one context."""
 

@@ -45,7 +45,8 @@ def fit_predict(
     it, `wide` is true or lists them. `predictions` has a model's probabilities, laid out as `fit_predict_proba`
     returns them; its tasks need no labels. Raises `ValueError` for a bad row.
 
-    A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by candidate.
+    A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by candidate. One of
+    `task`, `worker` and `text` gives `agg_text`.
 
     >>> import pandas as pd
     >>> data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": ["a", "b", "a", "b"], "label": [1, 1, 0, 0]})
@@ -56,15 +57,15 @@ def fit_predict(
 
     if comparisons.has_sides(data) and not {"task", "type"} & {*data.columns, *settings}:
         settings["type"] = "pairwise"
+    if {"task", "worker", "text"} <= {*data.columns} and "label" not in data.columns:
+        data, settings = data.rename(columns={"text": "label"}), {"type": "text"} | settings
     rules = model_settings(**settings)
     if rules.compares or (rules.may_compare and comparisons.has_sides(data)):
         return comparisons.scores_of(data, true_labels, rules)
     fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
-    labels = [
-        fit.classes[fit.places[p.context][p.label]] if isinstance(p.label, str) else p.label for p in fit.posteriors
-    ]
+    labels = [fit.classes[fit.places[p.context][str(p.label)]] if p.probabilities else p.label for p in fit.posteriors]
     dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
-    return pd.Series(labels, index=fit.index, name="agg_label", dtype=dtype)
+    return pd.Series(labels, index=fit.index, name="agg_text" if rules.family.is_verbatim else "agg_label", dtype=dtype)
 
 
 def fit_predict_proba(

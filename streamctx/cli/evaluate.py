@@ -2,7 +2,6 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -29,7 +28,7 @@ from streamctx.cli.reading import (
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.rankings import win_rates
-from streamctx.evaluation.scores import Evaluation, Key, evaluate
+from streamctx.evaluation.scores import Evaluation, Key, evaluate, is_text
 from streamctx.families.registry import LabelType
 from streamctx.files.errors import FileError
 from streamctx.files.label_file import LabelFile
@@ -59,7 +58,7 @@ def main(args: argparse.Namespace) -> None:
     if args.plot:
         _check_plot(args.plot)
     files, posteriors = _open(args)
-    labels = means = None
+    labels = means = texts = None
     if posteriors is None:
         labels = open_labels(files, args, settings)
         inputs = [*open_predictions(args, settings, labels), labels]
@@ -78,17 +77,17 @@ def main(args: argparse.Namespace) -> None:
     if labels is not None:
         engine = fit(inputs, settings)
         posteriors = list(chain.from_iterable(pages(engine)))
-        means = _means(engine, posteriors)
+        means, texts = _means(engine, posteriors), _texts(engine, posteriors)
 
     compared = {context for context in gold.contexts if settings.for_context(context).compares}
-    evaluation = evaluate(posteriors or [], _answers(gold), means, compared)
+    evaluation = evaluate(posteriors or [], _answers(gold), means, compared, texts)
     if evaluation.n_missing:
         say(f"not scored: {count(evaluation.n_missing, 'gold item')} with no matching posterior")
     if evaluation.n_pinned:
         say(f"not scored: {count(evaluation.n_pinned, 'item')} whose gold the model was given")
-    if not (evaluation.categorical or evaluation.real or evaluation.pairwise):
+    if not (evaluation.categorical or evaluation.real or evaluation.pairwise or evaluation.text):
         raise CommandError("there is nothing to score")
-    print(msgspec.json.encode(evaluation).decode() if args.json else "\n".join(_tables(evaluation)))
+    print(msgspec.json.encode(evaluation).decode() if args.json else "\n\n".join(_tables(evaluation)))
     if args.plot:
         _plot(evaluation, args.plot)
 
@@ -106,10 +105,7 @@ def _open(args: argparse.Namespace) -> tuple[list[str | File], list[Posterior] |
 
 def _types_of(posteriors: list[Posterior]) -> ModelSettings:
     """Return settings under which gold is read as the same type as its posterior."""
-    types: dict[str, LabelType] = {
-        p.context: "categorical" if isinstance(p.label, str) else "vector" if isinstance(p.label, list) else "scalar"
-        for p in posteriors
-    }
+    types = {posterior.context: _type_of(posterior) for posterior in posteriors}
     usual = max(set(types.values()), key=list(types.values()).count, default=None)
     others = {context: ContextSettings(type=kind) for context, kind in types.items() if kind != usual}
     return ModelSettings(type=usual, contexts=others)
@@ -122,7 +118,8 @@ def _with_any_scores(settings: ModelSettings) -> ModelSettings:
         return msgspec.structs.asdict(own) | ({"type": "scalar"} if own.compares else {})
 
     contexts = {pattern: ContextSettings(**fields(own)) for pattern, own in settings.contexts.items()}
-    return ModelSettings(**fields(settings) | {"contexts": contexts})
+    changed: dict[str, Any] = fields(settings) | {"contexts": contexts}
+    return ModelSettings(**changed)
 
 
 def _answers(gold: LabelFile) -> dict[Key, Value]:
@@ -150,20 +147,38 @@ def _means(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[float]
     return means | {key: [rate] for key, rate in win_rates(standing).items()}
 
 
-def _tables(evaluation: Evaluation) -> Iterable[str]:
-    if evaluation.categorical:
-        has_ratings = any(scores.mae is not None for scores in evaluation.categorical.values())
-        yield _row("method", "items", "accuracy", "log loss", "ECE", "MAE" * has_ratings)
-        for name, c in evaluation.categorical.items():
-            yield _row(name, f"{c.n_items}", f"{c.accuracy:.4f}", f"{c.log_loss:.4f}", f"{c.ece:.4f}", _optional(c.mae))
-    if evaluation.real:
-        yield "\n" * bool(evaluation.categorical) + _row("method", "items", "RMSE", "MAE", "in 90%")
-        for name, r in evaluation.real.items():
-            yield _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", _optional(r.coverage))
-    if evaluation.pairwise:
-        yield "\n" * bool(evaluation.categorical or evaluation.real) + _row("method", "items", "tau")
-        for name, p in evaluation.pairwise.items():
-            yield _row(name, f"{p.n_items}", f"{p.kendall_tau:.4f}")
+def _texts(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[str]]:
+    texts: dict[Key, list[str]] = {(p.context, p.item): [] for p in posteriors if is_text(p)}
+    for context, item, _, label in engine.standing() if texts else ():
+        if (context, item) in texts:
+            texts[context, item].append(str(label))
+    return texts
+
+
+def _type_of(posterior: Posterior) -> LabelType:
+    if isinstance(posterior.label, str):
+        return "text" if is_text(posterior) else "categorical"
+    return "vector" if isinstance(posterior.label, list) else "scalar"
+
+
+def _tables(evaluation: Evaluation) -> list[str]:
+    """Return a table for each kind of score."""
+    has_ratings = any(scores.mae is not None for scores in evaluation.categorical.values())
+    tables = {
+        ("accuracy", "log loss", "ECE", "MAE" * has_ratings): [
+            _row(name, f"{c.n_items}", f"{c.accuracy:.4f}", f"{c.log_loss:.4f}", f"{c.ece:.4f}", _optional(c.mae))
+            for name, c in evaluation.categorical.items()
+        ],
+        ("RMSE", "MAE", "in 90%"): [
+            _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", _optional(r.coverage))
+            for name, r in evaluation.real.items()
+        ],
+        ("tau",): [_row(name, f"{p.n_items}", f"{p.kendall_tau:.4f}") for name, p in evaluation.pairwise.items()],
+        ("WER", "exact"): [
+            _row(name, f"{t.n_items}", f"{t.wer:.4f}", f"{t.exact:.4f}") for name, t in evaluation.text.items()
+        ],
+    }
+    return ["\n".join([_row("method", "items", *header), *rows]) for header, rows in tables.items() if rows]
 
 
 def _optional(score: float | None) -> str:

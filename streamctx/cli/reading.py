@@ -122,7 +122,7 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFi
     contexts = labels if isinstance(labels, set) else labels.contexts
     asked = labels if isinstance(labels, set) else labels.asked()
     options = replace(gold_options(args), context=min(asked)) if len(asked) == 1 else gold_options(args)
-    gold = _read([args.gold], settings, options, None if isinstance(labels, set) else labels.questions)
+    gold = _read([args.gold], settings, options, None if isinstance(labels, set) else labels.questions.under(settings))
     if strangers := sorted(gold.contexts - contexts):
         if contexts and len(strangers) == len(gold.contexts):
             cause = f"its context {shown(strangers[0])} is not one of those labelled, such as {shown(min(contexts))}"

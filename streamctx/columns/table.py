@@ -12,6 +12,7 @@ from streamctx.columns.arrays import Array, Bools, Ints, get
 T = TypeVar("T", bound="Table")
 
 _OWN_PAGES_FROM = 2**18  # bytes
+_REFERENCES = "TO"  # the kinds of array that hold strings and objects
 
 
 def column(dtype: DTypeLike, *shape: int) -> Array:
@@ -26,7 +27,7 @@ def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     array, where the heap would keep them.
     """
     size = math.prod(shape) * dtype.itemsize
-    if size < _OWN_PAGES_FROM or dtype.kind == "T":
+    if size < _OWN_PAGES_FROM or dtype.kind in _REFERENCES:
         return np.zeros(shape, dtype)
     return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
@@ -93,7 +94,7 @@ class Table:
         for name in list(self.columns()):
             kept = get(getattr(self, name), rows)
             new = zeros((*kept.shape[:-1], capacity), kept.dtype)
-            if kept.dtype.kind == "T" or kept.any():
+            if kept.dtype.kind in _REFERENCES or kept.any():
                 new[..., : kept.shape[-1]] = kept
             setattr(self, name, new)
 

@@ -116,6 +116,8 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         >>> ContextSettings(classes=["no", "yes"]).read(" YES"), ContextSettings(type="scalar").read("2.5")
         ('yes', (2.5,))
         """
+        if isinstance(label, str) and self.family.is_verbatim:
+            return self.family.read(self, label) if label.strip() else None
         if label is None or (values.is_blank(label) and label not in self._declared):
             return None
         return self.family.read(self, label)
@@ -168,6 +170,11 @@ class ModelSettings(ContextSettings, kw_only=True):
     def may_compare(self) -> bool:
         """Whether any context can be one of comparisons."""
         return any(settings.compares for settings in (self, *self.contexts.values()))
+
+    @cached_property
+    def may_be_text(self) -> bool:
+        """Whether any context can be one of free text."""
+        return any(settings.family.is_verbatim for settings in (self, *self.contexts.values()))
 
     @cached_property
     def _group_of_pattern(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Accuracy, log loss and calibration for classes; error and coverage for real values."""
+"""Accuracy, log loss and calibration for classes; error and coverage for real values; and all types together."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamctx.evaluation.rankings import RankScores, rank_scores
+from streamctx.evaluation.texts import TextScores, medoid, text_scores
 from streamctx.messages import Posterior
 from streamctx.values import Value, as_reals, class_key, is_number, spelling
 
@@ -55,10 +56,16 @@ class Evaluation(msgspec.Struct, kw_only=True, omit_defaults=True):
     categorical: dict[str, ClassScores]
     real: dict[str, RealScores]
     pairwise: dict[str, RankScores] = {}
+    text: dict[str, TextScores] = {}
     n_missing: int
     """Gold items with no posterior, or with one of another type or length."""
     n_pinned: int
     """Gold items whose posterior was pinned by gold, and so would flatter the model."""
+
+
+def is_text(posterior: Posterior) -> bool:
+    """Tell whether a posterior is a consensus text."""
+    return isinstance(posterior.label, str) and not posterior.probabilities
 
 
 def evaluate(
@@ -66,50 +73,77 @@ def evaluate(
     gold: Mapping[Key, Value],
     means: Mapping[Key, Sequence[float]] | None = None,
     compared: Container[str] = (),
+    texts: Mapping[Key, Sequence[str]] | None = None,
 ) -> Evaluation:
-    """Score posteriors beside majority vote or, given each real-valued item's `means`, beside the mean.
+    """Score posteriors beside majority vote and, where they are given, items' `means` and the medoid of their `texts`.
 
     The items of `compared` contexts are candidates. They are scored on their order, and their means are win rates.
     """
-    ranked: dict[Key, tuple[float, float]] = {}
     classes: list[tuple[Posterior, str]] = []
+    written: list[tuple[Posterior, str]] = []
     reals: list[tuple[Posterior, tuple[float, ...]]] = []
+    ranked: list[tuple[Posterior, tuple[float, ...]]] = []
     n_pinned = 0
     for posterior in posteriors:
         if (truth := gold.get((posterior.context, posterior.item))) is None:
             continue
         if "gold" in posterior.flags:
             n_pinned += 1
+        elif is_text(posterior):
+            written.append((posterior, str(truth)))
         elif posterior.probabilities:
             if not isinstance(truth, tuple):
                 classes.append((posterior, spelling(truth)))
-        elif posterior.context in compared and isinstance(posterior.label, float):
-            ranked[posterior.context, posterior.item] = posterior.label, as_reals(truth)[0]
-        elif not isinstance(posterior.label, str) and len(numbers := as_reals(truth)) == np.size(posterior.label):
-            reals.append((posterior, numbers))
+        elif len(numbers := as_reals(truth)) == np.size(posterior.label):
+            (ranked if posterior.context in compared else reals).append((posterior, numbers))
+    return Evaluation(
+        categorical=_of_classes(classes) if classes else {},
+        real=_of_reals(reals, means) if reals else {},
+        pairwise=_of_candidates(ranked, means) if ranked else {},
+        text=_of_texts(written, texts) if written else {},
+        n_missing=len(gold) - len(classes) - len(reals) - len(ranked) - len(written) - n_pinned,
+        n_pinned=n_pinned,
+    )
 
-    categorical, real = {}, {}
-    if classes:
-        beliefs = {"streamctx": [p.probabilities or {} for p, _ in classes]}
-        if any(p.votes for p, _ in classes):  # an item that has only a prediction ties
-            beliefs["majority vote"] = [_shares(p.votes or dict.fromkeys(p.probabilities or (), 1)) for p, _ in classes]
-        for method, believed in beliefs.items():
-            categorical[method] = class_scores([(b, truth) for b, (_, truth) in zip(believed, classes, strict=True)])
-            categorical[method].mae = _level_error(classes, believed)
-    if reals:
-        truths = [truth for _, truth in reals]
-        stddevs = [np.broadcast_to(p.stddev or 0.0, len(truth)) for p, truth in reals]
-        real["streamctx"] = real_scores([p.label for p, _ in reals], truths, stddevs)
-        if means is not None:
-            real["mean"] = real_scores([means[p.context, p.item] for p, _ in reals], truths)
-    pairwise = {}
-    if ranked:
-        order = {key: truth for key, (_, truth) in ranked.items()}
-        pairwise["streamctx"] = rank_scores({key: score for key, (score, _) in ranked.items()}, order)
-        if means is not None:
-            pairwise["win rate"] = rank_scores({key: means.get(key, [0.5])[0] for key in ranked}, order)
-    n_missing = len(gold) - len(classes) - len(reals) - len(ranked) - n_pinned
-    return Evaluation(categorical=categorical, real=real, pairwise=pairwise, n_missing=n_missing, n_pinned=n_pinned)
+
+def _of_classes(cases: list[tuple[Posterior, str]]) -> dict[str, ClassScores]:
+    beliefs = {"streamctx": [p.probabilities or {} for p, _ in cases]}
+    if any(p.votes for p, _ in cases):  # an item that has only a prediction ties
+        beliefs["majority vote"] = [_shares(p.votes or dict.fromkeys(p.probabilities or (), 1)) for p, _ in cases]
+    scores = {}
+    for method, believed in beliefs.items():
+        scores[method] = class_scores([(belief, truth) for belief, (_, truth) in zip(believed, cases, strict=True)])
+        scores[method].mae = _level_error(cases, believed)
+    return scores
+
+
+def _of_reals(
+    cases: list[tuple[Posterior, tuple[float, ...]]], means: Mapping[Key, Sequence[float]] | None
+) -> dict[str, RealScores]:
+    truths = [truth for _, truth in cases]
+    stddevs = [np.broadcast_to(p.stddev or 0.0, len(truth)) for p, truth in cases]
+    scores = {"streamctx": real_scores([p.label for p, _ in cases], truths, stddevs)}
+    if means is not None:
+        scores["mean"] = real_scores([means[p.context, p.item] for p, _ in cases], truths)
+    return scores
+
+
+def _of_candidates(
+    cases: list[tuple[Posterior, tuple[float, ...]]], win_rates: Mapping[Key, Sequence[float]] | None
+) -> dict[str, RankScores]:
+    order = {(p.context, p.item): truth[0] for p, truth in cases}
+    scores = {"streamctx": rank_scores({(p.context, p.item): np.asarray(p.label).item() for p, _ in cases}, order)}
+    if win_rates is not None:
+        scores["win rate"] = rank_scores({key: win_rates.get(key, [0.5])[0] for key in order}, order)
+    return scores
+
+
+def _of_texts(cases: list[tuple[Posterior, str]], texts: Mapping[Key, Sequence[str]] | None) -> dict[str, TextScores]:
+    truths = [truth for _, truth in cases]
+    scores = {"streamctx": text_scores([str(p.label) for p, _ in cases], truths)}
+    if texts is not None:
+        scores["medoid"] = text_scores([medoid(texts[p.context, p.item]) for p, _ in cases], truths)
+    return scores
 
 
 def _shares(votes: Mapping[str, int]) -> dict[str, float]:

@@ -49,6 +49,10 @@ class Family(Protocol):
     def compares(self) -> bool:
         """Whether its labels name two sides. They are filed under a composite item, and its parts have posteriors."""
 
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether its labels are free text: long, and an answer unless they are blank, even if they spell `null`."""
+
     def read(self, settings: ContextSettings, label: Value) -> Reading:
         """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
 

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from streamctx.families.categorical.family import Categorical
 from streamctx.families.pairwise.family import Pairwise
 from streamctx.families.real.family import Real
+from streamctx.families.text.family import Text
 
 if TYPE_CHECKING:
     from streamctx.families.protocols import Family
 
-LabelType: TypeAlias = Literal["categorical", "ordinal", "scalar", "vector", "pairwise"]
+LabelType: TypeAlias = Literal["categorical", "ordinal", "scalar", "vector", "pairwise", "text"]
 
 DEFAULT_TYPE: LabelType = "categorical"
 
@@ -21,5 +22,6 @@ FAMILIES: "dict[LabelType, Family]" = {
     "scalar": _REAL,
     "vector": _REAL,
     "pairwise": Pairwise(),
+    "text": Text(),
 }
 """Types that share a family share a bank."""

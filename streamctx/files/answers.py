@@ -112,7 +112,7 @@ class Answers:
     def free_text(self, context: str) -> None:
         """Name an answer that was typed."""
         self.unsupported(context, "free-text answers")
-        self.report.note("free text is left out; to read it as classes, declare its context's type or classes")
+        self.report.note("free text is left out; to read it, declare its context's type as text or categorical")
 
     def labels(self) -> Iterator[tuple[int, Label]]:
         """Yield the label messages, each with its line."""

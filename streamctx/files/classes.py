@@ -39,7 +39,9 @@ def warn(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
             break
     typed = [c for c, classes in counts.items() if not settings.for_context(c).type and is_free_text(classes)]
     if typed:
-        report.note(f"the labels of {listed(typed, 5)} look like free text, but each is read as a class")
+        report.note(
+            f"the labels of {listed(typed, 5)} look like free text, but each is read as a class; see --type text"
+        )
 
 
 def _are_unremarkable(parts: list[Checked]) -> bool:

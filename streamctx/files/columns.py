@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from streamctx.files.errors import MissingColumnError
+from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
 from streamctx.ingest.fields import shown
 
@@ -46,6 +47,7 @@ _OF_COMPARISONS: dict[str, Sequence[Sequence[Sequence[str]]]] = {
     "prompt": [[("prompt", "promptid")]],
     "label": [*_USUAL["label"][:1], [("winner",), ("preferred",), ("choice",)], *_USUAL["label"][1:]],
 }
+_OF_TEXTS: Sequence[Sequence[Sequence[str]]] = [[("transcription", "transcript")], [("translation",)], [("text",)]]
 _GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
 
 
@@ -80,6 +82,13 @@ class Naming:
     gold: bool = False
     comparisons: bool = False
     """Whether rows may have two sides, in place of an item."""
+    texts: bool = False
+    """Whether labels may be free text."""
+
+    @classmethod
+    def of(cls, options: ReadOptions) -> "Naming":
+        """Return the naming that some options ask for."""
+        return cls(options.columns, options.gold, options.comparisons, options.texts)
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -128,6 +137,8 @@ class Naming:
             return [place for place, key in enumerate(keys) if key == best]
 
         tiers = (_USUAL | _OF_COMPARISONS if self.comparisons else _USUAL)[field]
+        if self.texts and field == "label":
+            tiers = [*tiers, *_OF_TEXTS]
         if self.gold and field == "label":
             tiers = [_GOLD, *tiers]
         if (name := self.named.get(field)) is not None:

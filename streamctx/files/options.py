@@ -50,6 +50,8 @@ class ReadOptions:
     """Whether the rows are models' predictions."""
     comparisons: bool = False
     """Whether the settings allow rows that compare two candidates."""
+    texts: bool = False
+    """Whether they allow labels that are free text."""
 
     def __post_init__(self) -> None:
         """Refuse options that cannot be met or that contradict each other."""

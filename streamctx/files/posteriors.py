@@ -45,7 +45,7 @@ def _rows(table: Table) -> Iterator[Record]:
     for line, row in table.rows(table.header, needed=len(table.header)):
         fields: dict[str, Any] = {"flags": row.pop("flags", "").split()}
         for name, cell in row.items():
-            if name in _TEXT or (name == "label" and row.get("probabilities")):
+            if name in _TEXT or (name == "label" and row.get("confidence")):
                 fields[name] = restore(cell)
             elif cell and name in Posterior.__struct_fields__:
                 try:

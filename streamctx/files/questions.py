@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
@@ -41,6 +42,12 @@ class Questions:
         self.settings = settings
         self._questions: defaultdict[str, Question] = defaultdict(Question)
         self._texts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def under(self, settings: ModelSettings) -> "Questions":
+        """Return the same questions, for a file that is read under other settings."""
+        same = copy(self)
+        same.settings = settings
+        return same
 
     def __getitem__(self, context: str) -> Question:
         """Return a question, which is new if the context had none."""

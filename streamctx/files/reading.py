@@ -38,7 +38,7 @@ def read(
     Gold takes the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a file is ambiguous
     or most of it is bad.
     """
-    options = replace(options or ReadOptions(), comparisons=settings.may_compare)
+    options = replace(options or ReadOptions(), comparisons=settings.may_compare, texts=settings.may_be_text)
     began = began or time.time_ns() // 1000
     questions = questions or Questions(settings)
     given = [files] if isinstance(files, str) else files
@@ -49,7 +49,7 @@ def read(
     reports = [one.answers.report for one in inputs]
     if cause := census.excess(checked, settings):
         raise reports[-1].error(cause)
-    suspects.warn_of_look_alikes(checked, reports[-1])
+    suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.family.is_verbatim)
     n_events = sum(len(part.kind) - len(part.problems) for part in checked)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))

@@ -56,9 +56,9 @@ def _texts(values: list[Any]) -> list[str]:
     return [value for value in values if type(value) is str] if str in types else []
 
 
-def warn_of_look_alikes(parts: list[Checked], report: Report) -> None:
-    """Note names that look alike but are not the same."""
-    for field in ("context", "annotator", "item", "label"):
+def warn_of_look_alikes(parts: list[Checked], report: Report, *, labels: bool) -> None:
+    """Note names, and if wanted labels, that look alike but are not the same."""
+    for field in ("context", "annotator", "item", *["label"] * labels):
         names: set[str] = set()
         for part in parts:
             if len(names) <= _COMPARED:

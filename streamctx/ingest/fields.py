@@ -6,8 +6,9 @@ import unicodedata
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeAlias
 
+from streamctx.config.model import ContextSettings
 from streamctx.events import NO_TIME
-from streamctx.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_VECTOR_LENGTH
+from streamctx.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_TEXT_LENGTH, MAX_VECTOR_LENGTH
 from streamctx.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities, tag_of
 
 Given: TypeAlias = str | int | float | None
@@ -67,14 +68,14 @@ def plain_names(values: list[Any]) -> list[str] | None:
     return list(map(str.strip, values)) if plain else None
 
 
-def read_label(value: Value, *, vector: bool) -> Value:
+def read_label(value: Value, settings: ContextSettings) -> Value:
     """Return a label in the form that the journal keeps.
 
     Equal numbers get one form, since a tie between events is broken by a hash of it.
     """
     if isinstance(value, str):
-        if not vector:
-            return _checked(value, MAX_NAME_LENGTH)
+        if settings.type != "vector":
+            return _checked(value, MAX_TEXT_LENGTH if settings.family.is_verbatim else MAX_NAME_LENGTH)
         _check_length(value.count(",") + 1)
         return _checked(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
     if has_probabilities(value):

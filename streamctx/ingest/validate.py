@@ -202,9 +202,9 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
     try:
         context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
         read_time(message.time)
-        if settings.for_context(context).compares:
+        if (rules := settings.for_context(context)).compares:
             return bool(context and annotator) and comparisons.is_sound(message)
-        settings.for_context(context).read(read_label(label, vector=False))
+        rules.read(read_label(label, rules))
     except ValueError:
         return False
     return bool(context and item and annotator)
@@ -255,7 +255,7 @@ def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings,
             reasons[code] = "`label` is missing; a skip is a `label` of null"
             continue
         try:
-            label = read_label(given, vector=rules.type == "vector")
+            label = read_label(given, rules)
             values[code] = None if rules.read(label) is None else label
         except ValueError as error:
             reasons[code] = f"`label` {shown(given)} {error}"

@@ -20,6 +20,7 @@ from streamctx.simulation.comparisons import Comparisons
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Indices, Noise
 from streamctx.simulation.tasks import Asked, Classes, Ratings, Reals, Task
+from streamctx.simulation.transcriptions import Transcriptions
 from streamctx.values import Value
 
 _TASKS: dict[LabelType, type[Task]] = {
@@ -28,6 +29,7 @@ _TASKS: dict[LabelType, type[Task]] = {
     "scalar": Reals,
     "vector": Reals,
     "pairwise": Comparisons,
+    "text": Transcriptions,
 }
 _REDRAWS = 8
 

@@ -168,3 +168,9 @@ def test_comparisons_give_scores_by_candidate_and_every_row_counts():
     assert fit_predict(data.assign(context=7), true_labels={(7, 3): 0.5})[7, 3] == 0.5
     with pytest.raises(ValueError, match="row 0: `label` 3 is neither"):
         fit_predict(data.assign(label=3))
+
+
+def test_texts_give_a_consensus_by_task():
+    data = pd.DataFrame({"task": 7, "worker": [1, 2, 3], "text": ["a b x", "a y c", "z b c"]})
+    texts = fit_predict(data)
+    assert (texts.name, texts.to_dict()) == ("agg_text", {7: "a b c"})

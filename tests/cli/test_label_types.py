@@ -128,3 +128,31 @@ def test_gold_comparisons_come_from_a_file_and_gold_on_any_scale_can_be_scored_a
     Path("elo.csv").write_text("item,label\na,1300\nb,1100\n")
     assert main(["evaluate", "a.csv", "--type", "pairwise", "--gold", "elo.csv"]) == 0
     assert capsys.readouterr().out.splitlines()[1].split() == ["streamctx", "2", "1.0000"]
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl"])
+def test_texts_are_simulated_aggregated_and_scored(capsys, name):
+    of_labels, of_posteriors = simulated_scores(capsys, name, [], ["--type", "text"])
+    assert of_labels["text"]["streamctx"] == of_posteriors["text"]["streamctx"]
+    assert of_labels["text"]["streamctx"]["wer"] < of_labels["text"]["medoid"]["wer"] < 0.2
+
+
+def test_texts_keep_their_lines_through_csv_and_stay_text_in_a_spreadsheet(capsys):
+    texts = {"1": 'Dear "Ann",\nthanks; {a} [b]', "2": "=1+1", "3": "1.50", "4": '{"a": 1}', "5": "NaN"}
+    with Path("a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(
+            [("task", "worker", "text"), *((item, who, texts[item]) for item in texts for who in "ab")]
+        )
+    posteriors, err = aggregate(capsys, "a.csv", "--type", "text")
+    assert {item: posterior["label"] for item, posterior in posteriors.items()} == texts
+    assert "warning" not in err
+    assert main(["aggregate", "a.csv", "--type", "text", "-o", "out.csv"]) == 0
+    with Path("out.csv").open(newline="") as file:
+        assert [row["label"] for row in csv.DictReader(file)][:2] == [texts["1"], "'=1+1"]
+
+
+def test_a_label_studio_text_area_is_read_where_it_is_declared_as_text(capsys):
+    result = {"id": "r", "type": "textarea", "from_name": "said", "value": {"text": ["one line", "another"]}}
+    annotations = [{"id": who, "completed_by": who, "result": [result]} for who in (1, 2)]
+    Path("export.json").write_text(json.dumps([{"id": 1, "project": 1, "data": {}, "annotations": annotations}]))
+    assert aggregate(capsys, "export.json", "--type", "text")[0]["1"]["label"] == "one line\nanother"

@@ -9,6 +9,7 @@ from streamctx.simulation import Crowd, Design
 from tests.families.categorical import oracles
 from tests.families.pairwise.oracles import bradley_terry
 from tests.families.real.oracles import real_values
+from tests.families.text.oracles import consensus_confidence
 from tests.support.engines import gold
 
 
@@ -36,6 +37,8 @@ def numbers(posterior):
     """Return all that a posterior says of its item's truth, by name."""
     if posterior.probabilities:
         return posterior.probabilities
+    if posterior.confidence:
+        return {"confidence": posterior.confidence, "label": posterior.label}
     return _real_numbers(posterior.label, posterior.stddev)
 
 
@@ -82,6 +85,10 @@ def _pairwise(crowd, labels):
     return {key: _real_numbers(*belief) for key, belief in bradley_terry(labels, sweeps=500).items()}
 
 
+def _text(crowd, labels):
+    return {key: {"confidence": value} for key, value in consensus_confidence(labels, sweeps=400).items()}
+
+
 _SMALL = Design(labels=200, contexts=2, annotators=8)
 
 CASES = {
@@ -97,4 +104,5 @@ CASES = {
     "scalar": [Case("scalar", replace(_SMALL, type="scalar"), _real, {"type": "scalar"})],
     "vector": [Case("vector", replace(_SMALL, type="vector"), _real, {"type": "vector"})],
     "pairwise": [Case("pairwise", replace(_SMALL, type="pairwise", candidates=8), _pairwise, {"type": "pairwise"})],
+    "text": [Case("text", replace(_SMALL, type="text"), _text, {"type": "text"})],
 }

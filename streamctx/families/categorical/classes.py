@@ -109,7 +109,7 @@ def found_classes(spellings: Mapping[str, int], of_gold: Collection[str]) -> tup
     """Return the classes that labels name, each under its commonest spelling, and by how many labels that holds.
 
     >>> found_classes({"yes": 90, "Yes": 9, "no": 50, "yse": 1}, of_gold=())[0]
-    Classes(keys=('no', 'yes'), names=('no', 'yes'), rare=(('yse', 'yse'),), exact=False)
+    Classes(keys=('no', 'yes'), names=('no', 'yes'), rare=(('yse', 'yse'),), ...)
     """
     if min(spellings.values()) >= RARE_LABELS or len(spellings) <= _NEVER_RARE:
         plain = _one_class_each(frozenset(spellings))

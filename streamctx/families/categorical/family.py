@@ -34,6 +34,7 @@ class Categorical:
 
     has_classes = True
     compares = False
+    is_verbatim = False
 
     def read(self, settings: "ContextSettings", label: Value) -> str | Soft:
         """Return the class's spelling, as declared or else as given; or those of several, with their probabilities."""

@@ -22,14 +22,13 @@ from streamctx.families.categorical.soft import Soft, as_class
 from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.model import PairInputs
-from streamctx.families.hierarchy.report import Beliefs, BlockReport, single_offers
+from streamctx.families.hierarchy.report import DEFAULT_CONFIDENCE, Beliefs, BlockReport, single_offers
 from streamctx.families.hierarchy.survey import Calibrator
 from streamctx.families.protocols import Fields, Offers
 from streamctx.families.tally import Tally
 from streamctx.messages import Calibration
 
 DECIMALS = 6  # of a published probability
-DEFAULT_CONFIDENCE = 0.84
 
 _ROUNDING = 1e-6  # so that four votes in five reach 0.8
 _CALIBRATION_BINS = 10

@@ -20,6 +20,9 @@ from streamctx.families.tally import Tally
 
 D = TypeVar("D")
 
+DEFAULT_CONFIDENCE = 0.84
+"""At which an item settles, unless its settings say otherwise."""
+
 
 class Belief(NamedTuple):
     """What is published of `n` items."""

@@ -38,6 +38,7 @@ class Pairwise:
 
     has_classes = False
     compares = True
+    is_verbatim = False
 
     def read(self, settings: "ContextSettings", label: Value) -> float:
         """Return the number."""

@@ -35,6 +35,7 @@ class Real:
 
     has_classes = False
     compares = False
+    is_verbatim = False
 
     def read(self, settings: "ContextSettings", label: Value) -> tuple[float, ...]:
         """Return the label's numbers."""

@@ -33,7 +33,7 @@ class Layout(Protocol):
 
 def find(source: Source, options: ReadOptions) -> Layout:
     """Find a source's table and its layout. Raises `FileError`, or `NoLabelsError` if columns are missing."""
-    naming = Naming(options.columns, options.gold, options.comparisons)
+    naming = Naming.of(options)
 
     def score(header: list[str]) -> float:
         if platforms.of_header(header) or (not options.gold and raters.are_named_in(header, options)):
@@ -57,7 +57,7 @@ def find(source: Source, options: ReadOptions) -> Layout:
 def _layout_of(table: Table, options: ReadOptions) -> Layout:
     if options.predictions:
         return predictions.find(table, options)
-    naming = Naming(options.columns, options.gold, options.comparisons)
+    naming = Naming.of(options)
     has_sides = options.comparisons and naming.has("left", table.header) and naming.has("right", table.header)
     special = None if options.gold or has_sides else platforms.find(table, options) or Wide.find(table, options)
     return special or Long.find(table, options)

@@ -46,7 +46,7 @@ class Long:
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "Long":
         """Find the columns."""
-        header, naming = table.header, Naming(options.columns, options.gold, options.comparisons)
+        header, naming = table.header, Naming.of(options)
         places = naming.locate(header)
         nameless = "annotator" not in places and "op" not in places
         keys, content = list(map(name_key, header)), None
@@ -59,7 +59,9 @@ class Long:
             and naming.named.keys().isdisjoint(("item", "id"))
         ):
             naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
-            content = next((keys.index(key) for key in _CONTENT if key in keys), None)
+            content = next(
+                (keys.index(key) for key in _CONTENT if key in keys and keys.index(key) not in places.values()), None
+            )
         if nameless:  # an `id` in one person's file numbers its rows or items, and so do the others'
             naming = replace(naming, named={"id": ""} | dict(naming.named))
             places = naming.locate(header)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.origins import Entry, origins
-from streamctx.files.platforms.label_studio.payloads import Annotation, Id
+from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Result
 from streamctx.ingest.fields import shown
 from streamctx.values import spelling
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 SUPPORTED = ("choices", "taxonomy", "rating", "number")
+_TEXT_AREA = "textarea"
 _BETWEEN_LEVELS = {"choices": " > ", "taxonomy": "/"}
 
 
@@ -36,6 +37,12 @@ def option_lists(data: Any) -> dict[str, list[str]]:
         for field, options in fields
         if isinstance(options, list) and options and all(isinstance(o, dict) and "value" in o for o in options)
     }
+
+
+def _typed(result: Result) -> str | None:
+    """Return the entries of a text area, a line each."""
+    entries = result.value.text if result.value else None
+    return "\n".join(map(str, entries)) if isinstance(entries, list) else entries and str(entries)
 
 
 class Form:
@@ -119,17 +126,17 @@ class Form:
 
     def _given(self, annotation: Annotation, *, whole_project: bool) -> dict[str, Any]:
         results = [] if annotation.was_cancelled else annotation.result or []
-        regions = {result.id for result in results if result.type not in SUPPORTED} - {None}
+        regions = {result.id for result in results if not self._supports(result)} - {None}
         repeats = Counter(result.from_name for result in results)
         given = {}
         for result in results:
             context = self.context(result.from_name)
-            if result.type not in SUPPORTED:
+            if not self._supports(result):
                 self._answers.unsupported(context, f"{shown(result.type)} answers")
                 continue
             in_region = result.id in regions or (result.value is not None and result.value.start is not None)
             in_part = result.item_index is not None or context in self._per_region or repeats[result.from_name] > 1
-            value = getattr(result.value, result.type, None)
+            value = _typed(result) if result.type == _TEXT_AREA else getattr(result.value, result.type, None)
             if in_region or in_part:
                 self._answers.unsupported(context, "per-region answers")
             elif not isinstance(value, list):
@@ -141,6 +148,12 @@ class Form:
                 given[context] = [join(map(str, path)) if isinstance(path, list) else str(path) for path in value]
         self.questions |= dict.fromkeys(given)
         return given
+
+    def _supports(self, result: Result) -> bool:
+        """Read a text area only where its context is declared as text, since most hold remarks."""
+        if result.type == _TEXT_AREA:
+            return self._answers.settings.for_context(self.context(result.from_name)).family.is_verbatim
+        return result.type in SUPPORTED
 
     def _is_multiple(self, context: str) -> bool:
         return self._answers.questions[context].multiple or bool(self._answers.settings.for_context(context).options)

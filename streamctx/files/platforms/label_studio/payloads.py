@@ -28,6 +28,8 @@ class Value(msgspec.Struct):
     taxonomy: list[list[str | int | float]] | None = None
     rating: int | float | None = None
     number: int | float | str | None = None
+    text: Any = None
+    """The entries of a text area."""
     start: Any = None
     """Where a span begins."""
 

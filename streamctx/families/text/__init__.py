@@ -1,0 +1,1 @@
+"""Transcriptions and short answers, which give every item a consensus text."""

@@ -1,0 +1,31 @@
+"""The bank of contexts of text."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from streamctx.families.hierarchy.bank import HierarchyBank
+from streamctx.families.hierarchy.block import Block
+from streamctx.families.hierarchy.model import Model, TrustRule
+from streamctx.families.text.family import AnyText
+from streamctx.families.text.model import WordAccuracy
+
+if TYPE_CHECKING:
+    from streamctx.families.text.report import TextReport
+
+
+class TextBank(HierarchyBank[AnyText, "TextReport"]):
+    """Holds one block."""
+
+    def model(self, domain: AnyText) -> Model:
+        """Return the only model."""
+        return WordAccuracy()
+
+    def report(self, block: Block) -> "TextReport":
+        """Return the only kind of report."""
+        from streamctx.families.text.report import TextReport  # brings rapidfuzz, which other types do not need
+
+        return TextReport(block, self.domains)
+
+    def trust_rules(self) -> Sequence[TrustRule]:
+        """Return the only rule."""
+        return (WordAccuracy.trust_rule,)
