@@ -19,7 +19,7 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     context: str | int | float | None = None
     item: str | int | float | None = None
     annotator: str | int | float | None = None
-    label: str | bool | int | float | list[float] | dict[str, float] | msgspec.UnsetType | None = msgspec.UNSET
+    label: str | bool | int | float | list[float | str] | dict[str, float] | msgspec.UnsetType | None = msgspec.UNSET
     op: Literal["label", "retract", "gold", "exclude", "include", "predict"] = "label"
     time: str | int | float | None = None
     id: str | int | float | None = None

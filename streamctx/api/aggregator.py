@@ -20,12 +20,13 @@ from streamctx.files.options import ReadOptions
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
+from streamctx.ingest.options import spread
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import is_sound
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
 
 Name: TypeAlias = str | int
-Answer: TypeAlias = str | float | Sequence[float] | Mapping[Any, float] | None
+Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
 Time: TypeAlias = datetime | str | float | None
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -237,7 +238,7 @@ class Aggregator:
         if not len(self._decoder):
             return []
         events, rejections = self._decoder.take()
-        self._engine.apply(events)
+        self._engine.apply(spread(events, self._settings)[0])
         return rejections
 
     def _converged(self) -> Engine:

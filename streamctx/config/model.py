@@ -36,7 +36,7 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         int | None, _about("The length of a vector label. Undeclared, it is the commonest length.")
     ] = None
     options: Annotated[
-        Sequence[str] | None, _about("The options of a multi-select question that an importer reads.")
+        Sequence[str] | None, _about("The options of a multi-select question; each becomes a yes/no context.")
     ] = None
     min_annotators: Annotated[int | None, _about("Fewest annotators before an item can settle; 2 if unset.")] = None
     max_annotators: Annotated[

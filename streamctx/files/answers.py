@@ -11,9 +11,10 @@ from streamctx.config.model import ContextSettings
 from streamctx.files.dates import DateOrder
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
-from streamctx.files.questions import Options, Questions
+from streamctx.files.questions import Questions
 from streamctx.files.report import Report
 from streamctx.ingest.fields import read_name, shown
+from streamctx.ingest.options import Options
 from streamctx.ingest.parse import to_label
 from streamctx.limits import MAX_CLASSES
 from streamctx.messages import Label

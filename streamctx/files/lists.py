@@ -10,11 +10,11 @@ from msgspec import UNSET
 from streamctx.config.model import ContextSettings
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.parts import Part
-from streamctx.files.questions import Options
 from streamctx.files.report import listed
 from streamctx.files.values import JOINERS, cell_text, structure
 from streamctx.ingest.fields import shown
-from streamctx.values import has_probabilities, is_blank, spelling
+from streamctx.ingest.options import Options
+from streamctx.values import Tag, as_sent, has_probabilities, is_blank, spelling, tag_of
 
 _OPENING = re.compile(r"\0\s*[\[{]")
 
@@ -73,6 +73,8 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
         return True
     if not (settings.has_classes or settings.contexts):
         return False
+    if any(tag_of(label) == Tag.OPTIONS for label in part.rows.label.values if isinstance(label, tuple)):
+        return True
     texts = [label for label in part.rows.label.values if isinstance(label, str)]
     return _OPENING.search("\0".join(["", *texts])) is not None
 
@@ -83,7 +85,9 @@ def _structure(label: Any, declared: ContextSettings) -> list[Any] | dict[str, A
         return None
     if has_probabilities(label):
         return None
-    value = structure(label) if isinstance(label, str) else list(label)
+    value = structure(label) if isinstance(label, str) else as_sent(label)
+    if tag_of(label) == Tag.OPTIONS:
+        return list(map(cell_text, value))
     if isinstance(value, str):
         return _joined_options(value, declared)
     if isinstance(value, dict) and list(value) == ["choices"] and isinstance(value["choices"], list):

@@ -1,29 +1,12 @@
 """What all the files of one command show about each question: whether it is multi-select, and its options."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
 from streamctx.files.values import is_free_text
-from streamctx.values import class_key, spelling
-
-
-class Options(dict[str, str]):
-    """The spelling of each option, by its class key."""
-
-    @classmethod
-    def of(cls, names: Iterable[str]) -> "Options":
-        """Collect options."""
-        options = cls()
-        options.add(names)
-        return options
-
-    def add(self, names: Iterable[str]) -> None:
-        """Add options. Of several spellings the least is kept, so that their order does not matter."""
-        for name in filter(None, map(spelling, names)):
-            self[class_key(name)] = min(name, self.get(class_key(name), name))
+from streamctx.ingest.options import Options, option_context
 
 
 @dataclass
@@ -65,7 +48,10 @@ class Questions:
     def option_contexts(self, context: str) -> dict[str, str]:
         """Return the context of each option of a multi-select question, by the option's class key."""
         declared = Options.of(self.settings.for_context(context).options or ())
-        return {key: f"{context}/{name}" for key, name in sorted((self._questions[context].options | declared).items())}
+        return {
+            key: option_context(context, name)
+            for key, name in sorted((self._questions[context].options | declared).items())
+        }
 
     def count_text(self, context: str, answer: str) -> None:
         """Count an answer that may have been typed."""

@@ -119,7 +119,7 @@ class Decoder:
         self._labels.append(_STAND_IN)
 
     def take(self) -> tuple[Events, list[Rejection]]:
-        """Return all that was added since the last call, in order."""
+        """Return all that was added since the last call, in order, one event a message; see `options.spread`."""
         labels, origins, ends, refused = self._labels, self._origins, self._ends, self._refused
         self._clear()
         if not labels:
@@ -129,7 +129,9 @@ class Decoder:
         message = np.repeat(np.arange(len(ends)), sizes)
         index = np.arange(len(labels)) - (ends - sizes)[message]
         defaults = Column.of(contexts)
-        checked = check(Unchecked.of(labels), self._settings, Column(defaults.values, defaults.codes[message]))
+        checked = check(
+            Unchecked.of(labels), self._settings, Column(defaults.values, defaults.codes[message]), takes_lists=True
+        )
 
         rejections = []
         for row, problem in checked.problems.items():

@@ -95,7 +95,7 @@ def read_label(value: Value, settings: ContextSettings) -> Value:
 
 
 def _check_probabilities(names: tuple[str, ...], probabilities: tuple[float, ...]) -> None:
-    _check_names(names, "classes")
+    check_names(names, "classes")
     for name, probability in zip(names, probabilities, strict=True):
         if not 0 <= probability < math.inf:
             cause = "a negative probability" if probability < 0 else "a probability that is not a finite number"
@@ -104,7 +104,8 @@ def _check_probabilities(names: tuple[str, ...], probabilities: tuple[float, ...
         raise ValueError(f"has probabilities that sum to {total:.6g}, not 1")
 
 
-def _check_names(names: tuple[str, ...], what: str) -> None:
+def check_names(names: tuple[str, ...], what: str) -> None:
+    """Hold the classes or options that one label names to their limits."""
     if len(names) > MAX_NAMED_CLASSES:
         raise ValueError(f"names {len(names):,} {what}, more than the limit of {MAX_NAMED_CLASSES:,}")
     if len(_checked("".join(names), MAX_NAMED_LENGTH)) > MAX_NAME_LENGTH:

@@ -49,7 +49,7 @@ _LONG_ARRAY = 0xDD  # followed by its length, in four bytes
 _LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
 _NAME = "text or a number"
 _EXPECTED = {
-    "label": "text, a number, a boolean, an array of numbers, an object of probabilities or null",
+    "label": "text, a number, a boolean, an array of numbers or of options, an object of probabilities or null",
     "op": f"one of {', '.join(OPS)}",
     "time": "ISO 8601 text or a Unix time",
     "backfill": "true or false",

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamctx.composites import MARK
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest import comparisons
+from streamctx.ingest import comparisons, options
 from streamctx.ingest.fields import read_label, read_name, read_time, shown
 from streamctx.ingest.masks import named, only, where
 from streamctx.ingest.problems import Problems
@@ -92,7 +92,9 @@ def label_column(labels: list[Any]) -> Column[Any]:
 def _hashable(label: Any) -> Any:
     if type(label) is dict:
         return from_probabilities(label)
-    return tuple(label) if type(label) is list else str(label).lower() if type(label) is bool else label
+    if type(label) is list:
+        return (Tag.OPTIONS, *label) if str in map(type, label) else tuple(label)
+    return str(label).lower() if type(label) is bool else label
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,8 +136,13 @@ class Checked:
         return events.take(np.delete(np.arange(len(events)), list(self.problems)))
 
 
-def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]) -> Checked:
-    """Check every row. An event about an item that names no context takes its row of `default_context`."""
+def check(
+    rows: Unchecked, settings: ModelSettings, default_context: Column[str], *, takes_lists: bool = False
+) -> Checked:
+    """Check every row. An event about an item that names no context takes its row of `default_context`.
+
+    A caller that `takes_lists` of options must pass the events through `options.spread`.
+    """
     problems = Problems()
     op = rows.op.numbers(lambda name: OPS.get(name, -1))
     problems.add(op < 0, f"`op` is not one of {', '.join(OPS)}")
@@ -184,7 +191,7 @@ def check(rows: Unchecked, settings: ModelSettings, default_context: Column[str]
         context=context,
         item=only(about_item, item, ""),
         annotator=only(needs_annotator, annotator, ""),
-        label=_labels(label, context, settings, problems),
+        label=_labels(label, context, settings, problems, takes_lists),
         id=only(answers | retracts, ids, ""),
         time=np.array(time.values, np.int64)[time.codes],
         backfill=rows.backfill,
@@ -202,9 +209,13 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
     try:
         context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
         read_time(message.time)
-        if (rules := settings.for_context(context)).compares:
+        rules = settings.for_context(context)
+        if options.is_list(label, rules):
+            options.read_list(label, rules)
+        elif rules.compares:
             return bool(context and annotator) and comparisons.is_sound(message)
-        rules.read(read_label(label, rules))
+        else:
+            rules.read(read_label(label, rules))
     except ValueError:
         return False
     return bool(context and item and annotator)
@@ -235,7 +246,9 @@ def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: Pro
     return where(predicts, tagged, labels)
 
 
-def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: Problems) -> Column[Value]:
+def _labels(
+    labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: Problems, takes_lists: bool
+) -> Column[Value]:
     """Check each label once under each of the context settings that it meets. A blank one becomes `None`."""
     declared = list(map(settings.for_context, contexts.values if settings.contexts else [""]))
     distinct = {id(rules): rules for rules in declared}
@@ -255,6 +268,9 @@ def _labels(labels: Column[Any], contexts: Column[str], settings: ModelSettings,
             reasons[code] = "`label` is missing; a skip is a `label` of null"
             continue
         try:
+            if takes_lists and options.is_list(given, rules):
+                values[code] = options.read_list(given, rules)
+                continue
             label = read_label(given, rules)
             values[code] = None if rules.read(label) is None else label
         except ValueError as error:

@@ -15,6 +15,7 @@ from streamctx.backends.protocols import Backend, Delivery, InputSource
 from streamctx.config.service import Settings
 from streamctx.events import Events
 from streamctx.ingest.decode import Decoder
+from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote
 from streamctx.messages import Rejection
 from streamctx.restating import label_message
@@ -110,10 +111,11 @@ class Intake:
     ) -> list[Rejection]:
         """Refuse what passes a limit, then write. `origins` yields where each of the events came from."""
         refusals = []
-        if len(events) and (reasons := self._gate.refusals(events)):
+        given, (events, source) = events, spread(events, self._settings)
+        if len(events) and (reasons := {int(source[row]): why for row, why in self._gate.refusals(events).items()}):
             places = list(itertools.islice(origins(), max(reasons) + 1))
-            refusals = [replace(places[row], reason=why, payload=_quote(events, row)) for row, why in reasons.items()]
-            events = events.take(np.delete(np.arange(len(events)), list(reasons)))
+            refusals = [replace(places[row], reason=why, payload=_quote(given, row)) for row, why in reasons.items()]
+            events = events.take(~np.isin(source, list(reasons)))
         if len(events):
             journal = self._backend.journal
             offsets = journal.append(list(chunks.encode(events, journal.partitions, received)))

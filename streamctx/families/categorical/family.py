@@ -41,7 +41,7 @@ class Categorical:
         if values.has_probabilities(label):
             return _read_soft(settings, label)
         if values.tag_of(label):
-            raise ValueError("is not a class")
+            raise ValueError("is not a class, nor probabilities of classes")
         if label is None or isinstance(label, tuple):
             raise ValueError(
                 f"is an array, but the context is {settings.type or 'categorical'}; declare it with --type vector"
