@@ -15,12 +15,13 @@ from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
 from streamctx.evaluation.scores import Key
 from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.families.registry import LabelType
+from streamctx.families.registry import FAMILIES, LabelType
 from streamctx.files import reading as files
+from streamctx.files.options import ReadOptions
 from streamctx.simulation import Crowd
-from streamctx.values import Value
+from streamctx.values import Value, as_sent, has_probabilities
 
-_REAL_GROUPS: dict[str, LabelType] = {"scalar": "scalar", "vector": "vector"}
+_TYPES: dict[str, LabelType] = {name: name for name in FAMILIES}
 
 
 class DataError(Exception):
@@ -120,19 +121,30 @@ def read_rows(path: Path, *columns: str) -> list[dict[str, str]]:
 
 
 def load(directory: Path) -> Case:
-    """Read a case's labels.csv and gold.csv. Its parent's name, if `scalar` or `vector`, is the type of label."""
-    settings = ModelSettings(type=_REAL_GROUPS.get(directory.parent.name, "categorical"))
+    """Read a case's labels.csv, gold.csv and any predictions.csv. Its parent's name may be the type of label."""
+    kind = _TYPES.get(directory.parent.name, "categorical")
+    settings = ModelSettings(type=kind)
     rows = read_rows(directory / "gold.csv", "context", "item", "label")
+    read_gold = float if settings.compares else settings.read
     try:
-        gold = {(row["context"], row["item"]): settings.read(row["label"]) for row in rows}
-        labels = Events.concat(files.read(str(directory / "labels.csv"), settings).events())
+        gold = {(row["context"], row["item"]): read_gold(row["label"]) for row in rows}
+        batches = list(files.read(str(directory / "labels.csv"), settings).events())
+        if (predictions := directory / "predictions.csv").exists():
+            batches += files.read(str(predictions), settings, ReadOptions(predictions=True)).events()
     except ValueError as error:
         raise DataError(f"cannot read {directory}: {error}") from None
-    classes = tuple(sorted(map(str, set(labels.label.tolist()) - {None}))) if settings.has_classes else ()
-    case = Case(directory.name, labels, gold, settings.type or "categorical", classes)
-    if not gold or gold.keys() - set(case.keys.values):
+    labels = Events.concat(batches)
+    case = Case(directory.name, labels, gold, kind, _classes(labels, kind) if settings.has_classes else ())
+    if not gold or (gold.keys() - set(case.keys.values) and not settings.compares):
         raise DataError(f"{directory / 'gold.csv'} must name at least one item, and only items that have labels")
     return case
+
+
+def _classes(labels: Events, kind: LabelType) -> tuple[str, ...]:
+    names: set[str] = set()
+    for label in set(labels.label.tolist()) - {None}:
+        names.update(as_sent(label) if has_probabilities(label) else [str(label)])
+    return tuple(sorted(names, key=float if kind == "ordinal" else str))
 
 
 def load_group(directory: Path) -> list[Case]:
