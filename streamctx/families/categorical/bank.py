@@ -42,7 +42,7 @@ def _matrix_model(name: ModelName, classes: int, tolerance: float, *, is_ordered
     if name == "vote":
         plain = FewClassesVote(classes, tolerance)
         return MeanProbability(plain) if is_soft else plain
-    robust = Ordinal(classes, tolerance) if is_ordered else Robust(classes, tolerance)
+    robust = Ordinal(classes, tolerance) if is_ordered else Robust(classes, tolerance, is_capped=is_soft)
     return Pooled(robust) if is_soft else robust
 
 

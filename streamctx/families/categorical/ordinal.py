@@ -7,6 +7,7 @@ With `m` a true level, `l` a given level and K levels, nearness takes the place 
 It shares out the wrong evidence of trust, and the prior of challenge. A pair still has a whole confusion matrix, so
 one who has given many ratings can be lenient, harsh or erratic at some levels only. The votes that anchor the fit,
 and that hedge what is published, give a part of each rating to the levels near it, unless the ratings agree.
+The fit is capped, so that it does not depend on the order in which a weak crowd's ratings arrive.
 """
 
 import numpy as np
@@ -20,7 +21,7 @@ from streamctx.families.hierarchy.reflexive import GammaPrior
 from streamctx.families.hierarchy.tied import PRIOR, Gain, TiedTrust
 
 REACH = 0.2  # of the scale: over this distance, a mistake becomes e times less likely
-SPILL = 0.5  # the part of a vote that goes to the levels near it
+SPILL = 0.3  # the part of a vote that goes to the levels near it
 SHARPENING = 1.35  # the power of published probabilities: spilled votes blur both the matrices and the hedge
 
 
@@ -28,7 +29,7 @@ class Ordinal(Robust):
     """Classes are levels, in order."""
 
     def __init__(self, classes: int, tolerance: float) -> None:
-        super().__init__(classes, tolerance)
+        super().__init__(classes, tolerance, is_capped=True)
         self.name = f"ordinal-{classes}"
         distance = np.abs(np.subtract.outer(np.arange(classes), np.arange(classes)))
         near = np.exp(-distance / (REACH * (classes - 1))) * (distance > 0)

@@ -5,14 +5,14 @@ With `u` a label's log probabilities, floored and centred, two terms join the lo
     soft  = GAIN Σ_soft w u / (Σ_labels w + RESERVE)        w = r / (1 − r²)
     prior = Σ_models τ · τ u / Σ_models τ
 
-`r` is the correlation of a pair's `u` with the weighted mean of their items' other labels, and w is the best weight for
-a noisy reading of one signal. The pool is a mean and not a sum, since probabilities already hold all that their giver
-knows, which the others mostly know too. For the same reason models are averaged.
+`r` is the correlation of a pair's `u` with the mean of their items' other labels, weighted by r + VOICE, and w is the
+best weight for a noisy reading of one signal. The pool is a mean and not a sum, since probabilities already hold all
+that their giver knows, which the others mostly know too. For the same reason models are averaged.
 
 `τ` is a model's temperature: it makes softmax(τ u) the best prior for the labels and gold on the model's items. The
 prior takes the place of the class balance, as far as τ goes.
 
-Confusion matrices, challenge and trust are fitted as ever, with a soft label as its top class.
+Confusion matrices, challenge and trust are fitted as ever but capped, with a soft label as its top class.
 """
 
 from dataclasses import replace
@@ -31,6 +31,7 @@ from streamctx.families.hierarchy.tied import lead_of
 SOFT_FLOOR = 0.01  # people who say 0 are wrong about this often
 GAIN = 1.4  # above 1, since an average of opinions is less sure than their agreement warrants
 RESERVE = 0.15  # of weight, so that a pool of poor annotators says little
+VOICE = 0.2  # that all have in judging others; without it, whichever camp is ahead on a split item silences the other
 PRIOR_CORRELATION = 0.5  # of an annotator who is not known yet
 PRIOR_LABELS = 3.0  # what that is worth
 
@@ -46,7 +47,7 @@ _SENSITIVITY = 0.1  # of moments, which reach probabilities only through sums ov
 _LEVERAGE = 2.0  # how far log odds can move for a unit of a table's drift
 _USUAL_LOG_ODDS = 3.0  # of a prediction that is in doubt
 
-_WEIGHT, _TEMPERATURE, _OWN_ROWS = range(3)  # of a table; the plain model's rows follow
+_CORRELATION, _TEMPERATURE, _OWN_ROWS = range(3)  # of a table; the plain model's rows follow
 
 
 class _Moments(NamedTuple):
@@ -69,6 +70,12 @@ class _Given(NamedTuple):
     logs: Floats  # (K, L) u; a label that names a class gives it a probability of 1
     is_soft: Bools
     is_prediction: Bools
+
+
+def _weight(table: Floats) -> Floats:
+    """Return w."""
+    weight: Floats = table[_CORRELATION] / (1 - table[_CORRELATION] ** 2)
+    return weight
 
 
 class Pooled(FewClasses):
@@ -126,7 +133,7 @@ class Pooled(FewClasses):
 
     def _agreement(self, evidence: Evidence, given: _Given) -> tuple[Floats, ...]:
         """Return the moments behind r."""
-        labels, weight = evidence.labels, evidence.weighted(evidence.table[_WEIGHT])
+        labels, weight = evidence.labels, evidence.weighted(evidence.table[_CORRELATION] + VOICE)
         compared = labels.spread(~evidence.lone) & ~given.is_prediction
         weight_of_others = np.maximum(labels.spread(labels.sum(weight)) - weight, FLOOR)
         others = compared * (labels.spread(labels.sum(weight * given.logs)) - weight * given.logs) / weight_of_others
@@ -153,7 +160,7 @@ class Pooled(FewClasses):
 
     def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
         """Multiply what the labels that name a class say by the soft labels' pool, and by the prior."""
-        given, weight = self._given(evidence), evidence.table[_WEIGHT]
+        given, weight = self._given(evidence), _weight(evidence.table)
         plain, of_plain = self.plain(evidence)
         by_classes = plain.probabilities(of_plain, correlation)
         soft = GAIN * evidence.total(weight * given.is_soft * given.logs) / (evidence.total(weight) + RESERVE)
@@ -185,11 +192,11 @@ class Pooled(FewClasses):
         return correlation
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        """Add w and τ to the plain model's tables. A model's mistakes teach nothing of the annotators' challenge."""
+        """Add r and τ to the plain model's tables. A model's mistakes teach nothing of the annotators' challenge."""
         update, sums, correlation = self._plain.update_pairs(pairs), self._moments(pairs), self._correlation(pairs)
         temperature = (sums.pull + TEMPERATURE_PRECISION) / (sums.curvature + TEMPERATURE_PRECISION)
         table = np.empty((self.sizes.table, *update.table.shape[1:]), update.table.dtype)
-        table[_WEIGHT] = correlation / (1 - correlation**2)
+        table[_CORRELATION] = correlation
         table[_TEMPERATURE] = np.clip(temperature, *_TEMPERATURES)
         table[_OWN_ROWS:] = update.table
         as_annotator = 1 - sums.predictions / np.maximum(pairs.given.sum(axis=0), 1)
@@ -197,7 +204,7 @@ class Pooled(FewClasses):
 
     def table_drift(self, old: Floats, new: Floats) -> Floats:
         """Add about what the changes of w and τ can do to log odds."""
-        of_weight = np.abs(np.log(new[_WEIGHT] / old[_WEIGHT]))
+        of_weight = np.abs(np.log(_weight(new) / _weight(old)))
         of_temperature = _USUAL_LOG_ODDS * np.abs(new[_TEMPERATURE] - old[_TEMPERATURE])
         drift: Floats = self._plain.table_drift(old[_OWN_ROWS:], new[_OWN_ROWS:]) + of_weight + of_temperature
         return drift

@@ -27,6 +27,7 @@ from streamctx.families.hierarchy.tied import CHALLENGE_SHAPE, PRIOR, Gain, Tied
 BALANCE_POWER = 0.8  # below 1, so that the class balance cannot feed on the items that it decided itself
 TEMPER = 4.0  # n labels count as n / (1 + TEMPER ρ n)
 HEDGE = 6.0  # simpler models get the share HEDGE ρ √(2/K): where errors are correlated, agreement overstates skill
+MOST_SOURCES = 7.0  # that an item counts as in a capped fit; with more, its labels would hold it to its first guess
 
 ACCURACY = -2
 """The row of a table that holds the log odds of θ. Those before it hold ln x, against the first true class's."""
@@ -56,8 +57,9 @@ class Robust(FewClasses):
 
     trust_rule = TiedTrust()
 
-    def __init__(self, classes: int, tolerance: float) -> None:
+    def __init__(self, classes: int, tolerance: float, *, is_capped: bool = False) -> None:
         super().__init__(classes)
+        self._is_capped = is_capped
         self.name = f"robust-{classes}"
         self.float_type = np.float32 if tolerance >= _FINEST_IN_SINGLE_PRECISION else np.float64
         self.sizes = Sizes(
@@ -100,7 +102,8 @@ class Robust(FewClasses):
     def update_items(self, evidence: Evidence) -> ItemUpdate:
         """Return `w`."""
         logits = self.logits(evidence)
-        q = softmax(logits.posterior)
+        temper = MOST_SOURCES / np.maximum(evidence.sources, MOST_SOURCES) if self._is_capped else None
+        q = softmax(logits.posterior if temper is None else temper * logits.posterior)
         anchor = self._weighted_votes(evidence)
         anchor /= np.maximum(anchor.sum(axis=0), TINY)
         if evidence.lone.any():  # a vote of one would confirm its annotator

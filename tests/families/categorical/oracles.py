@@ -65,7 +65,7 @@ def robust(labels, classes, sweeps, ordered=False):
         return np.where(eye, right, wrong * near)
 
     def spilled(vote, given):
-        part = ordered * 0.5 * min(k / 2 - 1, 1) * min(2 * (1 - ((given / given.sum()) ** 2).sum()), 1)
+        part = ordered * 0.3 * min(k / 2 - 1, 1) * min(2 * (1 - ((given / given.sum()) ** 2).sum()), 1)
         return (1 - part) * vote + part * vote @ near
 
     w = {key: v / v.sum() for key, v in votes.items()}
@@ -91,7 +91,8 @@ def robust(labels, classes, sweeps, ordered=False):
             vote = spilled(sum(eye[n] * odds[c, j] for j, n in said), votes[c, i])
             if len(said) == 1:
                 vote = v[c] ** 0.8 * np.where(vote > 0, (k - 1) * vote, 1)
-            w[c, i] = 0.65 * softmax(logit[c, i]) + 0.35 * vote / vote.sum()
+            temper = min(7 / len(said), 1) if ordered else 1
+            w[c, i] = 0.65 * softmax(temper * logit[c, i]) + 0.35 * vote / vote.sum()
 
     sums, silent, overruled = defaultdict(float), defaultdict(float), defaultdict(list)
     for (c, i), said in by_item.items():
@@ -199,7 +200,7 @@ def pooled(messages, classes, sweeps):
 
     share = {key: np.mean([eye[n] for _, n in said], axis=0) for key, said in by_item.items()}
     xi, phi = defaultdict(lambda: matrix(5, 2)), defaultdict(lambda: np.array([5.0, 2.0]))
-    tau, w = defaultdict(lambda: 1.0), defaultdict(lambda: 1.0)
+    tau, w, voice = defaultdict(lambda: 1.0), {}, defaultdict(lambda: 1.0)
     for _ in range(sweeps):
         counts, v = _counts(by_item, share, k)
         x, odds, up, down = {}, {}, defaultdict(float), defaultdict(float)
@@ -223,7 +224,7 @@ def pooled(messages, classes, sweeps):
             slope[c] += (share[c, i] - prior) @ predicted[c, i]
             for j, u in soft[c, i].items():
                 others = [other for other in soft[c, i] if other != j]
-                pairs[c, j].append((u, np.average([soft[c, i][o] for o in others], 0, [w[c, o] for o in others])))
+                pairs[c, j].append((u, np.average([soft[c, i][o] for o in others], 0, [voice[c, o] for o in others])))
         for c in slope:
             tau[c] = np.clip(tau[c] + (slope[c] - 10 * (tau[c] - 1)) / 100, 0.01, 1)
         for (c, j), both in pairs.items():
@@ -231,7 +232,7 @@ def pooled(messages, classes, sweeps):
             measured = (u * o).sum() / np.sqrt(((u * u).sum() + 1) * ((o * o).sum() + 1))
             expected = np.clip(0.5 * (phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0, 0.75)
             r = np.clip(((len(both) - 1) * measured + 3 * expected) / (len(both) + 2), 0.01, 0.95)
-            w[c, j] = r / (1 - r**2)
+            w[c, j], voice[c, j] = r / (1 - r**2), r + 0.2
     return {
         (c, i): softmax(
             1.4 * sum(w[c, j] * u for j, u in said.items()) / (sum(w[c, j] for j in said) + 0.15)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -68,3 +70,16 @@ def test_a_known_spammer_is_discounted_on_their_first_rating():
     feed(engine, [label(1, "spammer", 1), label(1, "newcomer", 5)])
     posterior = engine.posterior("c", "1")
     assert posterior.probabilities["5"] > 1.5 * posterior.probabilities["1"]
+
+
+@pytest.mark.parametrize("soft", [0, 1])
+def test_a_weak_crowd_of_light_raters_ends_the_same_as_a_stream(soft):
+    design = Design(type="ordinal", classes=6, labels=1600, labels_per_item=40, contexts=1, annotators=300, skew=0)
+    crowd = Crowd(replace(design, spammers=0.8, soft=soft, window=1000))
+    messages, engine = crowd.messages(crowd.assignments), fitted(type="ordinal", classes=crowd.class_names)
+    for start in range(0, len(messages), 100):
+        feed(engine, messages[start : start + 100], converge=False).sweep()
+    engine.converge()
+    streamed = results(engine)
+    for key, posterior in results(fitted(messages, type="ordinal", classes=crowd.class_names)).items():
+        assert streamed[key].probabilities == pytest.approx(posterior.probabilities, abs=0.005)
