@@ -12,13 +12,13 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.report import Report, parser_for, run
-from benchmarks.speed import engine, kafka, processes
+from benchmarks.speed import engine, kafka, label_types, processes
 from benchmarks.speed.processes import Load
 from streamctx.simulation import STANDARD_LOAD, Design
 from tests.support.broker import any_broker
 
 _ON_KAFKA = ("drain", "latency", "restart", "replay", "idle")
-PARTS = ("batch", "shapes", "jsonl", "growth", "start", *_ON_KAFKA)
+PARTS = ("batch", "shapes", "jsonl", "growth", "types", "types-growth", "start", *_ON_KAFKA)
 _MB = 1e6
 
 
@@ -132,7 +132,7 @@ def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) 
 
 def _measure(args: argparse.Namespace, report: Report) -> None:
     parts, load = args.only or PARTS, replace(STANDARD_LOAD, labels=args.labels)
-    if {"batch", "shapes"} & set(parts) and subprocess.run(
+    if {"batch", "shapes", "types"} & set(parts) and subprocess.run(
         [args.peer_python, "-c", "import crowdkit"], check=False
     ).returncode:
         sys.exit('Crowd-Kit is the peer: pip install ".[bench]", or name a Python that has it with --peer-python')
@@ -147,6 +147,13 @@ def _measure(args: argparse.Namespace, report: Report) -> None:
             _json_lines(load, args.repeats, scratch, report)
         if "growth" in parts:
             _growth(load, args, scratch, report)
+        if "types" in parts:
+            header = ["load", "peer", "the fit: ours, theirs", "ratio", "file to file: ours, theirs", "ratio"]
+            rows = label_types.beside_peers(load.labels // 10, scratch, args.repeats, args.peer_python)
+            report.table("types-file", header, rows)
+        if "types-growth" in parts:
+            header = ["load", "posteriors ready: small, large", "ratio", "converged again: small, large", "ratio"]
+            report.table("types-growth", header, label_types.one_label(load.labels // 20))
         if "start" in parts:
             times = [f"{seconds:.2f} s" for seconds in processes.start_up(scratch, 3 * args.repeats)]
             report.table("start", ["bare Python", "`streamctx --help`", "`aggregate` on 100 labels"], [times])

@@ -59,9 +59,10 @@ def run(*command: object) -> Run:
     return Run(seconds, peak_bytes, done.stdout)
 
 
-def _simulate(design: Design, path: Path) -> Path:
+def simulate(design: Design, path: Path) -> Path:
     """Save a simulated crowd's labels as CSV."""
-    flags = (f"--{name}={getattr(design, name)}" for name in ("labels", "contexts", "annotators", "classes"))
+    names = ("type", "labels", "labels_per_item", "contexts", "annotators", "classes", "candidates")
+    flags = (f"--{name.replace('_', '-')}={getattr(design, name)}" for name in names)
     run(*STREAMCTX, "simulate", *flags, "--output", path)
     return path
 
@@ -69,7 +70,7 @@ def _simulate(design: Design, path: Path) -> Path:
 def _rows(load: Load, scratch: Path) -> Iterator[dict[str, str | int]]:
     """Yield a load's labels. Integer ids number each column's names in order of appearance."""
     numbers: dict[str, dict[str, int]] = {column: {} for column in _COLUMNS[1:] if load.integer_ids}
-    with _simulate(load.design, scratch / "simulated.csv").open(encoding="utf-8", newline="") as file:
+    with simulate(load.design, scratch / "simulated.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             yield row | {column: known.setdefault(row[column], len(known)) for column, known in numbers.items()}
 
@@ -120,7 +121,7 @@ def csv_and_json_lines(load: Load, scratch: Path, repeats: int) -> tuple[Cost, C
 
 def start_up(scratch: Path, repeats: int) -> tuple[float, float, float]:
     """Return the seconds of a bare interpreter, of `--help`, and of `aggregate` on 100 labels."""
-    labels = _simulate(Design(labels=100), scratch / "few.csv")
+    labels = simulate(Design(labels=100), scratch / "few.csv")
     commands = ((sys.executable, "-c", ""), (*STREAMCTX, "--help"), (*STREAMCTX, "aggregate", labels))
     turns = [[run(*command).seconds for command in commands] for _ in range(repeats)]
     bare, usage, few = map(median, zip(*turns, strict=True))
