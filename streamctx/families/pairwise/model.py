@@ -9,7 +9,8 @@ scores are log odds for a typical annotator. A slope is fitted on differences th
 since otherwise everyone would seem to predict their own labels well.
 
 Steps use the curvature of Jaakkola and Jordan's bound on the logistic, tanh(x / 2) / 2x. It is never too small, so
-they cannot overshoot, and it does not move the fixed point.
+they cannot overshoot, and it does not move the fixed point. A slope's step is damped further by how fast its own pull
+moves the left-out differences. Without that it swings for ever where the candidates are equally good.
 """
 
 from typing import NamedTuple
@@ -64,8 +65,8 @@ def _pull(won: Floats, slope: Floats | float, difference: Floats) -> Pull:
 class BradleyTerry(Agreement):
     """A label's value is `y`, a table is `a`, and the balance is `ā`.
 
-    A share has `Marks`, then a precision for `a`, and that times its estimate. A pair's challenge terms end with how
-    well `a` is known, and that times its square.
+    A share has `Marks`, then a precision for `a`, the damping of its step, and that times its estimate. A pair's
+    challenge terms end with how well `a` is known, and that times its square.
     """
 
     name = "pairwise"
@@ -74,7 +75,7 @@ class BradleyTerry(Agreement):
         cells=1,
         value=1,
         table=1,
-        share=MARKS + 2,
+        share=MARKS + 3,
         balance=1,
         challenge=2,
         challenge_terms=AGREEMENT_TERMS + 2,
@@ -102,13 +103,13 @@ class BradleyTerry(Agreement):
             *(evidence.labels.sum(np.array(self._of_labels(evidence))) + GOLD_LABELS * evidence.has_gold * of_gold)
         )
 
-    def _left_out_differences(self, evidence: Evidence) -> Floats:
-        """Return, for each label, the difference that its candidates would have without it: by one Newton step."""
+    def _left_out(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        """Return the difference that each label's candidates would have without it, and its variance."""
         candidates, own = Neighbours(*evidence.labels.spread(evidence.neighbours)), self._of_labels(evidence)
         variances = np.array([candidates.first_variance, candidates.second_variance])
         without = variances / np.maximum(1 - own.curvature * variances, np.maximum(variances, _LEAST_LOG_ODDS))
-        difference: Floats = candidates.first - candidates.second - own.gradient * without.sum(axis=0)
-        return difference
+        variance = without.sum(axis=0)
+        return candidates.first - candidates.second - own.gradient * variance, variance  # by one Newton step
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
         """Judge each label by its gold, or else by the other labels as far as those make the winner clear."""
@@ -117,19 +118,22 @@ class BradleyTerry(Agreement):
             evidence.labels.spread(evidence.has_gold),
             evidence.labels.spread(2 * evidence.gold[0] - 1),
         )
-        difference = np.where(has_gold, GOLD_DIFFERENCE * gold_lead, self._left_out_differences(evidence))
+        left_out, variance = self._left_out(evidence)
+        difference = np.where(has_gold, GOLD_DIFFERENCE * gold_lead, left_out)
         lead = np.where(has_gold, gold_lead, 2 * logistic(difference) - 1)
         right = (np.abs(lead) + lead * (2 * won - 1)) / 2
         marks = Marks(right, np.abs(lead) - right, has_gold, has_gold * (2 * won - 1 == gold_lead))
         by_slope = _pull(won, difference, slope)
-        share = np.array([*marks, by_slope.bound, by_slope.gradient + by_slope.bound * slope])
+        surprise = won - logistic(slope * difference)
+        damping = by_slope.bound + ~has_gold * surprise**2 * variance / evidence.labels.spread(evidence.balance[0])
+        share = np.array([*marks, by_slope.bound, damping, by_slope.gradient + damping * slope])
         return ItemUpdate(share, np.full(len(evidence), STEEPEST_PROBABILITY))
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
         """Return pairs' slopes, and their terms."""
-        update, (precision, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS:, 0]
+        update, (precision, damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS:, 0]
         expected = np.clip(lead_of(pairs.trust[:, 0]), 0, _STEEPEST_EXPECTED)
-        slope = (weighted + expected / SLOPE_SPREAD**2) / (precision + 1 / SLOPE_SPREAD**2)
+        slope = (weighted + expected / SLOPE_SPREAD**2) / (damping + 1 / SLOPE_SPREAD**2)
         if not self._weighs_annotators:
             slope = np.ones_like(slope)
         known = precision / (precision + 1 / SLOPE_SPREAD**2)

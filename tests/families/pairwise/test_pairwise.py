@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -225,3 +226,16 @@ def test_a_snapshot_keeps_candidates_revisions_and_opens_under_another_type():
     assert (results(same), same.publications()) == (results(engine), [])
     assert [(message.item, message.deleted) for message in other.publications()] == [("a", True), ("b", True)]
     assert other.counts().ignored == 1
+
+
+@pytest.mark.parametrize(("candidates", "annotators", "seed"), [(10, 1, 0), (10, 1, 2), (2, 4, 2)])
+def test_the_fit_comes_to_rest_where_candidates_are_equally_good(candidates, annotators, seed):
+    draw, messages = random.Random(seed), []
+    for prompt in range(500):
+        sides = draw.sample(range(candidates), 2)
+        messages.append(compare(*sides, prompt % annotators, draw.choice(sides), prompt=prompt))
+    engine = feed(ranked([]), messages, converge=False)
+    for _ in range(300):
+        engine.sweep()
+    assert engine.converged
+    assert all(abs(posterior.label) < 2 * posterior.stddev for posterior in results(engine).values())
