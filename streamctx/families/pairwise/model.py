@@ -2,11 +2,14 @@
 
 With `d` the first candidate's score less the second's, and `y` its share of the win (½ for a tie):
 
-    P(y = 1) = σ(a d / ā)        score ~ N(level, 1)        a ~ N(what trust suggests, SLOPE_SPREAD²)
+    P(y = 1) = σ((a + lift) d / ā)        score ~ N(level, 1)        a ~ N(what trust suggests, SLOPE_SPREAD²)
 
 A spammer's slope `a` is near 0, and an inverter's is below it. `ā` is the root mean square of a context's slopes, so
 scores are log odds for a typical annotator. A slope is fitted on differences that leave out the label's own pull,
 since otherwise everyone would seem to predict their own labels well.
+
+Where candidates are equally good, nobody predicts anything, and all would pass for spammers. So a context's `lift` is
+what it takes to keep its mean slope at LEAST_MEAN_SLOPE. It is usually 0.
 
 Steps use the curvature of Jaakkola and Jordan's bound on the logistic, tanh(x / 2) / 2x. It is never too small, so
 they cannot overshoot, and it does not move the fixed point. A slope's step is damped further by how fast its own pull
@@ -23,12 +26,15 @@ from streamctx.families.hierarchy.model import ContextInputs, Evidence, ItemUpda
 from streamctx.families.hierarchy.tied import lead_of
 
 SLOPE_SPREAD = 0.75
+LEAST_MEAN_SLOPE = 0.6
 GOLD_LABELS = 10.0  # that a gold comparison counts as
 GOLD_DIFFERENCE = 2.0  # that it shows, for judging annotators
 STEEPEST_PROBABILITY = 0.25  # the most that a chance of winning moves for a unit of score
 
 _STEEPEST_EXPECTED = 1.5  # slope, from trust alone
 _PRIOR_PAIRS = 2.0  # of slope 1, in ā
+_HALF_PRESENT = 10.0  # labels with which a pair counts as half of one in the mean slope
+_PRIOR_PRESENCE = 0.2  # of slope 1, in the mean slope
 _LEAST_LOG_ODDS = 1e-6
 
 
@@ -49,6 +55,23 @@ class Pull(NamedTuple):
     bound: Floats  # on the curvature
 
 
+class _SlopeTerms(NamedTuple):
+    """What a pair adds to its context's balance."""
+
+    known: Floats  # how well `a` is, from 0 to 1
+    known_slope: Floats  # that times `a`
+    known_square: Floats
+    present: Floats  # from 0 to 1, by its number of labels
+    present_slope: Floats
+
+
+def applied(slope: Floats, balance: Floats) -> Floats:
+    """Return the slopes with which labels bear on scores."""
+    typical, lift = balance
+    lifted: Floats = (slope + lift) / typical
+    return lifted
+
+
 def logistic(log_odds: Floats) -> Floats:
     """Return σ, without overflow."""
     probability: Floats = (1 + np.tanh(log_odds / 2)) / 2
@@ -63,10 +86,10 @@ def _pull(won: Floats, slope: Floats | float, difference: Floats) -> Pull:
 
 
 class BradleyTerry(Agreement):
-    """A label's value is `y`, a table is `a`, and the balance is `ā`.
+    """A label's value is `y`, a table is `a`, and the balance is `ā` and `lift`.
 
     A share has `Marks`, then a precision for `a`, the damping of its step, and that times its estimate. A pair's
-    challenge terms end with how well `a` is known, and that times its square.
+    challenge terms end with `_SlopeTerms`.
     """
 
     name = "pairwise"
@@ -76,9 +99,9 @@ class BradleyTerry(Agreement):
         value=1,
         table=1,
         share=MARKS + 3,
-        balance=1,
+        balance=2,
         challenge=2,
-        challenge_terms=AGREEMENT_TERMS + 2,
+        challenge_terms=AGREEMENT_TERMS + len(_SlopeTerms._fields),
         neighbours=len(Neighbours._fields),
     )
 
@@ -91,7 +114,7 @@ class BradleyTerry(Agreement):
 
     def _of_labels(self, evidence: Evidence) -> Pull:
         candidates = Neighbours(*evidence.neighbours)
-        slope = evidence.table[0] / evidence.labels.spread(evidence.balance[0])
+        slope = applied(evidence.table[0], evidence.labels.spread(evidence.balance))
         pull = _pull(evidence.value[0], slope, evidence.labels.spread(candidates.first - candidates.second))
         return Pull(*map(evidence.weighted, pull))
 
@@ -137,15 +160,20 @@ class BradleyTerry(Agreement):
         if not self._weighs_annotators:
             slope = np.ones_like(slope)
         known = precision / (precision + 1 / SLOPE_SPREAD**2)
-        terms = np.concatenate([update.challenge_terms, [known, known * slope**2]])
+        present = pairs.given[0] / (pairs.given[0] + _HALF_PRESENT)
+        own_terms = _SlopeTerms(known, known * slope, known * slope**2, present, present * slope)
+        terms = np.concatenate([update.challenge_terms, own_terms])
         return update._replace(table=slope[None, None], challenge_terms=terms)
 
     def balance(self, contexts: ContextInputs) -> Floats:
-        """Return ā."""
-        known, squares = contexts.pair_sums[AGREEMENT_TERMS:]
-        typical: Floats = np.sqrt((squares + _PRIOR_PAIRS) / (known + _PRIOR_PAIRS))[None]
-        return typical
+        """Return ā and the lift."""
+        sums = _SlopeTerms(*contexts.pair_sums[AGREEMENT_TERMS:])
+        shortfall = LEAST_MEAN_SLOPE * (sums.present + _PRIOR_PRESENCE) - (sums.present_slope + _PRIOR_PRESENCE)
+        lift = np.maximum(shortfall, 0) / np.maximum(sums.present, _PRIOR_PRESENCE)
+        squares = sums.known_square + 2 * lift * sums.known_slope + lift**2 * sums.known
+        return np.array([np.sqrt((squares + _PRIOR_PAIRS) / (sums.known + _PRIOR_PAIRS)), lift])
 
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
         """Measure as for slopes."""
-        return self.table_drift(old, new)
+        drift: Floats = np.abs(new - old).sum(axis=0)
+        return drift

@@ -14,7 +14,7 @@ from streamctx.families.hierarchy.membership import Encoded
 from streamctx.families.hierarchy.report import Belief, Beliefs
 from streamctx.families.pairwise.candidates import Candidates
 from streamctx.families.pairwise.family import Scale
-from streamctx.families.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry
+from streamctx.families.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, applied
 from streamctx.families.pairwise.offers import close_pairs, components, information
 from streamctx.families.protocols import Fields, ItemLabels, Offers
 
@@ -130,7 +130,7 @@ class PairwiseReport(AgreementReport[Scale]):
         block, rows = self.block, self.item_rows(items)
         contexts = distinct(block.items.context.take(rows))
         slopes = self.model.update_pairs(self.inputs_of(annotator, contexts)).table[0, 0]
-        slopes /= block.contexts.balance[0, contexts]
+        slopes = applied(slopes, block.contexts.balance[:, contexts])
         candidates, component = self._components(contexts)
         score, stddev = self.belief(candidates)
         _, place = numbered(block.items.context.take(candidates))

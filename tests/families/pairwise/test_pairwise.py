@@ -228,7 +228,7 @@ def test_a_snapshot_keeps_candidates_revisions_and_opens_under_another_type():
     assert other.counts().ignored == 1
 
 
-@pytest.mark.parametrize(("candidates", "annotators", "seed"), [(10, 1, 0), (10, 1, 2), (2, 4, 2)])
+@pytest.mark.parametrize(("candidates", "annotators", "seed"), [(10, 1, 0), (10, 1, 2), (2, 4, 2), (2, 1, 0)])
 def test_the_fit_comes_to_rest_where_candidates_are_equally_good(candidates, annotators, seed):
     draw, messages = random.Random(seed), []
     for prompt in range(500):
@@ -238,4 +238,4 @@ def test_the_fit_comes_to_rest_where_candidates_are_equally_good(candidates, ann
     for _ in range(300):
         engine.sweep()
     assert engine.converged
-    assert all(abs(posterior.label) < 2 * posterior.stddev for posterior in results(engine).values())
+    assert all(abs(posterior.label) < 2 * posterior.stddev < 1 for posterior in results(engine).values())
