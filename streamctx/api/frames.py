@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.api import comparisons
 from streamctx.api.aggregator import model_settings
+from streamctx.api.cells import read_cells
 from streamctx.api.reshaping import Wide, as_long
 from streamctx.api.rows import events_of, numbered
 from streamctx.config.model import ModelSettings
@@ -44,6 +46,8 @@ def fit_predict(
     the index is `context` and `task`. A frame may have a column for each rater instead; if their names do not show
     it, `wide` is true or lists them. `predictions` has a model's probabilities, laid out as `fit_predict_proba`
     returns them; its tasks need no labels. Raises `ValueError` for a bad row.
+
+    A label may be a dictionary of probabilities. With `options` it may be a list, and each option becomes a context.
 
     A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by candidate. One of
     `task`, `worker` and `text` gives `agg_text`.
@@ -116,10 +120,12 @@ class _Fit:
     ) -> _Fit:
         import pandas as pd
 
-        keys = ["context", "task"] if "context" in data.columns else ["task"]
-        for name in (*keys, "worker"):
-            if (gaps := data[name].isna()).any():
+        for name in ("context", "task", "worker"):
+            if name in data.columns and (gaps := data[name].isna()).any():
                 raise ValueError(f"row {gaps.idxmax()!r}: `{name}` is missing")
+        settings = _with_levels(settings, data["label"].dtype)
+        data, true_labels = read_cells(data, true_labels, settings)
+        keys = ["context", "task"] if "context" in data.columns else ["task"]
 
         # Tasks and workers go by their numbers, so that they may be of any type.
         groups = data.groupby(keys if len(keys) > 1 else "task", observed=True, sort=False)
@@ -154,6 +160,15 @@ class _Fit:
         return cls(
             index[[int(p.item) for p in posteriors]], posteriors, classes, _dtype(classes, data["label"]), places
         )
+
+
+def _with_levels(settings: ModelSettings, dtype: Any) -> ModelSettings:
+    """Let an ordered categorical declare the levels of a scale."""
+    import pandas as pd
+
+    if settings.type != "ordinal" or settings.classes or not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+        return settings
+    return model_settings(**msgspec.to_builtins(settings) | {"classes": dtype.categories.tolist()})
 
 
 def _events(
@@ -201,6 +216,9 @@ def _classes(
             spelt.setdefault(class_key(name), value)
     values = {name: spelt.get(name, spelt.get(class_key(name), name)) for found in names.values() for name in found}
     order = sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+    if settings.type == "ordinal":
+        rank = {name: number for number, name in enumerate(settings.class_names)}
+        order.sort(key=lambda name: rank.get(name, len(rank)))
     place = {name: number for number, name in enumerate(order)}
     return [values[name] for name in order], {c: {name: place[name] for name in found} for c, found in names.items()}
 

@@ -174,3 +174,26 @@ def test_texts_give_a_consensus_by_task():
     data = pd.DataFrame({"task": 7, "worker": [1, 2, 3], "text": ["a b x", "a y c", "z b c"]})
     texts = fit_predict(data)
     assert (texts.name, texts.to_dict()) == ("agg_text", {7: "a b c"})
+
+
+def test_probabilities_may_be_json_as_read_csv_leaves_them():
+    data = pd.DataFrame({"task": 7, "worker": ["a", "b"], "label": [{"cat": 0.2, "dog": 0.8}, "dog"]})
+    as_json = data.assign(label=['{"cat": 0.2, "dog": 0.8}', "dog"])
+    pd.testing.assert_frame_equal(fit_predict_proba(as_json), fit_predict_proba(data))
+    assert fit_predict(as_json.head(1), type="text")[7] == '{"cat": 0.2, "dog": 0.8}'
+
+
+def test_lists_of_options_give_a_yes_or_no_for_each():
+    data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": list("abab"), "label": [["x"], '["X"]', [], None]})
+    labels = fit_predict(data, true_labels={8: ["y"]}, options=["x", "y"])
+    assert labels.unstack("context").to_dict("list") == {"default/x": ["yes", "no"], "default/y": ["no", "yes"]}
+    with pytest.raises(ValueError, match=r"row 0: .* not one of the declared options"):
+        fit_predict(data, options=["y", "z"])
+    with pytest.raises(ValueError, match="`options`"):
+        fit_predict(data)
+
+
+def test_an_ordered_categorical_gives_a_scale_its_levels():
+    ratings = pd.Categorical(["low", "mid", "mid"], ["low", "mid", "high"], ordered=True)
+    data = pd.DataFrame({"task": 7, "worker": list("abc"), "label": ratings})
+    assert fit_predict_proba(data, type="ordinal").columns.tolist() == ["low", "mid", "high"]
