@@ -20,6 +20,9 @@ from streamctx.words import split_words, word_key, word_keys
 MOST_TEXTS = 32
 """Of an item's different texts, this many vote: the commonest. That bounds its time, its memory and its consensus."""
 
+MOST_CHARACTERS = 100_000
+"""Fewer vote if that many, each as long as the item's longest, would have more than this."""
+
 NO_VOTE = -1
 
 _Span: TypeAlias = tuple[int, int]
@@ -74,8 +77,9 @@ def align(labels: Sequence[str], weights: Sequence[float]) -> Aligned:
     for label, weight in zip(labels, weights, strict=True):
         weight_of[label] += weight
     different = sorted(weight_of)
-    if len(different) > MOST_TEXTS:
-        different = sorted(different, key=lambda label: (-weight_of[label], id_key(label)))[:MOST_TEXTS]
+    most = min(MOST_TEXTS, MOST_CHARACTERS // max(1, *map(len, different)))
+    if len(different) > most:
+        different = sorted(different, key=lambda label: (-weight_of[label], id_key(label)))[:most]
     texts = [_Text(words := split_words(label), list(map(word_key, words)), weight_of[label]) for label in different]
 
     distance = _distances(texts)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from streamctx import Aggregator
 from streamctx.evaluation.scores import evaluate
+from streamctx.families.text.alignment import NO_VOTE, align
 from streamctx.limits import MAX_TEXT_LENGTH
 from streamctx.simulation import Crowd, Design, Role
 from tests.support.engines import feed, fitted, gold, label, results, with_a_known_spammer
@@ -113,3 +114,8 @@ def test_a_posterior_stays_small_however_many_long_texts_it_has():
 
 def test_among_very_many_answers_the_commonest_still_wins():
     assert consensus(*(f"answer{number}" for number in range(200)), *["zebra"] * 5).label == "zebra"
+
+
+def test_fewer_texts_vote_where_they_are_long():
+    texts = [f"{number} {'word ' * 1900}" for number in range(20)]
+    assert len(set(align(texts, [1] * 20).text) - {NO_VOTE}) == 10
