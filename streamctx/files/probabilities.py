@@ -6,12 +6,16 @@ from typing import Any
 from streamctx.files.answers import Answers
 from streamctx.files.parts import Part
 from streamctx.files.values import structure
+from streamctx.ingest.fields import shown
 from streamctx.ingest.masks import where
-from streamctx.values import LARGEST_REAL, from_probabilities
+from streamctx.values import LARGEST_REAL, from_probabilities, has_probabilities
 
 
 def read_cells(part: Part, answers: Answers) -> Part:
-    """Turn the cells that spell an object of numbers into probabilities, where labels name classes."""
+    """Turn the cells that spell an object of numbers into probabilities, where labels name classes.
+
+    Among such cells, one that was cut short or mangled skips its row.
+    """
     settings, label = answers.settings, part.rows.label
     if not (settings.has_classes or settings.contexts):
         return part
@@ -20,7 +24,17 @@ def read_cells(part: Part, answers: Answers) -> Part:
     declared = {name for rules in (settings, *settings.contexts.values()) for name in rules.class_names}
     read = label.map(lambda cell: cell if cell in declared else _probabilities(cell))
     has_classes = part.rows.context.numbers(lambda given: answers.settings_of(given).has_classes).astype(bool)
-    return Part(replace(part.rows, label=where(has_classes, read, label)), part.lines)
+    part = Part(replace(part.rows, label=where(has_classes, read, label)), part.lines)
+    if not any(map(has_probabilities, read.values)):
+        return part
+    is_broken = has_classes & read.numbers(lambda cell: cell not in declared and _is_broken(cell)).astype(bool)
+    for line, cell in part.take(is_broken).cells("label"):
+        answers.report.skip(line, f"`label` {shown(cell)} begins like probabilities, but is not valid JSON")
+    return part.take(~is_broken)
+
+
+def _is_broken(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith("{") and isinstance(structure(cell), str)
 
 
 def _probabilities(cell: Any) -> Any:

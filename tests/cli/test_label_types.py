@@ -48,7 +48,7 @@ def test_soft_ratings_and_predictions_are_simulated_aggregated_and_scored(capsys
 
 
 def test_probabilities_in_cells_may_be_json_or_python_and_a_bad_one_skips_its_row(capsys):
-    cells = ['{"cat": 0.9, "dog": 0.1}', "{'cat': 1}", "dog", '{"cat": 0.2}', '{"note": "unsure"}']
+    cells = ['{"cat": 0.9, "dog": 0.1}', "{'cat': 1}", "dog", '{"cat": 0.2}', '{"note": "unsure"}', '{"cat": 0.9, "do']
     with Path("labels.csv").open("w", newline="") as file:
         csv.writer(file).writerows(
             [("item", "annotator", "label"), *((1, who, cell) for who, cell in enumerate(cells))]
@@ -56,6 +56,7 @@ def test_probabilities_in_cells_may_be_json_or_python_and_a_bad_one_skips_its_ro
     posteriors, err = aggregate(capsys, "labels.csv")
     assert posteriors["1"]["votes"] == {"cat": 2, "dog": 1}
     assert "sum to 0.2, not 1" in err
+    assert "is not valid JSON" in err
 
 
 @pytest.mark.parametrize(
