@@ -27,6 +27,14 @@ def test_the_embedded_example_sides_with_the_reliable_annotator():
     assert lines[-1].startswith("cleo: trust")
 
 
+def test_the_ranking_example_finds_the_strengths_and_trusts_the_broken_judge_least():
+    printed = output("ranking.py")
+    models = [list(map(float, found)) for found in re.findall(r"(\S+) ± (\S+) .* is (\S+)", printed)]
+    assert len(models) == 10
+    assert all(abs(score - strength) < 3 * stddev < 1 for score, stddev, strength in models)
+    assert printed.splitlines()[-1].startswith("judge-broken")
+
+
 def test_the_simulated_judges_are_nearly_as_accurate_as_their_majority_for_less(tmp_path):
     with daemon_in(tmp_path, classes="fail,pass") as daemon:
         printed = output("judges.py", daemon.url)
