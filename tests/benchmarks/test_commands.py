@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import constants, stopping, suggestions
+from benchmarks import constants, label_types, stopping, suggestions
 from benchmarks.accuracy import crowds, workflows
 from benchmarks.accuracy.__main__ import main as accuracy
 from benchmarks.paper import quadrature, synthetic
 from benchmarks.paper.__main__ import main as paper
 from benchmarks.report import Report
+from streamctx.cli import main as streamctx
 from streamctx.simulation import Design
 
 ROOT = Path(__file__).parents[2]
@@ -49,6 +50,25 @@ def test_accuracy_without_data_beats_the_vote_on_many_classes_and_discounts_know
     assert honest > stranger > spammer > inverter
     assert len(set(apart)) == 1
     assert [row[-1] for row in rows_of(out, "copies")] == ["0", "2", "4", "6"]
+
+
+def test_label_types_are_scored_beside_their_recorded_peers_and_losses_are_listed(tmp_path, capsys):
+    flags = {
+        "ordinal": ["--type", "ordinal", "--classes", "4"],
+        "soft": ["--soft", "1"],
+        "pairwise": ["--type", "pairwise", "--contexts", "1"],
+        "text": ["--type", "text"],
+    }
+    for group, own in flags.items():
+        (case := tmp_path / "types" / group / "made-up").mkdir(parents=True)
+        files = ["--output", str(case / "labels.csv"), "--truth", str(case / "gold.csv")]
+        assert streamctx(["simulate", "--labels", "300", *files, *own]) == 0
+    peers = "text,made-up,oracle,wer,0", "pairwise,made-up,coin,kendall_tau,0"
+    (tmp_path / "types/peers.csv").write_text("\n".join(["group,case,method,metric,value", *peers]))
+    label_types.main(["--data", str(tmp_path)])
+    out = capsys.readouterr().out
+    assert [rows_of(out, f"types-{group}")[0][0] for group in flags] == ["made-up"] * 4
+    assert [(row[0], row[3]) for row in rows_of(out, "types-losses")] == [("text/made-up", "oracle")]
 
 
 def test_constants_are_moved_and_put_back(data, capsys, monkeypatch):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks.speed import processes
+from benchmarks.speed import label_types, processes
 from benchmarks.speed.__main__ import main
 from tests.benchmarks.test_commands import rows_of
 
@@ -16,6 +16,12 @@ def test_growth_is_reported_at_two_sizes(capsys):
     out = capsys.readouterr().out
     assert "| 2,000 labels | 20,000 labels |" in out
     assert [row[0] for row in rows_of(out, "growth")][:2] == ["CPU a label, to converged", "resident memory"]
+
+
+def test_one_label_of_each_type_is_timed_at_two_sizes(capsys, monkeypatch):
+    monkeypatch.setattr(label_types, "NEW_LABELS", 2)
+    main(["--only", "types-growth", "--labels", "1000"])
+    assert [row[0] for row in rows_of(capsys.readouterr().out, "types-growth")][::5] == ["ratings", "texts"]
 
 
 def test_a_missing_peer_is_named():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from benchmarks import stopping, suggestions
+from benchmarks import label_types, stopping, suggestions
 from benchmarks.accuracy import real, workflows
 from benchmarks.accuracy.categorical import STREAM, Group, mean_of
 from benchmarks.cases import load, load_group
@@ -142,3 +142,23 @@ def test_the_hierarchy_beats_pooling_and_separate_fits_on_the_synthetic_defaults
 def test_suggestions_beat_random_assignment_at_the_same_budget():
     suggested, at_random = suggestions.compare(suggestions.CROWD, seeds=3, policies=("suggested", "random item"))
     assert (suggested.mean(axis=1) > at_random.mean(axis=1)).all()
+
+
+@pytest.mark.parametrize(
+    ("group", "least", "most"),
+    [
+        ("ordinal", {"accuracy": 0.59}, {"log_loss": 1.15, "mae": 0.59}),
+        ("soft", {"accuracy": 0.86}, {"log_loss": 0.36}),
+        ("prior", {"accuracy": 0.792}, {"log_loss": 0.7}),
+        ("pairwise", {"kendall_tau": 0.51}, {}),
+        ("text", {}, {"wer": 0.281}),
+    ],
+)
+def test_the_further_types_are_accurate_in_one_batch_and_as_a_stream(datasets, group, least, most):
+    score, found = label_types.GROUPS[group], []
+    for case in load_group(datasets / "types" / group):
+        found.append(score(case, published(fit(case))))
+        if len(case.labels) <= MOST_STREAMED:
+            assert score(case, published(fit(case, stream=STREAM))) == pytest.approx(found[-1], abs=0.005)
+    assert all(fmean(scores[metric] for scores in found) >= bound for metric, bound in least.items())
+    assert all(fmean(scores[metric] for scores in found) <= bound for metric, bound in most.items())

@@ -30,6 +30,14 @@ def test_the_shipped_schemas_are_current():
         ({"op": "retract", "id": "a"}, True),
         ({"op": "gold", "item": 1, "label": True}, True),
         ({"op": "exclude", "annotator": "w"}, True),
+        ({"item": 1, "annotator": "w", "label": {"cat": 0.5, "dog": 0.5}}, True),
+        ({"op": "predict", "item": 1, "annotator": "net", "label": {"cat": 1}}, True),
+        ({"op": "predict", "item": 1, "label": {"cat": 1}}, False),
+        ({"context": "arena", "left": "a", "right": "b", "annotator": "w", "label": "tie"}, True),
+        ({"context": "arena", "op": "retract", "left": "a", "right": "b", "annotator": "w"}, True),
+        ({"context": "arena", "left": "a", "annotator": "w", "label": "a"}, False),
+        ({"context": "tags", "item": 1, "annotator": "w", "label": ["news"]}, True),
+        ({"context": "speech", "item": 1, "annotator": "w", "label": "x" * 10_000}, True),
         ({"item": 1, "annotator": "w"}, False),
         ({"op": "retract", "annotator": "w"}, False),
         ({"op": "delete", "id": "a"}, False),
@@ -38,17 +46,21 @@ def test_the_shipped_schemas_are_current():
 )
 def test_the_label_schema_agrees_with_the_decoder(message, valid):
     assert validator("labels").is_valid(message) == validator("labels").is_valid([message]) == valid
-    assert (Aggregator().update_many([message]) == []) == valid
+    contexts = {"arena": {"type": "pairwise"}, "speech": {"type": "text"}, "tags": {"options": ["news"]}}
+    assert (Aggregator(contexts=contexts).update_many([message]) == []) == valid
 
 
 def test_real_output_fits_its_schema():
-    crowd = Aggregator(contexts={"size": {"type": "scalar"}, "box": {"type": "vector"}})
-    labels = {"pet": "cat", "size": 1.5, "box": [1, 2]}
+    types = {"size": "scalar", "box": "vector", "stars": "ordinal", "speech": "text", "arena": "pairwise"}
+    crowd = Aggregator(contexts={context: {"type": name} for context, name in types.items()})
+    crowd.compare("a", "b", 0, "a", context="arena")
+    crowd.predict(9, "net", {"cat": 0.7, "dog": 0.3}, context="pet")
+    labels = {"pet": "cat", "size": 1.5, "box": [1, 2], "stars": 4, "speech": "a b"}
     given = [{"context": c, "item": n % 3, "annotator": n % 2, "label": v} for c, v in labels.items() for n in range(6)]
     rejected = crowd.update_many([*given, {"op": "gold", "context": "pet", "item": 0, "label": "dog"}, {}])
     output = {
         "posteriors": crowd.posteriors(),
-        "annotators": [card for context in (None, *labels) for card in crowd.annotators(context=context)],
+        "annotators": [card for context in (None, "pet", *types) for card in crowd.annotators(context=context)],
         "contexts": crowd.contexts(),
         "rejected": rejected,
     }
