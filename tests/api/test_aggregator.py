@@ -138,8 +138,9 @@ def test_a_damaged_save_is_refused(crowd, tmp_path, damage):
         Aggregator.load(path)
 
 
-def test_the_manuals_examples_run(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", ["python.md", "label-types.md"])
+def test_the_manuals_examples_run(tmp_path, name):
+    page = (Path(__file__).parents[2] / "docs" / name).read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert examples
     subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
