@@ -13,6 +13,7 @@ _UNSPACED = (
 # Marks and punctuation stay with such a character.
 _WORD = re.compile(rf"\s*+(?:[{_UNSPACED}][^\w\s]*+|[^\s{_UNSPACED}]++)")
 _BEGINS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_LONGEST_REMEMBERED = 32  # characters of a word whose key is cached, which bounds the cache's memory
 _PART_OF_A_NUMBER = re.compile(r"[-.]\d")
 
 
@@ -26,13 +27,16 @@ def split_words(text: str) -> list[str]:
     return _WORD.findall(text if _BEGINS_UNSPACED.match(text) else f" {text}")
 
 
-@lru_cache(maxsize=2**16)
 def word_key(word: str) -> str:
     """Return what the spellings of a word have in common: no case, and no punctuation around it.
 
     >>> [word_key(word) for word in (' "Don’t!"', "-5", "?")]
     ["don't", '-5', '?']
     """
+    return _remembered_key(word) if len(word) <= _LONGEST_REMEMBERED else _key(word)
+
+
+def _key(word: str) -> str:
     bare = unicodedata.normalize("NFKC", word.strip().casefold()).replace("’", "'")
     start, end = 0, len(bare)
     while start < end and _is_punctuation(bare[start]) and not _PART_OF_A_NUMBER.match(bare, start):
@@ -40,6 +44,9 @@ def word_key(word: str) -> str:
     while start < end and _is_punctuation(bare[end - 1]):
         end -= 1
     return bare[start:end] or bare
+
+
+_remembered_key = lru_cache(maxsize=2**16)(_key)
 
 
 def word_keys(text: str) -> list[str]:
