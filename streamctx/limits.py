@@ -18,8 +18,20 @@ MAX_NAME_LENGTH = 4096
 MAX_VECTOR_LENGTH = 8192
 """The numbers of one vector label."""
 
+MAX_TEXT_LENGTH = 10_000
+"""The characters of one text label."""
+
 MAX_CLASSES = 10_000
 """The classes of one context."""
+
+MAX_MATRIX_CLASSES = 101
+"""The classes of a context in which the order of levels, soft labels' probabilities and predictions are modelled."""
+
+MAX_NAMED_CLASSES = 1000
+"""The classes that one soft label or prediction names, or the options in one list."""
+
+MAX_NAMED_LENGTH = 65_536
+"""The characters of all those names."""
 
 MAX_CONTEXTS = 1_000_000
 """The contexts held by one process."""

@@ -1,12 +1,31 @@
-"""How a label, as it was given, is read as a class or as real numbers."""
+"""How a label, as it was given, is read as a class, as probabilities or as real numbers."""
 
 import math
 import re
 import unicodedata
-from typing import TypeAlias
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, TypeAlias, TypeGuard, cast
 
-Value: TypeAlias = str | int | float | tuple[float, ...] | None
+Tagged: TypeAlias = tuple[str | float, ...]
+"""A vector or, if it begins with a `Tag`, what that says."""
+
+Value: TypeAlias = str | int | float | Tagged | None
 """A label as it was given. `None` is a skip; booleans travel as "true" and "false"."""
+
+
+class Tag:
+    """What a value that has several parts begins with. Journals store these."""
+
+    PROBABILITIES = "probabilities"  # then each class and its probability
+    PREDICTION = "prediction"  # likewise, from a model
+    COMPARISON = "comparison"  # then 1 if the first part of its item won, 0 if the second did, and 0.5 for a tie
+    SCORE = "score"  # then the gold score of a candidate
+    OPTIONS = "options"  # then those that were ticked; never stored
+
+
+TIE = "tie"
+"""The label of a comparison that neither side won."""
 
 LARGEST_REAL = 1e100
 """Beyond this, sums of squares overflow."""
@@ -14,6 +33,39 @@ LARGEST_REAL = 1e100
 _WHOLE = re.compile(r"([+-]?\d+)\.0+")
 _NUMBER = re.compile(r"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d++)?", re.ASCII)  # possessive, so linear
 _NOTHING = frozenset({"", "nan", "null"})
+
+
+def tag_of(value: object) -> str | None:
+    """Return a value's `Tag`, if it has one."""
+    return value[0] if isinstance(value, tuple) and value and isinstance(value[0], str) else None
+
+
+def from_probabilities(probabilities: Mapping[str, float], tag: str = Tag.PROBABILITIES) -> Tagged:
+    """Return classes and their probabilities as a value.
+
+    >>> from_probabilities({"dog": 0.2, "cat": 0.8})
+    ('probabilities', 'cat', 0.8, 'dog', 0.2)
+    """
+    return cast("Tagged", (tag, *chain.from_iterable(sorted(probabilities.items()))))
+
+
+def names_and_probabilities(value: Tagged) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    """Undo `from_probabilities`."""
+    return cast("tuple[str, ...]", value[1::2]), cast("tuple[float, ...]", value[2::2])
+
+
+def has_probabilities(value: object) -> TypeGuard[Tagged]:
+    """Tell whether a value is a soft label or a prediction."""
+    return tag_of(value) in (Tag.PROBABILITIES, Tag.PREDICTION)
+
+
+def as_sent(value: Value) -> Any:
+    """Return a value as the `label` of a message."""
+    if has_probabilities(value):
+        return dict(zip(*names_and_probabilities(value), strict=True))
+    if isinstance(value, tuple) and tag_of(value) in (Tag.COMPARISON, Tag.SCORE):
+        return value[1]
+    return list(value[1:] if tag_of(value) else value) if isinstance(value, tuple) else value
 
 
 def spelling(value: str | float) -> str:
@@ -34,6 +86,13 @@ def class_key(name: str) -> str:
     return unicodedata.normalize("NFC", name.casefold())
 
 
+def class_keys(value: Value) -> list[str]:
+    """Return the keys of the classes that a label would name."""
+    if has_probabilities(value):
+        return [class_key(spelling(name)) for name in names_and_probabilities(value)[0]]
+    return [] if value is None or isinstance(value, tuple) or is_blank(value) else [class_key(spelling(value))]
+
+
 def is_blank(value: Value) -> bool:
     """Tell whether a label holds no answer: null, NaN or blank, as a value or as text."""
     if isinstance(value, str):
@@ -43,12 +102,17 @@ def is_blank(value: Value) -> bool:
     return value is None or value == ()
 
 
+def is_number(name: str) -> bool:
+    """Tell whether a spelling is a number, within the limit."""
+    return _NUMBER.fullmatch(name) is not None and abs(float(name)) <= LARGEST_REAL
+
+
 def is_fractional(name: str) -> bool:
     """Tell whether a spelling is a number with a fractional part."""
     return _NUMBER.fullmatch(name) is not None and math.isfinite(float(name)) and not float(name).is_integer()
 
 
-def as_reals(value: str | float | tuple[float, ...]) -> tuple[float, ...]:
+def as_reals(value: str | float | Tagged) -> tuple[float, ...]:
     """Read a number, an array of numbers, or the text of either.
 
     >>> as_reals("[1, 2.5]"), as_reals(3)
@@ -60,7 +124,9 @@ def as_reals(value: str | float | tuple[float, ...]) -> tuple[float, ...]:
         if not all(_NUMBER.fullmatch(part.strip()) for part in parts):
             raise ValueError("is not a number or an array of numbers")
         value = tuple(map(float, parts))
-    numbers = value if isinstance(value, tuple) else (value,)
+    if tag_of(value):
+        raise ValueError("is not a number or an array of numbers")
+    numbers = cast("tuple[float, ...]", value if isinstance(value, tuple) else (value,))
     if not all(abs(number) <= LARGEST_REAL for number in numbers):
         raise ValueError(f"is not finite, or is larger than the limit of {LARGEST_REAL:g}")
     return tuple(map(float, numbers))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time as wall_clock
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -19,12 +20,13 @@ from streamctx.files.options import ReadOptions
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
+from streamctx.ingest.options import spread
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import is_sound
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
 
 Name: TypeAlias = str | int
-Answer: TypeAlias = str | float | Sequence[float] | None
+Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
 Time: TypeAlias = datetime | str | float | None
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -86,6 +88,36 @@ class Aggregator:
         """Record a label, in place of the annotator's earlier one; `None` is a skip. Raises `ValueError` if bad."""
         self._add(context=context, item=item, annotator=annotator, label=label, time=time, id=id)
 
+    def compare(
+        self,
+        left: Name,
+        right: Name,
+        annotator: Name,
+        winner: Name | None,
+        *,
+        prompt: Name | None = None,
+        context: Name = "default",
+        time: Time = None,
+        id: Name | None = None,
+    ) -> None:
+        """Record which of two candidates won, or `"tie"`, in place of the annotator's earlier word on that prompt."""
+        self._add(
+            context=context, left=left, right=right, prompt=prompt, annotator=annotator, label=winner, time=time, id=id
+        )
+
+    def predict(
+        self,
+        item: Name,
+        model: Name,
+        probabilities: Mapping[Any, float] | None,
+        *,
+        context: Name = "default",
+        time: Time = None,
+        id: Name | None = None,
+    ) -> None:
+        """Record a model's probabilities as a prior for an item, or withdraw them with `None`."""
+        self._add(op="predict", context=context, item=item, annotator=model, label=probabilities, time=time, id=id)
+
     def update_many(
         self, messages: Iterable[Label | Mapping[str, Any]], *, context: Name = "default"
     ) -> list[Rejection]:
@@ -137,7 +169,7 @@ class Aggregator:
         self._add(op="include", context=context, annotator=annotator)
 
     def posterior(self, item: Name, *, context: Name = "default") -> Posterior | None:
-        """Return what is believed about an item, or `None` if it has no label and no gold."""
+        """Return what is believed about an item, or `None` if it has no label, prediction or gold."""
         return self._converged().posterior(_name(context), _name(item))
 
     def posteriors(self, *, context: Name | None = None, status: Status | None = None) -> list[Posterior]:
@@ -149,6 +181,10 @@ class Aggregator:
             found += page
         return found
 
+    def ranking(self, *, context: Name = "default") -> list[Posterior]:
+        """Return a context's candidates, ratings or numbers, the highest first."""
+        return self._converged().ranking(_name(context), limit=sys.maxsize // 2)[0]
+
     def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
         """Return the scorecards, the most trusted first: over all contexts, or in one."""
         return self._converged().annotator_cards(context=_optional(context))
@@ -158,7 +194,7 @@ class Aggregator:
         return self._converged().context_cards()
 
     def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
-        """Return the open items on which this annotator's label is expected to tell most."""
+        """Return the open items, or pairs of candidates, on which this annotator's label is expected to tell most."""
         return self._converged().suggest(_name(annotator), context=_optional(context), limit=limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -202,7 +238,7 @@ class Aggregator:
         if not len(self._decoder):
             return []
         events, rejections = self._decoder.take()
-        self._engine.apply(events)
+        self._engine.apply(spread(events, self._settings)[0])
         return rejections
 
     def _converged(self) -> Engine:

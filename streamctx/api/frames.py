@@ -5,36 +5,52 @@ Only these functions need pandas, and they import it when called.
 
 from __future__ import annotations
 
-import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.api.aggregator import as_keywords, model_settings
+from streamctx.api import comparisons
+from streamctx.api.aggregator import model_settings
+from streamctx.api.cells import read_cells
 from streamctx.api.reshaping import Wide, as_long
+from streamctx.api.rows import events_of, numbered
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
-from streamctx.files import census
 from streamctx.ingest.parse import builtin, to_label
-from streamctx.ingest.validate import Unchecked, check, label_column
+from streamctx.ingest.validate import label_column
 from streamctx.messages import Posterior
 from streamctx.values import class_key, spelling
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_NO_PROBABILITIES = "these labels have no class probabilities; use fit_predict"
+
 
 def fit_predict(
-    data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *, wide: Wide = False, **settings: Any
+    data: pd.DataFrame,
+    true_labels: pd.Series[Any] | None = None,
+    *,
+    predictions: pd.DataFrame | None = None,
+    wide: Wide = False,
+    **settings: Any,
 ) -> pd.Series[Any]:
     """Return each task's likeliest label, as a series named `agg_label` and indexed by `task`.
 
     `true_labels` is gold, indexed like the result; `settings` are those of `Aggregator`. With a `context` column,
     the index is `context` and `task`. A frame may have a column for each rater instead; if their names do not show
-    it, `wide` is true or lists them. Raises `ValueError` for a bad row.
+    it, `wide` is true or lists them. `predictions` has a model's probabilities, laid out as `fit_predict_proba`
+    returns them; its tasks need no labels. Raises `ValueError` for a bad row.
+
+    A label may be a dictionary of probabilities. With `options` it may be a list, and each option becomes a context.
+
+    A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by candidate. One of
+    `task`, `worker` and `text` gives `agg_text`.
 
     >>> import pandas as pd
     >>> data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": ["a", "b", "a", "b"], "label": [1, 1, 0, 0]})
@@ -43,25 +59,38 @@ def fit_predict(
     """
     import pandas as pd
 
-    fit = _Fit.of(as_long(data, wide), true_labels, model_settings(**settings))
-    labels = [
-        fit.classes[fit.places[p.context][p.label]] if isinstance(p.label, str) else p.label for p in fit.posteriors
-    ]
+    if comparisons.has_sides(data) and not {"task", "type"} & {*data.columns, *settings}:
+        settings["type"] = "pairwise"
+    if {"task", "worker", "text"} <= {*data.columns} and "label" not in data.columns:
+        data, settings = data.rename(columns={"text": "label"}), {"type": "text"} | settings
+    rules = model_settings(**settings)
+    if rules.compares or (rules.may_compare and comparisons.has_sides(data)):
+        return comparisons.scores_of(data, true_labels, rules)
+    fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
+    labels = [fit.classes[fit.places[p.context][str(p.label)]] if p.probabilities else p.label for p in fit.posteriors]
     dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
-    return pd.Series(labels, index=fit.index, name="agg_label", dtype=dtype)
+    return pd.Series(labels, index=fit.index, name="agg_text" if rules.family.is_verbatim else "agg_label", dtype=dtype)
 
 
 def fit_predict_proba(
-    data: pd.DataFrame, true_labels: pd.Series[Any] | None = None, *, wide: Wide = False, **settings: Any
+    data: pd.DataFrame,
+    true_labels: pd.Series[Any] | None = None,
+    *,
+    predictions: pd.DataFrame | None = None,
+    wide: Wide = False,
+    **settings: Any,
 ) -> pd.DataFrame:
     """Return class probabilities, with a row for each `task` and a column for each `label`. See `fit_predict`."""
     import pandas as pd
 
-    fit = _Fit.of(as_long(data, wide), true_labels, model_settings(**settings))
+    rules = model_settings(**settings)
+    if rules.compares:
+        raise ValueError(_NO_PROBABILITIES)
+    fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
     table = np.zeros((len(fit.posteriors), len(fit.classes)))
     for row, posterior in zip(table, fit.posteriors, strict=True):
         if posterior.probabilities is None:
-            raise ValueError("real-valued labels have no class probabilities; use fit_predict")
+            raise ValueError(_NO_PROBABILITIES)
         places = fit.places[posterior.context]
         if posterior.other and (unlisted := len(places) - len(posterior.probabilities)):
             row[list(places.values())] = posterior.other / unlisted
@@ -82,28 +111,47 @@ class _Fit:
     """By context and published name, the place in `classes`."""
 
     @classmethod
-    def of(cls, data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings) -> _Fit:
+    def of(
+        cls,
+        data: pd.DataFrame,
+        true_labels: pd.Series[Any] | None,
+        predictions: pd.DataFrame | None,
+        settings: ModelSettings,
+    ) -> _Fit:
         import pandas as pd
 
-        keys = ["context", "task"] if "context" in data.columns else ["task"]
-        for name in (*keys, "worker"):
-            if (gaps := data[name].isna()).any():
+        for name in ("context", "task", "worker"):
+            if name in data.columns and (gaps := data[name].isna()).any():
                 raise ValueError(f"row {gaps.idxmax()!r}: `{name}` is missing")
+        settings = _with_levels(settings, data["label"].dtype)
+        data, true_labels = read_cells(data, true_labels, settings)
+        keys = ["context", "task"] if "context" in data.columns else ["task"]
 
         # Tasks and workers go by their numbers, so that they may be of any type.
         groups = data.groupby(keys if len(keys) > 1 else "task", observed=True, sort=False)
         index, tasks = groups.size().index, groups.ngroup().to_numpy()
+        if predictions is not None:
+            if predictions.index.nlevels != len(keys):
+                raise ValueError(f"index `predictions` by {' and '.join(keys)}")
+            index = index.append(predictions.index.difference(index, sort=False)).set_names(keys)
         names = index.get_level_values("context").map(str).tolist() if len(keys) > 1 else ["default"] * len(index)
         contexts = Column.of(names)
         engine = Engine(settings)
         originals: list[tuple[Any, Any]] = []
-        engine.apply(_events(data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals))
+        engine.apply(
+            _events("label", data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals)
+        )
+        if predictions is not None:
+            rows, model = pd.Series(predictions.to_dict("records"), predictions.index), np.full(len(predictions), -1)
+            engine.apply(_events("predict", rows, index.get_indexer(rows.index), model, contexts, settings, originals))
         if true_labels is not None:
             true_labels = pd.Series(true_labels)  # a dictionary will do too
             known = index.get_indexer(true_labels.index)
             if len(known) and known.max() < 0:
                 raise ValueError(f"`true_labels` names none of the tasks; index it by {' and '.join(keys)}")
-            engine.apply(_events(true_labels[known >= 0], known[known >= 0], None, contexts, settings, originals))
+            engine.apply(
+                _events("gold", true_labels[known >= 0], known[known >= 0], None, contexts, settings, originals)
+            )
         engine.converge()
 
         posteriors = sorted(engine.posteriors(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
@@ -114,7 +162,17 @@ class _Fit:
         )
 
 
+def _with_levels(settings: ModelSettings, dtype: Any) -> ModelSettings:
+    """Let an ordered categorical declare the levels of a scale."""
+    import pandas as pd
+
+    if settings.type != "ordinal" or settings.classes or not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+        return settings
+    return model_settings(**msgspec.to_builtins(settings) | {"classes": dtype.categories.tolist()})
+
+
 def _events(
+    op: str,
     labels: pd.Series[Any],
     tasks: NDArray[Any],
     workers: NDArray[Any] | None,
@@ -122,8 +180,7 @@ def _events(
     settings: ModelSettings,
     originals: list[tuple[Any, Any]],
 ) -> Events:
-    """Return labels or, with no `workers`, gold; and add each distinct label and its plain form to `originals`."""
-    length = len(labels)
+    """Return labels, predictions or gold; and add each distinct label or class, and its plain form, to `originals`."""
     given = [None if gap else label for label, gap in zip(labels.tolist(), labels.isna().tolist(), strict=True)]
     plain = given
     if not {str, int, float, bool, type(None)}.issuperset(map(type, given)):
@@ -131,31 +188,18 @@ def _events(
     column = label_column(plain)
     _, firsts = np.unique(column.codes, return_index=True)
     originals += zip(map(given.__getitem__, firsts.tolist()), column.values, strict=True)
+    named = dict.fromkeys(name for label in given if isinstance(label, Mapping) for name in label)
+    originals += ((name, str(name).lower() if isinstance(name, bool) else builtin(name)) for name in named)
 
-    nothing = Column.full(None, length)
-    rows = Unchecked(
-        op=Column.full("gold" if workers is None else "label", length),
+    return events_of(
+        op,
+        labels.index,
+        settings,
         context=Column(contexts.values, contexts.codes[tasks]),
-        item=_numbered(tasks),
-        annotator=nothing if workers is None else _numbered(workers),
+        item=numbered(tasks),
+        annotator=Column.full(None, len(labels)) if workers is None else numbered(workers),
         label=column,
-        id=nothing,
-        time=nothing,
-        backfill=np.ones(length, bool),
     )
-    checked = check(rows, settings, Column.full("default", length))
-    for row, reason in checked.problems.items():
-        where = f"{'true_labels at' if workers is None else 'row'} {builtin(labels.index[row])!r}"
-        raise ValueError(f"{where}: {as_keywords(reason)}")
-    if cause := census.excess([checked], settings):
-        raise ValueError(as_keywords(cause))
-    now = time.time_ns() // 1000
-    return checked.stamp(received=now, position=np.arange(length), now=now)
-
-
-def _numbered(codes: NDArray[Any]) -> Column[str]:
-    used, places = np.unique(codes, return_inverse=True)
-    return Column(list(map(str, used.tolist())), places.astype(np.int32))
 
 
 def _classes(
@@ -172,6 +216,9 @@ def _classes(
             spelt.setdefault(class_key(name), value)
     values = {name: spelt.get(name, spelt.get(class_key(name), name)) for found in names.values() for name in found}
     order = sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
+    if settings.type == "ordinal":
+        rank = {name: number for number, name in enumerate(settings.class_names)}
+        order.sort(key=lambda name: rank.get(name, len(rank)))
     place = {name: number for number, name in enumerate(order)}
     return [values[name] for name in order], {c: {name: place[name] for name in found} for c, found in names.items()}
 

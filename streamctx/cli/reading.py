@@ -32,8 +32,9 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
     add = group.add_argument
     add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
-        optional = "; '' for none" if field in ("context", "time", "id") else ""
-        add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {field}{optional}")
+        optional = "; '' for none" if field in ("context", "time", "id", "prompt") else ""
+        held = f"{field} candidate of a comparison" if field in ("left", "right") else field
+        add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {held}{optional}")
     add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
     add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
     add("--wide", action="store_true", help="each rater has a column, though the header does not show it")
@@ -92,6 +93,28 @@ def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings:
     return _read(files, settings, read_options(args), None)
 
 
+def add_predictions(parser: argparse.ArgumentParser) -> None:
+    """Add `--predictions`."""
+    text = "a model's probabilities for each item, as its prior; may be repeated"
+    parser.add_argument("--predictions", action="append", default=[], metavar="FILE", help=text)
+
+
+def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile) -> list[LabelFile]:
+    """Read the files of `--predictions`, if there are any. If the labels have one context, they need not name it."""
+    if not args.predictions:
+        return []
+    if [*args.files, *args.predictions, getattr(args, "gold", None)].count("-") > 1:
+        raise UsageError("only one file can come from stdin")
+    options = replace(
+        read_options(args), predictions=True, annotator=None, sheets=(), wide=False, rater_columns=(), header=None
+    )
+    if len(labels.contexts) == 1:
+        options = replace(options, context=min(labels.contexts))
+    predictions = _read(args.predictions, settings, options, None)
+    predictions.compare_with(labels, settings)
+    return [predictions]
+
+
 def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile | set[str]) -> LabelFile:
     """Read the file of `--gold`, for labels or for their contexts. If there is just one, the file need not name it."""
     if args.gold == "-" and "-" in args.files:
@@ -99,7 +122,7 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFi
     contexts = labels if isinstance(labels, set) else labels.contexts
     asked = labels if isinstance(labels, set) else labels.asked()
     options = replace(gold_options(args), context=min(asked)) if len(asked) == 1 else gold_options(args)
-    gold = _read([args.gold], settings, options, None if isinstance(labels, set) else labels.questions)
+    gold = _read([args.gold], settings, options, None if isinstance(labels, set) else labels.questions.under(settings))
     if strangers := sorted(gold.contexts - contexts):
         if contexts and len(strangers) == len(gold.contexts):
             cause = f"its context {shown(strangers[0])} is not one of those labelled, such as {shown(min(contexts))}"

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 ModelName: TypeAlias = Literal["robust", "paper", "vote"]
 
+_TYPES_WITH_CLASSES = {name for name, family in FAMILIES.items() if family.has_classes} - {DEFAULT_TYPE}
+
 
 def _about(description: str) -> Meta:
     return Meta(description=description)
@@ -27,13 +29,14 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
 
     type: Annotated[LabelType | None, _about("The kind of label. Undeclared, it is categorical.")] = None
     classes: Annotated[
-        Sequence[str | int | float] | None, _about("The classes. Undeclared, they grow as they appear.")
+        Sequence[str | int | float] | None,
+        _about("The classes, or levels in order. Undeclared, they grow as they appear."),
     ] = None
     dimensions: Annotated[
         int | None, _about("The length of a vector label. Undeclared, it is the commonest length.")
     ] = None
     options: Annotated[
-        Sequence[str] | None, _about("The options of a multi-select question that an importer reads.")
+        Sequence[str] | None, _about("The options of a multi-select question; each becomes a yes/no context.")
     ] = None
     min_annotators: Annotated[int | None, _about("Fewest annotators before an item can settle; 2 if unset.")] = None
     max_annotators: Annotated[
@@ -44,7 +47,7 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         dict[str, float] | None, _about("Confidence needed for particular classes, in place of `confidence`.")
     ] = None
     stddev: Annotated[
-        float | None, _about("The standard deviation at which a real-valued item settles; never if unset.")
+        float | None, _about("The standard deviation at which a real value or a score settles; never if unset.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -72,6 +75,11 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     def has_classes(self) -> bool:
         """Whether labels name classes."""
         return self.family.has_classes
+
+    @property
+    def compares(self) -> bool:
+        """Whether labels compare two candidates."""
+        return self.family.compares
 
     @property
     def has_open_classes(self) -> bool:
@@ -108,6 +116,8 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         >>> ContextSettings(classes=["no", "yes"]).read(" YES"), ContextSettings(type="scalar").read("2.5")
         ('yes', (2.5,))
         """
+        if isinstance(label, str) and self.family.is_verbatim:
+            return self.family.read(self, label) if label.strip() else None
         if label is None or (values.is_blank(label) and label not in self._declared):
             return None
         return self.family.read(self, label)
@@ -157,6 +167,16 @@ class ModelSettings(ContextSettings, kw_only=True):
                 raise ValueError(f"{shared[0]!r} is in two groups, {group!r} and {other!r}")
 
     @cached_property
+    def may_compare(self) -> bool:
+        """Whether any context can be one of comparisons."""
+        return any(settings.compares for settings in (self, *self.contexts.values()))
+
+    @cached_property
+    def may_be_text(self) -> bool:
+        """Whether any context can be one of free text."""
+        return any(settings.family.is_verbatim for settings in (self, *self.contexts.values()))
+
+    @cached_property
     def _group_of_pattern(self) -> dict[str, str]:
         return {pattern: group for group, patterns in self.groups.items() for pattern in patterns}
 
@@ -184,7 +204,7 @@ class ModelSettings(ContextSettings, kw_only=True):
             for layer in map(self.contexts.__getitem__, patterns):
                 if not layer.has_classes:
                     merged["classes"] = None
-                elif layer.classes is not None:
+                elif layer.classes is not None and merged["type"] not in _TYPES_WITH_CLASSES:
                     merged["type"] = None
                 merged |= {name: value for name, value in msgspec.structs.asdict(layer).items() if value is not None}
             self._merged[patterns] = ContextSettings(**merged)

@@ -1,20 +1,21 @@
 """The label table, and the families' banks that are fitted to it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, pieces
+from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, highest_first, pieces
 from streamctx.columns.queue import Flags
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine.census import Census
+from streamctx.engine.item_counts import ItemCounts
 from streamctx.engine.memory import Memory
 from streamctx.engine.readings import Outcome, Read, Reader
-from streamctx.families.protocols import Backlog, Domain, Footprint, ItemLabels, Report, Updated
+from streamctx.families.protocols import Backlog, Bank, Domain, Family, Footprint, ItemLabels, Report, Updated
 from streamctx.families.registry import FAMILIES
 from streamctx.labels.graph import GOLD, Graph
 from streamctx.labels.table import Change, Labels, Said
@@ -36,13 +37,6 @@ class Counted(NamedTuple):
     rows: Ints  # of the label table
     owner: Ints  # each one's place among the items
     read: Read
-
-
-class _Items(Table):
-    def __init__(self) -> None:
-        self.labels = column(np.int32)  # that count
-        self.sources = column(np.int32)  # annotators, with a group counting as one
-        self.has_gold = column(bool)
 
 
 class _Pairs(Table):
@@ -69,9 +63,10 @@ class Fit:
         self.labels = Labels(self.graph)
         self.census = Census(self.graph)
         self.updated = Updated(self.graph)
-        families = dict.fromkeys(FAMILIES.values())
-        self.banks = {family: family.bank(self.graph, settings, self.updated) for family in families}
-        self.items = self.graph.items.attach(_Items())
+        self.banks: dict[Family, Bank] = {}
+        for family in dict.fromkeys(FAMILIES.values()):
+            self.banks[family] = family.bank(self.graph, settings, self.updated, list(self.banks.values()))
+        self.items = self.graph.items.attach(ItemCounts(self.graph.items))
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())
         self.memory = None if memory_limit is None else Memory(self.graph, memory_limit)
@@ -95,10 +90,13 @@ class Fit:
         emptied, renamed = self._open_and_close()
         if len(emptied):
             self._relabelled.mark(self.graph.items.of_context.members(emptied))
+        if self.graph.items.parts is not None:
+            self._relabelled.mark(self.graph.items.with_parts(self._relabelled.peek()))
         items = self._relabelled.drain()
         for some in self._by_whole_contexts(items):
             labels = self._item_labels(some, self.counted(some, reader))
             self._count_items(labels)
+            labels = replace(labels, is_part=self.items.is_part(some))
             for bank in self.banks.values():
                 bank.replace(labels)
         if self.memory:
@@ -131,7 +129,7 @@ class Fit:
         self.updated.pairs.mark(pair)
         if self.memory:
             self.memory.count_pairs(pair, self.pairs.standing[Outcome.READABLE :])
-        self._relabelled.mark(self.labels.item.take(said.rows[read.outcome == Outcome.READABLE]))
+        self._relabelled.mark(self.labels.item.take(said.rows[read.outcome >= Outcome.READABLE]))
 
     def _open_and_close(self) -> tuple[Ints, Ints]:
         """Tell banks of new domains. Return the contexts that need all their labels, and the items that read anew."""
@@ -185,34 +183,31 @@ class Fit:
         has_gold = np.zeros(len(items), bool)
         has_gold[owner[is_gold]] = True
         gold = said.take(is_gold)
+        is_vote = counted.read.outcome != Outcome.PREDICTION
         if has_gold.any():
-            rows, owner, said = rows[~is_gold], owner[~is_gold], said.take(~is_gold)
-        pair, annotators = self.labels.pair.take(rows), self.graph.annotators
+            rows, owner, said, is_vote = rows[~is_gold], owner[~is_gold], said.take(~is_gold), is_vote[~is_gold]
+        pair = self.labels.pair.take(rows)
         return ItemLabels(
             items=items,
             labels=Segments(np.bincount(owner, minlength=len(items))),
             pair=pair,
             said=said,
             time=self.labels.time.take(rows),
-            weight=annotators.weights(self.graph.pairs.annotator[pair], owner) if annotators.grouped else None,
+            weight=self.graph.weights(pair, owner, is_vote),
             has_gold=has_gold,
             gold=gold,
         )
 
     def _count_items(self, new: ItemLabels) -> None:
-        items, count = new.items, new.labels.count
+        items = new.items
         contexts, was_present = self.graph.items.context.take(items), self.is_present(items)
-        add(self.contexts.labels, contexts, count - self.items.labels.take(items))
-        self.items.labels[items] = count
-        self.items.sources[items] = count if new.weight is None else new.labels.sum(new.weight).round()
-        if new.has_gold.any() or self.items.has_gold.take(items).any():
-            self.items.has_gold[items] = new.has_gold
+        add(self.contexts.labels, contexts, new.votes - self.items.own_labels.take(items))
+        self.items.replace(new)
         add(self.contexts.items, contexts, self.is_present(items).astype(np.int64) - was_present)
 
     def is_present(self, items: Ints) -> Bools:
-        """Tell which items have a posterior: those with a label that counts, or with gold."""
-        present: Bools = (self.items.labels.take(items) > 0) | self.items.has_gold.take(items)
-        return present
+        """Tell which items have a posterior."""
+        return self.items.is_present(items)
 
     @property
     def has_gold(self) -> bool:
@@ -271,14 +266,14 @@ class Fit:
         for report, at in self.reports(self.graph.items.context.take(items)):
             yield report, items[at]
 
-    def highest(self, items: Ints, score: Callable[[Report, Ints], Floats], limit: int) -> tuple[Ints, Floats]:
-        """Return the items with a posterior that score highest, the highest first, and their scores."""
+    def highest(self, items: Ints, score: Callable[[Report, Ints], Floats], limit: int) -> Ints:
+        """Return the items with a posterior that score highest, the highest first. A score of NaN leaves one out."""
         groups = list(self.item_reports(items))
         items = np.concatenate([NO_ROWS, *(some for _, some in groups)])
         scores = np.concatenate([np.zeros(0), *(score(report, some) for report, some in groups)])
-        best = np.argpartition(-scores, limit)[:limit] if limit < len(items) else np.arange(len(items))
-        best = best[np.argsort(-scores[best], kind="stable")]
-        return items[best], scores[best]
+        has_score = ~np.isnan(scores)
+        highest: Ints = items[has_score].take(highest_first(scores[has_score], limit))
+        return highest
 
     @property
     def nbytes(self) -> int:

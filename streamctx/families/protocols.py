@@ -3,9 +3,11 @@
 Contexts, items, annotators and pairs are numbers in the engine's `Graph`. A pair is an annotator in one context.
 """
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
 from streamctx.columns.queue import Flags
@@ -43,6 +45,14 @@ class Family(Protocol):
     def has_classes(self) -> bool:
         """Whether its labels name classes, which settings may declare."""
 
+    @property
+    def compares(self) -> bool:
+        """Whether its labels name two sides. They are filed under a composite item, and its parts have posteriors."""
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether its labels are free text: long, and an answer unless they are blank, even if they spell `null`."""
+
     def read(self, settings: ContextSettings, label: Value) -> Reading:
         """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
 
@@ -60,8 +70,8 @@ class Family(Protocol):
     def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether labels alone can settle an item under these settings."""
 
-    def bank(self, graph: Graph, settings: ModelSettings, updated: "Updated") -> "Bank":
-        """Return an empty bank."""
+    def bank(self, graph: Graph, settings: ModelSettings, updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
+        """Return an empty bank. It may share its annotators' trust with the `earlier` banks of the same engine."""
 
 
 class Updated:
@@ -77,16 +87,26 @@ class Updated:
 
 @dataclass(frozen=True)
 class ItemLabels:
-    """All that now counts toward `n` items. An item with no labels and no gold is gone."""
+    """All that now counts toward `n` items. An item with no labels and no gold is gone, unless it is a part."""
 
     items: Ints  # (n,) context by context
     labels: Segments  # the `L` labels, item by item
     pair: Ints  # (L,)
     said: Column[Reading]  # (L,)
     time: Ints  # (L,)
-    weight: Floats | None  # (L,) 1 over the item's labels from the same group; `None` where all are 1
+    weight: (
+        Floats | None
+    )  # (L,) 1 over the item's labels from the same group, or 0 for a prediction; `None` if all are 1
     has_gold: Bools  # (n,)
     gold: Column[Reading]  # one for each item that has it
+    is_part: Bools | None = None  # (n,) of a composite that has labels or gold; `None` where none is
+
+    @property
+    def votes(self) -> Ints:
+        """Each item's labels that are not predictions."""
+        if self.weight is None:
+            return self.labels.count
+        return np.bincount(self.labels.owner[self.weight > 0], minlength=len(self.items))
 
     def take(self, at: Ints) -> "ItemLabels":
         """Return the items at some places, which are in order."""
@@ -103,6 +123,7 @@ class ItemLabels:
             weight=None if self.weight is None else self.weight[labels],
             has_gold=self.has_gold[at],
             gold=self.gold.take(gold),
+            is_part=None if self.is_part is None else self.is_part[at],
         )
 
 
@@ -155,6 +176,14 @@ class CommonestResults(NamedTuple):
     vote_share: Floats  # of the labels, for that result
 
 
+class Offers(NamedTuple):
+    """Questions that an annotator could be asked."""
+
+    items: Ints
+    partners: Ints  # the item that each is to be compared with, or -1
+    gain: Floats  # the information expected from the answer, in nats
+
+
 class Report(Protocol):
     """Describes nodes of a bank, as columns. What it says of items dates from the bank's last `refresh`."""
 
@@ -176,8 +205,11 @@ class Report(Protocol):
     def doubt(self, items: Ints) -> Floats:
         """Rank items from 0, certain, toward 1."""
 
-    def gain(self, items: Ints, annotator: int) -> Floats:
-        """Return the information, in nats, expected from an annotator's label. Their number may be a new one."""
+    def scores(self, items: Ints) -> Floats:
+        """Return the number by which each item can be ranked, or NaN."""
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """Return questions about some open items, other than those `answered`. The annotator's number may be new."""
 
     def tallies(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
         """Return the pairs' rows of `Tally`, but for `LABELS`, `SKIPS` and `DUPLICATE`.

@@ -3,15 +3,25 @@
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from streamctx.families.categorical.family import Categorical
+from streamctx.families.pairwise.family import Pairwise
 from streamctx.families.real.family import Real
+from streamctx.families.text.family import Text
 
 if TYPE_CHECKING:
     from streamctx.families.protocols import Family
 
-LabelType: TypeAlias = Literal["categorical", "scalar", "vector"]
+LabelType: TypeAlias = Literal["categorical", "ordinal", "scalar", "vector", "pairwise", "text"]
 
 DEFAULT_TYPE: LabelType = "categorical"
 
+_CATEGORICAL = Categorical()
 _REAL = Real()
-FAMILIES: "dict[LabelType, Family]" = {"categorical": Categorical(), "scalar": _REAL, "vector": _REAL}
-"""Types that share a family share a bank, and so their annotators' trust."""
+FAMILIES: "dict[LabelType, Family]" = {
+    "categorical": _CATEGORICAL,
+    "ordinal": _CATEGORICAL,
+    "scalar": _REAL,
+    "vector": _REAL,
+    "pairwise": Pairwise(),
+    "text": Text(),
+}
+"""Types that share a family share a bank."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import CLOCK_SKEW, NO_TIME, Column, Kind
-from streamctx.files import census, classes, lists, overlaps, suspects
+from streamctx.files import census, classes, lists, overlaps, probabilities, suspects
 from streamctx.files.answers import Answers
 from streamctx.files.inputs import Input, open_inputs
 from streamctx.files.label_file import LabelFile
@@ -38,7 +38,7 @@ def read(
     Gold takes the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a file is ambiguous
     or most of it is bad.
     """
-    options = options or ReadOptions()
+    options = replace(options or ReadOptions(), comparisons=settings.may_compare, texts=settings.may_be_text)
     began = began or time.time_ns() // 1000
     questions = questions or Questions(settings)
     given = [files] if isinstance(files, str) else files
@@ -49,7 +49,7 @@ def read(
     reports = [one.answers.report for one in inputs]
     if cause := census.excess(checked, settings):
         raise reports[-1].error(cause)
-    suspects.warn_of_look_alikes(checked, reports[-1])
+    suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.family.is_verbatim)
     n_events = sum(len(part.kind) - len(part.problems) for part in checked)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))
@@ -58,6 +58,8 @@ def read(
 
 def _gather_answers(inputs: list[Input], questions: Questions) -> None:
     """Complete each input's parts with its answers, now that every file has shown which options there are."""
+    for one in inputs:
+        one.parts[:] = [probabilities.read_cells(part, one.answers) for part in one.parts]
     with_lists = set().union(*(lists.contexts_with_lists(one.parts, one.answers) for one in inputs))
     if diverted := with_lists | set(questions.multiple()):
         for one in inputs:
@@ -73,6 +75,8 @@ def _checked(one: Input, began: int) -> list[Checked]:
     one.parts.clear()
     if options.columns.get("time") == "":
         parts = [part.filled("time", None) for part in parts]
+    if options.predictions:
+        parts = [part.filled("op", "predict") for part in parts]
     normalize_values(parts, one.answers)
     suspects.warn_of_repeats(parts, report)
     checked = []

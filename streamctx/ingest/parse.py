@@ -12,6 +12,7 @@ import msgpack
 import msgspec
 import numpy as np
 
+from streamctx.ingest.comparisons import Sides
 from streamctx.ingest.validate import OPS
 from streamctx.limits import (
     MAX_MESSAGE_BYTES,
@@ -48,7 +49,7 @@ _LONG_ARRAY = 0xDD  # followed by its length, in four bytes
 _LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
 _NAME = "text or a number"
 _EXPECTED = {
-    "label": "text, a number, a boolean, an array of numbers or null",
+    "label": "text, a number, a boolean, an array of numbers or of options, an object of probabilities or null",
     "op": f"one of {', '.join(OPS)}",
     "time": "ISO 8601 text or a Unix time",
     "backfill": "true or false",
@@ -120,7 +121,9 @@ def _parse_msgpack(payload: bytes) -> Any:
             timestamp=3,
             strict_map_key=False,
             list_hook=counted,
-            object_pairs_hook=lambda pairs: counted({key: value for key, value in pairs if isinstance(key, str)}),
+            object_pairs_hook=lambda pairs: counted(
+                {str(key): value for key, value in pairs if isinstance(key, str | int)}
+            ),
         )
     except MemoryError:
         raise ValueError(_TOO_MANY_CONTAINERS) from None
@@ -163,10 +166,13 @@ def to_label(element: object) -> Label:
     except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
         fields = {name: builtin(element[name]) for name in Label.__struct_fields__ if name in element}
     fields = {k: v for k, v in fields.items() if v is not msgspec.UNSET and (v is not None or k == "label")}
-    for name, value in fields.items():
+    for name, value in list(fields.items()):
         try:
             msgspec.convert({name: value}, Label)
         except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
+            if name in Sides._fields and "item" in fields:  # beside an item, it is the sender's own field
+                del fields[name]
+                continue
             raise ValueError(f"`{name}` must be {_EXPECTED.get(name, _NAME)}") from None
     return msgspec.convert(fields, Label)
 
@@ -183,7 +189,14 @@ def builtin(value: object) -> object:
         return value.isoformat()
     if isinstance(value, list | tuple):
         return [part.tolist() if isinstance(part, np.generic) else part for part in value]
+    if isinstance(value, Mapping):
+        return {_key(key): part.tolist() if isinstance(part, np.generic) else part for key, part in value.items()}
     return str(value) if isinstance(value, UUID | Decimal) else value
+
+
+def _key(name: object) -> str:
+    """Spell a class that is the key of a probability."""
+    return str(name).lower() if isinstance(name, bool | np.bool_) else str(name)
 
 
 def _too_deep(values: Iterable[object]) -> bool:

@@ -14,8 +14,10 @@ from streamctx.backends.protocols import Backend, Delivery, InputSource
 from streamctx.config.service import Settings
 from streamctx.events import CLOCK_SKEW, Events
 from streamctx.ingest.decode import Decoder
+from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote
-from streamctx.messages import Label, Rejection
+from streamctx.messages import Rejection
+from streamctx.restating import label_message
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter
@@ -126,20 +128,14 @@ class Intake:
     ) -> list[Rejection]:
         """Refuse what passes a limit, then write. `origins` yields where each of the events came from."""
         refusals = []
-        reasons, lacking_memory, reserved = self._gate.judge(events) if len(events) else Verdict({}, 0, 0)
-        if reasons:
-            self._metrics.refused_for_memory.inc(lacking_memory)
+        given, (events, source) = events, spread(events, self._settings)
+        verdict = self._gate.judge(events) if len(events) else Verdict({}, 0, 0)
+        if reasons := {int(source[row]): why for row, why in verdict.reasons.items()}:
+            self._metrics.refused_for_memory.inc(verdict.lacking_memory)
             places = list(itertools.islice(origins(), max(reasons) + 1))
-            refusals = [replace(places[row], reason=why, payload=_quote(events, row)) for row, why in reasons.items()]
-            events = events.take(np.delete(np.arange(len(events)), list(reasons)))
-        if len(events):
-            try:
-                offsets = self.writer.append(events, received)
-            except Exception:
-                self._shared.reserve(-reserved)
-                raise
-            self._shared.note_appended(offsets, len(events), reserved=reserved, promise=promise)
-            self._metrics.accepted.inc(len(events))
+            refusals = [replace(places[row], reason=why, payload=_quote(given, row)) for row, why in reasons.items()]
+            events = events.take(~np.isin(source, list(reasons)))
+        self._append(events, received, verdict.reserved, promise=promise)
         if rejected := [*rejections, *refusals]:
             self._backend.output.reject(rejected)
             self._metrics.rejected.inc(len(rejected))
@@ -147,6 +143,15 @@ class Intake:
                 self._warned = time.monotonic()
                 log.warning("rejecting input, such as this from %s: %r", rejected[0].source, rejected[0].reason)
         return refusals
+
+    def _append(self, events: Events, received: int, reserved: int, *, promise: bool) -> None:
+        try:
+            offsets = self.writer.append(events, received) if len(events) else {}
+        except Exception:
+            self._shared.reserve(-reserved)
+            raise
+        self._shared.note_appended(offsets, len(events), reserved=reserved, promise=promise)
+        self._metrics.accepted.inc(len(events))
 
 
 def _unreadable(delivery: Delivery) -> Rejection:
@@ -170,5 +175,4 @@ def _origins(deliveries: list[Delivery], ends: list[int], rejections: list[Rejec
 def _quote(events: Events, row: int) -> str:
     context, item, annotator = (c.values[c.codes[row]] for c in (events.context, events.item, events.annotator))
     label = events.label.values[events.label.codes[row]]
-    sent = list(label) if isinstance(label, tuple) else label
-    return quote(Label(context=context, item=item or None, annotator=annotator or None, label=sent))
+    return quote(label_message(context, item, annotator, label))

@@ -142,3 +142,58 @@ def test_a_wide_frame_with_a_task_twice_is_refused():
 
 def test_a_frame_may_have_the_column_names_of_a_file():
     assert fit_predict(pd.DataFrame({"item": [7], "annotator": ["a"], "answer": ["x"]})).to_dict() == {7: "x"}
+
+
+def test_predictions_come_as_a_frame_of_probabilities_and_their_tasks_need_no_labels():
+    data = pd.DataFrame({"task": [7, 7], "worker": ["a", "b"], "label": [1, {0: 0.1, 1: 0.9}]})
+    predictions = pd.DataFrame({0: [0.5, 0.75], 1: [0.5, 0.25]}, index=[7, 8])
+    assert fit_predict(data, predictions=predictions).to_dict() == {7: 1, 8: 0}
+    probabilities = fit_predict_proba(data, predictions=predictions)
+    assert probabilities.index.name == "task"
+    assert probabilities.loc[8].to_dict() == pytest.approx({0: 0.75, 1: 0.25})
+
+
+def test_comparisons_give_scores_by_candidate_and_every_row_counts():
+    rows = [
+        ("ann", 1, 2, 2),
+        ("ann", 1, 2, 2),
+        ("ann", 2, 1, 1),
+        ("bob", 1, 3, 1),
+        ("bob", 3, 1, "tie"),
+        ("bob", 2, 3, None),
+    ]
+    data = pd.DataFrame(rows, columns=["worker", "left", "right", "label"])
+    scores = fit_predict(data)
+    assert (scores.name, scores.index.tolist()) == ("agg_score", [2, 1, 3])
+    assert fit_predict(data.assign(context=7), true_labels={(7, 3): 0.5})[7, 3] == 0.5
+    with pytest.raises(ValueError, match="row 0: `label` 3 is neither"):
+        fit_predict(data.assign(label=3))
+
+
+def test_texts_give_a_consensus_by_task():
+    data = pd.DataFrame({"task": 7, "worker": [1, 2, 3], "text": ["a b x", "a y c", "z b c"]})
+    texts = fit_predict(data)
+    assert (texts.name, texts.to_dict()) == ("agg_text", {7: "a b c"})
+
+
+def test_probabilities_may_be_json_as_read_csv_leaves_them():
+    data = pd.DataFrame({"task": 7, "worker": ["a", "b"], "label": [{"cat": 0.2, "dog": 0.8}, "dog"]})
+    as_json = data.assign(label=['{"cat": 0.2, "dog": 0.8}', "dog"])
+    pd.testing.assert_frame_equal(fit_predict_proba(as_json), fit_predict_proba(data))
+    assert fit_predict(as_json.head(1), type="text")[7] == '{"cat": 0.2, "dog": 0.8}'
+
+
+def test_lists_of_options_give_a_yes_or_no_for_each():
+    data = pd.DataFrame({"task": [7, 7, 8, 8], "worker": list("abab"), "label": [["x"], '["X"]', [], None]})
+    labels = fit_predict(data, true_labels={8: ["y"]}, options=["x", "y"])
+    assert labels.unstack("context").to_dict("list") == {"default/x": ["yes", "no"], "default/y": ["no", "yes"]}
+    with pytest.raises(ValueError, match=r"row 0: .* not one of the declared options"):
+        fit_predict(data, options=["y", "z"])
+    with pytest.raises(ValueError, match="`options`"):
+        fit_predict(data)
+
+
+def test_an_ordered_categorical_gives_a_scale_its_levels():
+    ratings = pd.Categorical(["low", "mid", "mid"], ["low", "mid", "high"], ordered=True)
+    data = pd.DataFrame({"task": 7, "worker": list("abc"), "label": ratings})
+    assert fit_predict_proba(data, type="ordinal").columns.tolist() == ["low", "mid", "high"]

@@ -7,7 +7,9 @@ import numpy as np
 
 from streamctx.simulation import Crowd, Design
 from tests.families.categorical import oracles
+from tests.families.pairwise.oracles import bradley_terry
 from tests.families.real.oracles import real_values
+from tests.families.text.oracles import consensus_confidence
 from tests.support.engines import gold
 
 
@@ -24,7 +26,7 @@ class Case:
 
     def labels(self, **changes):
         crowd = self.crowd(**changes)
-        return crowd.messages(crowd.assignments)
+        return [*crowd.messages(crowd.assignments), *crowd.predictions()]
 
     def gold(self, items, **changes):
         known = list(self.crowd(**changes).gold().items())[:items]
@@ -35,6 +37,8 @@ def numbers(posterior):
     """Return all that a posterior says of its item's truth, by name."""
     if posterior.probabilities:
         return posterior.probabilities
+    if posterior.confidence:
+        return {"confidence": posterior.confidence, "label": posterior.label}
     return _real_numbers(posterior.label, posterior.stddev)
 
 
@@ -48,6 +52,14 @@ def _by_class(crowd, probabilities):
 
 def _robust(crowd, labels):
     return _by_class(crowd, oracles.robust(labels, crowd.class_names, sweeps=400))
+
+
+def _ordinal(crowd, labels):
+    return _by_class(crowd, oracles.robust(labels, crowd.class_names, sweeps=400, ordered=True))
+
+
+def _pooled(crowd, labels):
+    return _by_class(crowd, oracles.pooled(labels, crowd.class_names, sweeps=300))
 
 
 def _paper(crowd, labels):
@@ -69,16 +81,28 @@ def _real(crowd, labels):
     return {key: _real_numbers(*belief) for key, belief in real_values(labels, sweeps=100).items()}
 
 
+def _pairwise(crowd, labels):
+    return {key: _real_numbers(*belief) for key, belief in bradley_terry(labels, sweeps=500).items()}
+
+
+def _text(crowd, labels):
+    return {key: {"confidence": value} for key, value in consensus_confidence(labels, sweeps=400).items()}
+
+
 _SMALL = Design(labels=200, contexts=2, annotators=8)
 
 CASES = {
     "categorical": [
         Case("robust", replace(_SMALL, classes=3), _robust),
         Case("paper", replace(_SMALL, labels=150, spammers=0, inverters=0, seed=1), _paper, {"model": "paper"}),
+        Case("probabilities", replace(_SMALL, classes=3, soft=1, models=1), _pooled),
         Case("vote", _SMALL, _vote, {"model": "vote"}),
         # Classes that tie within 0.002 are published as equal.
         Case("many-classes", replace(_SMALL, labels=300, classes=60), _many_classes, oracle_slack=2e-3),
     ],
+    "ordinal": [Case("ordinal", replace(_SMALL, type="ordinal", classes=4), _ordinal, {"type": "ordinal"})],
     "scalar": [Case("scalar", replace(_SMALL, type="scalar"), _real, {"type": "scalar"})],
     "vector": [Case("vector", replace(_SMALL, type="vector"), _real, {"type": "vector"})],
+    "pairwise": [Case("pairwise", replace(_SMALL, type="pairwise", candidates=8), _pairwise, {"type": "pairwise"})],
+    "text": [Case("text", replace(_SMALL, type="text"), _text, {"type": "text"})],
 }

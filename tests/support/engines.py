@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
 from streamctx.families.hierarchy import sweep
 from streamctx.ingest.decode import Decoder
@@ -85,6 +85,11 @@ def move_of_a_full_sweep(engine):
         block.contexts.balance[:, contexts] = block.model.balance(block.context_inputs(contexts))
         sweep.start_pairs(block, _living(block.pairs))
         before = report.belief(items).copy()
+        if candidates := getattr(report, "candidates", None):
+            is_matchup = candidates.is_matchup(items)
+            candidates._pass_on(items[~is_matchup], candidates._estimates(items[~is_matchup]))
+            candidates._set_levels(contexts)
+            candidates._tell(items[is_matchup])
         sweep.update_items(block, items)
         report.refresh()
         largest = max(largest, report.distance(before, report.belief(items)).max())
@@ -106,6 +111,9 @@ def assert_sums_equal_a_recount(engine):
             pair_sums[:, block.pairs.context[pair]] += block.pairs.challenge_terms[:, pair]
             trust_sums[block.trust][:, block.pairs.trust[:, pair]] += block.pairs.trust_terms[..., pair]
         np.testing.assert_allclose(block.contexts.pair_sums, pair_sums, atol=ROUNDING)
+        if hasattr(report, "candidates"):
+            _assert_recount_changes_nothing(report, lambda report: report.candidates._items.sums)
+            _assert_recount_changes_nothing(report, lambda report: report.candidates._contexts.sums)
         if report.survey:
             _assert_recount_changes_nothing(report, lambda report: report.survey._contexts.sums)
     for trust, sums in trust_sums.items():
@@ -116,12 +124,14 @@ def _assert_sums_of_items(report):
     block, has_grades = report.block, hasattr(report, "grades")
     statistics, grades = np.zeros((2, *block.pairs.statistics.shape))
     given, compared = np.zeros((2, *block.pairs.given.shape))
+    moments = np.zeros_like(block.pairs.moments)
     on_gold, item_sums = np.zeros_like(block.pairs.on_gold), np.zeros_like(block.contexts.item_sums)
     for item in _living(block.items):
         batch, has_gold = block.batch(np.array([item])), block.items.has_gold[item]
         is_checked = has_gold or block.items.sources[item] > 1
         cells = batch.given, batch.pair
         statistics[:, *cells] += block.by_label(batch, block.shares(batch))
+        moments[:, batch.pair] += block.pool.moments[:, batch.places]
         given[cells] += 1
         compared[cells] += is_checked
         on_gold[batch.pair] += has_gold
@@ -130,6 +140,7 @@ def _assert_sums_of_items(report):
             grades[:, *cells] += is_checked * block.by_label(batch, report.grades_of(batch))
     np.testing.assert_allclose(block.pairs.statistics, statistics, atol=ROUNDING)
     np.testing.assert_allclose(block.contexts.item_sums, item_sums, atol=ROUNDING)
+    np.testing.assert_allclose(block.pairs.moments, moments, atol=ROUNDING, rtol=ROUNDING)
     np.testing.assert_array_equal(block.pairs.given, given)
     np.testing.assert_array_equal(block.pairs.on_gold, on_gold)
     if has_grades:
@@ -141,3 +152,14 @@ def _assert_recount_changes_nothing(report, sums_of):
     recounted = copy.deepcopy(report)
     recounted.recount(_living(report.block.contexts), _living(report.block.items))
     np.testing.assert_allclose(sums_of(report), sums_of(recounted), atol=ROUNDING)
+
+
+def with_a_known_spammer(**settings):
+    """Return an engine whose context `known` has shown that `spammer` answers at random, and `careful` does not."""
+    rng = np.random.default_rng(0)
+    messages = []
+    for item, truth in enumerate(rng.integers(2, size=150).tolist()):
+        for annotator in ("careful", "second", "third", "fourth"):
+            messages.append(label(item, annotator, truth if rng.random() < 0.9 else 1 - truth, "known"))
+        messages.append(label(item, "spammer", int(rng.integers(2)), "known"))
+    return fitted(messages, contexts={"c": ContextSettings(**settings)})

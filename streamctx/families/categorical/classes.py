@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from streamctx import values
 from streamctx.events import id_key
+from streamctx.families.categorical.soft import Named, Soft, as_class
+from streamctx.limits import MAX_MATRIX_CLASSES
 
 RARE_LABELS = 10  # a rare class has fewer labels than this,
 RARE_ONE_IN = 100  # and at most one in this many of its context's
@@ -30,10 +32,12 @@ class Classes:
     A rare class, which is most often a typo, stays out of the fit and out of the posteriors of other items.
     """
 
-    keys: tuple[str, ...]  # of the classes that are fitted, sorted
+    keys: tuple[str, ...]  # of the classes that are fitted; sorted, unless they are levels
     names: tuple[str, ...]
     rare: tuple[tuple[str, str], ...] = ()  # keys and names, sorted
     exact: bool = False  # whether keys are spellings, since declared classes differ only in case
+    is_ordered: bool = False  # whether they are levels; the fitted ones then come in their order
+    has_probabilities: bool = False  # whether any label gives some
 
     @cached_property
     def name_of(self) -> dict[str, str]:
@@ -55,17 +59,25 @@ class Classes:
         """The name of every class, by tag."""
         return {tag(key): name for key, name in self.name_of.items()}
 
+    @cached_property
+    def level_of(self) -> dict[str, float]:
+        """Each level's number, by name: its own if all are numbers, or else its place, from 1."""
+        if all(map(values.is_number, self.classes)):
+            return {name: float(name) for name in self.classes}
+        return {name: float(place) for place, name in enumerate(self.names, 1)}
+
     def key(self, spelling: str) -> str:
         """Return the key of a spelling's class."""
         return spelling if self.exact else _class_key(spelling)
 
-    def accepts(self, term: str) -> bool:
-        """Say yes: every spelling that can be read names a class."""
-        return True
+    def accepts(self, term: str | Named) -> bool:
+        """Say yes, since every spelling that can be read names a class; but no to predictions among too many."""
+        return isinstance(term, str) or not term.is_prediction or len(self.keys) <= MAX_MATRIX_CLASSES
 
-    def published(self, reading: str) -> str:
-        """Return the name of a spelling's class."""
-        return self.name_of.get(self.key(reading), reading)
+    def published(self, reading: str | Soft) -> str:
+        """Return the name of the class that a label votes for."""
+        spelling = as_class(reading)
+        return self.name_of.get(self.key(spelling), spelling)
 
 
 @lru_cache(maxsize=64)
@@ -76,11 +88,28 @@ def declared_classes(names: tuple[str, ...]) -> Classes:
     return Classes(tuple(key for key, _ in keyed), tuple(name for _, name in keyed), exact=exact)
 
 
+@lru_cache(maxsize=64)
+def as_levels(classes: Classes, declared: tuple[str, ...]) -> Classes:
+    """Put classes in order: as they are declared or, if they are not, by their numbers.
+
+    >>> as_levels(declared_classes(("10", "2", "1")), ()).names
+    ('1', '2', '10')
+    """
+    names = declared or tuple(sorted(classes.names, key=float))
+    return replace(classes, keys=tuple(map(classes.key, names)), names=names, is_ordered=True)
+
+
+@lru_cache(maxsize=64)
+def with_probabilities(classes: Classes) -> Classes:
+    """Note that some labels give probabilities."""
+    return replace(classes, has_probabilities=True)
+
+
 def found_classes(spellings: Mapping[str, int], of_gold: Collection[str]) -> tuple[Classes, float]:
     """Return the classes that labels name, each under its commonest spelling, and by how many labels that holds.
 
     >>> found_classes({"yes": 90, "Yes": 9, "no": 50, "yse": 1}, of_gold=())[0]
-    Classes(keys=('no', 'yes'), names=('no', 'yes'), rare=(('yse', 'yse'),), exact=False)
+    Classes(keys=('no', 'yes'), names=('no', 'yes'), rare=(('yse', 'yse'),), ...)
     """
     if min(spellings.values()) >= RARE_LABELS or len(spellings) <= _NEVER_RARE:
         plain = _one_class_each(frozenset(spellings))

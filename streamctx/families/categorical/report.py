@@ -18,17 +18,17 @@ from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.gold.lessons import BIAS, Lessons
 from streamctx.families.categorical.grades import Grades
 from streamctx.families.categorical.probabilities import FLOOR
+from streamctx.families.categorical.soft import Soft, as_class
 from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.model import PairInputs
-from streamctx.families.hierarchy.report import Beliefs, BlockReport
+from streamctx.families.hierarchy.report import DEFAULT_CONFIDENCE, Beliefs, BlockReport, single_offers
 from streamctx.families.hierarchy.survey import Calibrator
-from streamctx.families.protocols import Fields
+from streamctx.families.protocols import Fields, Offers
 from streamctx.families.tally import Tally
 from streamctx.messages import Calibration
 
 DECIMALS = 6  # of a published probability
-DEFAULT_CONFIDENCE = 0.84
 
 _ROUNDING = 1e-6  # so that four votes in five reach 0.8
 _CALIBRATION_BINS = 10
@@ -91,6 +91,10 @@ class ClassReport(BlockReport[Classes]):
         """Return the names of items' labels."""
 
     @abstractmethod
+    def gain(self, items: Ints, annotator: int) -> Floats:
+        """Return the information, in nats, expected from an annotator's label of each item node."""
+
+    @abstractmethod
     def grades_of(self, batch: Batch) -> Floats:
         """Return the shares that a batch would have by what is published."""
 
@@ -122,7 +126,7 @@ class ClassReport(BlockReport[Classes]):
         """Return how many classes contexts fit."""
         return self._contexts.classes.take(contexts)
 
-    def read(self, contexts: Ints, said: Column[str], number: Callable[[Classes, str], int]) -> Ints:
+    def read(self, contexts: Ints, said: Column[str | Soft], number: Callable[[Classes, str], int]) -> Ints:
         """Return a number for the class of each spelling, given its context node and the number of each class key."""
         if not len(contexts):
             return NO_ROWS
@@ -133,7 +137,7 @@ class ClassReport(BlockReport[Classes]):
         distinct_domains = [by_identity[identity] for identity in identities.tolist()]
         of_domain, code, couple = couples(domain_place.take(place), said.codes)
         numbers = [
-            number(domain, domain.key(said.values[spelling]))
+            number(domain, domain.key(as_class(said.values[spelling])))
             for domain, spelling in zip(
                 map(distinct_domains.__getitem__, of_domain.tolist()), code.tolist(), strict=True
             )
@@ -199,6 +203,20 @@ class ClassReport(BlockReport[Classes]):
     def reported_inputs(self, pairs: Ints) -> PairInputs:
         """Put grades in place of the fit's statistics."""
         return replace(self.block.pair_inputs(pairs), statistics=np.maximum(get(self.grades.pairs.grades, pairs), 0))
+
+    def with_means(self, fields: Fields, domains: list[Classes]) -> Fields:
+        """Add `mean` to the fields of posteriors, where their classes are levels."""
+        if any(domain.is_ordered for domain in domains):
+            fields["mean"] = list(map(_mean_level, domains, fields["probabilities"]))
+        return fields
+
+    def scores(self, items: Ints) -> Floats:
+        """Return the expected level of ratings."""
+        return np.array(self.posteriors(items).get("mean", [None] * len(items)), float)
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """See `Report`."""
+        return single_offers(items, answered, lambda some: self.gain(some, annotator))
 
     def doubt(self, items: Ints) -> Floats:
         """Return the probability of all other classes than the label."""
@@ -284,6 +302,13 @@ class ClassReport(BlockReport[Classes]):
             for place, part in zip(places, np.split(scores, starts[1:], axis=1), strict=True):
                 calibrations[place] = _calibration(Scores(*part))
         return calibrations
+
+
+def _mean_level(domain: Classes, probabilities: dict[str, float]) -> float | None:
+    if not domain.is_ordered:
+        return None
+    total = sum(domain.level_of[name] * probability for name, probability in probabilities.items())
+    return round(total / (sum(probabilities.values()) or 1), DECIMALS)
 
 
 def _shares_or_none(part: Floats, whole: Floats) -> list[float | None]:
