@@ -129,6 +129,7 @@ class Fit:
         self.updated.pairs.mark(pair)
         if self.memory:
             self.memory.count_pairs(pair, self.pairs.standing[Outcome.READABLE :])
+            self.memory.count_words(read.context, said.values, sign)
         self._relabelled.mark(self.labels.item.take(said.rows[read.outcome >= Outcome.READABLE]))
 
     def _open_and_close(self) -> tuple[Ints, Ints]:

@@ -14,7 +14,7 @@ from streamctx.engine.memory import HEADROOM
 from streamctx.events import Events
 from streamctx.families.protocols import Footprint
 from streamctx.labels.graph import NO_CONTEXT
-from streamctx.labels.values import size_of
+from streamctx.labels.values import size_of, words_in
 from streamctx.values import Value
 
 _TABLES = np.array(Footprint(context=1000, item=100, pair=250, label=150))[:, None]  # beside those of models
@@ -44,7 +44,8 @@ def demand_of(labels: Events, settings: ModelSettings) -> Demand:
     codes, place = numbered(labels.context.codes)
     contexts = [labels.context.values[code] for code in codes.tolist()]
     items, pairs = (np.bincount(couples(place, names.codes)[0]) for names in (labels.item, labels.annotator))
-    sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place)])
+    words = np.bincount(place, labels.label.numbers(words_in))
+    sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place), words])
     text = labels.label.numbers(size_of) + _CHARACTER * (labels.item.numbers(len) + labels.annotator.numbers(len))
     terms = _terms(labels, place, [settings.for_context(context) for context in contexts])
     return Demand(labels, contexts, place, terms, sizes, np.bincount(place, text).astype(float))

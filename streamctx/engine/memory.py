@@ -6,8 +6,11 @@ from streamctx.columns.arrays import NO_ROWS, Floats, Ints, add, get
 from streamctx.columns.grouping import distinct
 from streamctx.columns.queue import Flags
 from streamctx.columns.table import Table, column
+from streamctx.events import Column
 from streamctx.families.protocols import Footprint
 from streamctx.labels.graph import Graph
+from streamctx.labels.values import words_in
+from streamctx.values import Value
 
 PROCESS_BYTES = 128 * 2**20
 """What a daemon needs with no labels."""
@@ -23,6 +26,7 @@ class _Contexts(Table):
     def __init__(self) -> None:
         self.footprint = column(float, len(Footprint._fields))
         self.pairs = column(np.int64)  # that have a readable label
+        self.words = column(np.int64)
         self.model_bytes = column(float)  # whether or not the model is loaded
         self.has_no_room = column(bool)
 
@@ -58,10 +62,15 @@ class Memory:
         self.has_labels.marked[pairs] = now
         self._changed.mark(contexts)
 
+    def count_words(self, contexts: Ints, labels: Column[Value], sign: int) -> None:
+        """Note labels that have come or, with a sign of -1, gone."""
+        add(self.contexts.words, contexts, sign * labels.numbers(words_in))
+
     def sizes(self, contexts: Ints, labels: Ints) -> Floats:
         """Count what a `Footprint` is multiplied by, for contexts in which this many labels stand."""
         items = np.minimum(self._graph.items.of_context.count.take(contexts), labels)
-        return np.array([labels > 0, items, self.contexts.pairs.take(contexts), labels], float)
+        words = self.contexts.words.take(contexts)
+        return np.array([labels > 0, items, self.contexts.pairs.take(contexts), labels, words], float)
 
     def review(self, standing: Ints, table_bytes: int) -> None:
         """Decide which contexts have room, given the labels of each."""

@@ -228,12 +228,13 @@ class Report(Protocol):
 
 
 class Footprint(NamedTuple):
-    """The bytes that a model takes for a context, and for each of its items, pairs and labels."""
+    """The bytes that a model takes for a context, and for each of its items, pairs, labels and words of labels."""
 
     context: float = 0
     item: float = 0
     pair: float = 0
     label: float = 0
+    word: float = 0
 
 
 class Bank(Protocol):

@@ -9,7 +9,7 @@ from streamctx.columns.grouping import distinct, numbered
 from streamctx.columns.index import ENTRY_BYTES
 from streamctx.columns.table import Table, column
 from streamctx.events import Column
-from streamctx.values import Value
+from streamctx.values import Value, tag_of
 
 NOTHING = 0
 """The number held by a label that is retracted."""
@@ -19,7 +19,14 @@ _FLOAT_BYTES = sys.getsizeof(0.0)
 
 def size_of(value: Value) -> int:
     """Return the memory that a value takes."""
-    return sys.getsizeof(value) + (_FLOAT_BYTES * len(value) if isinstance(value, tuple) else 0)
+    if not isinstance(value, tuple):
+        return sys.getsizeof(value)
+    return sys.getsizeof(value) + (sum(map(sys.getsizeof, value)) if tag_of(value) else _FLOAT_BYTES * len(value))
+
+
+def words_in(value: Value) -> int:
+    """Estimate a value's words, quickly. A character of three bytes counts as one, as in scripts without spaces."""
+    return len(value.split()) + (len(value.encode()) - len(value)) // 2 if isinstance(value, str) else 0
 
 
 class Values(Table):

@@ -7,9 +7,11 @@ import msgspec
 import pytest
 
 from streamctx.engine import Engine
+from streamctx.engine.forecast import demand_of, forecast
+from streamctx.engine.memory import PROCESS_BYTES
 from streamctx.families.registry import FAMILIES, LabelType
 from tests.families.cases import CASES, numbers
-from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, move_of_a_full_sweep, results
+from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, move_of_a_full_sweep, results
 
 FINE = 1e-7  # a tolerance at which two fits that should agree do so to `CLOSE`
 CLOSE = 2e-3
@@ -122,3 +124,15 @@ def test_closing_a_context_frees_its_memory(case):
     assert bank_bytes(engine) < 1.1 * alone
     assert {context for context, _ in results(engine)} == {"kept"}
     assert_sums_equal_a_recount(engine)
+
+
+def test_its_memory_is_foreseen(case):
+    labels = events(case.labels(labels=5000, contexts=2), settings := fitted(**case.settings).fit.settings)
+    engine = Engine(settings, memory_limit=2**40)
+    _, growth = forecast(engine.fit, demand := demand_of(labels, settings), [None] * len(demand.contexts))
+    engine.apply(labels)
+    engine.publications()
+    engine.annotator_cards()
+    estimate = engine.fit.memory.contexts.model_bytes.sum()
+    assert 0.95 * bank_bytes(engine) < estimate < 3 * bank_bytes(engine)
+    assert engine.fit.memory.needed - PROCESS_BYTES < growth.sum()

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 from streamctx.families.hierarchy.bank import HierarchyBank
 from streamctx.families.hierarchy.block import Block
 from streamctx.families.hierarchy.model import Model, TrustRule
+from streamctx.families.protocols import Footprint
 from streamctx.families.text.family import AnyText
 from streamctx.families.text.model import WordAccuracy
 
 if TYPE_CHECKING:
     from streamctx.families.text.report import TextReport
+
+_ALIGNMENT_BYTES, _WORD_BYTES = 500, 100
 
 
 class TextBank(HierarchyBank[AnyText, "TextReport"]):
@@ -25,6 +28,11 @@ class TextBank(HierarchyBank[AnyText, "TextReport"]):
         from streamctx.families.text.report import TextReport  # brings rapidfuzz, which other types do not need
 
         return TextReport(block, self.domains)
+
+    def footprint(self, domain: AnyText) -> Footprint:
+        """Add the alignments, which lie outside the tables."""
+        tables = super().footprint(domain)
+        return tables._replace(item=tables.item + _ALIGNMENT_BYTES, word=_WORD_BYTES)
 
     def trust_rules(self) -> Sequence[TrustRule]:
         """Return the only rule."""
