@@ -25,9 +25,8 @@ class Killed(Exception):
 class Store:
     """A `JournalStore` that calls `interrupt` before the step with the number `at`."""
 
-    partitions = 3
-
-    def __init__(self, messages):
+    def __init__(self, messages, partitions=3):
+        self.partitions = partitions
         self.records = [[] for _ in range(self.partitions)]
         self.starts = [0] * self.partitions
         self.at, self.interrupt, self._steps = -1, None, itertools.count()
@@ -44,7 +43,7 @@ class Store:
 
     def extents(self):
         self._step()
-        return {partition: range(self.starts[partition], len(self.records[partition])) for partition in range(3)}
+        return dict(enumerate(map(range, self.starts, map(len, self.records))))
 
     def read(self, partition, extent):
         self._step()
