@@ -22,7 +22,7 @@ def malformed(rng: random.Random) -> bytes | None:
             {"item": " "},
             {"annotator": {"name": "a0"}},
             {"annotator": "a" * 5000},
-            {"label": {"yes": 1}},
+            {"label": {"yes": 2}},
             {"label": 0.5},
             {"label": [1, 2]},
             {"op": "relabel"},
@@ -72,19 +72,24 @@ AWKWARD = [
     *(None, True, 0, -1, 2**63, -(2**63), 2**64 - 1, 10**30, 0.5, -0.0, 1e100, 1e308, 5e-324),
     *(float("nan"), float("inf"), "", " ", "\x00", "\ud800", "e\u0301", "\U0001f600" * 4096, "1e999", "[1,2]", "yes"),
     *("9999-12-31T23:59:59Z", "0001-01-01", [], [1], [1, 2], [1e100, -1e100], [[1]], [None], {}, b"\xff"),
+    *("tie", "\x1f", "a\x1fb", "...", "二 行\n", ["yes"], {"": 1}, {"yes": 1, " YES": 0}, {"1": 5e-324, "1e100": 1}),
 ]
-FIELDS = ("context", "item", "annotator", "label", "label", "label", "time", "id", "backfill", "op")
+FIELDS = ("context", "item", "annotator", "label", "label", "label", "time", "id", "backfill", "op", "left", "prompt")
+DECLARED = {name: ContextSettings(type=name) for name in ("scalar", "vector", "ordinal", "pairwise", "text")}
+DECLARED["options"] = ContextSettings(options=["yes", "no"])
 
 
 def fuzzed(rng: random.Random) -> bytes:
     """Return a message that may or may not be valid: awkward values, and sometimes altered bytes."""
     message = {
-        "op": rng.choice(["label"] * 6 + ["retract", "gold", "exclude", "include"]),
-        "context": rng.choice(["classes", "scalar", "vector"]),
+        "op": rng.choice(["label"] * 6 + ["retract", "gold", "exclude", "include", "predict"]),
+        "context": rng.choice(["classes", *DECLARED]),
         "item": rng.randrange(20),
         "annotator": rng.randrange(10),
-        "label": rng.choice(["yes", "no", 3, [1, 2]]),
+        "label": rng.choice(["yes", "no", 3, [1, 2], {"2": 0.25, "3": 0.75}]),
     }
+    if message["context"] == "pairwise":
+        message["left"], message["right"] = rng.sample(["yes", "no", 3, 4], 2)
     message |= {field: rng.choice(AWKWARD) for field in rng.sample(FIELDS, rng.randrange(3))}
     try:
         data = bytearray(rng.choice([msgpack.packb, lambda value: json.dumps(value).encode()])(message))
@@ -97,8 +102,7 @@ def fuzzed(rng: random.Random) -> bytes:
 
 
 def test_whatever_the_decoder_lets_through_is_stored_fitted_and_published(running, topics, scale, rng):
-    declared = {name: ContextSettings(type=name) for name in ("scalar", "vector")}
-    daemon = running(**topics.settings, contexts=declared).await_ready()
+    daemon = running(**topics.settings, contexts=DECLARED).await_ready()
     topics.send("labels", [fuzzed(rng) for _ in range(scale.labels // 2)], partition=0)
     topics.send("labels", [{"context": "last", "item": "i", "annotator": "last", "label": "yes"}], partition=0)
     wait_until(lambda: daemon.failure or ("last", "i") in topics.latest(), "the last label", timeout=120)
@@ -107,8 +111,8 @@ def test_whatever_the_decoder_lets_through_is_stored_fitted_and_published(runnin
     assert daemon.metrics()["errors_total:engine"] == 0
     daemon.stop()
 
-    assert topics.latest().keys() >= {row[:2] for row in table}
+    assert topics.latest().keys() >= {row[:2] for row in table if row[0] != "pairwise"}
     assert all(each["label"] is not None for each in topics.latest().values())
-    successor = running(**topics.settings, contexts=declared).await_ready()
+    successor = running(**topics.settings, contexts=DECLARED).await_ready()
     assert successor.table() == table
     assert successor.metrics()["errors_total:snapshot"] == 0
