@@ -73,9 +73,10 @@ class Column(Generic[T]):
 
     def take(self, rows: NDArray[Any] | slice) -> Column[T]:
         """Select rows, keeping only the values that they use."""
-        if len(self.values) == 1:
-            return Column(self.values.copy(), self.codes[rows])
-        used, codes = numbered(self.codes[rows])
+        taken = self.codes[rows]
+        if len(self.values) == 1 and len(taken):
+            return Column(self.values.copy(), taken)
+        used, codes = numbered(taken)
         return Column([self.values[code] for code in used.tolist()], codes.astype(np.int32))
 
     def map(self, function: Callable[[T], U]) -> Column[U]:
