@@ -134,8 +134,8 @@ class RealReport(BlockReport[Length]):
             return None
         estimates = get(self.beliefs.value[: self.dimensions], self.block.items_in(context))[is_noisy]
         low, high = np.percentile(estimates, _ONE_SIGMA, axis=1)
-        signal_to_noise = (high - low) / 2 / noise[is_noisy]
-        return round(float(np.mean(1 / (1 + signal_to_noise**2))), CARD_DECIMALS)
+        spread_of_labels = np.hypot((high - low) / 2, noise[is_noisy])  # squaring either could overflow
+        return round(float(np.mean((noise[is_noisy] / spread_of_labels) ** 2)), CARD_DECIMALS)
 
 
 def _plain_mean(evidence: Evidence) -> tuple[Floats, Floats]:
