@@ -112,8 +112,9 @@ class RealReport(BlockReport[Length]):
         contexts, place = numbered(self.block.items.context.take(rows))
         tables = self.model.update_pairs(self.inputs_of(annotator, contexts)).table
         noise = self._bias_and_noise(tables, contexts)[1][:, place]
-        ratio = np.divide(self._stddev(rows), noise, out=np.ones_like(noise), where=noise > 0)
-        information: Floats = np.log1p(ratio**2).sum(axis=0) / 2
+        is_noisy = noise > 0
+        stddev, noise = np.where(is_noisy, self._stddev(rows), 1), np.where(is_noisy, noise, 1)
+        information: Floats = (np.log(np.hypot(stddev, noise)) - np.log(noise)).sum(axis=0)  # their ratio can overflow
         return information
 
     def describe_pairs(self, pairs: Ints) -> Fields:

@@ -78,3 +78,14 @@ def test_a_context_in_which_every_item_has_gold_converges():
     engine = fitted([*labels, *(gold(item, list(v), context) for (context, item), v in truth.items())], type="vector")
     assert engine.converged
     assert {key: tuple(p.label) for key, p in results(engine).items()} == truth
+
+
+@pytest.mark.filterwarnings("error")
+def test_values_from_the_smallest_to_the_largest_give_finite_offers_and_cards():
+    messages = [label(item, name, value) for item in range(5) for name, value in (("a", 0), ("b", 1e-300))]
+    messages += [label(f"large-{item}", name, value) for item in range(3) for name, value in (("a", 0), ("b", 1e100))]
+    engine = fitted(messages, type="scalar", model="vote")
+    gains = [offer.gain for offer in engine.suggest("new")]
+    assert len(gains) == 8
+    assert np.isfinite(gains).all()
+    assert 0 <= engine.context_cards()[0].difficulty <= 1
