@@ -43,7 +43,7 @@ class Store:
 
     def extents(self):
         self._step()
-        return dict(enumerate(map(range, self.starts, map(len, self.records))))
+        return {partition: range(start, len(self.records[partition])) for partition, start in enumerate(self.starts)}
 
     def read(self, partition, extent):
         self._step()

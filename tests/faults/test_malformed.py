@@ -5,6 +5,7 @@ import random
 
 import msgpack
 
+from streamctx.composites import MARK, split_composite
 from streamctx.config.model import ContextSettings
 from tests.faults.trial import load
 from tests.support import wait_until
@@ -101,6 +102,11 @@ def fuzzed(rng: random.Random) -> bytes:
     return bytes(data)
 
 
+def published_as(item: str) -> list[str]:
+    """Return the names of the posteriors that an item's labels give: its own, or those of its two candidates."""
+    return split_composite(item)[:2] if item.startswith(MARK) else [item]
+
+
 def test_whatever_the_decoder_lets_through_is_stored_fitted_and_published(running, topics, scale, rng):
     daemon = running(**topics.settings, contexts=DECLARED).await_ready()
     topics.send("labels", [fuzzed(rng) for _ in range(scale.labels // 2)], partition=0)
@@ -111,7 +117,7 @@ def test_whatever_the_decoder_lets_through_is_stored_fitted_and_published(runnin
     assert daemon.metrics()["errors_total:engine"] == 0
     daemon.stop()
 
-    assert topics.latest().keys() >= {row[:2] for row in table if row[0] != "pairwise"}
+    assert topics.latest().keys() >= {(context, name) for context, item, *_ in table for name in published_as(item)}
     assert all(each["label"] is not None for each in topics.latest().values())
     successor = running(**topics.settings, contexts=DECLARED).await_ready()
     assert successor.table() == table

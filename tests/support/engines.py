@@ -21,6 +21,10 @@ def label(item, annotator, answer, context="c", **more):
     return {"context": context, "item": item, "annotator": annotator, "label": answer, **more}
 
 
+def compare(left, right, annotator, winner, context="c", **more):
+    return {"context": context, "left": left, "right": right, "annotator": annotator, "label": winner, **more}
+
+
 def gold(item, answer, context="c", **more):
     return {"op": "gold", "context": context, "item": item, "label": answer, **more}
 

@@ -9,13 +9,18 @@ from streamctx.config.model import ContextSettings
 from streamctx.engine import Engine
 from streamctx.evaluation.rankings import rank_scores, win_rates
 from streamctx.simulation import Crowd, Design, Role
-from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, gold, results, with_a_known_spammer
+from tests.support.engines import (
+    assert_sums_equal_a_recount,
+    compare,
+    events,
+    feed,
+    fitted,
+    gold,
+    results,
+    with_a_known_spammer,
+)
 
 ARENA = Design(type="pairwise", labels=4000, labels_per_item=1, contexts=1, annotators=20, candidates=30, skew=0.5)
-
-
-def compare(left, right, annotator, winner, **more):
-    return {"context": "c", "left": left, "right": right, "annotator": annotator, "label": winner, **more}
 
 
 def ranked(messages, **settings):
