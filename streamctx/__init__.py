@@ -10,13 +10,23 @@ if TYPE_CHECKING:
     from streamctx.api.aggregator import Aggregator
     from streamctx.api.client import Client, DaemonError, Receipt, Subscription
     from streamctx.api.frames import fit_predict, fit_predict_proba
-    from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Suggestion, Tombstone
+    from streamctx.messages import (
+        AnnotatorCard,
+        AuditItem,
+        ContextCard,
+        Label,
+        Posterior,
+        Rejection,
+        Suggestion,
+        Tombstone,
+    )
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Aggregator",
     "AnnotatorCard",
+    "AuditItem",
     "Client",
     "ContextCard",
     "DaemonError",

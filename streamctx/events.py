@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -30,6 +31,7 @@ SHARED = -1
 
 _BACKFILL = -(2**62)
 _RETRACTION_FIRST = 2**63 - 1
+_SPELLED_KEY = re.compile("streamctx:([0-9a-f]{16})")
 
 
 class Kind(IntEnum):
@@ -40,9 +42,23 @@ class Kind(IntEnum):
     RETRACT_ITEM = 2  # context, item
     RETRACT_ID = 3  # id
     GOLD = 4  # context, item, label; a label of None withdraws it
-    EXCLUDE = 5  # annotator, and a context or none
+    EXCLUDE = 5  # annotator, and a context or none; the label is the time from which it holds, or None
     INCLUDE = 6
     ID_VERSION = 7  # id: it has this version, in an event that is kept elsewhere or no longer
+    DECLARE = 8  # context; the label is a JSON object of its settings and `closed`, in which null unsets
+    ITEM = 9  # context, item; the label has its text and its URL
+    FREEZE = 10  # context, item; the label is its posterior, and what that holds for, in JSON
+    LEASE = 11  # context, item, annotator; `time` is when it ends
+    ERASE = 12  # `id_key` stands for an annotator or a context, and `order` is the stage reached
+
+
+class Variant(IntEnum):
+    """What sets an event apart from others of its kind. The numbers are stored in journals."""
+
+    PLAIN = 0
+    FIRST = 1  # a label that does not replace its annotator's earlier one
+    SAMPLED = 2  # gold for an item that was drawn at random
+    FOREIGN = 3  # a declaration, as it is known to instances that do not hold its context
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +117,28 @@ def id_key(event_id: str) -> int:
     """Return the 64-bit key by which an `id` is known, or 0 for none. Stored journals depend on this hash."""
     if not event_id:
         return 0
-    return int.from_bytes(blake2b(event_id.encode(), digest_size=8).digest(), "little", signed=True) or 1
+    spelled = _SPELLED_KEY.fullmatch(event_id)
+    digest = bytes.fromhex(spelled[1]) if spelled else blake2b(event_id.encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True) or 1
+
+
+def id_with_key(key: int) -> str:
+    """Return an `id` that stands for one of which only the key is kept.
+
+    >>> id_key(id_with_key(id_key("a-81"))) == id_key("a-81")
+    True
+    """
+    return f"streamctx:{key.to_bytes(8, 'little', signed=True).hex()}"
+
+
+def is_backfill(time: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Tell which versions are those of backfill."""
+    return time < _BACKFILL // 2
+
+
+def moments(time: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the times behind versions, in microseconds since 1970, whether or not they are of backfill."""
+    return np.where(is_backfill(time), time - _BACKFILL, time)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +157,7 @@ class Events:
     id_key: NDArray[np.int64]
     time: NDArray[np.int64]
     order: NDArray[np.int64]
+    variant: NDArray[np.uint8]
 
     @classmethod
     def stamp(
@@ -136,6 +174,7 @@ class Events:
         received: ArrayLike,
         position: ArrayLike,
         now: ArrayLike,
+        variant: ArrayLike = Variant.PLAIN,
     ) -> Events:
         """Give valid events their versions. Numeric arguments are one value for all rows, or one a row.
 
@@ -154,13 +193,45 @@ class Events:
             retracts |= (kinds == Kind.GOLD) & label.numbers(lambda value: value is None).astype(bool)
             order = np.where(by_content, np.where(retracts, _RETRACTION_FIRST, content), order)
         version = np.where(timed, given, received) + np.where(backfill, _BACKFILL, 0)
-        return cls(kinds, context, item, annotator, label, id, keys, version.astype(np.int64), order)
+        variants = np.full(kinds.shape, variant, np.uint8)
+        return cls(kinds, context, item, annotator, label, id, keys, version.astype(np.int64), order, variants)
+
+    @classmethod
+    def of(
+        cls,
+        kind: ArrayLike,
+        time: ArrayLike,
+        *,
+        order: ArrayLike = 0,
+        context: Column[str] | None = None,
+        item: Column[str] | None = None,
+        annotator: Column[str] | None = None,
+        label: Column[Value] | None = None,
+        id_key: ArrayLike = 0,
+        variant: ArrayLike = Variant.PLAIN,
+    ) -> Events:
+        """Return events whose versions are known, one for each `time`. Other numbers are one for all, or one a row."""
+        time = np.asarray(time, np.int64)
+        blank = Column.full("", len(time))
+        return cls(
+            kind=np.full(len(time), kind, np.uint8),
+            context=context or blank,
+            item=item or blank,
+            annotator=annotator or blank,
+            label=label or Column.full(None, len(time)),
+            id=blank,
+            id_key=np.full(len(time), id_key, np.int64),
+            time=time,
+            order=np.full(len(time), order, np.int64),
+            variant=np.full(len(time), variant, np.uint8),
+        )
 
     @classmethod
     def empty(cls) -> Events:
         """Return a batch with no rows."""
         names, numbers = Column.of(list[str]()), np.zeros(0, np.int64)
-        return cls(np.zeros(0, np.uint8), names, names, names, Column.of([]), names, numbers, numbers, numbers)
+        kinds = np.zeros(0, np.uint8)
+        return cls(kinds, names, names, names, Column.of([]), names, numbers, numbers, numbers, kinds)
 
     @classmethod
     def concat(cls, batches: Iterable[Events]) -> Events:
@@ -196,22 +267,17 @@ class Events:
         return about
 
     def across_contexts(self) -> Events:
-        """Return what bears on other contexts: the events that name none, and the version of each `id`.
+        """Return what bears on other contexts: the events that name none, the version of each `id`, and declarations.
 
-        A newer version of an id replaces its labels, which may lie in any context.
+        A newer version of an id replaces its labels, which may lie in any context. And any instance may be sent labels
+        for a context, which it checks against the declarations.
         """
         has_context = self.context.numbers(bool).astype(bool)
         versioned = has_context & (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
-        versions = Events.about_ids(Kind.ID_VERSION, self.id_key[versioned], self.time[versioned])
-        return Events.concat([self.take(~has_context), versions])
-
-    @classmethod
-    def about_ids(cls, kind: ArrayLike, keys: NDArray[np.int64], time: NDArray[np.int64]) -> Events:
-        """Return events that name nothing but ids, by their keys. `kind` is one for all, or one a row."""
-        blank = Column.full("", len(keys))
-        kinds = np.full(len(keys), kind, np.uint8)
-        order = np.zeros(len(keys), np.int64)
-        return cls(kinds, blank, blank, blank, Column.full(None, len(keys)), blank, keys, time, order)
+        versions = Events.of(Kind.ID_VERSION, self.time[versioned], id_key=self.id_key[versioned])
+        bearing = self.take(~has_context | (self.kind == Kind.DECLARE))
+        bearing.variant[bearing.kind == Kind.DECLARE] = Variant.FOREIGN
+        return Events.concat([bearing, versions])
 
     def to_record(self) -> dict[str, Any]:
         """Return the batch as values that MessagePack can hold."""
@@ -232,7 +298,7 @@ class Events:
         def read(data: bytes, stored: str, dtype: type[np.generic]) -> NDArray[Any]:
             return np.frombuffer(data, stored).astype(dtype) if data else np.zeros(record["rows"], dtype)
 
-        columns: dict[str, Any] = {"kind": read(record["kind"], "u1", np.uint8)}
+        columns: dict[str, Any] = {name: read(record.get(name, b""), "u1", np.uint8) for name in ("kind", "variant")}
         for name in ("id_key", "time", "order"):
             columns[name] = read(record[name], "<i8", np.int64)
         for name in ("context", "item", "annotator", "label", "id"):

@@ -19,7 +19,10 @@ MAX_VECTOR_LENGTH = 8192
 """The numbers of one vector label."""
 
 MAX_TEXT_LENGTH = 10_000
-"""The characters of one text label."""
+"""The characters of one text label, or of an item's text."""
+
+MAX_DECLARATION_LENGTH = 200_000
+"""The characters of the settings in one declaration, as JSON."""
 
 MAX_CLASSES = 10_000
 """The classes of one context."""
@@ -38,3 +41,6 @@ MAX_CONTEXTS = 1_000_000
 
 MAX_QUOTED_LENGTH = 2000
 """The characters of a refused message that its rejection quotes."""
+
+DEFAULT_LEASE, LONGEST_LEASE = 600.0, 30 * 86_400.0
+"""The seconds for which an assignment is reserved."""

@@ -1,32 +1,43 @@
 """The public messages: what users send, and what the output topics and HTTP routes carry."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from streamctx.families.registry import LabelType
 
 Status: TypeAlias = Literal["open", "settled", "escalated"]
-AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "excluded"]
+AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "drifted", "excluded"]
+Op: TypeAlias = Literal["label", "retract", "gold", "exclude", "include", "predict", "item", "context"]
+Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[str, float] | None
 
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """An input event: a label, a prediction, a retraction, a gold answer, or an annotator's exclusion or inclusion.
+    """An input event: a label, a prediction, a retraction, gold, a ruling on an annotator, an item or a declaration.
 
     A comparison has `left`, `right` and perhaps `prompt` in place of `item`, and its `label` is one side, or `tie`.
+    An item has `text` and `url`, gold has `sampled`, and an exclusion has `since`. The declaration of a context has
+    `settings`, `closed` and `if_unset`.
     """
 
     context: str | int | float | None = None
     item: str | int | float | None = None
     annotator: str | int | float | None = None
     label: str | bool | int | float | list[float | str] | dict[str, float] | msgspec.UnsetType | None = msgspec.UNSET
-    op: Literal["label", "retract", "gold", "exclude", "include", "predict"] = "label"
+    op: Op = "label"
     time: str | int | float | None = None
     id: str | int | float | None = None
     backfill: bool = False
     left: str | int | float | None = None
     right: str | int | float | None = None
     prompt: str | int | float | None = None
+    text: str | None = None
+    url: str | None = None
+    sampled: bool = False
+    since: str | int | float | None = None
+    settings: dict[str, Setting] | None = None
+    closed: bool | None = None
+    if_unset: bool = False
 
 
 class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -75,7 +86,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
     answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
-    is the share of those that were right. Real-valued contexts have `bias` and `noise`, in the context's units.
+    is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
+    when it fell. Real-valued contexts have `bias` and `noise`, in the context's units.
     """
 
     annotator: str
@@ -86,6 +98,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     n_gold: int | None = None
     accuracy: Estimate | None = None
     gold_accuracy: Estimate | None = None
+    recent_accuracy: Estimate | None = None
+    drifted_since: str | None = None
     expertise: dict[str, Estimate] | None = None
     bias: float | list[float] | None = None
     noise: float | list[float] | None = None
@@ -109,6 +123,9 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     variance. `agreement` is the chance that two labels of one item name the same class. `n_ignored` counts
     labels that do not fit the context's type, classes or vector length. `n_components` counts the sets of candidates
     that comparisons connect; scores from different sets cannot be compared.
+
+    `alpha` is Krippendorff's. `rates` has the share of items that truly have each class, and `rates_corrected` says
+    whether sampled gold has corrected it. `n_unlabelled` counts the items that are known but have no posterior.
     """
 
     context: str
@@ -119,13 +136,20 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     n_ignored: int
     n_annotators: int
     n_gold: int
+    n_sampled: int | None = None
     n_predictions: int | None = None
+    n_unlabelled: int | None = None
     statuses: dict[Status, int]
     difficulty: float | None = None
     agreement: float | None = None
+    alpha: float | None = None
     class_balance: dict[str, float] | None = None
+    rates: dict[str, Estimate] | None = None
+    rates_corrected: bool | None = None
     calibration: Calibration | None = None
     n_components: int | None = None
+    settings: dict[str, Any] | None = None
+    closed: bool | None = None
     converged: bool
     time: str
 
@@ -140,7 +164,18 @@ class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     item: str | None = None
     left: str | None = None
     right: str | None = None
+    text: str | None = None
+    url: str | None = None
     gain: float
+
+
+class AuditItem(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An item drawn at random, to be answered with sampled gold."""
+
+    context: str
+    item: str
+    text: str | None = None
+    url: str | None = None
 
 
 class Compacted(msgspec.Struct):
@@ -164,6 +199,11 @@ class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
     index: int | None = None
     line: int | None = None
     payload: str | None = None
+
+
+def is_wanted(update: Posterior | Tombstone, context: str | None, status: Status | None) -> bool:
+    """Tell whether an update passes a subscriber's filters. A tombstone has no status, and passes any."""
+    return context in (None, update.context) and (isinstance(update, Tombstone) or status in (None, update.status))
 
 
 def record_key(*names: str) -> bytes:

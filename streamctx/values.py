@@ -21,6 +21,7 @@ class Tag:
     PREDICTION = "prediction"  # likewise, from a model
     COMPARISON = "comparison"  # then 1 if the first part of its item won, 0 if the second did, and 0.5 for a tie
     SCORE = "score"  # then the gold score of a candidate
+    ITEM = "item"  # then its text and its URL, either of which may be blank
     OPTIONS = "options"  # then those that were ticked; never stored
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from tests.support import MissingProgram, unavailable
+from tests.support import MissingProgram, unavailable, wait_until
 from tests.support.broker import Broker, any_broker
 from tests.support.daemons import DaemonProcess
 from tests.support.topics import Topics
@@ -100,5 +100,29 @@ def running(tmp_path: Path, _after_topics: None) -> Iterator[Callable[..., Any]]
             daemon = Running(**{"data_dir": str(tmp_path / "data")} | settings)
             stack.callback(daemon.stop)
             return daemon
+
+        yield start
+
+
+@pytest.fixture
+def serve(tmp_path_factory, _after_topics):
+    """Start a daemon and its server in this process, and return the URL."""
+    from streamctx.config.service import Settings
+    from streamctx.service.daemon import Daemon
+    from streamctx.service.http import server
+
+    with ExitStack() as stack:
+
+        def start(daemon_class=Daemon, **given):
+            settings = Settings(**{"listen": "127.0.0.1:0", "data_dir": str(tmp_path_factory.mktemp("data"))} | given)
+            listener = stack.enter_context(server.listen(settings))
+            daemon, url = daemon_class(settings), server.url_of(listener)
+            http = server.Server(daemon, settings, listener)
+            stack.callback(daemon.stop)
+            stack.callback(http.stop)
+            http.start()
+            daemon.start(url)
+            wait_until(lambda: daemon.ready, timeout=60)
+            return url
 
         yield start

@@ -256,7 +256,7 @@ def _one_by_one(events: Events) -> Iterator[Events]:
     texts = (column.tolist() for column in (events.context, events.item, events.annotator, events.label, events.id))
     first = np.zeros(1, np.int32)
     for row, values in enumerate(zip(*texts, strict=True)):
-        one, numbers = slice(row, row + 1), (events.id_key, events.time, events.order)
+        one, numbers = slice(row, row + 1), (events.id_key, events.time, events.order, events.variant)
         columns: list[Any] = [*(Column([value], first) for value in values), *(column[one] for column in numbers)]
         yield Events(events.kind[one], *columns)
 

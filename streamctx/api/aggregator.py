@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time as wall_clock
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -14,16 +14,21 @@ import msgspec
 from streamctx.atomic import replacing
 from streamctx.config.model import ModelName, ModelSettings
 from streamctx.engine import Engine
+from streamctx.engine.erasing import without
 from streamctx.families.registry import LabelType
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
+from streamctx.formats.listing import Listing, export
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
+from streamctx.ingest import declarations
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import is_sound
-from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection, Status, Suggestion
+from streamctx.labels.erasures import Subject
+from streamctx.limits import DEFAULT_LEASE, LONGEST_LEASE
+from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Status, Suggestion
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
@@ -140,8 +145,10 @@ class Aggregator:
         if not paths:
             raise ValueError("there is no file to read")
         how = ReadOptions(gold=gold, context=_name(context), **options)
-        file = reading.read(paths, self._settings, how, began=self._now())
+        self._flush()
+        file = reading.read(paths, self._engine.settings, how, began=self._now())
         self._engine.apply_all(file.events())
+        self._follow_declarations()
         return [line for report in file.reports for line in report.lines()]
 
     def retract(
@@ -156,13 +163,36 @@ class Aggregator:
         """Take back one annotator's label of an item, all labels of an item, or everything with an `id`."""
         self._add(op="retract", context=context, item=item, annotator=annotator, time=time, id=id)
 
-    def gold(self, item: Name, label: Answer, *, context: Name = "default", time: Time = None) -> None:
-        """Give an item's known answer, or withdraw it with `None`."""
-        self._add(op="gold", context=context, item=item, label=label, time=time)
+    def gold(
+        self, item: Name, label: Answer, *, context: Name = "default", time: Time = None, sampled: bool = False
+    ) -> None:
+        """Give an item's known answer, or withdraw it with `None`. It is `sampled` if the item was drawn at random."""
+        self._add(op="gold", context=context, item=item, label=label, time=time, sampled=sampled)
 
-    def exclude(self, annotator: Name, *, context: Name | None = None) -> None:
-        """Leave out an annotator's past and future labels, in one context or in all."""
-        self._add(op="exclude", context=context, annotator=annotator)
+    def add_item(
+        self, item: Name, *, context: Name = "default", text: str | None = None, url: str | None = None
+    ) -> None:
+        """Make an item known, so that it can be assigned before it has a label."""
+        self._add(op="item", context=context, item=item, text=text, url=url)
+
+    def declare(self, context: Name, *, closed: bool | None = None, **settings: Any) -> None:
+        """Change some of a context's settings, where `None` unsets one; or close it, which freezes its results."""
+        self._flush()
+        self._add(op="context", context=context, settings=settings, closed=closed)
+        if closed:
+            self._converged()
+
+    def delete_context(self, context: Name) -> None:
+        """Forget a context, with its labels and its declared settings."""
+        self._erase("context", _name(context))
+
+    def erase_annotator(self, annotator: Name) -> None:
+        """Forget an annotator and all their labels."""
+        self._erase("annotator", _name(annotator))
+
+    def exclude(self, annotator: Name, *, context: Name | None = None, since: Time = None) -> None:
+        """Leave out an annotator's labels, or those from a time on: in one context or in all."""
+        self._add(op="exclude", context=context, annotator=annotator, since=since)
 
     def include(self, annotator: Name, *, context: Name | None = None) -> None:
         """Undo `exclude`."""
@@ -197,6 +227,32 @@ class Aggregator:
         """Return the open items, or pairs of candidates, on which this annotator's label is expected to tell most."""
         return self._converged().suggest(_name(annotator), context=_optional(context), limit=limit)
 
+    def assign(
+        self, annotator: Name, *, context: Name | None = None, limit: int = 10, lease: float = DEFAULT_LEASE
+    ) -> list[Suggestion]:
+        """Do `suggest`, counting what others have been assigned, and reserve the items for `lease` seconds."""
+        if limit < 1 or not 0 < lease <= LONGEST_LEASE:
+            raise ValueError(f"`limit` must be above 0, and `lease` above 0 and at most {LONGEST_LEASE:.0f} seconds")
+        return self._converged().assign(_name(annotator), context=_optional(context), limit=limit, seconds=lease)[0]
+
+    def audit(self, *, context: Name = "default", limit: int = 100) -> list[AuditItem]:
+        """Draw items at random, to be answered with sampled gold."""
+        self._flush()
+        return self._engine.audit(_name(context), limit)
+
+    def labels(
+        self, *, context: Name | None = None, item: Name | None = None, annotator: Name | None = None
+    ) -> list[Label]:
+        """Return the labels, skips and predictions that stand."""
+        self._flush()
+        listing = Listing(context=_optional(context), item=_optional(item), annotator=_optional(annotator))
+        return list(listing.all(self._engine.fit.labels))
+
+    def export(self, *, context: Name | None = None) -> Iterator[Label]:
+        """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
+        self._flush()
+        return export(self._engine.fit.labels, _optional(context))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
         saved = _Saved(self._settings, self._received, self._converged().snapshot([0])[0])
@@ -218,6 +274,7 @@ class Aggregator:
         aggregator = cls.__new__(cls)
         aggregator._start(saved.settings, clock)
         aggregator._engine.restore([saved.snapshot])
+        aggregator._follow_declarations()
         aggregator._received = saved.received
         return aggregator
 
@@ -230,7 +287,7 @@ class Aggregator:
         """Queue a sound label, since checking and applying in bulk is far cheaper; deal with the rest at once."""
         message = to_label(fields)
         self._decoder.add_messages([message], source=_SOURCE, received=self._now(), offset=0)
-        if len(self._decoder) >= _PENDING or not is_sound(message, self._settings):
+        if len(self._decoder) >= _PENDING or not is_sound(message, self._engine.settings):
             for rejection in self._flush():
                 raise ValueError(as_keywords(rejection.reason))
 
@@ -238,13 +295,22 @@ class Aggregator:
         if not len(self._decoder):
             return []
         events, rejections = self._decoder.take()
-        self._engine.apply(spread(events, self._settings)[0])
+        self._engine.apply(spread(events, declarations.after(events, self._engine.settings))[0])
+        self._follow_declarations()
         return rejections
+
+    def _follow_declarations(self) -> None:
+        self._decoder = Decoder(self._engine.settings, self._clock)
+
+    def _erase(self, subject: Subject, name: str) -> None:
+        self._flush()
+        events, self._engine = without(self._engine.fit, subject, name), Engine(self._settings, clock=self._clock)
+        self._engine.apply(events)
+        self._follow_declarations()
 
     def _converged(self) -> Engine:
         self._flush()
-        if not self._engine.converged:
-            self._engine.converge()
+        self._engine.converge()
         return self._engine
 
 

@@ -8,7 +8,19 @@ from typing import Literal, Self, TypeVar
 
 import msgspec
 
-from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Suggestion, Tombstone
+from streamctx.exporting import ListedOp, in_sending_order
+from streamctx.limits import DEFAULT_LEASE
+from streamctx.messages import (
+    AnnotatorCard,
+    AuditItem,
+    Compacted,
+    ContextCard,
+    Label,
+    Posterior,
+    Status,
+    Suggestion,
+    Tombstone,
+)
 from streamctx.retry import Backoff, Retry
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote
@@ -17,7 +29,7 @@ from streamctx.service.http.wire import Receipt
 __all__ = ["Client", "DaemonError", "Receipt", "Subscription"]
 
 T = TypeVar("T")
-Page = TypeVar("Page", wire.PosteriorPage, wire.AnnotatorPage, wire.ContextPage)
+Page = TypeVar("Page", wire.PosteriorPage, wire.LabelPage, wire.AnnotatorPage, wire.ContextPage)
 
 _REQUEST_BYTES = 2**20
 _PAGE = 5000
@@ -107,6 +119,11 @@ class Client:
         cards = [card for page in pages for card in page.annotators]
         return cards if annotator else sorted(cards, key=lambda card: -card.trust)
 
+    def context(self, context: str) -> ContextCard | None:
+        """Return the card of one context, or `None` if it is unknown."""
+        pages = self._pages("/v1/contexts", wire.ContextPage, context=context)
+        return next((card for page in pages for card in page.contexts), None)
+
     def contexts(self) -> list[ContextCard]:
         """Return the card of every context, by name."""
         return [card for page in self._pages("/v1/contexts", wire.ContextPage) for card in page.contexts]
@@ -116,10 +133,60 @@ class Client:
         query = {"annotator": annotator, "context": context, "limit": limit}
         return self._retrying(partial(self._remote.call, "/v1/next", wire.Suggestions, query)).items
 
-    def subscribe(self, *, context: str | None = None, from_start: bool = False) -> Subscription:
+    def assign(
+        self, annotator: str, *, context: str | None = None, limit: int = 10, lease: float = DEFAULT_LEASE
+    ) -> list[Suggestion]:
+        """Do `suggest`, counting what others have been assigned, and reserve the items for `lease` seconds."""
+        body = _ENCODE({"annotator": annotator, "context": context, "limit": limit, "lease": lease})
+        return self._retrying(partial(self._remote.call, "/v1/assignments", wire.Suggestions, body=body)).items
+
+    def audit(self, context: str, *, limit: int = 100) -> list[AuditItem]:
+        """Draw items at random, to be answered with sampled gold."""
+        query = {"context": context, "limit": limit}
+        return self._retrying(partial(self._remote.call, "/v1/audit", wire.AuditItems, query)).items
+
+    def labels(
+        self,
+        *,
+        context: str | None = None,
+        item: str | None = None,
+        annotator: str | None = None,
+        op: ListedOp = "label",
+        excluded: bool = False,
+    ) -> Iterator[Label]:
+        """Yield the labels that stand, and with `excluded` those that would; or the messages of another `op`."""
+        filters = {"context": context, "item": item, "annotator": annotator, "op": op, "excluded": excluded}
+        for page in self._pages("/v1/labels", wire.LabelPage, **filters):
+            yield from page.labels
+
+    def export(self, *, context: str | None = None) -> Iterator[Label]:
+        """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
+        return in_sending_order(lambda op: self.labels(context=context, op=op, excluded=True))
+
+    def declare(self, context: str, *, closed: bool | None = None, **settings: object) -> ContextCard:
+        """Change some of a context's settings, where `None` unsets one; or close it, which freezes its results."""
+        body = _ENCODE(settings | {"closed": closed})
+        return self._retrying(
+            partial(self._remote.call, "/v1/contexts", ContextCard, {"context": context}, body, "PUT")
+        )
+
+    def delete_context(self, context: str) -> int | None:
+        """Erase a context from every store, and return how many labels it had. It takes as long as `compact`."""
+        return self._erase("/v1/contexts", {"context": context})
+
+    def erase_annotator(self, annotator: str) -> int | None:
+        """Erase an annotator in the same way."""
+        return self._erase("/v1/annotators", {"annotator": annotator})
+
+    def _erase(self, path: str, query: Mapping[str, str]) -> int | None:
+        return self._retrying(partial(self._remote.call, path, wire.Erased, query, method="DELETE")).n_labels
+
+    def subscribe(
+        self, *, context: str | None = None, status: Status | None = None, from_start: bool = False
+    ) -> Subscription:
         """Follow all that is published once this returns; with `from_start`, after the current posteriors."""
-        stream = self._retrying(partial(self._remote.stream, "/v1/events", {"context": context}))
-        return Subscription(stream, self.posteriors(context=context) if from_start else ())
+        stream = self._retrying(partial(self._remote.stream, "/v1/events", {"context": context, "status": status}))
+        return Subscription(stream, self.posteriors(context=context, status=status) if from_start else ())
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal. A long one needs a longer `timeout`."""
@@ -143,10 +210,9 @@ def _is_busy(error: Exception) -> bool:
 
 
 def _batches(labels: Iterable[object]) -> Iterator[list[bytes]]:
-    encode = msgspec.json.Encoder(enc_hook=_plain).encode
     batch: list[bytes] = []
     size = 0
-    for message in map(encode, labels):
+    for message in map(_ENCODE, labels):
         if batch and size + len(message) > _REQUEST_BYTES:
             yield batch
             batch, size = [], 0
@@ -167,3 +233,6 @@ def _plain(value: object) -> object:
     if callable(tolist := getattr(value, "tolist", None)):
         return tolist()
     raise TypeError(f"a {type(value).__name__} cannot be sent in a label")
+
+
+_ENCODE = partial(msgspec.json.encode, enc_hook=_plain)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streamctx.backends.errors import StartupError
 from streamctx.backends.protocols import JournalRecords
 from streamctx.events import Column, Events, code_type
+from streamctx.labels.erasures import Erasures
 from streamctx.values import Value
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class _StoredEvents(msgspec.Struct, array_like=True, gc=False):
     id_key: bytes
     time: bytes
     order: bytes
+    variant: bytes = b""
 
 
 class Chunk(msgspec.Struct, array_like=True, gc=False):
@@ -58,6 +60,9 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
     stored: _StoredEvents
     cut: int = 0
     """The offset before which a compaction is about to delete this partition's records, having repeated them."""
+    padding: bytes = b""
+    erased_until: int = 0
+    """The time of the latest erasure that its writer knew of."""
 
 
 class _NamedEvents(_StoredEvents, array_like=False, gc=False):
@@ -74,24 +79,24 @@ _DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
 }
 
 
-def encode(events: Events, partitions: int, received: int) -> Iterator[tuple[int, bytes]]:
+def encode(events: Events, partitions: int, received: int, erased_until: int = 0) -> Iterator[tuple[int, bytes]]:
     """Share events between the partitions, as chunks of at most `LARGEST` bytes."""
     shares = events.split(partitions) if partitions > 1 else {0: events}
     for partition, share in shares.items():
-        for data in pack(share, partitions, received):
+        for data in pack(share, partitions, received, erased_until):
             yield partition, data
 
 
-def pack(events: Events, partitions: int, received: int) -> Iterator[bytes]:
+def pack(events: Events, partitions: int, received: int, erased_until: int = 0) -> Iterator[bytes]:
     """Encode the events of one partition."""
     step = _MOST_ROWS
     if len(events) <= step:
-        if len(data := _seal(partitions, received, _columns(events))) <= LARGEST:
+        if len(data := _seal(partitions, received, _columns(events), 0, b"", erased_until)) <= LARGEST:
             yield data
             return
         step = (len(events) + 1) // 2
     for start in range(0, len(events), step):
-        yield from pack(events.take(slice(start, start + step)), partitions, received)
+        yield from pack(events.take(slice(start, start + step)), partitions, received, erased_until)
 
 
 def cut(partitions: int, offset: int) -> bytes:
@@ -153,12 +158,12 @@ def lost_head(partition: int, start: int) -> StartupError:
     )
 
 
-def join(chunks: Sequence[Chunk]) -> Events:
-    """Return the events of the chunks, in order."""
+def join(chunks: Sequence[Chunk], erasures: Erasures | None = None) -> Events:
+    """Return the events of the chunks, in order, but for those that are erased."""
     if not (stored := [chunk.stored for chunk in chunks if chunk.stored.rows]):
         return Events.empty()
     rows = [each.rows for each in stored]
-    return Events(
+    events = Events(
         kind=_join_numbers([each.kind for each in stored], rows, np.uint8),
         context=_join_columns([each.context for each in stored], rows),
         item=_join_columns([each.item for each in stored], rows),
@@ -168,7 +173,11 @@ def join(chunks: Sequence[Chunk]) -> Events:
         id_key=_join_numbers([each.id_key for each in stored], rows, np.int64),
         time=_join_numbers([each.time for each in stored], rows, np.int64),
         order=_join_numbers([each.order for each in stored], rows, np.int64),
+        variant=_join_numbers([each.variant for each in stored], rows, np.uint8),
     )
+    if not erasures or min(written := [chunk.erased_until for chunk in chunks if chunk.stored.rows]) >= erasures.latest:
+        return events
+    return events.take(~erasures.cover(events, np.repeat(written, rows)))
 
 
 def _join_numbers(arrays: list[bytes], rows: list[int], dtype: type[np.generic]) -> NDArray[Any]:

@@ -4,9 +4,10 @@ Any method may raise `UnavailableError` or `StartupError`. `Journal.append` and 
 any thread, a `InputSource` from one of its own, and the rest from the daemon's loop.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
+from streamctx.labels.erasures import Erasures
 from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
 
 Publication: TypeAlias = Posterior | Tombstone
@@ -98,7 +99,7 @@ class JournalStore(Protocol):
 class Journal(Protocol):
     """The durable log of events, and the sharing of its partitions between instances.
 
-    An instance that owns any partition reads all of them, for the events that bear on every context.
+    Every instance reads all partitions, for the events that bear on every context.
     """
 
     partitions: int
@@ -143,6 +144,9 @@ class Snapshots(Protocol):
     def save(self, partition: int, snapshot: StoredSnapshot) -> None:
         """Replace the snapshot, wholly or not at all."""
 
+    def discard(self, partition: int) -> None:
+        """Delete the snapshot, and whatever is left of earlier ones. Call `load` first."""
+
     def claim(self, partition: int, above: int = 0) -> int:
         """Record and return an epoch higher than the stored one and than `above`. Call `load` first."""
 
@@ -156,8 +160,13 @@ class Output(Protocol):
     def resume(self, offsets: Offsets) -> list[int]:
         """Take over from snapshots that cover the posteriors up to here; return the partitions that lost theirs."""
 
-    def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
+    def publish(
+        self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
+    ) -> None:
         """Return once all are acknowledged."""
+
+    def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
+        """Tombstone the cards in some partitions that are about what has been erased."""
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         """Return some of what other owners have published on the owned partitions. Cheap when there is none."""
@@ -175,8 +184,14 @@ class TrustChannel(Protocol):
     def share(self, sums: Mapping[int, bytes]) -> None:
         """Replace the sums of owned partitions."""
 
+    def discard(self, partition: int) -> None:
+        """Delete an owned partition's sums, and whatever is left of earlier ones."""
+
+    def rewind(self) -> None:
+        """Start afresh, for a new engine."""
+
     def news(self, assignment: Assignment) -> dict[int, bytes]:
-        """Return the sums of other partitions that have changed since the last call with this assignment."""
+        """Return the sums of other partitions that have changed since the last call, or `rewind`."""
 
 
 class InputSource(Protocol):

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from streamctx.backends.protocols import (
     StoredSnapshot,
 )
 from streamctx.formats.snapshot import DamagedSnapshotError
+from streamctx.labels.erasures import Erasures
 from streamctx.messages import Rejection
 
 FORMAT = 2
@@ -118,6 +119,7 @@ class _SqliteJournal:
         self._database = database
         self._grown = threading.Event()
         self._next = 0
+        self._assignment = Assignment((0,), {})
         with database.transaction() as connection:
             (first,) = connection.execute("SELECT min(position) FROM journal").fetchone()
             (last,) = connection.execute("SELECT max(position) FROM journal").fetchone()
@@ -134,7 +136,7 @@ class _SqliteJournal:
         return {0: end}
 
     def join(self, release: Callable[[bool], None]) -> Assignment:
-        return Assignment((0,), {})
+        return self._assignment
 
     def extents(self) -> dict[int, range]:
         return {0: range(self._start, self._end)}
@@ -212,6 +214,10 @@ class _SqliteSnapshots:
             parts = ((part, snapshot.journal, data[start : start + _PART_BYTES]) for part, start in starts)
             connection.executemany("INSERT INTO snapshot VALUES (?, ?, ?)", parts)
 
+    def discard(self, partition: int) -> None:
+        with self._database.transaction() as connection:
+            connection.execute("DELETE FROM snapshot")  # its pages go at the next compaction
+
     def claim(self, partition: int, above: int = 0) -> int:
         with self._database.transaction() as connection:
             (stored,) = connection.execute("SELECT epoch FROM owner").fetchone()
@@ -234,8 +240,13 @@ class _NoTopics:
         self._published = offsets[0]
         return []
 
-    def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
+    def publish(
+        self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
+    ) -> None:
         self._published += len(publications)
+
+    def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
+        pass
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         return []

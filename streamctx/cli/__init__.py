@@ -20,16 +20,24 @@ COMMANDS = {
     "run": "run the daemon, on Kafka or embedded",
     "demo": "watch an embedded daemon work on a simulated crowd",
     "aggregate": "turn files of labels into posteriors",
-    "send": "send files of labels to a daemon",
+    "context": "show, declare, close or delete a context",
+    "send": "send files of labels, gold or items to a daemon",
     "watch": "follow a daemon's posteriors as they change",
-    "export": "write out all of a daemon's posteriors",
+    "export": "write out a daemon's posteriors, scorecards or labels",
+    "erase": "erase an annotator from every store",
     "compact": "drop superseded events from the journal",
     "simulate": "make a crowd with known truth",
     "evaluate": "score posteriors against gold",
     "settings": "print the settings in effect, with secrets hidden",
 }
 
-_REQUIRED = {"aggregate": ("FILE...",), "send": ("FILE...",), "evaluate": ("FILE...", "--gold FILE")}
+_REQUIRED = {
+    "aggregate": ("FILE...",),
+    "context": ("NAME",),
+    "send": ("FILE...",),
+    "erase": ("--annotator NAME",),
+    "evaluate": ("FILE...", "--gold FILE"),
+}
 """The arguments that a command's usage line names."""
 
 _INTERRUPTED = 130

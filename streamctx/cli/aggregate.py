@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamctx.cli.console import CommandError, say
 from streamctx.cli.options import add_model, positive, settings_from
-from streamctx.cli.output import check_output, write_cards, write_posteriors
+from streamctx.cli.output import add_output, check_class_columns, check_output, write_cards, write_posteriors
 from streamctx.cli.progress import Progress
 from streamctx.cli.reading import (
     FILES_HELP,
@@ -36,9 +36,7 @@ _MOST_WARNINGS = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("files", nargs="+", metavar="FILE", help=FILES_HELP)
-    parser.add_argument(
-        "--output", "-o", type=Path, metavar="FILE", help=".jsonl, .json, .csv or .tsv; JSON Lines on stdout by default"
-    )
+    add_output(parser)
     parser.add_argument("--annotators", type=Path, metavar="FILE", help="write the annotators' scorecards here too")
     parser.add_argument("--gold", metavar="FILE", help="known answers, with item and label columns")
     add_predictions(parser)
@@ -52,6 +50,7 @@ def main(args: argparse.Namespace) -> None:
     settings = settings_from(args, ModelSettings)
     check_output(args.output, *args.files, *args.predictions, args.gold, args.config)
     check_output(args.annotators, *args.files, *args.predictions, args.gold, args.config, args.output)
+    check_class_columns(args)
     labels = open_labels(args.files, args, settings)
     gold = [open_gold(args, settings, labels)] if args.gold else []
     predictions = open_predictions(args, settings, labels)
@@ -68,7 +67,9 @@ def main(args: argparse.Namespace) -> None:
     with Progress() as progress:
         if args.annotators:
             write_cards([engine.annotator_cards(detail=True)], args.annotators)
-        write_posteriors(pages(engine, progress if args.output else None), args.output)
+        write_posteriors(
+            pages(engine, progress if args.output else None), args.output, class_columns=args.class_columns
+        )
 
     counts = (
         (stats.labels, "label"),

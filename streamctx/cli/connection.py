@@ -1,22 +1,24 @@
-"""Reaching a running daemon, over HTTP or through Kafka, for the commands that feed, follow and dump one."""
+"""Reaching a running daemon, over HTTP or through Kafka, for the commands that feed, follow, change and dump one."""
 
 import argparse
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-import msgspec
-
-from streamctx.api.client import Client, DaemonError, Receipt
+from streamctx.api.client import DaemonError, Receipt
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options
 from streamctx.cli.console import CommandError, UsageError, say
+from streamctx.cli.over_http import OverHttp
+from streamctx.config.model import ContextSettings
 from streamctx.config.service import Settings
-from streamctx.messages import Compacted, Label, Posterior, Tombstone
+from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
+
+if TYPE_CHECKING:
+    from streamctx.labels.erasures import Subject
 
 _REASONS_SHOWN = 5
-_COMPACTION_SECONDS = 86_400.0
 
 
 class Connection(Protocol):
@@ -24,14 +26,34 @@ class Connection(Protocol):
 
     name: str
 
-    def send(self, batches: Iterable[list[Label]]) -> Receipt:
-        """Send labels in order, and return once they are durable."""
+    def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
+        """Send labels in order, after any declarations, and return once they are durable."""
 
-    def follow(self, context: str | None, *, from_start: bool) -> Iterator[Posterior | Tombstone]:
+    def follow(
+        self, context: str | None, status: Status | None, *, from_start: bool
+    ) -> Iterator[Posterior | Tombstone]:
         """Yield what is published, for ever."""
 
-    def dump(self, context: str | None) -> Iterator[Posterior]:
-        """Yield every item's current posterior."""
+    def dump(self, context: str | None, status: Status | None) -> Iterator[Posterior]:
+        """Yield the current posterior of every item that passes the filters."""
+
+    def annotators(self, context: str | None) -> Iterator[AnnotatorCard]:
+        """Yield the scorecards of one context, or the overall ones, the most trusted first."""
+
+    def export(self, context: str | None) -> Iterator[Label]:
+        """Yield the messages that give the same state elsewhere."""
+
+    def settings_of_contexts(self) -> dict[str, ContextSettings]:
+        """Return the settings of each context, as far as they can be told."""
+
+    def context(self, context: str) -> ContextCard | None:
+        """Return a context's card."""
+
+    def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
+        """Change a context, and return its card once that shows the change."""
+
+    def erase(self, subject: "Subject", name: str) -> int | None:
+        """Erase an annotator or a context, and return how many labels it had, if that can be told."""
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal."""
@@ -51,75 +73,31 @@ def connect(args: argparse.Namespace, settings: Settings) -> Iterator[Connection
     if args.url and options.flags_from(args).get("bootstrap_servers"):
         raise UsageError("give --url or --bootstrap-servers, not both")
     try:
-        yield _Kafka(settings) if settings.servers and not args.url else _Http(args.url, settings)
-    except (DaemonError, StartupError, UnavailableError) as error:
+        if settings.servers and not args.url:
+            from streamctx.cli.over_kafka import OverKafka  # slow to import
+
+            yield OverKafka(settings)
+        else:
+            yield OverHttp(args.url, settings)
+    except FAILURES as error:
         raise CommandError(str(error)) from None
 
 
-def report_sending(receipt: Receipt, destination: str) -> None:
+FAILURES = (DaemonError, StartupError, UnavailableError)
+"""What a connection raises."""
+
+
+def report_sending(receipt: Receipt, destination: str, what: str = "labels") -> None:
     """Say what was sent, and fail if the daemon refused any of it."""
-    say(f"sent {receipt.accepted:,} labels to {destination}")
+    say(f"sent {receipt.accepted:,} {what} to {destination}")
     for reason, count in Counter(rejection.reason for rejection in receipt.rejected).most_common(_REASONS_SHOWN):
         say(f"  {count:,} refused: {reason}")
     if receipt.rejected:
-        raise CommandError(f"the daemon refused {len(receipt.rejected):,} labels")
+        raise CommandError(f"the daemon refused {len(receipt.rejected):,} {what}")
 
 
-class _Http:
-    def __init__(self, url: str | None, settings: Settings) -> None:
-        own = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
-        self.name = url or f"http://{own}"
-        self._token = settings.token
-        try:
-            self._client = Client(self.name, token=settings.token)
-        except ValueError as error:
-            raise UsageError(f"--url: {error}") from None
-
-    def send(self, batches: Iterable[list[Label]]) -> Receipt:
-        total = Receipt(0, [])
-        for batch in batches:
-            try:
-                receipt = self._client.send(batch)
-            except DaemonError as error:
-                progress = f"; {total.accepted:,} labels had been accepted, and sending them again is safe"
-                raise CommandError(f"{error}{progress if total.accepted else ''}") from None
-            total.accepted += receipt.accepted
-            total.rejected += receipt.rejected
-        return total
-
-    def follow(self, context: str | None, *, from_start: bool) -> Iterator[Posterior | Tombstone]:
-        return self._client.subscribe(context=context, from_start=from_start)
-
-    def dump(self, context: str | None) -> Iterator[Posterior]:
-        return self._client.posteriors(context=context)
-
-    def compact(self) -> Compacted:
-        return Client(self.name, token=self._token, timeout=_COMPACTION_SECONDS).compact()
-
-
-class _Kafka:
-    def __init__(self, settings: Settings) -> None:
-        from streamctx.backends.kafka import client
-
-        self.name = f"the {settings.prefix} topics at {settings.bootstrap_servers}"
-        self._kafka, self._settings = client, settings
-
-    def send(self, batches: Iterable[list[Label]]) -> Receipt:
-        total = Receipt(0, [])
-
-        def encode(batch: list[Label]) -> bytes:
-            total.accepted += len(batch)
-            return msgspec.json.encode(batch)
-
-        self._kafka.send_messages(self._settings, map(encode, batches))
-        return total
-
-    def follow(self, context: str | None, *, from_start: bool) -> Iterator[Posterior | Tombstone]:
-        updates = self._kafka.follow_posteriors(self._settings, from_start=from_start)
-        return (update for update in updates if context in (None, update.context))
-
-    def dump(self, context: str | None) -> Iterator[Posterior]:
-        return (found for found in self._kafka.dump_posteriors(self._settings) if context in (None, found.context))
-
-    def compact(self) -> Compacted:
-        return self._kafka.compact_journal(self._settings)
+def report_erasure(subject: str, n_labels: int | None) -> None:
+    """Say what was erased."""
+    say(f"erased {subject}" if n_labels is None else f"erased {subject}, with {n_labels:,} labels")
+    if n_labels == 0:
+        say("no label stood under that name; names are case-sensitive")

@@ -192,7 +192,7 @@ def _row(name: str, *cells: str) -> str:
 def _check_plot(path: Path) -> None:
     if path.suffix.lower() not in _IMAGES:
         raise UsageError(f"--plot takes a file ending in {', '.join(_IMAGES)}")
-    check_output(path)
+    check_output(path, parquet=False)
     if find_spec("matplotlib") is None:
         raise CommandError("--plot needs matplotlib: install it, or streamctx's `plot` extra")
 

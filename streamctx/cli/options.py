@@ -3,9 +3,9 @@
 import argparse
 import os
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import inspect
@@ -14,6 +14,7 @@ from streamctx.cli.console import UsageError
 from streamctx.config import loading
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
+from streamctx.messages import Status
 
 KAFKA_SECURITY = [name for name in Settings.__struct_fields__ if name.startswith(("security_", "ssl_", "sasl_"))]
 
@@ -26,15 +27,17 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
 
 
-def add_settings(parser: argparse.ArgumentParser, title: str, names: Iterable[str]) -> Callable[..., argparse.Action]:
-    """Add a flag for each named setting, under one heading. Tables have no flag.
+def add_settings(
+    parser: argparse.ArgumentParser, title: str, names: Iterable[str], *, tables: bool = False
+) -> Callable[..., argparse.Action]:
+    """Add a flag for each named setting, under one heading. Tables have one, in JSON, only with `tables`.
 
     Returns the `add_argument` of that heading.
     """
     group = parser.add_argument_group(title)
     fields = {field.name: field for field in msgspec.structs.fields(Settings)}
     for name in names:
-        if not isinstance(loading.kind_of(fields[name]), inspect.DictType):
+        if tables or not isinstance(loading.kind_of(fields[name]), inspect.DictType):
             group.add_argument(loading.flag_of(name), dest=_SETTING + name, **_flag(fields[name]))
     return group.add_argument
 
@@ -53,16 +56,23 @@ def add_daemon(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, "Kafka security", KAFKA_SECURITY)
 
 
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    """Add `--context` and `--status`."""
+    parser.add_argument("--context", type=identifier, metavar="NAME", help="only this context")
+    parser.add_argument("--status", choices=get_args(Status), help="only posteriors with this status")
+
+
 def flags_from(args: argparse.Namespace) -> dict[str, object]:
     """Return the settings that were given as flags."""
     given = ((dest, value) for dest, value in vars(args).items() if dest.startswith(_SETTING) and value is not None)
     return {dest.removeprefix(_SETTING): value for dest, value in given}
 
 
-def settings_from(args: argparse.Namespace, cls: type[loading.S]) -> loading.S:
-    """Return the settings in effect for a command that has `--config`."""
+def settings_from(args: argparse.Namespace, cls: type[loading.S], *, without: Container[str] = ()) -> loading.S:
+    """Return the settings in effect for a command that has `--config`, `without` some of the flags."""
+    flags = {name: value for name, value in flags_from(args).items() if name not in without}
     try:
-        return loading.load(cls, flags_from(args), args.config, os.environ)
+        return loading.load(cls, flags, args.config, os.environ)
     except loading.SettingsError as error:
         raise UsageError(str(error)) from None
 
@@ -96,5 +106,5 @@ def _flag(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
     elif isinstance(kind, inspect.CollectionType):
         metavar = "A,B"
     else:
-        metavar = {inspect.IntType: "N", inspect.FloatType: "X"}.get(type(kind), "TEXT")
+        metavar = {inspect.IntType: "N", inspect.FloatType: "X", inspect.DictType: "JSON"}.get(type(kind), "TEXT")
     return {"metavar": _METAVARS.get(field.name, metavar), "help": text}

@@ -1,5 +1,6 @@
-"""Write posteriors and scorecards as JSON Lines, JSON, CSV or TSV, chosen by the file's extension."""
+"""Write posteriors, scorecards and labels as JSON Lines, JSON, CSV, TSV or Parquet, chosen by the file's extension."""
 
+import argparse
 import csv
 import gzip
 import io
@@ -8,6 +9,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
 from types import NoneType
@@ -16,23 +18,26 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from streamctx.atomic import replacing
-from streamctx.cli.console import UsageError
+from streamctx.cli.console import CommandError, UsageError
 from streamctx.files.formulas import defuse
-from streamctx.messages import AnnotatorCard, Posterior
+from streamctx.limits import MAX_CLASSES
+from streamctx.messages import AnnotatorCard, Label, Posterior
 
-M = TypeVar("M", Posterior, AnnotatorCard)
+M = TypeVar("M", Posterior, AnnotatorCard, Label)
 
 _JSON = msgspec.json.Encoder()
 _GUESSED_SEPARATORS = frozenset(",;\t")
-_NAME_COLUMNS = ("context", "item", "annotator", "label")
+_NAME_COLUMNS = ("context", "item", "annotator", "label", "left", "right", "prompt", "text", "url")
 _STDOUT = ("-", "/dev/stdout")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet", ".zip")
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".zip")
+_PARQUET = ".parquet"
+_OF_A_CLASS = "p_"
 _STEERS_A_TERMINAL = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # JSON escapes the others
 
 _ESTIMATES = {
     field + suffix: (field, part)
-    for field in ("accuracy", "gold_accuracy")
+    for field in ("accuracy", "gold_accuracy", "recent_accuracy")
     for suffix, part in (("", "mean"), ("_low", "low"), ("_high", "high"))
 }
 _POSTERIOR_COLUMNS = (
@@ -43,15 +48,39 @@ _CARD_COLUMNS = (
     *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),
     *("flags", "expertise", "bias", "noise", "time"),
     *("n_gold", "gold_accuracy", "gold_accuracy_low", "gold_accuracy_high"),
+    *("recent_accuracy", "recent_accuracy_low", "recent_accuracy_high", "drifted_since"),
+)
+_LABEL_COLUMNS = (
+    *("op", "context", "item", "annotator", "label", "time", "id", "backfill", "left", "right", "prompt"),
+    *("text", "url", "sampled", "since", "settings", "closed"),
 )
 
 
-def check_output(path: Path | None, *others: Path | str | None) -> None:
+def add_output(parser: argparse.ArgumentParser) -> None:
+    """Add `--output` and `--class-columns`."""
+    formats = ".jsonl, .json, .csv, .tsv or .parquet; JSON Lines on stdout by default"
+    parser.add_argument("--output", "-o", type=Path, metavar="FILE", help=formats)
+    parser.add_argument(
+        "--class-columns", action="store_true", help="add a column p_CLASS for each class's probability"
+    )
+
+
+def check_class_columns(args: argparse.Namespace) -> None:
+    """Refuse `--class-columns` where there are no columns."""
+    if args.class_columns and _extension(args.output) not in (*_SEPARATORS, _PARQUET):
+        raise UsageError("--class-columns needs an --output that is .csv, .tsv or .parquet")
+
+
+def check_output(path: Path | None, *others: Path | str | None, parquet: bool = True) -> None:
     """Refuse, before the work is done, an output that cannot be written or that is one of the `others`."""
     if path is None or str(path) in _STDOUT or (path.exists() and not path.is_file() and not path.is_dir()):
         return
-    if path.suffix.lower() in _NOT_WRITTEN:
+    if path.suffix.lower() in _NOT_WRITTEN or (path.suffix.lower() == _PARQUET and not parquet):
         raise UsageError(f"{path}: cannot write {path.suffix} files; use .csv, .tsv, .jsonl or .json")
+    if _extension(path) == _PARQUET and path.suffix.lower() != _PARQUET:
+        raise UsageError(f"{path}: Parquet is compressed already; leave out the .gz")
+    if _extension(path) == _PARQUET and find_spec("pyarrow") is None:
+        raise UsageError(f"{path}: writing Parquet needs pyarrow: install it, or streamctx's `parquet` extra")
     if path.is_dir():
         raise UsageError(f"{path} is a directory; name a file")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
@@ -60,9 +89,15 @@ def check_output(path: Path | None, *others: Path | str | None) -> None:
         raise UsageError(f"{path} is named twice, and would be overwritten")
 
 
-def write_posteriors(pages: Iterable[list[Posterior]], path: Path | None) -> None:
+def write_posteriors(pages: Iterable[list[Posterior]], path: Path | None, *, class_columns: bool = False) -> None:
     """Write posteriors to a file, which appears only when complete, or to stdout."""
-    _write(pages, path, _POSTERIOR_COLUMNS)
+    classes: dict[str, None] = {}
+    if class_columns:
+        pages = list(pages)
+        classes = {name: None for page in pages for posterior in page for name in posterior.probabilities or ()}
+        if len(classes) > MAX_CLASSES:
+            raise CommandError(f"there are {len(classes):,} classes, more than the limit of {MAX_CLASSES:,} columns")
+    _write(pages, path, (*_POSTERIOR_COLUMNS, *(_OF_A_CLASS + name for name in classes)))
 
 
 def write_cards(pages: Iterable[list[AnnotatorCard]], path: Path | None) -> None:
@@ -70,8 +105,24 @@ def write_cards(pages: Iterable[list[AnnotatorCard]], path: Path | None) -> None
     _write(pages, path, _CARD_COLUMNS)
 
 
+def write_labels(pages: Iterable[list[Label]], path: Path | None) -> None:
+    """Write input messages in the same way."""
+    _write(pages, path, _LABEL_COLUMNS)
+
+
+def _extension(path: Path | None) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+
+
 def _write(pages: Iterable[list[M]], path: Path | None, columns: Sequence[str]) -> None:
-    extension = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+    extension = _extension(path)
+    if path and extension == _PARQUET:
+        from streamctx.cli import parquet
+
+        messages = [message for page in pages for message in page]
+        with replacing(path) as packed:
+            parquet.write({name: _column(messages, name) for name in columns}, packed)
+        return
     if extension in _SEPARATORS:
         chunks = _table(pages, columns, _SEPARATORS[extension])
     else:
@@ -111,7 +162,7 @@ def _array(pages: Iterable[list[M]]) -> Iterator[bytes]:
 
 
 def _table(pages: Iterable[list[M]], names: Sequence[str], separator: str) -> Iterator[bytes]:
-    yield _csv_lines([names], separator, set())
+    yield _csv_lines([names], separator, set() if _GUESSED_SEPARATORS.isdisjoint("".join(names)) else {0})
     for page in filter(None, pages):
         columns = {name: _column(page, name) for name in names}
         rows = zip(*map(_cells, columns.values()), strict=True)
@@ -142,7 +193,14 @@ def _column(page: list[M], name: str) -> list[Any]:
     if name in _ESTIMATES:
         field, part = _ESTIMATES[name]
         return [getattr(estimate, part, None) for estimate in map(attrgetter(field), page)]
-    return list(map(attrgetter(name), page))
+    if name.startswith(_OF_A_CLASS):
+        return [(of_item or {}).get(name.removeprefix(_OF_A_CLASS)) for of_item in _column(page, "probabilities")]
+    values = list(map(attrgetter(name), page))
+    return (
+        [None if value is msgspec.UNSET else value for value in values]
+        if page and isinstance(page[0], Label)
+        else values
+    )
 
 
 def _cells(values: list[Any]) -> Iterable[str]:

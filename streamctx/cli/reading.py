@@ -82,7 +82,8 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
 
 def gold_options(args: argparse.Namespace) -> ReadOptions:
     """Return how to read the file of `--gold`."""
-    return replace(read_options(args), gold=True, sheets=[args.gold_sheet] if args.gold_sheet else ())
+    sheets = [args.gold_sheet] if args.gold_sheet else ()
+    return replace(read_options(args), gold=True, sheets=sheets, sampled=getattr(args, "sampled", False))
 
 
 def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings: ModelSettings) -> LabelFile:
@@ -90,7 +91,7 @@ def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings:
     paths = [path if path == "-" else Path(path).resolve() for path in files if isinstance(path, str)]
     if len(set(paths)) < len(paths):
         raise UsageError("a file is named twice")
-    return _read(files, settings, read_options(args), None)
+    return read_files(files, settings, read_options(args))
 
 
 def add_predictions(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +100,7 @@ def add_predictions(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--predictions", action="append", default=[], metavar="FILE", help=text)
 
 
-def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile) -> list[LabelFile]:
+def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile | None) -> list[LabelFile]:
     """Read the files of `--predictions`, if there are any. If the labels have one context, they need not name it."""
     if not args.predictions:
         return []
@@ -108,10 +109,11 @@ def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: 
     options = replace(
         read_options(args), predictions=True, annotator=None, sheets=(), wide=False, rater_columns=(), header=None
     )
-    if len(labels.contexts) == 1:
+    if labels and len(labels.contexts) == 1:
         options = replace(options, context=min(labels.contexts))
-    predictions = _read(args.predictions, settings, options, None)
-    predictions.compare_with(labels, settings)
+    predictions = read_files(args.predictions, settings, options)
+    if labels:
+        predictions.compare_with(labels, settings)
     return [predictions]
 
 
@@ -122,7 +124,9 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFi
     contexts = labels if isinstance(labels, set) else labels.contexts
     asked = labels if isinstance(labels, set) else labels.asked()
     options = replace(gold_options(args), context=min(asked)) if len(asked) == 1 else gold_options(args)
-    gold = _read([args.gold], settings, options, None if isinstance(labels, set) else labels.questions.under(settings))
+    gold = read_files(
+        [args.gold], settings, options, None if isinstance(labels, set) else labels.questions.under(settings)
+    )
     if strangers := sorted(gold.contexts - contexts):
         if contexts and len(strangers) == len(gold.contexts):
             cause = f"its context {shown(strangers[0])} is not one of those labelled, such as {shown(min(contexts))}"
@@ -133,9 +137,10 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFi
     return gold
 
 
-def _read(
-    files: Sequence[str | File], settings: ModelSettings, options: ReadOptions, questions: Questions | None
+def read_files(
+    files: Sequence[str | File], settings: ModelSettings, options: ReadOptions, questions: Questions | None = None
 ) -> LabelFile:
+    """Read and check whole files, or fail."""
     with Progress() as line:
         try:
             read = reading.read(

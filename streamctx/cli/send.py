@@ -1,19 +1,26 @@
-"""`streamctx send`: files of labels to a daemon."""
+"""`streamctx send`: files of labels, gold or items to a daemon."""
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 from streamctx.cli import options
-from streamctx.cli.connection import add_connection, connect, report_sending
+from streamctx.cli.connection import FAILURES, add_connection, connect, report_sending
+from streamctx.cli.console import UsageError
+from streamctx.cli.declaring import DECLARED, declarations, with_types
 from streamctx.cli.progress import Progress
 from streamctx.cli.reading import (
     FILES_HELP,
     add_predictions,
     add_reading,
+    gold_options,
+    open_gold,
     open_labels,
     open_predictions,
     print_preview,
+    read_files,
+    read_options,
     report_reading,
 )
 from streamctx.config.service import Settings
@@ -21,30 +28,75 @@ from streamctx.files.label_file import LabelFile
 from streamctx.messages import Label
 
 _BATCH = 500
+_ALL_FILES = True  # where --gold or --items names no file of its own
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the flags."""
-    parser.add_argument("files", nargs="+", metavar="FILE", help=FILES_HELP)
+    parser.add_argument("files", nargs="*", metavar="FILE", help=FILES_HELP)
+    for flag, what in (("--gold", "known answers"), ("--items", "items to be labelled, with their text or url")):
+        text = f"a file of {what}; with no name here, all the files are that"
+        parser.add_argument(flag, nargs="?", const=_ALL_FILES, metavar="FILE", help=text)
+    parser.add_argument("--sampled", action="store_true", help="the gold is for items that were drawn at random")
     add_predictions(parser)
-    add_reading(parser)
-    options.add_settings(parser, "labels", ("type", "classes", "dimensions", "options"))
+    add_reading(parser, gold=True)
+    options.add_settings(parser, "labels", (*DECLARED, "options"))
     add_connection(parser)
 
 
 def main(args: argparse.Namespace) -> None:
-    """Send the files' rows in order."""
+    """Declare what the flags say of the files' contexts, and send their rows in order."""
     settings = options.settings_from(args, Settings)
-    file = open_labels(args.files, args, settings)
-    files = [*open_predictions(args, settings, file), file]
-    for each in files:
-        report_reading(each)
+    _check_files(args)
     if args.dry_run:
-        print_preview(file)
+        print_preview(_open(args, settings)[-1])
         return
     with connect(args, settings) as connection:
-        receipt = connection.send(_with_progress(files))
-    report_sending(receipt, connection.name)
+        try:
+            known = connection.settings_of_contexts()
+        except FAILURES:  # what is wrong with the files is told too
+            _open(args, settings)
+            raise
+        flags = options.flags_from(args)
+        files = _open(args, settings if "type" in flags else with_types(settings, known))
+        receipt = connection.send(_with_progress(files), declarations(files, settings, flags, known))
+    report_sending(receipt, connection.name, "items" if args.items is _ALL_FILES or _has_only_items(args) else "labels")
+
+
+def _has_only_items(args: argparse.Namespace) -> bool:
+    return bool(args.items) and not (args.files or args.gold or args.predictions)
+
+
+def _check_files(args: argparse.Namespace) -> None:
+    named = [*args.files, *args.predictions, *(path for path in (args.gold, args.items) if isinstance(path, str))]
+    if not named or (_ALL_FILES in (args.gold, args.items) and not args.files):
+        raise UsageError("name a file to send")
+    if named.count("-") > 1:
+        raise UsageError("only one file can come from stdin")
+    if args.gold is args.items is _ALL_FILES:
+        raise UsageError("give --gold or --items a file of its own")
+    if args.sampled and not args.gold:
+        raise UsageError("--sampled needs --gold")
+
+
+def _open(args: argparse.Namespace, settings: Settings) -> list[LabelFile]:
+    """Read all the files, in the order in which they are sent."""
+    has_labels = args.files and _ALL_FILES not in (args.gold, args.items)
+    labels = open_labels(args.files, args, settings) if has_labels else None
+    files = []
+    if args.items:
+        how = replace(read_options(args), items=True)
+        if labels and len(labels.contexts) == 1:
+            how = replace(how, context=min(labels.contexts))
+        files.append(read_files(args.files if args.items is _ALL_FILES else [args.items], settings, how))
+    if args.gold and labels:
+        files.append(open_gold(args, settings, labels))
+    elif args.gold:
+        files.append(read_files(args.files if args.gold is _ALL_FILES else [args.gold], settings, gold_options(args)))
+    files += [*open_predictions(args, settings, labels), *([labels] if labels else [])]
+    for file in files:
+        report_reading(file)
+    return files
 
 
 def _with_progress(files: list[LabelFile]) -> Iterator[list[Label]]:

@@ -65,8 +65,8 @@ def main(args: argparse.Namespace) -> None:
     feeding = args.url or options.flags_from(args).get("bootstrap_servers")
     if feeding and args.output:
         raise UsageError("give --output or a daemon to feed, not both")
-    check_output(args.output, args.config)
-    check_output(args.truth, args.config, args.output)
+    check_output(args.output, args.config, parquet=False)
+    check_output(args.truth, args.config, args.output, parquet=False)
     try:
         crowd = Crowd(Design(type=args.type, **{name: getattr(args, name) for name in _DESIGN}))
     except ValueError as error:

@@ -15,7 +15,7 @@ from streamctx.config.service import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the flags."""
-    parser.add_argument("--context", type=options.identifier, metavar="NAME", help="only this context")
+    options.add_filters(parser)
     parser.add_argument("--from-start", action="store_true", help="begin with what is already published")
     add_connection(parser)
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     """Print until interrupted."""
     with suppress(KeyboardInterrupt), connect(args, options.settings_from(args, Settings)) as connection:
-        updates = connection.follow(args.context, from_start=args.from_start)
+        updates = connection.follow(args.context, args.status, from_start=args.from_start)
         say(f"watching {connection.name}")
         terminal = sys.stdout.isatty()
         for update in updates:

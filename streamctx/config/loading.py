@@ -49,6 +49,12 @@ def load(cls: type[S], flags: Mapping[str, object], config_file: Path | None, en
         raise SettingsError(str(error)) from None
 
 
+def context_fields(flags: Mapping[str, object]) -> dict[str, object]:
+    """Read the flags of some of a context's settings, each on its own."""
+    fields = (field for field in msgspec.structs.fields(ContextSettings) if field.name in flags)
+    return {field.name: _convert(field, flags[field.name], flag_of(field.name)) for field in fields}
+
+
 def flag_of(name: str) -> str:
     """Return the flag that sets a setting."""
     return "--" + name.replace("_", "-")

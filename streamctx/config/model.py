@@ -1,9 +1,9 @@
 """The settings that decide what the engine concludes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 from msgspec import Meta
@@ -49,6 +49,13 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     stddev: Annotated[
         float | None, _about("The standard deviation at which a real value or a score settles; never if unset.")
     ] = None
+    final: Annotated[bool | None, _about("Whether a settled item moves only on its own new labels or gold.")] = None
+    repeats: Annotated[
+        Literal["last", "first"] | None, _about("Which of an annotator's labels of one item counts; the last if unset.")
+    ] = None
+    gold_share: Annotated[
+        float | None, _about("The share of an annotator's assignments that are gold items, as tests; 0 if unset.")
+    ] = None
 
     def __post_init__(self) -> None:
         """Refuse settings that cannot be met or that contradict each other."""
@@ -60,11 +67,25 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         for name in ("dimensions", "min_annotators", "max_annotators", "stddev"):
             if (number := getattr(self, name)) is not None and not number > 0:
                 raise ValueError(f"`{name}` must be above 0, not {number}")
+            if isinstance(number, int) and number >= 2**63:
+                raise ValueError(f"`{name}` must be below 2^63")
         if self.min_annotators and self.max_annotators and self.min_annotators > self.max_annotators:
             raise ValueError("`min_annotators` is larger than `max_annotators`")
         for level in (self.confidence, *(self.class_confidence or {}).values()):
             if level is not None and not 0 < level <= 1:
                 raise ValueError(f"a confidence must be above 0 and at most 1, not {level}")
+        if self.gold_share is not None and not 0 <= self.gold_share <= 1:
+            raise ValueError(f"`gold_share` must be from 0 to 1, not {self.gold_share}")
+
+    def given(self) -> dict[str, Any]:
+        """Return those settings of a context that are set."""
+        fields = ((name, getattr(self, name)) for name in ContextSettings.__struct_fields__)
+        return {name: value for name, value in fields if value is not None}
+
+    def for_fit(self) -> dict[str, Any]:
+        """Return the settings that shape a fit. The others bear only on statuses, assignments or input."""
+        given = self.given()
+        return {name: given[name] for name in ("type", "dimensions") if name in given} | {"classes": self.class_names}
 
     @property
     def family(self) -> "Family":
@@ -167,14 +188,40 @@ class ModelSettings(ContextSettings, kw_only=True):
                 raise ValueError(f"{shared[0]!r} is in two groups, {group!r} and {other!r}")
 
     @cached_property
+    def declared(self) -> Mapping[str, bytes]:
+        """The settings that were declared for contexts while running, as JSON, by exact name. They beat all others."""
+        return {}
+
+    @cached_property
+    def closed(self) -> Mapping[str, int]:
+        """The contexts that take no labels, each with a number that is new whenever it is closed."""
+        return {}
+
+    def with_declared(self, declared: Mapping[str, bytes], closed: Mapping[str, int]) -> Self:
+        """Return the same settings with these declarations, in place of any others."""
+        settings = msgspec.structs.replace(self)
+        vars(settings).update(declared=declared, closed=closed, _merged=self._merged)
+        return settings
+
+    @cached_property
+    def layers(self) -> tuple[ContextSettings, ...]:
+        """All that the settings of contexts are merged from: the top level, the patterns and the declarations."""
+        return self, *self.contexts.values(), *map(_declaration, set(self.declared.values()))
+
+    @property
+    def vary(self) -> bool:
+        """Whether contexts can differ in their settings."""
+        return bool(self.contexts or self.declared)
+
+    @cached_property
     def may_compare(self) -> bool:
         """Whether any context can be one of comparisons."""
-        return any(settings.compares for settings in (self, *self.contexts.values()))
+        return any(settings.compares for settings in self.layers)
 
     @cached_property
     def may_be_text(self) -> bool:
         """Whether any context can be one of free text."""
-        return any(settings.family.is_verbatim for settings in (self, *self.contexts.values()))
+        return any(settings.family.is_verbatim for settings in self.layers)
 
     @cached_property
     def _group_of_pattern(self) -> dict[str, str]:
@@ -190,25 +237,45 @@ class ModelSettings(ContextSettings, kw_only=True):
         return self._group_of_pattern[patterns[-1]] if patterns else None
 
     @cached_property
-    def _merged(self) -> dict[tuple[str, ...], ContextSettings]:
+    def _merged(self) -> dict[tuple[tuple[str, ...], bytes | None], ContextSettings]:
         return {}
 
     def for_context(self, context: str) -> ContextSettings:
-        """Return a context's settings. Each field comes from the most specific pattern that sets it.
+        """Return a context's settings. Each field comes from its declaration, or the most specific pattern with it.
 
-        Contexts that match the same patterns share one object.
+        Contexts that are alike in those share one object.
         """
-        patterns = _matching(self.contexts, context)
-        if patterns not in self._merged:
-            merged = {name: getattr(self, name) for name in ContextSettings.__struct_fields__}
-            for layer in map(self.contexts.__getitem__, patterns):
-                if not layer.has_classes:
-                    merged["classes"] = None
-                elif layer.classes is not None and merged["type"] not in _TYPES_WITH_CLASSES:
-                    merged["type"] = None
-                merged |= {name: value for name, value in msgspec.structs.asdict(layer).items() if value is not None}
-            self._merged[patterns] = ContextSettings(**merged)
-        return self._merged[patterns]
+        key = patterns, declared = _matching(self.contexts, context), self.declared.get(context)
+        if key not in self._merged:
+            settings = _merge([self, *map(self.contexts.__getitem__, patterns)])
+            if declared is not None:
+                try:
+                    settings = _merge([settings, _declaration(declared)])
+                except ValueError:  # the file has since been changed to contradict it
+                    settings = _declaration(declared)
+            self._merged[key] = settings
+        return self._merged[key]
+
+    def check_declaration(self, context: str, declaration: ContextSettings) -> None:
+        """Raise `ValueError` if a declaration contradicts the other settings of its context."""
+        _merge([self, *map(self.contexts.__getitem__, _matching(self.contexts, context)), declaration])
+
+
+@lru_cache(maxsize=4096)
+def _declaration(text: bytes) -> ContextSettings:
+    return msgspec.json.decode(text, type=ContextSettings)
+
+
+def _merge(layers: Sequence[ContextSettings]) -> ContextSettings:
+    """Take each field from the last layer that sets it."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if not layer.has_classes:
+            merged["classes"] = None
+        elif layer.classes is not None and merged.get("type") not in _TYPES_WITH_CLASSES:
+            merged["type"] = None
+        merged |= layer.given()
+    return ContextSettings(**merged)
 
 
 def _matching(patterns: Iterable[str], name: str) -> tuple[str, ...]:

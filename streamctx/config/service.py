@@ -10,14 +10,16 @@ from streamctx.config.model import ModelSettings
 from streamctx.config.sizes import read_size
 from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
 
-SECRETS = frozenset({"token", "sasl_password", "ssl_password"})
+TOKENS = ("token", "read_token", "label_token")
+
+SECRETS = frozenset({*TOKENS, "sasl_password", "ssl_password"})
 """The settings that are never shown or logged."""
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _ADDRESS = re.compile(r"(\[[^\]\s]+\]|[^:\s/]+):(\d{1,5})", re.ASCII)
 _LEAST_MEMORY = "160MiB"
-_OWN_TOPICS = ("posteriors", "annotators", "contexts", "rejected", "journal", "state", "trust")
+_OWN_TOPICS = ("posteriors", "decisions", "annotators", "contexts", "rejected", "journal", "state", "trust")
 
 
 class Settings(ModelSettings, kw_only=True):
@@ -40,6 +42,10 @@ class Settings(ModelSettings, kw_only=True):
         str | None, Meta(description="The URL at which other instances reach this one. Unset, it follows `listen`.")
     ] = None
     token: Annotated[str | None, Meta(description="The bearer token that HTTP requests must carry.")] = None
+    read_token: Annotated[str | None, Meta(description="A further token, which only reads.")] = None
+    label_token: Annotated[
+        str | None, Meta(description="A further token, which only takes assignments and posts labels and skips.")
+    ] = None
     allow_anonymous: Annotated[bool, Meta(description="Listen beyond loopback without a token.")] = False
     allowed_hosts: Annotated[
         Sequence[str], Meta(description="Further host names by which a daemon without a token may be reached.")
@@ -112,11 +118,20 @@ class Settings(ModelSettings, kw_only=True):
             raise ValueError(f"`listen` must be host:port, such as 127.0.0.1:8470, not {self.listen!r}")
         if self.advertise_url is not None and not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", self.advertise_url):
             raise ValueError("`advertise_url` must be an http:// or https:// URL without a user or password")
-        if self.token is not None and not re.fullmatch(r"[!-~]+", self.token):
-            raise ValueError("`token` must be printable ASCII without spaces, and not empty")
+        self._check_tokens()
         self._check_memory_limit()
         self._check_topics()
         self._check_security()
+
+    def _check_tokens(self) -> None:
+        tokens = {name: token for name in TOKENS if (token := getattr(self, name)) is not None}
+        for name, token in tokens.items():
+            if not re.fullmatch(r"[!-~]+", token):
+                raise ValueError(f"`{name}` must be printable ASCII without spaces, and not empty")
+            if self.token is None:
+                raise ValueError(f"`{name}` needs `token` too, without which every request may do everything")
+        if len(set(tokens.values())) < len(tokens):
+            raise ValueError("`token`, `read_token` and `label_token` must differ")
 
     def _check_memory_limit(self) -> None:
         try:

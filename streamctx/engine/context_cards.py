@@ -40,12 +40,15 @@ class ContextCards:
 
         items, of_item = graph.items.of_context.grouped(contexts)
         gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
-        cells = (of_item * len(STATUSES) + self._publisher.status[items])[fit.is_present(items)]
+        has_posterior = self._publisher.has_posterior(items)
+        unlabelled = np.bincount(of_item[fit.labels.is_described(items) & ~has_posterior], minlength=count)
+        unfrozen = np.bincount(of_item[self._publisher.frozen.waiting.marked.take(items)], minlength=count)
+        cells = (of_item * len(STATUSES) + self._publisher.status[items])[has_posterior]
         statuses = np.bincount(cells, minlength=count * len(STATUSES)).reshape(count, len(STATUSES)).tolist()
         is_busy = self._is_busy(contexts)
         cards = [
             ContextCard(
-                context=graph.contexts.names.names[context],
+                context=name,
                 type=graph.contexts.settings(context).type or DEFAULT_TYPE,
                 n_items=sum(statuses[at]),
                 n_labels=int(labels[at]),
@@ -54,11 +57,14 @@ class ContextCards:
                 n_annotators=int(annotators[at]),
                 n_gold=int(gold[at]),
                 n_predictions=int(by_outcome[Outcome.PREDICTION, at]) or None,
+                n_unlabelled=int(unlabelled[at]) or None,
                 statuses=dict(zip(STATUSES, statuses[at], strict=True)),
-                converged=not is_busy[at],
+                settings=graph.contexts.settings(context).given(),
+                closed=name in fit.settings.closed and not unfrozen[at],
+                converged=not (is_busy[at] or unfrozen[at]),
                 time=time,
             )
-            for at, context in enumerate(contexts.tolist())
+            for at, (context, name) in enumerate(zip(contexts.tolist(), graph.contexts.names.at(contexts), strict=True))
         ]
         for report, at in fit.reports(contexts):
             set_fields([cards[place] for place in at.tolist()], report.contexts(contexts[at]))
@@ -87,7 +93,11 @@ def _digest(card: ContextCard) -> int:
         card.n_skips,
         card.n_ignored,
         card.n_gold,
+        card.n_sampled or 0,
         card.n_predictions or 0,
+        card.n_unlabelled or 0,
         *card.statuses.values(),
     )
-    return hash((*counts, card.converged, card.n_components or 0, *(card.class_balance or ())))
+    return hash(
+        (*counts, repr(card.settings), card.closed, card.converged, card.n_components or 0, *(card.class_balance or ()))
+    )

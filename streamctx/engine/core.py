@@ -4,14 +4,17 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Ints
 from streamctx.columns.grouping import distinct, is_among
 from streamctx.config.model import ModelSettings
-from streamctx.engine import snapshots
+from streamctx.engine import assignments, snapshots
 from streamctx.engine.context_cards import ContextCards
+from streamctx.engine.decisions import STATUSES
 from streamctx.engine.exchange import Exchange
 from streamctx.engine.fit import Fit, SweepReport
 from streamctx.engine.posteriors import Posteriors
@@ -28,17 +31,25 @@ from streamctx.engine.stats import (
     counts,
     engine_stats,
 )
-from streamctx.engine.suggestions import suggest
-from streamctx.events import Column, Events
+from streamctx.engine.suggestions import Choice, suggest, suggestions
+from streamctx.events import Column, Events, Kind
 from streamctx.formats.snapshot import PartitionState
+from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import GOLD, NO_CONTEXT
 from streamctx.labels.table import Change
-from streamctx.messages import AnnotatorCard, AnnotatorFlag, ContextCard, Posterior, Suggestion, Tombstone
+from streamctx.messages import AnnotatorCard, AnnotatorFlag, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
 
 logger = logging.getLogger(__name__)
 
 _MOST_SWEEPS = 50_000
 _IDS_AT_ONCE = 2**17
+
+
+class Published(NamedTuple):
+    """What is due to be published, and the decisions that follow from it."""
+
+    updates: list[Posterior | Tombstone]
+    decisions: list[Posterior | Tombstone]
 
 
 class Engine:
@@ -52,16 +63,32 @@ class Engine:
         clock: Callable[[], float] = time.time,
         memory_limit: int | None = None,
         faulty: Collection[str] = (),
+        rng: "np.random.Generator | None" = None,
     ) -> None:
         """With a `memory_limit`, it sets aside the contexts that are `faulty` and those for which it has no room."""
         self.fit = Fit(settings, partitions, memory_limit, faulty)
         self._graph = self.fit.graph
         self._clock = clock
+        self._given_rng = rng
         self._publisher = Publisher(self.fit)
         self._posteriors = Posteriors(self.fit, self._publisher)
         self._scorecards = Scorecards(self.fit)
         self._context_cards = ContextCards(self.fit, self._publisher)
         self._exchange = Exchange(self.fit, self._scorecards)
+
+    @cached_property
+    def _rng(self) -> "np.random.Generator":
+        return self._given_rng or np.random.default_rng()  # slow to import, and a fit does not need it
+
+    @property
+    def settings(self) -> ModelSettings:
+        """The settings, with the declarations so far. Any thread may ask."""
+        return self.fit.settings
+
+    @property
+    def erasures(self) -> Erasures:
+        """The erasures so far, which it only records. Any thread may ask."""
+        return self.fit.labels.erasures
 
     def apply(self, events: Events) -> None:
         """Merge events, in any order and any number of times, and update the items whose votes changed."""
@@ -84,31 +111,57 @@ class Engine:
         return self.fit.converged
 
     def converge(self, progress: Callable[[float], None] | None = None) -> None:
-        """Sweep until converged, telling `progress` the largest residual after each sweep."""
+        """Sweep until converged, telling `progress` the largest residual after each sweep. Then freeze what is due."""
         for _ in range(_MOST_SWEEPS):
             if self.converged:
-                return
+                break
             self.sweep()
             if progress:
                 progress(max(bank.last_residual for bank in self.fit.banks.values()))
-        logger.warning("not converged after %d sweeps; the results are those of the last", _MOST_SWEEPS)
+        else:
+            logger.warning("not converged after %d sweeps; the results are those of the last", _MOST_SWEEPS)
+        self.apply(self.freezing())
+
+    def freezing(self, limit: int | None = None) -> Events:
+        """Return the events that freeze the results which wait for it. They take effect when they are applied."""
+        if not self.waits_to_freeze:
+            return Events.empty()
+        items, statuses = self._publisher.to_freeze(limit)
+        posteriors = self._posteriors.of(items, "")
+        for posterior, status in zip(posteriors, statuses.tolist(), strict=True):
+            posterior.status = STATUSES[status]
+        return self._publisher.frozen.events(items, posteriors, self._microseconds())
+
+    @property
+    def waits_to_freeze(self) -> bool:
+        """Whether any result does."""
+        if not (self.settings.closed or any(profile.final for profile in self._graph.contexts.profiles)):
+            return False
+        self._publisher.review()
+        return bool(self._publisher.frozen.waiting)
 
     def publications(self, limit: int | None = None, *, revisions: bool = True) -> list[Posterior | Tombstone]:
+        """Do `publish`, for its updates alone."""
+        return self.publish(limit, revisions=revisions).updates
+
+    def publish(self, limit: int | None = None, *, revisions: bool = True) -> Published:
         """Return what is due to be published, and count it as published.
 
         Items whose votes changed come first. With `revisions` false, those that have only drifted wait.
         """
         items = self._publisher.take(limit, drifted=revisions)
         if not len(items):
-            return []
-        gone = items[~self.fit.is_present(items)]
+            return Published([], [])
+        has_posterior = self._publisher.has_posterior(items)
+        items, gone = items[has_posterior], items[~has_posterior]
         tombstones = [
             Tombstone(context=context, item=item, revision=revision)
             for context, item, revision in zip(
                 *self._graph.item_keys(gone), self._publisher.revision[gone].tolist(), strict=True
             )
         ]
-        return [*self._posteriors.of(items, self._now()), *tombstones]
+        updates: list[Posterior | Tombstone] = [*self._posteriors.of(items, self._now()), *tombstones]
+        return Published(updates, self._publisher.announced.select(np.concatenate([items, gone]), updates))
 
     @property
     def unpublished(self) -> int:
@@ -124,7 +177,7 @@ class Engine:
     def republish_partition(self, partition: int) -> None:
         """Publish again every item of a partition that has, or has had, a posterior."""
         items = self._graph.items.of_context.members(self._graph.contexts.in_partition(partition))
-        self._publisher.repeat(items[self.fit.is_present(items) | (self._publisher.revision[items] > 0)])
+        self._publisher.repeat(items[self._publisher.has_posterior(items) | (self._publisher.revision[items] > 0)])
 
     def set_epoch(self, partition: int, epoch: int) -> None:
         """Make a partition's next revisions count up from its ownership epoch."""
@@ -169,13 +222,14 @@ class Engine:
         self._publisher.review()
         items = self._posteriors.passing(self._graph.items.of_context.members(self._contexts(context)), status, flag)
         end = cursor + limit
-        ranked = self.fit.highest(items, lambda report, some: report.scores(some), end + 1)
+        ranked = self._posteriors.by_score(items, end + 1)
         return self._posteriors.of(ranked[cursor:end], self._now()), end if len(ranked) > end else None
 
     def uncertain(self, limit: int, context: str | None = None) -> list[Posterior]:
         """Return the least certain items, the least first."""
         self._publisher.review()
         items = self._graph.items.of_context.members(self._contexts(context))
+        items = items[~self._publisher.frozen.held.marked.take(items)]
         least_certain = self.fit.highest(items, lambda report, some: report.doubt(some), limit)
         return self._posteriors.of(least_certain, self._now())
 
@@ -264,6 +318,26 @@ class Engine:
         """Return the open items, or pairs of them, on which an annotator's label is expected to tell most."""
         return suggest(self.fit, self._publisher, annotator, self._contexts(context), limit)
 
+    def assign(
+        self, annotator: str, *, context: str | None = None, limit: int = 10, seconds: float
+    ) -> tuple[list[Suggestion], Events]:
+        """Reserve questions for an annotator. Return them, and the events of their leases, which it has applied."""
+        now = self._microseconds()
+        self.fit.labels.leases.expire(now)
+        choice = Choice(self.fit, self._publisher, annotator, self._contexts(context))
+        offers = assignments.assign(self.fit, choice, annotator, limit, self._rng)
+        leases = assignments.leases(self.fit, offers, annotator, now + round(seconds * 1e6))
+        self.fit.labels.leases.record(leases)
+        return suggestions(self.fit, offers), leases
+
+    def audit(self, context: str, limit: int) -> list[AuditItem]:
+        """Draw at random from a context's items that have a posterior and no gold."""
+        items = self._graph.items.of_context.members(self._contexts(context))
+        items = items[self.fit.is_present(items) & ~self.fit.items.has_gold.take(items)]
+        drawn = self._rng.choice(items, min(limit, len(items)), replace=False)
+        rows = zip(self._graph.items.names_at(drawn), self.fit.labels.text_and_url(drawn), strict=True)
+        return [AuditItem(context=context, item=item, text=text, url=url) for item, (text, url) in rows]
+
     def has_context(self, context: str) -> bool:
         """Tell whether any event has named a context."""
         return self._context(context) != NO_CONTEXT
@@ -298,17 +372,26 @@ class Engine:
         """Count the sums of a partition that another instance holds."""
         self._exchange.receive(partition, data)
 
+    def is_erased_elsewhere(self, partitions: Iterable[int]) -> bool:
+        """Tell whether the owners of some other partitions have been through every erasure that is known here."""
+        return all(self._exchange.erased_until.get(partition, 0) >= self.erasures.latest for partition in partitions)
+
     def snapshot(self, partitions: Iterable[int]) -> dict[int, bytes]:
         """Return a snapshot of each partition, or of `SHARED`. Take it once all publications are acknowledged."""
         self._publisher.review()
+        self.fit.labels.leases.expire(self._microseconds())
         return {partition: snapshots.take(self.fit, self._publisher, partition).encode() for partition in partitions}
 
     def restore(self, stored: Iterable[bytes]) -> None:
+        """Do `restore_states` with encoded snapshots."""
+        self.restore_states(map(PartitionState.decode, stored))
+
+    def restore_states(self, states: Iterable[PartitionState]) -> None:
         """Load snapshots into a new engine. A context whose settings have changed keeps its labels and is refitted."""
         rules, owed = [], []
-        for state in map(PartitionState.decode, stored):
+        for state in states:
             self._reinstate(state)
-            rules.append(state.rules.take(~state.rules.is_about_id))
+            rules.append(state.rules.take(~state.rules.is_about_id & (state.rules.kind < Kind.DECLARE)))
             owed += state.owed
             del state  # before the next one is read
         # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
@@ -319,9 +402,11 @@ class Engine:
     def _reinstate(self, state: PartitionState) -> None:
         for start in range(0, len(state.rules), _IDS_AT_ONCE):
             self.fit.labels.ids.merge(state.rules.take(slice(start, start + _IDS_AT_ONCE)))
-        if len(state.labels):
-            rows, change = self.fit.labels.reinstate(state.labels, state.stands)
-            self._absorb([change])
+        self.apply(state.rules.take(state.rules.kind == Kind.DECLARE))
+        rows, change = self.fit.labels.reinstate(state.labels, state.stands)
+        self._absorb([change])
+        self.apply(state.rules.take(state.rules.kind > Kind.DECLARE))
+        if len(rows):
             snapshots.load(self.fit, self._publisher, state, rows)
 
     def counts(self) -> Counts:
@@ -353,6 +438,9 @@ class Engine:
         contexts = self._contexts(context)
         items = self._graph.items.find(contexts, [item] * len(contexts))
         return items[items >= 0]
+
+    def _microseconds(self) -> int:
+        return int(self._clock() * 1e6)
 
     def _now(self) -> str:
         return datetime.fromtimestamp(self._clock(), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -4,7 +4,7 @@ from typing import get_args
 
 import numpy as np
 
-from streamctx.columns.arrays import Ints
+from streamctx.columns.arrays import Floats, Ints
 from streamctx.config.model import ContextSettings
 from streamctx.engine.fit import Fit
 from streamctx.families.protocols import Report
@@ -13,9 +13,6 @@ from streamctx.messages import Status
 STATUSES: tuple[Status, ...] = get_args(Status)
 OPEN, SETTLED, ESCALATED = range(3)
 
-RULE_SETTINGS = ("min_annotators", "max_annotators", "confidence", "class_confidence", "stddev")
-"""The settings of a context that bear on its items' statuses, and not on its fit."""
-
 _FEWEST = 2
 _MOST = 20
 _SLACK = 1.25  # a settled item reopens when its doubt is this many times the limit
@@ -23,16 +20,20 @@ _SLACK = 1.25  # a settled item reopens when its doubt is this many times the li
 
 def decide(fit: Fit, report: Report, items: Ints, former: Ints) -> Ints:
     """Return the statuses of a report's items, given their former ones."""
-    contexts = fit.graph.contexts
-    profile = contexts.profile.take(fit.graph.items.context.take(items))
-    fewest, most = np.array(list(map(_annotator_range, contexts.profiles))).T.take(profile, axis=1)
+    fewest, most = annotator_ranges(fit, items)
     sources = fit.items.sources(items)
     is_sure = report.is_sure(items, np.where(former == SETTLED, _SLACK, 1)) & (sources >= fewest)
     return np.where(is_sure | fit.items.has_gold.take(items), SETTLED, np.where(sources >= most, ESCALATED, OPEN))
 
 
+def annotator_ranges(fit: Fit, items: Ints) -> Floats:
+    """Return the fewest sources with which items can settle, and the number at which they are escalated: (2, n)."""
+    contexts = fit.graph.contexts
+    profile = contexts.profile.take(fit.graph.items.context.take(items))
+    return np.array(list(map(_annotator_range, contexts.profiles))).T.take(profile, axis=1)
+
+
 def _annotator_range(settings: ContextSettings) -> tuple[float, float]:
-    """Return the fewest sources with which an item can settle, and the most with which it can stay open."""
     usual_most = max(_MOST, settings.min_annotators or 0) if settings.family.can_settle(settings) else np.inf
     most = settings.max_annotators or usual_most
     return settings.min_annotators or min(_FEWEST, most), most

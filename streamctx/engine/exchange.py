@@ -37,6 +37,8 @@ class Exchange:
         self._scorecards = scorecards
         self._sent: dict[int, _News] = {}  # by partition
         self._touched: set[int] = set()
+        self.erased_until: dict[int, int] = {}
+        """By partition held elsewhere, the time of the latest erasure that its owner has been through."""
 
     def touch(self, contexts: Ints) -> None:
         """Note contexts whose sums may have changed."""
@@ -60,6 +62,7 @@ class Exchange:
             "rules": news.shared.rules,
             "examples": news.shared.examples,
             "room": news.room,
+            "erased_until": self._fit.labels.erasures.latest,
         }
         return envelope.seal(_MARK, _FORMAT, content)
 
@@ -89,6 +92,9 @@ class Exchange:
     def receive(self, partition: int, data: bytes) -> None:
         """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
+        self.erased_until[partition] = content.get("erased_until", 0)
+        if self.erased_until[partition] < fit.labels.erasures.latest:  # they may name someone who is erased
+            return
         if fit.memory and content.get("room") is not None:
             fit.memory.room_elsewhere[partition] = content["room"]
         annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))

@@ -58,7 +58,6 @@ class Fit:
         self, settings: ModelSettings, partitions: int, memory_limit: int | None = None, faulty: Collection[str] = ()
     ) -> None:
         """Contexts that are `faulty` are set aside, as are those for which the limit has no room."""
-        self.settings = settings
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
         self.census = Census(self.graph)
@@ -72,8 +71,16 @@ class Fit:
         self.memory = None if memory_limit is None else Memory(self.graph, memory_limit)
         self.faulty = faulty
         self.ruled_annotators = self.graph.annotators.attach(Flags())  # excluded or included, for the engine to drain
+        self.redeclared_contexts = self.graph.contexts.attach(Flags())  # likewise
+        self.refrozen_items = self.graph.items.attach(Flags())  # likewise
+        self._declared = self.graph.contexts.attach(Flags())
         self._relabelled = self.graph.items.attach(Flags())
         self._reported = SweepReport()  # the totals at the last sweep
+
+    @property
+    def settings(self) -> ModelSettings:
+        """The settings, with the declarations so far."""
+        return self.graph.contexts.model_settings
 
     def absorb(self, changes: Iterable[Change]) -> Ints:
         """Bring the banks into line with changes of the label table.
@@ -87,7 +94,10 @@ class Fit:
             self._count(reader, change.added, 1)
             self.updated.pairs.mark(change.excluded_pairs)
             self.ruled_annotators.mark(change.ruled_annotators)
-        emptied, renamed = self._open_and_close()
+            self._declared.mark(change.declared_contexts)
+            self.refrozen_items.mark(change.frozen_items)
+            self.updated.contexts.mark(self.graph.items.context.take(change.described_items))
+        emptied, renamed = map(np.concatenate, zip(self._follow_declarations(), self._open_and_close(), strict=True))
         if len(emptied):
             self._relabelled.mark(self.graph.items.of_context.members(emptied))
         if self.graph.items.parts is not None:
@@ -102,6 +112,26 @@ class Fit:
         if self.memory:
             self.memory.settle(self._bank_bytes)
         return np.concatenate([items, renamed])
+
+    def _follow_declarations(self) -> tuple[Ints, Ints]:
+        """Give contexts their new settings, reading their labels again where that matters. Return as the next does."""
+        if not len(contexts := self._declared.drain()):
+            return NO_ROWS, NO_ROWS
+        table, labels = self.graph.contexts, self.labels
+        profiles = list(map(table.profile_of, table.names.at(contexts)))
+        is_reshaped = [
+            table.settings(context).for_fit() != table.profiles[profile].for_fit()
+            for context, profile in zip(contexts.tolist(), profiles, strict=True)
+        ]
+        rows = labels.of_item.members(self.graph.items.of_context.members(contexts[is_reshaped]))
+        said = labels.said(rows[labels.stands.take(rows)])
+        self._count(Reader(labels), said, -1)
+        opened = self._open_and_close()  # while the former families still hold them
+        table.profile[contexts] = profiles
+        self._count(Reader(labels), said, 1)
+        self.updated.contexts.mark(contexts)
+        self.redeclared_contexts.mark(contexts)
+        return opened
 
     def _by_whole_contexts(self, items: Ints) -> Iterator[Ints]:
         """Sort items by context, and cut them between contexts into pieces, which bounds the memory of a step."""

@@ -28,6 +28,7 @@ class Demand(NamedTuple):
 
     labels: Events
     contexts: list[str]
+    settings: list[ContextSettings]
     place: Ints  # of each label's context
     terms: list[dict[Hashable, int]]
     sizes: Floats  # what a `Footprint` is multiplied by
@@ -47,8 +48,10 @@ def demand_of(labels: Events, settings: ModelSettings) -> Demand:
     words = np.bincount(place, labels.label.numbers(words_in))
     sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place), words])
     text = labels.label.numbers(size_of) + _CHARACTER * (labels.item.numbers(len) + labels.annotator.numbers(len))
-    terms = _terms(labels, place, [settings.for_context(context) for context in contexts])
-    return Demand(labels, contexts, place, terms, sizes, np.bincount(place, text).astype(float))
+    own = list(map(settings.for_context, contexts))
+    return Demand(
+        labels, contexts, own, place, _terms(labels, place, own), sizes, np.bincount(place, text).astype(float)
+    )
 
 
 def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list[dict[Hashable, int]]:
@@ -68,7 +71,10 @@ def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list
 
 
 def _term(settings: ContextSettings, value: Value) -> Hashable:
-    reading = settings.read(value)
+    try:
+        reading = settings.read(value)
+    except ValueError:  # an item's description, or a label whose context has just been declared anew
+        return _NO_TERM
     return _NO_TERM if reading is None else settings.family.term(reading)
 
 
@@ -78,12 +84,14 @@ def forecast(fit: Fit, demand: Demand, known: Sequence[Floats | None]) -> tuple[
     contexts = np.array([fit.graph.contexts.names.number.get(name, NO_CONTEXT) for name in demand.contexts])
     held = get(fit.memory.contexts.footprint, contexts)
     footprints = held.copy()
-    for at, (context, name, terms) in enumerate(zip(contexts.tolist(), demand.contexts, demand.terms, strict=True)):
+    for at, (context, terms) in enumerate(zip(contexts.tolist(), demand.terms, strict=True)):
         if (footprint := known[at]) is not None:
             footprints[:, at] = np.maximum(footprint, held[:, at])
         elif terms:
-            settings = fit.settings.for_context(name)
-            footprints[:, at] = fit.footprint(settings, fit.census.domain_with(context, settings, terms))
+            settings = demand.settings[at]
+            is_as_held = settings.for_fit() == fit.graph.contexts.settings(context).for_fit()
+            domain = fit.census.domain_with(context if is_as_held else NO_CONTEXT, settings, terms)
+            footprints[:, at] = fit.footprint(settings, domain)
     sizes = demand.sizes.copy()
     standing = fit.contexts.standing.take(contexts)
     sizes[0] = standing == 0

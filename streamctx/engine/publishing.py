@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from streamctx.columns.arrays import Ints
+from streamctx.columns.arrays import Bools, Ints
+from streamctx.columns.grouping import distinct
 from streamctx.columns.queue import fair
 from streamctx.columns.table import Table, column
-from streamctx.engine.decisions import OPEN, decide
+from streamctx.engine.announcements import Announcements
+from streamctx.engine.decisions import OPEN, SETTLED, decide
 from streamctx.engine.fit import Fit
+from streamctx.engine.frozen import Frozen
+from streamctx.families.protocols import Report
 
 _DRIFTED = 1
 _RELABELLED = 2
@@ -24,6 +28,8 @@ class Publisher(Table):
         self.revision = column(np.int64)
         self.shown = column(bool)  # whether its last publication was a posterior
         self.shown_status = column(np.int8)
+        self.frozen = Frozen(fit)
+        self.announced = fit.graph.items.attach(Announcements())
         self._fit = fit
         self._epochs: Ints = np.zeros(fit.graph.partitions, np.int64)
         fit.graph.items.attach(self)
@@ -47,25 +53,71 @@ class Publisher(Table):
 
     def changed(self, items: Ints) -> None:
         """Note items whose votes changed. One that has nothing left needs a tombstone if it was ever shown."""
+        fit = self._fit
+        redeclared = fit.graph.items.of_context.members(fit.redeclared_contexts.drain())
+        fit.updated.items.mark(redeclared)
+        if self.frozen.is_in_use:
+            items = self._follow_frozen(items, redeclared)
+        has_posterior = self.has_posterior(items)
+        self.due[items] = _RELABELLED * (has_posterior | self.shown[items])
+        self.status[items[~has_posterior]] = OPEN
+
+    def _follow_frozen(self, relabelled: Ints, redeclared: Ints) -> Ints:
+        """See which frozen posteriors hold now. Return the items whose posteriors have changed."""
+        is_held, refrozen = self.frozen.held.marked, self._fit.refrozen_items.drain()
+        items = distinct(np.concatenate([relabelled, redeclared, refrozen]))
+        was_held = is_held.take(items)
+        held, status = self.frozen.update(items)
+        self.status[held] = status
+        switched = items[was_held != is_held.take(items)]
+        self._fit.updated.items.mark(switched)
+        self._fit.updated.contexts.mark(self._fit.graph.items.context.take(np.concatenate([switched, refrozen])))
+        return distinct(np.concatenate([relabelled[~is_held.take(relabelled)], switched, refrozen]))
+
+    def has_posterior(self, items: Ints) -> Bools:
+        """Tell which items have one: from the fit, or frozen."""
         is_present = self._fit.is_present(items)
-        self.due[items] = _RELABELLED * (is_present | self.shown[items])
-        self.status[items[~is_present]] = OPEN
+        return is_present | self.frozen.held.marked.take(items) if self.frozen.is_in_use else is_present
 
     def repeat(self, items: Ints) -> None:
         """Publish items again, whatever they now are."""
         self.due[items] = _RELABELLED
         self.shown[items] = True
+        self.announced.forget(items)
 
     def review(self) -> None:
         """Decide the status of the items that were updated, and whether they have moved enough to publish."""
         fit = self._fit
         fit.refresh()
-        for report, updated in fit.item_reports(fit.updated.items.drain()):
-            self.status[updated] = decide(fit, report, updated, self.status.take(updated))
+        drained = fit.updated.items.drain()
+        for report, updated in fit.item_reports(drained[~self.frozen.held.marked.take(drained)]):
+            self.status[updated] = self._decide(report, updated)
             items = updated[self.due.take(updated) != _RELABELLED]
             if len(items):
                 has_new_status = self.status.take(items) != self.shown_status.take(items)
                 self.due[items] = _DRIFTED * (has_new_status | report.has_moved(items, fit.settings.publish_threshold))
+
+    def _decide(self, report: Report, items: Ints) -> Ints:
+        """Return items' statuses. In a `final` context, only gold settles an item before it is frozen."""
+        former = self.status.take(items)
+        status = decide(self._fit, report, items, former)
+        is_final = self.frozen.is_final(items) & (status == SETTLED)
+        waits = is_final | self.frozen.is_closed(items)
+        if waits.any() or self.frozen.waiting.marked.take(items).any():
+            self.frozen.waiting.marked[items] = waits
+        return np.where(is_final & ~self._fit.items.has_gold.take(items), former, status)
+
+    def to_freeze(self, limit: int | None) -> tuple[Ints, Ints]:
+        """Return some items that wait to be frozen, and the status that each is to have."""
+        self.review()
+        items = self.frozen.waiting.peek()
+        is_aside = self._fit.census.set_aside.marked.take(self._fit.graph.items.context.take(items))
+        self.frozen.waiting.clear(items[is_aside | ~self.has_posterior(items)])
+        items = self.frozen.waiting.peek()[:limit]
+        status = self.status.take(items)
+        for report, some in self._fit.item_reports(items[~self.frozen.held.marked.take(items)]):
+            status[items.searchsorted(some)] = decide(self._fit, report, some, self.status.take(some))
+        return items, status
 
     def waiting(self) -> int:
         """Count the items that are due."""
@@ -86,7 +138,7 @@ class Publisher(Table):
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
         self.revision[items] = self._at_least_epoch(items) + 1
         self.due[items] = 0
-        self.shown[items] = self._fit.is_present(items)
+        self.shown[items] = self.has_posterior(items)
         self.shown_status[items] = self.status[items]
         for report, some in self._fit.item_reports(items):
             report.mark_published(some)

@@ -1,18 +1,16 @@
 """Taking a partition's snapshot, and loading its fit again for each context whose own settings are unchanged."""
 
 import hashlib
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamctx.columns.arrays import Bools, Ints, get
+from streamctx.columns.arrays import Array, Bools, Ints, get
 from streamctx.columns.grouping import in_order_of_appearance
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.engine.decisions import RULE_SETTINGS
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
-from streamctx.events import SHARED, Events
+from streamctx.events import SHARED, Events, Variant
 from streamctx.families.protocols import Parameters
 from streamctx.formats.snapshot import PartitionState, label_events, rule_events
 from streamctx.labels.graph import NO_CONTEXT
@@ -20,8 +18,7 @@ from streamctx.labels.table import Labels
 
 _FIT_VERSION = 3  # raise it when a model or its columns change: older snapshots then keep their labels and refit
 _NO_FIT = -1  # the fingerprint of a context that is set aside
-_KEPT = ("revision", "shown")  # columns of the publisher that mean the same under any settings
-_WARM = ("status", "due", "shown_status")  # and those that go with the fit
+_WARM = ("status", "due", "shown_status")  # the columns of the publisher that go with the fit
 
 
 def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
@@ -42,7 +39,7 @@ def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
         stands=labels.stands[rows],
         rules=_rules(labels, partition),
         owed=list(zip(*graph.item_keys(owed), strict=True)),
-        kept={name: getattr(publisher, name)[nodes["items"]] for name in _KEPT},
+        kept={name: values[nodes["items"]] for name, values in _kept(publisher).items()},
         fit={
             "fingerprints": _fingerprints(fit, nodes["contexts"]),
             "publisher": {name: getattr(publisher, name)[nodes["items"]] for name in _WARM},
@@ -51,19 +48,28 @@ def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
     )
 
 
+def _kept(publisher: Publisher) -> dict[str, Array]:
+    """Return the columns that mean the same under any settings."""
+    return {"revision": publisher.revision, "shown": publisher.shown, "decision": publisher.announced.decision}
+
+
 def _rules(labels: Labels, partition: int) -> Events:
-    contexts = labels.graph.contexts.in_partition(partition)
-    if partition != SHARED and labels.graph.partitions > 1:
-        return rule_events(labels, contexts)
-    return Events.concat([labels.ids.events(), rule_events(labels, np.union1d(contexts, [NO_CONTEXT]))])
+    contexts, rules = labels.graph.contexts.in_partition(partition), [labels.erasures.events()]
+    if partition == SHARED:
+        rules.append(labels.declarations.events(labels.declarations.fields, Variant.FOREIGN))
+    if partition == SHARED or labels.graph.partitions == 1:
+        contexts = np.union1d(contexts, [NO_CONTEXT])
+        rules.append(labels.ids.events())
+    return Events.concat([*rules, rule_events(labels, contexts)])
 
 
 def load(fit: Fit, publisher: Publisher, state: PartitionState, rows: Ints) -> None:
     """Fill in the columns, once the fit has absorbed a state's labels into these rows."""
     graph, nodes = fit.graph, _nodes(fit, rows)
     items = nodes["items"]
-    for name in _KEPT:
-        getattr(publisher, name)[items] = state.kept[name]
+    for name, values in _kept(publisher).items():
+        if name in state.kept:
+            values[items] = state.kept[name]
     publisher.changed(items)
     if state.fit is None:
         return
@@ -113,9 +119,9 @@ def _fingerprints(fit: Fit, contexts: Ints) -> Ints:
 
 def _fingerprint(model: ModelSettings, context: ContextSettings) -> int:
     """Hash the settings that a context's fit depends on."""
-    own: dict[str, Any] = {name: getattr(context, name) for name in ContextSettings.__struct_fields__}
-    own = {name: value for name, value in own.items() if value is not None and name not in (*RULE_SETTINGS, "options")}
-    own["classes"] = sorted(context.class_names)
+    own = context.for_fit()
+    if context.type != "ordinal":  # only levels have an order
+        own["classes"] = sorted(own["classes"])
     groups = sorted(map(sorted, model.groups.values()))
     facts = (_FIT_VERSION, model.model, model.tolerance, model.share_trust, groups, own)
     return int.from_bytes(hashlib.blake2b(msgspec.json.encode(facts, order="sorted"), digest_size=7).digest())

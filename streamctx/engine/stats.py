@@ -94,7 +94,7 @@ def engine_stats(fit: Fit, publisher: Publisher, scorecards: Scorecards) -> Engi
     flags = verdicts.flags(scorecards.tallies.overall(annotators))
     rulings = fit.labels.exclusions.rulings
     excluded = sum(ruling.excludes for (context, _), ruling in rulings.items() if context == NO_CONTEXT)
-    statuses = publisher.status[: publisher.size][fit.is_present(np.arange(publisher.size))]
+    statuses = publisher.status[: publisher.size][publisher.has_posterior(np.arange(publisher.size))]
     return EngineStats(
         **asdict(counts(fit)),
         dirty={

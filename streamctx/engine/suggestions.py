@@ -2,39 +2,86 @@
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Ints, highest_first
+from streamctx.columns.arrays import NO_ROWS, Bools, Ints, highest_first
+from streamctx.columns.grouping import is_among
+from streamctx.columns.segments import Segments
 from streamctx.engine.decisions import OPEN
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
+from streamctx.events import id_key
 from streamctx.families.protocols import Offers
 from streamctx.messages import Suggestion
 
 _DECIMALS = 6
+_BIT = np.log(2)  # in nats
+
+
+class Choice:
+    """What one annotator could be asked in some contexts, leaving out those that are closed to them."""
+
+    def __init__(self, fit: Fit, publisher: Publisher, annotator: str, contexts: Ints) -> None:
+        publisher.review()
+        fit.grade()
+        self._fit, self._publisher, self._name = fit, publisher, annotator
+        graph, labels = fit.graph, fit.labels
+        self._number = graph.annotators.names.number.get(annotator, graph.annotators.size)
+        is_barred = labels.exclusions.excludes(contexts, np.full(len(contexts), self._number))
+        is_barred |= fit.census.set_aside.marked.take(contexts)
+        is_barred |= np.array([name in fit.settings.closed for name in graph.contexts.names.at(contexts)], bool)
+        self.contexts = contexts[~is_barred]
+        self.items = graph.items.of_context.members(self.contexts)  # context by context
+        pairs = graph.pairs.find(self.contexts, self._number)
+        rows = labels.of_pairs(pairs[pairs >= 0])
+        self.answered = labels.item[rows[labels.stands[rows]]]  # or skipped
+
+    def is_open(self, items: Ints) -> Bools:
+        """Tell which items still need labels."""
+        is_open: Bools = self._publisher.status.take(items) == OPEN
+        return is_open & ~self._publisher.frozen.waiting.marked.take(items)
+
+    def offers(self) -> Offers:
+        """Return the questions, each with the mutual information between its truth and this annotator's answer.
+
+        An item with no label yet comes first, and is taken to tell a bit, or as much as any other.
+        """
+        reports = self._fit.item_reports(self.items[self.is_open(self.items)])
+        labelled = [report.offers(some, self._number, self.answered) for report, some in reports]
+        items, partners = self._unlabelled()
+        gain = max([_BIT, *(some.gain.max(initial=0) for some in labelled)])
+        unlabelled = Offers(items, partners, np.full(len(items), gain))
+        return Offers.join(unlabelled, *labelled)
+
+    def _unlabelled(self) -> tuple[Ints, Ints]:
+        """Return the items that are known only by their descriptions, and whom each is to be compared with, or -1."""
+        fit, graph = self._fit, self._fit.graph
+        if not fit.labels.descriptions.size:
+            return NO_ROWS, NO_ROWS
+        known = self.items[fit.labels.is_described(self.items) | fit.is_present(self.items)]
+        of_contexts, contexts = Segments.of_runs(graph.items.context.take(known))
+        compares = np.array([graph.contexts.settings(context).compares for context in contexts.tolist()], bool)
+        at = np.flatnonzero(~fit.is_present(known) & ~is_among(known, self.answered))
+        start, count = of_contexts.start[of_contexts.owner[at]], of_contexts.count[of_contexts.owner[at]]
+        step: Ints = 1 + np.random.default_rng(abs(id_key(self._name))).integers(np.maximum(count - 1, 1))
+        other: Ints = start + np.remainder(at - start + step, count)
+        partners = np.where(compares[of_contexts.owner[at]], known[other], -1)
+        is_new = (partners != known[at]) & ~is_among(graph.items.questions(known[at], partners), self.answered)
+        return known[at][is_new], partners[is_new]
 
 
 def suggest(fit: Fit, publisher: Publisher, annotator: str, contexts: Ints, limit: int) -> list[Suggestion]:
-    """Rank open items by the mutual information between their truth and this annotator's answer."""
-    publisher.review()
-    fit.grade()
-    graph, labels = fit.graph, fit.labels
-    number = graph.annotators.names.number.get(annotator, graph.annotators.size)
-    contexts = contexts[~labels.exclusions.excludes(contexts, np.full(len(contexts), number))]
-    items = graph.items.of_context.members(contexts)
-    items = items[publisher.status[items] == OPEN]
-    pairs = graph.pairs.find(contexts, number)
-    rows = labels.of_pairs(pairs[pairs >= 0])
-    answered = labels.item[rows[labels.stands[rows]]]
-    offered = [report.offers(some, number, answered) for report, some in fit.item_reports(items)]
-    offers = Offers(*map(np.concatenate, zip(Offers(NO_ROWS, NO_ROWS, np.zeros(0)), *offered, strict=True)))
-    return _messages(fit, offers, highest_first(offers.gain, limit))
+    """Return the best offers."""
+    offers = Choice(fit, publisher, annotator, contexts).offers()
+    return suggestions(fit, offers.take(highest_first(offers.gain, limit)))
 
 
-def _messages(fit: Fit, offers: Offers, chosen: Ints) -> list[Suggestion]:
-    contexts, names = fit.graph.item_keys(offers.items[chosen])
-    bits = (offers.gain[chosen] / np.log(2)).round(_DECIMALS).tolist()
+def suggestions(fit: Fit, offers: Offers) -> list[Suggestion]:
+    """Turn offers into messages."""
+    contexts, names = fit.graph.item_keys(offers.items)
+    bits = (offers.gain / _BIT).round(_DECIMALS).tolist()
+    rows = zip(contexts, names, offers.partners.tolist(), fit.labels.text_and_url(offers.items), bits, strict=True)
     return [
-        Suggestion(context=context, item=name, gain=gain)
+        Suggestion(context=context, item=name, text=text, url=url, gain=gain)
         if partner < 0
         else Suggestion(context=context, left=name, right=fit.graph.items.name[partner], gain=gain)
-        for context, name, partner, gain in zip(contexts, names, offers.partners[chosen].tolist(), bits, strict=True)
+        for context, name, partner, (text, url), gain in rows
     ]

@@ -41,7 +41,7 @@ class Tallies:
         tally[Tally.SKIPS] = standing[Outcome.SKIP]
         excluded = np.flatnonzero(fit.labels.exclusions.of_pair.take(pairs))
         if len(excluded) and not checks_only:
-            tally[:, excluded] = self._of_excluded(pairs[excluded])
+            tally[:, excluded] += self._of_excluded(pairs[excluded])
         tally[Tally.DUPLICATE] = self.annotators.has_copy.take(self._graph.pairs.annotator.take(pairs))
         return tally
 
@@ -79,10 +79,10 @@ class Tallies:
         return trust
 
     def _of_excluded(self, pairs: Ints) -> Floats:
-        """Count the labels of excluded pairs, which no bank holds, and how they compare with gold."""
+        """Count the excluded labels of some pairs, which no bank holds, and how they compare with gold."""
         fit, labels = self._fit, self._fit.labels
         rows = labels.of_pairs(pairs)
-        rows = rows[labels.is_current(rows)]
+        rows = rows[labels.is_current(rows) & labels.is_excluded(rows)]
         read = Reader(labels).read(labels.said(rows))
         order = pairs.argsort()
         owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]

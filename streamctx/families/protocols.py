@@ -183,6 +183,16 @@ class Offers(NamedTuple):
     partners: Ints  # the item that each is to be compared with, or -1
     gain: Floats  # the information expected from the answer, in nats
 
+    @staticmethod
+    def join(*parts: "Offers") -> "Offers":
+        """Put some end to end."""
+        columns: list[Any] = list(map(np.concatenate, zip(*parts, strict=True)))
+        return Offers(*columns)
+
+    def take(self, at: Ints | Bools | slice) -> "Offers":
+        """Select some."""
+        return Offers(self.items[at], self.partners[at], self.gain[at])
+
 
 class Report(Protocol):
     """Describes nodes of a bank, as columns. What it says of items dates from the bank's last `refresh`."""

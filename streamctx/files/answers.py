@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from streamctx.config.model import ContextSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.files.dates import DateOrder
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
@@ -32,6 +32,8 @@ class Origin(NamedTuple):
     id: Any = None
     op: str = "label"
     backfill: bool = False
+    sampled: bool = False
+    since: Any = None
 
 
 class _Choice(NamedTuple):
@@ -46,7 +48,6 @@ class Answers:
     def __init__(self, questions: Questions, options: ReadOptions, report: Report) -> None:
         """`questions` is shared with the other files."""
         self.questions = questions
-        self.settings = questions.settings
         self.options = options
         self.report = report
         self.implied_annotator: str | None = None
@@ -55,7 +56,14 @@ class Answers:
         """What each item is, where the file names items by a number that another file may use for something else."""
         self.usual_date_order: DateOrder | None = None
         """How the platform that wrote the file spells dates."""
+        self.is_verbatim = False
+        """Whether the rows are messages, which no spreadsheet has been at."""
         self._answers: list[tuple[Origin, str | None, Any]] = []
+
+    @property
+    def settings(self) -> ModelSettings:
+        """The settings, with the declarations of all the files."""
+        return self.questions.settings
 
     def context_of(self, given: Any) -> str:
         """Return the context of a row, from its cell."""

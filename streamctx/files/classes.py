@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from streamctx.config.model import ModelSettings
+from streamctx.events import Kind
 from streamctx.files.report import Report, listed
 from streamctx.files.values import JOINERS, is_free_text, is_number, may_be_free_text
 from streamctx.ingest.fields import shown
@@ -62,10 +63,11 @@ def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[
     """Count each context's labels by their spelling."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for part in parts:
-        if not (settings.has_classes or settings.contexts) or len(part.label.values) > 10 * MAX_CLASSES:
+        if not (settings.has_classes or settings.vary) or len(part.label.values) > 10 * MAX_CLASSES:
             continue
         width = len(part.label.values)
-        pairs, times = np.unique(part.context.codes * np.int64(width) + part.label.codes, return_counts=True)
+        answers = (part.kind == Kind.LABEL) | (part.kind == Kind.GOLD)
+        pairs, times = np.unique((part.context.codes * np.int64(width) + part.label.codes)[answers], return_counts=True)
         names = [spelling(label) if isinstance(label, str | int | float) else None for label in part.label.values]
         for pair, n in zip(pairs.tolist(), times.tolist(), strict=True):
             if (name := names[pair % width]) is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
+from streamctx.ingest.extras import Extras
 from streamctx.ingest.fields import shown
 
 NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "left", "right", "prompt")
@@ -47,6 +48,7 @@ _OF_COMPARISONS: dict[str, Sequence[Sequence[Sequence[str]]]] = {
     "prompt": [[("prompt", "promptid")]],
     "label": [*_USUAL["label"][:1], [("winner",), ("preferred",), ("choice",)], *_USUAL["label"][1:]],
 }
+_OF_OTHER_OPS = {field: [[(field.replace("_", ""),)]] for field in Extras._fields}
 _OF_TEXTS: Sequence[Sequence[Sequence[str]]] = [[("transcription", "transcript")], [("translation",)], [("text",)]]
 _GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
 
@@ -69,6 +71,11 @@ def words(name: str) -> list[str]:
 def name_key(name: str) -> str:
     """Return what the spellings of a column's name have in common."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def holds_messages(header: Sequence[str]) -> bool:
+    """Tell whether a table is a log of messages with declarations among them, such as `export --labels` writes."""
+    return "op" in header and "settings" in header
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,8 @@ class Naming:
         fields = ("context", "item", "label", "time") if self.gold else only
         if self.comparisons:
             fields = ("left", "right", "prompt", *fields)
+        if "op" in fields and self.has("op", header):
+            fields = (*fields, *_OF_OTHER_OPS)
         for field in sorted(fields, key=lambda field: field not in self.named):
             found = self._candidates(field, header, taken=() if field in self.named else places.values())
             if len(found) > 1:
@@ -136,7 +145,7 @@ class Naming:
             best = next((spelling for spelling in spellings if spelling in keys), None)
             return [place for place, key in enumerate(keys) if key == best]
 
-        tiers = (_USUAL | _OF_COMPARISONS if self.comparisons else _USUAL)[field]
+        tiers = (_USUAL | _OF_OTHER_OPS | (_OF_COMPARISONS if self.comparisons else {}))[field]
         if self.texts and field == "label":
             tiers = [*tiers, *_OF_TEXTS]
         if self.gold and field == "label":

@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
-from msgspec import UNSET
 
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events, Kind
+from streamctx.events import Column, Events
 from streamctx.files import suspects
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
-from streamctx.ingest.fields import iso_time
-from streamctx.ingest.validate import OPS, Checked
+from streamctx.ingest.validate import Checked
 from streamctx.messages import Label
-from streamctx.restating import label_message
+from streamctx.restating import message_of
+from streamctx.times import iso_time
 
-_OP_OF = {kind: op for op, kind in OPS.items()} | {Kind.RETRACT_ITEM: "retract", Kind.RETRACT_ID: "retract"}
 _BATCH_CHARACTERS = 100_000  # well inside a broker's default record size, even if every one is escaped
 
 
@@ -77,6 +75,9 @@ class LabelFile:
                     message.left,
                     message.right,
                     message.prompt,
+                    message.text or "",
+                    message.url or "",
+                    message.settings or "",
                 )
                 characters += sum(map(len, map(str, names)))
                 batch.append(message)
@@ -88,21 +89,12 @@ class LabelFile:
 
 
 def _messages(part: Checked) -> Iterator[Label]:
-    columns = (
-        part.context,
-        part.item,
-        part.annotator,
-        part.label,
-        part.id,
-        Column.of(part.time.tolist()).map(iso_time),
-    )
-    rows = zip(part.kind.tolist(), part.backfill.tolist(), *(column.tolist() for column in columns), strict=True)
-    for row, (kind, backfill, context, item, annotator, label, event_id, moment) in enumerate(rows):
+    said = (part.kind, part.variant, part.context, part.item, part.annotator, part.label)
+    versions = (Column.of(part.time.tolist()).map(iso_time), part.id, part.backfill)
+    rows = zip(*(column.tolist() for column in (*versions, *said)), strict=True)
+    for row, (moment, event_id, backfill, *fields) in enumerate(rows):
         if row not in part.problems:
-            message = label_message(context, item, annotator, label)
-            message.time, message.id, message.backfill = moment, event_id or None, backfill
-            if kind != Kind.LABEL:
-                message.op = _OP_OF[kind]  # type: ignore[assignment]
-            if kind not in (Kind.LABEL, Kind.GOLD):
-                message.label = UNSET
+            message = message_of(*fields)
+            if message.op != "context":
+                message.time, message.id, message.backfill = moment, event_id or None, backfill
             yield message

@@ -38,10 +38,12 @@ def divert(part: Part, contexts: set[str], answers: Answers) -> Part:
     names_context = part.rows.context.numbers(bool).astype(bool)
     diverted &= about_item | names_context
     diverted &= ~part.rows.label.numbers(has_probabilities).astype(bool)
+    diverted &= part.rows.op.numbers(lambda op: op not in ("item", "context")).astype(bool)
     taken = part.take(diverted)
-    rows = taken.cells("context", "label", "item", "annotator", "time", "id", "op")
-    for (line, context, label, *fields), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
-        _add(answers, Origin(line, *fields)._replace(backfill=backfill), answers.context_of(context), label)
+    rows = taken.cells("context", "label", "extras", "item", "annotator", "time", "id", "op")
+    for (line, context, label, extras, *fields), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
+        origin = Origin(line, *fields)._replace(backfill=backfill, sampled=extras.sampled, since=extras.since)
+        _add(answers, origin, answers.context_of(context), label)
     return part.take(np.logical_not(diverted))
 
 
@@ -69,9 +71,11 @@ def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
 
 def _may_hold_lists(part: Part, answers: Answers) -> bool:
     settings = answers.settings
-    if settings.options or any(declared.options for declared in settings.contexts.values()):
+    if answers.is_verbatim:
+        return Tag.OPTIONS in map(tag_of, part.rows.label.values)
+    if any(layer.options for layer in settings.layers):
         return True
-    if not (settings.has_classes or settings.contexts):
+    if not (settings.has_classes or settings.vary):
         return False
     if any(tag_of(label) == Tag.OPTIONS for label in part.rows.label.values if isinstance(label, tuple)):
         return True

@@ -25,7 +25,7 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
     settings, options, report = answers.settings, answers.options, answers.report
 
     def labels(respell: _Respell, applies: Callable[[ContextSettings], bool]) -> None:
-        if settings.contexts:
+        if settings.vary:
             masks = [
                 part.rows.context.numbers(lambda name: applies(answers.settings_of(name))).astype(bool)
                 for part in parts

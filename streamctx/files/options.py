@@ -46,6 +46,10 @@ class ReadOptions:
     """Whether a row that cannot be used ends the reading."""
     gold: bool = False
     """Whether the rows are gold answers."""
+    sampled: bool = False
+    """Whether those are for items that were drawn at random."""
+    items: bool = False
+    """Whether the rows are items to be labelled."""
     predictions: bool = False
     """Whether the rows are models' predictions."""
     comparisons: bool = False
@@ -60,8 +64,10 @@ class ReadOptions:
                 raise ValueError(f"`{name}` is a list of names, not one string")
         if self.installation is not None and not _INSTALLATION.fullmatch(self.installation):
             raise ValueError("an installation's name must be 1 to 64 letters, digits, dots, dashes or `_`")
-        if self.gold and self.predictions:
-            raise ValueError("a file holds gold or predictions, not both")
+        if self.gold + self.predictions + self.items > 1:
+            raise ValueError("a file holds only one of gold, predictions and items")
+        if self.sampled and not self.gold:
+            raise ValueError("only gold can be sampled")
         if self.annotator is not None and not self.annotator.strip():
             raise ValueError("--annotator must not be blank")
         if self.is_wide and (self.annotator or self.columns.get("annotator") or self.columns.get("label")):

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from streamctx.events import Column
 from streamctx.files.numbers import whole_number
+from streamctx.files.values import is_true
+from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.validate import ABSENT, Unchecked
 from streamctx.messages import Label
 from streamctx.values import TIE
@@ -46,6 +48,20 @@ class Part(NamedTuple):
     def cells(self, *fields: str) -> Iterable[tuple[Any, ...]]:
         """Return each row's line and then these fields."""
         return zip(self.lines.tolist(), *(getattr(self.rows, field).tolist() for field in fields), strict=True)
+
+
+def extras_column(columns: dict[str, Column[str]], length: int) -> Column[Extras]:
+    """Take the cells of the fields that only one `op` has out of some columns, and return them as one."""
+    if not (given := {field: columns.pop(field).tolist() for field in Extras._fields if field in columns}):
+        return Column.full(NO_EXTRAS, length)
+    rows = Column.of(list(zip(*given.values(), strict=True)))
+    return rows.map(lambda cells: _extras(dict(zip(given, cells, strict=True))))
+
+
+def _extras(cells: dict[str, str]) -> Extras:
+    is_flag = ("sampled", "closed", "if_unset").__contains__
+    fields: dict[str, Any] = {name: is_true(cell) if is_flag(name) else cell for name, cell in cells.items() if cell}
+    return Extras(**fields)
 
 
 def drop_number_formats(parts: list[Part]) -> None:

@@ -17,11 +17,11 @@ def read_cells(part: Part, answers: Answers) -> Part:
     Among such cells, one that was cut short or mangled skips its row.
     """
     settings, label = answers.settings, part.rows.label
-    if not (settings.has_classes or settings.contexts):
+    if not (settings.has_classes or settings.vary):
         return part
     if not any("{" in cell for cell in label.values if isinstance(cell, str)):
         return part
-    declared = {name for rules in (settings, *settings.contexts.values()) for name in rules.class_names}
+    declared = {name for rules in settings.layers for name in rules.class_names}
     read = label.map(lambda cell: cell if cell in declared else _probabilities(cell))
     has_classes = part.rows.context.numbers(lambda given: answers.settings_of(given).has_classes).astype(bool)
     part = Part(replace(part.rows, label=where(has_classes, read, label)), part.lines)

@@ -18,6 +18,8 @@ from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import count
 from streamctx.files.sources import File, load
+from streamctx.ingest import declarations
+from streamctx.ingest.extras import Extras
 from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked, check
 
@@ -44,6 +46,7 @@ def read(
     given = [files] if isinstance(files, str) else files
     inputs = open_inputs([load(f, options) if isinstance(f, str) else f for f in given], options, questions, progress)
     overlaps.check(inputs)
+    settings = questions.settings = _with_declarations(inputs, settings)
     _gather_answers(inputs, questions)
     checked = [part for one in inputs for part in _checked(one, began)]
     reports = [one.answers.report for one in inputs]
@@ -54,6 +57,18 @@ def read(
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))
     return LabelFile(reports, n_events, n_labels, contexts, questions, checked, began)
+
+
+def _with_declarations(inputs: list[Input], settings: ModelSettings) -> ModelSettings:
+    """Return the settings that the files' own declarations leave, but with no further context closed."""
+    declared = settings
+    for one in inputs:
+        for part in (part for part in one.parts if "context" in part.rows.op.values):
+            rows = part.take(part.rows.op.numbers(lambda op: op == "context").astype(bool)).rows
+            checked = check(rows, declared, Column.full(one.answers.options.context, len(rows)))
+            events = checked.stamp(received=0, position=np.arange(len(rows)), now=0)
+            declared = settings.with_declared(declarations.after(events, declared).declared, settings.closed)
+    return declared
 
 
 def _gather_answers(inputs: list[Input], questions: Questions) -> None:
@@ -77,8 +92,11 @@ def _checked(one: Input, began: int) -> list[Checked]:
         parts = [part.filled("time", None) for part in parts]
     if options.predictions:
         parts = [part.filled("op", "predict") for part in parts]
-    normalize_values(parts, one.answers)
-    suspects.warn_of_repeats(parts, report)
+    if options.sampled:
+        parts = [part.filled("extras", Extras(sampled=True)) for part in parts]
+    if not one.answers.is_verbatim:
+        normalize_values(parts, one.answers)
+        suspects.warn_of_repeats(parts, report, one.answers.settings.repeats)
     checked = []
     while parts:
         checked.append(_check(parts.pop(0), one.answers, began))
@@ -99,7 +117,7 @@ def _checked(one: Input, began: int) -> list[Checked]:
 def _check(part: Part, answers: Answers, began: int) -> Checked:
     options, report = answers.options, answers.report
     checked = check(part.rows, answers.settings, Column.full(options.context, len(part.lines)))
-    problems = checked.problems | suspects.spoilt(part)
+    problems = checked.problems | ({} if answers.is_verbatim else suspects.spoilt(part))
     for row, reason in problems.items():
         line = int(part.lines[row])
         if reason.endswith(_NEEDS_A_TYPE):  # its whole-numbered neighbours would be misread as classes

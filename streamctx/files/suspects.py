@@ -85,7 +85,7 @@ def warn_of_durations(parts: list[Checked], report: Report) -> None:
         report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
 
 
-def warn_of_repeats(parts: list[Part], report: Report) -> None:
+def warn_of_repeats(parts: list[Part], report: Report, repeats: str | None) -> None:
     """Note much relabelling. Copies of a label with one id are not that."""
     if not parts:
         return
@@ -96,8 +96,9 @@ def warn_of_repeats(parts: list[Part], report: Report) -> None:
     ids = (rows.id.values[code] or object() for code in rows.id.codes[labels].tolist())
     if len(set(keys)) < _MOSTLY * len(keys) and len(set(keys)) < _MOSTLY * len(set(zip(keys, ids, strict=True))):
         flag = "--prompt-column" if rows.sides.given().any() else "--context-column"
+        which = "first" if repeats == "first" else "latest"
         report.note(
-            "annotators often label an item again, and only their latest label counts; "
+            f"annotators often label an item again, and only their {which} label counts; "
             f"if the rows answer different questions, name that column with {flag}"
         )
 

@@ -5,8 +5,8 @@ stood. `kept` holds columns that mean the same under any settings, such as revis
 appearance in `labels`. `owed` names the items that have no labels and whose tombstones are yet to be sent. Every later
 release must read those. `fit` is the engine's own, and is only ever a warm start.
 
-Ids and global exclusions are among the `rules` of the snapshot of `SHARED`, or of the only partition. In format 1,
-every partition's snapshot has them.
+Ids, global exclusions and all declarations are among the `rules` of the snapshot of `SHARED`, or of the only partition.
+In format 1, every partition's snapshot has the first two. Every snapshot has the erasures that it has been through.
 """
 
 from dataclasses import dataclass
@@ -15,15 +15,12 @@ from typing import Any, Self
 import numpy as np
 
 from streamctx.columns.arrays import Array, Bools, Ints
-from streamctx.columns.grouping import numbered
-from streamctx.columns.index import Names
 from streamctx.events import NO_TIME, Column, Events, Kind
 from streamctx.formats import envelope
 from streamctx.formats.envelope import DamagedSnapshotError, NewerFormatError
-from streamctx.labels.graph import GOLD, Graph
+from streamctx.labels.graph import GOLD, name_column
 from streamctx.labels.table import Labels
 from streamctx.labels.values import NOTHING
-from streamctx.values import Value
 
 __all__ = ["FORMAT", "DamagedSnapshotError", "NewerFormatError", "PartitionState", "check"]
 
@@ -77,69 +74,57 @@ class PartitionState:
 def label_events(labels: Labels, rows: Ints) -> Events:
     """Return the event that holds each row."""
     graph = labels.graph
-    items = labels.item[rows]
     annotator = graph.pairs.annotator[labels.pair[rows]]
     kind = np.select([annotator == GOLD, labels.value[rows] == NOTHING], [Kind.GOLD, Kind.RETRACT_LABEL], Kind.LABEL)
-    return Events(
-        kind=kind.astype(np.uint8),
-        context=_names(graph.contexts.names, graph.items.context[items]),
-        item=_item_names(graph, items),
-        annotator=_names(graph.annotators.names, annotator),
-        label=labels.said(rows).values,
-        id=Column.full("", len(rows)),
-        id_key=labels.ids.key[labels.id[rows]],
-        time=labels.time[rows],
+    context, item = graph.item_columns(labels.item[rows])
+    return Events.of(
+        kind,
+        labels.time[rows],
         order=labels.order[rows],
+        context=context,
+        item=item,
+        annotator=name_column(graph.annotators.names, annotator),
+        label=labels.said(rows).values,
+        id_key=labels.ids.key[labels.id[rows]],
+        variant=labels.variant[rows],
     )
 
 
 def rule_events(labels: Labels, contexts: Ints) -> Events:
-    """Return some contexts' exclusions and retractions of whole items. `NO_CONTEXT` has the global exclusions."""
-    return Events.concat([_item_retractions(labels, contexts), _rulings(labels, contexts)])
+    """Return all that decides something in some contexts, but for labels. `NO_CONTEXT` has the global exclusions."""
+    items = labels.graph.items.of_context.members(contexts)
+    return Events.concat(
+        [
+            labels.declarations.events(labels.graph.contexts.names.at(contexts)),
+            _item_retractions(labels, items),
+            rulings(labels, contexts),
+            labels.descriptions.events(items),
+            labels.frozen.events(items),
+            labels.leases.events(contexts),
+        ]
+    )
 
 
-def _item_retractions(labels: Labels, contexts: Ints) -> Events:
-    graph, retractions = labels.graph, labels.item_retractions
-    items = graph.items.of_context.members(contexts)
+def _item_retractions(labels: Labels, items: Ints) -> Events:
+    retractions = labels.item_retractions
     items = items[items < retractions.size]
     items = items[retractions.time[items] != NO_TIME]
-    return _without_labels(
-        kind=np.full(len(items), Kind.RETRACT_ITEM),
-        context=_names(graph.contexts.names, graph.items.context[items]),
-        item=_item_names(graph, items),
-        annotator=Column.full("", len(items)),
-        time=retractions.time[items],
-        order=retractions.order[items],
+    context, item = labels.graph.item_columns(items)
+    return Events.of(
+        Kind.RETRACT_ITEM, retractions.time[items], order=retractions.order[items], context=context, item=item
     )
 
 
-def _rulings(labels: Labels, contexts: Ints) -> Events:
+def rulings(labels: Labels, contexts: Ints) -> Events:
+    """Return the exclusions and inclusions in some contexts."""
     wanted = set(contexts.tolist())
     rows = [(*key, *ruling) for key, ruling in labels.exclusions.rulings.items() if key[0] in wanted]
-    context, annotator, time, order, excludes = np.array(rows, np.int64).reshape(-1, 5).T
-    return _without_labels(
-        kind=np.where(excludes, Kind.EXCLUDE, Kind.INCLUDE),
-        context=_names(labels.graph.contexts.names, context),
-        item=Column.full("", len(rows)),
-        annotator=_names(labels.graph.annotators.names, annotator),
-        time=time,
+    context, annotator, time, order, excludes, since = np.array(rows, np.int64).reshape(-1, 6).T
+    return Events.of(
+        np.where(excludes, Kind.EXCLUDE, Kind.INCLUDE),
+        time,
         order=order,
+        context=name_column(labels.graph.contexts.names, context),
+        annotator=name_column(labels.graph.annotators.names, annotator),
+        label=Column.of([None if moment == NO_TIME else moment for moment in since.tolist()]),
     )
-
-
-def _without_labels(
-    *, kind: Ints, context: Column[str], item: Column[str], annotator: Column[str], time: Ints, order: Ints
-) -> Events:
-    no_label: Column[Value] = Column.full(None, len(kind))
-    no_id, no_key = Column.full("", len(kind)), np.zeros(len(kind), np.int64)
-    return Events(kind.astype(np.uint8), context, item, annotator, no_label, no_id, no_key, time, order)
-
-
-def _names(names: Names[str], numbers: Ints) -> Column[str]:
-    different, place = numbered(numbers)
-    return Column(names.at(different), place.astype(np.int32))
-
-
-def _item_names(graph: Graph, items: Ints) -> Column[str]:
-    different, place = numbered(items)
-    return Column(graph.items.names_at(different), place.astype(np.int32))

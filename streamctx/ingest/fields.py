@@ -3,21 +3,18 @@
 import math
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, TypeAlias
 
 from streamctx.config.model import ContextSettings
 from streamctx.events import NO_TIME
 from streamctx.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_TEXT_LENGTH, MAX_VECTOR_LENGTH
+from streamctx.times import EARLIEST, LATEST, microseconds
 from streamctx.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities, tag_of
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-_EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
-_LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 # Not 20260105, which is a date; nor 1.76761E+09, which a spreadsheet has rounded.
 _UNIX_TIME = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[+-]?\d{1,30}(\.\d*|\.\d{9,}[eE]\+?\d\d?)?", re.ASCII)
 _LONGEST_NUMBER = 32  # characters, when a vector is written as text
@@ -49,7 +46,7 @@ def read_name(value: Given) -> str:
     ['7', '7', 'w7', '']
     """
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", _checked(value.strip(), MAX_NAME_LENGTH))
+        return unicodedata.normalize("NFC", read_text(value.strip(), MAX_NAME_LENGTH))
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if not abs(value) <= LARGEST_REAL:
@@ -75,9 +72,9 @@ def read_label(value: Value, settings: ContextSettings) -> Value:
     """
     if isinstance(value, str):
         if settings.type != "vector":
-            return _checked(value, MAX_TEXT_LENGTH if settings.family.is_verbatim else MAX_NAME_LENGTH)
+            return read_text(value, MAX_TEXT_LENGTH if settings.family.is_verbatim else MAX_NAME_LENGTH)
         _check_length(value.count(",") + 1)
-        return _checked(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
+        return read_text(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
     if has_probabilities(value):
         _check_probabilities(*names_and_probabilities(value))
     if tag_of(value):
@@ -108,8 +105,8 @@ def check_names(names: tuple[str, ...], what: str) -> None:
     """Hold the classes or options that one label names to their limits."""
     if len(names) > MAX_NAMED_CLASSES:
         raise ValueError(f"names {len(names):,} {what}, more than the limit of {MAX_NAMED_CLASSES:,}")
-    if len(_checked("".join(names), MAX_NAMED_LENGTH)) > MAX_NAME_LENGTH:
-        _checked(max(names, key=len), MAX_NAME_LENGTH)
+    if len(read_text("".join(names), MAX_NAMED_LENGTH)) > MAX_NAME_LENGTH:
+        read_text(max(names, key=len), MAX_NAME_LENGTH)
 
 
 def _check_length(numbers: int) -> None:
@@ -117,7 +114,8 @@ def _check_length(numbers: int) -> None:
         raise ValueError(f"has {numbers:,} numbers, more than the limit of {MAX_VECTOR_LENGTH:,}")
 
 
-def _checked(text: str, limit: int) -> str:
+def read_text(text: str, limit: int) -> str:
+    """Return text as it is, if it is short enough and can be encoded."""
     if len(text) > limit:
         raise ValueError(f"has {len(text):,} characters, more than the limit of {limit:,}")
     if not text.isascii():
@@ -156,16 +154,6 @@ def _unix_time(number: float) -> int:
         micros = round(number * (1_000_000 if size < 1e11 else 1000 if size < 1e14 else 1))
     else:
         micros = int(max(min(number, 10**21), -(10**21))) // 1000
-    if micros < _EARLIEST:
+    if micros < EARLIEST:
         raise ValueError("is before the year 1")
-    return min(micros, _LATEST)
-
-
-def microseconds(moment: datetime) -> int:
-    """Return microseconds since 1970. A time with no zone is in UTC."""
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
-
-
-def iso_time(micros: int) -> str:
-    """Spell microseconds since 1970 in ISO 8601, which unlike a number cannot be taken for another unit."""
-    return (_EPOCH + max(min(micros, _LATEST), _EARLIEST) * _MICROSECOND).isoformat()
+    return min(micros, LATEST)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.events import Column, Events
+from streamctx.events import Column, Events, Kind
 from streamctx.ingest.fields import check_names, shown
 from streamctx.values import Tag, Tagged, Value, class_key, spelling, tag_of
 
@@ -56,10 +56,11 @@ def read_list(label: Tagged, settings: ContextSettings) -> Tagged:
 def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any]]:
     """Return events with those about questions spread over their options, and the row that each came from.
 
-    A list becomes a yes or a no for each option. A skip, a retraction or an exclusion is repeated for each.
+    A list becomes a yes or a no for each option. A skip, a retraction or an exclusion is repeated for each, and an
+    item becomes known in each.
     """
     source = np.arange(len(events))
-    if not any(own.options for own in (settings, *settings.contexts.values())):
+    if not any(own.options for own in settings.layers):
         return events, source
     options = [
         Options.of(own.options or () if own.has_classes else ())
@@ -68,21 +69,24 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any
     is_question = np.fromiter(map(_is_question, events.context.values, options), bool).take(events.context.codes)
     lists = events.label.numbers(lambda label: tag_of(label) == Tag.OPTIONS).astype(bool)
     is_blank = events.label.numbers(lambda label: label is None).astype(bool)
-    added = np.array(list(map(len, options)), int).take(events.context.codes) * (lists | (is_blank & is_question))
+    is_repeated = is_question & (is_blank | (events.kind == Kind.EXCLUDE) | (events.kind == Kind.ITEM))
+    added = np.array(list(map(len, options)), int).take(events.context.codes) * (lists | is_repeated)
     if not added.any():
         return events, source
 
     contexts: list[str] = []
     labels: list[Value] = []
-    for code, label, is_spread in zip(events.context.codes.tolist(), events.label.tolist(), added, strict=True):
+    stays = ~lists & ~((added > 0) & (events.kind == Kind.ITEM))
+    rows = zip(events.context.codes.tolist(), events.label.tolist(), added, stays, strict=True)
+    for code, label, is_spread, is_kept in rows:
         question, ticked = events.context.values[code], _ticked(label)
-        if ticked is None:
+        if is_kept:
             contexts.append(question)
             labels.append(label)
         for key, name in options[code].items() if is_spread else ():
             contexts.append(option_context(question, name))
-            labels.append(None if ticked is None else "yes" if key in ticked else "no")
-    source = source.repeat(added + ~lists)
+            labels.append(label if ticked is None else "yes" if key in ticked else "no")
+    source = source.repeat(added + stays)
     return replace(events.take(source), context=Column.of(contexts), label=Column.of(labels)), source
 
 

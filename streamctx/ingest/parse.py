@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from streamctx.ingest.comparisons import Sides
+from streamctx.ingest.extras import OP_OF_FIELD
 from streamctx.ingest.validate import OPS
 from streamctx.limits import (
     MAX_MESSAGE_BYTES,
@@ -51,8 +52,10 @@ _NAME = "text or a number"
 _EXPECTED = {
     "label": "text, a number, a boolean, an array of numbers or of options, an object of probabilities or null",
     "op": f"one of {', '.join(OPS)}",
-    "time": "ISO 8601 text or a Unix time",
-    "backfill": "true or false",
+    **dict.fromkeys(("time", "since"), "ISO 8601 text or a Unix time"),
+    **dict.fromkeys(("backfill", "sampled", "closed", "if_unset"), "true or false"),
+    **dict.fromkeys(("text", "url"), "text"),
+    "settings": "an object of settings",
 }
 
 
@@ -170,11 +173,18 @@ def to_label(element: object) -> Label:
         try:
             msgspec.convert({name: value}, Label)
         except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
-            if name in Sides._fields and "item" in fields:  # beside an item, it is the sender's own field
+            if _is_senders_own(name, fields):
                 del fields[name]
                 continue
             raise ValueError(f"`{name}` must be {_EXPECTED.get(name, _NAME)}") from None
     return msgspec.convert(fields, Label)
+
+
+def _is_senders_own(name: str, fields: Mapping[str, object]) -> bool:
+    """Tell whether a field means nothing in this message, although it does in others."""
+    if name in OP_OF_FIELD:
+        return fields.get("op") != OP_OF_FIELD[name]
+    return name in Sides._fields and "item" in fields
 
 
 def builtin(value: object) -> object:

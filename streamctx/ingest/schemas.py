@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from streamctx.ingest.extras import OP_OF_FIELD
 from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_VECTOR_LENGTH
 from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection
 
@@ -25,6 +26,7 @@ _NEEDED: dict[str, dict[str, Any]] = {
     "exclude": {"required": ["annotator"]},
     "include": {"required": ["annotator"]},
     "predict": {"required": ["item", "annotator", "label"], "properties": {"label": {"type": ["object", "null"]}}},
+    "item": {"required": ["item"]},
 }
 
 
@@ -39,14 +41,18 @@ def schemas() -> dict[str, str]:
     }
 
 
+def _has_op(op: str) -> dict[str, Any]:
+    return {"properties": {"op": {"const": op}}, "required": [] if op == "label" else ["op"]}
+
+
 def _add_label_rules(schema: dict[str, Any]) -> None:
     """Add what the type does not say: the fields that each `op` needs, and the limits."""
     next(form for form in schema["anyOf"] if form.get("type") == "array")["maxItems"] = MAX_MESSAGE_EVENTS
     label = schema["$defs"]["Label"]
-    label["allOf"] = [
-        {"if": {"properties": {"op": {"const": op}}, "required": [] if op == "label" else ["op"]}, "then": needed}
-        for op, needed in _NEEDED.items()
-    ]
+    label["allOf"] = [{"if": _has_op(op), "then": needed} for op, needed in _NEEDED.items()]
+    for name, op in OP_OF_FIELD.items():
+        label["allOf"].append({"if": _has_op(op), "then": {"properties": {name: label["properties"][name]}}})
+        label["properties"][name] = {}
     # Beside an `item`, these may be the sender's own fields, of any type.
     sides = {name: label["properties"][name] for name in ("left", "right", "prompt")}
     label["properties"] |= {name: {} for name in sides}

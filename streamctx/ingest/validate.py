@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamctx.composites import MARK
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.ingest import comparisons, options
+from streamctx.events import NO_TIME, Column, Events, Kind, Variant
+from streamctx.ingest import comparisons, declarations, extras, options
+from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.fields import read_label, read_name, read_time, shown
 from streamctx.ingest.masks import named, only, where
 from streamctx.ingest.problems import Problems
 from streamctx.messages import Label
-from streamctx.values import Tag, Value, from_probabilities, has_probabilities
+from streamctx.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 
 OPS = {
     "label": Kind.LABEL,
@@ -28,11 +29,14 @@ OPS = {
     "exclude": Kind.EXCLUDE,
     "include": Kind.INCLUDE,
     "predict": Kind.LABEL,  # its value says what it is, so it is replaced, retracted and excluded like any label
+    "item": Kind.ITEM,
+    "context": Kind.DECLARE,
 }
 
 ABSENT = dict.fromkeys(("context", "item", "annotator", "id", "time", "left", "right", "prompt")) | {
     "op": "label",
     "label": UNSET,
+    "extras": NO_EXTRAS,
 }
 """The fields that have a column, and the value of each where it is left out."""
 
@@ -51,6 +55,7 @@ class Unchecked:
     left: Column[Any]
     right: Column[Any]
     prompt: Column[Any]
+    extras: Column[Extras]
     backfill: NDArray[np.bool_]
 
     @classmethod
@@ -64,12 +69,17 @@ class Unchecked:
             return Column.full(rows[0], len(rows)) if rows and rows.count(rows[0]) == len(rows) else Column.of(rows)
 
         backfill = np.fromiter(map(attrgetter("backfill"), messages), bool, len(messages))
-        return cls(**{field: column(field) for field in ABSENT}, backfill=backfill)
+        columns = {field: column(field) for field in ABSENT if field != "extras"}
+        if columns["op"].values != ["label"]:
+            columns["extras"] = Column.of(list(map(Extras.of, messages)))
+        return cls.of_columns(backfill, **columns)
 
     @classmethod
     def of_columns(cls, backfill: NDArray[np.bool_], **columns: Column[Any]) -> Unchecked:
         """Take the fields that have a column, and leave out the others."""
-        absent = {field: Column.full(value, len(backfill)) for field, value in ABSENT.items()}
+        absent: dict[str, Column[Any]] = {
+            field: Column.full(value, len(backfill)) for field, value in ABSENT.items() if field not in columns
+        }
         return cls(**absent | columns, backfill=backfill)
 
     @property
@@ -109,6 +119,7 @@ class Checked:
     id: Column[str]
     time: NDArray[np.int64]
     backfill: NDArray[np.bool_]
+    variant: NDArray[np.uint8]
     problems: dict[int, str]
 
     @property
@@ -130,6 +141,7 @@ class Checked:
             received=received,
             position=position,
             now=now,
+            variant=self.variant,
         )
         if not self.problems:
             return events
@@ -141,7 +153,8 @@ def check(
 ) -> Checked:
     """Check every row. An event about an item that names no context takes its row of `default_context`.
 
-    A caller that `takes_lists` of options must pass the events through `options.spread`.
+    A caller that `takes_lists` of options must pass the events through `options.spread`. Declarations among the
+    rows bear on all the others.
     """
     problems = Problems()
     op = rows.op.numbers(lambda name: OPS.get(name, -1))
@@ -157,14 +170,19 @@ def check(
     kind[retracts & has_id] = Kind.RETRACT_ID
     answers = (op == Kind.LABEL) | (op == Kind.GOLD)
     about_annotator = (op == Kind.EXCLUDE) | (op == Kind.INCLUDE)
-    about_item = answers | (retracts & ~has_id)
+    describes, declares = op == Kind.ITEM, op == Kind.DECLARE
+    about_item = answers | describes | (retracts & ~has_id)
     needs_annotator = about_annotator | (op == Kind.LABEL) | (kind == Kind.RETRACT_LABEL)
 
-    if (unnamed := about_item & ~named(context)).any():
+    if (unnamed := (about_item | declares) & ~named(context)).any():
         context = where(unnamed, problems.names("context", default_context, unnamed), context)
+    context = only(about_item | about_annotator | declares, context, "")
+    declared, settings = declarations.check(declares, context, rows.extras, settings, problems)
     label = only(answers, rows.label, None)
     if settings.may_compare:
-        compares = about_item & context.numbers(lambda name: settings.for_context(name).compares).astype(bool)
+        compares = (
+            about_item & ~describes & context.numbers(lambda name: settings.for_context(name).compares).astype(bool)
+        )
         item, label = _comparisons(compares, op, rows.sides, item, label, problems)
     if (lacks_item := about_item & ~named(item)).any():
         problems.add(lacks_item & rows.sides.given(), "`item` is missing; `left` and `right` need --type pairwise")
@@ -184,19 +202,40 @@ def check(
         problems.add((op == Kind.GOLD) & is_soft, "`label` has probabilities, but gold is one known answer")
 
     problems.add(unnamed & ~named(context), "`context` is missing or blank")
-    context = only(about_item | about_annotator, context, "")
     time = problems.read("time", rows.time, read_time, NO_TIME)
+    label = _labels(label, context, settings, problems, takes_lists)
+    label = where(declares, declared, label) if declares.any() else label
+    label = extras.as_labels(describes, rows.extras, extras.description, label, problems)
+    label = extras.as_labels(op == Kind.EXCLUDE, rows.extras, extras.since, label, problems)
     return Checked(
         kind=kind,
         context=context,
         item=only(about_item, item, ""),
         annotator=only(needs_annotator, annotator, ""),
-        label=_labels(label, context, settings, problems, takes_lists),
+        label=label,
         id=only(answers | retracts, ids, ""),
         time=np.array(time.values, np.int64)[time.codes],
         backfill=rows.backfill,
+        variant=_variants(kind, context, label, rows.extras, settings),
         problems=dict(sorted(problems.reasons.items())),
     )
+
+
+def _variants(
+    kind: NDArray[np.uint8],
+    contexts: Column[str],
+    labels: Column[Value],
+    given: Column[Extras],
+    settings: ModelSettings,
+) -> NDArray[np.uint8]:
+    variants = np.zeros(len(kind), np.uint8)
+    if (is_gold := kind == Kind.GOLD).any():
+        variants[is_gold & given.numbers(attrgetter("sampled")).astype(bool)] = Variant.SAMPLED
+    if any(layer.repeats == "first" for layer in settings.layers):
+        keeps_first = contexts.numbers(lambda name: settings.for_context(name).repeats == "first").astype(bool)
+        is_vote = labels.numbers(lambda value: tag_of(value) != Tag.PREDICTION).astype(bool)
+        variants[(kind == Kind.LABEL) & keeps_first & is_vote] = Variant.FIRST
+    return variants
 
 
 def is_sound(message: Label, settings: ModelSettings) -> bool:
@@ -209,6 +248,8 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
     try:
         context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
         read_time(message.time)
+        if context in settings.closed:
+            return False
         rules = settings.for_context(context)
         if options.is_list(label, rules):
             options.read_list(label, rules)
@@ -250,7 +291,7 @@ def _labels(
     labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: Problems, takes_lists: bool
 ) -> Column[Value]:
     """Check each label once under each of the context settings that it meets. A blank one becomes `None`."""
-    declared = list(map(settings.for_context, contexts.values if settings.contexts else [""]))
+    declared = list(map(settings.for_context, contexts.values if settings.vary else [""]))
     distinct = {id(rules): rules for rules in declared}
     pairs: list[tuple[ContextSettings, Any]]
     if len(distinct) == 1:

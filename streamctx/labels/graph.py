@@ -5,11 +5,11 @@ from operator import ne
 import numpy as np
 
 from streamctx.columns.arrays import Bools, Floats, Ints, pack
-from streamctx.columns.grouping import couples
+from streamctx.columns.grouping import couples, numbered
 from streamctx.columns.index import Index, Names
 from streamctx.columns.lists import Lists
 from streamctx.columns.table import Table, column
-from streamctx.composites import MARK, split_composite
+from streamctx.composites import MARK, composite_name, split_composite
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import SHARED, Column, partition_of
 from streamctx.labels.parts import Parts
@@ -29,7 +29,7 @@ class Contexts(Table):
         self.profile = column(np.int32)  # its place in `profiles`
         self.profiles: list[ContextSettings] = [settings]  # each is shared by the contexts that match the same patterns
         self.names = Names("")
-        self._settings = settings
+        self.model_settings = settings  # with the declarations so far. A context's profile follows only when told to.
         self._partitions = partitions
         self._profile_by_identity: dict[int, int] = {}
         self.ensure_size(1)
@@ -41,11 +41,12 @@ class Contexts(Table):
         if new := self.names.names[self.size :]:
             added = self.append(len(new))
             self.partition[added] = [partition_of(name, self._partitions) for name in new]
-            self.profile[added] = [self._profile_of(name) for name in new]
+            self.profile[added] = [self.profile_of(name) for name in new]
         return numbers.take(names.codes)
 
-    def _profile_of(self, name: str) -> int:
-        settings = self._settings.for_context(name)
+    def profile_of(self, name: str) -> int:
+        """Return the profile that the settings now give to a context."""
+        settings = self.model_settings.for_context(name)
         if id(settings) not in self._profile_by_identity:
             self._profile_by_identity[id(settings)] = len(self.profiles)
             self.profiles.append(settings)
@@ -127,6 +128,23 @@ class Items(Table):
             return items
         return np.concatenate([items, self.parts.of(items[self.parts.is_composite(items)]).ravel()])
 
+    def questions(self, items: Ints, partners: Ints, *, add: bool = False) -> Ints:
+        """Return each item or, where it has a partner, their composite with no prompt; -1 if that is new."""
+        questions, at = items.copy(), np.flatnonzero(partners >= 0)
+        sides = map(sorted, zip(self.names_at(items[at]), self.names_at(partners[at]), strict=True))
+        names = [composite_name(first, second, "") for first, second in sides]
+        contexts = self.context.take(items[at])
+        questions[at] = self.numbers(contexts, Column.of(names)) if add else self.find(contexts, names)
+        return questions
+
+    def sides(self, questions: Ints) -> tuple[Ints, Ints]:
+        """Undo `questions`."""
+        items, partners = questions.copy(), np.full(len(questions), -1)
+        if self.parts is not None:
+            at = self.parts.is_composite(questions)
+            items[at], partners[at] = self.parts.of(questions[at])
+        return items, partners
+
     def _numbers(self, keys: Ints, context: Ints, names: list[str]) -> Ints:
         items, new = self._index.numbers(keys)
         added = self.append(len(new))
@@ -201,6 +219,12 @@ class Pairs(Table):
         return super().nbytes + self._index.nbytes
 
 
+def name_column(names: Names[str], numbers: Ints) -> Column[str]:
+    """Return the names with these numbers, as a column."""
+    different, place = numbered(numbers)
+    return Column(names.at(different), place.astype(np.int32))
+
+
 class Graph:
     """Numbers every node that an event has named. Others attach their own columns to its tables."""
 
@@ -215,6 +239,12 @@ class Graph:
     def item_keys(self, items: Ints) -> tuple[list[str], list[str]]:
         """Return the items' context names and their own."""
         return self.contexts.names.at(self.items.context.take(items)), self.items.names_at(items)
+
+    def item_columns(self, items: Ints) -> tuple[Column[str], Column[str]]:
+        """Return the same as columns."""
+        different, place = numbered(items)
+        own = Column(self.items.names_at(different), place.astype(np.int32))
+        return name_column(self.contexts.names, self.items.context.take(items)), own
 
     def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
         """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Ints
+from streamctx.columns.arrays import NO_ROWS, Array, Bools, Ints
 from streamctx.columns.grouping import couples, distinct
 from streamctx.columns.lists import Lists
 from streamctx.columns.table import column
-from streamctx.events import Column, Events, Kind
+from streamctx.events import Column, Events, Kind, Variant
+from streamctx.labels import repeats
+from streamctx.labels.declarations import Declarations
+from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import GOLD, Graph
+from streamctx.labels.notes import Leases, Notes
 from streamctx.labels.values import NOTHING, Values
 from streamctx.labels.versions import Exclusions, Ids, Versions
 from streamctx.values import Value
@@ -32,6 +36,9 @@ class Change(NamedTuple):
     added: Said  # what now does
     excluded_pairs: Ints  # that changed sides, or whose labels' items changed
     ruled_annotators: Ints  # who were excluded or included
+    declared_contexts: Ints = NO_ROWS  # whose declarations changed
+    frozen_items: Ints = NO_ROWS  # that have a new frozen posterior
+    described_items: Ints = NO_ROWS  # whose descriptions may have come or gone
 
 
 class Labels(Versions):
@@ -39,6 +46,9 @@ class Labels(Versions):
 
     A row stands unless its id was retracted or has a newer version, its item or a part of that was retracted later,
     or its annotator is excluded. Each of these only compares maxima, which is why order and repetition do not matter.
+    Where the first label counts, each has a row of its own.
+
+    What the journal says of contexts and items, other than labels, is kept beside the rows.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -47,16 +57,38 @@ class Labels(Versions):
         self.pair = column(np.int32)
         self.id = column(np.int32)  # a row of `ids`
         self.value = column(np.int32)  # a number in `values`
+        self.variant = column(np.uint8)
         self.stands = column(bool)  # never where the value is NOTHING
+        self.has_firsts = False  # whether any row is of that variant
         self.of_item = graph.items.attach(Lists())
         self.values = Values()
         self.ids = Ids()
         self.item_retractions = Versions()  # by item; it ends where the items did at the last one
         self.exclusions = Exclusions(graph)
+        self.declarations = Declarations(graph.contexts)
+        self.descriptions = Notes(graph, self.values, Kind.ITEM)
+        self.frozen = Notes(graph, self.values, Kind.FREEZE)
+        self.leases = Leases(graph)
+        self.erasures = Erasures()  # whoever feeds the table leaves out what they cover
         self.graph = graph
 
     def apply(self, events: Events) -> Change:
         """Merge a batch into the table."""
+        kind = events.kind
+        if kind.max(initial=0) < Kind.DECLARE:
+            return self._apply_labels(events)
+        declared = self.declarations.record(events.take(kind == Kind.DECLARE))
+        described = self.descriptions.record(events.take(kind == Kind.ITEM))
+        change = self._apply_labels(events.take(kind < Kind.DECLARE))
+        self.leases.record(events.take(kind == Kind.LEASE))
+        self.erasures = self.erasures.with_those_in(events)
+        return change._replace(
+            declared_contexts=declared,
+            frozen_items=self.frozen.record(events.take(kind == Kind.FREEZE)),
+            described_items=np.concatenate([described, change.described_items]),
+        )
+
+    def _apply_labels(self, events: Events) -> Change:
         kind = events.kind
         context = self.graph.contexts.numbers(events.context)
         annotator = self.graph.annotators.numbers(events.annotator)
@@ -68,7 +100,8 @@ class Labels(Versions):
             won, values = self._contest(events, context, annotator, ids)
         else:
             won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
-        reached = [won, reached_by_ids, self._retract_items(events, context)]
+        retracted_items = self._retract_items(events, context)
+        reached = [won, reached_by_ids, self.bearing_on(retracted_items)]
 
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
         self.exclusions.record(events, at, context, annotator)
@@ -77,12 +110,14 @@ class Labels(Versions):
         reached.append(self.of_pairs(changed_sides[changed_sides < first_new_pair]))
 
         rows = distinct(np.concatenate(reached))
+        if self.has_firsts:
+            rows = self.of_item.members(distinct(self.item[rows]))
         before = self._standing_values(rows)
         replaced = self.value.take(won)
         self.value[won] = values
-        self.stands[rows] = self.is_current(rows) & ~self.exclusions.of_pair.take(self.pair.take(rows))
+        self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
         excluded_pairs = np.concatenate([changed_sides, self._excluded_pairs_near(rows)])
-        change = Change(*self._difference(rows, before), excluded_pairs, ruled)
+        change = Change(*self._difference(rows, before), excluded_pairs, ruled, described_items=retracted_items)
         self.values.release(replaced)
         return change
 
@@ -90,10 +125,12 @@ class Labels(Versions):
         """Let labels, skips, gold and their retractions compete. Return the rows won, and their new values."""
         item = self.graph.items.numbers(context, events.item)
         pair = self.graph.pairs.numbers(context, np.where(events.kind == Kind.GOLD, GOLD, annotator))
-        rows = self._rows(item, pair)
+        self.has_firsts |= bool((events.variant == Variant.FIRST).any())
+        rows = self._rows(item, pair, events)
         winners = self.contest(rows, events.time, events.order)
         rows = rows.take(winners)
         self._set_ids(rows, ids.take(winners))
+        self._set_variants(rows, events.variant.take(winners))
         return rows, self._hold_values(events, winners)
 
     def _hold_values(self, events: Events, at: Ints) -> Ints:
@@ -108,10 +145,17 @@ class Labels(Versions):
             self.ids.labels.extend(ids[newly_won], rows[newly_won])
             self.id[rows] = ids
 
-    def _rows(self, item: Ints, pair: Ints) -> Ints:
-        """Return the row of each (item, pair), adding the new ones."""
+    def _set_variants(self, rows: Ints, variants: Array) -> None:
+        differs = variants != self.variant.take(rows)  # a column that is never written takes no memory
+        self.variant[rows[differs]] = variants[differs]
+
+    def _rows(self, item: Ints, pair: Ints, events: Events) -> Ints:
+        """Return the row of each event, adding the new ones."""
         known = self.of_item.members(distinct(item))
         item, pair, couple = couples(np.concatenate([self.item[known], item]), np.concatenate([self.pair[known], pair]))
+        if self.has_firsts:
+            own_rows, _, couple = couples(couple, repeats.version_numbers(self, known, events))
+            item, pair = item[own_rows], pair[own_rows]
         rows = np.full(len(item), -1)
         rows[couple[: len(known)]] = known
         is_new = rows < 0
@@ -127,17 +171,20 @@ class Labels(Versions):
         return rows
 
     def _retract_items(self, events: Events, context: Ints) -> Ints:
-        """Record the retractions of whole items, and return the rows that they reach."""
+        """Record the retractions of whole items, and return those items."""
         at = np.flatnonzero(events.kind == Kind.RETRACT_ITEM)
         if not len(at):
             return NO_ROWS
         items = self.graph.items.numbers(context[at], events.item.take(at))
         self.item_retractions.ensure_size(self.graph.items.size)
         winners = self.item_retractions.contest(items, events.time[at], events.order[at])
-        items, parts = items[winners], self.graph.items.parts
-        return self.of_item.members(
-            items if parts is None else np.concatenate([items, parts.composites.members(items)])
-        )
+        return items.take(winners)
+
+    def bearing_on(self, items: Ints) -> Ints:
+        """Return the rows of some items, and of the composites of which they are parts."""
+        if (parts := self.graph.items.parts) is not None:
+            items = np.concatenate([items, parts.composites.members(items)])
+        return self.of_item.members(items)
 
     def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
         """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
@@ -150,6 +197,8 @@ class Labels(Versions):
         self.time[rows] = events.time
         self.order[rows] = events.order
         self._set_ids(rows, self.ids.rows(events.id_key))
+        self._set_variants(rows, events.variant)
+        self.has_firsts |= bool((events.variant == Variant.FIRST).any())
         self.value[rows] = self._hold_values(events, np.arange(len(rows)))
         self.stands[rows] = stands
         return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
@@ -159,29 +208,54 @@ class Labels(Versions):
         for start in range(0, self.size, _ROWS_AT_ONCE):
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, self.size))
             before = self._standing_values(rows)
-            self.stands[rows] = self.is_current(rows) & ~self.exclusions.of_pair[self.pair[rows]]
+            self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
             yield Change(*self._difference(rows, before), NO_ROWS, NO_ROWS)
 
     def is_current(self, rows: Ints) -> Bools:
         """Tell which rows would stand if nobody were excluded."""
+        return repeats.are_earliest(self, rows) if self.has_firsts else self.is_unretracted(rows)
+
+    def is_excluded(self, rows: Ints) -> Bools:
+        """Tell which rows an exclusion covers."""
+        if not self.exclusions.rulings:
+            return np.zeros(len(rows), bool)
+        return self.exclusions.cover(self.pair.take(rows), self.time.take(rows))
+
+    def is_unretracted(self, rows: Ints) -> Bools:
+        """Tell which rows hold a value that nothing has taken back."""
         current: Bools = self.value.take(rows) != NOTHING
         if self.ids.size > 1:
             ids = self.id[rows]
             current &= ~self.ids.retracted[ids] & (self.time[rows] >= self.ids.time[ids])
         if self.item_retractions.size:
             items = self.item[rows]
-            current &= self._outlast_retractions(rows, items)
+            current &= self._outlast_retractions(self, rows, items)
             if (parts := self.graph.items.parts) is not None:
                 at = np.flatnonzero(parts.is_composite(items))
                 for part in parts.of(items[at]):
-                    current[at] &= self._outlast_retractions(rows[at], part)
+                    current[at] &= self._outlast_retractions(self, rows[at], part)
         return current
 
-    def _outlast_retractions(self, rows: Ints, items: Ints) -> Bools:
-        """Tell which rows are later than any retraction of an item for each."""
+    def is_described(self, items: Ints) -> Bools:
+        """Tell which items have been made known, and not retracted since."""
+        described = self.descriptions.has(items)
+        at = np.flatnonzero(described)
+        described[at] = self._outlast_retractions(self.descriptions, items[at], items[at])
+        return described
+
+    def text_and_url(self, items: Ints) -> list[tuple[str | None, str | None]]:
+        """Return what describes each item."""
+        found: list[tuple[str | None, str | None]] = [(None, None)] * len(items)
+        at = np.flatnonzero(self.is_described(items))
+        for place, (_, text, url) in zip(at.tolist(), self.descriptions.at(items[at]), strict=True):
+            found[place] = text or None, url or None
+        return found
+
+    def _outlast_retractions(self, table: Versions, rows: Ints, items: Ints) -> Bools:
+        """Tell which rows of a table are later than any retraction of an item for each."""
         outlast = items >= self.item_retractions.size
         at = np.flatnonzero(~outlast)
-        outlast[at] = self.item_retractions.beaten(items[at], self.time[rows[at]], self.order[rows[at]])
+        outlast[at] = self.item_retractions.beaten(items[at], table.time[rows[at]], table.order[rows[at]])
         return outlast
 
     def of_pairs(self, pairs: Ints) -> Ints:
@@ -216,4 +290,5 @@ class Labels(Versions):
     @property
     def nbytes(self) -> int:
         """The memory in use, but for what is attached to the graph."""
-        return super().nbytes + self.values.nbytes + self.ids.nbytes + self.item_retractions.nbytes
+        parts = (self.values, self.ids, self.item_retractions, self.descriptions, self.frozen, self.declarations)
+        return super().nbytes + sum(part.nbytes for part in parts)

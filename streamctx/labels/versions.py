@@ -9,7 +9,7 @@ from streamctx.columns.grouping import distinct, starts_of_runs
 from streamctx.columns.index import Index
 from streamctx.columns.lists import Lists
 from streamctx.columns.table import Table, column
-from streamctx.events import NO_TIME, Events, Kind
+from streamctx.events import NO_TIME, Events, Kind, moments
 from streamctx.labels.graph import NO_CONTEXT, Graph
 
 
@@ -73,7 +73,7 @@ class Ids(Table):
     def merge(self, events: Events) -> Ints:
         """Record what events say of ids, and return each event's id row."""
         kind = events.kind
-        ignores_id = (kind == Kind.RETRACT_LABEL) | (kind == Kind.RETRACT_ITEM)
+        ignores_id = (kind == Kind.RETRACT_LABEL) | (kind == Kind.RETRACT_ITEM) | (kind == Kind.ERASE)
         rows = self.rows(np.where(ignores_id, 0, events.id_key))
         is_version = (rows > 0) & np.isin(kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
         np.maximum.at(self.time, rows[is_version], events.time[is_version])
@@ -86,7 +86,7 @@ class Ids(Table):
         versioned, retracted = np.flatnonzero(has_version), np.flatnonzero(self.retracted)
         rows = np.concatenate([versioned, retracted])
         kind = np.repeat(np.array([Kind.ID_VERSION, Kind.RETRACT_ID], np.uint8), [len(versioned), len(retracted)])
-        return Events.about_ids(kind, self.key[rows], self.time[rows])
+        return Events.of(kind, self.time[rows], id_key=self.key[rows])
 
     @property
     def nbytes(self) -> int:
@@ -100,6 +100,7 @@ class Ruling(NamedTuple):
     time: int
     order: int
     excludes: bool
+    since: int = NO_TIME  # labels from before this time are spared
 
 
 _NO_RULING = Ruling(NO_TIME, 0, excludes=False)
@@ -110,6 +111,7 @@ class Exclusions(Table):
 
     def __init__(self, graph: Graph) -> None:
         self.of_pair = column(bool)
+        self.since = column(np.int64)  # as in the ruling, where the pair is excluded; else 0
         self.rulings: dict[tuple[int, int], Ruling] = {}  # by (context, annotator)
         self._pairs = graph.pairs
         self._pairs.attach(self)
@@ -119,28 +121,42 @@ class Exclusions(Table):
         for row in at.tolist():
             key = int(context[row]), int(annotator[row])
             ruling = Ruling(int(events.time[row]), int(events.order[row]), bool(events.kind[row] == Kind.EXCLUDE))
+            if isinstance(since := events.label.values[events.label.codes[row]], int):
+                ruling = ruling._replace(since=since)
             self.rulings[key] = max(ruling, self.rulings.get(key, ruling))
 
     def enforce(self, annotators: Ints, first_new_pair: int) -> Ints:
-        """Look again at some annotators' pairs, and at the new ones. Return those that changed sides."""
+        """Look again at some annotators' pairs, and at the new ones. Return those whose exclusion changed."""
         if not self.rulings:
             return NO_ROWS
         new_pairs = np.arange(first_new_pair, self._pairs.size)
         pairs = distinct(np.concatenate([self._pairs.of_annotator.members(annotators), new_pairs]))
-        excluded = self.excludes(self._pairs.context[pairs], self._pairs.annotator[pairs])
-        changed: Ints = pairs[excluded != self.of_pair[pairs]]
+        rulings = self._latest(self._pairs.context[pairs], self._pairs.annotator[pairs])
+        excluded = np.array([ruling.excludes for ruling in rulings], bool)
+        since = np.array([ruling.since for ruling in rulings], np.int64) * excluded
+        changed: Ints = pairs[(excluded != self.of_pair[pairs]) | (since != self.since[pairs])]
         self.of_pair[pairs] = excluded
+        self.since[pairs] = since
         return changed
+
+    def cover(self, pairs: Ints, time: Ints) -> Bools:
+        """Tell which labels are excluded, given the pair and the version of each."""
+        covered: Bools = self.of_pair.take(pairs)
+        at = np.flatnonzero(covered)
+        covered[at] = moments(time[at]) >= self.since[pairs[at]]
+        return covered
 
     def excludes(self, contexts: Ints, annotators: Ints) -> Bools:
         """Tell whether the latest ruling on each annotator, in that context or in all, is `exclude`."""
         if not self.rulings:
             return np.zeros(len(contexts), bool)
-        latest = (
+        return np.array([ruling.excludes for ruling in self._latest(contexts, annotators)], bool)
+
+    def _latest(self, contexts: Ints, annotators: Ints) -> list[Ruling]:
+        return [
             max(
                 self.rulings.get((context, annotator), _NO_RULING),
                 self.rulings.get((NO_CONTEXT, annotator), _NO_RULING),
             )
             for context, annotator in zip(contexts.tolist(), annotators.tolist(), strict=True)
-        )
-        return np.array([ruling.excludes for ruling in latest], bool)
+        ]

@@ -5,11 +5,18 @@ import threading
 import time
 from collections.abc import Callable
 
+import numpy as np
+
 from streamctx.backends.protocols import Assignment, Backend, Publication
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
+from streamctx.engine.erasing import affected_items
+from streamctx.events import Kind
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
 from streamctx.service.checkpoints import Checkpoints
+from streamctx.service.erasure import Erased, ErasedError
+from streamctx.service.freezer import Freezer
+from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.publisher import Publisher
 from streamctx.service.replay import recover
@@ -46,10 +53,14 @@ class AssignmentLoop:
         metrics: Metrics,
         notify: Callable[[list[Publication]], None],
         stopping: threading.Event,
+        erased: Erased,
     ) -> None:
         self._backend, self._metrics = backend, metrics
-        engine, self._reader, snapshots = recover(new_engine, backend, assignment, metrics, stopping)
+        recovered = recover(new_engine, backend, assignment, metrics, stopping, erased.erasures)
+        engine, self._reader, snapshots, erased_until = recovered
         self.shared = SharedEngine(engine, assignment, dict(self._reader.offsets))
+        self.writer = JournalWriter(backend.journal, self.shared.released, engine.erasures.latest)
+        self._freezer = Freezer(self.shared, backend.journal, self.writer)
         self._publisher = Publisher(self.shared, backend, metrics, notify)
         self._publisher.take_over({partition: snapshots[partition].output for partition in assignment.owned})
         self._checkpoints = Checkpoints(self.shared, backend, snapshots, settings.snapshot_interval, metrics)
@@ -59,26 +70,44 @@ class AssignmentLoop:
         self._wait, self._budget, self._unshared = 0.0, _FIRST_QUIET_BUDGET, True
         self._set_aside: set[str] = set()
         self._report_set_aside(engine)
+        if backend.trust is not None:
+            backend.trust.rewind()
         self._import_trust()
         deadline = time.monotonic() + _WARM_UP_SECONDS
         self._sweep(engine, 0)
         while not engine.converged and time.monotonic() < deadline:
             self._sweep(engine, _LAST_QUIET_BUDGET)
+        self._publisher.republish(erased.items or [])
+        self._erase_from_stores(engine, erased_until)
+
+    def _erase_from_stores(self, engine: Engine, erased_until: dict[int, int]) -> None:
+        """Clean up in the partitions that have not been through every erasure. Their snapshots record that, last."""
+        behind = [partition for partition, until in erased_until.items() if until < engine.erasures.latest]
+        if owned := [partition for partition in behind if partition in self.shared.assignment.owned]:
+            self._backend.output.erase_cards(owned, engine.erasures.after(min(map(erased_until.__getitem__, owned))))
+            if (trust := self._backend.trust) is not None:
+                for partition in owned:
+                    trust.discard(partition)
+        self._checkpoints.replace(behind)
 
     def step(self) -> None:
         """Apply new journal records, publish and sweep. Wait for records only if there is no other work."""
         events, received, offsets = self._reader.poll(self._wait)
         now = time.monotonic()
-        if len(events):
+        if labels := int(np.count_nonzero(events.kind < Kind.FREEZE)):
             self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
+        if len(events):
             with self.shared.turn() as engine:
                 engine.apply(events)
+                self._check_for_erasures(engine)
                 self._report_set_aside(engine)
             self._note_change()
         self.shared.note_applied(offsets)
         quiet = now - self._labels_at >= _QUIET_SECONDS
-        self._publisher.publish(len(events), received, quiet=quiet)
+        self._publisher.publish(labels, received if labels else [], quiet=quiet)
         swept = self._refine(quiet=quiet)
+        if froze := self._freezer.step(quiet=quiet):
+            self._note_change()
         if quiet or not swept:  # a sweep and a snapshot together would delay the next labels too long
             self._checkpoints.step()
         hurry = quiet and now - self._heard_at < _TRUST_SECONDS
@@ -89,8 +118,14 @@ class AssignmentLoop:
         repairing = self._publisher.repair()
         self._metrics.journal_lag = self._backend.journal.lag()
         with self.shared.turn() as engine:
-            working = repairing or self._publisher.busy or (quiet and (swept or not engine.converged))
+            working = repairing or froze or self._publisher.busy or (quiet and (swept or not engine.converged))
         self._wait = 0.0 if working else _IDLE_SECONDS if quiet and not hurry else _QUIET_SECONDS
+
+    def _check_for_erasures(self, engine: Engine) -> None:
+        if engine.erasures.latest > self._reader.erasures.latest:
+            new = engine.erasures.after(self._reader.erasures.latest)
+            items = None if self._backend.output.is_retained else affected_items(new, engine.fit)
+            raise ErasedError(Erased(engine.erasures, items))
 
     def hand_over(self, seconds: float) -> None:
         """Save snapshots for up to about this long, and export trust, so that the next owner starts quickly."""

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, StoredSnapshot
@@ -64,6 +65,13 @@ class Checkpoints:
         for partition in self._changed():
             if time.monotonic() >= deadline or not self._save(partition):
                 return
+
+    def replace(self, partitions: Iterable[int]) -> None:
+        """Delete all that is stored of some partitions' snapshots, and save new ones."""
+        for partition in self._saved.keys() & set(partitions):
+            self._backend.snapshots.discard(partition)
+            self._saved[partition] = StoredSnapshot(b"")
+            self._save(partition)
 
     def _place(self, partition: int) -> StoredSnapshot:
         """Return the offsets that a snapshot would have now."""

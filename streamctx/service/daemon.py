@@ -1,6 +1,7 @@
 """The daemon: its threads, and what other threads may ask of it."""
 
 import logging
+import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,14 +11,18 @@ from typing import NamedTuple, TypeVar
 
 from streamctx.backends.compaction import compact
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
-from streamctx.backends.protocols import Assignment, Backend, Publication
+from streamctx.backends.protocols import Assignment, Backend, Offsets, Publication
 from streamctx.backends.sqlite import SqliteBackend
+from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, partition_of
+from streamctx.labels import erasures
+from streamctx.labels.erasures import Erasures, Subject
 from streamctx.messages import Compacted, Rejection
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.assignment_loop import AssignmentLoop
+from streamctx.service.erasure import Erased, ErasedError, Eraser
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics, Standing
 from streamctx.service.set_aside import Engines, ReloadError
@@ -55,7 +60,8 @@ class Daemon:
     """Journals labels, keeps the engine up to date with them, and publishes its posteriors.
 
     The loop has one way to recover, which is also how it starts: connect, take a share of the partitions, load
-    their snapshots and replay the journal. An outage or a rebalance ends the `AssignmentLoop` and starts another.
+    their snapshots and replay the journal. An outage, a rebalance or an erasure ends the `AssignmentLoop` and starts
+    another.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -64,7 +70,12 @@ class Daemon:
         """Why the daemon has stopped by itself, if it has."""
         self.partitions = 0
         """The journal's partition count; 0 until the first connection."""
+        self.share_id = ""
+        """New whenever the partitions are shared out anew, but not when the same share is loaded again."""
         self._serving: _ActiveAssignment | None = None
+        self._assignment: Assignment | None = None  # that has been served, for as long as it lasts
+        self._last_settings: ModelSettings = settings
+        self._erased = Erased()
         self._loop: AssignmentLoop | None = None
         self._engines = Engines(settings)
         self._outage: str | None = None
@@ -72,6 +83,7 @@ class Daemon:
         self._stopping = threading.Event()
         self._reading = threading.local()
         self._compacting = threading.Lock()
+        self.eraser = Eraser(self._compacting)
         self._threads: list[threading.Thread] = []
         self._subscribers: dict[object, Callable[[list[Publication]], None]] = {}
         self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._shared, self.ready))
@@ -110,6 +122,25 @@ class Daemon:
         return serving is not None and serving.intake.writer.works and serving.backend.journal.is_still_owner()
 
     @property
+    def is_reloading(self) -> bool:
+        """Whether it is loading its share again, as after an erasure. Reads then wait, and event streams stay open."""
+        return self._assignment is not None and self._serving is None and not self._stopping.is_set()
+
+    @property
+    def last_settings(self) -> ModelSettings:
+        """The settings with the declarations so far, as they were last known."""
+        return shared.engine.settings if (shared := self._shared) else self._last_settings
+
+    def current_settings(self) -> ModelSettings:
+        """Wait until the declarations are known, and return the settings; or raise `UnavailableError`."""
+        return self._await_serving().shared.engine.settings
+
+    @property
+    def erasures(self) -> Erasures:
+        """The erasures so far, as they were last known."""
+        return shared.engine.erasures if (shared := self._shared) else self._erased.erasures
+
+    @property
     def owned(self) -> frozenset[int]:
         """The partitions held here; inside `read`, exactly those of its engine."""
         shared = getattr(self._reading, "shared", None) or self._shared
@@ -118,11 +149,7 @@ class Daemon:
     def submit(self, events: Events, rejections: Sequence[Rejection] = ()) -> list[Rejection]:
         """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
         try:
-            with self._changed:
-                self._changed.wait_for(
-                    lambda: self._serving or self._outage or self._stopping.is_set(), _PATIENCE_SECONDS
-                )
-            return self._require().intake.submit(events, rejections)
+            return self._await_serving().intake.submit(events, rejections)
         except UnavailableError:
             self._metrics.errors.labels("submit").inc()
             raise
@@ -132,16 +159,35 @@ class Daemon:
 
     def read(self, function: Callable[[Engine], T]) -> T:
         """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
-        shared, _, backend = self._require()
+        return self.update(lambda engine: (function(engine), None))
+
+    def update(self, function: Callable[[Engine], tuple[T, Events | None]]) -> T:
+        """Do `read` with a function that also returns events, which it has applied. Return once they are durable."""
+        shared, intake, backend = self._await_serving() if self.is_reloading else self._require()
         if not backend.journal.is_still_owner(_OWNERSHIP_SECONDS):
             raise UnavailableError(_CUT_OFF)
         shared.await_promised(_PATIENCE_SECONDS)
         self._reading.shared = shared
         try:
             with shared.turn() as engine:
-                return function(engine)
+                result, events = function(engine)
         finally:
             self._reading.shared = None
+        if events:
+            intake.writer.append(events, time.time_ns() // 1000)
+        return result
+
+    def request_erasure(self, subject: Subject, name: str) -> int:
+        """Record an erasure, which goes on in the background, and return its time. Raises `UnavailableError`."""
+        writer = self._await_serving().intake.writer
+        now = max(time.time_ns() // 1000, self.erasures.latest + 1)
+        self.eraser.problem = None
+        writer.append(erasures.request(subject, name, now), now)
+        return now
+
+    def progress(self) -> Offsets:
+        """Return the journal offsets that the engine has reached."""
+        return dict(self._require().shared.applied)
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal, while labels go on arriving. Raises `UnavailableError`."""
@@ -170,11 +216,11 @@ class Daemon:
 
     def owner(self, context: str) -> str | None:
         """Return the URL of the instance that holds a context, or `None` if this one does."""
-        return self._require().shared.assignment.elsewhere.get(partition_of(context, self.partitions))
+        return self._share().elsewhere.get(partition_of(context, self.partitions))
 
     def peers(self) -> list[str]:
         """Return the URLs of the other instances that hold partitions."""
-        return sorted(set(self._require().shared.assignment.elsewhere.values()))
+        return sorted(set(self._share().elsewhere.values()))
 
     def status(self) -> Status:
         """Return the counters, cheaply."""
@@ -185,6 +231,15 @@ class Daemon:
     @property
     def _shared(self) -> SharedEngine | None:
         return serving.shared if (serving := self._serving) else None
+
+    def _share(self) -> Assignment:
+        assignment = self._assignment
+        return assignment if assignment and self.is_reloading else self._require().shared.assignment
+
+    def _await_serving(self) -> _ActiveAssignment:
+        with self._changed:
+            self._changed.wait_for(lambda: self._serving or self._outage or self._stopping.is_set(), _PATIENCE_SECONDS)
+        return self._require()
 
     def _require(self) -> _ActiveAssignment:
         if (serving := self._serving) is not None:
@@ -242,6 +297,12 @@ class Daemon:
 
     def _serve(self, backend: Backend, on_ready: Callable[[], None] = lambda: None) -> None:
         self.partitions = backend.journal.partitions
+        try:
+            self._serve_shares(backend, on_ready)
+        finally:
+            self._assignment = None
+
+    def _serve_shares(self, backend: Backend, on_ready: Callable[[], None]) -> None:
         while not self._stopping.is_set():
             if (assignment := backend.journal.join(self._release)) is None:
                 continue
@@ -251,6 +312,10 @@ class Daemon:
                 self._work()
             except RevokedError:
                 log.debug("the share of partitions has ended")
+            except ErasedError as error:
+                log.info("loading the state again, for an erasure")
+                self._engines.forgive(error.erased.erasures.after(self._erased.erasures.latest))
+                self._erased = Erased(error.erased.erasures, error.erased.items or self._erased.items)
             except (StartupError, UnavailableError):
                 raise
             except Exception as error:
@@ -265,15 +330,28 @@ class Daemon:
 
     def _take_over(self, backend: Backend, assignment: Assignment) -> None:
         began, self._outage = time.monotonic(), None
-        self._loop = AssignmentLoop(
-            self.settings, self._new_engine, backend, assignment, self._metrics, self._notify, self._stopping
+        self._loop = loop = AssignmentLoop(
+            self.settings,
+            self._new_engine,
+            backend,
+            assignment,
+            self._metrics,
+            self._notify,
+            self._stopping,
+            self._erased,
         )
-        intake = Intake(self.settings, backend, self._loop.shared, self._metrics)
+        shared = loop.shared
+        self._erased = Erased(shared.engine.erasures)
+        intake = Intake(self.settings, backend, shared, loop.writer, self._metrics)
         with self._changed:
             if self._stopping.is_set():
                 return
-            self._serving = _ActiveAssignment(self._loop.shared, intake, backend)
+            if assignment is not self._assignment:
+                self.share_id = secrets.token_hex(8)
+            self._serving, self._assignment = _ActiveAssignment(shared, intake, backend), assignment
             self._changed.notify_all()
+        if 0 in assignment.owned and not shared.engine.erasures.are_complete:
+            self._spawn("eraser", lambda: self.eraser.finish(backend, shared))
         if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
             self._spawn("input", lambda: intake.consume(source))
         self._metrics.takeovers.inc()
@@ -292,6 +370,7 @@ class Daemon:
 
     def _release(self, in_time: bool) -> None:
         """End the assignment. The back end calls this while the loop waits for the journal."""
+        self._assignment = None
         self._withdraw()
         if in_time and self._loop is not None:
             try:
@@ -304,6 +383,7 @@ class Daemon:
             serving, self._serving = self._serving, None
             self._changed.notify_all()
         if serving is not None:
+            self._last_settings = serving.shared.engine.settings
             serving.shared.release()
 
     def _notify(self, publications: list[Publication]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import Bools
+from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, Kind
@@ -36,7 +37,8 @@ class Gate:
     def __init__(self, settings: Settings, shared: SharedEngine) -> None:
         self._settings = settings
         self._shared = shared
-        self._memory = MemoryGate(settings, shared)
+        self._memory = MemoryGate(shared)
+        self._declared = shared.engine.settings  # under which it knows what it has let in
         self._lock = threading.Lock()
         self._classes: dict[str, set[str] | None] = {}  # by context that it has let in; `None` where they cannot grow
         self._recounted: dict[str, float] = {}
@@ -44,23 +46,28 @@ class Gate:
         with shared.turn() as engine:
             self._contexts = set(engine.contexts_in_use())  # that count toward the limit
 
-    def judge(self, events: Events) -> Verdict:
-        """Only labels, skips and gold take up room. Whatever takes them back is always admitted."""
+    def judge(self, events: Events, declared: ModelSettings) -> Verdict:
+        """Only labels, skips, gold and items take up room. Whatever takes them back is always admitted."""
         has_value = events.label.numbers(lambda value: value is not None).astype(bool)
-        adds = (events.kind == Kind.LABEL) | ((events.kind == Kind.GOLD) & has_value)
-        reasons = self._past_counts(events, adds)
+        answers = (events.kind == Kind.LABEL) | ((events.kind == Kind.GOLD) & has_value)
+        adds = answers | (events.kind == Kind.ITEM)
+        reasons = self._past_counts(events, adds | (events.kind == Kind.DECLARE), answers, declared)
         adds[list(reasons)] = False
-        lacking, reserved = self._memory.admit(events if adds.all() else events.take(adds))
+        lacking, reserved = self._memory.admit(events if adds.all() else events.take(adds), declared)
         if lacking:
             rows = np.flatnonzero(adds)[list(lacking)]
             reasons |= zip(rows.tolist(), lacking.values(), strict=True)
             self._forget(set(events.context.take(rows).tolist()))
         return Verdict(dict(sorted(reasons.items())), len(lacking), reserved)
 
-    def _past_counts(self, events: Events, adds: Bools) -> dict[int, str]:
-        """Refuse what passes the limits on contexts and on classes."""
+    def _past_counts(self, events: Events, adds: Bools, answers: Bools, declared: ModelSettings) -> dict[int, str]:
+        """Refuse what `adds` a context past the limit, and `answers` that add a class past it."""
         context, label = events.context, events.label
         with self._lock:
+            if declared is not self._declared:
+                for name, _ in declared.declared.items() ^ self._declared.declared.items():
+                    self._classes.pop(name, None)
+                self._declared = declared
             self._meet([context.values[code] for code in np.unique(context.codes[adds]).tolist()])
             known = context.numbers(self._classes.__contains__).astype(bool)
             limit = self._settings.max_contexts
@@ -68,7 +75,7 @@ class Gate:
             refused = dict.fromkeys(np.flatnonzero(adds & ~known).tolist(), reason)
 
             growing = context.numbers(lambda name: self._classes.get(name) is not None).astype(bool)
-            rows = np.flatnonzero(growing & adds)
+            rows = np.flatnonzero(growing & answers)
             pairs = context.codes[rows].astype(np.int64) * len(label.values) + label.codes[rows]
             distinct, first = np.unique(pairs, return_index=True)
             keys = {code: class_keys(label.values[code]) for code in np.unique(label.codes[rows]).tolist()}
@@ -101,7 +108,7 @@ class Gate:
             for context in unmet:
                 if len(self._contexts) < limit or context in self._contexts or engine.uses_context(context):
                     self._contexts.add(context)
-                    is_open = self._settings.for_context(context).has_open_classes
+                    is_open = self._declared.for_context(context).has_open_classes
                     self._classes[context] = set(map(class_key, engine.class_names(context))) if is_open else None
 
     def _recount_contexts(self, engine: Engine, keep: list[str]) -> None:

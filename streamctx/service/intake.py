@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, Delivery, InputSource
 from streamctx.config.service import Settings
-from streamctx.events import CLOCK_SKEW, Events
+from streamctx.events import CLOCK_SKEW, Events, Kind
+from streamctx.ingest import declarations
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote
 from streamctx.messages import Rejection
-from streamctx.restating import label_message
+from streamctx.restating import message_of
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter
@@ -35,16 +37,19 @@ _SOURCE_BACKLOG = 1000
 _GATHER_SECONDS = 0.02
 """The least time from one read of the input to the next, which spreads a batch's fixed costs over more labels."""
 
+_DECLARATION_SECONDS = 10.0
 _WARN_SECONDS = 60.0
 
 
 class Intake:
     """Takes events from any thread, for as long as one assignment lasts."""
 
-    def __init__(self, settings: Settings, backend: Backend, shared: SharedEngine, metrics: Metrics) -> None:
-        self._settings, self._backend, self._shared, self._metrics = settings, backend, shared, metrics
+    def __init__(
+        self, settings: Settings, backend: Backend, shared: SharedEngine, writer: JournalWriter, metrics: Metrics
+    ) -> None:
+        self._backend, self._shared, self._metrics = backend, shared, metrics
         self._gate = Gate(settings, shared)
-        self.writer = JournalWriter(backend.journal, shared.released)
+        self.writer = writer
         self._last_sound_stamps: dict[tuple[str, int], int] = {}  # by input partition, in microseconds
         self._warned = float("-inf")
 
@@ -83,7 +88,7 @@ class Intake:
             log.warning("%s; trying again in %.1f s", error, pause)
 
     def _ingest(self, deliveries: list[Delivery], source: InputSource) -> None:
-        decoder, now = Decoder(self._settings), time.time_ns() // 1000
+        decoder, now = Decoder(self._shared.engine.settings), time.time_ns() // 1000
         add, oldest = decoder.add, now
         ends = []  # for each message, the events so far, good or bad
         misdated: dict[tuple[str, int], int] = {}  # by input partition, the last such offset
@@ -113,7 +118,12 @@ class Intake:
                 oldest = min(oldest, messages[0].timestamp * 1000)
         events, rejections = decoder.take()
         rejections += [_unreadable(delivery) for delivery in deliveries if delivery.unreadable]
-        self._store(events, rejections, lambda: _origins(deliveries, ends, rejections), oldest, promise=False)
+        origins: Callable[[], Iterator[Rejection]] = partial(_origins, deliveries, ends, rejections)
+        if oldest <= (erasures := self._shared.engine.erasures).latest:
+            # Input that is read again, or late, must not bring back what was erased after it was sent.
+            is_kept = ~erasures.cover(events, _stamps(deliveries, origins(), now))
+            events, origins = events.take(is_kept), partial(itertools.compress, list(origins()), is_kept)
+        self._store(events, rejections, origins, oldest, promise=False)
         for (topic, partition), offset in misdated.items():
             source.note_misdated(topic, partition, offset)
 
@@ -128,20 +138,23 @@ class Intake:
     ) -> list[Rejection]:
         """Refuse what passes a limit, then write. `origins` yields where each of the events came from."""
         refusals = []
-        given, (events, source) = events, spread(events, self._settings)
-        verdict = self._gate.judge(events) if len(events) else Verdict({}, 0, 0)
+        settings, declares = declarations.after(events, self._shared.engine.settings), Kind.DECLARE in events.kind
+        given, (events, source) = events, spread(events, settings)
+        verdict = self._gate.judge(events, settings) if len(events) else Verdict({}, 0, 0)
         if reasons := {int(source[row]): why for row, why in verdict.reasons.items()}:
             self._metrics.refused_for_memory.inc(verdict.lacking_memory)
             places = list(itertools.islice(origins(), max(reasons) + 1))
             refusals = [replace(places[row], reason=why, payload=_quote(given, row)) for row, why in reasons.items()]
             events = events.take(~np.isin(source, list(reasons)))
-        self._append(events, received, verdict.reserved, promise=promise)
+        self._append(events, received, verdict.reserved, promise=promise or declares)
         if rejected := [*rejections, *refusals]:
             self._backend.output.reject(rejected)
             self._metrics.rejected.inc(len(rejected))
             if time.monotonic() - self._warned >= _WARN_SECONDS:
                 self._warned = time.monotonic()
                 log.warning("rejecting input, such as this from %s: %r", rejected[0].source, rejected[0].reason)
+        if declares:  # the next labels are checked against it
+            self._shared.await_promised(_DECLARATION_SECONDS)
         return refusals
 
     def _append(self, events: Events, received: int, reserved: int, *, promise: bool) -> None:
@@ -172,7 +185,17 @@ def _origins(deliveries: list[Delivery], ends: list[int], rejections: list[Rejec
                 )
 
 
+def _stamps(deliveries: list[Delivery], origins: Iterator[Rejection], now: int) -> list[int]:
+    """Return when the record of each event was sent, in microseconds."""
+    sent: dict[tuple[str, int | None, int | None], int] = {
+        (one.topic, one.partition, message.offset): message.timestamp * 1000 + 999 if message.timestamp > 0 else now
+        for one in deliveries
+        for message in one.messages
+    }
+    return [sent[origin.source, origin.partition, origin.offset] for origin in origins]
+
+
 def _quote(events: Events, row: int) -> str:
     context, item, annotator = (c.values[c.codes[row]] for c in (events.context, events.item, events.annotator))
     label = events.label.values[events.label.codes[row]]
-    return quote(label_message(context, item, annotator, label))
+    return quote(message_of(int(events.kind[row]), int(events.variant[row]), context, item, annotator, label))

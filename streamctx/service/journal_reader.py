@@ -9,6 +9,7 @@ from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError
 from streamctx.backends.protocols import Journal, JournalRecords, Offsets
 from streamctx.events import Events, partition_of
+from streamctx.labels.erasures import Erasures
 from streamctx.service.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -28,11 +29,12 @@ class JournalBatch(NamedTuple):
 class JournalReader:
     """Reads all events of the owned partitions and, of the others, those that bear on every context.
 
-    It starts at `offsets`, or as near after them as the journal begins.
+    It starts at `offsets`, or as near after them as the journal begins. It leaves out what its `erasures` cover.
     """
 
     def __init__(self, journal: Journal, offsets: Offsets, owned: Collection[int], metrics: Metrics) -> None:
         self._journal, self._owned, self._metrics = journal, owned, metrics
+        self.erasures = Erasures()
         self._extents = extents = journal.extents()
         self._cuts: set[tuple[int, int]] = set()  # partitions and offsets
         self.offsets = {p: min(max(offset, extents[p].start), extents[p].stop) for p, offset in offsets.items()}
@@ -65,10 +67,10 @@ class JournalReader:
         parts: list[Events] = []
         received: list[int] = []
         for group in self._groups(records for records in polled if records.partition in self._owned):
-            parts.append(chunks.join(group))
+            parts.append(chunks.join(group, self.erasures))
             received += [chunk.received for chunk in group if chunk.stored.rows]
         for group in self._groups(records for records in polled if records.partition not in self._owned):
-            parts.append(chunks.join(group).across_contexts())
+            parts.append(chunks.join(group, self.erasures).across_contexts())
         offsets = {records.partition: records.end for records in polled}
         self.offsets |= offsets
         return JournalBatch(Events.concat(filter(len, parts)), received, offsets)

@@ -17,15 +17,15 @@ _PROBE_SECONDS = 1.0
 class JournalWriter:
     """Threads may share one. After a failure it tries blank writes, since an instance that is not ready gets none."""
 
-    def __init__(self, journal: Journal, released: threading.Event) -> None:
-        self._journal, self._released = journal, released
+    def __init__(self, journal: Journal, released: threading.Event, erased_until: int) -> None:
+        self._journal, self._released, self._erased_until = journal, released, erased_until
         self._probing = threading.Lock()
         self.works = True
         """Whether the last write succeeded."""
 
     def append(self, events: Events, received: int) -> Offsets:
         """Return once the events are durable, with the offsets just past them."""
-        encoded = list(chunks.encode(events, self._journal.partitions, received))
+        encoded = list(chunks.encode(events, self._journal.partitions, received, self._erased_until))
         try:
             offsets = self._journal.append(encoded)
         except UnavailableError as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamctx.columns.arrays import Floats
-from streamctx.config.service import Settings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.config.sizes import size_in_words
 from streamctx.engine.forecast import demand_of, forecast
 from streamctx.engine.memory import smallest_that_fit
@@ -20,6 +20,7 @@ _LABELS_A_FORECAST = 1000
 
 @dataclass(slots=True)
 class _Shape:
+    settings: ContextSettings
     terms: set[Hashable]  # that have been admitted
     footprint: Floats
     labels_left: int = _LABELS_A_FORECAST
@@ -28,18 +29,18 @@ class _Shape:
 class MemoryGate:
     """Admits a batch's labels context by context, those that need least first, while every instance has room."""
 
-    def __init__(self, settings: Settings, shared: SharedEngine) -> None:
-        self._settings, self._shared = settings, shared
+    def __init__(self, shared: SharedEngine) -> None:
+        self._shared = shared
         self._lock = threading.Lock()
         self._shapes: dict[str, _Shape] = {}  # by context
 
-    def admit(self, labels: Events) -> tuple[dict[int, str], int]:
+    def admit(self, labels: Events, settings: ModelSettings) -> tuple[dict[int, str], int]:
         """Return the reason for each row that is refused, and the memory that has been reserved for the others."""
         if not len(labels):
             return {}, 0
-        demand = demand_of(labels, self._settings)
+        demand = demand_of(labels, settings)
         with self._lock:
-            known = list(map(self._footprint, demand.contexts, demand.terms))
+            known = list(map(self._footprint, demand.contexts, demand.settings, demand.terms))
             if all(footprint is not None for footprint in known):
                 bound = int(demand.growth(np.array(known).T).sum())
                 if bound <= self._shared.room():  # so there is no need to wait for the engine
@@ -50,23 +51,27 @@ class MemoryGate:
             admitted = smallest_that_fit(growth, room)
             for at in admitted.tolist():
                 if known[at] is None:
-                    self._remember(demand.contexts[at], demand.terms[at], footprints[:, at].copy())
+                    self._remember(demand.contexts[at], demand.settings[at], demand.terms[at], footprints[:, at].copy())
             reserved = self._shared.reserve(int(growth[admitted].sum()))
         refused = np.setdiff1d(np.arange(len(growth)), admitted)
         reasons = {at: _reason(growth[at], room - reserved, limit) for at in refused.tolist()}
         rows = np.flatnonzero(np.isin(demand.place, refused))
         return dict(zip(rows.tolist(), map(reasons.__getitem__, demand.place[rows].tolist()), strict=True)), reserved
 
-    def _footprint(self, context: str, terms: Mapping[Hashable, int]) -> Floats | None:
+    def _footprint(self, context: str, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Floats | None:
         """Count some labels against a context's last forecast, and return its footprint if that still holds."""
-        if (shape := self._shapes.get(context)) is None:
+        if (shape := self._shapes.get(context)) is None or shape.settings is not settings:
             return None
         shape.labels_left -= sum(terms.values())
         return shape.footprint if shape.labels_left >= 0 and shape.terms.issuperset(terms) else None
 
-    def _remember(self, context: str, terms: Mapping[Hashable, int], footprint: Floats) -> None:
+    def _remember(
+        self, context: str, settings: ContextSettings, terms: Mapping[Hashable, int], footprint: Floats
+    ) -> None:
         former = self._shapes.get(context)
-        self._shapes[context] = _Shape({*terms, *(former.terms if former else ())}, footprint)
+        self._shapes[context] = _Shape(
+            settings, {*terms, *(former.terms if former and former.settings is settings else ())}, footprint
+        )
 
 
 def _reason(growth: float, room: float, limit: int) -> str:

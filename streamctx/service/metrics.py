@@ -91,7 +91,8 @@ class Metrics:
 def _of_engine(engine: Engine) -> Iterator[Metric]:
     stats = engine.stats()
     yield _gauge("unpublished_items", "Items that have changed since they were last published.", engine.unpublished)
-    yield _gauge("converged", "1 if another sweep would move nothing past the tolerance.", engine.converged)
+    converged = engine.converged and not engine.waits_to_freeze
+    yield _gauge("converged", "1 if another sweep would move nothing past the tolerance.", converged)
     yield _gauge("largest_residual", "The largest change that is waiting to be propagated.", stats.largest_residual)
     yield _gauges("dirty_nodes", "Nodes waiting for a sweep.", "kind", stats.dirty)
     yield _gauge("labels", "Labels that stand.", stats.labels)

@@ -7,6 +7,9 @@ from collections.abc import Callable
 
 from streamctx.backends.protocols import Backend, Card, Offsets, Publication
 from streamctx.engine import Engine
+from streamctx.engine.core import Published
+from streamctx.events import partition_of
+from streamctx.messages import Tombstone
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 
@@ -71,10 +74,28 @@ class Publisher:
             if revision >= self._epochs[partition]:
                 log.warning("partition %d has posteriors that its owner cannot account for; overruling them", partition)
                 self._claim(partition, revision)
-            with self._shared.turn() as engine:
-                engine.republish(keys)
+            self.republish(keys)
             self._metrics.repaired.inc(len(keys))
         return bool(found)
+
+    def republish(self, keys: list[tuple[str, str]]) -> None:
+        """Publish some (context, item) again. An unknown context, such as an erased one, stays out of the engine."""
+        with self._shared.turn() as engine:
+            unknown = [key for key in keys if not engine.has_context(key[0])]
+            engine.republish([key for key in keys if engine.has_context(key[0])])
+        partitions = self._backend.journal.partitions
+        tombstones: list[Publication] = [
+            Tombstone(context=context, item=item, revision=self._epochs[partition_of(context, partitions)])
+            for context, item in unknown
+        ]
+        self._send(Published(tombstones, tombstones), [])
+
+    def _send(self, published: Published, cards: list[Card]) -> None:
+        if published.updates or cards:
+            self._backend.output.publish(published.updates, cards, published.decisions)
+        if published.updates:
+            self._metrics.published.inc(len(published.updates))
+            self._notify(published.updates)
 
     def note_change(self) -> None:
         """Record that the estimates may have moved."""
@@ -86,17 +107,14 @@ class Publisher:
         self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
         limit = min(labels, _MOST_AT_ONCE) + _SLICE
         with self._shared.turn() as engine:
-            publications = engine.publications(limit, revisions=False) if engine.unpublished else []
-            fresh_remain = self.busy = len(publications) >= limit
+            published = engine.publish(limit, revisions=False) if engine.unpublished else Published([], [])
+            fresh_remain = self.busy = len(published.updates) >= limit
             cards: list[Card] = []
             if not fresh_remain:
-                publications += self._revisions(engine, quiet=quiet)
+                revisions = self._revisions(engine, quiet=quiet)
+                published = Published(published.updates + revisions.updates, published.decisions + revisions.decisions)
                 cards = self._cards(engine, quiet=quiet)
-        if publications or cards:
-            self._backend.output.publish(publications, cards)
-        if publications:
-            self._metrics.published.inc(len(publications))
-            self._notify(publications)
+        self._send(published, cards)
         if not fresh_remain:
             now = time.time()
             while self._received:
@@ -106,16 +124,16 @@ class Publisher:
     def _behind(self) -> bool:
         return max(self._metrics.input_lag, self._metrics.journal_lag) > _BEHIND
 
-    def _revisions(self, engine: Engine, *, quiet: bool) -> list[Publication]:
+    def _revisions(self, engine: Engine, *, quiet: bool) -> Published:
         """Take items that only drifted: all of them once nothing moves any more, and until then a limited number."""
         now, settled = time.monotonic(), quiet and engine.converged
         if now - self._rationed_at >= _REVISION_SECONDS:
             free = _REVISIONS_A_SECOND * (_CATCH_UP if engine.unpublished > 10 * _SLICE and not self._behind else 1)
             self._ration, self._credit, self._rationed_at = free + int(self._credit), 0.0, now
         limit = _SLICE if settled else min(_SLICE, self._ration)
-        revisions = engine.publications(limit) if limit and engine.unpublished else []
-        self._ration = max(0, self._ration - limit) if len(revisions) == limit else 0
-        self.busy = settled and len(revisions) == limit
+        revisions = engine.publish(limit) if limit and engine.unpublished else Published([], [])
+        self._ration = max(0, self._ration - limit) if len(revisions.updates) == limit else 0
+        self.busy = settled and len(revisions.updates) == limit
         return revisions
 
     def _cards(self, engine: Engine, *, quiet: bool) -> list[Card]:

@@ -11,9 +11,12 @@ from typing import NamedTuple
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
 from streamctx.backends.protocols import Assignment, Backend, StoredSnapshot
 from streamctx.engine import Engine
+from streamctx.engine.erasing import is_named_in_fit, is_named_in_snapshot
 from streamctx.events import SHARED, Events
 from streamctx.formats import snapshot as snapshot_format
-from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
+from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, PartitionState
+from streamctx.labels.erasures import Erasures
+from streamctx.service.erasure import Erased, ErasedError
 from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics
 
@@ -36,6 +39,8 @@ class Recovered(NamedTuple):
     engine: Engine
     reader: JournalReader
     snapshots: dict[int, StoredSnapshot]
+    erased_until: dict[int, int]
+    """For each stored snapshot, used or not, the time of the latest erasure that it had been through; else 0."""
 
 
 def recover(
@@ -44,45 +49,61 @@ def recover(
     assignment: Assignment,
     metrics: Metrics,
     stopping: threading.Event,
+    erasures: Erasures,
 ) -> Recovered:
-    """Build the engine of an assignment. Writes nothing, so that a newer format is refused untouched."""
+    """Build the engine of an assignment. Writes nothing, so that a newer format is refused untouched.
+
+    Raises `ErasedError` if it comes upon a further erasure, whose subject it may have loaded.
+    """
     owned, partitions = assignment.owned, backend.journal.partitions
-    engine, snapshots = _restore(new_engine, backend, (SHARED, *owned) if owned and partitions > 1 else owned, metrics)
+    wanted = owned if len(owned) == partitions == 1 else (SHARED, *owned)
+    engine, snapshots, erased_until = _restore(new_engine, backend, wanted, metrics, erasures)
+    engine.apply(erasures.events())
     covered = {partition: snapshots[partition].journal for partition in owned}
     offsets = dict(covered)
     if SHARED in snapshots:
         followed = snapshots[SHARED].followed or (0,) * partitions
         offsets = {partition: min(at, covered.get(partition, at)) for partition, at in enumerate(followed)}
     reader = JournalReader(backend.journal, offsets, owned, metrics)
+    reader.erasures = engine.erasures
     reader.check_ends(covered)
     replay(reader, engine.apply, stopping)
     reader.check_starts(covered)
-    return Recovered(engine, reader, snapshots)
+    if is_named_in_fit(engine.erasures.after(max(erasures.latest, min(erased_until.values()))), engine.fit):
+        raise ErasedError(Erased(engine.erasures))
+    reader.erasures = engine.erasures
+    return Recovered(engine, reader, snapshots, erased_until)
 
 
 def _restore(
-    new_engine: Callable[[], Engine], backend: Backend, wanted: tuple[int, ...], metrics: Metrics
-) -> tuple[Engine, dict[int, StoredSnapshot]]:
-    """Load snapshots into an engine, holding one at a time."""
-    snapshots = dict.fromkeys(wanted, _NO_SNAPSHOT)
+    new_engine: Callable[[], Engine], backend: Backend, wanted: tuple[int, ...], metrics: Metrics, erasures: Erasures
+) -> tuple[Engine, dict[int, StoredSnapshot], dict[int, int]]:
+    """Load snapshots into an engine, holding one at a time, and leaving out those that name what has been erased."""
+    snapshots, erased_until = dict.fromkeys(wanted, _NO_SNAPSHOT), dict.fromkeys(wanted, 0)
+    unread = iter(wanted)
 
-    def load(partition: int) -> bytes:
-        snapshot = _load(backend, partition, metrics) or _NO_SNAPSHOT
+    def load(partition: int) -> PartitionState | None:
+        if (snapshot := _load(backend, partition, metrics)) is None:
+            return None
+        state = PartitionState.decode(snapshot.data)
+        erased_until[partition] = Erasures().with_those_in(state.rules).latest
+        if (later := erasures.after(erased_until[partition])) and is_named_in_snapshot(later, state):
+            return None
         snapshots[partition] = snapshot._replace(data=b"")
-        return snapshot.data
+        return state
 
-    engine, stored = new_engine(), filter(None, map(load, wanted))
+    engine = new_engine()
     try:
-        engine.restore(stored)
+        engine.restore_states(filter(None, map(load, unread)))
     except (StartupError, UnavailableError):
         raise
     except Exception:  # whatever is wrong with them, they are never the only copy
         log.warning("the snapshots are damaged; rebuilding them from the journal", exc_info=True)
         metrics.errors.labels("snapshot").inc()
-        for _ in stored:  # each has to be loaded before it can be replaced
-            pass
-        return new_engine(), dict.fromkeys(wanted, _NO_SNAPSHOT)
-    return engine, snapshots
+        for partition in unread:  # each has to be loaded before it can be replaced
+            _load(backend, partition, metrics)
+        return new_engine(), dict.fromkeys(wanted, _NO_SNAPSHOT), dict.fromkeys(wanted, 0)
+    return engine, snapshots, erased_until
 
 
 def replay(reader: JournalReader, apply: Callable[[Events], object], stopping: threading.Event) -> None:

@@ -6,6 +6,7 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.engine.culprits import find_culprit
+from streamctx.labels.erasures import Erasures
 from streamctx.service.memory_limit import memory_limit
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,10 @@ class Engines:
         faulty = frozenset(self._faulty)
         self._latest = Engine(self._settings, partitions=partitions, memory_limit=self._memory_limit, faulty=faulty)
         return self._latest
+
+    def forgive(self, erasures: Erasures) -> None:
+        """Forget the faulty contexts that have been erased."""
+        self._faulty = [context for context in self._faulty if not erasures.name_any("context", [context])]
 
     def blame_a_context(self, error: Exception) -> bool:
         """After a failure, look for a context that causes one. Tell whether later engines will set one more aside."""

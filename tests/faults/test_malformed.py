@@ -76,6 +76,7 @@ AWKWARD = [
     *("tie", "\x1f", "a\x1fb", "...", "二 行\n", ["yes"], {"": 1}, {"yes": 1, " YES": 0}, {"1": 5e-324, "1e100": 1}),
 ]
 FIELDS = ("context", "item", "annotator", "label", "label", "label", "time", "id", "backfill", "op", "left", "prompt")
+FIELDS += ("text", "url", "since", "sampled", "closed")
 DECLARED = {name: ContextSettings(type=name) for name in ("scalar", "vector", "ordinal", "pairwise", "text")}
 DECLARED["options"] = ContextSettings(options=["yes", "no"])
 
@@ -83,7 +84,7 @@ DECLARED["options"] = ContextSettings(options=["yes", "no"])
 def fuzzed(rng: random.Random) -> bytes:
     """Return a message that may or may not be valid: awkward values, and sometimes altered bytes."""
     message = {
-        "op": rng.choice(["label"] * 6 + ["retract", "gold", "exclude", "include", "predict"]),
+        "op": rng.choice(["label"] * 6 + ["retract", "gold", "exclude", "include", "predict", "item", "context"]),
         "context": rng.choice(["classes", *DECLARED]),
         "item": rng.randrange(20),
         "annotator": rng.randrange(10),
@@ -91,6 +92,11 @@ def fuzzed(rng: random.Random) -> bytes:
     }
     if message["context"] == "pairwise":
         message["left"], message["right"] = rng.sample(["yes", "no", 3, 4], 2)
+    if message["op"] == "context":
+        message["settings"] = {
+            rng.choice(ContextSettings.__struct_fields__): rng.choice([*AWKWARD, "first", *DECLARED])
+        }
+        message["closed"] = rng.random() < 0.1
     message |= {field: rng.choice(AWKWARD) for field in rng.sample(FIELDS, rng.randrange(3))}
     try:
         data = bytearray(rng.choice([msgpack.packb, lambda value: json.dumps(value).encode()])(message))

@@ -2,7 +2,7 @@ import pytest
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.files.errors import FileError
-from streamctx.ingest.fields import iso_time
+from streamctx.times import iso_time
 from streamctx.values import as_reals
 
 SCALAR, VECTOR = ModelSettings(type="scalar"), ModelSettings(type="vector")

@@ -38,11 +38,11 @@ class Reply:
         return json.loads(self.text)
 
 
-def request(url: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Reply:
+def request(url: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None, method: str = "") -> Reply:
     """GET a path, or POST a body: a list or dict as JSON, and bytes or an iterator of them as they are."""
     data = json.dumps(body).encode() if isinstance(body, list | dict) else body
     with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
-        connection.request("GET" if body is None else "POST", path, data, dict(headers or {}))
+        connection.request(method or ("GET" if body is None else "POST"), path, data, dict(headers or {}))
         response = connection.getresponse()
         return Reply(response.status, response.headers, response.read().decode())
 

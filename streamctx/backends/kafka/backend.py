@@ -30,7 +30,9 @@ class KafkaBackend:
             writer = stack.enter_context(closing(Writer(cluster)))
             intake = stack.enter_context(closing(Writer(cluster)))
             partitions = topics.partitions_in_use(settings, found, recorded_partitions(names, found, reader, writer))
-            writer.prepare(names.state, names.posteriors, names.annotators, names.contexts, names.trust)
+            writer.prepare(
+                names.state, names.posteriors, names.decisions, names.annotators, names.contexts, names.trust
+            )
             intake.prepare(names.journal, names.rejected)
             self.journal = KafkaJournal(cluster, names.journal, partitions, url, reader, intake)
             stack.callback(self.journal.close)

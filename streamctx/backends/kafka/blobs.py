@@ -5,6 +5,7 @@ compaction never removes those of the last complete value, however the writing o
 """
 
 import logging
+import re
 import zlib
 from collections.abc import Container, Mapping
 from contextlib import suppress
@@ -108,6 +109,17 @@ class Blobs:
         self.ends[partition] = offset + 1
         return head
 
+    def discard(self, partition: int, head: Head) -> Head:
+        """Write a head that has no value, and a tombstone for every part. Return that head."""
+        head = self.write(partition, replace(head, offsets=[], journal=0, output=0, followed=()))
+        is_part = re.compile(re.escape(self._stem) + rb"[01]/\d+").fullmatch
+        start = self.reader.starts(self.topic, [partition])[partition]
+        records = self.reader.read(self.topic, partition, start, self.ends[partition])
+        has_value = {record.key: record.value is not None for record in records if is_part(record.key or b"")}
+        if tombstones := [(partition, key, None, ()) for key, is_left in has_value.items() if is_left]:
+            self._writer.write(self.topic, tombstones)
+        return head
+
 
 def recorded_partitions(names: Topics, found: Container[str], reader: Reader, writer: Writer) -> int | None:
     """Return the journal's partition count as its first owner recorded it, if the state topic is among those found."""
@@ -163,6 +175,10 @@ class KafkaSnapshots:
         )
         self._heads[partition] = blobs.write(place, head, snapshot.data)
 
+    def discard(self, partition: int) -> None:
+        blobs, place = self._place(partition)
+        self._heads[partition] = blobs.discard(place, self._heads[partition])
+
     def claim(self, partition: int, above: int = 0) -> int:
         head = self._heads[partition]
         epoch = epochs.next_epoch(max(head.epoch, above))
@@ -175,7 +191,6 @@ class KafkaTrust:
 
     def __init__(self, blobs: Blobs, partitions: int) -> None:
         self._blobs, self._partitions = blobs, partitions
-        self._assignment: Assignment | None = None
         self._shared: dict[int, tuple[Head, bytes]] = {}
         self._seen: dict[int, int] = {}
 
@@ -184,9 +199,14 @@ class KafkaTrust:
             head = self._shared[partition][0] if partition in self._shared else Head(FORMAT, self._partitions)
             self._shared[partition] = self._blobs.write(partition, head, data), data
 
+    def discard(self, partition: int) -> None:
+        self._shared.pop(partition, None)
+        self._blobs.discard(partition, Head(FORMAT, self._partitions))
+
+    def rewind(self) -> None:
+        self._shared, self._seen = {}, {}
+
     def news(self, assignment: Assignment) -> dict[int, bytes]:
-        if assignment is not self._assignment:
-            self._assignment, self._shared, self._seen = assignment, {}, {}
         if not assignment.elsewhere:
             return {}
         blobs, news = self._blobs, {}

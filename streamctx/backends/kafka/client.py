@@ -1,21 +1,34 @@
-"""The user's side of the topics: sending labels, following or dumping posteriors, and compacting the journal."""
+"""The user's side of the topics: sending labels, following or dumping results, and working on the journal."""
 
 import random
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from typing import TypeVar
 
+import msgspec
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
+from streamctx.backends import chunks
 from streamctx.backends.compaction import compact
+from streamctx.backends.contents import erasures_in, label_table
 from streamctx.backends.errors import StartupError
-from streamctx.backends.kafka import records, topics
+from streamctx.backends.kafka import cards, records, topics
 from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.store import KafkaStore
 from streamctx.backends.protocols import Publication
+from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
-from streamctx.messages import Compacted, Posterior
+from streamctx.labels import erasures
+from streamctx.labels.erasures import Erasures, Subject
+from streamctx.labels.table import Labels
+from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Posterior
+
+C = TypeVar("C", AnnotatorCard, ContextCard)
+
+_ERASURE_POLL_SECONDS = 0.3
 
 
 def send_messages(settings: Settings, batches: Iterable[bytes]) -> None:
@@ -74,15 +87,59 @@ def dump_posteriors(settings: Settings) -> Iterator[Posterior]:
                     yield found
 
 
+def dump_annotators(settings: Settings) -> Iterator[AnnotatorCard]:
+    """Yield the latest of every scorecard."""
+    cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).annotators
+    cluster.probe()
+    return _latest_cards(cluster, topic, _partitions(cluster, topic), AnnotatorCard)
+
+
+def dump_contexts(settings: Settings) -> Iterator[ContextCard]:
+    """Yield the latest card of every context; none if no daemon has run yet."""
+    cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).contexts
+    cluster.probe()
+    return _latest_cards(cluster, topic, _partitions(cluster, topic, missing_ok=True), ContextCard)
+
+
+def _latest_cards(cluster: KafkaCluster, topic: str, partitions: range, card: type[C]) -> Iterator[C]:
+    with closing(Reader(cluster)) as reader:
+        for partition in partitions:
+            for value in filter(None, cards.latest(reader, topic, partition).values()):
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                    yield (msgspec.json if value.startswith(b"{") else msgspec.msgpack).decode(value, type=card)
+
+
+def read_journal(settings: Settings) -> Labels:
+    """Return the label table of the journal topic, with no settings but those declared in it."""
+    with closing(KafkaStore(KafkaCluster(settings))) as store:
+        return label_table(store, ModelSettings())
+
+
+def erase(settings: Settings, subject: Subject, name: str, on_recorded: Callable[[], None]) -> None:
+    """Record an erasure in the journal topic, and wait until the daemons have completed it."""
+    with closing(KafkaStore(KafkaCluster(settings))) as store:
+        requested = time.time_ns() // 1000
+        request = erasures.request(subject, name, requested)
+        position = store.append(list(chunks.encode(request, store.partitions, requested)))[0]
+        on_recorded()
+        known = Erasures()
+        while not known.is_complete(subject, name, requested):
+            time.sleep(_ERASURE_POLL_SECONDS)
+            extent = store.extents()[0]
+            known, position = erasures_in(store, range(max(position, extent.start), extent.stop), known), extent.stop
+
+
 def compact_journal(settings: Settings) -> Compacted:
     """Drop superseded events from the journal topic, whether or not daemons are running."""
     with closing(KafkaStore(KafkaCluster(settings))) as store:
         return compact(store)
 
 
-def _partitions(cluster: KafkaCluster, topic: str) -> range:
+def _partitions(cluster: KafkaCluster, topic: str, *, missing_ok: bool = False) -> range:
     with closing(cluster.admin()) as admin:
         found = topics.describe(admin, [topic])
+    if topic not in found and missing_ok:
+        return range(0)
     if topic not in found:
         raise StartupError(f"the topic {topic} does not exist; check the prefix, or start `streamctx run` first")
     return range(len(found[topic]["partitions"]))

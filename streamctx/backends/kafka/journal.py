@@ -33,7 +33,7 @@ class _Share(msgspec.Struct):
 
 
 class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
-    """Deals the partitions out round-robin. A member that owns any is assigned all, and told which it owns."""
+    """Deals the partitions out round-robin. Each member is assigned all, and told which it owns."""
 
     name = "streamctx-2"
 
@@ -51,7 +51,7 @@ class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
         assignments = {}
         for turn, member in enumerate(members):
             owned = tuple(partitions[turn :: len(members)])
-            read = [(self._topic, partitions if owned else [])]
+            read = [(self._topic, partitions)]
             assignments[member.member_id] = ConsumerProtocolAssignment(
                 0, read, msgspec.json.encode(_Share(owned, urls))
             )

@@ -7,9 +7,10 @@ there must be published again.
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache, partial
 
+from streamctx.backends.kafka import cards as card_topics
 from streamctx.backends.kafka import records
 from streamctx.backends.kafka.connection import LARGEST_RECORD
 from streamctx.backends.kafka.reader import Reader
@@ -18,6 +19,7 @@ from streamctx.backends.kafka.writer import Record, Writer
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
 from streamctx.engine.publishing import EPOCH_LIMIT
 from streamctx.events import partition_of
+from streamctx.labels.erasures import Erasures
 from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
 
 _LARGEST_VALUE = LARGEST_RECORD - 60_000  # the rest is for a key of the two longest names
@@ -37,6 +39,8 @@ class KafkaOutput:
     ) -> None:
         self._topics, self._reader, self._writer, self._intake = topics, reader, writer, intake
         self._encode = records.ENCODERS[encoding]
+        self._encode_within_limit = partial(records.encode_within, _LARGEST_VALUE, self._encode)
+        self._partitions = partitions
         self._home = lru_cache(2**16)(lambda name: partition_of(name, partitions))
         self._expected: Offsets = {}
         self._gaps: dict[int, deque[tuple[int, int]]] = {}
@@ -53,22 +57,16 @@ class KafkaOutput:
         self._note_ends(ends)
         return lost
 
-    def publish(self, publications: Sequence[Publication], cards: Sequence[Card]) -> None:
-        encode, home = partial(records.encode_within, _LARGEST_VALUE, self._encode), self._home
-        posteriors: list[Record] = [
-            (
-                home(message.context),
-                record_key(message.context, message.item),
-                None if isinstance(message, Tombstone) else encode(message),
-                ((records.REVISION, b"%d" % message.revision),),
-            )
-            for message in publications
-        ]
-        expected = self._expected
-        for partition, offset in self._write(self._topics.posteriors, posteriors):
+    def publish(
+        self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
+    ) -> None:
+        """Write posteriors before decisions, so that the next owner finds every item whose decision is in doubt."""
+        encode, home, expected = self._encode_within_limit, self._home, self._expected
+        for partition, offset in self._write(self._topics.posteriors, self._records(publications)):
             if offset > expected[partition]:
                 self._gaps[partition].append((expected[partition], offset))
             expected[partition] = offset + 1
+        self._write(self._topics.decisions, self._records(decisions))
         contexts: list[Record] = []
         annotators: list[Record] = []
         for card in cards:
@@ -79,6 +77,28 @@ class KafkaOutput:
                 annotators.append((home(names[-1]), record_key(*names), encode(card), ()))
         self._write(self._topics.contexts, contexts)
         self._write(self._topics.annotators, annotators)
+
+    def _records(self, publications: Sequence[Publication]) -> list[Record]:
+        encode, home = self._encode_within_limit, self._home
+        return [
+            (
+                home(message.context),
+                record_key(message.context, message.item),
+                None if isinstance(message, Tombstone) else encode(message),
+                ((records.REVISION, b"%d" % message.revision),),
+            )
+            for message in publications
+        ]
+
+    def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
+        reader, contexts, annotators = self._reader, self._topics.contexts, self._topics.annotators
+        self._tombstone(contexts, card_topics.erased_contexts(reader, contexts, partitions, erasures))
+        self._tombstone(
+            annotators, card_topics.erased_annotators(reader, annotators, self._partitions, partitions, erasures)
+        )
+
+    def _tombstone(self, topic: str, keys: Iterable[card_topics.Key]) -> None:
+        self._write(topic, [(self._home(names[-1]), record_key(*names), None, ()) for names in keys])
 
     def _write(self, topic: str, batch: list[Record]) -> list[tuple[int, int]]:
         """Return the partition and offset of each record."""

@@ -24,6 +24,7 @@ ENCODERS: dict[str, Callable[[object], bytes]] = {
 }
 
 _MOST_CLASSES_LISTED = 64
+_LISTS_OF_NAMES = ("classes", "options", "class_confidence")
 _DECIMALS = 6
 _KEY = msgspec.json.Decoder(tuple[str, str])
 _JSON, _MSGPACK = msgspec.json.Decoder(Posterior), msgspec.msgpack.Decoder(Posterior)
@@ -41,7 +42,10 @@ def _with_fewer_classes(message: Posterior | Card, count: int) -> Posterior | Ca
     if isinstance(message, AnnotatorCard):
         return replace(message, expertise=message.expertise and dict(islice(message.expertise.items(), count)))
     if isinstance(message, ContextCard):
-        return replace(message, class_balance=message.class_balance and _largest(message.class_balance, count))
+        balance = message.class_balance and _largest(message.class_balance, count)
+        rates = message.rates and {name: rate for name, rate in message.rates.items() if name in (balance or ())}
+        settings = {name: value for name, value in (message.settings or {}).items() if name not in _LISTS_OF_NAMES}
+        return replace(message, class_balance=balance, rates=rates, settings=settings)
     if not message.probabilities:
         return message
     listed = _largest(message.probabilities, count)

@@ -26,6 +26,7 @@ class Topics(NamedTuple):
 
     labels: str
     posteriors: str
+    decisions: str
     annotators: str
     contexts: str
     rejected: str
@@ -43,7 +44,7 @@ class Topics(NamedTuple):
         """The topics that have a partition for each of the journal's, with the settings they are created with."""
         return {
             self.journal: _FOREVER,
-            **dict.fromkeys((self.posteriors, self.annotators, self.contexts), _COMPACTED),
+            **dict.fromkeys((self.posteriors, self.decisions, self.annotators, self.contexts), _COMPACTED),
             **dict.fromkeys((self.state, self.trust), _SOON_COMPACTED),
         }
 

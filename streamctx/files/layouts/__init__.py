@@ -4,9 +4,10 @@ from typing import Protocol
 
 from streamctx.files import platforms
 from streamctx.files.answers import Answers
-from streamctx.files.columns import Naming
+from streamctx.files.columns import Naming, holds_messages
 from streamctx.files.errors import FileError, MissingColumnError, NoLabelsError
 from streamctx.files.layouts import predictions, raters
+from streamctx.files.layouts.items import Items
 from streamctx.files.layouts.long import Long
 from streamctx.files.layouts.wide import Wide
 from streamctx.files.options import ReadOptions
@@ -36,6 +37,8 @@ def find(source: Source, options: ReadOptions) -> Layout:
     naming = Naming.of(options)
 
     def score(header: list[str]) -> float:
+        if options.items:
+            return float(naming.has("item", header) or naming.has("id", header))
         if platforms.of_header(header) or (not options.gold and raters.are_named_in(header, options)):
             return 1
         return naming.score(header)
@@ -57,6 +60,10 @@ def find(source: Source, options: ReadOptions) -> Layout:
 def _layout_of(table: Table, options: ReadOptions) -> Layout:
     if options.predictions:
         return predictions.find(table, options)
+    if options.items:
+        return Items.find(table, options)
+    if holds_messages(table.header) and not options.gold:
+        return Long.of_messages(table, options)
     naming = Naming.of(options)
     has_sides = options.comparisons and naming.has("left", table.header) and naming.has("right", table.header)
     special = None if options.gold or has_sides else platforms.find(table, options) or Wide.find(table, options)

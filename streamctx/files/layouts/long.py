@@ -11,15 +11,17 @@ from streamctx.events import Column
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
+from streamctx.files.formulas import restore
 from streamctx.files.layouts import ids, rivals
 from streamctx.files.layouts.totals import without_totals
 from streamctx.files.layouts.winners import name_winners
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part, drop_number_formats
+from streamctx.files.parts import Part, drop_number_formats, extras_column
 from streamctx.files.records import Records, UniformBatch
 from streamctx.files.report import Report, listed
 from streamctx.files.table import Table
 from streamctx.files.values import cell_text, is_true
+from streamctx.ingest.extras import Extras
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
@@ -42,6 +44,14 @@ class Long:
     if_repeated: str | None
     content: int | None
     """The column that shows what an item is, if `id` was taken for the item."""
+    is_verbatim: bool = False
+    """Whether the rows are messages, to be taken as a daemon would take them."""
+
+    @classmethod
+    def of_messages(cls, table: Table, options: ReadOptions) -> "Long":
+        """Find the columns of a log of messages."""
+        naming = Naming(options.columns, comparisons=True)
+        return cls(table, naming, naming.locate(table.header), True, None, None, is_verbatim=True)
 
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "Long":
@@ -94,6 +104,9 @@ class Long:
             parts = list(self._from_records(table, answers))
         else:
             parts = list(self._from_table(answers))
+        if self.is_verbatim:
+            report.layout, answers.is_verbatim = "a row for each message", True
+            return parts
         if "left" in self.places and "right" in self.places:
             parts = [name_winners(part, table.header, self.places) for part in parts]
         if not isinstance(table, Records):
@@ -111,6 +124,9 @@ class Long:
         )
         for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
+            if self.is_verbatim and answers.report.form != "Parquet":
+                columns = {field: column.map(restore) for field, column in columns.items()}
+            columns["extras"] = extras_column(columns, len(lines))
             if "content" in columns:
                 _record_content(answers, columns["item"].tolist(), columns.pop("content").tolist())
             if self.naming.gold:
@@ -163,6 +179,8 @@ def _check_for_sides(header: list[str], options: ReadOptions) -> None:
 
 def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, str]) -> Part | None:
     """Take each field from the column that `names` gives it, or return `None` if a value has the wrong type."""
+    if not names.keys().isdisjoint(Extras._fields):
+        return None
     n_rows = len(batch.lines)
     columns = {field: Column.full(value, n_rows) for field, value in fixed.items()}
     for field, key in names.items():

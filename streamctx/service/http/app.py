@@ -16,6 +16,7 @@ from streamctx.config.service import Settings
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.cluster import QUERY_PATH, Cluster
 from streamctx.service.http.guards import Guard
+from streamctx.service.http.projects import Projects
 from streamctx.service.http.reads import Reads
 from streamctx.service.http.replies import problem, reply
 from streamctx.service.http.streams import PEER_PATH, Streams
@@ -35,19 +36,22 @@ class App:
     def __init__(self, daemon: Daemon, settings: Settings) -> None:
         self._daemon = daemon
         cluster = Cluster(daemon, settings.token)
-        reads, self.streams, self.writes = Reads(cluster), Streams(cluster), Writes(daemon, settings)
+        reads, self.streams, self.writes = Reads(cluster), Streams(cluster), Writes(cluster)
+        projects = Projects(cluster, self.writes)
         public = [
             Route("/healthz", self._health),
             Route("/readyz", self._readiness),
             *(Route(path, _file(*source)) for path, source in _PAGE.items()),
         ]
         self.routes = [
-            Route("/v1/labels", self.writes.labels, methods=["POST"]),
+            _route("/v1/labels", GET=reads.labels, POST=self.writes.labels),
             Route("/v1/webhooks/label-studio", self.writes.label_studio, methods=["POST"]),
             Route("/v1/compact", self._compact, methods=["POST"]),
             Route("/v1/posteriors", reads.posteriors),
-            Route("/v1/annotators", reads.annotators),
-            Route("/v1/contexts", reads.contexts),
+            _route("/v1/annotators", GET=reads.annotators, DELETE=projects.erase_annotator),
+            _route("/v1/contexts", GET=reads.contexts, PUT=projects.declare, DELETE=projects.delete_context),
+            Route("/v1/assignments", projects.assign, methods=["POST"]),
+            Route("/v1/audit", reads.audit),
             Route("/v1/next", reads.next),
             Route("/v1/events", self.streams.events),
             Route("/metrics", self._metrics),
@@ -77,6 +81,13 @@ class App:
     def _metrics(self, request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(self._daemon.registry), headers={"Content-Type": content_type})
+
+
+def _route(path: str, **by_method: Callable[[Request], Awaitable[Response]]) -> Route:
+    async def serve(request: Request) -> Response:
+        return await by_method["GET" if request.method == "HEAD" else request.method](request)
+
+    return Route(path, serve, methods=list(by_method))
 
 
 def _file(name: str, media_type: str) -> Callable[[Request], Awaitable[Response]]:

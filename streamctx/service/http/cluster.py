@@ -2,18 +2,21 @@
 
 import asyncio
 import secrets
+import time
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import msgspec
 from anyio import CapacityLimiter, to_thread
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.backends.protocols import Offsets
 from streamctx.engine import Engine
-from streamctx.events import partition_of
+from streamctx.events import Events, partition_of
 from streamctx.service.daemon import Daemon
-from streamctx.service.http.queries import Query
+from streamctx.service.http.queries import Progress, Query
 from streamctx.service.http.transport import DaemonError, Remote
 from streamctx.service.set_aside import why_set_aside
 
@@ -26,14 +29,16 @@ _MOVING = (
     "If this lasts, give each instance an `advertise_url` at which the others reach it"
 )
 _PEER_TIMEOUT = 15.0
+_CATCH_UP_SECONDS, _POLL_SECONDS = 10.0, 0.02
 
 
 class Holding(msgspec.Struct, frozen=True):
-    """What an instance holds. `engine` is new whenever that changes, and after a restart."""
+    """What an instance holds. `share` is new whenever that changes, and `engine` whenever it is loaded again."""
 
     engine: str
     owned: frozenset[int]
     partitions: int
+    share: str = ""
 
 
 class Answer(msgspec.Struct, Generic[T]):
@@ -86,13 +91,26 @@ class Cluster:
     async def answer(self, query: Query[T]) -> Answer[T]:
         """Answer from this instance alone."""
 
-        def run(engine: Engine) -> Answer[T]:
+        def run(engine: Engine) -> tuple[Answer[T], Events | None]:
             if query.context is not None and engine.is_set_aside(query.context):
                 raise UnavailableError(why_set_aside(engine, query.context))
             name = self._engines.setdefault(engine, secrets.token_hex(8))
-            return Answer(Holding(name, self.daemon.owned, self.daemon.partitions), query.run(self.daemon, engine))
+            holding = Holding(name, self.daemon.owned, self.daemon.partitions, self.daemon.share_id)
+            result, events = query.update(self.daemon, engine)
+            return Answer(holding, result), events
 
-        return await to_thread.run_sync(self.daemon.read, run, limiter=self._local_threads)
+        return await to_thread.run_sync(self.daemon.update, run, limiter=self._local_threads)
+
+    async def await_peers(self) -> None:
+        """Give the other instances some time to apply as much of the journal as this one has."""
+        with suppress(UnavailableError):  # an instance that is away applies it all before it serves again
+            wanted, deadline = self.daemon.progress(), time.monotonic() + _CATCH_UP_SECONDS
+            for peer in self.daemon.peers():
+                while time.monotonic() < deadline:
+                    reached = (await self.ask(peer, Progress(), Offsets)).result
+                    if all(reached[partition] >= offset for partition, offset in wanted.items()):
+                        break
+                    await asyncio.sleep(_POLL_SECONDS)
 
 
 def check_whole(holdings: Sequence[Holding], context: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Who may call: the bearer token, and the defences against web pages from elsewhere."""
+"""Who may call: the bearer tokens, and the defences against web pages from elsewhere."""
 
 import hmac
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from streamctx.config.service import Settings
+from streamctx.config.service import TOKENS, Settings
 from streamctx.service.http.replies import problem
 
 _POLICY = (
@@ -25,12 +25,19 @@ _HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 
+_READS = ("GET", "HEAD")
+_OF_ANNOTATORS = {("POST", "/v1/labels"), ("POST", "/v1/assignments"), ("GET", "/v1/next")}
+
+TOKEN_NAME = "streamctx.token"
+"""The key in a request's scope for the name of the setting whose token it carries, if it has one."""
+
 
 class Guard:
     """Refuses requests that lack the right to the data. `public` lists the paths that hold none."""
 
     def __init__(self, app: ASGIApp, settings: Settings, public: Collection[str]) -> None:
-        self._app, self._token, self._public = app, settings.token, public
+        self._app, self._public = app, public
+        self._tokens = {name: token.encode() for name in TOKENS if (token := getattr(settings, name)) is not None}
         own = (settings.listen, urlsplit(settings.advertise_url or "").netloc)
         self._hosts = {_host_name(host) for host in ("localhost", *own, *settings.allowed_hosts) if host}
 
@@ -40,16 +47,19 @@ class Guard:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        refusal = None if scope["path"] in self._public else self._refusal(scope["method"], Headers(scope=scope))
+        refusal = None if scope["path"] in self._public else self._refusal(scope)
         await (refusal or self._app)(scope, receive, send_with_headers)
 
-    def _refusal(self, method: str, headers: Headers) -> Response | None:
-        if method not in ("GET", "HEAD") and _from_another_origin(headers):
+    def _refusal(self, scope: Scope) -> Response | None:
+        method, headers = scope["method"], Headers(scope=scope)
+        if method not in _READS and _from_another_origin(headers):
             return problem(HTTPStatus.FORBIDDEN, "a page from another origin cannot post to this daemon")
-        if self._token is not None:
+        if self._tokens:
             scheme, _, offered = headers.get("authorization", "").partition(" ")
-            if scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), self._token.encode()):
-                return None
+            for name, token in self._tokens.items():
+                if scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), token):
+                    scope[TOKEN_NAME] = name
+                    return _beyond_its_rights(name, method, scope["path"])
             reason = "the token is wrong" if offered else "this daemon needs a token: `Authorization: Bearer TOKEN`"
             return problem(HTTPStatus.UNAUTHORIZED, reason, {"WWW-Authenticate": "Bearer"})
         # A site can point its own name at this address, and so become the same origin. It cannot do that with an
@@ -59,6 +69,20 @@ class Guard:
             return None
         reason = f"this daemon does not answer to the name {host!r}; add it to `allowed_hosts`, or set a `token`"
         return problem(HTTPStatus.FORBIDDEN, reason)
+
+
+def _beyond_its_rights(token: str, method: str, path: str) -> Response | None:
+    if token == "read_token" and method not in _READS:
+        return problem(HTTPStatus.FORBIDDEN, "this is the `read_token`, which only reads")
+    if token == "label_token" and (method, path) not in _OF_ANNOTATORS:
+        return beyond_labels()
+    return None
+
+
+def beyond_labels() -> Response:
+    """Refuse what an annotator's page may not do."""
+    reason = "this is the `label_token`, which only takes assignments and posts labels and skips"
+    return problem(HTTPStatus.FORBIDDEN, reason)
 
 
 def _from_another_origin(headers: Headers) -> bool:

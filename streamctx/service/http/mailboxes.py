@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from streamctx.backends.protocols import Publication
-from streamctx.messages import Tombstone, record_key
+from streamctx.messages import Status, Tombstone, is_wanted, record_key
 
 MAX_BACKLOG = 200_000
 """Items that may wait for one reader."""
@@ -38,13 +38,17 @@ class _Frame:
 class Mailbox:
     """The events that wait for one reader, the latest of each item. Only `Mailboxes` changes it."""
 
-    def __init__(self, context: str | None) -> None:
-        self.context = context
+    def __init__(self, context: str | None, status: Status | None) -> None:
+        self.context, self.status = context, status
         self.waiting: OrderedDict[bytes, _Frame] = OrderedDict()
         self.size = 0  # in bytes, as if it shared no frame
         self.ending: str | None = None
         self.changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
+
+    def wants(self, publication: Publication) -> bool:
+        """Tell whether the reader is to hear of a publication."""
+        return self.ending is None and is_wanted(publication, self.context, self.status)
 
     def end(self, reason: str) -> None:
         """Take no more, and have the reader told why after what is waiting."""
@@ -65,10 +69,10 @@ class Mailboxes:
         self.size = 0  # in bytes
         self._lock = threading.Lock()
 
-    def add(self, context: str | None) -> Mailbox:
-        """Open a mailbox for one context's events, or for all."""
+    def add(self, context: str | None, status: Status | None = None) -> Mailbox:
+        """Open a mailbox for the events of one context or all, with one status or any."""
         with self._lock:
-            self.open = [*self.open, Mailbox(context)]
+            self.open = [*self.open, Mailbox(context, status)]
             return self.open[-1]
 
     def remove(self, mailbox: Mailbox) -> None:
@@ -86,7 +90,7 @@ class Mailboxes:
     def _put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
         were_empty = [mailbox for mailbox in mailboxes if not mailbox.waiting]
         for publication in published:
-            wanting = [box for box in mailboxes if box.ending is None and box.context in (None, publication.context)]
+            wanting = [box for box in mailboxes if box.wants(publication)]
             if wanting:
                 self._hold(publication, wanting)
         for mailbox in were_empty:

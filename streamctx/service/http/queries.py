@@ -7,8 +7,22 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 import msgspec
 
+from streamctx.backends.protocols import Offsets
 from streamctx.engine import Engine
-from streamctx.messages import AnnotatorCard, AnnotatorFlag, ContextCard, Posterior, Status, Suggestion
+from streamctx.events import Events
+from streamctx.exporting import ListedOp
+from streamctx.formats.listing import Listing, Page
+from streamctx.limits import LONGEST_LEASE
+from streamctx.messages import (
+    AnnotatorCard,
+    AnnotatorFlag,
+    AuditItem,
+    ContextCard,
+    Label,
+    Posterior,
+    Status,
+    Suggestion,
+)
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
 
@@ -16,6 +30,7 @@ T = TypeVar("T")
 C = TypeVar("C")
 
 Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
+Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
 CardKey: TypeAlias = tuple[float, str, str]
 
 FOREIGN_CURSOR = "`cursor` is not one that this route gave"
@@ -30,6 +45,10 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
         """Answer the question, under the engine's lock."""
         raise NotImplementedError
 
+    def update(self, daemon: Daemon, engine: Engine) -> tuple[T, Events | None]:
+        """Answer the question, and return any events that must be stored before the answer is given."""
+        return self.run(daemon, engine), None
+
 
 class Presence(Query[None]):
     """Asks nothing: every answer says who gave it and what they hold."""
@@ -38,14 +57,46 @@ class Presence(Query[None]):
         return None
 
 
-class Posteriors(Query[tuple[list[Posterior], int | None]]):
-    """Posteriors from a position in one engine, and the position that follows them."""
+class Progress(Query[Offsets]):
+    """How much of the journal has been applied."""
+
+    def run(self, daemon: Daemon, engine: Engine) -> Offsets:
+        return daemon.progress()
+
+
+class Rows(Query[tuple[list[C], int | None]]):
+    """Rows from a position in one engine, and the position that follows them."""
+
+    limit: Limit = 1000
+    cursor: str | None = None
+
+
+class Labels(Rows[Label]):
+    """The labels that stand, or the messages of another `op`."""
+
+    item: str | None = None
+    annotator: str | None = None
+    op: ListedOp = "label"
+    excluded: bool = False
+
+    def run(self, daemon: Daemon, engine: Engine) -> Page:
+        listing = Listing(
+            op=self.op,
+            context=self.context,
+            item=self.item,
+            annotator=self.annotator,
+            excluded=self.excluded,
+            global_rulings=self.context is not None or 0 in daemon.owned,  # every instance has them
+        )
+        return listing.page(engine.fit.labels, int(self.cursor or 0), self.limit)
+
+
+class Posteriors(Rows[Posterior]):
+    """Posteriors."""
 
     item: str | None = None
     status: Status | None = None
     flag: Literal["gold", "against_vote"] | None = None
-    limit: Limit = 1000
-    cursor: str | None = None
     order: Literal["score"] | None = None
 
     def __post_init__(self) -> None:
@@ -139,6 +190,25 @@ class Next(Query[list[Suggestion]], kw_only=True):
 
     def run(self, daemon: Daemon, engine: Engine) -> list[Suggestion]:
         return engine.suggest(self.annotator, context=self.context, limit=self.limit)
+
+
+class Assign(Next, kw_only=True):
+    """The same, reserved for some seconds."""
+
+    lease: Lease
+
+    def update(self, daemon: Daemon, engine: Engine) -> tuple[list[Suggestion], Events]:
+        return engine.assign(self.annotator, context=self.context, limit=self.limit, seconds=self.lease)
+
+
+class Audit(Query[list[AuditItem]], kw_only=True):
+    """Items drawn at random."""
+
+    context: str
+    limit: Limit = 100
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[AuditItem]:
+        return engine.audit(self.context, self.limit)
 
 
 def best_informed(cards: Iterable[AnnotatorCard]) -> list[AnnotatorCard]:

@@ -1,26 +1,38 @@
-"""The routes that read: posteriors, scorecards, context cards, and what to label next."""
+"""The routes that read: posteriors, labels, scorecards, context cards, and what to label or audit next."""
 
 import heapq
 import re
 from hashlib import blake2b
 from http import HTTPStatus
 from types import NoneType
+from typing import Any, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Suggestion
+from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.overview import Overview, Summary, combine
 from streamctx.service.http.replies import parameters, read_body, reply
 
+T = TypeVar("T")
+
 _CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,12})")
 _STALE = "a daemon restarted or contexts moved between instances since the first page; start again without a cursor"
 _QUERY = msgspec.json.Decoder(
-    queries.Presence | queries.Posteriors | queries.Annotators | queries.Contexts | queries.Next | Overview
+    queries.Presence
+    | queries.Posteriors
+    | queries.Annotators
+    | queries.Contexts
+    | queries.Next
+    | queries.Labels
+    | queries.Assign
+    | queries.Audit
+    | queries.Progress
+    | Overview
 )
 
 
@@ -31,23 +43,29 @@ class Reads:
         self._cluster = cluster
 
     async def posteriors(self, request: Request) -> Response:
+        return reply(wire.PosteriorPage(*await self._walk(parameters(request, queries.Posteriors), Posterior)))
+
+    async def labels(self, request: Request) -> Response:
+        return reply(wire.LabelPage(*await self._walk(parameters(request, queries.Labels), Label)))
+
+    async def _walk(self, query: queries.Rows[T], row: type[T]) -> tuple[list[T], str | None]:
         """Walk the instances in a fixed order. A cursor names their engines, one of them, and a position in it."""
-        query = parameters(request, queries.Posteriors)
         present = await self._cluster.ask_all(queries.Presence(context=query.context), NoneType)
         instances = {answer.holding.engine: instance for instance, answer in present.items()}
         engines = sorted(instances)
         layout = blake2b("".join(engines).encode(), digest_size=8).hexdigest()
         index, position = _read_cursor(query.cursor, layout)
-        rows: list[Posterior] = []
+        rows: list[T] = []
+        result: Any = tuple[list[row], int | None]  # type: ignore[valid-type]
         while index < len(engines) and len(rows) < query.limit:
             part = msgspec.structs.replace(query, cursor=str(position), limit=query.limit - len(rows))
-            answer = await self._cluster.ask(instances[engines[index]], part, tuple[list[Posterior], int | None])
+            answer = await self._cluster.ask(instances[engines[index]], part, result)
             if answer.holding.engine != engines[index]:
                 raise HTTPException(HTTPStatus.CONFLICT, _STALE)
             found, following = answer.result
             rows += found
             index, position = (index + 1, 0) if following is None else (index, following)
-        return reply(wire.PosteriorPage(rows, f"{layout}.{index}.{position}" if index < len(engines) else None))
+        return rows, f"{layout}.{index}.{position}" if index < len(engines) else None
 
     async def annotators(self, request: Request) -> Response:
         query = parameters(request, queries.Annotators)
@@ -62,6 +80,9 @@ class Reads:
         query = parameters(request, queries.Next)
         suggestions = await self._cluster.gather(query, Suggestion)
         return reply(wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain)))
+
+    async def audit(self, request: Request) -> Response:
+        return reply(wire.AuditItems(await self._cluster.gather(parameters(request, queries.Audit), AuditItem)))
 
     async def overview(self, request: Request) -> Response:
         """Serve all that the status page shows."""

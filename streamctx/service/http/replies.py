@@ -15,6 +15,7 @@ from streamctx.config.loading import suggestion
 from streamctx.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
 from streamctx.service.http.wire import Problem
 
+T = TypeVar("T")
 P = TypeVar("P", bound=msgspec.Struct)
 
 _BODY_PAUSE = 30.0
@@ -49,6 +50,14 @@ def parameters(request: Request, cls: type[P]) -> P:
         return msgspec.convert(given, cls, strict=False)
     except msgspec.ValidationError as error:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"wrong parameter: {error}".replace("`$.", "`")) from None
+
+
+async def read_json(request: Request, cls: type[T]) -> T:
+    """Read a body of JSON."""
+    try:
+        return msgspec.json.decode(await read_body(request), type=cls)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise HTTPException(HTTPStatus.BAD_REQUEST, f"wrong body: {error}".replace("`$.", "`")) from None
 
 
 async def read_body(request: Request, on_large: Callable[[], Awaitable[object]] | None = None) -> bytes:

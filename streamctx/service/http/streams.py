@@ -12,6 +12,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.messages import Status
 from streamctx.service.http.cluster import Cluster, Holding, check_whole
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
 from streamctx.service.http.queries import Presence
@@ -29,6 +30,7 @@ _CHECK = 1.0
 
 class _Filter(msgspec.Struct):
     context: str | None = None
+    status: Status | None = None
 
 
 class _Stream(StreamingResponse):
@@ -54,22 +56,23 @@ class Streams:
 
     async def events(self, request: Request) -> Response:
         """Stream the publications of all instances, or of the one that holds a context."""
-        context = parameters(request, _Filter).context
+        wanted = parameters(request, _Filter)
+        context = wanted.context
         with ExitStack() as sources:
-            mailbox = self._mailbox(context, sources)
+            mailbox = self._mailbox(wanted, sources)
             holdings = []
             for instance in self._cluster.instances(context):
                 if instance is None:
                     holdings.append(await self._attach_here(mailbox, sources))
                 else:
-                    holdings.append(await self._attach_peer(instance, context, mailbox, sources))
+                    holdings.append(await self._attach_peer(instance, wanted, mailbox, sources))
             check_whole(holdings, context)
             return _Stream(self._frames(mailbox, {}), sources.pop_all())
 
     async def for_peer(self, request: Request) -> Response:
         """Stream this instance's publications to another, after saying what it holds."""
         with ExitStack() as sources:
-            mailbox = self._mailbox(parameters(request, _Filter).context, sources)
+            mailbox = self._mailbox(parameters(request, _Filter), sources)
             here = await self._attach_here(mailbox, sources)
             return _Stream(self._frames(mailbox, here), sources.pop_all())
 
@@ -78,10 +81,10 @@ class Streams:
         for mailbox in self._mailboxes.open:
             mailbox.end("the daemon is stopping")
 
-    def _mailbox(self, context: str | None, sources: ExitStack) -> Mailbox:
+    def _mailbox(self, wanted: _Filter, sources: ExitStack) -> Mailbox:
         if len(self._mailboxes.open) >= MAX_STREAMS:
             raise UnavailableError(f"the limit of {MAX_STREAMS} event streams is reached")
-        mailbox = self._mailboxes.add(context)
+        mailbox = self._mailboxes.add(wanted.context, wanted.status)
         sources.callback(self._mailboxes.remove, mailbox)
         return mailbox
 
@@ -92,9 +95,11 @@ class Streams:
         sources.callback(asyncio.create_task(self._attend(here, mailbox)).cancel)
         return here
 
-    async def _attach_peer(self, url: str, context: str | None, mailbox: Mailbox, sources: ExitStack) -> Holding:
+    async def _attach_peer(self, url: str, wanted: _Filter, mailbox: Mailbox, sources: ExitStack) -> Holding:
         try:
-            stream = await to_thread.run_sync(self._cluster.remote(url).stream, PEER_PATH, {"context": context})
+            stream = await to_thread.run_sync(
+                self._cluster.remote(url).stream, PEER_PATH, msgspec.structs.asdict(wanted)
+            )
             sources.callback(stream.close)
             events = iter(stream)
             _, greeting = await to_thread.run_sync(events.__next__)
@@ -108,10 +113,10 @@ class Streams:
         while mailbox.ending is None:
             await asyncio.sleep(_CHECK)
             try:
-                if (await self._cluster.answer(Presence())).holding != here:
+                if (await self._cluster.answer(Presence())).holding.share != here.share:
                     mailbox.end("contexts moved between instances; connect again")
             except UnavailableError as error:
-                if not self._cluster.daemon.ready:  # else it is only busy
+                if not (self._cluster.daemon.ready or self._cluster.daemon.is_reloading):  # else it is only busy
                     mailbox.end(str(error))
 
     async def _frames(self, mailbox: Mailbox, greeting: object) -> AsyncIterator[bytes]:

@@ -46,11 +46,18 @@ class Remote:
         self._timeout = timeout
 
     def call(
-        self, path: str, reply: type[T], query: Mapping[str, object] | None = None, body: bytes | None = None
+        self,
+        path: str,
+        reply: type[T],
+        query: Mapping[str, object] | None = None,
+        body: bytes | None = None,
+        method: str | None = None,
     ) -> T:
-        """GET a route, or POST `body` to it, and decode the reply."""
+        """Call a route and decode the reply. The usual method is GET or, with a `body`, POST."""
         with _reaching(self.url), self._client() as client:
-            response = client.send(self._request(client, path, query or {}, body))
+            response = client.send(
+                self._request(client, method or ("GET" if body is None else "POST"), path, query or {}, body)
+            )
         # A 422 carries a receipt like any other, in which everything was refused.
         if response.status_code not in (HTTPStatus.OK, HTTPStatus.UNPROCESSABLE_ENTITY):
             raise self._refusal(response)
@@ -63,7 +70,7 @@ class Remote:
         """Open a stream of server-sent events."""
         with _reaching(self.url), ExitStack() as on_failure:
             client = on_failure.enter_context(self._client())
-            request = self._request(client, path, query, None)
+            request = self._request(client, "GET", path, query, None)
             response = client.send(request, stream=True)
             if response.status_code != HTTPStatus.OK:
                 raise self._refusal(response)
@@ -75,13 +82,11 @@ class Remote:
         return httpx.Client(headers=self._headers, timeout=self._timeout, verify=self._tls, trust_env=False)
 
     def _request(
-        self, client: httpx.Client, path: str, query: Mapping[str, object], body: bytes | None
+        self, client: httpx.Client, method: str, path: str, query: Mapping[str, object], body: bytes | None
     ) -> httpx.Request:
         params = {name: str(value) for name, value in query.items() if value is not None}
-        if body is None:
-            return client.build_request("GET", self.url + path, params=params)
-        headers = {"Content-Type": "application/json"}
-        return client.build_request("POST", self.url + path, params=params, content=body, headers=headers)
+        headers = {} if body is None else {"Content-Type": "application/json"}
+        return client.build_request(method, self.url + path, params=params, content=body, headers=headers)
 
     def _refusal(self, response: httpx.Response) -> DaemonError:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Suggestion, Tombstone
+from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Suggestion, Tombstone
 
 MAX_PAGE = 10_000
 """The most rows that one response holds."""
@@ -27,6 +27,13 @@ class PosteriorPage(msgspec.Struct):
     next: str | None
 
 
+class LabelPage(msgspec.Struct):
+    """Some messages, as they could be sent again."""
+
+    labels: list[Label]
+    next: str | None
+
+
 class AnnotatorPage(msgspec.Struct):
     """Some annotator scorecards."""
 
@@ -45,6 +52,18 @@ class Suggestions(msgspec.Struct):
     """What an annotator should label next, best first."""
 
     items: list[Suggestion]
+
+
+class AuditItems(msgspec.Struct):
+    """A random sample of a context's items."""
+
+    items: list[AuditItem]
+
+
+class Erased(msgspec.Struct):
+    """How many labels the erased annotator or context had, if that could be told."""
+
+    n_labels: int | None
 
 
 class Problem(msgspec.Struct):

@@ -5,10 +5,11 @@ import itertools
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
 from anyio import CapacityLimiter, to_thread
@@ -17,15 +18,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.config.service import Settings
-from streamctx.events import Events
+from streamctx.config.model import ModelSettings
+from streamctx.events import Events, Kind
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
 from streamctx.ingest.decode import Decoder
 from streamctx.messages import Rejection
 from streamctx.retry import Backoff, Retry
-from streamctx.service.daemon import Daemon
+from streamctx.service.http.cluster import Cluster
+from streamctx.service.http.guards import TOKEN_NAME, beyond_labels
 from streamctx.service.http.replies import parameters, read_body, reply
 from streamctx.service.http.wire import Receipt
+from streamctx.values import Tag, tag_of
 
 log = logging.getLogger(__name__)
 
@@ -54,17 +57,26 @@ class _WebhookReceipt(Receipt):
     unsupported: list[str]
 
 
-class _PendingWebhook(msgspec.Struct):
+class _Webhook(msgspec.Struct):
+    """What a webhook says, under some settings."""
+
+    settings: ModelSettings
     events: Events
     rejections: list[Rejection]
-    done: "asyncio.Future[list[Rejection]]"
+    unsupported: list[str]
+
+
+class _PendingWebhook(msgspec.Struct):
+    read: Callable[[ModelSettings], _Webhook]
+    as_read: _Webhook
+    done: "asyncio.Future[_WebhookReceipt]"
 
 
 class Writes:
     """Decodes what is posted and hands it to the journal."""
 
-    def __init__(self, daemon: Daemon, settings: Settings) -> None:
-        self._daemon, self._settings = daemon, settings
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._daemon = cluster, cluster.daemon
         self._offsets = itertools.count()
         self._writing: Counter[str] = Counter()  # by route
         self._large: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, MAX_LARGE_WRITES))
@@ -77,28 +89,49 @@ class Writes:
         """Answer once the labels are durable. A bad element of an array rejects only itself."""
         context = parameters(request, _Target).context
         async with self._body(request, "labels") as body:
-            receipt = await to_thread.run_sync(self._store, body, context, *self._stamp(), limiter=self._threads)
+            events, rejected = await to_thread.run_sync(
+                self._decode, body, context, *self._stamp(), limiter=self._threads
+            )
+            if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels(events):
+                return beyond_labels()
+            refused = await self._submit(events, rejected)
+        receipt = Receipt(len(events) - len(refused), _without_place([*rejected, *refused]))
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
+
+    async def declare(self, message: Mapping[str, Any]) -> None:
+        """Store one declaration, or refuse the request."""
+        received, offset = self._stamp()
+        decoder = Decoder(await to_thread.run_sync(self._daemon.current_settings, limiter=self._threads))
+        decoder.add_messages([message], source="http", received=received, offset=offset)
+        events, rejected = decoder.take()
+        for rejection in rejected or await self._submit(events, []):
+            raise HTTPException(HTTPStatus.BAD_REQUEST, rejection.reason)
+
+    async def _submit(self, events: Events, rejected: list[Rejection]) -> list[Rejection]:
+        refused = await to_thread.run_sync(self._daemon.submit, events, rejected, limiter=self._threads)
+        if Kind.DECLARE in events.kind:  # the next request may go to any instance
+            await self._cluster.await_peers()
+        return refused
 
     async def label_studio(self, request: Request) -> Response:
         """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
         deadline = time.monotonic() + WEBHOOK_DEADLINE
         installation = request.query_params.get("installation")
         async with self._body(request, "webhook") as body:
-            events, rejected, unsupported = await to_thread.run_sync(
-                self._read_webhook, body, installation, *self._stamp(), limiter=self._webhook_threads
-            )
+            read = partial(_read_webhook, body, installation, *self._stamp())
+            webhook = await to_thread.run_sync(read, self._daemon.last_settings, limiter=self._webhook_threads)
+        unsupported = webhook.unsupported
         if request.query_params.keys() - {"installation"}:  # not refused, since Label Studio would lose the labels
             unsupported.append("a parameter in the URL other than `installation`")
         if unsupported:
             log.warning("Label Studio sent what is not supported: %s", "; ".join(unsupported))
-        done = self._hold(events, rejected)
+        done = self._hold(read, webhook)
         await asyncio.wait([done], timeout=max(0.0, deadline - time.monotonic()))
         if not done.done():
-            return reply(_WebhookReceipt(0, _without_place(rejected), len(events), unsupported), HTTPStatus.ACCEPTED)
-        refused = done.result()
-        return reply(_WebhookReceipt(len(events) - len(refused), _without_place(rejected + refused), 0, unsupported))
+            receipt = _WebhookReceipt(0, _without_place(webhook.rejections), len(webhook.events), unsupported)
+            return reply(receipt, HTTPStatus.ACCEPTED)
+        return reply(msgspec.structs.replace(done.result(), unsupported=unsupported))
 
     async def close(self) -> None:
         """Give held webhook events a last chance, and report those that are lost."""
@@ -123,40 +156,27 @@ class Writes:
         """Return when a request came, in microseconds, and its number."""
         return time.time_ns() // 1000, next(self._offsets)
 
-    def _store(self, body: bytes, context: str, received: int, offset: int) -> Receipt:
-        decoder = Decoder(self._settings)
+    def _decode(self, body: bytes, context: str, received: int, offset: int) -> tuple[Events, list[Rejection]]:
+        decoder = Decoder(self._daemon.current_settings())
         decoder.add(body, source="http", received=received, offset=offset, context=context)
-        events, rejected = decoder.take()
-        refused = self._daemon.submit(events, rejected)
-        return Receipt(len(events) - len(refused), _without_place([*rejected, *refused]))
+        return decoder.take()
 
-    def _read_webhook(
-        self, body: bytes, installation: str | None, received: int, offset: int
-    ) -> tuple[Events, list[Rejection], list[str]]:
-        try:
-            messages, unsupported = webhook_messages(body, self._settings, installation)
-        except ValueError as error:
-            log.warning("refused a Label Studio webhook: %s", error)
-            raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
-        decoder = Decoder(self._settings)
-        decoder.add_messages(messages, source="http", received=received, offset=offset)
-        return *decoder.take(), unsupported
-
-    def _hold(self, events: Events, rejections: list[Rejection]) -> "asyncio.Future[list[Rejection]]":
-        done: asyncio.Future[list[Rejection]] = asyncio.get_running_loop().create_future()
-        if not len(events) and not rejections:
-            done.set_result([])
+    def _hold(self, read: Callable[[ModelSettings], _Webhook], webhook: _Webhook) -> "asyncio.Future[_WebhookReceipt]":
+        done: asyncio.Future[_WebhookReceipt] = asyncio.get_running_loop().create_future()
+        events = webhook.events
+        if not (len(events) or webhook.rejections or (webhook.unsupported and not self._daemon.ready)):
+            done.set_result(_WebhookReceipt(0, [], 0, []))
             return done
         if self._held and self._held_events() + len(events) > MAX_HELD_EVENTS:
             log.error("dropped %d Label Studio events: the journal is not taking them", len(events))
             raise UnavailableError(f"the limit of {MAX_HELD_EVENTS} webhook events waiting for the journal is reached")
-        self._held.append(_PendingWebhook(events, rejections, done))
+        self._held.append(_PendingWebhook(read, webhook, done))
         if self._submitter is None or self._submitter.done():
             self._submitter = asyncio.create_task(self._submit_held())
         return done
 
     def _held_events(self) -> int:
-        return sum(len(held.events) + len(held.rejections) for held in self._held)
+        return sum(len(held.as_read.events) + len(held.as_read.rejections) for held in self._held)
 
     async def _submit_held(self) -> None:
         """Submit what is held, oldest first. Events carry their versions, so submitting one twice is harmless."""
@@ -170,13 +190,38 @@ class Writes:
 
         retry = Retry(_WEBHOOK_BACKOFF, on=UnavailableError, report=warn_once)
         while self._held:
-            submit = partial(self._daemon.submit, self._held[0].events, self._held[0].rejections)
+            submit = partial(self._submit_webhook, self._held[0])
             try:
-                refused = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
+                receipt = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
             except Exception as error:  # a fault of ours must not hold up the deliveries behind this one
                 self._held.pop(0).done.set_exception(error)
             else:
-                self._held.pop(0).done.set_result(refused)
+                self._held.pop(0).done.set_result(receipt)
+
+    def _submit_webhook(self, held: _PendingWebhook) -> _WebhookReceipt:
+        """Read it again if declarations have come in since, as they do while the daemon starts."""
+        settings = self._daemon.current_settings()
+        webhook = held.as_read if held.as_read.settings is settings else held.read(settings)
+        refused = self._daemon.submit(webhook.events, webhook.rejections)
+        return _WebhookReceipt(len(webhook.events) - len(refused), _without_place(webhook.rejections + refused), 0, [])
+
+
+def _read_webhook(
+    body: bytes, installation: str | None, received: int, offset: int, settings: ModelSettings
+) -> _Webhook:
+    try:
+        messages, unsupported = webhook_messages(body, settings, installation)
+    except ValueError as error:
+        log.warning("refused a Label Studio webhook: %s", error)
+        raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
+    decoder = Decoder(settings)
+    decoder.add_messages(messages, source="http", received=received, offset=offset)
+    return _Webhook(settings, *decoder.take(), unsupported)
+
+
+def _are_labels(events: Events) -> bool:
+    """Tell whether there is nothing but labels and skips."""
+    return bool((events.kind == Kind.LABEL).all()) and Tag.PREDICTION not in map(tag_of, events.label.values)
 
 
 def _without_place(rejections: Sequence[Rejection]) -> list[Rejection]:

@@ -4,7 +4,7 @@ import json
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import Kind
-from streamctx.ingest.fields import iso_time
+from streamctx.times import iso_time
 
 
 def table(*rows, separator=","):

@@ -88,7 +88,7 @@ def test_next_offers_open_items_that_the_annotator_has_not_labelled(url):
         ("/v1/contexts?cursor=AAAA", 400, "cursor"),
         ("/v1/next", 400, "annotator"),
         ("/v1/events?item=i0", 400, "no parameter `item`"),
-        ("/v1/labels", 405, "Not Allowed"),
+        ("/v1/assignments", 405, "Not Allowed"),
         ("/v1/nothing", 404, "Not Found"),
     ],
 )

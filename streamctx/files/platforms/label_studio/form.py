@@ -65,10 +65,11 @@ class Form:
 
     def configure(self, config: str | None) -> None:
         """Learn the questions from the labelling config and the settings."""
-        for pattern, declared in self._answers.settings.contexts.items():
+        settings = self._answers.settings
+        for pattern in (*settings.contexts, *settings.declared):
             if pattern.rpartition("/")[0] == self.name and not {"*", "?"} & set(pattern):
                 self.questions[pattern] = None
-                if declared.options:
+                if settings.contexts.get(pattern, settings.for_context(pattern)).options:
                     self._answers.questions[pattern].multiple = True
         if not config:
             return

@@ -1,0 +1,49 @@
+"""Reading a whole journal, with no daemon."""
+
+from collections.abc import Iterator
+
+from streamctx.backends import chunks
+from streamctx.backends.errors import UnavailableError
+from streamctx.backends.protocols import JournalStore
+from streamctx.config.model import ModelSettings
+from streamctx.events import Events, Kind
+from streamctx.labels.erasures import Erasures
+from streamctx.labels.graph import Graph
+from streamctx.labels.table import Labels
+
+
+def erasures_in(store: JournalStore, extent: range, known: Erasures | None = None) -> Erasures:
+    """Return the erasures in an extent of the first partition, which has them all, with those `known` before it."""
+    erasures = known or Erasures()
+    for records in store.read(0, extent):
+        decoded = (chunk for _, chunk in chunks.decode_all(records, store.partitions))
+        erasures = erasures.with_those_in(chunks.join([c for c in decoded if c and Kind.ERASE in c.stored.kind]))
+    return erasures
+
+
+def events_in(store: JournalStore, partition: int, extent: range, erasures: Erasures) -> Iterator[Events]:
+    """Yield a partition's events that are not erased. Raises `StartupError` if it has lost any."""
+    is_whole = extent.start == 0
+    for records in store.read(partition, extent):
+        decoded = [chunk for _, chunk in chunks.decode_all(records, store.partitions) if chunk is not None]
+        is_whole = is_whole or any(chunk.cut == extent.start for chunk in decoded)
+        yield chunks.join(decoded, erasures)
+    if not is_whole and store.extents()[partition].start == extent.start:
+        raise chunks.lost_head(partition, extent.start)
+
+
+def label_table(store: JournalStore, settings: ModelSettings) -> Labels:
+    """Return all that the journal holds."""
+    extents, labels = store.extents(), Labels(Graph(settings, store.partitions))
+    erasures = erasures_in(store, extents[0])
+    for partition, extent in extents.items():
+        for events in events_in(store, partition, extent, erasures):
+            labels.apply(events)
+    check_not_shortened(store, extents)
+    return labels
+
+
+def check_not_shortened(store: JournalStore, extents: dict[int, range]) -> None:
+    """Raise `UnavailableError` if a compaction has deleted records since the journal had these extents."""
+    if any(extent.start != extents[partition].start for partition, extent in store.extents().items()):
+        raise UnavailableError("another compaction has just shortened the journal; try again")

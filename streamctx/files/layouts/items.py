@@ -1,0 +1,52 @@
+"""Read a table of items that are to be labelled, with a row for each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from streamctx.events import Column
+from streamctx.files.answers import Answers
+from streamctx.files.columns import Naming, name_key
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.options import ReadOptions
+from streamctx.files.parts import Part, drop_number_formats, extras_column
+from streamctx.files.report import listed
+from streamctx.files.table import Table
+from streamctx.ingest.fields import shown
+
+_OWN_NAMES = {"text": ("text", "sentence", "content"), "url": ("url", "link", "imageurl")}
+
+
+@dataclass(frozen=True)
+class Items:
+    """`places` has the column of the item and, where there is one, of its context, its text and its URL."""
+
+    table: Table
+    places: dict[str, int]
+    names_annotators: bool = True
+    if_repeated: None = None
+
+    @classmethod
+    def find(cls, table: Table, options: ReadOptions) -> "Items":
+        """Find the columns. With no usual name for an item's, it is the `id`."""
+        keys = list(map(name_key, table.header))
+        places = Naming(options.columns).locate(table.header, only=("context", "item"))
+        if "item" not in places and "id" in keys:
+            places["item"] = keys.index("id")
+        if "item" not in places:
+            raise MissingColumnError(f"found no item column among {listed(table.header)}; name it with --item-column")
+        for field, names in _OWN_NAMES.items():
+            if found := [keys.index(name) for name in names if name in keys]:
+                places[field] = found[0]
+        return cls(table, places)
+
+    def read(self, answers: Answers) -> list[Part]:
+        """Read the rows."""
+        header, parts = self.table.header, []
+        named = (f"{field} {shown(header[place], 40)}" for field, place in self.places.items())
+        answers.report.layout = f"a row for each item ({', '.join(named)})"
+        for lines, cells in self.table.blocks(list(self.places.values()), needed=self.places["item"] + 1):
+            columns: dict[str, Column[Any]] = dict(zip(self.places, cells, strict=True))
+            columns["extras"] = extras_column(columns, len(lines))
+            parts.append(Part.of_columns(lines, columns | {"op": Column.full("item", len(lines))}))
+        drop_number_formats(parts)
+        return parts

@@ -1,0 +1,139 @@
+"""Check the messages that declare a context, and work out the settings under which the others are read."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.config.loading import suggestion
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.events import Column, Events, Kind
+from streamctx.ingest.extras import Extras
+from streamctx.ingest.fields import shown
+from streamctx.ingest.masks import where
+from streamctx.ingest.problems import Problems
+from streamctx.labels.declarations import CLOSED, as_json
+from streamctx.limits import MAX_CLASSES, MAX_DECLARATION_LENGTH
+from streamctx.values import Value, spelling
+
+S = TypeVar("S", bound=ModelSettings)
+
+_IS_CLOSED = "the context is closed"
+
+
+class _Draft:
+    """The declarations so far, as a batch changes them."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.declared, self.closed = dict(settings.declared), dict(settings.closed)
+        self.settings = settings.with_declared(self.declared, self.closed)  # follows them, but for what it caches
+
+    def merged(self, context: str, fields: dict[str, Any]) -> bytes:
+        return as_json(msgspec.json.decode(self.declared.get(context, b"{}")) | fields)
+
+    def change(self, context: str, fields: dict[str, Any]) -> None:
+        self.declared[context] = self.merged(context, fields)
+        if fields.get(CLOSED):
+            self.closed[context] = 0
+        elif CLOSED in fields:
+            self.closed.pop(context, None)
+
+
+def check(
+    rows: NDArray[np.bool_], contexts: Column[str], extras: Column[Extras], settings: S, problems: Problems
+) -> tuple[Column[Value], S]:
+    """Read the declarations in some rows, in order. Return their labels, and the settings that they leave.
+
+    Any other row is refused if its context is closed at that point.
+    """
+    is_closed = contexts.numbers(settings.closed.__contains__).astype(bool) if settings.closed else rows & False
+    labels: Column[Value] = Column.full(None, len(rows))
+    if rows.any():
+        draft, texts = _Draft(settings), list[Value]([None] * len(rows))
+        for row, (context, given) in enumerate(zip(contexts.tolist(), extras.tolist(), strict=True)):
+            is_closed[row] = context in draft.closed
+            if rows[row] and row not in problems.reasons:
+                try:
+                    texts[row] = _declare(draft, context, given)
+                except ValueError as error:
+                    problems.reasons[row] = str(error)
+        labels, settings = where(rows, Column.of(texts), labels), settings.with_declared(draft.declared, draft.closed)
+    problems.add(is_closed & ~rows, _IS_CLOSED)
+    return labels, settings
+
+
+def after(events: Events, settings: S) -> S:
+    """Return the settings that the declarations among some events leave. This is what `check` found."""
+    if not (is_declaration := events.kind == Kind.DECLARE).any():
+        return settings
+    draft, own = _Draft(settings), events.take(is_declaration)
+    for context, text in zip(own.context.tolist(), own.label.tolist(), strict=True):
+        fields = msgspec.json.decode(str(text))
+        if not _why_not(draft, context, fields):  # the settings may have moved on since
+            draft.change(context, fields)
+    return settings.with_declared(draft.declared, draft.closed)
+
+
+def _declare(draft: _Draft, context: str, given: Extras) -> str:
+    fields = _read_settings(given.settings or "{}")
+    if given.if_unset:
+        fields = unset_among(fields, context, draft.settings.for_context(context))
+    if given.closed is not None and not (given.closed and context in draft.closed):  # closing again changes nothing
+        fields[CLOSED] = given.closed
+    if reason := _why_not(draft, context, fields):
+        raise ValueError(reason)
+    draft.change(context, fields)
+    return msgspec.json.encode(fields).decode()
+
+
+def _read_settings(text: str) -> dict[str, Any]:
+    if len(text) > MAX_DECLARATION_LENGTH:
+        raise ValueError(f"`settings` has {len(text):,} characters, more than the limit of {MAX_DECLARATION_LENGTH:,}")
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise ValueError(f"`settings` {shown(text)} is not an object of settings") from None
+    for name in fields:
+        if name not in (known := ContextSettings.__struct_fields__):
+            raise ValueError(f"{shown(name)} is not a setting of a context{suggestion(name, known)}")
+    for name in ("classes", "options"):
+        if isinstance(names := fields.get(name), list) and len(names) > MAX_CLASSES:
+            raise ValueError(f"there are {len(names):,} {name}, more than the limit of {MAX_CLASSES:,}")
+    return fields
+
+
+def _why_not(draft: _Draft, context: str, fields: dict[str, Any]) -> str | None:
+    merged = draft.merged(context, fields)
+    try:
+        draft.settings.check_declaration(context, msgspec.json.decode(merged, type=ContextSettings))
+    except (msgspec.ValidationError, ValueError) as error:
+        return f"bad settings: {error}".replace("`$.", "`")
+    if context in draft.closed and fields.get(CLOSED, True) and merged != draft.merged(context, {}):
+        return f"{_IS_CLOSED}; open it again to change its settings"
+    return None
+
+
+def unset_among(fields: dict[str, Any], context: str, present: ContextSettings) -> dict[str, Any]:
+    """Return those fields that a context's settings leave open. Raises `ValueError` if they contradict another."""
+    given = present.given()
+    if present.classes and not present.type and fields.get("type") != "ordinal":
+        given["type"] = "categorical"
+    if fields.get("classes") and not present.has_classes:
+        raise ValueError(
+            f"the context {shown(context)} is declared with `type` {shown(present.type)}, and has no classes"
+        )
+    for name in fields.keys() & given.keys():
+        if _comparable(fields[name], present) != _comparable(given[name], present):
+            was, wanted = shown(given[name], 200), shown(fields[name], 200)
+            raise ValueError(f"the context {shown(context)} is declared with `{name}` {was}, not {wanted}")
+    return {name: value for name, value in fields.items() if name not in given}
+
+
+def _comparable(value: Any, present: ContextSettings) -> Any:
+    """Spell names in one way. Their order matters only if they are levels."""
+    if isinstance(value, str | dict) or not isinstance(value, Iterable):
+        return value
+    names = list(map(spelling, value))
+    return names if present.type == "ordinal" else sorted(names)

@@ -1,0 +1,96 @@
+"""The fields that only one `op` has. They share a column, and end up in the event's label or its variant."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.events import NO_TIME, Column
+from streamctx.ingest.fields import Given, read_text, read_time, shown
+from streamctx.ingest.masks import only, where
+from streamctx.ingest.problems import Problems
+from streamctx.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from streamctx.messages import Label
+from streamctx.values import Tag, Value
+
+
+class Extras(NamedTuple):
+    """Those fields of one message, as they were given."""
+
+    text: str | None = None
+    url: str | None = None
+    sampled: bool = False
+    since: Given = None
+    settings: str | None = None  # in JSON
+    closed: bool | None = None
+    if_unset: bool = False
+
+    @classmethod
+    def of(cls, message: Label) -> "Extras":
+        """Take them from a message. A label has none."""
+        if message.op == "label":
+            return NO_EXTRAS
+        settings = None if message.settings is None else _as_json(message.settings)
+        return cls(
+            message.text, message.url, message.sampled, message.since, settings, message.closed, message.if_unset
+        )
+
+
+NO_EXTRAS = Extras()
+
+OP_OF_FIELD = {"text": "item", "url": "item", "sampled": "gold", "since": "exclude"} | dict.fromkeys(
+    ("settings", "closed", "if_unset"), "context"
+)
+"""Beside any other `op`, a field of one of these names is the sender's own."""
+
+
+def _as_json(settings: dict[str, Any]) -> str:
+    try:
+        return msgspec.json.encode(settings).decode()
+    except UnicodeEncodeError:
+        return "text that is not valid Unicode"
+
+
+def as_labels(
+    rows: NDArray[np.bool_],
+    extras: Column[Extras],
+    read: Callable[[Extras], Value],
+    labels: Column[Value],
+    problems: Problems,
+) -> Column[Value]:
+    """Return labels with what `read` makes of the extras in some rows. Its `ValueError` refuses a row."""
+    if not rows.any():
+        return labels
+    extras = only(rows, extras, NO_EXTRAS)
+    values: list[Value] = [None] * len(extras.values)
+    reasons = {}
+    for code, given in enumerate(extras.values):
+        try:
+            values[code] = read(given)
+        except ValueError as error:
+            reasons[code] = str(error)
+    problems.add_by_code(extras.codes, reasons)
+    return where(rows, Column(values, extras.codes), labels)
+
+
+def description(extras: Extras) -> Value:
+    """Read what describes an item."""
+    return Tag.ITEM, _text("text", extras.text, MAX_TEXT_LENGTH), _text("url", extras.url, MAX_NAME_LENGTH).strip()
+
+
+def _text(field: str, text: str | None, limit: int) -> str:
+    try:
+        return read_text(text or "", limit)
+    except ValueError as error:
+        raise ValueError(f"`{field}` {shown(text)} {error}") from None
+
+
+def since(extras: Extras) -> Value:
+    """Read the time from which an exclusion holds."""
+    try:
+        moment = read_time(extras.since)
+    except ValueError as error:
+        raise ValueError(f"`since` {shown(extras.since)} {error}") from None
+    return None if moment == NO_TIME else moment

@@ -1,0 +1,74 @@
+"""Carrying out an erasure, once it is in the journal.
+
+1. Every instance that reads it builds its engine again, from the journal without what is erased.
+2. Each then tombstones the cards, and replaces the snapshots and the trust, of its partitions.
+3. The first partition's owner waits until all have sent new trust, compacts the journal, and records the completion.
+
+Each step follows from what is stored, so after a crash the next owner goes on with it.
+"""
+
+import logging
+import threading
+import time
+from contextlib import closing
+from typing import NamedTuple
+
+from streamctx.backends import chunks
+from streamctx.backends.compaction import compact
+from streamctx.backends.errors import StartupError, UnavailableError
+from streamctx.backends.protocols import Backend
+from streamctx.labels.erasures import Erasures, Stage
+from streamctx.retry import OUTAGE_BACKOFF, Retry
+from streamctx.service.shared_engine import SharedEngine
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+
+
+class Erased(NamedTuple):
+    """What one engine passes on to the next."""
+
+    erasures: Erasures = Erasures()
+    items: list[tuple[str, str]] | None = None  # that subscribers must hear of again, where no topic tells
+
+
+class ErasedError(Exception):
+    """The journal has a new erasure, so the engine must be built again."""
+
+    def __init__(self, erased: Erased) -> None:
+        self.erased = erased
+
+
+class Eraser:
+    """Does the last step. It shares a lock with other compactions."""
+
+    def __init__(self, compacting: threading.Lock) -> None:
+        self._compacting = compacting
+        self.problem: str | None = None
+        """Why the last attempt failed, if it did."""
+
+    def finish(self, backend: Backend, shared: SharedEngine) -> None:
+        """Complete the engine's erasures, trying until that works or the engine is dropped."""
+        retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_failure, sleep=shared.released.wait)
+        while not shared.released.wait(_POLL_SECONDS):
+            with shared.turn() as engine:
+                is_due, erasures = engine.is_erased_elsewhere(shared.assignment.elsewhere), engine.erasures
+            if is_due:
+                break
+        retry.call(lambda: None if shared.released.is_set() else self._compact(backend, erasures))
+
+    def _compact(self, backend: Backend, erasures: Erasures) -> None:
+        try:
+            with self._compacting, closing(backend.store()) as store:
+                compact(store)
+                completion = erasures.events(Stage.COMPLETE)
+                store.append(list(chunks.encode(completion, store.partitions, time.time_ns() // 1000)))
+        except StartupError as error:
+            raise UnavailableError(str(error)) from error
+        self.problem = None
+        log.info("an erasure is complete")
+
+    def _note_failure(self, error: Exception, pause: float) -> None:
+        self.problem = str(error)
+        log.warning("an erasure has yet to be completed: %s; trying again in %.1f s", error, pause)

@@ -1,0 +1,16 @@
+import pytest
+
+from streamctx import Client
+from tests.projects.support import await_instances
+
+
+@pytest.fixture(params=["embedded", "two instances"])
+def clients(request):
+    """Two clients: of one embedded daemon, or of two instances on Kafka. `c` and `d` are in different partitions."""
+    if request.param == "embedded":
+        return [Client(request.getfixturevalue("serve")())] * 2
+    settings = request.getfixturevalue("topics").settings | {"partitions": 2}
+    serve = request.getfixturevalue("serve")  # after the topics, so that it ends before them
+    urls = [serve(**settings), serve(**settings)]
+    await_instances(urls)
+    return list(map(Client, urls))
