@@ -189,7 +189,7 @@ class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A message, or one element of an array, that was refused.
 
     `source` is a topic, a file or `http`. `index` is the place in an array, from 0; `line` is the line of a
-    file, from 1; `payload` is what was refused, as text.
+    file, from 1; `payload` is what was refused, as text. `key` and `headers` are a Kafka record's, as text.
     """
 
     reason: str
@@ -199,6 +199,8 @@ class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
     index: int | None = None
     line: int | None = None
     payload: str | None = None
+    key: str | None = None
+    headers: dict[str, str | None] | None = None
 
 
 def is_wanted(update: Posterior | Tombstone, context: str | None, status: Status | None) -> bool:

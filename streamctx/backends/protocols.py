@@ -1,12 +1,13 @@
 """What the daemon needs of a back end.
 
 Any method may raise `UnavailableError` or `StartupError`. `Journal.append` and `Output.reject` may be called from
-any thread, a `InputSource` from one of its own, and the rest from the daemon's loop.
+any thread, an `InputSource` from one of its own, and the rest from the daemon's loop.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
+from streamctx.ingest.topics.record import Message as Message
 from streamctx.labels.erasures import Erasures
 from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
 
@@ -50,17 +51,6 @@ class ForeignPosteriors(NamedTuple):
     partition: int
     keys: list[tuple[str, str]]
     revision: int
-
-
-class Message(Protocol):
-    """A record of an input topic. `timestamp` is in milliseconds since 1970, or negative if unknown."""
-
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int: ...
-    @property
-    def value(self) -> bytes | None: ...
 
 
 class Delivery(NamedTuple):

@@ -22,6 +22,7 @@ COMMANDS = {
     "aggregate": "turn files of labels into posteriors",
     "context": "show, declare, close or delete a context",
     "send": "send files of labels, gold or items to a daemon",
+    "preview": "show how a topic's first records would be read, storing nothing",
     "watch": "follow a daemon's posteriors as they change",
     "export": "write out a daemon's posteriors, scorecards or labels",
     "erase": "erase an annotator from every store",
@@ -35,6 +36,7 @@ _REQUIRED = {
     "aggregate": ("FILE...",),
     "context": ("NAME",),
     "send": ("FILE...",),
+    "preview": ("TOPIC",),
     "erase": ("--annotator NAME",),
     "evaluate": ("FILE...", "--gold FILE"),
 }

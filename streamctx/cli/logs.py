@@ -6,18 +6,7 @@ import sys
 from datetime import UTC, datetime
 
 from streamctx.cli.console import printable
-from streamctx.config.service import SECRETS, Settings
-
-HIDDEN = "***"
-
-
-def hide_secrets(text: str, settings: Settings) -> str:
-    """Replace every secret in a text, as it is or as Python would quote it."""
-    secrets = filter(None, (getattr(settings, name) for name in SECRETS))
-    forms = {form for secret in secrets for form in (secret, repr(secret)[1:-1], repr(secret.encode())[2:-1])}
-    for form in sorted(forms, key=len, reverse=True):
-        text = text.replace(form, HIDDEN)
-    return text
+from streamctx.config.service import Settings
 
 
 class Formatter(logging.Formatter):
@@ -32,10 +21,10 @@ class Formatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": hide_secrets(record.getMessage(), self._settings),
+            "message": self._settings.hide_secrets(record.getMessage()),
         }
         if record.exc_info:
-            entry["exception"] = hide_secrets(self.formatException(record.exc_info), self._settings)
+            entry["exception"] = self._settings.hide_secrets(self.formatException(record.exc_info))
         if self._settings.log_format == "json":
             return json.dumps(entry)
         # Further lines are indented, so that a name with a line break in it cannot pass for another record.
@@ -51,5 +40,5 @@ def start_logging(settings: Settings) -> None:
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("streamctx").setLevel(level)
-    # kafka-python logs each retry as an error, and its debug lines can hold SASL passwords.
+    # Both clients log here. They log each retry as an error, and kafka-python's debug lines can hold SASL passwords.
     logging.getLogger("kafka").setLevel(logging.INFO if level == logging.DEBUG else logging.CRITICAL)

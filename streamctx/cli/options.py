@@ -16,10 +16,18 @@ from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.messages import Status
 
-KAFKA_SECURITY = [name for name in Settings.__struct_fields__ if name.startswith(("security_", "ssl_", "sasl_"))]
+KAFKA_SECURITY = [
+    name for name in Settings.__struct_fields__ if name.startswith(("kafka_client", "security_", "ssl_", "sasl_"))
+]
+"""The settings of a connection to Kafka, which every command that makes one takes."""
 
 _SETTING = "setting:"
-_METAVARS = {"listen": "HOST:PORT", "bootstrap_servers": "HOST:PORT,...", "data_dir": "DIR", "advertise_url": "URL"}
+_METAVARS = {
+    "listen": "HOST:PORT",
+    "bootstrap_servers": "HOST:PORT,...",
+    "data_dir": "DIR",
+    **dict.fromkeys(("advertise_url", "schema_registry_url", "sasl_oauth_token_url"), "URL"),
+}
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 import msgspec
 
 from streamctx.cli import options
-from streamctx.cli.logs import HIDDEN
-from streamctx.config.service import SECRETS, Settings
+from streamctx.config.model import ModelSettings
+from streamctx.config.properties import CLIENT_TABLES
+from streamctx.config.secrets import HIDDEN, hide, secrets_in
+from streamctx.config.service import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,17 +21,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     """Print the settings. Secrets and what is unset are comments, so the output is a valid settings file."""
     values = msgspec.to_builtins(options.settings_from(args, Settings))
-    contexts = values.pop("contexts")
+    by_pattern = {name: values.pop(name) for name in ("contexts", "inputs")}
+    tables = {name: values.pop(name) for name in (*CLIENT_TABLES, "topic_config") if values[name]}
     for name, value in values.items():
-        if value is None:
-            print(f"# {name} is unset")
-        else:
-            print(f"# {name} = {HIDDEN}" if name in SECRETS else f"{name} = {toml(value)}")
-    for pattern, declared in contexts.items():
-        print(f"\n[contexts.{toml(pattern)}]")
-        for name, value in declared.items():
-            if value is not None:
-                print(f"{name} = {toml(value)}")
+        print(f"# {name} is unset" if value is None else _assignment(name, name, value))
+    for setting, table in tables.items():
+        print(f"\n[{setting}]")
+        for name, value in table.items():
+            print(_assignment(toml(name), name, value))
+    for setting, patterns in by_pattern.items():
+        for pattern, declared in patterns.items():
+            print(f"\n[{setting}.{toml(pattern)}]")
+            for name, value in declared.items():
+                if value is not None:
+                    print(f"{name} = {toml(value)}")
+
+
+def _assignment(key: str, name: str, value: object) -> str:
+    """Return the line that sets something, or a comment without its secrets."""
+    secrets = [] if name in ModelSettings.__struct_fields__ else list(secrets_in(name, value))
+    if not secrets:
+        return f"{key} = {toml(value)}"
+    shown = hide(value, secrets) if isinstance(value, str) else HIDDEN
+    return f"# {key} = {HIDDEN if shown == HIDDEN else toml(shown)}"
 
 
 def toml(value: object) -> str:

@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from streamctx.config import properties
+from streamctx.config.inputs import InputMapping
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.config.service import Settings
 
 S = TypeVar("S", bound=ModelSettings)
+T = TypeVar("T", ContextSettings, InputMapping)
 
 PREFIX = "STREAMCTX_"
 CONFIG_VARIABLE = PREFIX + "CONFIG"
@@ -126,11 +129,11 @@ def _belongs_to_others(variable: str, value: str) -> bool:
     )
 
 
-def _check_names(table: Mapping[str, object], known: Collection[str], where: str) -> None:
+def _check_names(table: Mapping[str, object], known: Collection[str], where: str, subject: str = "") -> None:
     for name in table:
         if name not in known:
             if name in Settings.__struct_fields__:
-                raise SettingsError(f"{where} `{name}` cannot be set for one context; put it before the first table")
+                raise SettingsError(f"{where} `{name}` cannot be set for one {subject}; put it before the first table")
             raise SettingsError(f"{where} `{name}` is not a setting{suggestion(name.lower(), known)}")
 
 
@@ -139,7 +142,11 @@ def _convert(field: msgspec.structs.FieldInfo, value: object, origin: str) -> ob
     if isinstance(value, str):
         value = _from_text(value, kind, origin)
     if field.name == "contexts" and isinstance(value, dict):
-        return {pattern: _convert_context(table, f"{origin}, pattern {pattern!r}:") for pattern, table in value.items()}
+        return _convert_tables(ContextSettings, value, origin, "context")
+    if field.name == "inputs" and isinstance(value, dict):
+        return _convert_tables(InputMapping, value, origin, "input")
+    if field.name in (*properties.CLIENT_TABLES, "topic_config") and isinstance(value, dict):
+        value = properties.flattened(value)
     if isinstance(kind, inspect.LiteralType) and value not in kind.values:
         raise SettingsError(f"{origin} must be one of {', '.join(map(str, kind.values))}, not {value!r}")
     try:
@@ -148,14 +155,24 @@ def _convert(field: msgspec.structs.FieldInfo, value: object, origin: str) -> ob
         raise SettingsError(f"{origin} has a wrong value: {error}") from None
 
 
-def _convert_context(table: object, where: str) -> ContextSettings:
+def _convert_tables(cls: type[T], tables: Mapping[str, object], origin: str, subject: str) -> dict[str, T]:
+    return {
+        pattern: _convert_table(cls, table, f"{origin}, pattern {pattern!r}:", subject)
+        for pattern, table in tables.items()
+    }
+
+
+def _convert_table(cls: type[T], table: object, where: str, subject: str) -> T:
     if not isinstance(table, dict):
         raise SettingsError(f"{where} expected a table of settings")
-    _check_names(table, ContextSettings.__struct_fields__, where)
-    fields = [field for field in msgspec.structs.fields(ContextSettings) if field.name in table]
+    for name, value in table.items():
+        if isinstance(value, dict) and name not in Settings.__struct_fields__:
+            raise SettingsError(f"{where} `{name}` is a table; if it is part of a name with dots, quote that name")
+    _check_names(table, cls.__struct_fields__, where, subject)
+    fields = [field for field in msgspec.structs.fields(cls) if field.name in table]
     chosen: dict[str, Any] = {f.name: _convert(f, table[f.name], f"{where} `{f.name}`") for f in fields}
     try:
-        return ContextSettings(**chosen)
+        return cls(**chosen)
     except ValueError as error:
         raise SettingsError(f"{where} {error}") from None
 

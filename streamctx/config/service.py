@@ -4,22 +4,34 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field, structs
 
+from streamctx.config import properties, secrets
+from streamctx.config.inputs import InputMapping, mapping_of
 from streamctx.config.model import ModelSettings
+from streamctx.config.properties import Properties
 from streamctx.config.sizes import read_size
 from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
+
+DEFAULT_CONTEXT = "default"
 
 TOKENS = ("token", "read_token", "label_token")
 
 SECRETS = frozenset({*TOKENS, "sasl_password", "ssl_password"})
-"""The settings that are never shown or logged."""
+"""The settings that are never shown or logged. URLs and clients' properties can hold further secrets."""
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_TOPIC_PATTERN = re.compile(r"[A-Za-z0-9._*?-]{1,249}")
+_URL = re.compile(r"https?://[^\s/]+(/\S*)?")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _ADDRESS = re.compile(r"(\[[^\]\s]+\]|[^:\s/]+):(\d{1,5})", re.ASCII)
 _LEAST_MEMORY = "160MiB"
-_OWN_TOPICS = ("posteriors", "decisions", "annotators", "contexts", "rejected", "journal", "state", "trust")
+_PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISM_OF = {
+    **dict.fromkeys(("sasl_oauth_token_url", "sasl_oauth_token_file"), "OAUTHBEARER"),
+    **dict.fromkeys(("sasl_oauth_scope", "sasl_oauth_extensions"), "OAUTHBEARER"),
+    "sasl_aws_region": "AWS_MSK_IAM",
+}
 
 
 class Settings(ModelSettings, kw_only=True):
@@ -73,6 +85,28 @@ class Settings(ModelSettings, kw_only=True):
     topics: Annotated[
         Sequence[str], Meta(description="Input topics to read besides `<prefix>.labels` and `<prefix>.labels.*`.")
     ] = ()
+    inputs: Annotated[
+        dict[str, InputMapping],
+        Meta(description="Further input topics, by name or pattern (`*`, `?`), and where each field is in them."),
+    ] = field(default_factory=dict)
+    schema_registry_url: Annotated[
+        str | None, Meta(description="The Schema Registry of Avro, JSON Schema and Protobuf input.")
+    ] = None
+    schema_registry_properties: Annotated[
+        Properties, Meta(description="Further properties of the Schema Registry's client.")
+    ] = field(default_factory=dict)
+    kafka_client: Annotated[
+        Literal["kafka-python", "confluent"], Meta(description="The library that reads and writes records.")
+    ] = "kafka-python"
+    kafka_python_properties: Annotated[
+        Properties, Meta(description="Further properties of kafka-python, which always manages groups and topics.")
+    ] = field(default_factory=dict)
+    confluent_properties: Annotated[Properties, Meta(description="Further properties of confluent-kafka.")] = field(
+        default_factory=dict
+    )
+    topic_config: Annotated[Properties, Meta(description="Kafka's settings for the topics that streamctx creates.")] = (
+        field(default_factory=dict)
+    )
     output_format: Annotated[
         Literal["json", "msgpack"], Meta(description="The encoding of records on the output topics.")
     ] = "json"
@@ -100,10 +134,22 @@ class Settings(ModelSettings, kw_only=True):
     ssl_keyfile: Annotated[str | None, Meta(description="PEM file of the client's private key.")] = None
     ssl_password: Annotated[str | None, Meta(description="The password of the client's private key.")] = None
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="The SASL mechanism.")
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM", "GSSAPI"],
+        Meta(description="The SASL mechanism."),
     ] = "PLAIN"
-    sasl_username: Annotated[str | None, Meta(description="The SASL user.")] = None
-    sasl_password: Annotated[str | None, Meta(description="The SASL password.")] = None
+    sasl_username: Annotated[str | None, Meta(description="The SASL user, or the OAuth client's id.")] = None
+    sasl_password: Annotated[str | None, Meta(description="The SASL password, or the OAuth client's secret.")] = None
+    sasl_oauth_token_url: Annotated[
+        str | None, Meta(description="The endpoint that gives OAuth tokens for the client's id and secret.")
+    ] = None
+    sasl_oauth_scope: Annotated[str | None, Meta(description="The scope to ask of that endpoint.")] = None
+    sasl_oauth_token_file: Annotated[
+        str | None, Meta(description="A file that holds the current OAuth token, in place of an endpoint.")
+    ] = None
+    sasl_oauth_extensions: Annotated[
+        dict[str, str], Meta(description="SASL extensions to send with the OAuth token.")
+    ] = field(default_factory=dict)
+    sasl_aws_region: Annotated[str | None, Meta(description="The cluster's region, for `AWS_MSK_IAM`.")] = None
 
     def __post_init__(self) -> None:
         """Refuse settings that cannot be met or that contradict each other."""
@@ -122,6 +168,10 @@ class Settings(ModelSettings, kw_only=True):
         self._check_memory_limit()
         self._check_topics()
         self._check_security()
+        self._check_urls()
+        for name in properties.CLIENT_TABLES:
+            properties.check_client_properties(name, getattr(self, name))
+        properties.check_topic_config(self.topic_config)
 
     def _check_tokens(self) -> None:
         tokens = {name: token for name in TOKENS if (token := getattr(self, name)) is not None}
@@ -148,24 +198,73 @@ class Settings(ModelSettings, kw_only=True):
         for topic in self.topics:
             if not _TOPIC.fullmatch(topic):
                 raise ValueError(f"`topics` holds {topic!r}, which is not a Kafka topic name")
-            if topic in (f"{self.prefix}.{suffix}" for suffix in _OWN_TOPICS):
-                raise ValueError(f"`topics` holds {topic!r}, which the daemon itself writes")
+        for pattern in self.inputs:
+            if not _TOPIC_PATTERN.fullmatch(pattern):
+                raise ValueError(f"`inputs` holds {pattern!r}, which is not a topic's name or a pattern with * and ?")
+        for name in ("topics", "inputs"):
+            for topic in self.written_topics.intersection(getattr(self, name)):
+                raise ValueError(f"`{name}` holds {topic!r}, which the daemon itself writes")
+
+    def _check_urls(self) -> None:
+        for name in ("schema_registry_url", "sasl_oauth_token_url"):
+            if (url := getattr(self, name)) is not None and not _URL.fullmatch(url):
+                raise ValueError(f"`{name}` must be an http:// or https:// URL")
+        if self.schema_registry_properties and self.schema_registry_url is None:
+            raise ValueError("`schema_registry_properties` needs `schema_registry_url`")
 
     def _check_security(self) -> None:
         sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
-        if sasl and not (self.sasl_username and self.sasl_password):
-            raise ValueError(f"`security_protocol` {self.security_protocol} needs `sasl_username` and `sasl_password`")
-        if not sasl and (self.sasl_username or self.sasl_password):
+        if sasl:
+            self._check_login()
+        elif self.sasl_username or self.sasl_password or self.sasl_mechanism not in _PASSWORD_MECHANISMS:
             raise ValueError("SASL credentials need `security_protocol` SASL_SSL or SASL_PLAINTEXT")
+        for name, mechanism in _MECHANISM_OF.items():
+            if getattr(self, name) and self.sasl_mechanism != mechanism:
+                raise ValueError(f"`{name}` needs `sasl_mechanism` {mechanism}")
         if not tls and (self.ssl_cafile or self.ssl_certfile or self.ssl_keyfile):
             raise ValueError("TLS files need `security_protocol` SSL or SASL_SSL")
         if self.ssl_keyfile and not self.ssl_certfile:
             raise ValueError("`ssl_keyfile` needs `ssl_certfile`")
 
+    def _check_login(self) -> None:
+        mechanism, has_password = self.sasl_mechanism, self.sasl_username and self.sasl_password
+        if mechanism in _PASSWORD_MECHANISMS and not has_password:
+            raise ValueError(f"`security_protocol` {self.security_protocol} needs `sasl_username` and `sasl_password`")
+        if mechanism == "OAUTHBEARER" and bool(self.sasl_oauth_token_url) == bool(self.sasl_oauth_token_file):
+            raise ValueError("OAUTHBEARER needs either `sasl_oauth_token_url` or `sasl_oauth_token_file`")
+        if self.sasl_oauth_token_url and not has_password:
+            raise ValueError("`sasl_oauth_token_url` needs the client's `sasl_username` and `sasl_password`")
+        if mechanism == "AWS_MSK_IAM" and not (self.sasl_aws_region and self.security_protocol == "SASL_SSL"):
+            raise ValueError("AWS_MSK_IAM needs `sasl_aws_region`, and `security_protocol` SASL_SSL")
+
     def __repr__(self) -> str:
         """Show the settings, with secrets hidden."""
-        shown = ((name, getattr(self, name)) for name in self.__struct_fields__)
-        return f"Settings({', '.join(f'{k}=***' if v and k in SECRETS else f'{k}={v!r}' for k, v in shown)})"
+        fields = ", ".join(f"{name}={value!r}" for name, value in structs.asdict(self).items())
+        return f"Settings({self.hide_secrets(fields)})"
+
+    def hide_secrets(self, text: str) -> str:
+        """Take every secret of these settings out of a text."""
+        holders = (*SECRETS, *properties.CLIENT_TABLES, "schema_registry_url", "sasl_oauth_token_url")
+        return secrets.hide(text, secrets.secrets_in("", {name: getattr(self, name) for name in holders}))
+
+    def is_input(self, topic: str) -> bool:
+        """Tell whether the daemon reads labels from a topic. A pattern passes over Kafka's and the daemon's own."""
+        if topic in (*self.topics, *self.inputs) or f"{topic}.".startswith(f"{self.prefix}.labels."):
+            return True
+        is_internal = topic.startswith("_") or topic in self.written_topics
+        return not is_internal and mapping_of(topic, self.inputs) is not None
+
+    def context_of(self, topic: str) -> str:
+        """Return the context of the events in an input topic that name none."""
+        stem = f"{self.prefix}.labels."
+        if f"{topic}.".startswith(stem):
+            return topic[len(stem) :] or DEFAULT_CONTEXT
+        return DEFAULT_CONTEXT if mapping_of(topic, self.inputs) is None else topic
+
+    @property
+    def written_topics(self) -> frozenset[str]:
+        """The topics that the daemon writes, and so must never take input from."""
+        return frozenset(f"{self.prefix}.{suffix}" for suffix in properties.WRITTEN_TOPICS)
 
     @property
     def servers(self) -> list[str]:

@@ -2,14 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, repeat
+from operator import is_
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
 from streamctx.events import Column, Events, id_key
-from streamctx.ingest.parse import parse_any, parse_plain, quote, to_label
+from streamctx.ingest.parse import Refusal, parse_all_plain, parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
 from streamctx.limits import MAX_MESSAGE_EVENTS
 from streamctx.messages import Label, Rejection
@@ -18,14 +21,39 @@ _INDEX_BITS = MAX_MESSAGE_EVENTS.bit_length()
 _SOURCE_BITS = 8  # of a hash, to order messages of different partitions that have the same time and offset
 _OFFSETS = 2 ** (62 - _SOURCE_BITS - _INDEX_BITS)
 
-_Origin: TypeAlias = tuple[str, int | None, int, int, int, str, bytes | None]
-"""A message's source, partition, offset, `received`, `as_of` and default context; and its payload, unless an array."""
-
 _WEBHOOK = re.compile(r'"action":\s*"(ANNOTATION|TASK|PROJECT)S?_[A-Z]+"|"task_data_password"')
 _MISDIRECTED = "a Label Studio webhook belongs at /v1/webhooks/label-studio; it is not quoted, as it can hold secrets"
 
 _STAND_IN = Label()
 """Keeps the place of an element that is not a label, so that a row's index in its array can be counted."""
+
+
+class Run(NamedTuple):
+    """Where some messages came from. The lists have an entry for each; see `Decoder.add`."""
+
+    source: str
+    partition: int | None
+    context: str
+    offsets: list[int]
+    received: list[int]
+    as_of: list[int]
+
+
+class Translation(NamedTuple):
+    """A message that has been read already. `original` is what a rejection quotes, or `None` for an array."""
+
+    elements: Sequence[Any]
+    original: object
+
+
+class Decoded(NamedTuple):
+    """Events and rejections, and where the events came from."""
+
+    events: Events
+    rejections: list[Rejection]
+    messages: Ints  # for each event, the number of its message
+    indexes: Ints  # and its place in that array, or -1
+    without_context: set[str]  # the sources of the events that named no context
 
 
 class Decoder:
@@ -47,7 +75,8 @@ class Decoder:
 
     def _clear(self) -> None:
         self._labels: list[Label] = []
-        self._origins: list[_Origin] = []
+        self._runs: list[Run] = []
+        self._originals: list[object] = []  # for each message, what a rejection quotes; `None` for an array
         self._ends: list[int] = []  # for each message, the row after its last
         self._refused: dict[int, tuple[str, str | None]] = {}  # reason and quotation, by row
 
@@ -71,17 +100,33 @@ class Decoder:
         `received` is in microseconds since 1970, `offset` orders the messages of one source, and `context` is for
         events about an item that name none. A `time` is in the future if it is well after `as_of`, or else the clock.
         """
-        parsed = parse_plain(payload) if payload else None
-        if isinstance(parsed, Label):
+        self._runs.append(Run(source, partition, context, [offset], [received], [as_of]))
+        self._add_message(payload)
+
+    def add_run(self, run: Run, payloads: Sequence[bytes | Translation | None]) -> None:
+        """Add many messages of one source. Never raises."""
+        self._runs.append(run)
+        if (labels := parse_all_plain(payloads)) is None:
+            for payload in payloads:
+                self._add_message(payload)
+            return
+        self._ends += range(len(self._labels) + 1, len(self._labels) + len(labels) + 1)
+        self._labels += labels
+        self._originals += payloads
+
+    def _add_message(self, payload: bytes | Translation | None) -> None:
+        original: object = payload or b""
+        if isinstance(payload, Translation):
+            self._add_elements(payload.elements)
+            original = payload.original
+        elif isinstance(parsed := parse_plain(payload) if payload else None, Label):
             self._labels.append(parsed)
         elif parsed is not None and len(parsed) <= MAX_MESSAGE_EVENTS:
             self._labels += parsed
-            payload = None
+            original = None
         elif self._add_unusual(payload or b""):
-            payload = None
-        else:
-            payload = payload or b""
-        self._origins.append((source, partition, offset, received, as_of, context, payload))
+            original = None
+        self._originals.append(original)
         self._ends.append(len(self._labels))
 
     def _add_unusual(self, payload: bytes) -> bool:
@@ -104,12 +149,14 @@ class Decoder:
         context: str = "default",
     ) -> None:
         """Add messages that are already Python values, as if they were one array."""
-        self._add_elements(list(messages))
-        self._origins.append((source, None, offset, received, 0, context, None))
-        self._ends.append(len(self._labels))
+        self._runs.append(Run(source, None, context, [offset], [received], [0]))
+        self._add_message(Translation(list(messages), None))
 
-    def _add_elements(self, elements: list[Any]) -> None:
+    def _add_elements(self, elements: Sequence[Any]) -> None:
         for element in elements:
+            if isinstance(element, Refusal):
+                self._refuse(element.reason, quote(element.element))
+                continue
             try:
                 self._labels.append(to_label(element))
             except ValueError as error:
@@ -121,39 +168,58 @@ class Decoder:
 
     def take(self) -> tuple[Events, list[Rejection]]:
         """Return all that was added since the last call, in order, one event a message; see `options.spread`."""
-        labels, origins, ends, refused = self._labels, self._origins, self._ends, self._refused
+        events, rejections, *_ = self.take_traced()
+        return events, rejections
+
+    def take_traced(self) -> Decoded:
+        """Do `take`, and tell where each event came from."""
+        labels, runs, originals, ends, refused = self._labels, self._runs, self._originals, self._ends, self._refused
         self._clear()
         if not labels:
-            return Events.empty(), []
-        sources, partitions, offsets, received, as_of, contexts, _ = zip(*origins, strict=True)
+            return Decoded(Events.empty(), [], np.zeros(0, np.int64), np.zeros(0, np.int64), set())
         sizes = np.diff(ends, prepend=0)
         message = np.repeat(np.arange(len(ends)), sizes)
         index = np.arange(len(labels)) - (ends - sizes)[message]
-        defaults = Column.of(contexts)
-        checked = check(
-            Unchecked.of(labels), self._settings, Column(defaults.values, defaults.codes[message]), takes_lists=True
-        )
+        run = np.repeat(np.arange(len(runs)), [len(each.offsets) for each in runs])[message]
+        sources, partitions, contexts, *numbers = zip(*runs, strict=True)
+        offset, received, now = (np.fromiter(chain.from_iterable(lists), np.int64)[message] for lists in numbers)
+        unchecked = Unchecked.of(labels)
+        checked = check(unchecked, self._settings, _spread(contexts, run), takes_lists=True)
 
         rejections = []
         for row, problem in checked.problems.items():
-            source, partition, offset, *_, payload = origins[message[row]]
+            original = originals[message[row]]
             reason, quotation = refused.get(row, (problem, None))
-            quotation = quote(payload) if payload is not None else quotation or quote(labels[row])
+            quotation = quote(original) if original is not None else quotation or quote(labels[row])
             if _WEBHOOK.search(quotation):
                 reason, quotation = _MISDIRECTED, ""
             rejections.append(
                 Rejection(
                     reason=reason,
-                    source=source,
-                    partition=partition,
-                    offset=offset,
-                    index=int(index[row]) if payload is None else None,
+                    source=sources[run[row]],
+                    partition=partitions[run[row]],
+                    offset=int(offset[row]),
+                    index=int(index[row]) if original is None else None,
                     payload=quotation,
                 )
             )
         stream = Column.of(sources).numbers(id_key) + Column.of(partitions).numbers(lambda partition: partition or 0)
-        place = (np.array(offsets, np.int64) % _OFFSETS << _SOURCE_BITS) + stream % 2**_SOURCE_BITS
-        position = (place[message] << _INDEX_BITS) + index
-        now = np.array(as_of, np.int64)[message]
+        place = (offset % _OFFSETS << _SOURCE_BITS) + stream[run] % 2**_SOURCE_BITS
         now[now == 0] = int(self._clock() * 1e6)
-        return checked.stamp(received=np.array(received, np.int64)[message], position=position, now=now), rejections
+        events = checked.stamp(received=received, position=(place << _INDEX_BITS) + index, now=now)
+
+        kept = np.delete(np.arange(len(labels)), list(checked.problems))
+        is_array = np.fromiter(map(is_, originals, repeat(None)), bool, len(originals))
+        took_default = (unchecked.context.numbers(_is_blank) > checked.context.numbers(_is_blank))[kept]
+        without_context = {sources[number] for number in np.unique(run[kept][took_default]).tolist()}
+        return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept], without_context)
+
+
+def _spread(contexts: Sequence[str], run: Ints) -> Column[str]:
+    """Give each row the context of its run."""
+    column = Column.of(contexts)
+    return Column(column.values, column.codes[run])
+
+
+def _is_blank(context: object) -> bool:
+    return context is None or (isinstance(context, str) and not context.strip())

@@ -1,7 +1,7 @@
 """Parse JSON or MessagePack into `Label`s, with a reason in place of each element that is not one."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from itertools import count
@@ -12,6 +12,7 @@ import msgpack
 import msgspec
 import numpy as np
 
+from streamctx.ingest import framing
 from streamctx.ingest.comparisons import Sides
 from streamctx.ingest.extras import OP_OF_FIELD
 from streamctx.ingest.validate import OPS
@@ -29,6 +30,13 @@ class _Plain(Label, forbid_unknown_fields=True, gc=False):
     """A label with no unknown fields, and so with no nesting to measure."""
 
 
+class Refusal(NamedTuple):
+    """Stands for an element that was refused before it could become a message."""
+
+    reason: str
+    element: object = None
+
+
 class _Format(NamedTuple):
     plain: Callable[[bytes], Any]
     extended: Callable[[bytes], Label | list[Label]]
@@ -43,6 +51,7 @@ _MSGPACK = _Format(
     msgspec.msgpack.Decoder(Label | list[Label]).decode,
     bytes((*range(0x80, 0xA0), *range(0xDC, 0xE0))),
 )
+_ONE_PLAIN_JSON = msgspec.json.Decoder(_Plain).decode
 _UNPARSED = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
 _TOO_MANY_CONTAINERS = f"has more objects and arrays than the limit of {MAX_MESSAGE_CONTAINERS:,}"
@@ -80,12 +89,22 @@ def parse_plain(payload: bytes) -> Label | list[Label] | None:
     return parsed
 
 
+def parse_all_plain(payloads: Sequence[Any]) -> list[Label] | None:
+    """Parse many messages at once if each is one plain label in JSON, as most are."""
+    try:
+        return list(map(_ONE_PLAIN_JSON, payloads)) if max(map(len, payloads)) <= MAX_MESSAGE_EVENTS else None
+    except (*_UNPARSED, TypeError):
+        return None
+
+
 def parse_any(payload: bytes) -> Any:
     """Parse a whole message into plain values. Raises `ValueError` with the rest of a sentence about it."""
     _check_size(payload)
+    if framing.schema_of(payload) is not None:
+        raise ValueError(framing.needs_a_registry(payload))
     parsed = _parse_msgpack(payload) if payload[0] in _MSGPACK.openers else parse_json(payload)
     if isinstance(parsed, list):
-        _check_count(len(parsed))
+        check_count(len(parsed))
     return parsed
 
 
@@ -99,10 +118,11 @@ def _check_size(payload: bytes) -> None:
         if payload.count(b"{") + payload.count(b"[") > MAX_MESSAGE_CONTAINERS:
             raise ValueError(_TOO_MANY_CONTAINERS)
     elif payload[0] == _LONG_ARRAY and (elements := int.from_bytes(payload[1:5])) < len(payload):
-        _check_count(elements)
+        check_count(elements)
 
 
-def _check_count(elements: int) -> None:
+def check_count(elements: int) -> None:
+    """Refuse an array that is too long, with the rest of a sentence."""
     if elements > MAX_MESSAGE_EVENTS:
         raise ValueError(f"has {elements:,} elements, more than the limit of {MAX_MESSAGE_EVENTS:,}")
 

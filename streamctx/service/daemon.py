@@ -17,6 +17,8 @@ from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
 from streamctx.events import Events, partition_of
+from streamctx.ingest.topics.errors import RegistrySetupError
+from streamctx.ingest.topics.reader import RecordReader
 from streamctx.labels import erasures
 from streamctx.labels.erasures import Erasures, Subject
 from streamctx.messages import Compacted, Rejection
@@ -78,6 +80,10 @@ class Daemon:
         self._erased = Erased()
         self._loop: AssignmentLoop | None = None
         self._engines = Engines(settings)
+        try:
+            self._record_reader = RecordReader(settings)
+        except RegistrySetupError as error:
+            raise StartupError(str(error)) from None
         self._outage: str | None = None
         self._changed = threading.Condition()
         self._stopping = threading.Event()
@@ -342,7 +348,7 @@ class Daemon:
         )
         shared = loop.shared
         self._erased = Erased(shared.engine.erasures)
-        intake = Intake(self.settings, backend, shared, loop.writer, self._metrics)
+        intake = Intake(self.settings, backend, shared, loop.writer, self._record_reader, self._metrics)
         with self._changed:
             if self._stopping.is_set():
                 return

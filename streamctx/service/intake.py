@@ -12,15 +12,18 @@ from msgspec.structs import replace
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, Delivery, InputSource
-from streamctx.config.service import Settings
-from streamctx.events import CLOCK_SKEW, Events, Kind
+from streamctx.config.service import DEFAULT_CONTEXT, Settings
+from streamctx.events import Events, Kind
 from streamctx.ingest import declarations
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote
+from streamctx.ingest.topics.errors import RegistryUnavailableError
+from streamctx.ingest.topics.reader import RecordReader
 from streamctx.messages import Rejection
 from streamctx.restating import message_of
 from streamctx.retry import OUTAGE_BACKOFF, Retry
+from streamctx.service.deliveries import Dater, origins_of, unreadable, with_records
 from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
@@ -39,18 +42,31 @@ _GATHER_SECONDS = 0.02
 
 _DECLARATION_SECONDS = 10.0
 _WARN_SECONDS = 60.0
+_REST_OF_A_MILLISECOND = 999
+
+_NO_CONTEXT = (
+    "labels in the topic %s name no context, so they go to `default`, where any other topic's labels of the same item "
+    'and annotator replace them; add [inputs."%s"] for a context of its own, or set `context` there'
+)
 
 
 class Intake:
     """Takes events from any thread, for as long as one assignment lasts."""
 
     def __init__(
-        self, settings: Settings, backend: Backend, shared: SharedEngine, writer: JournalWriter, metrics: Metrics
+        self,
+        settings: Settings,
+        backend: Backend,
+        shared: SharedEngine,
+        writer: JournalWriter,
+        reader: RecordReader,
+        metrics: Metrics,
     ) -> None:
         self._backend, self._shared, self._metrics = backend, shared, metrics
         self._gate = Gate(settings, shared)
         self.writer = writer
-        self._last_sound_stamps: dict[tuple[str, int], int] = {}  # by input partition, in microseconds
+        self._reader, self._dater = reader, Dater()
+        self._unmapped_topics = {topic for topic in settings.topics if settings.context_of(topic) == DEFAULT_CONTEXT}
         self._warned = float("-inf")
 
     def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
@@ -89,43 +105,32 @@ class Intake:
 
     def _ingest(self, deliveries: list[Delivery], source: InputSource) -> None:
         decoder, now = Decoder(self._shared.engine.settings), time.time_ns() // 1000
-        add, oldest = decoder.add, now
-        ends = []  # for each message, the events so far, good or bad
-        misdated: dict[tuple[str, int], int] = {}  # by input partition, the last such offset
-        for topic, partition, context, messages, _, _ in deliveries:
-            last_sound = self._last_sound_stamps.get((topic, partition), 0)
-            misdated_before = source.misdated_before(topic, partition)
-            for message in messages:
-                # A record with no stamp, or one from the future, is known only to have come after the one before it.
-                if message.offset < misdated_before:  # journaled before, so the lowest version leaves that as it was
-                    as_of = 1
-                elif 0 < (stamp := message.timestamp * 1000) <= now + CLOCK_SKEW:
-                    as_of = last_sound = stamp
-                else:
-                    as_of, misdated[topic, partition] = now, message.offset
-                add(
-                    message.value,
-                    source=topic,
-                    received=last_sound,
-                    partition=partition,
-                    offset=message.offset,
-                    context=context,
-                    as_of=as_of,
-                )
-                ends.append(len(decoder))
-            self._last_sound_stamps[topic, partition] = last_sound
-            if messages and messages[0].timestamp > 0:
-                oldest = min(oldest, messages[0].timestamp * 1000)
-        events, rejections = decoder.take()
-        rejections += [_unreadable(delivery) for delivery in deliveries if delivery.unreadable]
-        origins: Callable[[], Iterator[Rejection]] = partial(_origins, deliveries, ends, rejections)
+        datings = [self._dater.of(delivery, source, now) for delivery in deliveries]
+        try:
+            for delivery, dating in zip(deliveries, datings, strict=True):
+                self._reader.add(decoder, dating.run, delivery.messages)
+        except RegistryUnavailableError as error:
+            self._metrics.input_lag += sum(len(delivery.messages) for delivery in deliveries)
+            raise UnavailableError(f"{error}; the input waits in its topics") from error
+        events, rejections, messages, indexes, without_context = decoder.take_traced()
+        self._note_lack_of_context(without_context)
+        rejections += [unreadable(delivery) for delivery in deliveries if delivery.unreadable]
+        sent = np.concatenate([dating.sent for dating in datings])
+        oldest = int(sent.min(initial=now))
         if oldest <= (erasures := self._shared.engine.erasures).latest:
             # Input that is read again, or late, must not bring back what was erased after it was sent.
-            is_kept = ~erasures.cover(events, _stamps(deliveries, origins(), now))
-            events, origins = events.take(is_kept), partial(itertools.compress, list(origins()), is_kept)
-        self._store(events, rejections, origins, oldest, promise=False)
-        for (topic, partition), offset in misdated.items():
-            source.note_misdated(topic, partition, offset)
+            is_kept = ~erasures.cover(events, (sent[messages] + _REST_OF_A_MILLISECOND).tolist())
+            events, messages, indexes = events.take(is_kept), messages[is_kept], indexes[is_kept]
+        origins = partial(origins_of, deliveries, messages, indexes)
+        self._store(events, with_records(rejections, deliveries), origins, oldest, promise=False)
+        for delivery, dating in zip(deliveries, datings, strict=True):
+            if dating.last_misdated is not None:
+                source.note_misdated(delivery.topic, delivery.partition, dating.last_misdated)
+
+    def _note_lack_of_context(self, topics: set[str]) -> None:
+        for topic in sorted(topics & self._unmapped_topics):
+            self._unmapped_topics.remove(topic)
+            log.warning(_NO_CONTEXT, topic, topic)
 
     def _store(
         self,
@@ -165,34 +170,6 @@ class Intake:
             raise
         self._shared.note_appended(offsets, len(events), reserved=reserved, promise=promise)
         self._metrics.accepted.inc(len(events))
-
-
-def _unreadable(delivery: Delivery) -> Rejection:
-    first, last = delivery.unreadable[0], delivery.unreadable[-1]
-    place = f"offsets {first} to {last} of {delivery.topic} partition {delivery.partition}"
-    reason = f"the Kafka client cannot read {place}: {delivery.cause}"
-    return Rejection(reason=reason, source=delivery.topic, partition=delivery.partition, offset=first)
-
-
-def _origins(deliveries: list[Delivery], ends: list[int], rejections: list[Rejection]) -> Iterator[Rejection]:
-    bad = {(each.source, each.partition, each.offset, each.index or 0) for each in rejections}
-    places = ((one.topic, one.partition, message.offset) for one in deliveries for message in one.messages)
-    for (topic, partition, offset), size in zip(places, np.diff(ends, prepend=0).tolist(), strict=True):
-        for index in range(size):
-            if (topic, partition, offset, index) not in bad:
-                yield Rejection(
-                    reason="", source=topic, partition=partition, offset=offset, index=index if size > 1 else None
-                )
-
-
-def _stamps(deliveries: list[Delivery], origins: Iterator[Rejection], now: int) -> list[int]:
-    """Return when the record of each event was sent, in microseconds."""
-    sent: dict[tuple[str, int | None, int | None], int] = {
-        (one.topic, one.partition, message.offset): message.timestamp * 1000 + 999 if message.timestamp > 0 else now
-        for one in deliveries
-        for message in one.messages
-    }
-    return [sent[origin.source, origin.partition, origin.offset] for origin in origins]
 
 
 def _quote(events: Events, row: int) -> str:

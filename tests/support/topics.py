@@ -1,6 +1,7 @@
 """A user's view of a prefix's topics, through plain kafka-python clients."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,15 +15,18 @@ from tests.support import wait_until
 
 Key = tuple[str, str]
 
+CLIENT = os.environ.get("STREAMCTX_TEST_CLIENT") or "kafka-python"
+"""The `kafka_client` of the daemons and commands under test."""
+
 
 class Topics:
     """Topics are named by what follows the prefix. Clients connect for each call, so a broker may restart between."""
 
     def __init__(self, bootstrap: str, prefix: str) -> None:
         self.bootstrap, self.prefix = bootstrap, prefix
-        self.settings = {"bootstrap_servers": bootstrap, "prefix": prefix, "session_timeout": 3}
+        self.settings = {"bootstrap_servers": bootstrap, "prefix": prefix, "session_timeout": 3, "kafka_client": CLIENT}
         """What a daemon needs to use these topics, and to take over from a dead one soon."""
-        self.flags = ("--bootstrap-servers", bootstrap, "--prefix", prefix)
+        self.flags = ("--bootstrap-servers", bootstrap, "--prefix", prefix, "--kafka-client", CLIENT)
 
     def name(self, suffix: str) -> str:
         return f"{self.prefix}.{suffix}"

@@ -11,7 +11,6 @@ from streamctx.backends.kafka.output import KafkaOutput
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.source import KafkaSource
 from streamctx.backends.kafka.store import KafkaStore
-from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment
 from streamctx.config.service import Settings
 
@@ -22,18 +21,14 @@ class KafkaBackend:
     def __init__(self, settings: Settings, url: str) -> None:
         self._cluster = cluster = KafkaCluster(settings)
         names = topics.Topics.under(settings.prefix)
-        cluster.probe()
-        with closing(cluster.admin()) as admin:
+        cluster.control.probe()
+        with closing(cluster.control.admin()) as admin:
             found = topics.prepare(admin, settings)
         with ExitStack() as stack:
             reader = stack.enter_context(closing(Reader(cluster)))
-            writer = stack.enter_context(closing(Writer(cluster)))
-            intake = stack.enter_context(closing(Writer(cluster)))
+            writer = stack.enter_context(closing(cluster.client.writer()))
+            intake = stack.enter_context(closing(cluster.client.writer()))
             partitions = topics.partitions_in_use(settings, found, recorded_partitions(names, found, reader, writer))
-            writer.prepare(
-                names.state, names.posteriors, names.decisions, names.annotators, names.contexts, names.trust
-            )
-            intake.prepare(names.journal, names.rejected)
             self.journal = KafkaJournal(cluster, names.journal, partitions, url, reader, intake)
             stack.callback(self.journal.close)
             self.snapshots = KafkaSnapshots(names, reader, writer, partitions, topics.id_of(found[names.journal]))

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from streamctx.backends import epochs
 from streamctx.backends.errors import StartupError
+from streamctx.backends.kafka.clients import Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
-from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.events import SHARED
 from streamctx.formats.snapshot import DamagedSnapshotError

@@ -12,9 +12,9 @@ from typing import Literal, get_args
 import msgspec
 from kafka import OffsetAndMetadata, TopicPartition
 
+from streamctx.backends.kafka.clients import Writer
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.reader import Reader
-from streamctx.backends.kafka.writer import Writer
 from streamctx.events import partition_of
 
 _BOOKMARK = msgspec.json.Decoder(tuple[int, str])  # the offset, and the id of the input topic
@@ -45,7 +45,7 @@ class Bookmarks:
             for place, at in moved.items()
         ]
         if records:
-            self._writer = self._writer or Writer(self._cluster)
+            self._writer = self._writer or self._cluster.client.writer()
             self._writer.write(self._topic, records)
             self._written |= {_key(mark, place): at for place, at in moved.items()}
 

@@ -4,21 +4,23 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from itertools import chain, islice, zip_longest
+from operator import itemgetter
 from typing import TypeVar
 
 import msgspec
 from kafka import TopicPartition
-from kafka.errors import KafkaError
 
 from streamctx.backends import chunks
 from streamctx.backends.compaction import compact
 from streamctx.backends.contents import erasures_in, label_table
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import cards, records, topics
-from streamctx.backends.kafka.connection import KafkaCluster, attempt, close_consumer
+from streamctx.backends.kafka.clients import Fetching
+from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.store import KafkaStore
-from streamctx.backends.protocols import Publication
+from streamctx.backends.protocols import Delivery, Publication
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.labels import erasures
@@ -29,50 +31,57 @@ from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Posterior
 C = TypeVar("C", AnnotatorCard, ContextCard)
 
 _ERASURE_POLL_SECONDS = 0.3
+_FOLLOW_POLL_SECONDS = 0.5
 
 
 def send_messages(settings: Settings, batches: Iterable[bytes]) -> None:
     """Write messages of under a megabyte each, in order, to one partition of the shared input topic."""
     cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).labels
-    cluster.probe()
-    with closing(cluster.admin()) as admin:
+    cluster.control.probe()
+    with closing(cluster.control.admin()) as admin:
         if not topics.describe(admin, [topic]):
-            topics.create(admin, settings, {topic: (settings.partitions or topics.DEFAULT_PARTITIONS, {})})
+            topics.create(admin, settings, ["labels"], settings.partitions or topics.DEFAULT_PARTITIONS)
     partition = random.choice(_partitions(cluster, topic))
-    producer = cluster.producer()
-    try:
+    with closing(cluster.client.writer(idempotent=True)) as writer:
         for batch in batches:
-            with attempt(f"write to {topic}"):
-                producer.send(topic, batch, partition=partition).get(cluster.timeout_ms / 1000 + 1)
-    finally:
-        with suppress(KafkaError):
-            producer.close(timeout=1)
+            writer.write(topic, [(partition, None, batch, ())])
 
 
 def follow_posteriors(settings: Settings, from_start: bool) -> Iterator[Publication]:
     """Yield posteriors and tombstones as they are published, for ever."""
     cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).posteriors
-    cluster.probe()
+    cluster.control.probe()
     places = [TopicPartition(topic, partition) for partition in _partitions(cluster, topic)]
-    consumer = cluster.consumer()
-    try:
-        with attempt(f"read {topic}"):
-            consumer.assign(places)
-            for place, offset in (consumer.beginning_offsets if from_start else consumer.end_offsets)(places).items():
-                consumer.seek(place, offset)
-            while True:
-                for batch in consumer.poll(500).values():
-                    for record in batch:
-                        if (known := records.identify(record)) and (found := records.publication(*known, record.value)):
-                            yield found
-    finally:
-        close_consumer(consumer)
+    with closing(cluster.client.consumer(Fetching(skips_deleted=True))) as consumer:
+        consumer.assign(consumer.starts(places) if from_start else consumer.ends(places))
+        while True:
+            for batch in consumer.poll(_FOLLOW_POLL_SECONDS).values():
+                for record in batch:
+                    if (known := records.identify(record)) and (found := records.publication(*known, record.value)):
+                        yield found
+
+
+def first_records(settings: Settings, topic: str, limit: int) -> list[Delivery]:
+    """Return an input topic's earliest records, an equal share from each partition if it has that many."""
+    cluster = KafkaCluster(settings)
+    cluster.control.probe()
+    if not (partitions := _partitions(cluster, topic, missing_ok=True)):
+        raise StartupError(f"the topic {topic} does not exist")
+    with closing(Reader(cluster, committed_only=True)) as reader:
+        firsts = [
+            [(partition, record) for record in islice(reader.read(topic, partition, extent.start, extent.stop), limit)]
+            for partition, extent in reader.extents(topic, len(partitions)).items()
+        ]
+    in_turn = filter(None, chain.from_iterable(zip_longest(*firsts)))
+    chosen = sorted(islice(in_turn, limit), key=itemgetter(0))
+    context = settings.context_of(topic)
+    return [Delivery(topic, partition, context, [record]) for partition, record in chosen]
 
 
 def dump_posteriors(settings: Settings) -> Iterator[Posterior]:
     """Yield the highest revision of every item published so far, holding one partition in memory at a time."""
     cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).posteriors
-    cluster.probe()
+    cluster.control.probe()
     partitions = _partitions(cluster, topic)
     with closing(Reader(cluster)) as reader:
         for partition in partitions:
@@ -90,14 +99,14 @@ def dump_posteriors(settings: Settings) -> Iterator[Posterior]:
 def dump_annotators(settings: Settings) -> Iterator[AnnotatorCard]:
     """Yield the latest of every scorecard."""
     cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).annotators
-    cluster.probe()
+    cluster.control.probe()
     return _latest_cards(cluster, topic, _partitions(cluster, topic), AnnotatorCard)
 
 
 def dump_contexts(settings: Settings) -> Iterator[ContextCard]:
     """Yield the latest card of every context; none if no daemon has run yet."""
     cluster, topic = KafkaCluster(settings), topics.Topics.under(settings.prefix).contexts
-    cluster.probe()
+    cluster.control.probe()
     return _latest_cards(cluster, topic, _partitions(cluster, topic, missing_ok=True), ContextCard)
 
 
@@ -136,7 +145,7 @@ def compact_journal(settings: Settings) -> Compacted:
 
 
 def _partitions(cluster: KafkaCluster, topic: str, *, missing_ok: bool = False) -> range:
-    with closing(cluster.admin()) as admin:
+    with closing(cluster.control.admin()) as admin:
         found = topics.describe(admin, [topic])
     if topic not in found and missing_ok:
         return range(0)

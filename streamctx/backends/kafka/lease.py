@@ -10,7 +10,8 @@ import time
 from contextlib import closing
 
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.backends.kafka.connection import KafkaCluster, attempt
+from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.kafka_python.errors import attempt
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Lease:
 
     def _watch_until_failure(self) -> None:
         patience_ms = round(1000 * max(self._session / 2, 1))
-        with closing(self._cluster.admin(request_timeout_ms=patience_ms)) as admin:
+        with closing(self._cluster.control.admin(request_timeout_ms=patience_ms)) as admin:
             while not self._closed.is_set():
                 asked_at = time.monotonic()
                 with attempt(f"describe the group {self._group}"):

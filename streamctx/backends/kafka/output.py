@@ -12,10 +12,9 @@ from functools import lru_cache, partial
 
 from streamctx.backends.kafka import cards as card_topics
 from streamctx.backends.kafka import records
-from streamctx.backends.kafka.connection import LARGEST_RECORD
+from streamctx.backends.kafka.clients import LARGEST_RECORD, Record, Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
-from streamctx.backends.kafka.writer import Record, Writer
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
 from streamctx.engine.publishing import EPOCH_LIMIT
 from streamctx.events import partition_of

@@ -7,10 +7,9 @@ from operator import itemgetter
 from typing import TypeVar
 
 import msgspec
-from kafka.consumer.fetcher import ConsumerRecord
 from msgspec.structs import replace
 
-from streamctx.backends.protocols import Card, Publication
+from streamctx.backends.protocols import Card, Message, Publication
 from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Tombstone
 
 N = TypeVar("N", int, float)
@@ -57,7 +56,7 @@ def _largest(by_class: dict[str, N], count: int) -> dict[str, N]:
     return dict(nlargest(count, by_class.items(), key=itemgetter(1)))
 
 
-def identify(record: ConsumerRecord) -> tuple[tuple[str, str], int] | None:
+def identify(record: Message) -> tuple[tuple[str, str], int] | None:
     """Return a posterior record's (context, item) and revision, or `None` if its key is not one of ours."""
     try:
         key = _KEY.decode(record.key or b"")

@@ -8,10 +8,10 @@ from kafka import TopicPartition
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.blobs import recorded_partitions
-from streamctx.backends.kafka.connection import KafkaCluster, attempt
+from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.journal import append_chunks
+from streamctx.backends.kafka.kafka_python.errors import attempt
 from streamctx.backends.kafka.reader import Reader
-from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import JournalRecords, Offsets
 
 _BYTES_AT_ONCE = 2**21
@@ -23,14 +23,14 @@ class KafkaStore:
     def __init__(self, cluster: KafkaCluster) -> None:
         names = topics.Topics.under(cluster.settings.prefix)
         self._cluster, self._topic = cluster, names.journal
-        cluster.probe()
-        with closing(cluster.admin()) as admin:
+        cluster.control.probe()
+        with closing(cluster.control.admin()) as admin:
             found = topics.describe(admin, [names.journal, names.state])
         if names.journal not in found:
             raise StartupError(f"the topic {names.journal} does not exist; check the prefix")
         with ExitStack() as stack:
             self._reader = stack.enter_context(closing(Reader(cluster, strict=True)))
-            self._writer = stack.enter_context(closing(Writer(cluster)))
+            self._writer = stack.enter_context(closing(cluster.client.writer()))
             recorded = recorded_partitions(names, found, self._reader, self._writer)
             self.partitions = topics.partitions_in_use(cluster.settings, found, recorded)
             self._open = stack.pop_all()
@@ -53,7 +53,7 @@ class KafkaStore:
 
     def delete_before(self, offsets: Offsets) -> None:
         places = {TopicPartition(self._topic, partition): offset for partition, offset in offsets.items()}
-        with closing(self._cluster.admin()) as admin, attempt(f"delete the old records of {self._topic}"):
+        with closing(self._cluster.control.admin()) as admin, attempt(f"delete the old records of {self._topic}"):
             admin.delete_records(places)
 
     def close(self) -> None:

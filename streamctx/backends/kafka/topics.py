@@ -1,24 +1,29 @@
 """The topics under a prefix: their names, their creation and their checks."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from streamctx.backends.errors import StartupError
-from streamctx.backends.kafka.connection import LARGEST_RECORD, attempt
+from streamctx.backends.kafka.clients import LARGEST_RECORD
+from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.config.properties import NEEDED_TOPIC_CONFIG, WRITTEN_TOPICS, topic_config_of
 from streamctx.config.service import Settings
 
 log = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 8
 
+_HOUR_MS = 3_600_000
+_COMPACTION_LAG = "max.compaction.lag.ms"
 _WRITTEN = {"max.message.bytes": "1048588", "compression.type": "producer"}
-_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-_COMPACTED = {"cleanup.policy": "compact"}
-_SOON_COMPACTED = _COMPACTED | {"segment.bytes": str(2**25), "min.cleanable.dirty.ratio": "0.2"}
+_SOON_COMPACTED = {_COMPACTION_LAG: str(6 * _HOUR_MS), "segment.ms": str(4 * _HOUR_MS), "segment.bytes": str(2**26)}
+"""Chosen to be within Confluent Cloud's limits."""
+
+_REFUSED_SETTINGS = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
 
 
 class Topics(NamedTuple):
@@ -40,13 +45,9 @@ class Topics(NamedTuple):
         return cls(*(f"{prefix}.{suffix}" for suffix in cls._fields))
 
     @property
-    def partitioned(self) -> dict[str, dict[str, str]]:
-        """The topics that have a partition for each of the journal's, with the settings they are created with."""
-        return {
-            self.journal: _FOREVER,
-            **dict.fromkeys((self.posteriors, self.decisions, self.annotators, self.contexts), _COMPACTED),
-            **dict.fromkeys((self.state, self.trust), _SOON_COMPACTED),
-        }
+    def partitioned(self) -> tuple[str, ...]:
+        """The topics that have a partition for each of the journal's."""
+        return self.journal, self.posteriors, self.decisions, self.annotators, self.contexts, self.state, self.trust
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
@@ -64,59 +65,86 @@ def id_of(topic: Mapping[str, Any]) -> str:
     return str(topic.get("topic_id") or "")
 
 
-def create(admin: KafkaAdminClient, settings: Settings, topics: Mapping[str, tuple[int, dict[str, str]]]) -> None:
-    """Create topics, given each one's partition count and settings. Another process may be doing the same."""
-    if not topics:
-        return
-    replicas = settings.replication_factor or -1
-    wanted = {
-        name: {"num_partitions": partitions, "replication_factor": replicas, "configs": configs}
-        for name, (partitions, configs) in topics.items()
-    }
-    with attempt(f"create {', '.join(topics)}"):
-        for result in admin.create_topics(wanted, raise_errors=False)["topics"]:
-            error = errors.for_code(result["error_code"])
-            if error is errors.NoError:
-                log.info("created the topic %s", result["name"])
-            elif error is not errors.TopicAlreadyExistsError:
-                raise error(result["error_message"])
-        admin.wait_for_topics(list(topics))
+def create(admin: KafkaAdminClient, settings: Settings, suffixes: Collection[str], partitions: int) -> None:
+    """Create some of the prefix's topics. Another process may be doing the same.
+
+    Where the cluster refuses their settings, try again without those that are only preferred.
+    """
+    names = {f"{settings.prefix}.{suffix}": suffix for suffix in suffixes}
+    needed = {name: topic_config_of(suffix, settings.topic_config) for name, suffix in names.items()}
+    waiting = {name: _preferred(suffix, needed[name]) for name, suffix in names.items()}
+    shape = {"num_partitions": partitions, "replication_factor": settings.replication_factor or -1}
+    with attempt(f"create {', '.join(names)}"):
+        while waiting:
+            wanted = {name: shape | {"configs": preferred | needed[name]} for name, preferred in waiting.items()}
+            for result in admin.create_topics(wanted, raise_errors=False)["topics"]:
+                name, error, cause = result["name"], errors.for_code(result["error_code"]), result["error_message"]
+                preferred = waiting.pop(name)
+                if error is errors.NoError:
+                    log.info("created the topic %s", name)
+                elif error in _REFUSED_SETTINGS and preferred:
+                    waiting[name] = _without_refused(preferred, cause or "")
+                    log.info("asking for the topic %s with fewer settings: %s", name, cause)
+                elif error in _REFUSED_SETTINGS:
+                    advice = "change `topic_config` or `replication_factor`, or create it yourself"
+                    raise StartupError(f"the cluster refuses the topic {name}: {cause}; {advice}")
+                elif error is not errors.TopicAlreadyExistsError:
+                    raise error(cause)
+        admin.wait_for_topics(list(names))
+
+
+def _preferred(suffix: str, needed: Mapping[str, str]) -> dict[str, str]:
+    preferred = _WRITTEN if suffix in WRITTEN_TOPICS else {}
+    if needed.get("cleanup.policy") == "compact":
+        preferred = preferred | _SOON_COMPACTED
+    return {name: value for name, value in preferred.items() if name not in needed}
+
+
+def _without_refused(preferred: dict[str, str], refusal: str) -> dict[str, str]:
+    """Drop the settings that a refusal names or, if it names none of them, all."""
+    kept = {name: value for name, value in preferred.items() if name not in refusal}
+    return kept if kept != preferred else {}
 
 
 def prepare(admin: KafkaAdminClient, settings: Settings) -> dict[str, dict[str, Any]]:
     """Create the missing topics and check the others. Return the metadata of `Topics.partitioned`."""
     topics = Topics.under(settings.prefix)
     if topics.journal not in (existing := describe(admin, topics)):
-        create(admin, settings, {topics.journal: (settings.partitions or DEFAULT_PARTITIONS, _WRITTEN | _FOREVER)})
+        create(admin, settings, ["journal"], settings.partitions or DEFAULT_PARTITIONS)
         existing = describe(admin, topics)
     count = len(existing[topics.journal]["partitions"]) if topics.journal in existing else DEFAULT_PARTITIONS
-    wanted = {name: (count, _WRITTEN | configs) for name, configs in topics.partitioned.items()}
-    wanted |= {topics.labels: (count, {}), topics.rejected: (1, _WRITTEN | {"cleanup.policy": "delete"})}
-    create(admin, settings, {name: shape for name, shape in wanted.items() if name not in existing})
-    _check_settings(admin, topics)
+    missing = [suffix for suffix, name in topics._asdict().items() if name not in existing]
+    create(admin, settings, [suffix for suffix in missing if suffix != "rejected"], count)
+    create(admin, settings, [suffix for suffix in missing if suffix == "rejected"], 1)
+    _check_settings(admin, settings)
     return describe(admin, topics.partitioned)
 
 
-def _check_settings(admin: KafkaAdminClient, topics: Topics) -> None:
-    needs = dict.fromkeys(topics.partitioned, _COMPACTED) | {topics.journal: _FOREVER}
-    needs[topics.rejected] = {"cleanup.policy": "delete"}
+def _check_settings(admin: KafkaAdminClient, settings: Settings) -> None:
+    suffixes = {f"{settings.prefix}.{suffix}": suffix for suffix in WRITTEN_TOPICS}
     with attempt("read the topics' settings"):
-        resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in needs]
+        resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in suffixes]
         found = admin.describe_configs(resources, config_filter="all")["topic"]
-    faults = []
-    for name, needed in needs.items():
+    faults, slow = [], []
+    for name, suffix in suffixes.items():
         actual = {key: config["value"] for key, config in found[name].items()}
         if not actual:
             log.warning("the settings of the topic %s cannot be read, and were not checked", name)
         faults += [
             f"the topic {name} has {key}={actual[key]}, but needs {value}"
-            for key, value in needed.items()
+            for key, value in NEEDED_TOPIC_CONFIG[suffix].items()
             if actual.get(key, value) != value
         ]
         if int(largest := actual.get("max.message.bytes", LARGEST_RECORD)) < LARGEST_RECORD:
             faults.append(f"the topic {name} has max.message.bytes={largest}, but needs at least {LARGEST_RECORD}")
+        wanted_lag = (_SOON_COMPACTED | topic_config_of(suffix, settings.topic_config))[_COMPACTION_LAG]
+        if actual.get("cleanup.policy") == "compact" and float(actual.get(_COMPACTION_LAG, "inf")) > float(wanted_lag):
+            slow.append(name)
     if faults:
         raise StartupError("; ".join(faults))
+    if slow:
+        fix = f"{_COMPACTION_LAG}={_SOON_COMPACTED[_COMPACTION_LAG]}"
+        log.warning("%s may keep replaced and erased records for long; set %s if you can", ", ".join(slow), fix)
 
 
 def partitions_in_use(settings: Settings, found: Mapping[str, Mapping[str, Any]], recorded: int | None) -> int:

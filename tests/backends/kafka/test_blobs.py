@@ -7,7 +7,6 @@ from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
-from streamctx.backends.kafka.writer import Writer
 from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.config.service import Settings
 from streamctx.events import SHARED
@@ -17,7 +16,7 @@ from streamctx.events import SHARED
 def clients(topics):
     topics.create("state", partitions=2, configs={"cleanup.policy": "compact"})
     cluster = KafkaCluster(Settings(**topics.settings))
-    with closing(Reader(cluster)) as reader, closing(Writer(cluster)) as writer:
+    with closing(Reader(cluster)) as reader, closing(cluster.client.writer()) as writer:
         yield reader, writer
 
 

@@ -3,7 +3,6 @@
 import threading
 
 import pytest
-from kafka import TopicPartition
 
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster
@@ -11,7 +10,7 @@ from streamctx.config.service import Settings
 from tests.service.crowds import label
 from tests.support import MissingProgram, free_port, unavailable, wait_until
 from tests.support.broker import Broker
-from tests.support.topics import Topics
+from tests.support.topics import CLIENT, Topics
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def broker(tmp_path_factory):
 
 
 def secured(broker, protocol, **overrides):
-    settings = {"bootstrap_servers": broker.address(protocol), "security_protocol": protocol}
+    settings = {"bootstrap_servers": broker.address(protocol), "security_protocol": protocol, "kafka_client": CLIENT}
     if protocol.startswith("SASL"):
         settings |= {"sasl_username": broker.username, "sasl_password": broker.password}
     if protocol.endswith("SSL"):
@@ -72,7 +71,7 @@ def test_a_missing_tls_file_is_named(tmp_path):
 def test_the_wrong_protocol_is_named_and_leaves_no_thread_behind(broker):
     before = set(threading.enumerate())
     with pytest.raises(UnavailableError, match="with PLAINTEXT"):
-        KafkaCluster(Settings(bootstrap_servers=broker.address("SSL"))).admin()
+        KafkaCluster(Settings(bootstrap_servers=broker.address("SSL"))).control.admin()
     assert set(threading.enumerate()) <= before
 
 
@@ -83,21 +82,3 @@ def test_a_daemon_waits_for_a_broker_that_is_not_there(running, caplog):
     assert (daemon.healthy, daemon.ready) == (True, False)
     with pytest.raises(UnavailableError, match="refused"):
         daemon.post([label("i")])
-
-
-def test_no_fetch_of_idle_partitions_alone_goes_out_while_an_answer_is_unread(topics):
-    topics.create("busy", "idle")
-    topics.send("busy", [b"1"])
-    with KafkaCluster(Settings(**topics.settings)).consumer() as consumer:
-        places = [TopicPartition(topics.name(name), 0) for name in ("busy", "idle")]
-        consumer.assign(places)
-        for place in places:
-            consumer.partitions_for_topic(place.topic)
-            consumer.seek(place, 0)
-        fetcher = consumer._fetcher
-        wait_until(lambda: [fetcher.send_fetches(), fetcher._completed_fetches][1], "an answer")
-        # A broker may report on a partition that has nothing new, or leave it out.
-        for empty in [answer for answer in fetcher._completed_fetches if answer.topic_partition == places[1]]:
-            fetcher._completed_fetches.remove(empty)
-        assert fetcher._fetchable_partitions() == []
-        assert [record.value for record in consumer.poll(5000)[places[0]]] == [b"1"]

@@ -1,0 +1,1 @@
+"""confluent-kafka, as the client for records."""

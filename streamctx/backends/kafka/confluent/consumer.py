@@ -1,0 +1,141 @@
+"""Reading records with confluent-kafka."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
+
+import confluent_kafka as confluent
+import msgspec
+from confluent_kafka import KafkaException
+from kafka import TopicPartition
+
+from streamctx.backends.errors import StartupError
+from streamctx.backends.kafka.clients import OffsetGoneError, Positions, UnreadableError, topics_of
+from streamctx.backends.kafka.confluent.errors import Failures
+from streamctx.backends.protocols import Message
+
+log = logging.getLogger(__name__)
+
+_MOST_RECORDS = 100_000  # the bytes that are read ahead bound a poll long before this
+
+
+class _Record(msgspec.Struct, gc=False):
+    """A `Message`. Few keys and headers are ever looked at, so they are converted only then."""
+
+    offset: int
+    timestamp: int
+    value: bytes | None
+    original: confluent.Message
+
+    @property
+    def key(self) -> bytes | None:
+        return self.original.key()
+
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes | None]]:
+        try:
+            return self.original.headers() or ()  # type: ignore[return-value]
+        except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
+            return ()
+
+
+class ConfluentConsumer:
+    """A `Consumer`."""
+
+    def __init__(self, consumer: confluent.Consumer, failures: Failures, timeout: float) -> None:
+        self._consumer, self._failures, self._timeout = consumer, failures, timeout
+        self._positions: Positions = {}
+
+    def assign(self, positions: Mapping[TopicPartition, int]) -> None:
+        self._positions = dict(positions)
+        try:
+            self._consumer.assign([_at(place, offset) for place, offset in positions.items()])
+        except KafkaException as error:
+            raise self._failures.error("start reading", error.args[0]) from None
+
+    def poll(self, seconds: float) -> Mapping[TopicPartition, Sequence[Message]]:
+        try:
+            messages = self._consumer.consume(1, seconds)  # a call returns only when it has all that it asks for
+            if messages:
+                messages += self._consumer.consume(_MOST_RECORDS, 0)
+        except KafkaException as error:
+            raise self._failures.error("read from Kafka", error.args[0]) from None
+        batches: dict[TopicPartition, list[_Record]] = {}
+        kind = confluent.Message
+        are_events = map(bool, map(kind.error, messages))
+        start = 0
+        for (topic, partition, is_event), run in groupby(
+            zip(map(kind.topic, messages), map(kind.partition, messages), are_events, strict=True)
+        ):
+            place, end = TopicPartition(topic, partition), start + len(list(run))
+            if is_event:
+                for event in messages[start:end]:
+                    self._note(event, place)
+            else:
+                batches.setdefault(place, []).extend(_records(messages[start:end]))
+                self._positions[place] = batches[place][-1].offset + 1
+            start = end
+        return batches
+
+    def _note(self, event: confluent.Message, place: TopicPartition) -> None:
+        """Act on an event among the records. librdkafka itself recovers from those that are not named here."""
+        problem = event.error()
+        assert problem is not None
+        match problem.name():
+            case "_PARTITION_EOF":
+                self._positions[place] = event.offset() or 0
+            case "_AUTO_OFFSET_RESET":
+                raise OffsetGoneError(problem.str())
+            case "_BAD_MSG" | "_BAD_COMPRESSION" | "_NOT_IMPLEMENTED":
+                self.assign({})
+                raise UnreadableError(problem.str())
+            case "TOPIC_AUTHORIZATION_FAILED":
+                raise StartupError(f"this user is not authorized to read the topic {place.topic}")
+            case _:
+                log.debug("reading %s: %s", place.topic, problem.str())
+
+    def position(self, place: TopicPartition) -> int | None:
+        return self._positions.get(place)
+
+    def known_end(self, place: TopicPartition) -> int | None:
+        _, end = self._consumer.get_watermark_offsets(confluent.TopicPartition(*place), cached=True)
+        return end if end >= 0 else None
+
+    def starts(self, places: Collection[TopicPartition]) -> Positions:
+        return self._look_up(places, confluent.OFFSET_BEGINNING, f"find the start of {topics_of(places)}")
+
+    def ends(self, places: Collection[TopicPartition]) -> Positions:
+        return self._look_up(places, confluent.OFFSET_END, f"find the end of {topics_of(places)}")
+
+    def _look_up(self, places: Collection[TopicPartition], mark: int, action: str) -> Positions:
+        """Ask for many partitions at once. Kafka takes the marks of a start and an end in place of a time."""
+        if not places:
+            return {}
+        wanted = [_at(place, mark) for place in places]
+        try:
+            found = self._consumer.offsets_for_times(wanted, self._timeout)
+        except KafkaException as error:
+            if not self._positions:  # only a poll reports trouble with connections
+                with suppress(KafkaException):
+                    self._consumer.consume(_MOST_RECORDS, 0)
+            raise self._failures.error(action, error.args[0]) from None
+        for each in found:
+            if each.error is not None:
+                raise self._failures.error(action, each.error)
+        return {TopicPartition(each.topic, each.partition): each.offset for each in found}
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()
+
+
+def _at(place: TopicPartition, offset: int) -> confluent.TopicPartition:
+    return confluent.TopicPartition(place.topic, place.partition, offset)
+
+
+def _records(messages: list[confluent.Message]) -> "map[_Record]":
+    kind = confluent.Message
+    timestamps = map(itemgetter(1), map(kind.timestamp, messages))
+    return map(_Record, map(kind.offset, messages), timestamps, map(kind.value, messages), messages)  # type: ignore[arg-type]

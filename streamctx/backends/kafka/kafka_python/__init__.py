@@ -1,0 +1,1 @@
+"""kafka-python: the default client for records, and the only one for groups and topics."""

@@ -1,0 +1,150 @@
+"""The consumer group that shares the journal's partitions out. Its members read no records through it."""
+
+import logging
+import socket
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+from kafka import ConsumerRebalanceListener, TopicPartition, errors
+from kafka.admin import MemberToRemove
+from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
+
+from streamctx.backends.errors import RevokedError, UnavailableError
+from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.kafka_python import defects
+from streamctx.backends.kafka.kafka_python.connector import close_consumer
+from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.lease import Lease
+from streamctx.backends.protocols import Assignment
+
+log = logging.getLogger(__name__)
+
+_JOIN_POLL_MS = 300
+_CHECK_SECONDS = 0.2
+
+
+class _Share(msgspec.Struct):
+    owned: tuple[int, ...] = ()
+    urls: tuple[str, ...] = ()  # of each partition's owner
+
+
+class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
+    """Deals the partitions out round-robin. Each member is assigned all, and told which it owns."""
+
+    name = "streamctx-2"
+
+    def __init__(self, topic: str, partitions: int, url: str) -> None:
+        self._topic, self._partitions, self._url = topic, partitions, url
+        self.share = _Share()
+
+    def metadata(self, topics: Any) -> Any:
+        return ConsumerProtocolSubscription(0, list(topics), self._url.encode())
+
+    def assign(self, cluster: Any, members: list[Any]) -> dict[str, Any]:
+        members = sorted(members, key=lambda member: (member.metadata.user_data, member.member_id))
+        partitions = list(range(self._partitions))
+        urls = tuple(members[partition % len(members)].metadata.user_data.decode() for partition in partitions)
+        assignments = {}
+        for turn, member in enumerate(members):
+            owned = tuple(partitions[turn :: len(members)])
+            read = [(self._topic, partitions)]
+            assignments[member.member_id] = ConsumerProtocolAssignment(
+                0, read, msgspec.json.encode(_Share(owned, urls))
+            )
+        return assignments
+
+    def on_assignment(self, assignment: Any, generation: int) -> None:
+        self.share = msgspec.json.decode(assignment.user_data, type=_Share)
+
+
+def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
+    """Remove what a crash left of this instance from the group, which would otherwise wait for it to time out."""
+    with closing(cluster.control.admin()) as admin, suppress(errors.KafkaError):
+        members = admin.describe_groups([group])[group]["members"]
+        dead = [MemberToRemove(member["member_id"]) for member in members if member["client_id"] == identity]
+        admin.remove_group_members(group, dead)
+
+
+class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+    """The listener's methods run on the consumer's I/O thread, while the loop waits in `join` or `check`."""
+
+    def __init__(self, cluster: KafkaCluster, topic: str, partitions: int, url: str) -> None:
+        self._url = url
+        self._assignor = _OwnerAssignor(topic, partitions, url)
+        self._assignment: Assignment | None = None
+        self._release: Callable[[bool], None] | None = None  # set while the loop holds `_assignment`
+        self._checked_at = float("-inf")
+        session_ms = round(cluster.settings.session_timeout * 1000)
+        group = f"{cluster.settings.prefix}.owners"
+        identity = f"streamctx-{blake2b(f'{socket.gethostname()} {url}'.encode(), digest_size=8).hexdigest()}"
+        _evict(cluster, group, identity)
+        self._consumer = cluster.control.consumer(
+            identity,
+            group_id=group,
+            partition_assignment_strategy=[self._assignor],
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(2000, session_ms // 5),
+            max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
+        )
+        self.lease = Lease(cluster, group, identity)
+        self._consumer.subscribe([topic], listener=self)
+        with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
+            self._consumer.partitions_for_topic(topic)
+
+    def join(self, release: Callable[[bool], None]) -> Assignment | None:
+        """Do `Journal.join`."""
+        if self._assignment is None:
+            self._poll(_JOIN_POLL_MS)
+        if self._assignment is not None:
+            self._release = release
+        return self._assignment
+
+    def check(self) -> None:
+        """Take part in a rebalance if one has begun, and then raise `RevokedError`. Call it often."""
+        if time.monotonic() - self._checked_at >= _CHECK_SECONDS:
+            self._poll(0)
+            self._checked_at = time.monotonic()
+        if self._release is None:
+            defects.finish_joining(lambda: self._poll(_JOIN_POLL_MS), lambda: self._assignment is not None)
+            raise RevokedError
+
+    def _poll(self, timeout_ms: int) -> None:
+        with attempt("join the group of instances"):
+            try:
+                self._consumer.poll(timeout_ms)
+            except errors.InconsistentGroupProtocolError:
+                raise UnavailableError("instances of another release use this prefix; stop them all") from None
+
+    def close(self) -> None:
+        """Leave the group."""
+        self._release = None
+        self.lease.close()
+        close_consumer(self._consumer)
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._end_share(in_time=False)
+        self.lease.confirm(time.monotonic())
+        self._consumer.pause(*assigned)
+        for place in assigned:  # a poll needs a position, even for a partition that is paused
+            self._consumer.seek(place, 0)
+        owned, urls = self._assignor.share.owned, self._assignor.share.urls
+        elsewhere = {partition: url for partition, url in enumerate(urls) if partition not in owned}
+        if self._url in elsewhere.values():
+            log.warning("another instance also has the URL %s, so reads will fail; set `advertise_url`", self._url)
+        self._assignment = Assignment(owned, elsewhere)
+
+    def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        self._end_share(in_time=True)
+
+    def on_partitions_lost(self, lost: set[TopicPartition]) -> None:
+        self._end_share(in_time=False)
+
+    def _end_share(self, *, in_time: bool) -> None:
+        release, self._release, self._assignment = self._release, None, None
+        if release is not None:
+            release(in_time)

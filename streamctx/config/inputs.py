@@ -1,0 +1,85 @@
+"""Where the fields of a label are found in the records of an existing topic."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+import msgspec
+
+_STEP = re.compile(r"((?:[^.\[\]\\]|\\.)+)(?:\.(?!$)|(?=\[)|$)|\[(\d+)\](?:\.(?!$)|(?=\[)|$)")
+_FORMS = 'a path such as "task.id", or "key", "key.PATH", "topic", "header:NAME", "constant:TEXT" or "value:PATH"'
+
+
+class Origin(NamedTuple):
+    """A place in a record. `name` is a header's or a constant's text, and `path` leads into the key or the value."""
+
+    part: Literal["value", "key", "topic", "header", "constant"]
+    name: str = ""
+    path: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Origin":
+        r"""Read an origin as the settings spell it. Raises `ValueError` with the rest of a sentence.
+
+        >>> Origin.parse(r"result[0].v1\.2").path, Origin.parse("header:project").name
+        (('result', '0', 'v1.2'), 'project')
+        """
+        prefix, _, rest = text.partition(":")
+        if text == "topic":
+            return cls("topic")
+        if text == "key" or text.startswith(("key.", "key[")):
+            return cls("key", path=_path(text)[1:])
+        if text.startswith("value:"):
+            return cls("value", path=_path(rest) if rest else ())
+        if prefix == "header" and rest:
+            return cls("header", rest)
+        if prefix == "constant" and rest:
+            return cls("constant", rest)
+        if text in ("header:", "constant:"):
+            raise ValueError(f"must be {_FORMS}, not {text!r}")
+        return cls("value", path=_path(text))
+
+
+def _path(text: str) -> tuple[str, ...]:
+    steps = list(_STEP.finditer(text))
+    if not steps or "".join(step[0] for step in steps) != text:
+        raise ValueError(f"must be {_FORMS}, not {text!r}")
+    return tuple(step[2] or re.sub(r"\\(.)", r"\1", step[1]) for step in steps)
+
+
+class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True):
+    """The origin of each field of a message that the records do not hold under its own name."""
+
+    context: str | None = None
+    item: str | None = None
+    annotator: str | None = None
+    label: str | None = None
+    left: str | None = None
+    right: str | None = None
+    prompt: str | None = None
+    op: str | None = None
+    time: str | None = None
+    id: str | None = None
+    text: str | None = None
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        """Refuse an origin that cannot be read."""
+        for field, text in self.given().items():
+            try:
+                Origin.parse(text)
+            except ValueError as error:
+                raise ValueError(f"`{field}` {error}") from None
+
+    def given(self) -> dict[str, str]:
+        """Return the fields that are mapped."""
+        return {field: text for field, text in msgspec.structs.asdict(self).items() if text is not None}
+
+
+def mapping_of(topic: str, inputs: Mapping[str, InputMapping]) -> InputMapping | None:
+    """Return the table with a topic's own name or else, of the patterns that match it, the longest."""
+    if topic in inputs:
+        return inputs[topic]
+    matching = [pattern for pattern in inputs if fnmatchcase(topic, pattern)]
+    return inputs[max(matching, key=lambda pattern: (len(pattern), pattern))] if matching else None

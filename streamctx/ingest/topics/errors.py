@@ -1,0 +1,9 @@
+"""How the Schema Registry fails, where no record is to blame. The messages hold no secret."""
+
+
+class RegistrySetupError(Exception):
+    """The registry cannot be used with these settings, or with what is installed."""
+
+
+class RegistryUnavailableError(Exception):
+    """The registry gave no verdict on a schema, so its records must wait."""

@@ -1,0 +1,150 @@
+"""From the records of an existing topic to messages, by its table in `inputs`."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+from msgspec import UNSET
+
+from streamctx.config.inputs import InputMapping, Origin
+from streamctx.ingest.fields import read_name, read_time
+from streamctx.ingest.parse import builtin, parse_json
+from streamctx.ingest.topics.envelopes import Row
+from streamctx.ingest.topics.record import Message
+
+Fields: TypeAlias = dict[str, Any]
+
+_IDENTITY = ("context", "item", "annotator", "left", "right", "prompt")
+_READ_UNMAPPED = (*_IDENTITY, "label")
+"""A row's own `id`, `time` or `op` seldom means what ours does, so the other fields are read only where mapped."""
+
+_NEEDED = {"label": ("item", "annotator", "label"), "gold": ("item", "label")}
+_RULINGS = ("exclude", "include")
+_UNNAMED_DELETE = (
+    "the deletion names neither the mapped `id` nor an item and an annotator; "
+    "map `id` to the primary key, or have the database log whole rows"
+)
+
+
+class Mapper:
+    """Maps one topic. `read_key` parses a record's key."""
+
+    def __init__(self, topic: str, mapping: InputMapping, read_key: Callable[[Message], Any]) -> None:
+        self._topic, self._given, self._read_key = topic, mapping.given(), read_key
+        self._origins = {field: Origin.parse(text) for field, text in self._given.items()}
+        self._holds_messages = self._given.keys() <= {"context"}
+        self.reads_whole_value = Origin("value") in self._origins.values()
+
+    def messages(self, record: Message, row: Row) -> list[Fields]:
+        """Return the messages that a row stands for. Raises `ValueError` with the reason for refusing it."""
+        key = cache(partial(self._read_key, record))
+        fields = self._fields(record, row, key)
+        if row.is_deleted:
+            return [self._withdrawal(fields)]
+        self._check(fields)
+        if row.former is not None and "id" not in fields:
+            former = self._fields(record, row.former, key)
+            if any(former.get(name) != fields.get(name) for name in _IDENTITY):
+                with suppress(ValueError):  # most databases do not log the old row
+                    return [self._withdrawal(former), fields]
+        return [fields]
+
+    def tombstone(self, record: Message) -> Fields:
+        """Return the retraction for a record with no value. Its key stands in for the row."""
+        key = self._read_key(record)
+        layers = (key, {"after": key, "payload": key}, {"payload": {"after": key}}) if isinstance(key, dict) else ({},)
+        return self._withdrawal(self._fields(record, Row(layers, is_of_a_table=True), lambda: key))
+
+    def _fields(self, record: Message, row: Row, key: Callable[[], Any]) -> Fields:
+        own = row.layers[0] if isinstance(row.layers[0], dict) else {}
+        if self._holds_messages and not row.is_of_a_table:
+            fields = dict(own)
+            if fields.get("op") in _RULINGS:  # with no context of its own, a ruling is about all
+                return fields
+        else:
+            fields = {name: own[name] for name in _READ_UNMAPPED if name in own}
+        for name, origin in self._origins.items():
+            fields[name] = self._find(origin, record, row, key)
+            if fields[name] is UNSET or (fields[name] is None and name != "label"):
+                del fields[name]
+        if "id" in self._origins and isinstance(given := builtin(fields.get("id")), str | int | float):
+            name = _named("id", given)
+            fields["id"] = f"{self._topic}:{name}" if name else None  # ids are global, and a table's keys are not
+        return fields
+
+    def _find(self, origin: Origin, record: Message, row: Row, key: Callable[[], Any]) -> Any:
+        match origin.part:
+            case "value":
+                return _first(_follow(layer, origin.path) for layer in row.layers)
+            case "key":
+                return _first(_follow(layer, origin.path) for layer in (key(), {"payload": key()}))
+            case "header":
+                value = dict(record.headers).get(origin.name)
+                return UNSET if value is None else value.decode(errors="surrogateescape")
+            case "topic":
+                return self._topic
+            case "constant":
+                return origin.name
+
+    def _check(self, fields: Fields) -> None:
+        """Name the origin of a field that is missing, which says more than the validation could."""
+        op = fields.get("op", "label")
+        needed = ["context"] * (op not in _RULINGS and not (op == "retract" and fields.get("id")))
+        for name in (*needed, *_NEEDED.get(str(op), ())):
+            if name in self._given and (name not in fields or (name != "label" and _is_blank(fields[name]))):
+                raise ValueError(f"`{name}` is mapped to `{self._given[name]}`, which is missing or blank")
+
+    def _withdrawal(self, fields: Fields) -> Fields:
+        """Return the message that takes back what these fields said, and never more."""
+        if fields.get("id") is not None:
+            return {"op": "retract", "id": fields["id"]}
+        named = {name: fields[name] for name in _IDENTITY if not _is_blank(fields.get(name))}
+        has_subject = "item" in named or {"left", "right"} <= named.keys()
+        lacks_context = "context" in self._given and "context" not in named
+        if _is_a_moment(fields.get("time")):  # at the row's own time, so that a row that replaces it is newer
+            named["time"] = fields["time"]
+        if fields.get("op") == "gold" and has_subject and not lacks_context:
+            return named | {"op": "gold", "label": None}
+        if fields.get("op") == "exclude" and "annotator" in named and not lacks_context:
+            return {name: named[name] for name in ("context", "annotator") if name in named} | {"op": "include"}
+        if has_subject and "annotator" in named and not lacks_context:
+            return named | {"op": "retract"}
+        raise ValueError(_UNNAMED_DELETE)
+
+
+def _follow(value: Any, path: tuple[str, ...]) -> Any:
+    for step in path:
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):  # a column of JSON
+            with suppress(ValueError):
+                value = parse_json(value)
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return UNSET
+    return value
+
+
+def _first(values: Iterable[Any]) -> Any:
+    return next((value for value in values if value is not UNSET), UNSET)
+
+
+def _named(field: str, value: str | float) -> str:
+    try:
+        return read_name(value)
+    except ValueError as error:
+        raise ValueError(f"`{field}` {error}") from None
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _is_a_moment(value: object) -> bool:
+    """Tell a time from none, and from the zero that Debezium gives a column that the database did not log."""
+    try:
+        return isinstance(plain := builtin(value), str | int | float) and read_time(plain) > 0
+    except ValueError:
+        return False
