@@ -27,6 +27,12 @@ def bootstrap() -> Iterator[str]:
         yield address
 
 
+@pytest.fixture(params=["kafka-python", "confluent"])
+def kafka_client(request: pytest.FixtureRequest) -> str:
+    """Each client in turn. Other tests use the one that STREAMCTX_TEST_CLIENT names, or else kafka-python."""
+    return request.param
+
+
 @pytest.fixture
 def prefix() -> str:
     """A topic prefix that no other test or run has used."""
@@ -38,8 +44,8 @@ def private_broker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callabl
     """Start a `Broker`, with any of its options, that this test alone may stop or kill."""
     with ExitStack() as stack:
 
-        def start(**options: Any) -> Broker:
-            broker = Broker(tmp_path_factory.mktemp("kafka"), **options)
+        def start(kind: type[Broker] = Broker, **options: Any) -> Broker:
+            broker = kind(tmp_path_factory.mktemp("kafka"), **options)
             stack.callback(broker.kill)
             try:
                 broker.start()

@@ -12,7 +12,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.report import Report, parser_for, run
-from benchmarks.speed import engine, journal, kafka, label_types, processes
+from benchmarks.speed import drain, engine, journal, kafka, label_types, processes
+from benchmarks.speed.daemons import CLIENTS
 from benchmarks.speed.processes import Load
 from streamctx.simulation import STANDARD_LOAD, Design
 from tests.support.broker import any_broker
@@ -81,12 +82,25 @@ def _growth(load: Design, args: argparse.Namespace, scratch: Path, report: Repor
 
 
 def _drain(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]]:
-    found = kafka.drain(bootstrap, load, repeats)
-    yield "plain loop, 1 label a record", f"{found.peer_rate:,.0f}", "1", "", "", ""
-    for title, drain in (("1 label a record", found.single), ("500 labels a record", found.batched)):
-        ratios = (f"{rate / found.peer_rate:.2f}×" for rate in (drain.rate, drain.settled_rate))
-        costs = f"{drain.posteriors_per_label:.2f}", f"{drain.resident_bytes / _MB:.0f} MB"
-        yield f"streamctx, {title}", f"{drain.rate:,.0f}", *ratios, *costs
+    found = drain.drain(bootstrap, load, repeats)
+    plain = found["kafka-python"].peer_rate
+    for client, drains in found.items():
+        yield client, "plain loop", "1", f"{drains.peer_rate:,.0f}", f"{drains.peer_rate / plain:.2f}×", "", "", ""
+        for size, ours in ((1, drains.single), (drain.BATCH, drains.batched)):
+            ratios = (f"{rate / plain:.2f}×" for rate in (ours.rate, ours.settled_rate))
+            costs = f"{ours.posteriors_per_label:.2f}", f"{ours.resident_bytes / _MB:.0f} MB"
+            yield client, "streamctx", str(size), f"{ours.rate:,.0f}", *ratios, *costs
+
+
+def _latency(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]]:
+    for client in CLIENTS:
+        bare, steady, flooded = kafka.latency(bootstrap, client, load, repeats)
+        paths = {"1,000 labels a second": steady, "a quiet context beside a flood": flooded}
+        if client == "kafka-python":  # which the probe itself uses
+            paths = {"bare produce and consume": bare} | paths
+        for path, found in paths.items():
+            delays = f"{found.median * 1e3:.0f} ms", f"{found.p99 * 1e3:.0f} ms"
+            yield client, path, *delays, f"{found.records_per_label:.2f}"
 
 
 def _replay(bootstrap: str, load: Design, repeats: int) -> Iterator[Sequence[str]]:
@@ -123,15 +137,11 @@ def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) 
         bootstrap = os.environ.get("STREAMCTX_TEST_BOOTSTRAP") or stack.enter_context(any_broker())
         ends = {"Kafka": bootstrap, "SQLite": None}
         if "drain" in parts:
-            header = ["reader", "labels a CPU second", "ratio", "ratio, to converged", "posteriors a label", "memory"]
-            report.table("drain", header, _drain(bootstrap, load, repeats))
+            header = ["client", "reader", "labels a record", "labels a CPU second", "ratio", "ratio, to converged"]
+            report.table("drain", [*header, "posteriors a label", "memory"], _drain(bootstrap, load, repeats))
         if "latency" in parts:
-            titles = ("bare produce and consume", "1,000 labels a second", "a quiet context beside a flood")
-            rows = [
-                (title, f"{found.median * 1e3:.0f} ms", f"{found.p99 * 1e3:.0f} ms", f"{found.records_per_label:.2f}")
-                for title, found in zip(titles, kafka.latency(bootstrap, load, repeats), strict=True)
-            ]
-            report.table("latency", ["path", "median", "99th percentile", "records a label"], rows)
+            header = ["client", "path", "median", "99th percentile", "records a label"]
+            report.table("latency", header, _latency(bootstrap, load, repeats))
         if "restart" in parts:
             starts = [(name, *(f"{s:.1f} s" for s in kafka.restart(end, load, repeats))) for name, end in ends.items()]
             report.table("restart", ["back end", "after a stop", "after a crash", "with no snapshot"], starts)

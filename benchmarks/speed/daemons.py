@@ -12,6 +12,7 @@ from tests.support.daemons import DaemonProcess, Samples, is_settled
 from tests.support.topics import Topics
 
 PATIENCE = 1800.0
+CLIENTS = ("kafka-python", "confluent")
 
 
 @contextmanager

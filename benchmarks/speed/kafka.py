@@ -1,4 +1,4 @@
-"""The daemon as a process on a real broker: drain rate, latency, restart, replay and idling, beside their peers.
+"""The daemon as a process on a real broker: latency, restart, replay and idling, beside their peers.
 
 Each function alternates its subjects and returns medians over `repeats`. CPU time and memory come from the
 daemon's own metrics, which have them on Linux.
@@ -10,17 +10,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from statistics import median
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks.speed.daemons import new_daemon, new_topics, scrapes_until_settled, time_to_ready
+from benchmarks.speed.drain import BATCH, fill, medians
 from streamctx.backends import chunks
 from streamctx.backends.kafka.backend import KafkaBackend
 from streamctx.backends.protocols import Backend
@@ -33,28 +34,7 @@ from streamctx.simulation import STANDARD_LOAD, Crowd, Design
 from tests.support.daemons import DaemonProcess
 from tests.support.topics import Topics
 
-Figures = TypeVar("Figures", bound=tuple[float, ...])
-
-_BATCH = 500
 _LAST_CARDS_SECONDS = 3.0
-
-
-class Drain(NamedTuple):
-    """Rates are labels for each second of the process's CPU, start-up included.
-
-    `rate` runs until every label is in a published posterior; `settled_rate`, until all has converged too.
-    """
-
-    rate: float
-    settled_rate: float
-    posteriors_per_label: float
-    resident_bytes: float  # the most that a scrape saw
-
-
-class Drains(NamedTuple):
-    peer_rate: float
-    single: Drain  # one label a record
-    batched: Drain  # 500 labels a record
 
 
 class Latency(NamedTuple):
@@ -98,37 +78,8 @@ class Idle(NamedTuple):
     published: float
 
 
-def drain(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> Drains:
-    """Measure how fast a backlog in one topic becomes posteriors."""
-    peer, single, batched = [], [], []
-    with new_topics(bootstrap) as inputs:
-        inputs.create("single", "batched", "votes")
-        _fill(inputs, "single", design, 1)
-        _fill(inputs, "batched", design, _BATCH)
-        arguments = [bootstrap, inputs.name("single"), inputs.name("votes"), str(design.labels)]
-        for _ in range(repeats):
-            seconds = subprocess.check_output([sys.executable, "-m", "benchmarks.speed.kafka_peer", *arguments])
-            peer.append(design.labels / float(seconds))
-            single.append(_drain(bootstrap, inputs.name("single"), design.labels))
-            batched.append(_drain(bootstrap, inputs.name("batched"), design.labels))
-    return Drains(median(peer), _medians(single), _medians(batched))
-
-
-def _drain(bootstrap: str, topic: str, labels: int) -> Drain:
-    with new_topics(bootstrap) as topics, new_daemon(topics, topics=topic) as daemon:
-        scrapes = list(scrapes_until_settled(daemon.start(), labels))
-    # A scrape can come between the last sweep and its publication, so take the one after.
-    drained = scrapes[min(len(scrapes) - 1, sum(scrape["labels"] < labels for scrape in scrapes) + 1)]
-    return Drain(
-        labels / drained["process_cpu_seconds_total"],
-        labels / scrapes[-1]["process_cpu_seconds_total"],
-        scrapes[-1]["posteriors_published_total"] / labels,
-        max(scrape["process_resident_memory_bytes"] for scrape in scrapes),
-    )
-
-
 def latency(
-    bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3, seconds: float = 20, rate: int = 1000
+    bootstrap: str, client: str, design: Design = STANDARD_LOAD, repeats: int = 3, seconds: float = 20, rate: int = 1000
 ) -> Latencies:
     """Measure from label to posterior on a daemon that holds the design's labels, as more of that crowd's arrive.
 
@@ -137,11 +88,11 @@ def latency(
     count = round(seconds * rate)
     crowd = Crowd(replace(design, labels=design.labels + repeats * count))
     bare, steady, flooded = [], [], []
-    with new_topics(bootstrap) as topics, new_daemon(topics) as daemon:
+    with new_topics(bootstrap) as topics, new_daemon(topics, kafka_client=client) as daemon:
         topics.create("echo", "labels.quiet", "labels.flood")
         daemon.start()
         held = crowd.assignments[: design.labels]
-        topics.send("labels", (msgspec.json.encode(crowd.messages(rows)) for rows in held.batches(_BATCH)))
+        topics.send("labels", (msgspec.json.encode(crowd.messages(rows)) for rows in held.batches(BATCH)))
         labels = design.labels
         for turn in range(repeats):
             list(scrapes_until_settled(daemon, labels))
@@ -155,12 +106,12 @@ def latency(
             small = Crowd(replace(design, labels=count // 40, contexts=1, context_names=("quiet",)))
             probes = _renamed(small.messages(small.assignments), f"q{turn}")
             flood = replace(design, contexts=1, context_names=(f"flood{turn}",), seed=turn + 1)
-            _fill(topics, "labels.flood", flood, _BATCH)
+            fill(topics, "labels.flood", flood, BATCH)
             flooded.append(_probe(topics, "labels.quiet", "posteriors", probes, rate // 10))
             if not daemon.metrics()["input_lag_records"]:
                 raise RuntimeError("the flood ended before the probes did; use more labels or fewer seconds")
             labels += len(probes) + flood.labels
-    return Latencies(_medians(bare), _medians(steady), _medians(flooded))
+    return Latencies(medians(bare), medians(steady), medians(flooded))
 
 
 def _renamed(labels: list[Label], tag: str) -> list[Label]:
@@ -243,7 +194,7 @@ def replay(bootstrap: str, design: Design = STANDARD_LOAD, repeats: int = 3) -> 
             whole, engine = _read_journal("replay", topics, design.labels)
             reading = Read(whole.seconds - engine.seconds, whole.cpu_seconds - engine.cpu_seconds)
             turns.append(Replay(bare, reading, engine, whole))
-    return Replay._make(map(_medians, zip(*turns, strict=True)))
+    return Replay._make(map(medians, zip(*turns, strict=True)))
 
 
 def _read_journal(reader: str, topics: Topics, records: int) -> list[Read]:
@@ -291,22 +242,3 @@ def idle(bootstrap: str | None, seconds: float = 30) -> Idle:
         after = daemon.metrics()
     cpu, published = (after[n] - before[n] for n in ("process_cpu_seconds_total", "posteriors_published_total"))
     return Idle(cpu / seconds, published)
-
-
-def _fill(topics: Topics, suffix: str, design: Design, per_record: int) -> None:
-    crowd = Crowd(design)
-    with topics.producer(batch_size=2**16) as producer:
-        for rows in crowd.assignments.batches(100 * _BATCH):
-            labels = crowd.messages(rows)
-            values = (
-                labels
-                if per_record == 1
-                else [labels[at : at + per_record] for at in range(0, len(labels), per_record)]
-            )
-            for future in [producer.send(topics.name(suffix), msgspec.json.encode(v), partition=0) for v in values]:
-                future.get(60)
-
-
-def _medians(runs: Iterable[Figures]) -> Figures:
-    runs = list(runs)
-    return type(runs[0])(*map(median, zip(*runs, strict=True)))

@@ -1,37 +1,64 @@
-"""The peer of the daemon's drain rate: a plain kafka-python loop that keeps a majority vote.
+"""The peers of the daemon's drain rate: a plain loop on each client, which keeps a majority vote.
 
-python -m benchmarks.speed.kafka_peer BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC LABELS
+python -m benchmarks.speed.kafka_peer CLIENT BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC LABELS
 """
 
 import json
 import sys
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
 
-
-def main(bootstrap: str, source: str, sink: str, labels: int) -> None:
-    """Read this many labels, write one record per changed item per poll, and print the CPU seconds used."""
-    consumer = KafkaConsumer(source, bootstrap_servers=bootstrap, auto_offset_reset="earliest")
-    producer = KafkaProducer(bootstrap_servers=bootstrap, linger_ms=5)
+def vote(labels: int, poll: Callable[[], list[Any]], send: Callable[[bytes, bytes], object]) -> None:
+    """Read this many labels, and write one record for each changed item in each poll."""
     votes: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     while labels > 0:
         changed = set()
-        for records in consumer.poll(1000).values():
-            labels -= len(records)
-            for record in records:
-                message = json.loads(record.value)
-                key = message["context"], message["item"]
-                votes[key][message["label"]] += 1
-                changed.add(key)
+        values = poll()
+        labels -= len(values)
+        for value in values:
+            message = json.loads(value)
+            key = message["context"], message["item"]
+            votes[key][message["label"]] += 1
+            changed.add(key)
         for key in changed:
             result = {"label": votes[key].most_common(1)[0][0], "votes": votes[key]}
-            producer.send(sink, json.dumps(result).encode(), key=json.dumps(key).encode())
+            send(json.dumps(result).encode(), json.dumps(key).encode())
+
+
+def on_kafka_python(bootstrap: str, source: str, sink: str, labels: int) -> None:
+    from kafka import KafkaConsumer, KafkaProducer
+
+    consumer = KafkaConsumer(source, bootstrap_servers=bootstrap, auto_offset_reset="earliest")
+    producer = KafkaProducer(bootstrap_servers=bootstrap, linger_ms=5)
+
+    def poll() -> list[Any]:
+        return [record.value for records in consumer.poll(1000).values() for record in records]
+
+    vote(labels, poll, lambda value, key: producer.send(sink, value, key=key))
     producer.close()
     consumer.close()
-    print(time.process_time())
+
+
+def on_confluent(bootstrap: str, source: str, sink: str, labels: int) -> None:
+    from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+
+    consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": sink, "enable.auto.commit": False})
+    consumer.assign([TopicPartition(source, 0, OFFSET_BEGINNING)])
+    producer = Producer({"bootstrap.servers": bootstrap})
+
+    def poll() -> list[Any]:
+        producer.poll(0)
+        return [message.value() for message in consumer.consume(500, 1)]  # as many as kafka-python's polls have
+
+    vote(labels, poll, lambda value, key: producer.produce(sink, value, key))
+    producer.flush()
+    consumer.close()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]))
+    client, bootstrap, source, sink, labels = sys.argv[1:]
+    {"kafka-python": on_kafka_python, "confluent": on_confluent}[client](bootstrap, source, sink, int(labels))
+    print(time.process_time())

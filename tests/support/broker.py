@@ -21,6 +21,7 @@ from typing import Self
 from tests.support import MissingProgram, find_program, free_port, wait_until
 
 KAFKA_VERSION = "4.3.1"
+OLD_KAFKA_VERSION = "2.8.2"
 HOST = "127.0.0.1"
 START_TIMEOUT = 120.0
 
@@ -48,13 +49,13 @@ _SETTINGS = {
 }
 
 # Kafka's artifact brings no logging back end, and a broker says that it is ready only in its log.
-_POM = f"""\
+_POM = """\
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>streamctx</groupId><artifactId>test-broker</artifactId><version>1</version>
   <dependencies>
     <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
@@ -75,12 +76,16 @@ class Broker:
     `password` by any of `mechanisms`. `tls=True` adds an SSL listener whose self-signed `certificate` is its
     own authority and, with `private_key`, serves as a client's too. Both together add SASL_SSL as well.
     `address(protocol)` says where each listens. `relayed` adds a plain listener on a port, which clients are told
-    to reach at another address. `settings` override Kafka's server properties.
+    to reach at another address. `settings` override Kafka's server properties. `policy=True` applies
+    `ProviderPolicy.java` to new topics. OAUTHBEARER admits unsigned tokens that are in date and have `scope`.
     """
 
     username = "streamctx"
     password = "test-broker-password"
     mechanisms = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+    scope = "labels"
+    version = KAFKA_VERSION
+    ready_line = _READY
 
     def __init__(
         self,
@@ -89,6 +94,7 @@ class Broker:
         port: int | None = None,
         sasl: bool = False,
         tls: bool = False,
+        policy: bool = False,
         relayed: tuple[int, str] | None = None,
         settings: Mapping[str, object] | None = None,
     ) -> None:
@@ -101,6 +107,7 @@ class Broker:
         self._data = directory / "data"
         self._sasl = sasl
         self._tls = tls
+        self._policy = policy
         self._relayed = relayed
         self.overrides = dict(settings or {})
         optional = {"SASL_PLAINTEXT": sasl, "SSL": tls, "SASL_SSL": sasl and tls}
@@ -132,7 +139,8 @@ class Broker:
         """Start the broker, and return once it serves clients."""
         if self.running:
             raise BrokerError("the broker is already running")
-        java = [_find_java(), *_JVM_FLAGS, "-cp", str(_kafka_jars() / "*")]
+        classes = f"{_kafka_jars(self.version) / '*'}{os.pathsep}{self.directory}"
+        java = [_find_java(), *_JVM_FLAGS, "-cp", classes]
         self._prepare(java)
         with self.log.open("ab") as output, self.log.open("rb") as log:
             start = output.tell()
@@ -149,7 +157,7 @@ class Broker:
                 text = log.read().decode(errors="replace")
                 if not running:
                     raise BrokerError(f"the broker exited while starting:\n{_errors(text)}")
-                return _READY in text
+                return self.ready_line in text
 
             try:
                 wait_until(ready, f"the broker to start (see {self.log})", timeout=START_TIMEOUT)
@@ -185,6 +193,12 @@ class Broker:
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in self._settings().items()))
         if self._tls and not self._keystore.exists():
             self._make_certificate()
+        if self._policy:
+            javac = find_program("javac", install="a Java compiler (Debian: default-jdk-headless)")
+            _run(javac, "-cp", java[-1], "-d", self.directory, Path(__file__).with_name("ProviderPolicy.java"))
+        self._prepare_metadata(java)
+
+    def _prepare_metadata(self, java: list[str]) -> None:
         if not (self._data / "meta.properties").exists():
             scram = [name for name in self.mechanisms if self._sasl and name.startswith("SCRAM")]
             users = [f"--add-scram={name}=[name={self.username},password={self.password}]" for name in scram]
@@ -206,12 +220,19 @@ class Broker:
             settings["listeners"] += f",RELAYED://{HOST}:{port}"
             settings["advertised.listeners"] += f",RELAYED://{address}"
             settings["listener.security.protocol.map"] += ",RELAYED:PLAINTEXT"
+        if self._policy:
+            settings["create.topic.policy.class.name"] = "ProviderPolicy"
         if self._sasl:
-            settings["sasl.enabled.mechanisms"] = ",".join(self.mechanisms)
-            plain = f'plain.PlainLoginModule required user_{self.username}="{self.password}"'
+            modules = dict.fromkeys(self.mechanisms, "scram.ScramLoginModule required")
+            modules["PLAIN"] = f'plain.PlainLoginModule required user_{self.username}="{self.password}"'
+            modules["OAUTHBEARER"] = (
+                'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker" '
+                f'unsecuredValidatorRequiredScope="{self.scope}" unsecuredValidatorAllowableClockSkewMs="500"'
+            )
+            settings["sasl.enabled.mechanisms"] = ",".join(modules)
             for listener in ("sasl_plaintext", "sasl_ssl"):
-                for mechanism in self.mechanisms:
-                    module = plain if mechanism == "PLAIN" else "scram.ScramLoginModule required"
+                settings[f"listener.name.{listener}.oauthbearer.connections.max.reauth.ms"] = 3_600_000
+                for mechanism, module in modules.items():
                     key = f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config"
                     settings[key] = f"org.apache.kafka.common.security.{module};"
         if self._tls:
@@ -231,6 +252,35 @@ class Broker:
             *("-keyout", self.private_key, "-out", self.certificate),
         )
         self._keystore.write_text(self.private_key.read_text() + self.certificate.read_text())
+
+
+class OldBroker(Broker):
+    """A broker of `OLD_KAFKA_VERSION` with its own ZooKeeper, which creates topics on demand as that version does."""
+
+    version = OLD_KAFKA_VERSION
+    ready_line = "started (kafka.server.KafkaServer)"
+    _zookeeper: subprocess.Popen[bytes] | None = None
+
+    def kill(self) -> None:
+        super().kill()
+        if self._zookeeper is not None:
+            self._zookeeper.kill()
+            self._zookeeper.wait()
+            self._zookeeper = None
+
+    def _prepare_metadata(self, java: list[str]) -> None:
+        config = self.directory / "zookeeper.properties"
+        port = self.controller.partition(":")[2]
+        lines = f"dataDir={self.directory}/zookeeper", f"clientPortAddress={HOST}", f"clientPort={port}"
+        config.write_text("\n".join((*lines, "admin.enableServer=false")))
+        with (self.directory / "zookeeper.log").open("ab") as log:
+            command = [*java, "org.apache.zookeeper.server.ZooKeeperServerMain", str(config)]
+            self._zookeeper = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def _settings(self) -> dict[str, object]:
+        of_kraft = ("process.roles", "node.id", "controller.", "listener.", "auto.create")
+        settings = {key: value for key, value in super()._settings().items() if not key.startswith(of_kraft)}
+        return settings | {"listeners": settings["advertised.listeners"], "zookeeper.connect": self.controller}
 
 
 @contextmanager
@@ -284,19 +334,19 @@ def _find_java() -> str:
     return java
 
 
-def _kafka_jars() -> Path:
+def _kafka_jars(version: str) -> Path:
     """Return the directory of Kafka's jars in the user's cache. Maven fills it on first use."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctx"
-    jars = cache / f"kafka-{KAFKA_VERSION}"
+    jars = cache / f"kafka-{version}"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "kafka.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.exists():
             maven = find_program("mvn", install="Maven (Debian: maven)")
-            print(f"Fetching Apache Kafka {KAFKA_VERSION} into {cache}", file=sys.stderr)
+            print(f"Fetching Apache Kafka {version} into {cache}", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 pom = Path(scratch, "pom.xml")
-                pom.write_text(_POM)
+                pom.write_text(_POM.format(version=version))
                 goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
                 _run(maven, "--batch-mode", "--quiet", "--file", pom, goal)
                 shutil.move(Path(scratch, "target", "dependency"), jars)
