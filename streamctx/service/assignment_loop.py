@@ -29,6 +29,9 @@ _IDLE_SECONDS = 0.5
 _QUIET_SECONDS = 0.15
 """After this long without labels, the loop's time goes to convergence."""
 
+_STALLED_SECONDS = 2.0
+"""The same while input is waiting, whose batches can be further apart."""
+
 _FIRST_QUIET_BUDGET, _LAST_QUIET_BUDGET = 200_000, 10_000_000
 """The labels that a sweep may visit when none is arriving. It doubles from some tens of milliseconds' worth to
 about a second's, since a few whole sweeps converge far sooner than many small ones."""
@@ -103,7 +106,7 @@ class AssignmentLoop:
                 self._report_set_aside(engine)
             self._note_change()
         self.shared.note_applied(offsets)
-        quiet = now - self._labels_at >= _QUIET_SECONDS
+        quiet = now - self._labels_at >= (_STALLED_SECONDS if self._metrics.input_lag else _QUIET_SECONDS)
         self._publisher.publish(labels, received if labels else [], quiet=quiet)
         swept = self._refine(quiet=quiet)
         if froze := self._freezer.step(quiet=quiet):
