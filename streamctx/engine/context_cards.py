@@ -1,19 +1,34 @@
 """Contexts' cards."""
 
+import math
+
 import numpy as np
 
 from streamctx.columns.arrays import Bools, Ints, get, totals
 from streamctx.columns.grouping import is_among
 from streamctx.columns.index import Alphabet
+from streamctx.columns.table import Table, column
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fields import set_fields
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
 from streamctx.engine.readings import Outcome
 from streamctx.engine.shown import Shown
+from streamctx.events import Variant
+from streamctx.families.protocols import Report
 from streamctx.families.registry import DEFAULT_TYPE
 from streamctx.labels.graph import GOLD
 from streamctx.messages import ContextCard
+
+_DECIMALS = 6
+_LARGE = 50_000  # labels
+_UNHEEDED_SHARE = 0.01  # of a large context's labels, by which its alpha may lag where it need not be exact
+
+
+class _Alphas(Table):
+    def __init__(self) -> None:
+        self.value = column(float)
+        self.changes = column(np.int64)  # of the context, as of that value
 
 
 class ContextCards:
@@ -21,12 +36,13 @@ class ContextCards:
 
     def __init__(self, fit: Fit, publisher: Publisher) -> None:
         self.alphabet = Alphabet(fit.graph.contexts.names)
-        self.shown = fit.graph.contexts.attach(Shown())
+        self.shown = fit.graph.contexts.attach(Shown(measures=3))
+        self._alphas = fit.graph.contexts.attach(_Alphas())
         self._fit = fit
         self._graph = fit.graph
         self._publisher = publisher
 
-    def cards(self, contexts: Ints, time: str) -> list[ContextCard]:
+    def cards(self, contexts: Ints, time: str, *, exact: bool = True) -> list[ContextCard]:
         """Return the cards of different contexts."""
         fit, graph, count = self._fit, self._graph, len(contexts)
         self._publisher.review()
@@ -40,6 +56,8 @@ class ContextCards:
 
         items, of_item = graph.items.of_context.grouped(contexts)
         gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
+        sampled = self._sampled(items[fit.items.has_gold[items]])
+        n_sampled = np.bincount(of_item[is_among(items, sampled)], minlength=count)
         has_posterior = self._publisher.has_posterior(items)
         unlabelled = np.bincount(of_item[fit.labels.is_described(items) & ~has_posterior], minlength=count)
         unfrozen = np.bincount(of_item[self._publisher.frozen.waiting.marked.take(items)], minlength=count)
@@ -56,6 +74,7 @@ class ContextCards:
                 n_ignored=int(ignored[at]),
                 n_annotators=int(annotators[at]),
                 n_gold=int(gold[at]),
+                n_sampled=int(n_sampled[at]) or None,
                 n_predictions=int(by_outcome[Outcome.PREDICTION, at]) or None,
                 n_unlabelled=int(unlabelled[at]) or None,
                 statuses=dict(zip(STATUSES, statuses[at], strict=True)),
@@ -67,8 +86,25 @@ class ContextCards:
             for at, (context, name) in enumerate(zip(contexts.tolist(), graph.contexts.names.at(contexts), strict=True))
         ]
         for report, at in fit.reports(contexts):
-            set_fields([cards[place] for place in at.tolist()], report.contexts(contexts[at]))
+            own = contexts[at]
+            fields = report.contexts(own) | report.rates(own, sampled) | {"alpha": self._alpha(report, own, exact)}
+            set_fields([cards[place] for place in at.tolist()], fields)
         return cards
+
+    def _sampled(self, gold_items: Ints) -> Ints:
+        labels = self._fit.labels
+        rows = labels.of_item.members(gold_items)
+        sampled: Ints = labels.item[rows[labels.variant.take(rows) == Variant.SAMPLED]]
+        return sampled
+
+    def _alpha(self, report: Report, contexts: Ints, exact: bool) -> list[float | None]:
+        alphas, counts = self._alphas, self._fit.contexts
+        labels = counts.labels.take(contexts)
+        unheeded = 0 if exact else _UNHEEDED_SHARE * labels * (labels > _LARGE)
+        stale = contexts[counts.changes.take(contexts) - alphas.changes.take(contexts) > unheeded]
+        if len(stale):
+            alphas.value[stale], alphas.changes[stale] = report.alpha(stale), counts.changes.take(stale)
+        return [None if math.isnan(alpha) else alpha for alpha in alphas.value.take(contexts).round(_DECIMALS).tolist()]
 
     def _is_busy(self, contexts: Ints) -> Bools:
         graph, backlog = self._graph, self._fit.backlog()
@@ -80,11 +116,16 @@ class ContextCards:
         contexts = self.shown.next(limit)
         if not len(contexts):
             return []
-        cards = self.cards(contexts, time)
-        measures = [(card.difficulty or 0, max((card.class_balance or {}).values(), default=0)) for card in cards]
+        cards = self.cards(contexts, time, exact=False)
+        measures = list(map(_measures, cards))
         moved = self.shown.moved(contexts, np.array(list(map(_digest, cards))), np.array(measures).T)
         self.shown.mark(contexts[[not card.converged for card in cards]])
         return [card for card, has_moved in zip(cards, is_among(contexts, moved), strict=True) if has_moved]
+
+
+def _measures(card: ContextCard) -> tuple[float, float, float]:
+    highest_rate = max((rate.mean for rate in (card.rates or {}).values()), default=0)
+    return card.difficulty or 0, max((card.class_balance or {}).values(), default=0), highest_rate
 
 
 def _digest(card: ContextCard) -> int:

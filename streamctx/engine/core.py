@@ -249,11 +249,12 @@ class Engine:
         return zip(*names, self.fit.census.published(counted.read, at), strict=True)
 
     def annotator_cards(
-        self, *, annotator: str | None = None, context: str | None = None, detail: bool = False
+        self, *, annotator: str | None = None, context: str | None = None, detail: bool = False, exact: bool = True
     ) -> list[AnnotatorCard]:
         """Return scorecards, most trusted first: those of one context, or the overall ones.
 
-        With `detail`, each overall card is followed by that annotator's card in each context.
+        With `detail`, each overall card is followed by that annotator's card in each context. Unless they are to be
+        `exact`, recent accuracies are those of the last published cards.
         """
         graph, scorecards = self._graph, self._scorecards
         if annotator is None:
@@ -265,6 +266,8 @@ class Engine:
             pairs = graph.pairs.of_annotator.members(annotators)
             subjects.append(scorecards.of_pairs(pairs[is_among(graph.pairs.context[pairs], self._contexts(context))]))
         scorecards.look_for_copies(subjects[0].annotators)
+        if exact:
+            scorecards.tallies.recency.examine(distinct(subjects[0].annotators))
         cards = [card for some in subjects for card in scorecards.cards(some, self._now())]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
 
@@ -291,11 +294,13 @@ class Engine:
 
     def largest_context_cards(self, limit: int) -> list[ContextCard]:
         """Return the cards of the contexts that have most labels."""
-        return self._context_cards.cards(self.fit.largest_contexts(limit), self._now())
+        return self._context_cards.cards(self.fit.largest_contexts(limit), self._now(), exact=False)
 
     def changed_cards(self, limit: int, owned: Collection[int]) -> list[AnnotatorCard | ContextCard]:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""
         self._scorecards.look_for_copies()
+        self._pass_on_updates()
+        self._scorecards.look_for_falls()
         self._pass_on_updates()
         contexts = self._context_cards.changed((limit + 1) // 2, self._now())
         return [*contexts, *self._scorecards.changed(limit - len(contexts), owned, self._now())]

@@ -19,7 +19,7 @@ _SLACK = 5  # tolerances by which a sum may move unsent; each round is one step,
 _PROBABILITY_SLACK = 12  # likewise, for accuracies and the probabilities of examples
 _ROOM_SLACK = 0.1
 _FIRST_ROWS = Tally.CONFIRMED  # of a tally. Every release reads exactly these, so the rest travel apart.
-_COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE]
+_COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE, Tally.DRIFTED]
 
 
 class _News(NamedTuple):
@@ -108,7 +108,9 @@ class Exchange:
 
 
 def _accuracy(tally: Floats) -> Floats:
-    accuracy: Floats = tally[Tally.CONFIRMED] / np.maximum(tally[Tally.COMPARED], 1)
+    """Return the accuracy overall, and of late."""
+    recent = tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG]
+    accuracy: Floats = tally[[Tally.CONFIRMED, Tally.RECENT_RIGHT]] / np.maximum([tally[Tally.COMPARED], recent], 1)
     return accuracy
 
 
@@ -126,7 +128,8 @@ def _are_close(old: Any, new: Any, relative: float, absolute: float) -> bool:
 def _whole_tally(content: dict[str, Any]) -> Floats:
     """Join a message's rows of tallies. One from the first release has only the first rows."""
     if "more_tally" in content:
-        return np.concatenate([content["tally"], content["more_tally"]])[: len(Tally)]
+        tally = np.concatenate([content["tally"], content["more_tally"]])[: len(Tally)]
+        return np.pad(tally, [(0, len(Tally) - len(tally)), (0, 0)])
     tally = np.pad(content["tally"], [(0, len(Tally) - _FIRST_ROWS), (0, 0)])
     tally[Tally.CONFIRMED] = tally[Tally.COMPARED] * tally[Tally.RIGHT] / np.maximum(tally[Tally.GRADED], 1)
     return tally

@@ -49,6 +49,7 @@ class _Contexts(Table):
         self.standing = column(np.int64)  # labels of any outcome, and gold
         self.labels = column(np.int64)  # that count
         self.items = column(np.int64)  # that have a posterior
+        self.changes = column(np.int64)  # labels that have come or gone, ever
 
 
 class Fit:
@@ -96,7 +97,7 @@ class Fit:
             self.ruled_annotators.mark(change.ruled_annotators)
             self._declared.mark(change.declared_contexts)
             self.refrozen_items.mark(change.frozen_items)
-            self.updated.contexts.mark(self.graph.items.context.take(change.described_items))
+            self.updated.contexts.mark(self.graph.items.context.take(change.noted_items))
         emptied, renamed = map(np.concatenate, zip(self._follow_declarations(), self._open_and_close(), strict=True))
         if len(emptied):
             self._relabelled.mark(self.graph.items.of_context.members(emptied))
@@ -156,6 +157,7 @@ class Fit:
         add(self.pairs.standing.reshape(-1), read.outcome.astype(np.intp) * self.pairs.capacity + pair, each)
         is_withdrawn_gold = is_gold & (read.outcome == Outcome.SKIP)
         add(self.contexts.standing, read.context, each * ~is_withdrawn_gold)
+        add(self.contexts.changes, read.context, np.abs(each))
         self.updated.pairs.mark(pair)
         if self.memory:
             self.memory.count_pairs(pair, self.pairs.standing[Outcome.READABLE :])
@@ -239,6 +241,11 @@ class Fit:
     def is_present(self, items: Ints) -> Bools:
         """Tell which items have a posterior."""
         return self.items.is_present(items)
+
+    def has_classes(self, contexts: Ints) -> Bools:
+        """Tell in which contexts labels name classes."""
+        table = self.graph.contexts
+        return np.array([profile.has_classes for profile in table.profiles]).take(table.profile.take(contexts))
 
     @property
     def has_gold(self) -> bool:

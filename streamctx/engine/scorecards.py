@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
-from streamctx.columns.grouping import is_among
+from streamctx.columns.grouping import distinct, is_among
 from streamctx.columns.index import Alphabet
 from streamctx.engine import verdicts
+from streamctx.engine.change_points import RECENT
 from streamctx.engine.fields import set_fields
 from streamctx.engine.fit import Fit
 from streamctx.engine.shown import Shown
@@ -18,9 +19,12 @@ from streamctx.families.estimates import CARD_DECIMALS, beta_estimates, share_es
 from streamctx.families.tally import Tally
 from streamctx.labels.graph import GOLD, NO_CONTEXT
 from streamctx.messages import AnnotatorCard, AnnotatorFlag
+from streamctx.times import iso_time
 
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT]  # a card is published again when one changes
+_NO_LABELS, _LEAST_COUNT = 1e-6, 0.5
 _DIGEST_BASE = 1_000_003
+_ANNOTATORS_A_LOOK = 20  # who are examined for a fall in accuracy
 _LOOKS = 8  # most waiting cards have not moved, so `changed` looks at this many times as many as it can return
 
 
@@ -43,10 +47,11 @@ class Scorecards:
         self._fit = fit
         self._graph = fit.graph
         self._alphabet = Alphabet(fit.graph.annotators.names)
-        self._shown_pairs = fit.graph.pairs.attach(Shown())
-        self._shown_annotators = fit.graph.annotators.attach(Shown())
+        self._shown_pairs = fit.graph.pairs.attach(Shown(measures=3))
+        self._shown_annotators = fit.graph.annotators.attach(Shown(measures=3))
         self._copies_are_due = False
         self._yet_to_be_examined = NO_ROWS  # for copies
+        self._may_have_fallen = NO_ROWS
 
     def of_pairs(self, pairs: Ints) -> Subjects:
         """Return the subjects of pairs' cards."""
@@ -61,6 +66,12 @@ class Scorecards:
         changed = np.setxor1d(np.flatnonzero(has_copy), found)
         has_copy[changed] ^= True
         self._fit.updated.pairs.mark(self._graph.pairs.of_annotator.members(changed))
+
+    def look_for_falls(self) -> None:
+        """Bring the recent accuracy of a few annotators up to date, of those whose cards may have changed."""
+        touched = self._graph.pairs.annotator.take(self._shown_pairs.peek())
+        due = distinct(np.concatenate([touched, self._may_have_fallen]))
+        self._may_have_fallen = self.tallies.recency.examine(due, _ANNOTATORS_A_LOOK)
 
     def cards(self, subjects: Subjects, time: str) -> list[AnnotatorCard]:
         """Return the subjects' cards."""
@@ -98,7 +109,22 @@ class Scorecards:
                 fill(at, report.annotators(subjects.pairs[at]))
         elif len(graded := np.flatnonzero(tally[Tally.GRADED])):
             fill(graded, {"accuracy": [*beta_estimates(*verdicts.overall_beta(tally[:, graded]))]})
+        self._add_recency(cards, tally)
         return cards
+
+    @staticmethod
+    def _add_recency(cards: list[AnnotatorCard], tally: Floats) -> None:
+        right, wrong = tally[[Tally.RECENT_RIGHT, Tally.RECENT_WRONG]]
+        is_known, is_all = right + wrong > _NO_LABELS, tally[Tally.LABELS] <= RECENT
+        for place in np.flatnonzero(is_known & is_all).tolist():
+            cards[place].recent_accuracy = cards[place].accuracy
+        if len(at := np.flatnonzero(is_known & ~is_all)):
+            estimates = beta_estimates(*np.maximum([right[at], wrong[at]], _LEAST_COUNT))
+            set_fields([cards[place] for place in at.tolist()], {"recent_accuracy": [*estimates]})
+        for place in np.flatnonzero(verdicts.flags(tally)["drifted"]).tolist():
+            cards[place].drifted_since = iso_time(
+                round(tally[Tally.DRIFTED_SINCE, place] / tally[Tally.DRIFTED, place])
+            )
 
     def _tally(self, subjects: Subjects) -> Floats:
         if subjects.pairs is None:
@@ -145,10 +171,14 @@ class Scorecards:
             some = subjects.take(slice(start, start + step))
             if flag in (None, "duplicate"):
                 self.look_for_copies(some.annotators)
+            if flag == "drifted":
+                self.tallies.recency.examine(some.annotators)
             passes = self._flags(some, self._tally(some))[flag] if flag else np.ones(len(some.annotators), bool)
             found = np.append(found, start + np.flatnonzero(passes))
             start, step = start + step, 2 * step
-        return subjects.take(found[:limit])
+        chosen = subjects.take(found[:limit])
+        self.tallies.recency.examine(chosen.annotators)
+        return chosen
 
     def touch(self, pairs: Ints, annotators: Ints) -> None:
         """Note cards that may have changed."""
@@ -178,12 +208,13 @@ class Scorecards:
         tally = self._tally(subjects)
         exact = _digest([*tally[_COUNTS].round(), *self._flags(subjects, tally).values()])
         right, wrong = verdicts.overall_beta(tally)
-        return exact, np.array([self._trust(subjects), right / (right + wrong)])
+        recent = tally[Tally.RECENT_RIGHT] / np.maximum(tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG], 1)
+        return exact, np.array([self._trust(subjects), right / (right + wrong), recent])
 
     @property
     def waiting(self) -> bool:
         """Whether `changed` has left cards to look at."""
-        return bool(self._shown_annotators or self._shown_pairs or self._copies_are_due)
+        return bool(self._shown_annotators or self._shown_pairs or self._copies_are_due or len(self._may_have_fallen))
 
 
 def _digest(rows: list[Array]) -> Ints:

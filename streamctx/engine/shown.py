@@ -12,10 +12,10 @@ _NOTICEABLE = 0.02
 class Shown(Flags):
     """Cards that may have changed, and what their last publication said."""
 
-    def __init__(self) -> None:
+    def __init__(self, measures: int) -> None:
         super().__init__()
         self.exact = column(np.int32)  # a digest of the counts and flags; 0 if never published
-        self.measures = column(np.float32, 2)
+        self.measures = column(np.float32, measures)
         self._turn = -1
 
     def next(self, limit: int) -> Ints:

@@ -39,17 +39,23 @@ class Choice:
         is_open: Bools = self._publisher.status.take(items) == OPEN
         return is_open & ~self._publisher.frozen.waiting.marked.take(items)
 
-    def offers(self) -> Offers:
+    def offers(self, *, scattered: bool = False) -> Offers:
         """Return the questions, each with the mutual information between its truth and this annotator's answer.
 
-        An item with no label yet comes first, and is taken to tell a bit, or as much as any other.
+        An item with no label yet comes first, and is taken to tell a bit, or as much as any other. Those come in
+        the order in which they became known or, `scattered`, in one of the annotator's own.
         """
         reports = self._fit.item_reports(self.items[self.is_open(self.items)])
         labelled = [report.offers(some, self._number, self.answered) for report, some in reports]
         items, partners = self._unlabelled()
         gain = max([_BIT, *(some.gain.max(initial=0) for some in labelled)])
         unlabelled = Offers(items, partners, np.full(len(items), gain))
+        if scattered and len(items):
+            unlabelled = unlabelled.take(self._own_rng().permutation(len(items)))
         return Offers.join(unlabelled, *labelled)
+
+    def _own_rng(self) -> "np.random.Generator":
+        return np.random.default_rng(abs(id_key(self._name)))
 
     def _unlabelled(self) -> tuple[Ints, Ints]:
         """Return the items that are known only by their descriptions, and whom each is to be compared with, or -1."""
@@ -61,7 +67,7 @@ class Choice:
         compares = np.array([graph.contexts.settings(context).compares for context in contexts.tolist()], bool)
         at = np.flatnonzero(~fit.is_present(known) & ~is_among(known, self.answered))
         start, count = of_contexts.start[of_contexts.owner[at]], of_contexts.count[of_contexts.owner[at]]
-        step: Ints = 1 + np.random.default_rng(abs(id_key(self._name))).integers(np.maximum(count - 1, 1))
+        step: Ints = 1 + self._own_rng().integers(np.maximum(count - 1, 1))
         other: Ints = start + np.remainder(at - start + step, count)
         partners = np.where(compares[of_contexts.owner[at]], known[other], -1)
         is_new = (partners != known[at]) & ~is_among(graph.items.questions(known[at], partners), self.answered)
@@ -70,7 +76,7 @@ class Choice:
 
 def suggest(fit: Fit, publisher: Publisher, annotator: str, contexts: Ints, limit: int) -> list[Suggestion]:
     """Return the best offers."""
-    offers = Choice(fit, publisher, annotator, contexts).offers()
+    offers = Choice(fit, publisher, annotator, contexts).offers(scattered=True)  # since nothing is reserved
     return suggestions(fit, offers.take(highest_first(offers.gain, limit)))
 
 

@@ -1,5 +1,7 @@
 """Annotators' tallies: in each of their contexts, and over all contexts, here and on other instances."""
 
+from functools import partial
+
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Floats, Ints, get, totals
@@ -8,6 +10,7 @@ from streamctx.columns.table import Table, column
 from streamctx.engine import verdicts
 from streamctx.engine.fit import Fit
 from streamctx.engine.readings import Outcome, Reader
+from streamctx.engine.recency import RECENCY_ROWS, Recency
 from streamctx.families.tally import Tally
 from streamctx.labels.graph import GOLD
 
@@ -25,6 +28,7 @@ class Tallies:
 
     def __init__(self, fit: Fit) -> None:
         self.annotators = fit.graph.annotators.attach(_Annotators())
+        self.recency = Recency(fit, partial(self.of_pairs, checks_only=True))
         self._fit = fit
         self._graph = fit.graph
         self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: annotators and their tallies
@@ -43,12 +47,25 @@ class Tallies:
         if len(excluded) and not checks_only:
             tally[:, excluded] += self._of_excluded(pairs[excluded])
         tally[Tally.DUPLICATE] = self.annotators.has_copy.take(self._graph.pairs.annotator.take(pairs))
+        if not checks_only:
+            tally[RECENCY_ROWS] = self.recency.of_pairs(pairs, tally)
+        return tally
+
+    def _here(self, annotators: Ints, tally: Floats, share: Floats | float = 1) -> Floats:
+        """Complete the sums of a `share` of annotators' pairs with what is found only over all of those together."""
+        right, wrong, drifted, since = self.recency.of_annotators(annotators)
+        is_found = right + wrong > 0
+        tally[Tally.RECENT_RIGHT, is_found] = (right * share)[is_found]
+        tally[Tally.RECENT_WRONG, is_found] = (wrong * share)[is_found]
+        tally[Tally.DRIFTED] += drifted
+        tally[Tally.DRIFTED_SINCE] += since
         return tally
 
     def overall(self, annotators: Ints, *, checks_only: bool = False) -> Floats:
         """Return annotators' tallies over all contexts."""
         pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
         here = totals(self.of_pairs(pairs, checks_only=checks_only), owner, len(annotators))
+        here = here if checks_only else self._here(annotators, here)
         overall: Floats = here + get(self.annotators.elsewhere, annotators)
         return overall
 
@@ -57,7 +74,8 @@ class Tallies:
         pairs = self._graph.pairs.of_context.members(contexts)
         pairs = pairs[self._graph.pairs.annotator[pairs] != GOLD]
         annotators, owner = numbered(self._graph.pairs.annotator[pairs])
-        return annotators, totals(self.of_pairs(pairs), owner, len(annotators))
+        share = np.bincount(owner, minlength=len(annotators)) / self._graph.pairs.of_annotator.count.take(annotators)
+        return annotators, self._here(annotators, totals(self.of_pairs(pairs), owner, len(annotators)), share)
 
     def replace_elsewhere(self, partition: int, annotators: Ints, tally: Floats) -> Ints:
         """Replace the tallies of a partition that is held elsewhere. Return the annotators of the former ones."""
@@ -88,8 +106,7 @@ class Tallies:
         owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
         is_readable = read.outcome >= Outcome.READABLE
         on_gold = is_readable & fit.items.has_gold[labels.item[rows]]
-        has_classes = np.array([profile.has_classes for profile in self._graph.contexts.profiles])
-        graded = np.flatnonzero(on_gold & has_classes[self._graph.contexts.profile[read.context]])
+        graded = np.flatnonzero(on_gold & fit.has_classes(read.context))
 
         beside = fit.counted(labels.item[rows[graded]])
         gold = np.flatnonzero(self._graph.pairs.annotator[labels.pair[beside.rows]] == GOLD)

@@ -22,7 +22,12 @@ def flags(tally: Floats) -> dict[AnnotatorFlag, Bools]:
     judged = (compared > _FEWEST_TO_FLAG - 0.5) & (usual > 0.01 * compared) & ~_cleared_by_gold(tally)
     inverted = (lead + _SURE * doubt < 0) & (lead < -usual / 8)
     spam = (lead + _LIKELY * doubt < usual / 2) & (lead < usual / 4) & ~inverted
-    return {"spam": judged & spam, "inverted": judged & inverted, "duplicate": tally[Tally.DUPLICATE] > 0}
+    return {
+        "spam": judged & spam,
+        "inverted": judged & inverted,
+        "duplicate": tally[Tally.DUPLICATE] > 0,
+        "drifted": tally[Tally.DRIFTED] > 0.5,
+    }
 
 
 def _cleared_by_gold(tally: Floats) -> Bools:

@@ -194,6 +194,18 @@ class Offers(NamedTuple):
         return Offers(self.items[at], self.partners[at], self.gain[at])
 
 
+class Checks(NamedTuple):
+    """What is known of some labels, without regard to who gave them. All is NaN for one that cannot be checked."""
+
+    chance: Floats  # of being right, going by the item's gold or its other labels
+    classes: Floats  # among which it chose
+    usual: Floats  # the accuracy of labels in its context
+
+    def take(self, at: slice) -> "Checks":
+        """Select some."""
+        return Checks(self.chance[at], self.classes[at], self.usual[at])
+
+
 class Report(Protocol):
     """Describes nodes of a bank, as columns. What it says of items dates from the bank's last `refresh`."""
 
@@ -222,16 +234,25 @@ class Report(Protocol):
         """Return questions about some open items, other than those `answered`. The annotator's number may be new."""
 
     def tallies(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
-        """Return the pairs' rows of `Tally`, but for `LABELS`, `SKIPS` and `DUPLICATE`.
+        """Return the pairs' rows of `Tally`, but for `LABELS`, `SKIPS`, and those from `DUPLICATE` on.
 
         With `checks_only`, only `COMPARED`, `CONFIRMED` and the rows about gold are needed.
         """
+
+    def checks(self, items: Ints, pairs: Ints) -> Checks:
+        """Check each pair's label of the item beside it."""
 
     def annotators(self, pairs: Ints) -> Fields:
         """Return the family's own fields of `AnnotatorCard`."""
 
     def contexts(self, contexts: Ints) -> Fields:
         """Return the family's own fields of `ContextCard`."""
+
+    def alpha(self, contexts: Ints) -> Floats:
+        """Return Krippendorff's alpha, or NaN. This reads all of the contexts' labels."""
+
+    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
+        """Return the fields of `ContextCard` about rates, given the items whose gold is sampled."""
 
     def commonest_results(self, contexts: Ints) -> CommonestResults:
         """Return what tells whether contexts have collapsed into one result."""

@@ -20,3 +20,7 @@ class Tally(IntEnum):
     GOLD_RIGHT = 11
     GOLD_CHANCE = 12  # how many would be right if shuffled
     DUPLICATE = 13  # above 0 if the annotator has a near-copy
+    RECENT_RIGHT = 14  # what their latest labels say, as counts
+    RECENT_WRONG = 15
+    DRIFTED = 16  # how many runs of their labels have shown a fall in accuracy
+    DRIFTED_SINCE = 17  # the sum of the times at which those fell, in microseconds

@@ -38,7 +38,7 @@ class Change(NamedTuple):
     ruled_annotators: Ints  # who were excluded or included
     declared_contexts: Ints = NO_ROWS  # whose declarations changed
     frozen_items: Ints = NO_ROWS  # that have a new frozen posterior
-    described_items: Ints = NO_ROWS  # whose descriptions may have come or gone
+    noted_items: Ints = NO_ROWS  # whose descriptions may have come or gone, or whose gold is sampled
 
 
 class Labels(Versions):
@@ -85,7 +85,7 @@ class Labels(Versions):
         return change._replace(
             declared_contexts=declared,
             frozen_items=self.frozen.record(events.take(kind == Kind.FREEZE)),
-            described_items=np.concatenate([described, change.described_items]),
+            noted_items=np.concatenate([described, change.noted_items]),
         )
 
     def _apply_labels(self, events: Events) -> Change:
@@ -117,7 +117,8 @@ class Labels(Versions):
         self.value[won] = values
         self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
         excluded_pairs = np.concatenate([changed_sides, self._excluded_pairs_near(rows)])
-        change = Change(*self._difference(rows, before), excluded_pairs, ruled, described_items=retracted_items)
+        noted = np.concatenate([retracted_items, self.item[won[self.variant.take(won) == Variant.SAMPLED]]])
+        change = Change(*self._difference(rows, before), excluded_pairs, ruled, noted_items=noted)
         self.values.release(replaced)
         return change
 

@@ -10,6 +10,7 @@ from streamctx.columns.grouping import couples, numbered
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.events import Column
+from streamctx.families.alpha import Units
 from streamctx.families.categorical.classes import Classes
 from streamctx.families.categorical.few_classes import FewClasses
 from streamctx.families.categorical.gold.correction import correct_few_classes
@@ -265,6 +266,35 @@ class FewClassesReport(ClassReport):
         names = (domain.names for domain in self.domains_of(contexts))
         return list(map(dict, map(zip, names, balances)))
 
+    def class_numbers(self, domain: Classes) -> dict[str, int]:
+        """Number the rare classes after the fitted ones."""
+        rare = {name: self.classes + place for place, (_, name) in enumerate(domain.rare)}
+        return {name: place for place, name in enumerate(domain.names)} | rare
+
+    def votes(self, contexts: Ints) -> tuple[Units, Ints]:
+        """Add the strays."""
+        units, given = super().votes(contexts)
+        items, of_contexts = self.items_by_context(self.block.contexts.places.rows(contexts))
+        numbers_in = cache(lambda context: self.class_numbers(self.domains[context]))
+        added = []
+        for place, strays in self._strays.among(items):
+            context = contexts[at := of_contexts.owner[place]]
+            for stray in strays:
+                added += [(at, place, numbers_in(context)[self.domains[context].name_of[stray.key]])] * stray.labels
+        context, item, number = np.hstack([[units.context, units.item, given], np.array(added, int).reshape(-1, 3).T])
+        return Units(units.contexts, context, item), number
+
+    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
+        """Give the rate of each fitted class."""
+        rows = self.block.contexts.places.rows(contexts)
+        items, of_contexts = self.items_by_context(rows)
+        shares = np.array([self.belief(items), self.without_gold(items)])
+        return self.rate_fields(items, of_contexts, [domain.names for domain in self.domains_of(rows)], shares, sampled)
+
+    def without_gold(self, items: Ints) -> Floats:
+        """Return the probabilities that items would have with no gold."""
+        return get(self._fitted.probabilities, items)
+
     def _expertise(self, pairs: Ints) -> tuple[Floats, Floats]:
         """Return the Beta parameters of pairs' accuracy on each true class."""
         confusion = self.model.confusion(self.reported_inputs(pairs))
@@ -355,9 +385,16 @@ class PaperReport(FewClassesReport):
 
     def gold_scores(self, items: Ints) -> Scores:
         """Judge each item as if its own gold had never been given."""
-        evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(items))
-        probabilities = np.concatenate([self.model.probabilities(evidence, 0).value for evidence in evidences], axis=1)
-        return self.examples(items).scores(probabilities.T.ravel())
+        return self.examples(items).scores(self.without_gold(items).T.ravel())
+
+    def without_gold(self, items: Ints) -> Floats:
+        """Take each gold item's own gold out of the fit."""
+        probabilities = np.array(super().without_gold(items))
+        at = np.flatnonzero(self.block.items.has_gold[items] & (self.block.items.count[items] > 0))
+        evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(items[at]))
+        if len(at):
+            probabilities[:, at] = np.hstack([self.model.probabilities(evidence, 0).value for evidence in evidences])
+        return probabilities
 
 
 def fitted_keys(domain: Classes) -> tuple[str, ...]:

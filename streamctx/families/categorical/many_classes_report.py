@@ -7,6 +7,7 @@ import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Array, Floats, Ints, get, put
 from streamctx.columns.grouping import numbered, starts_of_runs
+from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.families.categorical.classes import Classes, tag
 from streamctx.families.categorical.gold.correction import correct_many_classes
@@ -185,6 +186,36 @@ class ManyClassesReport(ClassReport):
                 {names[tag]: round(labels[tag] / len(said), CARD_DECIMALS) for tag in names if tag in commonest}
             )
         return balances
+
+    def class_numbers(self, domain: Classes) -> dict[str, int]:
+        """Return the tags."""
+        return {name: tag for tag, name in domain.name_of_tag.items()}
+
+    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
+        """Give the rates of the classes in each context's balance."""
+        block, rows = self.block, self.block.contexts.places.rows(contexts)
+        fields: Fields = {"rates": [], "rates_corrected": []}
+        for place, (domain, balance) in enumerate(zip(self.domains_of(rows), self.class_balances(rows), strict=True)):
+            items = block.items_in(rows[place : place + 1])
+            tags = np.array(list(map(self.class_numbers(domain).__getitem__, balance)))
+            shares = self._shares(block.batch(items), tags, len(domain.keys))
+            own = self.rate_fields(items, Segments(np.array([len(items)])), [list(balance)], shares, sampled)
+            for name, values in own.items():
+                fields[name] += values
+        return fields
+
+    def _shares(self, batch: Batch, tags: Ints, classes: int) -> Floats:
+        """Return items' probabilities of some classes, with gold and without. Those not given share what is left."""
+        answers, items = Answers(self.block.evidence(batch)), self.block.items
+        row, answer = np.nonzero(tags[:, None] == answers.tag)
+        shares = np.zeros((2, len(tags), len(batch.rows)))
+        for share, of_labels in zip(shares, (self._labels.corrected, self._labels.fitted), strict=True):
+            given = answers.from_labels(get(of_labels, batch.places))
+            share[:] = answers.rest(given) / np.maximum(classes - answers.of_items.count, 1)
+            share[row, answers.item[answer]] = given[answer]
+        has_gold = items.has_gold[batch.rows]
+        shares[0][:, has_gold] = tags[:, None] == items.gold[0, batch.rows[has_gold]]
+        return shares
 
     def biased_classes(self, contexts: Ints) -> Ints:
         """Return none."""

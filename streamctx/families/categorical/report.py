@@ -1,30 +1,35 @@
 """What the reports on contexts with few classes and with many have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, totals
-from streamctx.columns.grouping import couples, numbered
+from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, pack, totals
+from streamctx.columns.grouping import couples, is_among, numbered
 from streamctx.columns.queue import Flags
+from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.events import Column
+from streamctx.families.alpha import Units, nominal, ordinal
+from streamctx.families.categorical.checks import accuracy_from_agreement, chances_of_being_right
 from streamctx.families.categorical.classes import Classes
 from streamctx.families.categorical.gold.examples import Examples, Scores
 from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.gold.lessons import BIAS, Lessons
-from streamctx.families.categorical.grades import Grades
+from streamctx.families.categorical.grades import Grades, classes_given
 from streamctx.families.categorical.probabilities import FLOOR
+from streamctx.families.categorical.rates import RateInputs, rates
 from streamctx.families.categorical.soft import Soft, as_class
-from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
+from streamctx.families.estimates import CARD_DECIMALS, beta_estimates, rounded_estimates
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.model import PairInputs
 from streamctx.families.hierarchy.report import DEFAULT_CONFIDENCE, Beliefs, BlockReport, single_offers
 from streamctx.families.hierarchy.survey import Calibrator
-from streamctx.families.protocols import Fields, Offers
+from streamctx.families.protocols import Checks, Fields, Offers
 from streamctx.families.tally import Tally
 from streamctx.messages import Calibration
 
@@ -109,6 +114,10 @@ class ClassReport(BlockReport[Classes]):
     @abstractmethod
     def class_balances(self, contexts: Ints) -> list[dict[str, float]]:
         """Return each class's share of contexts."""
+
+    @abstractmethod
+    def class_numbers(self, domain: Classes) -> dict[str, int]:
+        """Return the number by which each class's name is known in `votes`."""
 
     @abstractmethod
     def examples(self, items: Ints) -> Examples:
@@ -285,6 +294,61 @@ class ClassReport(BlockReport[Classes]):
             "class_balance": self.class_balances(contexts),
             "calibration": self._calibrations(contexts),
         }
+
+    def votes(self, contexts: Ints) -> tuple[Units, Ints]:
+        """Return where each vote in some context nodes is, and a number for its class."""
+        batch, units, is_vote = self.units(contexts)
+        return units, classes_given(self.block, batch)[is_vote]
+
+    def alpha(self, contexts: Ints) -> Floats:
+        """Count every difference of class as 1, unless the classes are levels."""
+        domains = [self.domains[context] for context in contexts.tolist()]
+        is_ordered, alpha = np.array([domain.is_ordered for domain in domains]), np.zeros(len(contexts))
+        if not is_ordered.all():
+            alpha[~is_ordered] = nominal(*self.votes(contexts[~is_ordered]))
+        if is_ordered.any():
+            units, given = self.votes(contexts[is_ordered])
+            levels = [
+                {number: domain.level_of[name] for name, number in self.class_numbers(domain).items()}
+                for domain in compress(domains, is_ordered)
+            ]
+            numbers, given = numbered(given)
+            context, given, place = couples(units.context, given)
+            level = [levels[at][number] for at, number in zip(context.tolist(), numbers[given].tolist(), strict=True)]
+            alpha[is_ordered] = ordinal(units, np.array(level).take(place))
+        return alpha
+
+    def rate_fields(
+        self, items: Ints, contexts: Segments, names: list[Sequence[str]], shares: Floats, sampled: Ints
+    ) -> Fields:
+        """Return `Report.rates`, given items' probabilities of the named classes, with gold and without: (2, K, n)."""
+        has_gold = self.block.items.has_gold.take(items)
+        is_sampled = is_among(self.block.items.node.take(items), sampled)
+        by_class = rates(RateInputs(contexts, shares[0], shares[1], has_gold, is_sampled)).swapaxes(0, 1)
+        by_context = zip(*(rounded_estimates(*estimates) for estimates in by_class), strict=True)
+        return {
+            "rates": list(map(dict, map(zip, names, by_context))),
+            "rates_corrected": (contexts.sum(is_sampled.astype(float)) > 0).tolist(),
+        }
+
+    def checks(self, items: Ints, pairs: Ints) -> Checks:
+        """See `Report`. A prediction, a skip or a rare class cannot be checked."""
+        block, columns = self.block, np.full((len(Checks._fields), len(items)), np.nan)
+        rows = self.item_rows(items)
+        for batch in block.batches(np.unique(rows[rows >= 0])):
+            classes = np.maximum(self.class_counts(batch.labels.spread(batch.context)), 2)
+            different, place = numbered(batch.pair)
+            right, wrong = np.concatenate([self.accuracy(some) for some in block.pair_pieces(different)], axis=1)
+            accuracy = np.clip(right / (right + wrong), FLOOR, 1 - FLOOR).take(place)
+            chance = chances_of_being_right(block, batch, accuracy, classes)
+            compared, agreed = get(self.grades.contexts.agreement, batch.context).sum(axis=1)
+            usual = accuracy_from_agreement(batch.labels.spread(agreed / np.maximum(compared, 1)), classes)
+
+            votes = np.flatnonzero(self.label_weights(batch) > 0)
+            held = pack(batch.labels.spread(block.items.node[batch.rows]), block.pairs.node[batch.pair])[votes]
+            _, wanted, found = np.intersect1d(pack(items, pairs), held, return_indices=True)
+            columns[:, wanted] = np.array([chance, classes, usual])[:, votes[found]]
+        return Checks(*columns)
 
     def gold_scores(self, items: Ints) -> Scores:
         """Score gold items, each without its own gold."""

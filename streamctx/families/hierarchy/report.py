@@ -11,11 +11,12 @@ from streamctx.columns.grouping import is_among, numbered
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ContextSettings
+from streamctx.families.alpha import Units
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.membership import Encoded
 from streamctx.families.hierarchy.model import PairInputs
 from streamctx.families.hierarchy.survey import Calibrator, Survey
-from streamctx.families.protocols import CommonestResults, Fields, ItemLabels, Offers
+from streamctx.families.protocols import Checks, CommonestResults, Fields, ItemLabels, Offers
 from streamctx.families.tally import Tally
 
 D = TypeVar("D")
@@ -246,6 +247,27 @@ class BlockReport(ABC, Generic[D]):
         nodes, owner = block.graph.items.of_context.grouped(block.contexts.node[contexts])
         rows = block.items.places.rows(nodes)
         return rows[rows >= 0], Segments(np.bincount(owner[rows >= 0], minlength=len(contexts)))
+
+    def units(self, contexts: Ints) -> tuple[Batch, Units, Bools]:
+        """Return the items of different context nodes, where each of their votes is, and which labels are votes."""
+        items, of_contexts = self.items_by_context(self.block.contexts.places.rows(contexts))
+        batch = self.block.batch(items)
+        weight = self.block.weights(batch)
+        is_vote = np.ones(len(batch.pair), bool) if weight is None else weight > 0
+        item = batch.labels.owner[is_vote]
+        return batch, Units(len(contexts), of_contexts.owner.take(item), item), is_vote
+
+    def alpha(self, contexts: Ints) -> Floats:
+        """Say that there is none."""
+        return np.full(len(contexts), np.nan)
+
+    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
+        """Say that there are none."""
+        return {}
+
+    def checks(self, items: Ints, pairs: Ints) -> Checks:
+        """Say that labels cannot be checked."""
+        return Checks(*np.full((len(Checks._fields), len(items)), np.nan))
 
     def commonest_results(self, contexts: Ints) -> CommonestResults:
         """Say that there is no commonest result."""

@@ -5,6 +5,7 @@ import numpy as np
 from streamctx.columns.arrays import Bools, Floats, Ints, get
 from streamctx.columns.grouping import numbered
 from streamctx.events import Column
+from streamctx.families.alpha import interval
 from streamctx.families.estimates import CARD_DECIMALS
 from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.hierarchy.membership import Encoded
@@ -126,6 +127,11 @@ class RealReport(BlockReport[Length]):
     def describe_contexts(self, contexts: Ints) -> Fields:
         """Return `difficulty`."""
         return {"difficulty": [self._difficulty(contexts[place : place + 1]) for place in range(len(contexts))]}
+
+    def alpha(self, contexts: Ints) -> Floats:
+        """Measure squared distances."""
+        batch, units, _ = self.units(contexts)
+        return interval(units, get(self.block.pool.value, batch.places))
 
     def _difficulty(self, context: Ints) -> float | None:
         """Return the noise's share of the labels' variance."""

@@ -49,7 +49,7 @@ class Overview(Query[Summary]):
         counts = {"accepted": flow.accepted, "rejected": flow.rejected, "published": flow.published, "lag": flow.lag}
         counts |= {"instances": 1, "labels": stats.labels, "items": stats.items, "contexts": stats.contexts}
         counts |= {"flips": stats.flips, "dirty": sum(stats.dirty.values()), **stats.statuses}
-        annotators = engine.annotator_cards(context=self.focus)
+        annotators = engine.annotator_cards(context=self.focus, exact=False)
         return Summary(
             counts=counts,
             n_annotators=stats.annotators,

@@ -1,0 +1,84 @@
+"""Measure assignments, rates and the flag for drift."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cases import load, load_group
+from benchmarks.projects import assignments, drift, rates
+from benchmarks.report import Report, directory, parser_for, run, with_error
+from streamctx.cli.options import positive
+
+_DRIFTS: dict[str, dict[str, Any]] = {
+    "2 classes, 85% right, 3 labels an item": {},
+    "5 classes": {"classes": 5},
+    "2 labels an item": {"labels_an_item": 2},
+    "70% right": {"accuracy": 0.7},
+}
+_REAL_RATES = ("multi/llmbar", "single/rte")
+
+
+def measure_assignments(args: argparse.Namespace, report: Report) -> None:
+    """Set each other policy against assignments."""
+    rows = []
+    for classes in (2, 5):
+        runs = assignments.compare(classes, args.seeds)
+        ours = np.array([outcome.accuracy for outcome in runs["assigned"]])
+        for policy, outcomes in runs.items():
+            accuracy, spent, most = np.array(outcomes).T
+            lead = (with_error(ours - accuracy), f"{np.sum(ours > accuracy)} of {args.seeds}")
+            row = (classes, policy, accuracy.mean(), f"{spent.mean():.0f}", f"{most.max():.0f}")
+            rows.append([*row, *(("", "") if policy == "assigned" else lead)])
+    header = ["Classes", "Policy", "Accuracy", "Labels", "Most on an item", "Lead of assignments", "Seeds won"]
+    report.table("assignments", header, rows)
+
+
+def measure_rates(args: argparse.Namespace, report: Report) -> None:
+    """Measure the real cases, if there is data, and simulated panels."""
+    cases = [load(args.data / name) for name in _REAL_RATES] if args.data else []
+    rows = []
+    for case in (*cases, rates.biased_panel()):
+        truth, plain, *figures = rates.coverage(case, args.draws)
+        rows.append([case.name, truth, f"{plain.mean:.3f} ({plain.low:.3f} to {plain.high:.3f})", *figures])
+    report.table("rates", ["Case", "True rate", "Uncorrected", "Covered", "Width", "Width from gold alone"], rows)
+
+
+def measure_drift(args: argparse.Namespace, report: Report) -> None:
+    """Watch simulated crowds and, if there is data, real ones in a random order."""
+    rows = []
+    for name, shape in _DRIFTS.items():
+        delay, stays, out_by, steady, false = np.array([drift.watch(seed, **shape) for seed in range(args.seeds)]).T
+        figures = (f"{np.median(delay):.0f}", delay.max(), f"{stays.sum()} of {args.seeds}", f"{np.median(out_by):.0f}")
+        rows.append([name, *figures, f"{false.sum()} of {steady.sum()}"])
+    if args.data:
+        cases = [case for group in ("single", "multi", "hard") for case in load_group(args.data / group)]
+        steady, false = np.sum(list(map(drift.flagged_when_shuffled, cases)), axis=0)
+        rows.append(["Public sets, shuffled", "", "", "", "", f"{false} of {steady}"])
+    header = ["Crowd", "Median delay", "Longest", "Still flagged", "Error of `drifted_since`", "Steady ones flagged"]
+    report.table("drift", header, rows)
+
+
+_PARTS = {"assignments": measure_assignments, "rates": measure_rates, "drift": measure_drift}
+
+
+def measure(args: argparse.Namespace, report: Report) -> None:
+    """Run one part, or all."""
+    for name, part in _PARTS.items():
+        if args.only in (None, name):
+            part(args, report)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command."""
+    parser = parser_for("projects", __doc__)
+    parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets")
+    parser.add_argument("--only", choices=_PARTS, help="run just this part")
+    parser.add_argument("--seeds", type=positive, default=20, metavar="N", help="crowds of each kind (%(default)s)")
+    parser.add_argument("--draws", type=positive, default=200, metavar="N", help="samples of gold (%(default)s)")
+    run(parser, argv, measure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Annotators' recent accuracy, and falls in it: for each pair, and over an annotator's contexts on this instance.
+
+Unlike a tally this depends on the order of labels, so it is worked out afresh from a bounded number of them: when it
+is read, or a few at a time for cards that are published.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamctx.columns.arrays import NO_ROWS, Floats, Ints, get, totals
+from streamctx.columns.segments import Segments
+from streamctx.engine.change_points import RECENT, fall, recent_counts
+from streamctx.engine.fit import Fit
+from streamctx.engine.readings import Outcome
+from streamctx.events import moments
+from streamctx.families.protocols import Checks
+from streamctx.families.tally import Tally
+
+RECENCY_ROWS = [Tally.RECENT_RIGHT, Tally.RECENT_WRONG, Tally.DRIFTED, Tally.DRIFTED_SINCE]
+
+_LATEST, _EARLIER = 200, 400  # labels that are looked at: the last ones, and some spread over the rest
+_BASIS = [Tally.LABELS, Tally.COMPARED, Tally.ON_GOLD, Tally.CONFIRMED]
+_UNHEEDED_LABELS = 1e-4  # the share by which counts may change before another look
+_UNHEEDED_ACCURACY = 0.005
+_SUBJECTS_AT_ONCE = 100
+
+
+class Recency:
+    """Only labels that name a class can be checked."""
+
+    def __init__(self, fit: Fit, tallies: Callable[[Ints], Floats]) -> None:
+        """`tallies` gives those of pairs, as far as they are about checks."""
+        self._fit, self._graph, self._tallies = fit, fit.graph, tallies
+        self._of_pairs: dict[int, Floats] = {}  # the rows of recency, of those with more labels than count as recent
+        self._of_annotators: dict[int, Floats] = {}
+        self._bases: dict[int, Floats] = {}  # by annotator, the rows of their tally at the last look
+
+    def _labels(self, pairs: Ints) -> Floats:
+        has_classes = self._fit.has_classes(self._graph.pairs.context.take(pairs))
+        labels: Floats = np.where(has_classes, self._fit.pairs.standing[Outcome.READABLE].take(pairs), 0.0)
+        return labels
+
+    def _labels_here(self, annotators: Ints) -> Floats:
+        pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
+        return totals(self._labels(pairs), owner, len(annotators))
+
+    def of_pairs(self, pairs: Ints, tally: Floats) -> Floats:
+        """Return pairs' `RECENCY_ROWS`, given the other rows of their tallies."""
+        rows = _found(self._of_pairs, pairs, labels := self._labels(pairs))
+        is_all_recent = (labels <= RECENT) & self._fit.has_classes(self._graph.pairs.context.take(pairs))
+        right = np.clip(tally[Tally.CONFIRMED], 0, tally[Tally.COMPARED])
+        rows[:2, is_all_recent] = np.array([right, tally[Tally.COMPARED] - right])[:, is_all_recent]
+        return rows
+
+    def of_annotators(self, annotators: Ints) -> Floats:
+        """Return the same over all of their contexts here."""
+        return _found(self._of_annotators, annotators, self._labels_here(annotators))
+
+    def examine(self, annotators: Ints, most: int | None = None) -> Ints:
+        """Bring different annotators and their pairs up to date, or the `most` that are stalest. Return the others."""
+        of_annotator = self._graph.pairs.of_annotator
+        annotators = annotators[self._labels_here(annotators) > RECENT]
+        if not len(annotators):
+            return NO_ROWS
+        pairs, owner = of_annotator.grouped(annotators)
+        tally = totals(self._tallies(pairs), owner, len(annotators))
+        staleness = self._staleness(annotators, tally)
+        stale = np.argsort(-staleness, kind="stable")[: np.count_nonzero(staleness)]
+        chosen = np.sort(stale[:most])
+        if len(chosen):
+            self._examine(annotators[chosen])
+            self._bases.update(zip(annotators[chosen].tolist(), tally[_BASIS][:, chosen].T, strict=True))
+        return annotators[stale[len(chosen) :]]
+
+    def _staleness(self, annotators: Ints, tally: Floats) -> Floats:
+        """Tell by about how many labels what was found of each annotator is out of date; 0 if it will do."""
+        unknown = np.zeros(len(_BASIS))
+        basis = np.array([self._bases.get(annotator, unknown) for annotator in annotators.tolist()]).T
+        *counts, confirmed = np.abs(tally[_BASIS] - basis)
+        change, labels = np.max(counts, axis=0), tally[Tally.LABELS]
+        is_stale = (change > _UNHEEDED_LABELS * labels) | (confirmed > _UNHEEDED_ACCURACY * labels)
+        return np.where(is_stale, change + 1, 0)
+
+    def _examine(self, annotators: Ints) -> None:
+        pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
+        overall = self._look(pairs, owner)
+        self._of_annotators.update(zip(annotators.tolist(), overall, strict=True))
+        labels = self._labels(pairs)
+        is_all = labels == self._labels_here(annotators).take(owner)
+        self._of_pairs.update(zip(pairs[is_all].tolist(), overall[owner[is_all]], strict=True))
+        others = pairs[~is_all & (labels > RECENT)]
+        self._of_pairs.update(zip(others.tolist(), self._look(others, np.arange(len(others))), strict=True))
+        self._fit.updated.pairs.mark(pairs)
+
+    def _look(self, pairs: Ints, subject: Ints) -> Floats:
+        """Given the pairs of subjects that are numbered from 0, return their recency: (subjects, rows)."""
+        fit, labels = self._fit, self._fit.labels
+        subject_of = np.zeros(self._graph.pairs.size if len(pairs) else 0, np.intp)
+        subject_of[pairs] = subject
+        rows = labels.of_pairs(pairs)
+        items = labels.item.take(rows)
+        rows = rows[
+            labels.stands.take(rows) & ((fit.items.own_sources.take(items) > 1) | fit.items.has_gold.take(items))
+        ]
+        subjects = subject_of.take(labels.pair.take(rows))
+        rows = rows[np.lexsort((labels.order.take(rows), moments(labels.time.take(rows)), subjects))]
+        counts = Segments(np.bincount(subjects, minlength=subject.max(initial=-1) + 1))
+        runs = np.split(rows, counts.start[1:])[: len(counts)]
+        found = []
+        for start in range(0, len(runs), _SUBJECTS_AT_ONCE):
+            some = runs[start : start + _SUBJECTS_AT_ONCE]
+            for run, looked_at in zip(some, self._checks(list(map(_thinned, some))), strict=True):
+                found.append(self._finding(run, *looked_at))
+        return np.array(found).reshape(-1, len(RECENCY_ROWS))
+
+    def _finding(self, run: Ints, rows: Ints, checks: Checks) -> tuple[float, float, float, float]:
+        """Take all of a subject's label rows in order, and those that were looked at."""
+        if not len(rows):
+            return 0, 0, 0, 0
+        if (place := fall(checks)) is None:
+            return *recent_counts(checks), 0, 0
+        first_bad = rows[place]
+        if len(run) > _LATEST + _EARLIER:  # look at every label near it
+            at = int(np.flatnonzero(run == first_bad)[0])
+            [(rows, near)] = self._checks([run[max(at - _EARLIER, 0) : at + _EARLIER]])
+            first_bad = first_bad if (place := fall(near)) is None else rows[place]
+        return *recent_counts(checks), 1, float(moments(self._fit.labels.time[[first_bad]])[0])
+
+    def _checks(self, runs: list[Ints]) -> list[tuple[Ints, Checks]]:
+        """Return those rows of each run that can be checked, and their checks."""
+        labels, rows = self._fit.labels, np.concatenate(runs)
+        items, pairs = labels.item.take(rows), labels.pair.take(rows)
+        columns = np.full((len(Checks._fields), len(rows)), np.nan)
+        for report, at in self._fit.reports(self._graph.items.context.take(items)):
+            columns[:, at] = report.checks(items[at], pairs[at])
+        places = np.split(np.arange(len(rows)), np.cumsum(list(map(len, runs)))[:-1])
+        known = [at[~np.isnan(columns[0, at])] for at in places]
+        return [(rows[at], Checks(*get(columns, at))) for at in known]
+
+
+def _found(findings: dict[int, Floats], nodes: Ints, labels: Floats) -> Floats:
+    """Return the rows of recency of nodes that now have so many labels."""
+    rows = np.zeros((len(RECENCY_ROWS), len(nodes)))
+    for at in np.flatnonzero(labels > RECENT).tolist():
+        rows[:, at] = findings.get(int(nodes[at]), 0)
+    return rows
+
+
+def _thinned(run: Ints) -> Ints:
+    earlier = len(run) - _LATEST
+    if earlier <= _EARLIER:
+        return run
+    return np.concatenate([run[np.arange(_EARLIER) * earlier // _EARLIER], run[earlier:]])
