@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Floats, Ints, get, totals
+from streamctx.columns.grouping import numbered
 from streamctx.columns.segments import Segments
 from streamctx.engine.change_points import RECENT, fall, recent_counts
 from streamctx.engine.fit import Fit
@@ -26,15 +27,43 @@ _UNHEEDED_ACCURACY = 0.005
 _SUBJECTS_AT_ONCE = 100
 
 
+class _Findings:
+    """What has been found of the pairs, or the annotators, that have more labels than count as recent."""
+
+    def __init__(self) -> None:
+        self._bases: dict[int, Floats] = {}  # by node, some rows of its tally at the last look
+        self._rows: dict[int, Floats] = {}
+
+    def stalest(self, nodes: Ints, tally: Floats, most: int | None) -> tuple[Ints, Ints]:
+        """Return those to look at now, which then count as up to date, and those that must wait."""
+        unknown, basis = np.zeros(len(_BASIS)), tally[_BASIS]
+        former = np.array([self._bases.get(node, unknown) for node in nodes.tolist()]).reshape(-1, len(_BASIS)).T
+        *counts, confirmed = np.abs(basis - former)
+        change, labels = np.max(counts, axis=0), tally[Tally.LABELS]
+        stale = np.flatnonzero((change > _UNHEEDED_LABELS * labels) | (confirmed > _UNHEEDED_ACCURACY * labels))
+        stale = stale[np.argsort(-change[stale], kind="stable")]
+        chosen = stale[:most]
+        self._bases.update(zip(nodes[chosen].tolist(), basis[:, chosen].T, strict=True))
+        return nodes[chosen], nodes[stale[len(chosen) :]]
+
+    def record(self, nodes: Ints, findings: Floats) -> None:
+        self._rows.update(zip(nodes.tolist(), findings, strict=True))
+
+    def rows(self, nodes: Ints, labels: Floats) -> Floats:
+        """Return the rows of recency of nodes that now have so many labels."""
+        rows = np.zeros((len(RECENCY_ROWS), len(nodes)))
+        for at in np.flatnonzero(labels > RECENT).tolist():
+            rows[:, at] = self._rows.get(int(nodes[at]), 0)
+        return rows
+
+
 class Recency:
     """Only labels that name a class can be checked."""
 
     def __init__(self, fit: Fit, tallies: Callable[[Ints], Floats]) -> None:
         """`tallies` gives those of pairs, as far as they are about checks."""
         self._fit, self._graph, self._tallies = fit, fit.graph, tallies
-        self._of_pairs: dict[int, Floats] = {}  # the rows of recency, of those with more labels than count as recent
-        self._of_annotators: dict[int, Floats] = {}
-        self._bases: dict[int, Floats] = {}  # by annotator, the rows of their tally at the last look
+        self._of_pairs, self._of_annotators = _Findings(), _Findings()
 
     def _labels(self, pairs: Ints) -> Floats:
         has_classes = self._fit.has_classes(self._graph.pairs.context.take(pairs))
@@ -47,7 +76,11 @@ class Recency:
 
     def of_pairs(self, pairs: Ints, tally: Floats) -> Floats:
         """Return pairs' `RECENCY_ROWS`, given the other rows of their tallies."""
-        rows = _found(self._of_pairs, pairs, labels := self._labels(pairs))
+        rows = self._of_pairs.rows(pairs, labels := self._labels(pairs))
+        large = np.flatnonzero(labels > RECENT)
+        annotators, place = numbered(self._graph.pairs.annotator.take(pairs[large]))
+        is_all = self._labels_here(annotators).take(place) == labels[large]  # so only the annotator was looked at
+        rows[:, large[is_all]] = self.of_annotators(annotators)[:, place[is_all]]
         is_all_recent = (labels <= RECENT) & self._fit.has_classes(self._graph.pairs.context.take(pairs))
         right = np.clip(tally[Tally.CONFIRMED], 0, tally[Tally.COMPARED])
         rows[:2, is_all_recent] = np.array([right, tally[Tally.COMPARED] - right])[:, is_all_recent]
@@ -55,43 +88,24 @@ class Recency:
 
     def of_annotators(self, annotators: Ints) -> Floats:
         """Return the same over all of their contexts here."""
-        return _found(self._of_annotators, annotators, self._labels_here(annotators))
+        return self._of_annotators.rows(annotators, self._labels_here(annotators))
 
     def examine(self, annotators: Ints, most: int | None = None) -> Ints:
-        """Bring different annotators and their pairs up to date, or the `most` that are stalest. Return the others."""
-        of_annotator = self._graph.pairs.of_annotator
-        annotators = annotators[self._labels_here(annotators) > RECENT]
+        """Bring different annotators and their pairs up to date, or the `most` stalest of each. Return who is left."""
+        graph, labels = self._graph, self._labels_here(annotators)
+        annotators, labels = annotators[labels > RECENT], labels[labels > RECENT]
         if not len(annotators):
             return NO_ROWS
-        pairs, owner = of_annotator.grouped(annotators)
-        tally = totals(self._tallies(pairs), owner, len(annotators))
-        staleness = self._staleness(annotators, tally)
-        stale = np.argsort(-staleness, kind="stable")[: np.count_nonzero(staleness)]
-        chosen = np.sort(stale[:most])
-        if len(chosen):
-            self._examine(annotators[chosen])
-            self._bases.update(zip(annotators[chosen].tolist(), tally[_BASIS][:, chosen].T, strict=True))
-        return annotators[stale[len(chosen) :]]
+        pairs, owner = graph.pairs.of_annotator.grouped(annotators)
+        tally = self._tallies(pairs)
+        stale, annotators_left = self._of_annotators.stalest(annotators, totals(tally, owner, len(annotators)), most)
+        self._of_annotators.record(stale, self._look(*graph.pairs.of_annotator.grouped(stale)))
 
-    def _staleness(self, annotators: Ints, tally: Floats) -> Floats:
-        """Tell by about how many labels what was found of each annotator is out of date; 0 if it will do."""
-        unknown = np.zeros(len(_BASIS))
-        basis = np.array([self._bases.get(annotator, unknown) for annotator in annotators.tolist()]).T
-        *counts, confirmed = np.abs(tally[_BASIS] - basis)
-        change, labels = np.max(counts, axis=0), tally[Tally.LABELS]
-        is_stale = (change > _UNHEEDED_LABELS * labels) | (confirmed > _UNHEEDED_ACCURACY * labels)
-        return np.where(is_stale, change + 1, 0)
-
-    def _examine(self, annotators: Ints) -> None:
-        pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
-        overall = self._look(pairs, owner)
-        self._of_annotators.update(zip(annotators.tolist(), overall, strict=True))
-        labels = self._labels(pairs)
-        is_all = labels == self._labels_here(annotators).take(owner)
-        self._of_pairs.update(zip(pairs[is_all].tolist(), overall[owner[is_all]], strict=True))
-        others = pairs[~is_all & (labels > RECENT)]
-        self._of_pairs.update(zip(others.tolist(), self._look(others, np.arange(len(others))), strict=True))
-        self._fit.updated.pairs.mark(pairs)
+        is_part = (self._labels(pairs) > RECENT) & (self._labels(pairs) < labels.take(owner))
+        stale_pairs, pairs_left = self._of_pairs.stalest(pairs[is_part], tally[:, is_part], most)
+        self._of_pairs.record(stale_pairs, self._look(stale_pairs, np.arange(len(stale_pairs))))
+        self._fit.updated.pairs.mark(np.concatenate([graph.pairs.of_annotator.members(stale), stale_pairs]))
+        return np.union1d(annotators_left, graph.pairs.annotator.take(pairs_left))
 
     def _look(self, pairs: Ints, subject: Ints) -> Floats:
         """Given the pairs of subjects that are numbered from 0, return their recency: (subjects, rows)."""
@@ -137,14 +151,6 @@ class Recency:
         places = np.split(np.arange(len(rows)), np.cumsum(list(map(len, runs)))[:-1])
         known = [at[~np.isnan(columns[0, at])] for at in places]
         return [(rows[at], Checks(*get(columns, at))) for at in known]
-
-
-def _found(findings: dict[int, Floats], nodes: Ints, labels: Floats) -> Floats:
-    """Return the rows of recency of nodes that now have so many labels."""
-    rows = np.zeros((len(RECENCY_ROWS), len(nodes)))
-    for at in np.flatnonzero(labels > RECENT).tolist():
-        rows[:, at] = findings.get(int(nodes[at]), 0)
-    return rows
 
 
 def _thinned(run: Ints) -> Ints:

@@ -24,7 +24,7 @@ from streamctx.times import iso_time
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT]  # a card is published again when one changes
 _NO_LABELS, _LEAST_COUNT = 1e-6, 0.5
 _DIGEST_BASE = 1_000_003
-_ANNOTATORS_A_LOOK = 20  # who are examined for a fall in accuracy
+_ANNOTATORS_A_LOOK = 20  # and as many pairs, that are examined for a fall in accuracy
 _LOOKS = 8  # most waiting cards have not moved, so `changed` looks at this many times as many as it can return
 
 

@@ -1,0 +1,113 @@
+"""Recent accuracy, the flag for drift, and exclusion from a time on."""
+
+import numpy as np
+import pytest
+
+from benchmarks.projects import drift
+from streamctx import Aggregator
+from tests.projects.support import are_close, results, votes
+from tests.support import wait_until
+from tests.support.engines import gold, label
+
+STEADY = {"bob": 0.85, "cleo": 0.85, "dan": 0.8}
+START = 1_700_000_000
+
+
+def timed(messages):
+    """Give each label the time of its item: one a second."""
+    return [message | {"time": START + int(message["item"][1:])} for message in messages]
+
+
+def history(*accuracies, each=300, context="c"):
+    """Return labels in which `ann` has each accuracy in turn."""
+    runs = (votes(context, STEADY | {"ann": own}, each, seed=at, first=at * each) for at, own in enumerate(accuracies))
+    return timed(message for run in runs for message in run)
+
+
+def cards(messages, context=None):
+    crowd = Aggregator()
+    assert not crowd.update_many(messages)
+    return {card.annotator: card for card in crowd.annotators(context=context)}
+
+
+def test_one_who_turns_to_guessing_is_flagged_within_150_labels_and_steady_ones_are_not():
+    watches = [drift.watch(seed, after=1000 if seed == 0 else 200) for seed in range(5)]
+    assert all(watch.delay <= 150 and watch.stays and watch.since_is_out_by <= 50 for watch in watches)
+    assert sum(watch.falsely_flagged for watch in watches) < 0.02 * sum(watch.steady for watch in watches)
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "is_flagged"),
+    [((0.9, 0.5), True), ((0.9, 0.1), True), ((0.9, 0.8), False), ((0.5, 0.9), False), ((0.9, 0.5, 0.9), False)],
+)
+def test_recent_accuracy_follows_the_last_labels_and_only_a_fall_that_lasts_is_flagged(accuracies, is_flagged):
+    card = cards(history(*accuracies))["ann"]
+    assert ("drifted" in card.flags, card.drifted_since is not None) == (is_flagged, is_flagged)
+    assert card.recent_accuracy.low - 0.05 < accuracies[-1] < card.recent_accuracy.high + 0.05
+    assert card.recent_accuracy.high - card.recent_accuracy.low < 0.25
+
+
+def test_with_few_labels_all_are_recent_and_numbers_have_no_accuracy():
+    card = cards(history(0.9, each=60))["ann"]
+    assert card.recent_accuracy == card.accuracy
+    scalar = {"op": "context", "context": "c", "settings": {"type": "scalar"}}
+    assert cards([scalar, *(label(i, who, i / 7) for i in range(150) for who in STEADY)])["bob"].recent_accuracy is None
+
+
+def test_moving_to_a_harder_context_or_to_contested_items_is_no_drift():
+    easy = votes("easy", dict.fromkeys([*STEADY, "ann"], 0.97), 400)
+    hard = votes("hard", dict.fromkeys([*STEADY, "ann"], 0.62), 400, first=400)
+    rng = np.random.default_rng(0)
+    contested = [
+        label(f"i{item}", who, answer, "easy")
+        for item in range(800, 1100)
+        for who, answer in (("bob", "yes"), ("cleo", "no"), ("ann", rng.choice(["yes", "no"])))
+    ]
+    assert "drifted" not in cards(timed([*easy, *hard]))["ann"].flags
+    assert "drifted" not in cards(timed([*easy, *contested]))["ann"].flags
+
+
+def test_a_fall_is_seen_across_many_small_contexts_in_one_context_alone_and_by_gold_alone():
+    scattered = [message | {"context": f"c{int(message['item'][1:]) // 60}"} for message in history(0.9, 0.5)]
+    assert "drifted" in cards(scattered)["ann"].flags
+    both = [*history(0.9, 0.5), *history(0.9, 0.9, context="d")]
+    assert ["drifted" in cards(both, context)["ann"].flags for context in (None, "c", "d")] == [True, True, False]
+    own = [message for message in history(0.9, 0.5) if message["annotator"] == "ann"]
+    assert "drifted" in cards([*own, *(gold(f"i{item}", ("no", "yes")[item % 2]) for item in range(600))])["ann"].flags
+
+
+def test_excluding_since_the_fall_keeps_the_good_labels_until_they_are_included_again(tmp_path):
+    crowd, messages = Aggregator(), history(0.9, 0.5)
+    crowd.update_many(messages)
+    [card] = (card for card in crowd.annotators() if card.flags)
+    crowd.exclude("ann", since=card.drifted_since)
+    crowd.save(tmp_path / "saved")
+    crowd = Aggregator.load(tmp_path / "saved")
+    crowd.update("later", "ann", "yes", context="c")
+
+    kept = len(crowd.labels(annotator="ann"))
+    assert abs(kept - 300) < 30
+    expected = Aggregator()
+    expected.update_many(m for m in messages if m["annotator"] != "ann" or m["time"] < START + kept)
+    assert are_close(results(crowd.posteriors()), results(expected.posteriors()))
+    [card] = (card for card in crowd.annotators() if card.flags)
+    assert (card.flags, card.n_labels, card.recent_accuracy.mean > 0.75) == (("excluded",), 601, True)
+    crowd.exclude("ann", since=START + 100)
+    assert len(crowd.labels(annotator="ann")) == 100
+    crowd.include("ann")
+    assert len(crowd.labels(annotator="ann")) == 601
+    with pytest.raises(ValueError, match="`since` 'yesterday' is not ISO 8601"):
+        crowd.exclude("ann", since="yesterday")
+
+
+def test_the_flag_reaches_the_topic_from_whichever_instance_holds_the_context(running, topics):
+    daemons = [running(**topics.settings, partitions=2) for _ in range(2)]
+    wait_until(lambda: all(len(each.owned) == 1 and each.peers() for each in daemons), timeout=60)
+    daemons[0].post(
+        [*history(0.9, 0.5), *({**m, "annotator": f"{m['annotator']}2"} for m in history(0.9, 0.5, context="d"))]
+    )
+
+    def flagged():
+        return {key for key, card in topics.latest("annotators").items() if "drifted" in card["flags"]}
+
+    wait_until(lambda: flagged() == {("ann",), ("ann", "c"), ("ann2",), ("ann2", "d")}, timeout=60)
