@@ -42,5 +42,5 @@ MAX_CONTEXTS = 1_000_000
 MAX_QUOTED_LENGTH = 2000
 """The characters of a refused message that its rejection quotes."""
 
-DEFAULT_LEASE, LONGEST_LEASE = 600.0, 30 * 86_400.0
+DEFAULT_LEASE, LONGEST_LEASE = 600, 30 * 86_400
 """The seconds for which an assignment is reserved."""
