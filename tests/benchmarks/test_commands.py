@@ -10,6 +10,7 @@ from benchmarks.accuracy import crowds, workflows
 from benchmarks.accuracy.__main__ import main as accuracy
 from benchmarks.paper import quadrature, synthetic
 from benchmarks.paper.__main__ import main as paper
+from benchmarks.projects.__main__ import main as projects
 from benchmarks.report import Report
 from streamctx.cli import main as streamctx
 from streamctx.simulation import Design
@@ -109,6 +110,15 @@ def test_suggestions_are_compared_at_every_budget(tmp_path, capsys):
     suggestions.main(["--seeds", "1", "--items", "20", "--plots", str(tmp_path)])
     assert len(rows_of(capsys.readouterr().out, "suggestions")) == len(suggestions.CLASSES) * len(suggestions.BUDGETS)
     assert plots_in(tmp_path) == {"suggestions"}
+
+
+def test_projects_set_assignments_against_each_policy_and_rates_against_gold_alone(capsys):
+    for part in ("assignments", "rates"):
+        projects(["--only", part, "--seeds", "1", "--draws", "5"])
+    output = capsys.readouterr().out
+    assert [row[1] for row in rows_of(output, "assignments")[:2]] == ["assigned", "fewest labels first"]
+    [(*_, width, of_gold_alone)] = rows_of(output, "rates")
+    assert float(width) < float(of_gold_alone)
 
 
 def test_a_missing_set_is_named(tmp_path):
