@@ -110,7 +110,7 @@ def replay(reader: JournalReader, apply: Callable[[Events], object], stopping: t
     """Pass the events that remain in the journal to `apply`, in large batches."""
     waiting: list[Events] = []
     reported = time.monotonic()
-    with _rare_garbage_collection():
+    with rare_garbage_collection():
         while reader.remaining:
             if stopping.is_set():
                 raise RevokedError
@@ -124,7 +124,7 @@ def replay(reader: JournalReader, apply: Callable[[Events], object], stopping: t
 
 
 @contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
+def rare_garbage_collection() -> Iterator[None]:
     """Keep the cycle collector from scanning each poll's records again and again; reference counts free them."""
     thresholds = gc.get_threshold()
     if thresholds[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # another daemon in this process is replaying, and restores them
