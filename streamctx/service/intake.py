@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 
 import numpy as np
@@ -27,6 +27,7 @@ from streamctx.service.deliveries import Dater, origins_of, unreadable, with_rec
 from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
+from streamctx.service.replay import rare_garbage_collection
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
@@ -85,18 +86,21 @@ class Intake:
         retry.call(lambda: self._consume_until_failure(source, on_progress=retry.reset))
 
     def _consume_until_failure(self, source: InputSource, on_progress: Callable[[], None]) -> None:
-        released = self._shared.released
         with closing(source):
-            while not released.is_set():
-                self._shared.await_room(_SOURCE_BACKLOG, timeout=None)
-                deliveries = source.poll()
-                began, self._metrics.input_lag = time.monotonic(), source.lag
-                if deliveries:
-                    self._ingest(deliveries, source)
-                source.acknowledge()
+            while not self._shared.released.is_set():
+                with rare_garbage_collection() if source.lag else nullcontext():
+                    self._consume_batch(source)
                 on_progress()
-                if deliveries and not source.lag:
-                    released.wait(began + _GATHER_SECONDS - time.monotonic())
+
+    def _consume_batch(self, source: InputSource) -> None:
+        self._shared.await_room(_SOURCE_BACKLOG, timeout=None)
+        deliveries = source.poll()
+        began, self._metrics.input_lag = time.monotonic(), source.lag
+        if deliveries:
+            self._ingest(deliveries, source)
+        source.acknowledge()
+        if deliveries and not source.lag:
+            self._shared.released.wait(began + _GATHER_SECONDS - time.monotonic())
 
     def _note_outage(self, error: Exception, pause: float) -> None:
         if not self._shared.released.is_set():

@@ -9,6 +9,7 @@ from tests.service.crowds import label
 from tests.support import wait_until
 
 _MINUTE = 60_000
+KAFKA_PYTHON = {"kafka_client": "kafka-python"}
 
 
 class Latin1(str):
@@ -27,7 +28,7 @@ def send_batch(topics, suffix, partition, records):
 
 
 def test_records_that_cannot_be_parsed_are_rejected_by_place_and_the_rest_is_read(running, topics):
-    daemon = running(**topics.settings, partitions=2).await_ready()
+    daemon = running(**topics.settings | KAFKA_PYTHON, partitions=2).await_ready()
     send_batch(topics, "labels", 1, [(label(0), []), (label(1), [(Latin1("clé"), b"")]), (label(2), [])])
     topics.send("labels", [label("after")], partition=1)
     topics.send("labels", [label("beside")], partition=0)
@@ -46,17 +47,25 @@ def test_unreadable_batches_in_every_partition_hold_up_none(running, topics):
         for partition in range(3):
             bad = label("bad"), [(Latin1("clé"), b"")]
             send_batch(topics, "labels", partition, [(label(f"{turn}-{partition}"), []), bad] if turn else [bad])
-    daemon = running(**topics.settings, partitions=1).await_ready()
+    daemon = running(**topics.settings | KAFKA_PYTHON, partitions=1).await_ready()
     wait_until(lambda: len(topics.records("rejected")) == 9, timeout=60)
     daemon.await_settled(6)
 
 
 def test_a_strangers_unreadable_record_among_the_posteriors_is_passed_over(running, topics, caplog):
-    daemon = running(**topics.settings, partitions=1).await_ready()
+    daemon = running(**topics.settings | KAFKA_PYTHON, partitions=1).await_ready()
     send_batch(topics, "posteriors", 0, [({}, [(Latin1("clé"), b"")])])
     wait_until(lambda: "skipped offsets 0 to 0" in caplog.text)
     daemon.post([label("i")])
     assert daemon.await_settled(1).metrics()["takeovers_total"] == 1
+
+
+def test_confluent_reads_a_record_whose_header_name_is_not_utf_8(running, topics):
+    daemon = running(**topics.settings | {"kafka_client": "confluent"}, partitions=1).await_ready()
+    send_batch(topics, "labels", 0, [(label(1), [(Latin1("clé"), b"")]), ({"item": 2}, [(Latin1("clé"), b"")])])
+    daemon.await_settled(1)
+    (rejection,) = (json.loads(record.value) for record in wait_until(lambda: topics.records("rejected")))
+    assert (rejection["offset"], rejection["key"]) == (1, "key")
 
 
 @pytest.mark.parametrize("ahead", [30 * _MINUTE, 5 * _MINUTE + 6000], ids=["still ahead", "no longer ahead"])

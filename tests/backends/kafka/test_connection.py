@@ -7,33 +7,10 @@ import pytest
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.config.service import Settings
+from tests.backends.kafka.logins import secured
 from tests.service.crowds import label
-from tests.support import MissingProgram, free_port, unavailable, wait_until
-from tests.support.broker import Broker
-from tests.support.topics import CLIENT, Topics
-
-
-@pytest.fixture(scope="module")
-def broker(tmp_path_factory):
-    settings = {"listener.name.ssl.ssl.client.auth": "required"}
-    broker = Broker(tmp_path_factory.mktemp("kafka"), sasl=True, tls=True, settings=settings)
-    try:
-        broker.start()
-    except MissingProgram as missing:
-        unavailable(str(missing))
-    yield broker
-    broker.kill()
-
-
-def secured(broker, protocol, **overrides):
-    settings = {"bootstrap_servers": broker.address(protocol), "security_protocol": protocol, "kafka_client": CLIENT}
-    if protocol.startswith("SASL"):
-        settings |= {"sasl_username": broker.username, "sasl_password": broker.password}
-    if protocol.endswith("SSL"):
-        settings |= {"ssl_cafile": str(broker.certificate)}
-    if protocol == "SSL":
-        settings |= {"ssl_certfile": str(broker.certificate), "ssl_keyfile": str(broker.private_key)}
-    return settings | overrides
+from tests.support import free_port, wait_until
+from tests.support.topics import Topics
 
 
 @pytest.mark.parametrize(
