@@ -258,7 +258,7 @@ class OldBroker(Broker):
     """A broker of `OLD_KAFKA_VERSION` with its own ZooKeeper, which creates topics on demand as that version does."""
 
     version = OLD_KAFKA_VERSION
-    ready_line = "started (kafka.server.KafkaServer)"
+    ready_line = "] started"
     _zookeeper: subprocess.Popen[bytes] | None = None
 
     def kill(self) -> None:
