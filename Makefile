@@ -5,9 +5,11 @@ SEED ?= 0
 LABEL_STUDIO ?= build/label-studio
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+# Each worker starts brokers of its own, hence the cap. A file's tests share fixtures, so they stay on one worker.
+WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint format kafka faults label-studio
+.PHONY: help demo test lint format kafka faults confluent label-studio
 
 help:
 	@echo "make demo    run the daemon on a simulated crowd"
@@ -16,15 +18,15 @@ help:
 	@echo "make format  format the code and fix what ruff can"
 	@echo "make kafka   run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
 	@echo "make faults  run the long form of the fault suite (SEED=$(SEED))"
+	@echo "make confluent  run the tests that use Kafka again, with confluent-kafka as the client"
 	@echo "make label-studio  run a real Label Studio against the daemon (installs 1 GB)"
 	@echo "Each sets up $(VENV) first. ARGS=... is passed to the demo or to pytest."
 
 demo: $(VENV)/.runtime
 	$(BIN)/streamctx demo $(ARGS)
 
-# Each worker starts brokers of its own, hence the cap. A file's tests share fixtures, so they stay on one worker.
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -38,6 +40,9 @@ format: $(VENV)/.dev
 
 faults: $(VENV)/.dev
 	STREAMCTX_TEST_FAULTS=long STREAMCTX_TEST_SEED=$(SEED) $(BIN)/pytest tests/faults --timeout 1800 -rA --show-capture stdout $(ARGS)
+
+confluent: $(VENV)/.dev
+	STREAMCTX_TEST_CLIENT=confluent $(BIN)/pytest $(WORKERS) -m kafka $(ARGS)
 
 kafka: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker --port $(PORT)

@@ -4,7 +4,8 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README* ./
 COPY streamctx streamctx
 RUN python -m venv --without-pip /opt/streamctx \
-    && python -m pip --python /opt/streamctx/bin/python install --no-cache-dir --constraint constraints.txt .
+    && python -m pip --python /opt/streamctx/bin/python install --no-cache-dir --constraint constraints.txt \
+        '.[confluent,msk,registry]'
 COPY docker/healthcheck.py /opt/streamctx/
 # The package must be readable by another user, whatever the checkout's umask.
 RUN chmod -R a+rX /opt/streamctx
@@ -17,7 +18,8 @@ USER 10001:10001
 WORKDIR /data
 ENV PATH=/opt/streamctx/bin:$PATH \
     STREAMCTX_LISTEN=0.0.0.0:8470 \
-    STREAMCTX_DATA_DIR=/data
+    STREAMCTX_DATA_DIR=/data \
+    STREAMCTX_KAFKA_CLIENT=confluent
 EXPOSE 8470
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["python", "/opt/streamctx/healthcheck.py"]
 ENTRYPOINT ["streamctx"]

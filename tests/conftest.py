@@ -16,6 +16,15 @@ from tests.support.daemons import DaemonProcess
 from tests.support.topics import Topics
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """Mark the tests that use a broker, except those that take each client in turn anyway."""
+    for item in items:
+        fixtures = set(item.fixturenames)
+        if fixtures & {"bootstrap", "broker", "private_broker", "prefix", "clients"} and "kafka_client" not in fixtures:
+            item.add_marker("kafka")
+
+
 @pytest.fixture(scope="session")
 def bootstrap() -> Iterator[str]:
     """The address of the broker that tests share. Keep to topics and groups under `prefix`."""

@@ -69,6 +69,10 @@ spec:
             - name: STREAMCTX_SASL_PASSWORD
               valueFrom:
                 secretKeyRef: {name: streamctx, key: sasl-password, optional: true}
+          # The pod goes on serving while nodes and load balancers learn that it has left the Service.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
           # /healthz answers during a replay or a broker outage, so that neither gets the pod restarted.
           startupProbe:
             httpGet: {path: /healthz, port: http}

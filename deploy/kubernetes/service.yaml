@@ -13,6 +13,23 @@ spec:
       port: 8470
       targetPort: http
 ---
+# For senders that never try again, such as Label Studio. A rebalance makes every pod unready at once, and one that
+# is loading its partitions still holds a write for up to 10 s.
+apiVersion: v1
+kind: Service
+metadata:
+  name: streamctx-webhooks
+  labels:
+    app.kubernetes.io/name: streamctx
+spec:
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: streamctx
+  ports:
+    - name: http
+      port: 8470
+      targetPort: http
+---
 # For Prometheus: a DNS record for each pod. One that is not ready must be scraped too, or no alert could say so.
 apiVersion: v1
 kind: Service

@@ -60,7 +60,10 @@ def test_the_installed_daemon_serves_passes_its_health_check_and_stops_on_sigter
 
 
 def test_the_install_has_what_kafka_needs(prefix, tmp_path):
-    check(prefix / "bin" / "python", "-I", "-c", "import streamctx.backends.kafka.backend", cwd=tmp_path)
+    assert image_settings()["STREAMCTX_KAFKA_CLIENT"] == "confluent"
+    modules = "streamctx.backends.kafka.backend, streamctx.backends.kafka.confluent.client"
+    modules += ", streamctx.ingest.topics.registry, aws_msk_iam_sasl_signer"
+    check(prefix / "bin" / "python", "-I", "-c", f"import {modules}", cwd=tmp_path)
 
 
 def test_the_image_is_not_run_as_root_and_exposes_the_port_it_listens_on():

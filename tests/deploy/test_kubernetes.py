@@ -75,6 +75,17 @@ def test_peers_and_prometheus_are_sent_to_each_pods_own_port():
     assert (discovery["names"], discovery["port"]) == ([headless["metadata"]["name"]], port["containerPort"])
 
 
+def test_a_pod_that_has_paused_still_has_time_to_stop():
+    pause = CONTAINER["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert 0 < pause < TEMPLATE["spec"]["terminationGracePeriodSeconds"] - 10
+
+
+def test_webhooks_have_a_service_that_keeps_unready_pods_and_reads_one_that_does_not():
+    services = {each["metadata"]["name"]: each["spec"] for each in OBJECTS if each["kind"] == "Service"}
+    assert services["streamctx-webhooks"] == services["streamctx"] | {"publishNotReadyAddresses": True}
+    assert "publishNotReadyAddresses" not in services["streamctx"]
+
+
 def test_the_settings_are_accepted_with_sasl_credentials():
     env = pod_environment({"token": "secret", "sasl-username": "me", "sasl-password": "hidden"})
     result = streamctx("settings", **env | {"STREAMCTX_SECURITY_PROTOCOL": "SASL_SSL"})

@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.deploy.files import PROMETHEUS, daemon_services, dashboard, promtool, read_yaml, rules, services
+from tests.deploy.files import (
+    PROMETHEUS,
+    daemon_services,
+    dashboard,
+    image_settings,
+    promtool,
+    read_yaml,
+    rules,
+    services,
+)
 from tests.deploy.servers import Prometheus, prometheus, started
 from tests.support import MissingProgram, free_port, unavailable, wait_until
 from tests.support.broker import Broker
@@ -15,6 +24,7 @@ from tests.support.command import COMMAND, environment, request
 from tests.support.daemons import DaemonProcess
 
 CONFIG = read_yaml(PROMETHEUS / "prometheus.yml")
+CLIENT = {"STREAMCTX_KAFKA_CLIENT": image_settings()["STREAMCTX_KAFKA_CLIENT"]}
 JOB = CONFIG["scrape_configs"][0]["job_name"]
 METRIC = re.compile(r"\b(?:job:|process_|streamctx[_:])[\w:]+")
 
@@ -43,7 +53,8 @@ def stack(tmp_path_factory):
 
         daemons = {}
         for name, service in daemon_services().items():
-            settings = {key.removeprefix("STREAMCTX_").lower(): value for key, value in service["environment"].items()}
+            variables = CLIENT | service["environment"]
+            settings = {key.removeprefix("STREAMCTX_").lower(): value for key, value in variables.items()}
             address, servers = f"127.0.0.1:{free_port()}", on_loopback(settings["bootstrap_servers"])
             settings |= {"listen": address, "advertise_url": f"http://{address}", "bootstrap_servers": servers}
             daemons[name] = DaemonProcess(directory / name, **settings)
@@ -51,7 +62,7 @@ def stack(tmp_path_factory):
         targets = [daemon.settings["listen"] for daemon in daemons.values()]
         server = running.enter_context(prometheus(directory, CONFIG, targets))
         crowd = [*COMMAND, *map(on_loopback, services()["crowd"]["command"])]
-        running.enter_context(started(crowd, directory / "crowd.log", env=environment()))
+        running.enter_context(started(crowd, directory / "crowd.log", env=environment(**CLIENT)))
 
         def working():
             ready = all(daemon.ready() for daemon in daemons.values())
