@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", default=_LABELS, help=f"how many labels ({_LABELS})", **number)
     parser.add_argument("--rate", help=f"labels a second ({_RATE}; unlimited if nobody is watching)", **number)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="picks the crowd (0)")
-    parser.add_argument("--no-browser", action="store_true", help="do not open the status page")
+    parser.add_argument("--no-browser", action="store_true", help="do not open the console")
     parser.add_argument("--exit", action="store_true", help="end once converged, as happens without a terminal")
     options.add_settings(parser, "daemon", ("listen", "token", "allow_anonymous", "model"))
 
@@ -83,7 +83,7 @@ def _show(args: argparse.Namespace, crowd: Crowd, serving: Serving, client: Clie
     spammers, inverters = ((crowd.role == role).sum() for role in (Role.SPAMMER, Role.INVERTER))
     say(f"{len(crowd.role)} simulated annotators answer yes-or-no questions in {len(crowd.context_names)} contexts.")
     say(f"{spammers} answer at random and {inverters} answer backwards; the daemon is not told which.")
-    say(f"Status page: {serving.url}/\n")
+    say(f"Console: {serving.url}/\n")
     if browse:
         _open_browser(serving.url)
     if not _feed(crowd, serving, client, args.rate or (_RATE if stay or browse else None)):

@@ -22,6 +22,7 @@ _GUESSING = int(np.abs(_SKILLS).argmin())
 _LEAST_USUAL_ODDS = 0.5  # in logs
 _FEWEST_BEFORE, _FEWEST_AFTER = 50, 40  # a shorter run of bad luck is too common
 _EVIDENCE = 9.5  # the log likelihood ratio of a change to guessing, against no change
+SUSPICION = 3.5  # likewise, for a closer look
 _LEFT_AFTER = 0.5  # of the former lead over chance, at most
 _LEFT_NOW = 0.7  # likewise, in the recent labels
 
@@ -36,7 +37,7 @@ def recent_counts(checks: Checks) -> tuple[float, float]:
     return float(mean * worth), float((1 - mean) * worth)
 
 
-def fall(checks: Checks) -> int | None:
+def fall(checks: Checks, least_evidence: float = _EVIDENCE) -> int | None:
     """Return the place of the first label after a clear fall in skill, unless there was none or it has passed."""
     if (count := len(checks.chance)) < _FEWEST_BEFORE + _FEWEST_AFTER:
         return None
@@ -46,7 +47,7 @@ def fall(checks: Checks) -> int | None:
     later = earlier[:, -1:] - earlier
     evidence = earlier[_GUESSING:].max(axis=0) + later[_GUESSING] - earlier[:, -1].max()
     evidence[: _FEWEST_BEFORE - 1] = 0
-    if evidence[: count - _FEWEST_AFTER].max() < _EVIDENCE:
+    if evidence[: count - _FEWEST_AFTER].max() < least_evidence:
         return None
 
     last_good = int(evidence.argmax())

@@ -1,12 +1,14 @@
 """Contexts' cards."""
 
 import math
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from streamctx.columns.arrays import Bools, Ints, get, totals
 from streamctx.columns.grouping import is_among
 from streamctx.columns.index import Alphabet
+from streamctx.columns.searching import found_in
 from streamctx.columns.table import Table, column
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fields import set_fields
@@ -20,6 +22,8 @@ from streamctx.families.registry import DEFAULT_TYPE
 from streamctx.labels.graph import GOLD
 from streamctx.messages import ContextCard
 
+ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
+
 _DECIMALS = 6
 _LARGE = 50_000  # labels
 _UNHEEDED_SHARE = 0.01  # of a large context's labels, by which its alpha may lag where it need not be exact
@@ -31,16 +35,43 @@ class _Alphas(Table):
         self.changes = column(np.int64)  # of the context, as of that value
 
 
+def rank_of(card: ContextCard, order: ContextOrder) -> float:
+    """Return a card's place in an order, the lowest first."""
+    return 0.0 if order == "name" else -float(card.n_labels if order == "labels" else card.statuses[order])
+
+
 class ContextCards:
     """Describes contexts, at a cost in proportion to their size."""
 
     def __init__(self, fit: Fit, publisher: Publisher) -> None:
-        self.alphabet = Alphabet(fit.graph.contexts.names)
+        self._alphabet = Alphabet(fit.graph.contexts.names)
         self.shown = fit.graph.contexts.attach(Shown(measures=3))
         self._alphas = fit.graph.contexts.attach(_Alphas())
         self._fit = fit
         self._graph = fit.graph
         self._publisher = publisher
+
+    def in_order(self, order: ContextOrder, search: str | None, after: tuple[float, str] | None) -> Ints:
+        """Return the contexts that a search finds and that follow a rank and a name. Equal ranks go by name."""
+        graph, contexts = self._graph, self._alphabet.after("")
+        if search is not None:
+            contexts = contexts[found_in(graph.contexts.names.at(contexts), search)]
+        rank = -self._sizes(order).take(contexts)
+        if after is not None:
+            is_later_by_name = graph.contexts.among(self._alphabet.after(after[1])).take(contexts)
+            is_later = (rank > after[0]) | ((rank == after[0]) & is_later_by_name)
+            contexts, rank = contexts[is_later], rank[is_later]
+        return contexts.take(rank.argsort(kind="stable"))
+
+    def _sizes(self, order: ContextOrder) -> Ints:
+        graph, publisher = self._graph, self._publisher
+        if order == "name":
+            return np.zeros(graph.contexts.size, np.int64)
+        if order == "labels":
+            return self._fit.contexts.labels
+        publisher.review()
+        items = np.flatnonzero(publisher.status[: publisher.size] == STATUSES.index(order))
+        return np.bincount(graph.items.context[items[publisher.has_posterior(items)]], minlength=graph.contexts.size)
 
     def cards(self, contexts: Ints, time: str, *, exact: bool = True) -> list[ContextCard]:
         """Return the cards of different contexts."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from streamctx.columns.arrays import NO_ROWS, Ints
 from streamctx.columns.grouping import distinct, is_among
 from streamctx.config.model import ModelSettings
 from streamctx.engine import assignments, snapshots
-from streamctx.engine.context_cards import ContextCards
+from streamctx.engine.annotator_pages import AnnotatorFilter, AnnotatorPages
+from streamctx.engine.context_cards import ContextCards, ContextOrder
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.exchange import Exchange
 from streamctx.engine.fit import Fit, SweepReport
-from streamctx.engine.posteriors import Posteriors
+from streamctx.engine.posteriors import ItemFilter, Posteriors
 from streamctx.engine.publishing import Publisher
 from streamctx.engine.readings import Outcome
 from streamctx.engine.scorecards import Scorecards, Subjects
@@ -37,7 +38,7 @@ from streamctx.formats.snapshot import PartitionState
 from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import GOLD, NO_CONTEXT
 from streamctx.labels.table import Change
-from streamctx.messages import AnnotatorCard, AnnotatorFlag, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
+from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
 
 logger = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ class Engine:
         self._publisher = Publisher(self.fit)
         self._posteriors = Posteriors(self.fit, self._publisher)
         self._scorecards = Scorecards(self.fit)
+        self._annotator_pages = AnnotatorPages(self.fit, self._scorecards)
         self._context_cards = ContextCards(self.fit, self._publisher)
         self._exchange = Exchange(self.fit, self._scorecards)
 
@@ -196,42 +198,42 @@ class Engine:
         *,
         context: str | None = None,
         item: str | None = None,
-        status: str | None = None,
-        flag: str | None = None,
         cursor: int = 0,
         limit: int = 1000,
+        **wanted: Any,
     ) -> tuple[list[Posterior], int | None]:
-        """Return a page of the posteriors that pass the filters, and the cursor of the next page."""
+        """Return a page of the posteriors that pass an `ItemFilter`, and the cursor of the next page."""
         self._publisher.review()
-        items, found, step = self._graph.items, NO_ROWS, limit + 1
+        items, found, step, passes = self._graph.items, NO_ROWS, limit + 1, ItemFilter(**wanted)
         if item is not None:
             named = self._items_named(context, item)
-            found = self._posteriors.passing(np.sort(named[named >= cursor]), status, flag)
+            found = self._posteriors.passing(np.sort(named[named >= cursor]), passes)
         while item is None and len(found) <= limit and cursor < items.size:
             some = np.arange(cursor, min(cursor + step, items.size))
             if context is not None:
                 some = some[items.context[some] == self._context(context)]
-            found = np.append(found, self._posteriors.passing(some, status, flag))
+            found = np.append(found, self._posteriors.passing(some, passes))
             cursor, step = cursor + step, 2 * step
         return self._posteriors.of(found[:limit], self._now()), int(found[limit]) if len(found) > limit else None
 
     def ranking(
-        self, context: str, *, status: str | None = None, flag: str | None = None, cursor: int = 0, limit: int = 1000
+        self, context: str, *, cursor: int = 0, limit: int = 1000, **wanted: Any
     ) -> tuple[list[Posterior], int | None]:
         """Return a page of those posteriors of a context that have a score, the highest first; and the next cursor."""
-        self._publisher.review()
-        items = self._posteriors.passing(self._graph.items.of_context.members(self._contexts(context)), status, flag)
         end = cursor + limit
-        ranked = self._posteriors.by_score(items, end + 1)
+        ranked = self._posteriors.by_score(self._passing(context, ItemFilter(**wanted)), end + 1)
         return self._posteriors.of(ranked[cursor:end], self._now()), end if len(ranked) > end else None
 
-    def uncertain(self, limit: int, context: str | None = None) -> list[Posterior]:
-        """Return the least certain items, the least first."""
+    def uncertain(
+        self, limit: int, context: str | None = None, start: tuple[float, int] | None = None, **wanted: Any
+    ) -> list[tuple[float, int, Posterior]]:
+        """Return the least certain items first, each with its doubt and its number, from some such on."""
+        items, doubts = self._posteriors.by_doubt(self._passing(context, ItemFilter(**wanted)), start, limit)
+        return list(zip(doubts.tolist(), items.tolist(), self._posteriors.of(items, self._now()), strict=True))
+
+    def _passing(self, context: str | None, wanted: ItemFilter) -> Ints:
         self._publisher.review()
-        items = self._graph.items.of_context.members(self._contexts(context))
-        items = items[~self._publisher.frozen.held.marked.take(items)]
-        least_certain = self.fit.highest(items, lambda report, some: report.doubt(some), limit)
-        return self._posteriors.of(least_certain, self._now())
+        return self._posteriors.passing(self._graph.items.of_context.members(self._contexts(context)), wanted)
 
     def labels_of(self, context: str, item: str) -> dict[str, str | float | list[float]]:
         """Return the labels that count toward an item, by annotator."""
@@ -249,12 +251,11 @@ class Engine:
         return zip(*names, self.fit.census.published(counted.read, at), strict=True)
 
     def annotator_cards(
-        self, *, annotator: str | None = None, context: str | None = None, detail: bool = False, exact: bool = True
+        self, *, annotator: str | None = None, context: str | None = None, detail: bool = False
     ) -> list[AnnotatorCard]:
         """Return scorecards, most trusted first: those of one context, or the overall ones.
 
-        With `detail`, each overall card is followed by that annotator's card in each context. Unless they are to be
-        `exact`, recent accuracies are those of the last published cards.
+        With `detail`, each overall card is followed by that annotator's card in each context.
         """
         graph, scorecards = self._graph, self._scorecards
         if annotator is None:
@@ -265,36 +266,42 @@ class Engine:
         if detail or context is not None:
             pairs = graph.pairs.of_annotator.members(annotators)
             subjects.append(scorecards.of_pairs(pairs[is_among(graph.pairs.context[pairs], self._contexts(context))]))
-        scorecards.look_for_copies(subjects[0].annotators)
-        if exact:
-            scorecards.tallies.recency.examine(distinct(subjects[0].annotators))
+        scorecards.bring_up_to_date(subjects[0].annotators)
         cards = [card for some in subjects for card in scorecards.cards(some, self._now())]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
 
     def annotator_page(
         self,
         limit: int,
+        wanted: AnnotatorFilter,
         *,
         context: str | None = None,
-        flag: AnnotatorFlag | None = None,
-        by_trust: bool = False,
+        item: str | None = None,
         after: tuple[float, str] | None = None,
     ) -> list[AnnotatorCard]:
-        """Return the first scorecards after a trust and a name: by name, or the most trusted first and then by name."""
-        number = None if context is None else self._context(context)
-        subjects = self._scorecards.in_order(number, by_trust=by_trust, after=after)
-        return self._scorecards.cards(self._scorecards.first(subjects, limit, flag), self._now())
+        """Return the first scorecards after a rank and a name: overall, in a context, or on one of its items."""
+        pairs = None if context is None else self._graph.pairs.of_context.members(self._contexts(context))
+        if item is not None:
+            labels = self.fit.labels
+            rows = labels.bearing_on(self._items_named(context, item))
+            pairs = labels.pair[rows[labels.is_current(rows)]]
+        return self._scorecards.cards(self._annotator_pages.first(pairs, wanted, after, limit), self._now())
 
-    def context_cards(
-        self, context: str | None = None, *, after: str = "", limit: int | None = None
-    ) -> list[ContextCard]:
-        """Return the card of one context or, in order of name, of the first that come after a name."""
-        contexts = self._context_cards.alphabet.after(after)[:limit] if context is None else self._contexts(context)
+    def context_cards(self, context: str | None = None) -> list[ContextCard]:
+        """Return the card of one context or, in order of name, of all."""
+        contexts = self._context_cards.in_order("name", None, None) if context is None else self._contexts(context)
         return self._context_cards.cards(contexts, self._now())
 
-    def largest_context_cards(self, limit: int) -> list[ContextCard]:
-        """Return the cards of the contexts that have most labels."""
-        return self._context_cards.cards(self.fit.largest_contexts(limit), self._now(), exact=False)
+    def context_page(
+        self,
+        limit: int,
+        *,
+        order: ContextOrder = "name",
+        search: str | None = None,
+        after: tuple[float, str] | None = None,
+    ) -> list[ContextCard]:
+        """Return the first cards after a rank and a name."""
+        return self._context_cards.cards(self._context_cards.in_order(order, search, after)[:limit], self._now())
 
     def changed_cards(self, limit: int, owned: Collection[int]) -> list[AnnotatorCard | ContextCard]:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""

@@ -1,12 +1,12 @@
 """The label table, and the families' banks that are fitted to it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, highest_first, pieces
+from streamctx.columns.arrays import NO_ROWS, Bools, Ints, add, pieces
 from streamctx.columns.queue import Flags
 from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
@@ -303,15 +303,6 @@ class Fit:
         items = items[self.is_present(items)]
         for report, at in self.reports(self.graph.items.context.take(items)):
             yield report, items[at]
-
-    def highest(self, items: Ints, score: Callable[[Report, Ints], Floats], limit: int) -> Ints:
-        """Return the items with a posterior that score highest, the highest first. A score of NaN leaves one out."""
-        groups = list(self.item_reports(items))
-        items = np.concatenate([NO_ROWS, *(some for _, some in groups)])
-        scores = np.concatenate([np.zeros(0), *(score(report, some) for report, some in groups)])
-        has_score = ~np.isnan(scores)
-        highest: Ints = items[has_score].take(highest_first(scores[has_score], limit))
-        return highest
 
     @property
     def nbytes(self) -> int:

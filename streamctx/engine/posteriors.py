@@ -1,10 +1,11 @@
 """Finding items by their state, and turning them into posterior messages."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools, Ints, highest_first
+from streamctx.columns.arrays import Bools, Floats, Ints, highest_first
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fields import set_fields
 from streamctx.engine.fit import Fit
@@ -18,6 +19,16 @@ _FLAGS: tuple[tuple[Literal["gold", "against_vote"], ...], ...] = (
     ("against_vote",),
     ("gold", "against_vote"),
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemFilter:
+    """What an item must have to be listed, where it is given."""
+
+    status: str | None = None
+    flag: str | None = None
+    search: str | None = None
+    closed: bool | None = None  # of its context
 
 
 class Posteriors:
@@ -85,12 +96,28 @@ class Posteriors:
         set_fields(posteriors, fields)
         return posteriors
 
-    def passing(self, items: Ints, status: str | None, flag: str | None) -> Ints:
-        """Return the items that have a posterior with this status and flag, where they are given."""
+    def by_doubt(self, items: Ints, start: tuple[float, int] | None, limit: int) -> tuple[Ints, Floats]:
+        """Return the least certain items and their doubts, from a doubt and an item's number on."""
+        items = np.sort(items)
+        doubt, live = np.zeros(len(items)), np.flatnonzero(self._fit.is_present(items))
+        for report, at in self._fit.reports(self._fit.graph.items.context.take(items[live])):
+            doubt[live[at]] = report.doubt(items[live[at]])
+        if start is not None:
+            is_later = (doubt < start[0]) | ((doubt == start[0]) & (items >= start[1]))
+            items, doubt = items[is_later], doubt[is_later]
+        at = highest_first(doubt, limit)
+        return items[at], doubt[at]
+
+    def passing(self, items: Ints, wanted: ItemFilter) -> Ints:
+        """Return the items that have a posterior and pass a filter."""
         items = items[self._publisher.has_posterior(items)]
-        if status is not None:
-            items = items[np.array([status == name for name in STATUSES])[self._publisher.status[items]]]
-        return items if flag is None else items[self._has_flag(items, flag)]
+        if wanted.status is not None:
+            items = items[np.array([wanted.status == name for name in STATUSES])[self._publisher.status[items]]]
+        if wanted.closed is not None:
+            items = items[self._publisher.frozen.is_closed(items) == wanted.closed]
+        if wanted.flag is not None:
+            items = items[self._has_flag(items, wanted.flag)]
+        return items if wanted.search is None else items[self._fit.labels.are_found(items, wanted.search)]
 
     def _has_flag(self, items: Ints, flag: str) -> Bools:
         flagged: Bools = self._fit.items.has_gold[items] & (flag == "gold")

@@ -11,7 +11,7 @@ import numpy as np
 from streamctx.columns.arrays import NO_ROWS, Floats, Ints, get, totals
 from streamctx.columns.grouping import numbered
 from streamctx.columns.segments import Segments
-from streamctx.engine.change_points import RECENT, fall, recent_counts
+from streamctx.engine.change_points import RECENT, SUSPICION, fall, recent_counts
 from streamctx.engine.fit import Fit
 from streamctx.engine.readings import Outcome
 from streamctx.events import moments
@@ -21,6 +21,7 @@ from streamctx.families.tally import Tally
 RECENCY_ROWS = [Tally.RECENT_RIGHT, Tally.RECENT_WRONG, Tally.DRIFTED, Tally.DRIFTED_SINCE]
 
 _LATEST, _EARLIER = 200, 400  # labels that are looked at: the last ones, and some spread over the rest
+_EARLIER_IF_SUSPECT = 4000
 _BASIS = [Tally.LABELS, Tally.COMPARED, Tally.ON_GOLD, Tally.CONFIRMED]
 _UNHEEDED_LABELS = 1e-4  # the share by which counts may change before another look
 _UNHEEDED_ACCURACY = 0.005
@@ -132,14 +133,12 @@ class Recency:
         """Take all of a subject's label rows in order, and those that were looked at."""
         if not len(rows):
             return 0, 0, 0, 0
-        if (place := fall(checks)) is None:
+        if fall(checks, SUSPICION) is None:
             return *recent_counts(checks), 0, 0
-        first_bad = rows[place]
-        if len(run) > _LATEST + _EARLIER:  # look at every label near it
-            at = int(np.flatnonzero(run == first_bad)[0])
-            [(rows, near)] = self._checks([run[max(at - _EARLIER, 0) : at + _EARLIER]])
-            first_bad = first_bad if (place := fall(near)) is None else rows[place]
-        return *recent_counts(checks), 1, float(moments(self._fit.labels.time[[first_bad]])[0])
+        [(rows, checks)] = self._checks([_thinned(run, _EARLIER_IF_SUSPECT)])
+        place = fall(checks)
+        since = 0 if place is None else moments(self._fit.labels.time[rows[[place]]])[0]
+        return *recent_counts(checks), float(place is not None), float(since)
 
     def _checks(self, runs: list[Ints]) -> list[tuple[Ints, Checks]]:
         """Return those rows of each run that can be checked, and their checks."""
@@ -153,8 +152,8 @@ class Recency:
         return [(rows[at], Checks(*get(columns, at))) for at in known]
 
 
-def _thinned(run: Ints) -> Ints:
+def _thinned(run: Ints, kept: int = _EARLIER) -> Ints:
     earlier = len(run) - _LATEST
-    if earlier <= _EARLIER:
+    if earlier <= kept:
         return run
-    return np.concatenate([run[np.arange(_EARLIER) * earlier // _EARLIER], run[earlier:]])
+    return np.concatenate([run[np.arange(kept) * earlier // kept], run[earlier:]])

@@ -1,13 +1,12 @@
-"""Annotators' scorecards: making them, paging through them, and telling which have changed."""
+"""Annotators' scorecards: making them, and telling which have changed."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
+from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, totals
 from streamctx.columns.grouping import distinct, is_among
-from streamctx.columns.index import Alphabet
 from streamctx.engine import verdicts
 from streamctx.engine.change_points import RECENT
 from streamctx.engine.fields import set_fields
@@ -46,7 +45,6 @@ class Scorecards:
         self.tallies = Tallies(fit)
         self._fit = fit
         self._graph = fit.graph
-        self._alphabet = Alphabet(fit.graph.annotators.names)
         self._shown_pairs = fit.graph.pairs.attach(Shown(measures=3))
         self._shown_annotators = fit.graph.annotators.attach(Shown(measures=3))
         self._copies_are_due = False
@@ -66,6 +64,11 @@ class Scorecards:
         changed = np.setxor1d(np.flatnonzero(has_copy), found)
         has_copy[changed] ^= True
         self._fit.updated.pairs.mark(self._graph.pairs.of_annotator.members(changed))
+
+    def bring_up_to_date(self, annotators: Ints) -> None:
+        """Do for some annotators what is otherwise done a few at a time."""
+        self.look_for_copies(annotators)
+        self.tallies.recency.examine(distinct(annotators))
 
     def look_for_falls(self) -> None:
         """Bring the recent accuracy of a few annotators up to date, of those whose cards may have changed."""
@@ -90,7 +93,7 @@ class Scorecards:
                 time=time,
             )
             for annotator, context, trust, labels, skips, on_gold in zip(
-                *names, self._trust(subjects).tolist(), *counts, strict=True
+                *names, self.trust(subjects).tolist(), *counts, strict=True
             )
         ]
 
@@ -136,49 +139,39 @@ class Scorecards:
             return np.full(len(subjects.annotators), NO_CONTEXT)
         return self._graph.pairs.context[subjects.pairs]
 
-    def _trust(self, subjects: Subjects) -> Floats:
+    def trust(self, subjects: Subjects) -> Floats:
+        """Return the trust on the subjects' cards."""
         return self.tallies.trust(subjects.annotators).round(CARD_DECIMALS)
+
+    def labels(self, subjects: Subjects) -> Floats:
+        """Return the subjects' counts of labels, more quickly than their whole tallies."""
+        here = self.tallies.labels_of_pairs()
+        if subjects.pairs is not None:
+            return here.take(subjects.pairs)
+        overall = totals(here, self._graph.pairs.annotator[: len(here)], self._graph.annotators.size)
+        labels: Floats = (overall + self.tallies.annotators.elsewhere[Tally.LABELS, : len(overall)]).round()
+        return labels.take(subjects.annotators)
+
+    def may_be_flagged(self, subjects: Subjects) -> Bools:
+        """Rule out, quickly, those of whom too little is known for any flag."""
+        annotators, table = subjects.annotators, self.tallies.annotators
+        has_copy = table.has_copy.take(annotators) | (table.elsewhere[Tally.DUPLICATE].take(annotators) > 0)
+        is_excluded = self._fit.labels.exclusions.excludes(self._contexts(subjects), annotators)
+        may_be: Bools = (self.labels(subjects) >= verdicts.FEWEST_TO_FLAG) | has_copy | is_excluded
+        return may_be
+
+    def flags(self, subjects: Subjects) -> dict[AnnotatorFlag, Bools]:
+        """Tell who has each flag."""
+        at = np.flatnonzero(self.may_be_flagged(subjects))
+        some, flags = subjects.take(at), {}
+        for flag, flagged in self._flags(some, self._tally(some)).items():
+            flags[flag] = np.zeros(len(subjects.annotators), bool)
+            flags[flag][at] = flagged
+        return flags
 
     def _flags(self, subjects: Subjects, tally: Floats) -> dict[AnnotatorFlag, Bools]:
         excluded = self._fit.labels.exclusions.excludes(self._contexts(subjects), subjects.annotators)
         return verdicts.flags(tally) | {"excluded": excluded}
-
-    def in_order(self, context: int | None, *, by_trust: bool, after: tuple[float, str] | None) -> Subjects:
-        """Return all annotators, or those of one context, who come after a trust and a name.
-
-        They come by name or, `by_trust`, the most trusted first and then by name.
-        """
-        trust_before, name_before = after or (np.inf, "")
-        later_by_name = self._alphabet.after(name_before)
-        subjects = Subjects(self._alphabet.after("") if by_trust else later_by_name)
-        if context is not None:
-            pair_of = np.full(self._graph.annotators.size, -1)
-            pairs = self._graph.pairs.of_context.members(np.array([context]))
-            pair_of[self._graph.pairs.annotator[pairs]] = pairs
-            subjects = Subjects(subjects.annotators, pair_of[subjects.annotators]).take(
-                pair_of[subjects.annotators] >= 0
-            )
-        if not by_trust:
-            return subjects
-        trust = self._trust(subjects)
-        is_later = (trust < trust_before) | ((trust == trust_before) & np.isin(subjects.annotators, later_by_name))
-        return subjects.take(is_later).take(np.argsort(-trust[is_later], kind="stable"))
-
-    def first(self, subjects: Subjects, limit: int, flag: AnnotatorFlag | None) -> Subjects:
-        """Return the first subjects, of all or of those who have a flag."""
-        found, start, step = NO_ROWS, 0, limit
-        while len(found) < limit and start < len(subjects.annotators):
-            some = subjects.take(slice(start, start + step))
-            if flag in (None, "duplicate"):
-                self.look_for_copies(some.annotators)
-            if flag == "drifted":
-                self.tallies.recency.examine(some.annotators)
-            passes = self._flags(some, self._tally(some))[flag] if flag else np.ones(len(some.annotators), bool)
-            found = np.append(found, start + np.flatnonzero(passes))
-            start, step = start + step, 2 * step
-        chosen = subjects.take(found[:limit])
-        self.tallies.recency.examine(chosen.annotators)
-        return chosen
 
     def touch(self, pairs: Ints, annotators: Ints) -> None:
         """Note cards that may have changed."""
@@ -209,7 +202,7 @@ class Scorecards:
         exact = _digest([*tally[_COUNTS].round(), *self._flags(subjects, tally).values()])
         right, wrong = verdicts.overall_beta(tally)
         recent = tally[Tally.RECENT_RIGHT] / np.maximum(tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG], 1)
-        return exact, np.array([self._trust(subjects), right / (right + wrong), recent])
+        return exact, np.array([self.trust(subjects), right / (right + wrong), recent])
 
     @property
     def waiting(self) -> bool:

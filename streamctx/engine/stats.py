@@ -6,14 +6,13 @@ import numpy as np
 
 from streamctx.columns.arrays import Floats, Ints, largest
 from streamctx.columns.grouping import distinct
-from streamctx.engine import verdicts
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
 from streamctx.engine.readings import Outcome
-from streamctx.engine.scorecards import Scorecards
+from streamctx.engine.scorecards import Scorecards, Subjects
 from streamctx.families.protocols import CommonestResults
-from streamctx.labels.graph import GOLD, NO_CONTEXT
+from streamctx.labels.graph import GOLD
 
 _COLLAPSE_ITEMS = 50  # at least
 _COLLAPSE_SHARE = 0.98  # of items, at least
@@ -43,6 +42,7 @@ class EngineStats(Counts):
     state_bytes: int
     statuses: dict[str, int]
     flagged: dict[str, int]
+    with_a_flag: int
     trust: Floats  # by annotator
     collapsed_contexts: int
 
@@ -91,9 +91,7 @@ def engine_stats(fit: Fit, publisher: Publisher, scorecards: Scorecards) -> Engi
     publisher.review()
     scorecards.look_for_copies()
     annotators, backlog = np.arange(1, fit.graph.annotators.size), fit.backlog()
-    flags = verdicts.flags(scorecards.tallies.overall(annotators))
-    rulings = fit.labels.exclusions.rulings
-    excluded = sum(ruling.excludes for (context, _), ruling in rulings.items() if context == NO_CONTEXT)
+    flags = scorecards.flags(Subjects(annotators))
     statuses = publisher.status[: publisher.size][publisher.has_posterior(np.arange(publisher.size))]
     return EngineStats(
         **asdict(counts(fit)),
@@ -107,7 +105,8 @@ def engine_stats(fit: Fit, publisher: Publisher, scorecards: Scorecards) -> Engi
         flips=fit.updated.flips,
         state_bytes=fit.nbytes,
         statuses=dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True)),
-        flagged={**{flag: int(flagged.sum()) for flag, flagged in flags.items()}, "excluded": excluded},
+        flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
+        with_a_flag=int(np.any(list(flags.values()), axis=0).sum()),
         trust=scorecards.tallies.trust(annotators),
         collapsed_contexts=len(collapses(fit)),
     )

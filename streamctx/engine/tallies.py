@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Floats, Ints, get, totals
+from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, totals
 from streamctx.columns.grouping import numbered
 from streamctx.columns.table import Table, column
 from streamctx.engine import verdicts
@@ -61,6 +61,13 @@ class Tallies:
         tally[Tally.DRIFTED_SINCE] += since
         return tally
 
+    def labels_of_pairs(self) -> Floats:
+        """Return the row `LABELS` of every pair."""
+        labels: Floats = self._fit.pairs.standing[Outcome.READABLE :, : self._graph.pairs.size].sum(axis=0, dtype=float)
+        if len(excluded := np.flatnonzero(self._fit.labels.exclusions.of_pair[: len(labels)])):
+            labels[excluded] += self._of_excluded(excluded)[Tally.LABELS]
+        return labels
+
     def overall(self, annotators: Ints, *, checks_only: bool = False) -> Floats:
         """Return annotators' tallies over all contexts."""
         pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
@@ -90,11 +97,20 @@ class Tallies:
         evidence = sum(get(bank.trust(), annotators) for bank in self._fit.banks.values())
         in_favour, against = np.add(evidence, _NO_EVIDENCE)
         trust: Floats = in_favour / (in_favour + against)
-        has_gold = self._fit.has_gold or self.annotators.elsewhere[Tally.GOLD_GRADED].take(annotators).any()
-        if has_gold and self._fit.settings.model == "robust":
-            different, place = numbered(annotators)
-            return verdicts.tested_trust(trust, get(self.overall(different, checks_only=True), place))
+        if self._fit.settings.model == "robust" and len(tested := np.flatnonzero(self._have_met_gold(annotators))):
+            different, place = numbered(annotators[tested])
+            trust[tested] = verdicts.tested_trust(trust[tested], get(self.overall(different, checks_only=True), place))
         return trust
+
+    def _have_met_gold(self, annotators: Ints) -> Bools:
+        fit = self._fit
+        have_met: Bools = self.annotators.elsewhere[Tally.GOLD_GRADED].take(annotators) > 0
+        if fit.has_gold:
+            rows = fit.labels.of_item.members(np.flatnonzero(fit.items.has_gold[: fit.items.size]))
+            have_met |= self._graph.annotators.among(self._graph.pairs.annotator[fit.labels.pair[rows]]).take(
+                annotators
+            )
+        return have_met
 
     def _of_excluded(self, pairs: Ints) -> Floats:
         """Count the excluded labels of some pairs, which no bank holds, and how they compare with gold."""

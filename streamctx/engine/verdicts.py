@@ -7,7 +7,7 @@ from streamctx.families.tally import Tally
 from streamctx.messages import AnnotatorFlag
 
 _PRIOR_LABELS = 6  # the weight of the fit's own estimate in the overall accuracy, and in trust
-_FEWEST_TO_FLAG = 20
+FEWEST_TO_FLAG = 20
 _SURE = 3.0  # standard errors
 _LIKELY = 1.645
 
@@ -19,7 +19,7 @@ def flags(tally: Floats) -> dict[AnnotatorFlag, Bools]:
     """
     compared, lead, usual = tally[[Tally.COMPARED, Tally.LEAD, Tally.USUAL_LEAD]]
     doubt = np.sqrt(np.maximum(tally[Tally.LEAD_VARIANCE], 0))
-    judged = (compared > _FEWEST_TO_FLAG - 0.5) & (usual > 0.01 * compared) & ~_cleared_by_gold(tally)
+    judged = (compared > FEWEST_TO_FLAG - 0.5) & (usual > 0.01 * compared) & ~_cleared_by_gold(tally)
     inverted = (lead + _SURE * doubt < 0) & (lead < -usual / 8)
     spam = (lead + _LIKELY * doubt < usual / 2) & (lead < usual / 4) & ~inverted
     return {

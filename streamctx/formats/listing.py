@@ -28,6 +28,8 @@ class Listing:
     context: str | None = None
     item: str | None = None
     annotator: str | None = None
+    search: str | None = None
+    """Of the items, or of those that labels and gold are about."""
     excluded: bool = False
     """Whether to list the labels that an exclusion covers, too."""
     global_rulings: bool = True
@@ -74,7 +76,8 @@ class Listing:
             items = labels.graph.items.of_context.members(self._contexts(labels))
         else:
             items = self._items_named(labels, self.item)
-        return np.sort(items[labels.is_described(items)])
+        items = np.sort(items[labels.is_described(items)])
+        return items if self.search is None else items[labels.are_found(items, self.search)]
 
     def _are_wanted(self, labels: Labels, rows: Ints) -> Bools:
         graph, pairs = labels.graph, labels.pair.take(rows)
@@ -85,6 +88,8 @@ class Listing:
         if self.context is not None:
             wanted &= graph.pairs.context.take(pairs) == graph.contexts.names.number.get(self.context, -1)
         wanted[wanted] = labels.is_current(rows[wanted]) if self.excluded else labels.stands.take(rows[wanted])
+        if self.search is not None:
+            wanted[wanted] = labels.are_found(labels.item[rows[wanted]], self.search)
         if self.op == "gold":  # but for what has been withdrawn
             wanted[wanted] = labels.said(rows[wanted]).values.numbers(lambda value: value is not None)
         return wanted

@@ -8,6 +8,7 @@ import numpy as np
 from streamctx.columns.arrays import NO_ROWS, Array, Bools, Ints
 from streamctx.columns.grouping import couples, distinct
 from streamctx.columns.lists import Lists
+from streamctx.columns.searching import found_in
 from streamctx.columns.table import column
 from streamctx.events import Column, Events, Kind, Variant
 from streamctx.labels import repeats
@@ -250,6 +251,13 @@ class Labels(Versions):
         at = np.flatnonzero(self.is_described(items))
         for place, (_, text, url) in zip(at.tolist(), self.descriptions.at(items[at]), strict=True):
             found[place] = text or None, url or None
+        return found
+
+    def are_found(self, items: Ints, search: str) -> Bools:
+        """Tell which items a search finds, by their names or descriptions."""
+        found = found_in(self.graph.items.names_at(items), search)
+        at = np.flatnonzero(~found & self.is_described(items))
+        found[at] = found_in([f"{text}\n{url}" for _, text, url in self.descriptions.at(items[at])], search)
         return found
 
     def _outlast_retractions(self, table: Versions, rows: Ints, items: Ints) -> Bools:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Bools, Ints
-from streamctx.columns.grouping import distinct, starts_of_runs
+from streamctx.columns.grouping import distinct, is_among, starts_of_runs
 from streamctx.columns.index import Index
 from streamctx.columns.lists import Lists
 from streamctx.columns.table import Table, column
@@ -148,9 +148,10 @@ class Exclusions(Table):
 
     def excludes(self, contexts: Ints, annotators: Ints) -> Bools:
         """Tell whether the latest ruling on each annotator, in that context or in all, is `exclude`."""
-        if not self.rulings:
-            return np.zeros(len(contexts), bool)
-        return np.array([ruling.excludes for ruling in self._latest(contexts, annotators)], bool)
+        is_excluded = is_among(annotators, np.array([annotator for _, annotator in self.rulings], np.intp))
+        at = np.flatnonzero(is_excluded)
+        is_excluded[at] = [ruling.excludes for ruling in self._latest(contexts[at], annotators[at])]
+        return is_excluded
 
     def _latest(self, contexts: Ints, annotators: Ints) -> list[Ruling]:
         return [

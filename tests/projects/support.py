@@ -12,7 +12,7 @@ def await_instances(urls, token=None):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def count(url):
-        return request(url, "/internal/overview", headers=headers).json.get("counts", {}).get("instances")
+        return request(url, "/v1/status", headers=headers).json.get("instances")
 
     wait_until(lambda: all(count(url) == len(urls) for url in urls), "the instances to share the work", timeout=90)
 

@@ -1,4 +1,4 @@
-"""The table of routes, and the small ones: probes, metrics and the status page's files."""
+"""The table of routes, and the small ones: probes, metrics and the console's files."""
 
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
@@ -22,12 +22,8 @@ from streamctx.service.http.replies import problem, reply
 from streamctx.service.http.streams import PEER_PATH, Streams
 from streamctx.service.http.writes import Writes
 
-_PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page/style.css": ("style.css", "text/css"),
-    "/page/icon.svg": ("icon.svg", "image/svg+xml"),
-    **{f"/page/{name}.js": (f"{name}.js", "text/javascript") for name in ("main", "dom", "plot", "tables")},
-}
+_PAGE = files(__package__) / "page"
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "svg": "image/svg+xml", "js": "text/javascript"}
 
 
 class App:
@@ -41,7 +37,8 @@ class App:
         public = [
             Route("/healthz", self._health),
             Route("/readyz", self._readiness),
-            *(Route(path, _file(*source)) for path, source in _PAGE.items()),
+            Route("/", _file("index.html")),
+            *(Route(f"/page/{file.name}", _file(file.name)) for file in _PAGE.iterdir() if _media_type(file.name)),
         ]
         self.routes = [
             _route("/v1/labels", GET=reads.labels, POST=self.writes.labels),
@@ -55,7 +52,7 @@ class App:
             Route("/v1/next", reads.next),
             Route("/v1/events", self.streams.events),
             Route("/metrics", self._metrics),
-            Route("/internal/overview", reads.overview),
+            Route("/v1/status", reads.status),
             Route(QUERY_PATH, reads.for_peer, methods=["POST"]),
             Route(PEER_PATH, self.streams.for_peer),
             *public,
@@ -90,8 +87,12 @@ def _route(path: str, **by_method: Callable[[Request], Awaitable[Response]]) -> 
     return Route(path, serve, methods=list(by_method))
 
 
-def _file(name: str, media_type: str) -> Callable[[Request], Awaitable[Response]]:
-    content = (files(__package__) / "page" / name).read_bytes()
+def _media_type(name: str) -> str | None:
+    return _MEDIA_TYPES.get(name.rpartition(".")[2])
+
+
+def _file(name: str) -> Callable[[Request], Awaitable[Response]]:
+    content, media_type = (_PAGE / name).read_bytes(), _media_type(name)
 
     async def serve(request: Request) -> Response:
         return Response(content, media_type=media_type)

@@ -3,19 +3,20 @@
 import base64
 import heapq
 from collections.abc import Iterable
-from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
 import msgspec
 
 from streamctx.backends.protocols import Offsets
-from streamctx.engine import Engine
+from streamctx.engine import Engine, annotator_pages, context_cards
+from streamctx.engine.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
+from streamctx.engine.context_cards import ContextOrder
 from streamctx.events import Events
 from streamctx.exporting import ListedOp
 from streamctx.formats.listing import Listing, Page
 from streamctx.limits import LONGEST_LEASE
 from streamctx.messages import (
     AnnotatorCard,
-    AnnotatorFlag,
     AuditItem,
     ContextCard,
     Label,
@@ -32,6 +33,8 @@ C = TypeVar("C")
 Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
 Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
 CardKey: TypeAlias = tuple[float, str, str]
+
+_DIGITS = 12
 
 FOREIGN_CURSOR = "`cursor` is not one that this route gave"
 
@@ -76,6 +79,7 @@ class Labels(Rows[Label]):
 
     item: str | None = None
     annotator: str | None = None
+    search: str | None = None
     op: ListedOp = "label"
     excluded: bool = False
 
@@ -85,6 +89,7 @@ class Labels(Rows[Label]):
             context=self.context,
             item=self.item,
             annotator=self.annotator,
+            search=self.search,
             excluded=self.excluded,
             global_rulings=self.context is not None or 0 in daemon.owned,  # every instance has them
         )
@@ -97,18 +102,27 @@ class Posteriors(Rows[Posterior]):
     item: str | None = None
     status: Status | None = None
     flag: Literal["gold", "against_vote"] | None = None
-    order: Literal["score"] | None = None
+    search: str | None = None
+    closed: bool | None = None
+    order: Literal["score", "doubt"] | None = None
 
     def __post_init__(self) -> None:
-        if self.order and (self.context is None or self.item is not None):
+        if self.order == "score" and (self.context is None or self.item is not None):
             raise ValueError("`order=score` ranks one context, so it needs `context` and takes no `item`")
+        if self.order and self.item is not None:
+            raise ValueError(f"`order={self.order}` ranks many items, and takes no `item`")
+
+    @property
+    def filters(self) -> dict[str, Any]:
+        """The fields of an `ItemFilter`."""
+        return {"status": self.status, "flag": self.flag, "search": self.search, "closed": self.closed}
 
     def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
         position = int(self.cursor or 0)
         if self.order and self.context:
-            return engine.ranking(self.context, status=self.status, flag=self.flag, cursor=position, limit=self.limit)
+            return engine.ranking(self.context, cursor=position, limit=self.limit, **self.filters)
         return engine.posteriors(
-            context=self.context, item=self.item, status=self.status, flag=self.flag, cursor=position, limit=self.limit
+            context=self.context, item=self.item, cursor=position, limit=self.limit, **self.filters
         )
 
 
@@ -146,40 +160,75 @@ class Cards(Query[list[C]]):
             raise ValueError(FOREIGN_CURSOR) from None
 
 
+class Doubt(msgspec.Struct):
+    """A posterior, with what places it among the others."""
+
+    doubt: float
+    number: int  # of its item, in one engine
+    posterior: Posterior
+
+
+class Doubts(Cards[Doubt], kw_only=True):
+    """Posteriors, the least certain first."""
+
+    filters: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if (start := self._start()) and not (start[1].isascii() and start[1].isdigit() and len(start[1]) == _DIGITS):
+            raise ValueError(FOREIGN_CURSOR)
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[Doubt]:
+        start = self._start()
+        found = engine.uncertain(self.limit + 2, self.context, start and (-start[0], int(start[1])), **self.filters)
+        return self.first(Doubt(*each) for each in found)
+
+    def key(self, card: Doubt) -> CardKey:
+        return -card.doubt, f"{card.number:0{_DIGITS}}", card.posterior.context
+
+
 class Annotators(Cards[AnnotatorCard]):
-    """Scorecards: overall, in one context, or all those of one annotator."""
+    """Scorecards: overall, in one context, of those who labelled one item, or all those of one annotator."""
 
     annotator: str | None = None
-    flag: AnnotatorFlag | None = None
-    order: Literal["name", "trust"] = "name"
+    item: str | None = None
+    flag: FlagFilter | None = None
+    search: str | None = None
+    order: AnnotatorOrder = "name"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.item is not None and self.context is None:
+            raise ValueError("`item` needs `context`")
+        if self.annotator is not None and (self.item or self.search):
+            raise ValueError("`annotator` names one, so it takes no `item` or `search`")
 
     def run(self, daemon: Daemon, engine: Engine) -> list[AnnotatorCard]:
         if self.annotator is None:
-            start = self._start()
-            return engine.annotator_page(
-                self.limit + 1,
-                context=self.context,
-                flag=self.flag,
-                by_trust=self.order == "trust",
-                after=(-start[0], start[1]) if start else None,
-            )
+            wanted, start = AnnotatorFilter(flag=self.flag, search=self.search, order=self.order), self._start()
+            after = start and start[:2]
+            return engine.annotator_page(self.limit + 1, wanted, context=self.context, item=self.item, after=after)
         cards = engine.annotator_cards(annotator=self.annotator, context=self.context, detail=self.context is None)
-        return self.first(card for card in cards if self.flag is None or self.flag in card.flags)
+        return self.first(card for card in cards if self.flag in (None, *card.flags, "any" if card.flags else None))
 
     def key(self, card: AnnotatorCard) -> CardKey:
-        by_trust = self.order == "trust" and self.annotator is None
-        return -card.trust if by_trust else 0.0, card.annotator, card.context or ""
+        rank = annotator_pages.rank_of(card, self.order) if self.annotator is None else 0.0
+        return rank, card.annotator, card.context or ""
 
 
 class Contexts(Cards[ContextCard]):
-    """Context cards, by name."""
+    """Context cards."""
+
+    search: str | None = None
+    order: ContextOrder = "name"
 
     def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
-        _, after, _ = self._start() or (0.0, "", "")
-        return self.first(engine.context_cards(self.context, after=after, limit=self.limit + 1))
+        if self.context is not None:
+            return self.first(engine.context_cards(self.context))
+        start = self._start()
+        return engine.context_page(self.limit + 1, order=self.order, search=self.search, after=start and start[:2])
 
     def key(self, card: ContextCard) -> CardKey:
-        return 0.0, card.context, ""
+        return context_cards.rank_of(card, self.order), card.context, ""
 
 
 class Next(Query[list[Suggestion]], kw_only=True):

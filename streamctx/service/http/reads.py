@@ -15,8 +15,9 @@ from starlette.responses import Response
 from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cluster import Cluster
-from streamctx.service.http.overview import Overview, Summary, combine
+from streamctx.service.http.guards import TOKEN_NAME
 from streamctx.service.http.replies import parameters, read_body, reply
+from streamctx.service.http.status import Summary, Totals, combine
 
 T = TypeVar("T")
 
@@ -32,7 +33,8 @@ _QUERY = msgspec.json.Decoder(
     | queries.Assign
     | queries.Audit
     | queries.Progress
-    | Overview
+    | queries.Doubts
+    | Totals
 )
 
 
@@ -43,7 +45,17 @@ class Reads:
         self._cluster = cluster
 
     async def posteriors(self, request: Request) -> Response:
-        return reply(wire.PosteriorPage(*await self._walk(parameters(request, queries.Posteriors), Posterior)))
+        query = parameters(request, queries.Posteriors)
+        if query.order != "doubt":
+            return reply(wire.PosteriorPage(*await self._walk(query, Posterior)))
+        try:
+            doubts = queries.Doubts(
+                context=query.context, limit=query.limit, cursor=query.cursor, filters=query.filters
+            )
+        except ValueError as error:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
+        page, following = doubts.page(await self._cluster.gather(doubts, queries.Doubt))
+        return reply(wire.PosteriorPage([each.posterior for each in page], following))
 
     async def labels(self, request: Request) -> Response:
         return reply(wire.LabelPage(*await self._walk(parameters(request, queries.Labels), Label)))
@@ -84,11 +96,12 @@ class Reads:
     async def audit(self, request: Request) -> Response:
         return reply(wire.AuditItems(await self._cluster.gather(parameters(request, queries.Audit), AuditItem)))
 
-    async def overview(self, request: Request) -> Response:
-        """Serve all that the status page shows."""
-        query = parameters(request, Overview)
-        answers = await self._cluster.ask_all(query, Summary)
-        return reply(combine([answer.result for answer in answers.values()]))
+    async def status(self, request: Request) -> Response:
+        parameters(request, msgspec.Struct)
+        answers = await self._cluster.ask_all(Totals(), Summary)
+        summary = combine([answer.result for answer in answers.values()])
+        summary.can = "read" if request.scope.get(TOKEN_NAME) == "read_token" else "write"
+        return reply(summary)
 
     async def for_peer(self, request: Request) -> Response:
         """Answer another instance's question."""

@@ -37,7 +37,7 @@ def parameters(request: Request, cls: type[P]) -> P:
     given: dict[str, str] = {}
     for name, value in request.query_params.multi_items():
         if name not in cls.__struct_fields__:
-            hint = suggestion(name, cls.__struct_fields__) or f"; use {', '.join(cls.__struct_fields__)}"
+            hint = suggestion(name, cls.__struct_fields__) or f"; use {', '.join(cls.__struct_fields__) or 'none'}"
             raise HTTPException(HTTPStatus.BAD_REQUEST, f"there is no parameter `{name}`{hint}")
         if name in given:
             raise HTTPException(HTTPStatus.BAD_REQUEST, f"`{name}` is given twice")

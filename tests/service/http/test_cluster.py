@@ -23,7 +23,7 @@ def get(daemon, path):
 
 
 def instances(daemon):
-    return get(daemon, "/internal/overview").json.get("counts", {}).get("instances")
+    return get(daemon, "/v1/status").json.get("instances")
 
 
 def labels_read(client):
@@ -89,7 +89,7 @@ def reads_cover_both(daemon):
     suggested = client.suggest("newcomer", limit=1000)
     assert {partition_of(suggestion.context, 2) for suggestion in suggested} == {0, 1}
     assert [s.gain for s in suggested] == sorted((s.gain for s in suggested), reverse=True)
-    assert get(daemon, "/internal/overview").json["counts"]["labels"] == len(MESSAGES)
+    assert get(daemon, "/v1/status").json["n_labels"] == len(MESSAGES)
 
 
 def pages_may_alternate(first, second):

@@ -1,10 +1,18 @@
-// Building elements and formatting numbers. Strings only ever become text nodes.
+// Building elements, and bringing the page into line with new ones. Strings only ever become text nodes.
+
+const HANDLERS = ["onclick", "onsubmit", "onchange", "onkeydown"];
 
 export const byId = (id) => document.getElementById(id);
 
+/** Flatten nested lists, and drop what stands for nothing: null, undefined, false and the empty string. */
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
 function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (HANDLERS.includes(name)) element[name] = value;
+    else if (value !== false && value !== null && value !== undefined) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...present(children));
   return element;
 }
 
@@ -13,29 +21,39 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** A user's text, isolated so that it cannot reorder or widen what is around it. */
-export const name = (text) => html("bdi", { title: text }, text);
-
-export const pill = (tone, ...children) => html("span", { class: `pill ${tone}` }, ...children);
-
-export const muted = (...children) => html("span", { class: "muted" }, ...children);
-
-/** A bar of [tone, share] parts. */
-export function bar(...parts) {
-  const segments = parts.map(([tone, share]) => {
-    const segment = html("span", { class: tone });
-    segment.style.width = `${100 * share}%`;
-    return segment;
-  });
-  return html("span", { class: "bar" }, ...segments);
+/**
+ * Give an element these children, changing only what differs. So a refresh keeps the focus, selected text, what has
+ * been typed, and a press that is under way. Elements with a `data-key` are matched by it, and others by their order.
+ */
+export function patch(parent, ...children) {
+  const focused = document.activeElement;
+  patchChildren(parent, html("div", {}, children));
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
 }
 
-export const count = (value) => Math.round(value).toLocaleString("en");
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
 
-export const percent = (share) => (Number.isFinite(share) ? `${Math.round(100 * share)}%` : "–");
+function patchChildren(parent, model) {
+  const spare = new Map();
+  for (const node of parent.childNodes) spare.set(identity(node), [...(spare.get(identity(node)) ?? []), node]);
+  const wanted = [...model.childNodes].map((node) => {
+    const former = spare.get(identity(node))?.shift();
+    return former ? patchNode(former, node) : node;
+  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  for (const [place, node] of wanted.entries()) {
+    if (parent.childNodes[place] !== node) parent.insertBefore(node, parent.childNodes[place] ?? null);
+  }
+}
 
-/** A class, a number or a vector. */
-export function value(label) {
-  if (Array.isArray(label)) return `[${label.slice(0, 6).map(value).join(", ")}${label.length > 6 ? ", …" : ""}]`;
-  return typeof label === "number" ? String(Number(label.toPrecision(4))) : label;
+function patchNode(node, model) {
+  if (node.nodeType === Node.TEXT_NODE) {
+    if (node.data !== model.data) node.data = model.data;
+    return node;
+  }
+  for (const { name } of [...node.attributes]) if (!model.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  for (const handler of HANDLERS) node[handler] = model[handler];
+  patchChildren(node, model);
+  return node;
 }

@@ -1,141 +1,149 @@
-// Polls the daemon and keeps the page current.
+// Shows the view that the address names, and keeps it current.
 
-import { byId, count, name } from "./dom.js";
-import { LONGEST, linearAxis, logAxis, plot } from "./plot.js";
-import { annotatorRows, contextRow, doubtRow, emptyRow, totals } from "./tables.js";
+import { annotator } from "./annotator.js";
+import { Failure, get, token } from "./api.js";
+import { context } from "./context.js";
+import { byId, html, patch } from "./dom.js";
+import { clock, count, shortened } from "./format.js";
+import { item } from "./item.js";
+import { annotators, contexts, items, search } from "./lists.js";
+import { overview, record } from "./overview.js";
+import { link, pill } from "./parts.js";
+import { review } from "./review.js";
+import { address, go, place, session, tell } from "./session.js";
 
-const INTERVAL = 1000; // ms between polls, at least
-const RESTRAINT = 10; // and at least this many times what the last one took, to spare a large or busy daemon
-const TIMEOUT = 30000;
+/**
+ * A view has `title`, `load` and `render`, which take its parameters; `load` gives null if there is no such thing.
+ * It may have `enter` and `onKey`. One that `isStill` is loaded just once, and one that `isList` stays on the screen
+ * while it loads with other parameters.
+ */
+const VIEWS = new Map(Object.entries({ "": overview, review, contexts, annotators, items, search, context, annotator, item }));
+const UNKNOWN = { title: () => "Not found", load: async () => null };
+
+const INTERVAL = 1000; // ms between refreshes, at least
+const RESTRAINT = 5; // and at least this many times what the last one took, to spare a large or busy daemon
+const LONGEST_PAUSE = 5000;
+const PATIENCE = 3000; // for an answer, before the page says that it is out of date
 
 const main = document.querySelector("main");
-let focus = null; // the context that the lower tables are limited to
-let folded = true;
-let latest = null; // the last summary, with the time at which it came
-let samples = [];
+let visit = null; // the view, its parameters and, once loaded, its data
+let loading = null;
+let turns = 0;
 let timer = null;
-let polls = 0;
+let overdue = null;
 
-async function poll() {
+function enter() {
+  const { view: name, parameters } = place();
+  const view = VIEWS.get(name) ?? UNKNOWN;
+  if (!(view === visit?.view && view.isList)) main.replaceChildren();
+  visit = { name, view, parameters };
+  view.enter?.(parameters);
+  document.title = `${shortened(view.title(parameters) ?? "")} · streamctx`;
+  tell(null);
+  refresh();
+}
+
+/** Return once the screen shows what the daemon said after this call. */
+async function refresh() {
+  loading = load(visit);
+  for (let awaited = null; awaited !== loading; ) await (awaited = loading);
+}
+
+async function load(own) {
+  const [started, turn] = [performance.now(), ++turns];
   clearTimeout(timer);
-  const [turn, started] = [++polls, performance.now()];
-  const { status, body } = await request();
-  if (turn !== polls) return;
-  if (status === 401) return askForToken();
-  const pause = Math.min(TIMEOUT, Math.max(INTERVAL, RESTRAINT * (performance.now() - started)));
-  timer = setTimeout(() => document.hidden || poll(), pause);
+  overdue ??= setTimeout(() => showState("second", "not answering", "The daemon is slow to answer, so this may be out of date."), PATIENCE);
+  const isLoaded = own.view.isStill && "data" in own;
+  const [status, data] = await Promise.allSettled([get("status"), isLoaded ? own.data : own.view.load(own.parameters)]);
+  if (turn !== turns) return;
+  overdue = clearTimeout(overdue);
+  if ([401, 403].includes(status.reason?.status)) return askForToken(status.reason);
+  const pause = Math.min(LONGEST_PAUSE, Math.max(INTERVAL, RESTRAINT * (performance.now() - started)));
+  timer = setTimeout(() => document.hidden || refresh(), pause);
   byId("sign-in").hidden = true;
-  main.classList.toggle("stale", status !== 200);
-  if (status === 200) {
-    record({ ...body, time: performance.now() / 1000 });
-    showState(...(body.converged ? ["good", "converged"] : ["first", "sweeping"]));
-    render();
-  } else {
-    showState("bad", status ? "unavailable" : "disconnected", body.error);
-  }
+  byId("sign-out").hidden = !token.get();
+  if (status.value) record((session.status = status.value));
+
+  const failure = status.reason ?? data.reason;
+  if (failure) return showFailure(own, failure);
+  showState(...(status.value.converged ? ["good", "converged"] : ["first", "sweeping"]));
+  byId("updated").textContent = `updated ${clock(Date.now())}`;
+  render(own, data.value);
 }
 
-async function request() {
-  const token = sessionStorage.getItem("token");
-  try {
-    const response = await fetch(`internal/overview${focus === null ? "" : `?${new URLSearchParams({ focus })}`}`, {
-      headers: token ? { Authorization: `Bearer ${token}` } : {},
-      signal: AbortSignal.timeout(TIMEOUT),
-    });
-    return { status: response.status, body: await response.json() };
-  } catch {
-    return { status: 0, body: { error: "The daemon does not answer. Trying again." } };
-  }
+function render(own, data) {
+  const isFirst = !("data" in own);
+  own.data = data;
+  patch(document.querySelector("nav"), navigation(own.name));
+  patch(main, data === null ? html("p", { class: "card wide empty" }, "Nothing is known by that name.") : own.view.render(data, own.parameters));
+  if (!isFirst) return;
+  for (const form of main.querySelectorAll("form")) form.reset();
+  scrollTo(0, 0);
 }
 
-function askForToken() {
-  showState("", "signed out", sessionStorage.getItem("token") ? "That token is wrong." : "");
-  sessionStorage.removeItem("token");
-  main.hidden = true;
+function navigation(current) {
+  const { statuses, n_flagged: flagged } = session.status;
+  const badge = (number, tone, meaning) => number > 0 && html("span", { title: meaning }, pill(tone, count(number)));
+  const tabs = [
+    ["", "Overview"],
+    ["review", "Review", badge(statuses.escalated, "second", "escalated items")],
+    ["contexts", "Contexts"],
+    ["items", "Items"],
+    ["annotators", "Annotators", badge(flagged, "bad", "flagged annotators")],
+  ];
+  return tabs.map(([view, ...words]) => html("a", { href: address(view), "aria-current": view === current && "page" }, words));
+}
+
+function showFailure(own, failure) {
+  if (!(failure instanceof Failure)) throw failure;
+  if (!("data" in own)) main.replaceChildren();
+  if (failure.status === 0) return showState("bad", "disconnected", `${failure.message} Trying again.`);
+  const isOfAddress = [400, 409].includes(failure.status);
+  const afresh = { ...own.parameters, cursor: null, contexts: null, from: null };
+  const way = isOfAddress && link(own.name, own.parameters.cursor || own.parameters.contexts ? afresh : {}, "Start this view afresh");
+  showState("bad", isOfAddress ? "out of date" : "unavailable", [failure.message, ". ", way]);
+}
+
+function askForToken(failure) {
+  showState("", "signed out", failure.status === 403 ? `Refused: ${failure.message}.` : token.get() && "That token is wrong.");
+  token.forget();
+  main.replaceChildren();
+  document.querySelector("nav").replaceChildren();
+  delete visit.data;
+  byId("sign-out").hidden = true;
   byId("sign-in").hidden = false;
   byId("token").focus();
 }
 
-function showState(tone, state, notice = "") {
+function showState(tone, state, notice = null) {
   byId("state").className = `pill ${tone}`;
-  if (byId("state").textContent !== state) byId("state").textContent = state;
-  if (byId("notice").textContent !== notice) byId("notice").textContent = notice;
+  patch(byId("state"), state);
+  patch(byId("notice"), notice);
   byId("notice").hidden = !notice;
 }
 
-/** Add a sample of the rates since the last summary. Counters start again when an instance does. */
-function record(summary) {
-  if (latest && latest.counts.instances === summary.counts.instances) {
-    const rate = (counter) => Math.max(0, summary.counts[counter] - latest.counts[counter]) / (summary.time - latest.time);
-    samples.push({ time: summary.time, labels: rate("accepted"), posteriors: rate("published"), residual: summary.residual });
-  }
-  samples = samples.filter((sample) => summary.time - sample.time <= LONGEST);
-  latest = summary;
-}
-
-function render() {
-  const { counts, contexts, annotators, uncertain } = latest;
-  main.hidden = false;
-  byId("about").textContent = `model ${latest.model} · ${counts.instances} instance${counts.instances > 1 ? "s" : ""}`;
-  replace("totals", totals(latest));
-  renderPlots();
-
-  const some = contexts.length < counts.contexts ? `the ${contexts.length} largest; ` : "";
-  byId("contexts-note").textContent = contexts.length ? `${some}choose one to filter the tables below` : "";
-  const scope = () => (focus === null ? ["all contexts"] : ["in ", name(focus)]);
-  const ends = latest.annotators_left_out ? [`; the ${annotators.length / 2} most and least trusted`] : [];
-  byId("annotators-note").replaceChildren(...scope(), ...ends);
-  byId("uncertain-note").replaceChildren(...scope());
-
-  const contextRows = contexts.map((card) => contextRow(card, focus));
-  replace("contexts", contextRows, emptyRow(10, "No labels yet. Try: streamctx send labels.csv"));
-  replace("annotators", annotatorRows(annotators, folded), emptyRow(5, "No annotators yet."));
-  replace("uncertain", uncertain.map(doubtRow), emptyRow(3, "No uncertain items."));
-}
-
-function renderPlots() {
-  const last = samples.at(-1);
-  byId("rate-in").textContent = last ? `${count(last.labels)}/s` : "–";
-  byId("rate-out").textContent = last ? `${count(last.posteriors)}/s` : "–";
-  byId("residual").textContent = latest.residual ? latest.residual.toExponential(1) : "0";
-  const rates = linearAxis(samples.flatMap((sample) => [sample.labels, sample.posteriors]));
-  plot(byId("throughput"), samples, { second: "posteriors", first: "labels" }, rates);
-  plot(byId("convergence"), samples, { first: "residual" }, logAxis(latest.tolerance), latest.tolerance);
-}
-
-/** Replace an element's children, keeping the keyboard's place, and sparing text that is being selected. */
-function replace(id, children, fallback) {
-  const [element, selection] = [byId(id), getSelection()];
-  if (!selection.isCollapsed && element.contains(selection.anchorNode)) return;
-  const focused = element.contains(document.activeElement) ? document.activeElement.value : null;
-  element.replaceChildren(...(children.length ? children : [fallback]));
-  [...element.querySelectorAll("button")].find((button) => button.value === focused)?.focus({ preventScroll: true });
-}
-
-/** Act on a table's buttons. A pointer acts on the way down, since a refresh may replace the button mid-click. */
-function onPress(id, action) {
-  for (const type of ["pointerdown", "click"]) {
-    byId(id).addEventListener(type, (event) => {
-      const button = event.target.closest("button");
-      if (button && event.button === 0 && (type === "pointerdown" || event.detail === 0)) action(button.value);
-    });
-  }
-}
-
-onPress("contexts", (context) => {
-  focus = focus === context ? null : context;
-  poll();
-});
-onPress("annotators", () => {
-  folded = !folded;
-  render();
-});
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  sessionStorage.setItem("token", byId("token").value.trim());
-  byId("token").value = "";
-  poll();
+  token.set(byId("token").value.trim());
+  event.currentTarget.reset();
+  refresh();
 });
-document.addEventListener("visibilitychange", () => document.hidden || poll());
-addEventListener("resize", () => latest && renderPlots());
-poll();
+byId("sign-out").addEventListener("click", () => {
+  sessionStorage.clear();
+  location.reload();
+});
+byId("search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  go("search", { q: event.currentTarget.elements.q.value });
+});
+addEventListener("keydown", (event) => {
+  const isTyping = event.target.closest?.("input, textarea, select");
+  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "/") byId("search").elements.q.focus();
+  else if (!visit.view.onKey?.(event.key.toLowerCase())) return;
+  event.preventDefault();
+});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("hashchange", enter);
+session.refresh = refresh;
+enter();

@@ -25,8 +25,12 @@ export function logAxis(tolerance) {
   };
 }
 
-/** Draw `series`, a map from tone to sample field, with a dashed line at `limit`. Samples have `time`, in seconds. */
+/**
+ * Return the shapes of `series`, a map from tone to sample field, with a dashed line at `limit`. They fit an element,
+ * once that is on the page. Samples have `time`, in seconds.
+ */
 export function plot(element, samples, series, axis, limit) {
+  if (!element) return [];
   const { width, height } = element.getBoundingClientRect();
   const [left, right, bottom] = [MARGIN.left, width - MARGIN.right, height - MARGIN.bottom];
   const now = samples.at(-1)?.time ?? 0;
@@ -46,5 +50,5 @@ export function plot(element, samples, series, axis, limit) {
       svg("polyline", { class: tone, points }),
     );
   }
-  element.replaceChildren(...shapes);
+  return shapes;
 }

@@ -1,86 +1,132 @@
-// The totals, and the rows of the three tables.
+// Tables of contexts, annotators, items and labels.
 
-import { bar, count, html, muted, name, percent, pill, value } from "./dom.js";
+import { html } from "./dom.js";
+import { count, moment, percent, rounded, withSpread } from "./format.js";
+import { annotatorLink, bar, contextLink, estimate, itemLink, link, muted, name, pill, table, whole } from "./parts.js";
 
-const FOLD = { top: 5, bottom: 6 };
+const STATUS_TONES = { open: "", settled: "good", escalated: "second" };
 
-const cell = (...children) => html("td", {}, ...children);
-const number = (...children) => html("td", { class: "number" }, ...children);
-const row = (...cells) => html("tr", {}, ...cells);
+export const flagPills = (card) => card.flags.map((flag) => pill(flag === "excluded" ? "" : "bad", flag));
 
-export const emptyRow = (columns, words) => row(html("td", { class: "empty", colspan: columns }, words));
+export const statusPills = (posterior) => [
+  pill(STATUS_TONES[posterior.status], posterior.status),
+  posterior.flags.map((flag) => pill(flag === "gold" ? "first" : "second", flag.replace("_", " the "))),
+];
 
-export function totals({ counts, n_annotators }) {
-  const total = (title, text, tone = "") => html("div", {}, html("dt", {}, title), html("dd", { class: tone }, text));
+export const trust = (card) =>
+  html("span", { class: "nowrap" }, bar([card.flags.length ? "bad" : "first", 0, card.trust]), card.trust.toFixed(2));
+
+export const itemsOf = (card) => card.n_items + (card.n_unlabelled ?? 0);
+
+export function progressBar(card) {
+  const [settled, escalated] = ["settled", "escalated"].map((status) => card.statuses[status] / (itemsOf(card) || 1));
+  return bar(["good", 0, settled], ["second", settled, settled + escalated]);
+}
+
+export const contextsTable = (cards, empty) =>
+  table(
+    cards,
+    [
+      ["Context", (card) => [contextLink(card.context), card.closed && pill("", "closed")], "subject"],
+      ["Type", (card) => card.type],
+      ["Items", (card) => count(itemsOf(card)), "number"],
+      ["Labels", (card) => count(card.n_labels), "number"],
+      ["Annotators", (card) => count(card.n_annotators), "number"],
+      ["Settled", (card) => html("span", { class: "nowrap" }, progressBar(card), percent(card.statuses.settled / itemsOf(card)))],
+      ["Escalated", (card) => escalatedLink(card), "number"],
+      ["Agreement α", (card) => card.alpha?.toFixed(2) ?? "–", "number"],
+    ],
+    { key: (card) => card.context, empty },
+  );
+
+export const escalatedLink = ({ context, statuses }) =>
+  statuses.escalated ? link("items", { context, status: "escalated" }, count(statuses.escalated)) : "0";
+
+export const skill = (card) =>
+  card.accuracy ? estimate(card.accuracy) : card.noise === undefined ? "–" : `noise ${rounded(card.noise, card.noise)}`;
+
+export const annotatorsTable = (cards, empty, { brief = false } = {}) =>
+  table(
+    cards,
+    [
+      ["Annotator", (card) => [annotatorLink(card.annotator), flagPills(card)], "subject"],
+      ["Trust", trust],
+      ["Accuracy", skill],
+      !brief && ["Recent", (card) => estimate(card.recent_accuracy)],
+      !brief && ["On gold", (card) => estimate(card.gold_accuracy)],
+      ["Labels", (card) => count(card.n_labels), "number"],
+    ],
+    { key: (card) => card.annotator, empty },
+  );
+
+/** What is believed of an item, and how firmly. */
+export function answer({ label, stddev, confidence, mean }, { inFull = false } = {}) {
+  if (stddev !== undefined) return html("b", {}, withSpread(label, stddev, inFull));
   return [
-    total("Labels", count(counts.labels)),
-    total("Items", count(counts.items)),
-    total("Settled", percent((counts.settled ?? 0) / counts.items)),
-    total("Escalated", count(counts.escalated ?? 0)),
-    total("Annotators", count(n_annotators)),
-    total("Contexts", count(counts.contexts)),
-    total("Lag", count(counts.lag)),
-    total("Rejected", count(counts.rejected), counts.rejected ? "bad" : ""),
+    html("b", { class: inFull && "text" }, (inFull ? whole : name)(label)),
+    muted(` ${percent(confidence)}${mean === undefined ? "" : `, mean ${mean.toFixed(2)}`}`),
   ];
 }
 
-export function contextRow(card, focus) {
-  const share = (status) => (card.statuses[status] ?? 0) / (card.n_items || 1);
-  const classes = Object.entries(card.class_balance ?? {}).sort((a, b) => b[1] - a[1]);
-  const balance = classes.slice(0, 3).flatMap(([label, p]) => [name(label), muted(` ${percent(p)}\u2002`)]);
-  const button = html("button", { value: card.context, "aria-pressed": card.context === focus }, name(card.context));
-  return row(
-    cell(button),
-    number(count(card.n_items)),
-    number(count(card.n_labels)),
-    number(count(card.n_annotators)),
-    cell(bar(["settled", share("settled")], ["escalated", share("escalated")]), percent(share("settled"))),
-    number(percent(card.difficulty)),
-    number(percent(card.agreement)),
-    cell(...balance, muted(classes.length > 3 ? "…" : classes.length ? "" : card.type)),
-    number(card.calibration ? `${percent(card.calibration.accuracy)} of ${count(card.calibration.n_items)}` : "–"),
-    cell(card.converged ? pill("good", "converged") : pill("first", "sweeping")),
+export const itemsTable = (posteriors, empty, { withContext = true } = {}) =>
+  table(
+    posteriors,
+    [
+      ["Item", (posterior) => [itemLink(posterior), withContext && html("div", { class: "muted" }, name(posterior.context))], "subject"],
+      ["Answer", (posterior) => answer(posterior)],
+      ["Labels", (posterior) => count(posterior.n_labels), "number"],
+      ["Status", statusPills],
+    ],
+    { key: ({ context, item }) => [context, item], empty },
+  );
+
+/** Items from the highest score down, each drawn on one scale. `before` counts those on earlier pages. */
+export function leaderboard(posteriors, empty, { before = 0, title = "Item" } = {}) {
+  const score = (posterior) => posterior.mean ?? posterior.label;
+  const ends = (posterior) => [-1, 1].map((side) => score(posterior) + side * (posterior.stddev ?? 0));
+  const [least, most] = [Math.min, Math.max].map((pick) => pick(...posteriors.flatMap(ends)));
+  const drawn = (posterior) => {
+    const [from, to] = ends(posterior).map((end) => 0.02 + (0.96 * (end - least)) / (most - least || 1));
+    return bar(["first", from - 0.02, to + 0.02]);
+  };
+  return table(
+    posteriors,
+    [
+      [title, (posterior, at) => [muted(`${count(before + at + 1)}. `), itemLink(posterior)], "subject"],
+      ["Score", (posterior) => answer(posterior)],
+      ["Range", drawn, "range"],
+      ["Labels", (posterior) => count(posterior.n_labels), "number"],
+      ["Status", statusPills],
+    ],
+    { key: (posterior) => posterior.item, empty },
   );
 }
 
-function annotatorRow(card) {
-  const { accuracy, noise } = card;
-  const skill = accuracy
-    ? [percent(accuracy.mean), muted(` ${Math.round(100 * accuracy.low)}–${percent(accuracy.high)}`)]
-    : [noise === undefined ? "–" : `noise ${value(noise)}`];
-  return row(
-    cell(name(card.annotator)),
-    cell(bar([card.flags.length ? "bad" : "first", card.trust]), card.trust.toFixed(2)),
-    number(...skill),
-    number(count(card.n_labels)),
-    cell(...card.flags.map((flag) => pill("bad", flag))),
-  );
+/** What one label says, exactly as it was given. */
+export function said(message, { inFull = false } = {}) {
+  const { label, left, right, context } = message;
+  if (left !== undefined) {
+    const [first, second] = (label === right ? [right, left] : [left, right]).map((item) => itemLink({ context, item }));
+    const verb = label === null ? " was not compared with " : label === "tie" ? " tied with " : " beat ";
+    return [first, verb, second, message.prompt && html("div", { class: "muted" }, name(message.prompt))];
+  }
+  if (label === null) return muted("skipped");
+  if (Array.isArray(label)) return rounded(label, undefined, inFull);
+  if (typeof label !== "object") return inFull ? html("span", { class: "text" }, whole(String(label))) : name(String(label));
+  const likeliest = Object.entries(label).sort((a, b) => b[1] - a[1]).slice(0, 4);
+  return [message.op === "predict" && muted("predicts "), likeliest.map(([each, p], at) => [at ? ", " : "", name(each), ` ${percent(p)}`])];
 }
 
-/** The ranking, which when folded shows only its two ends. */
-export function annotatorRows(cards, folded) {
-  const middle = cards.length - FOLD.top - FOLD.bottom;
-  if (middle <= 1) return cards.map(annotatorRow);
-  const button = html("button", { value: "fold" }, folded ? `show ${count(middle)} more` : "show fewer");
-  const rows = (start, end) => cards.slice(start, end).map(annotatorRow);
-  const fold = row(html("td", { class: "fold", colspan: 5 }, button));
-  return [...rows(0, FOLD.top), fold, ...rows(folded ? -FOLD.bottom : FOLD.top)];
-}
+export const labelKey = ({ context, item, left, right, prompt, annotator }) => [context, item, left, right, prompt, annotator];
 
-export function doubtRow({ posterior, labels }) {
-  const real = posterior.stddev !== undefined;
-  const votes = labels
-    .toSorted((a, b) => (b[1] === posterior.label) - (a[1] === posterior.label))
-    .map(([annotator, label]) => {
-      const tone = real ? "" : label === posterior.label ? "first" : "second";
-      return pill(tone, name(annotator), ": ", name(value(label)));
-    });
-  if (posterior.n_labels > labels.length) votes.push(muted(`and ${count(posterior.n_labels - labels.length)} more`));
-  const certainty = real ? ` ± ${value(posterior.stddev)}` : ` ${percent(posterior.confidence)}`;
-  const remarks = [posterior.status, ...posterior.flags].join(", ").replaceAll("_", " ");
-  return row(
-    cell(name(posterior.item), html("br"), muted(name(posterior.context))),
-    cell(html("b", {}, name(value(posterior.label))), certainty, html("br"), muted(remarks)),
-    html("td", { class: "votes" }, ...votes),
+export const labelsTable = (labels, empty) =>
+  table(
+    labels,
+    [
+      ["Item", (message) => (message.item === undefined ? muted("a comparison") : itemLink(message)), "subject"],
+      ["Context", (message) => contextLink(message.context)],
+      ["Label", (message) => said(message)],
+      ["Time", (message) => muted(moment(message.time))],
+    ],
+    { key: labelKey, empty },
   );
-}

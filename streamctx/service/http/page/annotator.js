@@ -1,0 +1,106 @@
+// One annotator: how they do, why they are flagged, what they said, and excluding them.
+
+import { get, send } from "./api.js";
+import { html } from "./dom.js";
+import { count, counted, moment, percent, rounded } from "./format.js";
+import { PAGE, action, card, contextLink, estimate, figures, heading, name, note, pager, pill, readOnly, table, whole } from "./parts.js";
+import { flagPills, labelsTable } from "./tables.js";
+
+const MEANINGS = {
+  spam: "Their labels agree with the others' little better than chance, as if they were guessing or always gave one answer.",
+  inverted: "They disagree with the others more than chance would. They may have misread the instructions.",
+  duplicate: "They and another annotator nearly copy each other. Unless the two are declared a group, they count twice.",
+  drifted: "Their accuracy has fallen toward guessing, and has not recovered.",
+  excluded: "Their labels are left out of the results. They are kept, and including the annotator restores them.",
+};
+
+export const annotator = {
+  title: (parameters) => parameters.annotator,
+
+  async load({ annotator: who = "", cursor, contexts }) {
+    if (!who.trim()) return null;
+    const [first, cards, labels, rulings] = await Promise.all([
+      get("annotators", { annotator: who, limit: 1 }),
+      get("annotators", { annotator: who, cursor: contexts, limit: PAGE }),
+      get("labels", { annotator: who, excluded: true, cursor, limit: PAGE }),
+      get("labels", { annotator: who, op: "exclude" }),
+    ]);
+    return first.annotators.length ? { overall: first.annotators[0], cards, labels, rulings: rulings.labels } : null;
+  },
+
+  render({ overall, cards, labels, rulings }, parameters) {
+    const inContexts = cards.annotators.filter((each) => each.context !== null);
+    return [
+      heading("Annotator", whole(overall.annotator), flagPills(overall)),
+      card({ id: "scores", wide: true }, scores(overall)),
+      standing(overall, inContexts, rulings),
+      card({ id: "contexts", title: "By context", wide: true }, byContext(inContexts), pager("annotator", parameters, cards.next, "contexts")),
+      card({ id: "labels", title: "Their labels", wide: true }, labelsTable(labels.labels, "They have none."), pager("annotator", parameters, labels.next)),
+    ];
+  },
+};
+
+function scores(overall) {
+  const share = (title, value, meaning) => [title, percent(value?.mean), value ? `${percent(value.low)}–${percent(value.high)}, ${meaning}` : "not known"];
+  return figures(
+    ["Trust", overall.trust.toFixed(2), "from 0 to 1"],
+    share("Accuracy", overall.accuracy, "overall"),
+    share("Recent accuracy", overall.recent_accuracy, "last 100 labels"),
+    share("On gold", overall.gold_accuracy, counted(overall.n_gold ?? 0, "label")),
+    ["Labels", count(overall.n_labels), `and ${counted(overall.n_skips, "skip")}`],
+  );
+}
+
+/** Buttons that exclude or include the annotator of a card: in its context, or everywhere. */
+function rulingButtons({ annotator: who, context, flags, drifted_since: since }, where) {
+  const rule = (words, message, outcome) =>
+    action(words, async () => {
+      await send({ annotator: who, context: context ?? undefined, ...message });
+      return outcome;
+    });
+  if (flags.includes("excluded")) return rule(`Include ${where}`, { op: "include" }, "Their labels count again.");
+  return [
+    since && rule("Exclude since the fall", { op: "exclude", since }, "Their labels since the fall are left out."),
+    rule(`Exclude ${where}`, { op: "exclude" }, "Their labels are left out."),
+  ];
+}
+
+function standing(overall, inContexts, rulings) {
+  const since = rulings.find((ruling) => ruling.context === undefined)?.since;
+  const details = {
+    drifted: overall.drifted_since && ` It fell at about ${moment(overall.drifted_since)}.`,
+    excluded: since && ` This covers only those since ${moment(since)}.`,
+  };
+  const flags = [...new Set([overall, ...inContexts].flatMap((each) => each.flags))];
+  const explain = (flag) => [
+    html("dt", {}, pill(flag === "excluded" ? "" : "bad", flag)),
+    html("dd", {}, MEANINGS[flag], overall.flags.includes(flag) ? details[flag] : " This holds only in the contexts marked below."),
+  ];
+  return card(
+    { id: "flags", title: "Flags", wide: true },
+    flags.length ? html("dl", { class: "terms" }, flags.map(explain)) : note("They have none."),
+    html("div", { class: "row" }, rulingButtons(overall, "everywhere")),
+    readOnly(),
+  );
+}
+
+function byClass({ expertise, bias, noise }) {
+  const classes = Object.entries(expertise ?? {}).map(([each, value]) => html("div", {}, name(each), ": ", estimate(value)));
+  const offset = bias !== undefined && html("div", {}, `bias ${rounded(bias, noise)}, noise ${rounded(noise, noise)}`);
+  return classes.length || offset ? [classes, offset] : "–";
+}
+
+const byContext = (cards) =>
+  table(
+    cards,
+    [
+      ["Context", (each) => [contextLink(each.context), flagPills(each)], "subject"],
+      ["Labels", (each) => count(each.n_labels), "number"],
+      ["Accuracy", (each) => estimate(each.accuracy)],
+      ["Recent", (each) => estimate(each.recent_accuracy)],
+      ["On gold", (each) => estimate(each.gold_accuracy)],
+      ["By class, or bias", byClass],
+      ["", (each) => html("div", { class: "row" }, rulingButtons(each, "here"))],
+    ],
+    { key: (each) => each.context, empty: "They have worked in none." },
+  );
