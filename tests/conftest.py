@@ -20,8 +20,9 @@ from tests.support.topics import Topics
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     """Mark the tests that use a broker, except those that take each client in turn anyway."""
     for item in items:
-        fixtures = set(item.fixturenames)
-        if fixtures & {"bootstrap", "broker", "private_broker", "prefix", "clients"} and "kafka_client" not in fixtures:
+        fixtures, parameters = set(item.fixturenames), item.name.partition("[")[2]
+        asks_later = "on_kafka" in fixtures or "kafka" in parameters or "two instances" in parameters
+        if (asks_later or fixtures & {"bootstrap", "broker", "private_broker"}) and "kafka_client" not in fixtures:
             item.add_marker("kafka")
 
 
