@@ -77,7 +77,7 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
         return {field: text for field, text in msgspec.structs.asdict(self).items() if text is not None}
 
 
-def mapping_of(topic: str, inputs: Mapping[str, InputMapping]) -> InputMapping | None:
+def best_match(topic: str, inputs: Mapping[str, InputMapping]) -> InputMapping | None:
     """Return the table with a topic's own name or else, of the patterns that match it, the longest."""
     if topic in inputs:
         return inputs[topic]

@@ -11,7 +11,7 @@ _SECRET_NAME = re.compile(
     r"(token|key[._]pem|oauthbearer\.config|assertion)$",
     re.IGNORECASE,
 )
-_USER_INFO = re.compile(r"://([^/\s]*)@")
+_USER_INFO = re.compile(r"://((?:(?!://)\S)*)@")
 _QUERY = re.compile(r"://[^?\s]*\?(\S+)")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field, structs
 
 from streamctx.config import properties, secrets
-from streamctx.config.inputs import InputMapping, mapping_of
+from streamctx.config.inputs import InputMapping, best_match
 from streamctx.config.model import ModelSettings
 from streamctx.config.properties import Properties
 from streamctx.config.sizes import read_size
@@ -22,7 +22,7 @@ SECRETS = frozenset({*TOKENS, "sasl_password", "ssl_password"})
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _TOPIC_PATTERN = re.compile(r"[A-Za-z0-9._*?-]{1,249}")
-_URL = re.compile(r"https?://[^\s/]+(/\S*)?")
+_URL = re.compile(r"https?://[^\s/?#]+(/[^\s@]*)?")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _ADDRESS = re.compile(r"(\[[^\]\s]+\]|[^:\s/]+):(\d{1,5})", re.ASCII)
 _LEAST_MEMORY = "160MiB"
@@ -207,8 +207,8 @@ class Settings(ModelSettings, kw_only=True):
 
     def _check_urls(self) -> None:
         for name in ("schema_registry_url", "sasl_oauth_token_url"):
-            if (url := getattr(self, name)) is not None and not _URL.fullmatch(url):
-                raise ValueError(f"`{name}` must be an http:// or https:// URL")
+            if (urls := getattr(self, name)) is not None and not all(map(_URL.fullmatch, urls.split(","))):
+                raise ValueError(f"`{name}` must be an http:// or https:// URL, with any password percent-encoded")
         if self.schema_registry_properties and self.schema_registry_url is None:
             raise ValueError("`schema_registry_properties` needs `schema_registry_url`")
 
@@ -252,14 +252,21 @@ class Settings(ModelSettings, kw_only=True):
         if topic in (*self.topics, *self.inputs) or f"{topic}.".startswith(f"{self.prefix}.labels."):
             return True
         is_internal = topic.startswith("_") or topic in self.written_topics
-        return not is_internal and mapping_of(topic, self.inputs) is not None
+        return not is_internal and self.mapping_of(topic) is not None
+
+    def mapping_of(self, topic: str) -> InputMapping | None:
+        """Return a topic's table in `inputs`. The prefix's own input topics need one that begins with their name."""
+        stem = f"{self.prefix}.labels"
+        is_own = f"{topic}.".startswith(f"{stem}.")
+        tables = {pattern: table for pattern, table in self.inputs.items() if pattern.startswith(stem) or not is_own}
+        return best_match(topic, tables)
 
     def context_of(self, topic: str) -> str:
         """Return the context of the events in an input topic that name none."""
         stem = f"{self.prefix}.labels."
         if f"{topic}.".startswith(stem):
             return topic[len(stem) :] or DEFAULT_CONTEXT
-        return DEFAULT_CONTEXT if mapping_of(topic, self.inputs) is None else topic
+        return DEFAULT_CONTEXT if self.mapping_of(topic) is None else topic
 
     @property
     def written_topics(self) -> frozenset[str]:

@@ -4,7 +4,6 @@ import msgspec
 import pytest
 
 from streamctx.cli import main
-from streamctx.config.inputs import mapping_of
 from streamctx.config.loading import SettingsError, load
 from streamctx.config.service import Settings
 
@@ -31,6 +30,7 @@ def from_toml(tmp_path):
         ('[inputs."a b"]', "not a topic's name"),
         ('[inputs."streamctx.posteriors"]', "the daemon itself writes"),
         ('schema_registry_url = "registry:8081"', "must be an http"),
+        ('schema_registry_url = "https://me:a/b@registry"', "percent-encoded$"),
         ("[schema_registry_properties]\ntimeout = 1", "needs `schema_registry_url`"),
         ("[kafka_python_properties]\nacks = 1", "cannot hold `acks`"),
         ("[confluent_properties]\nrequest.required.acks = 1", "cannot hold `request.required.acks`"),
@@ -50,8 +50,10 @@ def test_a_mistake_is_named(from_toml, text, complaint):
 
 def test_a_topic_gets_its_own_table_or_the_longest_pattern_and_never_one_that_is_not_for_labels(from_toml):
     settings = from_toml('inputs = {"*" = {item = "any"}, "db.*" = {item = "db"}, "db.a" = {item = "own"}}')
-    assert [mapping_of(topic, settings.inputs).item for topic in ("x", "db.b", "db.a")] == ["any", "db", "own"]
+    assert [settings.mapping_of(topic).item for topic in ("x", "db.b", "db.a")] == ["any", "db", "own"]
     assert not any(map(settings.is_input, ("streamctx.posteriors", "streamctx.rejected", "__consumer_offsets")))
+    assert settings.mapping_of("streamctx.labels") is settings.mapping_of("streamctx.labels.c") is None
+    assert from_toml('[inputs."streamctx.labels.*"]\nitem = "x"').mapping_of("streamctx.labels.c").item == "x"
 
 
 def test_secrets_in_urls_and_properties_are_never_shown(from_toml, tmp_path, capsys):

@@ -5,7 +5,6 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from streamctx.config.inputs import mapping_of
 from streamctx.config.service import Settings
 from streamctx.ingest import framing
 from streamctx.ingest.decode import Decoder, Run, Translation
@@ -23,7 +22,7 @@ class RecordReader:
     """Reads each topic as the settings say. Raises `RegistrySetupError`. Not thread-safe."""
 
     def __init__(self, settings: Settings) -> None:
-        self._inputs = settings.inputs
+        self._settings = settings
         self._registry = _open_registry(settings) if settings.schema_registry_url else None
         self._mappers: dict[str, Mapper | None] = {}
         self._deleted_keys: dict[tuple[str, int | None], bytes | None] = {}  # of each partition's last deletion
@@ -41,7 +40,7 @@ class RecordReader:
 
     def _mapper(self, topic: str) -> Mapper | None:
         if topic not in self._mappers:
-            mapping = mapping_of(topic, self._inputs)
+            mapping = self._settings.mapping_of(topic)
             self._mappers[topic] = None if mapping is None else Mapper(topic, mapping, self._key)
         return self._mappers[topic]
 

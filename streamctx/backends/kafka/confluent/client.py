@@ -55,7 +55,7 @@ class ConfluentClient:
             "request.timeout.ms": self._timeout_ms // 2,
             "batch.size": LARGEST_RECORD,
             "message.max.bytes": LARGEST_RECORD + _BATCH_HEADER_BYTES,
-            "linger.ms": 2,
+            "linger.ms": 1,
             "queue.buffering.max.messages": 0,  # no limit, since every write waits for its records
         }
         failures = Failures()
