@@ -122,12 +122,11 @@ class Engine:
                 progress(max(bank.last_residual for bank in self.fit.banks.values()))
         else:
             logger.warning("not converged after %d sweeps; the results are those of the last", _MOST_SWEEPS)
-        self.apply(self.freezing())
+        if self.waits_to_freeze:
+            self.apply(self.freezing())
 
     def freezing(self, limit: int | None = None) -> Events:
         """Return the events that freeze the results which wait for it. They take effect when they are applied."""
-        if not self.waits_to_freeze:
-            return Events.empty()
         items, statuses = self._publisher.to_freeze(limit)
         posteriors = self._posteriors.of(items, "")
         for posterior, status in zip(posteriors, statuses.tolist(), strict=True):

@@ -57,7 +57,7 @@ class Answers:
         self.usual_date_order: DateOrder | None = None
         """How the platform that wrote the file spells dates."""
         self.is_verbatim = False
-        """Whether the rows are messages, which no spreadsheet has been at."""
+        """Whether the rows are messages, whose names and classes mean just what they say."""
         self._answers: list[tuple[Origin, str | None, Any]] = []
 
     @property

@@ -44,7 +44,8 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
         lambda rules: rules.type == "scalar",
     )
     labels(numbers.respell_vectors, lambda rules: rules.type == "vector")
-    labels(_refuse_fractions, lambda rules: rules.type is None and not rules.class_names)
+    if not answers.is_verbatim:
+        labels(_refuse_fractions, lambda rules: rules.type is None and not rules.class_names)
 
 
 def _refuse_fractions(texts: Collection[str]) -> dict[str, str]:

@@ -60,7 +60,9 @@ def extras_column(columns: dict[str, Column[str]], length: int) -> Column[Extras
 
 def _extras(cells: dict[str, str]) -> Extras:
     is_flag = ("sampled", "closed", "if_unset").__contains__
-    fields: dict[str, Any] = {name: is_true(cell) if is_flag(name) else cell for name, cell in cells.items() if cell}
+    fields: dict[str, Any] = {
+        name: is_true(cell) if is_flag(name) else cell for name, cell in cells.items() if cell.strip()
+    }
     return Extras(**fields)
 
 

@@ -64,8 +64,10 @@ def _with_declarations(inputs: list[Input], settings: ModelSettings) -> ModelSet
     declared = settings
     for one in inputs:
         for part in (part for part in one.parts if "context" in part.rows.op.values):
-            rows = part.take(part.rows.op.numbers(lambda op: op == "context").astype(bool)).rows
+            rows, lines = part.take(part.rows.op.numbers(lambda op: op == "context").astype(bool))
             checked = check(rows, declared, Column.full(one.answers.options.context, len(rows)))
+            for row, reason in checked.problems.items():  # without it, the other rows would be misread
+                raise one.answers.report.error(reason, int(lines[row]))
             events = checked.stamp(received=0, position=np.arange(len(rows)), now=0)
             declared = settings.with_declared(declarations.after(events, declared).declared, settings.closed)
     return declared
@@ -94,8 +96,9 @@ def _checked(one: Input, began: int) -> list[Checked]:
         parts = [part.filled("op", "predict") for part in parts]
     if options.sampled:
         parts = [part.filled("extras", Extras(sampled=True)) for part in parts]
-    if not one.answers.is_verbatim:
+    if not (one.answers.is_verbatim and report.form == "JSON"):
         normalize_values(parts, one.answers)
+    if not one.answers.is_verbatim:
         suspects.warn_of_repeats(parts, report, one.answers.settings.repeats)
     checked = []
     while parts:

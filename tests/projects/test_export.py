@@ -112,6 +112,18 @@ def test_every_format_is_read_back_whole(serve, tmp_path, name):
     assert list(crowd.export(context="c"))[1:4] == list(source.export(context="c"))[1:4]
 
 
+def test_an_export_that_a_spreadsheet_has_saved_again_is_read_and_a_broken_declaration_is_named(tmp_path):
+    rows = ['context; p; ; ; ; ;"{""type"": ""scalar""}"; ', "label; p; i; ann; 1,5; 25.01.2026 09:30; ; "]
+    (file := tmp_path / "all.csv").write_text(
+        "\n".join(["op;context;item;annotator;label;time;settings;closed", *rows])
+    )
+    declaration, message = map(json.loads, streamctx("send", file, "--dry-run").stdout.splitlines())
+    assert declaration == {"context": "p", "op": "context", "settings": {"type": "scalar"}}
+    assert (float(message["label"]), message["time"]) == (1.5, "2026-01-25T09:30:00+00:00")
+    file.write_text(file.read_text().replace("type", "typo"))
+    assert "line 2: 'typo' is not a setting" in streamctx("send", file, "--dry-run").stderr
+
+
 def test_an_aggregators_export_gives_another_the_same():
     crowd, other = project(), Aggregator()
     assert not other.update_many(crowd.export())

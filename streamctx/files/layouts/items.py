@@ -46,6 +46,8 @@ class Items:
         answers.report.layout = f"a row for each item ({', '.join(named)})"
         for lines, cells in self.table.blocks(list(self.places.values()), needed=self.places["item"] + 1):
             columns: dict[str, Column[Any]] = dict(zip(self.places, cells, strict=True))
+            if "text" in columns:
+                columns["text"] = columns["text"].map(str.strip)
             columns["extras"] = extras_column(columns, len(lines))
             parts.append(Part.of_columns(lines, columns | {"op": Column.full("item", len(lines))}))
         drop_number_formats(parts)

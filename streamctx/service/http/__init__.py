@@ -1,1 +1,1 @@
-"""The HTTP interface: routes, guards, reads across instances, and the status page."""
+"""The HTTP interface: routes, guards, reads across instances, and the console."""
