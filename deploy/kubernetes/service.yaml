@@ -13,8 +13,8 @@ spec:
       port: 8470
       targetPort: http
 ---
-# For senders that never try again, such as Label Studio. A rebalance makes every pod unready at once, and one that
-# is loading its partitions still holds a write for up to 10 s.
+# For Label Studio, which never tries again. A rebalance or an outage makes every pod unready at once, and an
+# unready pod still takes a webhook, which it holds until it can store it.
 apiVersion: v1
 kind: Service
 metadata:

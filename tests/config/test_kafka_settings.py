@@ -1,5 +1,8 @@
 """The settings of inputs, logins, clients and topics."""
 
+import re
+from pathlib import Path
+
 import msgspec
 import pytest
 
@@ -71,6 +74,12 @@ def test_secrets_in_urls_and_properties_are_never_shown(from_toml, tmp_path, cap
     assert "hunter" not in printed + repr(settings) + settings.hide_secrets("hunter3@ hunter5 hunter6")
     assert '# schema_registry_url = "https://me:***@registry.example.com"' in printed
     assert '"timeout" = 9' in printed
+
+
+def test_the_manuals_examples_are_valid(from_toml):
+    page = (Path(__file__).parents[2] / "docs" / "kafka.md").read_text("utf-8")
+    examples = [from_toml(text) for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL)]
+    assert examples[0].mapping_of("reviews").context == "header:project"
 
 
 def test_the_printed_tables_can_be_read_back(from_toml, tmp_path, capsys):

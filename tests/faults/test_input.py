@@ -60,12 +60,14 @@ def test_a_strangers_unreadable_record_among_the_posteriors_is_passed_over(runni
     assert daemon.await_settled(1).metrics()["takeovers_total"] == 1
 
 
-def test_confluent_reads_a_record_whose_header_name_is_not_utf_8(running, topics):
-    daemon = running(**topics.settings | {"kafka_client": "confluent"}, partitions=1).await_ready()
-    send_batch(topics, "labels", 0, [(label(1), [(Latin1("clé"), b"")]), ({"item": 2}, [(Latin1("clé"), b"")])])
-    daemon.await_settled(1)
-    (rejection,) = (json.loads(record.value) for record in wait_until(lambda: topics.records("rejected")))
-    assert (rejection["offset"], rejection["key"]) == (1, "key")
+def test_confluent_reads_a_record_whose_header_name_is_not_utf_8(daemon_process, topics):
+    inputs = json.dumps({topics.name("labels"): {}})  # so that every record's headers are looked at, some twice
+    daemon = daemon_process(**topics.settings | {"kafka_client": "confluent"}, partitions=1, inputs=inputs).start()
+    sound, unsound = [("name", b"")], [(Latin1("clé"), b"")]
+    send_batch(topics, "labels", 0, [*[(label(0), sound)] * 100, (label(1), unsound), ({"item": 2}, unsound)])
+    (record,) = wait_until(lambda: daemon.ready() and topics.records("rejected"))
+    assert json.loads(record.value).items() >= {"offset": 101, "key": "key"}.items()
+    wait_until(lambda: len(topics.latest()) == 2)
 
 
 @pytest.mark.parametrize("ahead", [30 * _MINUTE, 5 * _MINUTE + 6000], ids=["still ahead", "no longer ahead"])

@@ -5,8 +5,7 @@ import org.apache.kafka.server.policy.CreateTopicPolicy;
 
 /** A stand-in for providers' rules on new topics, as their manuals give them. A topic's name picks the provider. */
 public class ProviderPolicy implements CreateTopicPolicy {
-    private static final Map<String, Long> CLOUD_MINIMUMS =
-            Map.of("segment.bytes", 52_428_800L, "segment.ms", 14_400_000L, "max.compaction.lag.ms", 21_600_000L);
+    private static final long LEAST_CLOUD_SEGMENT = 52_428_800L;
     private static final Set<String> SERVERLESS_SETTINGS =
             Set.of("cleanup.policy", "compression.type", "max.message.bytes", "retention.bytes", "retention.ms");
 
@@ -14,8 +13,7 @@ public class ProviderPolicy implements CreateTopicPolicy {
     public void validate(RequestMetadata request) {
         String topic = request.topic();
         request.configs().forEach((name, value) -> {
-            if (topic.startsWith("cloud-") && CLOUD_MINIMUMS.containsKey(name)
-                    && Long.parseLong(value) < CLOUD_MINIMUMS.get(name)) {
+            if (topic.startsWith("cloud-") && name.equals("segment.bytes") && Long.parseLong(value) < LEAST_CLOUD_SEGMENT) {
                 throw new PolicyViolationException("Config property '" + name + "' is lower than the minimum");
             }
             if (topic.startsWith("serverless-") && !SERVERLESS_SETTINGS.contains(name)) {

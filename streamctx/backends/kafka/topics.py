@@ -21,7 +21,7 @@ _HOUR_MS = 3_600_000
 _COMPACTION_LAG = "max.compaction.lag.ms"
 _WRITTEN = {"max.message.bytes": "1048588", "compression.type": "producer"}
 _SOON_COMPACTED = {_COMPACTION_LAG: str(6 * _HOUR_MS), "segment.ms": str(4 * _HOUR_MS), "segment.bytes": str(2**26)}
-"""Chosen to be within Confluent Cloud's limits."""
+"""No shorter or smaller, since providers set minimums: Confluent Cloud's for a segment is 50 MiB."""
 
 _REFUSED_SETTINGS = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 
 import confluent_kafka as confluent
 import msgspec
@@ -28,6 +28,7 @@ class _Record(msgspec.Struct, gc=False):
     timestamp: int
     value: bytes | None
     original: confluent.Message
+    known_headers: Sequence[tuple[str, bytes | None]] | None = None
 
     @property
     def key(self) -> bytes | None:
@@ -35,10 +36,16 @@ class _Record(msgspec.Struct, gc=False):
 
     @property
     def headers(self) -> Sequence[tuple[str, bytes | None]]:
-        try:
-            return self.original.headers() or ()  # type: ignore[return-value]
-        except (UnicodeDecodeError, SystemError):  # a name that is not UTF-8
-            return ()
+        """Given a name that is not UTF-8, confluent-kafka returns a list that would crash the interpreter.
+
+        Only the first call also sets an error, and a plain call that Python has optimised does not look for one.
+        """
+        if self.known_headers is None:
+            try:
+                self.known_headers = methodcaller("headers")(self.original) or ()
+            except (UnicodeDecodeError, SystemError):
+                self.known_headers = ()
+        return self.known_headers
 
 
 class ConfluentConsumer:
