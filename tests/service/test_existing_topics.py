@@ -41,8 +41,8 @@ def test_a_mapping_is_tried_out_and_then_run(daemon_process, topics, tmp_path):
         assert not admin.list_group_offsets(topics.name("ingest"))[topics.name("ingest")]
 
     daemon = daemon_process(**topics.settings, config=config, partitions=1).start()
-    wait_until(lambda: daemon.metrics()["labels_accepted_total"] == 3 and daemon.settled())
-    assert topics.latest()["pets", "t1"]["n_labels"] == 1
+    wait_until(lambda: daemon.metrics()["labels_accepted_total"] == 3)
+    wait_until(lambda: topics.latest().get(("pets", "t1"), {}).get("n_labels") == 1)
     assert rejections(topics, 1) == [lines[2]["rejected"]]
     assert (lines[2]["rejected"]["key"], lines[2]["rejected"]["headers"]) == ("9", {"project": "pets"})
 

@@ -183,6 +183,8 @@ class Broker:
     def signal(self, number: int) -> None:
         assert self._process is not None
         self._process.send_signal(number)
+        if number == signal.SIGSTOP:  # its threads stop one by one
+            os.waitpid(self._process.pid, os.WUNTRACED)
 
     def restart(self) -> None:
         self.stop()
