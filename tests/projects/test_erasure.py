@@ -98,6 +98,7 @@ def test_on_kafka_the_name_leaves_every_topic_and_input_read_again_does_not_brin
     topics.send("labels", [label("new", NAME, "no")])
     successor = daemons[0].start()
     wait_until(lambda: successor.metrics()["labels_accepted_total"] == len(KEPT) + 1, "the input to be read again")
+    wait_until(lambda: ("c", "new") in topics.latest())
     assert table(Client(successor.url).labels(annotator=NAME)) == [("c", "new", NAME, "no")]
 
 
