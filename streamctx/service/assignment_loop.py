@@ -39,6 +39,9 @@ about a second's, since a few whole sweeps converge far sooner than many small o
 _BUSY_BUDGET, _BUSY_SHARE = 200_000, 0.15
 """The labels that a sweep may visit while more are arriving, and the share of the time that such sweeps get."""
 
+_BACKLOG_RECORDS, _BACKLOG_SHARE = 10_000, 0.04
+"""That share while more input than this is waiting, which would soon outdate the sweeps."""
+
 _WARM_UP_SECONDS = 1.0
 _TRUST_SECONDS, _QUIET_TRUST_SECONDS = 2.0, 0.2
 """Between exchanges of trust. Each is one step of convergence, so idle instances exchange more often."""
@@ -154,7 +157,8 @@ class AssignmentLoop:
         if quiet:
             self._budget = min(2 * self._budget, _LAST_QUIET_BUDGET)
         else:
-            self._sweep_due = began + (time.monotonic() - began) / _BUSY_SHARE
+            share = _BACKLOG_SHARE if self._metrics.input_lag > _BACKLOG_RECORDS else _BUSY_SHARE
+            self._sweep_due = began + (time.monotonic() - began) / share
         return True
 
     def _sweep(self, engine: Engine, budget: int) -> None:

@@ -31,7 +31,8 @@ _BEHIND = 10
 """With more records than this waiting, labels allow no revisions: the backlog would soon outdate them."""
 
 _REVISION_SECONDS = 1.0
-_CARD_SECONDS = 5.0
+_CARD_SECONDS, _CARD_SHARE = 5.0, 0.02
+"""The least time between slices of cards while labels arrive, and the most of the time that they get."""
 
 
 class Publisher:
@@ -46,7 +47,7 @@ class Publisher:
         self._credit, self._ration = 0.0, 0  # revisions allowed by labels, and those left for this second
         self._rationed_at = time.monotonic()
         self._cards_at = float("-inf")
-        self._cards_stale = True
+        self._cards_stale, self._card_seconds = True, _CARD_SECONDS
         self.busy = True
         """Whether more could be published at once."""
 
@@ -139,9 +140,10 @@ class Publisher:
     def _cards(self, engine: Engine, *, quiet: bool) -> list[Card]:
         """Take a slice of the cards that moved: every few seconds and, once nothing moves any more, all of them."""
         now, settled = time.monotonic(), quiet and engine.converged and not self.busy
-        if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else _CARD_SECONDS):
+        if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else self._card_seconds):
             return []
         cards = engine.changed_cards(_SLICE, self._shared.assignment.owned)
+        self._card_seconds = max(_CARD_SECONDS, (time.monotonic() - now) / _CARD_SHARE)
         self._cards_stale = len(cards) >= _SLICE or engine.cards_waiting
         if settled and self._cards_stale:
             self.busy = True
