@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
@@ -71,9 +73,9 @@ class Column(Generic[T]):
     @staticmethod
     def of(rows: Sequence[U]) -> Column[U]:
         """Encode a list of rows."""
-        distinct = list(dict.fromkeys(rows))
-        code = dict(zip(distinct, range(len(distinct)), strict=True))
-        return Column(distinct, np.fromiter(map(code.__getitem__, rows), np.int32, len(rows)))
+        code: defaultdict[U, int] = defaultdict(itertools.count().__next__)
+        codes = np.fromiter(map(code.__getitem__, rows), np.int32, len(rows))
+        return Column(list(code), codes)
 
     @staticmethod
     def full(value: U, length: int) -> Column[U]:
