@@ -12,7 +12,8 @@ import numpy as np
 from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
 from streamctx.events import Column, Events, id_key
-from streamctx.ingest.parse import Refusal, parse_all_plain, parse_any, parse_plain, quote, to_label
+from streamctx.ingest.bare import BareLabels
+from streamctx.ingest.parse import Refusal, parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
 from streamctx.limits import MAX_MESSAGE_EVENTS
 from streamctx.messages import Label, Rejection
@@ -74,6 +75,7 @@ class Decoder:
         self._clear()
 
     def _clear(self) -> None:
+        self._bare = BareLabels()  # which holds all the messages, or none
         self._labels: list[Label] = []
         self._runs: list[Run] = []
         self._originals: list[object] = []  # for each message, what a rejection quotes; `None` for an array
@@ -82,7 +84,7 @@ class Decoder:
 
     def __len__(self) -> int:
         """Count the events, good or bad, added since the last `take`."""
-        return len(self._labels)
+        return len(self._labels) + len(self._bare.payloads)
 
     def add(
         self,
@@ -101,18 +103,23 @@ class Decoder:
         events about an item that name none. A `time` is in the future if it is well after `as_of`, or else the clock.
         """
         self._runs.append(Run(source, partition, context, [offset], [received], [as_of]))
+        self._leave_the_quick_way()
         self._add_message(payload)
 
     def add_run(self, run: Run, payloads: Sequence[bytes | Translation | None]) -> None:
         """Add many messages of one source. Never raises."""
         self._runs.append(run)
-        if (labels := parse_all_plain(payloads)) is None:
+        if self._ends or not self._bare.add(payloads):
+            self._leave_the_quick_way()
             for payload in payloads:
                 self._add_message(payload)
-            return
-        self._ends += range(len(self._labels) + 1, len(self._labels) + len(labels) + 1)
-        self._labels += labels
-        self._originals += payloads
+
+    def _leave_the_quick_way(self) -> None:
+        """Read the bare messages so far as ordinary ones, since others follow them."""
+        if payloads := self._bare.payloads:
+            self._bare = BareLabels()
+            for payload in payloads:
+                self._add_message(payload)
 
     def _add_message(self, payload: bytes | Translation | None) -> None:
         original: object = payload or b""
@@ -150,6 +157,7 @@ class Decoder:
     ) -> None:
         """Add messages that are already Python values, as if they were one array."""
         self._runs.append(Run(source, None, context, [offset], [received], [0]))
+        self._leave_the_quick_way()
         self._add_message(Translation(list(messages), None))
 
     def _add_elements(self, elements: Sequence[Any]) -> None:
@@ -173,17 +181,20 @@ class Decoder:
 
     def take_traced(self) -> Decoded:
         """Do `take`, and tell where each event came from."""
-        labels, runs, originals, ends, refused = self._labels, self._runs, self._originals, self._ends, self._refused
+        labels, runs, refused = self._labels, self._runs, self._refused
+        if bare := self._bare.payloads:
+            unchecked, originals, ends = self._bare.columns(), bare, np.arange(1, len(bare) + 1)
+        else:
+            unchecked, originals, ends = Unchecked.of(labels), self._originals, np.array(self._ends, np.int64)
         self._clear()
-        if not labels:
+        if not len(unchecked):
             return Decoded(Events.empty(), [], np.zeros(0, np.int64), np.zeros(0, np.int64), set())
         sizes = np.diff(ends, prepend=0)
         message = np.repeat(np.arange(len(ends)), sizes)
-        index = np.arange(len(labels)) - (ends - sizes)[message]
+        index = np.arange(len(unchecked)) - (ends - sizes)[message]
         run = np.repeat(np.arange(len(runs)), [len(each.offsets) for each in runs])[message]
         sources, partitions, contexts, *numbers = zip(*runs, strict=True)
         offset, received, now = (np.fromiter(chain.from_iterable(lists), np.int64)[message] for lists in numbers)
-        unchecked = Unchecked.of(labels)
         checked = check(unchecked, self._settings, _spread(contexts, run), takes_lists=True)
 
         rejections = []
@@ -208,7 +219,7 @@ class Decoder:
         now[now == 0] = int(self._clock() * 1e6)
         events = checked.stamp(received=received, position=(place << _INDEX_BITS) + index, now=now)
 
-        kept = np.delete(np.arange(len(labels)), list(checked.problems))
+        kept = np.delete(np.arange(len(unchecked)), list(checked.problems))
         is_array = np.fromiter(map(is_, originals, repeat(None)), bool, len(originals))
         took_default = (unchecked.context.numbers(_is_blank) > checked.context.numbers(_is_blank))[kept]
         without_context = {sources[number] for number in np.unique(run[kept][took_default]).tolist()}

@@ -1,7 +1,7 @@
 """Parse JSON or MessagePack into `Label`s, with a reason in place of each element that is not one."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from itertools import count
@@ -51,7 +51,6 @@ _MSGPACK = _Format(
     msgspec.msgpack.Decoder(Label | list[Label]).decode,
     bytes((*range(0x80, 0xA0), *range(0xDC, 0xE0))),
 )
-_ONE_PLAIN_JSON = msgspec.json.Decoder(_Plain).decode
 _UNPARSED = (msgspec.DecodeError, ValueError, OverflowError, RecursionError)
 TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels"
 _TOO_MANY_CONTAINERS = f"has more objects and arrays than the limit of {MAX_MESSAGE_CONTAINERS:,}"
@@ -87,14 +86,6 @@ def parse_plain(payload: bytes) -> Label | list[Label] | None:
         if openers - (0 if isinstance(parsed, Label) else len(parsed)) > MAX_NESTING:
             return None
     return parsed
-
-
-def parse_all_plain(payloads: Sequence[Any]) -> list[Label] | None:
-    """Parse many messages at once if each is one plain label in JSON, as most are."""
-    try:
-        return list(map(_ONE_PLAIN_JSON, payloads)) if max(map(len, payloads)) <= MAX_MESSAGE_EVENTS else None
-    except (*_UNPARSED, TypeError):
-        return None
 
 
 def parse_any(payload: bytes) -> Any:

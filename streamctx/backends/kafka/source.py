@@ -31,7 +31,7 @@ _FETCHING = Fetching(partition_bytes=2**16, total_bytes=2**18, committed_only=Tr
 _WAIT_SECONDS, _CATCH_UP_SECONDS = 0.5, 0.005
 _CARE_SECONDS = 3.0  # for one partition; more than a fetch that is already on its way can take
 
-_FETCHES_OF_A_BACKLOG, _LIVE_SECONDS = 32, 30.0
+_FETCHES_OF_A_BACKLOG, _LIVE_SECONDS = 48, 30.0
 """A backlog is read in large batches, which cost less, unless a partition without one has had a record this lately."""
 
 

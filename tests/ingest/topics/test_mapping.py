@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamctx.config.model import ModelSettings
+from streamctx.ingest.decode import Decoder, Run
 from streamctx.ingest.topics.record import with_key_and_headers
 from streamctx.limits import MAX_QUOTED_LENGTH
 from streamctx.messages import Rejection
@@ -156,6 +158,28 @@ def test_any_record_gives_events_or_rejections(value, key, mapping):
     records = (record(each, key) for each in (value, change("u", value, key), change("d", value), None))
     events, rejections = decode(mapping, *records)
     assert len(events) + len(rejections) >= 2
+
+
+_BARE = st.fixed_dictionaries(
+    {"item": st.sampled_from(["i", 1, " "]), "annotator": st.just("a"), "label": st.sampled_from([True, 1, "", None])},
+    optional={"context": st.sampled_from(["c", 2]), "id": st.just(3), "time": st.sampled_from([5, "teatime"])},
+)
+
+
+@given(st.lists(_BARE, min_size=1, max_size=5))
+def test_records_that_are_parsed_together_give_what_they_would_one_by_one(messages):
+    records = list(map(record, messages))
+    events, rejections = read(None, *records, record(b"{"))
+    assert read(None, *records) == (events, rejections[:-1])
+
+
+def test_bare_records_keep_their_place_when_others_follow():
+    decoder = Decoder(ModelSettings())
+    for offset, value in enumerate([LABEL, LABEL | {"item": " "}, [LABEL | {"item": "t2"}], LABEL | {"item": "t3"}]):
+        decoder.add_run(Run("t", 0, "c", [offset], [1], [1]), [json.dumps(value).encode()])
+    events, (rejection,), messages, indexes, _ = decoder.take_traced()
+    assert (events.item.tolist(), rejection.offset) == (["t1", "t2", "t3"], 1)
+    assert (messages.tolist(), indexes.tolist()) == ([0, 2, 3], [-1, 0, -1])
 
 
 def test_a_rejection_keeps_the_key_and_headers_as_bounded_text_without_secrets():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter, methodcaller
+from typing import Any
 
 import confluent_kafka as confluent
 import msgspec
@@ -70,20 +71,16 @@ class ConfluentConsumer:
         except KafkaException as error:
             raise self._failures.error("read from Kafka", error.args[0]) from None
         batches: dict[TopicPartition, list[_Record]] = {}
-        kind = confluent.Message
-        are_events = map(bool, map(kind.error, messages))
         start = 0
-        for (topic, partition, is_event), run in groupby(
-            zip(map(kind.topic, messages), map(kind.partition, messages), are_events, strict=True)
-        ):
-            place, end = TopicPartition(topic, partition), start + len(list(run))
+        for (topic, partition, is_event), size in _runs(messages):
+            place, run = TopicPartition(topic, partition), messages[start : start + size]
+            start += size
             if is_event:
-                for event in messages[start:end]:
+                for event in run:
                     self._note(event, place)
             else:
-                batches.setdefault(place, []).extend(_records(messages[start:end]))
+                batches.setdefault(place, []).extend(_records(run))
                 self._positions[place] = batches[place][-1].offset + 1
-            start = end
         return batches
 
     def _note(self, event: confluent.Message, place: TopicPartition) -> None:
@@ -136,6 +133,16 @@ class ConfluentConsumer:
     def close(self) -> None:
         with suppress(KafkaException):
             self._consumer.close()
+
+
+def _runs(messages: list[confluent.Message]) -> list[tuple[tuple[Any, ...], int]]:
+    """Return the topic and partition of each run of messages, whether they are events, and how many there are."""
+    kind = confluent.Message
+    columns: list[list[Any]] = [list(map(field, messages)) for field in (kind.topic, kind.partition)]
+    columns.append(list(map(bool, map(kind.error, messages))))
+    if messages and all(column.count(column[0]) == len(messages) for column in columns):  # as in a backlog
+        return [(tuple(column[0] for column in columns), len(messages))]
+    return [(label, len(list(run))) for label, run in groupby(zip(*columns, strict=True))]
 
 
 def _at(place: TopicPartition, offset: int) -> confluent.TopicPartition:
