@@ -20,6 +20,9 @@ from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Pos
 
 _CONFIRMATION_SECONDS, _POLL_SECONDS = 60.0, 0.2
 
+_UNSET_SECONDS = 10.0
+"""How long to wait for an unset value to change. It never does if the daemon's file has the same one."""
+
 
 class OverKafka:
     """See `Connection`."""
@@ -70,13 +73,14 @@ class OverKafka:
         message, before = Label(op="context", context=context, settings=fields, closed=closed), self.context(context)
         _check(message, before)
         self.send([], [message])
-        deadline = time.monotonic() + _CONFIRMATION_SECONDS
-        while not ((card := self.context(context)) and _shows(card, message)):
-            if time.monotonic() >= deadline:
-                cause = f"is one running? If so, see the topic {self._settings.prefix}.rejected"
-                raise CommandError(f"the change was sent, but no daemon has confirmed it; {cause}")
+        sent = time.monotonic()
+        while (waited := time.monotonic() - sent) < _CONFIRMATION_SECONDS:
+            card = self.context(context)
+            if card and _shows(card, message) and (waited > _UNSET_SECONDS or not _keeps(card, before, message)):
+                return card
             time.sleep(_POLL_SECONDS)
-        return card
+        cause = f"is one running? If so, see the topic {self._settings.prefix}.rejected"
+        raise CommandError(f"the change was sent, but no daemon has confirmed it; {cause}")
 
     def erase(self, subject: Subject, name: str) -> None:
         told = "the erasure is recorded, and a running daemon carries it out even if this command ends; waiting"
@@ -103,3 +107,10 @@ def _shows(card: ContextCard, message: Label) -> bool:
     wanted = {name: value for name, value in (message.settings or {}).items() if value is not None}
     has_settings = all((card.settings or {}).get(name) == value for name, value in wanted.items())
     return has_settings and message.closed in (None, card.closed)
+
+
+def _keeps(card: ContextCard, before: ContextCard | None, message: Label) -> bool:
+    """Tell whether a card still has a value that a declaration unsets."""
+    now, then = card.settings or {}, (before and before.settings) or {}
+    unset = (name for name, value in (message.settings or {}).items() if value is None)
+    return any(name in now and now[name] == then.get(name) for name in unset)

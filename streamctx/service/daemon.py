@@ -27,6 +27,7 @@ from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.erasure import Erased, ErasedError, Eraser
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics, Standing
+from streamctx.service.rejections import Reason, RecentReasons
 from streamctx.service.set_aside import Engines, ReloadError
 from streamctx.service.shared_engine import SharedEngine
 
@@ -44,12 +45,13 @@ _CUT_OFF = "this instance cannot reach its group in Kafka, and another may have 
 
 
 class Status(NamedTuple):
-    """Counts since the process started, and the records that are waiting."""
+    """Counts since the process started, the records that are waiting, and why input was lately rejected."""
 
     accepted: int
     rejected: int
     published: int
     lag: int
+    reasons: list[Reason]
 
 
 class _ActiveAssignment(NamedTuple):
@@ -232,7 +234,8 @@ class Daemon:
         """Return the counters, cheaply."""
         metrics = self._metrics
         lag = metrics.input_lag + metrics.journal_lag
-        return Status(metrics.accepted.count, metrics.rejected.count, metrics.published.count, lag)
+        counts = metrics.accepted.count, metrics.rejected.count, metrics.published.count
+        return Status(*counts, lag, metrics.reasons.latest())
 
     @property
     def _shared(self) -> SharedEngine | None:
@@ -320,6 +323,7 @@ class Daemon:
                 log.debug("the share of partitions has ended")
             except ErasedError as error:
                 log.info("loading the state again, for an erasure")
+                self._metrics.reasons = RecentReasons()  # one may quote the name
                 self._engines.forgive(error.erased.erasures.after(self._erased.erasures.latest))
                 self._erased = Erased(error.erased.erasures, error.erased.items or self._erased.items)
             except (StartupError, UnavailableError):

@@ -158,6 +158,7 @@ class Intake:
         self._append(events, received, verdict.reserved, promise=promise or declares)
         if rejected := [*rejections, *refusals]:
             self._backend.output.reject(rejected)
+            self._metrics.reasons.add(rejected)
             self._metrics.rejected.inc(len(rejected))
             if time.monotonic() - self._warned >= _WARN_SECONDS:
                 self._warned = time.monotonic()

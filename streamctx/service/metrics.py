@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from streamctx import __version__
 from streamctx.engine import Engine
+from streamctx.service.rejections import RecentReasons
 from streamctx.service.shared_engine import SharedEngine
 
 CONTEXT_SERIES = 20
@@ -43,6 +44,7 @@ class Metrics:
         self._model, self._standing = model, standing
         self.registry = registry = CollectorRegistry()
         self.input_lag = self.journal_lag = 0
+        self.reasons = RecentReasons()
 
         def counter(name: str, about: str) -> Counter:
             return Counter(f"streamctx_{name}", about, registry=registry)

@@ -31,6 +31,15 @@ def button(page, name):
     return page.get_by_role("button", name=name)
 
 
+def test_the_overview_says_why_input_was_rejected(site, page):
+    context, [item, *_] = disputed(site)
+    [refusal, _] = site.client.send([label(item, who, marked("maybe"), context) for who in (ANN, BOB)]).rejected
+    site.open(page)
+    row = page.locator("#rejections tbody tr", has_text=refusal.reason)
+    expect(row.locator("td.number")).to_have_text("2")
+    assert "<img" in row.inner_text()
+
+
 def test_the_overview_leads_to_each_kind_of_thing_and_back_and_reload_work(site, page):
     context, [item, *_] = disputed(site)
     fetched = []

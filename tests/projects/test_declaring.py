@@ -230,5 +230,6 @@ def test_the_command_changes_closes_and_deletes_a_context(reached):
     assert "open it again" in streamctx("context", "c", "--confidence", "0.5", *flags).stderr
     assert results(client.posteriors()) == before
     assert "final" not in card("--reopen", "--unset", "final")["settings"]
+    assert card("--unset", "class_confidence")["settings"] == {"classes": ["no", "yes"]}
     assert streamctx("context", "c", "--delete", *flags).returncode == 0
     assert client.contexts() == []

@@ -11,7 +11,7 @@ from streamctx.labels.erasures import Erasures
 from streamctx.service import erasure
 from tests.projects.support import are_close, await_instances, bytes_in, compacted_bytes, results, table, votes
 from tests.support import wait_until
-from tests.support.command import streamctx
+from tests.support.command import request, streamctx
 from tests.support.engines import events, label
 
 NAME = "Zelda Fitzgerald"
@@ -62,9 +62,12 @@ def test_no_byte_of_the_name_stays_in_the_data_directory(daemon_process):
     daemon.stop()  # so that a snapshot has the name too
     daemon.start()
     assert NAME.encode() in bytes_in(daemon.directory)
+    assert client.send({"op": "context", "context": "c", "settings": {NAME: 1}}).rejected
+    assert NAME in str(request(daemon.url, "/v1/status").json)
 
     with client.subscribe() as updates:
         assert client.erase_annotator(NAME) == 120
+        assert NAME not in str(request(daemon.url, "/v1/status").json)
         assert NAME.encode() not in bytes_in(daemon.directory)
         assert next(update for update in updates if isinstance(update, Tombstone)).item == "hers alone"
         client.send(label("later", "ann", "yes"))

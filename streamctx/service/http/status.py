@@ -53,7 +53,7 @@ class Totals(Query[Summary]):
             rejected=flow.rejected,
             published=flow.published,
             lag=flow.lag,
-            rejections=[],
+            rejections=flow.reasons,
             residual=stats.largest_residual,
             tolerance=daemon.settings.tolerance,
             converged=engine.converged and not engine.waits_to_freeze,
