@@ -62,12 +62,9 @@ def test_no_byte_of_the_name_stays_in_the_data_directory(daemon_process):
     daemon.stop()  # so that a snapshot has the name too
     daemon.start()
     assert NAME.encode() in bytes_in(daemon.directory)
-    assert client.send({"op": "context", "context": "c", "settings": {NAME: 1}}).rejected
-    assert NAME in str(request(daemon.url, "/v1/status").json)
 
     with client.subscribe() as updates:
         assert client.erase_annotator(NAME) == 120
-        assert NAME not in str(request(daemon.url, "/v1/status").json)
         assert NAME.encode() not in bytes_in(daemon.directory)
         assert next(update for update in updates if isinstance(update, Tombstone)).item == "hers alone"
         client.send(label("later", "ann", "yes"))
@@ -77,6 +74,14 @@ def test_no_byte_of_the_name_stays_in_the_data_directory(daemon_process):
     daemon.stop()
     assert NAME.encode() not in bytes_in(daemon.directory)
     assert NAME not in daemon.log
+
+
+def test_a_reason_for_a_rejection_that_quotes_the_name_is_forgotten(daemon_process):
+    client = Client(url := daemon_process().start().url)
+    assert client.send([*MESSAGES, {"op": "context", "context": "c", "settings": {NAME: 1}}]).rejected
+    assert NAME in request(url, "/v1/status").text
+    client.erase_annotator(NAME)
+    assert request(url, "/v1/status").json["rejections"] == []
 
 
 def test_on_kafka_the_name_leaves_every_topic_and_input_read_again_does_not_bring_it_back(daemon_process, topics):
