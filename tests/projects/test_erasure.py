@@ -11,7 +11,7 @@ from streamctx.labels.erasures import Erasures
 from streamctx.service import erasure
 from tests.projects.support import are_close, await_instances, bytes_in, compacted_bytes, results, table, votes
 from tests.support import wait_until
-from tests.support.command import streamctx
+from tests.support.command import request, streamctx
 from tests.support.engines import events, label
 
 NAME = "Zelda Fitzgerald"
@@ -74,6 +74,14 @@ def test_no_byte_of_the_name_stays_in_the_data_directory(daemon_process):
     daemon.stop()
     assert NAME.encode() not in bytes_in(daemon.directory)
     assert NAME not in daemon.log
+
+
+def test_a_reason_for_a_rejection_that_quotes_the_name_is_forgotten(daemon_process):
+    client = Client(url := daemon_process().start().url)
+    assert client.send([*MESSAGES, {"op": "context", "context": "c", "settings": {NAME: 1}}]).rejected
+    assert NAME in request(url, "/v1/status").text
+    client.erase_annotator(NAME)
+    assert request(url, "/v1/status").json["rejections"] == []
 
 
 def test_on_kafka_the_name_leaves_every_topic_and_input_read_again_does_not_bring_it_back(daemon_process, topics):
