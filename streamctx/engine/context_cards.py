@@ -25,6 +25,7 @@ from streamctx.messages import ContextCard
 ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
 
 _DECIMALS = 6
+_LABELS_A_CARD = 1000  # a larger context counts as several cards against a limit
 _LARGE = 50_000  # labels
 _UNHEEDED_SHARE = 0.01  # of a large context's labels, by which its alpha may lag where it need not be exact
 
@@ -50,6 +51,8 @@ class ContextCards:
         self._fit = fit
         self._graph = fit.graph
         self._publisher = publisher
+        self.waiting = False
+        """Whether `changed` has left cards to look at."""
 
     def in_order(self, order: ContextOrder, search: str | None, after: tuple[float, str] | None) -> Ints:
         """Return the contexts that a search finds and that follow a rank and a name. Equal ranks go by name."""
@@ -144,7 +147,8 @@ class ContextCards:
 
     def changed(self, limit: int, time: str) -> list[ContextCard]:
         """Return at most `limit` cards that have moved since they were last returned."""
-        contexts = self.shown.next(limit)
+        contexts = self.shown.next(limit, cost=self._fit.contexts.labels / _LABELS_A_CARD)
+        self.waiting = len(contexts) < len(self.shown.peek())
         if not len(contexts):
             return []
         cards = self.cards(contexts, time, exact=False)

@@ -306,7 +306,7 @@ class Engine:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""
         self._scorecards.look_for_copies()
         self._pass_on_updates()
-        self._scorecards.look_for_falls()
+        self._scorecards.look_for_falls(limit)
         self._pass_on_updates()
         contexts = self._context_cards.changed((limit + 1) // 2, self._now())
         return [*contexts, *self._scorecards.changed(limit - len(contexts), owned, self._now())]
@@ -322,8 +322,8 @@ class Engine:
 
     @property
     def cards_waiting(self) -> bool:
-        """Whether `changed_cards` has left scorecards to look at, even if it returned fewer than its limit."""
-        return self._scorecards.waiting
+        """Whether `changed_cards` has left cards to look at, even if it returned fewer than its limit."""
+        return self._scorecards.waiting or self._context_cards.waiting
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items, or pairs of them, on which an annotator's label is expected to tell most."""

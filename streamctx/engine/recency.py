@@ -26,6 +26,7 @@ _BASIS = [Tally.LABELS, Tally.COMPARED, Tally.ON_GOLD, Tally.CONFIRMED]
 _UNHEEDED_LABELS = 1e-4  # the share by which counts may change before another look
 _UNHEEDED_ACCURACY = 0.005
 _SUBJECTS_AT_ONCE = 100
+_SHORTLIST = 5  # annotators whose tallies are worked out, for each that may be looked at
 
 
 class _Findings:
@@ -65,6 +66,7 @@ class Recency:
         """`tallies` gives those of pairs, as far as they are about checks."""
         self._fit, self._graph, self._tallies = fit, fit.graph, tallies
         self._of_pairs, self._of_annotators = _Findings(), _Findings()
+        self._labels_seen: dict[int, float] = {}  # by annotator, when they were last up to date
 
     def _labels(self, pairs: Ints) -> Floats:
         has_classes = self._fit.has_classes(self._graph.pairs.context.take(pairs))
@@ -93,10 +95,20 @@ class Recency:
 
     def examine(self, annotators: Ints, most: int | None = None) -> Ints:
         """Bring different annotators and their pairs up to date, or the `most` stalest of each. Return who is left."""
-        graph, labels = self._graph, self._labels_here(annotators)
+        labels = self._labels_here(annotators)
         annotators, labels = annotators[labels > RECENT], labels[labels > RECENT]
         if not len(annotators):
             return NO_ROWS
+        seen = np.array([self._labels_seen.get(annotator, 0) for annotator in annotators.tolist()])
+        order = np.argsort(-np.abs(labels - seen), kind="stable")
+        listed = np.sort(order[: None if most is None else _SHORTLIST * most])
+        left = self._examine(annotators[listed], labels[listed], most)
+        done = listed[~np.isin(annotators[listed], left)]
+        self._labels_seen.update(zip(annotators[done].tolist(), labels[done].tolist(), strict=True))
+        return np.delete(annotators, done)
+
+    def _examine(self, annotators: Ints, labels: Floats, most: int | None) -> Ints:
+        graph = self._graph
         pairs, owner = graph.pairs.of_annotator.grouped(annotators)
         tally = self._tallies(pairs)
         stale, annotators_left = self._of_annotators.stalest(annotators, totals(tally, owner, len(annotators)), most)

@@ -18,10 +18,15 @@ class Shown(Flags):
         self.measures = column(np.float32, measures)
         self._turn = -1
 
-    def next(self, limit: int) -> Ints:
-        """Return waiting nodes, going round, so that busy cards cannot keep the others waiting."""
+    def next(self, limit: int, cost: Floats | None = None) -> Ints:
+        """Return waiting nodes, going round, so that busy cards cannot keep the others waiting.
+
+        Given every node's `cost`, stop once they have used up the limit.
+        """
         waiting = self.peek()
         nodes = np.roll(waiting, -int(waiting.searchsorted(self._turn, "right")))[:limit]
+        if cost is not None:
+            nodes = nodes[: cost.take(nodes).cumsum().searchsorted(limit) + 1]
         self._turn = int(nodes[-1]) if len(nodes) else self._turn
         return nodes
 

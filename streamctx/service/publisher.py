@@ -31,8 +31,8 @@ _BEHIND = 10
 """With more records than this waiting, labels allow no revisions: the backlog would soon outdate them."""
 
 _REVISION_SECONDS = 1.0
-_CARD_SECONDS, _CARD_SHARE = 5.0, 0.02
-"""The least time between slices of cards while labels arrive, and the most of the time that they get."""
+_BUSY_CARDS, _CARD_SECONDS, _CARD_SHARE = 100, 2.0, 0.03
+"""While labels arrive: the size of a slice of cards, the least time between two, and the most of the time for them."""
 
 
 class Publisher:
@@ -142,9 +142,10 @@ class Publisher:
         now, settled = time.monotonic(), quiet and engine.converged and not self.busy
         if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else self._card_seconds):
             return []
-        cards = engine.changed_cards(_SLICE, self._shared.assignment.owned)
+        limit = _SLICE if settled else _BUSY_CARDS
+        cards = engine.changed_cards(limit, self._shared.assignment.owned)
         self._card_seconds = max(_CARD_SECONDS, (time.monotonic() - now) / _CARD_SHARE)
-        self._cards_stale = len(cards) >= _SLICE or engine.cards_waiting
+        self._cards_stale = len(cards) >= limit or engine.cards_waiting
         if settled and self._cards_stale:
             self.busy = True
         else:
