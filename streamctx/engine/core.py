@@ -306,7 +306,7 @@ class Engine:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""
         self._scorecards.look_for_copies()
         self._pass_on_updates()
-        self._scorecards.look_for_falls(limit)
+        self._scorecards.look_for_falls()
         self._pass_on_updates()
         contexts = self._context_cards.changed((limit + 1) // 2, self._now())
         return [*contexts, *self._scorecards.changed(limit - len(contexts), owned, self._now())]

@@ -23,7 +23,7 @@ from streamctx.times import iso_time
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT]  # a card is published again when one changes
 _NO_LABELS, _LEAST_COUNT = 1e-6, 0.5
 _DIGEST_BASE = 1_000_003
-_CARDS_A_FALL = 25  # examining an annotator and a pair for a fall in accuracy costs about as much as these
+_ANNOTATORS_A_LOOK = 10  # and as many pairs, that are examined for a fall in accuracy
 _LOOKS = 8  # most waiting cards have not moved, so `changed` looks at this many times as many as it can return
 
 
@@ -70,11 +70,11 @@ class Scorecards:
         self.look_for_copies(annotators)
         self.tallies.recency.examine(distinct(annotators))
 
-    def look_for_falls(self, cards: int) -> None:
-        """Bring the recent accuracy of a few annotators up to date, for about the cost of so many cards."""
+    def look_for_falls(self) -> None:
+        """Bring the recent accuracy of a few annotators up to date, of those whose cards may have changed."""
         touched = self._graph.pairs.annotator.take(self._shown_pairs.peek())
         due = distinct(np.concatenate([touched, self._may_have_fallen]))
-        self._may_have_fallen = self.tallies.recency.examine(due, 1 + cards // _CARDS_A_FALL)
+        self._may_have_fallen = self.tallies.recency.examine(due, _ANNOTATORS_A_LOOK)
 
     def cards(self, subjects: Subjects, time: str) -> list[AnnotatorCard]:
         """Return the subjects' cards."""
