@@ -95,6 +95,19 @@ def test_every_card_is_returned_once_and_again_only_when_it_moves(kind):
     assert changed() == [("", "c0"), ("new", ""), ("new", "c0")]
 
 
+def test_large_contexts_and_many_busy_annotators_are_spread_over_slices_that_end_with_the_right_cards():
+    _, engine = crowd_and_engine(labels=30_000, annotators=120, contexts=4, skew=0)
+    slices = [engine.changed_cards(20, {0})]
+    while engine.cards_waiting:
+        slices.append(engine.changed_cards(20, {0}))
+    contexts = [[card.context for card in cards if not isinstance(card, AnnotatorCard)] for cards in slices]
+    assert contexts[0] != [] != contexts[1]
+    assert sorted(name for names in contexts for name in names) == ["c0", "c1", "c2", "c3"]
+    published = {card.annotator: card.recent_accuracy.mean for cards in slices for card in cards if not card.context}
+    current = {card.annotator: card.recent_accuracy.mean for card in engine.annotator_cards()}
+    assert published == pytest.approx(current, abs=0.021)
+
+
 def test_suggestions_are_open_unlabelled_and_ranked():
     _, engine = crowd_and_engine(labels=1500, labels_per_item=3)
     posteriors, suggestions = results(engine), engine.suggest("a1", limit=1000)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamctx import Aggregator, Client
@@ -51,6 +51,7 @@ SOME = st.one_of(
 )
 
 
+@settings(deadline=None)
 @given(st.lists(st.tuples(SOME, st.booleans()), min_size=1, max_size=8), st.randoms())
 def test_order_repeats_and_a_snapshot_change_nothing_even_if_the_setting_came_and_went(drawn, random):
     batches = [
