@@ -5,8 +5,8 @@ SEED ?= 0
 LABEL_STUDIO ?= build/label-studio
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
-# Each worker starts brokers of its own, hence the cap. A file's tests share fixtures, so they stay on one worker.
-WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
+# Many tests wait for Kafka, so three workers suit even two cores. A file's tests share fixtures, and so a worker.
+WORKERS := --numprocesses 3 --dist loadfile
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test lint format kafka faults confluent label-studio

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import signal
+import sys
 
 from streamctx import __version__
 from streamctx.backends.errors import StartupError
@@ -12,6 +13,9 @@ from streamctx.cli.logs import start_logging
 from streamctx.config.service import Settings
 
 log = logging.getLogger(__name__)
+
+_SWITCH_SECONDS = 0.0005
+"""How long a thread waits for the interpreter. A label passes through several, which wait after each socket call."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +27,7 @@ def main(args: argparse.Namespace) -> None:
     """Run until SIGTERM or SIGINT."""
     settings = options.settings_from(args, Settings)
     start_logging(settings)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, _carry_on)
     store = f"Kafka at {settings.bootstrap_servers}" if settings.servers else f"SQLite in {settings.data_dir}"

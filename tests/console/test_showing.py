@@ -148,6 +148,13 @@ def test_a_refresh_keeps_a_selection_the_focus_a_press_and_what_is_typed_and_sti
     expect(page.locator("td.subject")).to_have_text(["other"])
 
 
+def test_the_box_for_the_token_takes_no_key_once_it_is_sent(serve, page):
+    page.goto(serve(token="lead"))
+    page.locator("#token").fill("lead")
+    assert page.locator("#token").evaluate("(box) => (box.form.requestSubmit(), document.activeElement !== box)")
+    expect(page.locator("#state")).to_have_text("converged")
+
+
 def test_scrolling_a_list_by_touch_changes_nothing(serve, browser):
     Client(url := serve()).send(label("i", "ann", "yes", f"c{number}") for number in range(40))
     with browser.new_context(viewport={"width": 390, "height": 700}, has_touch=True, is_mobile=True) as phone:

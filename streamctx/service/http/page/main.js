@@ -125,6 +125,7 @@ function showState(tone, state, notice = null) {
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   token.set(byId("token").value.trim());
+  byId("token").blur(); // once hidden, it would keep the focus and swallow keys until the next frame
   event.currentTarget.reset();
   refresh();
 });
