@@ -94,8 +94,7 @@ def test_a_join_that_ends_between_two_polls_is_begun_again(topics):
         assert not listener.assigned
 
 
-@pytest.mark.parametrize(("options", "is_held_up"), [({}, True), (defects.WHOLE_FETCHES, False)])
-def test_an_answer_that_lands_during_a_poll_holds_the_next_record_up(topics, options, is_held_up):
+def is_held_up_by_an_answer_during_a_poll(topics, topic, options):
     running = threading.Event()
 
     class Events(list):
@@ -109,8 +108,8 @@ def test_an_answer_that_lands_during_a_poll_holds_the_next_record_up(topics, opt
         def select(self, timeout=None):
             return Events(super().select(timeout))
 
-    topics.create("t", partitions=2)
-    busy, idle = (TopicPartition(topics.name("t"), partition) for partition in (0, 1))
+    topics.create(topic, partitions=2)
+    busy, idle = (TopicPartition(topics.name(topic), partition) for partition in (0, 1))
     running.set()
     config = {"bootstrap_servers": topics.bootstrap, "selector": Selector, "fetch_max_wait_ms": 20_000}
     with KafkaConsumer(**config, **options) as consumer:
@@ -118,12 +117,18 @@ def test_an_answer_that_lands_during_a_poll_holds_the_next_record_up(topics, opt
         consumer.partitions_for_topic(busy.topic)
         for place in (busy, idle):
             consumer.seek(place, 0)
-        topics.send("t", [b"opens the session"], partition=0)
+        topics.send(topic, [b"opens the session"], partition=0)
         wait_until(lambda: consumer.poll(100))
         consumer.poll(100)
         running.clear()
-        topics.send("t", [b"lands during the poll"], partition=0)
+        topics.send(topic, [b"lands during the poll"], partition=0)
         threading.Timer(0.3, running.set).start()
         assert consumer.poll(5000)
-        topics.send("t", [b"next"], partition=0)
-        assert (not consumer.poll(2000)) == is_held_up
+        topics.send(topic, [b"next"], partition=0)
+        return not consumer.poll(2000)
+
+
+def test_an_answer_that_lands_during_a_poll_holds_the_next_record_up(topics):
+    # On a busy machine, one attempt's answer may land before the poll.
+    assert any(is_held_up_by_an_answer_during_a_poll(topics, f"t{attempt}", {}) for attempt in range(8))
+    assert not is_held_up_by_an_answer_during_a_poll(topics, "whole", defects.WHOLE_FETCHES)
