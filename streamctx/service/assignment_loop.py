@@ -73,7 +73,7 @@ class AssignmentLoop:
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
         self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
-        self._wait, self._budget, self._unshared = 0.0, _FIRST_QUIET_BUDGET, True
+        self._wait, self._budget = 0.0, _FIRST_QUIET_BUDGET
         self._set_aside: set[str] = set()
         self._report_set_aside(engine)
         if backend.trust is not None:
@@ -107,13 +107,13 @@ class AssignmentLoop:
                 engine.apply(events)
                 self._check_for_erasures(engine)
                 self._report_set_aside(engine)
-            self._note_change()
+            self._publisher.note_change()
         self.shared.note_applied(offsets)
         quiet = now - self._labels_at >= (_STALLED_SECONDS if self._metrics.input_lag else _QUIET_SECONDS)
         self._publisher.publish(labels, received if labels else [], quiet=quiet)
         swept = self._refine(quiet=quiet)
         if froze := self._freezer.step(quiet=quiet):
-            self._note_change()
+            self._publisher.note_change()
         if quiet or not swept:  # a sweep and a snapshot together would delay the next labels too long
             self._checkpoints.step()
         hurry = quiet and now - self._heard_at < _TRUST_SECONDS
@@ -164,15 +164,10 @@ class AssignmentLoop:
     def _sweep(self, engine: Engine, budget: int) -> None:
         with self._metrics.sweep_seconds.time():
             self._metrics.flips.inc(engine.sweep(budget).flips)
-        self._note_change()
-
-    def _note_change(self) -> None:
         self._publisher.note_change()
-        self._unshared = True
 
     def _export_trust(self) -> None:
-        if self._backend.trust is not None and self._unshared:
-            self._unshared = False
+        if self._backend.trust is not None:
             with self.shared.turn() as engine:
                 sums = {partition: engine.export_trust(partition) for partition in self.shared.assignment.owned}
             self._backend.trust.share({partition: data for partition, data in sums.items() if data is not None})

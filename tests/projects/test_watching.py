@@ -111,3 +111,19 @@ def test_the_flag_reaches_the_topic_from_whichever_instance_holds_the_context(ru
         return {key for key, card in topics.latest("annotators").items() if "drifted" in card["flags"]}
 
     wait_until(lambda: flagged() == {("ann",), ("ann", "c"), ("ann2",), ("ann2", "d")}, timeout=60)
+
+
+def test_a_fall_that_is_found_after_the_last_sweep_reaches_the_other_instance(running, topics):
+    """Annotators are examined a few at a time, so with many the last are examined when the fit is at rest."""
+    daemons = [running(**topics.settings, partitions=2, share_trust=False) for _ in range(2)]
+    wait_until(lambda: all(len(each.owned) == 1 and each.peers() for each in daemons), timeout=60)
+    crews, messages = range(12), history(0.95, 0.3, each=100)
+    daemons[0].post(
+        m | {"annotator": f"{m['annotator']}{crew}", "item": f"{m['item']}.{crew}"} for crew in crews for m in messages
+    )
+    [other] = (each for each in daemons if each.owner("c"))
+
+    def flagged():
+        return {card.annotator for card in other.read(lambda engine: engine.annotator_cards()) if card.drifted_since}
+
+    wait_until(lambda: flagged() == {f"ann{crew}" for crew in crews}, timeout=40)
