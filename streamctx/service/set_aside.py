@@ -1,5 +1,6 @@
 """Going on without a context that the engine cannot hold."""
 
+import gc
 import logging
 
 from streamctx.backends.errors import UnavailableError
@@ -27,9 +28,14 @@ class Engines:
         self._memory_limit = memory_limit(settings)
         self._faulty: list[str] = []
         self._latest: Engine | None = None
+        self._has_made_one = False
 
     def new(self, partitions: int) -> Engine:
-        """Return an empty engine."""
+        """Return an empty engine. The last is freed first, since `memory_limit` has room for only one."""
+        self._latest = None
+        if self._has_made_one:
+            gc.collect()  # its parts refer to each other
+        self._has_made_one = True
         faulty = frozenset(self._faulty)
         self._latest = Engine(self._settings, partitions=partitions, memory_limit=self._memory_limit, faulty=faulty)
         return self._latest

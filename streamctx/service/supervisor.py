@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 5.5
 _LAST_SNAPSHOT_SECONDS = 3.0
+_LET_GO_SECONDS = 2.0
+"""How long a load waits for the threads that still hold the last engine."""
 
 
 class Supervisor:
@@ -70,10 +72,7 @@ class Supervisor:
         """Do `Daemon.stop`."""
         self._stopping.set()
         self.share.withdraw()
-        deadline = time.monotonic() + _STOP_SECONDS
-        for thread in self._threads:
-            thread.join(max(0.0, deadline - time.monotonic()))
-        if any(thread.is_alive() for thread in self._threads):
+        if not self._await_other_threads(_STOP_SECONDS):
             log.warning("stopping without a last snapshot; every acknowledged label is in the journal")
 
     def fail(self, error: Exception) -> None:
@@ -94,6 +93,14 @@ class Supervisor:
         thread = threading.Thread(target=run, name=f"streamctx-{name}", daemon=True)
         thread.start()
         self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+
+    def _await_other_threads(self, seconds: float) -> bool:
+        """Tell whether they have all ended in time."""
+        deadline = time.monotonic() + seconds
+        others = [thread for thread in self._threads if thread is not threading.current_thread()]
+        for thread in others:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        return not any(thread.is_alive() for thread in others)
 
     def _run_embedded(self, backend: Backend) -> None:
         with closing(backend):
@@ -162,6 +169,7 @@ class Supervisor:
     def _take_over(self, backend: Backend, assignment: Assignment) -> None:
         began = time.monotonic()
         self.share.note_outage(None)
+        self._await_other_threads(_LET_GO_SECONDS)
         self._loop = loop = AssignmentLoop(
             self._settings,
             lambda: self._engines.new(self.partitions),
