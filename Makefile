@@ -25,7 +25,9 @@ help:
 demo: $(VENV)/.runtime
 	$(BIN)/streamctx demo $(ARGS)
 
+# Tests start hundreds of processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the package again.
 test: lint
+	@$(BIN)/python -m compileall -q streamctx
 	$(BIN)/pytest $(WORKERS) $(ARGS)
 
 lint: $(VENV)/.dev
