@@ -39,8 +39,8 @@ about a second's, since a few whole sweeps converge far sooner than many small o
 _BUSY_BUDGET, _BUSY_SHARE = 200_000, 0.15
 """The labels that a sweep may visit while more are arriving, and the share of the time that such sweeps get."""
 
-_BACKLOG_RECORDS, _BACKLOG_SHARE = 10_000, 0.04
-"""That share while more input than this is waiting, which would soon outdate the sweeps."""
+_BACKLOG_RECORDS, _BACKLOG_SHARE = 100, 0.04
+"""That share while more input than this is waiting, which would soon outdate the sweeps. A record can be an array."""
 
 _WARM_UP_SECONDS = 1.0
 _TRUST_SECONDS, _QUIET_TRUST_SECONDS = 2.0, 0.2

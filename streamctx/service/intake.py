@@ -36,7 +36,10 @@ _SUBMIT_BACKLOG, _SUBMIT_SECONDS = 200_000, 5.0
 """A write is refused if this many events have been waiting for the engine for this long."""
 
 _SOURCE_BACKLOG = 1000
-"""Input stays in its topic while more events than this are waiting for the engine."""
+"""Input stays in its topic while more events than this are waiting for the engine.
+
+While any topic is behind, none may be: another topic's next label would queue behind them in the journal.
+"""
 
 _GATHER_SECONDS = 0.02
 """The least time from one read of the input to the next, which spreads a batch's fixed costs over more labels."""
@@ -93,7 +96,7 @@ class Intake:
                 on_progress()
 
     def _consume_batch(self, source: InputSource) -> None:
-        self._shared.await_room(_SOURCE_BACKLOG, timeout=None)
+        self._shared.await_room(0 if source.lag else _SOURCE_BACKLOG, timeout=None)
         deliveries = source.poll()
         began, self._metrics.input_lag = time.monotonic(), source.lag
         if deliveries:
