@@ -6,10 +6,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Floats, Ints
+from streamctx.columns.grouping import is_among
 from streamctx.columns.index import Alphabet
 from streamctx.columns.searching import found_in
 from streamctx.engine.fit import Fit
 from streamctx.engine.scorecards import Scorecards, Subjects
+from streamctx.labels.graph import GOLD
 from streamctx.messages import AnnotatorCard, AnnotatorFlag
 
 AnnotatorOrder: TypeAlias = Literal["name", "trust", "labels", "flagged"]
@@ -40,6 +42,20 @@ class AnnotatorPages:
     def __init__(self, fit: Fit, scorecards: Scorecards) -> None:
         self._graph, self._scorecards = fit.graph, scorecards
         self._alphabet = Alphabet(fit.graph.annotators.names)
+
+    def every(self, name: str | None, contexts: Ints | None, *, overall: bool) -> list[Subjects]:
+        """Return one annotator, or all of them: over all contexts, and in each of these."""
+        graph = self._graph
+        if name is None:
+            annotators = np.arange(1, graph.annotators.size)
+        else:
+            annotators = np.trim_zeros(np.array([graph.annotators.names.number.get(name, GOLD)]))
+        subjects = [Subjects(annotators)] if overall else []
+        if contexts is not None:
+            pairs = graph.pairs.of_annotator.members(annotators)
+            subjects.append(self._scorecards.of_pairs(pairs[is_among(graph.pairs.context[pairs], contexts)]))
+        self._scorecards.bring_up_to_date(subjects[0].annotators)
+        return subjects
 
     def first(
         self, pairs: Ints | None, wanted: AnnotatorFilter, after: tuple[float, str] | None, limit: int

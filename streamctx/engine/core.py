@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Ints
-from streamctx.columns.grouping import distinct, is_among
+from streamctx.columns.grouping import distinct
 from streamctx.config.model import ModelSettings
 from streamctx.engine import assignments, snapshots
 from streamctx.engine.annotator_pages import AnnotatorFilter, AnnotatorPages
@@ -20,8 +20,8 @@ from streamctx.engine.exchange import Exchange
 from streamctx.engine.fit import Fit, SweepReport
 from streamctx.engine.posteriors import ItemFilter, Posteriors
 from streamctx.engine.publishing import Publisher
-from streamctx.engine.readings import Outcome
-from streamctx.engine.scorecards import Scorecards, Subjects
+from streamctx.engine.scorecards import Scorecards
+from streamctx.engine.standing import StandingLabel, standing_labels
 from streamctx.engine.stats import (
     Collapse,
     ContextStats,
@@ -36,7 +36,7 @@ from streamctx.engine.suggestions import Choice, suggest, suggestions
 from streamctx.events import Column, Events, Kind
 from streamctx.formats.snapshot import PartitionState
 from streamctx.labels.erasures import Erasures
-from streamctx.labels.graph import GOLD, NO_CONTEXT
+from streamctx.labels.graph import NO_CONTEXT
 from streamctx.labels.table import Change
 from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
 
@@ -203,16 +203,14 @@ class Engine:
     ) -> tuple[list[Posterior], int | None]:
         """Return a page of the posteriors that pass an `ItemFilter`, and the cursor of the next page."""
         self._publisher.review()
-        items, found, step, passes = self._graph.items, NO_ROWS, limit + 1, ItemFilter(**wanted)
-        if item is not None:
+        passes = ItemFilter(**wanted)
+        if item is None:
+            found = self._posteriors.scan(
+                None if context is None else self._context(context), cursor, limit + 1, passes
+            )
+        else:
             named = self._items_named(context, item)
             found = self._posteriors.passing(np.sort(named[named >= cursor]), passes)
-        while item is None and len(found) <= limit and cursor < items.size:
-            some = np.arange(cursor, min(cursor + step, items.size))
-            if context is not None:
-                some = some[items.context[some] == self._context(context)]
-            found = np.append(found, self._posteriors.passing(some, passes))
-            cursor, step = cursor + step, 2 * step
         return self._posteriors.of(found[:limit], self._now()), int(found[limit]) if len(found) > limit else None
 
     def ranking(
@@ -236,18 +234,12 @@ class Engine:
 
     def labels_of(self, context: str, item: str) -> dict[str, str | float | list[float]]:
         """Return the labels that count toward an item, by annotator."""
-        return {annotator: label for _, _, annotator, label in self._standing(self._items_named(context, item))}
+        labels = standing_labels(self.fit, self._items_named(context, item))
+        return {annotator: label for _, _, annotator, label in labels}
 
-    def standing(self) -> list[tuple[str, str, str, str | float | list[float]]]:
-        """Return the label table: (context, item, annotator, label) for every label that counts, sorted."""
-        return sorted(self._standing(np.arange(self._graph.items.size)))
-
-    def _standing(self, items: Ints) -> Iterable[tuple[str, str, str, str | float | list[float]]]:
-        graph, counted = self._graph, self.fit.counted(items)
-        annotators = graph.pairs.annotator[self.fit.labels.pair[counted.rows]]
-        at = np.flatnonzero((annotators != GOLD) & (counted.read.outcome != Outcome.PREDICTION))
-        names = *graph.item_keys(items[counted.owner[at]]), graph.annotators.names.at(annotators[at])
-        return zip(*names, self.fit.census.published(counted.read, at), strict=True)
+    def standing(self) -> list[StandingLabel]:
+        """Return the label table: every label that counts, sorted."""
+        return sorted(standing_labels(self.fit, np.arange(self._graph.items.size)))
 
     def annotator_cards(
         self, *, annotator: str | None = None, context: str | None = None, detail: bool = False
@@ -256,17 +248,9 @@ class Engine:
 
         With `detail`, each overall card is followed by that annotator's card in each context.
         """
-        graph, scorecards = self._graph, self._scorecards
-        if annotator is None:
-            annotators = np.arange(1, graph.annotators.size)
-        else:
-            annotators = np.trim_zeros(np.array([graph.annotators.names.number.get(annotator, GOLD)]))
-        subjects = [Subjects(annotators)] if context is None else []
-        if detail or context is not None:
-            pairs = graph.pairs.of_annotator.members(annotators)
-            subjects.append(scorecards.of_pairs(pairs[is_among(graph.pairs.context[pairs], self._contexts(context))]))
-        scorecards.bring_up_to_date(subjects[0].annotators)
-        cards = [card for some in subjects for card in scorecards.cards(some, self._now())]
+        contexts = self._contexts(context) if detail or context is not None else None
+        subjects = self._annotator_pages.every(annotator, contexts, overall=context is None)
+        cards = [card for some in subjects for card in self._scorecards.cards(some, self._now())]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
 
     def annotator_page(

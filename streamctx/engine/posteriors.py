@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools, Floats, Ints, highest_first
+from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, highest_first
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fields import set_fields
 from streamctx.engine.fit import Fit
@@ -118,6 +118,17 @@ class Posteriors:
         if wanted.flag is not None:
             items = items[self._has_flag(items, wanted.flag)]
         return items if wanted.search is None else items[self._fit.labels.are_found(items, wanted.search)]
+
+    def scan(self, context: int | None, start: int, enough: int, wanted: ItemFilter) -> Ints:
+        """Do `passing` on the items from number `start` on, of one context or of all, until `enough` are found."""
+        items, found, step = self._fit.graph.items, NO_ROWS, enough
+        while len(found) < enough and start < items.size:
+            some = np.arange(start, min(start + step, items.size))
+            if context is not None:
+                some = some[items.context[some] == context]
+            found = np.append(found, self.passing(some, wanted))
+            start, step = start + step, 2 * step
+        return found
 
     def _has_flag(self, items: Ints, flag: str) -> Bools:
         flagged: Bools = self._fit.items.has_gold[items] & (flag == "gold")

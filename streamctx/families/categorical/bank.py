@@ -11,13 +11,14 @@ from streamctx.config.model import ModelName, ModelSettings
 from streamctx.families.categorical.classes import Classes
 from streamctx.families.categorical.correlation import CALIBRATOR
 from streamctx.families.categorical.duplicates import Duplicates
-from streamctx.families.categorical.few_classes_report import FewClassesReport, PaperReport, fitted_keys
+from streamctx.families.categorical.few_classes_report import FewClassesReport, fitted_keys
 from streamctx.families.categorical.gold.examples import Examples
 from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.many_classes import ManyClasses
 from streamctx.families.categorical.many_classes_report import ManyClassesReport
 from streamctx.families.categorical.ordinal import Ordinal
 from streamctx.families.categorical.paper import CellTrust, Paper
+from streamctx.families.categorical.paper_report import PaperReport
 from streamctx.families.categorical.pooled import Pooled
 from streamctx.families.categorical.report import ClassReport
 from streamctx.families.categorical.robust import Robust

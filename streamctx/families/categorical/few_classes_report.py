@@ -14,7 +14,7 @@ from streamctx.families.alpha import Units
 from streamctx.families.categorical.classes import Classes
 from streamctx.families.categorical.few_classes import FewClasses
 from streamctx.families.categorical.gold.correction import correct_few_classes
-from streamctx.families.categorical.gold.examples import Examples, Scores
+from streamctx.families.categorical.gold.examples import Examples
 from streamctx.families.categorical.gold.layer import GoldLayer
 from streamctx.families.categorical.leniency import leniency_and_spread
 from streamctx.families.categorical.probabilities import TIE, TINY, entropy, first_of_tied, one_hot
@@ -23,9 +23,7 @@ from streamctx.families.categorical.soft import Soft
 from streamctx.families.categorical.strays import Stray, Strays, weigh
 from streamctx.families.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.families.hierarchy.block import Batch, Block, add_by_context, replace_terms
-from streamctx.families.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.families.hierarchy.membership import Encoded
-from streamctx.families.hierarchy.model import PairInputs
 from streamctx.families.hierarchy.report import Belief, Beliefs
 from streamctx.families.hierarchy.survey import Calibrator
 from streamctx.families.protocols import CommonestResults, Fields, ItemLabels
@@ -370,31 +368,6 @@ class FewClassesReport(ClassReport):
             annotator=self.gold_layer.numbering.annotators(block.pairs.node[batch.pair]),
             weight=self.label_weights(batch),
         )
-
-
-class PaperReport(FewClassesReport):
-    """The published model fits the gold itself, so it needs no gold layer, and its statistics describe its pairs."""
-
-    def __init__(self, block: Block, domains: dict[int, Classes], gold_layer: GoldLayer) -> None:
-        super().__init__(block, domains, gold_layer)
-        self.takes_lessons = False
-
-    def reported_inputs(self, pairs: Ints) -> PairInputs:
-        """Return the fit's own."""
-        return self.block.pair_inputs(pairs)
-
-    def gold_scores(self, items: Ints) -> Scores:
-        """Judge each item as if its own gold had never been given."""
-        return self.examples(items).scores(self.without_gold(items).T.ravel())
-
-    def without_gold(self, items: Ints) -> Floats:
-        """Take each gold item's own gold out of the fit."""
-        probabilities = np.array(super().without_gold(items))
-        at = np.flatnonzero(self.block.items.has_gold[items] & (self.block.items.count[items] > 0))
-        evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(items[at]))
-        if len(at):
-            probabilities[:, at] = np.hstack([self.model.probabilities(evidence, 0).value for evidence in evidences])
-        return probabilities
 
 
 def fitted_keys(domain: Classes) -> tuple[str, ...]:
