@@ -184,11 +184,11 @@ class Aggregator:
 
     def delete_context(self, context: Name) -> None:
         """Forget a context, with its labels and its declared settings."""
-        self._erase("context", _name(context))
+        self._erase("context", _required("context", context))
 
     def erase_annotator(self, annotator: Name) -> None:
         """Forget an annotator and all their labels."""
-        self._erase("annotator", _name(annotator))
+        self._erase("annotator", _required("annotator", annotator))
 
     def exclude(self, annotator: Name, *, context: Name | None = None, since: Time = None) -> None:
         """Leave out an annotator's labels, or those from a time on: in one context or in all."""
@@ -233,7 +233,8 @@ class Aggregator:
         """Do `suggest`, counting what others have been assigned, and reserve the items for `lease` seconds."""
         if limit < 1 or not 0 < lease <= LONGEST_LEASE:
             raise ValueError(f"`limit` must be above 0, and `lease` above 0 and at most {LONGEST_LEASE:.0f} seconds")
-        return self._converged().assign(_name(annotator), context=_optional(context), limit=limit, seconds=lease)[0]
+        name = _required("annotator", annotator)
+        return self._converged().assign(name, context=_optional(context), limit=limit, seconds=lease)[0]
 
     def audit(self, *, context: Name = "default", limit: int = 100) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold."""
@@ -336,6 +337,12 @@ def _name(value: Any) -> str:
         return read_name(builtin(value))  # type: ignore[arg-type]
     except (ValueError, TypeError):
         raise ValueError(f"{shown(value)} is not a name: text or a number, within the limits") from None
+
+
+def _required(argument: str, value: Any) -> str:
+    if not (name := _name(value)):
+        raise ValueError(f"`{argument}` is blank")
+    return name
 
 
 def _optional(value: Name | None) -> str | None:

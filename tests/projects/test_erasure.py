@@ -14,7 +14,7 @@ from streamctx.service import erasure, set_aside
 from tests.projects.support import are_close, await_instances, bytes_in, compacted_bytes, results, table, votes
 from tests.support import wait_until
 from tests.support.command import request, streamctx
-from tests.support.engines import events, label
+from tests.support.engines import events, gold, label
 
 NAME = "Zelda Fitzgerald"
 OTHERS = {"ann": 0.9, "bob": 0.8, "cleo": 0.7}
@@ -246,3 +246,21 @@ def test_the_former_state_is_freed_before_the_next_is_loaded(request, monkeypatc
     for name in (NAME, "cleo"):
         assert client.erase_annotator(name)
     assert held_at_each_load == [0, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["", " ", None, float("nan")])
+@pytest.mark.parametrize("verb", ["erase_annotator", "delete_context", "assign"])
+def test_a_blank_name_is_refused_since_it_would_stand_for_gold_or_for_every_context(verb, name):
+    crowd = aggregated([*MESSAGES, gold("i0", "no"), {"op": "exclude", "annotator": "bob"}])
+    before = list(crowd.export())
+    with pytest.raises(ValueError, match="is blank"):
+        getattr(crowd, verb)(name)
+    assert list(crowd.export()) == before
+
+
+@pytest.mark.parametrize("arguments", [("erase", "--annotator", " "), ("context", " ", "--delete")])
+def test_so_it_is_by_the_commands_and_over_http(serve, arguments):
+    url = serve()
+    assert streamctx(*arguments, "--url", url).returncode == 2
+    with pytest.raises(DaemonError, match="is blank"):
+        (Client(url).erase_annotator if arguments[0] == "erase" else Client(url).delete_context)(" ")
