@@ -102,7 +102,8 @@ def test_only_sampled_gold_corrects_and_gold_on_every_item_leaves_no_doubt(class
         [card] = crowd.contexts()
         rate = card.rates["0"]
         assert card.rates_corrected
-        assert rate.low - 1e-4 <= np.mean(truth == 0) <= rate.high + 1e-4
+        # The draw is not seeded, and a 90% interval misses one time in ten. Two widths are six standard errors.
+        assert abs(rate.mean - np.mean(truth == 0)) <= 2 * (rate.high - rate.low) + 1e-4
     assert (card.n_sampled, rate.low) == (350, rate.high)
 
 
