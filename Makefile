@@ -7,6 +7,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # Many tests wait for Kafka, so three workers suit even two cores. A file's tests share fixtures, and so a worker.
 WORKERS := --numprocesses 3 --dist loadfile
+# With every core busy, the threads of NumPy's BLAS would only wait for each other.
+test confluent: export OPENBLAS_NUM_THREADS := 1
 
 .DEFAULT_GOAL := help
 .PHONY: help demo test lint format kafka faults confluent label-studio

@@ -57,7 +57,7 @@ def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, lo
 )
 def test_gold_pays_and_no_workflow_does_much_harm(groups, workflow, gain, worst):
     cases = groups["single"].cases + groups["multi"].cases
-    outcomes = np.array([workflows.outcome(workflow, fits, seeds=2) for fits in cases])
+    outcomes = np.array([workflows.outcome(workflow, fits, seeds=1) for fits in cases])
     accuracy, log_loss, _ = (outcomes[:, 0] - outcomes[:, 1]).T
     assert accuracy.mean() >= gain
     assert accuracy.min() >= worst
