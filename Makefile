@@ -8,14 +8,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Many tests wait for Kafka, so three workers suit even two cores. A file's tests share fixtures, and so a worker.
 WORKERS := --numprocesses 3 --dist loadfile
 # With every core busy, the threads of NumPy's BLAS would only wait for each other.
-test confluent: export OPENBLAS_NUM_THREADS := 1
+test slow confluent: export OPENBLAS_NUM_THREADS := 1
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint format kafka faults confluent label-studio
+.PHONY: help demo test slow lint format kafka faults confluent label-studio
 
 help:
 	@echo "make demo    run the daemon on a simulated crowd"
 	@echo "make test    run the linters and the tests"
+	@echo "make slow    run the few slow tests that it leaves out"
 	@echo "make lint    run the linters only"
 	@echo "make format  format the code and fix what ruff can"
 	@echo "make kafka   run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
@@ -30,7 +31,10 @@ demo: $(VENV)/.runtime
 # Tests start hundreds of processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the package again.
 test: lint
 	@$(BIN)/python -m compileall -q streamctx
-	$(BIN)/pytest $(WORKERS) $(ARGS)
+	$(BIN)/pytest $(WORKERS) -m "not slow" $(ARGS)
+
+slow: $(VENV)/.dev
+	$(BIN)/pytest $(WORKERS) -m slow $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

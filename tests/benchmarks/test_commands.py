@@ -39,6 +39,7 @@ def test_accuracy_scores_each_case_beside_its_recorded_peers(data, tmp_path, cap
     assert plots_in(tmp_path) == {"reliability"}
 
 
+@pytest.mark.slow
 def test_accuracy_without_data_beats_the_vote_on_many_classes_and_discounts_known_spammers(capsys, monkeypatch):
     monkeypatch.setattr(crowds, "ITEMS", 400)
     monkeypatch.setattr(crowds, "REAL", Design(labels=500))
@@ -87,6 +88,7 @@ def test_a_constant_is_picked_without_the_set_that_scores_it():
     assert picked[:, 1].tolist() == [2, 2, 5]
 
 
+@pytest.mark.slow
 def test_paper_runs_all_its_experiments(data, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(synthetic, "SWEEPS", {"labels": ("labels an item", (1, 2)), "items": ("items", (2,))})
     monkeypatch.setattr(quadrature, "CONTEXTS", (1, 2))

@@ -59,6 +59,7 @@ def test_json_lines_are_reported_beside_csv_for_both_kinds_of_id(capsys):
     assert [row[0] for row in rows_of(capsys.readouterr().out, "jsonl")] == ["standard", "standard, integer ids"]
 
 
+@pytest.mark.slow
 def test_compaction_is_reported_beside_the_labels_sent_once(bootstrap, monkeypatch, capsys):
     monkeypatch.setenv("STREAMCTX_TEST_BOOTSTRAP", bootstrap)
     main(["--only", "compaction", "--labels", "5000"])

@@ -124,6 +124,7 @@ def test_real_values_beat_the_plain_mean(datasets, name, on_average):
     assert max(ratios) <= 1.02
 
 
+@pytest.mark.slow
 def test_the_default_rule_matches_the_full_vote_on_two_fifths_of_the_labels(datasets):
     cases = [load(datasets / "single" / name) for name in stopping.SETS]
     # The fewer a set's items, the more its result varies between shuffles.
@@ -133,6 +134,7 @@ def test_the_default_rule_matches_the_full_vote_on_two_fifths_of_the_labels(data
     assert fmean(replays.mean("saved") for replays in found) >= 0.6
 
 
+@pytest.mark.slow
 def test_the_hierarchy_beats_pooling_and_separate_fits_on_the_synthetic_defaults():
     errors, rmse = map(means, synthetic.trials(synthetic.Size(), seeds=40))
     assert errors["robust"] <= 0.14

@@ -43,7 +43,9 @@ def await_labels(daemon, count):
     wait_until(lambda: daemon.settled() and daemon.metrics()["labels"] == count, "the daemon to settle", timeout=150)
 
 
-@pytest.mark.parametrize("case", HUNGRY)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] if case == "long vectors" else []) for case in HUNGRY]
+)
 def test_what_does_not_fit_is_refused_and_the_daemon_goes_on(daemon_process, case):
     messages, settings = HUNGRY[case]
     daemon = daemon_process(**settings)

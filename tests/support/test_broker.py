@@ -43,6 +43,7 @@ def test_a_record_reaches_a_consumer_group(bootstrap, prefix):
     assert receive(bootstrap, prefix, 1, group=prefix) == [b"yes"]
 
 
+@pytest.mark.slow
 def test_records_survive_a_restart_and_a_crash(private_broker):
     broker = private_broker()
     create_topic(broker.bootstrap, "labels")
