@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 from tests.faults.trial import load
 from tests.support import wait_until
 
@@ -43,6 +45,7 @@ def test_scaling_to_three_and_back_loses_nothing(daemon_process, topics, workloa
     verdict.on_kafka(topics, second)
 
 
+@pytest.mark.slow
 def test_three_instances_agree_with_one_and_go_quiet(daemon_process, topics, workload, verdict):
     daemons = [daemon_process(**topics.settings).launch() for _ in range(3)]
     await_shares(*daemons)

@@ -73,6 +73,7 @@ def test_a_running_daemons_data_directory_shrinks_to_what_stands(daemon_process,
     assert running().await_ready().table() == table([*rounds[-1], label("after")])
 
 
+@pytest.mark.slow
 def test_compaction_under_load_and_behind_a_stalled_owner_loses_nothing(daemon_process, topics, workload, verdict):
     stalled, other = (daemon_process(**topics.settings, snapshot_interval=1).launch() for _ in range(2))
     await_shares(stalled, other)

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.faults.trial import load
 from tests.support import wait_until
 from tests.support.topics import Topics
@@ -40,6 +42,7 @@ def test_a_restart_and_a_long_outage_of_the_broker_lose_nothing(
     daemon.stop()
 
 
+@pytest.mark.slow
 def test_an_empty_disk_and_compacted_topics_are_enough(daemon_process, topics, workload, verdict):
     daemon = daemon_process(**topics.settings).start()
     for suffix in ("posteriors", "state", "trust"):

@@ -68,6 +68,7 @@ def assert_honest(found):
 
 
 @pytest.mark.parametrize("name", ["multi/llmbar", "single/rte"])
+@pytest.mark.slow
 def test_sampled_gold_gives_an_interval_that_covers_the_true_rate_on_real_data(datasets, name):
     assert_honest(rates.coverage(load(datasets / name), draws=200))
 

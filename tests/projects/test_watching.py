@@ -30,6 +30,7 @@ def cards(messages, context=None):
     return {card.annotator: card for card in crowd.annotators(context=context)}
 
 
+@pytest.mark.slow
 def test_one_who_turns_to_guessing_is_flagged_within_150_labels_and_steady_ones_are_not():
     watches = [drift.watch(seed, after=1000 if seed == 0 else 200) for seed in range(5)]
     assert all(watch.delay <= 150 and watch.stays and watch.since_is_out_by <= 50 for watch in watches)
