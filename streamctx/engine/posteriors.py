@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, highest_first
+from streamctx.columns.arrays import Bools, Floats, Ints, highest_first
+from streamctx.columns.searching import scan
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fields import set_fields
 from streamctx.engine.fit import Fit
@@ -121,14 +122,12 @@ class Posteriors:
 
     def scan(self, context: int | None, start: int, enough: int, wanted: ItemFilter) -> Ints:
         """Do `passing` on the items from number `start` on, of one context or of all, until `enough` are found."""
-        items, found, step = self._fit.graph.items, NO_ROWS, enough
-        while len(found) < enough and start < items.size:
-            some = np.arange(start, min(start + step, items.size))
-            if context is not None:
-                some = some[items.context[some] == context]
-            found = np.append(found, self.passing(some, wanted))
-            start, step = start + step, 2 * step
-        return found
+        items = self._fit.graph.items
+
+        def keep(some: Ints) -> Ints:
+            return self.passing(some if context is None else some[items.context[some] == context], wanted)
+
+        return scan(items.size, keep, start, enough)
 
     def _has_flag(self, items: Ints, flag: str) -> Bools:
         flagged: Bools = self._fit.items.has_gold[items] & (flag == "gold")

@@ -1,12 +1,13 @@
 """What a label table holds, as the messages that would give it again, a page at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Bools, Ints
+from streamctx.columns.searching import scan
 from streamctx.exporting import ListedOp, in_sending_order
 from streamctx.formats.snapshot import label_events, rulings
 from streamctx.labels.graph import GOLD, NO_CONTEXT
@@ -46,7 +47,7 @@ class Listing:
             items, following = _cut(self._described_items(labels), cursor, limit)
             return messages_of(labels.descriptions.events(items)), following
         if self.item is None:
-            rows = _scan(labels.size, lambda rows: self._are_wanted(labels, rows), cursor, limit + 1)
+            rows = scan(labels.size, lambda rows: rows[self._are_wanted(labels, rows)], cursor, limit + 1)
         else:
             rows = np.sort(labels.bearing_on(self._items_named(labels, self.item)))
             rows = rows[self._are_wanted(labels, rows)]
@@ -114,16 +115,6 @@ def _cut(numbers: Ints, cursor: int, limit: int) -> tuple[Ints, int | None]:
     """Return a page of some numbers, which are in order, and the one that follows."""
     numbers = numbers[numbers >= cursor]
     return numbers[:limit], int(numbers[limit]) if len(numbers) > limit else None
-
-
-def _scan(size: int, are_wanted: Callable[[Ints], Bools], start: int, least: int) -> Ints:
-    """Find at least so many rows from `start` on, if there are that many."""
-    found, step = NO_ROWS, least
-    while len(found) < least and start < size:
-        rows = np.arange(start, min(start + step, size))
-        found = np.append(found, rows[are_wanted(rows)])
-        start, step = start + step, 2 * step
-    return found
 
 
 def export(labels: Labels, context: str | None) -> Iterator[Label]:
