@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from hashlib import blake2b
 from itertools import chain
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamctx.columns.grouping import by_number, numbered
+from streamctx.id_keys import id_key, scope_key
 from streamctx.values import Value
 
 T = TypeVar("T", bound=Hashable)
@@ -33,20 +32,19 @@ SHARED = -1
 
 _BACKFILL = -(2**62)
 _RETRACTION_FIRST = 2**63 - 1
-_SPELLED_KEY = re.compile("streamctx:([0-9a-f]{16})")
 
 
 class Kind(IntEnum):
     """What an event does. The numbers are stored in journals."""
 
-    LABEL = 0  # context, item, annotator, label; a label of None is a skip
-    RETRACT_LABEL = 1  # context, item, annotator
+    LABEL = 0  # context, item, annotator, sample, label; a label of None is a skip
+    RETRACT_LABEL = 1  # context, item, annotator; it takes all their samples
     RETRACT_ITEM = 2  # context, item
-    RETRACT_ID = 3  # id
+    RETRACT_ID = 3  # id, id_scope
     GOLD = 4  # context, item, label; a label of None withdraws it
     EXCLUDE = 5  # annotator, and a context or none; the label is the time from which it holds, or None
     INCLUDE = 6
-    ID_VERSION = 7  # id: it has this version, in an event that is kept elsewhere or no longer
+    ID_VERSION = 7  # id, id_scope: it has this version, in an event that is kept elsewhere or no longer
     DECLARE = 8  # context; the label is a JSON object of its settings and `closed`, in which null unsets
     ITEM = 9  # context, item; the label has its text and its URL
     FREEZE = 10  # context, item; the label is its posterior, and what that holds for, in JSON
@@ -61,6 +59,7 @@ class Variant(IntEnum):
     FIRST = 1  # a label that does not replace its annotator's earlier one
     SAMPLED = 2  # gold for an item that was drawn at random
     FOREIGN = 3  # a declaration, as it is known to instances that do not hold its context
+    ONE_SAMPLE = 4  # a retraction that takes only its own sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,24 +114,6 @@ def partition_of(context: str, partitions: int) -> int:
     return zlib.crc32(context.encode()) % partitions
 
 
-def id_key(event_id: str) -> int:
-    """Return the 64-bit key by which an `id` is known, or 0 for none. Stored journals depend on this hash."""
-    if not event_id:
-        return 0
-    spelled = _SPELLED_KEY.fullmatch(event_id)
-    digest = bytes.fromhex(spelled[1]) if spelled else blake2b(event_id.encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True) or 1
-
-
-def id_with_key(key: int) -> str:
-    """Return an `id` that stands for one of which only the key is kept.
-
-    >>> id_key(id_with_key(id_key("a-81"))) == id_key("a-81")
-    True
-    """
-    return f"streamctx:{key.to_bytes(8, 'little', signed=True).hex()}"
-
-
 def is_backfill(time: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Tell which versions are those of backfill."""
     return time < _BACKFILL // 2
@@ -160,6 +141,9 @@ class Events:
     time: NDArray[np.int64]
     order: NDArray[np.int64]
     variant: NDArray[np.uint8]
+    sample: Column[str]
+    id_scope: NDArray[np.int64]
+    """The key of the scope in which `id_key` holds."""
 
     @classmethod
     def stamp(
@@ -177,6 +161,8 @@ class Events:
         position: ArrayLike,
         now: ArrayLike,
         variant: ArrayLike = Variant.PLAIN,
+        sample: Column[str] | None = None,
+        id_scope: Column[str] | None = None,
     ) -> Events:
         """Give valid events their versions. Numeric arguments are one value for all rows, or one a row.
 
@@ -194,9 +180,11 @@ class Events:
             retracts = np.isin(kinds, (Kind.RETRACT_LABEL, Kind.RETRACT_ITEM, Kind.RETRACT_ID, Kind.EXCLUDE))
             retracts |= (kinds == Kind.GOLD) & label.numbers(lambda value: value is None).astype(bool)
             order = np.where(by_content, np.where(retracts, _RETRACTION_FIRST, content), order)
-        version = np.where(timed, given, received) + np.where(backfill, _BACKFILL, 0)
+        version = (np.where(timed, given, received) + np.where(backfill, _BACKFILL, 0)).astype(np.int64)
         variants = np.full(kinds.shape, variant, np.uint8)
-        return cls(kinds, context, item, annotator, label, id, keys, version.astype(np.int64), order, variants)
+        blank = Column.full("", len(kinds))
+        scopes = (id_scope or blank).numbers(scope_key)
+        return cls(kinds, context, item, annotator, label, id, keys, version, order, variants, sample or blank, scopes)
 
     @classmethod
     def of(
@@ -211,6 +199,8 @@ class Events:
         label: Column[Value] | None = None,
         id_key: ArrayLike = 0,
         variant: ArrayLike = Variant.PLAIN,
+        sample: Column[str] | None = None,
+        id_scope: ArrayLike = 0,
     ) -> Events:
         """Return events whose versions are known, one for each `time`. Other numbers are one for all, or one a row."""
         time = np.asarray(time, np.int64)
@@ -226,6 +216,8 @@ class Events:
             time=time,
             order=np.full(len(time), order, np.int64),
             variant=np.full(len(time), variant, np.uint8),
+            sample=sample or blank,
+            id_scope=np.full(len(time), id_scope, np.int64),
         )
 
     @classmethod
@@ -233,7 +225,7 @@ class Events:
         """Return a batch with no rows."""
         names, numbers = Column.of(list[str]()), np.zeros(0, np.int64)
         kinds = np.zeros(0, np.uint8)
-        return cls(kinds, names, names, names, Column.of([]), names, numbers, numbers, numbers, kinds)
+        return cls(kinds, names, names, names, Column.of([]), names, numbers, numbers, numbers, kinds, names, numbers)
 
     @classmethod
     def concat(cls, batches: Iterable[Events]) -> Events:
@@ -271,12 +263,13 @@ class Events:
     def across_contexts(self) -> Events:
         """Return what bears on other contexts: the events that name none, the version of each `id`, and declarations.
 
-        A newer version of an id replaces its labels, which may lie in any context. And any instance may be sent labels
-        for a context, which it checks against the declarations.
+        A newer version of an id replaces its labels, which may lie in any context of its scope. And any instance may
+        be sent labels for a context, which it checks against the declarations.
         """
         has_context = self.context.numbers(bool).astype(bool)
         versioned = has_context & (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
-        versions = Events.of(Kind.ID_VERSION, self.time[versioned], id_key=self.id_key[versioned])
+        keys, scopes = self.id_key[versioned], self.id_scope[versioned]
+        versions = Events.of(Kind.ID_VERSION, self.time[versioned], id_key=keys, id_scope=scopes)
         bearing = self.take(~has_context | (self.kind == Kind.DECLARE))
         bearing.variant[bearing.kind == Kind.DECLARE] = Variant.FOREIGN
         return Events.concat([bearing, versions])
@@ -295,16 +288,16 @@ class Events:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Events:
-        """Undo `to_record`. MessagePack arrays must have been read as tuples (`use_list=False`)."""
+        """Undo `to_record`, of any format. MessagePack arrays must have been read as tuples (`use_list=False`)."""
 
         def read(data: bytes, stored: str, dtype: type[np.generic]) -> NDArray[Any]:
             return np.frombuffer(data, stored).astype(dtype) if data else np.zeros(record["rows"], dtype)
 
         columns: dict[str, Any] = {name: read(record.get(name, b""), "u1", np.uint8) for name in ("kind", "variant")}
-        for name in ("id_key", "time", "order"):
-            columns[name] = read(record[name], "<i8", np.int64)
-        for name in ("context", "item", "annotator", "label", "id"):
-            distinct, codes = record[name]
+        for name in ("id_key", "id_scope", "time", "order"):
+            columns[name] = read(record.get(name, b""), "<i8", np.int64)
+        for name in ("context", "item", "annotator", "label", "id", "sample"):
+            distinct, codes = record.get(name, (("",), b""))
             columns[name] = Column(list(distinct), read(codes, code_type(len(distinct)), np.int32))
         return cls(**columns)
 

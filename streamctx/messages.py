@@ -1,6 +1,7 @@
 """The public messages: what users send, and what the output topics and HTTP routes carry."""
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Container
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -14,6 +15,9 @@ Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[s
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     """An input event: a label, a prediction, a retraction, gold, a ruling on an annotator, an item or a declaration.
+
+    An annotator's labels of an item that differ in `sample` all stand. An `id` holds within its context or, given
+    one, its `id_scope`.
 
     A comparison has `left`, `right` and perhaps `prompt` in place of `item`, and its `label` is one side, or `tie`.
     An item has `text` and `url`, gold has `sampled`, and an exclusion has `since`. The declaration of a context has
@@ -38,6 +42,8 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     settings: dict[str, Setting] | None = None
     closed: bool | None = None
     if_unset: bool = False
+    sample: str | int | float | None = None
+    id_scope: str | int | float | None = None
 
 
 class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -65,7 +71,10 @@ class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Tombstone(msgspec.Struct, kw_only=True, gc=False):
-    """An item has nothing left. On Kafka this is a record with no value."""
+    """An item has nothing left, or no longer has the status that a subscriber asked for.
+
+    On Kafka this is a record with no value.
+    """
 
     context: str
     item: str
@@ -87,7 +96,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
     answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
     is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
-    when it fell. Real-valued contexts have `bias` and `noise`, in the context's units.
+    when it fell. Real-valued contexts have `bias` and `noise`, in the context's units. `consistency` is how often two
+    of their samples of one item agree.
     """
 
     annotator: str
@@ -103,6 +113,7 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     expertise: dict[str, Estimate] | None = None
     bias: float | list[float] | None = None
     noise: float | list[float] | None = None
+    consistency: float | None = None
     flags: tuple[AnnotatorFlag, ...]
     time: str
 
@@ -203,9 +214,22 @@ class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
     headers: dict[str, str | None] | None = None
 
 
-def is_wanted(update: Posterior | Tombstone, context: str | None, status: Status | None) -> bool:
+class Departure(NamedTuple):
+    """A posterior whose item has left a status. `former` is `None` if it could have been any."""
+
+    posterior: Posterior
+    former: Status | None
+
+
+def tombstone_of(update: Posterior | Tombstone) -> Tombstone:
+    """Return the tombstone that stands for an update, for those who are no longer to hold its item."""
+    return Tombstone(context=update.context, item=update.item, revision=update.revision)
+
+
+def is_wanted(update: Posterior | Tombstone, contexts: Container[str] | None, status: Status | None) -> bool:
     """Tell whether an update passes a subscriber's filters. A tombstone has no status, and passes any."""
-    return context in (None, update.context) and (isinstance(update, Tombstone) or status in (None, update.status))
+    is_in_contexts = contexts is None or update.context in contexts
+    return is_in_contexts and (isinstance(update, Tombstone) or status in (None, update.status))
 
 
 def record_key(*names: str) -> bytes:

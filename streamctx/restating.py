@@ -4,8 +4,9 @@ from typing import cast
 
 import msgspec
 
-from streamctx.composites import MARK, split_composite
-from streamctx.events import Events, Kind, Variant, id_with_key, is_backfill, moments
+from streamctx.composites import MARK, split_composite, split_sample
+from streamctx.events import Events, Kind, Variant, is_backfill, moments
+from streamctx.id_keys import scope_key, scope_of_context, spelled_key
 from streamctx.messages import Label, Op
 from streamctx.times import iso_time
 from streamctx.values import TIE, Tag, Value, as_sent, tag_of
@@ -21,13 +22,18 @@ _OP_OF: dict[int, Op] = {
 }
 
 
-def message_of(kind: int, variant: int, context: str, item: str, annotator: str, label: Value) -> Label:
+def message_of(
+    kind: int, variant: int, context: str, item: str, annotator: str, label: Value, sample: str = ""
+) -> Label:
     """Return the message for an event, without its version. A name that is blank is left out.
 
     >>> message_of(Kind.LABEL, Variant.PLAIN, "pets", "7", "net", ("prediction", "cat", 0.75, "dog", 0.25)).op
     'predict'
     """
     message = Label(context=context or None, item=item or None, annotator=annotator or None, op=_OP_OF[kind])
+    sample, is_swapped = split_sample(sample)
+    if sample or variant == Variant.ONE_SAMPLE:
+        message.sample = sample
     if kind in (Kind.LABEL, Kind.GOLD):
         message.label, message.sampled = as_sent(label), variant == Variant.SAMPLED
         if tag_of(label) == Tag.PREDICTION:
@@ -45,6 +51,8 @@ def message_of(kind: int, variant: int, context: str, item: str, annotator: str,
         message.item, message.left, message.right, message.prompt = None, left, right, prompt or None
         if tag_of(label) == Tag.COMPARISON:
             message.label = {1: left, 0: right}.get(as_sent(label), TIE)
+        if is_swapped:
+            message.left, message.right = right, left
     return message
 
 
@@ -54,10 +62,14 @@ def label_message(context: str, item: str, annotator: str, label: Value) -> Labe
 
 
 def messages_of(events: Events) -> list[Label]:
-    """Return the messages for some events, with their times. Each id is replaced by one that means the same."""
-    columns = (events.kind, events.variant, events.context, events.item, events.annotator, events.label)
+    """Return the messages for some events, with their times. Ids and scopes get names that mean the same."""
+    columns = (events.kind, events.variant, events.context, events.item, events.annotator, events.label, events.sample)
     messages = list(map(message_of, *(column.tolist() for column in columns)))
-    versions = (moments(events.time), is_backfill(events.time), events.id_key)
-    for message, time, backfill, key in zip(messages, *(column.tolist() for column in versions), strict=True):
-        message.time, message.backfill, message.id = iso_time(time), backfill, id_with_key(key) if key else None
+    versions = (moments(events.time), is_backfill(events.time), events.id_key, events.id_scope)
+    for message, time, backfill, key, scope in zip(messages, *(column.tolist() for column in versions), strict=True):
+        message.time, message.backfill = iso_time(time), backfill
+        if key:
+            message.id = spelled_key(key)
+            if scope != scope_key(scope_of_context(str(message.context))):
+                message.id_scope = spelled_key(scope)
     return messages

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import chain
 from typing import Any, TypeAlias, TypeGuard, cast
 
@@ -92,6 +92,19 @@ def class_keys(value: Value) -> list[str]:
     if has_probabilities(value):
         return [class_key(spelling(name)) for name in names_and_probabilities(value)[0]]
     return [] if value is None or isinstance(value, tuple) or is_blank(value) else [class_key(spelling(value))]
+
+
+def linked_keys(known: Iterable[str], groups: Iterable[Set[str]]) -> set[str]:
+    """Return some class keys, and those of every group that shares one with them or with such a group.
+
+    >>> sorted(linked_keys({"cat"}, [{"dog", "fox"}, {"cat", "dog"}, {"0", "1"}]))
+    ['cat', 'dog', 'fox']
+    """
+    linked, rest = set(known), list(groups)
+    while joining := [group for group in rest if not linked.isdisjoint(group)]:
+        rest = [group for group in rest if linked.isdisjoint(group)]
+        linked.update(*joining)
+    return linked
 
 
 def is_blank(value: Value) -> bool:

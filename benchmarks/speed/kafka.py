@@ -209,6 +209,7 @@ def _one_by_one(events: Events) -> Iterator[Events]:
     for row, values in enumerate(zip(*texts, strict=True)):
         one, numbers = slice(row, row + 1), (events.id_key, events.time, events.order, events.variant)
         columns: list[Any] = [*(Column([value], first) for value in values), *(column[one] for column in numbers)]
+        columns += [Column([""], first), events.id_scope[one]]
         yield Events(events.kind[one], *columns)
 
 

@@ -6,29 +6,39 @@ import sys
 import time as wall_clock
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import msgspec
+import numpy as np
 
 from streamctx.atomic import replacing
-from streamctx.config.model import ModelName, ModelSettings
+from streamctx.columns.arrays import Ints
+from streamctx.columns.grouping import distinct
+from streamctx.config.model import ModelName, ModelSettings, Repeats
 from streamctx.engine import Engine
 from streamctx.engine.erasing import without
+from streamctx.engine.questions import with_question_cards
+from streamctx.events import Events
 from streamctx.families.registry import LabelType
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
+from streamctx.files.overwriting import Outranked
+from streamctx.files.report import count, listed
 from streamctx.formats.listing import Listing, export
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
-from streamctx.ingest import declarations
+from streamctx.ingest import declarations, predictions
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.options import spread
-from streamctx.ingest.parse import builtin, to_label
+from streamctx.ingest.parse import builtin, quote_event, to_label
 from streamctx.ingest.validate import is_sound
+from streamctx.labels import outranked
 from streamctx.labels.erasures import Subject
 from streamctx.limits import DEFAULT_LEASE, LONGEST_LEASE
 from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Status, Suggestion
+from streamctx.values import class_key, spelling
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
@@ -79,6 +89,14 @@ class Aggregator:
         self._decoder = Decoder(settings, clock)
         self._engine = Engine(settings, clock=clock)
         self._received = 0
+        self._outranked = 0
+        self._has_waiting_labels = False
+
+    @property
+    def outranked(self) -> int:
+        """How many writes have changed nothing, because an event that outranks them says otherwise."""
+        self._flush()
+        return self._outranked
 
     def update(
         self,
@@ -89,9 +107,12 @@ class Aggregator:
         context: Name = "default",
         time: Time = None,
         id: Name | None = None,
+        id_scope: Name | None = None,
+        sample: Name | None = None,
     ) -> None:
-        """Record a label, in place of the annotator's earlier one; `None` is a skip. Raises `ValueError` if bad."""
-        self._add(context=context, item=item, annotator=annotator, label=label, time=time, id=id)
+        """Record a label, in place of the annotator's earlier one of that sample; `None` is a skip."""
+        names = {"id": id, "id_scope": id_scope, "sample": sample}
+        self._add(context=context, item=item, annotator=annotator, label=label, time=time, **names)
 
     def compare(
         self,
@@ -104,11 +125,12 @@ class Aggregator:
         context: Name = "default",
         time: Time = None,
         id: Name | None = None,
+        id_scope: Name | None = None,
+        sample: Name | None = None,
     ) -> None:
-        """Record which of two candidates won, or `"tie"`, in place of the annotator's earlier word on that prompt."""
-        self._add(
-            context=context, left=left, right=right, prompt=prompt, annotator=annotator, label=winner, time=time, id=id
-        )
+        """Record which candidate won, or `"tie"`, in place of the annotator's word on that prompt, order and sample."""
+        names = {"left": left, "right": right, "prompt": prompt, "id": id, "id_scope": id_scope, "sample": sample}
+        self._add(context=context, annotator=annotator, label=winner, time=time, **names)
 
     def predict(
         self,
@@ -131,37 +153,67 @@ class Aggregator:
             raise TypeError("`messages` is an iterable of messages; put a single one in a list")
         self._flush()
         self._decoder.add_messages(messages, source=_SOURCE, received=self._now(), offset=0, context=_name(context))
-        return self._flush()
+        return self._flush(judged_from=0)
 
     def update_from(
-        self, path: FilePath | Iterable[FilePath], *, gold: bool = False, context: Name = "default", **options: Any
+        self,
+        path: FilePath | Iterable[FilePath],
+        *,
+        gold: bool = False,
+        context: Name = "default",
+        repeats: Repeats | None = None,
+        overwrite: bool = False,
+        **options: Any,
     ) -> list[str]:
         """Record a file, or several, as `aggregate` reads them, and return what was assumed or skipped, a line each.
 
-        `options` stand for its flags, such as `wide=True`. Raises `ValueError`, having recorded nothing, if a file
-        cannot be read.
+        `options` stand for its flags, such as `wide=True`. With `overwrite`, the rows win over events that outrank
+        them. Raises `ValueError`, having recorded nothing, if a file cannot be read.
         """
         paths = [os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
         if not paths:
             raise ValueError("there is no file to read")
         how = ReadOptions(gold=gold, context=_name(context), **options)
         self._flush()
-        file = reading.read(paths, self._engine.settings, how, began=self._now())
-        self._engine.apply_all(file.events())
-        self._follow_declarations()
-        return [line for report in file.reports for line in report.lines()]
+        settings = self._engine.settings
+        if repeats is not None:
+            settings = msgspec.structs.replace(settings, repeats=model_settings(repeats=repeats).repeats)
+            settings = settings.with_declared(self._engine.settings.declared, self._engine.settings.closed)
+        file = reading.read(paths, settings, how, began=self._now())
+        file.check_predictions(self._engine.classes_in_use)
+        lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
+        if overwrite:
+            lost.overwrite(self._apply_messages)
+        lines = [line for report in file.reports for line in report.lines()]
+        if lost.messages:
+            self._outranked += len(lost.messages)
+            advice = "" if overwrite else "; overwrite=True makes them win"
+            lines.append(f"{count(len(lost.messages), 'row')} lost to later or live events{advice}")
+        return lines
+
+    def _apply_messages(self, batches: list[list[Label]]) -> list[int]:
+        self._decoder.add_messages(chain.from_iterable(batches), source=_SOURCE, received=self._now(), offset=0)
+        decoded = self._decoder.take_traced()
+        places: list[int] = decoded.indexes[self._apply(decoded.events)].tolist()
+        return places
 
     def retract(
         self,
         item: Name | None = None,
         annotator: Name | None = None,
         *,
-        context: Name = "default",
+        context: Name | None = None,
         time: Time = None,
         id: Name | None = None,
+        id_scope: Name | None = None,
+        sample: Name | None = None,
     ) -> None:
-        """Take back one annotator's label of an item, all labels of an item, or everything with an `id`."""
-        self._add(op="retract", context=context, item=item, annotator=annotator, time=time, id=id)
+        """Take back an annotator's samples of an item or one of them, all labels of an item, or all with an `id`.
+
+        An item is in `default` unless a context is given. An `id` with no context or scope is taken back everywhere.
+        """
+        names = {"id": id, "id_scope": id_scope, "sample": sample}
+        self._add(op="retract", context=context, item=item, annotator=annotator, time=time, **names)
 
     def gold(
         self, item: Name, label: Answer, *, context: Name = "default", time: Time = None, sampled: bool = False
@@ -183,12 +235,13 @@ class Aggregator:
             self._converged()
 
     def delete_context(self, context: Name) -> None:
-        """Forget a context, with its labels and its declared settings."""
-        self._erase("context", _required("context", context))
+        """Forget a context, with its labels, its declared settings and its options."""
+        self._flush()
+        self._erase("context", self._engine.settings.with_options(_required("context", context)))
 
     def erase_annotator(self, annotator: Name) -> None:
         """Forget an annotator and all their labels."""
-        self._erase("annotator", _required("annotator", annotator))
+        self._erase("annotator", [_required("annotator", annotator)])
 
     def exclude(self, annotator: Name, *, context: Name | None = None, since: Time = None) -> None:
         """Leave out an annotator's labels, or those from a time on: in one context or in all."""
@@ -211,9 +264,15 @@ class Aggregator:
             found += page
         return found
 
-    def ranking(self, *, context: Name = "default") -> list[Posterior]:
-        """Return a context's candidates, ratings or numbers, the highest first."""
-        return self._converged().ranking(_name(context), limit=sys.maxsize // 2)[0]
+    def ranking(self, *, context: Name | None = None) -> list[Posterior]:
+        """Return the candidates, ratings or numbers of a context, the highest first: by default, of the only one."""
+        engine = self._converged()
+        if context is None:
+            in_use = engine.contexts_in_use()
+            if len(in_use) > 1 and "default" not in in_use:
+                raise ValueError(f"there are several contexts ({listed(sorted(in_use), 5)}); choose with `context`")
+            context = in_use[0] if len(in_use) == 1 else "default"
+        return engine.ranking(_name(context), limit=sys.maxsize // 2)[0]
 
     def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
         """Return the scorecards, the most trusted first: over all contexts, or in one."""
@@ -221,7 +280,8 @@ class Aggregator:
 
     def contexts(self) -> list[ContextCard]:
         """Return a summary of each context."""
-        return self._converged().context_cards()
+        engine = self._converged()
+        return with_question_cards(engine.context_cards(), engine.settings)
 
     def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items, or pairs of candidates, on which this annotator's label is expected to tell most."""
@@ -256,7 +316,7 @@ class Aggregator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
-        saved = _Saved(self._settings, self._received, self._converged().snapshot([0])[0])
+        saved = self._saved()
         with replacing(Path(path)) as file:
             file.write(_MAGIC)
             file.write(msgspec.msgpack.encode(saved))
@@ -273,11 +333,27 @@ class Aggregator:
         except (msgspec.DecodeError, UnicodeError, DamagedSnapshotError, NewerFormatError) as error:
             raise ValueError(f"{path} is damaged, or from a newer release: {error}") from None
         aggregator = cls.__new__(cls)
-        aggregator._start(saved.settings, clock)
-        aggregator._engine.restore([saved.snapshot])
-        aggregator._follow_declarations()
-        aggregator._received = saved.received
+        aggregator._restore(saved, clock)
         return aggregator
+
+    def __getstate__(self) -> tuple[bytes, Callable[[], float], int]:
+        """Let `pickle` and `copy` keep what `save` does, the clock and `outranked`."""
+        return msgspec.msgpack.encode(self._saved()), self._clock, self._outranked
+
+    def __setstate__(self, state: tuple[bytes, Callable[[], float], int]) -> None:
+        """Undo `__getstate__`."""
+        data, clock, n_outranked = state
+        self._restore(msgspec.msgpack.decode(data, type=_Saved), clock)
+        self._outranked = n_outranked
+
+    def _saved(self) -> _Saved:
+        return _Saved(self._settings, self._received, self._converged().snapshot([0])[0])
+
+    def _restore(self, saved: _Saved, clock: Callable[[], float]) -> None:
+        self._start(saved.settings, clock)
+        self._engine.restore([saved.snapshot])
+        self._follow_declarations()
+        self._received = saved.received
 
     def _now(self) -> int:
         """Return microseconds that grow with every call, so that of two calls the later wins."""
@@ -288,24 +364,59 @@ class Aggregator:
         """Queue a sound label, since checking and applying in bulk is far cheaper; deal with the rest at once."""
         message = to_label(fields)
         self._decoder.add_messages([message], source=_SOURCE, received=self._now(), offset=0)
-        if len(self._decoder) >= _PENDING or not is_sound(message, self._engine.settings):
-            for rejection in self._flush():
+        if len(self._decoder) >= _PENDING or not (is_sound(message, self._engine.settings) and self._may_wait(message)):
+            for rejection in self._flush(judged_from=len(self._decoder) - 1):
                 raise ValueError(as_keywords(rejection.reason))
 
-    def _flush(self) -> list[Rejection]:
+    def _may_wait(self, message: Label) -> bool:
+        """Tell whether a sound message is sure to be accepted later. A prediction must match the labels' classes."""
+        if not isinstance(message.label, dict) or message.op != "predict":
+            self._has_waiting_labels = True
+            return True
+        context = _name(message.context)
+        in_use = set(map(class_key, self._engine.classes_in_use(context)))
+        if not in_use.isdisjoint(class_key(spelling(name)) for name in message.label):
+            return True
+        return not (in_use or self._has_waiting_labels)
+
+    def _flush(self, *, judged_from: int = _PENDING) -> list[Rejection]:
+        """Apply what waits, and return the refusals. Predictions before a place in the queue were accepted already."""
         if not len(self._decoder):
             return []
-        events, rejections = self._decoder.take()
-        self._engine.apply(spread(events, declarations.after(events, self._engine.settings))[0])
-        self._follow_declarations()
+        events, rejections, messages, indexes = self._decoder.take_traced()
+        self._has_waiting_labels = False
+        settings = declarations.after(events, self._engine.settings)
+        reasons = predictions.mismatches(events, settings, self._engine.classes_in_use)
+        if refused := [row for row in reasons if messages[row] >= judged_from]:
+            rejections += [
+                Rejection(
+                    reason=reasons[row],
+                    source=_SOURCE,
+                    offset=0,
+                    index=int(indexes[row]),
+                    payload=quote_event(events, row),
+                )
+                for row in refused
+            ]
+            rejections.sort(key=lambda rejection: rejection.index or 0)
+            events = events.take(np.delete(np.arange(len(events)), refused))
+        self._outranked += len(self._apply(events))
         return rejections
+
+    def _apply(self, given: Events) -> Ints:
+        """Apply events, and return the places of those that lose to others."""
+        events, source = spread(given, declarations.after(given, self._engine.settings))
+        self._engine.apply(events)
+        self._follow_declarations()
+        lost = outranked.lose(self._engine.fit.labels, events)
+        return distinct(source[outranked.without_own_corrections(lost, events)])
 
     def _follow_declarations(self) -> None:
         self._decoder = Decoder(self._engine.settings, self._clock)
 
-    def _erase(self, subject: Subject, name: str) -> None:
+    def _erase(self, subject: Subject, names: list[str]) -> None:
         self._flush()
-        events, self._engine = without(self._engine.fit, subject, name), Engine(self._settings, clock=self._clock)
+        events, self._engine = without(self._engine.fit, subject, names), Engine(self._settings, clock=self._clock)
         self._engine.apply(events)
         self._follow_declarations()
 
@@ -329,7 +440,7 @@ def model_settings(**given: Any) -> ModelSettings:
 
 def as_keywords(reason: str) -> str:
     """Reword a reason's advice for Python callers."""
-    return re.sub(r"--type (\w+)", r'type="\1"', reason)
+    return re.sub(r"--(type|repeats) (\w+)", r'\1="\2"', reason)
 
 
 def _name(value: Any) -> str:

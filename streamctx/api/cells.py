@@ -9,8 +9,9 @@ import numpy as np
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.files.values import structure
 from streamctx.ingest.fields import shown
-from streamctx.ingest.options import Options, option_context, read_list
+from streamctx.ingest.options import read_list
 from streamctx.ingest.parse import builtin
+from streamctx.options import NO, YES, option_context
 from streamctx.values import Tag
 
 if TYPE_CHECKING:
@@ -75,5 +76,4 @@ def _answers(question: Any, cell: Any, rules: ContextSettings) -> dict[Any, Any]
     if isinstance(value, str) or not (rules.options or names_options):
         return {question: cell}
     ticked = read_list((Tag.OPTIONS, *(str(builtin(part)) for part in value)), rules)[1:]
-    options = Options.of(rules.options or ())
-    return {option_context(question, name): "yes" if key in ticked else "no" for key, name in options.items()}
+    return {option_context(question, name): YES if key in ticked else NO for key, name in rules.option_names.items()}

@@ -83,19 +83,16 @@ class Client:
         total, sent = Receipt(0, []), 0
         for batch in _batches([labels] if isinstance(labels, Label | Mapping) else labels):
             body = b"[%s]" % b",".join(batch)
-            receipt = self._retrying(partial(self._remote.call, "/v1/labels", Receipt, body=body))
-            for rejection in receipt.rejected:
-                if rejection.index is not None:
-                    rejection.index += sent
-            total.accepted += receipt.accepted
-            total.rejected += receipt.rejected
+            total.add(self._retrying(partial(self._remote.call, "/v1/labels", Receipt, body=body)), sent)
             sent += len(batch)
         return total
 
     def posterior(self, context: str, item: str) -> Posterior | None:
         """Return what is believed about one item, or `None` if it has no labels."""
         pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, item=item)
-        return next((posterior for page in pages for posterior in page.posteriors), None)
+        return next(
+            (posterior for page in pages for posterior in page.posteriors if posterior.context == context), None
+        )
 
     def posteriors(
         self,
@@ -127,6 +124,10 @@ class Client:
     def contexts(self) -> list[ContextCard]:
         """Return the card of every context, by name."""
         return [card for page in self._pages("/v1/contexts", wire.ContextPage) for card in page.contexts]
+
+    def settings(self) -> wire.DaemonSettings:
+        """Return the settings of contexts that the daemon was started with. Declarations are on the cards."""
+        return self._retrying(partial(self._remote.call, "/v1/settings", wire.DaemonSettings))
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items on which this annotator's label would tell most, best first."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.api.rows import events_of, numbered
+from streamctx.api.rows import events_of, numbered, sample_and_time
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
@@ -66,16 +66,19 @@ def _comparisons(
         raise ValueError(f"row {row!r}: `label` {label!r} is neither `left` nor `right`, nor {TIE!r}")
     prompts = next((pd.factorize(data[name])[0] for name in ("prompt", "task") if name in data.columns), None)
     outcome = np.where(is_side, winner + 2, is_tie).astype(np.int32)
+    prompts = np.arange(len(data)) if prompts is None else prompts
+    workers = pd.factorize(data["worker"])[0]
     return events_of(
         "label",
         data.index,
         settings,
         context=contexts,
-        annotator=numbered(pd.factorize(data["worker"])[0]),
+        annotator=numbered(workers),
         left=numbered(sides[0]),
         right=numbered(sides[1]),
-        prompt=numbered(np.arange(len(data)) if prompts is None else prompts),
+        prompt=numbered(prompts),
         label=Column([None, TIE, *range(len(candidates))], outcome),
+        **sample_and_time(data, [contexts.codes, prompts, workers, *sides]),
     )
 
 

@@ -17,7 +17,7 @@ from streamctx.api import comparisons
 from streamctx.api.aggregator import model_settings
 from streamctx.api.cells import read_cells
 from streamctx.api.reshaping import Wide, as_long
-from streamctx.api.rows import events_of, numbered
+from streamctx.api.rows import events_of, numbered, sample_and_time
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import Column, Events
@@ -138,20 +138,18 @@ class _Fit:
         contexts = Column.of(names)
         engine = Engine(settings)
         originals: list[tuple[Any, Any]] = []
-        engine.apply(
-            _events("label", data["label"], tasks, pd.factorize(data["worker"])[0], contexts, settings, originals)
-        )
+        workers = pd.factorize(data["worker"])[0]
+        of_repeats = sample_and_time(data, [tasks, workers])
+        engine.apply(_events("label", data["label"], tasks, workers, contexts, engine, originals, **of_repeats))
         if predictions is not None:
             rows, model = pd.Series(predictions.to_dict("records"), predictions.index), np.full(len(predictions), -1)
-            engine.apply(_events("predict", rows, index.get_indexer(rows.index), model, contexts, settings, originals))
+            engine.apply(_events("predict", rows, index.get_indexer(rows.index), model, contexts, engine, originals))
         if true_labels is not None:
             true_labels = pd.Series(true_labels)  # a dictionary will do too
             known = index.get_indexer(true_labels.index)
             if len(known) and known.max() < 0:
                 raise ValueError(f"`true_labels` names none of the tasks; index it by {' and '.join(keys)}")
-            engine.apply(
-                _events("gold", true_labels[known >= 0], known[known >= 0], None, contexts, settings, originals)
-            )
+            engine.apply(_events("gold", true_labels[known >= 0], known[known >= 0], None, contexts, engine, originals))
         engine.converge()
 
         posteriors = sorted(engine.posteriors(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
@@ -177,8 +175,9 @@ def _events(
     tasks: NDArray[Any],
     workers: NDArray[Any] | None,
     contexts: Column[str],
-    settings: ModelSettings,
+    engine: Engine,
     originals: list[tuple[Any, Any]],
+    **columns: Column[Any],
 ) -> Events:
     """Return labels, predictions or gold; and add each distinct label or class, and its plain form, to `originals`."""
     given = [None if gap else label for label, gap in zip(labels.tolist(), labels.isna().tolist(), strict=True)]
@@ -194,7 +193,9 @@ def _events(
     return events_of(
         op,
         labels.index,
-        settings,
+        engine.settings,
+        engine.classes_in_use,
+        **columns,
         context=Column(contexts.values, contexts.codes[tasks]),
         item=numbered(tasks),
         annotator=Column.full(None, len(labels)) if workers is None else numbered(workers),

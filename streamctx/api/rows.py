@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from numpy.typing import NDArray
 from streamctx.api.aggregator import as_keywords
 from streamctx.config.model import ModelSettings
 from streamctx.events import Column, Events
-from streamctx.files import census
+from streamctx.files import census, repeats
+from streamctx.files.columns import Naming
+from streamctx.files.values import cell_text
+from streamctx.ingest import predictions
 from streamctx.ingest.parse import builtin
 from streamctx.ingest.validate import Unchecked, check
 
@@ -27,14 +31,42 @@ def numbered(codes: NDArray[Any]) -> Column[str]:
     return Column(list(map(str, used.tolist())), places.astype(np.int32))
 
 
-def events_of(op: str, index: pd.Index[Any], settings: ModelSettings, **columns: Column[Any]) -> Events:
-    """Return an event for each row of an index. Raises `ValueError`, with its place there, for a bad one."""
+def sample_and_time(data: pd.DataFrame, same_label: list[NDArray[Any]]) -> dict[str, Column[Any]]:
+    """Return a frame's columns of samples and times, if it has them and some rows are equal in `same_label`."""
+    import pandas as pd
+
+    places = Naming({}).locate(list(map(str, data.columns)), only=("sample", "time"))
+    if not places or not pd.DataFrame(dict(enumerate(same_label))).duplicated().any():
+        return {}
+    columns: dict[str, Column[Any]] = {}
+    for field, place in places.items():
+        cells = data.iloc[:, place]
+        columns[field] = Column.of(cells.map(builtin).map(cell_text).where(cells.notna(), "").tolist())
+    return columns
+
+
+def events_of(
+    op: str,
+    index: pd.Index[Any],
+    settings: ModelSettings,
+    in_use: Callable[[str], Collection[str]] = lambda context: (),
+    /,
+    **columns: Column[Any],
+) -> Events:
+    """Return an event for each row of an index. Raises `ValueError`, with its place there, for a bad one.
+
+    `in_use` gives the classes of a context's labels so far, which predictions must match.
+    """
     length = len(index)
     rows = Unchecked.of_columns(np.ones(length, bool), op=Column.full(op, length), **columns)
     checked = check(rows, settings, Column.full("default", length))
-    for row, reason in checked.problems.items():
+    for row, reason in (checked.problems or predictions.mismatches(checked, settings, in_use)).items():
         raise ValueError(f"{_PLACES[op]} {builtin(index[row])!r}: {as_keywords(reason)}")
     if cause := census.excess([checked], settings):
         raise ValueError(as_keywords(cause))
+    try:
+        [checked] = repeats.with_samples([checked], settings, "").parts
+    except ValueError as error:
+        raise ValueError(as_keywords(str(error))) from None
     now = time.time_ns() // 1000
     return checked.stamp(received=now, position=np.arange(length), now=now)

@@ -20,7 +20,7 @@ from streamctx.values import Value
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 """The version that is written. Every earlier one must stay readable."""
 
 LARGEST = 900_000
@@ -37,7 +37,10 @@ class _StoredColumn(msgspec.Struct, Generic[T], array_like=True, gc=False):
 
 
 class _StoredEvents(msgspec.Struct, array_like=True, gc=False):
-    """Parts of `Events.to_record`. An array of numbers is empty if they are all 0. An id is kept as its key alone."""
+    """Parts of `Events.to_record`. An array of numbers is empty if they are all 0. An id is kept as its key alone.
+
+    Earlier formats lack the fields that have defaults.
+    """
 
     rows: int
     kind: bytes
@@ -49,6 +52,8 @@ class _StoredEvents(msgspec.Struct, array_like=True, gc=False):
     time: bytes
     order: bytes
     variant: bytes = b""
+    sample: _StoredColumn[str] = msgspec.field(default_factory=lambda: _StoredColumn(("",), b""))
+    id_scope: bytes = b""
 
 
 class Chunk(msgspec.Struct, array_like=True, gc=False):
@@ -76,6 +81,7 @@ class _NamedChunk(Chunk, gc=False):
 _DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
     1: msgspec.msgpack.Decoder(_NamedChunk),
     2: msgspec.msgpack.Decoder(Chunk),
+    3: msgspec.msgpack.Decoder(Chunk),
 }
 
 
@@ -174,6 +180,8 @@ def join(chunks: Sequence[Chunk], erasures: Erasures | None = None) -> Events:
         time=_join_numbers([each.time for each in stored], rows, np.int64),
         order=_join_numbers([each.order for each in stored], rows, np.int64),
         variant=_join_numbers([each.variant for each in stored], rows, np.uint8),
+        sample=_join_columns([each.sample for each in stored], rows),
+        id_scope=_join_numbers([each.id_scope for each in stored], rows, np.int64),
     )
     if not erasures or min(written := [chunk.erased_until for chunk in chunks if chunk.stored.rows]) >= erasures.latest:
         return events

@@ -1,12 +1,12 @@
 """Reading a whole journal, with no daemon."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import JournalStore
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events, Kind
+from streamctx.events import Events, Kind, partition_of
 from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import Graph
 from streamctx.labels.table import Labels
@@ -32,13 +32,14 @@ def events_in(store: JournalStore, partition: int, extent: range, erasures: Eras
         raise chunks.lost_head(partition, extent.start)
 
 
-def label_table(store: JournalStore, settings: ModelSettings) -> Labels:
-    """Return all that the journal holds."""
+def label_table(store: JournalStore, settings: ModelSettings, contexts: Collection[str] | None = None) -> Labels:
+    """Return all that the journal holds, or only what is in some contexts or in none."""
     extents, labels = store.extents(), Labels(Graph(settings, store.partitions))
     erasures = erasures_in(store, extents[0])
-    for partition, extent in extents.items():
-        for events in events_in(store, partition, extent, erasures):
-            labels.apply(events)
+    wanted = None if contexts is None else {"", *contexts}
+    for partition in extents if wanted is None else {partition_of(context, store.partitions) for context in wanted}:
+        for events in events_in(store, partition, extents[partition], erasures):
+            labels.apply(events if wanted is None else events.take(events.context.numbers(wanted.__contains__) > 0))
     check_not_shortened(store, extents)
     return labels
 

@@ -22,7 +22,7 @@ from streamctx.formats.snapshot import DamagedSnapshotError
 from streamctx.labels.erasures import Erasures
 from streamctx.messages import Rejection
 
-FORMAT = 2
+FORMAT = 3
 """The version of the tables, kept as SQLite's `user_version`. Format 1 differs only in what the epoch means."""
 
 FILE_NAME = "streamctx.db"

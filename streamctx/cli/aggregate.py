@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from streamctx.cli.console import CommandError, say
@@ -26,6 +26,7 @@ from streamctx.engine.stats import Collapse
 from streamctx.events import Events
 from streamctx.files.label_file import LabelFile
 from streamctx.files.report import count
+from streamctx.ingest.options import spread
 from streamctx.messages import Posterior
 
 _BULK = 250_000
@@ -83,7 +84,7 @@ def main(args: argparse.Namespace) -> None:
     if stats.skips:
         summary.append(count(stats.skips, "blank answer"))
     if stats.ignored:
-        summary.append(f"{stats.ignored:,} ignored for not having their context's vector length")
+        summary.append(f"{stats.ignored:,} ignored for not having their context's vector length or classes")
     given = sum(file.n_labels for file in (*predictions, labels))
     if (replaced := given - stats.labels - stats.predictions - stats.skips - stats.ignored) > 0:
         summary.append(f"{replaced:,} replaced by a later label or taken back")
@@ -120,7 +121,9 @@ def _warn_of_collapses(collapses: list[Collapse]) -> None:
 def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = None) -> Engine:
     """Return a converged engine that holds the files' events."""
     engine = Engine(settings)
-    batches: Iterable[Events] = chain.from_iterable(file.events() for file in inputs)
+    batches: Iterable[Events] = (
+        spread(events, file.questions.settings)[0] for file in inputs for events in file.events()
+    )
     with Progress() as progress:
         batches = _counted(batches, sum(file.n_events for file in inputs), progress)
         if stream:

@@ -2,7 +2,7 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,7 +11,7 @@ from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options
 from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.over_http import OverHttp
-from streamctx.config.model import ContextSettings
+from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
 from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
 
@@ -25,6 +25,9 @@ class Connection(Protocol):
     """A way to a daemon; `name` says where it leads."""
 
     name: str
+
+    def expect(self, contexts: Collection[str], settings: Settings) -> None:
+        """Get ready to tell which of the events that will be sent are outranked. They are read under `settings`."""
 
     def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         """Send labels in order, after any declarations, and return once they are durable."""
@@ -45,6 +48,9 @@ class Connection(Protocol):
 
     def settings_of_contexts(self) -> dict[str, ContextSettings]:
         """Return the settings of each context, as far as they can be told."""
+
+    def repeats_by_pattern(self) -> dict[str, Repeats]:
+        """Return what the daemon's own settings say of `repeats`, which also holds for contexts yet to exist."""
 
     def context(self, context: str) -> ContextCard | None:
         """Return a context's card."""

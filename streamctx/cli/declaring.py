@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import replace
+
 from streamctx.cli.console import CommandError
-from streamctx.config.model import ContextSettings
+from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
 from streamctx.families.registry import DEFAULT_TYPE
 from streamctx.files.label_file import LabelFile
@@ -11,18 +13,25 @@ from streamctx.ingest.declarations import unset_among
 from streamctx.labels.declarations import as_json
 from streamctx.messages import Label
 
-DECLARED = ("type", "classes", "dimensions")
+DECLARED = ("type", "classes", "dimensions", "options", "repeats")
 """The settings whose flags declare the files' contexts."""
 
 
-def with_types(settings: Settings, known: Mapping[str, ContextSettings]) -> Settings:
-    """Return settings under which files are read as the daemon's types. Checking the classes is left to it."""
-    types = {
-        context: as_json({"type": DEFAULT_TYPE if own.has_classes else own.type})
-        for context, own in known.items()
-        if own.type or own.classes
-    }
-    return settings.with_declared(types, {})
+def with_known(
+    settings: Settings, flags: Collection[str], known: Mapping[str, ContextSettings], repeats: Mapping[str, Repeats]
+) -> Settings:
+    """Return settings under which files are read as the daemon would, but for the flags and its classes."""
+    if repeats and "repeats" not in flags:
+        own_patterns = settings.contexts
+        patterns = {name: replace(own_patterns.get(name, ContextSettings()), repeats=repeats[name]) for name in repeats}
+        settings = replace(settings, contexts=own_patterns | patterns)
+    declared = {}
+    for context, own in known.items():
+        label_type = (DEFAULT_TYPE if own.has_classes else own.type) if own.type or own.classes else None
+        fields = {"type": label_type, "options": own.options, "repeats": own.repeats}
+        if taken := {name: value for name, value in fields.items() if value and name not in flags}:
+            declared[context] = as_json(taken)
+    return settings.with_declared(declared, {})
 
 
 def declarations(
@@ -30,7 +39,7 @@ def declarations(
 ) -> list[Label]:
     """Return the messages that declare what the flags say and the daemon does not know. Fails on a conflict."""
     messages = []
-    for context in sorted({context for file in files for context in file.contexts & file.asked()}):
+    for context in sorted({context for file in files for context in file.asked()}):
         given = settings.for_context(context).given()
         fields = {name: given[name] for name in DECLARED if name in flags and name in given}
         try:

@@ -27,7 +27,7 @@ M = TypeVar("M", Posterior, AnnotatorCard, Label)
 
 _JSON = msgspec.json.Encoder()
 _GUESSED_SEPARATORS = frozenset(",;\t")
-_NAME_COLUMNS = ("context", "item", "annotator", "label", "left", "right", "prompt", "text", "url")
+_NAME_COLUMNS = ("context", "item", "annotator", "label", "left", "right", "prompt", "text", "url", "sample")
 _STDOUT = ("-", "/dev/stdout")
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".zip")
@@ -48,11 +48,11 @@ _CARD_COLUMNS = (
     *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),
     *("flags", "expertise", "bias", "noise", "time"),
     *("n_gold", "gold_accuracy", "gold_accuracy_low", "gold_accuracy_high"),
-    *("recent_accuracy", "recent_accuracy_low", "recent_accuracy_high", "drifted_since"),
+    *("recent_accuracy", "recent_accuracy_low", "recent_accuracy_high", "drifted_since", "consistency"),
 )
 _LABEL_COLUMNS = (
     *("op", "context", "item", "annotator", "label", "time", "id", "backfill", "left", "right", "prompt"),
-    *("text", "url", "sampled", "since", "settings", "closed"),
+    *("text", "url", "sampled", "since", "settings", "closed", "sample", "id_scope"),
 )
 
 

@@ -1,6 +1,6 @@
 """A command's `Connection` to a daemon's HTTP address."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ import msgspec
 
 from streamctx.api.client import Client, DaemonError, Receipt
 from streamctx.cli.console import CommandError, UsageError
-from streamctx.config.model import ContextSettings
+from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
 from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from streamctx.labels.erasures import Subject
 
 _COMPACTION_SECONDS = 86_400.0
-_WILL_NOT_TELL = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED)  # to a `label_token`; an earlier release
+_WILL_NOT_TELL = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_FOUND)
+"""To a `label_token`, or from an earlier release."""
 
 
 class OverHttp:
@@ -32,18 +33,21 @@ class OverHttp:
             raise UsageError(f"--url: {error}") from None
         self._patient = Client(self.name, token=token, timeout=_COMPACTION_SECONDS)
 
+    def expect(self, contexts: Collection[str], settings: Settings) -> None:
+        """Do nothing: the daemon's receipts tell."""
+
     def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         for rejection in self._client.send(declarations).rejected:
             raise CommandError(f"{rejection.reason}; no label was sent")
-        total = Receipt(0, [])
+        total, sent = Receipt(0, []), 0
         for batch in batches:
             try:
                 receipt = self._client.send(batch)
             except DaemonError as error:
                 progress = f"; {total.accepted:,} labels had been accepted, and sending them again is safe"
                 raise CommandError(f"{error}{progress if total.accepted else ''}") from None
-            total.accepted += receipt.accepted
-            total.rejected += receipt.rejected
+            total.add(receipt, sent)
+            sent += len(batch)
         return total
 
     def follow(
@@ -68,6 +72,16 @@ class OverHttp:
                 raise
             return {}
         return {str(each.context): msgspec.convert(each.settings, ContextSettings) for each in listed if each.settings}
+
+    def repeats_by_pattern(self) -> dict[str, Repeats]:
+        try:
+            own = self._client.settings()
+        except DaemonError as error:
+            if error.status not in _WILL_NOT_TELL:
+                raise
+            return {}
+        layers = [("*", own.settings), *own.contexts.items()]
+        return {pattern: fields["repeats"] for pattern, fields in layers if "repeats" in fields}
 
     def context(self, context: str) -> ContextCard | None:
         return self._client.context(context)

@@ -1,22 +1,36 @@
 """A command's `Connection` through a daemon's topics. It needs no daemon to be running, but to confirm a change."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import msgspec
 
 from streamctx.api.client import Receipt
+from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import client
 from streamctx.cli.console import CommandError, say
-from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.cli.rehearsal import Rehearsal
+from streamctx.config.model import ContextSettings, ModelSettings, Repeats
 from streamctx.config.service import Settings
+from streamctx.engine.questions import with_question_cards
 from streamctx.formats.listing import export
 from streamctx.ingest.decode import Decoder
 from streamctx.labels.declarations import as_json
 from streamctx.labels.erasures import Subject
-from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone, is_wanted
+from streamctx.messages import (
+    AnnotatorCard,
+    Compacted,
+    ContextCard,
+    Label,
+    Posterior,
+    Status,
+    Tombstone,
+    is_wanted,
+    tombstone_of,
+)
 
 _CONFIRMATION_SECONDS, _POLL_SECONDS = 60.0, 0.2
 
@@ -30,12 +44,19 @@ class OverKafka:
     def __init__(self, settings: Settings) -> None:
         self.name = f"the {settings.prefix} topics at {settings.bootstrap_servers}"
         self._settings = settings
+        self._rehearsal: Rehearsal | None = None
+
+    def expect(self, contexts: Collection[str], settings: Settings) -> None:
+        """Read what the journal has of some contexts, since no daemon answers a write to a topic."""
+        with suppress(StartupError):  # such as for a user who may only write
+            self._rehearsal = Rehearsal(client.read_journal(self._settings, contexts), settings)
 
     def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         total = Receipt(0, [])
 
         def encode(batch: list[Label]) -> bytes:
-            total.accepted += len(batch)
+            receipt = self._rehearsal.receipt(batch) if self._rehearsal else Receipt(len(batch), [], outranked=None)
+            total.add(receipt, total.accepted)
             return msgspec.json.encode(batch)
 
         client.send_messages(self._settings, chain(map(msgspec.json.encode, declarations), map(encode, batches)))
@@ -45,10 +66,20 @@ class OverKafka:
         self, context: str | None, status: Status | None, *, from_start: bool
     ) -> Iterator[Posterior | Tombstone]:
         updates = client.follow_posteriors(self._settings, from_start=from_start)
-        return (update for update in updates if is_wanted(update, context, status))
+        return _filtered(updates, self._with_options(context), status)
 
     def dump(self, context: str | None, status: Status | None) -> Iterator[Posterior]:
-        return (found for found in client.dump_posteriors(self._settings) if is_wanted(found, context, status))
+        contexts = self._with_options(context)
+        return (found for found in client.dump_posteriors(self._settings) if is_wanted(found, contexts, status))
+
+    def _with_options(self, context: str | None) -> list[str] | None:
+        return None if context is None else self._known(client.dump_contexts(self._settings)).with_options(context)
+
+    def _known(self, cards: Iterable[ContextCard]) -> ModelSettings:
+        """Return this command's settings, with what the cards show of the daemon's."""
+        cards = list(cards)
+        declared = {card.context: as_json(card.settings) for card in cards if card.settings}
+        return self._settings.with_declared(declared, {card.context: 0 for card in cards if card.closed})
 
     def annotators(self, context: str | None) -> Iterator[AnnotatorCard]:
         cards = (card for card in client.dump_annotators(self._settings) if card.context == context)
@@ -56,9 +87,10 @@ class OverKafka:
 
     def export(self, context: str | None) -> Iterator[Label]:
         """Read the journal. Only the cards tell of the settings in the daemon's own file."""
-        known = self.settings_of_contexts()
-        for message in export(client.read_journal(self._settings), context):
-            if message.settings is not None and (own := known.get(str(message.context))):
+        known, labels = self.settings_of_contexts(), client.read_journal(self._settings)
+        for message in export(labels, context):
+            is_option = labels.graph.contexts.model_settings.question_of(str(message.context))  # which inherits them
+            if message.settings is not None and not is_option and (own := known.get(str(message.context))):
                 message.settings = own.given() | message.settings
             yield message
 
@@ -66,8 +98,13 @@ class OverKafka:
         cards = client.dump_contexts(self._settings)
         return {card.context: msgspec.convert(card.settings, ContextSettings) for card in cards if card.settings}
 
+    def repeats_by_pattern(self) -> dict[str, Repeats]:
+        """Return none: no topic tells."""
+        return {}
+
     def context(self, context: str) -> ContextCard | None:
-        return next((card for card in client.dump_contexts(self._settings) if card.context == context), None)
+        cards = list(client.dump_contexts(self._settings))
+        return next((card for card in with_question_cards(cards, self._known(cards)) if card.context == context), None)
 
     def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
         message, before = Label(op="context", context=context, settings=fields, closed=closed), self.context(context)
@@ -84,10 +121,26 @@ class OverKafka:
 
     def erase(self, subject: Subject, name: str) -> None:
         told = "the erasure is recorded, and a running daemon carries it out even if this command ends; waiting"
-        client.erase(self._settings, subject, name, on_recorded=lambda: say(told))
+        names = self._with_options(name) if subject == "context" else None
+        client.erase(self._settings, subject, names or [name], on_recorded=lambda: say(told))
 
     def compact(self) -> Compacted:
         return client.compact_journal(self._settings)
+
+
+def _filtered(
+    updates: Iterable[Posterior | Tombstone], contexts: list[str] | None, status: Status | None
+) -> Iterator[Posterior | Tombstone]:
+    """Yield the updates that pass the filters, and a tombstone for an item that was yielded and no longer passes."""
+    held: set[tuple[str, str]] = set()
+    for update in updates:
+        key, passes = (update.context, update.item), is_wanted(update, contexts, status)
+        if passes or key in held:
+            yield update if passes else tombstone_of(update)
+        if passes and status and isinstance(update, Posterior):
+            held.add(key)
+        else:
+            held.discard(key)
 
 
 def _check(message: Label, card: ContextCard | None) -> None:

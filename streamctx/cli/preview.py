@@ -13,7 +13,8 @@ from streamctx.backends.protocols import Delivery
 from streamctx.cli import options
 from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.output import for_terminal
-from streamctx.config.service import DEFAULT_CONTEXT, Settings
+from streamctx.config.service import Settings
+from streamctx.id_keys import scope_key, spelled_key
 from streamctx.ingest.decode import Decoded, Decoder, Run
 from streamctx.ingest.topics.errors import RegistrySetupError, RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
@@ -49,8 +50,6 @@ def main(args: argparse.Namespace) -> None:
     say(f"read {len(deliveries):,} records of {args.topic}: {events:,} events and {rejections:,} rejections")
     if not settings.is_input(args.topic):
         say(f'the daemon does not read this topic; add [inputs."{args.topic}"] to its settings')
-    elif settings.context_of(args.topic) == DEFAULT_CONTEXT and any(each.without_context for each in outcomes):
-        say("some events name no context, and so share `default` with those of other topics")
     if rejections or not deliveries:
         raise CommandError("some records would be rejected" if rejections else "the topic has no records to try")
 
@@ -71,6 +70,8 @@ def _print(delivery: Delivery, outcome: Decoded) -> None:
     lines: list[dict[str, Any]] = []
     for message, given_id in zip(messages_of(outcome.events), outcome.events.id.tolist(), strict=True):
         message.id = given_id or None
+        if message.id_scope == spelled_key(scope_key(delivery.topic)):
+            message.id_scope = delivery.topic
         lines.append(place | {"event": message})
     lines += [place | {"rejected": with_key_and_headers(each, record)} for each in outcome.rejections]
     text = msgspec.json.Encoder().encode_lines(lines)

@@ -32,7 +32,7 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
     add = group.add_argument
     add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
-        optional = "; '' for none" if field in ("context", "time", "id", "prompt") else ""
+        optional = "; '' for none" if field in ("context", "time", "id", "sample", "prompt") else ""
         held = f"{field} candidate of a comparison" if field in ("left", "right") else field
         add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {held}{optional}")
     add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
@@ -114,6 +114,10 @@ def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: 
     predictions = read_files(args.predictions, settings, options)
     if labels:
         predictions.compare_with(labels, settings)
+        try:
+            predictions.check_predictions(labels.classes_named().__getitem__)
+        except FileError as error:
+            raise CommandError(str(error)) from None
     return [predictions]
 
 

@@ -3,12 +3,14 @@
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
+from streamctx.api.client import Receipt
 from streamctx.cli import options
-from streamctx.cli.connection import FAILURES, add_connection, connect, report_sending
-from streamctx.cli.console import UsageError
-from streamctx.cli.declaring import DECLARED, declarations, with_types
+from streamctx.cli.connection import FAILURES, Connection, add_connection, connect, report_sending
+from streamctx.cli.console import CommandError, UsageError, say
+from streamctx.cli.declaring import DECLARED, declarations, with_known
 from streamctx.cli.progress import Progress
 from streamctx.cli.reading import (
     FILES_HELP,
@@ -25,6 +27,8 @@ from streamctx.cli.reading import (
 )
 from streamctx.config.service import Settings
 from streamctx.files.label_file import LabelFile
+from streamctx.files.overwriting import Outranked
+from streamctx.ingest.fields import shown
 from streamctx.messages import Label
 
 _BATCH = 500
@@ -38,9 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         text = f"a file of {what}; with no name here, all the files are that"
         parser.add_argument(flag, nargs="?", const=_ALL_FILES, metavar="FILE", help=text)
     parser.add_argument("--sampled", action="store_true", help="the gold is for items that were drawn at random")
+    overwrite = "make the files win over later or live events, such as gold that was given by hand"
+    parser.add_argument("--overwrite", action="store_true", help=overwrite)
     add_predictions(parser)
     add_reading(parser, gold=True)
-    options.add_settings(parser, "labels", (*DECLARED, "options"))
+    options.add_settings(parser, "labels", DECLARED)
     add_connection(parser)
 
 
@@ -53,14 +59,53 @@ def main(args: argparse.Namespace) -> None:
         return
     with connect(args, settings) as connection:
         try:
-            known = connection.settings_of_contexts()
+            known, repeats = connection.settings_of_contexts(), connection.repeats_by_pattern()
         except FAILURES:  # what is wrong with the files is told too
             _open(args, settings)
             raise
         flags = options.flags_from(args)
-        files = _open(args, settings if "type" in flags else with_types(settings, known))
-        receipt = connection.send(_with_progress(files), declarations(files, settings, flags, known))
-    report_sending(receipt, connection.name, "items" if args.items is _ALL_FILES or _has_only_items(args) else "labels")
+        as_known = with_known(settings, flags, known, repeats)
+        files = _open(args, as_known)
+        declared = declarations(files, settings, flags, known)
+        connection.expect({context for file in files for context in file.contexts}, as_known)
+        receipt = connection.send(_with_progress(files), declared)
+        lost = Outranked(files, receipt.outranked_at)
+        n_lost = len(lost.messages)
+        if args.overwrite:
+            lost.overwrite(partial(_send_again, connection, receipt))
+    what = "items" if args.items is _ALL_FILES or _has_only_items(args) else "labels"
+    report_sending(receipt, connection.name, what)
+    if n_lost > len(lost.messages):
+        say(f"{n_lost - len(lost.messages):,} of them overwrote later or live events")
+    _check_none_lost(receipt, lost.messages, overwrite=args.overwrite)
+
+
+def _send_again(connection: Connection, total: Receipt, batches: list[list[Label]]) -> list[int]:
+    """Send messages that are counted in `total` already, and return the places of those that lose again."""
+    receipt = connection.send(batches)
+    total.rejected += receipt.rejected
+    if receipt.outranked is None:
+        total.outranked = None
+    return receipt.outranked_at
+
+
+def _check_none_lost(receipt: Receipt, lost: list[Label], *, overwrite: bool) -> None:
+    if receipt.outranked is None:
+        cause = "could not find out whether later or live events outrank any of them"
+        if overwrite:
+            raise CommandError(f"{cause}; run this again")
+        say(cause)
+    if lost:
+        subject = lost[0].item or lost[0].left or lost[0].annotator
+        cause = (
+            f"{len(lost):,} of them changed nothing, as later or live events outrank them, such as for {shown(subject)}"
+        )
+        advice = (
+            "those events are dated in the future, so run this again later"
+            if overwrite
+            else "--overwrite makes the file win"
+        )
+        raise CommandError(f"{cause}; {advice}")
 
 
 def _has_only_items(args: argparse.Namespace) -> bool:

@@ -18,6 +18,8 @@ Rows: TypeAlias = Ints | slice
 
 NO_ROWS: Ints = np.zeros(0, np.intp)
 
+_ODD_MULTIPLIER = 0x1E3779B97F4A7C15
+
 MANY_ROWS = 256
 """Below this, a step costs by its calls into numpy. From here, it costs by the memory that they read."""
 
@@ -127,6 +129,14 @@ def pieces(nodes: Ints, cost: Ints | int, most: int) -> Iterator[Ints]:
 def pack(high: Ints, low: Ints) -> Ints:
     """Join two 32-bit numbers into one key."""
     return high.astype(np.int64) << 32 | low
+
+
+def mixed(*columns: Array) -> Ints:
+    """Mix columns of whole numbers into one hash for each row."""
+    digest = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        digest = digest * _ODD_MULTIPLIER + column.astype(np.int64)
+    return digest
 
 
 def unpack(keys: Ints) -> tuple[Ints, Ints]:

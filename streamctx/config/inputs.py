@@ -61,6 +61,8 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
     op: str | None = None
     time: str | None = None
     id: str | None = None
+    id_scope: str | None = None
+    sample: str | None = None
     text: str | None = None
     url: str | None = None
 

@@ -10,14 +10,22 @@ from msgspec import Meta
 
 from streamctx import values
 from streamctx.families.registry import DEFAULT_TYPE, FAMILIES, LabelType
+from streamctx.options import Options, as_option, option_context
 from streamctx.values import Value
 
 if TYPE_CHECKING:
     from streamctx.families.protocols import Family
 
 ModelName: TypeAlias = Literal["robust", "paper", "vote"]
+Repeats: TypeAlias = Literal["last", "first", "all"]
 
 _TYPES_WITH_CLASSES = {name for name, family in FAMILIES.items() if family.has_classes} - {DEFAULT_TYPE}
+_ABOUT_ANSWERS = (
+    "type",
+    "classes",
+    "dimensions",
+    "options",
+)  # the settings that an option does not take from its question
 
 
 def _about(description: str) -> Meta:
@@ -51,7 +59,8 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     ] = None
     final: Annotated[bool | None, _about("Whether a settled item moves only on its own new labels or gold.")] = None
     repeats: Annotated[
-        Literal["last", "first"] | None, _about("Which of an annotator's labels of one item counts; the last if unset.")
+        Repeats | None,
+        _about("Which of an annotator's labels of one item count; if unset, the last, and all a file's untimed rows."),
     ] = None
     gold_share: Annotated[
         float | None, _about("The share of an annotator's assignments that are gold items, as tests; 0 if unset.")
@@ -111,6 +120,11 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     def class_names(self) -> tuple[str, ...]:
         """The declared classes as they are published; empty when undeclared."""
         return tuple(dict.fromkeys(map(values.spelling, self.classes or ())))
+
+    @cached_property
+    def option_names(self) -> Options:
+        """The options as they are spelled in their contexts' names; empty unless this is a multi-select question."""
+        return Options.of(self.options or () if self.has_classes else ())
 
     @cached_property
     def _declared(self) -> dict[str, str]:
@@ -237,28 +251,64 @@ class ModelSettings(ContextSettings, kw_only=True):
         return self._group_of_pattern[patterns[-1]] if patterns else None
 
     @cached_property
-    def _merged(self) -> dict[tuple[tuple[str, ...], bytes | None], ContextSettings]:
+    def _merged(self) -> dict[object, ContextSettings]:
         return {}
 
     def for_context(self, context: str) -> ContextSettings:
         """Return a context's settings. Each field comes from its declaration, or the most specific pattern with it.
 
-        Contexts that are alike in those share one object.
+        An option starts from its question's rules. Contexts that are alike in all that share one object.
         """
-        key = patterns, declared = _matching(self.contexts, context), self.declared.get(context)
+        return self._as_part_of(self.question_of(context), context)
+
+    def _as_part_of(self, question: str | None, context: str) -> ContextSettings:
+        key = self._sources(context), question and self._sources(question)
         if key not in self._merged:
-            settings = _merge([self, *map(self.contexts.__getitem__, patterns)])
-            if declared is not None:
+            settings = _merge(self._undeclared_layers(context, question))
+            if (declared := self.declared.get(context)) is not None:
                 try:
                     settings = _merge([settings, _declaration(declared)])
-                except ValueError:  # the file has since been changed to contradict it
+                except ValueError:  # the file, or its question, has since been changed to contradict it
                     settings = _declaration(declared)
-            self._merged[key] = settings
+            self._merged[key] = msgspec.structs.replace(settings, options=None) if question else settings
         return self._merged[key]
+
+    def _sources(self, context: str) -> tuple[tuple[str, ...], bytes | None]:
+        return _matching(self.contexts, context), self.declared.get(context)
+
+    def _undeclared_layers(self, context: str, question: str | None) -> list[ContextSettings]:
+        patterns = _matching(self.contexts, context)
+        if question is None:
+            return [self, *map(self.contexts.__getitem__, patterns)]
+        rules = msgspec.structs.replace(self._as_part_of(None, question), **dict.fromkeys(_ABOUT_ANSWERS))
+        of_question = _matching(self.contexts, question)
+        return [rules, *(self.contexts[pattern] for pattern in patterns if pattern not in of_question)]
 
     def check_declaration(self, context: str, declaration: ContextSettings) -> None:
         """Raise `ValueError` if a declaration contradicts the other settings of its context."""
-        _merge([self, *map(self.contexts.__getitem__, _matching(self.contexts, context)), declaration])
+        _merge([*self._undeclared_layers(context, self.question_of(context)), declaration])
+
+    def question_of(self, context: str) -> str | None:
+        """Return the question of which a context is a declared option, if it is one."""
+        for question, option in as_option(context):
+            if self._as_part_of(None, question).option_names.get(values.class_key(option)) == option:
+                return question
+        return None
+
+    def with_options(self, context: str) -> list[str]:
+        """Return a context and, if it is a question with options, the context of each."""
+        options = self.for_context(context).option_names.values()
+        return [context, *(option_context(context, option) for option in options)]
+
+    def closing_of(self, context: str) -> int | None:
+        """Return the number in `closed` of a context, or else of its question; `None` if both are open."""
+        if context in self.closed or not self.closed:
+            return self.closed.get(context)
+        return self.closed.get(self.question_of(context) or context)
+
+    def is_closed(self, context: str) -> bool:
+        """Tell whether a context, or its question, is closed."""
+        return self.closing_of(context) is not None
 
 
 @lru_cache(maxsize=4096)

@@ -266,7 +266,7 @@ class Settings(ModelSettings, kw_only=True):
         stem = f"{self.prefix}.labels."
         if f"{topic}.".startswith(stem):
             return topic[len(stem) :] or DEFAULT_CONTEXT
-        return DEFAULT_CONTEXT if self.mapping_of(topic) is None else topic
+        return topic
 
     @property
     def written_topics(self) -> frozenset[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.columns.arrays import Ints
 from streamctx.columns.table import Table, column
-from streamctx.messages import Posterior, Tombstone
+from streamctx.messages import Posterior, Tombstone, tombstone_of
 
 _UNDECIDED = 0
 _UNKNOWN = 2  # every digest is odd
@@ -28,14 +28,10 @@ class Announcements(Table):
         digests = np.fromiter(map(_digest, published), np.uint32, len(published))
         news = np.flatnonzero(digests != self.decision.take(items))
         self.decision[items[news]] = digests[news]
-        return [published[at] if digests[at] else _withdrawal(published[at]) for at in news.tolist()]
+        return [published[at] if digests[at] else tombstone_of(published[at]) for at in news.tolist()]
 
 
 def _digest(message: Posterior | Tombstone) -> int:
     if isinstance(message, Tombstone) or message.status == "open":
         return _UNDECIDED
     return zlib.crc32(f"{message.status} {message.label}".encode()) | 1
-
-
-def _withdrawal(message: Posterior | Tombstone) -> Tombstone:
-    return Tombstone(context=message.context, item=message.item, revision=message.revision)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 
 from streamctx.columns.arrays import Bools, Ints, highest_first, pack
 from streamctx.columns.grouping import is_among
 from streamctx.composites import MARK
+from streamctx.engine import questions
 from streamctx.engine.decisions import annotator_ranges
 from streamctx.engine.fit import Fit
 from streamctx.engine.suggestions import Choice
-from streamctx.events import Events
+from streamctx.events import Column, Events, Kind
 from streamctx.families.protocols import Offers
+
+Key: TypeAlias = tuple[str, str]
+"""The names of a context and an item."""
 
 _LEFT_BY_A_PROMISE = 0.4
 """The share of an item's gain that is expected to be left once a promised label has come."""
@@ -22,22 +28,49 @@ _LEFT_BY_A_PROMISE = 0.4
 _SPARE = 20  # times as many offers are ranked as are wanted, since comparisons can use up each other's candidates
 
 
-def assign(fit: Fit, choice: Choice, annotator: str, limit: int, rng: np.random.Generator) -> Offers:
-    """Choose an annotator's questions: those that they still hold, and then the best that have room for a label."""
+def assign(
+    fit: Fit, choice: Choice, annotator: str, limit: int, rng: np.random.Generator, taken: Collection[Key]
+) -> Offers:
+    """Choose an annotator's questions: those that they still hold, and then the best that have room for a label.
+
+    `taken` are those that they have just been given by the owners of a question's other options.
+    """
     leased, is_own = _outstanding(fit, annotator)
-    held = _held(fit, choice, leased[is_own]).take(slice(limit))
-    offers = choice.offers()
+    held = questions.one_for_each_question(fit, _held(fit, choice, leased[is_own]), choice.context)
+    held = _without(fit, choice, held, taken).take(slice(limit))
+    offers = _without(fit, choice, choice.offers(), taken)
     promised = np.bincount(fit.graph.items.with_parts(leased), minlength=fit.graph.items.size)
     new = _best(fit, offers, promised, leased[is_own], limit - len(held.items))
     new = _with_tests(fit, choice, new, leased[is_own], rng)
     held.gain[:] = offers.gain.max(initial=0)  # one for all, so that it does not give away the tests
-    return Offers.join(held, new)
+    return Offers.join(held, questions.one_for_each_question(fit, new, choice.context))
 
 
-def leases(fit: Fit, offers: Offers, annotator: str, until: int) -> Events:
-    """Return the events that reserve some questions."""
-    questions = fit.graph.items.questions(offers.items, offers.partners, add=True)
-    return fit.labels.leases.as_events(((question, annotator), until) for question in questions.tolist())
+def _without(fit: Fit, choice: Choice, offers: Offers, taken: Collection[Key]) -> Offers:
+    if not taken:
+        return offers
+    asked = questions.asked_in(fit, offers.items, choice.context).tolist()
+    keys = zip(asked, fit.graph.items.names_at(offers.items), strict=True)
+    return offers.take(np.array([key not in taken for key in keys], bool))
+
+
+def leases(fit: Fit, choice: Choice, offers: Offers, annotator: str, until: int) -> Events:
+    """Return the events that reserve some offers: in a question with options, in each of those.
+
+    An item that was made known before its question had options becomes known in them.
+    """
+    items = fit.graph.items.questions(offers.items, offers.partners, add=True)
+    asked = questions.asked_in(fit, items, choice.context).tolist()
+    own_contexts, names = fit.graph.item_keys(items)
+    keys = [
+        (context, name)
+        for question, own, name in zip(asked, own_contexts, names, strict=True)
+        for context in dict.fromkeys([own, *fit.settings.with_options(question)[1:]])
+    ]
+    context, item = Column.of([context for context, _ in keys]), Column.of([name for _, name in keys])
+    holder = Column.full(annotator, len(keys))
+    reserving = Events.of(Kind.LEASE, [until] * len(keys), context=context, item=item, annotator=holder)
+    return Events.concat([reserving, questions.descriptions_for_options(fit, items)])
 
 
 def _outstanding(fit: Fit, annotator: str) -> tuple[Ints, Bools]:
@@ -57,6 +90,7 @@ def _outstanding(fit: Fit, annotator: str) -> tuple[Ints, Bools]:
 def _held(fit: Fit, choice: Choice, own: Ints) -> Offers:
     """Return those of an annotator's leases that are still worth answering."""
     own = own[is_among(fit.graph.items.context.take(own), choice.contexts)]
+    own = own[~questions.has_moved_to_options(fit, own)]
     items, partners = fit.graph.items.sides(own)
     is_wanted = fit.items.has_gold.take(own) | choice.is_open(items) | ((partners >= 0) & choice.is_open(partners))
     return Offers(items, partners, np.zeros(len(own))).take(is_wanted)

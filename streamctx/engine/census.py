@@ -14,6 +14,9 @@ from streamctx.config.model import ContextSettings
 from streamctx.engine.readings import Outcome, Read
 from streamctx.families.protocols import Domain
 from streamctx.labels.graph import Graph
+from streamctx.options import NO, YES, is_yes_or_no
+
+_OF_AN_OPTION = ContextSettings(classes=(NO, YES))  # it has both, even if nobody has given one of them
 
 
 @dataclass(slots=True)
@@ -75,6 +78,8 @@ class Census:
                     changed[context] = None
                 continue
             settings = self._graph.contexts.settings(context)
+            if settings.has_open_classes and is_yes_or_no(self._graph.contexts.names.names[context], counts.labels):
+                settings = _OF_AN_OPTION
             domain, counts.margin = settings.family.domain(settings, counts.labels, counts.gold)
             self._has_misfits.marked[context] = not all(map(domain.accepts, counts.labels))
             if domain != self.domains.get(context):
@@ -85,6 +90,18 @@ class Census:
         """Return the domain that a context would have with more labels, given by term."""
         counts = self._counts.get(context) or _Counts()
         return settings.family.domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
+
+    def has_gold(self, context: int) -> bool:
+        """Tell whether any gold stands in a context."""
+        return context in self._counts and bool(self._counts[context].gold)
+
+    def ignored_predictions(self, contexts: Ints) -> Ints:
+        """Count the predictions that contexts' classes do not accept. Classes accept every other label."""
+        ignored = np.zeros(len(contexts), np.int64)
+        for place in np.flatnonzero(self._has_misfits.marked.take(contexts)).tolist():
+            if (domain := self.domains.get(context := int(contexts[place]))) and domain.classes:
+                ignored[place] = sum(n for term, n in self._counts[context].labels.items() if not domain.accepts(term))
+        return ignored
 
     def accepted(self, read: Read) -> Bools:
         """Tell which standing labels count: those that are readable, and that their contexts' domains accept."""

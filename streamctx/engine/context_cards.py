@@ -86,7 +86,8 @@ class ContextCards:
         by_outcome = totals(standing, of_pair, count).astype(int)
         annotators = np.bincount(of_pair[standing[Outcome.READABLE] > 0], minlength=count)
         labels = fit.contexts.labels[contexts]
-        ignored = by_outcome[Outcome.UNREADABLE] + by_outcome[Outcome.READABLE] - labels
+        predictions = by_outcome[Outcome.PREDICTION] - fit.census.ignored_predictions(contexts)
+        ignored = by_outcome[Outcome.UNREADABLE :].sum(axis=0) - labels - predictions
 
         items, of_item = graph.items.of_context.grouped(contexts)
         gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
@@ -109,11 +110,11 @@ class ContextCards:
                 n_annotators=int(annotators[at]),
                 n_gold=int(gold[at]),
                 n_sampled=int(n_sampled[at]) or None,
-                n_predictions=int(by_outcome[Outcome.PREDICTION, at]) or None,
+                n_predictions=int(predictions[at]) or None,
                 n_unlabelled=int(unlabelled[at]) or None,
                 statuses=dict(zip(STATUSES, statuses[at], strict=True)),
                 settings=graph.contexts.settings(context).given(),
-                closed=name in fit.settings.closed and not unfrozen[at],
+                closed=fit.settings.is_closed(name) and not unfrozen[at],
                 converged=not (is_busy[at] or unfrozen[at]),
                 time=time,
             )

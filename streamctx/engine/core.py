@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from streamctx.engine.decisions import STATUSES
 from streamctx.engine.exchange import Exchange
 from streamctx.engine.fit import Fit, SweepReport
 from streamctx.engine.posteriors import ItemFilter, Posteriors
-from streamctx.engine.publishing import Publisher
+from streamctx.engine.publishing import Publisher, departures
 from streamctx.engine.scorecards import Scorecards
 from streamctx.engine.standing import StandingLabel, standing_labels
 from streamctx.engine.stats import (
@@ -38,7 +38,7 @@ from streamctx.formats.snapshot import PartitionState
 from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import NO_CONTEXT
 from streamctx.labels.table import Change
-from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
+from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Departure, Posterior, Suggestion, Tombstone
 
 logger = logging.getLogger(__name__)
 
@@ -47,10 +47,16 @@ _IDS_AT_ONCE = 2**17
 
 
 class Published(NamedTuple):
-    """What is due to be published, and the decisions that follow from it."""
+    """What is due to be published, and the decisions and changes of status that follow from it."""
 
     updates: list[Posterior | Tombstone]
     decisions: list[Posterior | Tombstone]
+    departures: Sequence[Departure] = ()
+
+    def followed_by(self, more: "Published") -> "Published":
+        """Put two end to end."""
+        left = [*self.departures, *more.departures]
+        return Published(self.updates + more.updates, self.decisions + more.decisions, left)
 
 
 class Engine:
@@ -150,7 +156,7 @@ class Engine:
 
         Items whose votes changed come first. With `revisions` false, those that have only drifted wait.
         """
-        items = self._publisher.take(limit, drifted=revisions)
+        items, former = self._publisher.take(limit, drifted=revisions)
         if not len(items):
             return Published([], [])
         has_posterior = self._publisher.has_posterior(items)
@@ -161,8 +167,10 @@ class Engine:
                 *self._graph.item_keys(gone), self._publisher.revision[gone].tolist(), strict=True
             )
         ]
-        updates: list[Posterior | Tombstone] = [*self._posteriors.of(items, self._now()), *tombstones]
-        return Published(updates, self._publisher.announced.select(np.concatenate([items, gone]), updates))
+        posteriors = self._posteriors.of(items, self._now())
+        updates: list[Posterior | Tombstone] = [*posteriors, *tombstones]
+        decisions = self._publisher.announced.select(np.concatenate([items, gone]), updates)
+        return Published(updates, decisions, departures(posteriors, former[has_posterior]))
 
     @property
     def unpublished(self) -> int:
@@ -180,6 +188,10 @@ class Engine:
         items = self._graph.items.of_context.members(self._graph.contexts.in_partition(partition))
         self._publisher.repeat(items[self._publisher.has_posterior(items) | (self._publisher.revision[items] > 0)])
 
+    def forget_statuses(self) -> None:
+        """Note that subscribers may have last heard of any status, for every item."""
+        self._publisher.forget_statuses(np.arange(self._graph.items.size))
+
     def set_epoch(self, partition: int, epoch: int) -> None:
         """Make a partition's next revisions count up from its ownership epoch."""
         self._publisher.set_epoch(partition, epoch)
@@ -190,7 +202,7 @@ class Engine:
 
     def posterior(self, context: str, item: str) -> Posterior | None:
         """Return one item's posterior."""
-        return next(iter(self.posteriors(context=context, item=item)[0]), None)
+        return next((each for each in self.posteriors(context=context, item=item)[0] if each.context == context), None)
 
     def posteriors(
         self,
@@ -206,10 +218,10 @@ class Engine:
         passes = ItemFilter(**wanted)
         if item is None:
             found = self._posteriors.scan(
-                None if context is None else self._context(context), cursor, limit + 1, passes
+                None if context is None else self._contexts(context), cursor, limit + 1, passes
             )
         else:
-            named = self._items_named(context, item)
+            named = self._items_named(self._contexts(context), item)
             found = self._posteriors.passing(np.sort(named[named >= cursor]), passes)
         return self._posteriors.of(found[:limit], self._now()), int(found[limit]) if len(found) > limit else None
 
@@ -234,7 +246,7 @@ class Engine:
 
     def labels_of(self, context: str, item: str) -> dict[str, str | float | list[float]]:
         """Return the labels that count toward an item, by annotator."""
-        labels = standing_labels(self.fit, self._items_named(context, item))
+        labels = standing_labels(self.fit, self._items_named(self._exactly(context), item))
         return {annotator: label for _, _, annotator, label in labels}
 
     def standing(self) -> list[StandingLabel]:
@@ -248,7 +260,7 @@ class Engine:
 
         With `detail`, each overall card is followed by that annotator's card in each context.
         """
-        contexts = self._contexts(context) if detail or context is not None else None
+        contexts = self._exactly(context) if detail or context is not None else None
         subjects = self._annotator_pages.every(annotator, contexts, overall=context is None)
         cards = [card for some in subjects for card in self._scorecards.cards(some, self._now())]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
@@ -263,15 +275,15 @@ class Engine:
         after: tuple[float, str] | None = None,
     ) -> list[AnnotatorCard]:
         """Return the first scorecards after a rank and a name: overall, in a context, or on one of its items."""
-        pairs = None if context is None else self._graph.pairs.of_context.members(self._contexts(context))
+        pairs = None if context is None else self._graph.pairs.of_context.members(self._exactly(context))
         if item is not None:
             labels = self.fit.labels
-            rows = labels.bearing_on(self._items_named(context, item))
+            rows = labels.bearing_on(self._items_named(self._exactly(context), item))
             pairs = labels.pair[rows[labels.is_current(rows)]]
         return self._scorecards.cards(self._annotator_pages.first(pairs, wanted, after, limit), self._now())
 
     def context_cards(self, context: str | None = None) -> list[ContextCard]:
-        """Return the card of one context or, in order of name, of all."""
+        """Return the cards of one context and its options or, in order of name, of all."""
         contexts = self._context_cards.in_order("name", None, None) if context is None else self._contexts(context)
         return self._context_cards.cards(contexts, self._now())
 
@@ -311,23 +323,31 @@ class Engine:
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items, or pairs of them, on which an annotator's label is expected to tell most."""
-        return suggest(self.fit, self._publisher, annotator, self._contexts(context), limit)
+        return suggest(self.fit, self._publisher, annotator, context, limit)
 
     def assign(
-        self, annotator: str, *, context: str | None = None, limit: int = 10, seconds: float
+        self,
+        annotator: str,
+        *,
+        context: str | None = None,
+        limit: int = 10,
+        seconds: float,
+        taken: Collection[assignments.Key] = (),
     ) -> tuple[list[Suggestion], Events]:
-        """Reserve questions for an annotator. Return them, and the events of their leases, which it has applied."""
+        """Reserve questions for an annotator. Return them, and the events of their leases, applied if held here."""
         now = self._microseconds()
         self.fit.labels.leases.expire(now)
-        choice = Choice(self.fit, self._publisher, annotator, self._contexts(context))
-        offers = assignments.assign(self.fit, choice, annotator, limit, self._rng)
-        leases = assignments.leases(self.fit, offers, annotator, now + round(seconds * 1e6))
-        self.fit.labels.leases.record(leases)
-        return suggestions(self.fit, offers), leases
+        choice = Choice(self.fit, self._publisher, annotator, context)
+        offers = assignments.assign(self.fit, choice, annotator, limit, self._rng, taken)
+        leases = assignments.leases(self.fit, choice, offers, annotator, now + round(seconds * 1e6))
+        is_held_here = leases.context.numbers(lambda name: self._graph.partitions == 1 or self.has_context(name))
+        self.apply(leases.take(is_held_here.astype(bool)))
+        return suggestions(self.fit, offers, context), leases
 
     def audit(self, context: str, limit: int) -> list[AuditItem]:
-        """Draw at random from a context's items that have a posterior and no gold."""
-        items = self._graph.items.of_context.members(self._contexts(context))
+        """Draw at random from the items with a posterior and no gold: of a context, or of its first option."""
+        first_option = self.settings.with_options(context)[:2][-1]
+        items = self._graph.items.of_context.members(self._exactly(first_option))
         items = items[self.fit.is_present(items) & ~self.fit.items.has_gold.take(items)]
         drawn = self._rng.choice(items, min(limit, len(items)), replace=False)
         rows = zip(self._graph.items.names_at(drawn), self.fit.labels.text_and_url(drawn), strict=True)
@@ -357,6 +377,11 @@ class Engine:
         """Return a context's classes as they are published."""
         domain = self.fit.census.domains.get(self._context(context))
         return list(domain.classes) if domain else []
+
+    def classes_in_use(self, context: str) -> list[str]:
+        """Return the same if it has labels or gold, and none if it has only predictions."""
+        number = self._context(context)
+        return self.class_names(context) if self.fit.contexts.labels[number] or self.fit.census.has_gold(number) else []
 
     def export_trust(self, partition: int) -> bytes | None:
         """Return a partition's sums for other instances, unless they have hardly moved since last returned."""
@@ -424,13 +449,16 @@ class Engine:
         return self._graph.contexts.names.number.get(name, NO_CONTEXT)
 
     def _contexts(self, name: str | None) -> Ints:
+        """Do `_exactly`, and add a question's options."""
+        return self._exactly(name) if name is None else self._graph.contexts.with_options(name)
+
+    def _exactly(self, name: str | None) -> Ints:
         """Return the number of one context, or none if it is unknown, or all."""
         if name is None:
             return np.arange(1, self._graph.contexts.size)
         return np.array([self._context(name)]) if self.has_context(name) else NO_ROWS
 
-    def _items_named(self, context: str | None, item: str) -> Ints:
-        contexts = self._contexts(context)
+    def _items_named(self, contexts: Ints, item: str) -> Ints:
         items = self._graph.items.find(contexts, [item] * len(contexts))
         return items[items >= 0]
 

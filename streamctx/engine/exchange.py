@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Floats, Ints
+from streamctx.engine import verdicts
 from streamctx.engine.fit import Fit
 from streamctx.engine.scorecards import Scorecards
 from streamctx.events import Column
@@ -108,10 +109,10 @@ class Exchange:
 
 
 def _accuracy(tally: Floats) -> Floats:
-    """Return the accuracy overall, and of late."""
+    """Return the accuracy overall and of late, and the consistency."""
     recent = tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG]
-    accuracy: Floats = tally[[Tally.CONFIRMED, Tally.RECENT_RIGHT]] / np.maximum([tally[Tally.COMPARED], recent], 1)
-    return accuracy
+    accuracy = tally[[Tally.CONFIRMED, Tally.RECENT_RIGHT]] / np.maximum([tally[Tally.COMPARED], recent], 1)
+    return np.vstack([accuracy, verdicts.consistency(tally)])
 
 
 def _are_close(old: Any, new: Any, relative: float, absolute: float) -> bool:

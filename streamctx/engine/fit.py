@@ -12,6 +12,7 @@ from streamctx.columns.segments import Segments
 from streamctx.columns.table import Table, column
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine.census import Census
+from streamctx.engine.consistency import Consistency
 from streamctx.engine.item_counts import ItemCounts
 from streamctx.engine.memory import Memory
 from streamctx.engine.readings import Outcome, Read, Reader
@@ -62,6 +63,7 @@ class Fit:
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
         self.census = Census(self.graph)
+        self.consistency = Consistency(self.labels, self.census)
         self.updated = Updated(self.graph)
         self.banks: dict[Family, Bank] = {}
         for family in dict.fromkeys(FAMILIES.values()):
@@ -105,7 +107,9 @@ class Fit:
             self._relabelled.mark(self.graph.items.with_parts(self._relabelled.peek()))
         items = self._relabelled.drain()
         for some in self._by_whole_contexts(items):
-            labels = self._item_labels(some, self.counted(some, reader))
+            counted = self.counted(some, reader)
+            self.consistency.replace(some, counted.rows, counted.read)
+            labels = self._item_labels(some, counted)
             self._count_items(labels)
             labels = replace(labels, is_part=self.items.is_part(some))
             for bank in self.banks.values():
@@ -307,7 +311,7 @@ class Fit:
     @property
     def nbytes(self) -> int:
         """The memory in use."""
-        return self.graph.nbytes + self.labels.nbytes + self._bank_bytes
+        return self.graph.nbytes + self.labels.nbytes + self.consistency.nbytes + self._bank_bytes
 
     @property
     def _bank_bytes(self) -> int:

@@ -12,7 +12,8 @@ from streamctx.columns.arrays import Bools, Ints
 from streamctx.columns.queue import Flags
 from streamctx.engine.decisions import SETTLED, STATUSES
 from streamctx.engine.fit import Fit
-from streamctx.events import Column, Events, Kind, id_key
+from streamctx.events import Column, Events, Kind
+from streamctx.id_keys import id_key
 from streamctx.labels.graph import name_column
 from streamctx.messages import Posterior
 
@@ -85,10 +86,11 @@ class Frozen:
         return Events.of(Kind.FREEZE, time, context=context, item=item, label=Column.of(texts))
 
     def _closings(self, items: Ints) -> Ints:
-        if not (closed := self._fit.settings.closed):
+        settings = self._fit.settings
+        if not settings.closed:
             return np.zeros(len(items), np.int64)
         contexts = name_column(self._graph.contexts.names, self._graph.items.context.take(items))
-        return contexts.numbers(lambda name: closed[name] | 1 if name in closed else 0)
+        return contexts.numbers(lambda name: 0 if (closing := settings.closing_of(name)) is None else closing | 1)
 
     def _closing_digests(self, items: Ints) -> Ints:
         """Mix in the number of rows. Exclusions and retractions leave that alone, and an erasure does not."""

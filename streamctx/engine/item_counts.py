@@ -25,7 +25,7 @@ class ItemCounts(Table):
 
     def __init__(self, items: Items) -> None:
         self.own_labels = column(np.int32)  # that count, and are not predictions
-        self.own_sources = column(np.int32)  # annotators, with a group counting as one
+        self.own_sources = column(np.int32)  # annotators, however many samples each gave; a group counts as one
         self.has_gold = column(bool)
         self.has_prediction = column(bool)
         self._items = items

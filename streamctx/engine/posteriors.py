@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from streamctx.columns.arrays import Bools, Floats, Ints, highest_first
+from streamctx.columns.grouping import is_among
 from streamctx.columns.searching import scan
 from streamctx.engine.decisions import STATUSES
 from streamctx.engine.fields import set_fields
@@ -120,12 +121,12 @@ class Posteriors:
             items = items[self._has_flag(items, wanted.flag)]
         return items if wanted.search is None else items[self._fit.labels.are_found(items, wanted.search)]
 
-    def scan(self, context: int | None, start: int, enough: int, wanted: ItemFilter) -> Ints:
-        """Do `passing` on the items from number `start` on, of one context or of all, until `enough` are found."""
+    def scan(self, contexts: Ints | None, start: int, enough: int, wanted: ItemFilter) -> Ints:
+        """Do `passing` on the items from number `start` on, of some contexts or of all, until `enough` are found."""
         items = self._fit.graph.items
 
         def keep(some: Ints) -> Ints:
-            return self.passing(some if context is None else some[items.context[some] == context], wanted)
+            return self.passing(some if contexts is None else some[is_among(items.context[some], contexts)], wanted)
 
         return scan(items.size, keep, start, enough)
 

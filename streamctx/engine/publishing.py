@@ -7,13 +7,15 @@ from streamctx.columns.grouping import distinct
 from streamctx.columns.queue import fair
 from streamctx.columns.table import Table, column
 from streamctx.engine.announcements import Announcements
-from streamctx.engine.decisions import OPEN, SETTLED, decide
+from streamctx.engine.decisions import OPEN, SETTLED, STATUSES, decide
 from streamctx.engine.fit import Fit
 from streamctx.engine.frozen import Frozen
 from streamctx.families.protocols import Report
+from streamctx.messages import Departure, Posterior
 
 _DRIFTED = 1
 _RELABELLED = 2
+_ANY_STATUS = -1  # shown by another engine
 
 EPOCH_LIMIT = 2**53 - 2**40
 """Revisions count up from an ownership epoch. This keeps them below 2**53, which JSON readers hold exactly."""
@@ -84,6 +86,11 @@ class Publisher(Table):
         self.due[items] = _RELABELLED
         self.shown[items] = True
         self.announced.forget(items)
+        self.forget_statuses(items)
+
+    def forget_statuses(self, items: Ints) -> None:
+        """Note that subscribers may have last heard of any status for some items."""
+        self.shown_status[items] = _ANY_STATUS
 
     def review(self) -> None:
         """Decide the status of the items that were updated, and whether they have moved enough to publish."""
@@ -124,8 +131,11 @@ class Publisher(Table):
         self.review()
         return int(np.count_nonzero(self.due[: self.size]))
 
-    def take(self, limit: int | None, *, drifted: bool) -> Ints:
-        """Choose the items to publish now, give them new revisions and record what they say."""
+    def take(self, limit: int | None, *, drifted: bool) -> tuple[Ints, Ints]:
+        """Choose the items to publish now, give them new revisions and record what they say.
+
+        Return them, and the status with which each was last published; its present one, if it never was.
+        """
         self.review()
         graph, due = self._fit.graph, self.due[: self.size]
         items: Ints = np.flatnonzero(due >= (_DRIFTED if drifted else _RELABELLED))
@@ -138,8 +148,16 @@ class Publisher(Table):
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
         self.revision[items] = self._at_least_epoch(items) + 1
         self.due[items] = 0
+        was_heard = self.shown[items] | (self.shown_status[items] == _ANY_STATUS)
+        former = np.where(was_heard, self.shown_status[items], self.status[items])
         self.shown[items] = self.has_posterior(items)
         self.shown_status[items] = self.status[items]
         for report, some in self._fit.item_reports(items):
             report.mark_published(some)
-        return items
+        return items, former
+
+
+def departures(posteriors: list[Posterior], former: Ints) -> list[Departure]:
+    """Return the changes of status among some posteriors, given the former status of each as `take` returns it."""
+    statuses = (None if status == _ANY_STATUS else STATUSES[status] for status in former.tolist())
+    return [Departure(new, old) for new, old in zip(posteriors, statuses, strict=True) if new.status != old]

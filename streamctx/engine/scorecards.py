@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, totals
+from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, mixed, totals
 from streamctx.columns.grouping import distinct, is_among
 from streamctx.engine import verdicts
 from streamctx.engine.change_points import RECENT
@@ -22,7 +22,6 @@ from streamctx.times import iso_time
 
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT]  # a card is published again when one changes
 _NO_LABELS, _LEAST_COUNT = 1e-6, 0.5
-_DIGEST_BASE = 1_000_003
 _ANNOTATORS_A_LOOK = 10  # and as many pairs, that are examined for a fall in accuracy
 _LOOKS = 8  # most waiting cards have not moved, so `changed` looks at this many times as many as it can return
 
@@ -45,8 +44,8 @@ class Scorecards:
         self.tallies = Tallies(fit)
         self._fit = fit
         self._graph = fit.graph
-        self._shown_pairs = fit.graph.pairs.attach(Shown(measures=3))
-        self._shown_annotators = fit.graph.annotators.attach(Shown(measures=3))
+        self._shown_pairs = fit.graph.pairs.attach(Shown(measures=4))
+        self._shown_annotators = fit.graph.annotators.attach(Shown(measures=4))
         self._copies_are_due = False
         self._yet_to_be_examined = NO_ROWS  # for copies
         self._may_have_fallen = NO_ROWS
@@ -107,6 +106,8 @@ class Scorecards:
             fill(
                 tested, {"gold_accuracy": [*share_estimates(*tally[[Tally.GOLD_RIGHT, Tally.GOLD_GRADED]][:, tested])]}
             )
+        resampled = np.flatnonzero(tally[Tally.RESAMPLED].round())
+        fill(resampled, {"consistency": verdicts.consistency(tally[:, resampled]).round(CARD_DECIMALS).tolist()})
         if subjects.pairs is not None:
             for report, at in self._fit.reports(contexts):
                 fill(at, report.annotators(subjects.pairs[at]))
@@ -199,20 +200,12 @@ class Scorecards:
     def _summary(self, subjects: Subjects) -> tuple[Ints, Floats]:
         """Return what `Shown` compares."""
         tally = self._tally(subjects)
-        exact = _digest([*tally[_COUNTS].round(), *self._flags(subjects, tally).values()])
+        exact = mixed(*tally[_COUNTS].round(), *self._flags(subjects, tally).values())
         right, wrong = verdicts.overall_beta(tally)
         recent = tally[Tally.RECENT_RIGHT] / np.maximum(tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG], 1)
-        return exact, np.array([self.trust(subjects), right / (right + wrong), recent])
+        return exact, np.array([self.trust(subjects), right / (right + wrong), recent, verdicts.consistency(tally)])
 
     @property
     def waiting(self) -> bool:
         """Whether `changed` has left cards to look at."""
         return bool(self._shown_annotators or self._shown_pairs or self._copies_are_due or len(self._may_have_fallen))
-
-
-def _digest(rows: list[Array]) -> Ints:
-    """Mix rows of whole numbers into one number for each column."""
-    digest = np.zeros(len(rows[0]), np.int64)
-    for row in rows:
-        digest = digest * _DIGEST_BASE + row.astype(np.int64)
-    return digest

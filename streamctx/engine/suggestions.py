@@ -5,11 +5,12 @@ import numpy as np
 from streamctx.columns.arrays import NO_ROWS, Bools, Ints, highest_first
 from streamctx.columns.grouping import is_among
 from streamctx.columns.segments import Segments
+from streamctx.engine import questions
 from streamctx.engine.decisions import OPEN
 from streamctx.engine.fit import Fit
 from streamctx.engine.publishing import Publisher
-from streamctx.events import id_key
 from streamctx.families.protocols import Offers
+from streamctx.id_keys import id_key
 from streamctx.messages import Suggestion
 
 _DECIMALS = 6
@@ -17,17 +18,19 @@ _BIT = np.log(2)  # in nats
 
 
 class Choice:
-    """What one annotator could be asked in some contexts, leaving out those that are closed to them."""
+    """What one annotator could be asked in one context or in all, leaving out those that are closed to them."""
 
-    def __init__(self, fit: Fit, publisher: Publisher, annotator: str, contexts: Ints) -> None:
+    def __init__(self, fit: Fit, publisher: Publisher, annotator: str, context: str | None) -> None:
         publisher.review()
         fit.grade()
+        self.context = context
         self._fit, self._publisher, self._name = fit, publisher, annotator
         graph, labels = fit.graph, fit.labels
+        contexts = np.arange(1, graph.contexts.size) if context is None else graph.contexts.with_options(context)
         self._number = graph.annotators.names.number.get(annotator, graph.annotators.size)
         is_barred = labels.exclusions.excludes(contexts, np.full(len(contexts), self._number))
         is_barred |= fit.census.set_aside.marked.take(contexts)
-        is_barred |= np.array([name in fit.settings.closed for name in graph.contexts.names.at(contexts)], bool)
+        is_barred |= np.array([fit.settings.is_closed(name) for name in graph.contexts.names.at(contexts)], bool)
         self.contexts = contexts[~is_barred]
         self.items = graph.items.of_context.members(self.contexts)  # context by context
         pairs = graph.pairs.find(self.contexts, self._number)
@@ -52,7 +55,7 @@ class Choice:
         unlabelled = Offers(items, partners, np.full(len(items), gain))
         if scattered and len(items):
             unlabelled = unlabelled.take(self._own_rng().permutation(len(items)))
-        return Offers.join(unlabelled, *labelled)
+        return questions.one_for_each_question(self._fit, Offers.join(unlabelled, *labelled), self.context)
 
     def _own_rng(self) -> "np.random.Generator":
         return np.random.default_rng(abs(id_key(self._name)))
@@ -63,6 +66,7 @@ class Choice:
         if not fit.labels.descriptions.size:
             return NO_ROWS, NO_ROWS
         known = self.items[fit.labels.is_described(self.items) | fit.is_present(self.items)]
+        known = known[~questions.has_moved_to_options(fit, known)]
         of_contexts, contexts = Segments.of_runs(graph.items.context.take(known))
         compares = np.array([graph.contexts.settings(context).compares for context in contexts.tolist()], bool)
         at = np.flatnonzero(~fit.is_present(known) & ~is_among(known, self.answered))
@@ -74,20 +78,23 @@ class Choice:
         return known[at][is_new], partners[is_new]
 
 
-def suggest(fit: Fit, publisher: Publisher, annotator: str, contexts: Ints, limit: int) -> list[Suggestion]:
+def suggest(fit: Fit, publisher: Publisher, annotator: str, context: str | None, limit: int) -> list[Suggestion]:
     """Return the best offers."""
-    offers = Choice(fit, publisher, annotator, contexts).offers(scattered=True)  # since nothing is reserved
-    return suggestions(fit, offers.take(highest_first(offers.gain, limit)))
+    offers = Choice(fit, publisher, annotator, context).offers(scattered=True)  # since nothing is reserved
+    return suggestions(fit, offers.take(highest_first(offers.gain, limit)), context)
 
 
-def suggestions(fit: Fit, offers: Offers) -> list[Suggestion]:
-    """Turn offers into messages."""
-    contexts, names = fit.graph.item_keys(offers.items)
+def suggestions(fit: Fit, offers: Offers, context: str | None) -> list[Suggestion]:
+    """Turn offers into messages. An option's is about its question, unless that option is the `context` asked for."""
+    contexts, names = questions.asked_in(fit, offers.items, context).tolist(), fit.graph.items.names_at(offers.items)
+    in_question = fit.graph.items.find(fit.graph.contexts.find(contexts), names)
+    is_described = fit.labels.is_described(offers.items) | (in_question < 0)
+    descriptions = fit.labels.text_and_url(np.where(is_described, offers.items, in_question))
     bits = (offers.gain / _BIT).round(_DECIMALS).tolist()
-    rows = zip(contexts, names, offers.partners.tolist(), fit.labels.text_and_url(offers.items), bits, strict=True)
+    rows = zip(contexts, names, offers.partners.tolist(), descriptions, bits, strict=True)
     return [
-        Suggestion(context=context, item=name, text=text, url=url, gain=gain)
+        Suggestion(context=asked, item=name, text=text, url=url, gain=gain)
         if partner < 0
-        else Suggestion(context=context, left=name, right=fit.graph.items.name[partner], gain=gain)
-        for context, name, partner, (text, url), gain in rows
+        else Suggestion(context=asked, left=name, right=fit.graph.items.name[partner], gain=gain)
+        for asked, name, partner, (text, url), gain in rows
     ]

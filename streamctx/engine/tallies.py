@@ -43,6 +43,7 @@ class Tallies:
         standing = get(fit.pairs.standing, pairs)
         tally[Tally.LABELS] = standing[Outcome.READABLE] + standing[Outcome.PREDICTION]
         tally[Tally.SKIPS] = standing[Outcome.SKIP]
+        tally[[Tally.RESAMPLED, Tally.CONSISTENT]] = fit.consistency.of_pairs(pairs)
         excluded = np.flatnonzero(fit.labels.exclusions.of_pair.take(pairs))
         if len(excluded) and not checks_only:
             tally[:, excluded] += self._of_excluded(pairs[excluded])

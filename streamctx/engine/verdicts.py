@@ -44,6 +44,12 @@ def overall_beta(tally: Floats) -> Floats:
     return np.array([right + _PRIOR_LABELS * prior, tally[Tally.COMPARED] - right + _PRIOR_LABELS * (1 - prior)])
 
 
+def consistency(tally: Floats) -> Floats:
+    """Return how often two samples agree, or 0 where there are none."""
+    share: Floats = np.clip(tally[Tally.CONSISTENT] / np.maximum(tally[Tally.RESAMPLED].round(), 1), 0, 1)
+    return share
+
+
 def tested_trust(trust: Floats, tally: Floats) -> Floats:
     """Move the fit's trust, which never sees gold, toward the accuracy of those whom gold has tested."""
     on_gold = np.minimum(tally[Tally.GOLD_GRADED], tally[Tally.COMPARED])  # excluded labels are not compared

@@ -94,9 +94,7 @@ class ItemLabels:
     pair: Ints  # (L,)
     said: Column[Reading]  # (L,)
     time: Ints  # (L,)
-    weight: (
-        Floats | None
-    )  # (L,) 1 over the item's labels from the same group, or 0 for a prediction; `None` if all are 1
+    weight: Floats | None  # (L,) a source's labels of an item share 1, and a prediction has 0; `None` if all are 1
     has_gold: Bools  # (n,)
     gold: Column[Reading]  # one for each item that has it
     is_part: Bools | None = None  # (n,) of a composite that has labels or gold; `None` where none is

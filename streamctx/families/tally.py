@@ -24,3 +24,5 @@ class Tally(IntEnum):
     RECENT_WRONG = 15
     DRIFTED = 16  # how many runs of their labels have shown a fall in accuracy
     DRIFTED_SINCE = 17  # the sum of the times at which those fell, in microseconds
+    RESAMPLED = 18  # items of which they gave several samples
+    CONSISTENT = 19  # the sum, over those, of the share of pairs of samples that agree

@@ -13,11 +13,12 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
+from streamctx.id_keys import scope_of_context
 from streamctx.ingest.fields import read_name, shown
-from streamctx.ingest.options import Options
 from streamctx.ingest.parse import to_label
 from streamctx.limits import MAX_CLASSES
 from streamctx.messages import Label
+from streamctx.options import NO, YES, Options
 
 _PART = 50_000
 
@@ -34,6 +35,8 @@ class Origin(NamedTuple):
     backfill: bool = False
     sampled: bool = False
     since: Any = None
+    sample: Any = None
+    id_scope: Any = None
 
 
 class _Choice(NamedTuple):
@@ -112,7 +115,8 @@ class Answers:
     def retract(self, origin: Origin) -> None:
         """Take back everything that has the origin's id, if it has one."""
         if origin.id:
-            self._answers.append((Origin(origin.line, None, id=origin.id, op="retract"), None, None))
+            retraction = Origin(origin.line, None, id=origin.id, id_scope=origin.id_scope, op="retract")
+            self._answers.append((retraction, None, None))
 
     def unsupported(self, context: str, what: str) -> None:
         """Name an answer that cannot be a label."""
@@ -138,6 +142,10 @@ class Answers:
             except ValueError as error:
                 self.report.skip(origin.line, str(error))
                 continue
+            if message.id in (None, ""):
+                message.id_scope = None
+            elif context in contexts:  # one id spans the options, and belongs to their question
+                message.id_scope = message.id_scope or scope_of_context(context)
             if context in contexts:
                 for name, vote in _votes(value, contexts[context]):
                     yield origin.line, replace(message, context=name, label=vote)
@@ -162,4 +170,4 @@ def _votes(value: Any, contexts: dict[str, str]) -> list[tuple[str, str | None]]
     if value is None:
         return [(context, None) for context in contexts.values()]
     chosen, offered = value if isinstance(value, _Choice) else (Options.of([str(value)]), None)
-    return [(contexts[key], "yes" if key in chosen else "no") for key in offered or contexts]
+    return [(contexts[key], YES if key in chosen else NO) for key in offered or contexts]

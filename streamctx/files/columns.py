@@ -11,7 +11,7 @@ from streamctx.files.report import listed
 from streamctx.ingest.extras import Extras
 from streamctx.ingest.fields import shown
 
-NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "left", "right", "prompt")
+NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt")
 """The fields whose column a user can name."""
 
 
@@ -39,6 +39,11 @@ _USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
     ],
     "time": [[("time", "timestamp", "updatedat", "createdat", "submittedat", "datetime")]],
     "id": [[("id",)]],
+    "id_scope": [[("idscope",)]],
+    "sample": [
+        [(name, f"{name}id", f"{name}index", f"{name}idx", f"{name}number")]
+        for name in ("sample", "run", "trial", "epoch", "repeat", "repetition", "replicate", "attempt", "seed")
+    ],
     "op": [[("op",)]],
     "backfill": [[("backfill",)]],
 }

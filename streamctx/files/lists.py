@@ -13,10 +13,11 @@ from streamctx.files.parts import Part
 from streamctx.files.report import listed
 from streamctx.files.values import JOINERS, cell_text, structure
 from streamctx.ingest.fields import shown
-from streamctx.ingest.options import Options
+from streamctx.options import Options
 from streamctx.values import Tag, as_sent, has_probabilities, is_blank, spelling, tag_of
 
 _OPENING = re.compile(r"\0\s*[\[{]")
+_OF_AN_ORIGIN = ("item", "annotator", "sample", "time", "id", "id_scope", "op")
 
 
 def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
@@ -40,9 +41,10 @@ def divert(part: Part, contexts: set[str], answers: Answers) -> Part:
     diverted &= ~part.rows.label.numbers(has_probabilities).astype(bool)
     diverted &= part.rows.op.numbers(lambda op: op not in ("item", "context")).astype(bool)
     taken = part.take(diverted)
-    rows = taken.cells("context", "label", "extras", "item", "annotator", "time", "id", "op")
-    for (line, context, label, extras, *fields), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
-        origin = Origin(line, *fields)._replace(backfill=backfill, sampled=extras.sampled, since=extras.since)
+    rows = taken.cells("context", "label", "extras", *_OF_AN_ORIGIN)
+    for (line, context, label, extras, *cells), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
+        fields = dict(zip(_OF_AN_ORIGIN, cells, strict=True))
+        origin = Origin(line, **fields, backfill=backfill, sampled=extras.sampled, since=extras.since)
         _add(answers, origin, answers.context_of(context), label)
     return part.take(np.logical_not(diverted))
 
@@ -105,4 +107,4 @@ def _joined_options(label: str, declared: ContextSettings) -> list[str] | None:
     if not declared.options or not JOINERS.search(label):
         return None
     given = Options.of(JOINERS.split(label))
-    return list(given.values()) if given and given.keys() <= Options.of(declared.options).keys() else None
+    return list(given.values()) if given and given.keys() <= declared.option_names.keys() else None

@@ -64,20 +64,21 @@ def _check_labels(inputs: list[Input]) -> None:
             if earlier.report is not report and earlier.report.file == report.file and not one.answers.options.sheets:
                 fix = "choose with --sheet, or pass --context '{sheet}' if the sheets ask different questions"
                 raise report.error(f"{clash} in the sheet {shown(earlier.report.sheet)}; {fix}", line)
-            if earlier.report is not report:
+            if earlier.report is not report and one.answers.settings_of(key[0]).repeats != "all":
                 fix = "if the files have different items or questions, pass --context '{file}'"
-                report.note(f"{clash} in {earlier.report.name}, and the later counts; {fix}")
+                report.note(f"{clash} in {earlier.report.name}, and the later counts; {fix}, or else --repeats all")
             noted.add((earlier.report, report))
 
 
 def _untimed_labels(one: Input) -> Iterator[tuple[tuple[str, ...], int, Any]]:
     default = one.answers.options.context
+    fields = ("context", "item", "annotator", "sample")
     for part in one.parts:
-        names = (getattr(part.rows, field).map(cell_text).map(str.strip) for field in ("context", "item", "annotator"))
+        names = (getattr(part.rows, field).map(cell_text).map(str.strip) for field in fields)
         rows = zip(*(column.tolist() for column in names), part.cells("label", "time", "op"), strict=True)
-        for context, item, annotator, (line, label, time, op) in rows:
+        for context, item, annotator, sample, (line, label, time, op) in rows:
             if item and annotator and op == "label" and not time and not is_blank(label):
-                yield (context or default, item, annotator), line, label
+                yield (context or default, item, annotator, sample), line, label
 
 
 def _key(label: Any) -> str:

@@ -68,7 +68,7 @@ def _extras(cells: dict[str, str]) -> Extras:
 
 def drop_number_formats(parts: list[Part]) -> None:
     """Undo, in place, the format that a spreadsheet or a data frame has given to names that are all whole numbers."""
-    for field in ("context", "item", "annotator", "id"):
+    for field in ("context", "item", "annotator", "id", "sample"):
         _drop_number_format([getattr(part.rows, field) for part in parts])
     if any(any(part.rows.left.values) for part in parts):  # winners name the same candidates
         named = [column for part in parts for column in (part.rows.left, part.rows.right, part.rows.label)]

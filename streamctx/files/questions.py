@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
 from streamctx.files.values import is_free_text
-from streamctx.ingest.options import Options, option_context
+from streamctx.options import Options, option_context
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Questions:
 
     def option_contexts(self, context: str) -> dict[str, str]:
         """Return the context of each option of a multi-select question, by the option's class key."""
-        declared = Options.of(self.settings.for_context(context).options or ())
+        declared = self.settings.for_context(context).option_names
         return {
             key: option_context(context, name)
             for key, name in sorted((self._questions[context].options | declared).items())

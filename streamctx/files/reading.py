@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 
 import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.events import CLOCK_SKEW, NO_TIME, Column, Kind
-from streamctx.files import census, classes, lists, overlaps, probabilities, suspects
+from streamctx.files import census, classes, lists, overlaps, probabilities, repeats, suspects
 from streamctx.files.answers import Answers
 from streamctx.files.inputs import Input, open_inputs
 from streamctx.files.label_file import LabelFile
@@ -56,7 +57,9 @@ def read(
     n_events = sum(len(part.kind) - len(part.problems) for part in checked)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))
-    return LabelFile(reports, n_events, n_labels, contexts, questions, checked, began)
+    file = LabelFile(reports, n_events, n_labels, contexts, questions, checked, began)
+    file.check_predictions(lambda context: ())
+    return file
 
 
 def _with_declarations(inputs: list[Input], settings: ModelSettings) -> ModelSettings:
@@ -98,8 +101,6 @@ def _checked(one: Input, began: int) -> list[Checked]:
         parts = [part.filled("extras", Extras(sampled=True)) for part in parts]
     if not (one.answers.is_verbatim and report.form == "JSON"):
         normalize_values(parts, one.answers)
-    if not one.answers.is_verbatim:
-        suspects.warn_of_repeats(parts, report, one.answers.settings.repeats)
     checked = []
     while parts:
         checked.append(_check(parts.pop(0), one.answers, began))
@@ -107,6 +108,7 @@ def _checked(one: Input, began: int) -> list[Checked]:
     if report.n_skipped and (options.strict or report.n_skipped > n_events):
         line, reason = report.skipped[0]
         raise report.error(f"{reason} ({count(report.n_skipped, 'row')} cannot be used, and {n_events:,} can)", line)
+    checked = [_as_backfill(part, began) for part in _with_samples(checked, one.answers)]
     report.contexts = census.contexts(checked)
     report.is_empty = not n_events or (bool(report.left_out) and all(map(census.only_skips, checked)))
     if report.is_empty:
@@ -127,6 +129,23 @@ def _check(part: Part, answers: Answers, began: int) -> Checked:
             context = checked.context.values[checked.context.codes[row]]
             raise report.error(reason if context == options.context else f"in {shown(context)}, {reason}", line)
         report.skip(line, f"{reason}; --time-column '' ignores times" if reason.startswith("`time`") else reason)
-    untimed = (checked.time == NO_TIME) | (checked.time > began + CLOCK_SKEW)
-    times = np.where(untimed, began, checked.time)
-    return replace(checked, time=times, backfill=checked.backfill | untimed, problems=problems)
+    return replace(checked, time=np.where(checked.time > began + CLOCK_SKEW, NO_TIME, checked.time), problems=problems)
+
+
+def _with_samples(parts: list[Checked], answers: Answers) -> list[Checked]:
+    report = answers.report
+    own_name = ":".join(filter(None, (PurePath(report.file).name, report.sheet)))  # the same wherever it is kept
+    try:
+        parts, n_assumed = repeats.with_samples(parts, answers.settings, own_name)
+    except ValueError as error:
+        raise report.error(str(error)) from None
+    if n_assumed:
+        assumed = f"rows that repeat an item and annotator all count, as samples ({n_assumed:,})"
+        report.note(f"{assumed}; if they are corrections, pass --repeats last; {repeats.if_questions_differ(parts)}")
+    return parts
+
+
+def _as_backfill(part: Checked, began: int) -> Checked:
+    """Make backfill of the rows that have no time."""
+    untimed = part.time == NO_TIME
+    return replace(part, time=np.where(untimed, began, part.time), backfill=part.backfill | untimed)

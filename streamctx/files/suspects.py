@@ -32,7 +32,6 @@ _CAPTION = re.compile(r"^(final )?(answer|label|verdict|rating|score)\W*:")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _HTML_ELEMENT = re.compile(r"<(\w+)(?: [^<>]*)?>([^<>]*)</\1>")
 _MISSING_NAMES = frozenset({"NaN", "nan", "null", "NULL", "None", "NA", "N/A", "n/a", "<NA>", "\\N", "undefined"})
-_MOSTLY = 0.7
 _YEAR_1973 = 10**14
 
 
@@ -83,24 +82,6 @@ def warn_of_durations(parts: list[Checked], report: Report) -> None:
     """Note times that look like durations."""
     if any(np.any((part.time > 0) & (part.time < _YEAR_1973)) for part in parts):
         report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
-
-
-def warn_of_repeats(parts: list[Part], report: Report, repeats: str | None) -> None:
-    """Note much relabelling. Copies of a label with one id are not that."""
-    if not parts:
-        return
-    rows = parts[0].rows
-    labels = np.flatnonzero(rows.op.numbers(lambda op: op == "label"))[:_COMPARED]
-    columns = (column.codes[labels].tolist() for column in (rows.context, rows.item, rows.annotator, *rows.sides))
-    keys = list(zip(*columns, strict=True))
-    ids = (rows.id.values[code] or object() for code in rows.id.codes[labels].tolist())
-    if len(set(keys)) < _MOSTLY * len(keys) and len(set(keys)) < _MOSTLY * len(set(zip(keys, ids, strict=True))):
-        flag = "--prompt-column" if rows.sides.given().any() else "--context-column"
-        which = "first" if repeats == "first" else "latest"
-        report.note(
-            f"annotators often label an item again, and only their {which} label counts; "
-            f"if the rows answer different questions, name that column with {flag}"
-        )
 
 
 def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, real: bool) -> None:

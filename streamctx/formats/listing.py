@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Ints
+from streamctx.columns.arrays import Bools, Ints
+from streamctx.columns.grouping import is_among
 from streamctx.columns.searching import scan
 from streamctx.exporting import ListedOp, in_sending_order
 from streamctx.formats.snapshot import label_events, rulings
@@ -65,7 +66,7 @@ class Listing:
         contexts = labels.graph.contexts
         if self.context is None:
             return np.arange(1, contexts.size)
-        return np.array([contexts.names.number[self.context]]) if self.context in contexts.names.number else NO_ROWS
+        return np.sort(contexts.with_options(self.context))
 
     def _items_named(self, labels: Labels, name: str) -> Ints:
         contexts = self._contexts(labels)
@@ -87,7 +88,7 @@ class Listing:
         if self.annotator is not None:
             wanted &= annotators == graph.annotators.names.number.get(self.annotator, -1)
         if self.context is not None:
-            wanted &= graph.pairs.context.take(pairs) == graph.contexts.names.number.get(self.context, -1)
+            wanted &= is_among(graph.pairs.context.take(pairs), self._contexts(labels))
         wanted[wanted] = labels.is_current(rows[wanted]) if self.excluded else labels.stands.take(rows[wanted])
         if self.search is not None:
             wanted[wanted] = labels.are_found(labels.item[rows[wanted]], self.search)
@@ -104,10 +105,13 @@ class Listing:
 
 
 def _declaration(labels: Labels, context: int) -> Label:
-    """Return a context's settings, wherever they come from."""
+    """Return a context's settings, wherever they come from. Those that a declared question passes on stay its own."""
     contexts = labels.graph.contexts
     name, settings = contexts.names.names[context], contexts.model_settings
     given = settings.for_context(name).given()
+    if (question := settings.question_of(name)) and question in settings.declared:
+        inherited = settings.for_context(question).given()
+        given = {field: value for field, value in given.items() if inherited.get(field) != value}
     return Label(op="context", context=name, settings=given, closed=name in settings.closed or None)
 
 

@@ -14,8 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamctx.columns.arrays import Array, Bools, Ints
-from streamctx.events import NO_TIME, Column, Events, Kind
+from streamctx.columns.arrays import Array, Bools, Ints, pack
+from streamctx.columns.grouping import distinct, is_among
+from streamctx.events import NO_TIME, Column, Events, Kind, Variant
 from streamctx.formats import envelope
 from streamctx.formats.envelope import DamagedSnapshotError, NewerFormatError
 from streamctx.labels.graph import GOLD, name_column
@@ -24,7 +25,7 @@ from streamctx.labels.values import NOTHING
 
 __all__ = ["FORMAT", "DamagedSnapshotError", "NewerFormatError", "PartitionState", "check"]
 
-FORMAT = 2
+FORMAT = 3
 _MARK = b"SCXS"
 
 
@@ -87,6 +88,8 @@ def label_events(labels: Labels, rows: Ints) -> Events:
         label=labels.said(rows).values,
         id_key=labels.ids.key[labels.id[rows]],
         variant=labels.variant[rows],
+        sample=name_column(graph.samples, labels.sample[rows]),
+        id_scope=labels.ids.scope[labels.id[rows]],
     )
 
 
@@ -97,6 +100,7 @@ def rule_events(labels: Labels, contexts: Ints) -> Events:
         [
             labels.declarations.events(labels.graph.contexts.names.at(contexts)),
             _item_retractions(labels, items),
+            _annotator_retractions(labels, contexts),
             rulings(labels, contexts),
             labels.descriptions.events(items),
             labels.frozen.events(items),
@@ -113,6 +117,20 @@ def _item_retractions(labels: Labels, items: Ints) -> Events:
     return Events.of(
         Kind.RETRACT_ITEM, retractions.time[items], order=retractions.order[items], context=context, item=item
     )
+
+
+def _annotator_retractions(labels: Labels, contexts: Ints) -> Events:
+    """Return the retractions of all samples whose rows a later event has won. The others are among the labels."""
+    graph, retractions = labels.graph, labels.annotator_retractions
+    at = np.flatnonzero(graph.contexts.among(contexts)[graph.pairs.context[retractions.pair[: retractions.size]]])
+    rows = labels.of_item.members(distinct(retractions.item[at]))
+    rows = rows[(labels.sample[rows] == 0) & (labels.variant[rows] != Variant.FIRST)]
+    rows = rows[~labels.is_retracted_with_all_samples(rows)]
+    at = at[is_among(pack(retractions.item[at], retractions.pair[at]), pack(labels.item[rows], labels.pair[rows]))]
+    context, item = graph.item_columns(retractions.item[at])
+    annotator = name_column(graph.annotators.names, graph.pairs.annotator[retractions.pair[at]])
+    time, order = retractions.time[at], retractions.order[at]
+    return Events.of(Kind.RETRACT_LABEL, time, order=order, context=context, item=item, annotator=annotator)
 
 
 def rulings(labels: Labels, contexts: Ints) -> Events:

@@ -1,6 +1,5 @@
-"""File comparisons under composite items, so that it does not matter which candidate was on the left."""
+"""File comparisons under composite items, one for both orders in which two candidates can be shown."""
 
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,9 @@ from numpy.typing import NDArray
 from streamctx.columns.grouping import couples
 from streamctx.composites import MARK, composite_name
 from streamctx.events import Column
-from streamctx.ingest.fields import Given, read_name, shown
+from streamctx.ingest.fields import read_long_name, read_name, shown
 from streamctx.ingest.masks import named, only, where
 from streamctx.ingest.problems import Problems
-from streamctx.limits import MAX_NAME_LENGTH
 from streamctx.messages import Label
 from streamctx.values import TIE, Tag, Value, as_reals, is_blank
 
@@ -34,19 +32,18 @@ class Sides(NamedTuple):
         return (left | right).astype(bool)
 
 
-def read_prompt(value: Given) -> str:
-    """Read a prompt as a name. A long one is known by its hash, so the text itself can be given."""
-    if isinstance(value, str) and len(text := value.strip()) > MAX_NAME_LENGTH:
-        return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-    return read_name(value)
+class Folded(NamedTuple):
+    """Items and labels, with composites and outcomes in the rows of comparisons."""
+
+    item: Column[str]
+    label: Column[Any]
+    is_swapped: NDArray[np.bool_]  # whether `left` is the composite's second part
 
 
-def fold(
-    rows: NDArray[np.bool_], sides: Sides, item: Column[str], label: Column[Any], problems: Problems
-) -> tuple[Column[str], Column[Any]]:
-    """Return items and labels, with composites and outcomes in some rows. There, an item stands for the prompt."""
+def fold(rows: NDArray[np.bool_], sides: Sides, item: Column[str], label: Column[Any], problems: Problems) -> Folded:
+    """Read some rows as comparisons. There, an item stands for the prompt."""
     left, right = (only(rows, problems.names(field, getattr(sides, field), rows), "") for field in ("left", "right"))
-    prompt = only(rows, problems.read("prompt", sides.prompt, read_prompt, "", rows), "")
+    prompt = only(rows, problems.read("prompt", sides.prompt, read_long_name, "", rows), "")
     for field, side in (("left", left), ("right", right)):
         problems.add(rows & ~named(side), f"`{field}` is missing or blank")
         problems.add(side.numbers(lambda name: name == TIE).astype(bool), f"`{field}` cannot be named {TIE!r}")
@@ -56,10 +53,12 @@ def fold(
 
     names = sorted({*left.values, *right.values})
     rank = {name: place for place, name in enumerate(names)}
-    first, second = np.sort([left.numbers(rank.__getitem__), right.numbers(rank.__getitem__)], axis=0)
+    left_rank, right_rank = left.numbers(rank.__getitem__), right.numbers(rank.__getitem__)
+    first, second = np.sort([left_rank, right_rank], axis=0)
     problems.add(rows & (first == second), "`left` and `right` are the same")
     composites = _composites(names, first, second, where(named(prompt), prompt, item))
-    return where(rows, composites, item), _outcomes(rows, label, rank, first, second, problems)
+    outcomes = _outcomes(rows, label, rank, first, second, problems)
+    return Folded(where(rows, composites, item), outcomes, left_rank > right_rank)
 
 
 def _composites(names: list[str], first: NDArray[Any], second: NDArray[Any], prompt: Column[str]) -> Column[str]:
@@ -111,5 +110,5 @@ def as_score(label: Any) -> Any:
 def is_sound(message: Label) -> bool:
     """Tell cheaply that `fold` would accept a comparison that has a winner or is tied. May raise `ValueError`."""
     sides = {read_name(message.left), read_name(message.right)} - {"", TIE}
-    read_prompt(message.prompt)
+    read_long_name(message.prompt)
     return len(sides) == 2 and MARK not in "".join(sides) and _as_name(message.label) in (*sides, TIE)

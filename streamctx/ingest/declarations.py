@@ -46,14 +46,14 @@ def check(
 ) -> tuple[Column[Value], S]:
     """Read the declarations in some rows, in order. Return their labels, and the settings that they leave.
 
-    Any other row is refused if its context is closed at that point.
+    Any other row is refused if its context, or the question of that, is closed at that point.
     """
-    is_closed = contexts.numbers(settings.closed.__contains__).astype(bool) if settings.closed else rows & False
+    is_closed = contexts.numbers(settings.is_closed).astype(bool) if settings.closed else rows & False
     labels: Column[Value] = Column.full(None, len(rows))
     if rows.any():
         draft, texts = _Draft(settings), list[Value]([None] * len(rows))
         for row, (context, given) in enumerate(zip(contexts.tolist(), extras.tolist(), strict=True)):
-            is_closed[row] = context in draft.closed
+            is_closed[row] = draft.settings.is_closed(context)
             if rows[row] and row not in problems.reasons:
                 try:
                     texts[row] = _declare(draft, context, given)

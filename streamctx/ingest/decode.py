@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, repeat
 from operator import is_
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ import numpy as np
 
 from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events, id_key
+from streamctx.events import Column, Events
+from streamctx.id_keys import id_key
 from streamctx.ingest.bare import BareLabels
 from streamctx.ingest.parse import Refusal, parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
@@ -54,7 +56,6 @@ class Decoded(NamedTuple):
     rejections: list[Rejection]
     messages: Ints  # for each event, the number of its message
     indexes: Ints  # and its place in that array, or -1
-    without_context: set[str]  # the sources of the events that named no context
 
 
 class Decoder:
@@ -188,7 +189,7 @@ class Decoder:
             unchecked, originals, ends = Unchecked.of(labels), self._originals, np.array(self._ends, np.int64)
         self._clear()
         if not len(unchecked):
-            return Decoded(Events.empty(), [], np.zeros(0, np.int64), np.zeros(0, np.int64), set())
+            return Decoded(Events.empty(), [], np.zeros(0, np.int64), np.zeros(0, np.int64))
         sizes = np.diff(ends, prepend=0)
         message = np.repeat(np.arange(len(ends)), sizes)
         index = np.arange(len(unchecked)) - (ends - sizes)[message]
@@ -217,13 +218,15 @@ class Decoder:
         stream = Column.of(sources).numbers(id_key) + Column.of(partitions).numbers(lambda partition: partition or 0)
         place = (offset % _OFFSETS << _SOURCE_BITS) + stream[run] % 2**_SOURCE_BITS
         now[now == 0] = int(self._clock() * 1e6)
+        if (unnamed := checked.samples.needs_name).any():
+            places = zip(*(column[unnamed].tolist() for column in (run, received, offset, index)), strict=True)
+            names = [_place_name(runs[number], *place) for number, *place in places]
+            checked = replace(checked, samples=checked.samples.with_names(unnamed, names))
         events = checked.stamp(received=received, position=(place << _INDEX_BITS) + index, now=now)
 
         kept = np.delete(np.arange(len(unchecked)), list(checked.problems))
         is_array = np.fromiter(map(is_, originals, repeat(None)), bool, len(originals))
-        took_default = (unchecked.context.numbers(_is_blank) > checked.context.numbers(_is_blank))[kept]
-        without_context = {sources[number] for number in np.unique(run[kept][took_default]).tolist()}
-        return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept], without_context)
+        return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept])
 
 
 def _spread(contexts: Sequence[str], run: Ints) -> Column[str]:
@@ -232,5 +235,7 @@ def _spread(contexts: Sequence[str], run: Ints) -> Column[str]:
     return Column(column.values, column.codes[run])
 
 
-def _is_blank(context: object) -> bool:
-    return context is None or (isinstance(context, str) and not context.strip())
+def _place_name(run: Run, received: int, offset: int, index: int) -> str:
+    """Name a label by where it came from. A Kafka record keeps its name if it is read again."""
+    origin = received if run.partition is None else f"{run.source}:{run.partition}"
+    return f"{origin}:{offset}:{index}"

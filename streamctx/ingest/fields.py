@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from datetime import datetime
+from hashlib import blake2b
 from typing import Any, TypeAlias
 
 from streamctx.config.model import ContextSettings
@@ -52,6 +53,13 @@ def read_name(value: Given) -> str:
     if not abs(value) <= LARGEST_REAL:
         raise ValueError(f"is not finite, or is larger than the limit of {LARGEST_REAL:g}")
     return str(int(value) if value == int(value) else value)
+
+
+def read_long_name(value: Given) -> str:
+    """Read a name that may be a whole text, such as a prompt. One past the limit is known by its hash."""
+    if isinstance(value, str) and len(text := value.strip()) > MAX_NAME_LENGTH:
+        return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return read_name(value)
 
 
 def plain_names(values: list[Any]) -> list[str] | None:

@@ -1,6 +1,5 @@
 """A question with `options` is a yes/no context for each. Events about the question become events about those."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,44 +9,24 @@ from numpy.typing import NDArray
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import Column, Events, Kind
 from streamctx.ingest.fields import check_names, shown
-from streamctx.values import Tag, Tagged, Value, class_key, spelling, tag_of
-
-
-class Options(dict[str, str]):
-    """The spelling of each option, by its class key."""
-
-    @classmethod
-    def of(cls, names: Iterable[str]) -> "Options":
-        """Collect options."""
-        options = cls()
-        options.add(names)
-        return options
-
-    def add(self, names: Iterable[str]) -> None:
-        """Add options. Of several spellings the least is kept, so that their order does not matter."""
-        for name in filter(None, map(spelling, names)):
-            self[class_key(name)] = min(name, self.get(class_key(name), name))
-
-
-def option_context(question: str, option: str) -> str:
-    """Name the context of an option."""
-    return f"{question}/{option}"
+from streamctx.options import NO, YES, Options, option_context
+from streamctx.values import Tag, Tagged, Value, spelling, tag_of
 
 
 def is_list(label: object, settings: ContextSettings) -> bool:
     """Tell whether a label lists options. One of numbers does so only where there are options."""
     if tag_of(label) == Tag.OPTIONS:
         return True
-    return isinstance(label, tuple) and not tag_of(label) and bool(settings.options) and settings.has_classes
+    return isinstance(label, tuple) and not tag_of(label) and bool(settings.option_names)
 
 
 def read_list(label: Tagged, settings: ContextSettings) -> Tagged:
     """Return the keys of the options that a list ticks. Raises `ValueError` with the rest of a sentence."""
-    if not (settings.options and settings.has_classes):
+    if not settings.option_names:
         raise ValueError("is not an array of numbers; for a list of options, declare its context's `options`")
     names = tuple(map(spelling, label[1:] if tag_of(label) else label))
     check_names(names, "options")
-    ticked, declared = Options.of(names), Options.of(settings.options)
+    ticked, declared = Options.of(names), settings.option_names
     if unknown := ticked.keys() - declared.keys():
         raise ValueError(f"names {shown(ticked[min(unknown)])}, which is not one of the declared options")
     return Tag.OPTIONS, *sorted(ticked)
@@ -57,21 +36,17 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any
     """Return events with those about questions spread over their options, and the row that each came from.
 
     A list becomes a yes or a no for each option. A skip, a retraction or an exclusion is repeated for each, and an
-    item becomes known in each.
+    item becomes known in each. An option that has been closed on its own takes nothing.
     """
     source = np.arange(len(events))
     if not any(own.options for own in settings.layers):
         return events, source
-    options = [
-        Options.of(own.options or () if own.has_classes else ())
-        for own in map(settings.for_context, events.context.values)
-    ]
-    is_question = np.fromiter(map(_is_question, events.context.values, options), bool).take(events.context.codes)
+    options = [_open_options(context, settings) for context in events.context.values]
     lists = events.label.numbers(lambda label: tag_of(label) == Tag.OPTIONS).astype(bool)
     is_blank = events.label.numbers(lambda label: label is None).astype(bool)
-    is_repeated = is_question & (is_blank | (events.kind == Kind.EXCLUDE) | (events.kind == Kind.ITEM))
+    is_repeated = is_blank | (events.kind == Kind.EXCLUDE) | (events.kind == Kind.ITEM)
     added = np.array(list(map(len, options)), int).take(events.context.codes) * (lists | is_repeated)
-    if not added.any():
+    if not (added.any() or lists.any()):
         return events, source
 
     contexts: list[str] = []
@@ -85,15 +60,16 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any
             labels.append(label)
         for key, name in options[code].items() if is_spread else ():
             contexts.append(option_context(question, name))
-            labels.append(label if ticked is None else "yes" if key in ticked else "no")
+            labels.append(label if ticked is None else YES if key in ticked else NO)
     source = source.repeat(added + stays)
     return replace(events.take(source), context=Column.of(contexts), label=Column.of(labels)), source
 
 
+def _open_options(context: str, settings: ModelSettings) -> dict[str, str]:
+    """A closing in the same batch is numbered 0, and so spares the events before it."""
+    options = settings.for_context(context).option_names if context else Options()
+    return {key: name for key, name in options.items() if not settings.closed.get(option_context(context, name))}
+
+
 def _ticked(label: Value) -> set[str | float] | None:
     return set(label[1:]) if isinstance(label, tuple) and tag_of(label) == Tag.OPTIONS else None
-
-
-def _is_question(context: str, options: Options) -> bool:
-    """An option's own context may match the same settings as its question, but has no options itself."""
-    return bool(context) and not context.endswith(tuple(option_context("", name) for name in options.values()))

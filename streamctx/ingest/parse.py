@@ -12,6 +12,7 @@ import msgpack
 import msgspec
 import numpy as np
 
+from streamctx.events import Events
 from streamctx.ingest import framing
 from streamctx.ingest.comparisons import Sides
 from streamctx.ingest.extras import OP_OF_FIELD
@@ -24,6 +25,7 @@ from streamctx.limits import (
     MAX_QUOTED_LENGTH,
 )
 from streamctx.messages import Label
+from streamctx.restating import message_of
 
 
 class _Plain(Label, forbid_unknown_fields=True, gc=False):
@@ -240,3 +242,12 @@ def quote(refused: object) -> str:
         except (ValueError, TypeError, RecursionError):
             text = f"<{type(refused).__name__}>"
     return text[:MAX_QUOTED_LENGTH].encode(errors="backslashreplace").decode()[:MAX_QUOTED_LENGTH]
+
+
+def quote_event(events: Events, row: int) -> str:
+    """Do `quote` for an event that is refused after it was read."""
+    context, item, annotator, sample = (
+        column.values[column.codes[row]] for column in (events.context, events.item, events.annotator, events.sample)
+    )
+    label = events.label.values[events.label.codes[row]]
+    return quote(message_of(int(events.kind[row]), int(events.variant[row]), context, item, annotator, label, sample))

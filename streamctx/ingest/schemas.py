@@ -57,7 +57,7 @@ def _add_label_rules(schema: dict[str, Any]) -> None:
     sides = {name: label["properties"][name] for name in ("left", "right", "prompt")}
     label["properties"] |= {name: {} for name in sides}
     label["allOf"].append({"if": {"required": ["item"]}, "else": {"properties": sides}})
-    for name in ("context", "item", "annotator", "id"):
+    for name in ("context", "item", "annotator", "id", "id_scope"):
         label["properties"][name]["maxLength"] = MAX_NAME_LENGTH
     label["properties"]["label"]["maxItems"] = MAX_VECTOR_LENGTH
     label["properties"]["label"]["maxProperties"] = MAX_NAMED_CLASSES

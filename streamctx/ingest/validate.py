@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from streamctx.composites import MARK
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.events import NO_TIME, Column, Events, Kind, Variant
+from streamctx.id_keys import scope_of_context
 from streamctx.ingest import comparisons, declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.fields import read_label, read_name, read_time, shown
 from streamctx.ingest.masks import named, only, where
 from streamctx.ingest.problems import Problems
+from streamctx.ingest.samples import Samples, read_sample
 from streamctx.messages import Label
 from streamctx.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 
@@ -33,7 +35,8 @@ OPS = {
     "context": Kind.DECLARE,
 }
 
-ABSENT = dict.fromkeys(("context", "item", "annotator", "id", "time", "left", "right", "prompt")) | {
+ABSENT = {
+    **dict.fromkeys(("context", "item", "annotator", "sample", "id", "id_scope", "time", "left", "right", "prompt")),
     "op": "label",
     "label": UNSET,
     "extras": NO_EXTRAS,
@@ -49,8 +52,10 @@ class Unchecked:
     context: Column[Any]
     item: Column[Any]
     annotator: Column[Any]
+    sample: Column[Any]
     label: Column[Any]
     id: Column[Any]
+    id_scope: Column[Any]
     time: Column[Any]
     left: Column[Any]
     right: Column[Any]
@@ -116,7 +121,10 @@ class Checked:
     item: Column[str]
     annotator: Column[str]
     label: Column[Value]
+    samples: Samples
     id: Column[str]
+    id_scope: Column[str]
+    """As it was given. See `scopes`."""
     time: NDArray[np.int64]
     backfill: NDArray[np.bool_]
     variant: NDArray[np.uint8]
@@ -127,11 +135,25 @@ class Checked:
         """Whether any row is about two items."""
         return MARK in "".join(self.item.values)
 
+    @property
+    def is_vote(self) -> NDArray[np.bool_]:
+        """Which rows are labels or skips that were not refused, and not predictions."""
+        is_vote = _are_votes(self.kind, self.label)
+        is_vote[list(self.problems)] = False
+        return is_vote
+
+    def scopes(self) -> Column[str]:
+        """Return the scope of each row's id: the one given, or else its context's."""
+        has_id = named(self.id)
+        if not has_id.any():
+            return self.id
+        return only(has_id, where(named(self.id_scope), self.id_scope, self.context.map(scope_of_context)), "")
+
     def stamp(self, *, received: NDArray[np.int64] | int, position: NDArray[np.int64], now: ArrayLike) -> Events:
         """Return the rows that were not refused, with their versions."""
         events = Events.stamp(
             kind=self.kind,
-            context=self.context,
+            context=only(self.kind != Kind.RETRACT_ID, self.context, ""),
             item=self.item,
             annotator=self.annotator,
             label=self.label,
@@ -142,6 +164,8 @@ class Checked:
             position=position,
             now=now,
             variant=self.variant,
+            sample=self.samples.stored(),
+            id_scope=self.scopes(),
         )
         if not self.problems:
             return events
@@ -159,14 +183,16 @@ def check(
     problems = Problems()
     op = rows.op.numbers(lambda name: OPS.get(name, -1))
     problems.add(op < 0, f"`op` is not one of {', '.join(OPS)}")
-    context, item, annotator, ids = (
-        problems.names(f, getattr(rows, f)) for f in ("context", "item", "annotator", "id")
+    context, item, annotator, ids, id_scope = (
+        problems.names(f, getattr(rows, f)) for f in ("context", "item", "annotator", "id", "id_scope")
     )
+    sample = problems.read("sample", rows.sample, read_sample, None)
     has_annotator, has_id = named(annotator), named(ids)
+    has_sample = sample.numbers(lambda name: name is not None).astype(bool)
 
     retracts = op == Kind.RETRACT_LABEL
     kind = np.maximum(op, 0).astype(np.uint8)
-    kind[retracts & ~has_annotator] = Kind.RETRACT_ITEM
+    kind[retracts & ~has_annotator & ~has_sample] = Kind.RETRACT_ITEM
     kind[retracts & has_id] = Kind.RETRACT_ID
     answers = (op == Kind.LABEL) | (op == Kind.GOLD)
     about_annotator = (op == Kind.EXCLUDE) | (op == Kind.INCLUDE)
@@ -176,14 +202,13 @@ def check(
 
     if (unnamed := (about_item | declares) & ~named(context)).any():
         context = where(unnamed, problems.names("context", default_context, unnamed), context)
-    context = only(about_item | about_annotator | declares, context, "")
     declared, settings = declarations.check(declares, context, rows.extras, settings, problems)
-    label = only(answers, rows.label, None)
+    label, is_swapped = only(answers, rows.label, None), np.zeros(len(rows), bool)
     if settings.may_compare:
         compares = (
             about_item & ~describes & context.numbers(lambda name: settings.for_context(name).compares).astype(bool)
         )
-        item, label = _comparisons(compares, op, rows.sides, item, label, problems)
+        item, label, is_swapped = _comparisons(compares, op, rows.sides, item, label, problems)
     if (lacks_item := about_item & ~named(item)).any():
         problems.add(lacks_item & rows.sides.given(), "`item` is missing; `left` and `right` need --type pairwise")
     problems.add(answers & lacks_item, "`item` is missing or blank")
@@ -202,40 +227,58 @@ def check(
         problems.add((op == Kind.GOLD) & is_soft, "`label` has probabilities, but gold is one known answer")
 
     problems.add(unnamed & ~named(context), "`context` is missing or blank")
-    time = problems.read("time", rows.time, read_time, NO_TIME)
+    times = problems.read("time", rows.time, read_time, NO_TIME)
+    time = np.array(times.values, np.int64)[times.codes]
     label = _labels(label, context, settings, problems, takes_lists)
     label = where(declares, declared, label) if declares.any() else label
     label = extras.as_labels(describes, rows.extras, extras.description, label, problems)
     label = extras.as_labels(op == Kind.EXCLUDE, rows.extras, extras.since, label, problems)
+    variant = _variants(kind, _votes_under("first", kind, context, label, settings), has_sample, rows.extras)
+    is_of_one_sample = (kind == Kind.LABEL) | (variant == Variant.ONE_SAMPLE)
+    keeps_all = _votes_under("all", kind, context, label, settings)
     return Checked(
         kind=kind,
         context=context,
         item=only(about_item, item, ""),
         annotator=only(needs_annotator, annotator, ""),
         label=label,
+        samples=Samples.of(only(is_of_one_sample, sample, None), is_swapped & is_of_one_sample, keeps_all, ids, time),
         id=only(answers | retracts, ids, ""),
-        time=np.array(time.values, np.int64)[time.codes],
+        id_scope=id_scope,
+        time=time,
         backfill=rows.backfill,
-        variant=_variants(kind, context, label, rows.extras, settings),
+        variant=variant,
         problems=dict(sorted(problems.reasons.items())),
     )
 
 
 def _variants(
-    kind: NDArray[np.uint8],
-    contexts: Column[str],
-    labels: Column[Value],
-    given: Column[Extras],
-    settings: ModelSettings,
+    kind: NDArray[np.uint8], keeps_first: NDArray[np.bool_], has_sample: NDArray[np.bool_], given: Column[Extras]
 ) -> NDArray[np.uint8]:
     variants = np.zeros(len(kind), np.uint8)
     if (is_gold := kind == Kind.GOLD).any():
         variants[is_gold & given.numbers(attrgetter("sampled")).astype(bool)] = Variant.SAMPLED
-    if any(layer.repeats == "first" for layer in settings.layers):
-        keeps_first = contexts.numbers(lambda name: settings.for_context(name).repeats == "first").astype(bool)
-        is_vote = labels.numbers(lambda value: tag_of(value) != Tag.PREDICTION).astype(bool)
-        variants[(kind == Kind.LABEL) & keeps_first & is_vote] = Variant.FIRST
+    variants[keeps_first] = Variant.FIRST
+    variants[(kind == Kind.RETRACT_LABEL) & has_sample] = Variant.ONE_SAMPLE
     return variants
+
+
+def _votes_under(
+    repeats: str, kind: NDArray[np.uint8], contexts: Column[str], labels: Column[Value], settings: ModelSettings
+) -> NDArray[np.bool_]:
+    """Tell which rows are labels or skips in contexts that have this value for `repeats`."""
+    if all(layer.repeats != repeats for layer in settings.layers):
+        return np.zeros(len(kind), bool)
+    has_it = contexts.numbers(lambda name: settings.for_context(name).repeats == repeats).astype(bool)
+    votes: NDArray[np.bool_] = has_it & _are_votes(kind, labels)
+    return votes
+
+
+def _are_votes(kind: NDArray[np.uint8], labels: Column[Value]) -> NDArray[np.bool_]:
+    are_votes: NDArray[np.bool_] = kind == Kind.LABEL
+    if tuple in map(type, labels.values):
+        are_votes &= labels.numbers(lambda value: tag_of(value) != Tag.PREDICTION).astype(bool)
+    return are_votes
 
 
 def is_sound(message: Label, settings: ModelSettings) -> bool:
@@ -246,9 +289,11 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
     elif message.op != "label" or label is UNSET:
         return False
     try:
-        context, item, annotator, _ = map(read_name, (message.context, message.item, message.annotator, message.id))
+        names = (message.context, message.item, message.annotator, message.id, message.id_scope)
+        context, item, annotator, *_ = map(read_name, names)
+        read_sample(message.sample)
         read_time(message.time)
-        if context in settings.closed:
+        if settings.is_closed(context):
             return False
         rules = settings.for_context(context)
         if options.is_list(label, rules):
@@ -269,12 +314,14 @@ def _comparisons(
     item: Column[str],
     label: Column[Any],
     problems: Problems,
-) -> tuple[Column[str], Column[Any]]:
+) -> comparisons.Folded:
     """Read the rows of contexts that compare. Only gold and a retraction can be about one candidate."""
     has_sides = compares & (sides.given() | (op == Kind.LABEL))
     if (is_score := compares & ~has_sides & (op == Kind.GOLD)).any():
         label = where(is_score, label.map(comparisons.as_score), label)
-    return comparisons.fold(has_sides, sides, item, label, problems) if has_sides.any() else (item, label)
+    if not has_sides.any():
+        return comparisons.Folded(item, label, has_sides)
+    return comparisons.fold(has_sides, sides, item, label, problems)
 
 
 def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: Problems) -> Column[Any]:

@@ -39,7 +39,7 @@ class Declarations:
         self._contexts = contexts
 
     def record(self, events: Events) -> Ints:
-        """Let declarations compete. Return the contexts held here whose declarations changed, or that are new."""
+        """Let declarations compete. Return the contexts held here that are new, or whose own or question's changed."""
         if not len(events):
             return NO_ROWS
         changed = set()
@@ -53,7 +53,10 @@ class Declarations:
                     fields[name] = field
                     changed.add(context)
         if changed:
+            before = self._contexts.model_settings
             self._update_settings(changed)
+            both = (before, self._contexts.model_settings)
+            changed = {name for settings in both for context in changed for name in settings.with_options(context)}
         contexts, first_new = self._contexts, self._contexts.size
         contexts.numbers(events.context.take(events.variant != Variant.FOREIGN))
         held = [number for name in changed if (number := contexts.names.number.get(name))]

@@ -5,15 +5,17 @@ of. An erasure covers its subject's events in all that was written without knowi
 the name can be used again afterwards, and an old copy of the events cannot come back.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamctx.columns.arrays import Bools
-from streamctx.events import Events, Kind, id_key
+from streamctx.columns.arrays import Bools, Ints
+from streamctx.columns.grouping import numbered
+from streamctx.events import Events, Kind
+from streamctx.id_keys import id_key, scope_of_context
 
 Subject: TypeAlias = Literal["annotator", "context"]
 
@@ -37,12 +39,14 @@ _NONE = Erasure(0, Stage.COMPLETE)
 
 
 def _key(subject: Subject, name: str) -> int:
-    return id_key(f"{subject} {name}")
+    """Return a subject's key. A context's is also the key of its ids' scope."""
+    return id_key(scope_of_context(name) if subject == "context" else f"annotator {name}")
 
 
-def request(subject: Subject, name: str, time: int) -> Events:
-    """Return the event that erases an annotator or a context."""
-    return Events.of(Kind.ERASE, [time], order=Stage.REQUESTED, id_key=_key(subject, name))
+def request(subject: Subject, names: str | Sequence[str], time: int) -> Events:
+    """Return the events that erase one or more annotators, or contexts."""
+    keys = [_key(subject, name) for name in ([names] if isinstance(names, str) else names)]
+    return Events.of(Kind.ERASE, [time] * len(keys), order=Stage.REQUESTED, id_key=keys)
 
 
 class Erasures:
@@ -99,9 +103,15 @@ class Erasures:
         """Tell whether any of some annotators, or contexts, is among those erased."""
         return bool(self) and any(_key(subject, name) in self._by_key for name in names)
 
+    def name_any_scope(self, scopes: Ints) -> bool:
+        """Tell whether any of some keys is that of the scope of an erased context's ids."""
+        return bool(np.isin(scopes, list(self._by_key)).any())
+
     def cover(self, events: Events, written: ArrayLike) -> Bools:
         """Tell which events are erased, given for all or for each the time of the latest erasure that it knew of."""
         of_annotator = events.annotator.numbers(lambda name: self.of("annotator", name).time)
         of_context = events.context.numbers(lambda name: self.of("context", name).time)
-        covered: Bools = np.maximum(of_annotator, of_context) > written
+        scopes, place = numbered(events.id_scope)
+        of_scope = np.array([self._by_key.get(scope, _NONE).time for scope in scopes.tolist()], np.int64).take(place)
+        covered: Bools = np.maximum.reduce([of_annotator, of_context, of_scope]) > written
         return covered

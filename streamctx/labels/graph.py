@@ -1,5 +1,6 @@
 """Who and what exists: contexts, annotators, items, and the (context, annotator) pairs between them."""
 
+from collections.abc import Iterable
 from operator import ne
 
 import numpy as np
@@ -44,6 +45,10 @@ class Contexts(Table):
             self.profile[added] = [self.profile_of(name) for name in new]
         return numbers.take(names.codes)
 
+    def find(self, names: Iterable[str]) -> Ints:
+        """Return each context's number, or `NO_CONTEXT`."""
+        return np.array([self.names.number.get(name, NO_CONTEXT) for name in names], np.intp)
+
     def profile_of(self, name: str) -> int:
         """Return the profile that the settings now give to a context."""
         settings = self.model_settings.for_context(name)
@@ -55,6 +60,11 @@ class Contexts(Table):
     def settings(self, context: int) -> ContextSettings:
         """Return a context's settings."""
         return self.profiles[int(self.profile[context])]
+
+    def with_options(self, name: str) -> Ints:
+        """Return those that exist of a context and its options."""
+        numbers = self.find(self.model_settings.with_options(name))
+        return np.compress(numbers != NO_CONTEXT, numbers)
 
     def in_partition(self, partition: int) -> Ints:
         """Return the contexts of a journal partition."""
@@ -235,6 +245,7 @@ class Graph:
         self.annotators = Annotators(settings)
         self.items = Items(self.contexts)
         self.pairs = Pairs(self.contexts, self.annotators)
+        self.samples = Names("")
 
     def item_keys(self, items: Ints) -> tuple[list[str], list[str]]:
         """Return the items' context names and their own."""
@@ -246,16 +257,35 @@ class Graph:
         own = Column(self.items.names_at(different), place.astype(np.int32))
         return name_column(self.contexts.names, self.items.context.take(items)), own
 
+    def sample_numbers(self, names: Column[str]) -> Ints:
+        """Return the number of each row's sample, adding the new ones. The unnamed sample is 0."""
+        return self.samples.numbers(names.values).take(names.codes)
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether any label has named a sample. Until then, nobody has two labels that count on one item."""
+        return len(self.samples) > 1
+
+    def portions(self, pair: Ints, item: Ints) -> Floats | None:
+        """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1."""
+        if not self.has_samples:
+            return None
+        different, _, couple = couples(item, pair)
+        return None if len(different) == len(pair) else 1 / np.bincount(couple).take(couple)
+
     def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
         """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""
-        if not self.annotators.grouped:
+        portion = self.portions(pair, item)
+        if portion is None and not self.annotators.grouped:
             return None if is_vote.all() else is_vote.astype(float)
+        weight: Floats = is_vote * (1.0 if portion is None else portion)
         *_, couple = couples(item, self.annotators.source[self.pairs.annotator[pair]])
-        weight: Floats = is_vote / np.maximum(np.bincount(couple, is_vote)[couple], 1)
+        np.divide(weight, np.bincount(couple, weight).take(couple), out=weight, where=is_vote)
         return weight
 
     @property
     def nbytes(self) -> int:
         """The memory in use, that of attached tables included."""
-        parts = (self.contexts, self.contexts.names, self.annotators, self.annotators.names, self.items, self.pairs)
+        names = (self.contexts.names, self.annotators.names, self.samples)
+        parts = (self.contexts, self.annotators, self.items, self.pairs, *names)
         return sum(part.nbytes for part in parts)

@@ -1,8 +1,10 @@
 """Which of the facts about ids a compacted journal has to keep."""
 
+import numpy as np
+
 from streamctx.columns.arrays import Ints
 from streamctx.events import Events
-from streamctx.labels.versions import Ids
+from streamctx.labels.ids import Ids
 
 
 class IdLedger(Ids):
@@ -15,9 +17,12 @@ class IdLedger(Ids):
     def note_winners(self, events: Events) -> None:
         """Take in events that have won their rows of the label table."""
         has_id = events.id_key != 0
-        self._winners.append((self.rows(events.id_key[has_id]), events.time[has_id]))
+        self._winners.append((self.rows(events.id_key[has_id], events.id_scope[has_id]), events.time[has_id]))
 
     def deciding_events(self) -> Events:
         """Return the events about ids that are to be kept."""
-        outdates_a_label = self.among(*(rows[time < self.time[rows]] for rows, time in self._winners))
+        outdates_a_label = np.zeros(self.size, bool)
+        for rows, time in self._winners:
+            rivals, place = self.with_overlapping(rows)
+            outdates_a_label[rivals[time[place] < self.time[rivals]]] = True
         return self.events(versions_of=outdates_a_label)

@@ -1,7 +1,7 @@
 """Labels of the variant `FIRST`, of which the earliest counts.
 
 Each keeps a row of its own, since a retraction that is yet to arrive may leave any of them the earliest. Those that
-compete are the annotator's plain row of the item, and their `FIRST` rows that are later than that.
+compete are the plain row of the same item, annotator and sample, and their `FIRST` rows that are later than that.
 """
 
 from typing import TYPE_CHECKING
@@ -27,11 +27,12 @@ def version_numbers(labels: "Labels", rows: Ints, events: Events) -> Ints:
 
 
 def are_earliest(labels: "Labels", wanted: Ints) -> Bools:
-    """Tell which rows are the one that counts, of their annotator's rows of their item. A skip yields to any answer."""
+    """Tell which rows are the one that counts, of the rows of their sample. A skip yields to any answer."""
     rows = labels.of_item.members(distinct(labels.item[wanted]))
-    items, _, group = couples(labels.item[rows], labels.pair[rows])
+    *_, couple = couples(labels.item[rows], labels.pair[rows])
+    groups, _, group = couples(couple, labels.sample[rows])
     is_first = labels.variant[rows] == Variant.FIRST
-    plain_row = np.full(len(items), -1)
+    plain_row = np.full(len(groups), -1)
     plain_row[group[~is_first]] = rows[~is_first]
 
     competes = labels.is_unretracted(rows)

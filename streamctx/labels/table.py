@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Array, Bools, Ints
-from streamctx.columns.grouping import couples, distinct
+from streamctx.columns.grouping import couples, distinct, first_places
 from streamctx.columns.lists import Lists
 from streamctx.columns.searching import found_in
 from streamctx.columns.table import column
@@ -15,9 +15,10 @@ from streamctx.labels import repeats
 from streamctx.labels.declarations import Declarations
 from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import GOLD, Graph
+from streamctx.labels.ids import Ids
 from streamctx.labels.notes import Leases, Notes
 from streamctx.labels.values import NOTHING, Values
-from streamctx.labels.versions import Exclusions, Ids, Versions
+from streamctx.labels.versions import AnnotatorRetractions, Exclusions, Versions
 from streamctx.values import Value
 
 _ROWS_AT_ONCE = 2**18
@@ -43,11 +44,11 @@ class Change(NamedTuple):
 
 
 class Labels(Versions):
-    """One row for each (item, annotator) ever named, holding its highest event.
+    """One row for each (item, annotator, sample) ever named, holding its highest event.
 
-    A row stands unless its id was retracted or has a newer version, its item or a part of that was retracted later,
-    or its annotator is excluded. Each of these only compares maxima, which is why order and repetition do not matter.
-    Where the first label counts, each has a row of its own.
+    A row stands unless its id was retracted or has a newer version; its item, a part of that, or all its annotator's
+    samples of it were retracted later; or its annotator is excluded. Each of these only compares maxima, which is why
+    order and repetition do not matter. Where the first label counts, each has a row of its own.
 
     What the journal says of contexts and items, other than labels, is kept beside the rows.
     """
@@ -56,6 +57,7 @@ class Labels(Versions):
         super().__init__()
         self.item = column(np.int32)
         self.pair = column(np.int32)
+        self.sample = column(np.int32)  # a number in `graph.samples`
         self.id = column(np.int32)  # a row of `ids`
         self.value = column(np.int32)  # a number in `values`
         self.variant = column(np.uint8)
@@ -65,6 +67,7 @@ class Labels(Versions):
         self.values = Values()
         self.ids = Ids()
         self.item_retractions = Versions()  # by item; it ends where the items did at the last one
+        self.annotator_retractions = AnnotatorRetractions()
         self.exclusions = Exclusions(graph)
         self.declarations = Declarations(graph.contexts)
         self.descriptions = Notes(graph, self.values, Kind.ITEM)
@@ -98,9 +101,9 @@ class Labels(Versions):
 
         at = np.flatnonzero((kind <= Kind.RETRACT_LABEL) | (kind == Kind.GOLD))
         if len(at) == len(events):
-            won, values = self._contest(events, context, annotator, ids)
+            items, won, values = self._contest(events, context, annotator, ids)
         else:
-            won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
+            items, won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
         retracted_items = self._retract_items(events, context)
         reached = [won, reached_by_ids, self.bearing_on(retracted_items)]
 
@@ -111,8 +114,8 @@ class Labels(Versions):
         reached.append(self.of_pairs(changed_sides[changed_sides < first_new_pair]))
 
         rows = distinct(np.concatenate(reached))
-        if self.has_firsts:
-            rows = self.of_item.members(distinct(self.item[rows]))
+        if self.has_firsts or self.graph.has_samples:
+            rows = self.of_item.members(distinct(np.concatenate([self.item[rows], items])))
         before = self._standing_values(rows)
         replaced = self.value.take(won)
         self.value[won] = values
@@ -123,17 +126,23 @@ class Labels(Versions):
         self.values.release(replaced)
         return change
 
-    def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints]:
-        """Let labels, skips, gold and their retractions compete. Return the rows won, and their new values."""
+    def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints, Ints]:
+        """Let labels, skips, gold and retractions compete. Return their items, the rows won, and those rows' values."""
         item = self.graph.items.numbers(context, events.item)
         pair = self.graph.pairs.numbers(context, np.where(events.kind == Kind.GOLD, GOLD, annotator))
         self.has_firsts |= bool((events.variant == Variant.FIRST).any())
+        self._retract_samples(item, pair, events)
         rows = self._rows(item, pair, events)
         winners = self.contest(rows, events.time, events.order)
         rows = rows.take(winners)
         self._set_ids(rows, ids.take(winners))
         self._set_variants(rows, events.variant.take(winners))
-        return rows, self._hold_values(events, winners)
+        return item, rows, self._hold_values(events, winners)
+
+    def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> None:
+        """Record the retractions that take all samples. Each also competes for the row of the unnamed sample."""
+        at = np.flatnonzero((events.kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE))
+        self.annotator_retractions.record(item[at], pair[at], events.time[at], events.order[at])
 
     def _hold_values(self, events: Events, at: Ints) -> Ints:
         values = np.full(len(at), NOTHING)
@@ -154,21 +163,27 @@ class Labels(Versions):
     def _rows(self, item: Ints, pair: Ints, events: Events) -> Ints:
         """Return the row of each event, adding the new ones."""
         known = self.of_item.members(distinct(item))
-        item, pair, couple = couples(np.concatenate([self.item[known], item]), np.concatenate([self.pair[known], pair]))
+        item, pair = np.concatenate([self.item[known], item]), np.concatenate([self.pair[known], pair])
+        sample = np.concatenate([self.sample[known], self.graph.sample_numbers(events.sample)])
+        keys, _, key = couples(item, pair)
+        if self.graph.has_samples:
+            keys, _, key = couples(key, sample)
         if self.has_firsts:
-            own_rows, _, couple = couples(couple, repeats.version_numbers(self, known, events))
-            item, pair = item[own_rows], pair[own_rows]
-        rows = np.full(len(item), -1)
-        rows[couple[: len(known)]] = known
+            keys, _, key = couples(key, repeats.version_numbers(self, known, events))
+        rows = np.full(len(keys), -1)
+        rows[key[: len(known)]] = known
         is_new = rows < 0
-        rows[is_new] = self._append_rows(item[is_new], pair[is_new])
-        return rows.take(couple[len(known) :])
+        new = first_places(key, len(keys))[is_new]
+        rows[is_new] = self._append_rows(item[new], pair[new], sample[new])
+        return rows.take(key[len(known) :])
 
-    def _append_rows(self, item: Ints, pair: Ints) -> Ints:
+    def _append_rows(self, item: Ints, pair: Ints, sample: Ints) -> Ints:
         first = self.size
         rows = self.append(len(item))
         self.item[first : self.size] = item
         self.pair[first : self.size] = pair
+        if sample.any():  # a column that is never written takes no memory
+            self.sample[first : self.size] = sample
         self.of_item.extend(item, rows)
         return rows
 
@@ -195,12 +210,13 @@ class Labels(Versions):
         if self.of_item.count.take(item).any():
             raise ValueError("the snapshot's labels are in the table already")
         pair = self.graph.pairs.numbers(context, self.graph.annotators.numbers(events.annotator))
-        rows = self._append_rows(item, pair)
+        rows = self._append_rows(item, pair, self.graph.sample_numbers(events.sample))
         self.time[rows] = events.time
         self.order[rows] = events.order
-        self._set_ids(rows, self.ids.rows(events.id_key))
+        self._set_ids(rows, self.ids.rows(events.id_key, events.id_scope))
         self._set_variants(rows, events.variant)
         self.has_firsts |= bool((events.variant == Variant.FIRST).any())
+        self._retract_samples(item, pair, events)
         self.value[rows] = self._hold_values(events, np.arange(len(rows)))
         self.stands[rows] = stands
         return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
@@ -227,8 +243,9 @@ class Labels(Versions):
         """Tell which rows hold a value that nothing has taken back."""
         current: Bools = self.value.take(rows) != NOTHING
         if self.ids.size > 1:
-            ids = self.id[rows]
-            current &= ~self.ids.retracted[ids] & (self.time[rows] >= self.ids.time[ids])
+            current &= ~self.ids.undo(self.id[rows], self.time[rows])
+        if self.graph.has_samples and self.annotator_retractions.size:
+            current &= ~self.is_retracted_with_all_samples(rows)
         if self.item_retractions.size:
             items = self.item[rows]
             current &= self._outlast_retractions(self, rows, items)
@@ -237,6 +254,10 @@ class Labels(Versions):
                 for part in parts.of(items[at]):
                     current[at] &= self._outlast_retractions(self, rows[at], part)
         return current
+
+    def is_retracted_with_all_samples(self, rows: Ints) -> Bools:
+        """Tell which rows are no later than a retraction of all their annotator's samples of their item."""
+        return self.annotator_retractions.cover(self.item[rows], self.pair[rows], self.time[rows], self.order[rows])
 
     def is_described(self, items: Ints) -> Bools:
         """Tell which items have been made known, and not retracted since."""
@@ -299,5 +320,6 @@ class Labels(Versions):
     @property
     def nbytes(self) -> int:
         """The memory in use, but for what is attached to the graph."""
-        parts = (self.values, self.ids, self.item_retractions, self.descriptions, self.frozen, self.declarations)
+        retractions = (self.item_retractions, self.annotator_retractions)
+        parts = (self.values, self.ids, *retractions, self.descriptions, self.frozen, self.declarations)
         return super().nbytes + sum(part.nbytes for part in parts)

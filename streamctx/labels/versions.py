@@ -1,13 +1,12 @@
-"""The versions that decide whether a label stands: its own, its id's, its item's retraction and exclusions."""
+"""The versions that decide whether a label stands: its own, and those of retractions and exclusions."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Bools, Ints
+from streamctx.columns.arrays import NO_ROWS, Bools, Ints, pack
 from streamctx.columns.grouping import distinct, is_among, starts_of_runs
 from streamctx.columns.index import Index
-from streamctx.columns.lists import Lists
 from streamctx.columns.table import Table, column
 from streamctx.events import NO_TIME, Events, Kind, moments
 from streamctx.labels.graph import NO_CONTEXT, Graph
@@ -44,49 +43,29 @@ class Versions(Table):
         return won
 
 
-class Ids(Table):
-    """What is known of each event `id`. Row 0 is "no id"."""
+class AnnotatorRetractions(Versions):
+    """The latest retraction of all that an annotator said of an item, for each such couple that has one."""
 
     def __init__(self) -> None:
-        self.key = column(np.int64)
-        self.time = column(np.int64)  # of its newest version
-        self.retracted = column(bool)
-        self.labels = self.attach(Lists())  # the label rows that it has ever won
+        super().__init__()
+        self.item = column(np.int32)
+        self.pair = column(np.int32)
         self._index = Index()
-        self.rows(np.zeros(1, np.int64))
 
-    def rows(self, keys: Ints) -> Ints:
-        """Return each id's row, adding the new ones."""
-        rows, new = self._index.numbers(keys)
-        added = self.append(len(new))
-        self.key[added] = keys[new]
-        self.time[added] = NO_TIME
-        return rows
+    def record(self, item: Ints, pair: Ints, time: Ints, order: Ints) -> None:
+        """Let retractions compete."""
+        if len(item):
+            rows, new = self._index.numbers(pack(item, pair))
+            added = self.append(len(new))
+            self.item[added], self.pair[added] = item[new], pair[new]
+            self.contest(rows, time, order)
 
-    def apply(self, events: Events) -> tuple[Ints, Ints]:
-        """Return each event's id row, and the label rows whose ids got a newer version or were retracted."""
-        if not events.id_key.any():
-            return np.zeros(len(events), np.int32), NO_ROWS
-        rows = self.merge(events)
-        return rows, self.labels.members(distinct(rows))
-
-    def merge(self, events: Events) -> Ints:
-        """Record what events say of ids, and return each event's id row."""
-        kind = events.kind
-        ignores_id = (kind == Kind.RETRACT_LABEL) | (kind == Kind.RETRACT_ITEM) | (kind == Kind.ERASE)
-        rows = self.rows(np.where(ignores_id, 0, events.id_key))
-        is_version = (rows > 0) & np.isin(kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
-        np.maximum.at(self.time, rows[is_version], events.time[is_version])
-        self.retracted[rows[(rows > 0) & (kind == Kind.RETRACT_ID)]] = True
-        return rows
-
-    def events(self, versions_of: Bools | None = None) -> Events:
-        """Return the retraction of every id that has one, and the newest version of some ids or of all."""
-        has_version = self.time[: self.size] != NO_TIME if versions_of is None else versions_of
-        versioned, retracted = np.flatnonzero(has_version), np.flatnonzero(self.retracted)
-        rows = np.concatenate([versioned, retracted])
-        kind = np.repeat(np.array([Kind.ID_VERSION, Kind.RETRACT_ID], np.uint8), [len(versioned), len(retracted)])
-        return Events.of(kind, self.time[rows], id_key=self.key[rows])
+    def cover(self, item: Ints, pair: Ints, time: Ints, order: Ints) -> Bools:
+        """Tell which labels, given by item, pair and version, are no later than such a retraction."""
+        rows = self._index.find(pack(item, pair))
+        covered: Bools = rows >= 0
+        covered[covered] = ~self.beaten(rows[covered], time[covered], order[covered])
+        return covered
 
     @property
     def nbytes(self) -> int:

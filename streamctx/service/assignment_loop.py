@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamctx.backends.protocols import Assignment, Backend, Publication
+from streamctx.backends.protocols import Assignment, Backend
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
+from streamctx.engine.core import Published
 from streamctx.engine.erasing import affected_items
 from streamctx.events import Kind
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
@@ -57,7 +58,7 @@ class AssignmentLoop:
         backend: Backend,
         assignment: Assignment,
         metrics: Metrics,
-        notify: Callable[[list[Publication]], None],
+        notify: Callable[[Published], None],
         stopping: threading.Event,
         erased: Erased,
     ) -> None:
@@ -83,6 +84,8 @@ class AssignmentLoop:
         self._sweep(engine, 0)
         while not engine.converged and time.monotonic() < deadline:
             self._sweep(engine, _LAST_QUIET_BUDGET)
+        if erased.items is not None:  # event streams stay open, and the refit may have changed any status
+            engine.forget_statuses()
         self._publisher.republish(erased.items or [])
         self._erase_from_stores(engine, erased_until)
 

@@ -13,6 +13,7 @@ from streamctx.backends.protocols import Offsets, Publication
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
+from streamctx.engine.core import Published
 from streamctx.events import Events, partition_of
 from streamctx.labels import erasures
 from streamctx.labels.erasures import Erasures, Subject
@@ -53,7 +54,7 @@ class Daemon:
         self._reading = threading.local()
         self._compacting = threading.Lock()
         self.eraser = Eraser(self._compacting)
-        self._subscribers: dict[object, Callable[[list[Publication]], None]] = {}
+        self._subscribers: dict[object, Callable[[Published], None]] = {}
         self._metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._share.shared, self.ready))
         self._supervisor = Supervisor(settings, self._metrics, self.eraser, self._notify)
         self._share = self._supervisor.share
@@ -159,12 +160,12 @@ class Daemon:
         finally:
             self._reading.shared = None
 
-    def request_erasure(self, subject: Subject, name: str) -> int:
-        """Record an erasure, which goes on in the background, and return its time. Raises `UnavailableError`."""
+    def request_erasure(self, subject: Subject, *names: str) -> int:
+        """Record erasures, which go on in the background, and return their time. Raises `UnavailableError`."""
         writer = self._share.wait().intake.writer
         now = max(time.time_ns() // 1000, self.erasures.latest + 1)
         self.eraser.problem = None
-        writer.append(erasures.request(subject, name, now), now)
+        writer.append(erasures.request(subject, names, now), now)
         return now
 
     def progress(self) -> Offsets:
@@ -188,6 +189,10 @@ class Daemon:
 
     def subscribe(self, callback: Callable[[list[Publication]], None]) -> Callable[[], None]:
         """Have each batch of publications passed to a callback, which must not block. Returns how to unsubscribe."""
+        return self.subscribe_to_all(lambda published: callback(published.updates))
+
+    def subscribe_to_all(self, callback: Callable[[Published], None]) -> Callable[[], None]:
+        """Do `subscribe`, for the decisions and changes of status too."""
         token = object()
         self._subscribers[token] = callback
 
@@ -211,9 +216,9 @@ class Daemon:
         counts = metrics.accepted.count, metrics.rejected.count, metrics.published.count
         return Status(*counts, lag, metrics.reasons.latest())
 
-    def _notify(self, publications: list[Publication]) -> None:
+    def _notify(self, published: Published) -> None:
         for callback in list(self._subscribers.values()):
             try:
-                callback(publications)
+                callback(published)
             except Exception:
                 log.exception("a subscriber has failed")

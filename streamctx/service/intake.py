@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, Delivery, InputSource
-from streamctx.config.service import DEFAULT_CONTEXT, Settings
+from streamctx.config.model import ModelSettings
+from streamctx.config.service import Settings
 from streamctx.events import Events, Kind
-from streamctx.ingest import declarations
+from streamctx.ingest import declarations, predictions
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
-from streamctx.ingest.parse import quote
+from streamctx.ingest.parse import quote_event
 from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.messages import Rejection
-from streamctx.restating import message_of
 from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.deliveries import Dater, origins_of, unreadable, with_records
 from streamctx.service.gate import Gate, Verdict
@@ -48,11 +48,6 @@ _DECLARATION_SECONDS = 10.0
 _WARN_SECONDS = 60.0
 _REST_OF_A_MILLISECOND = 999
 
-_NO_CONTEXT = (
-    "labels in the topic %s name no context, so they go to `default`, where any other topic's labels of the same item "
-    'and annotator replace them; add [inputs."%s"] for a context of its own, or set `context` there'
-)
-
 
 class Intake:
     """Takes events from any thread, for as long as one assignment lasts."""
@@ -70,7 +65,6 @@ class Intake:
         self._gate = Gate(settings, shared)
         self.writer = writer
         self._reader, self._dater = reader, Dater()
-        self._unmapped_topics = {topic for topic in settings.topics if settings.context_of(topic) == DEFAULT_CONTEXT}
         self._warned = float("-inf")
 
     def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
@@ -119,8 +113,7 @@ class Intake:
         except RegistryUnavailableError as error:
             self._metrics.input_lag += sum(len(delivery.messages) for delivery in deliveries)
             raise UnavailableError(f"{error}; the input waits in its topics") from error
-        events, rejections, messages, indexes, without_context = decoder.take_traced()
-        self._note_lack_of_context(without_context)
+        events, rejections, messages, indexes = decoder.take_traced()
         rejections += [unreadable(delivery) for delivery in deliveries if delivery.unreadable]
         sent = np.concatenate([dating.sent for dating in datings])
         oldest = int(sent.min(initial=now))
@@ -133,11 +126,6 @@ class Intake:
         for delivery, dating in zip(deliveries, datings, strict=True):
             if dating.last_misdated is not None:
                 source.note_misdated(delivery.topic, delivery.partition, dating.last_misdated)
-
-    def _note_lack_of_context(self, topics: set[str]) -> None:
-        for topic in sorted(topics & self._unmapped_topics):
-            self._unmapped_topics.remove(topic)
-            log.warning(_NO_CONTEXT, topic, topic)
 
     def _store(
         self,
@@ -152,11 +140,17 @@ class Intake:
         refusals = []
         settings, declares = declarations.after(events, self._shared.engine.settings), Kind.DECLARE in events.kind
         given, (events, source) = events, spread(events, settings)
+        if reasons := self._mismatched_predictions(given, settings):
+            is_kept = ~np.isin(source, list(reasons))
+            events, source = events.take(is_kept), source[is_kept]
         verdict = self._gate.judge(events, settings) if len(events) else Verdict({}, 0, 0)
-        if reasons := {int(source[row]): why for row, why in verdict.reasons.items()}:
+        reasons |= {int(source[row]): why for row, why in verdict.reasons.items()}
+        if reasons := dict(sorted(reasons.items())):
             self._metrics.refused_for_memory.inc(verdict.lacking_memory)
             places = list(itertools.islice(origins(), max(reasons) + 1))
-            refusals = [replace(places[row], reason=why, payload=_quote(given, row)) for row, why in reasons.items()]
+            refusals = [
+                replace(places[row], reason=why, payload=quote_event(given, row)) for row, why in reasons.items()
+            ]
             events = events.take(~np.isin(source, list(reasons)))
         self._append(events, received, verdict.reserved, promise=promise or declares)
         if rejected := [*rejections, *refusals]:
@@ -170,6 +164,15 @@ class Intake:
             self._shared.await_promised(_DECLARATION_SECONDS)
         return refusals
 
+    def _mismatched_predictions(self, events: Events, settings: ModelSettings) -> dict[int, str]:
+        """Judge predictions by the labels beside them, and by those of the contexts that are held here."""
+        if not (contexts := predictions.predicted_contexts(events)):
+            return {}
+        self._shared.await_promised(_SUBMIT_SECONDS)
+        with self._shared.turn() as engine:
+            in_use = {context: engine.classes_in_use(context) for context in contexts}
+        return predictions.mismatches(events, settings, in_use.__getitem__)
+
     def _append(self, events: Events, received: int, reserved: int, *, promise: bool) -> None:
         try:
             offsets = self.writer.append(events, received) if len(events) else {}
@@ -178,9 +181,3 @@ class Intake:
             raise
         self._shared.note_appended(offsets, len(events), reserved=reserved, promise=promise)
         self._metrics.accepted.inc(len(events))
-
-
-def _quote(events: Events, row: int) -> str:
-    context, item, annotator = (c.values[c.codes[row]] for c in (events.context, events.item, events.annotator))
-    label = events.label.values[events.label.codes[row]]
-    return quote(message_of(int(events.kind[row]), int(events.variant[row]), context, item, annotator, label))

@@ -39,7 +39,7 @@ class Publisher:
     """Sends posteriors and cards to the output, and waits until they are acknowledged."""
 
     def __init__(
-        self, shared: SharedEngine, backend: Backend, metrics: Metrics, notify: Callable[[list[Publication]], None]
+        self, shared: SharedEngine, backend: Backend, metrics: Metrics, notify: Callable[[Published], None]
     ) -> None:
         self._shared, self._backend, self._metrics, self._notify = shared, backend, metrics, notify
         self._epochs: dict[int, int] = {}
@@ -96,7 +96,7 @@ class Publisher:
             self._backend.output.publish(published.updates, cards, published.decisions)
         if published.updates:
             self._metrics.published.inc(len(published.updates))
-            self._notify(published.updates)
+            self._notify(published)
 
     def note_change(self) -> None:
         """Record that the estimates may have moved."""
@@ -113,7 +113,7 @@ class Publisher:
             cards: list[Card] = []
             if not fresh_remain:
                 revisions = self._revisions(engine, quiet=quiet)
-                published = Published(published.updates + revisions.updates, published.decisions + revisions.decisions)
+                published = published.followed_by(revisions)
                 cards = self._cards(engine, quiet=quiet)
         self._send(published, cards)
         if not fresh_remain:

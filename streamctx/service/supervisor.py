@@ -12,9 +12,10 @@ from contextlib import closing
 from pathlib import Path
 
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
-from streamctx.backends.protocols import Assignment, Backend, Publication
+from streamctx.backends.protocols import Assignment, Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
+from streamctx.engine.core import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.labels.erasures import Erasures
@@ -39,7 +40,7 @@ class Supervisor:
     """Keeps a share of the partitions loaded, as `share`, until it is stopped or fails."""
 
     def __init__(
-        self, settings: Settings, metrics: Metrics, eraser: Eraser, notify: Callable[[list[Publication]], None]
+        self, settings: Settings, metrics: Metrics, eraser: Eraser, notify: Callable[[Published], None]
     ) -> None:
         self._settings, self._metrics, self._eraser, self._notify = settings, metrics, eraser, notify
         self._stopping = threading.Event()

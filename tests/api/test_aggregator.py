@@ -1,3 +1,6 @@
+import copy
+import io
+import pickle
 import re
 import subprocess
 import sys
@@ -5,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from uuid import UUID
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,3 +183,34 @@ def test_importing_a_row_from_the_future_again_does_not_undo_its_correction(tmp_
     crowd.update("i", "a", "corrected")
     crowd.update_from(file)
     assert crowd.posterior("i").label == "corrected"
+
+
+def through_joblib(crowd):
+    joblib.dump(crowd, file := io.BytesIO())
+    file.seek(0)
+    return joblib.load(file)
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda crowd: pickle.loads(pickle.dumps(crowd)), through_joblib])
+def test_a_copy_has_every_label_and_goes_its_own_way(copied):
+    crowd = Aggregator()
+    crowd.declare("default", classes=["cat", "dog"])
+    crowd.update("photo", "ann", "cat")
+    crowd.posteriors()
+    crowd.update("photo", "bob", "cat")
+    twin = copied(crowd)
+    twin.update("photo", "ann", "dog")
+    assert twin.posterior("photo").votes == {"cat": 1, "dog": 1}
+    assert crowd.posterior("photo").votes == {"cat": 2}
+    with pytest.raises(ValueError, match="declared classes"):
+        twin.update("photo", "cleo", "fox")
+
+
+def test_the_ranking_is_that_of_the_only_context():
+    arena = Aggregator(type="pairwise")
+    assert arena.ranking() == []
+    arena.compare("large", "small", "ann", "large", context="arena")
+    assert [posterior.item for posterior in arena.ranking()] == ["large", "small"]
+    arena.compare("large", "small", "ann", "small", context="other")
+    with pytest.raises(ValueError, match="several contexts"):
+        arena.ranking()

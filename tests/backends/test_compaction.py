@@ -115,8 +115,8 @@ def test_corrections_leave_one_event_whatever_their_ids(id_of):
 def test_the_version_of_an_id_is_kept_while_it_holds_down_a_label_elsewhere():
     store = Store(
         [
-            label("held down", "p", "yes", "a", id="7", time=1),
-            label("i", "p", "yes", "d", id="7", time=2),
+            label("held down", "p", "yes", "a", id="7", id_scope="form", time=1),
+            label("i", "p", "yes", "d", id="7", id_scope="form", time=2),
             label("i", "p", "no", "d", time=3),
         ]
     )

@@ -10,6 +10,7 @@ import pytest
 from streamctx.backends import sqlite
 from tests.backends.stored import HERE, OVERRULED, RECORDS, SETTINGS, TABLE
 from tests.support import wait_until
+from tests.support.engines import label
 
 pytestmark = [
     pytest.mark.parametrize("stored", sorted(path.parent for path in HERE.glob(f"*/{RECORDS}")), ids=lambda p: p.name),
@@ -25,6 +26,15 @@ def assert_whole(daemon):
     assert daemon.table() == TABLE
 
 
+def assert_ids_reach_every_context(daemon):
+    """The stored `a-1` is ann's label in `joy`, and `a-2` was retracted."""
+    older = label("i", "ann", "no", "new", id="a-1", time="2026-01-05T09:00:00Z")
+    assert daemon.post([older, label("j", "ann", "no", "new", id="a-2")]) == []
+    assert daemon.table() == TABLE
+    assert daemon.post([label("i", "ann", "no", "new", id="a-1", id_scope="form")]) == []
+    assert daemon.table() == TABLE - {("joy", "é", "ann", "Yes")} | {("new", "i", "ann", "no")}
+
+
 def highest_revision(stored):
     records = map(json.loads, (stored / RECORDS).read_text().splitlines())
     return max(json.loads(bytes.fromhex(value))["revision"] for suffix, *_, value in records if suffix == "posteriors")
@@ -37,6 +47,7 @@ def test_a_stored_data_directory_opens(running, tmp_path, stored, snapshots):
             assert connection.execute("DELETE FROM snapshot").rowcount
     assert_whole(daemon := running(**SETTINGS, data_dir=str(tmp_path)))
     assert daemon.posteriors()["joy", "é"].revision > highest_revision(stored)
+    assert_ids_reach_every_context(daemon)
 
 
 def test_stored_kafka_records_open(running, topics, stored, snapshots):
@@ -50,6 +61,7 @@ def test_stored_kafka_records_open(running, topics, stored, snapshots):
                     data = json.dumps(json.loads(data) | {"journal_id": ""}).encode()
                 header_data = [(name, bytes.fromhex(text)) for name, text in headers.items()]
                 producer.send(topics.name(suffix), data, key_data, header_data, partition).get(30)
-    assert_whole(running(**SETTINGS, **topics.settings))
+    assert_whole(daemon := running(**SETTINGS, **topics.settings))
     wait_until(lambda: topics.latest(by_revision=True).keys() == {row[:2] for row in TABLE})
     wait_until(lambda: topics.latest()["joy", "é"]["revision"] > highest_revision(stored))
+    assert_ids_reach_every_context(daemon)

@@ -11,10 +11,12 @@ from tests.backends.test_compaction import Store
 from tests.support.engines import fitted, results
 
 STORED = HERE / "format-2"
+AS_STORED = [each for each in MESSAGES if (each.get("prompt"), each.get("time")) != ("q1", 1)]
+"""In format 2, a comparison replaced that of the other order."""
 
 
 def assert_whole(posteriors):
-    expected = results(fitted(MESSAGES, contexts=CONTEXTS))
+    expected = results(fitted(AS_STORED, contexts=CONTEXTS))
     found = {(each.context, each.item): each for each in posteriors}
     assert found.keys() == expected.keys()
     assert len(found) == 7

@@ -73,7 +73,7 @@ def test_a_config_declares_types_by_context(capsys):
 
 def test_whatever_does_not_count_is_reported(capsys):
     Path("labels.csv").write_text(LABELS + "pets,p0,w0,cat\npets,p0,w9,\npets,p0,w8,\x1b[2Jfish\n")
-    _, said = aggregate(capsys, "--classes", "cat,dog")
+    _, said = aggregate(capsys, "--classes", "cat,dog", "--repeats", "last")
     assert r"labels.csv, line 64: `label` '\x1b[2Jfish' is not one of the declared classes" in said
     assert all(part in said for part in ("skipped 1 row", "1 blank answer", "1 replaced"))
 

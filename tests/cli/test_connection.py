@@ -36,7 +36,7 @@ def test_what_is_sent_is_watched_and_exported(daemon_flags, tmp_path, capsys):
     command = [*COMMAND, "watch", "--context", "mood", "--from-start", *daemon_flags]
     with subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE) as watch:
         try:
-            assert main(["send", str(file), *daemon_flags]) == 0
+            assert main(["send", str(file), "--repeats", "last", *daemon_flags]) == 0
             assert "sent 602 labels" in capsys.readouterr().err
             for update in map(json.loads, watch.stdout):
                 assert update["context"] == "mood"

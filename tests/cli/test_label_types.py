@@ -112,7 +112,7 @@ def test_comparisons_are_read_under_their_usual_names_and_written_best_first(cap
     assert [(item, p["n_labels"]) for item, p in posteriors.items()] == [("1", 1), ("2", 3), ("3", 2)]
     assert main(["aggregate", name, "--type", "pairwise", "--dry-run"]) == 0
     first = json.loads(capsys.readouterr().out.splitlines()[0])
-    assert (first["left"], first["right"], first["label"]) == ("1", "2", "1")
+    assert (first["left"], first["right"], first["label"]) == ("2", "1", "1")
 
 
 def test_comparisons_ask_for_their_type_and_warn_when_they_do_not_connect(capsys):

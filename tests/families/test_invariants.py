@@ -136,3 +136,48 @@ def test_its_memory_is_foreseen(case):
     estimate = engine.fit.memory.contexts.model_bytes.sum()
     assert 0.95 * bank_bytes(engine) < estimate < 3 * bank_bytes(engine)
     assert engine.fit.memory.needed - PROCESS_BYTES < growth.sum()
+
+
+def resampled(messages, times):
+    """Repeat each label of every other annotator, as samples. `times` goes by their number among those."""
+    annotators = sorted({message.annotator for message in messages if message.op == "label"})[::2]
+    return [
+        msgspec.structs.replace(message, sample=sample)
+        for message in messages
+        for sample in range(times[annotators.index(message.annotator) % 2] if message.annotator in annotators else 1)
+    ]
+
+
+def test_equal_samples_weigh_as_one_label(case):
+    labels, settings = case.labels(), case.settings | {"tolerance": FINE}
+    if case.name == "many-classes":  # whether a class is rare goes by its labels, unless it is declared
+        settings["classes"] = case.crowd().class_names
+    once = fitted([*labels, *case.gold(4)], **settings)
+    often = fitted([*resampled(labels, times=(9, 2)), *case.gold(4)], **settings)
+    for key, posterior in results(once).items():
+        assert numbers(results(often)[key]) == pytest.approx(numbers(posterior), abs=CLOSE)
+    for ours, theirs in zip(often.context_cards(), once.context_cards(), strict=True):
+        assert ours.n_labels > 2 * theirs.n_labels
+        assert (ours.alpha, ours.agreement) == pytest.approx((theirs.alpha, theirs.agreement), abs=CLOSE)
+    cards = {card.annotator: card for card in once.annotator_cards()}
+    for card in often.annotator_cards():
+        expected = cards[card.annotator]
+        assert (card.trust, card.flags) == (pytest.approx(expected.trust, abs=0.01), expected.flags)
+        assert msgspec.to_builtins(card.accuracy) == pytest.approx(msgspec.to_builtins(expected.accuracy), abs=0.01)
+
+
+def test_samples_that_differ_can_come_and_go(case):
+    first, second = timed(case.labels()), timed(case.labels(seed=case.design.seed + 1))
+    answers = {(each.context, each.item, each.left, each.right): each.label for each in second if each.op == "label"}
+    again = [
+        msgspec.structs.replace(each, label=answers.get(key, each.label), sample="again", id=number)
+        for number, each in enumerate(first)
+        if each.op == "label" and (key := (each.context, each.item, each.left, each.right))
+    ]
+    settings = case.settings | {"tolerance": FINE}
+    engine = feed(fitted(first, **settings), again)
+    assert_sums_equal_a_recount(engine)
+    assert_same_beliefs(restored(engine), engine)
+    feed(engine, [{"op": "retract", "id": each.id} for each in again])
+    assert_sums_equal_a_recount(engine)
+    assert engine.standing() == fitted(first, **settings).standing()

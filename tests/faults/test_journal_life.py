@@ -35,11 +35,12 @@ def test_an_id_reaches_labels_that_another_instance_holds_and_still_does_after_a
     daemons = [running(**settings) for _ in range(2)]
     wait_until(lambda: all(len(each.owned) == 1 and each.peers() for each in daemons), timeout=60)
     first, second = sorted(daemons, key=lambda each: min(each.owned))
-    old = [label(name, name, context=there, id=name, time=10) for name in ("moved", "retracted", "excluded", "kept")]
+    names = ("moved", "retracted", "excluded", "kept")
+    old = [label(name, name, context=there, id=name, id_scope="form", time=10) for name in names]
     first.post(old)
     second.await_settled(4)
     news = [{"op": "retract", "id": "retracted"}, {"op": "exclude", "annotator": "excluded"}]
-    first.post([label("moved", context=here, id="moved", time=20), *news])
+    first.post([label("moved", context=here, id="moved", id_scope="form", time=20), *news])
     second.await_settled(1).stop()
     first.stop()
 

@@ -126,7 +126,8 @@ def test_the_flags_that_messages_name_do_what_they_say(run):
     assert "1 annotator" in run(INPUTS / "doccano.jsonl", "--annotator", "ann").said
     assert run(INPUTS / "abstain.csv", "--missing=-1").items["s0"] == {"1": 1}
     assert len(run(INPUTS / "zoo-version-mix.csv", "--split-wordings").votes) == 2
-    assert {context for context, _ in run(INPUTS / "mturk-false-pairing.csv", "--pair-inputs").votes} == {"songrating"}
+    paired = run(INPUTS / "mturk-false-pairing.csv", "--pair-inputs", "--repeats", "last")
+    assert {context for context, _ in paired.votes} == {"songrating"}
     assert {item for _, item in run(INPUTS / "mturk-check-inputs.csv", "--no-pair-inputs").votes} == {"H1", "H2", "H3"}
     declared = {"a.toml": '[contexts.reason]\ntype = "categorical"'}
     assert ("reason", "H1") in run(INPUTS / "mturk-free-text.csv", "--config", "a.toml", files=declared).votes

@@ -9,7 +9,7 @@ SCALAR, VECTOR = ModelSettings(type="scalar"), ModelSettings(type="vector")
 
 
 def timed(*times):
-    return "item|annotator|label|time\n" + "".join(f"a|w|x|{time}\n" for time in times)
+    return "item|annotator|label|time\n" + "".join(f"{item}|w|x|{time}\n" for item, time in enumerate(times))
 
 
 def labelled(*labels):

@@ -192,7 +192,7 @@ def test_a_gold_file_has_no_annotators_or_ids(read, content):
 
 
 def test_untimed_rows_rank_below_timed_ones_and_by_import_then_row(read):
-    content = "item,annotator,label,time\na,w,x,1971-01-01\na,w,y,\na,w,z,\n"
+    content = "item,annotator,label,time\nb,w,x,1971-01-01\na,w,y,\na,w,z,\n"
     (timed, second, third), (_, later, _) = (
         list(zip(events.time.tolist(), events.order.tolist(), strict=True))
         for events in (read(content).events, read(content).events)

@@ -37,7 +37,7 @@ def test_numbers_and_booleans_read_as_they_do_in_a_csv_file_below_a_title(run):
 def test_dates_order_the_rows(run):
     later, earlier = datetime(2026, 5, 1), datetime(2026, 1, 5)  # noqa: DTZ001 (a workbook has no zones)
     rows = [["item", "annotator", "label", "time"], ["a", "w", "new", later], ["a", "w", "old", earlier]]
-    assert run(workbook(Labels=rows)).items == {"a": {"new": 1}}
+    assert run(workbook(Labels=rows), "--repeats", "last").items == {"a": {"new": 1}}
 
 
 def test_each_sheet_can_be_one_rater(run):

@@ -58,7 +58,7 @@ def test_gold_can_be_a_list(crowd):
 
 def test_a_label_or_a_skip_for_one_option_stays_in_its_context(crowd):
     crowd.update_many([label(1, "ann", "yes", "c/news"), label(1, "bob", None, "c/news")])
-    assert [card.context for card in crowd.contexts()] == ["c/news"]
+    assert [each.context for each in crowd.labels()] == ["c/news"] * 2
 
 
 @pytest.mark.parametrize(

@@ -55,10 +55,11 @@ def check(case, recording, url, directory, token=None):
     if not case.exported:
         return
     for form in FORMS if case.flat else FORMS[:1]:
-        crowd = Aggregator()
+        crowd = Aggregator(repeats="last")  # some of these small exports are a third corrections
         crowd.update_from(recording.export(form, directory), context=f"project{recording.project}")
         _expect(f"the {form} export", recording.result(crowd.posteriors()), case.exported)
-    sent = streamctx("send", recording.export("JSON", directory), "--url", url, *(["--token", token] if token else []))
+    flags = ["--url", url, "--repeats", "last", *(["--token", token] if token else [])]
+    sent = streamctx("send", recording.export("JSON", directory), *flags)
     assert sent.returncode == 0, sent.stderr
     _expect("the webhooks and the export", recording.result(daemon.posteriors()), case.repaired)
 

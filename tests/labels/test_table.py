@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
 from streamctx.events import SHARED, Events
+from streamctx.id_keys import EVERYWHERE, spelled_key
 from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, gold, label, results
 
 CONTEXTS = {
@@ -22,19 +23,22 @@ ANSWERS = {
     "many": ["k1", "k2", "k3", None],
 }
 items, annotators, ids = st.sampled_from("xyz"), st.sampled_from("pqr"), st.sampled_from(["i1", "i2", "i3"])
+scopes = st.sampled_from(["form", spelled_key(EVERYWHERE)])  # the second is that of ids in formats 1 and 2
 
 
 @st.composite
 def event(draw):
     context = draw(st.sampled_from(sorted(ANSWERS)))
     item, annotator, answer = draw(items), draw(annotators), draw(st.sampled_from(ANSWERS[context]))
-    maybe_id = draw(st.just({}) | st.fixed_dictionaries({"id": ids}))
+    maybe_id = draw(st.just({}) | st.fixed_dictionaries({"id": ids}, optional={"id_scope": scopes}))
+    sample = draw(st.fixed_dictionaries({}, optional={"sample": st.sampled_from(["s1", "s2"])}))
     choices = [
-        *[label(item, annotator, answer, context, **maybe_id)] * 7,
+        *[label(item, annotator, answer, context, **maybe_id, **sample)] * 7,
         gold(item, answer, context, **maybe_id),
-        {"op": "retract", "context": context, "item": item, "annotator": annotator},
+        {"op": "retract", "context": context, "item": item, "annotator": annotator} | sample,
         {"op": "retract", "context": context, "item": item},
         {"op": "retract", "id": draw(ids)},
+        {"op": "retract", "context": context} | (maybe_id or {"id": draw(ids)}),
         {"op": draw(st.sampled_from(["exclude", "include"])), "annotator": annotator},
         {"op": draw(st.sampled_from(["exclude", "include"])), "annotator": annotator, "context": context},
     ]
@@ -103,6 +107,12 @@ def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(
     assert heard == {key: (p.votes, p.n_labels) for key, p in results(engine).items()}
 
 
+def scopes_overlap(*messages):
+    everywhere = spelled_key(EVERYWHERE)
+    named = {each.get("id_scope") or each.get("context") or everywhere for each in messages}
+    return len(named) == 1 or everywhere in named
+
+
 def by_the_rules(messages):
     """The documented rules, plainly, for events that all have different times."""
 
@@ -116,10 +126,13 @@ def by_the_rules(messages):
         here = {"context": m["context"], "item": m["item"]}
         rival = latest(
             lambda r, m=m, here=here: (
-                here.items() <= r.items() and r.get("op") != "gold" and r.get("annotator") in (None, m["annotator"])
+                here.items() <= r.items()
+                and r.get("op") != "gold"
+                and r.get("annotator") in (None, m["annotator"])
+                and (r.get("sample") == m.get("sample") or ("op" in r and "sample" not in r))
             )
         )
-        same_id = [r for r in messages if "id" in m and r.get("id") == m["id"]]
+        same_id = [r for r in messages if "id" in m and r.get("id") == m["id"] and scopes_overlap(r, m)]
         ruling = latest(
             lambda r, m=m: (
                 r.get("op") in ("exclude", "include")
@@ -130,7 +143,7 @@ def by_the_rules(messages):
         undone = any(r.get("op") == "retract" or r["time"] > m["time"] for r in same_id)
         if rival is m and not undone and ruling.get("op") != "exclude":
             standing[m["context"], m["item"], m["annotator"]] += 1
-    return set(standing)
+    return standing
 
 
 @thorough
@@ -140,7 +153,7 @@ def test_the_labels_that_stand_are_those_of_the_documented_rules(messages, data)
     engine = fitted(contexts=CONTEXTS)
     for batch in scrambled(data, messages):
         feed(engine, batch, converge=False)
-    assert {row[:3] for row in engine.standing()} == by_the_rules(messages)
+    assert Counter(row[:3] for row in engine.standing()) == by_the_rules(messages)
 
 
 def test_a_retraction_wins_at_equal_times():
@@ -154,8 +167,8 @@ def test_what_a_retracted_id_superseded_does_not_come_back():
 
 
 def test_a_newer_version_of_an_id_replaces_its_labels_in_every_partition():
-    old = [label("x", "p", "no", context, id="7", time=1) for context in "abcdef"]
-    shares = events([*old, label("x", "p", "yes", "a", id="7", time=2)]).split(4)
+    old = [label("x", "p", "no", context, id="7", id_scope="form", time=1) for context in "abcdef"]
+    shares = events([*old, label("x", "p", "yes", "a", id="7", id_scope="form", time=2)]).split(4)
     standing = []
     for partition in shares:
         engine = fitted(partitions=4)

@@ -1,7 +1,7 @@
 import pytest
 
 from streamctx import Client
-from tests.projects.support import await_instances
+from tests.projects.support import InDaemon, InPython, await_instances
 
 
 @pytest.fixture(params=["embedded", "two instances"])
@@ -14,3 +14,9 @@ def clients(request):
     urls = [serve(**settings), serve(**settings)]
     await_instances(urls)
     return list(map(Client, urls))
+
+
+@pytest.fixture(params=["python", "daemon"])
+def project(request):
+    """An empty project: in an `Aggregator`, and in an embedded daemon."""
+    return InPython() if request.param == "python" else InDaemon(request.getfixturevalue("serve")())

@@ -3,9 +3,46 @@
 import msgspec
 import numpy as np
 
+from streamctx import Aggregator, Client
 from tests.support import wait_until
 from tests.support.command import request
 from tests.support.engines import label
+
+
+class InPython(Aggregator):
+    """An aggregator with the same shorthands as `InDaemon`."""
+
+    def refusals(self, *messages):
+        return [rejection.reason for rejection in self.update_many(messages)]
+
+    def write(self, *messages):
+        """Send messages that must all be accepted, and return how many were outranked."""
+        before = self.outranked
+        assert self.refusals(*messages) == []
+        return self.outranked - before
+
+    def result(self, item, context="c"):
+        return self.posterior(item, context=context)
+
+    def context(self, name):
+        return next((card for card in self.contexts() if card.context == name), None)
+
+
+class InDaemon(Client):
+    """A client whose results are those of a converged fit."""
+
+    def refusals(self, *messages):
+        return [rejection.reason for rejection in self.send(messages).rejected]
+
+    def write(self, *messages):
+        """Send messages that must all be accepted, and return how many were outranked."""
+        receipt = self.send(messages)
+        assert receipt.rejected == []
+        return receipt.outranked
+
+    def result(self, item, context="c"):
+        wait_until(lambda: all(card.converged for card in self.contexts()), "the fit to converge")
+        return self.posterior(context, item)
 
 
 def await_instances(urls, token=None):

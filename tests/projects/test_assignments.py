@@ -117,10 +117,8 @@ def test_an_item_of_a_question_with_options_is_known_in_each_option():
     crowd = Aggregator()
     crowd.declare("tags", options=["cat", "dog"])
     crowd.add_item("photo", context="tags", text="A cat")
-    assert {(each.context, each.text) for each in crowd.suggest("ann")} == {
-        ("tags/cat", "A cat"),
-        ("tags/dog", "A cat"),
-    }
+    for context in ("tags", "tags/cat", "tags/dog"):
+        assert [(each.context, each.text) for each in crowd.suggest("ann", context=context)] == [(context, "A cat")]
 
 
 def test_requests_at_once_to_any_instance_never_overbook(clients):

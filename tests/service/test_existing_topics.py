@@ -34,7 +34,7 @@ def test_a_mapping_is_tried_out_and_then_run(daemon_process, topics, tmp_path):
     lines = list(map(json.loads, tried.stdout.splitlines()))
     assert [(line["partition"], line["offset"]) for line in lines] == [(0, 0), (0, 1), (1, 0)], tried.stderr
     del lines[0]["event"]["time"]
-    assert lines[0]["event"] == VOTE | {"context": "pets", "id": f"{name}:7"}
+    assert lines[0]["event"] == VOTE | {"context": "pets", "id": f"{name}:7", "id_scope": name}
     assert (tried.returncode, "3 records" in tried.stderr) == (1, True)
     with topics.admin() as admin:
         assert [topic for topic in admin.list_topics() if topic.startswith(topics.prefix)] == [name]
@@ -52,16 +52,16 @@ def test_trying_a_missing_topic_is_an_error(topics):
     assert (tried.returncode, tried.stderr) == (1, f"streamctx: the topic {topics.name('absent')} does not exist\n")
 
 
-def test_topics_that_share_the_default_context_are_named_and_a_table_parts_them(running, topics, caplog):
-    suffixes = ("bare", "named", "a", "b")
+def test_each_topic_has_a_context_of_its_own_unless_its_labels_or_its_table_name_one(running, topics):
+    suffixes = ("a", "b", "named", "mapped", "pooled")
     topics.create(*suffixes)
-    bare, named, a, b = map(topics.name, suffixes)
+    a, b, named, mapped, pooled = map(topics.name, suffixes)
     for suffix in suffixes:
         topics.send(suffix, [VOTE | ({"context": "c"} if suffix == "named" else {})])
-    inputs = {a: InputMapping(), b: InputMapping()}
-    daemon = running(**topics.settings, topics=[bare, named], inputs=inputs, partitions=1).await_ready()
-    assert {row[0] for row in daemon.await_settled(4).table()} == {"default", "c", a, b}
-    assert [line.split()[4] for line in caplog.messages if "name no context" in line] == [bare]
+    inputs = {mapped: InputMapping(), pooled: InputMapping(context="constant:default")}
+    daemon = running(**topics.settings, topics=[a, b, named], inputs=inputs, partitions=1).await_ready()
+    wait_until(lambda: daemon.status().accepted == len(suffixes))
+    wait_until(lambda: {row[0] for row in daemon.table()} == {a, b, "c", mapped, "default"})
 
 
 def test_a_refusal_for_a_limit_keeps_the_key_and_headers_too(running, topics):

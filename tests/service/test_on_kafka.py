@@ -28,7 +28,8 @@ def test_labels_on_any_input_topic_give_keyed_posteriors_and_cards(running, topi
     topics.send("export", [bare | {"annotator": "c"}])
     daemon.await_settled(5)
 
-    wait_until(lambda: votes(topics.latest()) == {("fear", "é"): 1, ("joy", "é"): 2, ("default", "é"): 2})
+    expected = {("fear", "é"): 1, ("joy", "é"): 2, ("default", "é"): 1, (topics.name("export"), "é"): 1}
+    wait_until(lambda: votes(topics.latest()) == expected)
     record = [each for each in topics.records("posteriors") if each.key == '["joy","é"]'.encode()][-1]
     assert dict(record.headers)["revision"] == b"%d" % json.loads(record.value)["revision"]
     assert record.partition == partition_of("joy", daemon.partitions)

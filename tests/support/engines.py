@@ -134,18 +134,20 @@ def _assert_sums_of_items(report):
         batch, has_gold = block.batch(np.array([item])), block.items.has_gold[item]
         is_checked = has_gold or block.items.sources[item] > 1
         cells = batch.given, batch.pair
-        statistics[:, *cells] += block.by_label(batch, block.shares(batch))
-        moments[:, batch.pair] += block.pool.moments[:, batch.places]
-        given[cells] += 1
-        compared[cells] += is_checked
-        on_gold[batch.pair] += has_gold
+        portion = 1 / np.bincount(batch.pair)[batch.pair]
+        every = slice(None)
+        np.add.at(statistics, (every, *cells), block.by_label(batch, block.shares(batch)))
+        np.add.at(moments, (every, batch.pair), portion * block.pool.moments[:, batch.places])
+        np.add.at(given, cells, portion)
+        np.add.at(compared, cells, portion * is_checked)
+        np.add.at(on_gold, batch.pair, has_gold)
         item_sums[:, block.items.context[item]] += block.items.share[:, item]
         if has_grades:
-            grades[:, *cells] += is_checked * block.by_label(batch, report.grades_of(batch))
+            np.add.at(grades, (every, *cells), is_checked * block.by_label(batch, report.grades_of(batch)))
     np.testing.assert_allclose(block.pairs.statistics, statistics, atol=ROUNDING)
     np.testing.assert_allclose(block.contexts.item_sums, item_sums, atol=ROUNDING)
     np.testing.assert_allclose(block.pairs.moments, moments, atol=ROUNDING, rtol=ROUNDING)
-    np.testing.assert_array_equal(block.pairs.given, given)
+    np.testing.assert_allclose(block.pairs.given, given, rtol=1e-5)
     np.testing.assert_array_equal(block.pairs.on_gold, on_gold)
     if has_grades:
         np.testing.assert_allclose(report.grades.pairs.agreement[0], compared, atol=ROUNDING)

@@ -24,7 +24,7 @@ from streamctx.formats.snapshot import DamagedSnapshotError
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 """The version of heads and parts that is written."""
 
 _HEAD = b"head"

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, islice, zip_longest
 from operator import itemgetter
@@ -118,21 +118,21 @@ def _latest_cards(cluster: KafkaCluster, topic: str, partitions: range, card: ty
                     yield (msgspec.json if value.startswith(b"{") else msgspec.msgpack).decode(value, type=card)
 
 
-def read_journal(settings: Settings) -> Labels:
-    """Return the label table of the journal topic, with no settings but those declared in it."""
+def read_journal(settings: Settings, contexts: Collection[str] | None = None) -> Labels:
+    """Return the label table of the journal topic, or of some contexts, with no settings but those declared there."""
     with closing(KafkaStore(KafkaCluster(settings))) as store:
-        return label_table(store, ModelSettings())
+        return label_table(store, ModelSettings(), contexts)
 
 
-def erase(settings: Settings, subject: Subject, name: str, on_recorded: Callable[[], None]) -> None:
-    """Record an erasure in the journal topic, and wait until the daemons have completed it."""
+def erase(settings: Settings, subject: Subject, names: Sequence[str], on_recorded: Callable[[], None]) -> None:
+    """Record erasures in the journal topic, and wait until the daemons have completed them."""
     with closing(KafkaStore(KafkaCluster(settings))) as store:
         requested = time.time_ns() // 1000
-        request = erasures.request(subject, name, requested)
+        request = erasures.request(subject, names, requested)
         position = store.append(list(chunks.encode(request, store.partitions, requested)))[0]
         on_recorded()
         known = Erasures()
-        while not known.is_complete(subject, name, requested):
+        while not all(known.is_complete(subject, name, requested) for name in names):
             time.sleep(_ERASURE_POLL_SECONDS)
             extent = store.extents()[0]
             known, position = erasures_in(store, range(max(position, extent.start), extent.stop), known), extent.stop

@@ -25,7 +25,8 @@ def chances_of_being_right(block: Block, batch: Batch, accuracy: Floats, classes
     odds = _odds(score)
     of_item = np.bincount(item_of_answer, odds - 1, len(batch.rows)).take(owner)  # beyond 1 for each class
     rivals = np.maximum(classes - 1 + of_item - (odds.take(answer) - 1), 1e-9)
-    own = _odds(score.take(answer) - weight)
+    *_, answer_of_pair = couples(answer, batch.pair)  # none of an annotator's samples vouches for another
+    own = _odds(score.take(answer) - np.bincount(answer_of_pair, weight).take(answer_of_pair))
     chance = (1 - _LEAST_DOUBT) * own / (own + rivals) + _LEAST_DOUBT / classes
     has_gold = batch.labels.spread(get(block.items.has_gold, batch.items))
     return np.where(has_gold, given == batch.labels.spread(get(block.items.gold[0], batch.items)), chance)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from streamctx import values
-from streamctx.events import id_key
 from streamctx.families.categorical.soft import Named, Soft, as_class
+from streamctx.id_keys import id_key
 from streamctx.limits import MAX_MATRIX_CLASSES
 
 RARE_LABELS = 10  # a rare class has fewer labels than this,
@@ -71,8 +71,10 @@ class Classes:
         return spelling if self.exact else _class_key(spelling)
 
     def accepts(self, term: str | Named) -> bool:
-        """Say yes, since every spelling that can be read names a class; but no to predictions among too many."""
-        return isinstance(term, str) or not term.is_prediction or len(self.keys) <= MAX_MATRIX_CLASSES
+        """Say yes to labels, whose spellings all name a class; but no to predictions among others or too many."""
+        if isinstance(term, str) or not term.is_prediction:
+            return True
+        return len(self.keys) <= MAX_MATRIX_CLASSES and self.key(term.spellings[0]) in self.name_of
 
     def published(self, reading: str | Soft) -> str:
         """Return the name of the class that a label votes for."""

@@ -37,7 +37,8 @@ def _terms(block: Block, batch: Batch) -> Floats:
 
     telling = np.maximum(sources - _FITTED_EXACTLY, 0) / sources
     silent = logits.weight * (1 - 1 / sources) * (sources <= _FITTED_EXACTLY)
-    labels = evidence.labels.count if evidence.weight is None else evidence.labels.sum(np.ceil(evidence.weight))
+    is_vote = None if evidence.weight is None else np.ceil(evidence.weight)
+    labels = evidence.labels.count if is_vote is None else evidence.labels.sum(block.portioned(batch, is_vote))
     overruled = labels * (1 - (q * evidence.votes).sum(axis=0) / sources)
     return np.array([telling * sources, telling * first, telling * cross, telling * square, silent, overruled])
 

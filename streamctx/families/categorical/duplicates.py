@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamctx.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pieces
-from streamctx.columns.grouping import couples, is_among
+from streamctx.columns.grouping import couples, first_places, is_among
 from streamctx.columns.queue import Flags
 from streamctx.columns.table import Table, column
 from streamctx.families.categorical.copies import LEAST_ROOM, Comparisons, are_copies, suspects
 from streamctx.families.categorical.grades import classes_given
 from streamctx.families.categorical.report import ClassReport
+from streamctx.families.hierarchy.block import Batch, Block
 from streamctx.families.protocols import Copies
 
 if TYPE_CHECKING:
@@ -99,7 +100,8 @@ class Duplicates:
         table.labels[:size] = 0
         for report in self._bank.by_number.values():
             pairs = report.block.pairs
-            add(table.labels, report.block.annotators(np.arange(pairs.size)), pairs.given[:, : pairs.size].sum(axis=0))
+            given = pairs.given[:, : pairs.size].sum(axis=0).round()
+            add(table.labels, report.block.annotators(np.arange(pairs.size)), given)
 
         labels = self._labels_on(self._items.drain())
         old, new = self._items.labels[labels.item], labels.company
@@ -120,7 +122,7 @@ class Duplicates:
             block = report.block
             batch = block.batch(block.items.places.existing_rows(items[at]))
             item, company = map(batch.labels.spread, (block.items.node[batch.rows], batch.labels.count))
-            parts.append(_Labels(item, block.pairs.node[batch.pair], company))
+            parts.append(_Labels(item, block.pairs.node[batch.pair], company).take(_one_sample(block, batch)))
         return _join(parts)
 
     def _examine(self, annotators: Ints, comparisons: float) -> Ints:
@@ -179,14 +181,24 @@ def _compare(report: ClassReport, items: Ints, pairs: Ints) -> Comparisons:
     block = report.block
     batch, own_pair = block.batch(report.item_rows(items)), block.pairs.places.rows(pairs)
     said, is_own = classes_given(block, batch), batch.pair == batch.labels.spread(own_pair)
+    is_compared = _one_sample(block, batch)
     own_said = np.full(len(items), -1)
-    own_said[batch.labels.owner[is_own]] = said[is_own]
-    others = np.flatnonzero(~is_own & batch.labels.spread(own_said >= 0))
+    own_said[batch.labels.owner[is_own & is_compared]] = said[is_own & is_compared]
+    others = np.flatnonzero(~is_own & is_compared & batch.labels.spread(own_said >= 0))
     owner = batch.labels.owner[others]
     agrees = own_said[owner] == said[others]
     chance = _chance(report, own_pair, owner, batch.given[others], agrees)
     first, second = block.annotators(own_pair[owner]), block.annotators(batch.pair[others])
     return Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
+
+
+def _one_sample(block: Block, batch: Batch) -> Bools:
+    """Mark one label of each annotator on each item, so that an item is evidence only once."""
+    if (samples := block.samples(batch)) is None:
+        return np.ones(len(batch.pair), bool)
+    is_marked = np.zeros(len(samples), bool)
+    is_marked[first_places(samples, samples.max() + 1)] = True
+    return is_marked
 
 
 def _chance(report: ClassReport, pairs: Ints, owner: Ints, cell: Ints, gave_it_here: Bools) -> Floats:

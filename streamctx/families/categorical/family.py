@@ -59,7 +59,9 @@ class Categorical:
         self, settings: "ContextSettings", terms: Mapping[str | Named, int], of_gold: Collection[str]
     ) -> tuple[Classes, float]:
         """Return the declared classes, or else those that labels name. One given a probability is never rare."""
-        declared, soft = settings.class_names, [term for term in terms if not isinstance(term, str)]
+        declared = settings.class_names
+        terms = terms if declared else _without_stray_predictions(terms)
+        soft = [term for term in terms if not isinstance(term, str)]
         if declared:
             classes, margin = declared_classes(declared), float("inf")
         else:
@@ -78,6 +80,20 @@ class Categorical:
         from streamctx.families.categorical.bank import CategoricalBank
 
         return CategoricalBank(graph, settings, updated, earlier)
+
+
+def _without_stray_predictions(terms: Mapping[str | Named, int]) -> Mapping[str | Named, int]:
+    """Leave out the predictions whose classes have nothing in common with the labels', if there are labels."""
+    predictions = {term: _keys(term) for term in terms if not isinstance(term, str) and term.is_prediction}
+    if len(predictions) in (0, len(terms)):
+        return terms
+    labelled = chain.from_iterable(_keys(term) for term in terms if term not in predictions)
+    linked = values.linked_keys(labelled, predictions.values())
+    return {term: count for term, count in terms.items() if not linked.isdisjoint(_keys(term))}
+
+
+def _keys(term: str | Named) -> set[str]:
+    return set(map(values.class_key, (term,) if isinstance(term, str) else term.spellings))
 
 
 def _spellings(terms: Mapping[str | Named, int]) -> Counter[str]:

@@ -280,7 +280,8 @@ class FewClassesReport(ClassReport):
             for stray in strays:
                 added += [(at, place, numbers_in(context)[self.domains[context].name_of[stray.key]])] * stray.labels
         context, item, number = np.hstack([[units.context, units.item, given], np.array(added, int).reshape(-1, 3).T])
-        return Units(units.contexts, context, item), number
+        of_strays = self.block.pairs.size + np.arange(len(added))  # who gave them is not kept, so each counts alone
+        return Units(units.contexts, context, item, np.concatenate([units.annotator, of_strays])), number
 
     def rates(self, contexts: Ints, sampled: Ints) -> Fields:
         """Give the rate of each fitted class."""

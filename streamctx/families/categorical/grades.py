@@ -30,7 +30,7 @@ class _Pairs(Table):
     def __init__(self, rows: int, cells: int) -> None:
         self.grades = column(float, rows, cells)
         self.agreement = column(float, 3, cells)  # the labels compared, their agreement, and its square
-        self.on_gold = column(np.int32, 3, cells)  # labels by class given, those that were right, and by true class
+        self.on_gold = column(float, 3, cells)  # labels by class given, those that were right, and by true class
 
 
 class _Contexts(Table):
@@ -91,20 +91,20 @@ class Grades:
         if len(on_gold):
             gold = block.items.gold[0, batch.rows[batch.labels.owner[on_gold]]]
             agreement[on_gold] = given[on_gold] == gold
-            self._count_on_gold(batch, on_gold, gold, sign * (given[on_gold] == gold), sign)
+            self._count_on_gold(batch, on_gold, gold, given[on_gold] == gold, sign)
 
-        compared = sign * batch.labels.spread(is_checked(block, batch))
+        compared = block.portioned(batch, sign * batch.labels.spread(is_checked(block, batch)))
         sums = np.array([compared, compared * agreement, compared * agreement**2])
         add(by_cell(self.pairs.agreement), batch.cell, sums)
         context_cell = batch.given * self.contexts.capacity + batch.labels.spread(batch.context)
         add(by_cell(self.contexts.agreement), context_cell, sums[:2] * is_vote)
         self.items.is_counted[batch.items] = sign > 0
 
-    def _count_on_gold(self, batch: Batch, at: Ints, gold: Ints, right: Ints, sign: int) -> None:
+    def _count_on_gold(self, batch: Batch, at: Ints, gold: Ints, is_right: Bools, sign: int) -> None:
         by_given, right_by_given, by_truth = by_cell(self.pairs.on_gold)
-        each = np.full(len(at), sign)
+        each = self._block.portioned(batch, np.full(len(batch.pair), sign))[at]
         add(by_given, batch.cell[at], each)
-        add(right_by_given, batch.cell[at], right)
+        add(right_by_given, batch.cell[at], each * is_right)
         true_cell = 0 if self._block.model.sizes.value else gold
         add(by_truth, true_cell * self.pairs.capacity + batch.pair[at], each)
 

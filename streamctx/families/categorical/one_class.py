@@ -42,7 +42,7 @@ def take_census(contexts: ContextInputs) -> Floats:
     return np.concatenate([-np.log(_shares(contexts.given)), _shares(contexts.item_sums), [contexts.items]])
 
 
-def long_runs(given: Ints, runs: Segments, census: Floats) -> tuple[Ints, Ints, Floats]:
+def long_runs(given: Floats, runs: Segments, census: Floats) -> tuple[Ints, Ints, Floats]:
     """Find the pairs whose labels are an improbable run of one class. Return their places, class and surprise."""
     surprise_of_label = census[: len(given)]
     longest = given.max(axis=0)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools, Floats, Ints
+from streamctx.columns.arrays import Bools, Floats
 from streamctx.columns.segments import Segments
 from streamctx.families.categorical.few_classes import FewClasses, Probabilities
 from streamctx.families.categorical.probabilities import FLOOR, TINY, one_hot, softmax, spread
@@ -135,8 +135,9 @@ class Pooled(FewClasses):
         """Return the moments behind r."""
         labels, weight = evidence.labels, evidence.weighted(evidence.table[_CORRELATION] + VOICE)
         compared = labels.spread(~evidence.lone) & ~given.is_prediction
-        weight_of_others = np.maximum(labels.spread(labels.sum(weight)) - weight, FLOOR)
-        others = compared * (labels.spread(labels.sum(weight * given.logs)) - weight * given.logs) / weight_of_others
+        weight_of_others = np.maximum(labels.spread(labels.sum(weight)) - evidence.over_own_samples(weight), FLOOR)
+        voice = weight * given.logs
+        others = compared * (labels.spread(labels.sum(voice)) - evidence.over_own_samples(voice)) / weight_of_others
         own = compared * given.logs
         return (
             own,
@@ -225,7 +226,7 @@ class Pooled(FewClasses):
     def census(self, contexts: ContextInputs) -> Floats:
         return self._plain.census(contexts)
 
-    def reads_census(self, given: Ints, runs: Segments, census: Floats) -> Bools:
+    def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
         return self._plain.reads_census(given, runs, census)
 
     def balance(self, contexts: ContextInputs) -> Floats:

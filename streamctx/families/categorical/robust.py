@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools, Floats, Ints
+from streamctx.columns.arrays import Bools, Floats
 from streamctx.columns.segments import Segments
 from streamctx.families.categorical.few_classes import FewClasses, Probabilities, diagonal_of, vote_shares
 from streamctx.families.categorical.one_class import OneClassSources, long_runs, one_class_sources, take_census
@@ -217,7 +217,7 @@ class Robust(FewClasses):
         """Return what one-class sources read."""
         return take_census(contexts)
 
-    def reads_census(self, given: Ints, runs: Segments, census: Floats) -> Bools:
+    def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
         """Tell which pairs are one-class sources."""
         reads = np.zeros(given.shape[1], bool)
         reads[long_runs(given, runs, census)[0]] = True

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamctx.columns.arrays import MANY_ROWS, Array, Bools, Floats, Ints, Rows, add, as_slice, get, pieces, put, spans
+from streamctx.columns.grouping import couples
 from streamctx.columns.lists import Lists
 from streamctx.columns.queue import fair, within_budget
 from streamctx.columns.segments import Segments
@@ -138,6 +139,7 @@ class Block:
             reals=get(self.pool.reals, batch.places),
             table=get(by_cell(self.pairs.table), batch.cell),
             weight=self.weights(batch),
+            samples=self.samples(batch),
             sources=get(self.items.sources, batch.items).astype(float_type, copy=False),
             balance=get(self.contexts.balance, batch.context).astype(float_type, copy=False),
             neighbours=get(self.items.neighbours, batch.items),
@@ -147,12 +149,17 @@ class Block:
 
     def weights(self, batch: Batch) -> Floats | None:
         """Return the labels' weights, as in `Evidence`."""
-        return get(self.pool.weight, batch.places) if self.has_weights else None
+        return get(self.pool.weight, batch.places) if self.pool.has_weights else None
 
-    @property
-    def has_weights(self) -> bool:
-        """Whether a label can weigh other than 1."""
-        return self.graph.annotators.grouped or self.model.takes_predictions
+    def samples(self, batch: Batch) -> Ints | None:
+        """Number labels, item by item, so that an annotator's samples of one share a number. `None` if none do."""
+        if not self.pool.has_portions or get(self.pool.portion, batch.places).min(initial=1) == 1:
+            return None
+        return couples(batch.labels.owner, batch.pair)[2]
+
+    def portioned(self, batch: Batch, by_label: Array) -> Array:
+        """Scale what labels add to sums, so that an annotator's samples of one item add as much as one label."""
+        return by_label * get(self.pool.portion, batch.places) if self.pool.has_portions else by_label
 
     def pair_inputs(self, pairs: Rows) -> PairInputs:
         """Return what the model needs to update pairs."""
@@ -175,7 +182,7 @@ class Block:
         return PairInputs(
             statistics=np.zeros((sizes.share, sizes.cells, count)),
             moments=np.zeros((sizes.moments, count)),
-            given=np.zeros((sizes.cells, count), np.int32),
+            given=np.zeros((sizes.cells, count)),
             challenge=get(self.contexts.challenge, contexts),
             trust=self.trust.of_newcomer(annotator, get(self.contexts.trust_key, contexts)),
             trust_terms=np.zeros((self.trust.rule.terms, sizes.trust_keys, count)),
@@ -196,14 +203,15 @@ class Block:
         return get(self.pool.share, batch.places)
 
     def by_label(self, batch: Batch, shares: Floats) -> Floats:
-        """Return shares by label."""
-        return batch.labels.spread(shares) if self.model.shares_by_item else shares
+        """Return what each label adds to its pair's statistics, given the batch's shares."""
+        return self.portioned(batch, batch.labels.spread(shares) if self.model.shares_by_item else shares)
 
     def set_shares(self, batch: Batch, shares: Floats, moments: Floats | None = None) -> None:
         """Replace what items add to the sums of their pairs and contexts, which then wait."""
         if self.model.sizes.moments:
             moments = np.zeros((self.model.sizes.moments, len(batch.pair))) if moments is None else moments
-            add(self.pairs.moments, batch.pair, replace_terms(self.pool.moments, batch.places, moments))
+            change = replace_terms(self.pool.moments, batch.places, moments)
+            add(self.pairs.moments, batch.pair, self.portioned(batch, change))
         if self.model.shares_by_item:
             change = replace_terms(self.items.share, batch.items, shares).astype(float, copy=False)
             add_by_context(self.contexts.item_sums, batch.context, change)

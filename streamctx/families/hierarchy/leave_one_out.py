@@ -21,11 +21,14 @@ def evidence_without_gold(block: Block, batch: Batch) -> Evidence:
     pairs = block.pair_inputs(batch.pair)
     with_gold = model.update_pairs(pairs)
     own_cell = slice(None), batch.given, np.arange(len(batch.pair))
-    pairs.statistics[own_cell] += block.by_label(batch, share_change)
+    change = np.zeros_like(pairs.statistics)  # (share, cells, L): each label has a copy of its pair
+    change[own_cell] = block.by_label(batch, share_change)
+    pairs.statistics[...] += evidence.over_own_samples(change)
     without = model.update_pairs(pairs)
 
     contexts = block.context_inputs(batch.context)
-    pair_sums = contexts.pair_sums + batch.labels.sum(without.challenge_terms - with_gold.challenge_terms)
+    challenge_change = block.portioned(batch, without.challenge_terms - with_gold.challenge_terms)
+    pair_sums = contexts.pair_sums + batch.labels.sum(challenge_change)
     item_sums = contexts.item_sums + share_change if model.shares_by_item else contexts.item_sums
     contexts = replace(contexts, pair_sums=pair_sums, item_sums=item_sums)
     contexts = replace(contexts, challenge=model.challenge_target(contexts))

@@ -64,8 +64,7 @@ def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, 
     pool.value[:, places] = encoded.value
     if encoded.reals is not None:
         pool.reals[:, places] = encoded.reals
-    if block.has_weights:
-        pool.weight[places] = 1 if encoded.weight is None else encoded.weight
+    pool.set_weights(places, encoded.weight, block.graph.portions(encoded.pair, labels.owner))
     items.start[rows] = places.start + labels.start
     items.count[rows] = labels.count
     items.sources[rows] = labels.count if encoded.weight is None else labels.sum(encoded.weight).round()
@@ -91,7 +90,7 @@ def remove_idle_pairs(block: Block, pairs: Ints) -> None:
 
 def _count(block: Block, batch: Batch, sign: int) -> None:
     contexts, has_gold = block.contexts, get(block.items.has_gold, batch.items)
-    each = np.full(len(batch.pair), sign)
+    each = block.portioned(batch, np.full(len(batch.pair), float(sign)))
     add(block.pairs.given.reshape(-1), batch.cell, each)
     add(contexts.given.reshape(-1), batch.given * contexts.capacity + batch.labels.spread(batch.context), each)
     add(contexts.items, batch.context, sign * (batch.labels.count > 0))

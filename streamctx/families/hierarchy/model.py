@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Array, Bools, Floats, Ints, totals
+from streamctx.columns.arrays import Array, Bools, Floats, Ints, get, totals
 from streamctx.columns.segments import Segments
 
 _LAST_RESTART = 2**14  # a context with more labels than this is past its sparse start
@@ -50,6 +50,7 @@ class Evidence:
     reals: Floats  # (reals, L)
     table: Floats  # (table, L) from the label's pair, for its cell
     weight: Floats | None  # (L,) as in `ItemLabels`
+    samples: Ints | None  # (L,) as in `Block.samples`
     sources: Floats  # (n,) annotators, with a group counting as one
     balance: Floats  # (balance, n)
     neighbours: Floats  # (neighbours, n)
@@ -61,8 +62,14 @@ class Evidence:
         return len(self.labels)
 
     def weighted(self, by_label: Floats) -> Floats:
-        """Scale values so that the labels of one group count as one."""
+        """Scale values so that the labels of one source count as one."""
         return by_label if self.weight is None else by_label * self.weight
+
+    def over_own_samples(self, by_label: Floats) -> Floats:
+        """Give each label the sum of values over its annotator's samples of its item."""
+        if self.samples is None:
+            return by_label
+        return get(totals(by_label, self.samples, len(self.samples)), self.samples).astype(by_label.dtype)
 
     def total(self, by_label: Floats) -> Floats:
         """Sum values over each item's sources."""
@@ -108,7 +115,7 @@ class PairInputs:
 
     statistics: Floats  # (share, cells, n)
     moments: Floats  # (moments, n)
-    given: Ints  # (cells, n) labels
+    given: Floats  # (cells, n) labels
     challenge: Floats  # (challenge, n)
     trust: Floats  # (trust, trust_keys, n)
     trust_terms: Floats  # (terms, trust_keys, n) what each has added to the sums behind that trust
@@ -133,7 +140,7 @@ class ContextInputs:
     challenge: Floats  # (challenge, n)
     pair_sums: Floats  # (challenge_terms, n)
     item_sums: Floats  # (share, n), where shares are by item
-    given: Ints  # (cells, n) labels
+    given: Floats  # (cells, n) labels
     items: Ints  # (n,) that have labels
 
 
@@ -224,7 +231,7 @@ class Model(ABC):
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
         """Measure a change of balances likewise."""
 
-    def frame(self, value: Array, labels: Segments, items: Segments) -> Floats | None:
+    def frame(self, value: Array, labels: Segments, items: Segments, samples: Ints | None) -> Floats | None:
         """Return starting contexts' constants if they follow from all of their labels, which come item by item."""
         return None
 
@@ -232,7 +239,7 @@ class Model(ABC):
         """Return what a few pairs read of the contexts' counts."""
         return np.zeros((0, len(contexts.items)))
 
-    def reads_census(self, given: Ints, runs: Segments, census: Floats) -> Bools:
+    def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
         """Tell which pairs' tables depend on the census. The arguments are as in `PairInputs`."""
         return np.zeros(given.shape[1], bool)
 

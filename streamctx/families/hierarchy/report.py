@@ -255,7 +255,7 @@ class BlockReport(ABC, Generic[D]):
         weight = self.block.weights(batch)
         is_vote = np.ones(len(batch.pair), bool) if weight is None else weight > 0
         item = batch.labels.owner[is_vote]
-        return batch, Units(len(contexts), of_contexts.owner.take(item), item), is_vote
+        return batch, Units(len(contexts), of_contexts.owner.take(item), item, batch.pair[is_vote]), is_vote
 
     def alpha(self, contexts: Ints) -> Floats:
         """Say that there is none."""

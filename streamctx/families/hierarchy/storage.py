@@ -94,6 +94,6 @@ def _recount(block: Block, contexts: Ints, pairs: Ints, items: Ints) -> None:
     for batch in block.batches(items):
         shares = block.shares(batch).astype(np.float64)
         add(by_cell(block.pairs.statistics), batch.cell, block.by_label(batch, shares))
-        add(block.pairs.moments, batch.pair, get(block.pool.moments, batch.places))
+        add(block.pairs.moments, batch.pair, block.portioned(batch, get(block.pool.moments, batch.places)))
         if block.model.shares_by_item:
             add_by_context(block.contexts.item_sums, batch.context, shares)

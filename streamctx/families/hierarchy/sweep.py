@@ -63,7 +63,7 @@ def restart(block: Block, contexts: Ints) -> None:
 def _set_frames(block: Block, contexts: Ints, items: Ints) -> None:
     batch = block.batch(items)
     by_context, _ = Segments.of_runs(batch.context)
-    frame = block.model.frame(get(block.pool.value, batch.places), batch.labels, by_context)
+    frame = block.model.frame(get(block.pool.value, batch.places), batch.labels, by_context, block.samples(batch))
     if frame is not None:
         block.contexts.frame[:, contexts] = frame
 

@@ -5,11 +5,14 @@ A *node* is a number in the graph, and a *row* is a place in one of these tables
 
 import numpy as np
 
-from streamctx.columns.arrays import Array, Bools, Ints
+from streamctx.columns.arrays import Array, Bools, Floats, Ints
 from streamctx.columns.queue import Flags
 from streamctx.columns.table import Table, column
 from streamctx.families.hierarchy.model import Model
 from streamctx.labels.graph import Graph
+
+_PORTION_STEP = 2.0**-24
+"""Portions are multiples of this, so that their sums are exact, and come back to 0 when the labels go."""
 
 
 class Places(Table):
@@ -85,7 +88,7 @@ class Contexts(Nodes):
         super().__init__(places)
         sizes = model.sizes
         self.trust_key = column(np.int32, sizes.trust_keys)
-        self.given = column(np.int64, sizes.cells)  # labels
+        self.given = column(float, sizes.cells)  # labels, each by its portion
         self.items = column(np.int64)  # that have labels
         self.gold_items = column(np.int64)
         self.labels_at_start = column(np.int64)
@@ -111,7 +114,7 @@ class Pairs(Nodes):
         sizes = model.sizes
         self.context = column(np.int32)  # its row
         self.trust = column(np.int32, sizes.trust_keys)  # rows of the trust table
-        self.given = column(np.int32, sizes.cells)  # labels
+        self.given = column(float, sizes.cells)  # labels, each by its portion
         self.on_gold = column(np.int32)  # labels on gold items
         self.statistics = column(float, sizes.share, sizes.cells)
         self.moments = column(float, sizes.moments)
@@ -165,4 +168,18 @@ class LabelPool(Table):
         self.moments = column(model.float_type, model.sizes.moments)
         self.weight = column(model.float_type)
         self.share = column(model.float_type, model.sizes.share * (not model.shares_by_item))
+        self.portion = column(np.float32)  # an annotator's samples of an item share 1, in their pair's sums
         self.holes = 0
+        self.has_weights = model.takes_predictions  # until then all are 1, and the column is never written
+        self.has_portions = False  # likewise
+
+    def set_weights(self, places: slice, weight: Floats | None, portion: Floats | None) -> None:
+        """Give the newest labels their weights and portions; `None` stands for all 1."""
+        if weight is not None and not self.has_weights:
+            self.weight[: places.start], self.has_weights = 1, True
+        if portion is not None and not self.has_portions:
+            self.portion[: places.start], self.has_portions = 1, True
+        if self.has_weights:
+            self.weight[places] = 1 if weight is None else weight
+        if self.has_portions:
+            self.portion[places] = 1 if portion is None else np.ceil(portion / _PORTION_STEP) * _PORTION_STEP

@@ -127,8 +127,9 @@ class BradleyTerry(Agreement):
         )
 
     def _left_out(self, evidence: Evidence) -> tuple[Floats, Floats]:
-        """Return the difference that each label's candidates would have without it, and its variance."""
-        candidates, own = Neighbours(*evidence.labels.spread(evidence.neighbours)), self._of_labels(evidence)
+        """Return the difference that each label's candidates would have without its samples, and its variance."""
+        candidates = Neighbours(*evidence.labels.spread(evidence.neighbours))
+        own = Pull(*map(evidence.over_own_samples, self._of_labels(evidence)))
         variances = np.array([candidates.first_variance, candidates.second_variance])
         without = variances / np.maximum(1 - own.curvature * variances, np.maximum(variances, _LEAST_LOG_ODDS))
         variance = without.sum(axis=0)

@@ -30,6 +30,16 @@ def lower_median(values: Floats, segments: Segments) -> Floats:
     return at_rank(ranked(values, segments), segments, (segments.count - 1) // 2)
 
 
+def one_for_each_annotator(value: Floats, of_items: Segments, samples: Ints | None) -> tuple[Floats, Segments]:
+    """Put the median of an annotator's samples of an item in their place, so that ranks count annotators."""
+    if samples is None:
+        return value, of_items
+    order = samples.argsort(kind="stable")
+    of_annotators = Segments(np.bincount(samples))
+    annotators = np.bincount(of_items.owner[order[of_annotators.start]], minlength=len(of_items))
+    return lower_median(value[:, order], of_annotators), Segments(annotators)
+
+
 def frame_of(value: Floats, of_items: Segments, of_contexts: Segments) -> Frame:
     """Return the frames of contexts, from labels that come item by item and context by context."""
     in_order = ranked(value, of_contexts)

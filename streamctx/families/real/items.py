@@ -14,7 +14,7 @@ import numpy as np
 
 from streamctx.columns.arrays import Floats
 from streamctx.families.hierarchy.model import Evidence
-from streamctx.families.real.frame import MAD, at_rank, lower_median, ranked
+from streamctx.families.real.frame import MAD, at_rank, lower_median, one_for_each_annotator, ranked
 from streamctx.families.real.parts import Balance, Expertise, Share, split
 
 GATE = 10.0  # a label fades out between this many robust deviations from its item's median, and twice as many
@@ -44,12 +44,14 @@ class _Screened(NamedTuple):
 
 def _screen(evidence: Evidence, context: Balance) -> _Screened:
     """Measure labels against their items' medians. No fitted value is used."""
-    labels, in_order = evidence.labels, ranked(evidence.value, evidence.labels)
-    low, high = (at_rank(in_order, labels, rank) for rank in ((labels.count - 1) // 2, labels.count // 2))
+    labels = evidence.labels
+    value, annotators = one_for_each_annotator(evidence.value, labels, evidence.samples)
+    in_order = ranked(value, annotators)
+    low, high = (at_rank(in_order, annotators, rank) for rank in ((annotators.count - 1) // 2, annotators.count // 2))
     median = np.where(np.abs(low - context.centre) <= np.abs(high - context.centre), low, high)
     anchor = np.where(evidence.has_gold, evidence.gold, median)
     offset = evidence.value - labels.spread(anchor)
-    spread = MAD * lower_median(np.abs(offset), labels)
+    spread = MAD * lower_median(np.abs(value - annotators.spread(anchor)), annotators)
     has_unit = context.unit > 0
     unit = np.where(has_unit, context.unit, 1)
     with np.errstate(over="ignore"):
@@ -90,9 +92,10 @@ def infer(evidence: Evidence) -> Inferred:
         error = total(weight**2 * noise * copies)
         free = np.maximum(1 - 2 * weight * copies + by_label(error) / noise, 0)
 
-    counted = gate * by_label(has_unit * np.clip(2 - spread_in_units / GATE, 0, 1))
+    counted = evidence.over_own_samples(np.ones_like(gate)) * gate  # the pair's sums share it out between samples
+    counted *= by_label(has_unit * np.clip(2 - spread_in_units / GATE, 0, 1))
     pull = counted * tail**power * ease
-    pull_on_bias = pull * (1 - weight**2)
+    pull_on_bias = pull * (1 - evidence.over_own_samples(weight) ** 2)
     pull_of_gold = pull * by_label(evidence.has_gold)
     share = Share(
         freedom=counted * free,

@@ -24,7 +24,7 @@ from streamctx.families.hierarchy.model import (
     TrustRule,
     relative_drift,
 )
-from streamctx.families.real.frame import frame_of
+from streamctx.families.real.frame import frame_of, one_for_each_annotator
 from streamctx.families.real.items import infer
 from streamctx.families.real.parts import Balance, Challenge, Expertise, Frame, Share, Terms, split
 
@@ -105,8 +105,9 @@ class RealValues(Model):
         """Renew the frame whenever the labels have doubled or halved, and at every change while they are few."""
         return (labels > 2 * labels_at_start) | (2 * labels < labels_at_start) | (labels <= _FEW)
 
-    def frame(self, value: Array, labels: Segments, items: Segments) -> Floats:
+    def frame(self, value: Array, labels: Segments, items: Segments, samples: Ints | None) -> Floats:
         """Return the contexts' frames."""
+        value, labels = one_for_each_annotator(value, labels, samples)
         return np.concatenate(frame_of(value, labels, Segments(items.sum(labels.count))))
 
     def seed(self, evidence: Evidence) -> Floats:

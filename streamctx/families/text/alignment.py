@@ -14,7 +14,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from streamctx.columns.arrays import Ints
-from streamctx.events import id_key
+from streamctx.id_keys import id_key
 from streamctx.words import split_words, word_key, word_keys
 
 MOST_TEXTS = 32
@@ -71,11 +71,15 @@ def error_rate(text: str, truth: str) -> float:
     return Levenshtein.normalized_distance(word_keys(text), word_keys(truth))
 
 
-def align(labels: Sequence[str], weights: Sequence[float]) -> Aligned:
+def align(labels: Sequence[str], weights: Sequence[float], annotators: Sequence[int] | None = None) -> Aligned:
     """Align one or more labels. Their order does not matter."""
     weight_of: dict[str, float] = defaultdict(float)
-    for label, weight in zip(labels, weights, strict=True):
+    annotators = annotators or range(len(labels))
+    own_weight: dict[tuple[str, int], float] = defaultdict(float)  # equal samples do not confirm each other
+    for label, weight, annotator in zip(labels, weights, annotators, strict=True):
         weight_of[label] += weight
+        own_weight[label, annotator] += weight
+    weight_of = {label: round(weight, 9) for label, weight in weight_of.items()}  # so that ties stay ties
     different = sorted(weight_of)
     most = min(MOST_TEXTS, MOST_CHARACTERS // max(1, *map(len, different)))
     if len(different) > most:
@@ -88,7 +92,7 @@ def align(labels: Sequence[str], weights: Sequence[float]) -> Aligned:
     total, medoid = sum(text.weight for text in texts), different[central_first[0]]
     error = [
         distance[central_first[place[label]]] / max(total - weight, 1) if label in place else error_rate(label, medoid)
-        for label, weight in zip(labels, weights, strict=True)
+        for label, weight in zip(labels, map(own_weight.__getitem__, zip(labels, annotators, strict=True)), strict=True)
     ]
     alignment = _alignment([texts[at] for at in central_first])
     return Aligned(alignment, [place.get(label, NO_VOTE) for label in labels], error)

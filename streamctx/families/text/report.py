@@ -56,11 +56,13 @@ class TextReport(AgreementReport[AnyText]):
         """Align each item's texts, and mark them against its gold or else each other."""
         said, gold, count = labels.said.tolist(), iter(labels.gold.tolist()), len(labels.pair)
         weight = np.ones(count) if labels.weight is None else labels.weight
-        weights, self._encoded = weight.tolist(), []
+        weights, pairs, self._encoded = weight.tolist(), labels.pair.tolist(), []
         for start, length, has_gold in zip(labels.labels.start, labels.labels.count, labels.has_gold, strict=True):
             own = slice(start, start + length)
             self._encoded.append(
-                _against_gold(said[own], next(gold)) if has_gold else (align(said[own], weights[own]), False)
+                _against_gold(said[own], next(gold))
+                if has_gold
+                else (align(said[own], weights[own], pairs[own]), False)
             )
         text = np.array([place for aligned, _ in self._encoded for place in aligned.text], np.int8)
         error = np.array([rate for aligned, _ in self._encoded for rate in aligned.error], float)

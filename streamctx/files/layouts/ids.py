@@ -1,6 +1,7 @@
 """Tell whether a file's `id` column really identifies its labels.
 
-A newer row replaces all that shares its id, so an `id` that names the item, or counts the rows, would lose labels.
+A newer row replaces all that shares its id in its context, so an `id` that names the item, or counts the rows, would
+lose labels.
 """
 
 from collections.abc import Iterable
@@ -16,11 +17,11 @@ def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:
     """Drop ids that are evidently something else. JSON may be a log of messages, so in doubt it keeps them."""
     if not _are_labels_with_ids(parts):
         return parts
-    ids = _cells(parts, "id")
+    ids = _scoped_ids(parts)
     distinct = set(ids)
     drop = table
     if len(distinct) == len(ids):
-        doubt = "only numbers the rows" if _are_row_numbers(distinct) else None
+        doubt = "only numbers the rows" if _are_row_numbers(set(_cells(parts, "id")), len(ids)) else None
     elif _varies(ids, _cells(parts, "annotator")):
         doubt, drop = "is shared by different annotators", True
     elif _varies(ids, _cells(parts, "item")) & _varies(ids, _cells(parts, "time")):
@@ -39,7 +40,7 @@ def are_shared(parts: list[Part]) -> bool:
     """Tell whether different annotators have the same id, in rows that are all labels."""
     if not _are_labels_with_ids(parts):
         return False
-    return bool(_varies(map(cell_text, _cells(parts, "id")), map(cell_text, _cells(parts, "annotator"))))
+    return bool(_varies(_scoped_ids(parts), map(cell_text, _cells(parts, "annotator"))))
 
 
 def _are_labels_with_ids(parts: list[Part]) -> bool:
@@ -51,9 +52,15 @@ def _cells(parts: list[Part], field: str) -> list[Any]:
     return list(chain.from_iterable(getattr(part.rows, field).tolist() for part in parts))
 
 
-def _are_row_numbers(ids: set[Any]) -> bool:
+def _scoped_ids(parts: list[Part]) -> list[tuple[str, ...] | None]:
+    """Return each row's id with its scope or its context, or `None` if it has no id."""
+    cells = zip(*(map(cell_text, _cells(parts, field)) for field in ("id", "id_scope", "context")), strict=True)
+    return [(name, scope, "" if scope else context) if name else None for name, scope, context in cells]
+
+
+def _are_row_numbers(ids: set[Any], n_rows: int) -> bool:
     first = 1 if ids.isdisjoint((0, "0")) else 0
-    return all(number in ids or str(number) in ids for number in range(first, first + len(ids)))
+    return all(number in ids or str(number) in ids for number in range(first, first + n_rows))
 
 
 def _varies(ids: Iterable[Any], values: Iterable[Any]) -> set[Any]:

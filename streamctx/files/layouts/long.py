@@ -133,8 +133,8 @@ class Long:
                 columns["op"] = Column.full("gold", len(lines))
             elif "op" in columns:
                 columns["op"] = columns["op"].map(lambda cell: cell.strip().lower() or "label")
-                if "annotator" in columns:  # a cell cannot be left out
-                    columns["annotator"] = columns["annotator"].map(lambda cell: cell.strip() or None)
+            for field in columns.keys() & ({"annotator", "sample"} if "op" in places else {"sample"}):
+                columns[field] = columns[field].map(lambda cell: cell.strip() or None)  # a cell cannot be left out
             backfill = columns.pop("backfill", Column.full("", len(lines))).numbers(is_true).astype(bool)
             yield Part.of_columns(lines, columns, backfill)
 
@@ -200,13 +200,15 @@ def _record_content(answers: Answers, items: list[str], contents: list[str]) -> 
 
 
 def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report: Report) -> Part:
-    """Skip the objects with a field of the wrong type. A list or an object as the label becomes text, as in a cell."""
+    """Skip the objects with a field of the wrong type. A list or an object as a label or sample becomes text."""
     kept, labels = [], []
     for line, record in zip(lines, objects, strict=True):
         label = record.get("label")
         is_vector = isinstance(label, list) and all(isinstance(part, int | float) for part in label)
         try:
             spelt = {"label": cell_text(label)} if isinstance(label, list | dict) and not is_vector else {}
+            if isinstance(sample := record.get("sample"), list | dict | bool):
+                spelt["sample"] = cell_text(sample)
             labels.append(to_label(record | spelt))
             kept.append(line)
         except (ValueError, RecursionError) as error:

@@ -36,7 +36,8 @@ def read(table: Table, answers: Answers) -> str:
     answers.usual_date_order = "mdy"
     gold: dict[tuple[str, str], tuple[int, str]] = {}
     for line, row in lines_and_rows:
-        origin = Origin(line, row[item], row[annotator], row.get("_created_at"), event_id("appen", row.get("_id")))
+        judgment_id = event_id("appen", row.get("_id"))
+        origin = Origin(line, row[item], row[annotator], row.get("_created_at"), judgment_id, id_scope="appen")
         for name, context in contexts.items():
             if row.get(f"{name}_gold") and is_true(row.get("_golden", "true")):
                 gold[context, row[item]] = line, row[f"{name}_gold"]

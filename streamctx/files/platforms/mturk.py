@@ -43,7 +43,7 @@ def _assignments(table: Table, answers: Answers) -> Iterator[MturkAssignment]:
     inputs = sorted(name for name in names if name.startswith("Input."))
     for line, row in table.rows(names, needed=max(map(names.index, ("HITId", "WorkerId"))) + 1):
         assignment_id = event_id("mturk", row.get("AssignmentId"))
-        origin = Origin(line, row["HITId"], row["WorkerId"], row.get("SubmitTime"), assignment_id)
+        origin = Origin(line, row["HITId"], row["WorkerId"], row.get("SubmitTime"), assignment_id, id_scope="mturk")
         if row.get("AssignmentStatus", "").lower() == "rejected" or row.get("Reject"):
             answers.report.left_out["rejected assignments"] += 1
             answers.retract(origin)

@@ -32,7 +32,8 @@ def read(table: Table, answers: Answers) -> str:
     known_gold = set()
     for line, row in table.rows(names, needed=names.index(_WORKER) + 1):
         item = row.get(_TASK) or item_of(row[name] for name in inputs)
-        origin = Origin(line, item, row[_WORKER], row.get(_STARTED), event_id("toloka", row.get(_ASSIGNMENT), item))
+        answer_id = event_id("toloka", row.get(_ASSIGNMENT), item)
+        origin = Origin(line, item, row[_WORKER], row.get(_STARTED), answer_id, id_scope="toloka")
         for name in golden:
             if row[name] and (item, name, row[name]) not in known_gold:
                 known_gold.add((item, name, row[name]))

@@ -66,6 +66,7 @@ def _answers(table: Table, answers: Answers) -> Iterator[_Answer]:
             annotator=row["user_name"],
             time=row.get("created_at"),
             id=event_id("zooniverse", row["classification_id"]),
+            id_scope="zooniverse",
             op="gold" if is_true(row.get("gold_standard", "")) else "label",
         )
         for task in tasks:

@@ -15,7 +15,7 @@ from streamctx.ingest.topics.record import Message
 
 Fields: TypeAlias = dict[str, Any]
 
-_IDENTITY = ("context", "item", "annotator", "left", "right", "prompt")
+_IDENTITY = ("context", "item", "annotator", "sample", "left", "right", "prompt")
 _READ_UNMAPPED = (*_IDENTITY, "label")
 """A row's own `id`, `time` or `op` seldom means what ours does, so the other fields are read only where mapped."""
 
@@ -64,13 +64,17 @@ class Mapper:
                 return fields
         else:
             fields = {name: own[name] for name in _READ_UNMAPPED if name in own}
+            if isinstance(fields.get("sample"), dict | list | bool):  # the row's own, and not a name
+                del fields["sample"]
         for name, origin in self._origins.items():
             fields[name] = self._find(origin, record, row, key)
             if fields[name] is UNSET or (fields[name] is None and name != "label"):
                 del fields[name]
         if "id" in self._origins and isinstance(given := builtin(fields.get("id")), str | int | float):
             name = _named("id", given)
-            fields["id"] = f"{self._topic}:{name}" if name else None  # ids are global, and a table's keys are not
+            fields["id"] = f"{self._topic}:{name}" if name else None  # so that deleting it reaches no other topic's
+            if "id_scope" not in self._origins:  # a row keeps its key if it moves to another context
+                fields["id_scope"] = self._topic
         return fields
 
     def _find(self, origin: Origin, record: Message, row: Row, key: Callable[[], Any]) -> Any:
@@ -98,7 +102,8 @@ class Mapper:
     def _withdrawal(self, fields: Fields) -> Fields:
         """Return the message that takes back what these fields said, and never more."""
         if fields.get("id") is not None:
-            return {"op": "retract", "id": fields["id"]}
+            scope = fields.get("id_scope")
+            return {"op": "retract", "id": fields["id"]} | ({} if _is_blank(scope) else {"id_scope": scope})
         named = {name: fields[name] for name in _IDENTITY if not _is_blank(fields.get(name))}
         has_subject = "item" in named or {"left", "right"} <= named.keys()
         lacks_context = "context" in self._given and "context" not in named
@@ -109,7 +114,8 @@ class Mapper:
         if fields.get("op") == "exclude" and "annotator" in named and not lacks_context:
             return {name: named[name] for name in ("context", "annotator") if name in named} | {"op": "include"}
         if has_subject and "annotator" in named and not lacks_context:
-            return named | {"op": "retract"}
+            only_this_order = {"sample": ""} if "left" in named else {}
+            return only_this_order | named | {"op": "retract"}
         raise ValueError(_UNNAMED_DELETE)
 
 

@@ -53,6 +53,7 @@ class App:
             Route("/v1/events", self.streams.events),
             Route("/metrics", self._metrics),
             Route("/v1/status", reads.status),
+            Route("/v1/settings", reads.settings),
             Route(QUERY_PATH, reads.for_peer, methods=["POST"]),
             Route(PEER_PATH, self.streams.for_peer),
             *public,

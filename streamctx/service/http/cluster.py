@@ -57,8 +57,17 @@ class Cluster:
         # Apart, or two instances could each fill their threads with calls that wait for the other's.
         self._local_threads, self._peer_threads = CapacityLimiter(8), CapacityLimiter(64)
 
+    def is_question(self, context: str) -> bool:
+        """Tell whether a context has options."""
+        return bool(self.daemon.last_settings.for_context(context).option_names)
+
+    def sole_context(self, context: str | None) -> str | None:
+        """Return a context if its owner alone can answer for it, or `None`: a question's options may be anywhere."""
+        return None if context is None or self.is_question(context) else context
+
     def instances(self, context: str | None) -> list[str | None]:
-        """Return the instance that holds a context or, without one, all of them."""
+        """Return the instance that holds a context or, without a `sole_context`, all of them."""
+        context = self.sole_context(context)
         return [None, *self.daemon.peers()] if context is None else [self.daemon.owner(context)]
 
     def remote(self, url: str) -> Remote:
@@ -80,7 +89,7 @@ class Cluster:
         """Put a question to every instance that it concerns."""
         instances = self.instances(query.context)
         answers = await asyncio.gather(*(self.ask(instance, query, result) for instance in instances))
-        check_whole([answer.holding for answer in answers], query.context)
+        check_whole([answer.holding for answer in answers], self.sole_context(query.context))
         return dict(zip(instances, answers, strict=True))
 
     async def gather(self, query: Query[list[T]], row: type[T]) -> list[T]:
@@ -101,16 +110,25 @@ class Cluster:
 
         return await to_thread.run_sync(self.daemon.update, run, limiter=self._local_threads)
 
-    async def await_peers(self) -> None:
-        """Give the other instances some time to apply as much of the journal as this one has."""
-        with suppress(UnavailableError):  # an instance that is away applies it all before it serves again
-            wanted, deadline = self.daemon.progress(), time.monotonic() + _CATCH_UP_SECONDS
-            for peer in self.daemon.peers():
-                while time.monotonic() < deadline:
-                    reached = (await self.ask(peer, Progress(), Offsets)).result
-                    if all(reached[partition] >= offset for partition, offset in wanted.items()):
-                        break
-                    await asyncio.sleep(_POLL_SECONDS)
+    async def await_peers(self, peers: Sequence[str]) -> None:
+        """Wait until some other instances have applied all that this one has stored, or raise `UnavailableError`."""
+        wanted = (await self.answer(Progress())).result
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        for peer in peers:
+            while not _has_reached((await self.ask(peer, Progress(), Offsets)).result, wanted):
+                if time.monotonic() >= deadline:
+                    raise UnavailableError("another instance is behind in the journal; try again shortly")
+                await asyncio.sleep(_POLL_SECONDS)
+
+    async def let_peers_catch_up(self) -> None:
+        """Do `await_peers` for all that answer. One that is away applies the whole journal before it serves again."""
+        with suppress(UnavailableError):
+            if peers := self.daemon.peers():
+                await self.await_peers(peers)
+
+
+def _has_reached(reached: Offsets, wanted: Offsets) -> bool:
+    return all(reached[partition] >= offset for partition, offset in wanted.items())
 
 
 def check_whole(holdings: Sequence[Holding], context: str | None) -> None:

@@ -3,14 +3,14 @@
 import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
 from streamctx.backends.protocols import Publication
-from streamctx.messages import Status, Tombstone, is_wanted, record_key
+from streamctx.messages import Departure, Status, Tombstone, is_wanted, record_key, tombstone_of
 
 MAX_BACKLOG = 200_000
 """Items that may wait for one reader."""
@@ -38,8 +38,8 @@ class _Frame:
 class Mailbox:
     """The events that wait for one reader, the latest of each item. Only `Mailboxes` changes it."""
 
-    def __init__(self, context: str | None, status: Status | None) -> None:
-        self.context, self.status = context, status
+    def __init__(self, contexts: Container[str] | None, status: Status | None) -> None:
+        self.contexts, self.status = contexts, status
         self.waiting: OrderedDict[bytes, _Frame] = OrderedDict()
         self.size = 0  # in bytes, as if it shared no frame
         self.ending: str | None = None
@@ -48,7 +48,12 @@ class Mailbox:
 
     def wants(self, publication: Publication) -> bool:
         """Tell whether the reader is to hear of a publication."""
-        return self.ending is None and is_wanted(publication, self.context, self.status)
+        return self.ending is None and is_wanted(publication, self.contexts, self.status)
+
+    def is_left(self, departure: Departure) -> bool:
+        """Tell whether the reader may hold an item that no longer has the status that they want."""
+        could_hold = self.status is not None and departure.former in (None, self.status)
+        return could_hold and not self.wants(departure.posterior)
 
     def end(self, reason: str) -> None:
         """Take no more, and have the reader told why after what is waiting."""
@@ -69,10 +74,10 @@ class Mailboxes:
         self.size = 0  # in bytes
         self._lock = threading.Lock()
 
-    def add(self, context: str | None, status: Status | None = None) -> Mailbox:
-        """Open a mailbox for the events of one context or all, with one status or any."""
+    def add(self, contexts: Container[str] | None, status: Status | None = None) -> Mailbox:
+        """Open a mailbox for the events of some contexts or all, with one status or any."""
         with self._lock:
-            self.open = [*self.open, Mailbox(context, status)]
+            self.open = [*self.open, Mailbox(contexts, status)]
             return self.open[-1]
 
     def remove(self, mailbox: Mailbox) -> None:
@@ -86,6 +91,11 @@ class Mailboxes:
         for start in range(0, len(published) if mailboxes else 0, _PUBLICATIONS_AT_ONCE):
             with self._lock:
                 self._put(published[start : start + _PUBLICATIONS_AT_ONCE], mailboxes)
+
+    def withdraw(self, departures: Sequence[Departure], mailboxes: Collection[Mailbox]) -> None:
+        """Add a tombstone for each item that has left the status that a mailbox wants."""
+        for mailbox in mailboxes if departures else ():
+            self.put([tombstone_of(each.posterior) for each in departures if mailbox.is_left(each)], [mailbox])
 
     def _put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
         were_empty = [mailbox for mailbox in mailboxes if not mailbox.waiting]

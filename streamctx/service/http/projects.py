@@ -16,8 +16,9 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.ingest.fields import read_name
 from streamctx.labels.erasures import Subject
 from streamctx.limits import DEFAULT_LEASE
-from streamctx.messages import AnnotatorCard, ContextCard, Suggestion
+from streamctx.messages import AnnotatorCard, Suggestion
 from streamctx.service.http import queries, wire
+from streamctx.service.http.cards import card_of
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.replies import parameters, read_json, reply
 from streamctx.service.http.writes import Writes
@@ -58,9 +59,9 @@ class Projects:
         await self._writes.declare({"op": "context", "context": context, "settings": fields, "closed": closed})
         deadline = time.monotonic() + _CLOSING_SECONDS
         while True:
-            cards = await self._cluster.gather(queries.Contexts(context=context), ContextCard)
-            if cards and (cards[0].closed or not closed):
-                return reply(cards[0])
+            card = await card_of(self._cluster, context)
+            if card and (card.closed or not closed):
+                return reply(card)
             if time.monotonic() >= deadline:
                 raise UnavailableError("the declaration is stored, but has yet to take full effect; try again shortly")
             await asyncio.sleep(_POLL_SECONDS)
@@ -75,28 +76,32 @@ class Projects:
         # In the annotator's own order: the load is spread, and asking again gives the same items.
         for instance in _shuffled(instances, annotator):
             if limit := wanted.limit - len(items):
-                query = queries.Assign(context=context, annotator=annotator, limit=limit, lease=wanted.lease)
+                taken = frozenset((each.context, each.item) for each in items if each.item)
+                query = queries.Assign(
+                    context=context, annotator=annotator, limit=limit, lease=wanted.lease, taken=taken
+                )
                 items += (await self._cluster.ask(instance, query, list[Suggestion])).result
         return reply(wire.Suggestions(items))
 
     async def delete_context(self, request: Request) -> Response:
         context = parameters(request, _Context).context
+        contexts = (await to_thread.run_sync(self._daemon.current_settings)).with_options(context)
         try:
-            cards = await self._cluster.gather(queries.Contexts(context=context), ContextCard)
+            card = await card_of(self._cluster, context)
         except UnavailableError:  # a context that is set aside has no card, and deleting it is one way out
-            return await self._erase("context", context, None)
-        return await self._erase("context", context, sum(card.n_labels for card in cards))
+            return await self._erase("context", contexts, None)
+        return await self._erase("context", contexts, card.n_labels if card else 0)
 
     async def erase_annotator(self, request: Request) -> Response:
         annotator = parameters(request, _Annotator).annotator
         query = queries.Annotators(annotator=annotator, limit=1)
         cards = await self._cluster.gather(query, AnnotatorCard)
-        return await self._erase("annotator", annotator, max((card.n_labels for card in cards), default=0))
+        return await self._erase("annotator", [annotator], max((card.n_labels for card in cards), default=0))
 
-    async def _erase(self, subject: Subject, name: str, n_labels: int | None) -> Response:
-        requested = await to_thread.run_sync(self._daemon.request_erasure, subject, name)
+    async def _erase(self, subject: Subject, names: list[str], n_labels: int | None) -> Response:
+        requested = await to_thread.run_sync(self._daemon.request_erasure, subject, *names)
         deadline = time.monotonic() + _ERASURE_SECONDS
-        while not self._daemon.erasures.is_complete(subject, name, requested):
+        while not all(self._daemon.erasures.is_complete(subject, name, requested) for name in names):
             if (cause := self._daemon.eraser.problem) or time.monotonic() >= deadline:
                 reason = f"the erasure is recorded and will go on, but is not complete: {cause or 'it takes long'}"
                 raise HTTPException(HTTPStatus.GATEWAY_TIMEOUT, reason)

@@ -5,7 +5,9 @@ import heapq
 from collections.abc import Iterable
 from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
+import msgpack
 import msgspec
+import numpy as np
 
 from streamctx.backends.protocols import Offsets
 from streamctx.engine import Engine, annotator_pages, context_cards
@@ -14,6 +16,7 @@ from streamctx.engine.context_cards import ContextOrder
 from streamctx.events import Events
 from streamctx.exporting import ListedOp
 from streamctx.formats.listing import Listing, Page
+from streamctx.labels import outranked
 from streamctx.limits import LONGEST_LEASE
 from streamctx.messages import (
     AnnotatorCard,
@@ -65,6 +68,25 @@ class Progress(Query[Offsets]):
 
     def run(self, daemon: Daemon, engine: Engine) -> Offsets:
         return daemon.progress()
+
+
+class Losers(Query[list[int]], kw_only=True):
+    """The places of those events, already stored, that lose to others."""
+
+    events: bytes  # `Events.to_record`, in MessagePack
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[int]:
+        events = Events.from_record(msgpack.unpackb(self.events, use_list=False))
+        return np.flatnonzero(outranked.lose(engine.fit.labels, events)).tolist()
+
+
+class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
+    """The classes of those of some contexts that are held here and have labels."""
+
+    contexts: list[str]
+
+    def run(self, daemon: Daemon, engine: Engine) -> dict[str, list[str]]:
+        return {context: classes for context in self.contexts if (classes := engine.classes_in_use(context))}
 
 
 class Rows(Query[tuple[list[C], int | None]]):
@@ -245,9 +267,12 @@ class Assign(Next, kw_only=True):
     """The same, reserved for some seconds."""
 
     lease: Lease
+    taken: frozenset[tuple[str, str]] = frozenset()  # contexts and items that other instances have just given
 
     def update(self, daemon: Daemon, engine: Engine) -> tuple[list[Suggestion], Events]:
-        return engine.assign(self.annotator, context=self.context, limit=self.limit, seconds=self.lease)
+        return engine.assign(
+            self.annotator, context=self.context, limit=self.limit, seconds=self.lease, taken=self.taken
+        )
 
 
 class Audit(Query[list[AuditItem]], kw_only=True):

@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
-from streamctx.service.http import queries, wire
+from streamctx.engine.questions import joined_suggestions
+from streamctx.messages import AnnotatorCard, AuditItem, Label, Posterior, Suggestion
+from streamctx.service.http import cards, queries, wire
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME
 from streamctx.service.http.replies import parameters, read_body, reply
@@ -34,6 +35,8 @@ _QUERY = msgspec.json.Decoder(
     | queries.Audit
     | queries.Progress
     | queries.Doubts
+    | queries.Losers
+    | queries.ClassesInUse
     | Totals
 )
 
@@ -81,20 +84,26 @@ class Reads:
 
     async def annotators(self, request: Request) -> Response:
         query = parameters(request, queries.Annotators)
-        cards = queries.best_informed(await self._cluster.gather(query, AnnotatorCard))
-        return reply(wire.AnnotatorPage(*query.page(cards)))
+        found = queries.best_informed(await self._cluster.gather(query, AnnotatorCard))
+        return reply(wire.AnnotatorPage(*query.page(found)))
 
     async def contexts(self, request: Request) -> Response:
         query = parameters(request, queries.Contexts)
-        return reply(wire.ContextPage(*query.page(await self._cluster.gather(query, ContextCard))))
+        return reply(wire.ContextPage(*await cards.page_of(self._cluster, query)))
 
     async def next(self, request: Request) -> Response:
         query = parameters(request, queries.Next)
-        suggestions = await self._cluster.gather(query, Suggestion)
+        suggestions = joined_suggestions(await self._cluster.gather(query, Suggestion))
         return reply(wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain)))
 
     async def audit(self, request: Request) -> Response:
         return reply(wire.AuditItems(await self._cluster.gather(parameters(request, queries.Audit), AuditItem)))
+
+    async def settings(self, request: Request) -> Response:
+        parameters(request, msgspec.Struct)
+        settings = self._cluster.daemon.settings
+        of_patterns = {pattern: own.given() for pattern, own in settings.contexts.items()}
+        return reply(wire.DaemonSettings(settings.given(), of_patterns))
 
     async def status(self, request: Request) -> Response:
         parameters(request, msgspec.Struct)

@@ -12,6 +12,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.engine.core import Published
 from streamctx.messages import Status
 from streamctx.service.http.cluster import Cluster, Holding, check_whole
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
@@ -50,14 +51,19 @@ class Streams:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._mailboxes = mailboxes = Mailboxes()
+        self._mailboxes = Mailboxes()
         self._hearing_this_instance: set[Mailbox] = set()
-        cluster.daemon.subscribe(lambda published: mailboxes.put(published, self._hearing_this_instance.copy()))
+        cluster.daemon.subscribe_to_all(self._deliver)
+
+    def _deliver(self, published: Published) -> None:
+        mailboxes = self._hearing_this_instance.copy()
+        self._mailboxes.put(published.updates, mailboxes)
+        self._mailboxes.withdraw(published.departures, mailboxes)
 
     async def events(self, request: Request) -> Response:
         """Stream the publications of all instances, or of the one that holds a context."""
         wanted = parameters(request, _Filter)
-        context = wanted.context
+        context = self._cluster.sole_context(wanted.context)
         with ExitStack() as sources:
             mailbox = self._mailbox(wanted, sources)
             holdings = []
@@ -84,7 +90,9 @@ class Streams:
     def _mailbox(self, wanted: _Filter, sources: ExitStack) -> Mailbox:
         if len(self._mailboxes.open) >= MAX_STREAMS:
             raise UnavailableError(f"the limit of {MAX_STREAMS} event streams is reached")
-        mailbox = self._mailboxes.add(wanted.context, wanted.status)
+        settings = self._cluster.daemon.last_settings
+        contexts = None if wanted.context is None else set(settings.with_options(wanted.context))
+        mailbox = self._mailboxes.add(contexts, wanted.status)
         sources.callback(self._mailboxes.remove, mailbox)
         return mailbox
 

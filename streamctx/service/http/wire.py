@@ -1,6 +1,7 @@
 """The bodies of HTTP responses, shared by the routes and the client."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
@@ -13,11 +14,27 @@ HEARTBEAT = 5.0
 """Seconds between signs of life on a quiet event stream."""
 
 
-class Receipt(msgspec.Struct):
-    """What became of the events that were sent: how many are durable, and which were refused and why."""
+class Receipt(msgspec.Struct, omit_defaults=True):
+    """What became of the events that were sent: how many are durable, and which were refused and why.
+
+    `outranked` counts the accepted ones that change nothing, because an event that outranks them says otherwise. It is
+    null if that could not be found out in time. `outranked_at` has their places in what was sent, from 0.
+    """
 
     accepted: int
     rejected: list[Rejection]
+    outranked: int | None = msgspec.field(default_factory=int)  # so that a 0 is not left out
+    outranked_at: list[int] = []
+
+    def add(self, later: "Receipt", sent_before: int) -> None:
+        """Count in the receipt for further events, which followed so many."""
+        for rejection in later.rejected:
+            if rejection.index is not None:
+                rejection.index += sent_before
+        self.accepted += later.accepted
+        self.rejected += later.rejected
+        self.outranked_at += [sent_before + place for place in later.outranked_at]
+        self.outranked = None if self.outranked is None or later.outranked is None else len(self.outranked_at)
 
 
 class PosteriorPage(msgspec.Struct):
@@ -58,6 +75,13 @@ class AuditItems(msgspec.Struct):
     """A random sample of a context's items."""
 
     items: list[AuditItem]
+
+
+class DaemonSettings(msgspec.Struct):
+    """The settings of contexts that a daemon was started with: for all, and by pattern."""
+
+    settings: dict[str, Any]
+    contexts: dict[str, dict[str, Any]]
 
 
 class Erased(msgspec.Struct):

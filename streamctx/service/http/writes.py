@@ -6,26 +6,32 @@ import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
 from streamctx.events import Events, Kind
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
+from streamctx.ingest import predictions
 from streamctx.ingest.decode import Decoder
+from streamctx.ingest.parse import quote_event
 from streamctx.messages import Rejection
 from streamctx.retry import Backoff, Retry
+from streamctx.service.http import receipts
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME, beyond_labels
+from streamctx.service.http.queries import ClassesInUse
 from streamctx.service.http.replies import parameters, read_body, reply
 from streamctx.service.http.wire import Receipt
 from streamctx.values import Tag, tag_of
@@ -52,7 +58,7 @@ class _Target(msgspec.Struct):
     context: str = "default"
 
 
-class _WebhookReceipt(Receipt):
+class _WebhookReceipt(Receipt, kw_only=True):
     pending: int
     unsupported: list[str]
 
@@ -66,10 +72,15 @@ class _Webhook(msgspec.Struct):
     unsupported: list[str]
 
 
+class _Submitted(NamedTuple):
+    webhook: _Webhook
+    refused: list[Rejection]
+
+
 class _PendingWebhook(msgspec.Struct):
     read: Callable[[ModelSettings], _Webhook]
     as_read: _Webhook
-    done: "asyncio.Future[_WebhookReceipt]"
+    done: "asyncio.Future[_Submitted]"
 
 
 class Writes:
@@ -94,8 +105,9 @@ class Writes:
             )
             if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels(events):
                 return beyond_labels()
+            events, rejected = await self._without_mismatched_predictions(events, rejected)
             refused = await self._submit(events, rejected)
-        receipt = Receipt(len(events) - len(refused), _without_place([*rejected, *refused]))
+            receipt = await self._receipt(events, rejected, refused, receipts.PATIENCE_SECONDS)
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
 
@@ -108,11 +120,45 @@ class Writes:
         for rejection in rejected or await self._submit(events, []):
             raise HTTPException(HTTPStatus.BAD_REQUEST, rejection.reason)
 
+    async def _without_mismatched_predictions(
+        self, events: Events, rejected: list[Rejection]
+    ) -> tuple[Events, list[Rejection]]:
+        """Reject the predictions that do not match the labels of other instances. The intake knows those held here."""
+        in_use: dict[str, list[str]] = {}
+        contexts = predictions.predicted_contexts(events)
+        with suppress(UnavailableError):  # the owner then leaves them out, and counts them as ignored
+            if peers := list(filter(None, set(map(self._daemon.owner, contexts)))):
+                await self._cluster.await_peers(peers)
+            for peer in peers:
+                in_use |= (await self._cluster.ask(peer, ClassesInUse(contexts=contexts), dict[str, list[str]])).result
+        if not in_use:
+            return events, rejected
+        reasons = predictions.mismatches(events, self._daemon.last_settings, lambda context: in_use.get(context, ()))
+        places = _places(events, rejected).tolist()
+        refusals = [
+            Rejection(reason=reason, source="http", index=places[row], payload=quote_event(events, row))
+            for row, reason in reasons.items()
+            if events.context.values[events.context.codes[row]] in in_use
+        ]
+        return events.take(~np.isin(places, [each.index or 0 for each in refusals])), [*rejected, *refusals]
+
     async def _submit(self, events: Events, rejected: list[Rejection]) -> list[Rejection]:
         refused = await to_thread.run_sync(self._daemon.submit, events, rejected, limiter=self._threads)
         if Kind.DECLARE in events.kind:  # the next request may go to any instance
-            await self._cluster.await_peers()
+            await self._cluster.let_peers_catch_up()
         return refused
+
+    async def _receipt(
+        self, events: Events, rejected: list[Rejection], refused: list[Rejection], seconds: float
+    ) -> Receipt:
+        """Account for a request. Its `events` leave out the `rejected` elements, and still hold the `refused` ones."""
+        places = _places(events, rejected)
+        is_stored = ~np.isin(places, [each.index or 0 for each in refused])
+        lost = await receipts.outranked(self._cluster, events.take(is_stored) if refused else events, seconds)
+        receipt = Receipt(len(events) - len(refused), _without_place([*rejected, *refused]), outranked=None)
+        if lost is not None:
+            receipt.outranked, receipt.outranked_at = int(lost.sum()), places[is_stored][lost].tolist()
+        return receipt
 
     async def label_studio(self, request: Request) -> Response:
         """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
@@ -129,9 +175,11 @@ class Writes:
         done = self._hold(read, webhook)
         await asyncio.wait([done], timeout=max(0.0, deadline - time.monotonic()))
         if not done.done():
-            receipt = _WebhookReceipt(0, _without_place(webhook.rejections), len(webhook.events), unsupported)
-            return reply(receipt, HTTPStatus.ACCEPTED)
-        return reply(msgspec.structs.replace(done.result(), unsupported=unsupported))
+            rejected, pending = _without_place(webhook.rejections), len(webhook.events)
+            return reply(_WebhookReceipt(0, rejected, pending=pending, unsupported=unsupported), HTTPStatus.ACCEPTED)
+        submitted, refused = done.result()
+        receipt = await self._receipt(submitted.events, submitted.rejections, refused, deadline - time.monotonic())
+        return reply(_WebhookReceipt(**msgspec.structs.asdict(receipt), pending=0, unsupported=unsupported))
 
     async def close(self) -> None:
         """Give held webhook events a last chance, and report those that are lost."""
@@ -161,11 +209,11 @@ class Writes:
         decoder.add(body, source="http", received=received, offset=offset, context=context)
         return decoder.take()
 
-    def _hold(self, read: Callable[[ModelSettings], _Webhook], webhook: _Webhook) -> "asyncio.Future[_WebhookReceipt]":
-        done: asyncio.Future[_WebhookReceipt] = asyncio.get_running_loop().create_future()
+    def _hold(self, read: Callable[[ModelSettings], _Webhook], webhook: _Webhook) -> "asyncio.Future[_Submitted]":
+        done: asyncio.Future[_Submitted] = asyncio.get_running_loop().create_future()
         events = webhook.events
         if not (len(events) or webhook.rejections or (webhook.unsupported and not self._daemon.ready)):
-            done.set_result(_WebhookReceipt(0, [], 0, []))
+            done.set_result(_Submitted(webhook, []))
             return done
         if self._held and self._held_events() + len(events) > MAX_HELD_EVENTS:
             log.error("dropped %d Label Studio events: the journal is not taking them", len(events))
@@ -192,18 +240,17 @@ class Writes:
         while self._held:
             submit = partial(self._submit_webhook, self._held[0])
             try:
-                receipt = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
+                result = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
             except Exception as error:  # a fault of ours must not hold up the deliveries behind this one
                 self._held.pop(0).done.set_exception(error)
             else:
-                self._held.pop(0).done.set_result(receipt)
+                self._held.pop(0).done.set_result(result)
 
-    def _submit_webhook(self, held: _PendingWebhook) -> _WebhookReceipt:
+    def _submit_webhook(self, held: _PendingWebhook) -> _Submitted:
         """Read it again if declarations have come in since, as they do while the daemon starts."""
         settings = self._daemon.current_settings()
         webhook = held.as_read if held.as_read.settings is settings else held.read(settings)
-        refused = self._daemon.submit(webhook.events, webhook.rejections)
-        return _WebhookReceipt(len(webhook.events) - len(refused), _without_place(webhook.rejections + refused), 0, [])
+        return _Submitted(webhook, self._daemon.submit(webhook.events, webhook.rejections))
 
 
 def _read_webhook(
@@ -217,6 +264,11 @@ def _read_webhook(
     decoder = Decoder(settings)
     decoder.add_messages(messages, source="http", received=received, offset=offset)
     return _Webhook(settings, *decoder.take(), unsupported)
+
+
+def _places(events: Events, rejected: list[Rejection]) -> Ints:
+    """Return the place of each event in its request, given the elements that were rejected."""
+    return np.setdiff1d(np.arange(len(events) + len(rejected)), [each.index or 0 for each in rejected])
 
 
 def _are_labels(events: Events) -> bool:

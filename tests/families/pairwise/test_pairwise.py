@@ -51,11 +51,11 @@ def test_ties_bring_scores_together():
     assert 0 < scores(ranked([*wins, *ties]))["c", "a"] < scores(ranked(wins))["c", "a"] / 2
 
 
-def test_there_is_one_vote_for_each_annotator_prompt_and_pair_whichever_is_on_the_left():
-    engine = ranked([compare("a", "b", "ann", "a"), compare("b", "a", "ann", "b")])
-    assert (order(engine), engine.counts().labels) == (["b", "a"], 1)
+def test_there_is_one_vote_for_each_annotator_prompt_and_order():
+    engine = ranked([compare("a", "b", "ann", "a"), compare("a", "b", "ann", "b"), compare("b", "a", "ann", "b")])
+    assert (order(engine), engine.counts().labels) == (["b", "a"], 2)
     feed(engine, [compare("a", "b", "ann", "a", prompt=prompt) for prompt in (1, "1", "long " * 2000, "long " * 2001)])
-    assert (order(engine), engine.counts().labels) == (["a", "b"], 4)
+    assert (order(engine), engine.counts().labels) == (["a", "b"], 5)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_an_export_has_a_context_for_each_question(read):
 
 
 def test_in_an_export_one_double_choice_makes_a_question_multi_select(read):
-    result = read(export(annotation(1, choices("tags", "a")), annotation(2, choices("tags", "a", "b")), annotation(3)))
+    given = ([choices("tags", "a")], [choices("tags", "a", "b")], [])
+    result = read(export(*(annotation(number, *ticks, completed_by=number) for number, ticks in enumerate(given, 1))))
     assert [row[0] for row in result.rows] == ["project7/tags/a", "project7/tags/b"] * 3
     assert result.labels == ["yes", "no", "yes", "yes", "no", "no"]
 

@@ -7,6 +7,7 @@ import msgspec
 
 from streamctx.config.loading import load
 from streamctx.config.service import Settings
+from streamctx.id_keys import scope_key, spelled_key
 from streamctx.ingest.decode import Decoder, Run
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.restating import messages_of
@@ -36,6 +37,8 @@ def read(mapping, *records, **settings):
         del message["time"]
         if given_id:
             message["id"] = given_id
+        if message.get("id_scope") == spelled_key(scope_key(TOPIC)):
+            message["id_scope"] = TOPIC
     return messages, rejections
 
 

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.ingest.decode import Decoder, Run
 from streamctx.ingest.topics.record import with_key_and_headers
 from streamctx.limits import MAX_QUOTED_LENGTH
 from streamctx.messages import Rejection
-from tests.ingest.topics.records import Record, decode, read, reasons, record
+from tests.ingest.topics.records import TOPIC, Record, decode, read, reasons, record
+from tests.support.engines import compare, fitted
 
 ROW = {"id": 7, "task": "t1", "user": "ann", "answer": "yes", "updated": "2026-01-05T09:30:00Z"}
 COLUMNS = {"item": "task", "annotator": "user", "label": "answer"}
@@ -65,7 +66,7 @@ def test_a_whole_value_can_be_the_label(value):
 def test_a_rows_own_id_time_and_op_mean_nothing_unless_mapped():
     row = ROW | {"op": "retract", "time": "teatime", "annotator": "ann"}
     assert read({"item": "task", "label": "answer"}, record(row)) == ([LABEL], [])
-    assert read(COLUMNS | {"id": "id"}, record(row))[0] == [LABEL | {"id": "reviews:7"}]
+    assert read(COLUMNS | {"id": "id"}, record(row))[0] == [LABEL | {"id": "reviews:7", "id_scope": TOPIC}]
 
 
 def test_a_table_that_maps_only_the_context_reads_ordinary_messages():
@@ -109,7 +110,7 @@ def test_a_rejection_quotes_connects_payload_and_not_its_schema(stem):
 
 def test_a_delete_with_only_the_primary_key_retracts_by_id_or_is_rejected():
     deletion = record(change("d", before={"id": 7, "task": "t1", "user": ""}))
-    assert read(COLUMNS | {"id": "id"}, deletion)[0] == [{"op": "retract", "id": "reviews:7"}]
+    assert read(COLUMNS | {"id": "id"}, deletion)[0] == [{"op": "retract", "id": "reviews:7", "id_scope": TOPIC}]
     assert "map `id` to the primary key" in reasons(COLUMNS, deletion)[0]
 
 
@@ -130,7 +131,9 @@ def test_a_deleted_row_is_retracted_at_its_own_time_so_that_its_replacement_wins
 
 def test_a_tombstone_retracts_what_its_key_names_and_never_a_whole_item():
     assert read(COLUMNS, record(None, {"task": "t1", "user": "ann"})) == ([RETRACTION], [])
-    assert read(COLUMNS | {"id": "key"}, record(None, b"7"))[0] == [{"op": "retract", "id": "reviews:7"}]
+    assert read(COLUMNS | {"id": "key"}, record(None, b"7"))[0] == [
+        {"op": "retract", "id": "reviews:7", "id_scope": TOPIC}
+    ]
     assert "names neither" in reasons(COLUMNS | {"item": "key"}, record(None, b"t1"))[0]
 
 
@@ -177,7 +180,7 @@ def test_bare_records_keep_their_place_when_others_follow():
     decoder = Decoder(ModelSettings())
     for offset, value in enumerate([LABEL, LABEL | {"item": " "}, [LABEL | {"item": "t2"}], LABEL | {"item": "t3"}]):
         decoder.add_run(Run("t", 0, "c", [offset], [1], [1]), [json.dumps(value).encode()])
-    events, (rejection,), messages, indexes, _ = decoder.take_traced()
+    events, (rejection,), messages, indexes = decoder.take_traced()
     assert (events.item.tolist(), rejection.offset) == (["t1", "t2", "t3"], 1)
     assert (messages.tolist(), indexes.tolist()) == ([0, 2, 3], [-1, 0, -1])
 
@@ -188,3 +191,27 @@ def test_a_rejection_keeps_the_key_and_headers_as_bounded_text_without_secrets()
     assert kept.key == "é"
     assert list(kept.headers.items())[:3] == [("trace", "\\xff"), ("Authorization", "***"), ("none", None)]
     assert sum(len(name) + len(text or "") for name, text in kept.headers.items()) <= MAX_QUOTED_LENGTH
+
+
+def table_after(mapping, *rows):
+    engine = fitted(contexts={"arena": ContextSettings(type="pairwise")})
+    engine.apply(decode(mapping, *map(record, rows), contexts={"arena": {"type": "pairwise"}})[0])
+    return engine.standing()
+
+
+def test_a_rows_sample_is_read_unless_it_is_something_else():
+    rows = [LABEL | {"sample": sample} for sample in (1, 2, {"rate": 44100})]
+    assert len(table_after({"item": "item"}, *rows)) == 3
+
+
+def test_a_mapped_id_spans_its_topics_contexts_unless_its_scope_is_mapped():
+    rows = [LABEL | {"context": context, "number": 7} for context in "ab"]
+    assert [row[0] for row in table_after({"id": "number"}, *rows)] == ["b"]
+    assert [row[0] for row in table_after({"id": "number", "id_scope": "context"}, *rows)] == ["a", "b"]
+
+
+def test_deleting_one_order_of_a_comparison_leaves_the_other():
+    first, second = (compare(left, right, "judge", left, "arena") for left, right in ("ab", "ba"))
+    for deleted, left in ((first, 0), (second, 1)):
+        changes = change("c", after=first), change("c", after=second), change("d", before=deleted)
+        assert [row[3] for row in table_after({}, *changes)] == [left]

@@ -63,7 +63,7 @@ def test_framed_messages_need_no_mapping_and_mix_with_plain_ones(registry):
     values = avro(registry, VOTE), as_json(VOTE, SerializationContext(TOPIC, "value")), json.dumps(VOTE).encode()
     before = registry.requests
     events, rejections = read(None, *map(Record, values * 50), schema_registry_url=registry.url)
-    assert (events, rejections) == ([{"context": "default"} | VOTE] * 150, [])
+    assert (events, rejections) == ([{"context": TOPIC} | VOTE] * 150, [])
     assert registry.requests - before == 2
 
 
@@ -76,7 +76,10 @@ def test_debeziums_avro_is_unwrapped_with_its_key_and_logical_types(registry):
     records = [*(Record(avro(registry, each, schema), key) for each in changes), Record(None, key)]
     mapping = {"item": "task", "annotator": "user", "label": "answer", "time": "at", "id": "key.id"}
     assert read(mapping, *records, schema_registry_url=registry.url) == (
-        [VOTE | {"context": TOPIC, "label": 0, "id": "reviews:7"}, {"op": "retract", "id": "reviews:7"}],
+        [
+            VOTE | {"context": TOPIC, "label": 0, "id": "reviews:7", "id_scope": TOPIC},
+            {"op": "retract", "id": "reviews:7", "id_scope": TOPIC},
+        ],
         [],
     )
 

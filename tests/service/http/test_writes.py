@@ -48,7 +48,7 @@ def stalled():
 
 def test_labels_are_read_back_as_soon_as_they_are_acknowledged(serve):
     url = serve()
-    assert request(url, "/v1/labels?context=mood", label()).json == {"accepted": 1, "rejected": []}
+    assert request(url, "/v1/labels?context=mood", label()).json == {"accepted": 1, "rejected": [], "outranked": 0}
     assert request(url, "/v1/labels", msgpack.packb([label("b", context="mood")])).json["accepted"] == 1
     (posterior,) = request(url, "/v1/posteriors").json["posteriors"]
     assert (posterior["context"], posterior["label"], posterior["n_labels"]) == ("mood", "yes", 2)

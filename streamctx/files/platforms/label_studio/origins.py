@@ -12,6 +12,9 @@ from streamctx.files.platforms.names import event_id
 from streamctx.ingest.fields import read_time
 from streamctx.values import spelling
 
+ID_SCOPE = "label-studio"
+"""One annotation answers all the questions of a form."""
+
 
 class Entry(NamedTuple):
     """An annotation, with what is known of its task."""
@@ -53,7 +56,7 @@ def origins(entries: Sequence[Entry], answers: Answers) -> Iterator[Origin]:
             annotator = f"{annotator}#{credited[annotator]}"
         op = "gold" if is_marked and len(marked) == 1 else "label"
         event = annotation_id(annotation.id, installation)
-        found.append(Origin(entry.line, entry.task, annotator, annotation.time, event, op))
+        found.append(Origin(entry.line, entry.task, annotator, annotation.time, event, op, id_scope=ID_SCOPE))
     yield from _as_last_seen(found, entries)
 
 

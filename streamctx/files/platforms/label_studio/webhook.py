@@ -9,7 +9,7 @@ from streamctx.config.model import ModelSettings
 from streamctx.files.answers import Answers
 from streamctx.files.options import ReadOptions
 from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
-from streamctx.files.platforms.label_studio.origins import Entry, annotation_id
+from streamctx.files.platforms.label_studio.origins import ID_SCOPE, Entry, annotation_id
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Reference, Task, id_of
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
@@ -48,7 +48,8 @@ def webhook_messages(
     project = hook.project if isinstance(hook.project, _Project | None) else _Project(hook.project)
     messages: Iterable[Label]
     if hook.action == "ANNOTATIONS_DELETED":
-        messages = (Label(op="retract", id=annotation_id(id_of(gone), installation)) for gone in hook.annotations)
+        ids = (annotation_id(id_of(gone), installation) for gone in hook.annotations)
+        messages = (Label(op="retract", id=name, id_scope=ID_SCOPE) for name in ids)
     elif hook.action not in (*_ANNOTATED, "TASKS_DELETED"):
         return [], [f"the action {shown(hook.action)}"]
     elif project is None:

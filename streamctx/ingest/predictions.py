@@ -1,0 +1,77 @@
+"""Find the predictions that name none of their context's classes, as when a model numbers what annotators name."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamctx.columns.grouping import couples
+from streamctx.config.model import ModelSettings
+from streamctx.events import Column, Kind
+from streamctx.ingest.fields import shown
+from streamctx.values import Tag, Value, class_key, class_keys, linked_keys, tag_of
+
+_SHOWN = 3  # classes of each side, in a reason
+
+
+class Rows(Protocol):
+    """Events, before or after they have versions."""
+
+    @property
+    def kind(self) -> NDArray[np.uint8]: ...
+    @property
+    def context(self) -> Column[str]: ...
+    @property
+    def label(self) -> Column[Value]: ...
+
+
+def predicted_contexts(rows: Rows) -> list[str]:
+    """Return the contexts in which there are predictions."""
+    if tuple not in map(type, rows.label.values):
+        return []
+    return sorted(set(rows.context.take(rows.label.numbers(_is_prediction).astype(bool)).values))
+
+
+def classes_named(batches: Iterable[Rows]) -> defaultdict[str, set[str]]:
+    """Return the keys of the classes that labels and gold name, by context."""
+    named: defaultdict[str, set[str]] = defaultdict(set)
+    for rows in batches:
+        answers = (rows.kind == Kind.LABEL) | (rows.kind == Kind.GOLD)
+        contexts, labels, _ = couples(rows.context.codes[answers], rows.label.codes[answers])
+        for context, code in zip(contexts.tolist(), labels.tolist(), strict=True):
+            if not _is_prediction(label := rows.label.values[code]):
+                named[rows.context.values[context]].update(class_keys(label))
+    return named
+
+
+def mismatches(rows: Rows, settings: ModelSettings, in_use: Callable[[str], Collection[str]]) -> dict[int, str]:
+    """Return the reason for refusing each such row. `in_use` gives a context's classes so far, if it has labels."""
+    contexts = [name for name in predicted_contexts(rows) if settings.for_context(name).has_open_classes]
+    if not contexts:
+        return {}
+    at = np.flatnonzero(rows.label.numbers(_is_prediction))
+    predicted: defaultdict[str, dict[int, frozenset[str]]] = defaultdict(dict)
+    keys = rows.label.take(at).map(lambda label: frozenset(class_keys(label)))
+    for row, context, own in zip(at.tolist(), rows.context.take(at).tolist(), keys.tolist(), strict=True):
+        predicted[context][row] = own
+    beside = classes_named([rows])
+    reasons: dict[int, str] = {}
+    for context in contexts:
+        if labelled := beside[context] | set(map(class_key, in_use(context))):
+            known = linked_keys(labelled, set(predicted[context].values()))
+            reasons |= {row: _reason(own, labelled) for row, own in predicted[context].items() if known.isdisjoint(own)}
+    return dict(sorted(reasons.items()))
+
+
+def _is_prediction(label: Value) -> bool:
+    return tag_of(label) == Tag.PREDICTION
+
+
+def _reason(predicted: Collection[str], labelled: Collection[str]) -> str:
+    ours, theirs = (", ".join(map(shown, sorted(keys)[:_SHOWN])) for keys in (predicted, labelled))
+    return (
+        f"the prediction's classes, such as {ours}, match none of the labels', such as {theirs}; "
+        "name them as the labels do"
+    )
