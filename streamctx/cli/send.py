@@ -31,7 +31,7 @@ from streamctx.files.overwriting import Outranked
 from streamctx.ingest.fields import shown
 from streamctx.messages import Label
 
-_BATCH = 500
+_BATCH = 5000
 _ALL_FILES = True  # where --gold or --items names no file of its own
 
 

@@ -66,7 +66,7 @@ class AssignmentLoop:
         recovered = recover(new_engine, backend, assignment, metrics, stopping, erased.erasures)
         engine, self._reader, snapshots, erased_until = recovered
         self.shared = SharedEngine(engine, assignment, dict(self._reader.offsets))
-        self.writer = JournalWriter(backend.journal, self.shared.released, engine.erasures.latest)
+        self.writer = JournalWriter(backend.journal, self.shared.released, engine.erasures.latest, self._reader.rivals)
         self._freezer = Freezer(self.shared, backend.journal, self.writer)
         self._publisher = Publisher(self.shared, backend, metrics, notify)
         self._publisher.take_over({partition: snapshots[partition].output for partition in assignment.owned})

@@ -133,6 +133,11 @@ class Daemon:
             self._supervisor.fail(error)
             raise UnavailableError(str(error)) from error
 
+    def may_be_outranked(self, events: Events, received: int) -> bool:
+        """Tell cheaply whether any of some events that `submit` has stored could lose to others."""
+        loaded = self._share.loaded
+        return loaded is None or loaded.intake.writer.rivals.may_outrank(events, received)
+
     def read(self, function: Callable[[Engine], T]) -> T:
         """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
         return self._call(function, self._caught_up().shared)

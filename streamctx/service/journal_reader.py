@@ -11,6 +11,7 @@ from streamctx.backends.protocols import Journal, JournalRecords, Offsets
 from streamctx.events import Events, partition_of
 from streamctx.labels.erasures import Erasures
 from streamctx.service.metrics import Metrics
+from streamctx.service.rivals import Rivals
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class JournalReader:
     def __init__(self, journal: Journal, offsets: Offsets, owned: Collection[int], metrics: Metrics) -> None:
         self._journal, self._owned, self._metrics = journal, owned, metrics
         self.erasures = Erasures()
+        self.rivals = Rivals()
         self._extents = extents = journal.extents()
         self._cuts: set[tuple[int, int]] = set()  # partitions and offsets
         self.offsets = {p: min(max(offset, extents[p].start), extents[p].stop) for p, offset in offsets.items()}
@@ -67,13 +69,18 @@ class JournalReader:
         parts: list[Events] = []
         received: list[int] = []
         for group in self._groups(records for records in polled if records.partition in self._owned):
-            parts.append(chunks.join(group, self.erasures))
+            parts.append(self._join(group))
             received += [chunk.received for chunk in group if chunk.stored.rows]
         for group in self._groups(records for records in polled if records.partition not in self._owned):
-            parts.append(chunks.join(group, self.erasures).across_contexts())
+            parts.append(self._join(group).across_contexts())
         offsets = {records.partition: records.end for records in polled}
         self.offsets |= offsets
         return JournalBatch(Events.concat(filter(len, parts)), received, offsets)
+
+    def _join(self, group: list[chunks.Chunk]) -> Events:
+        events = chunks.join(group, self.erasures)
+        self.rivals.note(events)
+        return events
 
     def _groups(self, polled: Iterable[JournalRecords]) -> Iterator[list[chunks.Chunk]]:
         decoded = chain.from_iterable(map(self._decode, polled))

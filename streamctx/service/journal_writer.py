@@ -8,6 +8,7 @@ from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Journal, Offsets
 from streamctx.events import Events
+from streamctx.service.rivals import Rivals
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,8 @@ _PROBE_SECONDS = 1.0
 class JournalWriter:
     """Threads may share one. After a failure it tries blank writes, since an instance that is not ready gets none."""
 
-    def __init__(self, journal: Journal, released: threading.Event, erased_until: int) -> None:
+    def __init__(self, journal: Journal, released: threading.Event, erased_until: int, rivals: Rivals) -> None:
+        self.rivals = rivals
         self._journal, self._released, self._erased_until = journal, released, erased_until
         self._probing = threading.Lock()
         self.works = True
@@ -25,6 +27,7 @@ class JournalWriter:
 
     def append(self, events: Events, received: int) -> Offsets:
         """Return once the events are durable, with the offsets just past them."""
+        self.rivals.note(events)
         encoded = list(chunks.encode(events, self._journal.partitions, received, self._erased_until))
         try:
             offsets = self._journal.append(encoded)

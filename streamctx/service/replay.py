@@ -66,6 +66,8 @@ def recover(
         offsets = {partition: min(at, covered.get(partition, at)) for partition, at in enumerate(followed)}
     reader = JournalReader(backend.journal, offsets, owned, metrics)
     reader.erasures = engine.erasures
+    if any(offsets.values()):
+        reader.rivals.note_snapshots(retract_ids=bool(engine.fit.labels.ids.retracted.any()))
     reader.check_ends(covered)
     replay(reader, engine.apply, stopping)
     reader.check_starts(covered)

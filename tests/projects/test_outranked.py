@@ -116,3 +116,11 @@ def test_overwriting_beats_a_first_label_and_a_retracted_id_and_keeps_a_form_who
     assert table(crowd.labels()) == [(context, "i", "ann", "yes") for context in ("c", "d", "e", "first")]
     crowd.retract(id="f1", id_scope="form")
     assert [row[0] for row in table(crowd.labels())] == ["e", "first"]
+
+
+@pytest.mark.parametrize("winner", [retract(id=7), label("i", "ann", "no")], ids=["retracted id", "clock ahead"])
+def test_what_a_snapshot_holds_outranks_after_a_restart(daemon_process, winner):
+    daemon = daemon_process().start()
+    assert daemon.post([winner | {"time": time.time() + 240}])
+    daemon.stop()
+    assert Client(daemon.start().url).send(label("i", "ann", "yes", id=7)).outranked == 1

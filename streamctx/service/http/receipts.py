@@ -19,10 +19,10 @@ PATIENCE_SECONDS = 5.0
 """How long a receipt waits for its events to be applied. They are durable either way."""
 
 
-async def outranked(cluster: Cluster, stored: Events, seconds: float = PATIENCE_SECONDS) -> Bools | None:
+async def outranked(cluster: Cluster, stored: Events, received: int, seconds: float) -> Bools | None:
     """Tell which of some events, just stored, lose to others. Return `None` if their owners do not answer in time."""
-    if not len(stored):
-        return np.zeros(0, bool)
+    if not (len(stored) and cluster.daemon.may_be_outranked(stored, received)):
+        return np.zeros(len(stored), bool)
     asking = asyncio.create_task(_ask_owners(cluster, stored))
     await asyncio.wait([asking], timeout=max(seconds, 0))
     if asking.done():

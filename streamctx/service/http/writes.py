@@ -100,14 +100,15 @@ class Writes:
         """Answer once the labels are durable. A bad element of an array rejects only itself."""
         context = parameters(request, _Target).context
         async with self._body(request, "labels") as body:
+            received, offset = self._stamp()
             events, rejected = await to_thread.run_sync(
-                self._decode, body, context, *self._stamp(), limiter=self._threads
+                self._decode, body, context, received, offset, limiter=self._threads
             )
             if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels(events):
                 return beyond_labels()
             events, rejected = await self._without_mismatched_predictions(events, rejected)
             refused = await self._submit(events, rejected)
-            receipt = await self._receipt(events, rejected, refused, receipts.PATIENCE_SECONDS)
+        receipt = await self._receipt(events, rejected, refused, received, receipts.PATIENCE_SECONDS)
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
 
@@ -149,12 +150,12 @@ class Writes:
         return refused
 
     async def _receipt(
-        self, events: Events, rejected: list[Rejection], refused: list[Rejection], seconds: float
+        self, events: Events, rejected: list[Rejection], refused: list[Rejection], received: int, seconds: float
     ) -> Receipt:
         """Account for a request. Its `events` leave out the `rejected` elements, and still hold the `refused` ones."""
         places = _places(events, rejected)
         is_stored = ~np.isin(places, [each.index or 0 for each in refused])
-        lost = await receipts.outranked(self._cluster, events.take(is_stored) if refused else events, seconds)
+        lost = await receipts.outranked(self._cluster, events.take(is_stored) if refused else events, received, seconds)
         receipt = Receipt(len(events) - len(refused), _without_place([*rejected, *refused]), outranked=None)
         if lost is not None:
             receipt.outranked, receipt.outranked_at = int(lost.sum()), places[is_stored][lost].tolist()
@@ -165,7 +166,8 @@ class Writes:
         deadline = time.monotonic() + WEBHOOK_DEADLINE
         installation = request.query_params.get("installation")
         async with self._body(request, "webhook") as body:
-            read = partial(_read_webhook, body, installation, *self._stamp())
+            received, offset = self._stamp()
+            read = partial(_read_webhook, body, installation, received, offset)
             webhook = await to_thread.run_sync(read, self._daemon.last_settings, limiter=self._webhook_threads)
         unsupported = webhook.unsupported
         if request.query_params.keys() - {"installation"}:  # not refused, since Label Studio would lose the labels
@@ -178,7 +180,9 @@ class Writes:
             rejected, pending = _without_place(webhook.rejections), len(webhook.events)
             return reply(_WebhookReceipt(0, rejected, pending=pending, unsupported=unsupported), HTTPStatus.ACCEPTED)
         submitted, refused = done.result()
-        receipt = await self._receipt(submitted.events, submitted.rejections, refused, deadline - time.monotonic())
+        receipt = await self._receipt(
+            submitted.events, submitted.rejections, refused, received, deadline - time.monotonic()
+        )
         return reply(_WebhookReceipt(**msgspec.structs.asdict(receipt), pending=0, unsupported=unsupported))
 
     async def close(self) -> None:
