@@ -204,3 +204,20 @@ def test_a_page_of_another_origin_can_neither_read_nor_act_nor_frame_the_console
     assert "frame-ancestors 'none'" in request(target, "/").headers["content-security-policy"]
     for method, path in (("PUT", "/v1/contexts?context=c"), ("DELETE", "/v1/annotators?annotator=a")):
         assert request(target, path, {}, {"Origin": elsewhere}, method).status == 403
+
+
+def test_samples_are_told_apart_and_their_consistency_is_shown(serve, page):
+    url = serve()
+    Client(url).send([label("i", "judge", answer, sample=f"call-{n}") for n, answer in enumerate(("no", "no", "yes"))])
+    page.goto(address(url, "item", context="c", item="i"))
+    expect(page.locator("#votes tbody tr")).to_contain_text(["call-0", "call-1", "call-2"])
+    page.goto(address(url, "annotator", annotator="judge"))
+    expect(page.locator("main")).to_contain_text(re.compile(r"Consistency\s*33"))
+
+
+def test_a_questions_progress_is_that_of_its_options(serve, page):
+    client = Client(url := serve())
+    client.declare("q", options=["a", "b"])
+    client.send([gold("i", ["a"], "q"), label("j", "ann", ["a"], "q")])
+    page.goto(address(url, "context", context="q"))
+    expect(page.locator("#progress")).to_contain_text(re.compile(r"50(\.0)?% of 4 results"))

@@ -47,6 +47,7 @@ function scores(overall) {
     share("Accuracy", overall.accuracy, "overall"),
     share("Recent accuracy", overall.recent_accuracy, "last 100 labels"),
     share("On gold", overall.gold_accuracy, counted(overall.n_gold ?? 0, "label")),
+    overall.consistency !== undefined && ["Consistency", percent(overall.consistency), "how often two samples agree"],
     ["Labels", count(overall.n_labels), `and ${counted(overall.n_skips, "skip")}`],
   );
 }

@@ -5,7 +5,7 @@ import { html } from "./dom.js";
 import { count, counted, percent } from "./format.js";
 import { bar, card, estimate, figures, heading, link, name, note, pill, table, whole } from "./parts.js";
 import { rules } from "./rules.js";
-import { annotatorsTable, escalatedLink, itemsOf, itemsTable, leaderboard, progressBar } from "./tables.js";
+import { annotatorsTable, escalatedLink, expectedResults, itemsTable, leaderboard, progressBar } from "./tables.js";
 
 const ROWS = 10;
 
@@ -48,13 +48,14 @@ export const context = {
 
 function progress(summary) {
   const { context, statuses } = summary;
+  const isQuestion = Boolean(summary.settings?.options?.length);
   const items = (status) => link("items", { context, status }, count(statuses[status]));
-  const queues = Object.entries({ escalated: "Review escalated", uncertain: "Review uncertain", ...(summary.rates && { audit: "Audit" }) });
+  const queues = Object.entries({ escalated: "Review escalated", uncertain: "Review uncertain", ...(summary.rates && !isQuestion && { audit: "Audit" }) });
   return card(
     { id: "progress", title: "Progress", wide: true, aside: !summary.closed && queues.map(([queue, words]) => link("review", { queue, context }, words)) },
     html("div", { class: "range" }, progressBar(summary)),
     figures(
-      ["Settled", items("settled"), `${percent(statuses.settled / itemsOf(summary))} of ${counted(itemsOf(summary), "item")}`],
+      ["Settled", items("settled"), `${percent(statuses.settled / expectedResults(summary))} of ${counted(expectedResults(summary), isQuestion ? "result" : "item")}`],
       ["Escalated", escalatedLink(summary), "wait for a reviewer"],
       ["Open", items("open"), "need more labels"],
       summary.n_unlabelled && ["Not started", count(summary.n_unlabelled), "have no label yet"],

@@ -22,7 +22,8 @@ export async function loadItem(summary, item, cursor) {
     get("labels", { ...about, op: "gold" }),
     get("annotators", { ...about, order: "labels", limit: MOST_CARDS }),
   ]);
-  const known = { posterior: posteriors[0], description: described.labels[0], gold: gold.labels.find((each) => each.item !== undefined) };
+  const isOwn = (message) => message.context === summary.context; // and not one of its options'
+  const known = { posterior: posteriors.find(isOwn), description: described.labels[0], gold: gold.labels.find((each) => isOwn(each) && each.item !== undefined) };
   return known.posterior || known.description || labels.labels.length ? { ...about, summary, labels, annotators, ...known } : null;
 }
 
@@ -86,6 +87,7 @@ export function votes({ labels, annotators, posterior }, ...after) {
   const columns = [
     ["Annotator", (message) => [annotatorLink(message.annotator), of(flagPills)(message)], "subject"],
     ["Said", (message) => html("span", { class: "said" }, said(message, { inFull: true }))],
+    ...(byTrust.some((message) => message.sample) ? [["Sample", (message) => message.sample]] : []),
     ["Trust", of(trust)],
     ["Accuracy here", of(skill)],
   ];

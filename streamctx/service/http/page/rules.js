@@ -36,7 +36,7 @@ const SETTINGS = {
   stddev: ["Settle at this standard deviation", number({ min: 0, placeholder: "never" }), WITH_SPREAD],
   dimensions: ["Length of a vector", number({ min: 1, step: 1, placeholder: "the commonest" }), ["vector"]],
   final: ["Settled items are final", choice({ "": "No (default)", true: "Yes", false: "No" }, JSON.parse), TYPES],
-  repeats: ["Which repeated label counts", choice({ "": "The last (default)", first: "The first", last: "The last" }), TYPES],
+  repeats: ["Which repeated label counts", choice({ "": "The last (default)", first: "The first", last: "The last", all: "All, as samples" }), TYPES],
   gold_share: ["Share of assignments that are gold", number({ min: 0, max: 1, placeholder: 0 }), TYPES],
   class_confidence: ["Confidence by class, in JSON", json('such as {"toxic": 0.95}'), WITH_CLASSES],
   classes: ["Classes, one a line", lines("any that are given"), WITH_CLASSES],

@@ -18,8 +18,11 @@ export const trust = (card) =>
 
 export const itemsOf = (card) => card.n_items + (card.n_unlabelled ?? 0);
 
+/** The results that a context is to have. A question has one for each item and option. */
+export const expectedResults = (card) => itemsOf(card) * (card.settings?.options?.length || 1);
+
 export function progressBar(card) {
-  const [settled, escalated] = ["settled", "escalated"].map((status) => card.statuses[status] / (itemsOf(card) || 1));
+  const [settled, escalated] = ["settled", "escalated"].map((status) => card.statuses[status] / (expectedResults(card) || 1));
   return bar(["good", 0, settled], ["second", settled, settled + escalated]);
 }
 
@@ -32,7 +35,7 @@ export const contextsTable = (cards, empty) =>
       ["Items", (card) => count(itemsOf(card)), "number"],
       ["Labels", (card) => count(card.n_labels), "number"],
       ["Annotators", (card) => count(card.n_annotators), "number"],
-      ["Settled", (card) => html("span", { class: "nowrap" }, progressBar(card), percent(card.statuses.settled / itemsOf(card)))],
+      ["Settled", (card) => html("span", { class: "nowrap" }, progressBar(card), percent(card.statuses.settled / expectedResults(card)))],
       ["Escalated", (card) => escalatedLink(card), "number"],
       ["Agreement α", (card) => card.alpha?.toFixed(2) ?? "–", "number"],
     ],
@@ -117,7 +120,7 @@ export function said(message, { inFull = false } = {}) {
   return [message.op === "predict" && muted("predicts "), likeliest.map(([each, p], at) => [at ? ", " : "", name(each), ` ${percent(p)}`])];
 }
 
-export const labelKey = ({ context, item, left, right, prompt, annotator }) => [context, item, left, right, prompt, annotator];
+export const labelKey = ({ context, item, left, right, prompt, annotator, sample }) => [context, item, left, right, prompt, annotator, sample];
 
 export const labelsTable = (labels, empty) =>
   table(
