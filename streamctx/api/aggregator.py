@@ -6,47 +6,34 @@ import sys
 import time as wall_clock
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import msgspec
-import numpy as np
 
+from streamctx.api.writer import Writer
 from streamctx.atomic import replacing
-from streamctx.columns.arrays import Ints
-from streamctx.columns.grouping import distinct
 from streamctx.config.model import ModelName, ModelSettings, Repeats
 from streamctx.engine import Engine
 from streamctx.engine.erasing import without
 from streamctx.engine.questions import with_question_cards
-from streamctx.events import Events
 from streamctx.families.registry import LabelType
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
-from streamctx.files.overwriting import Outranked
 from streamctx.files.report import count, listed
 from streamctx.formats.listing import Listing, export
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
-from streamctx.ingest import declarations, predictions
-from streamctx.ingest.decode import Decoder
 from streamctx.ingest.fields import read_name, shown
-from streamctx.ingest.options import spread
-from streamctx.ingest.parse import builtin, quote_event, to_label
-from streamctx.ingest.validate import is_sound
-from streamctx.labels import outranked
+from streamctx.ingest.parse import builtin, to_label
 from streamctx.labels.erasures import Subject
 from streamctx.limits import DEFAULT_LEASE, LONGEST_LEASE
 from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Status, Suggestion
-from streamctx.values import class_key, spelling
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
 Time: TypeAlias = datetime | str | float | None
 FilePath: TypeAlias = str | os.PathLike[str]
 
-_SOURCE = "python"
-_PENDING = 50_000
 _PAGE = 50_000
 _MAGIC = b"streamctx aggregator\n"
 
@@ -81,22 +68,15 @@ class Aggregator:
         **settings: Any,
     ) -> None:
         """Take any of the model's settings by name. Raises `ValueError` for one that is unknown or wrong."""
-        self._start(model_settings(model=model, type=type, classes=classes, **settings), clock)
-
-    def _start(self, settings: ModelSettings, clock: Callable[[], float]) -> None:
-        self._settings = settings
+        self._settings = model_settings(model=model, type=type, classes=classes, **settings)
         self._clock = clock
-        self._decoder = Decoder(settings, clock)
-        self._engine = Engine(settings, clock=clock)
-        self._received = 0
-        self._outranked = 0
-        self._has_waiting_labels = False
+        self._writer = Writer(Engine(self._settings, clock=clock), clock)
 
     @property
     def outranked(self) -> int:
         """How many writes have changed nothing, because an event that outranks them says otherwise."""
-        self._flush()
-        return self._outranked
+        self._writer.caught_up()
+        return self._writer.n_outranked
 
     def update(
         self,
@@ -151,9 +131,7 @@ class Aggregator:
         """Record label messages of any `op`, and return those that were refused; the others count."""
         if isinstance(messages, Mapping | Label | str | bytes):
             raise TypeError("`messages` is an iterable of messages; put a single one in a list")
-        self._flush()
-        self._decoder.add_messages(messages, source=_SOURCE, received=self._now(), offset=0, context=_name(context))
-        return self._flush(judged_from=0)
+        return self._writer.add_many(messages, _name(context))
 
     def update_from(
         self,
@@ -174,28 +152,16 @@ class Aggregator:
         if not paths:
             raise ValueError("there is no file to read")
         how = ReadOptions(gold=gold, context=_name(context), **options)
-        self._flush()
-        settings = self._engine.settings
+        settings = self._writer.caught_up().settings
         if repeats is not None:
-            settings = msgspec.structs.replace(settings, repeats=model_settings(repeats=repeats).repeats)
-            settings = settings.with_declared(self._engine.settings.declared, self._engine.settings.closed)
-        file = reading.read(paths, settings, how, began=self._now())
-        file.check_predictions(self._engine.classes_in_use)
-        lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
-        if overwrite:
-            lost.overwrite(self._apply_messages)
+            for_the_file = msgspec.structs.replace(settings, repeats=model_settings(repeats=repeats).repeats)
+            settings = for_the_file.with_declared(settings.declared, settings.closed)
+        file = reading.read(paths, settings, how, began=self._writer.now())
         lines = [line for report in file.reports for line in report.lines()]
-        if lost.messages:
-            self._outranked += len(lost.messages)
+        if n_outranked := self._writer.add_file(file, overwrite=overwrite):
             advice = "" if overwrite else "; overwrite=True makes them win"
-            lines.append(f"{count(len(lost.messages), 'row')} lost to later or live events{advice}")
+            lines.append(f"{count(n_outranked, 'row')} lost to later or live events{advice}")
         return lines
-
-    def _apply_messages(self, batches: list[list[Label]]) -> list[int]:
-        self._decoder.add_messages(chain.from_iterable(batches), source=_SOURCE, received=self._now(), offset=0)
-        decoded = self._decoder.take_traced()
-        places: list[int] = decoded.indexes[self._apply(decoded.events)].tolist()
-        return places
 
     def retract(
         self,
@@ -229,15 +195,14 @@ class Aggregator:
 
     def declare(self, context: Name, *, closed: bool | None = None, **settings: Any) -> None:
         """Change some of a context's settings, where `None` unsets one; or close it, which freezes its results."""
-        self._flush()
+        self._writer.caught_up()
         self._add(op="context", context=context, settings=settings, closed=closed)
         if closed:
             self._converged()
 
     def delete_context(self, context: Name) -> None:
         """Forget a context, with its labels, its declared settings and its options."""
-        self._flush()
-        self._erase("context", self._engine.settings.with_options(_required("context", context)))
+        self._erase("context", self._writer.caught_up().settings.with_options(_required("context", context)))
 
     def erase_annotator(self, annotator: Name) -> None:
         """Forget an annotator and all their labels."""
@@ -298,21 +263,18 @@ class Aggregator:
 
     def audit(self, *, context: Name = "default", limit: int = 100) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold."""
-        self._flush()
-        return self._engine.audit(_name(context), limit)
+        return self._writer.caught_up().audit(_name(context), limit)
 
     def labels(
         self, *, context: Name | None = None, item: Name | None = None, annotator: Name | None = None
     ) -> list[Label]:
         """Return the labels, skips and predictions that stand."""
-        self._flush()
         listing = Listing(context=_optional(context), item=_optional(item), annotator=_optional(annotator))
-        return list(listing.all(self._engine.fit.labels))
+        return list(listing.all(self._writer.caught_up().fit.labels))
 
     def export(self, *, context: Name | None = None) -> Iterator[Label]:
         """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
-        self._flush()
-        return export(self._engine.fit.labels, _optional(context))
+        return export(self._writer.caught_up().fit.labels, _optional(context))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
@@ -338,92 +300,37 @@ class Aggregator:
 
     def __getstate__(self) -> tuple[bytes, Callable[[], float], int]:
         """Let `pickle` and `copy` keep what `save` does, the clock and `outranked`."""
-        return msgspec.msgpack.encode(self._saved()), self._clock, self._outranked
+        return msgspec.msgpack.encode(self._saved()), self._clock, self.outranked
 
     def __setstate__(self, state: tuple[bytes, Callable[[], float], int]) -> None:
         """Undo `__getstate__`."""
         data, clock, n_outranked = state
         self._restore(msgspec.msgpack.decode(data, type=_Saved), clock)
-        self._outranked = n_outranked
+        self._writer.n_outranked = n_outranked
 
     def _saved(self) -> _Saved:
-        return _Saved(self._settings, self._received, self._converged().snapshot([0])[0])
+        return _Saved(self._settings, self._writer.received, self._converged().snapshot([0])[0])
 
     def _restore(self, saved: _Saved, clock: Callable[[], float]) -> None:
-        self._start(saved.settings, clock)
-        self._engine.restore([saved.snapshot])
-        self._follow_declarations()
-        self._received = saved.received
-
-    def _now(self) -> int:
-        """Return microseconds that grow with every call, so that of two calls the later wins."""
-        self._received = max(self._received + 1, int(self._clock() * 1e6))
-        return self._received
+        self._settings, self._clock = saved.settings, clock
+        engine = Engine(saved.settings, clock=clock)
+        engine.restore([saved.snapshot])
+        self._writer = Writer(engine, clock)
+        self._writer.received = saved.received
 
     def _add(self, **fields: object) -> None:
-        """Queue a sound label, since checking and applying in bulk is far cheaper; deal with the rest at once."""
-        message = to_label(fields)
-        self._decoder.add_messages([message], source=_SOURCE, received=self._now(), offset=0)
-        if len(self._decoder) >= _PENDING or not (is_sound(message, self._engine.settings) and self._may_wait(message)):
-            for rejection in self._flush(judged_from=len(self._decoder) - 1):
-                raise ValueError(as_keywords(rejection.reason))
-
-    def _may_wait(self, message: Label) -> bool:
-        """Tell whether a sound message is sure to be accepted later. A prediction must match the labels' classes."""
-        if not isinstance(message.label, dict) or message.op != "predict":
-            self._has_waiting_labels = True
-            return True
-        context = _name(message.context)
-        in_use = set(map(class_key, self._engine.classes_in_use(context)))
-        if not in_use.isdisjoint(class_key(spelling(name)) for name in message.label):
-            return True
-        return not (in_use or self._has_waiting_labels)
-
-    def _flush(self, *, judged_from: int = _PENDING) -> list[Rejection]:
-        """Apply what waits, and return the refusals. Predictions before a place in the queue were accepted already."""
-        if not len(self._decoder):
-            return []
-        events, rejections, messages, indexes = self._decoder.take_traced()
-        self._has_waiting_labels = False
-        settings = declarations.after(events, self._engine.settings)
-        reasons = predictions.mismatches(events, settings, self._engine.classes_in_use)
-        if refused := [row for row in reasons if messages[row] >= judged_from]:
-            rejections += [
-                Rejection(
-                    reason=reasons[row],
-                    source=_SOURCE,
-                    offset=0,
-                    index=int(indexes[row]),
-                    payload=quote_event(events, row),
-                )
-                for row in refused
-            ]
-            rejections.sort(key=lambda rejection: rejection.index or 0)
-            events = events.take(np.delete(np.arange(len(events)), refused))
-        self._outranked += len(self._apply(events))
-        return rejections
-
-    def _apply(self, given: Events) -> Ints:
-        """Apply events, and return the places of those that lose to others."""
-        events, source = spread(given, declarations.after(given, self._engine.settings))
-        self._engine.apply(events)
-        self._follow_declarations()
-        lost = outranked.lose(self._engine.fit.labels, events)
-        return distinct(source[outranked.without_own_corrections(lost, events)])
-
-    def _follow_declarations(self) -> None:
-        self._decoder = Decoder(self._engine.settings, self._clock)
+        for rejection in self._writer.add(to_label(fields)):
+            raise ValueError(as_keywords(rejection.reason))
 
     def _erase(self, subject: Subject, names: list[str]) -> None:
-        self._flush()
-        events, self._engine = without(self._engine.fit, subject, names), Engine(self._settings, clock=self._clock)
-        self._engine.apply(events)
-        self._follow_declarations()
+        engine = Engine(self._settings, clock=self._clock)
+        engine.apply(without(self._writer.caught_up().fit, subject, names))
+        self._writer.write_to(engine)
 
     def _converged(self) -> Engine:
-        self._flush()
-        self._engine.converge()
-        return self._engine
+        engine = self._writer.caught_up()
+        engine.converge()
+        return engine
 
 
 def model_settings(**given: Any) -> ModelSettings:

@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from streamctx.engine.decisions import STATUSES
 from streamctx.engine.exchange import Exchange
 from streamctx.engine.fit import Fit, SweepReport
 from streamctx.engine.posteriors import ItemFilter, Posteriors
-from streamctx.engine.publishing import Publisher, departures
+from streamctx.engine.publishing import Published, Publisher, departures
 from streamctx.engine.scorecards import Scorecards
 from streamctx.engine.standing import StandingLabel, standing_labels
 from streamctx.engine.stats import (
@@ -38,25 +38,12 @@ from streamctx.formats.snapshot import PartitionState
 from streamctx.labels.erasures import Erasures
 from streamctx.labels.graph import NO_CONTEXT
 from streamctx.labels.table import Change
-from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Departure, Posterior, Suggestion, Tombstone
+from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
 
 logger = logging.getLogger(__name__)
 
 _MOST_SWEEPS = 50_000
 _IDS_AT_ONCE = 2**17
-
-
-class Published(NamedTuple):
-    """What is due to be published, and the decisions and changes of status that follow from it."""
-
-    updates: list[Posterior | Tombstone]
-    decisions: list[Posterior | Tombstone]
-    departures: Sequence[Departure] = ()
-
-    def followed_by(self, more: "Published") -> "Published":
-        """Put two end to end."""
-        left = [*self.departures, *more.departures]
-        return Published(self.updates + more.updates, self.decisions + more.decisions, left)
 
 
 class Engine:

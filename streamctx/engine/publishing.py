@@ -1,5 +1,8 @@
 """The publishing rule: which items subscribers need to hear of again."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from streamctx.columns.arrays import Bools, Ints
@@ -11,7 +14,7 @@ from streamctx.engine.decisions import OPEN, SETTLED, STATUSES, decide
 from streamctx.engine.fit import Fit
 from streamctx.engine.frozen import Frozen
 from streamctx.families.protocols import Report
-from streamctx.messages import Departure, Posterior
+from streamctx.messages import Departure, Posterior, Tombstone
 
 _DRIFTED = 1
 _RELABELLED = 2
@@ -19,6 +22,19 @@ _ANY_STATUS = -1  # shown by another engine
 
 EPOCH_LIMIT = 2**53 - 2**40
 """Revisions count up from an ownership epoch. This keeps them below 2**53, which JSON readers hold exactly."""
+
+
+class Published(NamedTuple):
+    """What is due to be published, and the decisions and changes of status that follow from it."""
+
+    updates: list[Posterior | Tombstone]
+    decisions: list[Posterior | Tombstone]
+    departures: Sequence[Departure] = ()
+
+    def followed_by(self, more: "Published") -> "Published":
+        """Put two end to end."""
+        left = [*self.departures, *more.departures]
+        return Published(self.updates + more.updates, self.decisions + more.decisions, left)
 
 
 class Publisher(Table):

@@ -10,8 +10,8 @@ import numpy as np
 from streamctx.backends.protocols import Assignment, Backend
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
-from streamctx.engine.core import Published
 from streamctx.engine.erasing import affected_items
+from streamctx.engine.publishing import Published
 from streamctx.events import Kind
 from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
 from streamctx.service.checkpoints import Checkpoints

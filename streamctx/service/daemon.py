@@ -13,7 +13,7 @@ from streamctx.backends.protocols import Offsets, Publication
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
-from streamctx.engine.core import Published
+from streamctx.engine.publishing import Published
 from streamctx.events import Events, partition_of
 from streamctx.labels import erasures
 from streamctx.labels.erasures import Erasures, Subject

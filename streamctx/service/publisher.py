@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from streamctx.backends.protocols import Backend, Card, Offsets, Publication
 from streamctx.engine import Engine
-from streamctx.engine.core import Published
+from streamctx.engine.publishing import Published
 from streamctx.events import partition_of
 from streamctx.messages import Tombstone
 from streamctx.service.metrics import Metrics

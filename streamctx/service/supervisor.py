@@ -15,7 +15,7 @@ from streamctx.backends.errors import RevokedError, StartupError, UnavailableErr
 from streamctx.backends.protocols import Assignment, Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
-from streamctx.engine.core import Published
+from streamctx.engine.publishing import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.labels.erasures import Erasures

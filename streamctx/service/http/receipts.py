@@ -1,25 +1,86 @@
-"""Finding out, for a receipt, which of a request's events lost to others."""
+"""What becomes of each element of a request, as far as only the owners of its contexts can tell."""
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 
 import msgpack
+import msgspec
 import numpy as np
 from anyio import to_thread
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.columns.arrays import Bools
+from streamctx.columns.arrays import Bools, Ints
 from streamctx.events import Events
+from streamctx.ingest import predictions
 from streamctx.ingest.options import spread
+from streamctx.ingest.parse import quote_event
 from streamctx.labels.outranked import without_own_corrections
+from streamctx.messages import Rejection
 from streamctx.service.http.cluster import Cluster, check_whole
-from streamctx.service.http.queries import Losers
+from streamctx.service.http.queries import ClassesInUse, Losers
+from streamctx.service.http.wire import Receipt
 
-PATIENCE_SECONDS = 5.0
+_PATIENCE_SECONDS = 5.0
 """How long a receipt waits for its events to be applied. They are durable either way."""
 
 
-async def outranked(cluster: Cluster, stored: Events, received: int, seconds: float) -> Bools | None:
+async def without_stray_predictions(
+    cluster: Cluster, events: Events, rejected: list[Rejection]
+) -> tuple[Events, list[Rejection]]:
+    """Reject the predictions that do not match the labels of other instances. The intake knows those held here."""
+    contexts = predictions.predicted_contexts(events)
+    in_use: dict[str, list[str]] = {}
+    with suppress(UnavailableError):  # the owner then leaves them out, and counts them as ignored
+        for peer in filter(None, set(map(cluster.daemon.owner, contexts))):
+            await cluster.await_peers([peer])
+            in_use |= (await cluster.ask(peer, ClassesInUse(contexts=contexts), dict[str, list[str]])).result
+    if not in_use:
+        return events, rejected
+    reasons = predictions.mismatches(events, cluster.daemon.last_settings, lambda context: in_use.get(context, ()))
+    places = _places(events, rejected)
+    refusals = [
+        Rejection(reason=reason, source="http", index=int(places[row]), payload=quote_event(events, row))
+        for row, reason in reasons.items()
+        if events.context.values[events.context.codes[row]] in in_use
+    ]
+    return events.take(~np.isin(places, _indexes(refusals))), [*rejected, *refusals]
+
+
+async def receipt_for(
+    cluster: Cluster,
+    events: Events,
+    rejected: list[Rejection],
+    refused: list[Rejection],
+    received: int,
+    seconds: float = _PATIENCE_SECONDS,
+) -> Receipt:
+    """Account for a request. Its `events` leave out the `rejected` elements, and still hold the `refused` ones."""
+    places = _places(events, rejected)
+    is_stored = ~np.isin(places, _indexes(refused))
+    lost = await _outranked(cluster, events.take(is_stored) if refused else events, received, seconds)
+    receipt = Receipt(len(events) - len(refused), without_place([*rejected, *refused]), outranked=None)
+    if lost is not None:
+        receipt.outranked, receipt.outranked_at = int(lost.sum()), places[is_stored][lost].tolist()
+    return receipt
+
+
+def without_place(rejections: Sequence[Rejection]) -> list[Rejection]:
+    """Drop the offset, which only orders requests and means nothing to their sender."""
+    return [msgspec.structs.replace(rejection, offset=None) for rejection in rejections]
+
+
+def _places(events: Events, rejected: list[Rejection]) -> Ints:
+    """Return the place of each event in its request, given the elements that were rejected."""
+    return np.delete(np.arange(len(events) + len(rejected)), _indexes(rejected))
+
+
+def _indexes(rejections: list[Rejection]) -> list[int]:
+    return [rejection.index or 0 for rejection in rejections]
+
+
+async def _outranked(cluster: Cluster, stored: Events, received: int, seconds: float) -> Bools | None:
     """Tell which of some events, just stored, lose to others. Return `None` if their owners do not answer in time."""
     if not (len(stored) and cluster.daemon.may_be_outranked(stored, received)):
         return np.zeros(len(stored), bool)

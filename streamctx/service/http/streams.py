@@ -12,7 +12,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.engine.core import Published
+from streamctx.engine.publishing import Published
 from streamctx.messages import Status
 from streamctx.service.http.cluster import Cluster, Holding, check_whole
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame

@@ -5,33 +5,28 @@ import itertools
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
 from streamctx.events import Events, Kind
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
-from streamctx.ingest import predictions
 from streamctx.ingest.decode import Decoder
-from streamctx.ingest.parse import quote_event
 from streamctx.messages import Rejection
 from streamctx.retry import Backoff, Retry
-from streamctx.service.http import receipts
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME, beyond_labels
-from streamctx.service.http.queries import ClassesInUse
+from streamctx.service.http.receipts import receipt_for, without_place, without_stray_predictions
 from streamctx.service.http.replies import parameters, read_body, reply
 from streamctx.service.http.wire import Receipt
 from streamctx.values import Tag, tag_of
@@ -106,9 +101,9 @@ class Writes:
             )
             if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels(events):
                 return beyond_labels()
-            events, rejected = await self._without_mismatched_predictions(events, rejected)
+            events, rejected = await without_stray_predictions(self._cluster, events, rejected)
             refused = await self._submit(events, rejected)
-        receipt = await self._receipt(events, rejected, refused, received, receipts.PATIENCE_SECONDS)
+        receipt = await receipt_for(self._cluster, events, rejected, refused, received)
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
 
@@ -121,45 +116,11 @@ class Writes:
         for rejection in rejected or await self._submit(events, []):
             raise HTTPException(HTTPStatus.BAD_REQUEST, rejection.reason)
 
-    async def _without_mismatched_predictions(
-        self, events: Events, rejected: list[Rejection]
-    ) -> tuple[Events, list[Rejection]]:
-        """Reject the predictions that do not match the labels of other instances. The intake knows those held here."""
-        in_use: dict[str, list[str]] = {}
-        contexts = predictions.predicted_contexts(events)
-        with suppress(UnavailableError):  # the owner then leaves them out, and counts them as ignored
-            if peers := list(filter(None, set(map(self._daemon.owner, contexts)))):
-                await self._cluster.await_peers(peers)
-            for peer in peers:
-                in_use |= (await self._cluster.ask(peer, ClassesInUse(contexts=contexts), dict[str, list[str]])).result
-        if not in_use:
-            return events, rejected
-        reasons = predictions.mismatches(events, self._daemon.last_settings, lambda context: in_use.get(context, ()))
-        places = _places(events, rejected).tolist()
-        refusals = [
-            Rejection(reason=reason, source="http", index=places[row], payload=quote_event(events, row))
-            for row, reason in reasons.items()
-            if events.context.values[events.context.codes[row]] in in_use
-        ]
-        return events.take(~np.isin(places, [each.index or 0 for each in refusals])), [*rejected, *refusals]
-
     async def _submit(self, events: Events, rejected: list[Rejection]) -> list[Rejection]:
         refused = await to_thread.run_sync(self._daemon.submit, events, rejected, limiter=self._threads)
         if Kind.DECLARE in events.kind:  # the next request may go to any instance
             await self._cluster.let_peers_catch_up()
         return refused
-
-    async def _receipt(
-        self, events: Events, rejected: list[Rejection], refused: list[Rejection], received: int, seconds: float
-    ) -> Receipt:
-        """Account for a request. Its `events` leave out the `rejected` elements, and still hold the `refused` ones."""
-        places = _places(events, rejected)
-        is_stored = ~np.isin(places, [each.index or 0 for each in refused])
-        lost = await receipts.outranked(self._cluster, events.take(is_stored) if refused else events, received, seconds)
-        receipt = Receipt(len(events) - len(refused), _without_place([*rejected, *refused]), outranked=None)
-        if lost is not None:
-            receipt.outranked, receipt.outranked_at = int(lost.sum()), places[is_stored][lost].tolist()
-        return receipt
 
     async def label_studio(self, request: Request) -> Response:
         """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
@@ -177,11 +138,11 @@ class Writes:
         done = self._hold(read, webhook)
         await asyncio.wait([done], timeout=max(0.0, deadline - time.monotonic()))
         if not done.done():
-            rejected, pending = _without_place(webhook.rejections), len(webhook.events)
+            rejected, pending = without_place(webhook.rejections), len(webhook.events)
             return reply(_WebhookReceipt(0, rejected, pending=pending, unsupported=unsupported), HTTPStatus.ACCEPTED)
         submitted, refused = done.result()
-        receipt = await self._receipt(
-            submitted.events, submitted.rejections, refused, received, deadline - time.monotonic()
+        receipt = await receipt_for(
+            self._cluster, submitted.events, submitted.rejections, refused, received, deadline - time.monotonic()
         )
         return reply(_WebhookReceipt(**msgspec.structs.asdict(receipt), pending=0, unsupported=unsupported))
 
@@ -270,16 +231,6 @@ def _read_webhook(
     return _Webhook(settings, *decoder.take(), unsupported)
 
 
-def _places(events: Events, rejected: list[Rejection]) -> Ints:
-    """Return the place of each event in its request, given the elements that were rejected."""
-    return np.setdiff1d(np.arange(len(events) + len(rejected)), [each.index or 0 for each in rejected])
-
-
 def _are_labels(events: Events) -> bool:
     """Tell whether there is nothing but labels and skips."""
     return bool((events.kind == Kind.LABEL).all()) and Tag.PREDICTION not in map(tag_of, events.label.values)
-
-
-def _without_place(rejections: Sequence[Rejection]) -> list[Rejection]:
-    """Drop the offset, which only orders requests and means nothing to their sender."""
-    return [msgspec.structs.replace(rejection, offset=None) for rejection in rejections]

@@ -1,0 +1,119 @@
+"""Feeds an engine in this process with messages and files, and keeps count of what became of them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from streamctx.columns.arrays import Ints
+from streamctx.columns.grouping import distinct
+from streamctx.engine import Engine
+from streamctx.events import Events
+from streamctx.files.label_file import LabelFile
+from streamctx.files.overwriting import Outranked
+from streamctx.ingest import declarations, predictions
+from streamctx.ingest.decode import Decoder
+from streamctx.ingest.fields import read_name
+from streamctx.ingest.options import spread
+from streamctx.ingest.parse import quote_event
+from streamctx.ingest.validate import is_sound
+from streamctx.labels import outranked
+from streamctx.messages import Label, Rejection
+from streamctx.values import class_key, spelling
+
+_SOURCE = "python"
+_MOST_WAITING = 50_000
+
+
+class Writer:
+    """Lets sound messages wait, since checking and applying them in bulk is far cheaper."""
+
+    def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
+        self.received = 0
+        """The last time that `now` gave."""
+        self.n_outranked = 0
+        """Of the events applied so far."""
+        self._clock = clock
+        self._has_waiting_labels = False
+        self.write_to(engine)
+
+    def write_to(self, engine: Engine) -> None:
+        """Check messages by an engine's present settings, and apply them to it. None may be waiting."""
+        self._engine, self._decoder = engine, Decoder(engine.settings, self._clock)
+
+    def now(self) -> int:
+        """Return microseconds that grow with every call, so that of two calls the later wins."""
+        self.received = max(self.received + 1, int(self._clock() * 1e6))
+        return self.received
+
+    def caught_up(self) -> Engine:
+        """Return the engine, once it has all that was added."""
+        self._flush(first_unjudged=len(self._decoder))
+        return self._engine
+
+    def add(self, message: Label) -> list[Rejection]:
+        """Add one message, and return its rejection if there is one."""
+        waiting = len(self._decoder)
+        self._decoder.add_messages([message], source=_SOURCE, received=self.now(), offset=0)
+        if waiting < _MOST_WAITING and is_sound(message, self._engine.settings) and self._has_known_classes(message):
+            self._has_waiting_labels |= message.op == "label"
+            return []
+        return self._flush(first_unjudged=waiting)
+
+    def add_many(self, messages: Iterable[Label | Mapping[str, Any]], context: str) -> list[Rejection]:
+        """Apply messages, and return those that were refused."""
+        self.caught_up()
+        self._decoder.add_messages(messages, source=_SOURCE, received=self.now(), offset=0, context=context)
+        return self._flush(first_unjudged=0)
+
+    def add_file(self, file: LabelFile, *, overwrite: bool) -> int:
+        """Apply a file, and return how many of its rows are outranked. Raises `FileError` for stray predictions."""
+        file.check_predictions(self.caught_up().classes_in_use)
+        lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
+        if overwrite:
+            lost.overwrite(self._apply_messages)
+        self.n_outranked += len(lost.messages)
+        return len(lost.messages)
+
+    def _has_known_classes(self, message: Label) -> bool:
+        """Tell cheaply that a message is no prediction, or one that will not be refused for its classes."""
+        if message.op != "predict" or not isinstance(message.label, dict):
+            return True
+        in_use = set(map(class_key, self._engine.classes_in_use(read_name(message.context))))
+        if not (in_use or self._has_waiting_labels):
+            return True
+        return not in_use.isdisjoint(class_key(spelling(name)) for name in message.label)
+
+    def _flush(self, first_unjudged: int) -> list[Rejection]:
+        """Apply what waits, and return the refusals. The messages before `first_unjudged` were accepted already."""
+        if not len(self._decoder):
+            return []
+        events, rejections, messages, indexes = self._decoder.take_traced()
+        self._has_waiting_labels = False
+        settings = declarations.after(events, self._engine.settings)
+        reasons = predictions.mismatches(events, settings, self._engine.classes_in_use)
+        if refused := [row for row in reasons if messages[row] >= first_unjudged]:
+            for row in refused:
+                index, payload = int(indexes[row]), quote_event(events, row)
+                rejections.append(
+                    Rejection(reason=reasons[row], source=_SOURCE, offset=0, index=index, payload=payload)
+                )
+            rejections.sort(key=lambda rejection: rejection.index or 0)
+            events = events.take(np.delete(np.arange(len(events)), refused))
+        self.n_outranked += len(self._apply(events))
+        return rejections
+
+    def _apply_messages(self, batches: list[list[Label]]) -> list[int]:
+        self._decoder.add_messages(chain.from_iterable(batches), source=_SOURCE, received=self.now(), offset=0)
+        decoded = self._decoder.take_traced()
+        places: list[int] = decoded.indexes[self._apply(decoded.events)].tolist()
+        return places
+
+    def _apply(self, given: Events) -> Ints:
+        """Apply events, and return the places of those that lose to others."""
+        events, source = spread(given, declarations.after(given, self._engine.settings))
+        self._engine.apply(events)
+        self.write_to(self._engine)  # whose declarations may have changed
+        lost = outranked.lose(self._engine.fit.labels, events)
+        return distinct(source[outranked.without_own_corrections(lost, events)])
