@@ -35,11 +35,12 @@ def sample_and_time(data: pd.DataFrame, same_label: list[NDArray[Any]]) -> dict[
     """Return a frame's columns of samples and times, if it has them and some rows are equal in `same_label`."""
     import pandas as pd
 
-    places = Naming({}).locate(list(map(str, data.columns)), only=("sample", "time"))
-    if not places or not pd.DataFrame(dict(enumerate(same_label))).duplicated().any():
+    header, naming = list(map(str, data.columns)), Naming({})
+    fields = [field for field in ("sample", "time") if naming.has(field, header)]
+    if not fields or not pd.DataFrame(dict(enumerate(same_label))).duplicated().any():
         return {}
     columns: dict[str, Column[Any]] = {}
-    for field, place in places.items():
+    for field, place in naming.locate(header, only=fields).items():
         cells = data.iloc[:, place]
         columns[field] = Column.of(cells.map(builtin).map(cell_text).where(cells.notna(), "").tolist())
     return columns

@@ -131,8 +131,8 @@ def _open(args: argparse.Namespace, settings: Settings) -> list[LabelFile]:
     files = []
     if args.items:
         how = replace(read_options(args), items=True)
-        if labels and len(labels.contexts) == 1:
-            how = replace(how, context=min(labels.contexts))
+        if labels and len(asked := labels.asked()) == 1:
+            how = replace(how, context=min(asked))
         files.append(read_files(args.files if args.items is _ALL_FILES else [args.items], settings, how))
     if args.gold and labels:
         files.append(open_gold(args, settings, labels))

@@ -40,9 +40,9 @@ _USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
     "time": [[("time", "timestamp", "updatedat", "createdat", "submittedat", "datetime")]],
     "id": [[("id",)]],
     "id_scope": [[("idscope",)]],
-    "sample": [
-        [(name, f"{name}id", f"{name}index", f"{name}idx", f"{name}number")]
-        for name in ("sample", "run", "trial", "epoch", "repeat", "repetition", "replicate", "attempt", "seed")
+    "sample": [  # not `sample_id`, which is more often the item
+        [(name, f"{name}index", f"{name}idx", f"{name}number")]
+        for name in ("sample", "run", "runid", "trial", "epoch", "repeat", "repetition", "replicate", "attempt", "seed")
     ],
     "op": [[("op",)]],
     "backfill": [[("backfill",)]],

@@ -147,3 +147,8 @@ def test_both_orders_in_a_frame_count():
     rows = [(prompt, left, right, left) for prompt in range(30) for left, right in ("ab", "ba")]
     scores = fit_predict(pd.DataFrame(rows, columns=["prompt", "left", "right", "label"]).assign(worker="judge"))
     assert abs(scores["a"] - scores["b"]) < 0.05
+
+
+def test_a_sample_id_is_not_taken_for_a_sample(saved):
+    rows = pd.DataFrame({"task": "sentiment", "sample_id": [*"ab"], "judge": "j", "label": [*"xy"]})
+    assert "if the rows answer different questions" in streamctx("aggregate", saved(rows)).stderr

@@ -49,3 +49,14 @@ def test_watching_through_kafka_gives_the_same_tombstone(topics, serve):
         assert update.status == "settled"
     assert update.item == "i"
     updates.close()
+
+
+def test_an_item_that_an_erasure_reopens_gets_a_tombstone(serve):
+    client = Client(serve(**RULES, confidence=0.6))
+    client.send([label("i", annotator, "yes") for annotator in ("ann", "bob", "cleo")])
+    with client.subscribe(status="settled", from_start=True) as updates:
+        assert next_of(updates).status == "settled"
+        client.erase_annotator("cleo")
+        while not isinstance(update := next_of(updates), Tombstone):
+            assert update.status == "settled"
+    assert client.posterior("c", update.item).status == "open"

@@ -215,3 +215,13 @@ def test_deleting_one_order_of_a_comparison_leaves_the_other():
     for deleted, left in ((first, 0), (second, 1)):
         changes = change("c", after=first), change("c", after=second), change("d", before=deleted)
         assert [row[3] for row in table_after({}, *changes)] == [left]
+
+
+def test_where_all_repeats_count_a_record_that_is_read_again_counts_once():
+    settings = ModelSettings(repeats="all")
+    engine = fitted(repeats="all")
+    for received in (1, 2):  # as when its timestamp is no longer believed
+        decoder = Decoder(settings)
+        decoder.add_run(Run("t", 0, "c", [5, 6], [received] * 2, [1, 1]), [json.dumps(LABEL).encode()] * 2)
+        engine.apply(decoder.take()[0])
+    assert len(engine.standing()) == 2
