@@ -96,15 +96,11 @@ def _check_none_lost(receipt: Receipt, lost: list[Label], *, overwrite: bool) ->
             raise CommandError(f"{cause}; run this again")
         say(cause)
     if lost:
-        subject = lost[0].item or lost[0].left or lost[0].annotator
-        cause = (
-            f"{len(lost):,} of them changed nothing, as later or live events outrank them, such as for {shown(subject)}"
-        )
-        advice = (
-            "those events are dated in the future, so run this again later"
-            if overwrite
-            else "--overwrite makes the file win"
-        )
+        example = shown(lost[0].item or lost[0].left or lost[0].annotator)
+        cause = f"{len(lost):,} of them changed nothing, as later or live events outrank them, such as for {example}"
+        advice = "--overwrite makes the file win"
+        if overwrite:
+            advice = "those events are dated in the future, so run this again later"
         raise CommandError(f"{cause}; {advice}")
 
 

@@ -20,12 +20,8 @@ ModelName: TypeAlias = Literal["robust", "paper", "vote"]
 Repeats: TypeAlias = Literal["last", "first", "all"]
 
 _TYPES_WITH_CLASSES = {name for name, family in FAMILIES.items() if family.has_classes} - {DEFAULT_TYPE}
-_ABOUT_ANSWERS = (
-    "type",
-    "classes",
-    "dimensions",
-    "options",
-)  # the settings that an option does not take from its question
+_ABOUT_ANSWERS = ("type", "classes", "dimensions", "options")
+"""The settings that an option does not take from its question."""
 
 
 def _about(description: str) -> Meta:

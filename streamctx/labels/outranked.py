@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from operator import ne
 
 import numpy as np
 
@@ -38,11 +39,9 @@ def lose(labels: Labels, events: Events) -> Bools:
         rows = labels.bearing_on(item[[place]])
         lost[place] = _has_answer(labels.said(rows[labels.is_current(rows)]).values.values)
     if len(at := np.flatnonzero((kind == Kind.ITEM) & (item >= 0))):
-        differs = [
-            ours != theirs
-            for ours, theirs in zip(events.label.take(at).tolist(), labels.descriptions.at(item[at]), strict=True)
-        ]
-        lost[at] = ~labels.is_described(item[at]) | np.array(differs)
+        lost[at] = True
+        at = at[labels.is_described(item[at])]
+        lost[at] = list(map(ne, events.label.take(at).tolist(), labels.descriptions.at(item[at])))
     if len(at := np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))):
         lost[at] = labels.exclusions.excludes(context[at], annotator[at]) != (kind[at] == Kind.EXCLUDE)
     return lost
