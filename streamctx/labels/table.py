@@ -101,11 +101,11 @@ class Labels(Versions):
 
         at = np.flatnonzero((kind <= Kind.RETRACT_LABEL) | (kind == Kind.GOLD))
         if len(at) == len(events):
-            items, won, values = self._contest(events, context, annotator, ids)
+            cleared, won, values = self._contest(events, context, annotator, ids)
         else:
-            items, won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
+            cleared, won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
         retracted_items = self._retract_items(events, context)
-        reached = [won, reached_by_ids, self.bearing_on(retracted_items)]
+        reached = [won, reached_by_ids, self.bearing_on(retracted_items), self.of_item.members(distinct(cleared))]
 
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
         self.exclusions.record(events, at, context, annotator)
@@ -114,8 +114,8 @@ class Labels(Versions):
         reached.append(self.of_pairs(changed_sides[changed_sides < first_new_pair]))
 
         rows = distinct(np.concatenate(reached))
-        if self.has_firsts or self.graph.has_samples:
-            rows = self.of_item.members(distinct(np.concatenate([self.item[rows], items])))
+        if self.has_firsts:
+            rows = self.of_item.members(distinct(self.item[rows]))
         before = self._standing_values(rows)
         replaced = self.value.take(won)
         self.value[won] = values
@@ -127,22 +127,26 @@ class Labels(Versions):
         return change
 
     def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints, Ints]:
-        """Let labels, skips, gold and retractions compete. Return their items, the rows won, and those rows' values."""
+        """Let labels, skips, gold and their retractions compete.
+
+        Return the items on which all of somebody's samples were retracted, the rows won, and those rows' new values.
+        """
         item = self.graph.items.numbers(context, events.item)
         pair = self.graph.pairs.numbers(context, np.where(events.kind == Kind.GOLD, GOLD, annotator))
         self.has_firsts |= bool((events.variant == Variant.FIRST).any())
-        self._retract_samples(item, pair, events)
+        cleared = self._retract_samples(item, pair, events)
         rows = self._rows(item, pair, events)
         winners = self.contest(rows, events.time, events.order)
         rows = rows.take(winners)
         self._set_ids(rows, ids.take(winners))
         self._set_variants(rows, events.variant.take(winners))
-        return item, rows, self._hold_values(events, winners)
+        return cleared, rows, self._hold_values(events, winners)
 
-    def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> None:
-        """Record the retractions that take all samples. Each also competes for the row of the unnamed sample."""
+    def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> Ints:
+        """Record the retractions that take all samples, and return their items. Each also contests a row."""
         at = np.flatnonzero((events.kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE))
         self.annotator_retractions.record(item[at], pair[at], events.time[at], events.order[at])
+        return item[at]
 
     def _hold_values(self, events: Events, at: Ints) -> Ints:
         values = np.full(len(at), NOTHING)
