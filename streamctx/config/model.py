@@ -229,6 +229,11 @@ class ModelSettings(ContextSettings, kw_only=True):
         return any(settings.compares for settings in self.layers)
 
     @cached_property
+    def may_have_options(self) -> bool:
+        """Whether any context can be a question with options."""
+        return any(settings.options for settings in self.layers)
+
+    @cached_property
     def may_be_text(self) -> bool:
         """Whether any context can be one of free text."""
         return any(settings.family.is_verbatim for settings in self.layers)

@@ -436,8 +436,7 @@ class Engine:
         return self._graph.contexts.names.number.get(name, NO_CONTEXT)
 
     def _contexts(self, name: str | None) -> Ints:
-        """Do `_exactly`, and add a question's options."""
-        return self._exactly(name) if name is None else self._graph.contexts.with_options(name)
+        return self._graph.contexts.with_options(name)
 
     def _exactly(self, name: str | None) -> Ints:
         """Return the number of one context, or none if it is unknown, or all."""

@@ -65,15 +65,12 @@ def asked_in(fit: Fit, items: Ints, exact: str | None = None) -> Column[str]:
     return Column(asked.values, asked.codes.take(place))
 
 
-def is_of_a_question(fit: Fit, asked: Column[str]) -> Bools:
-    """Tell which rows of `asked_in` name a question with options."""
-    return asked.numbers(lambda name: bool(fit.settings.for_context(name).option_names)).astype(bool)
-
-
 def one_for_each_question(fit: Fit, offers: Offers, exact: str | None) -> Offers:
     """Of the offers of one item in a question's options, keep the best, with the gain of them all."""
+    if not fit.settings.may_have_options:
+        return offers
     asked = asked_in(fit, offers.items, exact)
-    at = np.flatnonzero(is_of_a_question(fit, asked))
+    at = np.flatnonzero(asked.numbers(lambda name: bool(fit.settings.for_context(name).option_names)))
     if not len(at):
         return offers
     at = at[highest_first(offers.gain[at], len(at))]
@@ -98,6 +95,8 @@ def descriptions_for_options(fit: Fit, items: Ints) -> Events:
 def has_moved_to_options(fit: Fit, items: Ints) -> Bools:
     """Tell which items were made known in a question before it had options, and are now in those."""
     graph, has_moved = fit.graph, np.zeros(len(items), bool)
+    if not fit.settings.may_have_options:
+        return has_moved
     contexts = graph.items.context.take(items)
     for context in np.unique(contexts).tolist():
         if graph.contexts.settings(context).option_names:

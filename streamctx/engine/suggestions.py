@@ -26,7 +26,7 @@ class Choice:
         self.context = context
         self._fit, self._publisher, self._name = fit, publisher, annotator
         graph, labels = fit.graph, fit.labels
-        contexts = np.arange(1, graph.contexts.size) if context is None else graph.contexts.with_options(context)
+        contexts = graph.contexts.with_options(context)
         self._number = graph.annotators.names.number.get(annotator, graph.annotators.size)
         is_barred = labels.exclusions.excludes(contexts, np.full(len(contexts), self._number))
         is_barred |= fit.census.set_aside.marked.take(contexts)

@@ -75,7 +75,7 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
     settings = answers.settings
     if answers.is_verbatim:
         return Tag.OPTIONS in map(tag_of, part.rows.label.values)
-    if any(layer.options for layer in settings.layers):
+    if settings.may_have_options:
         return True
     if not (settings.has_classes or settings.vary):
         return False

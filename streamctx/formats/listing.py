@@ -63,10 +63,7 @@ class Listing:
             yield from page
 
     def _contexts(self, labels: Labels) -> Ints:
-        contexts = labels.graph.contexts
-        if self.context is None:
-            return np.arange(1, contexts.size)
-        return np.sort(contexts.with_options(self.context))
+        return np.sort(labels.graph.contexts.with_options(self.context))
 
     def _items_named(self, labels: Labels, name: str) -> Ints:
         contexts = self._contexts(labels)

@@ -39,7 +39,7 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any
     item becomes known in each. An option that has been closed on its own takes nothing.
     """
     source = np.arange(len(events))
-    if not any(own.options for own in settings.layers):
+    if not settings.may_have_options:
         return events, source
     options = [_open_options(context, settings) for context in events.context.values]
     lists = events.label.numbers(lambda label: tag_of(label) == Tag.OPTIONS).astype(bool)
@@ -66,7 +66,7 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any
 
 
 def _open_options(context: str, settings: ModelSettings) -> dict[str, str]:
-    """A closing in the same batch is numbered 0, and so spares the events before it."""
+    """Return a context's options that are not closed. A closing in the same batch is numbered 0, and does not count."""
     options = settings.for_context(context).option_names if context else Options()
     return {key: name for key, name in options.items() if not settings.closed.get(option_context(context, name))}
 

@@ -61,8 +61,10 @@ class Contexts(Table):
         """Return a context's settings."""
         return self.profiles[int(self.profile[context])]
 
-    def with_options(self, name: str) -> Ints:
-        """Return those that exist of a context and its options."""
+    def with_options(self, name: str | None) -> Ints:
+        """Return those that exist of a context and its options or, with no name, all contexts."""
+        if name is None:
+            return np.arange(1, self.size)
         numbers = self.find(self.model_settings.with_options(name))
         return np.compress(numbers != NO_CONTEXT, numbers)
 

@@ -1,6 +1,5 @@
 """What the journal says of items, besides labels: descriptions, frozen posteriors and leases."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -77,11 +76,7 @@ class Leases:
     def events(self, contexts: Ints) -> Events:
         """Return the leases in some contexts."""
         is_wanted, context_of = self._graph.contexts.among(contexts), self._graph.items.context
-        return self.as_events((key, end) for key, end in self.ends.items() if is_wanted[context_of[key[0]]])
-
-    def as_events(self, leases: Iterable[tuple[tuple[int, str], int]]) -> Events:
-        """Return the events of some entries like those of `ends`."""
-        ends = dict(leases)
+        ends = {key: end for key, end in self.ends.items() if is_wanted[context_of[key[0]]]}
         context, item = self._graph.item_columns(np.array([item for item, _ in ends], np.intp))
         annotator = Column.of([annotator for _, annotator in ends])
         return Events.of(Kind.LEASE, list(ends.values()), context=context, item=item, annotator=annotator)
