@@ -11,15 +11,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
+from streamctx.core.columns.arrays import Ints
+from streamctx.core.events import NO_TIME, Column, Events, Kind
+from streamctx.core.values import Value, as_sent, has_probabilities
 from streamctx.evaluation.scores import Key
-from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.families.registry import FAMILIES, LabelType
 from streamctx.files import reading as files
 from streamctx.files.options import ReadOptions
+from streamctx.labeltypes.registry import FAMILIES, LabelType
 from streamctx.simulation import Crowd
-from streamctx.values import Value, as_sent, has_probabilities
 
 _TYPES: dict[str, LabelType] = {name: name for name in FAMILIES}
 

@@ -16,7 +16,7 @@ from benchmarks.report import Report, parser_for, run
 from streamctx.cli.options import positive
 from streamctx.cli.serving import Serving, open_listener
 from streamctx.config.service import Settings
-from streamctx.events import Column
+from streamctx.core.events import Column
 
 VIEWS = {
     "Overview": "",

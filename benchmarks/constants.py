@@ -12,7 +12,7 @@ from benchmarks.accuracy.workflows import WORKFLOWS
 from benchmarks.cases import Case, DataError, load_group
 from benchmarks.fitting import scores_of
 from benchmarks.report import Report, directory, parser_for, run, signed
-from streamctx.columns.arrays import Floats
+from streamctx.core.columns.arrays import Floats
 
 OF_THE_FIT = {
     "robust.ANCHOR": (0.25, 0.45),
@@ -49,7 +49,7 @@ def _rows(constants: dict[str, tuple[float, float]], cases: list[Case]) -> list[
     default, rows = _scores(cases), list[list[object]]()
     sets = [case.name.split("-")[0] for case in cases]  # variants of a set share the first word of their names
     for name, values in constants.items():
-        module_name, _, constant = f"streamctx.families.categorical.{name}".rpartition(".")
+        module_name, _, constant = f"streamctx.labeltypes.categorical.{name}".rpartition(".")
         module, scores = import_module(module_name), [default]
         for value in values:
             with patch.object(module, constant, value):

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from benchmarks.cases import Case
+from streamctx.core.messages import Posterior
 from streamctx.engine import Engine
 from streamctx.evaluation.scores import ClassScores, Key, class_scores
-from streamctx.messages import Posterior
 
 Posteriors: TypeAlias = Mapping[Key, Posterior]
 

@@ -14,8 +14,8 @@ from benchmarks.fitting import vote_accuracy
 from benchmarks.replay import Outcome, Rule, replay
 from benchmarks.report import Report, directory, parser_for, run, signed, with_error
 from streamctx.cli.options import positive
-from streamctx.columns.arrays import Floats
 from streamctx.config.model import ContextSettings
+from streamctx.core.columns.arrays import Floats
 
 SETS = ("rte", "dog", "bluebird", "polarity")
 SHUFFLES = 20

@@ -12,7 +12,7 @@ from benchmarks.cases import simulated
 from benchmarks.fitting import fit, published, score
 from benchmarks.report import Report, parser_for, run, with_error
 from streamctx.cli.options import positive
-from streamctx.columns.arrays import Bools, Floats, Ints
+from streamctx.core.columns.arrays import Bools, Floats, Ints
 from streamctx.engine import Engine
 from streamctx.simulation import Assignments, Crowd, Design
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from streamctx.api.aggregator import Aggregator
     from streamctx.api.client import Client, DaemonError, Receipt, Subscription
     from streamctx.api.frames import fit_predict, fit_predict_proba
-    from streamctx.messages import (
+    from streamctx.core.messages import (
         AnnotatorCard,
         AuditItem,
         ContextCard,
@@ -51,7 +51,7 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'messages')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'core.messages')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -9,7 +9,7 @@ from benchmarks.accuracy import real
 from benchmarks.cases import label_events, simulated
 from benchmarks.fitting import fit, scores_of, vote_accuracy
 from benchmarks.report import Report, with_error
-from streamctx.events import Column
+from streamctx.core.events import Column
 from streamctx.simulation import Crowd, Design, Role
 
 ITEMS = 2000  # of a crowd with many classes

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.cases import Case, label_events
 from benchmarks.fitting import fit, scores_of, vote_accuracy
 from benchmarks.report import Report
-from streamctx.events import Column
+from streamctx.core.events import Column
 
 ITEMS = 2000
 

@@ -12,9 +12,9 @@ from benchmarks.accuracy.categorical import STREAM
 from benchmarks.cases import Case
 from benchmarks.fitting import Posteriors, fit, published
 from benchmarks.report import Report
-from streamctx.columns.arrays import Floats
+from streamctx.core.columns.arrays import Floats
+from streamctx.core.values import as_reals
 from streamctx.evaluation.scores import Key, real_scores
-from streamctx.values import as_reals
 
 _LEVELS = (0.5, 0.95)
 _GOLD_GIVEN = 0.1  # the share of the gold that the engine gets, where the worth of gold is measured

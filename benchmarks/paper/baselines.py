@@ -15,7 +15,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import digamma, expit
 
-from streamctx.columns.arrays import Array, Floats, Ints
+from streamctx.core.columns.arrays import Array, Floats, Ints
 
 Method: TypeAlias = Literal["R", "XV", "V"]
 

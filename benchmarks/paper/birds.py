@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from benchmarks.cases import Case, DataError, label_events, load
 from benchmarks.paper.methods import CLASSES, METHODS, Trial, add_legend, draw, estimate, means, truth_errors
 from benchmarks.report import Report
-from streamctx.columns.arrays import Floats, Ints
-from streamctx.events import Column
+from streamctx.core.columns.arrays import Floats, Ints
+from streamctx.core.events import Column
 
 _SHOWN = 3  # labels an item
 _CUB_COLUMNS = "image_id attribute_id is_present certainty_id worker_id"

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from benchmarks.cases import Case, DataError
 from benchmarks.fitting import fit, published
 from benchmarks.paper.baselines import Binary, Estimates, Method, baseline, vote_shares
-from streamctx.columns.arrays import Floats
-from streamctx.events import Column
+from streamctx.core.columns.arrays import Floats
+from streamctx.core.events import Column
 
 CLASSES = ("0", "1")
 METHODS = ("MV", "SCR", "SCXV", "SCV", "IR", "IXV", "IV", "MB", "robust")

@@ -14,10 +14,10 @@ from scipy.special import digamma, gammaln
 from benchmarks.fitting import fit
 from benchmarks.paper.synthetic import Size, sample
 from benchmarks.report import Report
-from streamctx.columns.arrays import Floats
-from streamctx.families.categorical.bank import CategoricalBank
-from streamctx.families.categorical.paper import RATE_RIGHT, RATE_WRONG, Paper
-from streamctx.families.registry import FAMILIES
+from streamctx.core.columns.arrays import Floats
+from streamctx.labeltypes.categorical.bank import CategoricalBank
+from streamctx.labeltypes.categorical.paper import RATE_RIGHT, RATE_WRONG, Paper
+from streamctx.labeltypes.registry import FAMILIES
 
 CONTEXTS = (1, 2, 5, 10, 20, 50)
 

@@ -20,9 +20,9 @@ from benchmarks.paper.methods import (
     truth_errors,
 )
 from benchmarks.report import Report, standard_error, with_error
-from streamctx.columns.arrays import Floats
+from streamctx.core.columns.arrays import Floats
+from streamctx.core.events import Column
 from streamctx.evaluation.scores import Key
-from streamctx.events import Column
 
 
 @dataclass(frozen=True)

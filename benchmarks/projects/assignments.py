@@ -7,11 +7,11 @@ import numpy as np
 
 from benchmarks.cases import simulated
 from benchmarks.fitting import published
-from streamctx.columns.arrays import Bools, Ints
+from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.events import Column, Events, Kind
+from streamctx.core.values import Tag
 from streamctx.engine import Engine
-from streamctx.events import Column, Events, Kind
 from streamctx.simulation import Assignments, Crowd, Design
-from streamctx.values import Tag
 
 Policy: TypeAlias = Literal["assigned", "fewest labels first", "random", "suggested"]
 POLICIES: tuple[Policy, ...] = get_args(Policy)

@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks.cases import Case, label_events
 from benchmarks.fitting import fit
 from streamctx.config.model import ModelSettings
+from streamctx.core.events import Column
 from streamctx.engine import Engine
-from streamctx.events import Column
 
 BEFORE = AFTER = 1000  # labels by each annotator
 

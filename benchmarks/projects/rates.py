@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.cases import Case, label_events
 from benchmarks.fitting import fit
+from streamctx.core.events import Column, Events, Kind, Variant
+from streamctx.core.messages import Estimate
 from streamctx.engine import Engine
-from streamctx.events import Column, Events, Kind, Variant
-from streamctx.messages import Estimate
 
 SAMPLE = 100
 

@@ -17,10 +17,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from streamctx.columns.arrays import Floats
 from streamctx.config.model import ModelSettings
+from streamctx.core.columns.arrays import Floats
+from streamctx.core.events import Events
 from streamctx.engine import Engine
-from streamctx.events import Events
 from streamctx.simulation import Crowd, Design
 
 T = TypeVar("T")

@@ -54,8 +54,8 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     # Imported here, so that the bare consumer's process does not carry them.
     from streamctx.backends.kafka.backend import KafkaBackend
     from streamctx.config.service import Settings
+    from streamctx.core.events import Events
     from streamctx.engine import Engine
-    from streamctx.events import Events
     from streamctx.service import replay as service
     from streamctx.service.journal_reader import JournalReader
     from streamctx.service.metrics import Metrics, Standing

@@ -27,8 +27,8 @@ from streamctx.backends.kafka.backend import KafkaBackend
 from streamctx.backends.protocols import Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
-from streamctx.events import Column, Events, partition_of
-from streamctx.messages import Label
+from streamctx.core.events import Column, Events, partition_of
+from streamctx.core.messages import Label
 from streamctx.service.checkpoints import REPLAY_RECORDS
 from streamctx.simulation import STANDARD_LOAD, Crowd, Design
 from tests.support.daemons import DaemonProcess

@@ -9,8 +9,8 @@ from statistics import fmean, median
 from benchmarks.speed import processes
 from streamctx import fit_predict
 from streamctx.config.model import ModelSettings
+from streamctx.core.events import Events
 from streamctx.engine import Engine
-from streamctx.events import Events
 from streamctx.ingest.decode import Decoder
 from streamctx.simulation import Crowd, Design
 

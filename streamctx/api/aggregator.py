@@ -12,22 +12,31 @@ from typing import Any, Self, TypeAlias
 import msgspec
 
 from streamctx.api.writer import Writer
-from streamctx.atomic import replacing
 from streamctx.config.model import ModelName, ModelSettings, Repeats
+from streamctx.core.atomic import replacing
+from streamctx.core.limits import DEFAULT_LEASE, LONGEST_LEASE
+from streamctx.core.messages import (
+    AnnotatorCard,
+    AuditItem,
+    ContextCard,
+    Label,
+    Posterior,
+    Rejection,
+    Status,
+    Suggestion,
+)
 from streamctx.engine import Engine
-from streamctx.engine.erasing import without
-from streamctx.engine.questions import with_question_cards
-from streamctx.families.registry import LabelType
+from streamctx.engine.publish.questions import with_question_cards
+from streamctx.engine.state.erasing import without
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import count, listed
-from streamctx.formats.listing import Listing, export
-from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import builtin, to_label
-from streamctx.labels.erasures import Subject
-from streamctx.limits import DEFAULT_LEASE, LONGEST_LEASE
-from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Status, Suggestion
+from streamctx.labeltypes.registry import LabelType
+from streamctx.store.erasures import Subject
+from streamctx.store.formats.listing import Listing, export
+from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None

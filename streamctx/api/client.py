@@ -8,9 +8,9 @@ from typing import Literal, Self, TypeVar
 
 import msgspec
 
-from streamctx.exporting import ListedOp, in_sending_order
-from streamctx.limits import DEFAULT_LEASE
-from streamctx.messages import (
+from streamctx.core.export_order import ListedOp, in_sending_order
+from streamctx.core.limits import DEFAULT_LEASE
+from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
     Compacted,
@@ -21,7 +21,7 @@ from streamctx.messages import (
     Suggestion,
     Tombstone,
 )
-from streamctx.retry import Backoff, Retry
+from streamctx.core.retry import Backoff, Retry
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote
 from streamctx.service.http.wire import Receipt

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from streamctx.api.rows import events_of, numbered, sample_and_time
 from streamctx.config.model import ModelSettings
+from streamctx.core.events import Column, Events
+from streamctx.core.values import TIE
 from streamctx.engine import Engine
-from streamctx.events import Column, Events
 from streamctx.ingest.parse import builtin
-from streamctx.values import TIE
 
 if TYPE_CHECKING:
     import pandas as pd

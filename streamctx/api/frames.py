@@ -19,12 +19,12 @@ from streamctx.api.cells import read_cells
 from streamctx.api.reshaping import Wide, as_long
 from streamctx.api.rows import events_of, numbered, sample_and_time
 from streamctx.config.model import ModelSettings
+from streamctx.core.events import Column, Events
+from streamctx.core.messages import Posterior
+from streamctx.core.values import class_key, spelling
 from streamctx.engine import Engine
-from streamctx.events import Column, Events
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import label_column
-from streamctx.messages import Posterior
-from streamctx.values import class_key, spelling
 
 if TYPE_CHECKING:
     import pandas as pd

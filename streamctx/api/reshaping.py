@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from streamctx.files.columns import Naming
+from streamctx.files.formats.table import HEAD
 from streamctx.files.layouts.raters import Rater, numbered_places
 from streamctx.files.layouts.wide_columns import WideColumns, item_rank
 from streamctx.files.options import ReadOptions
-from streamctx.files.table import HEAD
 from streamctx.files.values import cell_text
 from streamctx.ingest.parse import builtin
 

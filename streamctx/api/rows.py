@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from streamctx.api.aggregator import as_keywords
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events
-from streamctx.files import census, repeats
+from streamctx.core.events import Column, Events
+from streamctx.files import repeats
+from streamctx.files.checks import input_limits
 from streamctx.files.columns import Naming
 from streamctx.files.values import cell_text
 from streamctx.ingest import predictions
@@ -63,7 +64,7 @@ def events_of(
     checked = check(rows, settings, Column.full("default", length))
     for row, reason in (checked.problems or predictions.mismatches(checked, settings, in_use)).items():
         raise ValueError(f"{_PLACES[op]} {builtin(index[row])!r}: {as_keywords(reason)}")
-    if cause := census.excess([checked], settings):
+    if cause := input_limits.excess([checked], settings):
         raise ValueError(as_keywords(cause))
     try:
         [checked] = repeats.with_samples([checked], settings, "").parts

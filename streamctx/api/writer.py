@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.columns.arrays import Ints
-from streamctx.columns.grouping import distinct
+from streamctx.core.columns.arrays import Ints
+from streamctx.core.columns.grouping import distinct
+from streamctx.core.events import Events
+from streamctx.core.messages import Label, Rejection
+from streamctx.core.values import class_key, spelling
 from streamctx.engine import Engine
-from streamctx.events import Events
 from streamctx.files.label_file import LabelFile
 from streamctx.files.overwriting import Outranked
 from streamctx.ingest import declarations, predictions
@@ -18,9 +20,7 @@ from streamctx.ingest.fields import read_name
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.validate import is_sound
-from streamctx.labels import outranked
-from streamctx.messages import Label, Rejection
-from streamctx.values import class_key, spelling
+from streamctx.store import outranked
 
 _SOURCE = "python"
 _MOST_WAITING = 50_000

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from streamctx.backends.errors import StartupError
 from streamctx.backends.protocols import JournalRecords
-from streamctx.events import Column, Events, code_type
-from streamctx.labels.erasures import Erasures
-from streamctx.values import Value
+from streamctx.core.events import Column, Events, code_type
+from streamctx.core.values import Value
+from streamctx.store.erasures import Erasures
 
 T = TypeVar("T")
 

@@ -13,13 +13,13 @@ from streamctx.backends import chunks
 from streamctx.backends.contents import check_not_shortened, erasures_in, events_in
 from streamctx.backends.protocols import JournalStore
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events
-from streamctx.formats.snapshot import label_events, rule_events
-from streamctx.labels.erasures import Erasures
-from streamctx.labels.graph import Graph
-from streamctx.labels.ledger import IdLedger
-from streamctx.labels.table import Labels
-from streamctx.messages import Compacted
+from streamctx.core.events import Events
+from streamctx.core.messages import Compacted
+from streamctx.store.erasures import Erasures
+from streamctx.store.formats.snapshot import label_events, rule_events
+from streamctx.store.graph import Graph
+from streamctx.store.ledger import IdLedger
+from streamctx.store.table import Labels
 
 _EVENTS_AT_ONCE = 50_000
 _CHUNKS_A_WRITE = 8

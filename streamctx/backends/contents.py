@@ -6,10 +6,10 @@ from streamctx.backends import chunks
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import JournalStore
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events, Kind, partition_of
-from streamctx.labels.erasures import Erasures
-from streamctx.labels.graph import Graph
-from streamctx.labels.table import Labels
+from streamctx.core.events import Events, Kind, partition_of
+from streamctx.store.erasures import Erasures
+from streamctx.store.graph import Graph
+from streamctx.store.table import Labels
 
 
 def erasures_in(store: JournalStore, extent: range, known: Erasures | None = None) -> Erasures:

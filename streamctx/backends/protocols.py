@@ -7,9 +7,9 @@ any thread, an `InputSource` from one of its own, and the rest from the daemon's
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
+from streamctx.core.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
 from streamctx.ingest.topics.record import Message as Message
-from streamctx.labels.erasures import Erasures
-from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
+from streamctx.store.erasures import Erasures
 
 Publication: TypeAlias = Posterior | Tombstone
 Card: TypeAlias = AnnotatorCard | ContextCard

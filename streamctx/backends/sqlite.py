@@ -18,9 +18,9 @@ from streamctx.backends.protocols import (
     Publication,
     StoredSnapshot,
 )
-from streamctx.formats.snapshot import DamagedSnapshotError
-from streamctx.labels.erasures import Erasures
-from streamctx.messages import Rejection
+from streamctx.core.messages import Rejection
+from streamctx.store.erasures import Erasures
+from streamctx.store.formats.snapshot import DamagedSnapshotError
 
 FORMAT = 3
 """The version of the tables, kept as SQLite's `user_version`. Format 1 differs only in what the epoch means."""

@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from streamctx import __version__
-from streamctx.cli.console import CommandError, UsageError, printable, say
+from streamctx.cli.terminal import CommandError, UsageError, printable, say
 
 COMMANDS = {
     "run": "run the daemon, on Kafka or embedded",
@@ -78,7 +78,7 @@ def _preload_command(argv: Sequence[str]) -> None:
         return
     gc.disable()
     try:
-        import_module(f"{__name__}.{argv[0]}")
+        import_module(f"{__name__}.commands.{argv[0]}")
         gc.freeze()
     finally:
         gc.enable()
@@ -92,7 +92,7 @@ class _Parser(argparse.ArgumentParser):
 
 def command_parser(name: str) -> argparse.ArgumentParser:
     """Return the parser of one command's arguments."""
-    command = import_module(f"{__name__}.{name}")
+    command = import_module(f"{__name__}.commands.{name}")
     summary = COMMANDS[name]
     parser = _Parser(prog=f"streamctx {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 from streamctx.api.client import DaemonError, Receipt
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options
-from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.over_http import OverHttp
+from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
-from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
+from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
 
 if TYPE_CHECKING:
-    from streamctx.labels.erasures import Subject
+    from streamctx.store.erasures import Subject
 
 _REASONS_SHOWN = 5
 

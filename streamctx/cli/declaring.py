@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from streamctx.cli.console import CommandError
+from streamctx.cli.terminal import CommandError
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
-from streamctx.families.registry import DEFAULT_TYPE
+from streamctx.core.messages import Label
 from streamctx.files.label_file import LabelFile
 from streamctx.ingest.declarations import unset_among
-from streamctx.labels.declarations import as_json
-from streamctx.messages import Label
+from streamctx.labeltypes.registry import DEFAULT_TYPE
+from streamctx.store.declarations import as_json
 
 DECLARED = ("type", "classes", "dimensions", "options", "repeats")
 """The settings whose flags declare the files' contexts."""

@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from streamctx.cli.console import printable
+from streamctx.cli.terminal import printable
 from streamctx.config.service import Settings
 
 

@@ -10,11 +10,11 @@ from typing import Any, get_args
 import msgspec
 from msgspec import inspect
 
-from streamctx.cli.console import UsageError
+from streamctx.cli.terminal import UsageError
 from streamctx.config import loading
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
-from streamctx.messages import Status
+from streamctx.core.messages import Status
 
 KAFKA_SECURITY = [
     name for name in Settings.__struct_fields__ if name.startswith(("kafka_client", "security_", "ssl_", "sasl_"))

@@ -17,11 +17,11 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from streamctx.atomic import replacing
-from streamctx.cli.console import CommandError, UsageError
-from streamctx.files.formulas import defuse
-from streamctx.limits import MAX_CLASSES
-from streamctx.messages import AnnotatorCard, Label, Posterior
+from streamctx.cli.terminal import CommandError, UsageError
+from streamctx.core.atomic import replacing
+from streamctx.core.limits import MAX_CLASSES
+from streamctx.core.messages import AnnotatorCard, Label, Posterior
+from streamctx.files.writers.formulas import defuse
 
 M = TypeVar("M", Posterior, AnnotatorCard, Label)
 
@@ -117,7 +117,7 @@ def _extension(path: Path | None) -> str:
 def _write(pages: Iterable[list[M]], path: Path | None, columns: Sequence[str]) -> None:
     extension = _extension(path)
     if path and extension == _PARQUET:
-        from streamctx.cli import parquet
+        from streamctx.files.writers import parquet
 
         messages = [message for page in pages for message in page]
         with replacing(path) as packed:

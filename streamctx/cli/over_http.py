@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from streamctx.api.client import Client, DaemonError, Receipt
-from streamctx.cli.console import CommandError, UsageError
+from streamctx.cli.terminal import CommandError, UsageError
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
-from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
+from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
 
 if TYPE_CHECKING:
-    from streamctx.labels.erasures import Subject
+    from streamctx.store.erasures import Subject
 
 _COMPACTION_SECONDS = 86_400.0
 _WILL_NOT_TELL = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_FOUND)

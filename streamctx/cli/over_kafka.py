@@ -11,16 +11,11 @@ import msgspec
 from streamctx.api.client import Receipt
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import client
-from streamctx.cli.console import CommandError, say
 from streamctx.cli.rehearsal import Rehearsal
+from streamctx.cli.terminal import CommandError, say
 from streamctx.config.model import ContextSettings, ModelSettings, Repeats
 from streamctx.config.service import Settings
-from streamctx.engine.questions import with_question_cards
-from streamctx.formats.listing import export
-from streamctx.ingest.decode import Decoder
-from streamctx.labels.declarations import as_json
-from streamctx.labels.erasures import Subject
-from streamctx.messages import (
+from streamctx.core.messages import (
     AnnotatorCard,
     Compacted,
     ContextCard,
@@ -31,6 +26,11 @@ from streamctx.messages import (
     is_wanted,
     tombstone_of,
 )
+from streamctx.engine.publish.questions import with_question_cards
+from streamctx.ingest.decode import Decoder
+from streamctx.store.declarations import as_json
+from streamctx.store.erasures import Subject
+from streamctx.store.formats.listing import export
 
 _CONFIRMATION_SECONDS, _POLL_SECONDS = 60.0, 0.2
 

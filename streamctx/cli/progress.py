@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from streamctx.cli.console import printable, say
+from streamctx.cli.terminal import printable, say
 
 _QUIET_SECONDS = 1.0
 _TERMINAL_SECONDS = 0.2

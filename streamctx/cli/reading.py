@@ -8,17 +8,17 @@ from pathlib import Path
 
 import msgspec
 
-from streamctx.cli.console import CommandError, UsageError, say
 from streamctx.cli.output import for_terminal
 from streamctx.cli.progress import Progress
+from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.files import reading
 from streamctx.files.columns import NAMEABLE
 from streamctx.files.errors import FileError
+from streamctx.files.formats.sources import File
 from streamctx.files.label_file import LabelFile
 from streamctx.files.options import DEFAULT_CONTEXT, ReadOptions
 from streamctx.files.questions import Questions
-from streamctx.files.sources import File
 from streamctx.ingest.fields import shown
 
 FILES_HELP = "CSV, TSV, JSON, a workbook, Parquet or a platform's export; gzipped or not; - for stdin"

@@ -4,10 +4,10 @@ import time
 
 from streamctx.api.client import Receipt
 from streamctx.config.model import ModelSettings
+from streamctx.core.messages import Label
 from streamctx.ingest.decode import Decoder
-from streamctx.labels import outranked
-from streamctx.labels.table import Labels
-from streamctx.messages import Label
+from streamctx.store import outranked
+from streamctx.store.table import Labels
 
 
 class Rehearsal:

@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Self
 
-from streamctx.cli.console import CommandError, UsageError
+from streamctx.cli.terminal import CommandError, UsageError
 from streamctx.config.loading import SettingsError
 from streamctx.config.service import Settings
 from streamctx.service.daemon import Daemon

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 import msgspec
 from msgspec import Meta
 
-from streamctx import values
-from streamctx.families.registry import DEFAULT_TYPE, FAMILIES, LabelType
-from streamctx.options import Options, as_option, option_context
-from streamctx.values import Value
+from streamctx.core import values
+from streamctx.core.options import Options, as_option, option_context
+from streamctx.core.values import Value
+from streamctx.labeltypes.registry import DEFAULT_TYPE, FAMILIES, LabelType
 
 if TYPE_CHECKING:
-    from streamctx.families.protocols import Family
+    from streamctx.inference.protocols import Family
 
 ModelName: TypeAlias = Literal["robust", "paper", "vote"]
 Repeats: TypeAlias = Literal["last", "first", "all"]

@@ -11,7 +11,7 @@ from streamctx.config.inputs import InputMapping, best_match
 from streamctx.config.model import ModelSettings
 from streamctx.config.properties import Properties
 from streamctx.config.sizes import read_size
-from streamctx.limits import MAX_CLASSES, MAX_CONTEXTS
+from streamctx.core.limits import MAX_CLASSES, MAX_CONTEXTS
 
 DEFAULT_CONTEXT = "default"
 

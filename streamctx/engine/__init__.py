@@ -1,7 +1,7 @@
 """Labels in, posteriors and cards out, behind one `Engine`. It knows families only by their protocols."""
 
 from streamctx.engine.core import Engine
-from streamctx.engine.fit import SweepReport
-from streamctx.engine.stats import ContextStats, EngineStats
+from streamctx.engine.fit.fit import SweepReport
+from streamctx.engine.state.stats import ContextStats, EngineStats
 
 __all__ = ["ContextStats", "Engine", "EngineStats", "SweepReport"]

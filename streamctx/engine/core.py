@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.columns.arrays import NO_ROWS, Ints
-from streamctx.columns.grouping import distinct
 from streamctx.config.model import ModelSettings
-from streamctx.engine import assignments, snapshots
-from streamctx.engine.annotator_pages import AnnotatorFilter, AnnotatorPages
-from streamctx.engine.context_cards import ContextCards, ContextOrder
-from streamctx.engine.decisions import STATUSES
-from streamctx.engine.exchange import Exchange
-from streamctx.engine.fit import Fit, SweepReport
-from streamctx.engine.posteriors import ItemFilter, Posteriors
-from streamctx.engine.publishing import Published, Publisher, departures
-from streamctx.engine.scorecards import Scorecards
-from streamctx.engine.standing import StandingLabel, standing_labels
-from streamctx.engine.stats import (
+from streamctx.core.columns.arrays import NO_ROWS, Ints
+from streamctx.core.columns.grouping import distinct
+from streamctx.core.events import Column, Events, Kind
+from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
+from streamctx.engine.assign import assignments
+from streamctx.engine.assign.suggestions import Choice, suggest, suggestions
+from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorPages
+from streamctx.engine.cards.context_cards import ContextCards, ContextOrder
+from streamctx.engine.cards.scorecards import Scorecards
+from streamctx.engine.fit.fit import Fit, SweepReport
+from streamctx.engine.fit.standing import StandingLabel, standing_labels
+from streamctx.engine.publish.decisions import STATUSES
+from streamctx.engine.publish.posteriors import ItemFilter, Posteriors
+from streamctx.engine.publish.publishing import Published, Publisher, departures
+from streamctx.engine.state import snapshots
+from streamctx.engine.state.exchange import Exchange
+from streamctx.engine.state.stats import (
     Collapse,
     ContextStats,
     Counts,
@@ -32,13 +36,10 @@ from streamctx.engine.stats import (
     counts,
     engine_stats,
 )
-from streamctx.engine.suggestions import Choice, suggest, suggestions
-from streamctx.events import Column, Events, Kind
-from streamctx.formats.snapshot import PartitionState
-from streamctx.labels.erasures import Erasures
-from streamctx.labels.graph import NO_CONTEXT
-from streamctx.labels.table import Change
-from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Posterior, Suggestion, Tombstone
+from streamctx.store.erasures import Erasures
+from streamctx.store.formats.snapshot import PartitionState
+from streamctx.store.graph import NO_CONTEXT
+from streamctx.store.table import Change
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 import numpy as np
 
-from streamctx.composites import MARK, split_composite
+from streamctx.core.composites import MARK, split_composite
 
 
 class RankScores(msgspec.Struct):

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamctx.core.messages import Posterior
+from streamctx.core.values import Value, as_reals, class_key, is_number, spelling
 from streamctx.evaluation.rankings import RankScores, rank_scores
 from streamctx.evaluation.texts import TextScores, medoid, text_scores
-from streamctx.messages import Posterior
-from streamctx.values import Value, as_reals, class_key, is_number, spelling
 
 Key: TypeAlias = tuple[str, str]
 """A context and an item."""

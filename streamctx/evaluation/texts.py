@@ -6,7 +6,7 @@ from statistics import fmean
 import msgspec
 from rapidfuzz.distance import Levenshtein
 
-from streamctx.words import word_keys
+from streamctx.core.words import word_keys
 
 
 class TextScores(msgspec.Struct):

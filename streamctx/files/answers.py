@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.id_keys import scope_of_context
+from streamctx.core.limits import MAX_CLASSES
+from streamctx.core.messages import Label
+from streamctx.core.options import NO, YES, Options
 from streamctx.files.dates import DateOrder
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
-from streamctx.id_keys import scope_of_context
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import to_label
-from streamctx.limits import MAX_CLASSES
-from streamctx.messages import Label
-from streamctx.options import NO, YES, Options
 
 _PART = 50_000
 

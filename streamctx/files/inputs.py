@@ -10,13 +10,13 @@ from streamctx.files import layouts
 from streamctx.files.answers import Answers
 from streamctx.files.columns import words
 from streamctx.files.errors import NoLabelsError
+from streamctx.files.formats.sources import File
 from streamctx.files.layouts import Layout
 from streamctx.files.layouts.raters import is_summary
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report, listed
-from streamctx.files.sources import File
 from streamctx.ingest.fields import shown
 
 _GOLD_SHEET = frozenset({"gold", "truth"})

@@ -9,15 +9,15 @@ from operator import attrgetter
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events
-from streamctx.files import suspects
+from streamctx.core.event_messages import message_of
+from streamctx.core.events import Column, Events
+from streamctx.core.messages import Label
+from streamctx.core.times import iso_time
+from streamctx.files.checks import suspects
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
 from streamctx.ingest import predictions
 from streamctx.ingest.validate import Checked
-from streamctx.messages import Label
-from streamctx.restating import message_of
-from streamctx.times import iso_time
 
 _BATCH_CHARACTERS = 100_000  # well inside a broker's default record size, even if every one is escaped
 _OF_ANY_LENGTH = attrgetter(

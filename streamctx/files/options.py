@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from streamctx.core.values import class_key, spelling
 from streamctx.files.dates import DateOrder
 from streamctx.files.numbers import DecimalMark
-from streamctx.values import class_key, spelling
 
 DEFAULT_CONTEXT = "default"
 

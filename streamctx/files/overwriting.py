@@ -6,10 +6,10 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from streamctx.events import Events
+from streamctx.core.events import Events
+from streamctx.core.messages import Label
 from streamctx.files.label_file import LabelFile, in_batches
-from streamctx.labels.outranked import lose_to_each_other
-from streamctx.messages import Label
+from streamctx.store.outranked import lose_to_each_other
 
 _BATCH = 500
 

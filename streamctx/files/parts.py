@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import Column
+from streamctx.core.events import Column
+from streamctx.core.messages import Label
+from streamctx.core.values import TIE
 from streamctx.files.numbers import whole_number
 from streamctx.files.values import is_true
 from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.validate import ABSENT, Unchecked
-from streamctx.messages import Label
-from streamctx.values import TIE
 
 
 class Part(NamedTuple):

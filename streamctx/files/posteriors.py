@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from streamctx.files.formulas import restore
-from streamctx.files.records import Record, Records
+from streamctx.core.messages import Posterior, Tombstone
+from streamctx.files.formats.records import Record, Records
+from streamctx.files.formats.sources import File
+from streamctx.files.formats.table import Table
 from streamctx.files.report import Report
-from streamctx.files.sources import File
-from streamctx.files.table import Table
-from streamctx.messages import Posterior, Tombstone
+from streamctx.files.writers.formulas import restore
 
 _TELLTALE = {"item", "revision"}
 _TEXT = ("context", "item", "status", "time")

@@ -5,8 +5,8 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
+from streamctx.core.options import Options, option_context
 from streamctx.files.values import is_free_text
-from streamctx.options import Options, option_context
 
 
 @dataclass

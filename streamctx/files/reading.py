@@ -8,9 +8,11 @@ from pathlib import PurePath
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.events import CLOCK_SKEW, NO_TIME, Column, Kind
-from streamctx.files import census, classes, lists, overlaps, probabilities, repeats, suspects
+from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
+from streamctx.files import lists, probabilities, repeats
 from streamctx.files.answers import Answers
+from streamctx.files.checks import classes, input_limits, overlaps, suspects
+from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import Input, open_inputs
 from streamctx.files.label_file import LabelFile
 from streamctx.files.normalize import normalize_values
@@ -18,7 +20,6 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import count
-from streamctx.files.sources import File, load
 from streamctx.ingest import declarations
 from streamctx.ingest.extras import Extras
 from streamctx.ingest.fields import shown
@@ -51,7 +52,7 @@ def read(
     _gather_answers(inputs, questions)
     checked = [part for one in inputs for part in _checked(one, began)]
     reports = [one.answers.report for one in inputs]
-    if cause := census.excess(checked, settings):
+    if cause := input_limits.excess(checked, settings):
         raise reports[-1].error(cause)
     suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.family.is_verbatim)
     n_events = sum(len(part.kind) - len(part.problems) for part in checked)
@@ -109,8 +110,8 @@ def _checked(one: Input, began: int) -> list[Checked]:
         line, reason = report.skipped[0]
         raise report.error(f"{reason} ({count(report.n_skipped, 'row')} cannot be used, and {n_events:,} can)", line)
     checked = [_as_backfill(part, began) for part in _with_samples(checked, one.answers)]
-    report.contexts = census.contexts(checked)
-    report.is_empty = not n_events or (bool(report.left_out) and all(map(census.only_skips, checked)))
+    report.contexts = input_limits.contexts(checked)
+    report.is_empty = not n_events or (bool(report.left_out) and all(map(input_limits.only_skips, checked)))
     if report.is_empty:
         report.note("there are no labels in it")
     classes.warn(checked, one.answers.settings, report)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools, mixed
 from streamctx.config.model import ModelSettings
-from streamctx.events import NO_TIME, Column
+from streamctx.core.columns.arrays import Bools, mixed
+from streamctx.core.events import NO_TIME, Column
 from streamctx.ingest.validate import Checked
 
 _MOST_DROPPED = 0.2

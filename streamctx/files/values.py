@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from streamctx.values import is_blank
+from streamctx.core.values import is_blank
 
 JOINERS = re.compile(r"[;|,#\n]")
 """What people put between the options in one cell."""

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import Column
+from streamctx.core.events import Column
 from streamctx.ingest.validate import Unchecked
 
 _LARGEST = 65_536  # bytes; a longer message goes the way that has the limits

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Ints
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events
-from streamctx.id_keys import id_key
+from streamctx.core.columns.arrays import Ints
+from streamctx.core.events import Column, Events
+from streamctx.core.id_keys import id_key
+from streamctx.core.limits import MAX_MESSAGE_EVENTS
+from streamctx.core.messages import Label, Rejection
 from streamctx.ingest.bare import BareLabels
 from streamctx.ingest.parse import Refusal, parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
-from streamctx.limits import MAX_MESSAGE_EVENTS
-from streamctx.messages import Label, Rejection
 
 _INDEX_BITS = MAX_MESSAGE_EVENTS.bit_length()
 _SOURCE_BITS = 8  # of a hash, to order messages of different partitions that have the same time and offset

@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import NO_TIME, Column
+from streamctx.core.events import NO_TIME, Column
+from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from streamctx.core.messages import Label
+from streamctx.core.values import Tag, Value
 from streamctx.ingest.fields import Given, read_text, read_time, shown
 from streamctx.ingest.masks import only, where
 from streamctx.ingest.problems import Problems
-from streamctx.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
-from streamctx.messages import Label
-from streamctx.values import Tag, Value
 
 
 class Extras(NamedTuple):

@@ -8,10 +8,16 @@ from hashlib import blake2b
 from typing import Any, TypeAlias
 
 from streamctx.config.model import ContextSettings
-from streamctx.events import NO_TIME
-from streamctx.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_TEXT_LENGTH, MAX_VECTOR_LENGTH
-from streamctx.times import EARLIEST, LATEST, microseconds
-from streamctx.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities, tag_of
+from streamctx.core.events import NO_TIME
+from streamctx.core.limits import (
+    MAX_NAME_LENGTH,
+    MAX_NAMED_CLASSES,
+    MAX_NAMED_LENGTH,
+    MAX_TEXT_LENGTH,
+    MAX_VECTOR_LENGTH,
+)
+from streamctx.core.times import EARLIEST, LATEST, microseconds
+from streamctx.core.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities, tag_of
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import Column
+from streamctx.core.events import Column
 
 T = TypeVar("T", bound=Hashable)
 

@@ -12,20 +12,20 @@ import msgpack
 import msgspec
 import numpy as np
 
-from streamctx.events import Events
-from streamctx.ingest import framing
-from streamctx.ingest.comparisons import Sides
-from streamctx.ingest.extras import OP_OF_FIELD
-from streamctx.ingest.validate import OPS
-from streamctx.limits import (
+from streamctx.core.event_messages import message_of
+from streamctx.core.events import Events
+from streamctx.core.limits import (
     MAX_MESSAGE_BYTES,
     MAX_MESSAGE_CONTAINERS,
     MAX_MESSAGE_EVENTS,
     MAX_NESTING,
     MAX_QUOTED_LENGTH,
 )
-from streamctx.messages import Label
-from streamctx.restating import message_of
+from streamctx.core.messages import Label
+from streamctx.ingest import framing
+from streamctx.ingest.comparisons import Sides
+from streamctx.ingest.extras import OP_OF_FIELD
+from streamctx.ingest.validate import OPS
 
 
 class _Plain(Label, forbid_unknown_fields=True, gc=False):

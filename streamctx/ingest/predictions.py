@@ -7,11 +7,11 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.columns.grouping import couples
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Kind
+from streamctx.core.columns.grouping import couples
+from streamctx.core.events import Column, Kind
+from streamctx.core.values import Tag, Value, class_key, class_keys, linked_keys, tag_of
 from streamctx.ingest.fields import shown
-from streamctx.values import Tag, Value, class_key, class_keys, linked_keys, tag_of
 
 _SHOWN = 3  # classes of each side, in a reason
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import Column
+from streamctx.core.events import Column
 from streamctx.ingest.fields import Given, plain_names, read_name, shown
 
 T = TypeVar("T", bound=Hashable)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools, Ints
-from streamctx.composites import sample_in_order
-from streamctx.events import NO_TIME, Column
+from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.composites import sample_in_order
+from streamctx.core.events import NO_TIME, Column
+from streamctx.core.times import iso_time
 from streamctx.ingest.fields import Given, read_long_name
 from streamctx.ingest.masks import named, where
-from streamctx.times import iso_time
 
 
 def read_sample(value: Given) -> str | None:

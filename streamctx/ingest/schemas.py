@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from streamctx.core.limits import MAX_MESSAGE_EVENTS, MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_VECTOR_LENGTH
+from streamctx.core.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection
 from streamctx.ingest.extras import OP_OF_FIELD
-from streamctx.limits import MAX_MESSAGE_EVENTS, MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_VECTOR_LENGTH
-from streamctx.messages import AnnotatorCard, ContextCard, Label, Posterior, Rejection
 
 _TOPICS: dict[str, Any] = {
     "labels": Label | list[Label],

@@ -9,11 +9,10 @@ import numpy as np
 
 from streamctx.backends.protocols import Assignment, Backend
 from streamctx.config.service import Settings
+from streamctx.core.events import Kind
 from streamctx.engine import Engine
-from streamctx.engine.erasing import affected_items
-from streamctx.engine.publishing import Published
-from streamctx.events import Kind
-from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError
+from streamctx.engine.publish.publishing import Published
+from streamctx.engine.state.erasing import affected_items
 from streamctx.service.checkpoints import Checkpoints
 from streamctx.service.erasure import Erased, ErasedError
 from streamctx.service.freezer import Freezer
@@ -23,6 +22,7 @@ from streamctx.service.publisher import Publisher
 from streamctx.service.replay import recover
 from streamctx.service.set_aside import why_set_aside
 from streamctx.service.shared_engine import SharedEngine
+from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError
 
 log = logging.getLogger(__name__)
 

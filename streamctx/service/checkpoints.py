@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, StoredSnapshot
-from streamctx.events import SHARED
+from streamctx.core.events import SHARED
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 

@@ -12,18 +12,18 @@ from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Offsets, Publication
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
+from streamctx.core.events import Events, partition_of
+from streamctx.core.messages import Compacted, Rejection
 from streamctx.engine import Engine
-from streamctx.engine.publishing import Published
-from streamctx.events import Events, partition_of
-from streamctx.labels import erasures
-from streamctx.labels.erasures import Erasures, Subject
-from streamctx.messages import Compacted, Rejection
+from streamctx.engine.publish.publishing import Published
 from streamctx.service.current_share import LoadedShare
 from streamctx.service.erasure import Eraser
 from streamctx.service.metrics import Metrics, Standing
 from streamctx.service.rejections import Reason
 from streamctx.service.shared_engine import SharedEngine
 from streamctx.service.supervisor import Supervisor
+from streamctx.store import erasures
+from streamctx.store.erasures import Erasures, Subject
 
 log = logging.getLogger(__name__)
 

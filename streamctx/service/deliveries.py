@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.backends.protocols import Delivery, InputSource
-from streamctx.columns.arrays import Ints
-from streamctx.events import CLOCK_SKEW
+from streamctx.core.columns.arrays import Ints
+from streamctx.core.events import CLOCK_SKEW
+from streamctx.core.messages import Rejection
 from streamctx.ingest.decode import Run
 from streamctx.ingest.topics.record import with_key_and_headers
-from streamctx.messages import Rejection
 
 _LATEST_MS = 2**52  # so that any timestamp fits in microseconds
 

@@ -17,9 +17,9 @@ from streamctx.backends import chunks
 from streamctx.backends.compaction import compact
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Backend
-from streamctx.labels.erasures import Erasures, Stage
-from streamctx.retry import OUTAGE_BACKOFF, Retry
+from streamctx.core.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.shared_engine import SharedEngine
+from streamctx.store.erasures import Erasures, Stage
 
 log = logging.getLogger(__name__)
 

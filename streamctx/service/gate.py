@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.columns.arrays import Bools
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
+from streamctx.core.columns.arrays import Bools
+from streamctx.core.events import Events, Kind
+from streamctx.core.values import class_key, class_keys
 from streamctx.engine import Engine
-from streamctx.events import Events, Kind
 from streamctx.service.memory_gate import MemoryGate
 from streamctx.service.shared_engine import SharedEngine
-from streamctx.values import class_key, class_keys
 
 _RECOUNT_SECONDS = 5.0
 _RECOUNT_CONTEXTS_SECONDS = 1.0

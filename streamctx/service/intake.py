@@ -14,15 +14,15 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Backend, Delivery, InputSource
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
-from streamctx.events import Events, Kind
+from streamctx.core.events import Events, Kind
+from streamctx.core.messages import Rejection
+from streamctx.core.retry import OUTAGE_BACKOFF, Retry
 from streamctx.ingest import declarations, predictions
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
-from streamctx.messages import Rejection
-from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.deliveries import Dater, origins_of, unreadable, with_records
 from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError
 from streamctx.backends.protocols import Journal, JournalRecords, Offsets
-from streamctx.events import Events, partition_of
-from streamctx.labels.erasures import Erasures
+from streamctx.core.events import Events, partition_of
 from streamctx.service.metrics import Metrics
 from streamctx.service.rivals import Rivals
+from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 

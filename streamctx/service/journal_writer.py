@@ -7,7 +7,7 @@ from contextlib import suppress
 from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Journal, Offsets
-from streamctx.events import Events
+from streamctx.core.events import Events
 from streamctx.service.rivals import Rivals
 
 log = logging.getLogger(__name__)

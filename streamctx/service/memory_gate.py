@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamctx.columns.arrays import Floats
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.config.sizes import size_in_words
-from streamctx.engine.forecast import demand_of, forecast
-from streamctx.engine.memory import smallest_that_fit
-from streamctx.events import Events
+from streamctx.core.columns.arrays import Floats
+from streamctx.core.events import Events
+from streamctx.engine.fit.forecast import demand_of, forecast
+from streamctx.engine.fit.memory import smallest_that_fit
 from streamctx.service.shared_engine import SharedEngine
 
 _LABELS_A_FORECAST = 1000

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable
 
 from streamctx.backends.protocols import Backend, Card, Offsets, Publication
+from streamctx.core.events import partition_of
+from streamctx.core.messages import Tombstone
 from streamctx.engine import Engine
-from streamctx.engine.publishing import Published
-from streamctx.events import partition_of
-from streamctx.messages import Tombstone
+from streamctx.engine.publish.publishing import Published
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from streamctx.messages import Rejection
-from streamctx.times import iso_time
+from streamctx.core.messages import Rejection
+from streamctx.core.times import iso_time
 
 MOST_REASONS = 20
 

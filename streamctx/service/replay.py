@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
 from streamctx.backends.protocols import Assignment, Backend, StoredSnapshot
+from streamctx.core.events import SHARED, Events
 from streamctx.engine import Engine
-from streamctx.engine.erasing import is_named_in_fit, is_named_in_snapshot
-from streamctx.events import SHARED, Events
-from streamctx.formats import snapshot as snapshot_format
-from streamctx.formats.snapshot import DamagedSnapshotError, NewerFormatError, PartitionState
-from streamctx.labels.erasures import Erasures
+from streamctx.engine.state.erasing import is_named_in_fit, is_named_in_snapshot
 from streamctx.service.erasure import Erased, ErasedError
 from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics
+from streamctx.store.erasures import Erasures
+from streamctx.store.formats import snapshot as snapshot_format
+from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError, PartitionState
 
 log = logging.getLogger(__name__)
 

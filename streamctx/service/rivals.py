@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from streamctx.events import CLOCK_SKEW, NO_TIME, Events, Kind, Variant
+from streamctx.core.events import CLOCK_SKEW, NO_TIME, Events, Kind, Variant
 
 
 class Rivals:

@@ -6,9 +6,9 @@ import logging
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
-from streamctx.engine.culprits import find_culprit
-from streamctx.labels.erasures import Erasures
+from streamctx.engine.fault_isolation import find_culprit
 from streamctx.service.memory_limit import memory_limit
+from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 

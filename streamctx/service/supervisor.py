@@ -15,11 +15,10 @@ from streamctx.backends.errors import RevokedError, StartupError, UnavailableErr
 from streamctx.backends.protocols import Assignment, Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
-from streamctx.engine.publishing import Published
+from streamctx.core.retry import OUTAGE_BACKOFF, Retry
+from streamctx.engine.publish.publishing import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
-from streamctx.labels.erasures import Erasures
-from streamctx.retry import OUTAGE_BACKOFF, Retry
 from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.current_share import CurrentShare, LoadedShare
 from streamctx.service.erasure import Erased, ErasedError, Eraser
@@ -27,6 +26,7 @@ from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.set_aside import Engines, ReloadError
+from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 

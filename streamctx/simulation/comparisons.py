@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.composites import composite_name
-from streamctx.events import Column
+from streamctx.core.composites import composite_name
+from streamctx.core.events import Column
+from streamctx.core.values import Tag, Value
 from streamctx.simulation.design import Role
 from streamctx.simulation.noise import Floats
 from streamctx.simulation.tasks import Asked, Task
-from streamctx.values import Tag, Value
 
 _TIED_WITHIN = 0.2  # of log odds
 

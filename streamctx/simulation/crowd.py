@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamctx.events import NO_TIME, Column, Events, Kind
-from streamctx.families.registry import LabelType
-from streamctx.messages import Label
-from streamctx.restating import label_message
+from streamctx.core.event_messages import label_message
+from streamctx.core.events import NO_TIME, Column, Events, Kind
+from streamctx.core.messages import Label
+from streamctx.core.values import Value
+from streamctx.labeltypes.registry import LabelType
 from streamctx.simulation.comparisons import Comparisons
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Indices, Noise
 from streamctx.simulation.tasks import Asked, Classes, Ratings, Reals, Task
 from streamctx.simulation.transcriptions import Transcriptions
-from streamctx.values import Value
 
 _TASKS: dict[LabelType, type[Task]] = {
     "categorical": Classes,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from streamctx.families.registry import FAMILIES, LabelType
+from streamctx.labeltypes.registry import FAMILIES, LabelType
 
 
 class Role(IntEnum):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import Column
+from streamctx.core.events import Column
+from streamctx.core.values import Tag, Value, from_probabilities
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Floats, Indices, Noise
-from streamctx.values import Tag, Value, from_probabilities
 
 _MODEL_LEAD = 1.5  # of the true class, in standard deviations of what the best model sees
 

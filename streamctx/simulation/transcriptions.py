@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.events import Column
+from streamctx.core.events import Column
+from streamctx.core.values import Value
 from streamctx.simulation.design import Role
 from streamctx.simulation.noise import Indices
 from streamctx.simulation.tasks import Asked, Task
-from streamctx.values import Value
 
 _VOCABULARY = ["".join(letters) for letters in product("bdklmst", "aeiou", "lnrv", "aio")]
 _SHORTEST, _LONGEST = 6, 16  # words of a sentence

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from streamctx.api.aggregator import Aggregator
-from streamctx.messages import Label
+from streamctx.core.messages import Label
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 
 from streamctx.api import client as module
 from streamctx.api.client import Client, DaemonError
-from streamctx.messages import Label, Tombstone
+from streamctx.core.messages import Label, Tombstone
 from tests.support.command import daemon_in
 
 

@@ -8,7 +8,7 @@ import pytest
 from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError
 from streamctx.config.model import ModelSettings
-from streamctx.events import Column, Events, partition_of
+from streamctx.core.events import Column, Events, partition_of
 from streamctx.ingest.decode import Decoder
 
 

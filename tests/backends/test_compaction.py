@@ -12,7 +12,7 @@ from streamctx.backends.compaction import compact
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import JournalRecords
 from streamctx.config.model import ModelSettings
-from tests.labels.test_table import CONTEXTS, event, table
+from tests.store.test_table import CONTEXTS, event, table
 from tests.support.engines import events, fitted, label
 
 SETTINGS = ModelSettings(contexts=CONTEXTS)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from streamctx.core.values import Value
 from streamctx.simulation import Crowd, Design
-from streamctx.values import Value
 
 SMALL = Design(labels=120, labels_per_item=4, contexts=1, annotators=8)
 CASES = {

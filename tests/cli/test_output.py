@@ -9,10 +9,10 @@ import pytest
 
 from streamctx.cli.output import write_posteriors
 from streamctx.cli.progress import Progress
+from streamctx.core.messages import Posterior
+from streamctx.files.formats.sources import load
 from streamctx.files.options import ReadOptions
 from streamctx.files.posteriors import read_posteriors
-from streamctx.files.sources import load
-from streamctx.messages import Posterior
 
 COMMON = {"context": "c", "n_labels": 2, "status": "open", "revision": 1, "time": "2020-01-01T00:00:00Z"}
 FORMULAS = ["=1+1", "+x", "-x", "@x", "'=x"]

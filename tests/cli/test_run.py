@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from streamctx.api.client import Client, DaemonError
-from streamctx.messages import Label
+from streamctx.core.messages import Label
 from tests.support import wait_until
 from tests.support.command import daemon_in, request, streamctx
 

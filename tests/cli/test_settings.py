@@ -4,7 +4,7 @@ from pathlib import Path
 import msgspec
 
 from streamctx.cli import COMMANDS, command_parser, main
-from streamctx.cli.settings import toml
+from streamctx.cli.commands.settings import toml
 from streamctx.config.loading import description_of, load
 from streamctx.config.service import Settings
 

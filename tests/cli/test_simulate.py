@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from streamctx.cli import main, simulate
+from streamctx.cli import main
+from streamctx.cli.commands import simulate
 from streamctx.simulation import Crowd, Design
 
 

@@ -4,7 +4,7 @@ import itertools
 from urllib.parse import urlencode
 
 from streamctx import Client
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 
 TOKENS = {"token": "lead", "read_token": "reader", "label_token": "page"}
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>&amp;#?=+%/"

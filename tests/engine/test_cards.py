@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamctx.messages import AnnotatorCard
+from streamctx.core.messages import AnnotatorCard
 from streamctx.simulation import Crowd, Design, Role
 from tests.support.engines import feed, fitted, gold, label, results
 from tests.support.panels import Panel, flagged, judges_with_copies

@@ -1,6 +1,6 @@
 import pytest
 
-from streamctx.messages import Tombstone
+from streamctx.core.messages import Tombstone
 from streamctx.simulation import Crowd, Design
 from tests.support.engines import feed, fitted, label, results
 

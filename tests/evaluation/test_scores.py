@@ -2,8 +2,8 @@ from math import log, sqrt
 
 import pytest
 
+from streamctx.core.messages import Posterior
 from streamctx.evaluation.scores import class_scores, evaluate, real_scores
-from streamctx.messages import Posterior
 
 
 def posterior(item, flags=(), **fields):

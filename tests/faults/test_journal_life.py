@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from streamctx.backends import sqlite
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 from tests.faults.test_instances import await_shares
 from tests.faults.trial import load
 from tests.service.crowds import crowd, label, table

@@ -5,8 +5,8 @@ import random
 
 import msgpack
 
-from streamctx.composites import MARK, split_composite
 from streamctx.config.model import ContextSettings
+from streamctx.core.composites import MARK, split_composite
 from tests.faults.trial import load
 from tests.support import wait_until
 

@@ -8,7 +8,7 @@ import pytest
 
 from streamctx.backends.kafka import client
 from streamctx.config.service import Settings
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 from tests.faults.test_instances import await_shares
 from tests.service.crowds import crowd, label
 from tests.support import free_port, wait_until

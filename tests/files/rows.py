@@ -1,5 +1,5 @@
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events
+from streamctx.core.events import Events
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
 

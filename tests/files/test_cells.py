@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamctx.files import cells
+from streamctx.files.formats import cells
 
 CELLS = st.text('ab,"\né ', max_size=4) | st.text("ab", min_size=7, max_size=18)
 

@@ -1,9 +1,9 @@
 import pytest
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.times import iso_time
+from streamctx.core.values import as_reals
 from streamctx.files.errors import FileError
-from streamctx.times import iso_time
-from streamctx.values import as_reals
 
 SCALAR, VECTOR = ModelSettings(type="scalar"), ModelSettings(type="vector")
 

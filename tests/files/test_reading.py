@@ -8,11 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streamctx import limits
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events, Kind
-from streamctx.files import reading, text
+from streamctx.core import limits
+from streamctx.core.events import Events, Kind
+from streamctx.files import reading
 from streamctx.files.errors import FileError
+from streamctx.files.formats import text
 from streamctx.files.options import ReadOptions
 from streamctx.ingest.decode import Decoder
 from tests.files.rows import rows_of

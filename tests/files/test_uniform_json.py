@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamctx.files import uniform_json
+from streamctx.files.formats import uniform_json
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-9, 9) | st.text('a,:{}"é\n ', max_size=12)
 GOOD = '{"a": "x", "b": 1}\n'

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streamctx.files import sources
+from streamctx.files.formats import sources
 
 LONG = [["item", "annotator", "label"], [1, "ann", 4], [1, "bob", 4.0], [2, "ann", True]]
 

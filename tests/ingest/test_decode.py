@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamctx import limits
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.events import Events, Kind
+from streamctx.core import limits
+from streamctx.core.events import Events, Kind
+from streamctx.core.messages import Label
 from streamctx.ingest.decode import Decoder
-from streamctx.messages import Label
 from tests.files.rows import rows_of
 
 NOW = 1_800_000_000

@@ -4,8 +4,8 @@ import pytest
 
 from streamctx import Aggregator, Client, DaemonError
 from streamctx.config.model import ContextSettings
+from streamctx.core.events import Events
 from streamctx.engine import Engine
-from streamctx.events import Events
 from tests.projects.support import are_close, results, table, votes
 from tests.support import wait_until
 from tests.support.command import request, streamctx

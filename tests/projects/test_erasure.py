@@ -8,9 +8,9 @@ from streamctx import Aggregator, Client, DaemonError, Tombstone
 from streamctx.backends import chunks, sqlite
 from streamctx.backends.compaction import compact
 from streamctx.engine import Engine
-from streamctx.labels import erasures
-from streamctx.labels.erasures import Erasures
 from streamctx.service import erasure, set_aside
+from streamctx.store import erasures
+from streamctx.store.erasures import Erasures
 from tests.projects.support import are_close, await_instances, bytes_in, compacted_bytes, results, table, votes
 from tests.support import wait_until
 from tests.support.command import request, streamctx

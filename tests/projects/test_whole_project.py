@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamctx import Aggregator, Client, DaemonError
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 from tests.projects.support import are_close, await_instances, compacted_bytes, results, table
 from tests.support import wait_until
 from tests.support.command import streamctx

@@ -12,7 +12,7 @@ import pytest
 
 from streamctx.backends import sqlite
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.messages import Tombstone
+from streamctx.core.messages import Tombstone
 from streamctx.service import checkpoints, intake
 from tests.service.crowds import crowd, label, table
 from tests.support import wait_until

@@ -1,8 +1,8 @@
 import pytest
 
 from streamctx.config.service import Settings
-from streamctx.families.hierarchy import sweep
-from streamctx.messages import Tombstone
+from streamctx.core.messages import Tombstone
+from streamctx.inference.hierarchy import sweep
 from streamctx.service.memory_limit import memory_limit
 from tests.faults.test_memory import each_from_a_new_annotator
 from tests.service.crowds import label

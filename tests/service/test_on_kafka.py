@@ -8,7 +8,7 @@ import pytest
 
 from streamctx.backends.kafka import client
 from streamctx.config.service import Settings
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 from tests.service.crowds import crowd, label, table
 from tests.support import wait_until
 from tests.support.panels import judges_with_copies

@@ -7,7 +7,7 @@ import pytest
 from streamctx.backends import chunks
 from streamctx.backends.errors import RevokedError
 from streamctx.backends.sqlite import SqliteBackend
-from streamctx.events import Events
+from streamctx.core.events import Events
 from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics, Standing
 from streamctx.service.replay import replay

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.engine import Engine
-from streamctx.families.hierarchy import sweep
+from streamctx.inference.hierarchy import sweep
 from streamctx.ingest.decode import Decoder
 
 ROUNDING = 1e-4  # of sums whose terms are in single precision

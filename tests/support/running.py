@@ -9,8 +9,8 @@ import numpy as np
 from prometheus_client import generate_latest
 
 from streamctx.config.service import Settings
+from streamctx.core.messages import Label, Posterior, Rejection
 from streamctx.ingest.decode import Decoder
-from streamctx.messages import Label, Posterior, Rejection
 from streamctx.service.daemon import Daemon
 from tests.support import wait_until
 from tests.support.daemons import Samples, is_settled, samples

@@ -19,8 +19,8 @@ from streamctx.backends.kafka.clients import Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Assignment, StoredSnapshot
-from streamctx.events import SHARED
-from streamctx.formats.snapshot import DamagedSnapshotError
+from streamctx.core.events import SHARED
+from streamctx.store.formats.snapshot import DamagedSnapshotError
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from streamctx.backends.kafka.clients import Writer
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.reader import Reader
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 
 _BOOKMARK = msgspec.json.Decoder(tuple[int, str])  # the offset, and the id of the input topic
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from streamctx.backends.kafka.reader import Reader
-from streamctx.labels.erasures import Erasures
+from streamctx.store.erasures import Erasures
 
 Key = tuple[str, ...]
 

@@ -23,10 +23,10 @@ from streamctx.backends.kafka.store import KafkaStore
 from streamctx.backends.protocols import Delivery, Publication
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
-from streamctx.labels import erasures
-from streamctx.labels.erasures import Erasures, Subject
-from streamctx.labels.table import Labels
-from streamctx.messages import AnnotatorCard, Compacted, ContextCard, Posterior
+from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Posterior
+from streamctx.store import erasures
+from streamctx.store.erasures import Erasures, Subject
+from streamctx.store.table import Labels
 
 C = TypeVar("C", AnnotatorCard, ContextCard)
 

@@ -16,10 +16,10 @@ from streamctx.backends.kafka.clients import LARGEST_RECORD, Record, Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
-from streamctx.engine.publishing import EPOCH_LIMIT
-from streamctx.events import partition_of
-from streamctx.labels.erasures import Erasures
-from streamctx.messages import ContextCard, Rejection, Tombstone, record_key
+from streamctx.core.events import partition_of
+from streamctx.core.messages import ContextCard, Rejection, Tombstone, record_key
+from streamctx.engine.publish.publishing import EPOCH_LIMIT
+from streamctx.store.erasures import Erasures
 
 _LARGEST_VALUE = LARGEST_RECORD - 60_000  # the rest is for a key of the two longest names
 _HIGHEST_OVERRULED = EPOCH_LIMIT - 2**48  # a stranger's revision above this would leave no room for later owners

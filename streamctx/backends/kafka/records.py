@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from streamctx.backends.protocols import Card, Message, Publication
-from streamctx.messages import AnnotatorCard, ContextCard, Posterior, Tombstone
+from streamctx.core.messages import AnnotatorCard, ContextCard, Posterior, Tombstone
 
 N = TypeVar("N", int, float)
 

@@ -6,6 +6,8 @@ from streamctx.files import platforms
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, holds_messages
 from streamctx.files.errors import FileError, MissingColumnError, NoLabelsError
+from streamctx.files.formats.sources import Source
+from streamctx.files.formats.table import Table
 from streamctx.files.layouts import predictions, raters
 from streamctx.files.layouts.items import Items
 from streamctx.files.layouts.long import Long
@@ -13,8 +15,6 @@ from streamctx.files.layouts.wide import Wide
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.report import count
-from streamctx.files.sources import Source
-from streamctx.files.table import Table
 
 
 class Layout(Protocol):

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from streamctx.events import Column
+from streamctx.core.events import Column
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
+from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, extras_column
 from streamctx.files.report import listed
-from streamctx.files.table import Table
 from streamctx.ingest.fields import shown
 
 _OWN_NAMES = {"text": ("text", "sentence", "content"), "url": ("url", "link", "imageurl")}

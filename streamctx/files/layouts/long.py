@@ -7,25 +7,25 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamctx.events import Column
+from streamctx.core.events import Column
+from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
-from streamctx.files.formulas import restore
+from streamctx.files.formats.records import Records, UniformBatch
+from streamctx.files.formats.table import Table
 from streamctx.files.layouts import ids, rivals
 from streamctx.files.layouts.totals import without_totals
 from streamctx.files.layouts.winners import name_winners
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, extras_column
-from streamctx.files.records import Records, UniformBatch
 from streamctx.files.report import Report, listed
-from streamctx.files.table import Table
 from streamctx.files.values import cell_text, is_true
+from streamctx.files.writers.formulas import restore
 from streamctx.ingest.extras import Extras
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
-from streamctx.messages import Label
 
 _CONTENT = ("text", "sentence", "data", "filename", "url")
 _WIDE = "if each rater has a column, pass --wide"

@@ -3,17 +3,17 @@
 import re
 from dataclasses import dataclass, replace
 
-from streamctx.events import Column
+from streamctx.core.events import Column
+from streamctx.core.values import Value, from_probabilities
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
+from streamctx.files.formats.table import Table
 from streamctx.files.layouts.long import Long
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
 from streamctx.files.report import listed
-from streamctx.files.table import Table
 from streamctx.files.values import is_number
-from streamctx.values import Value, from_probabilities
 
 _MODEL = ("model", "modelname", "modelid", "classifier")
 _PREFIX = re.compile(r"(p|prob|proba|probability)[_ .:]", re.IGNORECASE)

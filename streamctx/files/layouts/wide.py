@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.events import Column
+from streamctx.core.events import Column
+from streamctx.core.values import is_blank
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming
+from streamctx.files.formats.table import Block, Table
 from streamctx.files.layouts import raters
 from streamctx.files.layouts.raters import Rater
 from streamctx.files.layouts.totals import without_totals
@@ -15,9 +17,7 @@ from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
 from streamctx.files.report import listed
-from streamctx.files.table import Block, Table
 from streamctx.ingest.fields import shown
-from streamctx.values import is_blank
 
 
 @dataclass(frozen=True)

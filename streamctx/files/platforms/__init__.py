@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 from streamctx.files.answers import Answers
 from streamctx.files.errors import FileError
+from streamctx.files.formats.records import Records
+from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.platforms import appen, mturk, prodigy, sagemaker, toloka, zooniverse
 from streamctx.files.platforms.label_studio import export, flat
-from streamctx.files.records import Records
-from streamctx.files.table import Table
 
 
 class Platform(Protocol):

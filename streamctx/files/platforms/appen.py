@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.formats.table import Table
 from streamctx.files.platforms.mixed_columns import answer_columns
 from streamctx.files.platforms.names import event_id, named_columns
 from streamctx.files.report import listed
-from streamctx.files.table import Table
 from streamctx.files.values import is_true, structure
 from streamctx.ingest.fields import shown
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.formats.table import Table
 from streamctx.files.platforms import crowd_html
 from streamctx.files.platforms.mturk_inputs import MturkAssignment, pair
 from streamctx.files.platforms.names import event_id, item_of, rename
-from streamctx.files.table import Table
 from streamctx.files.values import structure
 
 NAME = "Mechanical Turk batch results"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from hashlib import blake2b
 
+from streamctx.core.values import spelling
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.options import ReadOptions
-from streamctx.values import spelling
 
 _LONGEST_ITEM = 2000
 _LINE_BREAK = re.compile(r"\r{1,2}\n|\r")

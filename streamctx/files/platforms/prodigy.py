@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.formats.records import Records
 from streamctx.files.platforms.names import named_columns
-from streamctx.files.records import Records
 from streamctx.ingest.fields import shown
 
 NAME = "a Prodigy data set"

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.formats.records import Records
 from streamctx.files.platforms import crowd_html
-from streamctx.files.records import Records
 from streamctx.files.values import cell_text
 from streamctx.ingest.fields import shown
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import event_id, item_of, rename
-from streamctx.files.table import Table
 from streamctx.files.values import structure
 from streamctx.ingest.fields import shown
 

@@ -6,9 +6,9 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from streamctx.config.secrets import HIDDEN, is_secret_name
+from streamctx.core.limits import MAX_QUOTED_LENGTH
+from streamctx.core.messages import Rejection
 from streamctx.ingest.parse import quote
-from streamctx.limits import MAX_QUOTED_LENGTH
-from streamctx.messages import Rejection
 
 
 class Message(Protocol):

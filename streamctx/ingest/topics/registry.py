@@ -11,11 +11,11 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer
 
 from streamctx.config.service import Settings
+from streamctx.core.limits import MAX_MESSAGE_BYTES
 from streamctx.ingest.framing import schema_of
 from streamctx.ingest.parse import parse_any
 from streamctx.ingest.topics.errors import RegistrySetupError, RegistryUnavailableError
 from streamctx.ingest.topics.protobuf import ProtobufReader
-from streamctx.limits import MAX_MESSAGE_BYTES
 
 _PROPERTIES = {"timeout": 5, "max.retries": 0}  # the daemon does the retrying
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)  # subject, version and schema; a plain 404 may come from any web server

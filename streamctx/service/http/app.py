@@ -22,7 +22,7 @@ from streamctx.service.http.replies import problem, reply
 from streamctx.service.http.streams import PEER_PATH, Streams
 from streamctx.service.http.writes import Writes
 
-_PAGE = files(__package__) / "page"
+_PAGE = files("streamctx.service") / "console"
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "svg": "image/svg+xml", "js": "text/javascript"}
 
 

@@ -1,7 +1,7 @@
 """Context cards from whichever instances hold them, with those of a question's options made into one."""
 
-from streamctx.engine.questions import question_card
-from streamctx.messages import ContextCard
+from streamctx.core.messages import ContextCard
+from streamctx.engine.publish.questions import question_card
 from streamctx.service.http import queries
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.wire import MAX_PAGE

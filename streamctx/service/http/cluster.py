@@ -13,8 +13,8 @@ from anyio import CapacityLimiter, to_thread
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Offsets
+from streamctx.core.events import Events, partition_of
 from streamctx.engine import Engine
-from streamctx.events import Events, partition_of
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.queries import Progress, Query
 from streamctx.service.http.transport import DaemonError, Remote

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from streamctx.backends.protocols import Publication
-from streamctx.messages import Departure, Status, Tombstone, is_wanted, record_key, tombstone_of
+from streamctx.core.messages import Departure, Status, Tombstone, is_wanted, record_key, tombstone_of
 
 MAX_BACKLOG = 200_000
 """Items that may wait for one reader."""

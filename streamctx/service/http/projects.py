@@ -13,15 +13,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.core.limits import DEFAULT_LEASE
+from streamctx.core.messages import AnnotatorCard, Suggestion
 from streamctx.ingest.fields import read_name
-from streamctx.labels.erasures import Subject
-from streamctx.limits import DEFAULT_LEASE
-from streamctx.messages import AnnotatorCard, Suggestion
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cards import card_of
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.replies import parameters, read_json, reply
 from streamctx.service.http.writes import Writes
+from streamctx.store.erasures import Subject
 
 _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 50.0

@@ -10,15 +10,10 @@ import msgspec
 import numpy as np
 
 from streamctx.backends.protocols import Offsets
-from streamctx.engine import Engine, annotator_pages, context_cards
-from streamctx.engine.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
-from streamctx.engine.context_cards import ContextOrder
-from streamctx.events import Events
-from streamctx.exporting import ListedOp
-from streamctx.formats.listing import Listing, Page
-from streamctx.labels import outranked
-from streamctx.limits import LONGEST_LEASE
-from streamctx.messages import (
+from streamctx.core.events import Events
+from streamctx.core.export_order import ListedOp
+from streamctx.core.limits import LONGEST_LEASE
+from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
     ContextCard,
@@ -27,8 +22,14 @@ from streamctx.messages import (
     Status,
     Suggestion,
 )
+from streamctx.engine import Engine
+from streamctx.engine.cards import annotator_pages, context_cards
+from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
+from streamctx.engine.cards.context_cards import ContextOrder
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
+from streamctx.store import outranked
+from streamctx.store.formats.listing import Listing, Page
 
 T = TypeVar("T")
 C = TypeVar("C")

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from streamctx.engine.questions import joined_suggestions
-from streamctx.messages import AnnotatorCard, AuditItem, Label, Posterior, Suggestion
+from streamctx.core.messages import AnnotatorCard, AuditItem, Label, Posterior, Suggestion
+from streamctx.engine.publish.questions import joined_suggestions
 from streamctx.service.http import cards, queries, wire
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from streamctx.config.loading import suggestion
-from streamctx.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
+from streamctx.core.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
 from streamctx.service.http.wire import Problem
 
 T = TypeVar("T")

@@ -12,8 +12,8 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.engine.publishing import Published
-from streamctx.messages import Status
+from streamctx.core.messages import Status
+from streamctx.engine.publish.publishing import Published
 from streamctx.service.http.cluster import Cluster, Holding, check_whole
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
 from streamctx.service.http.queries import Presence

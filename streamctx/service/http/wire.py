@@ -5,7 +5,16 @@ from typing import Any
 
 import msgspec
 
-from streamctx.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Suggestion, Tombstone
+from streamctx.core.messages import (
+    AnnotatorCard,
+    AuditItem,
+    ContextCard,
+    Label,
+    Posterior,
+    Rejection,
+    Suggestion,
+    Tombstone,
+)
 
 MAX_PAGE = 10_000
 """The most rows that one response holds."""

@@ -19,17 +19,17 @@ from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.model import ModelSettings
-from streamctx.events import Events, Kind
+from streamctx.core.events import Events, Kind
+from streamctx.core.messages import Rejection
+from streamctx.core.retry import Backoff, Retry
+from streamctx.core.values import Tag, tag_of
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
 from streamctx.ingest.decode import Decoder
-from streamctx.messages import Rejection
-from streamctx.retry import Backoff, Retry
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME, beyond_labels
 from streamctx.service.http.receipts import receipt_for, without_place, without_stray_predictions
 from streamctx.service.http.replies import parameters, read_body, reply
 from streamctx.service.http.wire import Receipt
-from streamctx.values import Tag, tag_of
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.config.service import Settings
-from streamctx.events import SHARED
+from streamctx.core.events import SHARED
 
 
 @pytest.fixture

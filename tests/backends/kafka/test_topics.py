@@ -6,7 +6,7 @@ from kafka import TopicPartition
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import client
 from streamctx.config.service import Settings
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 from tests.service.crowds import crowd, label, table
 from tests.support import wait_until
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.events import Kind
+from streamctx.core.events import Kind
 from streamctx.files.errors import FileError
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
 

@@ -3,8 +3,8 @@ import io
 import json
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.events import Kind
-from streamctx.times import iso_time
+from streamctx.core.events import Kind
+from streamctx.core.times import iso_time
 
 
 def table(*rows, separator=","):

@@ -7,10 +7,10 @@ import msgspec
 
 from streamctx.config.loading import load
 from streamctx.config.service import Settings
-from streamctx.id_keys import scope_key, spelled_key
+from streamctx.core.event_messages import messages_of
+from streamctx.core.id_keys import scope_key, spelled_key
 from streamctx.ingest.decode import Decoder, Run
 from streamctx.ingest.topics.reader import RecordReader
-from streamctx.restating import messages_of
 
 TOPIC = "reviews"
 

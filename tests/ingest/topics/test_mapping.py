@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.limits import MAX_QUOTED_LENGTH
+from streamctx.core.messages import Rejection
 from streamctx.ingest.decode import Decoder, Run
 from streamctx.ingest.topics.record import with_key_and_headers
-from streamctx.limits import MAX_QUOTED_LENGTH
-from streamctx.messages import Rejection
 from tests.ingest.topics.records import TOPIC, Record, decode, read, reasons, record
 from tests.support.engines import compare, fitted
 

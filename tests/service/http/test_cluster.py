@@ -6,7 +6,7 @@ import pytest
 
 from streamctx.api.client import Client, DaemonError
 from streamctx.backends.errors import UnavailableError
-from streamctx.events import partition_of
+from streamctx.core.events import partition_of
 from streamctx.service.http.cluster import Holding, check_whole
 from streamctx.simulation import Crowd, Design
 from tests.support import wait_until

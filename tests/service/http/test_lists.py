@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 import pytest
 
 from streamctx import Client
-from streamctx.engine.annotator_pages import AnnotatorFilter
-from streamctx.engine.tallies import Tallies
+from streamctx.engine.cards.annotator_pages import AnnotatorFilter
+from streamctx.engine.cards.tallies import Tallies
 from streamctx.simulation import Crowd, Design
 from tests.support import wait_until
 from tests.support.command import daemon_in, request

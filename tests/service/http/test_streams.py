@@ -5,7 +5,7 @@ import tracemalloc
 from contextlib import closing, suppress
 
 from streamctx.api.client import Client, DaemonError
-from streamctx.messages import Tombstone
+from streamctx.core.messages import Tombstone
 from streamctx.service.http import mailboxes, streams
 from tests.support import wait_until
 from tests.support.command import request

@@ -5,7 +5,7 @@ import pytest
 
 from streamctx.api.client import Client
 from streamctx.backends.errors import UnavailableError
-from streamctx.limits import MAX_MESSAGE_BYTES
+from streamctx.core.limits import MAX_MESSAGE_BYTES
 from streamctx.service.daemon import Daemon
 from streamctx.service.http import replies, writes
 from tests.support import wait_until

@@ -9,6 +9,7 @@ import msgspec
 
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming
+from streamctx.files.formats.table import Table
 from streamctx.files.options import DEFAULT_CONTEXT
 from streamctx.files.platforms.label_studio.form import SUPPORTED, Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.origins import Entry
@@ -16,7 +17,6 @@ from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation
 from streamctx.files.platforms.mixed_columns import answer_columns
 from streamctx.files.platforms.names import named_columns, rename
 from streamctx.files.report import listed
-from streamctx.files.table import Table
 from streamctx.files.values import structure
 from streamctx.ingest.fields import shown
 

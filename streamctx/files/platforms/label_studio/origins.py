@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from streamctx.events import NO_TIME
+from streamctx.core.events import NO_TIME
+from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, id_of
 from streamctx.files.platforms.names import event_id
 from streamctx.ingest.fields import read_time
-from streamctx.values import spelling
 
 ID_SCOPE = "label-studio"
 """One annotation answers all the questions of a form."""

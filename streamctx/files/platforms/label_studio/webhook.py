@@ -6,6 +6,8 @@ from itertools import islice
 import msgspec
 
 from streamctx.config.model import ModelSettings
+from streamctx.core.limits import MAX_MESSAGE_EVENTS
+from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
 from streamctx.files.options import ReadOptions
 from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
@@ -15,8 +17,6 @@ from streamctx.files.questions import Questions
 from streamctx.files.report import Report
 from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import parse_any
-from streamctx.limits import MAX_MESSAGE_EVENTS
-from streamctx.messages import Label
 
 _ANNOTATED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")
 

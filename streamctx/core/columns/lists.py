@@ -1,0 +1,68 @@
+"""A list of numbers for each row of a table."""
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Ints, owners, pack, pieces, spans, unpack
+from streamctx.core.columns.grouping import starts_of_runs
+from streamctx.core.columns.table import Table, column, zeros
+
+_MOVED_AT_ONCE = 2**18  # members; bounds the memory of the index arrays
+
+
+class Lists(Table):
+    """A list of members for each owner, all in one pool. Members are only ever added."""
+
+    def __init__(self) -> None:
+        self.start = column(np.uint32)  # where the owner's list begins in the pool
+        self.count = column(np.int32)
+        self.room = column(np.int32)
+        self._pool = np.zeros(0, np.int32)
+        self._used = 0
+
+    def extend(self, owner: Ints, member: Ints) -> None:
+        """Add each member to its owner's list. Members that come in order stay in order."""
+        if not len(owner):
+            return
+        if (owner[1:] < owner[:-1]).any():
+            owner, member = unpack(np.sort(pack(owner, member)))
+        first = starts_of_runs(owner).nonzero()[0]
+        extra = np.concatenate([first[1:], [len(member)]]) - first
+        owner = owner[first]
+        self.ensure_size(int(owner[-1]) + 1)
+        count = self.count[owner]
+        full = count + extra > self.room[owner]
+        if full.any():
+            self._move(owner[full], (count + extra + count // 2)[full])
+        self._pool[spans(self.start[owner] + count, extra)] = member
+        self.count[owner] += extra
+
+    def _move(self, moved: Ints, room: Ints) -> None:
+        """Give lists more room at the end of the pool. A full pool is first rewritten without its holes."""
+        self.room[moved] = room
+        pool = self._pool
+        if self._used + room.sum() > len(pool):
+            moved = np.arange(self.size)
+            room = self.room[: self.size]
+            pool = zeros((int(room.sum()) * 3 // 2,), pool.dtype)
+            self._used = 0
+        start = self._used + room.cumsum() - room
+        count = self.count[moved]
+        filled = count.nonzero()[0]
+        for piece in pieces(filled, count[filled], _MOVED_AT_ONCE):
+            pool[spans(start[piece], count[piece])] = self.members(moved[piece])
+        self.start[moved] = start
+        self._pool = pool
+        self._used += int(room.sum())
+
+    def members(self, of: Ints) -> Ints:
+        """Return some owners' lists, end to end."""
+        return self._pool.take(spans(self.start.take(of), self.count.take(of))).astype(np.intp)
+
+    def grouped(self, of: Ints) -> tuple[Ints, Ints]:
+        """Return some owners' members, and for each its owner's place among them."""
+        return self.members(of), owners(self.count.take(of))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return super().nbytes + self._used * self._pool.itemsize

@@ -1,0 +1,64 @@
+"""An array that is cut into consecutive segments, such as labels by item."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Array, Ints, owners, spans, totals
+from streamctx.core.columns.grouping import starts_of_runs
+
+
+class Segments:
+    """Sums over segments of the last axis, and repeats over them.
+
+    >>> labels = Segments(np.array([2, 0, 1]))
+    >>> labels.sum(np.array([1.0, 2.0, 4.0])).tolist(), labels.spread(np.array([7, 8, 9])).tolist()
+    ([3.0, 0.0, 4.0], [7, 7, 9])
+    """
+
+    def __init__(self, count: Ints) -> None:
+        """Take the length of each segment."""
+        self.count = count.astype(np.intp, copy=False)
+
+    @classmethod
+    def of_runs(cls, values: Ints) -> tuple[Self, Ints]:
+        """Cut an array into runs of equal values. Return them, and the value of each."""
+        start = starts_of_runs(values).nonzero()[0]
+        end = np.empty_like(start)
+        end[:-1] = start[1:]
+        end[-1:] = len(values)
+        return cls(end - start), values.take(start).astype(np.intp, copy=False)
+
+    def __len__(self) -> int:
+        """Count the segments."""
+        return len(self.count)
+
+    @cached_property
+    def start(self) -> Ints:
+        """Where each segment begins."""
+        start: Ints = self.count.cumsum() - self.count
+        return start
+
+    @cached_property
+    def owner(self) -> Ints:
+        """The segment of each place."""
+        return owners(self.count)
+
+    @cached_property
+    def _none_is_empty(self) -> bool:
+        return bool(len(self) and self.count.all())
+
+    def places(self, segments: Ints) -> Ints:
+        """Return the places in some segments, end to end."""
+        return spans(self.start[segments], self.count[segments])
+
+    def sum(self, values: Array) -> Array:
+        """Sum each segment of floats."""
+        if self._none_is_empty:
+            return np.add.reduceat(values, self.start, axis=-1)
+        return totals(values, self.owner, len(self))
+
+    def spread(self, by_segment: Array) -> Array:
+        """Give each place the value of its segment."""
+        return by_segment.repeat(self.count, axis=-1)

@@ -1,0 +1,241 @@
+"""The public messages: what users send, and what the output topics and HTTP routes carry."""
+
+from collections.abc import Container
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from streamctx.labeltypes.registry import LabelType
+
+Status: TypeAlias = Literal["open", "settled", "escalated"]
+AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "drifted", "excluded"]
+Op: TypeAlias = Literal["label", "retract", "gold", "exclude", "include", "predict", "item", "context"]
+Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[str, float] | None
+
+
+class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """An input event: a label, a prediction, a retraction, gold, a ruling on an annotator, an item or a declaration.
+
+    An annotator's labels of an item that differ in `sample` all stand. An `id` holds within its context or, given
+    one, its `id_scope`.
+
+    A comparison has `left`, `right` and perhaps `prompt` in place of `item`, and its `label` is one side, or `tie`.
+    An item has `text` and `url`, gold has `sampled`, and an exclusion has `since`. The declaration of a context has
+    `settings`, `closed` and `if_unset`.
+    """
+
+    context: str | int | float | None = None
+    item: str | int | float | None = None
+    annotator: str | int | float | None = None
+    label: str | bool | int | float | list[float | str] | dict[str, float] | msgspec.UnsetType | None = msgspec.UNSET
+    op: Op = "label"
+    time: str | int | float | None = None
+    id: str | int | float | None = None
+    backfill: bool = False
+    left: str | int | float | None = None
+    right: str | int | float | None = None
+    prompt: str | int | float | None = None
+    text: str | None = None
+    url: str | None = None
+    sampled: bool = False
+    since: str | int | float | None = None
+    settings: dict[str, Setting] | None = None
+    closed: bool | None = None
+    if_unset: bool = False
+    sample: str | int | float | None = None
+    id_scope: str | int | float | None = None
+
+
+class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """What is believed about one item.
+
+    A categorical item has `confidence`, `probabilities` and `votes`; a rating also has `mean`, the expected level.
+    A real-valued item, or a candidate that is compared, has `stddev` instead, and a text has only `confidence`.
+    `other` is the probability left for classes that are unlisted or not yet seen.
+    """
+
+    context: str
+    item: str
+    label: str | float | list[float]
+    confidence: float | None = None
+    probabilities: dict[str, float] | None = None
+    other: float | None = None
+    votes: dict[str, int] | None = None
+    mean: float | None = None
+    stddev: float | list[float] | None = None
+    n_labels: int
+    status: Status
+    flags: tuple[Literal["gold", "against_vote"], ...]
+    revision: int
+    time: str
+
+
+class Tombstone(msgspec.Struct, kw_only=True, gc=False):
+    """An item has nothing left, or no longer has the status that a subscriber asked for.
+
+    On Kafka this is a record with no value.
+    """
+
+    context: str
+    item: str
+    deleted: Literal[True] = True
+    revision: int
+
+
+class Estimate(msgspec.Struct, gc=False):
+    """A probability, with its 90% credible interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An annotator's scorecard: in one context or, where `context` is null, over all of them.
+
+    `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
+    answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
+    is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
+    when it fell. Real-valued contexts have `bias` and `noise`, in the context's units. `consistency` is how often two
+    of their samples of one item agree.
+    """
+
+    annotator: str
+    context: str | None
+    trust: float
+    n_labels: int
+    n_skips: int
+    n_gold: int | None = None
+    accuracy: Estimate | None = None
+    gold_accuracy: Estimate | None = None
+    recent_accuracy: Estimate | None = None
+    drifted_since: str | None = None
+    expertise: dict[str, Estimate] | None = None
+    bias: float | list[float] | None = None
+    noise: float | list[float] | None = None
+    consistency: float | None = None
+    flags: tuple[AnnotatorFlag, ...]
+    time: str
+
+
+class Calibration(msgspec.Struct, kw_only=True, gc=False):
+    """How the probabilities of gold items, worked out without their own gold, compare with it."""
+
+    n_items: int
+    accuracy: float
+    log_loss: float
+    ece: float
+
+
+class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A context's summary.
+
+    `difficulty` is the expected share of wrong labels or, for real values, the noise's share of the labels'
+    variance. `agreement` is the chance that two labels of one item name the same class. `n_ignored` counts
+    labels that do not fit the context's type, classes or vector length. `n_components` counts the sets of candidates
+    that comparisons connect; scores from different sets cannot be compared.
+
+    `alpha` is Krippendorff's. `rates` has the share of items that truly have each class, and `rates_corrected` says
+    whether sampled gold has corrected it. `n_unlabelled` counts the items that are known but have no posterior.
+    """
+
+    context: str
+    type: LabelType
+    n_items: int
+    n_labels: int
+    n_skips: int
+    n_ignored: int
+    n_annotators: int
+    n_gold: int
+    n_sampled: int | None = None
+    n_predictions: int | None = None
+    n_unlabelled: int | None = None
+    statuses: dict[Status, int]
+    difficulty: float | None = None
+    agreement: float | None = None
+    alpha: float | None = None
+    class_balance: dict[str, float] | None = None
+    rates: dict[str, Estimate] | None = None
+    rates_corrected: bool | None = None
+    calibration: Calibration | None = None
+    n_components: int | None = None
+    settings: dict[str, Any] | None = None
+    closed: bool | None = None
+    converged: bool
+    time: str
+
+
+class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An item worth giving to an annotator, or two to compare.
+
+    `gain` is the information expected from their label, in bits.
+    """
+
+    context: str
+    item: str | None = None
+    left: str | None = None
+    right: str | None = None
+    text: str | None = None
+    url: str | None = None
+    gain: float
+
+
+class AuditItem(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An item drawn at random, to be answered with sampled gold."""
+
+    context: str
+    item: str
+    text: str | None = None
+    url: str | None = None
+
+
+class Compacted(msgspec.Struct):
+    """How many events the journal had before a compaction, and how many replace them."""
+
+    before: int
+    after: int
+
+
+class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A message, or one element of an array, that was refused.
+
+    `source` is a topic, a file or `http`. `index` is the place in an array, from 0; `line` is the line of a
+    file, from 1; `payload` is what was refused, as text. `key` and `headers` are a Kafka record's, as text.
+    """
+
+    reason: str
+    source: str
+    partition: int | None = None
+    offset: int | None = None
+    index: int | None = None
+    line: int | None = None
+    payload: str | None = None
+    key: str | None = None
+    headers: dict[str, str | None] | None = None
+
+
+class Departure(NamedTuple):
+    """A posterior whose item has left a status. `former` is `None` if it could have been any."""
+
+    posterior: Posterior
+    former: Status | None
+
+
+def tombstone_of(update: Posterior | Tombstone) -> Tombstone:
+    """Return the tombstone that stands for an update, for those who are no longer to hold its item."""
+    return Tombstone(context=update.context, item=update.item, revision=update.revision)
+
+
+def is_wanted(update: Posterior | Tombstone, contexts: Container[str] | None, status: Status | None) -> bool:
+    """Tell whether an update passes a subscriber's filters. A tombstone has no status, and passes any."""
+    is_in_contexts = contexts is None or update.context in contexts
+    return is_in_contexts and (isinstance(update, Tombstone) or status in (None, update.status))
+
+
+def record_key(*names: str) -> bytes:
+    """Return the Kafka key of a published record.
+
+    >>> record_key("anger", "h594")
+    b'["anger","h594"]'
+    """
+    return msgspec.json.encode(names)

@@ -1,0 +1,1 @@
+"""Choose what annotators should label next."""

@@ -1,0 +1,1 @@
+"""Make the cards of annotators and contexts."""

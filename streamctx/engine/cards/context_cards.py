@@ -1,0 +1,180 @@
+"""Contexts' cards."""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Bools, Ints, get, totals
+from streamctx.core.columns.grouping import is_among
+from streamctx.core.columns.index import Alphabet
+from streamctx.core.columns.searching import found_in
+from streamctx.core.columns.table import Table, column
+from streamctx.core.events import Variant
+from streamctx.core.messages import ContextCard
+from streamctx.engine.cards.change_tracker import Shown
+from streamctx.engine.fit.fit import Fit
+from streamctx.engine.fit.readings import Outcome
+from streamctx.engine.publish.decisions import STATUSES
+from streamctx.engine.publish.fields import set_fields
+from streamctx.engine.publish.publishing import Publisher
+from streamctx.inference.protocols import Report
+from streamctx.labeltypes.registry import DEFAULT_TYPE
+from streamctx.store.graph import GOLD
+
+ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
+
+_DECIMALS = 6
+_LABELS_A_CARD = 1000  # a larger context counts as several cards against a limit
+_LARGE = 50_000  # labels
+_UNHEEDED_SHARE = 0.01  # of a large context's labels, by which its alpha may lag where it need not be exact
+
+
+class _Alphas(Table):
+    def __init__(self) -> None:
+        self.value = column(float)
+        self.changes = column(np.int64)  # of the context, as of that value
+
+
+def rank_of(card: ContextCard, order: ContextOrder) -> float:
+    """Return a card's place in an order, the lowest first."""
+    return 0.0 if order == "name" else -float(card.n_labels if order == "labels" else card.statuses[order])
+
+
+class ContextCards:
+    """Describes contexts, at a cost in proportion to their size."""
+
+    def __init__(self, fit: Fit, publisher: Publisher) -> None:
+        self._alphabet = Alphabet(fit.graph.contexts.names)
+        self.shown = fit.graph.contexts.attach(Shown(measures=3))
+        self._alphas = fit.graph.contexts.attach(_Alphas())
+        self._fit = fit
+        self._graph = fit.graph
+        self._publisher = publisher
+        self.waiting = False
+        """Whether `changed` has left cards to look at."""
+
+    def in_order(self, order: ContextOrder, search: str | None, after: tuple[float, str] | None) -> Ints:
+        """Return the contexts that a search finds and that follow a rank and a name. Equal ranks go by name."""
+        graph, contexts = self._graph, self._alphabet.after("")
+        if search is not None:
+            contexts = contexts[found_in(graph.contexts.names.at(contexts), search)]
+        rank = -self._sizes(order).take(contexts)
+        if after is not None:
+            is_later_by_name = graph.contexts.among(self._alphabet.after(after[1])).take(contexts)
+            is_later = (rank > after[0]) | ((rank == after[0]) & is_later_by_name)
+            contexts, rank = contexts[is_later], rank[is_later]
+        return contexts.take(rank.argsort(kind="stable"))
+
+    def _sizes(self, order: ContextOrder) -> Ints:
+        graph, publisher = self._graph, self._publisher
+        if order == "name":
+            return np.zeros(graph.contexts.size, np.int64)
+        if order == "labels":
+            return self._fit.contexts.labels
+        publisher.review()
+        items = np.flatnonzero(publisher.status[: publisher.size] == STATUSES.index(order))
+        return np.bincount(graph.items.context[items[publisher.has_posterior(items)]], minlength=graph.contexts.size)
+
+    def cards(self, contexts: Ints, time: str, *, exact: bool = True) -> list[ContextCard]:
+        """Return the cards of different contexts."""
+        fit, graph, count = self._fit, self._graph, len(contexts)
+        self._publisher.review()
+        fit.grade()
+        pairs, of_pair = graph.pairs.of_context.grouped(contexts)
+        standing = get(fit.pairs.standing, pairs) * (graph.pairs.annotator[pairs] != GOLD)
+        by_outcome = totals(standing, of_pair, count).astype(int)
+        annotators = np.bincount(of_pair[standing[Outcome.READABLE] > 0], minlength=count)
+        labels = fit.contexts.labels[contexts]
+        predictions = by_outcome[Outcome.PREDICTION] - fit.census.ignored_predictions(contexts)
+        ignored = by_outcome[Outcome.UNREADABLE :].sum(axis=0) - labels - predictions
+
+        items, of_item = graph.items.of_context.grouped(contexts)
+        gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
+        sampled = self._sampled(items[fit.items.has_gold[items]])
+        n_sampled = np.bincount(of_item[is_among(items, sampled)], minlength=count)
+        has_posterior = self._publisher.has_posterior(items)
+        unlabelled = np.bincount(of_item[fit.labels.is_described(items) & ~has_posterior], minlength=count)
+        unfrozen = np.bincount(of_item[self._publisher.frozen.waiting.marked.take(items)], minlength=count)
+        cells = (of_item * len(STATUSES) + self._publisher.status[items])[has_posterior]
+        statuses = np.bincount(cells, minlength=count * len(STATUSES)).reshape(count, len(STATUSES)).tolist()
+        is_busy = self._is_busy(contexts)
+        cards = [
+            ContextCard(
+                context=name,
+                type=graph.contexts.settings(context).type or DEFAULT_TYPE,
+                n_items=sum(statuses[at]),
+                n_labels=int(labels[at]),
+                n_skips=int(by_outcome[Outcome.SKIP, at]),
+                n_ignored=int(ignored[at]),
+                n_annotators=int(annotators[at]),
+                n_gold=int(gold[at]),
+                n_sampled=int(n_sampled[at]) or None,
+                n_predictions=int(predictions[at]) or None,
+                n_unlabelled=int(unlabelled[at]) or None,
+                statuses=dict(zip(STATUSES, statuses[at], strict=True)),
+                settings=graph.contexts.settings(context).given(),
+                closed=fit.settings.is_closed(name) and not unfrozen[at],
+                converged=not (is_busy[at] or unfrozen[at]),
+                time=time,
+            )
+            for at, (context, name) in enumerate(zip(contexts.tolist(), graph.contexts.names.at(contexts), strict=True))
+        ]
+        for report, at in fit.reports(contexts):
+            own = contexts[at]
+            fields = report.contexts(own) | report.rates(own, sampled) | {"alpha": self._alpha(report, own, exact)}
+            set_fields([cards[place] for place in at.tolist()], fields)
+        return cards
+
+    def _sampled(self, gold_items: Ints) -> Ints:
+        labels = self._fit.labels
+        rows = labels.of_item.members(gold_items)
+        sampled: Ints = labels.item[rows[labels.variant.take(rows) == Variant.SAMPLED]]
+        return sampled
+
+    def _alpha(self, report: Report, contexts: Ints, exact: bool) -> list[float | None]:
+        alphas, counts = self._alphas, self._fit.contexts
+        labels = counts.labels.take(contexts)
+        unheeded = 0 if exact else _UNHEEDED_SHARE * labels * (labels > _LARGE)
+        stale = contexts[counts.changes.take(contexts) - alphas.changes.take(contexts) > unheeded]
+        if len(stale):
+            alphas.value[stale], alphas.changes[stale] = report.alpha(stale), counts.changes.take(stale)
+        return [None if math.isnan(alpha) else alpha for alpha in alphas.value.take(contexts).round(_DECIMALS).tolist()]
+
+    def _is_busy(self, contexts: Ints) -> Bools:
+        graph, backlog = self._graph, self._fit.backlog()
+        of_items, of_pairs = graph.items.context[backlog.items], graph.pairs.context[backlog.pairs]
+        return graph.contexts.among(backlog.contexts, of_items, of_pairs).take(contexts)
+
+    def changed(self, limit: int, time: str) -> list[ContextCard]:
+        """Return at most `limit` cards that have moved since they were last returned."""
+        contexts = self.shown.next(limit, cost=self._fit.contexts.labels / _LABELS_A_CARD)
+        self.waiting = len(contexts) < len(self.shown.peek())
+        if not len(contexts):
+            return []
+        cards = self.cards(contexts, time, exact=False)
+        measures = list(map(_measures, cards))
+        moved = self.shown.moved(contexts, np.array(list(map(_digest, cards))), np.array(measures).T)
+        self.shown.mark(contexts[[not card.converged for card in cards]])
+        return [card for card, has_moved in zip(cards, is_among(contexts, moved), strict=True) if has_moved]
+
+
+def _measures(card: ContextCard) -> tuple[float, float, float]:
+    highest_rate = max((rate.mean for rate in (card.rates or {}).values()), default=0)
+    return card.difficulty or 0, max((card.class_balance or {}).values(), default=0), highest_rate
+
+
+def _digest(card: ContextCard) -> int:
+    counts = (
+        card.n_labels,
+        card.n_skips,
+        card.n_ignored,
+        card.n_gold,
+        card.n_sampled or 0,
+        card.n_predictions or 0,
+        card.n_unlabelled or 0,
+        *card.statuses.values(),
+    )
+    return hash(
+        (*counts, repr(card.settings), card.closed, card.converged, card.n_components or 0, *(card.class_balance or ()))
+    )

@@ -1,0 +1,143 @@
+"""Annotators' tallies: in each of their contexts, and over all contexts, here and on other instances."""
+
+from functools import partial
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, totals
+from streamctx.core.columns.grouping import numbered
+from streamctx.core.columns.table import Table, column
+from streamctx.engine.cards import verdicts
+from streamctx.engine.cards.recency import RECENCY_ROWS, Recency
+from streamctx.engine.fit.fit import Fit
+from streamctx.engine.fit.readings import Outcome, Reader
+from streamctx.inference.tally import Tally
+from streamctx.store.graph import GOLD
+
+_NO_EVIDENCE = 1e-9  # for and against an annotator alike
+
+
+class _Annotators(Table):
+    def __init__(self) -> None:
+        self.elsewhere = column(float, len(Tally))
+        self.has_copy = column(bool)
+
+
+class Tallies:
+    """Works out tallies when they are asked for, at a cost in proportion to the pairs concerned."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.annotators = fit.graph.annotators.attach(_Annotators())
+        self.recency = Recency(fit, partial(self.of_pairs, checks_only=True))
+        self._fit = fit
+        self._graph = fit.graph
+        self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: annotators and their tallies
+
+    def of_pairs(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
+        """Return pairs' tallies. Being a near-copy goes with the annotator, to all of their pairs here."""
+        fit = self._fit
+        fit.grade()
+        tally = np.zeros((len(Tally), len(pairs)))
+        for report, at in fit.reports(self._graph.pairs.context.take(pairs)):
+            tally[:, at] = report.tallies(pairs[at], checks_only=checks_only)
+        standing = get(fit.pairs.standing, pairs)
+        tally[Tally.LABELS] = standing[Outcome.READABLE] + standing[Outcome.PREDICTION]
+        tally[Tally.SKIPS] = standing[Outcome.SKIP]
+        tally[[Tally.RESAMPLED, Tally.CONSISTENT]] = fit.consistency.of_pairs(pairs)
+        excluded = np.flatnonzero(fit.labels.exclusions.of_pair.take(pairs))
+        if len(excluded) and not checks_only:
+            tally[:, excluded] += self._of_excluded(pairs[excluded])
+        tally[Tally.DUPLICATE] = self.annotators.has_copy.take(self._graph.pairs.annotator.take(pairs))
+        if not checks_only:
+            tally[RECENCY_ROWS] = self.recency.of_pairs(pairs, tally)
+        return tally
+
+    def _here(self, annotators: Ints, tally: Floats, share: Floats | float = 1) -> Floats:
+        """Complete the sums of a `share` of annotators' pairs with what is found only over all of those together."""
+        right, wrong, drifted, since = self.recency.of_annotators(annotators)
+        is_found = right + wrong > 0
+        tally[Tally.RECENT_RIGHT, is_found] = (right * share)[is_found]
+        tally[Tally.RECENT_WRONG, is_found] = (wrong * share)[is_found]
+        tally[Tally.DRIFTED] += drifted
+        tally[Tally.DRIFTED_SINCE] += since
+        return tally
+
+    def labels_of_pairs(self) -> Floats:
+        """Return the row `LABELS` of every pair."""
+        labels: Floats = self._fit.pairs.standing[Outcome.READABLE :, : self._graph.pairs.size].sum(axis=0, dtype=float)
+        if len(excluded := np.flatnonzero(self._fit.labels.exclusions.of_pair[: len(labels)])):
+            labels[excluded] += self._of_excluded(excluded)[Tally.LABELS]
+        return labels
+
+    def overall(self, annotators: Ints, *, checks_only: bool = False) -> Floats:
+        """Return annotators' tallies over all contexts."""
+        pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
+        here = totals(self.of_pairs(pairs, checks_only=checks_only), owner, len(annotators))
+        here = here if checks_only else self._here(annotators, here)
+        overall: Floats = here + get(self.annotators.elsewhere, annotators)
+        return overall
+
+    def in_contexts(self, contexts: Ints) -> tuple[Ints, Floats]:
+        """Return the annotators of some contexts, in order, and their tallies there."""
+        pairs = self._graph.pairs.of_context.members(contexts)
+        pairs = pairs[self._graph.pairs.annotator[pairs] != GOLD]
+        annotators, owner = numbered(self._graph.pairs.annotator[pairs])
+        share = np.bincount(owner, minlength=len(annotators)) / self._graph.pairs.of_annotator.count.take(annotators)
+        return annotators, self._here(annotators, totals(self.of_pairs(pairs), owner, len(annotators)), share)
+
+    def replace_elsewhere(self, partition: int, annotators: Ints, tally: Floats) -> Ints:
+        """Replace the tallies of a partition that is held elsewhere. Return the annotators of the former ones."""
+        former, former_tally = self._elsewhere.get(partition, (NO_ROWS, np.zeros((len(Tally), 0))))
+        self.annotators.elsewhere[:, former] -= former_tally
+        self.annotators.elsewhere[:, annotators] += tally
+        self._elsewhere[partition] = annotators, tally
+        return former
+
+    def trust(self, annotators: Ints) -> Floats:
+        """Return annotators' trust as one number from 0 to 1; 0.5 where nothing is known."""
+        evidence = sum(get(bank.trust(), annotators) for bank in self._fit.banks.values())
+        in_favour, against = np.add(evidence, _NO_EVIDENCE)
+        trust: Floats = in_favour / (in_favour + against)
+        if self._fit.settings.model == "robust" and len(tested := np.flatnonzero(self._have_met_gold(annotators))):
+            different, place = numbered(annotators[tested])
+            trust[tested] = verdicts.tested_trust(trust[tested], get(self.overall(different, checks_only=True), place))
+        return trust
+
+    def _have_met_gold(self, annotators: Ints) -> Bools:
+        fit = self._fit
+        have_met: Bools = self.annotators.elsewhere[Tally.GOLD_GRADED].take(annotators) > 0
+        if fit.has_gold:
+            rows = fit.labels.of_item.members(np.flatnonzero(fit.items.has_gold[: fit.items.size]))
+            have_met |= self._graph.annotators.among(self._graph.pairs.annotator[fit.labels.pair[rows]]).take(
+                annotators
+            )
+        return have_met
+
+    def _of_excluded(self, pairs: Ints) -> Floats:
+        """Count the excluded labels of some pairs, which no bank holds, and how they compare with gold."""
+        fit, labels = self._fit, self._fit.labels
+        rows = labels.of_pairs(pairs)
+        rows = rows[labels.is_current(rows) & labels.is_excluded(rows)]
+        read = Reader(labels).read(labels.said(rows))
+        order = pairs.argsort()
+        owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
+        is_readable = read.outcome >= Outcome.READABLE
+        on_gold = is_readable & fit.items.has_gold[labels.item[rows]]
+        graded = np.flatnonzero(on_gold & fit.has_classes(read.context))
+
+        beside = fit.counted(labels.item[rows[graded]])
+        gold = np.flatnonzero(self._graph.pairs.annotator[labels.pair[beside.rows]] == GOLD)
+        given, answers = fit.census.published(read, graded), fit.census.published(beside.read, gold)
+        right = graded[[label == answer for label, answer in zip(given, answers, strict=True)]]
+
+        tally = np.zeros((len(Tally), len(pairs)))
+        for row, counted in (
+            (Tally.SKIPS, read.outcome == Outcome.SKIP),
+            (Tally.LABELS, is_readable),
+            (Tally.ON_GOLD, on_gold),
+            (Tally.GOLD_GRADED, graded),
+            (Tally.GOLD_RIGHT, right),
+            (Tally.GOLD_CHANCE, right),  # so that these labels clear nobody
+        ):
+            tally[row] = np.bincount(owner[counted], minlength=len(pairs))
+        return tally

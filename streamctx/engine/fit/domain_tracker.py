@@ -1,0 +1,132 @@
+"""Counts each context's standing labels by term, and keeps the domain that follows from the counts."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamctx.config.model import ContextSettings
+from streamctx.core.columns.arrays import Bools, Ints, totals
+from streamctx.core.columns.grouping import couples
+from streamctx.core.columns.index import Names
+from streamctx.core.columns.queue import Flags
+from streamctx.core.options import NO, YES, is_yes_or_no
+from streamctx.engine.fit.readings import Outcome, Read
+from streamctx.inference.protocols import Domain
+from streamctx.store.graph import Graph
+
+_OF_AN_OPTION = ContextSettings(classes=(NO, YES))  # it has both, even if nobody has given one of them
+
+
+@dataclass(slots=True)
+class _Counts:
+    labels: dict[Hashable, int] = field(default_factory=dict)  # gold included
+    gold: dict[Hashable, int] = field(default_factory=dict)
+    margin: float = -1  # labels that can yet come or go without changing the domain
+
+
+class Census:
+    """A context has a domain for as long as it has a readable label, or gold."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.domains: dict[int, Domain] = {}  # by context
+        self.set_aside = graph.contexts.attach(Flags())  # none of whose labels count, for now
+        self._graph = graph
+        self._counts: dict[int, _Counts] = {}
+        self._changes: list[Ints] = []  # since the last review: rows of contexts, terms, labels and gold
+        self._terms = Names[Hashable]()  # of those
+        self._has_misfits = graph.contexts.attach(Flags())  # labels that the domain does not accept
+
+    def count(self, read: Read, is_gold: Bools, sign: int) -> None:
+        """Note labels that have come or, with a sign of -1, gone. They are counted at the next review."""
+        at = np.flatnonzero(read.outcome >= Outcome.READABLE)
+        terms = self._terms.numbers(read.term.values).take(read.term.codes[at])
+        contexts, terms, place = couples(read.context[at], terms)
+        labels = np.bincount(place, minlength=len(terms))
+        gold = np.bincount(place[is_gold[at]], minlength=len(terms))
+        self._changes.append(np.array([contexts, terms, sign * labels, sign * gold]))
+
+    def _add_up_changes(self) -> set[int]:
+        """Bring the counts up to date, and return the contexts whose domains may have changed."""
+        if not self._changes:
+            return set()
+        changes = np.concatenate(self._changes, axis=1)
+        contexts, terms, place = couples(changes[0], changes[1])
+        labels, gold = totals(changes[2:], place, len(terms)).astype(int).tolist()
+        in_doubt = set()
+        for context, term, change, change_of_gold in zip(
+            contexts.tolist(), self._terms.at(terms), labels, gold, strict=True
+        ):
+            counts = self._counts.get(context) or self._counts.setdefault(context, _Counts())
+            counts.margin -= abs(change)
+            if (change and _add(counts.labels, term, change)) or counts.margin < 0:
+                in_doubt.add(context)
+            if change_of_gold and _add(counts.gold, term, change_of_gold):
+                in_doubt.add(context)
+        self._changes, self._terms = [], Names()
+        return in_doubt
+
+    def review(self) -> dict[int, Domain | None]:
+        """Return the domains that have changed, and `None` for each context that has lost its own."""
+        changed: dict[int, Domain | None] = {}
+        for context in sorted(self._add_up_changes()):
+            counts = self._counts[context]
+            if not counts.labels:
+                del self._counts[context]
+                if self.domains.pop(context, None):
+                    changed[context] = None
+                continue
+            settings = self._graph.contexts.settings(context)
+            if settings.has_open_classes and is_yes_or_no(self._graph.contexts.names.names[context], counts.labels):
+                settings = _OF_AN_OPTION
+            domain, counts.margin = settings.family.domain(settings, counts.labels, counts.gold)
+            self._has_misfits.marked[context] = not all(map(domain.accepts, counts.labels))
+            if domain != self.domains.get(context):
+                changed[context] = self.domains[context] = domain
+        return changed
+
+    def domain_with(self, context: int, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Domain:
+        """Return the domain that a context would have with more labels, given by term."""
+        counts = self._counts.get(context) or _Counts()
+        return settings.family.domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
+
+    def has_gold(self, context: int) -> bool:
+        """Tell whether any gold stands in a context."""
+        return context in self._counts and bool(self._counts[context].gold)
+
+    def ignored_predictions(self, contexts: Ints) -> Ints:
+        """Count the predictions that contexts' classes do not accept. Classes accept every other label."""
+        ignored = np.zeros(len(contexts), np.int64)
+        for place in np.flatnonzero(self._has_misfits.marked.take(contexts)).tolist():
+            if (domain := self.domains.get(context := int(contexts[place]))) and domain.classes:
+                ignored[place] = sum(n for term, n in self._counts[context].labels.items() if not domain.accepts(term))
+        return ignored
+
+    def accepted(self, read: Read) -> Bools:
+        """Tell which standing labels count: those that are readable, and that their contexts' domains accept."""
+        accepted: Bools = read.outcome >= Outcome.READABLE
+        if self.set_aside:
+            accepted &= ~self.set_aside.marked.take(read.context)
+        at = np.flatnonzero(accepted & self._has_misfits.marked.take(read.context))
+        if not len(at):
+            return accepted
+        contexts, codes, place = couples(read.context[at], read.term.codes[at])
+        terms = map(read.term.values.__getitem__, codes.tolist())
+        verdicts = [self.domains[context].accepts(term) for context, term in zip(contexts.tolist(), terms, strict=True)]
+        accepted[at] = np.array(verdicts, bool).take(place)
+        return accepted
+
+    def published(self, read: Read, at: Ints) -> list[str | float | list[float]]:
+        """Return some readable labels, of contexts that have a domain, as users are shown them."""
+        readings = read.reading.take(at).tolist()
+        domains = map(self.domains.__getitem__, read.context[at].tolist())
+        return [domain.published(reading) for domain, reading in zip(domains, readings, strict=True)]
+
+
+def _add(counts: dict[Hashable, int], term: Hashable, change: int) -> bool:
+    """Add to a count, and drop it at 0. Tell whether the term came or went."""
+    former = counts.pop(term, 0)
+    if former + change:
+        counts[term] = former + change
+    return not (former and former + change)

@@ -1,0 +1,1 @@
+"""Decide items' statuses, and which posteriors subscribers must be sent."""

@@ -1,0 +1,121 @@
+"""Results that no longer follow the fit: all those of a closed context, and the settled ones of a `final` context.
+
+A frozen posterior is an event in the journal, so it outlasts any restart, and it takes effect only by being applied.
+It names what it was frozen for, and holds for as long as that is unchanged.
+"""
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.columns.queue import Flags
+from streamctx.core.events import Column, Events, Kind
+from streamctx.core.id_keys import id_key
+from streamctx.core.messages import Posterior
+from streamctx.engine.fit.fit import Fit
+from streamctx.engine.publish.decisions import SETTLED, STATUSES
+from streamctx.store.graph import name_column
+
+
+class _Record(msgspec.Struct, array_like=True, gc=False):
+    """What a `FREEZE` event holds, as JSON."""
+
+    labels: int  # a digest of the item's labels and gold, and of what they range over
+    closing: int  # a digest of its context's closing, or 0 if that was open
+    posterior: Posterior
+
+
+_DECODE = msgspec.json.Decoder(_Record).decode
+
+
+class Frozen:
+    """Which items show a frozen posterior, and which wait for one."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._graph, self._notes = fit, fit.graph, fit.labels.frozen
+        self.held = fit.graph.items.attach(Flags())
+        self.waiting = fit.graph.items.attach(Flags())
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether any item has ever been frozen."""
+        return bool(self._notes.size)
+
+    def posteriors(self, items: Ints) -> list[Posterior]:
+        """Return the frozen posteriors of items that are held, without their names, revisions and times."""
+        return [record.posterior for record in self._records(items)]
+
+    def _records(self, items: Ints) -> list[_Record]:
+        return list(map(_DECODE, self._notes.at(items)))
+
+    def is_closed(self, items: Ints) -> Bools:
+        """Tell which items are in a closed context."""
+        return self._closings(items).astype(bool)
+
+    def is_final(self, items: Ints) -> Bools:
+        """Tell which items are in a `final` context."""
+        contexts = self._graph.contexts
+        of_profile = np.array([bool(profile.final) for profile in contexts.profiles])
+        return of_profile.take(contexts.profile.take(self._graph.items.context.take(items)))
+
+    def update(self, items: Ints) -> tuple[Ints, Ints]:
+        """Look again at some different items. Return those that are held, and the status of each."""
+        items = items[self._notes.has(items)]
+        records = self._records(items)
+        status = np.array([STATUSES.index(record.posterior.status) for record in records], np.int8)
+        labels, closing = np.array([(record.labels, record.closing) for record in records], np.int64).reshape(-1, 2).T
+        is_closed = self.is_closed(items)
+        by_closing = is_closed & (closing == self._closing_digests(items))
+        by_labels = self.is_final(items) & (status == SETTLED) & ~by_closing
+        by_labels[by_labels] = labels[by_labels] == self._label_digests(items[by_labels])
+        holds = by_closing | by_labels
+        self.held.marked[items] = holds
+        self.waiting.marked[items[holds]] = (is_closed & ~by_closing)[holds]
+        return items[holds], status[holds]
+
+    def events(self, items: Ints, posteriors: list[Posterior], now: int) -> Events:
+        """Return the events that freeze items with these posteriors."""
+        blanked = (replace(posterior, context="", item="", revision=0, time="") for posterior in posteriors)
+        records = map(_Record, self._label_digests(items).tolist(), self._closing_digests(items).tolist(), blanked)
+        time = np.full(len(items), now)
+        again = np.flatnonzero(self._notes.has(items))
+        time[again] = np.maximum(now, self._notes.time[items[again]] + 1)  # whatever the last owner's clock said
+        context, item = self._graph.item_columns(items)
+        texts = [msgspec.json.encode(record).decode() for record in records]
+        return Events.of(Kind.FREEZE, time, context=context, item=item, label=Column.of(texts))
+
+    def _closings(self, items: Ints) -> Ints:
+        settings = self._fit.settings
+        if not settings.closed:
+            return np.zeros(len(items), np.int64)
+        contexts = name_column(self._graph.contexts.names, self._graph.items.context.take(items))
+        return contexts.numbers(lambda name: 0 if (closing := settings.closing_of(name)) is None else closing | 1)
+
+    def _closing_digests(self, items: Ints) -> Ints:
+        """Mix in the number of rows. Exclusions and retractions leave that alone, and an erasure does not."""
+        closings = self._closings(items)
+        digests: Ints = closings * (2 * np.bincount(self._rows(items)[1], minlength=len(items)) + 1)
+        return digests
+
+    def _label_digests(self, items: Ints) -> Ints:
+        graph, labels = self._graph, self._fit.labels
+        rows, owner = self._rows(items)
+        rows, owner = rows[labels.stands[rows]], owner[labels.stands[rows]]
+        said = labels.said(rows).values.numbers(lambda value: 0 if value is None else id_key(repr(value)))
+        who = name_column(graph.annotators.names, graph.pairs.annotator[labels.pair[rows]]).numbers(id_key)
+        if graph.items.parts is not None:
+            who += graph.item_columns(labels.item[rows])[1].numbers(id_key)
+        domains = [id_key(repr((own.type, own.class_names, own.dimensions))) for own in graph.contexts.profiles]
+        digests = np.array(domains, np.int64).take(graph.contexts.profile.take(graph.items.context.take(items)))
+        np.add.at(digests, owner, said * (who | 1))
+        return digests
+
+    def _rows(self, items: Ints) -> tuple[Ints, Ints]:
+        """Return the rows that bear on items, and the place of each one's item."""
+        owner = np.arange(len(items))
+        if (parts := self._graph.items.parts) is not None:
+            composites, of_composite = parts.composites.grouped(items)
+            items, owner = np.concatenate([items, composites]), np.concatenate([owner, of_composite])
+        rows, place = self._fit.labels.of_item.grouped(items)
+        return rows, owner.take(place)

@@ -1,0 +1,56 @@
+"""What an engine or a snapshot holds of erased annotators and contexts. Either is then built again without them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Ints
+from streamctx.core.columns.grouping import distinct
+from streamctx.core.events import Events
+from streamctx.engine.fit.fit import Fit
+from streamctx.store.erasures import Erasures, Subject, request
+from streamctx.store.formats.snapshot import PartitionState, label_events, rule_events
+
+
+def is_named_in_fit(erasures: Erasures, fit: Fit) -> bool:
+    """Tell whether a fit knows of any of those erased."""
+    graph, labels = fit.graph, fit.labels
+    annotators = (*graph.annotators.names.names, *(name for _, name in labels.leases.ends))
+    contexts = (*graph.contexts.names.names, *labels.declarations.fields)
+    return _are_named(erasures, annotators, contexts, labels.ids.scope[: labels.ids.size])
+
+
+def is_named_in_snapshot(erasures: Erasures, state: PartitionState) -> bool:
+    """Tell whether a snapshot names any of those erased."""
+    annotators = {*state.labels.annotator.values, *state.rules.annotator.values}
+    contexts = {*state.labels.context.values, *state.rules.context.values, *(context for context, _ in state.owed)}
+    return _are_named(erasures, annotators, contexts, state.rules.id_scope)
+
+
+def _are_named(erasures: Erasures, annotators: Iterable[str], contexts: Iterable[str], id_scopes: Ints) -> bool:
+    return (
+        erasures.name_any("annotator", annotators)
+        or erasures.name_any("context", contexts)
+        or erasures.name_any_scope(id_scopes)
+    )
+
+
+def affected_items(erasures: Erasures, fit: Fit) -> list[tuple[str, str]]:
+    """Return the context and name of each item with a posterior that some erasures take labels from."""
+    graph, labels = fit.graph, fit.labels
+
+    def erased(subject: Subject, names: list[str]) -> Ints:
+        return np.flatnonzero([erasures.of(subject, name).time for name in names])
+
+    rows = labels.of_pairs(graph.pairs.of_annotator.members(erased("annotator", graph.annotators.names.names)))
+    of_contexts = graph.items.of_context.members(erased("context", graph.contexts.names.names))
+    items = distinct(np.concatenate([graph.items.with_parts(labels.item[rows]), of_contexts]))
+    return list(zip(*graph.item_keys(items[fit.is_present(items)]), strict=True))
+
+
+def without(fit: Fit, subject: Subject, names: Sequence[str]) -> Events:
+    """Return the events that give a fit's label table, but for some annotators or contexts. This needs no journal."""
+    labels = fit.labels
+    rules = rule_events(labels, np.arange(fit.graph.contexts.size))
+    events = Events.concat([rules, labels.ids.events(), label_events(labels, np.arange(labels.size))])
+    return events.take(~Erasures().with_those_in(request(subject, names, 1)).cover(events, 0))

@@ -1,0 +1,136 @@
+"""What instances tell each other: each partition's absolute sums by annotator, its gold examples, its owner's room."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints
+from streamctx.core.events import Column
+from streamctx.engine.cards import verdicts
+from streamctx.engine.cards.scorecards import Scorecards
+from streamctx.engine.fit.fit import Fit
+from streamctx.inference.protocols import Shared
+from streamctx.inference.tally import Tally
+from streamctx.store.formats import envelope
+
+_MARK = b"SCXT"
+_FORMAT = 1
+_SLACK = 5  # tolerances by which a sum may move unsent; each round is one step, so the last creep is slow
+_PROBABILITY_SLACK = 12  # likewise, for accuracies and the probabilities of examples
+_ROOM_SLACK = 0.1
+_FIRST_ROWS = Tally.CONFIRMED  # of a tally. Every release reads exactly these, so the rest travel apart.
+_COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE, Tally.DRIFTED]
+
+
+class _News(NamedTuple):
+    annotators: Ints
+    tally: Floats
+    shared: Shared
+    room: int | None  # for more labels on this instance
+
+
+class Exchange:
+    """Writes the sums of partitions held here, and counts those of partitions held elsewhere."""
+
+    def __init__(self, fit: Fit, scorecards: Scorecards) -> None:
+        self._fit = fit
+        self._scorecards = scorecards
+        self._sent: dict[int, _News] = {}  # by partition
+        self._touched: set[int] = set()
+        self.erased_until: dict[int, int] = {}
+        """By partition held elsewhere, the time of the latest erasure that its owner has been through."""
+
+    def touch(self, contexts: Ints) -> None:
+        """Note contexts whose sums may have changed."""
+        self._touched.update(np.unique(self._fit.graph.contexts.partition.take(contexts)).tolist())
+
+    def export(self, partition: int) -> bytes | None:
+        """Return a partition's sums, or `None` if they have hardly moved since last returned."""
+        sent = self._sent.get(partition)
+        if sent and partition not in self._touched and not self._has_room_moved(sent):
+            return None
+        self._touched.discard(partition)
+        news = self._news(partition)
+        if sent and self._are_alike(sent, news) and not self._has_room_moved(sent):
+            return None
+        self._sent[partition] = news
+        content = {
+            "model": self._fit.settings.model,
+            "annotators": self._fit.graph.annotators.names.at(news.annotators),
+            "tally": news.tally[:_FIRST_ROWS],
+            "more_tally": news.tally[_FIRST_ROWS:],
+            "rules": news.shared.rules,
+            "examples": news.shared.examples,
+            "room": news.room,
+            "erased_until": self._fit.labels.erasures.latest,
+        }
+        return envelope.seal(_MARK, _FORMAT, content)
+
+    def _news(self, partition: int) -> _News:
+        fit = self._fit
+        contexts = fit.graph.contexts.in_partition(partition)
+        annotators, tally = self._scorecards.tallies.in_contexts(contexts)
+        parts = [bank.share(contexts, annotators) for bank in fit.banks.values() if fit.settings.share_trust]
+        rules = {name: sums for part in parts for name, sums in part.rules.items()}
+        examples = next((part.examples for part in parts if part.examples), None)
+        return _News(annotators, tally, Shared(rules, examples), fit.memory.room if fit.memory else None)
+
+    def _has_room_moved(self, sent: _News) -> bool:
+        memory = self._fit.memory
+        return bool(memory and not math.isclose(memory.room, sent.room or 0, rel_tol=_ROOM_SLACK))
+
+    def _are_alike(self, old: _News, new: _News) -> bool:
+        slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
+        return (
+            np.array_equal(old.annotators, new.annotators)
+            and np.array_equal(old.tally[_COUNTS], new.tally[_COUNTS])
+            and _are_close(_accuracy(old.tally), _accuracy(new.tally), 0, probability_slack)
+            and _are_close(old.shared.rules, new.shared.rules, slack, slack)
+            and _are_close(old.shared.examples, new.shared.examples, 0, probability_slack)
+        )
+
+    def receive(self, partition: int, data: bytes) -> None:
+        """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
+        content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
+        self.erased_until[partition] = content.get("erased_until", 0)
+        if self.erased_until[partition] < fit.labels.erasures.latest:  # they may name someone who is erased
+            return
+        if fit.memory and content.get("room") is not None:
+            fit.memory.room_elsewhere[partition] = content["room"]
+        annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))
+        former = self._scorecards.tallies.replace_elsewhere(partition, annotators, _whole_tally(content))
+        self._scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))
+        if fit.settings.share_trust:
+            has_same_model = content["model"] == fit.settings.model
+            shared = Shared(content["rules"], content.get("examples")) if has_same_model else Shared()
+            for bank in fit.banks.values():
+                bank.receive(partition, shared, annotators)
+
+
+def _accuracy(tally: Floats) -> Floats:
+    """Return the accuracy overall and of late, and the consistency."""
+    recent = tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG]
+    accuracy = tally[[Tally.CONFIRMED, Tally.RECENT_RIGHT]] / np.maximum([tally[Tally.COMPARED], recent], 1)
+    return np.vstack([accuracy, verdicts.consistency(tally)])
+
+
+def _are_close(old: Any, new: Any, relative: float, absolute: float) -> bool:
+    """Compare two records: floats within a slack, and all else exactly."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_are_close(old[key], new[key], relative, absolute) for key in old)
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return _are_close(dict(enumerate(old)), dict(enumerate(new)), relative, absolute)
+    if isinstance(old, np.ndarray) and old.dtype.kind == "f":
+        return old.shape == new.shape and np.allclose(old, new, relative, absolute)
+    return np.array_equal(old, new) if isinstance(old, np.ndarray) else bool(old == new)
+
+
+def _whole_tally(content: dict[str, Any]) -> Floats:
+    """Join a message's rows of tallies. One from the first release has only the first rows."""
+    if "more_tally" in content:
+        tally = np.concatenate([content["tally"], content["more_tally"]])[: len(Tally)]
+        return np.pad(tally, [(0, len(Tally) - len(tally)), (0, 0)])
+    tally = np.pad(content["tally"], [(0, len(Tally) - _FIRST_ROWS), (0, 0)])
+    tally[Tally.CONFIRMED] = tally[Tally.COMPARED] * tally[Tally.RIGHT] / np.maximum(tally[Tally.GRADED], 1)
+    return tally

@@ -1,0 +1,147 @@
+"""Figures about the whole state, for metrics."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Floats, Ints, largest
+from streamctx.core.columns.grouping import distinct
+from streamctx.engine.cards.scorecards import Scorecards, Subjects
+from streamctx.engine.fit.fit import Fit
+from streamctx.engine.fit.readings import Outcome
+from streamctx.engine.publish.decisions import STATUSES
+from streamctx.engine.publish.publishing import Publisher
+from streamctx.inference.protocols import CommonestResults
+from streamctx.store.graph import GOLD
+
+_COLLAPSE_ITEMS = 50  # at least
+_COLLAPSE_SHARE = 0.98  # of items, at least
+_COLLAPSE_VOTES = 0.75  # of labels, at most
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The size of an engine's state."""
+
+    labels: int
+    skips: int
+    ignored: int
+    predictions: int
+    items: int
+    contexts: int  # that have labels
+    annotators: int
+
+
+@dataclass(frozen=True)
+class EngineStats(Counts):
+    """The size and convergence of an engine's state."""
+
+    dirty: dict[str, int]  # by kind of node
+    largest_residual: float
+    flips: int
+    state_bytes: int
+    statuses: dict[str, int]
+    flagged: dict[str, int]
+    with_a_flag: int
+    trust: Floats  # by annotator
+    collapsed_contexts: int
+
+
+@dataclass(frozen=True)
+class ContextStats:
+    """The size and convergence of one context."""
+
+    context: str
+    labels: int
+    items: int
+    dirty_items: int
+    largest_residual: float
+    top_class_share: float  # of items, in the class that has most of them
+    top_vote_share: float  # of labels, in that class
+
+
+@dataclass(frozen=True)
+class Collapse:
+    """A context that gives nearly all of its items to one class, although its labels do not."""
+
+    context: str
+    label: str
+    item_share: float
+    vote_share: float
+
+
+def counts(fit: Fit) -> Counts:
+    """Count labels and nodes."""
+    pairs = fit.graph.pairs
+    standing = fit.pairs.standing[:, : pairs.size].sum(axis=1, where=pairs.annotator[: pairs.size] != GOLD).tolist()
+    labels = int(fit.contexts.labels.sum())
+    return Counts(
+        labels=labels,
+        skips=standing[Outcome.SKIP],
+        ignored=standing[Outcome.UNREADABLE] + standing[Outcome.READABLE] - labels,
+        predictions=standing[Outcome.PREDICTION],
+        items=int(fit.contexts.items.sum()),
+        contexts=int(np.count_nonzero(fit.contexts.standing)),
+        annotators=fit.graph.annotators.size - 1,
+    )
+
+
+def engine_stats(fit: Fit, publisher: Publisher, scorecards: Scorecards) -> EngineStats:
+    """Measure the whole state."""
+    publisher.review()
+    scorecards.look_for_copies()
+    annotators, backlog = np.arange(1, fit.graph.annotators.size), fit.backlog()
+    flags = scorecards.flags(Subjects(annotators))
+    statuses = publisher.status[: publisher.size][publisher.has_posterior(np.arange(publisher.size))]
+    return EngineStats(
+        **asdict(counts(fit)),
+        dirty={
+            "item": len(backlog.items),
+            "pair": len(backlog.pairs),
+            "context": len(distinct(backlog.contexts)),
+            "annotator": len(distinct(backlog.annotators)),
+        },
+        largest_residual=fit.largest_residual(),
+        flips=fit.updated.flips,
+        state_bytes=fit.nbytes,
+        statuses=dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True)),
+        flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
+        with_a_flag=int(np.any(list(flags.values()), axis=0).sum()),
+        trust=scorecards.tallies.trust(annotators),
+        collapsed_contexts=len(collapses(fit)),
+    )
+
+
+def context_stats(fit: Fit, limit: int) -> list[ContextStats]:
+    """Measure the contexts that have most labels."""
+    graph, backlog = fit.graph, fit.backlog()
+    contexts = fit.largest_contexts(limit)
+    of_waiting = graph.items.context[backlog.items]
+    results = _commonest_results(fit, contexts)
+    columns = (
+        fit.contexts.labels[contexts],
+        fit.contexts.items[contexts],
+        np.bincount(of_waiting, minlength=graph.contexts.size)[contexts],
+        largest(backlog.residuals.astype(float), of_waiting, graph.contexts.size)[contexts],
+        results.item_share,
+        results.vote_share,
+    )
+    return list(map(ContextStats, graph.contexts.names.at(contexts), *(column.tolist() for column in columns)))
+
+
+def collapses(fit: Fit) -> list[Collapse]:
+    """Return the contexts that have collapsed."""
+    contexts = np.flatnonzero(fit.contexts.items >= _COLLAPSE_ITEMS)
+    label, item_share, vote_share = _commonest_results(fit, contexts)
+    return [
+        Collapse(fit.graph.contexts.names.names[contexts[at]], label[at], float(item_share[at]), float(vote_share[at]))
+        for at in np.flatnonzero((item_share >= _COLLAPSE_SHARE) & (vote_share < _COLLAPSE_VOTES)).tolist()
+    ]
+
+
+def _commonest_results(fit: Fit, contexts: Ints) -> CommonestResults:
+    fit.refresh()
+    label, item_share, vote_share = np.full(len(contexts), "", object), *np.zeros((2, len(contexts)))
+    for report, at in fit.reports(contexts):
+        label[at], item_share[at], vote_share[at] = report.commonest_results(contexts[at])
+    return CommonestResults(label.tolist(), item_share, vote_share)

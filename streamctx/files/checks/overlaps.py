@@ -1,0 +1,85 @@
+"""Check that files and sheets which are read together, or whose columns were guessed, do not merge different items."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from streamctx.core.values import class_key, is_blank, spelling
+from streamctx.files.inputs import Input
+from streamctx.files.layouts import ids
+from streamctx.files.report import Report
+from streamctx.files.values import cell_text
+from streamctx.ingest.fields import shown
+
+
+class _Given(NamedTuple):
+    report: Report
+    line: int
+    label: Any
+
+
+def check(inputs: list[Input]) -> None:
+    """Raise `FileError`, or make a note, where one name stands for two things. Ids that do are dropped."""
+    if len(inputs) > 1:
+        _check_contents(inputs)
+        _check_ids(inputs)
+    if len(inputs) > 1 or inputs[0].if_repeated:
+        _check_labels(inputs)
+
+
+def _check_contents(inputs: list[Input]) -> None:
+    first: dict[str, tuple[str, Report]] = {}
+    for one in inputs:
+        report = one.answers.report
+        for item, content in one.answers.shown_as.items():
+            known, other = first.setdefault(f"{one.answers.options.context}\0{item}", (content, report))
+            if known and content and known != content:
+                cause = f"the item {shown(item)} is {shown(content)} here, but {shown(known)} in {other.name}"
+                raise report.error(
+                    f"{cause}; name a column that tells them apart with --item-column, or read each alone"
+                )
+
+
+def _check_ids(inputs: list[Input]) -> None:
+    if "id" not in inputs[0].answers.options.columns and ids.are_shared([p for one in inputs for p in one.parts]):
+        cause = "the `id` column is shared by different annotators across the files, so it is ignored"
+        inputs[0].answers.report.note(f"{cause}; to use it, name it with --id-column")
+        for one in inputs:
+            one.parts[:] = [part.filled("id", None) for part in one.parts]
+
+
+def _check_labels(inputs: list[Input]) -> None:
+    """Look for someone who has two labels for one item, and no time to say which is the later."""
+    first: dict[tuple[str, ...], _Given] = {}
+    noted = set()
+    for one in inputs:
+        report = one.answers.report
+        for key, line, label in _untimed_labels(one):
+            earlier = first.setdefault(key, _Given(report, line, label))
+            if earlier.label == label or _key(earlier.label) == _key(label) or (earlier.report, report) in noted:
+                continue
+            place = earlier.report.place(earlier.line)
+            clash = f"{shown(key[2])} has another label for the item {shown(key[1])}"
+            if earlier.report is report and one.if_repeated:
+                raise report.error(f"{clash} in {place}; {one.if_repeated}", line)
+            if earlier.report is not report and earlier.report.file == report.file and not one.answers.options.sheets:
+                fix = "choose with --sheet, or pass --context '{sheet}' if the sheets ask different questions"
+                raise report.error(f"{clash} in the sheet {shown(earlier.report.sheet)}; {fix}", line)
+            if earlier.report is not report and one.answers.settings_of(key[0]).repeats != "all":
+                fix = "if the files have different items or questions, pass --context '{file}'"
+                report.note(f"{clash} in {earlier.report.name}, and the later counts; {fix}, or else --repeats all")
+            noted.add((earlier.report, report))
+
+
+def _untimed_labels(one: Input) -> Iterator[tuple[tuple[str, ...], int, Any]]:
+    default = one.answers.options.context
+    fields = ("context", "item", "annotator", "sample")
+    for part in one.parts:
+        names = (getattr(part.rows, field).map(cell_text).map(str.strip) for field in fields)
+        rows = zip(*(column.tolist() for column in names), part.cells("label", "time", "op"), strict=True)
+        for context, item, annotator, sample, (line, label, time, op) in rows:
+            if item and annotator and op == "label" and not time and not is_blank(label):
+                yield (context or default, item, annotator, sample), line, label
+
+
+def _key(label: Any) -> str:
+    return class_key(spelling(str(label)))

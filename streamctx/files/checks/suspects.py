@@ -1,0 +1,123 @@
+"""Find values in a file that are valid, but unlikely to be what was meant."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from streamctx.core.composites import MARK, split_composite
+from streamctx.core.values import class_key, spelling
+from streamctx.files.parts import Part
+from streamctx.files.report import Report
+from streamctx.ingest.fields import shown
+from streamctx.ingest.validate import Checked
+
+_NAMES = ("id", "annotator", "item", "context")
+# The fields to search, a quick sign of the fault, the fault itself, and what to say.
+_SPOILT = (
+    (("label", *_NAMES), "#", re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"), "is a spreadsheet's error"),
+    (
+        _NAMES,
+        "E+",
+        re.compile(r"\d[.,](\d{1,5}|\d{14})E\+\d\d"),
+        "was rounded by a spreadsheet; save the column as text",
+    ),
+    (("annotator",), "-", re.compile(r"\s*:?-+:?\s*"), "is a placeholder, not a name"),
+)
+_COMPARED = 20_000  # more names than this in a column were not typed by hand
+_MARKUP = " *_`'\"“”‘’.!:#[]()<>"
+_CAPTION = re.compile(r"^(final )?(answer|label|verdict|rating|score)\W*:")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_HTML_ELEMENT = re.compile(r"<(\w+)(?: [^<>]*)?>([^<>]*)</\1>")
+_MISSING_NAMES = frozenset({"NaN", "nan", "null", "NULL", "None", "NA", "N/A", "n/a", "<NA>", "\\N", "undefined"})
+_YEAR_1973 = 10**14
+
+
+def spoilt(part: Part) -> dict[int, str]:
+    """Return, by row, the values that stand where a real one was lost."""
+    reasons: dict[int, str] = {}
+    for field in ("label", *_NAMES):
+        column = getattr(part.rows, field)
+        texts = _texts(column.values)
+        joined = "".join(texts)
+        for fields, sign, fault, cause in _SPOILT:
+            if field in fields and sign in joined and (found := set(filter(fault.fullmatch, texts))):
+                rows = enumerate(column.tolist())
+                reasons |= {row: f"`{field}` {shown(value)} {cause}" for row, value in rows if value in found}
+    return reasons
+
+
+def _texts(values: list[Any]) -> list[str]:
+    if (types := set(map(type, values))) == {str}:
+        return values
+    return [value for value in values if type(value) is str] if str in types else []
+
+
+def warn_of_look_alikes(parts: list[Checked], report: Report, *, labels: bool) -> None:
+    """Note names, and if wanted labels, that look alike but are not the same."""
+    for field in ("context", "annotator", "item", *["label"] * labels):
+        names: set[str] = set()
+        for part in parts:
+            if len(names) <= _COMPARED:
+                names.update(
+                    _items([part]) if field == "item" and part.has_composites else _texts(getattr(part, field).values)
+                )
+        if field == "label" and len(names) <= _COMPARED:
+            names = set({class_key(spelling(name)): spelling(name) for name in sorted(names, reverse=True)}.values())
+        if len(names) <= _COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
+            report.note(f"{shown(pair[0])} and {shown(pair[1])} look alike, but count as different {field}s")
+
+
+def warn_of_missing_names(parts: list[Checked], report: Report) -> None:
+    """Note names that programs write for a missing value, under which unrelated rows would be pooled."""
+    for field in ("item", "annotator"):
+        found = {name for part in parts for name in _MISSING_NAMES.intersection(getattr(part, field).values)}
+        for name in sorted(found):
+            report.note(f"{shown(name)} is read as one {field}; if it means unknown, leave it blank")
+
+
+def warn_of_durations(parts: list[Checked], report: Report) -> None:
+    """Note times that look like durations."""
+    if any(np.any((part.time > 0) & (part.time < _YEAR_1973)) for part in parts):
+        report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
+
+
+def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, real: bool) -> None:
+    """Note gold that seems to spell its items or classes otherwise than the labels do."""
+    items = _items(gold) - {""}
+    if items and labels and all(items.isdisjoint(_items([part])) for part in labels):
+        report.note(f"none of its items, such as {shown(min(items))}, is labelled")
+    if real:
+        return
+    known, used = (
+        {class_key(spelling(v)) for v in _values(parts, "label") if isinstance(v, str | int)}
+        for parts in (gold, labels)
+    )
+    if known and used and known.isdisjoint(used):
+        report.note(f"no annotator gave any of its answers, such as {shown(min(known))}; they gave {shown(min(used))}")
+
+
+def _items(parts: list[Checked]) -> set[str]:
+    """Return the names of items, with its parts in place of each composite."""
+    names = _values(parts, "item")
+    composites = {name for name in names if name.startswith(MARK)}
+    return (names - composites).union(*(split_composite(name)[:2] for name in composites))
+
+
+def _values(parts: list[Checked], field: str) -> set[Any]:
+    return set().union(*(getattr(part, field).values for part in parts))
+
+
+def _alike(names: Iterable[str], markup: str) -> tuple[str, str] | None:
+    seen: dict[str, str] = {}
+    for name in sorted(names):
+        look = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0").replace("\u200b", "")
+        if markup:
+            look = _COLOUR_CODE.sub("", look)
+            look = _HTML_ELEMENT.sub(r"\2", look).replace("&nbsp;", " ")
+            look = _CAPTION.sub("", look.strip(markup)).strip(markup)
+        if look and seen.setdefault(look, name) != name:
+            return seen[look], name
+    return None

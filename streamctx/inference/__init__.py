@@ -1,0 +1,1 @@
+"""What the label types share: the interface of a model, hierarchical fitting, trust and calibration."""

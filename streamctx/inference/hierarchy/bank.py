@@ -1,0 +1,304 @@
+"""A bank of blocks, one for each shape of model, which share their annotators' trust."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from streamctx.config.model import ModelSettings
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get
+from streamctx.core.columns.grouping import by_number, distinct, is_among
+from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy import membership, storage, sweep
+from streamctx.inference.hierarchy.alliance import Alliance
+from streamctx.inference.hierarchy.block import Block, Common
+from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.inference.hierarchy.report import BlockReport
+from streamctx.inference.hierarchy.tables import Directory
+from streamctx.inference.hierarchy.trust import Trust
+from streamctx.inference.protocols import (
+    Backlog,
+    Bank,
+    Copies,
+    Footprint,
+    ItemLabels,
+    Opened,
+    Parameters,
+    Shared,
+    Updated,
+)
+from streamctx.store.graph import Graph
+
+D = TypeVar("D")
+R = TypeVar("R", bound=BlockReport[Any])
+
+_STEPS = 4  # of a sweep, which share its budget: items, pairs, contexts and reports
+_INDEX_BYTES, _LINK_BYTES = 16, 8  # by which a row of trust, and a label, are found
+
+
+class _Homes(Table):
+    def __init__(self) -> None:
+        self.block = column(np.int32)  # its number, from 1; 0 for a context that is not held
+
+
+class HierarchyBank(ABC, Generic[D, R]):
+    """Implements `Bank` for domains `D`. A family says which model a domain gets, and gives each block a report `R`."""
+
+    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
+        self.graph = graph
+        self.settings = settings
+        self.common = Common(graph, settings, updated, Directory(graph))
+        self.domains: dict[int, D] = {}  # by context
+        self.by_number: dict[int, R] = {}
+        self._numbers: dict[str, int] = {}  # by the name of the block's model
+        self._homes = graph.contexts.attach(_Homes())
+        self._footprints: dict[str, Footprint] = {}  # by the name of the model
+        self.alliance: Alliance = self._alliance_among(earlier) or Alliance(graph, settings)
+        self.alliance.banks.append(self)
+        self._keeps_trust = self.alliance.banks[0] is self
+        self._trust = self.alliance.trust if self._keeps_trust else {}
+
+    def _alliance_among(self, banks: Sequence[Bank]) -> Alliance | None:
+        """Return the alliance of a bank that has all of this one's rules of trust."""
+        own = {rule.name for rule in self.trust_rules()}
+        for bank in banks:
+            if isinstance(bank, HierarchyBank) and own <= {rule.name for rule in bank.trust_rules()}:
+                return bank.alliance
+        return None
+
+    @abstractmethod
+    def model(self, domain: D) -> Model:
+        """Return the model for a domain."""
+
+    @abstractmethod
+    def report(self, block: Block) -> R:
+        """Return the report on a new block."""
+
+    @abstractmethod
+    def trust_rules(self) -> Sequence[TrustRule]:
+        """Return the rules of all models that the settings can lead to."""
+
+    def trust_keys(self, domain: D) -> Sequence[str]:
+        """Name the parts of an annotator's trust that a context uses."""
+        return ("",)
+
+    def keeps_fit(self, old: D, new: D) -> bool:
+        """Tell whether a context's parameters still mean the same under a new domain."""
+        return False
+
+    def added_pairs(self, report: R, pairs: Ints) -> None:
+        """Take note of new pair rows."""
+
+    def footprint(self, domain: D) -> Footprint:
+        """Measure the rows of an empty block. Each pair is taken to bring its own trust."""
+        model = self.model(domain)
+        if model.name not in self._footprints:
+            block = Block(model, Trust(model.trust_rule, shared=False), self.common)
+            self.report(block).attach_all_tables()
+            trust = model.sizes.trust_keys * (block.trust.row_bytes + _INDEX_BYTES)
+            self._footprints[model.name] = Footprint(
+                context=block.contexts.row_bytes,
+                item=block.items.row_bytes,
+                pair=block.pairs.row_bytes + trust,
+                label=block.pool.row_bytes + _LINK_BYTES,
+            )
+        return self._footprints[model.name]
+
+    def open(self, domains: Mapping[int, D]) -> Opened:
+        """See `Bank`."""
+        kept = {
+            context: self.domains[context]
+            for context, new in domains.items()
+            if context in self.domains and self.keeps_fit(self.domains[context], new)
+        }
+        emptied = np.array(sorted(domains.keys() - kept.keys()), np.intp)
+        self.close(emptied)
+        self.domains.update(domains)
+        alike: dict[int, list[int]] = {}
+        for context in emptied.tolist():
+            alike.setdefault(id(domains[context]), []).append(context)
+        for contexts in alike.values():
+            self._add_contexts(np.array(contexts), domains[contexts[0]])
+        renamed = [self.report_of(context).change_domain(context, old) for context, old in kept.items()]
+        return Opened(emptied, np.concatenate([NO_ROWS, *renamed]))
+
+    def _add_contexts(self, contexts: Ints, domain: D) -> None:
+        model = self.model(domain)
+        number = self._numbers.setdefault(model.name, len(self._numbers) + 1)
+        if number not in self.by_number:
+            self.by_number[number] = self.report(Block(model, self.alliance.trust_of(model.trust_rule), self.common))
+        block = self.by_number[number].block
+        rows = block.contexts.add(contexts)
+        block.contexts.labels_at_start[rows] = -1
+        block.contexts.trust_key[:, rows] = block.trust.keys.numbers(self.trust_keys(domain))[:, None]
+        self._homes.block[contexts] = number
+        self.by_number[number].set_domain(rows, domain)
+
+    def close(self, contexts: Ints) -> None:
+        """See `Bank`."""
+        for report, at in list(self.reports(contexts)):
+            block = report.block
+            rows = block.contexts.places.rows(contexts[at])
+            items = block.items_in(rows)
+            report.forget(items)
+            report.drop(items)
+            membership.remove_idle_pairs(block, membership.clear_items(block, items).pairs)
+            block.items.remove(items)
+            block.contexts.remove(rows)
+            if block.contexts.removed == block.contexts.size:
+                del self.by_number[self._numbers[block.model.name]]
+            else:
+                membership.reclaim(block)
+        self._homes.block[contexts] = 0
+        for context in contexts.tolist():
+            self.domains.pop(context, None)
+
+    def reports(self, contexts: Ints) -> Iterator[tuple[R, Ints]]:
+        """See `Bank`."""
+        for number, at in by_number(self._homes.block.take(contexts)) if self.by_number else ():
+            if number:
+                yield self.by_number[number], at
+
+    def report_of(self, context: int) -> R:
+        """Return the report on a context that is held."""
+        return self.by_number[int(self._homes.block[context])]
+
+    def replace(self, labels: ItemLabels) -> None:
+        """See `Bank`."""
+        for report, at in self.reports(self.graph.items.context.take(labels.items)):
+            self._replace_in(report, labels.take(at))
+
+    def _replace_in(self, report: R, labels: ItemLabels) -> None:
+        block, places = report.block, report.block.items.places
+        contexts = block.contexts.places.rows(distinct(self.graph.items.context.take(labels.items)))
+        known = places.existing_rows(labels.items)
+        report.forget(known)
+        cleared = membership.clear_items(block, known)
+        is_present = (labels.labels.count > 0) | labels.has_gold
+        if labels.is_part is not None:
+            is_present |= labels.is_part
+        if not is_present.all():
+            gone = places.existing_rows(labels.items[~is_present])
+            report.drop(gone)
+            block.items.remove(gone)
+            labels = labels.take(is_present.nonzero()[0])
+        items, new_pairs = membership.fill_items(block, report.encode(labels), cleared)
+        membership.remove_idle_pairs(block, cleared.pairs)
+        self.added_pairs(report, new_pairs)
+        report.filled(items)
+        block.items.stale.mark(items)
+
+        size = get(block.contexts.given, contexts).sum(axis=0)
+        restarting = contexts[block.model.restarts(size, block.contexts.labels_at_start[contexts])]
+        if len(restarting):
+            self.alliance.unlearn(block, restarting[block.contexts.labels_at_start[restarting] >= 0])
+            sweep.restart(block, restarting)
+            report.restart(restarting)
+            items = items[~is_among(block.items.context[items], restarting)]
+            new_pairs = new_pairs[~is_among(block.pairs.context[new_pairs], restarting)]
+        sweep.start_pairs(block, new_pairs)
+        sweep.update_items(block, items)
+        membership.reclaim(block)
+
+    def sweep(self, budget: int | None) -> None:
+        """See `Bank`."""
+        self.common.sweeps += 1
+        blocks = [report.block for report in self.by_number.values()]
+        busy = [block for block in blocks if block.is_busy]
+        part = budget and max(budget // (_STEPS * max(len(busy), 1)), 1)
+        for block in blocks:
+            block.last_residual = 0.0
+        for block in busy:
+            sweep.serve_items(block, part)
+            sweep.serve_pairs(block, part)
+            sweep.serve_contexts(block, part)
+        for trust in self._trust.values():
+            self.alliance.step(trust)
+        fit_rests = self.alliance.rests
+        for report in self.by_number.values():
+            report.advance(part, fit_rests=fit_rests)
+
+    @property
+    def converged(self) -> bool:
+        """See `Bank`."""
+        return self.fit_converged
+
+    @property
+    def fit_converged(self) -> bool:
+        """Whether the fit and its calibration have no work left."""
+        if not (self.by_number or self._trust):
+            return True
+        return self.alliance.rests and not any(report.is_busy for report in self.by_number.values())
+
+    @property
+    def last_residual(self) -> float:
+        """See `Bank`."""
+        return max((report.block.last_residual for report in self.by_number.values()), default=0.0)
+
+    def backlog(self) -> Iterator[Backlog]:
+        """See `Bank`."""
+        for report in self.by_number.values():
+            block = report.block
+            items = distinct(np.concatenate([block.items.waiting.peek(), block.items.outdated.peek()]))
+            items = items[block.items.alive[items]]
+            contexts = distinct(np.concatenate([block.contexts.waiting.peek(), report.unfinished()]))
+            yield Backlog(
+                items=block.items.node[items],
+                residuals=sweep.risks(block, items),
+                pairs=block.pairs.node[block.pairs.waiting.peek()],
+                contexts=block.contexts.node[contexts[block.contexts.alive[contexts]]],
+            )
+        for trust in self._trust.values():
+            yield Backlog(annotators=trust.annotator[trust.waiting.peek()])
+
+    def refresh(self) -> None:
+        """See `Bank`."""
+        for report in self.by_number.values():
+            report.refresh()
+
+    def grade(self) -> None:
+        """See `Bank`."""
+        for report in self.by_number.values():
+            report.grade()
+
+    def trust(self) -> Floats:
+        """See `Bank`."""
+        annotators = self.graph.annotators.size
+        return sum((trust.evidence(annotators) for trust in self._trust.values()), np.zeros((2, annotators)))
+
+    def find_copies(self, wanted: Ints) -> Copies:
+        """Find none."""
+        return Copies()
+
+    def share(self, contexts: Ints, annotators: Ints) -> Shared:
+        """See `Bank`."""
+        record = self.alliance.to_record
+        return Shared({name: record(trust, contexts, annotators) for name, trust in self._trust.items()})
+
+    def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
+        """See `Bank`."""
+        for rule in self.trust_rules() if self._keeps_trust else ():
+            self.alliance.trust_of(rule).receive(partition, shared.rules.get(rule.name), annotators)
+
+    def dump(self, contexts: Ints) -> dict[str, Parameters]:
+        """See `Bank`."""
+        dumped: dict[str, Parameters] = {}
+        for report, at in self.reports(contexts):
+            parts = storage.dump(report, report.block.contexts.places.rows(contexts[at]))
+            dumped |= {f"{report.block.model.name}/{name}": part for name, part in parts.items()}
+        return dumped
+
+    def load(self, dumped: Mapping[str, Parameters]) -> None:
+        """See `Bank`."""
+        for report in self.by_number.values():
+            prefix = f"{report.block.model.name}/"
+            parts = {name.removeprefix(prefix): part for name, part in dumped.items() if name.startswith(prefix)}
+            if parts and len(parts["contexts"].nodes):
+                storage.load(report, parts)
+
+    @property
+    def nbytes(self) -> int:
+        """See `Bank`."""
+        blocks = sum(report.block.nbytes for report in self.by_number.values())
+        return blocks + sum(trust.nbytes for trust in self._trust.values())

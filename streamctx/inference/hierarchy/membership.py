@@ -1,0 +1,169 @@
+"""Adding and removing a block's labels, with the nodes that they need, while its sums stay true."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, add, get, pack, spans
+from streamctx.core.columns.grouping import distinct, is_among
+from streamctx.core.columns.lists import Lists
+from streamctx.core.columns.segments import Segments
+from streamctx.inference.hierarchy.block import Batch, Block
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`n` items and their `L` labels, as a model reads them. Items and pairs are nodes."""
+
+    items: Ints  # (n,)
+    labels: Segments
+    pair: Ints  # (L,)
+    given: Ints  # (L,)
+    value: Array  # (value, L)
+    weight: Floats | None  # (L,)
+    has_gold: Bools  # (n,)
+    gold: Array  # (value or 1, items that have it)
+    reals: Floats | None = None  # (reals, L)
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """The labels that items have lost."""
+
+    links: Ints  # (L,)
+    pairs: Ints  # (L,) rows
+
+
+def clear_items(block: Block, rows: Ints) -> Cleared:
+    """Take items' labels and gold out of all sums. They keep their rows."""
+    links, pairs = [NO_ROWS], [NO_ROWS]
+    for batch in block.batches(rows):
+        block.set_shares(batch, np.zeros_like(block.shares(batch)))
+        _count(block, batch, -1)
+        links.append(block.link(batch.labels.spread(batch.rows), batch.given))
+        pairs.append(batch.pair)
+        block.pool.holes += len(batch.pair)
+        block.lost_links += len(batch.pair)
+    block.items.count[rows] = 0
+    block.items.sources[rows] = 0
+    block.items.has_gold[rows] = False
+    return Cleared(np.concatenate(links), np.concatenate(pairs))
+
+
+def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, Ints]:
+    """Give labels and gold to items that are new or cleared. Return their rows, and those of the new pairs."""
+    rows = _item_rows(block, encoded.items)
+    new_pairs = _add_pairs(block, distinct(encoded.pair))
+    pair = block.pairs.places.rows(encoded.pair)
+    pool, items, labels = block.pool, block.items, encoded.labels
+
+    places = slice(pool.size, pool.size + len(pair))
+    pool.ensure_size(places.stop)
+    pool.pair[places] = pair
+    pool.given[places] = encoded.given
+    pool.value[:, places] = encoded.value
+    if encoded.reals is not None:
+        pool.reals[:, places] = encoded.reals
+    pool.set_weights(places, encoded.weight, block.graph.portions(encoded.pair, labels.owner))
+    items.start[rows] = places.start + labels.start
+    items.count[rows] = labels.count
+    items.sources[rows] = labels.count if encoded.weight is None else labels.sum(encoded.weight).round()
+    items.has_gold[rows[encoded.has_gold]] = True
+    items.gold[:, rows[encoded.has_gold]] = encoded.gold
+
+    _link(block, block.link(labels.spread(rows), encoded.given), pair, cleared)
+    for batch in block.batches(rows):
+        _count(block, batch, 1)
+    return rows, new_pairs
+
+
+def remove_idle_pairs(block: Block, pairs: Ints) -> None:
+    """Remove those of some pairs that have no labels, and take their terms out of the sums at once."""
+    pairs = distinct(pairs)
+    idle = pairs[~get(block.pairs.given, pairs).any(axis=0)]
+    if len(idle):
+        block.pairs.statistics[..., idle] = 0  # what is left is rounding error
+        block.pairs.moments[:, idle] = 0
+        block.clear_terms(idle)
+        block.pairs.remove(idle)
+
+
+def _count(block: Block, batch: Batch, sign: int) -> None:
+    contexts, has_gold = block.contexts, get(block.items.has_gold, batch.items)
+    each = block.portioned(batch, np.full(len(batch.pair), float(sign)))
+    add(block.pairs.given.reshape(-1), batch.cell, each)
+    add(contexts.given.reshape(-1), batch.given * contexts.capacity + batch.labels.spread(batch.context), each)
+    add(contexts.items, batch.context, sign * (batch.labels.count > 0))
+    if has_gold.any():
+        add(contexts.gold_items, batch.context, sign * has_gold)
+        add(block.pairs.on_gold, batch.pair, sign * batch.labels.spread(has_gold))
+        block.common.gold_touched = True
+
+
+def _item_rows(block: Block, nodes: Ints) -> Ints:
+    """Return the items' rows, adding the new ones."""
+    rows = block.items.places.rows(nodes)
+    is_new = rows < 0
+    new = rows[is_new] = block.items.add(nodes[is_new])
+    block.items.context[new] = block.contexts.places.rows(block.graph.items.context.take(nodes[is_new]))
+    return rows
+
+
+def _add_pairs(block: Block, nodes: Ints) -> Ints:
+    """Give rows to those pairs that have none, and return them."""
+    nodes = nodes[block.pairs.places.rows(nodes) < 0]
+    if not len(nodes):
+        return NO_ROWS
+    nodes = nodes[block.graph.pairs.context.take(nodes).argsort(kind="stable")]  # neighbours are updated together
+    rows = block.pairs.add(nodes)
+    block.links.ensure_size(block.pairs.size)
+    contexts = block.contexts.places.rows(block.graph.pairs.context.take(nodes))
+    block.pairs.context[rows] = contexts
+    keys = get(block.contexts.trust_key, contexts)
+    block.pairs.trust[:, rows] = block.trust.rows(keys, block.annotators(rows), nodes)
+    return rows
+
+
+def _link(block: Block, link: Ints, pair: Ints, cleared: Cleared) -> None:
+    """List labels under their pairs, where they are not listed already."""
+    if len(cleared.links):
+        is_new = ~is_among(pack(link, pair), pack(cleared.links, cleared.pairs))
+        block.lost_links -= len(link) - int(is_new.sum())
+        link, pair = link[is_new], pair[is_new]
+    block.links.extend(pair, link)
+
+
+def reclaim(block: Block) -> None:
+    """Give memory back once half of it is waste, which costs a constant for each removal."""
+    pair_size = block.model.sizes.cells**2
+    labels = block.pool.size - block.pool.holes
+    waste = block.items.removed + block.lost_links + pair_size * (block.pairs.removed + block.contexts.removed)
+    whole = block.items.size + block.lost_links + pair_size * (block.pairs.size + block.contexts.size) + labels
+    if 2 * waste > whole:
+        _compact_nodes(block)
+    elif block.pool.holes > labels:
+        _compact_pool(block)
+
+
+def _compact_pool(block: Block) -> Segments:
+    """Close the holes. Return the labels by item."""
+    items = block.items
+    labels = Segments(items.count[: items.size])
+    block.pool.keep(spans(items.start[: items.size], labels.count))
+    block.pool.holes = 0
+    items.start[: items.size] = labels.start
+    return labels
+
+
+def _compact_nodes(block: Block) -> None:
+    new_context = block.contexts.compact()
+    new_pair = block.pairs.compact()
+    block.items.compact()
+    labels = _compact_pool(block)
+    for table in (block.items, block.pairs):
+        table.context[: table.size] = new_context[table.context[: table.size]]
+    pair = block.pool.pair[: block.pool.size] = new_pair[block.pool.pair[: block.pool.size]]
+    block.links = Lists()
+    block.links.ensure_size(block.pairs.size)
+    block.links.extend(pair, block.link(labels.owner, block.pool.given[: block.pool.size]))
+    block.lost_links = 0

@@ -1,0 +1,250 @@
+"""What a hierarchical model provides: one update for each kind of node.
+
+An item reads a *table* from each of its labels' pairs and the *balance* of its context, and hands each pair a
+*share* of evidence. A pair turns its summed shares, its context's *challenge* and its annotator's *trust* into its
+table, and into *terms* of the sums from which challenge and trust follow. Nodes are on the last axis of every array.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, get, totals
+from streamctx.core.columns.segments import Segments
+
+_LAST_RESTART = 2**14  # a context with more labels than this is past its sparse start
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The lengths of a model's arrays."""
+
+    cells: int  # a pair keeps statistics and a table for each: one for each class given, or a single one
+    value: int  # numbers that a label says, besides its cell
+    table: int
+    share: int
+    balance: int
+    challenge: int
+    challenge_terms: int
+    trust_keys: int = 1  # rows of trust that a pair reads
+    detail: int = 0  # what a pair works out for reports alone
+    frame: int = 0  # constants of a context
+    reals: int = 0  # real numbers that a label says, besides its cell and value
+    moments: int = 0  # what each label adds to its pair, besides a share
+    neighbours: int = 0  # what an item reads of other items; its report keeps that up to date
+    census: int = 0  # what a few pairs read of their context's counts
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that bears on `n` items, which have `L` labels between them. An item may have none."""
+
+    labels: Segments
+    cells: int
+    given: Ints  # (L,) each label's cell
+    value: Array  # (value, L)
+    reals: Floats  # (reals, L)
+    table: Floats  # (table, L) from the label's pair, for its cell
+    weight: Floats | None  # (L,) as in `ItemLabels`
+    samples: Ints | None  # (L,) as in `Block.samples`
+    sources: Floats  # (n,) annotators, with a group counting as one
+    balance: Floats  # (balance, n)
+    neighbours: Floats  # (neighbours, n)
+    has_gold: Bools  # (n,)
+    gold: Array  # (value or 1, n) its value, or else its cell
+
+    def __len__(self) -> int:
+        """Count the items."""
+        return len(self.labels)
+
+    def weighted(self, by_label: Floats) -> Floats:
+        """Scale values so that the labels of one source count as one."""
+        return by_label if self.weight is None else by_label * self.weight
+
+    def over_own_samples(self, by_label: Floats) -> Floats:
+        """Give each label the sum of values over its annotator's samples of its item."""
+        if self.samples is None:
+            return by_label
+        return get(totals(by_label, self.samples, len(self.samples)), self.samples).astype(by_label.dtype)
+
+    def total(self, by_label: Floats) -> Floats:
+        """Sum values over each item's sources."""
+        return self.labels.sum(self.weighted(by_label))
+
+    def mean(self, by_label: Floats) -> Floats:
+        """Average values over each item's sources."""
+        return self.total(by_label) / np.maximum(self.sources, 1)
+
+    def total_by_cell(self, by_label: Floats) -> Floats:
+        """Sum values over each item's sources, by the cell that they gave: (cells, n)."""
+        sums = totals(self.weighted(by_label), self._cell_and_item, self.cells * len(self))
+        return sums.reshape(self.cells, len(self))
+
+    @cached_property
+    def _cell_and_item(self) -> Ints:
+        place: Ints = self.given * len(self)
+        place += self.labels.owner
+        return place
+
+    @cached_property
+    def lone(self) -> Bools:
+        """Whether each item has at most one source, so that nothing checks its labels."""
+        return self.sources < 2
+
+    @cached_property
+    def votes(self) -> Floats:
+        """Each item's sources by cell: (cells, n)."""
+        return self.total_by_cell(np.ones(len(self.given), self.sources.dtype))
+
+
+class ItemUpdate(NamedTuple):
+    """The update of `n` items with `L` labels."""
+
+    share: Floats  # (share, n) or (share, L): added to the statistics of each label's pair
+    sensitivity: Floats  # (n,) how far a probability can move for a unit of drift in what the item reads
+    moments: Floats | None = None  # (moments, L) added to those of each label's pair
+
+
+@dataclass(frozen=True)
+class PairInputs:
+    """All that bears on `n` pairs, which come in `c` runs of one context each."""
+
+    statistics: Floats  # (share, cells, n)
+    moments: Floats  # (moments, n)
+    given: Floats  # (cells, n) labels
+    challenge: Floats  # (challenge, n)
+    trust: Floats  # (trust, trust_keys, n)
+    trust_terms: Floats  # (terms, trust_keys, n) what each has added to the sums behind that trust
+    runs: Segments
+    census: Floats  # (census, c)
+
+
+class PairUpdate(NamedTuple):
+    """The update of `n` pairs."""
+
+    table: Floats  # (table, cells, n)
+    challenge_terms: Floats  # (challenge_terms, n)
+    trust_terms: Floats  # (terms, trust_keys, n)
+    detail: Floats | None = None  # (detail, n)
+
+
+@dataclass(frozen=True)
+class ContextInputs:
+    """All that is known of `n` contexts."""
+
+    frame: Floats  # (frame, n)
+    challenge: Floats  # (challenge, n)
+    pair_sums: Floats  # (challenge_terms, n)
+    item_sums: Floats  # (share, n), where shares are by item
+    given: Floats  # (cells, n) labels
+    items: Ints  # (n,) that have labels
+
+
+class Step(NamedTuple):
+    """A proposed move of challenge or trust."""
+
+    value: Floats
+    velocity: Floats  # to be passed to the next step
+    drift: Floats  # (n,) by about how much it changes tables
+
+
+class TrustRule(ABC):
+    """How an annotator's trust follows from sums over their pairs. Models with the same rule share trust."""
+
+    name: ClassVar[str]
+    size: ClassVar[int]
+    terms: ClassVar[int]
+    sent_terms: ClassVar[int]  # the first of them, which instances send to each other
+
+    @abstractmethod
+    def prior(self, key: str) -> Sequence[float]:
+        """Return the trust of an annotator who is not known yet."""
+
+    @abstractmethod
+    def target(self, prior: Floats, sums: Floats) -> Floats:
+        """Return the trust, of shape (size, n), that sums of shape (terms, n) point to."""
+
+    @abstractmethod
+    def step(self, prior: Floats, sums: Floats, trust: Floats, velocity: Floats) -> Step:
+        """Step toward the trust that is its own target."""
+
+    @abstractmethod
+    def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
+        """Return what trust says for and against its annotator, for the scorecard."""
+
+
+class Model(ABC):
+    """A model for the contexts that have one shape, such as one number of classes. It has no state."""
+
+    name: str  # one for each shape
+    sizes: Sizes
+    trust_rule: ClassVar[TrustRule]
+    shares_by_item: ClassVar[bool] = False  # whether all labels of an item have the same share
+    takes_predictions: ClassVar[bool] = False  # if so, labels have weights even where nobody is in a group
+    value_type: ClassVar[type[np.number[Any]]] = np.int64
+    float_type: type[np.floating[Any]] = np.float64  # of items' and pairs' arrays; sums are always doubles
+
+    def restarts(self, labels: Ints, labels_at_start: Ints) -> Bools:
+        """Tell which contexts start again from their seed; `labels_at_start` is -1 for a new one.
+
+        Doing so each time the labels double frees a fit that sparse data had trapped, at a constant cost a label.
+        """
+        return (labels > 2 * labels_at_start) & (labels_at_start <= _LAST_RESTART)
+
+    @abstractmethod
+    def seed(self, evidence: Evidence) -> Floats:
+        """Return the shares from which a fit starts. Tables and balances are not known yet."""
+
+    @abstractmethod
+    def update_items(self, evidence: Evidence) -> ItemUpdate:
+        """Return items' shares."""
+
+    @abstractmethod
+    def update_pairs(self, pairs: PairInputs) -> PairUpdate:
+        """Return pairs' tables and terms. A pair with no labels has terms of 0."""
+
+    @abstractmethod
+    def first_challenge(self, frame: Floats) -> Floats:
+        """Return the challenge with which contexts start."""
+
+    @abstractmethod
+    def challenge_target(self, contexts: ContextInputs) -> Floats:
+        """Return the challenge that the sums point to."""
+
+    @abstractmethod
+    def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
+        """Step toward the challenge that is its own target."""
+
+    @abstractmethod
+    def balance(self, contexts: ContextInputs) -> Floats:
+        """Return what the contexts' items read."""
+
+    @abstractmethod
+    def table_drift(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change of tables, for each cell and pair, in log odds or their like."""
+
+    @abstractmethod
+    def balance_drift(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change of balances likewise."""
+
+    def frame(self, value: Array, labels: Segments, items: Segments, samples: Ints | None) -> Floats | None:
+        """Return starting contexts' constants if they follow from all of their labels, which come item by item."""
+        return None
+
+    def census(self, contexts: ContextInputs) -> Floats:
+        """Return what a few pairs read of the contexts' counts."""
+        return np.zeros((0, len(contexts.items)))
+
+    def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
+        """Tell which pairs' tables depend on the census. The arguments are as in `PairInputs`."""
+        return np.zeros(given.shape[1], bool)
+
+
+def relative_drift(old: Floats, new: Floats) -> Floats:
+    """Measure a change of pseudo-counts that are used with at least 1 added."""
+    drift: Floats = (np.abs(new - old) / (1 + np.abs(old))).max(axis=0, initial=0)
+    return drift

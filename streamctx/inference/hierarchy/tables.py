@@ -1,0 +1,185 @@
+"""The tables of a block. `Sizes` explains the shapes.
+
+A *node* is a number in the graph, and a *row* is a place in one of these tables.
+"""
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Array, Bools, Floats, Ints
+from streamctx.core.columns.queue import Flags
+from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy.model import Model
+from streamctx.store.graph import Graph
+
+_PORTION_STEP = 2.0**-24
+"""Portions are multiples of this, so that their sums are exact, and come back to 0 when the labels go."""
+
+
+class Places(Table):
+    """Finds the row of each node of one kind."""
+
+    def __init__(self) -> None:
+        self.row_from_one = column(np.int32)
+
+    def rows(self, nodes: Ints) -> Ints:
+        """Return the nodes' rows, and -1 for those that have none."""
+        rows: Ints = np.subtract(self.row_from_one.take(nodes), 1, dtype=np.intp)
+        return rows
+
+    def existing_rows(self, nodes: Ints) -> Ints:
+        """Return the rows of those nodes that have one."""
+        rows = self.rows(nodes)
+        return rows[rows >= 0]
+
+
+class Directory:
+    """Where a bank keeps each node."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.contexts = graph.contexts.attach(Places())
+        self.items = graph.items.attach(Places())
+        self.pairs = graph.pairs.attach(Places())
+
+
+class Nodes(Table):
+    """Rows for nodes of one kind. A removed row adds nothing to any sum, and stays until the block is compacted."""
+
+    def __init__(self, places: Places) -> None:
+        self.node = column(np.int32)
+        self.alive = column(bool)
+        self.waiting = self.attach(Flags())  # for the next sweep
+        self.places = places
+        self.removed = 0
+
+    def add(self, nodes: Ints) -> Ints:
+        """Give nodes new rows, and return them."""
+        rows = self.append(len(nodes))
+        self.node[rows] = nodes
+        self.alive[rows] = True
+        self.places.row_from_one[nodes] = rows + 1
+        return rows
+
+    def remove(self, rows: Ints) -> None:
+        """Take the rows from their nodes."""
+        self.places.row_from_one[self.node[rows]] = 0
+        self.alive[rows] = False
+        self.waiting.clear(rows)
+        self.removed += len(rows)
+
+    def naming(self, references: Ints, is_named: Bools) -> Ints:
+        """Return the nodes whose column of references to another table names any of the rows that are marked."""
+        names_one = np.atleast_2d(is_named.take(references[..., : self.size])).any(axis=0)
+        return np.flatnonzero(names_one & self.alive[: self.size])
+
+    def compact(self) -> Ints:
+        """Drop the removed rows. Return the new number of each former row that is kept."""
+        alive = self.alive[: self.size]
+        renumbered: Ints = alive.cumsum() - 1
+        self.keep(alive.nonzero()[0])
+        self.places.row_from_one[self.node[: self.size]] = np.arange(1, self.size + 1)
+        self.removed = 0
+        return renumbered
+
+
+class Contexts(Nodes):
+    """A context waits when its sums have changed."""
+
+    def __init__(self, model: Model, places: Places) -> None:
+        super().__init__(places)
+        sizes = model.sizes
+        self.trust_key = column(np.int32, sizes.trust_keys)
+        self.given = column(float, sizes.cells)  # labels, each by its portion
+        self.items = column(np.int64)  # that have labels
+        self.gold_items = column(np.int64)
+        self.labels_at_start = column(np.int64)
+        self.pair_sums = column(float, sizes.challenge_terms)
+        self.item_sums = column(float, sizes.share * model.shares_by_item)
+        self.frame = column(float, sizes.frame)
+        self.velocity = column(float, sizes.challenge)
+        self.challenge = column(float, sizes.challenge)  # these three are as others read them
+        self.census = column(float, sizes.census)
+        self.balance = column(float, sizes.balance)
+
+    def parameters(self) -> dict[str, Array]:
+        """Return the columns that do not follow from the labels or from other columns."""
+        names = ("labels_at_start", "frame", "velocity", "challenge", "census", "balance")
+        return {name: getattr(self, name) for name in names}
+
+
+class Pairs(Nodes):
+    """A pair waits when its statistics, challenge or trust have changed."""
+
+    def __init__(self, model: Model, places: Places) -> None:
+        super().__init__(places)
+        sizes = model.sizes
+        self.context = column(np.int32)  # its row
+        self.trust = column(np.int32, sizes.trust_keys)  # rows of the trust table
+        self.given = column(float, sizes.cells)  # labels, each by its portion
+        self.on_gold = column(np.int32)  # labels on gold items
+        self.statistics = column(float, sizes.share, sizes.cells)
+        self.moments = column(float, sizes.moments)
+        self.table = column(model.float_type, sizes.table, sizes.cells)  # as items read it
+        self.detail = column(model.float_type, sizes.detail)
+        self.challenge_terms = column(model.float_type, sizes.challenge_terms)
+        self.trust_terms = column(model.float_type, model.trust_rule.terms, sizes.trust_keys)
+        self.served = column(np.int64)  # the number of the last sweep under a budget that updated it
+        self.behind_challenge = self.attach(Flags())  # whose terms date from before its last step
+        self.behind_trust = self.attach(Flags())
+
+    def parameters(self) -> dict[str, Array]:
+        """Return the columns that do not follow from the labels or from other columns."""
+        columns = {name: getattr(self, name) for name in ("table", "detail", "challenge_terms", "trust_terms")}
+        return columns | {"behind_challenge": self.behind_challenge.marked, "behind_trust": self.behind_trust.marked}
+
+
+class Items(Nodes):
+    """An item waits when what it reads has drifted enough to matter."""
+
+    def __init__(self, model: Model, places: Places) -> None:
+        super().__init__(places)
+        self.context = column(np.int32)  # its row
+        self.start = column(np.uint32)  # of its labels in the pool
+        self.count = column(np.int32)
+        self.sources = column(np.float32)
+        self.has_gold = column(bool)
+        self.gold = column(model.value_type, max(model.sizes.value, 1))
+        self.share = column(model.float_type, model.sizes.share * model.shares_by_item)
+        self.neighbours = column(model.float_type, model.sizes.neighbours)
+        self.residual = column(np.float32)  # the drift that has reached it since it was updated
+        self.sensitivity = column(np.float32)
+        self.stale = self.attach(Flags())  # whose belief must be worked out again before it is read
+        self.outdated = self.attach(Flags())  # that become stale when a sweep has room for them
+        self.unsurveyed = self.attach(Flags())  # updated since the last survey
+
+    def parameters(self) -> dict[str, Array]:
+        """Return the columns that do not follow from the labels or from other columns."""
+        flags = {name: getattr(self, name).marked for name in ("waiting", "stale", "outdated", "unsurveyed")}
+        return flags | {name: getattr(self, name) for name in ("share", "residual", "sensitivity")}
+
+
+class LabelPool(Table):
+    """Each item's labels side by side. Replacing them leaves a hole."""
+
+    def __init__(self, model: Model) -> None:
+        self.pair = column(np.int32)  # its row
+        self.given = column(np.uint8)
+        self.value = column(model.value_type, model.sizes.value)
+        self.reals = column(model.float_type, model.sizes.reals)
+        self.moments = column(model.float_type, model.sizes.moments)
+        self.weight = column(model.float_type)
+        self.share = column(model.float_type, model.sizes.share * (not model.shares_by_item))
+        self.portion = column(np.float32)  # an annotator's samples of an item share 1, in their pair's sums
+        self.holes = 0
+        self.has_weights = model.takes_predictions  # until then all are 1, and the column is never written
+        self.has_portions = False  # likewise
+
+    def set_weights(self, places: slice, weight: Floats | None, portion: Floats | None) -> None:
+        """Give the newest labels their weights and portions; `None` stands for all 1."""
+        if weight is not None and not self.has_weights:
+            self.weight[: places.start], self.has_weights = 1, True
+        if portion is not None and not self.has_portions:
+            self.portion[: places.start], self.has_portions = 1, True
+        if self.has_weights:
+            self.weight[places] = 1 if weight is None else weight
+        if self.has_portions:
+            self.portion[places] = 1 if portion is None else np.ceil(portion / _PORTION_STEP) * _PORTION_STEP

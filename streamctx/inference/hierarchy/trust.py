@@ -1,0 +1,117 @@
+"""Annotators' trust: the only state that contexts, and so instances, have in common."""
+
+from typing import Any
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, add, get, pack, put, totals
+from streamctx.core.columns.grouping import couples, first_places, numbered
+from streamctx.core.columns.index import Index, Names
+from streamctx.core.columns.queue import Flags
+from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy.model import TrustRule, relative_drift
+
+
+class Trust(Table):
+    """One row for each annotator and key of one rule, with the sums that its value follows from."""
+
+    def __init__(self, rule: TrustRule, *, shared: bool) -> None:
+        """Start empty. Trust that is not `shared` has rows for each pair instead."""
+        self.annotator = column(np.int32)
+        self.key = column(np.int32)
+        self.prior = column(float, rule.size)
+        self.value = column(float, rule.size)  # as pairs read it
+        self.velocity = column(float, rule.size)
+        self.sums = column(float, rule.terms)  # over all pairs, here and on other instances
+        self.waiting = self.attach(Flags())
+        self.rule = rule
+        self.keys = Names[str]()
+        self.shared = shared
+        self._index = Index()
+        self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: rows, and their sums there
+
+    def rows(self, key: Ints, annotator: Ints, pair: Ints) -> Ints:
+        """Return the rows for keys of shape (keys, n) and `n` pairs of annotators, adding the new ones."""
+        owner = np.broadcast_to(annotator if self.shared else pair, key.shape)
+        owners, keys, place = couples(owner.ravel(), key.ravel())
+        rows, new = self._index.numbers(pack(owners, keys))
+        if len(new):
+            added = self.append(len(new))
+            self.annotator[added] = annotator[first_places(place, len(rows))[new] % len(annotator)]
+            self.key[added] = keys[new]
+            self.prior[:, added] = self.value[:, added] = self._priors(self.key[added])
+        return rows.take(place).reshape(key.shape)
+
+    def _priors(self, key: Ints) -> Floats:
+        different, place = numbered(key)
+        return get(np.array([self.rule.prior(name) for name in self.keys.at(different)], float).T, place)
+
+    def of_newcomer(self, annotator: int, key: Ints) -> Floats:
+        """Return the trust that an annotator would bring to new pairs with these keys: (size, keys, n)."""
+        rows = self._index.find(pack(np.array(annotator), key).ravel())
+        known = (rows >= 0) & self.shared
+        values = self._priors(key.ravel())
+        values[:, known] = self.value[:, rows[known]]
+        return values.reshape(-1, *key.shape)
+
+    def credit(self, rows: Ints, terms: Floats) -> None:
+        """Add to the sums of some rows, which may repeat."""
+        add(self.sums, rows.ravel(), terms.reshape(self.rule.terms, -1))
+        self.waiting.mark(rows.ravel())
+
+    def step(self, threshold: float, held: Ints) -> Ints:
+        """Step the waiting rows, but for those `held`. Return those that drifted past the threshold, and so moved."""
+        self.waiting.clear(held)
+        rows = self.waiting.drain()
+        self.waiting.mark(held)
+        if not len(rows):
+            return NO_ROWS
+        step = self.rule.step(*(get(values, rows) for values in (self.prior, self.sums, self.value, self.velocity)))
+        moves = step.drift > threshold
+        put(self.velocity, rows, step.velocity * moves)
+        put(self.value, rows[moves], step.value[:, moves])
+        moved: Ints = rows[moves]
+        self.waiting.mark(moved)  # one that has no pairs here would otherwise never be looked at again
+        return moved
+
+    def jump(self, rows: Ints, threshold: float) -> Ints:
+        """Put different rows straight at their targets. Return those that had drifted past the threshold."""
+        target = self.rule.target(get(self.prior, rows), get(self.sums, rows))
+        moves = relative_drift(get(self.value, rows), target) > threshold
+        moved: Ints = rows[moves]
+        put(self.value, moved, target[:, moves])
+        self.velocity[:, moved] = 0
+        return moved
+
+    def evidence(self, annotators: int) -> Floats:
+        """Return the evidence for and against each annotator."""
+        by_row = self.rule.evidence(self.prior[:, : self.size], self.value[:, : self.size])
+        return totals(np.array(by_row), self.annotator[: self.size], annotators)
+
+    def to_record(self, rows: Ints, terms: Floats, annotators: Ints) -> dict[str, Any]:
+        """Sum some pairs' terms by row, for other instances. Annotators are named by their place in `annotators`."""
+        rows, place = numbered(rows)
+        return {
+            "annotator": annotators.searchsorted(self.annotator[rows]),
+            "keys": self.keys.names,
+            "key": self.key[rows],
+            "sums": totals(terms[: self.rule.sent_terms].astype(float), place, len(rows)),
+        }
+
+    def receive(self, partition: int, record: dict[str, Any] | None, annotators: Ints) -> None:
+        """Count the sums of a partition that is held elsewhere, in place of its earlier ones."""
+        if partition in self._elsewhere:
+            rows, sums = self._elsewhere.pop(partition)
+            self.credit(rows, -sums)
+        if record:
+            key = self.keys.numbers(record["keys"])[record["key"]]
+            rows = self.rows(key[None], annotators[record["annotator"]], NO_ROWS)[0]
+            sums = np.pad(record["sums"], [(0, self.rule.terms - self.rule.sent_terms), (0, 0)])
+            self._elsewhere[partition] = rows, sums
+            self.credit(rows, sums)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        elsewhere = sum(rows.nbytes + sums.nbytes for rows, sums in self._elsewhere.values())
+        return super().nbytes + self._index.nbytes + elsewhere

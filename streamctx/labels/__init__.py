@@ -1,1 +1,0 @@
-"""Which event wins. A label's value is opaque here."""

@@ -1,0 +1,220 @@
+"""Finds the annotators who nearly copy another, from a bounded sample of each one's labels."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pieces
+from streamctx.core.columns.grouping import couples, first_places, is_among
+from streamctx.core.columns.queue import Flags
+from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.protocols import Copies
+from streamctx.labeltypes.categorical.copies import LEAST_ROOM, Comparisons, are_copies, suspects
+from streamctx.labeltypes.categorical.grades import classes_given
+from streamctx.labeltypes.categorical.report import ClassReport
+
+if TYPE_CHECKING:
+    from streamctx.labeltypes.categorical.bank import CategoricalBank
+
+_MOST_ITEMS = 1000  # in an annotator's sample
+_MOST_IN_SEARCH = 15_000  # comparisons to find an annotator's closest partner
+_MOST_AMONG_OTHERS = 25_000  # comparisons between other annotators, to test the two
+_FEW = 100_000  # comparisons, past which annotators who are not wanted now are left for later
+_LABEL_COST = 100  # comparisons that a label is taken to need, in cutting the work into pieces
+_PIECE = 2**17  # comparisons
+_CHANGE = 0.2  # an annotator is looked at again when this share of the labels on their items is new
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1, which samples without a seed
+
+
+class _Items(Flags):
+    """Items whose labels have changed, and how many each had before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.labels = column(np.int32)
+
+
+class _Annotators(Table):
+    def __init__(self) -> None:
+        self.partner = column(np.int32)  # 0 if none was found
+        self.labels = column(np.int64)  # their own
+        self.labels_at_look = column(np.int64)  # when they were last looked at
+        self.change = column(float)  # since then: the share of new labels, summed over their items
+        self.due = self.attach(Flags())
+
+
+class _Labels(NamedTuple):
+    item: Ints  # nodes
+    pair: Ints
+    company: Ints  # the labels on the item
+
+    def take(self, chosen: Bools) -> "_Labels":
+        return _Labels(*(values[chosen] for values in self))
+
+
+def _join(parts: list[_Labels]) -> _Labels:
+    return _Labels(*map(np.concatenate, zip(_Labels(NO_ROWS, NO_ROWS, NO_ROWS), *parts, strict=True)))
+
+
+class Duplicates:
+    """Each annotator's near-copy. It is looked for only when asked, and only once enough has changed."""
+
+    def __init__(self, bank: "CategoricalBank") -> None:
+        self._bank = bank
+        self._graph = bank.graph
+        self._items = bank.graph.items.attach(_Items())
+        self._annotators = bank.graph.annotators.attach(_Annotators())
+        self._labels_changed = False
+
+    def note_changed(self, items: Ints) -> None:
+        """Take note that labels came or went, on these item nodes if they are still held."""
+        self._items.mark(items)
+        self._labels_changed = True
+
+    def find(self, wanted: Ints) -> Copies:
+        """See `Bank.find_copies`."""
+        table = self._annotators
+        if self._labels_changed:
+            self._mark_due()
+        for _ in range(2):  # the second time, for those whose partner's finding changed
+            due, former = table.due.peek(), table.partner[: table.size].copy()
+            if not len(due):
+                break
+            self._bank.grade()
+            is_wanted = is_among(due, wanted)
+            others = due[~is_wanted]
+            others = others[np.argsort(table.labels_at_look[others], kind="stable")]
+            done = np.concatenate([self._examine(due[is_wanted], np.inf), self._examine(others, _FEW)])
+            table.due.mark(np.flatnonzero(is_among(former, done[table.partner[done] != former[done]])))
+            table.due.clear(done)
+            table.change[done] = 0
+            table.labels_at_look[done] = table.labels[done]
+        copiers, due = np.flatnonzero(table.partner[: table.size]), table.due.peek()
+        return Copies(np.union1d(copiers, table.partner[copiers]), due, due[table.labels_at_look[due] == 0])
+
+    def _mark_due(self) -> None:
+        table, size = self._annotators, self._annotators.size
+        self._labels_changed = False
+        table.labels[:size] = 0
+        for report in self._bank.by_number.values():
+            pairs = report.block.pairs
+            given = pairs.given[:, : pairs.size].sum(axis=0).round()
+            add(table.labels, report.block.annotators(np.arange(pairs.size)), given)
+
+        labels = self._labels_on(self._items.drain())
+        old, new = self._items.labels[labels.item], labels.company
+        self._items.labels[labels.item] = new
+        add(table.change, self._annotator(labels), np.maximum(np.abs(new - old), 1) / np.maximum(old, new))
+        change = table.change[:size] + np.abs(table.labels - table.labels_at_look)[:size]
+        table.due.mark(np.flatnonzero(change > _CHANGE * table.labels_at_look[:size]))
+
+    def _annotator(self, labels: _Labels) -> Ints:
+        return self._graph.pairs.annotator[labels.pair]
+
+    def _by_report(self, items: Ints) -> Iterator[tuple[ClassReport, Ints]]:
+        return self._bank.reports(self._graph.items.context[items])
+
+    def _labels_on(self, items: Ints) -> _Labels:
+        parts = []
+        for report, at in self._by_report(items):
+            block = report.block
+            batch = block.batch(block.items.places.existing_rows(items[at]))
+            item, company = map(batch.labels.spread, (block.items.node[batch.rows], batch.labels.count))
+            parts.append(_Labels(item, block.pairs.node[batch.pair], company).take(_one_sample(block, batch)))
+        return _join(parts)
+
+    def _examine(self, annotators: Ints, comparisons: float) -> Ints:
+        """Look at annotators in turn, until about so many comparisons are spent. Return those looked at."""
+        table, done = self._annotators, 0
+        for some in pieces(annotators, np.minimum(table.labels[annotators] * _LABEL_COST, _MOST_IN_SEARCH), _PIECE):
+            if comparisons <= 0:
+                break
+            table.partner[some] = 0
+            done += len(some)
+            sample = self._sample(some[table.labels[some] >= LEAST_ROOM])
+            if len(sample.item):
+                comparisons -= self._find_partners(self._compare(sample))
+        return annotators[:done]
+
+    def _find_partners(self, search: Comparisons) -> int:
+        """Test each suspect with their closest partner. Return the number of comparisons, the search's included."""
+        comparisons = len(search.item)
+        for one, other in zip(*(part.tolist() for part in suspects(search)), strict=True):
+            shared = search.item[(search.first == one) & (search.second == other)]
+            test = self._compare(self._labels_for_test(shared, one, other))
+            self._annotators.partner[one] = other if are_copies(test, one, other) else 0
+            comparisons += len(test.item)
+        return comparisons
+
+    def _sample(self, annotators: Ints) -> _Labels:
+        """Return some of the annotators' labels that others can be compared with. A few may have been retracted."""
+        nodes, parts = self._graph.pairs.of_annotator.members(annotators), []
+        for report, at in self._bank.reports(self._graph.pairs.context[nodes]):
+            block = report.block
+            pairs = block.pairs.places.existing_rows(nodes[at])
+            items, _, owner = block.labels_of(pairs)
+            owner, items, _ = couples(owner, items)
+            parts.append(_Labels(block.items.node[items], block.pairs.node[pairs[owner]], block.items.count[items]))
+        labels = _join(parts)
+        labels = labels.take(labels.company > 1)
+        owner = self._annotator(labels)
+        excess = np.maximum(np.bincount(owner) / _MOST_ITEMS, np.bincount(owner, labels.company) / _MOST_IN_SEARCH)
+        return labels.take(_one_in(excess[owner], labels.item))
+
+    def _labels_for_test(self, items: Ints, one: int, other: int) -> _Labels:
+        """Return the items' labels by the two suspects, and a sample of the others."""
+        labels = self._labels_on(items)
+        by_suspect = np.isin(self._annotator(labels), (one, other))
+        excess = labels.company[~by_suspect].sum() / _MOST_AMONG_OTHERS
+        return labels.take(by_suspect | _one_in(excess, np.arange(len(by_suspect))))
+
+    def _compare(self, labels: _Labels) -> Comparisons:
+        """Compare each of these labels with the others on its item."""
+        return Comparisons.join(
+            [_compare(report, labels.item[at], labels.pair[at]) for report, at in self._by_report(labels.item)]
+        )
+
+
+def _compare(report: ClassReport, items: Ints, pairs: Ints) -> Comparisons:
+    block = report.block
+    batch, own_pair = block.batch(report.item_rows(items)), block.pairs.places.rows(pairs)
+    said, is_own = classes_given(block, batch), batch.pair == batch.labels.spread(own_pair)
+    is_compared = _one_sample(block, batch)
+    own_said = np.full(len(items), -1)
+    own_said[batch.labels.owner[is_own & is_compared]] = said[is_own & is_compared]
+    others = np.flatnonzero(~is_own & is_compared & batch.labels.spread(own_said >= 0))
+    owner = batch.labels.owner[others]
+    agrees = own_said[owner] == said[others]
+    chance = _chance(report, own_pair, owner, batch.given[others], agrees)
+    first, second = block.annotators(own_pair[owner]), block.annotators(batch.pair[others])
+    return Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
+
+
+def _one_sample(block: Block, batch: Batch) -> Bools:
+    """Mark one label of each annotator on each item, so that an item is evidence only once."""
+    if (samples := block.samples(batch)) is None:
+        return np.ones(len(batch.pair), bool)
+    is_marked = np.zeros(len(samples), bool)
+    is_marked[first_places(samples, samples.max() + 1)] = True
+    return is_marked
+
+
+def _chance(report: ClassReport, pairs: Ints, owner: Ints, cell: Ints, gave_it_here: Bools) -> Floats:
+    """Return how often `pairs[owner]` give the classes of some cells elsewhere, smoothed by their contexts'."""
+    in_context = get(report.grades.contexts.agreement[0], report.block.pairs.context[pairs])
+    usual = report.chance(in_context + 1, pairs)[cell, owner]
+    if report.block.model.sizes.cells == 1:
+        return usual
+    given = get(report.grades.pairs.agreement[0], pairs)
+    chance: Floats = (np.maximum(given[cell, owner] - gave_it_here, 0) + usual) / np.maximum(given.sum(axis=0), 1)[
+        owner
+    ]
+    return chance
+
+
+def _one_in(so_many: Floats, numbers: Ints) -> Bools:
+    """Pick one in so many numbers, the same ones each time."""
+    picked: Bools = numbers * _GOLDEN_RATIO % 1 * so_many < 1
+    return picked

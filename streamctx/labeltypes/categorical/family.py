@@ -1,0 +1,159 @@
+"""Labels that name a class, or a level of a scale."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import TYPE_CHECKING, cast
+
+from streamctx.core import values
+from streamctx.core.limits import MAX_MATRIX_CLASSES
+from streamctx.core.values import Value
+from streamctx.labeltypes.categorical.classes import (
+    Classes,
+    as_levels,
+    declared_classes,
+    found_classes,
+    with_probabilities,
+)
+from streamctx.labeltypes.categorical.soft import Named, Soft
+
+if TYPE_CHECKING:
+    from streamctx.config.model import ContextSettings, ModelSettings
+    from streamctx.inference.protocols import Bank, Updated
+    from streamctx.store.graph import Graph
+
+_SHOWN_IN_ERROR = 10  # classes
+_LONGEST_SHOWN = 60  # characters
+
+_spelling = lru_cache(maxsize=2**12)(values.spelling)
+
+
+class Categorical:
+    """A reading, and its term, is the spelling of a class; or else they are `Soft` and `Named`."""
+
+    has_classes = True
+    compares = False
+    is_verbatim = False
+
+    def read(self, settings: "ContextSettings", label: Value) -> str | Soft:
+        """Return the class's spelling, as declared or else as given; or those of several, with their probabilities."""
+        if values.has_probabilities(label):
+            return _read_soft(settings, label)
+        if values.tag_of(label):
+            raise ValueError("is not a class, nor probabilities of classes")
+        if label is None or isinstance(label, tuple):
+            raise ValueError(
+                f"is an array, but the context is {settings.type or 'categorical'}; declare it with --type vector"
+            )
+        name = _read_class(settings, values.spelling(label))
+        if settings.type is None and not settings.class_names:
+            _check_is_no_number(name)
+        return name
+
+    def term(self, reading: str | Soft) -> str | Named:
+        """Return the spellings."""
+        return reading if isinstance(reading, str) else reading.named
+
+    def domain(
+        self, settings: "ContextSettings", terms: Mapping[str | Named, int], of_gold: Collection[str]
+    ) -> tuple[Classes, float]:
+        """Return the declared classes, or else those that labels name. One given a probability is never rare."""
+        declared = settings.class_names
+        terms = terms if declared else _without_stray_predictions(terms)
+        soft = [term for term in terms if not isinstance(term, str)]
+        if declared:
+            classes, margin = declared_classes(declared), float("inf")
+        else:
+            never_rare = {*of_gold, *chain.from_iterable(term.spellings for term in soft)}
+            classes, margin = found_classes(_spellings(terms) if soft else cast("Mapping[str, int]", terms), never_rare)
+        if settings.type == "ordinal":
+            classes = as_levels(classes, declared)
+        return with_probabilities(classes) if soft else classes, margin
+
+    def can_settle(self, settings: "ContextSettings") -> bool:
+        """Say yes: there is a default confidence."""
+        return True
+
+    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
+        """Return an empty bank."""
+        from streamctx.labeltypes.categorical.bank import CategoricalBank
+
+        return CategoricalBank(graph, settings, updated, earlier)
+
+
+def _without_stray_predictions(terms: Mapping[str | Named, int]) -> Mapping[str | Named, int]:
+    """Leave out the predictions whose classes have nothing in common with the labels', if there are labels."""
+    predictions = {term: _keys(term) for term in terms if not isinstance(term, str) and term.is_prediction}
+    if len(predictions) in (0, len(terms)):
+        return terms
+    labelled = chain.from_iterable(_keys(term) for term in terms if term not in predictions)
+    linked = values.linked_keys(labelled, predictions.values())
+    return {term: count for term, count in terms.items() if not linked.isdisjoint(_keys(term))}
+
+
+def _keys(term: str | Named) -> set[str]:
+    return set(map(values.class_key, (term,) if isinstance(term, str) else term.spellings))
+
+
+def _spellings(terms: Mapping[str | Named, int]) -> Counter[str]:
+    """Count the labels that use each spelling."""
+    counts = Counter[str]()
+    for term, labels in terms.items():
+        for spelling in (term,) if isinstance(term, str) else term.spellings:
+            counts[spelling] += labels
+    return counts
+
+
+def _read_class(settings: "ContextSettings", name: str) -> str:
+    if settings.class_names:
+        return _read_declared(settings, name)
+    return _read_level(name) if settings.type == "ordinal" else name
+
+
+def _check_is_no_number(name: str) -> None:
+    if values.is_fractional(name):
+        raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
+    if name.startswith("[") and _is_array(name):
+        raise ValueError("is an array; say what it is with --type vector or --type categorical")
+
+
+def _read_soft(settings: "ContextSettings", label: values.Tagged) -> Soft:
+    names, probabilities = values.names_and_probabilities(label)
+    is_prediction = values.tag_of(label) == values.Tag.PREDICTION
+    if is_prediction and max(len(settings.class_names), len(names)) > MAX_MATRIX_CLASSES:
+        raise ValueError(f"is a prediction among more classes than the limit of {MAX_MATRIX_CLASSES}")
+    spellings = []
+    for name in map(_spelling, names):
+        if not name:
+            raise ValueError("gives a probability to a class with a blank name")
+        try:
+            spellings.append(_read_class(settings, name))
+        except ValueError as error:
+            raise ValueError(f"names {name[:_LONGEST_SHOWN]!r}, which {error}") from None
+    return Soft(Named(tuple(spellings), is_prediction), probabilities)
+
+
+def _read_declared(settings: "ContextSettings", name: str) -> str:
+    found = settings.declared_class(name)
+    if found is None:
+        names = settings.class_names
+        shown = ", ".join(names[:_SHOWN_IN_ERROR]) + (", …" if len(names) > _SHOWN_IN_ERROR else "")
+        raise ValueError(f"is not one of the declared classes ({shown})")
+    return found
+
+
+def _read_level(name: str) -> str:
+    if not values.is_number(name):
+        raise ValueError(
+            "is not a number, so its place on the scale is unknown; name the levels in order with --classes"
+        )
+    return values.spelling(float(name))
+
+
+def _is_array(text: str) -> bool:
+    try:
+        values.as_reals(text)
+    except ValueError:
+        return False
+    return True

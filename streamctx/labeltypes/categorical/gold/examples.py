@@ -1,0 +1,131 @@
+"""Gold items as the layer sees them: what the fit believed of each, what its annotators said, and the answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, totals
+from streamctx.labeltypes.categorical.probabilities import FLOOR, TIE
+
+NO_CLASS = 0
+"""The class number of options that get no bias: those of contexts with many classes."""
+
+
+class Scores(NamedTuple):
+    """How probabilities fared on each of some gold items."""
+
+    right: Floats
+    confidence: Floats
+    loss: Floats
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`N` gold items, with `O` options between them for what their class could be, and `L` labels."""
+
+    context: Ints  # (N,)
+    option_example: Ints  # (O,) in order
+    option_class: Ints  # (O,) a number for the class's name, the same in every context
+    probability: Floats  # (O,) by the fit
+    usual: Floats  # (O,) the mean of that probability over all of the context's items
+    is_gold: Bools  # (O,) true once for each example
+    label_option: Ints  # (L,)
+    annotator: Ints  # (L,)
+    weight: Floats  # (L,) as in `Evidence`
+
+    def __len__(self) -> int:
+        """Count the examples."""
+        return len(self.context)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Put sets of examples end to end."""
+        columns = {field.name: [getattr(part, field.name) for part in parts] for field in fields(cls)}
+        first_example = np.cumsum([0, *map(len, parts)])
+        first_option = np.cumsum([0, *(len(part.option_example) for part in parts)])
+        columns["option_example"] = [part.option_example + first_example[at] for at, part in enumerate(parts)]
+        columns["label_option"] = [part.label_option + first_option[at] for at, part in enumerate(parts)]
+        empty = {"probability": np.zeros(0), "usual": np.zeros(0), "weight": np.zeros(0), "is_gold": np.zeros(0, bool)}
+        return cls(**{name: np.concatenate([empty.get(name, NO_ROWS), *arrays]) for name, arrays in columns.items()})
+
+    def take(self, kept: Bools) -> Self:
+        """Return some of the examples."""
+        options = kept[self.option_example]
+        labels = options[self.label_option]
+        return type(self)(
+            context=self.context[kept],
+            option_example=(np.cumsum(kept) - 1)[self.option_example[options]],
+            option_class=self.option_class[options],
+            probability=self.probability[options],
+            usual=self.usual[options],
+            is_gold=self.is_gold[options],
+            label_option=(np.cumsum(options) - 1)[self.label_option[labels]],
+            annotator=self.annotator[labels],
+            weight=self.weight[labels],
+        )
+
+    def close_to(self, other: Self, slack: float) -> bool:
+        """Tell whether these are the same examples, with probabilities that differ by no more than `slack`."""
+        for field in fields(self):
+            ours, theirs = getattr(self, field.name), getattr(other, field.name)
+            if ours.shape != theirs.shape:
+                return False
+            if not (np.allclose(ours, theirs, 0, slack) if ours.dtype.kind == "f" else np.array_equal(ours, theirs)):
+                return False
+        return True
+
+    @cached_property
+    def option_context(self) -> Ints:
+        """Each option's context."""
+        return self.context[self.option_example]
+
+    @cached_property
+    def label_example(self) -> Ints:
+        """Each label's example."""
+        return self.option_example[self.label_option]
+
+    @cached_property
+    def confidence(self) -> Floats:
+        """The probability of each example's likeliest option."""
+        return self.largest(self.probability)
+
+    @cached_property
+    def is_top(self) -> Floats:
+        """1 for the options that are the fit's answer, or tie for it, and 0 for the others."""
+        return (self.probability >= self.confidence[self.option_example] - TIE).astype(float)
+
+    @cached_property
+    def log_probability(self) -> Floats:
+        """The log of each option's probability, less its expectation over the example's options."""
+        logs = np.log(np.maximum(self.probability, FLOOR))
+        centred: Floats = logs - self.total(self.probability * logs)[self.option_example]
+        return centred
+
+    def total(self, by_option: Floats) -> Floats:
+        """Sum values over each example's options."""
+        return totals(by_option, self.option_example, len(self))
+
+    def largest(self, by_option: Floats) -> Floats:
+        """Return the largest value among each example's options."""
+        largest: Floats = np.maximum.reduceat(by_option, self._first_option)
+        return largest
+
+    @cached_property
+    def _first_option(self) -> Ints:
+        return self.option_example.searchsorted(np.arange(len(self)))
+
+    def scores(self, probability: Floats) -> "Scores":
+        """Score some probabilities of the options against the gold. Tied options share the credit."""
+        confidence = self.largest(probability)
+        tied = probability >= confidence[self.option_example] - TIE
+        right = tied[self.is_gold] / self.total(tied.astype(float))
+        return Scores(right, confidence, -np.log(np.maximum(probability[self.is_gold], FLOOR)))
+
+    def log_softmax(self, logits: Floats) -> Floats:
+        """Turn the options' log weights into log probabilities."""
+        shifted = logits - self.largest(logits)[self.option_example]
+        logs: Floats = shifted - np.log(self.total(np.exp(shifted)))[self.option_example]
+        return logs

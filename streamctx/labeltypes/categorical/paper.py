@@ -1,0 +1,150 @@
+"""The published model: mean-field variational Bayes, with the reflexive fit for challenge and trust.
+
+With `m` a true class, `n` a given class and ψ the digamma function:
+
+    α = Eξ + Eφ + 1        α' = α + N        A, A' = α, α' summed over n
+    E ln x = ψ(α') − ψ(A')                   q(z = m) ∝ exp(E ln v_m + Σ_labels E ln x_mn)
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Floats
+from streamctx.inference.hierarchy.model import (
+    ContextInputs,
+    Evidence,
+    ItemUpdate,
+    PairInputs,
+    PairUpdate,
+    Sizes,
+    Step,
+    TrustRule,
+)
+from streamctx.inference.hierarchy.reflexive import GammaPrior, overshoot, plain_target
+from streamctx.labeltypes.categorical.few_classes import FewClasses, Probabilities, vote_shares
+from streamctx.labeltypes.categorical.probabilities import log_odds_range, one_hot, softmax, spread, with_first
+
+RATE_RIGHT = 0.2
+RATE_WRONG = 0.5
+
+
+class CellTrust(TrustRule):
+    """One Eφ for each annotator and each (true class, given class). The terms are the gain and the cost."""
+
+    name = "paper"
+    size = 1
+    terms = 2
+    sent_terms = 2
+
+    @staticmethod
+    def keys(classes: Sequence[str]) -> list[str]:
+        """Name each cell of the confusion matrix."""
+        return [f"={true}" if true == given else repr((true, given)) for true in classes for given in classes]
+
+    def prior(self, key: str) -> Sequence[float]:
+        """Return the prior mean."""
+        return (1 / (RATE_RIGHT if key.startswith("=") else RATE_WRONG),)
+
+    def target(self, prior: Floats, sums: Floats) -> Floats:
+        """Take one step of the reflexive fit."""
+        return plain_target(GammaPrior(1, prior), sums[0], sums[1])
+
+    def step(self, prior: Floats, sums: Floats, trust: Floats, velocity: Floats) -> Step:
+        """Overshoot the target."""
+        return overshoot(trust, self.target(prior, sums), velocity)
+
+    def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
+        """Count the diagonal for the annotator, and the rest against."""
+        right = prior[0] == 1 / RATE_RIGHT
+        return trust[0] * right, trust[0] * ~right
+
+
+class Paper(FewClasses):
+    """The published model, exactly. A share is q(z), which gold fixes."""
+
+    trust_rule = CellTrust()
+
+    def __init__(self, classes: int) -> None:
+        super().__init__(classes)
+        self.name = f"paper-{classes}"
+        self.sizes = Sizes(
+            cells=classes,
+            value=0,
+            table=classes - 1,
+            share=classes,
+            balance=classes - 1,
+            challenge=classes**2,
+            challenge_terms=2 * classes**2,
+            trust_keys=classes**2,
+        )
+        self._challenge_prior = GammaPrior(1, 1 / np.where(self.diagonal, RATE_RIGHT, RATE_WRONG).reshape(-1, 1))
+
+    def _pinned(self, evidence: Evidence, q: Floats) -> Floats:
+        return np.where(evidence.has_gold, one_hot(evidence.gold[0], self.classes), q * (evidence.sources > 0))
+
+    def seed(self, evidence: Evidence) -> Floats:
+        """Give each class its share of the votes."""
+        return self._pinned(evidence, vote_shares(evidence))
+
+    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+        """Return q(z). The model takes errors to be independent."""
+        q = softmax(with_first(evidence.balance + evidence.total(evidence.table)))
+        return Probabilities(q, spread(q) * ~evidence.has_gold)
+
+    def update_items(self, evidence: Evidence) -> ItemUpdate:
+        """Return q(z)."""
+        q, sensitivity = self.probabilities(evidence, 0)
+        return ItemUpdate(self._pinned(evidence, q), sensitivity)
+
+    def _prior(self, pairs: PairInputs) -> Floats:
+        """Return α."""
+        prior: Floats = pairs.challenge + pairs.trust[0] + 1
+        return prior.reshape(pairs.statistics.shape)
+
+    def confusion(self, pairs: PairInputs) -> Floats:
+        """Return α'."""
+        return self._prior(pairs) + pairs.statistics
+
+    def update_pairs(self, pairs: PairInputs) -> PairUpdate:
+        """Return E ln x against the first true class's, and each pair's gains and costs."""
+        prior, posterior = self._prior(pairs), self.confusion(pairs)
+        of_cell, of_row = _digamma(posterior), _digamma(posterior.sum(axis=1))
+        expertise = of_cell - of_row[:, None]
+        gains = (of_cell - _digamma(prior)).reshape(pairs.challenge.shape)
+        costs = (of_row - _digamma(prior.sum(axis=1))).repeat(self.classes, axis=0)
+        return PairUpdate(
+            table=expertise[1:] - expertise[0],
+            challenge_terms=np.concatenate([pairs.challenge * gains, costs]),
+            trust_terms=np.stack([pairs.trust[0] * gains, costs]),
+        )
+
+    def first_challenge(self, frame: Floats) -> Floats:
+        """Return the prior mean of ξ."""
+        return np.tile(self._challenge_prior.mean, frame.shape[1])
+
+    def challenge_target(self, contexts: ContextInputs) -> Floats:
+        """Return Eξ."""
+        gains, costs = np.split(contexts.pair_sums, 2)
+        return plain_target(self._challenge_prior, gains, costs)
+
+    def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
+        """Overshoot the target."""
+        return overshoot(contexts.challenge, self.challenge_target(contexts), velocity)
+
+    def balance(self, contexts: ContextInputs) -> Floats:
+        """Return E ln v, against the first class's."""
+        logs: Floats = _digamma(1 + contexts.item_sums)
+        log_odds: Floats = np.subtract(logs[1:], logs[0])
+        return log_odds
+
+    def table_drift(self, old: Floats, new: Floats) -> Floats:
+        """Return the largest change of log odds between two classes."""
+        return log_odds_range(new - old)
+
+
+def _digamma(values: Floats) -> Floats:
+    from scipy.special import digamma  # slow to import, and only this model needs it
+
+    result: Floats = digamma(values)
+    return result

@@ -1,0 +1,72 @@
+"""Arithmetic on probabilities of classes, which run along the first axis."""
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Floats, Ints
+
+TIE = 2e-3
+"""Classes this close in probability are tied. A fit to the default tolerance cannot tell them apart."""
+
+ANCHOR = 0.35
+"""The part of an item's weight that follows its weighted vote, so that the fit cannot drift away from the labels."""
+
+FLOOR = 1e-6
+"""The least probability that a model publishes, or is scored on."""
+
+TINY = 1e-30
+"""Stands in for a divisor of 0, where what is divided is 0 too."""
+
+_LARGEST_LOG_ODDS = 80.0  # their exponential fits in single precision
+
+
+def softmax(logits: Floats) -> Floats:
+    """Turn log weights into probabilities along the first axis."""
+    if len(logits) == 2:  # one exponential in place of two
+        odds = np.exp(np.minimum(logits[1] - logits[0], _LARGEST_LOG_ODDS))
+        first = 1 / (1 + odds)
+        return np.array([first, odds * first])
+    weights: Floats = logits - logits.max(axis=0)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(axis=0)
+    return weights
+
+
+def first_of_tied(belief: Floats) -> Ints:
+    """Return the likeliest class, and of tied ones the first, so that it does not depend on arrival order."""
+    tied = belief >= belief.max(axis=0) - TIE
+    top = np.zeros(belief.shape[1], np.intp)
+    for place in range(len(belief) - 1, -1, -1):  # argmax is slow across a few long rows
+        np.putmask(top, tied[place], place)
+    return top
+
+
+def with_first(log_odds: Floats) -> Floats:
+    """Put back the first class, against which the other classes' log odds are taken."""
+    return np.concatenate([np.zeros_like(log_odds[:1]), log_odds])
+
+
+def log_odds_range(log_odds: Floats) -> Floats:
+    """Return the largest log odds between any two classes, from those against the first."""
+    if len(log_odds) == 1:
+        only: Floats = np.abs(log_odds[0])
+        return only
+    widest: Floats = log_odds.max(axis=0, initial=0) - log_odds.min(axis=0, initial=0)
+    return widest
+
+
+def spread(probabilities: Floats) -> Floats:
+    """Bound the change of any probability for a unit change of log odds."""
+    bound: Floats = (probabilities * (1 - probabilities)).max(axis=0)
+    return bound
+
+
+def one_hot(chosen: Ints, classes: int) -> Floats:
+    """Return probabilities that are certain of the chosen classes."""
+    certain: Floats = (np.arange(classes)[:, None] == chosen).astype(np.float32)
+    return certain
+
+
+def entropy(probabilities: Floats) -> Floats:
+    """Return −Σ p ln p."""
+    nats: Floats = -(probabilities * np.log(np.maximum(probabilities, TINY))).sum(axis=0)
+    return nats

@@ -1,0 +1,26 @@
+"""The bank of contexts of comparisons."""
+
+from collections.abc import Sequence
+
+from streamctx.inference.hierarchy.bank import HierarchyBank
+from streamctx.inference.hierarchy.block import Block
+from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.labeltypes.pairwise.family import Scale
+from streamctx.labeltypes.pairwise.model import BradleyTerry
+from streamctx.labeltypes.pairwise.report import PairwiseReport
+
+
+class PairwiseBank(HierarchyBank[Scale, PairwiseReport]):
+    """Holds one block."""
+
+    def model(self, domain: Scale) -> Model:
+        """Return the only model. Under the plain vote, all annotators count alike."""
+        return BradleyTerry(weighs_annotators=self.settings.model != "vote")
+
+    def report(self, block: Block) -> PairwiseReport:
+        """Return the only kind of report."""
+        return PairwiseReport(block, self.domains)
+
+    def trust_rules(self) -> Sequence[TrustRule]:
+        """Return the only rule."""
+        return (BradleyTerry.trust_rule,)

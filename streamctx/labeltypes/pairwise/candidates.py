@@ -1,0 +1,234 @@
+"""Candidates' scores. A candidate is an item of the block with no labels, and its gold pins its score.
+
+Each matchup adds terms to the sums of its two candidates, from which each one's *estimate* follows:
+
+    estimate = (level + Σ (± gradient + damping · the score that the matchup read)) / (1 + Σ damping)
+
+That is a damped Newton step, which stays valid however stale some terms are. Matchups read the score that a candidate
+last passed on, and it passes on a new one only once that has drifted. So a label costs by how far its effects reach.
+
+Only differences of scores can be known. A context's *level* is its mean score, which is taken off what is published;
+or, if it has gold scores, their mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, add, get, put
+from streamctx.core.columns.grouping import distinct
+from streamctx.core.columns.queue import Flags, fair, within_budget
+from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy.block import Block, replace_terms
+from streamctx.labeltypes.pairwise.model import BradleyTerry, Neighbours
+
+_CAUTION = 1.5  # on the curvature, since both candidates of a matchup step at once
+_FIRST_STEPS = 12  # that a context takes as it starts, before any slope is learned
+
+
+class _Sums(NamedTuple):
+    """What a candidate has of its matchups."""
+
+    weighted_score: Floats
+    damping: Floats
+    curvature: Floats
+
+
+class _Items(Table):
+    def __init__(self) -> None:
+        self.terms = column(float, len(_Sums._fields) + 1)  # of a matchup: as `_Sums`, with a score for each candidate
+        self.sums = column(float, len(_Sums._fields))  # this one and the rest are a candidate's
+        self.passed_on = column(float, 2)  # score and variance
+        self.in_level = column(float, 4)  # its free score, 1 if it has one, its gold score, 1 if it has one
+        self.changed = self.attach(Flags())  # whose estimate has, since it was last looked at
+
+
+class _Contexts(Table):
+    def __init__(self) -> None:
+        self.sums = column(float, 4)  # of `in_level`
+        self.level = column(float)
+        self.is_pinned = column(bool)
+        self.changed = self.attach(Flags())
+
+
+class Candidates:
+    """Keeps the scores of a block. Methods take rows."""
+
+    def __init__(self, block: Block, model: BradleyTerry) -> None:
+        self._block = block
+        self._model = model
+        self._parts = block.graph.items.ensure_parts()
+        self._items = block.items.attach(_Items())
+        self._contexts = block.contexts.attach(_Contexts())
+        self._threshold = block.common.settings.tolerance  # in log odds, so a quarter of it in probability
+
+    def is_matchup(self, items: Ints) -> Bools:
+        """Tell matchups from candidates."""
+        return self._parts.is_composite(self._block.items.node.take(items))
+
+    def of(self, matchups: Ints) -> Ints:
+        """Return the candidates of matchups: (2, n)."""
+        return self._block.items.places.rows(self._parts.of(self._block.items.node.take(matchups)))
+
+    def _matchups_of(self, candidates: Ints) -> Ints:
+        nodes = self._parts.composites.members(self._block.items.node.take(candidates))
+        return distinct(self._block.items.places.existing_rows(nodes))
+
+    def _estimates(self, candidates: Ints) -> Floats:
+        """Return scores and their variances: (2, n)."""
+        items, sums = self._block.items, _Sums(*get(self._items.sums, candidates))
+        score = (self._contexts.level.take(items.context.take(candidates)) + sums.weighted_score) / (1 + sums.damping)
+        has_gold = items.has_gold.take(candidates)
+        return np.array([np.where(has_gold, items.gold[0].take(candidates), score), ~has_gold / (1 + sums.curvature)])
+
+    def published(self, candidates: Ints) -> Floats:
+        """Return scores and their standard deviations: (2, n)."""
+        (score, variance), contexts = self._estimates(candidates), self._block.items.context.take(candidates)
+        offset = self._contexts.level.take(contexts) * ~self._contexts.is_pinned.take(contexts)
+        return np.array([score - offset, np.sqrt(variance)])
+
+    def forget(self, items: Ints) -> None:
+        """Take matchups out of the sums of their candidates."""
+        matchups = items[self.is_matchup(items)]
+        self._set_terms(matchups, np.zeros((len(self._items.terms), len(matchups))))
+
+    def drop(self, items: Ints) -> None:
+        """Take candidates out of their contexts' levels."""
+        self._set_in_level(items, np.zeros((len(self._items.in_level), len(items))))
+        self._items.changed.clear(items)
+        self._block.items.unsurveyed.clear(items)
+
+    def fill(self, items: Ints) -> None:
+        """Give new candidates their first scores, and matchups those of their candidates."""
+        is_matchup = self.is_matchup(items)
+        candidates = items[~is_matchup]
+        is_new = ~get(self._items.in_level, candidates).any(axis=0)
+        self._pass_on(candidates[is_new], self._estimates(candidates[is_new]))
+        self._items.changed.mark(candidates)
+        self._tell(items[is_matchup])
+
+    def restart(self, contexts: Ints) -> None:
+        """Forget contexts' scores, which may have been learned upside down from their first few annotators."""
+        items = self._block.items_in(contexts)
+        is_matchup = self.is_matchup(items)
+        candidates, matchups = items[~is_matchup], items[is_matchup]
+        self.forget(matchups)
+        self._contexts.level[contexts] = 0
+        for _ in range(_FIRST_STEPS):
+            self._pass_on(candidates, self._estimates(candidates))
+            self._set_levels(contexts)
+            self._tell(matchups)
+            self._count(matchups)
+        self._block.items.stale.mark(candidates)
+
+    def _tell(self, matchups: Ints) -> None:
+        """Let matchups read their candidates."""
+        (first, second), variances = get(self._items.passed_on, self.of(matchups))
+        put(self._block.items.neighbours, matchups, np.array(Neighbours(first, second, *variances)))
+
+    def _count(self, matchups: Ints) -> None:
+        """Work out the terms of matchups."""
+        for batch in self._block.batches(matchups):
+            evidence = self._block.evidence(batch)
+            pull, read = self._model.pull(evidence), Neighbours(*evidence.neighbours)
+            damping = _CAUTION * pull.bound
+            weighted = damping * read.first + pull.gradient, damping * read.second - pull.gradient
+            self._set_terms(batch.rows, np.array([*weighted, damping, pull.curvature]))
+
+    def _set_terms(self, matchups: Ints, terms: Floats) -> None:
+        self._add_terms(matchups, replace_terms(self._items.terms, matchups, terms))
+        candidates = self.of(matchups).ravel()
+        self._items.changed.mark(candidates)
+        self._block.items.stale.mark(candidates)
+
+    def _add_terms(self, matchups: Ints, terms: Floats) -> None:
+        for side, candidates in enumerate(self.of(matchups)):
+            add(self._items.sums, candidates, terms[[side, -2, -1]])
+
+    def _pass_on(self, candidates: Ints, estimates: Floats) -> None:
+        put(self._items.passed_on, candidates, estimates)
+        has_gold, score = self._block.items.has_gold.take(candidates), estimates[0]
+        self._set_in_level(candidates, np.array([score * ~has_gold, ~has_gold, score * has_gold, has_gold]))
+
+    def _set_in_level(self, candidates: Ints, terms: Floats) -> None:
+        contexts = self._block.items.context.take(candidates)
+        add(self._contexts.sums, contexts, replace_terms(self._items.in_level, candidates, terms))
+        self._contexts.changed.mark(contexts)
+
+    def _levels(self, contexts: Ints) -> tuple[Floats, Bools]:
+        """Return the levels that contexts' sums point to, and which are pinned."""
+        free_scores, free, gold_scores, pinned = get(self._contexts.sums, contexts)
+        return np.where(pinned > 0, gold_scores / np.maximum(pinned, 1), free_scores / np.maximum(free, 1)), pinned > 0
+
+    def _set_levels(self, contexts: Ints) -> None:
+        self._contexts.level[contexts], self._contexts.is_pinned[contexts] = self._levels(contexts)
+
+    def collect(self) -> None:
+        """Bring candidates' sums up to date with the matchups that have been updated."""
+        items = self._block.items.unsurveyed.drain()
+        items = items[self._block.items.alive[items]]
+        self._count(items[self.is_matchup(items)])
+
+    def advance(self, budget: int | None) -> None:
+        """Pass on the scores and levels that have drifted."""
+        self.collect()
+        block, changed = self._block, self._items.changed
+        candidates = changed.drain()
+        drift = np.abs(self._estimates(candidates) - get(self._items.passed_on, candidates)).max(axis=0)
+        drift += block.items.has_gold.take(candidates) != self._items.in_level[-1].take(candidates)
+        drifted = np.flatnonzero(drift > self._threshold)
+        chosen = within_budget(
+            drifted,
+            budget,
+            lambda at: self._parts.composites.count.take(block.items.node.take(candidates[at])),
+            lambda at: fair(drift[at], block.items.context.take(candidates[at])),
+        )
+        changed.mark(np.setdiff1d(candidates[drifted], candidates[chosen], assume_unique=True))
+        self._pass_on(candidates[chosen], self._estimates(candidates[chosen]))
+        matchups = self._matchups_of(candidates[chosen])
+        self._tell(matchups)
+        block.items.residual[matchups] = drift.max(initial=0)
+        block.items.waiting.mark(matchups)
+        self._pass_on_levels()
+
+    def _pass_on_levels(self) -> None:
+        table = self._contexts
+        contexts = table.changed.drain()
+        contexts = contexts[self._block.contexts.alive[contexts]]
+        level, is_pinned = self._levels(contexts)
+        contexts = contexts[
+            (np.abs(level - table.level[contexts]) > self._threshold) | (is_pinned != table.is_pinned[contexts])
+        ]
+        self._set_levels(contexts)
+        items = self._block.items_in(contexts)
+        candidates = items[~self.is_matchup(items)]
+        self._items.changed.mark(candidates)
+        self._block.items.stale.mark(candidates)
+
+    def unfinished(self) -> Ints:
+        """Return the contexts that it has work in, with repeats."""
+        items = np.concatenate([self._block.items.unsurveyed.peek(), self._items.changed.peek()])
+        return np.concatenate([self._block.items.context[items], self._contexts.changed.peek()])
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it has any work."""
+        return bool(self._block.items.unsurveyed or self._items.changed or self._contexts.changed)
+
+    def parameters(self) -> dict[str, dict[str, Array]]:
+        """Return the columns to store, by kind of node."""
+        items = {name: getattr(self._items, name) for name in ("terms", "passed_on", "in_level")}
+        return {
+            "items": items | {"neighbours": self._block.items.neighbours},
+            "contexts": {"level": self._contexts.level, "is_pinned": self._contexts.is_pinned},
+        }
+
+    def recount(self, contexts: Ints, items: Ints) -> None:
+        """Work out the sums of contexts, and of their candidates, from the terms of all their items."""
+        is_matchup = self.is_matchup(items)
+        self._items.sums[:, items] = 0
+        self._add_terms(items[is_matchup], get(self._items.terms, items[is_matchup]))
+        self._contexts.sums[:, contexts] = 0
+        add(self._contexts.sums, self._block.items.context.take(items), get(self._items.in_level, items))
+        self._items.changed.mark(items[~is_matchup])
+        self._contexts.changed.mark(contexts)

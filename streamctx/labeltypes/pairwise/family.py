@@ -1,0 +1,69 @@
+"""Labels that say which of two candidates is the better."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from streamctx.core.values import Tag, Value, as_sent, tag_of
+
+if TYPE_CHECKING:
+    from streamctx.config.model import ContextSettings, ModelSettings
+    from streamctx.inference.protocols import Bank, Updated
+    from streamctx.store.graph import Graph
+
+LARGEST_SCORE = 20.0
+"""Of gold. Scores are log odds, so a larger one is on some other scale."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Every context has the same domain: scores in log odds."""
+
+    classes: tuple[str, ...] = ()
+
+    def accepts(self, term: None) -> bool:
+        """Say yes."""
+        return True
+
+    def published(self, reading: float) -> float:
+        """Return the number."""
+        return reading
+
+
+_SCALE = Scale()
+
+
+class Pairwise:
+    """A reading is the first candidate's share of the win or, as the gold of one candidate, its score."""
+
+    has_classes = False
+    compares = True
+    is_verbatim = False
+
+    def read(self, settings: "ContextSettings", label: Value) -> float:
+        """Return the number."""
+        if tag_of(label) not in (Tag.COMPARISON, Tag.SCORE):
+            raise ValueError("is not a comparison or, as the gold of one candidate, a number")
+        number = float(as_sent(label))
+        if abs(number) > LARGEST_SCORE:
+            raise ValueError(f"is past the limit of ±{LARGEST_SCORE:g} for a gold score, which is in log odds")
+        return number
+
+    def term(self, reading: float) -> None:
+        """Return nothing."""
+
+    def domain(
+        self, settings: "ContextSettings", terms: Mapping[None, int], of_gold: Collection[None]
+    ) -> tuple[Scale, float]:
+        """Return the only one."""
+        return _SCALE, float("inf")
+
+    def can_settle(self, settings: "ContextSettings") -> bool:
+        """Tell whether a standard deviation is set; none suits every purpose."""
+        return settings.stddev is not None
+
+    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
+        """Return an empty bank."""
+        from streamctx.labeltypes.pairwise.bank import PairwiseBank
+
+        return PairwiseBank(graph, settings, updated, earlier)

@@ -1,0 +1,26 @@
+"""The bank of real-valued contexts."""
+
+from collections.abc import Sequence
+
+from streamctx.inference.hierarchy.bank import HierarchyBank
+from streamctx.inference.hierarchy.block import Block
+from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.labeltypes.real.family import Length
+from streamctx.labeltypes.real.model import RealValues
+from streamctx.labeltypes.real.report import RealReport
+
+
+class RealBank(HierarchyBank[Length, RealReport]):
+    """Holds a block for each length of label."""
+
+    def model(self, domain: Length) -> Model:
+        """Return the model for so many dimensions."""
+        return RealValues(domain.dimensions)
+
+    def report(self, block: Block) -> RealReport:
+        """Return the only kind of report."""
+        return RealReport(block, self.domains)
+
+    def trust_rules(self) -> Sequence[TrustRule]:
+        """Return the only rule."""
+        return (RealValues.trust_rule,)

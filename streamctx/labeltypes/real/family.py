@@ -1,0 +1,69 @@
+"""Labels that are a number, or a vector of numbers."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from streamctx.core import values
+from streamctx.core.values import Value
+
+if TYPE_CHECKING:
+    from streamctx.config.model import ContextSettings, ModelSettings
+    from streamctx.inference.protocols import Bank, Updated
+    from streamctx.store.graph import Graph
+
+
+@dataclass(frozen=True)
+class Length:
+    """How many numbers the labels of a context have."""
+
+    dimensions: int
+    is_scalar: bool
+    classes: tuple[str, ...] = ()
+
+    def accepts(self, term: int) -> bool:
+        """Tell whether labels of this length count."""
+        return term == self.dimensions
+
+    def published(self, reading: tuple[float, ...] | list[float]) -> float | list[float]:
+        """Return a number for a scalar context, and a list for a vector one."""
+        return reading[0] if self.is_scalar else list(reading)
+
+
+class Real:
+    """A reading is a tuple of numbers, and its term is its length."""
+
+    has_classes = False
+    compares = False
+    is_verbatim = False
+
+    def read(self, settings: "ContextSettings", label: Value) -> tuple[float, ...]:
+        """Return the label's numbers."""
+        assert label is not None
+        numbers = values.as_reals(label)
+        length = 1 if settings.type == "scalar" else settings.dimensions
+        if length is not None and len(numbers) != length:
+            raise ValueError(f"has {len(numbers)} numbers, but a label of this {settings.type} context has {length}")
+        return numbers
+
+    def term(self, reading: tuple[float, ...]) -> int:
+        """Return the length."""
+        return len(reading)
+
+    def domain(
+        self, settings: "ContextSettings", terms: Mapping[int, int], of_gold: Collection[int]
+    ) -> tuple[Length, float]:
+        """Return the commonest length, and of equally common ones the shortest."""
+        commonest, *others = sorted(terms, key=lambda length: (-terms[length], length))
+        margin = terms[commonest] - terms[others[0]] - 1 if others else float("inf")
+        return Length(commonest, is_scalar=settings.type == "scalar"), margin
+
+    def can_settle(self, settings: "ContextSettings") -> bool:
+        """Tell whether a standard deviation is set; none suits every unit."""
+        return settings.stddev is not None
+
+    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
+        """Return an empty bank."""
+        from streamctx.labeltypes.real.bank import RealBank
+
+        return RealBank(graph, settings, updated, earlier)

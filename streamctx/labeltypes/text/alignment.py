@@ -1,0 +1,171 @@
+"""Lining up an item's texts word by word, so that they can vote.
+
+The texts are aligned to the one that is closest to the others, and then again to the plain vote of that alignment.
+No annotator's weight enters, so an alignment lasts until the item's labels change.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, chain, combinations, pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from streamctx.core.columns.arrays import Ints
+from streamctx.core.id_keys import id_key
+from streamctx.core.words import split_words, word_key, word_keys
+
+MOST_TEXTS = 32
+"""Of an item's different texts, this many vote: the commonest. That bounds its time, its memory and its consensus."""
+
+MOST_CHARACTERS = 100_000
+"""Fewer vote if that many, each as long as the item's longest, would have more than this."""
+
+NO_VOTE = -1
+
+_Span: TypeAlias = tuple[int, int]
+"""The words that a text has in a slot: where they start and end."""
+
+
+class _Text(NamedTuple):
+    words: list[str]
+    keys: list[str]
+    weight: float  # of the labels that give it
+
+
+class Alignment(NamedTuple):
+    """An item's `T` texts, cut into `S` slots.
+
+    In a slot, each text has a *spelling* of a *choice* of words, or of none.
+    Both are numbered slot by slot, and those of texts that are closer to the others come first.
+    """
+
+    spelling: Ints  # (T, S)
+    choice: Ints  # of each spelling
+    slot: Ints  # of each choice
+    written: tuple[str, ...]  # each spelling
+
+    def text(self, spellings: list[int]) -> str:
+        """Join one spelling for each slot. Should those be all empty, return the most central text."""
+        voted, central = ("".join(map(self.written.__getitem__, each)) for each in (spellings, self.spelling[0]))
+        return voted.strip() or central.strip()
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return sum(map(sys.getsizeof, chain([self], self, self.written)))
+
+
+class Aligned(NamedTuple):
+    """An item's labels, aligned."""
+
+    alignment: Alignment
+    text: list[int]  # of each label: its place in the alignment, or `NO_VOTE`
+    error: list[float]  # of each label: its share of wrong words, against the item's other labels
+
+
+def error_rate(text: str, truth: str) -> float:
+    """Return the words that must be changed to make one text the other, as a share of the longer."""
+    return Levenshtein.normalized_distance(word_keys(text), word_keys(truth))
+
+
+def align(labels: Sequence[str], weights: Sequence[float], annotators: Sequence[int] | None = None) -> Aligned:
+    """Align one or more labels. Their order does not matter."""
+    weight_of: dict[str, float] = defaultdict(float)
+    annotators = annotators or range(len(labels))
+    own_weight: dict[tuple[str, int], float] = defaultdict(float)  # equal samples do not confirm each other
+    for label, weight, annotator in zip(labels, weights, annotators, strict=True):
+        weight_of[label] += weight
+        own_weight[label, annotator] += weight
+    weight_of = {label: round(weight, 9) for label, weight in weight_of.items()}  # so that ties stay ties
+    different = sorted(weight_of)
+    most = min(MOST_TEXTS, MOST_CHARACTERS // max(1, *map(len, different)))
+    if len(different) > most:
+        different = sorted(different, key=lambda label: (-weight_of[label], id_key(label)))[:most]
+    texts = [_Text(words := split_words(label), list(map(word_key, words)), weight_of[label]) for label in different]
+
+    distance = _distances(texts)
+    central_first = sorted(range(len(texts)), key=lambda at: round(distance[at], 9))
+    place = {different[at]: rank for rank, at in enumerate(central_first)}
+    total, medoid = sum(text.weight for text in texts), different[central_first[0]]
+    error = [
+        distance[central_first[place[label]]] / max(total - weight, 1) if label in place else error_rate(label, medoid)
+        for label, weight in zip(labels, map(own_weight.__getitem__, zip(labels, annotators, strict=True)), strict=True)
+    ]
+    alignment = _alignment([texts[at] for at in central_first])
+    return Aligned(alignment, [place.get(label, NO_VOTE) for label in labels], error)
+
+
+def _distances(texts: list[_Text]) -> list[float]:
+    """Return each text's distance to the others, summed by their weights."""
+    total = [0.0] * len(texts)
+    for (at, one), (other_at, other) in combinations(enumerate(texts), 2):
+        distance = Levenshtein.normalized_distance(one.keys, other.keys)
+        total[at] += distance * other.weight
+        total[other_at] += distance * one.weight
+    return total
+
+
+def _alignment(texts: list[_Text]) -> Alignment:
+    slots = _slots(texts[0].keys, texts)
+    if (voted := _plain_vote(slots, texts)) != texts[0].keys:
+        slots = _slots(voted, texts)
+    return _numbered(slots, texts)
+
+
+def _slots(backbone: list[str], texts: list[_Text]) -> list[tuple[_Span, ...]]:
+    """Return each text's span in each slot: one slot for every word of the backbone, and one for every gap in use."""
+    bounds = [_bounds(backbone, text.keys) for text in texts]
+    edges = list(zip(*bounds, strict=True))
+    return [tuple(zip(starts, ends, strict=True)) for starts, ends in pairwise(edges) if starts != ends]
+
+
+def _bounds(backbone: list[str], keys: list[str]) -> list[int]:
+    """Cut a text into gap, word, gap, …, word, gap. Return where each begins, and where the last ends."""
+    lengths = [0, 1] * len(backbone) + [0]
+    for edit in Levenshtein.editops(backbone, keys):
+        if edit.tag == "insert":
+            lengths[2 * edit.src_pos] += 1
+        elif edit.tag == "delete":
+            lengths[2 * edit.src_pos + 1] = 0
+    return list(accumulate(lengths, initial=0))
+
+
+def _plain_vote(slots: list[tuple[_Span, ...]], texts: list[_Text]) -> list[str]:
+    voted: list[str] = []
+    for spans in slots:
+        votes: dict[tuple[str, ...], float] = defaultdict(float)
+        for (start, end), text in zip(spans, texts, strict=True):
+            votes[tuple(text.keys[start:end])] += text.weight
+        voted += max(votes, key=votes.__getitem__)
+    return voted
+
+
+def _numbered(slots: list[tuple[_Span, ...]], texts: list[_Text]) -> Alignment:
+    """Number the spellings and choices. Slots that follow each other, and on which all texts agree, become one."""
+    columns: list[list[int]] = []
+    choice: list[int] = []
+    slot: list[int] = []
+    written: list[str] = []
+    was_agreed = False
+    for spans in slots:
+        given = ["".join(text.words[start:end]) for (start, end), text in zip(spans, texts, strict=True)]
+        is_agreed = given.count(given[0]) == len(given)
+        if is_agreed and was_agreed:
+            written[-1] += given[0]
+            continue
+        was_agreed = is_agreed
+        spellings: dict[str, int] = {}
+        choices: dict[tuple[str, ...], int] = {}
+        for spelled, (start, end), text in zip(given, spans, texts, strict=True):
+            if spelled not in spellings:
+                spellings[spelled] = len(written)
+                written.append(spelled)
+                choice.append(choices.setdefault(tuple(text.keys[start:end]), len(slot) + len(choices)))
+        slot += [len(columns)] * len(choices)
+        columns.append(list(map(spellings.__getitem__, given)))
+    return Alignment(
+        np.array(columns, np.int32).T.copy(), np.array(choice, np.int32), np.array(slot, np.int32), tuple(written)
+    )

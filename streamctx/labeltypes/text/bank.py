@@ -1,0 +1,39 @@
+"""The bank of contexts of text."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from streamctx.inference.hierarchy.bank import HierarchyBank
+from streamctx.inference.hierarchy.block import Block
+from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.inference.protocols import Footprint
+from streamctx.labeltypes.text.family import AnyText
+from streamctx.labeltypes.text.model import WordAccuracy
+
+if TYPE_CHECKING:
+    from streamctx.labeltypes.text.report import TextReport
+
+_ALIGNMENT_BYTES, _WORD_BYTES = 500, 100
+
+
+class TextBank(HierarchyBank[AnyText, "TextReport"]):
+    """Holds one block."""
+
+    def model(self, domain: AnyText) -> Model:
+        """Return the only model."""
+        return WordAccuracy()
+
+    def report(self, block: Block) -> "TextReport":
+        """Return the only kind of report."""
+        from streamctx.labeltypes.text.report import TextReport  # brings rapidfuzz, which other types do not need
+
+        return TextReport(block, self.domains)
+
+    def footprint(self, domain: AnyText) -> Footprint:
+        """Add the alignments, which lie outside the tables."""
+        tables = super().footprint(domain)
+        return tables._replace(item=tables.item + _ALIGNMENT_BYTES, word=_WORD_BYTES)
+
+    def trust_rules(self) -> Sequence[TrustRule]:
+        """Return the only rule."""
+        return (WordAccuracy.trust_rule,)

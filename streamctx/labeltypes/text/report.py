@@ -1,0 +1,154 @@
+"""The report on contexts of text."""
+
+from collections.abc import Mapping
+from itertools import repeat
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, get, put, totals
+from streamctx.core.columns.grouping import numbered
+from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy.agreement import AgreementReport, Marks
+from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.membership import Encoded
+from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, Belief, Beliefs, single_offers
+from streamctx.inference.protocols import Fields, ItemLabels, Offers
+from streamctx.labeltypes.text.alignment import MOST_TEXTS, NO_VOTE, Aligned, align, error_rate
+from streamctx.labeltypes.text.family import AnyText
+from streamctx.labeltypes.text.model import WordAccuracy
+from streamctx.labeltypes.text.voting import Consensus, vote
+
+_DECIMALS = 6
+_SUREST = 1 - 1e-6  # only gold is certain
+_PLAIN_LOG_ODDS = 1.0  # of every pair, under the plain vote
+
+
+class _Items(Table):
+    def __init__(self) -> None:
+        self.alignment = column(object)  # of its labels or, if it has gold, of that
+        self.alignment_bytes = column(np.int32)
+        self.against_vote = column(bool)
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes + int(self.alignment_bytes[: self.size].sum())
+
+
+class _Labels(Table):
+    def __init__(self) -> None:
+        self.weight = column(float)  # with which its item's belief was worked out
+
+
+class TextReport(AgreementReport[AnyText]):
+    """A belief is a confidence, and its top stands for the consensus. The text is put together when it is read."""
+
+    chance = 0.0
+
+    def __init__(self, block: Block, domains: Mapping[int, AnyText]) -> None:
+        assert isinstance(block.model, WordAccuracy)
+        super().__init__(block, domains, Beliefs(1, float, np.int64), None)
+        self.model = block.model
+        self._items = block.items.attach(_Items())
+        self._labels = block.pool.attach(_Labels())
+        self._encoded: list[tuple[Aligned, bool]] = []  # from `encode`, until its items have rows
+
+    def encode(self, labels: ItemLabels) -> Encoded:
+        """Align each item's texts, and mark them against its gold or else each other."""
+        said, gold, count = labels.said.tolist(), iter(labels.gold.tolist()), len(labels.pair)
+        weight = np.ones(count) if labels.weight is None else labels.weight
+        weights, pairs, self._encoded = weight.tolist(), labels.pair.tolist(), []
+        for start, length, has_gold in zip(labels.labels.start, labels.labels.count, labels.has_gold, strict=True):
+            own = slice(start, start + length)
+            self._encoded.append(
+                _against_gold(said[own], next(gold))
+                if has_gold
+                else (align(said[own], weights[own], pairs[own]), False)
+            )
+        text = np.array([place for aligned, _ in self._encoded for place in aligned.text], np.int8)
+        error = np.array([rate for aligned, _ in self._encoded for rate in aligned.error], float)
+        on_gold = labels.labels.spread(labels.has_gold)
+        is_checked = on_gold | labels.labels.spread(labels.labels.sum(weight).round() > 1)
+        marks = np.array(Marks(is_checked * (1 - error), is_checked * error, on_gold, on_gold * (1 - error)))
+        no_gold = np.zeros((1, int(labels.has_gold.sum())), np.int8)
+        cells = np.zeros(count, np.intp)
+        return Encoded(
+            labels.items, labels.labels, labels.pair, cells, text[None], labels.weight, labels.has_gold, no_gold, marks
+        )
+
+    def filled(self, items: Ints) -> None:
+        """Keep the alignments."""
+        for row, (aligned, against_vote) in zip(items.tolist(), self._encoded, strict=True):
+            self._items.alignment[row] = aligned.alignment
+            self._items.alignment_bytes[row] = aligned.alignment.nbytes
+            self._items.against_vote[row] = against_vote
+        self._encoded = []
+
+    def drop(self, items: Ints) -> None:
+        """Free the alignments."""
+        self._items.alignment[items] = None
+        self._items.alignment_bytes[items] = 0
+
+    def parameters(self) -> dict[str, dict[str, Array]]:
+        """Add the labels' weights."""
+        return super().parameters() | {"labels": {"weight": self._labels.weight}}
+
+    def _vote(self, batch: Batch) -> Consensus:
+        text, weight = get(self.block.pool.value[0], batch.places), get(self._labels.weight, batch.places)
+        votes = text != NO_VOTE
+        cells = batch.labels.owner[votes] * MOST_TEXTS + text[votes]
+        of_texts = totals(weight[votes], cells, len(batch.rows) * MOST_TEXTS).reshape(-1, MOST_TEXTS)
+        return vote(self._items.alignment[batch.rows].tolist(), of_texts, get(self.block.items.sources, batch.items))
+
+    def believe(self, batch: Batch) -> Belief:
+        """Weigh the labels, and let them vote."""
+        evidence = self.block.evidence(batch)
+        by_vote = self.block.common.settings.model == "vote"
+        log_odds = np.full(len(batch.pair), _PLAIN_LOG_ODDS) if by_vote else evidence.table[0]
+        put(self._labels.weight, batch.places, evidence.weighted(np.logaddexp(0, log_odds)))
+        consensus = self._vote(batch)
+        confidence = np.where(evidence.has_gold, 1, np.minimum(consensus.confidence, _SUREST))
+        return Belief(
+            confidence[None], consensus.digests(), np.zeros(len(evidence)), self._items.against_vote[batch.rows]
+        )
+
+    def posteriors(self, items: Ints) -> Fields:
+        """See `Report`."""
+        rows, texts = self.item_rows(items), []
+        for batch in self.block.batches(rows):
+            consensus = self._vote(batch)
+            winners = np.split(consensus.spelling, consensus.slots.start[1:])
+            for alignment, spellings in zip(self._items.alignment[batch.rows], winners, strict=True):
+                texts.append(alignment.text(spellings.tolist()))
+        return {"label": texts, "confidence": self.belief(rows)[0].round(_DECIMALS).tolist()}
+
+    def doubt(self, items: Ints) -> Floats:
+        """Return the chance that the least certain word is wrong."""
+        doubt: Floats = 1 - self.belief(self.item_rows(items))[0]
+        return doubt
+
+    def is_sure(self, items: Ints, slack: Floats) -> Bools:
+        """See `Report`."""
+        profiles, place = self.settings_of(items)
+        needed = np.array([profile.confidence or DEFAULT_CONFIDENCE for profile in profiles]).take(place)
+        sure: Bools = self.doubt(items) <= slack * (1 - needed)
+        return sure
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """See `Report`."""
+        return single_offers(items, answered, lambda some: self._gain(some, annotator))
+
+    def _gain(self, items: Ints, annotator: int) -> Floats:
+        """Return the entropy of the least certain word, times the chance that the annotator gets it right."""
+        contexts, place = numbered(self.block.items.context.take(self.item_rows(items)))
+        right, wrong = self.model.accuracy(self.inputs_of(annotator, contexts))
+        doubt = np.clip(self.doubt(items), 1 - _SUREST, 0.5)
+        entropy = -doubt * np.log(doubt) - (1 - doubt) * np.log1p(-doubt)
+        nats: Floats = entropy * (right / (right + wrong)).take(place)
+        return nats
+
+
+def _against_gold(labels: list[str], gold: str) -> tuple[Aligned, bool]:
+    """Let gold alone vote, and mark labels against it. Also tell whether it overrules labels that all agree."""
+    error = list(map(error_rate, labels, repeat(gold)))
+    overrules = bool(labels) and error[0] > 0 and not any(map(error_rate, labels, repeat(labels[0])))
+    return Aligned(align([gold], [1]).alignment, [NO_VOTE] * len(labels), error), overrules

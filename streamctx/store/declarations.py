@@ -1,0 +1,102 @@
+"""What has been declared of each context while running. For each field, the highest event wins."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamctx.config.model import ContextSettings
+from streamctx.core.columns.arrays import NO_ROWS, Ints
+from streamctx.core.events import Column, Events, Kind, Variant
+from streamctx.store.graph import Contexts
+
+CLOSED = "closed"
+"""The one field that is not a setting."""
+
+_FIELD_BYTES = 400  # beside its text
+
+
+class _Field(NamedTuple):
+    time: int
+    order: int
+    text: bytes  # its value, in JSON
+
+
+def as_json(fields: dict[str, Any]) -> bytes:
+    """Spell the settings among some fields in one way, leaving out those that are unset."""
+    settings = {name: value for name, value in fields.items() if value is not None and name != CLOSED}
+    return msgspec.json.encode(settings, order="sorted")
+
+
+class Declarations:
+    """Knows contexts by name, since those that other instances hold have no number. Keeps `model_settings` current."""
+
+    def __init__(self, contexts: Contexts) -> None:
+        self.fields: dict[str, dict[str, _Field]] = {}  # by context and then by name
+        self.nbytes = 0
+        self._contexts = contexts
+
+    def record(self, events: Events) -> Ints:
+        """Let declarations compete. Return the contexts held here that are new, or whose own or question's changed."""
+        if not len(events):
+            return NO_ROWS
+        changed = set()
+        columns = (events.context, events.label, events.time, events.order)
+        for context, text, time, order in zip(*(column.tolist() for column in columns), strict=True):
+            fields = self.fields.setdefault(context, {})
+            for name, value in msgspec.json.decode(text).items():
+                field, former = _Field(time, order, msgspec.json.encode(value)), fields.get(name)
+                if former is None or field > former:
+                    self.nbytes += len(field.text) - (len(former.text) if former else -_FIELD_BYTES)
+                    fields[name] = field
+                    changed.add(context)
+        if changed:
+            before = self._contexts.model_settings
+            self._update_settings(changed)
+            both = (before, self._contexts.model_settings)
+            changed = {name for settings in both for context in changed for name in settings.with_options(context)}
+        contexts, first_new = self._contexts, self._contexts.size
+        contexts.numbers(events.context.take(events.variant != Variant.FOREIGN))
+        held = [number for name in changed if (number := contexts.names.number.get(name))]
+        return np.union1d(np.array(held, np.intp), np.arange(first_new, contexts.size))
+
+    def _update_settings(self, contexts: Iterable[str]) -> None:
+        settings = self._contexts.model_settings
+        declared, closed = dict(settings.declared), dict(settings.closed)
+        for context in contexts:
+            fields = self.fields[context]
+            declared[context] = as_json(_consistent(fields))
+            closed.pop(context, None)
+            if CLOSED in fields and msgspec.json.decode(fields[CLOSED].text):
+                closed[context] = fields[CLOSED].time
+        self._contexts.model_settings = settings.with_declared(declared, closed)
+
+    def events(self, contexts: Iterable[str], variant: Variant = Variant.PLAIN) -> Events:
+        """Return an event for each field of some contexts."""
+        declared = [context for context in contexts if context in self.fields]
+        rows = [
+            (context, msgspec.json.encode({name: msgspec.Raw(field.text)}).decode(), field.time, field.order)
+            for context in declared
+            for name, field in self.fields[context].items()
+        ]
+        rows += [(context, "{}", 0, 0) for context in declared if not self.fields[context]]
+        if not rows:
+            return Events.empty()
+        names, texts, time, order = zip(*rows, strict=True)
+        return Events.of(
+            Kind.DECLARE, time, order=order, context=Column.of(names), label=Column.of(texts), variant=variant
+        )
+
+
+def _consistent(fields: dict[str, _Field]) -> dict[str, Any]:
+    """Return the values of settings. Two instances can accept a contradiction at once, and the later side then wins."""
+    newest_first = sorted(fields.keys() - {CLOSED}, key=lambda name: (fields[name], name), reverse=True)
+    values: dict[str, Any] = {}
+    for name in newest_first:
+        with suppress(msgspec.ValidationError):
+            with_it = values | {name: msgspec.json.decode(fields[name].text)}
+            msgspec.convert(with_it, ContextSettings)
+            values = with_it
+    return values

@@ -1,0 +1,117 @@
+"""Which annotators and contexts have been erased, known only by a hash of the name.
+
+Whatever stores events, be it a journal chunk or a snapshot, notes the time of the latest erasure that its writer knew
+of. An erasure covers its subject's events in all that was written without knowing of it, whatever their own times. So
+the name can be used again afterwards, and an old copy of the events cannot come back.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.columns.grouping import numbered
+from streamctx.core.events import Events, Kind
+from streamctx.core.id_keys import id_key, scope_of_context
+
+Subject: TypeAlias = Literal["annotator", "context"]
+
+
+class Stage(IntEnum):
+    """How far an erasure has got. The numbers are stored in journals."""
+
+    REQUESTED = 0  # its time is the requester's, and may be behind that of an earlier erasure
+    RECORDED = 1
+    COMPLETE = 2  # no store has the subject's events any more
+
+
+class Erasure(NamedTuple):
+    """The latest erasure of one subject. Of two, the larger wins."""
+
+    time: int
+    stage: int
+
+
+_NONE = Erasure(0, Stage.COMPLETE)
+
+
+def _key(subject: Subject, name: str) -> int:
+    """Return a subject's key. A context's is also the key of its ids' scope."""
+    return id_key(scope_of_context(name) if subject == "context" else f"annotator {name}")
+
+
+def request(subject: Subject, names: str | Sequence[str], time: int) -> Events:
+    """Return the events that erase one or more annotators, or contexts."""
+    keys = [_key(subject, name) for name in ([names] if isinstance(names, str) else names)]
+    return Events.of(Kind.ERASE, [time] * len(keys), order=Stage.REQUESTED, id_key=keys)
+
+
+class Erasures:
+    """A set of erasures, which never changes."""
+
+    def __init__(self, by_key: Mapping[int, Erasure] | None = None) -> None:
+        self._by_key = by_key or {}
+        self.latest = max((erasure.time for erasure in self._by_key.values()), default=0)
+        """The time of the last one, or 0."""
+
+    def __bool__(self) -> bool:
+        """Tell whether there is any."""
+        return bool(self._by_key)
+
+    def of(self, subject: Subject, name: str) -> Erasure:
+        """Return a subject's erasure; one at time 0 if there has been none."""
+        return self._by_key.get(_key(subject, name), _NONE)
+
+    def is_complete(self, subject: Subject, name: str, requested: int) -> bool:
+        """Tell whether the erasure that was requested at a time, or a later one of the same subject, is complete."""
+        erasure = self.of(subject, name)
+        return erasure.time >= requested and erasure.stage == Stage.COMPLETE
+
+    @property
+    def are_complete(self) -> bool:
+        """Whether none is under way."""
+        return all(erasure.stage == Stage.COMPLETE for erasure in self._by_key.values())
+
+    def after(self, time: int) -> "Erasures":
+        """Return those that are later than a time."""
+        return Erasures({key: erasure for key, erasure in self._by_key.items() if erasure.time > time})
+
+    def with_those_in(self, events: Events) -> "Erasures":
+        """Add the erasures among some events, which are in the journal's order."""
+        if not len(at := np.flatnonzero(events.kind == Kind.ERASE)):
+            return self
+        by_key, latest = dict(self._by_key), self.latest
+        for key, time, stage in np.array([events.id_key[at], events.time[at], events.order[at]]).T.tolist():
+            known = by_key.get(key, _NONE)
+            if stage != Stage.REQUESTED:
+                by_key[key] = max(known, Erasure(time, stage))
+            elif time > known.time:
+                by_key[key] = Erasure(max(time, latest + 1), Stage.RECORDED)
+            latest = max(latest, by_key.get(key, _NONE).time)
+        return Erasures(by_key)
+
+    def events(self, at_least: Stage = Stage.RECORDED) -> Events:
+        """Return the events that record them."""
+        times = [erasure.time for erasure in self._by_key.values()]
+        stages = [max(erasure.stage, at_least) for erasure in self._by_key.values()]
+        return Events.of(Kind.ERASE, times, order=stages, id_key=list(self._by_key))
+
+    def name_any(self, subject: Subject, names: Iterable[str]) -> bool:
+        """Tell whether any of some annotators, or contexts, is among those erased."""
+        return bool(self) and any(_key(subject, name) in self._by_key for name in names)
+
+    def name_any_scope(self, scopes: Ints) -> bool:
+        """Tell whether any of some keys is that of the scope of an erased context's ids."""
+        return bool(np.isin(scopes, list(self._by_key)).any())
+
+    def cover(self, events: Events, written: ArrayLike) -> Bools:
+        """Tell which events are erased, given for all or for each the time of the latest erasure that it knew of."""
+        of_annotator = events.annotator.numbers(lambda name: self.of("annotator", name).time)
+        of_context = events.context.numbers(lambda name: self.of("context", name).time)
+        scopes, place = numbered(events.id_scope)
+        of_scope = np.array([self._by_key.get(scope, _NONE).time for scope in scopes.tolist()], np.int64).take(place)
+        covered: Bools = np.maximum.reduce([of_annotator, of_context, of_scope]) > written
+        return covered

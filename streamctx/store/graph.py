@@ -1,0 +1,293 @@
+"""Who and what exists: contexts, annotators, items, and the (context, annotator) pairs between them."""
+
+from collections.abc import Iterable
+from operator import ne
+
+import numpy as np
+
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
+from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.index import Index, Names
+from streamctx.core.columns.lists import Lists
+from streamctx.core.columns.table import Table, column
+from streamctx.core.composites import MARK, composite_name, split_composite
+from streamctx.core.events import SHARED, Column, partition_of
+from streamctx.store.parts import Parts
+
+NO_CONTEXT = 0
+GOLD = 0
+"""The annotator with no name. Gold answers are its labels, so the same rules decide which one stands."""
+
+_CONTEXT_STRIDE = 0x1E3779B97F4A7C15  # odd, so that one name has a different key in each context
+
+
+class Contexts(Table):
+    """Contexts, and the settings of each."""
+
+    def __init__(self, settings: ModelSettings, partitions: int) -> None:
+        self.partition = column(np.int32)
+        self.profile = column(np.int32)  # its place in `profiles`
+        self.profiles: list[ContextSettings] = [settings]  # each is shared by the contexts that match the same patterns
+        self.names = Names("")
+        self.model_settings = settings  # with the declarations so far. A context's profile follows only when told to.
+        self._partitions = partitions
+        self._profile_by_identity: dict[int, int] = {}
+        self.ensure_size(1)
+        self.partition[NO_CONTEXT] = SHARED
+
+    def numbers(self, names: Column[str]) -> Ints:
+        """Return the number of each row's context, adding the new ones."""
+        numbers = self.names.numbers(names.values)
+        if new := self.names.names[self.size :]:
+            added = self.append(len(new))
+            self.partition[added] = [partition_of(name, self._partitions) for name in new]
+            self.profile[added] = [self.profile_of(name) for name in new]
+        return numbers.take(names.codes)
+
+    def find(self, names: Iterable[str]) -> Ints:
+        """Return each context's number, or `NO_CONTEXT`."""
+        return np.array([self.names.number.get(name, NO_CONTEXT) for name in names], np.intp)
+
+    def profile_of(self, name: str) -> int:
+        """Return the profile that the settings now give to a context."""
+        settings = self.model_settings.for_context(name)
+        if id(settings) not in self._profile_by_identity:
+            self._profile_by_identity[id(settings)] = len(self.profiles)
+            self.profiles.append(settings)
+        return self._profile_by_identity[id(settings)]
+
+    def settings(self, context: int) -> ContextSettings:
+        """Return a context's settings."""
+        return self.profiles[int(self.profile[context])]
+
+    def with_options(self, name: str | None) -> Ints:
+        """Return those that exist of a context and its options or, with no name, all contexts."""
+        if name is None:
+            return np.arange(1, self.size)
+        numbers = self.find(self.model_settings.with_options(name))
+        return np.compress(numbers != NO_CONTEXT, numbers)
+
+    def in_partition(self, partition: int) -> Ints:
+        """Return the contexts of a journal partition."""
+        return np.flatnonzero(self.partition[: self.size] == partition)
+
+
+class Annotators(Table):
+    """Annotators, and the source that each belongs to."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.source = column(np.int32)  # the first of their group to appear, or themself
+        self.names = Names("")
+        self.grouped = bool(settings.groups)
+        self._settings = settings
+        self._first_of_group: dict[str, int] = {}
+        self.ensure_size(1)
+
+    def numbers(self, names: Column[str]) -> Ints:
+        """Return the number of each row's annotator, adding the new ones."""
+        numbers = self.names.numbers(names.values)
+        if len(self.names) > self.size:
+            added = self.append(len(self.names) - self.size)
+            self.source[added] = list(map(self._source_of, added.tolist())) if self.grouped else added
+        return numbers.take(names.codes)
+
+    def _source_of(self, annotator: int) -> int:
+        group = self._settings.group_of(self.names.names[annotator])
+        return annotator if group is None else self._first_of_group.setdefault(group, annotator)
+
+
+class Items(Table):
+    """Items, each identified by a context and a name.
+
+    Names are kept in an array and found by their hash, which takes a fifth of the memory of a dictionary. An item
+    whose key is taken by another has the next free key.
+    """
+
+    def __init__(self, contexts: Contexts) -> None:
+        self.context = column(np.int32)
+        self.name = column(np.dtypes.StringDType())
+        self.of_context = contexts.attach(Lists())
+        self.parts: Parts | None = None  # until there is a composite
+        self._index = Index()
+        self._text_bytes = 0
+
+    def numbers(self, context: Ints, names: Column[str]) -> Ints:
+        """Return each row's item, adding the new ones and their parts."""
+        context, code, couple = couples(context, names.codes)
+        spelled = list(map(names.values.__getitem__, code.tolist()))
+        first_new = self.size
+        items = self._numbers(_keys(context, spelled), context, spelled)
+        if self.size > first_new:
+            self._add_parts(first_new + np.flatnonzero(np.strings.startswith(self.name[first_new : self.size], MARK)))
+        return items.take(couple)
+
+    def _add_parts(self, composites: Ints) -> None:
+        if len(composites):
+            first, second, _ = zip(*map(split_composite, self.names_at(composites)), strict=True)
+            parts = self.numbers(np.tile(self.context.take(composites), 2), Column.of(first + second))
+            self.ensure_parts().add(composites, parts.reshape(2, -1))
+
+    def ensure_parts(self) -> Parts:
+        """Return `parts`, which takes no memory until it is needed."""
+        if self.parts is None:
+            self.parts = self.attach(Parts())
+        return self.parts
+
+    def with_parts(self, items: Ints) -> Ints:
+        """Return some items, and then the parts of those that are composites."""
+        if self.parts is None:
+            return items
+        return np.concatenate([items, self.parts.of(items[self.parts.is_composite(items)]).ravel()])
+
+    def questions(self, items: Ints, partners: Ints, *, add: bool = False) -> Ints:
+        """Return each item or, where it has a partner, their composite with no prompt; -1 if that is new."""
+        questions, at = items.copy(), np.flatnonzero(partners >= 0)
+        sides = map(sorted, zip(self.names_at(items[at]), self.names_at(partners[at]), strict=True))
+        names = [composite_name(first, second, "") for first, second in sides]
+        contexts = self.context.take(items[at])
+        questions[at] = self.numbers(contexts, Column.of(names)) if add else self.find(contexts, names)
+        return questions
+
+    def sides(self, questions: Ints) -> tuple[Ints, Ints]:
+        """Undo `questions`."""
+        items, partners = questions.copy(), np.full(len(questions), -1)
+        if self.parts is not None:
+            at = self.parts.is_composite(questions)
+            items[at], partners[at] = self.parts.of(questions[at])
+        return items, partners
+
+    def _numbers(self, keys: Ints, context: Ints, names: list[str]) -> Ints:
+        items, new = self._index.numbers(keys)
+        added = self.append(len(new))
+        self.context[added] = context[new]
+        self.name[self.size - len(new) : self.size] = spelled = list(map(names.__getitem__, new.tolist()))
+        self._text_bytes += len("".join(spelled).encode())
+        self.of_context.extend(context[new], added)
+        known = np.ones(len(keys), bool)
+        known[new] = False
+        if len(at := self._mistaken(known.nonzero()[0], items, context, names)):
+            items[at] = self._numbers(keys[at] + 1, context[at], [names[place] for place in at])
+        return items
+
+    def find(self, context: Ints, names: list[str], attempt: int = 0) -> Ints:
+        """Return each item's number, or -1."""
+        items = self._index.find(_keys(context, names) + attempt)
+        if len(at := self._mistaken(np.flatnonzero(items >= 0), items, context, names)):
+            items[at] = self.find(context[at], [names[place] for place in at], attempt + 1)
+        return items
+
+    def _mistaken(self, places: Ints, items: Ints, context: Ints, names: list[str]) -> Ints:
+        """Return those places at which the key led to another item than the one named."""
+        wanted = map(names.__getitem__, places.tolist())
+        differs = np.fromiter(map(ne, self.names_at(items[places]), wanted), bool, len(places))
+        mistaken: Ints = places[differs | (self.context[items[places]] != context[places])]
+        return mistaken
+
+    def names_at(self, items: Ints) -> list[str]:
+        """Return the items' names."""
+        names: list[str] = self.name.take(items).tolist()
+        return names
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use. Names count twice, since their store grows by doubling."""
+        return super().nbytes + self._index.nbytes + 2 * self._text_bytes
+
+
+def _keys(context: Ints, names: list[str]) -> Ints:
+    return np.fromiter(map(hash, names), np.int64, len(names)) + context.astype(np.int64) * _CONTEXT_STRIDE
+
+
+class Pairs(Table):
+    """The (context, annotator) pairs."""
+
+    def __init__(self, contexts: Contexts, annotators: Annotators) -> None:
+        self.context = column(np.int32)
+        self.annotator = column(np.int32)
+        self.of_context = contexts.attach(Lists())
+        self.of_annotator = annotators.attach(Lists())
+        self._index = Index()
+
+    def numbers(self, context: Ints, annotator: Ints) -> Ints:
+        """Return each row's pair, adding the new ones."""
+        context, annotator, couple = couples(context, annotator)
+        pairs, new = self._index.numbers(pack(context, annotator))
+        if len(new):
+            added = self.append(len(new))
+            self.context[added] = context[new]
+            self.annotator[added] = annotator[new]
+            self.of_context.extend(context[new], added)
+            self.of_annotator.extend(annotator[new], added)
+        return pairs.take(couple)
+
+    def find(self, context: Ints, annotator: int | Ints) -> Ints:
+        """Return an annotator's pair in each context, or -1."""
+        return self._index.find(pack(context, np.full(len(context), annotator)))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return super().nbytes + self._index.nbytes
+
+
+def name_column(names: Names[str], numbers: Ints) -> Column[str]:
+    """Return the names with these numbers, as a column."""
+    different, place = numbered(numbers)
+    return Column(names.at(different), place.astype(np.int32))
+
+
+class Graph:
+    """Numbers every node that an event has named. Others attach their own columns to its tables."""
+
+    def __init__(self, settings: ModelSettings, partitions: int) -> None:
+        """Start with nothing but `NO_CONTEXT` and `GOLD`."""
+        self.partitions = partitions
+        self.contexts = Contexts(settings, partitions)
+        self.annotators = Annotators(settings)
+        self.items = Items(self.contexts)
+        self.pairs = Pairs(self.contexts, self.annotators)
+        self.samples = Names("")
+
+    def item_keys(self, items: Ints) -> tuple[list[str], list[str]]:
+        """Return the items' context names and their own."""
+        return self.contexts.names.at(self.items.context.take(items)), self.items.names_at(items)
+
+    def item_columns(self, items: Ints) -> tuple[Column[str], Column[str]]:
+        """Return the same as columns."""
+        different, place = numbered(items)
+        own = Column(self.items.names_at(different), place.astype(np.int32))
+        return name_column(self.contexts.names, self.items.context.take(items)), own
+
+    def sample_numbers(self, names: Column[str]) -> Ints:
+        """Return the number of each row's sample, adding the new ones. The unnamed sample is 0."""
+        return self.samples.numbers(names.values).take(names.codes)
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether any label has named a sample. Until then, nobody has two labels that count on one item."""
+        return len(self.samples) > 1
+
+    def portions(self, pair: Ints, item: Ints) -> Floats | None:
+        """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1."""
+        if not self.has_samples:
+            return None
+        different, _, couple = couples(item, pair)
+        return None if len(different) == len(pair) else 1 / np.bincount(couple).take(couple)
+
+    def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
+        """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""
+        portion = self.portions(pair, item)
+        if portion is None and not self.annotators.grouped:
+            return None if is_vote.all() else is_vote.astype(float)
+        weight: Floats = is_vote * (1.0 if portion is None else portion)
+        *_, couple = couples(item, self.annotators.source[self.pairs.annotator[pair]])
+        np.divide(weight, np.bincount(couple, weight).take(couple), out=weight, where=is_vote)
+        return weight
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, that of attached tables included."""
+        names = (self.contexts.names, self.annotators.names, self.samples)
+        parts = (self.contexts, self.annotators, self.items, self.pairs, *names)
+        return sum(part.nbytes for part in parts)

@@ -1,0 +1,123 @@
+"""The newest version of each `id` in each scope, and whether it has been retracted."""
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints
+from streamctx.core.columns.grouping import distinct
+from streamctx.core.columns.index import Index
+from streamctx.core.columns.lists import Lists
+from streamctx.core.columns.table import Table, column
+from streamctx.core.events import NO_TIME, Events, Kind
+from streamctx.core.id_keys import EVERYWHERE
+
+
+class Ids(Table):
+    """A row for each id in each scope. Row 0 is "no id".
+
+    A label is undone by a retraction or a newer version of its id: in its own scope, or in one that overlaps it. Two
+    scopes overlap only if one of them is `EVERYWHERE`.
+    """
+
+    def __init__(self) -> None:
+        self.key = column(np.int64)
+        self.scope = column(np.int64)
+        self.time = column(np.int64)  # of its newest version
+        self.retracted = column(bool)
+        self.labels = self.attach(Lists())  # the label rows that it has ever won
+        self._index = Index()  # by key plus scope
+        self._scoped = _ScopedRows()
+        self._has_unscoped = False  # whether any id has a row for `EVERYWHERE`
+        self.rows(np.zeros(1, np.int64), np.zeros(1, np.int64))
+
+    def rows(self, keys: Ints, scopes: Ints) -> Ints:
+        """Return the row of each id in its scope, adding the new ones. A key of 0 is no id."""
+        scopes = np.where(keys == 0, EVERYWHERE, scopes)
+        rows, new = self._index.numbers(keys + scopes)
+        added = self.append(len(new))
+        self.key[added] = keys[new]
+        self.scope[added] = scopes[new]
+        self.time[added] = NO_TIME
+        self._has_unscoped |= bool(keys[new][scopes[new] == EVERYWHERE].any())
+        return rows
+
+    def apply(self, events: Events) -> tuple[Ints, Ints]:
+        """Return each event's id row, and the label rows whose ids may have got a newer version or been retracted."""
+        if not events.id_key.any():
+            return np.zeros(len(events), np.int32), NO_ROWS
+        rows = self.merge(events)
+        named = distinct(rows)
+        overlapping, _ = self._overlapping(named)
+        return rows, self.labels.members(np.concatenate([named, distinct(overlapping)]))
+
+    def merge(self, events: Events) -> Ints:
+        """Record what events say of ids, and return each event's id row."""
+        kind = events.kind
+        ignores_id = (kind == Kind.RETRACT_LABEL) | (kind == Kind.RETRACT_ITEM) | (kind == Kind.ERASE)
+        rows = self.rows(np.where(ignores_id, 0, events.id_key), events.id_scope)
+        is_version = (rows > 0) & np.isin(kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
+        np.maximum.at(self.time, rows[is_version], events.time[is_version])
+        self.retracted[rows[(rows > 0) & (kind == Kind.RETRACT_ID)]] = True
+        return rows
+
+    def undo(self, rows: Ints, time: Ints) -> Bools:
+        """Tell which labels are undone, given the id row and the time of each."""
+        rivals, place = self.with_overlapping(rows)
+        undone = np.zeros(len(rows), bool)
+        undone[place[self.retracted[rivals] | (time[place] < self.time[rivals])]] = True
+        return undone
+
+    def with_overlapping(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Return some rows and those of the same ids in overlapping scopes, and for each the place in `rows`."""
+        overlapping, place = self._overlapping(rows)
+        return np.concatenate([rows, overlapping]), np.concatenate([np.arange(len(rows)), place])
+
+    def _overlapping(self, rows: Ints) -> tuple[Ints, Ints]:
+        if not self._has_unscoped:
+            return NO_ROWS, NO_ROWS
+        keys, is_scoped = self.key[rows], self.scope[rows] != EVERYWHERE
+        scoped, unscoped = np.flatnonzero(is_scoped), np.flatnonzero(~is_scoped)
+        wider = self._index.find(keys[scoped] + EVERYWHERE)
+        self._scoped.catch_up(self)
+        narrower, owner = self._scoped.of(keys[unscoped])
+        return np.concatenate([wider[wider >= 0], narrower]), np.concatenate([scoped[wider >= 0], unscoped[owner]])
+
+    def events(self, versions_of: Bools | None = None) -> Events:
+        """Return the retraction of every id that has one, and the newest version of some ids or of all."""
+        has_version = self.time[: self.size] != NO_TIME if versions_of is None else versions_of
+        versioned, retracted = np.flatnonzero(has_version), np.flatnonzero(self.retracted)
+        rows = np.concatenate([versioned, retracted])
+        kind = np.repeat(np.array([Kind.ID_VERSION, Kind.RETRACT_ID], np.uint8), [len(versioned), len(retracted)])
+        return Events.of(kind, self.time[rows], id_key=self.key[rows], id_scope=self.scope[rows])
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use."""
+        return super().nbytes + self._index.nbytes + self._scoped.nbytes
+
+
+class _ScopedRows:
+    """Finds an id's rows in all scopes but `EVERYWHERE`. It takes no memory until an id is used there."""
+
+    def __init__(self) -> None:
+        self._index = Index()  # by key alone
+        self._rows = Lists()
+        self._seen = 0  # rows of the table
+
+    def catch_up(self, ids: Ids) -> None:
+        new = self._seen + np.flatnonzero(ids.scope[self._seen : ids.size] != EVERYWHERE)
+        self._seen = ids.size
+        if len(new):
+            numbers, _ = self._index.numbers(ids.key[new])
+            self._rows.ensure_size(self._index.size)
+            self._rows.extend(numbers, new)
+
+    def of(self, keys: Ints) -> tuple[Ints, Ints]:
+        """Return the rows of some ids, and for each the place of its key."""
+        numbers = self._index.find(keys)
+        known = np.flatnonzero(numbers >= 0)
+        rows, owner = self._rows.grouped(numbers[known])
+        return rows, known[owner]
+
+    @property
+    def nbytes(self) -> int:
+        return self._index.nbytes + self._rows.nbytes

@@ -1,0 +1,329 @@
+"""The label table: which event wins, whatever the order in which events arrive."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints
+from streamctx.core.columns.grouping import couples, distinct, first_places
+from streamctx.core.columns.lists import Lists
+from streamctx.core.columns.searching import found_in
+from streamctx.core.columns.table import column
+from streamctx.core.events import Column, Events, Kind, Variant
+from streamctx.core.values import Value
+from streamctx.store import repeats
+from streamctx.store.declarations import Declarations
+from streamctx.store.erasures import Erasures
+from streamctx.store.graph import GOLD, Graph
+from streamctx.store.ids import Ids
+from streamctx.store.notes import Leases, Notes
+from streamctx.store.values import NOTHING, Values
+from streamctx.store.versions import AnnotatorRetractions, Exclusions, Versions
+
+_ROWS_AT_ONCE = 2**18
+
+
+class Said(NamedTuple):
+    """Some rows of the label table, and a value for each."""
+
+    rows: Ints
+    values: Column[Value]
+
+
+class Change(NamedTuple):
+    """What a batch of events altered."""
+
+    removed: Said  # what no longer stands
+    added: Said  # what now does
+    excluded_pairs: Ints  # that changed sides, or whose labels' items changed
+    ruled_annotators: Ints  # who were excluded or included
+    declared_contexts: Ints = NO_ROWS  # whose declarations changed
+    frozen_items: Ints = NO_ROWS  # that have a new frozen posterior
+    noted_items: Ints = NO_ROWS  # whose descriptions may have come or gone, or whose gold is sampled
+
+
+class Labels(Versions):
+    """One row for each (item, annotator, sample) ever named, holding its highest event.
+
+    A row stands unless its id was retracted or has a newer version; its item, a part of that, or all its annotator's
+    samples of it were retracted later; or its annotator is excluded. Each of these only compares maxima, which is why
+    order and repetition do not matter. Where the first label counts, each has a row of its own.
+
+    What the journal says of contexts and items, other than labels, is kept beside the rows.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.item = column(np.int32)
+        self.pair = column(np.int32)
+        self.sample = column(np.int32)  # a number in `graph.samples`
+        self.id = column(np.int32)  # a row of `ids`
+        self.value = column(np.int32)  # a number in `values`
+        self.variant = column(np.uint8)
+        self.stands = column(bool)  # never where the value is NOTHING
+        self.has_firsts = False  # whether any row is of that variant
+        self.of_item = graph.items.attach(Lists())
+        self.values = Values()
+        self.ids = Ids()
+        self.item_retractions = Versions()  # by item; it ends where the items did at the last one
+        self.annotator_retractions = AnnotatorRetractions()
+        self.exclusions = Exclusions(graph)
+        self.declarations = Declarations(graph.contexts)
+        self.descriptions = Notes(graph, self.values, Kind.ITEM)
+        self.frozen = Notes(graph, self.values, Kind.FREEZE)
+        self.leases = Leases(graph)
+        self.erasures = Erasures()  # whoever feeds the table leaves out what they cover
+        self.graph = graph
+
+    def apply(self, events: Events) -> Change:
+        """Merge a batch into the table."""
+        kind = events.kind
+        if kind.max(initial=0) < Kind.DECLARE:
+            return self._apply_labels(events)
+        declared = self.declarations.record(events.take(kind == Kind.DECLARE))
+        described = self.descriptions.record(events.take(kind == Kind.ITEM))
+        change = self._apply_labels(events.take(kind < Kind.DECLARE))
+        self.leases.record(events.take(kind == Kind.LEASE))
+        self.erasures = self.erasures.with_those_in(events)
+        return change._replace(
+            declared_contexts=declared,
+            frozen_items=self.frozen.record(events.take(kind == Kind.FREEZE)),
+            noted_items=np.concatenate([described, change.noted_items]),
+        )
+
+    def _apply_labels(self, events: Events) -> Change:
+        kind = events.kind
+        context = self.graph.contexts.numbers(events.context)
+        annotator = self.graph.annotators.numbers(events.annotator)
+        first_new_pair = self.graph.pairs.size
+        ids, reached_by_ids = self.ids.apply(events)
+
+        at = np.flatnonzero((kind <= Kind.RETRACT_LABEL) | (kind == Kind.GOLD))
+        if len(at) == len(events):
+            cleared, won, values = self._contest(events, context, annotator, ids)
+        else:
+            cleared, won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
+        retracted_items = self._retract_items(events, context)
+        reached = [won, reached_by_ids, self.bearing_on(retracted_items), self.of_item.members(distinct(cleared))]
+
+        at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
+        self.exclusions.record(events, at, context, annotator)
+        ruled = distinct(annotator[at])
+        changed_sides = self.exclusions.enforce(ruled, first_new_pair)
+        reached.append(self.of_pairs(changed_sides[changed_sides < first_new_pair]))
+
+        rows = distinct(np.concatenate(reached))
+        if self.has_firsts:
+            rows = self.of_item.members(distinct(self.item[rows]))
+        before = self._standing_values(rows)
+        replaced = self.value.take(won)
+        self.value[won] = values
+        self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
+        excluded_pairs = np.concatenate([changed_sides, self._excluded_pairs_near(rows)])
+        noted = np.concatenate([retracted_items, self.item[won[self.variant.take(won) == Variant.SAMPLED]]])
+        change = Change(*self._difference(rows, before), excluded_pairs, ruled, noted_items=noted)
+        self.values.release(replaced)
+        return change
+
+    def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints, Ints]:
+        """Let labels, skips, gold and their retractions compete.
+
+        Return the items on which all of somebody's samples were retracted, the rows won, and those rows' new values.
+        """
+        item = self.graph.items.numbers(context, events.item)
+        pair = self.graph.pairs.numbers(context, np.where(events.kind == Kind.GOLD, GOLD, annotator))
+        self.has_firsts |= bool((events.variant == Variant.FIRST).any())
+        cleared = self._retract_samples(item, pair, events)
+        rows = self._rows(item, pair, events)
+        winners = self.contest(rows, events.time, events.order)
+        rows = rows.take(winners)
+        self._set_ids(rows, ids.take(winners))
+        self._set_variants(rows, events.variant.take(winners))
+        return cleared, rows, self._hold_values(events, winners)
+
+    def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> Ints:
+        """Record the retractions that take all samples, and return their items. Each also contests a row."""
+        at = np.flatnonzero((events.kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE))
+        self.annotator_retractions.record(item[at], pair[at], events.time[at], events.order[at])
+        return item[at]
+
+    def _hold_values(self, events: Events, at: Ints) -> Ints:
+        values = np.full(len(at), NOTHING)
+        gives_value = events.kind.take(at) != Kind.RETRACT_LABEL
+        values[gives_value] = self.values.hold(events.label, at[gives_value])
+        return values
+
+    def _set_ids(self, rows: Ints, ids: Ints) -> None:
+        if self.ids.size > 1:  # otherwise the column is never written, and takes no memory
+            newly_won = (ids != self.id[rows]) & (ids > 0)
+            self.ids.labels.extend(ids[newly_won], rows[newly_won])
+            self.id[rows] = ids
+
+    def _set_variants(self, rows: Ints, variants: Array) -> None:
+        differs = variants != self.variant.take(rows)  # a column that is never written takes no memory
+        self.variant[rows[differs]] = variants[differs]
+
+    def _rows(self, item: Ints, pair: Ints, events: Events) -> Ints:
+        """Return the row of each event, adding the new ones."""
+        known = self.of_item.members(distinct(item))
+        item, pair = np.concatenate([self.item[known], item]), np.concatenate([self.pair[known], pair])
+        sample = np.concatenate([self.sample[known], self.graph.sample_numbers(events.sample)])
+        keys, _, key = couples(item, pair)
+        if self.graph.has_samples:
+            keys, _, key = couples(key, sample)
+        if self.has_firsts:
+            keys, _, key = couples(key, repeats.version_numbers(self, known, events))
+        rows = np.full(len(keys), -1)
+        rows[key[: len(known)]] = known
+        is_new = rows < 0
+        new = first_places(key, len(keys))[is_new]
+        rows[is_new] = self._append_rows(item[new], pair[new], sample[new])
+        return rows.take(key[len(known) :])
+
+    def _append_rows(self, item: Ints, pair: Ints, sample: Ints) -> Ints:
+        first = self.size
+        rows = self.append(len(item))
+        self.item[first : self.size] = item
+        self.pair[first : self.size] = pair
+        if sample.any():  # a column that is never written takes no memory
+            self.sample[first : self.size] = sample
+        self.of_item.extend(item, rows)
+        return rows
+
+    def _retract_items(self, events: Events, context: Ints) -> Ints:
+        """Record the retractions of whole items, and return those items."""
+        at = np.flatnonzero(events.kind == Kind.RETRACT_ITEM)
+        if not len(at):
+            return NO_ROWS
+        items = self.graph.items.numbers(context[at], events.item.take(at))
+        self.item_retractions.ensure_size(self.graph.items.size)
+        winners = self.item_retractions.contest(items, events.time[at], events.order[at])
+        return items.take(winners)
+
+    def bearing_on(self, items: Ints) -> Ints:
+        """Return the rows of some items, and of the composites of which they are parts."""
+        if (parts := self.graph.items.parts) is not None:
+            items = np.concatenate([items, parts.composites.members(items)])
+        return self.of_item.members(items)
+
+    def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
+        """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
+        context = self.graph.contexts.numbers(events.context)
+        item = self.graph.items.numbers(context, events.item)
+        if self.of_item.count.take(item).any():
+            raise ValueError("the snapshot's labels are in the table already")
+        pair = self.graph.pairs.numbers(context, self.graph.annotators.numbers(events.annotator))
+        rows = self._append_rows(item, pair, self.graph.sample_numbers(events.sample))
+        self.time[rows] = events.time
+        self.order[rows] = events.order
+        self._set_ids(rows, self.ids.rows(events.id_key, events.id_scope))
+        self._set_variants(rows, events.variant)
+        self.has_firsts |= bool((events.variant == Variant.FIRST).any())
+        self._retract_samples(item, pair, events)
+        self.value[rows] = self._hold_values(events, np.arange(len(rows)))
+        self.stands[rows] = stands
+        return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
+
+    def review(self) -> Iterator[Change]:
+        """Look again at every row, once all that is known of ids and exclusions has been recorded."""
+        for start in range(0, self.size, _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, self.size))
+            before = self._standing_values(rows)
+            self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
+            yield Change(*self._difference(rows, before), NO_ROWS, NO_ROWS)
+
+    def is_current(self, rows: Ints) -> Bools:
+        """Tell which rows would stand if nobody were excluded."""
+        return repeats.are_earliest(self, rows) if self.has_firsts else self.is_unretracted(rows)
+
+    def is_excluded(self, rows: Ints) -> Bools:
+        """Tell which rows an exclusion covers."""
+        if not self.exclusions.rulings:
+            return np.zeros(len(rows), bool)
+        return self.exclusions.cover(self.pair.take(rows), self.time.take(rows))
+
+    def is_unretracted(self, rows: Ints) -> Bools:
+        """Tell which rows hold a value that nothing has taken back."""
+        current: Bools = self.value.take(rows) != NOTHING
+        if self.ids.size > 1:
+            current &= ~self.ids.undo(self.id[rows], self.time[rows])
+        if self.graph.has_samples and self.annotator_retractions.size:
+            current &= ~self.is_retracted_with_all_samples(rows)
+        if self.item_retractions.size:
+            items = self.item[rows]
+            current &= self._outlast_retractions(self, rows, items)
+            if (parts := self.graph.items.parts) is not None:
+                at = np.flatnonzero(parts.is_composite(items))
+                for part in parts.of(items[at]):
+                    current[at] &= self._outlast_retractions(self, rows[at], part)
+        return current
+
+    def is_retracted_with_all_samples(self, rows: Ints) -> Bools:
+        """Tell which rows are no later than a retraction of all their annotator's samples of their item."""
+        return self.annotator_retractions.cover(self.item[rows], self.pair[rows], self.time[rows], self.order[rows])
+
+    def is_described(self, items: Ints) -> Bools:
+        """Tell which items have been made known, and not retracted since."""
+        described = self.descriptions.has(items)
+        at = np.flatnonzero(described)
+        described[at] = self._outlast_retractions(self.descriptions, items[at], items[at])
+        return described
+
+    def text_and_url(self, items: Ints) -> list[tuple[str | None, str | None]]:
+        """Return what describes each item."""
+        found: list[tuple[str | None, str | None]] = [(None, None)] * len(items)
+        at = np.flatnonzero(self.is_described(items))
+        for place, (_, text, url) in zip(at.tolist(), self.descriptions.at(items[at]), strict=True):
+            found[place] = text or None, url or None
+        return found
+
+    def are_found(self, items: Ints, search: str) -> Bools:
+        """Tell which items a search finds, by their names or descriptions."""
+        found = found_in(self.graph.items.names_at(items), search)
+        at = np.flatnonzero(~found & self.is_described(items))
+        found[at] = found_in([f"{text}\n{url}" for _, text, url in self.descriptions.at(items[at])], search)
+        return found
+
+    def _outlast_retractions(self, table: Versions, rows: Ints, items: Ints) -> Bools:
+        """Tell which rows of a table are later than any retraction of an item for each."""
+        outlast = items >= self.item_retractions.size
+        at = np.flatnonzero(~outlast)
+        outlast[at] = self.item_retractions.beaten(items[at], table.time[rows[at]], table.order[rows[at]])
+        return outlast
+
+    def of_pairs(self, pairs: Ints) -> Ints:
+        """Return the rows of some pairs, by a scan of the table: an index would add 5 bytes to every label."""
+        if not len(pairs):
+            return NO_ROWS
+        return np.flatnonzero(self.graph.pairs.among(pairs)[self.pair[: self.size]])
+
+    def said(self, rows: Ints) -> Said:
+        """Return rows with their values."""
+        return Said(rows, self.values.at(self.value.take(rows)))
+
+    def _excluded_pairs_near(self, rows: Ints) -> Ints:
+        """Return the excluded pairs on the items of these rows. Their cards still count labels, and hits on gold."""
+        if not self.exclusions.rulings:
+            return NO_ROWS
+        pairs = self.pair[self.of_item.members(distinct(self.item[rows]))]
+        excluded: Ints = pairs[self.exclusions.of_pair[pairs]]
+        return excluded
+
+    def _standing_values(self, rows: Ints) -> Ints:
+        return np.where(self.stands.take(rows), self.value.take(rows), NOTHING)
+
+    def _difference(self, rows: Ints, before: Ints) -> tuple[Said, Said]:
+        """Return what stood in some rows and no longer does, and the reverse."""
+        after = self._standing_values(rows)
+        differs = before != after
+        removed = differs & (before != NOTHING)
+        added = differs & (after != NOTHING)
+        return Said(rows[removed], self.values.at(before[removed])), Said(rows[added], self.values.at(after[added]))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory in use, but for what is attached to the graph."""
+        retractions = (self.item_retractions, self.annotator_retractions)
+        parts = (self.values, self.ids, *retractions, self.descriptions, self.frozen, self.declarations)
+        return super().nbytes + sum(part.nbytes for part in parts)

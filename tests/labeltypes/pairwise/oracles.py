@@ -1,0 +1,43 @@
+"""The model's equations, written as plainly as possible, to check the engine against."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.special import expit
+
+from tests.labeltypes.categorical.oracles import one_accuracy_step
+
+
+def bradley_terry(labels, sweeps):
+    """Return each candidate's score and standard deviation. Every candidate has the same prior, so it is N(0, 1)."""
+    number = {key: n for n, key in enumerate({(m.context, side) for m in labels for side in (m.left, m.right)})}
+    sides = np.zeros((len(labels), len(number)))
+    for row, m in zip(sides, labels, strict=True):
+        row[[number[m.context, m.left], number[m.context, m.right]]] = 1, -1
+    won = np.array([1 if m.label == m.left else 0 if m.label == m.right else 0.5 for m in labels])
+    pairs = [(m.context, m.annotator) for m in labels]
+    own = {pair: np.array([other == pair for other in pairs]) for pair in set(pairs)}
+
+    score, slope, typical = np.zeros(len(number)), dict.fromkeys(own, 1.0), defaultdict(lambda: 1.0)
+    xi, phi = defaultdict(lambda: np.array([5.0, 2.0])), defaultdict(lambda: np.array([5.0, 2.0]))
+    for _ in range(sweeps):
+        a = np.array([slope[pair] / typical[pair[0]] for pair in pairs])
+        p = expit(a * (sides @ score))
+        gradient, curvature = a * (won - p), a**2 * p * (1 - p)
+        score += np.linalg.solve(sides.T * curvature @ sides + np.eye(len(number)), sides.T @ gradient - score)
+        precision = 1 + curvature @ abs(sides)
+        left_out = sides @ score - gradient * (abs(sides) / (precision - abs(sides) * curvature[:, None])).sum(axis=1)
+
+        counts, sums = {}, defaultdict(lambda: np.array([2.0, 2.0]))
+        for (c, j), at in own.items():
+            d, y = left_out[at], won[at]
+            lead = np.tanh(d / 2)
+            counts[c, j] = (abs(lead).sum() + np.array([1, -1]) * (lead @ (2 * y - 1))) / 2
+            expected = np.clip((phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0, 1.5)
+            bound = (d * np.tanh(slope[c, j] * d / 2) / (2 * slope[c, j])).sum()
+            pull = d @ (y - expit(slope[c, j] * d)) - (slope[c, j] - expected) / 0.75**2
+            slope[c, j] += pull / (bound + 1 / 0.75**2)
+            sums[c] += bound / (bound + 1 / 0.75**2) * np.array([slope[c, j] ** 2, 1])
+        typical |= {c: np.sqrt(squares / known) for c, (squares, known) in sums.items()}
+        one_accuracy_step(counts, xi, phi)
+    return {key: (score[n], precision[n] ** -0.5) for key, n in number.items()}
