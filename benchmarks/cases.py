@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
 from typing import Any, Self
@@ -11,17 +11,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamctx import labeltypes
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.events import NO_TIME, Column, Events, Kind
+from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.values import Value, as_sent, has_probabilities
 from streamctx.evaluation.scores import Key
 from streamctx.files import reading as files
 from streamctx.files.options import ReadOptions
-from streamctx.labeltypes.registry import FAMILIES, LabelType
 from streamctx.simulation import Crowd
 
-_TYPES: dict[str, LabelType] = {name: name for name in FAMILIES}
+_TYPES: dict[str, LabelType] = {name: name for name in LABEL_TYPES}
 
 
 class DataError(Exception):
@@ -125,7 +126,7 @@ def load(directory: Path) -> Case:
     kind = _TYPES.get(directory.parent.name, "categorical")
     settings = ModelSettings(type=kind)
     rows = read_rows(directory / "gold.csv", "context", "item", "label")
-    read_gold = float if settings.compares else settings.read
+    read_gold = float if settings.has_sides else partial(labeltypes.read, settings)
     try:
         gold = {(row["context"], row["item"]): read_gold(row["label"]) for row in rows}
         batches = list(files.read(str(directory / "labels.csv"), settings).events())
@@ -135,7 +136,7 @@ def load(directory: Path) -> Case:
         raise DataError(f"cannot read {directory}: {error}") from None
     labels = Events.concat(batches)
     case = Case(directory.name, labels, gold, kind, _classes(labels, kind) if settings.has_classes else ())
-    if not gold or (gold.keys() - set(case.keys.values) and not settings.compares):
+    if not gold or (gold.keys() - set(case.keys.values) and not settings.has_sides):
         raise DataError(f"{directory / 'gold.csv'} must name at least one item, and only items that have labels")
     return case
 

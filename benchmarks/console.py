@@ -47,7 +47,7 @@ def _daemon(labels: int, annotators: int) -> Iterator[str]:
         with open_listener(settings) as listener, Serving(settings, listener) as serving:
             for start in range(0, labels, _BATCH):
                 serving.daemon.submit(events.take(slice(start, start + _BATCH)))
-            while not serving.daemon.read(lambda e: e.converged and not (e.unpublished or e.cards_waiting)):
+            while not serving.daemon.read(lambda e: e.converged and not (e.publisher.unpublished or e.cards.waiting)):
                 serving.wait(1)
             yield serving.url
 

@@ -31,7 +31,7 @@ def fit(case: Case, *, stream: int | None = None, **settings: Any) -> Engine:
 
 def published(engine: Engine) -> Posteriors:
     """Return every posterior by its context and item."""
-    everything, _ = engine.posteriors(limit=max(engine.stats().items, 1))
+    everything, _ = engine.posteriors.page(limit=max(engine.stats.engine().items, 1))
     return {(posterior.context, posterior.item): posterior for posterior in everything}
 
 

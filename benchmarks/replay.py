@@ -49,7 +49,7 @@ def replay(case: Case, rule: Rule, rng: np.random.Generator, **settings: Any) ->
         engine.apply(case.labels.take(rows))
         engine.converge()
         bought[item[rows]] += 1
-        still_open, _ = engine.posteriors(status="open", limit=len(number))
+        still_open, _ = engine.posteriors.page(status="open", limit=len(number))
         wanted[:] = False
         wanted[[number[posterior.context, posterior.item] for posterior in still_open]] = True
 

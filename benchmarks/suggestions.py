@@ -31,9 +31,9 @@ def choose(engine: Engine, policy: Policy, annotator: int, unseen: Bools, rng: n
     """Pick a visit's items. Where a policy offers too few, random ones make up the number, so budgets stay equal."""
     offered: list[str] = []
     if policy == "suggested":
-        offered = [str(suggestion.item) for suggestion in engine.suggest(f"a{annotator}", limit=_VISIT)]
+        offered = [str(suggestion.item) for suggestion in engine.assigner.suggest(f"a{annotator}", limit=_VISIT)]
     elif policy == "random open item":
-        offered = [posterior.item for posterior in engine.posteriors(status="open", limit=len(unseen))[0]]
+        offered = [posterior.item for posterior in engine.posteriors.page(status="open", limit=len(unseen))[0]]
     priority = rng.random(len(unseen))
     priority[[int(name.removeprefix("i")) for name in offered]] += 1
     candidates = np.flatnonzero(unseen)

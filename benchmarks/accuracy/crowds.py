@@ -44,7 +44,7 @@ def first_labels(seed: int, *, share_trust: bool) -> dict[str, float]:
     names, answer = Column.of(list(roles)), crowd.class_names[0]
     engine.apply(label_events(names, Column.full("new", len(roles)), names, Column.full(answer, len(roles))))
     engine.converge()
-    believed = {p.context: (p.probabilities or {})[answer] for p in engine.posteriors(item="new")[0]}
+    believed = {p.context: (p.probabilities or {})[answer] for p in engine.posteriors.page(item="new")[0]}
     return {role: fmean(believed[name] for name in roles if roles[name] == role) for role in set(roles.values())}
 
 
@@ -64,7 +64,7 @@ def flags(report: Report, seeds: int) -> None:
         found: dict[Role, list[tuple[str, ...]]] = {role: [] for role in Role}
         for seed in range(seeds):
             crowd = Crowd(Design(labels=labels * Design.annotators, skew=0, seed=seed))
-            for card in fit(simulated(crowd)).annotator_cards():
+            for card in fit(simulated(crowd)).cards.annotators():
                 found[Role(crowd.role[int(card.annotator.removeprefix("a"))])].append(card.flags)
         shares = (fmean(flag in given for given in found[role]) for role in Role for flag in _FLAGS)
         rows.append([labels, *(f"{share:.0%}" for share in shares)])

@@ -32,7 +32,7 @@ def _panel(copies: int, seed: int) -> Case:
 
 
 def _measure(case: Case) -> tuple[float, ...]:
-    flagged = sum("duplicate" in card.flags for card in fit(case).annotator_cards())
+    flagged = sum("duplicate" in card.flags for card in fit(case).cards.annotators())
     with_gold = case.with_gold_of(list(case.gold)[:_GOLD])
     fits = (scores_of(case), scores_of(case, groups={"weak": ["weak*"]}), scores_of(with_gold))
     return (vote_accuracy(case), *(scores.accuracy for scores in fits), flagged)

@@ -49,7 +49,7 @@ def _from_engine(case: Case, model: str, expertise: bool) -> Estimates:
     truth = np.array([(posteriors[key].probabilities or {})[CLASSES[1]] for key in case.keys.values])
     if not expertise:
         return Estimates(truth, np.zeros((0, 2)))
-    cards = {(card.context, card.annotator): card.expertise or {} for card in engine.annotator_cards(detail=True)}
+    cards = {(card.context, card.annotator): card.expertise or {} for card in engine.cards.annotators(detail=True)}
     pairs = zip(case.labels.context.tolist(), case.labels.annotator.tolist(), strict=True)
     return Estimates(truth, np.array([[cards[pair][name].mean for name in CLASSES] for pair in pairs]))
 

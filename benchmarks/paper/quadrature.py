@@ -17,7 +17,6 @@ from benchmarks.report import Report
 from streamctx.core.columns.arrays import Floats
 from streamctx.labeltypes.categorical.bank import CategoricalBank
 from streamctx.labeltypes.categorical.paper import RATE_RIGHT, RATE_WRONG, Paper
-from streamctx.labeltypes.registry import FAMILIES
 
 CONTEXTS = (1, 2, 5, 10, 20, 50)
 
@@ -61,7 +60,7 @@ def fitted_row(contexts: int, seed: int) -> Row:
     """Fit the published model to a synthetic crowd, and read one annotator's trust out of the engine."""
     case, _ = sample(Size(labels=_CROWD, annotators=_CROWD, contexts=contexts), np.random.default_rng(seed))
     state = fit(case, model="paper", tolerance=_TOLERANCE).fit
-    bank = state.banks[FAMILIES["categorical"]]
+    bank = state.banks["categorical"]
     assert isinstance(bank, CategoricalBank)
     (block,) = (report.block for report in bank.by_number.values())
     assert isinstance(block.model, Paper)

@@ -35,7 +35,11 @@ def _choose(engine: Engine, policy: Policy, annotator: int, given: Bools, rng: n
     """Take who has been given which item so far: (annotators, items)."""
     name = f"a{annotator}"
     if policy in ("assigned", "suggested"):
-        offers = engine.assign(name, limit=_VISIT, seconds=600)[0] if policy == "assigned" else engine.suggest(name)
+        offers = (
+            engine.assigner.assign(name, limit=_VISIT, seconds=600)[0]
+            if policy == "assigned"
+            else engine.assigner.suggest(name)
+        )
         return np.array([int(str(offer.item).removeprefix("i")) for offer in offers], np.int64)
     candidates = rng.permutation(np.flatnonzero(~given[annotator]))
     if policy == "fewest labels first":

@@ -44,7 +44,7 @@ def watch(seed: int, *, classes: int = 2, accuracy: float = 0.85, labels_an_item
         names = (Column.of(list(map(str, numbers.tolist()))) for numbers in (item, annotator, said))
         engine.apply(replace(label_events(Column.full("c", len(turn)), *names), time=turn * 10**6))
         engine.sweep()
-        cards = {card.annotator: card for card in engine.annotator_cards() if "drifted" in card.flags}
+        cards = {card.annotator: card for card in engine.cards.annotators() if "drifted" in card.flags}
         flagged |= cards.keys()
         if "0" in cards and start >= BEFORE:
             delay = min(delay, start + _STEP - BEFORE)
@@ -55,5 +55,5 @@ def watch(seed: int, *, classes: int = 2, accuracy: float = 0.85, labels_an_item
 def flagged_when_shuffled(case: Case) -> tuple[int, int]:
     """Count the annotators of real data who have enough labels, and those flagged although no order has a trend."""
     shuffled = replace(case.labels, order=np.random.default_rng(0).permutation(len(case.labels)))
-    cards = [card for card in fit(replace(case, labels=shuffled)).annotator_cards() if card.n_labels > 100]
+    cards = [card for card in fit(replace(case, labels=shuffled)).cards.annotators() if card.n_labels > 100]
     return len(cards), sum("drifted" in card.flags for card in cards)

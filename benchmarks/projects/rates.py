@@ -46,10 +46,10 @@ def coverage(case: Case, draws: int, sample: int = SAMPLE, **settings: Any) -> C
     case = case.take(np.array([key in case.gold for key in case.keys.tolist()]))
     truth = float(np.mean([answer == name for key, answer in case.gold.items() if key[0] == context]))
     engine = Engine(case.settings(**settings), rng=np.random.default_rng(0))
-    engine.restore(fit(case, **settings).snapshot([0]).values())
+    engine.snapshots.restore(fit(case, **settings).snapshots.take([0]).values())
     uncorrected, rates, shares = _rate(engine, context, name), [], []
     for draw in range(draws):
-        items = [drawn.item for drawn in engine.audit(context, sample)]
+        items = [drawn.item for drawn in engine.assigner.audit(context, sample)]
         answers = [case.gold[context, item] for item in items]
         gold = Events.of(
             Kind.GOLD,
@@ -72,6 +72,6 @@ def coverage(case: Case, draws: int, sample: int = SAMPLE, **settings: Any) -> C
 
 
 def _rate(engine: Engine, context: str, name: str) -> Estimate:
-    [card] = engine.context_cards(context)
+    [card] = engine.cards.contexts(context)
     assert card.rates is not None
     return card.rates[name]

@@ -60,7 +60,9 @@ def _distance(design: Design, _scratch: Path) -> float:
         engine = Engine(settings)
         engine.apply(events)
         engine.converge()
-        return np.array([list((p.probabilities or {}).values()) for p in engine.posteriors(limit=design.labels)[0]])
+        return np.array(
+            [list((p.probabilities or {}).values()) for p in engine.posteriors.page(limit=design.labels)[0]]
+        )
 
     return float(np.abs(probabilities(ModelSettings()) - probabilities(ModelSettings(tolerance=_FINE))).max())
 
@@ -91,7 +93,7 @@ def _fit(design: Design, path: Path) -> State:
         engine.apply(next(batches))
     engine.converge()
     seconds = time.process_time() - began
-    while engine.publications(_BATCH // 10):
+    while engine.publisher.publications(_BATCH // 10):
         pass
     gc.collect()
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -100,9 +102,9 @@ def _fit(design: Design, path: Path) -> State:
     for events in batches:
         began = time.process_time()
         engine.apply(events)
-        engine.publications(revisions=False)
+        engine.publisher.publications(revisions=False)
         ready.append(time.process_time() - began)
         engine.converge()
-        engine.publications()
+        engine.publisher.publications()
         converged.append(time.process_time() - began)
     return State(seconds, resident, median(ready), median(converged))

@@ -76,7 +76,7 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
         with whole.running():
             reader = JournalReader(backend.journal, dict.fromkeys(assignment.owned, 0), assignment.owned, metrics)
             service.replay(reader, apply, threading.Event())
-    if (labels := engine.stats().labels) != records:
+    if (labels := engine.stats.engine().labels) != records:
         sys.exit(f"the replay left {labels} labels, not {records}")
     return [whole, in_engine]
 

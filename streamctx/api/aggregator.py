@@ -14,6 +14,7 @@ import msgspec
 from streamctx.api.writer import Writer
 from streamctx.config.model import ModelName, ModelSettings, Repeats
 from streamctx.core.atomic import replacing
+from streamctx.core.label_types import LabelType
 from streamctx.core.limits import DEFAULT_LEASE, LONGEST_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
@@ -33,7 +34,6 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.report import count, listed
 from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import builtin, to_label
-from streamctx.labeltypes.registry import LabelType
 from streamctx.store.erasures import Subject
 from streamctx.store.formats.listing import Listing, export
 from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
@@ -227,14 +227,14 @@ class Aggregator:
 
     def posterior(self, item: Name, *, context: Name = "default") -> Posterior | None:
         """Return what is believed about an item, or `None` if it has no label, prediction or gold."""
-        return self._converged().posterior(_name(context), _name(item))
+        return self._converged().posteriors.get(_name(context), _name(item))
 
     def posteriors(self, *, context: Name | None = None, status: Status | None = None) -> list[Posterior]:
         """Return the posteriors of all items, or of those in one context or with one status."""
         engine, found = self._converged(), []
         cursor: int | None = 0
         while cursor is not None:
-            page, cursor = engine.posteriors(context=_optional(context), status=status, cursor=cursor, limit=_PAGE)
+            page, cursor = engine.posteriors.page(context=_optional(context), status=status, cursor=cursor, limit=_PAGE)
             found += page
         return found
 
@@ -242,24 +242,24 @@ class Aggregator:
         """Return the candidates, ratings or numbers of a context, the highest first: by default, of the only one."""
         engine = self._converged()
         if context is None:
-            in_use = engine.contexts_in_use()
+            in_use = engine.contexts.in_use()
             if len(in_use) > 1 and "default" not in in_use:
                 raise ValueError(f"there are several contexts ({listed(sorted(in_use), 5)}); choose with `context`")
             context = in_use[0] if len(in_use) == 1 else "default"
-        return engine.ranking(_name(context), limit=sys.maxsize // 2)[0]
+        return engine.posteriors.ranking(_name(context), limit=sys.maxsize // 2)[0]
 
     def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
         """Return the scorecards, the most trusted first: over all contexts, or in one."""
-        return self._converged().annotator_cards(context=_optional(context))
+        return self._converged().cards.annotators(context=_optional(context))
 
     def contexts(self) -> list[ContextCard]:
         """Return a summary of each context."""
         engine = self._converged()
-        return with_question_cards(engine.context_cards(), engine.settings)
+        return with_question_cards(engine.cards.contexts(), engine.settings)
 
     def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items, or pairs of candidates, on which this annotator's label is expected to tell most."""
-        return self._converged().suggest(_name(annotator), context=_optional(context), limit=limit)
+        return self._converged().assigner.suggest(_name(annotator), context=_optional(context), limit=limit)
 
     def assign(
         self, annotator: Name, *, context: Name | None = None, limit: int = 10, lease: float = DEFAULT_LEASE
@@ -268,11 +268,11 @@ class Aggregator:
         if limit < 1 or not 0 < lease <= LONGEST_LEASE:
             raise ValueError(f"`limit` must be above 0, and `lease` above 0 and at most {LONGEST_LEASE:.0f} seconds")
         name = _required("annotator", annotator)
-        return self._converged().assign(name, context=_optional(context), limit=limit, seconds=lease)[0]
+        return self._converged().assigner.assign(name, context=_optional(context), limit=limit, seconds=lease)[0]
 
     def audit(self, *, context: Name = "default", limit: int = 100) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold."""
-        return self._writer.caught_up().audit(_name(context), limit)
+        return self._writer.caught_up().assigner.audit(_name(context), limit)
 
     def labels(
         self, *, context: Name | None = None, item: Name | None = None, annotator: Name | None = None
@@ -318,12 +318,12 @@ class Aggregator:
         self._writer.n_outranked = n_outranked
 
     def _saved(self) -> _Saved:
-        return _Saved(self._settings, self._writer.received, self._converged().snapshot([0])[0])
+        return _Saved(self._settings, self._writer.received, self._converged().snapshots.take([0])[0])
 
     def _restore(self, saved: _Saved, clock: Callable[[], float]) -> None:
         self._settings, self._clock = saved.settings, clock
         engine = Engine(saved.settings, clock=clock)
-        engine.restore([saved.snapshot])
+        engine.snapshots.restore([saved.snapshot])
         self._writer = Writer(engine, clock)
         self._writer.received = saved.received
 

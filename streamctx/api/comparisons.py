@@ -45,7 +45,7 @@ def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: 
         engine.apply(_gold(pd.Series(true_labels), candidates, "context" in data.columns, settings))
     engine.converge()
 
-    ranked = [posterior for name in contexts for posterior in engine.ranking(name, limit=len(candidates))[0]]
+    ranked = [posterior for name in contexts for posterior in engine.posteriors.ranking(name, limit=len(candidates))[0]]
     index = candidates[[int(posterior.item) for posterior in ranked]]
     if "context" in data.columns:
         index = pd.MultiIndex.from_arrays([[contexts[p.context] for p in ranked], index], names=["context", None])

@@ -64,12 +64,12 @@ def fit_predict(
     if {"task", "worker", "text"} <= {*data.columns} and "label" not in data.columns:
         data, settings = data.rename(columns={"text": "label"}), {"type": "text"} | settings
     rules = model_settings(**settings)
-    if rules.compares or (rules.may_compare and comparisons.has_sides(data)):
+    if rules.has_sides or (rules.may_have_sides and comparisons.has_sides(data)):
         return comparisons.scores_of(data, true_labels, rules)
     fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
     labels = [fit.classes[fit.places[p.context][str(p.label)]] if p.probabilities else p.label for p in fit.posteriors]
     dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
-    return pd.Series(labels, index=fit.index, name="agg_text" if rules.family.is_verbatim else "agg_label", dtype=dtype)
+    return pd.Series(labels, index=fit.index, name="agg_text" if rules.is_free_text else "agg_label", dtype=dtype)
 
 
 def fit_predict_proba(
@@ -84,7 +84,7 @@ def fit_predict_proba(
     import pandas as pd
 
     rules = model_settings(**settings)
-    if rules.compares:
+    if rules.has_sides:
         raise ValueError(_NO_PROBABILITIES)
     fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
     table = np.zeros((len(fit.posteriors), len(fit.classes)))
@@ -152,9 +152,9 @@ class _Fit:
             engine.apply(_events("gold", true_labels[known >= 0], known[known >= 0], None, contexts, engine, originals))
         engine.converge()
 
-        posteriors = sorted(engine.posteriors(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
+        posteriors = sorted(engine.posteriors.page(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
         categorical = {p.context for p in posteriors if p.probabilities}
-        classes, places = _classes({c: engine.class_names(c) for c in categorical}, originals, settings)
+        classes, places = _classes({c: engine.contexts.class_names(c) for c in categorical}, originals, settings)
         return cls(
             index[[int(p.item) for p in posteriors]], posteriors, classes, _dtype(classes, data["label"]), places
         )
@@ -194,7 +194,7 @@ def _events(
         op,
         labels.index,
         engine.settings,
-        engine.classes_in_use,
+        engine.contexts.classes_in_use,
         **columns,
         context=Column(contexts.values, contexts.codes[tasks]),
         item=numbered(tasks),

@@ -12,6 +12,7 @@ from streamctx.core.events import Events
 from streamctx.core.messages import Label, Rejection
 from streamctx.core.values import class_key, spelling
 from streamctx.engine import Engine
+from streamctx.engine.fit import outranked
 from streamctx.files.label_file import LabelFile
 from streamctx.files.overwriting import Outranked
 from streamctx.ingest import declarations, predictions
@@ -20,7 +21,6 @@ from streamctx.ingest.fields import read_name
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.validate import is_sound
-from streamctx.store import outranked
 
 _SOURCE = "python"
 _MOST_WAITING = 50_000
@@ -69,7 +69,7 @@ class Writer:
 
     def add_file(self, file: LabelFile, *, overwrite: bool) -> int:
         """Apply a file, and return how many of its rows are outranked. Raises `FileError` for stray predictions."""
-        file.check_predictions(self.caught_up().classes_in_use)
+        file.check_predictions(self.caught_up().contexts.classes_in_use)
         lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
         if overwrite:
             lost.overwrite(self._apply_messages)
@@ -80,7 +80,7 @@ class Writer:
         """Tell cheaply that a message is no prediction, or one that will not be refused for its classes."""
         if message.op != "predict" or not isinstance(message.label, dict):
             return True
-        in_use = set(map(class_key, self._engine.classes_in_use(read_name(message.context))))
+        in_use = set(map(class_key, self._engine.contexts.classes_in_use(read_name(message.context))))
         if not (in_use or self._has_waiting_labels):
             return True
         return not in_use.isdisjoint(class_key(spelling(name)) for name in message.label)
@@ -92,7 +92,7 @@ class Writer:
         events, rejections, messages, indexes = self._decoder.take_traced()
         self._has_waiting_labels = False
         settings = declarations.after(events, self._engine.settings)
-        reasons = predictions.mismatches(events, settings, self._engine.classes_in_use)
+        reasons = predictions.mismatches(events, settings, self._engine.contexts.classes_in_use)
         if refused := [row for row in reasons if messages[row] >= first_unjudged]:
             for row in refused:
                 index, payload = int(indexes[row]), quote_event(events, row)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from streamctx.cli.terminal import CommandError
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
+from streamctx.core.label_types import DEFAULT_TYPE
 from streamctx.core.messages import Label
 from streamctx.files.label_file import LabelFile
 from streamctx.ingest.declarations import unset_among
-from streamctx.labeltypes.registry import DEFAULT_TYPE
 from streamctx.store.declarations import as_json
 
 DECLARED = ("type", "classes", "dimensions", "options", "repeats")

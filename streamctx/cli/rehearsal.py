@@ -5,8 +5,8 @@ import time
 from streamctx.api.client import Receipt
 from streamctx.config.model import ModelSettings
 from streamctx.core.messages import Label
+from streamctx.engine.fit import outranked
 from streamctx.ingest.decode import Decoder
-from streamctx.store import outranked
 from streamctx.store.table import Labels
 
 

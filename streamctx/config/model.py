@@ -3,23 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 from msgspec import Meta
 
 from streamctx.core import values
+from streamctx.core.label_types import DEFAULT_TYPE, LABEL_TYPES, LabelType, Traits
 from streamctx.core.options import Options, as_option, option_context
 from streamctx.core.values import Value
-from streamctx.labeltypes.registry import DEFAULT_TYPE, FAMILIES, LabelType
-
-if TYPE_CHECKING:
-    from streamctx.inference.protocols import Family
 
 ModelName: TypeAlias = Literal["robust", "paper", "vote"]
 Repeats: TypeAlias = Literal["last", "first", "all"]
 
-_TYPES_WITH_CLASSES = {name for name, family in FAMILIES.items() if family.has_classes} - {DEFAULT_TYPE}
+_TYPES_WITH_CLASSES = {name for name, traits in LABEL_TYPES.items() if traits.has_classes} - {DEFAULT_TYPE}
 _ABOUT_ANSWERS = ("type", "classes", "dimensions", "options")
 """The settings that an option does not take from its question."""
 
@@ -31,7 +28,7 @@ def _about(description: str) -> Meta:
 class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     """What is declared about a context, at the top level or under a pattern in `contexts`."""
 
-    type: Annotated[LabelType | None, _about("The kind of label. Undeclared, it is categorical.")] = None
+    type: Annotated[LabelType | None, _about(f"The kind of label. Undeclared, it is {DEFAULT_TYPE}.")] = None
     classes: Annotated[
         Sequence[str | int | float] | None,
         _about("The classes, or levels in order. Undeclared, they grow as they appear."),
@@ -93,19 +90,29 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         return {name: given[name] for name in ("type", "dimensions") if name in given} | {"classes": self.class_names}
 
     @property
-    def family(self) -> "Family":
-        """The family of the labels."""
-        return FAMILIES[self.type or DEFAULT_TYPE]
+    def label_type(self) -> LabelType:
+        """The type of the labels, whether or not it is declared."""
+        return self.type or DEFAULT_TYPE
+
+    @property
+    def traits(self) -> Traits:
+        """The traits of the label type."""
+        return LABEL_TYPES[self.label_type]
 
     @property
     def has_classes(self) -> bool:
         """Whether labels name classes."""
-        return self.family.has_classes
+        return self.traits.has_classes
 
     @property
-    def compares(self) -> bool:
-        """Whether labels compare two candidates."""
-        return self.family.compares
+    def has_sides(self) -> bool:
+        """Whether a label is about two items, `left` and `right`."""
+        return self.traits.has_sides
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether labels are free text."""
+        return self.traits.is_free_text
 
     @property
     def has_open_classes(self) -> bool:
@@ -139,19 +146,9 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         }
         return levels.get(name, alike.get(values.class_key(name)))
 
-    def read(self, label: Value) -> Any:
-        """Return what a label says, as its family reads it, or `None` for a skip.
-
-        Raises `ValueError` with the rest of a sentence that begins with the label.
-
-        >>> ContextSettings(classes=["no", "yes"]).read(" YES"), ContextSettings(type="scalar").read("2.5")
-        ('yes', (2.5,))
-        """
-        if isinstance(label, str) and self.family.is_verbatim:
-            return self.family.read(self, label) if label.strip() else None
-        if label is None or (values.is_blank(label) and label not in self._declared):
-            return None
-        return self.family.read(self, label)
+    def is_declared_spelling(self, label: Value) -> bool:
+        """Tell whether a label spells a declared class, which is then an answer even if it is `null` or `nan`."""
+        return label in self._declared
 
     def declared_class(self, name: str) -> str | None:
         """Return the declared class that a spelling means, if it can mean only one."""
@@ -224,9 +221,9 @@ class ModelSettings(ContextSettings, kw_only=True):
         return bool(self.contexts or self.declared)
 
     @cached_property
-    def may_compare(self) -> bool:
-        """Whether any context can be one of comparisons."""
-        return any(settings.compares for settings in self.layers)
+    def may_have_sides(self) -> bool:
+        """Whether any context can have labels about two items."""
+        return any(settings.has_sides for settings in self.layers)
 
     @cached_property
     def may_have_options(self) -> bool:
@@ -236,7 +233,7 @@ class ModelSettings(ContextSettings, kw_only=True):
     @cached_property
     def may_be_text(self) -> bool:
         """Whether any context can be one of free text."""
-        return any(settings.family.is_verbatim for settings in self.layers)
+        return any(settings.is_free_text for settings in self.layers)
 
     @cached_property
     def _group_of_pattern(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from streamctx.labeltypes.registry import LabelType
+from streamctx.core.label_types import LabelType
 
 Status: TypeAlias = Literal["open", "settled", "escalated"]
 AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "drifted", "excluded"]
@@ -56,6 +56,7 @@ class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     context: str
     item: str
+    type: LabelType | None = None
     label: str | float | list[float]
     confidence: float | None = None
     probabilities: dict[str, float] | None = None

@@ -34,9 +34,9 @@ def _fail(fit: Fit, contexts: Ints) -> bool:
         engine.apply(label_events(fit.labels, rows[fit.labels.stands[rows]]))
         for _ in range(_TRIAL_SWEEPS):
             engine.sweep()
-        while engine.publications(_TRIAL_MESSAGES) or engine.changed_cards(_TRIAL_MESSAGES, [0]):
+        while engine.publisher.publications(_TRIAL_MESSAGES) or engine.cards.changed(_TRIAL_MESSAGES, [0]):
             pass
-        engine.export_trust(0)
+        engine.exchange.export(0)
     except Exception:
         log.debug("a trial of %d contexts has failed", len(contexts), exc_info=True)
         return True

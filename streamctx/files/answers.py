@@ -59,7 +59,7 @@ class Answers:
         """What each item is, where the file names items by a number that another file may use for something else."""
         self.usual_date_order: DateOrder | None = None
         """How the platform that wrote the file spells dates."""
-        self.is_verbatim = False
+        self.is_message_log = False
         """Whether the rows are messages, whose names and classes mean just what they say."""
         self._answers: list[tuple[Origin, str | None, Any]] = []
 

@@ -73,7 +73,7 @@ def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
 
 def _may_hold_lists(part: Part, answers: Answers) -> bool:
     settings = answers.settings
-    if answers.is_verbatim:
+    if answers.is_message_log:
         return Tag.OPTIONS in map(tag_of, part.rows.label.values)
     if settings.may_have_options:
         return True

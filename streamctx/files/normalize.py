@@ -44,7 +44,7 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
         lambda rules: rules.type == "scalar",
     )
     labels(numbers.respell_vectors, lambda rules: rules.type == "vector")
-    if not answers.is_verbatim:
+    if not answers.is_message_log:
         labels(_refuse_fractions, lambda rules: rules.type is None and not rules.class_names)
 
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from streamctx.core.events import Events
 from streamctx.core.messages import Label
+from streamctx.engine.fit.outranked import lose_to_each_other
 from streamctx.files.label_file import LabelFile, in_batches
-from streamctx.store.outranked import lose_to_each_other
 
 _BATCH = 500
 

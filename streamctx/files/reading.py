@@ -42,7 +42,7 @@ def read(
     Gold takes the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a file is ambiguous
     or most of it is bad.
     """
-    options = replace(options or ReadOptions(), comparisons=settings.may_compare, texts=settings.may_be_text)
+    options = replace(options or ReadOptions(), comparisons=settings.may_have_sides, texts=settings.may_be_text)
     began = began or time.time_ns() // 1000
     questions = questions or Questions(settings)
     given = [files] if isinstance(files, str) else files
@@ -54,7 +54,7 @@ def read(
     reports = [one.answers.report for one in inputs]
     if cause := input_limits.excess(checked, settings):
         raise reports[-1].error(cause)
-    suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.family.is_verbatim)
+    suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.is_free_text)
     n_events = sum(len(part.kind) - len(part.problems) for part in checked)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))
@@ -100,7 +100,7 @@ def _checked(one: Input, began: int) -> list[Checked]:
         parts = [part.filled("op", "predict") for part in parts]
     if options.sampled:
         parts = [part.filled("extras", Extras(sampled=True)) for part in parts]
-    if not (one.answers.is_verbatim and report.form == "JSON"):
+    if not (one.answers.is_message_log and report.form == "JSON"):
         normalize_values(parts, one.answers)
     checked = []
     while parts:
@@ -123,7 +123,7 @@ def _checked(one: Input, began: int) -> list[Checked]:
 def _check(part: Part, answers: Answers, began: int) -> Checked:
     options, report = answers.options, answers.report
     checked = check(part.rows, answers.settings, Column.full(options.context, len(part.lines)))
-    problems = checked.problems | ({} if answers.is_verbatim else suspects.spoilt(part))
+    problems = checked.problems | ({} if answers.is_message_log else suspects.corrupted_cells(part))
     for row, reason in problems.items():
         line = int(part.lines[row])
         if reason.endswith(_NEEDS_A_TYPE):  # its whole-numbered neighbours would be misread as classes

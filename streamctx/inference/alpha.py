@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints, totals
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 
 
 class Units(NamedTuple):
@@ -36,7 +36,7 @@ class _Paired(NamedTuple):
 
     @classmethod
     def of(cls, units: Units) -> "_Paired":
-        item_of_answer, _, answer = couples(units.item, units.annotator)
+        item_of_answer, _, answer = unique_pairs(units.item, units.annotator)
         is_kept = np.bincount(item_of_answer).take(units.item) > 1
         weight = 1 / np.bincount(answer).take(answer[is_kept])
         return cls(is_kept, units.contexts, units.context[is_kept], units.item[is_kept], answer[is_kept], weight)
@@ -53,7 +53,7 @@ def nominal(units: Units, classes: Ints) -> Floats:
     classes = numbered(classes[labels.is_kept])[1]
 
     def distances(group: Ints) -> Floats:
-        *_, cell = couples(group, classes)
+        *_, cell = unique_pairs(group, classes)
         return labels.weight * (labels.weight_of(group) - labels.weight_of(cell))
 
     return _alpha(labels, distances)
@@ -62,7 +62,7 @@ def nominal(units: Units, classes: Ints) -> Floats:
 def ordinal(units: Units, levels: Floats) -> Floats:
     """Measure differences between the middle ranks of levels."""
     labels = _Paired.of(units)
-    *_, level = couples(labels.context, np.unique(levels[labels.is_kept], return_inverse=True)[1])
+    *_, level = unique_pairs(labels.context, np.unique(levels[labels.is_kept], return_inverse=True)[1])
     count = np.bincount(level, labels.weight)
     return _of_values(labels, (count.cumsum() - count / 2).take(level)[None])
 

@@ -3,18 +3,16 @@
 Contexts, items, annotators and pairs are numbers in the engine's `Graph`. A pair is an annotator in one context.
 """
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.events import Column
-from streamctx.core.values import Value
 from streamctx.store.graph import Graph
 
 Reading: TypeAlias = Any
@@ -36,42 +34,6 @@ class Domain(Protocol):
 
     def published(self, reading: Reading) -> Any:
         """Return a label as users are shown it."""
-
-
-class Family(Protocol):
-    """A kind of label. It has no state, and importing it is quick."""
-
-    @property
-    def has_classes(self) -> bool:
-        """Whether its labels name classes, which settings may declare."""
-
-    @property
-    def compares(self) -> bool:
-        """Whether its labels name two sides. They are filed under a composite item, and its parts have posteriors."""
-
-    @property
-    def is_verbatim(self) -> bool:
-        """Whether its labels are free text: long, and an answer unless they are blank, even if they spell `null`."""
-
-    def read(self, settings: ContextSettings, label: Value) -> Reading:
-        """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
-
-    def term(self, reading: Reading) -> Hashable:
-        """Return the part of a reading that bears on its context's domain."""
-
-    def domain(
-        self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
-    ) -> tuple[Domain, float]:
-        """Find a context's domain from its count of labels by term, which includes gold.
-
-        Also return how many labels can come or go without changing it, so long as the same terms are present.
-        """
-
-    def can_settle(self, settings: ContextSettings) -> bool:
-        """Tell whether labels alone can settle an item under these settings."""
-
-    def bank(self, graph: Graph, settings: ModelSettings, updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
-        """Return an empty bank. It may share its annotators' trust with the `earlier` banks of the same engine."""
 
 
 class Updated:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import UNSET
 from numpy.typing import NDArray
 
-from streamctx.core.columns.grouping import couples
+from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.composites import MARK, composite_name
 from streamctx.core.events import Column
 from streamctx.core.messages import Label
@@ -62,8 +62,8 @@ def fold(rows: NDArray[np.bool_], sides: Sides, item: Column[str], label: Column
 
 
 def _composites(names: list[str], first: NDArray[Any], second: NDArray[Any], prompt: Column[str]) -> Column[str]:
-    firsts, seconds, couple = couples(first, second)
-    couple, prompts, place = couples(couple, prompt.codes)
+    firsts, seconds, couple = unique_pairs(first, second)
+    couple, prompts, place = unique_pairs(couple, prompt.codes)
     spelled = (map(names.__getitem__, side[couple].tolist()) for side in (firsts, seconds))
     composites = map(composite_name, *spelled, map(prompt.values.__getitem__, prompts.tolist()))
     return Column(list(composites), place.astype(np.int32))

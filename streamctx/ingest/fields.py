@@ -86,7 +86,7 @@ def read_label(value: Value, settings: ContextSettings) -> Value:
     """
     if isinstance(value, str):
         if settings.type != "vector":
-            return read_text(value, MAX_TEXT_LENGTH if settings.family.is_verbatim else MAX_NAME_LENGTH)
+            return read_text(value, MAX_TEXT_LENGTH if settings.is_free_text else MAX_NAME_LENGTH)
         _check_length(value.count(",") + 1)
         return read_text(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
     if has_probabilities(value):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.config.model import ModelSettings
-from streamctx.core.columns.grouping import couples
+from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column, Kind
 from streamctx.core.values import Tag, Value, class_key, class_keys, linked_keys, tag_of
 from streamctx.ingest.fields import shown
@@ -39,7 +39,7 @@ def classes_named(batches: Iterable[Rows]) -> defaultdict[str, set[str]]:
     named: defaultdict[str, set[str]] = defaultdict(set)
     for rows in batches:
         answers = (rows.kind == Kind.LABEL) | (rows.kind == Kind.GOLD)
-        contexts, labels, _ = couples(rows.context.codes[answers], rows.label.codes[answers])
+        contexts, labels, _ = unique_pairs(rows.context.codes[answers], rows.label.codes[answers])
         for context, code in zip(contexts.tolist(), labels.tolist(), strict=True):
             if not _is_prediction(label := rows.label.values[code]):
                 named[rows.context.values[context]].update(class_keys(label))

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec import UNSET
 from numpy.typing import ArrayLike, NDArray
 
+from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.composites import MARK
 from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
@@ -204,9 +205,9 @@ def check(
         context = where(unnamed, problems.names("context", default_context, unnamed), context)
     declared, settings = declarations.check(declares, context, rows.extras, settings, problems)
     label, is_swapped = only(answers, rows.label, None), np.zeros(len(rows), bool)
-    if settings.may_compare:
+    if settings.may_have_sides:
         compares = (
-            about_item & ~describes & context.numbers(lambda name: settings.for_context(name).compares).astype(bool)
+            about_item & ~describes & context.numbers(lambda name: settings.for_context(name).has_sides).astype(bool)
         )
         item, label, is_swapped = _comparisons(compares, op, rows.sides, item, label, problems)
     if (lacks_item := about_item & ~named(item)).any():
@@ -298,10 +299,10 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
         rules = settings.for_context(context)
         if options.is_list(label, rules):
             options.read_list(label, rules)
-        elif rules.compares:
+        elif rules.has_sides:
             return bool(context and annotator) and comparisons.is_sound(message)
         else:
-            rules.read(read_label(label, rules))
+            labeltypes.read(rules, read_label(label, rules))
     except ValueError:
         return False
     return bool(context and item and annotator)
@@ -360,7 +361,7 @@ def _labels(
                 values[code] = options.read_list(given, rules)
                 continue
             label = read_label(given, rules)
-            values[code] = None if rules.read(label) is None else label
+            values[code] = None if labeltypes.read(rules, label) is None else label
         except ValueError as error:
             reasons[code] = f"`label` {shown(given)} {error}"
     problems.add_by_code(codes, reasons)

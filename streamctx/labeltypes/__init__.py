@@ -1,1 +1,56 @@
-"""Each family of labels owns its reading, its arrays, its sweep and its report. `protocols` says how."""
+"""A folder for each label type, or for types that share a model. Its modules are loaded when they are first needed.
+
+`protocols.py` says what a folder must hold. No other package imports from a folder.
+"""
+
+from functools import cache
+from importlib import import_module
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from typing import Any
+
+from streamctx.config.model import ContextSettings
+from streamctx.core.label_types import LABEL_TYPES, LabelType
+from streamctx.core.values import Value, is_blank
+from streamctx.inference.protocols import Reading
+from streamctx.labeltypes.protocols import BankFactory, Codec
+
+FOLDERS = tuple(dict.fromkeys(traits.folder for traits in LABEL_TYPES.values()))
+
+
+@cache
+def _load(folder: str, module: str) -> Any:
+    """Return what one of a folder's modules exports under its own name in capitals."""
+    return getattr(import_module(f"{__name__}.{folder}.{module}"), module.upper())
+
+
+def folder_of(label_type: LabelType) -> Traversable:
+    """Return the directory of a label type."""
+    return files(__name__) / LABEL_TYPES[label_type].folder
+
+
+def codec_of(settings: ContextSettings) -> Codec:
+    """Return the codec of a context's label type."""
+    codec: Codec = _load(settings.traits.folder, "codec")
+    return codec
+
+
+def bank_factory(folder: str) -> BankFactory:
+    """Return what makes an empty bank for the label types of a folder."""
+    factory: BankFactory = _load(folder, "bank")
+    return factory
+
+
+def read(settings: ContextSettings, label: Value) -> Reading:
+    """Return what a label says, in its type's own form, or `None` for a skip.
+
+    Raises `ValueError` with the rest of a sentence that begins with the label.
+
+    >>> read(ContextSettings(classes=["no", "yes"]), " YES"), read(ContextSettings(type="scalar"), "2.5")
+    ('yes', (2.5,))
+    """
+    if isinstance(label, str) and settings.is_free_text:
+        is_skip = not label.strip()
+    else:
+        is_skip = is_blank(label) and not settings.is_declared_spelling(label)
+    return None if is_skip else codec_of(settings).read(settings, label)

@@ -11,7 +11,7 @@ from streamctx.backends.protocols import Assignment, Backend
 from streamctx.config.service import Settings
 from streamctx.core.events import Kind
 from streamctx.engine import Engine
-from streamctx.engine.publish.publishing import Published
+from streamctx.engine.publish.publisher import Published
 from streamctx.engine.state.erasing import affected_items
 from streamctx.service.checkpoints import Checkpoints
 from streamctx.service.erasure import Erased, ErasedError
@@ -85,7 +85,7 @@ class AssignmentLoop:
         while not engine.converged and time.monotonic() < deadline:
             self._sweep(engine, _LAST_QUIET_BUDGET)
         if erased.items is not None:  # event streams stay open, and the refit may have changed any status
-            engine.forget_statuses()
+            engine.publisher.forget_statuses()
         self._publisher.republish(erased.items or [])
         self._erase_from_stores(engine, erased_until)
 
@@ -142,7 +142,7 @@ class AssignmentLoop:
         self._export_trust()
 
     def _report_set_aside(self, engine: Engine) -> None:
-        former, self._set_aside = self._set_aside, set(engine.contexts_set_aside())
+        former, self._set_aside = self._set_aside, set(engine.contexts.set_aside())
         for context in sorted(self._set_aside - former):
             log.error("%s", why_set_aside(engine, context))
         for context in sorted(former - self._set_aside):
@@ -172,7 +172,7 @@ class AssignmentLoop:
     def _export_trust(self) -> None:
         if self._backend.trust is not None:
             with self.shared.turn() as engine:
-                sums = {partition: engine.export_trust(partition) for partition in self.shared.assignment.owned}
+                sums = {partition: engine.exchange.export(partition) for partition in self.shared.assignment.owned}
             self._backend.trust.share({partition: data for partition, data in sums.items() if data is not None})
 
     def _import_trust(self) -> None:
@@ -180,7 +180,7 @@ class AssignmentLoop:
             for partition, data in self._backend.trust.news(self.shared.assignment).items():
                 try:
                     with self.shared.turn() as engine:
-                        engine.import_trust(partition, data)
+                        engine.exchange.receive(partition, data)
                 except (DamagedSnapshotError, NewerFormatError) as error:
                     log.warning("the trust of partition %d is ignored: %s", partition, error)
                 self._heard_at = time.monotonic()

@@ -88,7 +88,7 @@ class Checkpoints:
         try:
             with self._metrics.snapshot_seconds.time():
                 with self._shared.turn() as engine:
-                    data = engine.snapshot([partition])[partition]
+                    data = engine.snapshots.take([partition])[partition]
                 self._backend.snapshots.save(partition, place._replace(data=data))
         except (UnavailableError, MemoryError) as error:
             cause = str(error) or "out of memory"

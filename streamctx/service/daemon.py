@@ -15,7 +15,7 @@ from streamctx.config.service import Settings
 from streamctx.core.events import Events, partition_of
 from streamctx.core.messages import Compacted, Rejection
 from streamctx.engine import Engine
-from streamctx.engine.publish.publishing import Published
+from streamctx.engine.publish.publisher import Published
 from streamctx.service.current_share import LoadedShare
 from streamctx.service.erasure import Eraser
 from streamctx.service.metrics import Metrics, Standing

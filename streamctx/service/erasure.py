@@ -53,7 +53,7 @@ class Eraser:
         retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_failure, sleep=shared.released.wait)
         while not shared.released.wait(_POLL_SECONDS):
             with shared.turn() as engine:
-                is_due, erasures = engine.is_erased_elsewhere(shared.assignment.elsewhere), engine.erasures
+                is_due, erasures = engine.exchange.is_erased_elsewhere(shared.assignment.elsewhere), engine.erasures
             if is_due:
                 break
         retry.call(lambda: None if shared.released.is_set() else self._compact(backend, erasures))

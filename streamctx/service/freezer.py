@@ -27,7 +27,7 @@ class Freezer:
         """Freeze some results if that is due, and tell whether it was."""
         now = time.monotonic()
         with self._shared.turn() as engine:
-            if not engine.waits_to_freeze:
+            if not engine.publisher.waits_to_freeze:
                 self._waiting_since = None
                 return False
             self._waiting_since = self._waiting_since or now
@@ -35,7 +35,7 @@ class Freezer:
                 return False
             if not (self._writer.works and self._journal.is_still_owner()):  # a later owner's must not be replaced
                 return False
-            events = engine.freezing(_ITEMS_AT_ONCE)
+            events = engine.publisher.freezing(_ITEMS_AT_ONCE)
         try:
             if len(events):
                 self._writer.append(events, time.time_ns() // 1000)

@@ -44,7 +44,7 @@ class Gate:
         self._recounted: dict[str, float] = {}
         self._next_recount_of_contexts = 0.0
         with shared.turn() as engine:
-            self._contexts = set(engine.contexts_in_use())  # that count toward the limit
+            self._contexts = set(engine.contexts.in_use())  # that count toward the limit
 
     def judge(self, events: Events, declared: ModelSettings) -> Verdict:
         """Only labels, skips, gold and items take up room. Whatever takes them back is always admitted."""
@@ -95,7 +95,7 @@ class Gate:
         with self._lock, self._shared.turn() as engine:
             for context in contexts:
                 self._classes.pop(context, None)
-                if not engine.uses_context(context):
+                if not engine.contexts.is_in_use(context):
                     self._contexts.discard(context)
 
     def _meet(self, contexts: list[str]) -> None:
@@ -106,17 +106,19 @@ class Gate:
             if len(self._contexts) + len(unmet) > limit:
                 self._recount_contexts(engine, keep=contexts)
             for context in unmet:
-                if len(self._contexts) < limit or context in self._contexts or engine.uses_context(context):
+                if len(self._contexts) < limit or context in self._contexts or engine.contexts.is_in_use(context):
                     self._contexts.add(context)
                     is_open = self._declared.for_context(context).has_open_classes
-                    self._classes[context] = set(map(class_key, engine.class_names(context))) if is_open else None
+                    self._classes[context] = (
+                        set(map(class_key, engine.contexts.class_names(context))) if is_open else None
+                    )
 
     def _recount_contexts(self, engine: Engine, keep: list[str]) -> None:
         """Forget the contexts whose labels have all been taken back. Those that the engine has yet to see stay."""
         if time.monotonic() < self._next_recount_of_contexts:
             return
         self._next_recount_of_contexts = time.monotonic() + _RECOUNT_CONTEXTS_SECONDS
-        for context in filter(engine.has_context, self._contexts.difference(engine.contexts_in_use(), keep)):
+        for context in filter(engine.contexts.has, self._contexts.difference(engine.contexts.in_use(), keep)):
             self._contexts.remove(context)
             self._classes.pop(context, None)
             self._recounted.pop(context, None)
@@ -139,6 +141,6 @@ class Gate:
             return False
         self._recounted[context] = now
         with self._shared.turn() as engine:
-            if engine.has_context(context):
-                classes.intersection_update(map(class_key, engine.class_names(context)))
+            if engine.contexts.has(context):
+                classes.intersection_update(map(class_key, engine.contexts.class_names(context)))
         return len(classes) < self._settings.max_classes

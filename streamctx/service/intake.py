@@ -170,7 +170,7 @@ class Intake:
             return {}
         self._shared.await_promised(_SUBMIT_SECONDS)
         with self._shared.turn() as engine:
-            in_use = {context: engine.classes_in_use(context) for context in contexts}
+            in_use = {context: engine.contexts.classes_in_use(context) for context in contexts}
         return predictions.mismatches(events, settings, in_use.__getitem__)
 
     def _append(self, events: Events, received: int, reserved: int, *, promise: bool) -> None:

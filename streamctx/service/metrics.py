@@ -91,9 +91,11 @@ class Metrics:
 
 
 def _of_engine(engine: Engine) -> Iterator[Metric]:
-    stats = engine.stats()
-    yield _gauge("unpublished_items", "Items that have changed since they were last published.", engine.unpublished)
-    converged = engine.converged and not engine.waits_to_freeze
+    stats = engine.stats.engine()
+    yield _gauge(
+        "unpublished_items", "Items that have changed since they were last published.", engine.publisher.unpublished
+    )
+    converged = engine.converged and not engine.publisher.waits_to_freeze
     yield _gauge("converged", "1 if another sweep would move nothing past the tolerance.", converged)
     yield _gauge("largest_residual", "The largest change that is waiting to be propagated.", stats.largest_residual)
     yield _gauges("dirty_nodes", "Nodes waiting for a sweep.", "kind", stats.dirty)
@@ -111,9 +113,9 @@ def _of_engine(engine: Engine) -> Iterator[Metric]:
 
 
 def _of_contexts(engine: Engine) -> Iterator[Metric]:
-    set_aside = engine.contexts_set_aside()
+    set_aside = engine.contexts.set_aside()
     yield _gauge("contexts_set_aside", "Contexts whose labels are kept, but that have no results.", len(set_aside))
-    largest = engine.context_stats(CONTEXT_SERIES)
+    largest = engine.stats.contexts(CONTEXT_SERIES)
     named = {each.context: 0 for each in largest} | dict.fromkeys(set_aside[:CONTEXT_SERIES], 1)
     yield _gauges("context_set_aside", "1 for a context that is set aside.", "context", named)
     for field, name, about in (

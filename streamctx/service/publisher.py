@@ -9,7 +9,7 @@ from streamctx.backends.protocols import Backend, Card, Offsets, Publication
 from streamctx.core.events import partition_of
 from streamctx.core.messages import Tombstone
 from streamctx.engine import Engine
-from streamctx.engine.publish.publishing import Published
+from streamctx.engine.publish.publisher import Published
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 
@@ -57,16 +57,16 @@ class Publisher:
             self._claim(partition)
         if not self._backend.output.is_retained:
             with self._shared.turn() as engine:
-                engine.raise_revisions()  # the state may be a backup's, older than what subscribers have seen
+                engine.publisher.raise_revisions()  # the state may be a backup's, older than what subscribers have seen
         for partition in self._backend.output.resume(offsets):
             log.warning("partition %d of the posteriors has lost records; publishing its items again", partition)
             with self._shared.turn() as engine:
-                engine.republish_partition(partition)
+                engine.publisher.republish_partition(partition)
 
     def _claim(self, partition: int, above: int = 0) -> None:
         self._epochs[partition] = epoch = self._backend.snapshots.claim(partition, above)
         with self._shared.turn() as engine:
-            engine.set_epoch(partition, epoch)
+            engine.publisher.set_epoch(partition, epoch)
 
     def repair(self) -> bool:
         """Publish again some items that a former owner published. Return whether there was any."""
@@ -82,8 +82,8 @@ class Publisher:
     def republish(self, keys: list[tuple[str, str]]) -> None:
         """Publish some (context, item) again. An unknown context, such as an erased one, stays out of the engine."""
         with self._shared.turn() as engine:
-            unknown = [key for key in keys if not engine.has_context(key[0])]
-            engine.republish([key for key in keys if engine.has_context(key[0])])
+            unknown = [key for key in keys if not engine.contexts.has(key[0])]
+            engine.publisher.republish([key for key in keys if engine.contexts.has(key[0])])
         partitions = self._backend.journal.partitions
         tombstones: list[Publication] = [
             Tombstone(context=context, item=item, revision=self._epochs[partition_of(context, partitions)])
@@ -108,7 +108,9 @@ class Publisher:
         self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
         limit = min(labels, _MOST_AT_ONCE) + _SLICE
         with self._shared.turn() as engine:
-            published = engine.publish(limit, revisions=False) if engine.unpublished else Published([], [])
+            published = (
+                engine.publisher.publish(limit, revisions=False) if engine.publisher.unpublished else Published([], [])
+            )
             fresh_remain = self.busy = len(published.updates) >= limit
             cards: list[Card] = []
             if not fresh_remain:
@@ -129,10 +131,12 @@ class Publisher:
         """Take items that only drifted: all of them once nothing moves any more, and until then a limited number."""
         now, settled = time.monotonic(), quiet and engine.converged
         if now - self._rationed_at >= _REVISION_SECONDS:
-            free = _REVISIONS_A_SECOND * (_CATCH_UP if engine.unpublished > 10 * _SLICE and not self._behind else 1)
+            free = _REVISIONS_A_SECOND * (
+                _CATCH_UP if engine.publisher.unpublished > 10 * _SLICE and not self._behind else 1
+            )
             self._ration, self._credit, self._rationed_at = free + int(self._credit), 0.0, now
         limit = _SLICE if settled else min(_SLICE, self._ration)
-        revisions = engine.publish(limit) if limit and engine.unpublished else Published([], [])
+        revisions = engine.publisher.publish(limit) if limit and engine.publisher.unpublished else Published([], [])
         self._ration = max(0, self._ration - limit) if len(revisions.updates) == limit else 0
         self.busy = settled and len(revisions.updates) == limit
         return revisions
@@ -143,9 +147,9 @@ class Publisher:
         if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else self._card_seconds):
             return []
         limit = _SLICE if settled else _BUSY_CARDS
-        cards = engine.changed_cards(limit, self._shared.assignment.owned)
+        cards = engine.cards.changed(limit, self._shared.assignment.owned)
         self._card_seconds = max(_CARD_SECONDS, (time.monotonic() - now) / _CARD_SHARE)
-        self._cards_stale = len(cards) >= limit or engine.cards_waiting
+        self._cards_stale = len(cards) >= limit or engine.cards.waiting
         if settled and self._cards_stale:
             self.busy = True
         else:

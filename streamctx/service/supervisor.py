@@ -16,7 +16,7 @@ from streamctx.backends.protocols import Assignment, Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
 from streamctx.core.retry import OUTAGE_BACKOFF, Retry
-from streamctx.engine.publish.publishing import Published
+from streamctx.engine.publish.publisher import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.assignment_loop import AssignmentLoop

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from streamctx.labeltypes.registry import FAMILIES, LabelType
+from streamctx.core.label_types import LABEL_TYPES, LabelType
 
 
 class Role(IntEnum):
@@ -54,7 +54,7 @@ class Design:
                 raise ValueError(f"`{name}` must be at least {bound}, not {getattr(self, name)}")
         if self.labels_per_item > self.annotators:
             raise ValueError(f"{self.annotators} annotators cannot give an item {self.labels_per_item} labels")
-        if (self.soft or self.models) and not FAMILIES[self.type].has_classes:
+        if (self.soft or self.models) and not LABEL_TYPES[self.type].has_classes:
             raise ValueError(f"{self.type} labels cannot give probabilities, and cannot be predicted")
         if self.spammers + self.inverters > 1:
             raise ValueError("the shares of spammers and inverters add up to more than 1")

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
@@ -47,7 +47,23 @@ class Contexts(Table):
 
     def find(self, names: Iterable[str]) -> Ints:
         """Return each context's number, or `NO_CONTEXT`."""
-        return np.array([self.names.number.get(name, NO_CONTEXT) for name in names], np.intp)
+        return np.array([self.number_of(name) for name in names], np.intp)
+
+    def number_of(self, name: str) -> int:
+        """Return a context's number, or `NO_CONTEXT`."""
+        return self.names.number.get(name, NO_CONTEXT)
+
+    def has(self, name: str) -> bool:
+        """Tell whether any event has named a context."""
+        return self.number_of(name) != NO_CONTEXT
+
+    def named(self, name: str | None) -> Ints:
+        """Return the one context of a name, if it exists; or all contexts, given no name."""
+        return np.arange(1, self.size) if name is None else self._existing([name])
+
+    def _existing(self, names: Iterable[str]) -> Ints:
+        numbers = self.find(names)
+        return np.compress(numbers != NO_CONTEXT, numbers)
 
     def profile_of(self, name: str) -> int:
         """Return the profile that the settings now give to a context."""
@@ -63,10 +79,7 @@ class Contexts(Table):
 
     def with_options(self, name: str | None) -> Ints:
         """Return those that exist of a context and its options or, with no name, all contexts."""
-        if name is None:
-            return np.arange(1, self.size)
-        numbers = self.find(self.model_settings.with_options(name))
-        return np.compress(numbers != NO_CONTEXT, numbers)
+        return np.arange(1, self.size) if name is None else self._existing(self.model_settings.with_options(name))
 
     def in_partition(self, partition: int) -> Ints:
         """Return the contexts of a journal partition."""
@@ -114,13 +127,18 @@ class Items(Table):
 
     def numbers(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones and their parts."""
-        context, code, couple = couples(context, names.codes)
+        context, code, couple = unique_pairs(context, names.codes)
         spelled = list(map(names.values.__getitem__, code.tolist()))
         first_new = self.size
         items = self._numbers(_keys(context, spelled), context, spelled)
         if self.size > first_new:
             self._add_parts(first_new + np.flatnonzero(np.strings.startswith(self.name[first_new : self.size], MARK)))
         return items.take(couple)
+
+    def named(self, contexts: Ints, name: str) -> Ints:
+        """Return the items of one name that exist in some contexts."""
+        items = self.find(contexts, [name] * len(contexts))
+        return items[items >= 0]
 
     def _add_parts(self, composites: Ints) -> None:
         if len(composites):
@@ -211,7 +229,7 @@ class Pairs(Table):
 
     def numbers(self, context: Ints, annotator: Ints) -> Ints:
         """Return each row's pair, adding the new ones."""
-        context, annotator, couple = couples(context, annotator)
+        context, annotator, couple = unique_pairs(context, annotator)
         pairs, new = self._index.numbers(pack(context, annotator))
         if len(new):
             added = self.append(len(new))
@@ -272,7 +290,7 @@ class Graph:
         """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1."""
         if not self.has_samples:
             return None
-        different, _, couple = couples(item, pair)
+        different, _, couple = unique_pairs(item, pair)
         return None if len(different) == len(pair) else 1 / np.bincount(couple).take(couple)
 
     def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
@@ -281,7 +299,7 @@ class Graph:
         if portion is None and not self.annotators.grouped:
             return None if is_vote.all() else is_vote.astype(float)
         weight: Floats = is_vote * (1.0 if portion is None else portion)
-        *_, couple = couples(item, self.annotators.source[self.pairs.annotator[pair]])
+        *_, couple = unique_pairs(item, self.annotators.source[self.pairs.annotator[pair]])
         np.divide(weight, np.bincount(couple, weight).take(couple), out=weight, where=is_vote)
         return weight
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
-from streamctx.core.columns.grouping import couples, distinct, is_among, numbered, starts_of_runs
+from streamctx.core.columns.grouping import distinct, is_among, numbered, starts_of_runs, unique_pairs
 from streamctx.core.events import Events, Variant, moments
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def version_numbers(labels: "Labels", rows: Ints, events: Events) -> Ints:
     time = np.concatenate([labels.time[rows], events.time])
     order = np.concatenate([labels.order[rows], events.order])
     is_first = np.concatenate([labels.variant[rows], events.variant]) == Variant.FIRST
-    *_, version = couples(numbered(time)[1], numbered(order)[1])
+    *_, version = unique_pairs(numbered(time)[1], numbered(order)[1])
     numbers: Ints = (version + 1) * is_first
     return numbers
 
@@ -29,8 +29,8 @@ def version_numbers(labels: "Labels", rows: Ints, events: Events) -> Ints:
 def are_earliest(labels: "Labels", wanted: Ints) -> Bools:
     """Tell which rows are the one that counts, of the rows of their sample. A skip yields to any answer."""
     rows = labels.of_item.members(distinct(labels.item[wanted]))
-    *_, couple = couples(labels.item[rows], labels.pair[rows])
-    groups, _, group = couples(couple, labels.sample[rows])
+    *_, couple = unique_pairs(labels.item[rows], labels.pair[rows])
+    groups, _, group = unique_pairs(couple, labels.sample[rows])
     is_first = labels.variant[rows] == Variant.FIRST
     plain_row = np.full(len(groups), -1)
     plain_row[group[~is_first]] = rows[~is_first]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints
-from streamctx.core.columns.grouping import couples, distinct, first_places
+from streamctx.core.columns.grouping import distinct, first_places, unique_pairs
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.searching import found_in
 from streamctx.core.columns.table import column
@@ -24,7 +24,7 @@ from streamctx.store.versions import AnnotatorRetractions, Exclusions, Versions
 _ROWS_AT_ONCE = 2**18
 
 
-class Said(NamedTuple):
+class LabelRows(NamedTuple):
     """Some rows of the label table, and a value for each."""
 
     rows: Ints
@@ -34,8 +34,8 @@ class Said(NamedTuple):
 class Change(NamedTuple):
     """What a batch of events altered."""
 
-    removed: Said  # what no longer stands
-    added: Said  # what now does
+    removed: LabelRows  # what no longer stands
+    added: LabelRows  # what now does
     excluded_pairs: Ints  # that changed sides, or whose labels' items changed
     ruled_annotators: Ints  # who were excluded or included
     declared_contexts: Ints = NO_ROWS  # whose declarations changed
@@ -169,11 +169,11 @@ class Labels(Versions):
         known = self.of_item.members(distinct(item))
         item, pair = np.concatenate([self.item[known], item]), np.concatenate([self.pair[known], pair])
         sample = np.concatenate([self.sample[known], self.graph.sample_numbers(events.sample)])
-        keys, _, key = couples(item, pair)
+        keys, _, key = unique_pairs(item, pair)
         if self.graph.has_samples:
-            keys, _, key = couples(key, sample)
+            keys, _, key = unique_pairs(key, sample)
         if self.has_firsts:
-            keys, _, key = couples(key, repeats.version_numbers(self, known, events))
+            keys, _, key = unique_pairs(key, repeats.version_numbers(self, known, events))
         rows = np.full(len(keys), -1)
         rows[key[: len(known)]] = known
         is_new = rows < 0
@@ -298,9 +298,9 @@ class Labels(Versions):
             return NO_ROWS
         return np.flatnonzero(self.graph.pairs.among(pairs)[self.pair[: self.size]])
 
-    def said(self, rows: Ints) -> Said:
+    def said(self, rows: Ints) -> LabelRows:
         """Return rows with their values."""
-        return Said(rows, self.values.at(self.value.take(rows)))
+        return LabelRows(rows, self.values.at(self.value.take(rows)))
 
     def _excluded_pairs_near(self, rows: Ints) -> Ints:
         """Return the excluded pairs on the items of these rows. Their cards still count labels, and hits on gold."""
@@ -313,13 +313,15 @@ class Labels(Versions):
     def _standing_values(self, rows: Ints) -> Ints:
         return np.where(self.stands.take(rows), self.value.take(rows), NOTHING)
 
-    def _difference(self, rows: Ints, before: Ints) -> tuple[Said, Said]:
+    def _difference(self, rows: Ints, before: Ints) -> tuple[LabelRows, LabelRows]:
         """Return what stood in some rows and no longer does, and the reverse."""
         after = self._standing_values(rows)
         differs = before != after
         removed = differs & (before != NOTHING)
         added = differs & (after != NOTHING)
-        return Said(rows[removed], self.values.at(before[removed])), Said(rows[added], self.values.at(after[added]))
+        return LabelRows(rows[removed], self.values.at(before[removed])), LabelRows(
+            rows[added], self.values.at(after[added])
+        )
 
     @property
     def nbytes(self) -> int:

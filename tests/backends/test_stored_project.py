@@ -19,10 +19,10 @@ def test_declarations_leases_frozen_results_and_erasures_open_as_they_were_store
         *(("c", "twice", "ann", "yes"), ("c", "early", "tired", "no")),
         *(("closed", "i", "ann", "yes"), ("closed", "i", "back", "yes")),
     }
-    project, closed = daemon.read(lambda engine: engine.context_cards())
+    project, closed = daemon.read(lambda engine: engine.cards.contexts())
     assert (project.settings["repeats"], project.n_sampled, closed.closed) == ("first", 1, True)
     assert daemon.posteriors()["closed", "i"].confidence < 1  # as the model had it, and not the vote
-    [offer] = daemon.update(lambda engine: engine.assign("cleo", seconds=1))
+    [offer] = daemon.update(lambda engine: engine.assigner.assign("cleo", seconds=1))
     assert offer.text == "About free"
     assert daemon.erasures.of("annotator", "gone").time
     assert daemon.metrics()["errors_total:snapshot"] == 0

@@ -76,7 +76,7 @@ def test_with_gold_the_cards_rank_model_judges_as_their_true_accuracy_does(datas
         case.keys.tolist(), case.labels.annotator.tolist(), case.labels.label.tolist(), strict=True
     ):
         right[judge].append(label == case.gold[key])
-    cards = fit(case.with_gold_given(100 / len(case.gold), np.random.default_rng(0))).annotator_cards()
+    cards = fit(case.with_gold_given(100 / len(case.gold), np.random.default_rng(0))).cards.annotators()
     truly = [fmean(right[card.annotator]) for card in cards]
     assert spearmanr(truly, [card.accuracy.mean for card in cards]).statistic >= 0.8
     assert spearmanr(truly, [card.trust for card in cards]).statistic >= 0.8
@@ -87,11 +87,11 @@ def test_answering_escalations_leaves_settled_items_settled(datasets, seed):
     case = load(datasets / "single" / "face")
     engine = fit(case, max_annotators=7)
     settled, escalated = (
-        [(p.context, p.item) for p in engine.posteriors(status=s)[0]] for s in ("settled", "escalated")
+        [(p.context, p.item) for p in engine.posteriors.page(status=s)[0]] for s in ("settled", "escalated")
     )
     engine.apply(case.with_gold_of(random.Random(seed).sample(escalated, 20)).labels)
     engine.converge()
-    assert fmean(engine.posterior(*key).status == "settled" for key in settled) >= 0.8
+    assert fmean(engine.posteriors.get(*key).status == "settled" for key in settled) >= 0.8
 
 
 @pytest.mark.parametrize("name", ["single", "multi", "rules"])

@@ -6,7 +6,9 @@ from tests.support.engines import feed, fitted, gold, label
 
 def statuses(answers, **settings):
     engine = fitted(**{"model": "vote"} | settings)
-    return [feed(engine, [label("x", str(j), answer)]).posterior("c", "x").status for j, answer in enumerate(answers)]
+    return [
+        feed(engine, [label("x", str(j), answer)]).posteriors.get("c", "x").status for j, answer in enumerate(answers)
+    ]
 
 
 def test_an_item_settles_with_enough_annotators_and_confidence():
@@ -26,7 +28,7 @@ def test_a_class_can_need_more_confidence():
 def test_rules_are_set_by_context():
     labels = [label("x", j, "y", context) for j in "pq" for context in ("easy", "medical-1")]
     engine = fitted(labels, model="vote", contexts={"medical-*": ContextSettings(min_annotators=3)})
-    assert [engine.posterior(context, "x").status for context in ("easy", "medical-1")] == ["settled", "open"]
+    assert [engine.posteriors.get(context, "x").status for context in ("easy", "medical-1")] == ["settled", "open"]
 
 
 def test_it_does_not_flap_at_the_threshold_but_does_reopen():
@@ -46,12 +48,12 @@ def test_a_real_value_settles_by_its_standard_deviation():
 
 def test_gold_settles_an_item_and_is_marked_when_it_goes_against_everyone():
     engine = fitted([label("x", "p", "y"), gold("x", "n"), label("z", "p", "n")])
-    assert [(p.item, p.status, p.flags) for p in engine.posteriors(flag="against_vote")[0]] == [
+    assert [(p.item, p.status, p.flags) for p in engine.posteriors.page(flag="against_vote")[0]] == [
         ("x", "settled", ("gold", "against_vote"))
     ]
 
 
 def test_a_known_inverter_alone_is_overruled_and_the_item_marked():
     labels = [label(str(i), j, (i + (j == "liar")) % 2) for i in range(200) for j in ("p", "q", "r", "liar")]
-    posterior = fitted([*labels, label("x", "liar", 1)]).posterior("c", "x")
+    posterior = fitted([*labels, label("x", "liar", 1)]).posteriors.get("c", "x")
     assert (posterior.label, posterior.flags) == ("0", ("against_vote",))

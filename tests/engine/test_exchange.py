@@ -27,15 +27,17 @@ def test_instances_that_exchange_trust_go_quiet_at_the_result_of_one(settings):
 
     assert distance() > 0.04
     for _ in range(150):
-        sent = {partition: data for partition, engine in instances.items() if (data := engine.export_trust(partition))}
+        sent = {
+            partition: data for partition, engine in instances.items() if (data := engine.exchange.export(partition))
+        }
         for own, engine in instances.items():
             for partition in sent.keys() - {own}:
-                engine.import_trust(partition, sent[partition])
-                engine.import_trust(partition, sent[partition])  # sums are absolute, so a repeat is harmless
+                engine.exchange.receive(partition, sent[partition])
+                engine.exchange.receive(partition, sent[partition])  # sums are absolute, so a repeat is harmless
             engine.converge()
     assert not sent
     assert distance() < 0.02
-    here, everywhere = (sorted((c.annotator, c.n_labels) for c in e.annotator_cards()) for e in (instances[0], whole))
+    here, everywhere = (sorted((c.annotator, c.n_labels) for c in e.cards.annotators()) for e in (instances[0], whole))
     assert here == everywhere
 
 
@@ -44,14 +46,14 @@ def test_sums_from_another_model_are_left_alone():
     for engine in (paper, robust):
         engine.apply(crowd.events(crowd.assignments))
         engine.converge()
-    before = robust.stats().trust
-    robust.import_trust(1, paper.export_trust(0))
+    before = robust.stats.engine().trust
+    robust.exchange.receive(1, paper.exchange.export(0))
     robust.converge()
-    np.testing.assert_array_equal(robust.stats().trust, before)
+    np.testing.assert_array_equal(robust.stats.engine().trust, before)
 
 
 def tell(sender, receiver):
-    receiver.import_trust(1, sender.export_trust(0))
+    receiver.exchange.receive(1, sender.exchange.export(0))
     receiver.converge()
     return receiver
 
@@ -61,12 +63,12 @@ def test_gold_on_one_instance_teaches_another_until_it_is_withdrawn():
     sender, receiver = fitted([*there.labels(), *there.gold(range(100))]), fitted(here.labels())
     assert here.accuracy(receiver) < 0.7
     assert here.accuracy(tell(sender, receiver)) > 0.85
-    assert sender.export_trust(0) is None
+    assert sender.exchange.export(0) is None
 
     whole = fitted([*there.labels(), *there.gold(range(100)), *here.labels()])
     assert np.mean(here.answers(receiver) == here.answers(whole)) > 0.99
     for ours, theirs in zip(
-        *(sorted(e.annotator_cards(), key=lambda c: c.annotator) for e in (receiver, whole)), strict=True
+        *(sorted(e.cards.annotators(), key=lambda c: c.annotator) for e in (receiver, whole)), strict=True
     ):
         assert (ours.n_gold, ours.gold_accuracy, ours.flags) == (100, theirs.gold_accuracy, theirs.flags)
         assert ours.trust == pytest.approx(theirs.trust, abs=0.02)
@@ -77,15 +79,15 @@ def test_gold_on_one_instance_teaches_another_until_it_is_withdrawn():
 
 def test_a_copy_that_one_instance_has_found_is_flagged_on_another():
     sender = fitted(judges_with_copies(1).labels())
-    sender.annotator_cards()
+    sender.cards.annotators()
     assert flagged(tell(sender, fitted()), "duplicate") == {"weak", "weak-copy-0"}
 
 
 def test_the_sums_of_the_first_release_are_counted():
     """They are those of three annotators who agreed on 30 items."""
     engine = fitted()
-    engine.import_trust(1, Path(__file__).with_name("trust-format-1.bin").read_bytes())
+    engine.exchange.receive(1, Path(__file__).with_name("trust-format-1.bin").read_bytes())
     engine.converge()
-    cards = engine.annotator_cards()
+    cards = engine.cards.annotators()
     assert [(card.annotator, card.n_labels, card.n_gold) for card in cards] == [(name, 30, 0) for name in "pqr"]
     assert min(min(card.trust, card.accuracy.mean) for card in cards) > 0.8

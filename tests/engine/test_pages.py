@@ -29,7 +29,7 @@ def test_pages_of_annotators_add_up_to_all_of_their_cards(context, flag, order):
     engine, crowd = crowd_engine(labels=3000, contexts=2, annotators=40, skew=0)
     known = [gold(item, answer, where) for (where, item), answer in list(crowd.gold().items())[:30]]
     feed(engine, [*known, *({"op": "exclude", "annotator": f"a{at}"} for at in range(30, 39))])
-    cards = [card for card in engine.annotator_cards(context=context) if flag is None or flag in card.flags]
+    cards = [card for card in engine.cards.annotators(context=context) if flag is None or flag in card.flags]
     assert bool(cards) == (context != "unknown")
     expected = cards if order == "trust" else sorted(cards, key=lambda card: card.annotator)
     assert all_pages(engine, Annotators, context=context, flag=flag, order=order) == expected
@@ -39,7 +39,7 @@ def test_pages_of_contexts_add_up_to_all_of_their_cards():
     engine, _ = crowd_engine(labels=2000, contexts=30)
     cards = all_pages(engine, Contexts)
     assert [card.context for card in cards] == sorted(f"c{at}" for at in range(30))
-    assert cards == engine.context_cards()
+    assert cards == engine.cards.contexts()
 
 
 @pytest.mark.parametrize(

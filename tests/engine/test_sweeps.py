@@ -25,7 +25,7 @@ def test_one_new_label_among_100_000_updates_under_a_hundredth_of_the_items(mode
         engine.apply(crowd.events(one))
         counts.append(updated_items(engine))
     assert min(counts) >= 1
-    assert np.mean(counts) < 0.01 * engine.stats().items
+    assert np.mean(counts) < 0.01 * engine.stats.engine().items
     assert move_of_a_full_sweep(engine) <= 1e-3
 
 
@@ -68,15 +68,15 @@ def test_a_quiet_context_converges_while_another_has_a_backlog():
     )
     for _ in range(30):
         engine.sweep(4000)
-    assert {card.context: card.converged for card in engine.context_cards()} == {"c0": False, "quiet": True}
+    assert {card.context: card.converged for card in engine.cards.contexts()} == {"c0": False, "quiet": True}
 
 
 def test_a_repeated_event_makes_no_work():
     labels = [label("x", "p", "yes", time=1), label("x", "q", "no", time=1)]
     engine = fitted(labels)
-    engine.publications()
+    engine.publisher.publications()
     assert feed(engine, labels, converge=False).converged
-    assert engine.publications() == []
+    assert engine.publisher.publications() == []
 
 
 @pytest.mark.parametrize("model", ["robust", "paper"])

@@ -6,10 +6,10 @@ from typing import get_args
 import msgspec
 import pytest
 
+from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.engine import Engine
 from streamctx.engine.fit.forecast import demand_of, forecast
 from streamctx.engine.fit.memory import PROCESS_BYTES
-from streamctx.labeltypes.registry import FAMILIES, LabelType
 from tests.labeltypes.cases import CASES, numbers
 from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, move_of_a_full_sweep, results
 
@@ -17,7 +17,7 @@ FINE = 1e-7  # a tolerance at which two fits that should agree do so to `CLOSE`
 CLOSE = 2e-3
 
 
-@pytest.fixture(params=[case for name in FAMILIES for case in CASES[name]], ids=lambda case: case.name)
+@pytest.fixture(params=[case for name in LABEL_TYPES for case in CASES[name]], ids=lambda case: case.name)
 def case(request):
     return request.param
 
@@ -36,7 +36,7 @@ def timed(messages):
 
 def restored(engine):
     new = Engine(engine.fit.settings, clock=lambda: 0.0)
-    new.restore(engine.snapshot([0]).values())
+    new.snapshots.restore(engine.snapshots.take([0]).values())
     return new
 
 
@@ -45,7 +45,7 @@ def bank_bytes(engine):
 
 
 def test_the_types_that_settings_accept_are_those_of_the_registry():
-    assert get_args(LabelType) == tuple(FAMILIES)
+    assert get_args(LabelType) == tuple(LABEL_TYPES)
 
 
 def test_it_matches_its_oracle(case):
@@ -131,8 +131,8 @@ def test_its_memory_is_foreseen(case):
     engine = Engine(settings, memory_limit=2**40)
     _, growth = forecast(engine.fit, demand := demand_of(labels, settings), [None] * len(demand.contexts))
     engine.apply(labels)
-    engine.publications()
-    engine.annotator_cards()
+    engine.publisher.publications()
+    engine.cards.annotators()
     estimate = engine.fit.memory.contexts.model_bytes.sum()
     assert 0.95 * bank_bytes(engine) < estimate < 3 * bank_bytes(engine)
     assert engine.fit.memory.needed - PROCESS_BYTES < growth.sum()
@@ -156,11 +156,11 @@ def test_equal_samples_weigh_as_one_label(case):
     often = fitted([*resampled(labels, times=(9, 2)), *case.gold(4)], **settings)
     for key, posterior in results(once).items():
         assert numbers(results(often)[key]) == pytest.approx(numbers(posterior), abs=CLOSE)
-    for ours, theirs in zip(often.context_cards(), once.context_cards(), strict=True):
+    for ours, theirs in zip(often.cards.contexts(), once.cards.contexts(), strict=True):
         assert ours.n_labels > 2 * theirs.n_labels
         assert (ours.alpha, ours.agreement) == pytest.approx((theirs.alpha, theirs.agreement), abs=CLOSE)
-    cards = {card.annotator: card for card in once.annotator_cards()}
-    for card in often.annotator_cards():
+    cards = {card.annotator: card for card in once.cards.annotators()}
+    for card in often.cards.annotators():
         expected = cards[card.annotator]
         assert (card.trust, card.flags) == (pytest.approx(expected.trust, abs=0.01), expected.flags)
         assert msgspec.to_builtins(card.accuracy) == pytest.approx(msgspec.to_builtins(expected.accuracy), abs=0.01)

@@ -5,14 +5,14 @@ from itertools import permutations
 import pytest
 
 from streamctx.config.model import ContextSettings
-from streamctx.labeltypes.registry import FAMILIES
+from streamctx.core.label_types import LABEL_TYPES
 from tests.support.engines import fitted, gold, label, results
 
 ANSWERS = {"categorical": "yes", "ordinal": 3, "scalar": 2.5, "vector": [1, 2], "pairwise": "a", "text": "a few words"}
-CONTEXTS = {name: ContextSettings(type=name) for name in FAMILIES}
+CONTEXTS = {name: ContextSettings(type=name) for name in LABEL_TYPES}
 
 
-@pytest.mark.parametrize(("labelled", "with_gold"), list(permutations(FAMILIES, 2)))
+@pytest.mark.parametrize(("labelled", "with_gold"), list(permutations(LABEL_TYPES, 2)))
 def test_a_label_of_one_type_beside_gold_of_another_gives_what_each_gives_alone(labelled, with_gold):
     sides = {"left": "a", "right": "b"}
     messages = [

@@ -43,7 +43,7 @@ def test_it_beats_the_file_and_outlasts_compaction_and_a_start_with_no_snapshot(
     daemon.compact()
     daemon.stop()
     topics.delete("state")
-    cards = running(**settings).await_ready().read(lambda engine: engine.context_cards())
+    cards = running(**settings).await_ready().read(lambda engine: engine.cards.contexts())
     assert [(card.context, card.n_labels, card.settings) for card in cards] == [
         ("c", 1, {"classes": ["x", "y"], "confidence": 0.7}),
         ("empty", 0, {"classes": ["a", "b"], "confidence": 0.7}),
@@ -78,7 +78,7 @@ def test_labels_are_read_again_under_new_settings_and_under_the_old_ones_after_t
     expected.apply(events([*messages, *votes("d", CROWD)]))
     expected.converge()
     assert engine.standing() == expected.standing()
-    assert engine.context_cards("c")[0].n_ignored == expected.context_cards("c")[0].n_ignored
+    assert engine.cards.contexts("c")[0].n_ignored == expected.cards.contexts("c")[0].n_ignored
     for key, posterior in results_of(expected).items():
         assert results_of(engine)[key].label == pytest.approx(posterior.label, abs=0.02)
     assert_sums_equal_a_recount(engine)
@@ -88,8 +88,8 @@ def test_labels_are_read_again_under_new_settings_and_under_the_old_ones_after_t
 
 def test_new_rules_change_statuses_and_nothing_else():
     engine = fitted(votes("c", CROWD))
-    before = {each.item: each for each in engine.publications()}
-    changed = feed(engine, [declare(min_annotators=4)]).publications()
+    before = {each.item: each for each in engine.publisher.publications()}
+    changed = feed(engine, [declare(min_annotators=4)]).publisher.publications()
     assert {each.item for each in changed} == {item for item, each in before.items() if each.status == "settled"}
     assert all((each.status, each.confidence) == ("open", before[each.item].confidence) for each in changed)
 
@@ -98,11 +98,11 @@ def test_a_snapshot_keeps_the_declarations_and_the_fit_under_them():
     engine = fitted(
         [declare(type="scalar", stddev=0.4), *(label(i, who, i + len(who) / 9) for i in range(9) for who in CROWD)]
     )
-    engine.publications()
+    engine.publisher.publications()
     restored = Engine(fitted().settings, clock=lambda: 0.0)
-    restored.restore(engine.snapshot([0]).values())
+    restored.snapshots.restore(engine.snapshots.take([0]).values())
     assert results_of(restored) == results_of(engine)
-    assert not restored.publications()
+    assert not restored.publisher.publications()
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
@@ -110,7 +110,7 @@ def test_of_two_contradictions_that_were_accepted_at_once_the_later_wins(order):
     both = [events([declare(min_annotators=5, confidence=0.9)]), events([declare(max_annotators=3)])]
     engine = fitted()
     engine.apply(Events.concat(both[at] for at in order))
-    assert engine.context_cards()[0].settings == {"max_annotators": 3, "confidence": 0.9}
+    assert engine.cards.contexts()[0].settings == {"max_annotators": 3, "confidence": 0.9}
 
 
 @pytest.mark.parametrize(

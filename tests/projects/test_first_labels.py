@@ -61,7 +61,7 @@ def test_order_repeats_and_a_snapshot_change_nothing_even_if_the_setting_came_an
     shuffled = random.sample(batches * 2, 2 * len(batches))
     before, after = Engine(FIRST), Engine(FIRST)
     before.apply_all(shuffled[: len(batches)])
-    after.restore(before.snapshot([0]).values())
+    after.snapshots.restore(before.snapshots.take([0]).values())
     after.apply_all(shuffled[len(batches) :])
     assert [row[3] for row in after.standing()] == standing(*batches)
     assert len(after.standing()) <= 1

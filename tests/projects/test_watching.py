@@ -125,6 +125,6 @@ def test_a_fall_that_is_found_after_the_last_sweep_reaches_the_other_instance(ru
     [other] = (each for each in daemons if each.owner("c"))
 
     def flagged():
-        return {card.annotator for card in other.read(lambda engine: engine.annotator_cards()) if card.drifted_since}
+        return {card.annotator for card in other.read(lambda engine: engine.cards.annotators()) if card.drifted_since}
 
     wait_until(lambda: flagged() == {f"ann{crew}" for crew in crews}, timeout=40)

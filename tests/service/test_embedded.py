@@ -43,7 +43,7 @@ def test_a_read_sees_every_write_acknowledged_before_it(running):
 
     def write_and_read(item):
         daemon.post([label(item)])
-        return daemon.read(lambda engine: engine.posterior("c", str(item))).n_labels
+        return daemon.read(lambda engine: engine.posteriors.get("c", str(item))).n_labels
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(write_and_read, range(200))) == [1] * 200

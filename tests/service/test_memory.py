@@ -90,7 +90,7 @@ def test_a_context_that_is_set_aside_keeps_its_published_results_and_returns_whe
     published = []
     daemon = running(memory_limit="200MiB")
     daemon.subscribe(published.extend)
-    assert daemon.await_ready().await_settled(1000).read(lambda engine: engine.contexts_set_aside()) == ["largest"]
+    assert daemon.await_ready().await_settled(1000).read(lambda engine: engine.contexts.set_aside()) == ["largest"]
     daemon.post([{"op": "retract", "context": "largest", "item": "i0"}])
     daemon.await_settled(1000)
     assert not [each for each in published if isinstance(each, Tombstone)]

@@ -163,7 +163,7 @@ def test_trust_learned_on_one_instance_changes_a_posterior_on_another(running, t
         good = [label(n, annotator, truth, here) for annotator in ("careful", "b", "c", "d")]
         other.post([*good, label(n, "contrary", truths[n - 1], here)])
     wait_until(lambda: chance_of_yes() > 0.62, "trust to cross", timeout=60)
-    assert not other.read(lambda engine: engine.has_context(here))
+    assert not other.read(lambda engine: engine.contexts.has(here))
 
 
 def test_gold_given_to_one_instance_changes_a_label_on_another(running, topics):

@@ -46,7 +46,7 @@ def event(draw):
 
 
 def table(engine):
-    cards = [(c.context, c.n_labels, c.n_skips, c.n_ignored, c.n_gold, c.n_items) for c in engine.context_cards()]
+    cards = [(c.context, c.n_labels, c.n_skips, c.n_ignored, c.n_gold, c.n_items) for c in engine.cards.contexts()]
     said = {key: (p.votes, p.n_labels, p.label if "gold" in p.flags else None) for key, p in results(engine).items()}
     return engine.standing(), said, [card for card in cards if any(card[1:])]
 
@@ -93,16 +93,16 @@ def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(
         for shares in journal[:count]:
             owner.apply(seen_by_owner(max(partition, 0), shares))
             if partition != SHARED:
-                subscriber |= {(p.context, p.item): p for p in owner.publications()}
-        snapshots.append(owner.snapshot([partition])[partition])
+                subscriber |= {(p.context, p.item): p for p in owner.publisher.publications()}
+        snapshots.append(owner.snapshots.take([partition])[partition])
     engine = Engine(config, partitions=partitions)
-    engine.restore(snapshots)
+    engine.snapshots.restore(snapshots)
     for partition in range(partitions):
         for shares in journal[min(saved_after[partition], saved_after[SHARED]) :]:
             engine.apply(shares.get(partition, events([])))
     assert_sums_equal_a_recount(engine)
     assert table(engine) == table(fitted(messages, contexts=CONTEXTS))
-    subscriber |= {(p.context, p.item): p for p in engine.publications()}
+    subscriber |= {(p.context, p.item): p for p in engine.publisher.publications()}
     heard = {key: (p.votes, p.n_labels) for key, p in subscriber.items() if hasattr(p, "label")}
     assert heard == {key: (p.votes, p.n_labels) for key, p in results(engine).items()}
 
@@ -179,19 +179,21 @@ def test_a_newer_version_of_an_id_replaces_its_labels_in_every_partition():
 
 def test_a_retracted_typo_stops_being_a_class():
     engine = fitted([label("x", "p", "yes"), label("y", "p", "no"), label("x", "q", "yse")])
-    assert engine.class_names("c") == ["no", "yes", "yse"]
+    assert engine.contexts.class_names("c") == ["no", "yes", "yse"]
     feed(engine, [label("x", "q", "yes")])
-    assert list(engine.posterior("c", "y").probabilities) == ["no", "yes"]
+    assert list(engine.posteriors.get("c", "y").probabilities) == ["no", "yes"]
 
 
 def test_a_class_is_published_in_its_commonest_spelling():
     engine = fitted([label("x", "p", "yes"), label("x", "q", "Yes"), label("y", "q", "Yes"), label("z", "q", "no")])
-    engine.publications()
-    assert engine.posterior("c", "x").votes == {"Yes": 2}
+    engine.publisher.publications()
+    assert engine.posteriors.get("c", "x").votes == {"Yes": 2}
     feed(engine, [label("y", "p", "yes"), label("y", "r", "yes")])
-    assert {p.item: list(p.probabilities) for p in engine.publications()} == dict.fromkeys("xyz", ["no", "yes"])  # noqa: RUF024
+    assert {p.item: list(p.probabilities) for p in engine.publisher.publications()} == dict.fromkeys(
+        "xyz", ["no", "yes"]
+    )  # noqa: RUF024
 
 
 def test_vectors_of_an_unusual_length_are_counted_as_ignored():
     engine = fitted([label("x", "p", [1, 2]), label("x", "q", [1, 2]), label("x", "r", [1, 2, 3])], type="vector")
-    assert (engine.posterior("c", "x").n_labels, engine.context_cards()[0].n_ignored) == (2, 1)
+    assert (engine.posteriors.get("c", "x").n_labels, engine.cards.contexts()[0].n_ignored) == (2, 1)

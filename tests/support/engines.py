@@ -52,7 +52,7 @@ def fitted(messages=(), partitions=1, **settings):
 
 
 def results(engine):
-    return {(p.context, p.item): p for p in engine.posteriors(limit=10**9)[0]}
+    return {(p.context, p.item): p for p in engine.posteriors.page(limit=10**9)[0]}
 
 
 def accuracy(engine, truth):

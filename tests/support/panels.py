@@ -62,4 +62,4 @@ def judges_with_copies(copies, items=2000, **more):
 
 
 def flagged(engine, flag):
-    return {card.annotator for card in engine.annotator_cards() if flag in card.flags}
+    return {card.annotator for card in engine.cards.annotators() if flag in card.flags}

@@ -63,5 +63,5 @@ class Running(Daemon):
         return {(*key, label if isinstance(label, str) else tuple(np.ravel(label).tolist())) for *key, label in rows}
 
     def posteriors(self) -> dict[tuple[str, str], Posterior]:
-        page, _ = self.read(lambda engine: engine.posteriors(limit=10**7))
+        page, _ = self.read(lambda engine: engine.posteriors.page(limit=10**7))
         return {(posterior.context, posterior.item): posterior for posterior in page}

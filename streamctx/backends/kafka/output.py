@@ -18,7 +18,7 @@ from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
 from streamctx.core.events import partition_of
 from streamctx.core.messages import ContextCard, Rejection, Tombstone, record_key
-from streamctx.engine.publish.publishing import EPOCH_LIMIT
+from streamctx.engine.publish.publication_table import EPOCH_LIMIT
 from streamctx.store.erasures import Erasures
 
 _LARGEST_VALUE = LARGEST_RECORD - 60_000  # the rest is for a key of the two longest names

@@ -62,12 +62,12 @@ def main(args: argparse.Namespace) -> None:
         print_preview(labels)
         return
     engine = fit(inputs, settings, args.stream)
-    stats = engine.counts()
+    stats = engine.stats.counts()
     if not stats.items:
         raise CommandError("there is nothing to aggregate: every label is blank, excluded or taken back")
     with Progress() as progress:
         if args.annotators:
-            write_cards([engine.annotator_cards(detail=True)], args.annotators)
+            write_cards([engine.cards.annotators(detail=True)], args.annotators)
         write_posteriors(
             pages(engine, progress if args.output else None), args.output, class_columns=args.class_columns
         )
@@ -89,18 +89,18 @@ def main(args: argparse.Namespace) -> None:
     if (replaced := given - stats.labels - stats.predictions - stats.skips - stats.ignored) > 0:
         summary.append(f"{replaced:,} replaced by a later label or taken back")
     say(", ".join(summary))
-    _warn_of_collapses(engine.collapses())
+    _warn_of_collapses(engine.stats.collapses())
     _warn_of_components(engine)
 
 
 def _ranked_contexts(engine: Engine) -> list[str]:
     settings = engine.fit.settings
-    contexts = engine.contexts_in_use() if settings.may_compare else []
-    return [context for context in contexts if settings.for_context(context).compares]
+    contexts = engine.contexts.in_use() if settings.may_have_sides else []
+    return [context for context in contexts if settings.for_context(context).has_sides]
 
 
 def _warn_of_components(engine: Engine) -> None:
-    cards = (card for context in _ranked_contexts(engine) for card in engine.context_cards(context))
+    cards = (card for context in _ranked_contexts(engine) for card in engine.cards.contexts(context))
     for card in islice((card for card in cards if (card.n_components or 0) > 1), _MOST_WARNINGS):
         say(
             f"warning: context {card.context!r}: the comparisons do not connect all candidates; they fall into "
@@ -171,12 +171,12 @@ def pages(engine: Engine, progress: Progress | None = None) -> Iterator[list[Pos
     """Yield all of an engine's posteriors: first those of candidates, the best of each context first."""
     ranked = _ranked_contexts(engine)
     for context in ranked:
-        yield engine.ranking(context, limit=sys.maxsize // 2)[0]
+        yield engine.posteriors.ranking(context, limit=sys.maxsize // 2)[0]
     shown = set(ranked)
     cursor: int | None = 0
     done = 0
     while cursor is not None:
-        page, cursor = engine.posteriors(cursor=cursor, limit=_PAGE)
+        page, cursor = engine.posteriors.page(cursor=cursor, limit=_PAGE)
         yield [posterior for posterior in page if posterior.context not in shown] if shown else page
         done += len(page)
         if progress:

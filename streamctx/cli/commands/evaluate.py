@@ -26,6 +26,7 @@ from streamctx.cli.reading import (
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.atomic import replacing
+from streamctx.core.label_types import LabelType
 from streamctx.core.messages import Posterior
 from streamctx.core.values import Value
 from streamctx.engine import Engine
@@ -36,7 +37,6 @@ from streamctx.files.formats.sources import File, load
 from streamctx.files.label_file import LabelFile
 from streamctx.files.posteriors import read_posteriors
 from streamctx.files.report import count
-from streamctx.labeltypes.registry import LabelType
 
 _IMAGES = (".png", ".svg", ".pdf")
 
@@ -79,7 +79,7 @@ def main(args: argparse.Namespace) -> None:
         posteriors = list(chain.from_iterable(pages(engine)))
         means, texts = _means(engine, posteriors), _texts(engine, posteriors)
 
-    compared = {context for context in gold.contexts if settings.for_context(context).compares}
+    compared = {context for context in gold.contexts if settings.for_context(context).has_sides}
     evaluation = evaluate(posteriors or [], _answers(gold), means, compared, texts)
     if evaluation.n_missing:
         say(f"not scored: {count(evaluation.n_missing, 'gold item')} with no matching posterior")
@@ -115,7 +115,7 @@ def _with_any_scores(settings: ModelSettings) -> ModelSettings:
     """Return settings under which the gold of candidates is a number on any scale, since only its order is used."""
 
     def fields(own: ContextSettings) -> dict[str, Any]:
-        return msgspec.structs.asdict(own) | ({"type": "scalar"} if own.compares else {})
+        return msgspec.structs.asdict(own) | ({"type": "scalar"} if own.has_sides else {})
 
     contexts = {pattern: ContextSettings(**fields(own)) for pattern, own in settings.contexts.items()}
     changed: dict[str, Any] = fields(settings) | {"contexts": contexts}

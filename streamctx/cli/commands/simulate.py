@@ -18,9 +18,9 @@ from streamctx.cli.connection import add_connection, connect, report_sending
 from streamctx.cli.output import check_output
 from streamctx.cli.terminal import UsageError
 from streamctx.config.service import Settings
+from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.messages import Label
 from streamctx.core.values import as_sent
-from streamctx.labeltypes.registry import FAMILIES, LabelType
 from streamctx.simulation import Assignments, Crowd, Design
 
 _BATCH = 500
@@ -83,7 +83,7 @@ def main(args: argparse.Namespace) -> None:
             receipt = connection.send(_batches(crowd, args.rate, max(1, min(_BATCH, _BATCH_NUMBERS // numbers))))
         report_sending(receipt, connection.name)
     else:
-        subject = ("prompt", "left", "right") if FAMILIES[crowd.design.type].compares else ("item",)
+        subject = ("prompt", "left", "right") if LABEL_TYPES[crowd.design.type].has_sides else ("item",)
         header = ("context", *subject, "annotator", "label", *["op"] * bool(crowd.design.models))
         _write(args.output, header, map(msgspec.to_builtins, _batches(crowd, args.rate, _WRITE_BATCH)))
 

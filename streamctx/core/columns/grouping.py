@@ -70,10 +70,10 @@ def _sort_order(values: Ints, low: int, width: int) -> Ints:
     return keys
 
 
-def couples(first: Ints, second: Ints) -> tuple[Ints, Ints, Ints]:
+def unique_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints, Ints]:
     """Return the firsts and seconds of the different couples in order, and each couple's place among them.
 
-    >>> [part.tolist() for part in couples(np.array([1, 0, 1]), np.array([7, 7, 7]))]
+    >>> [part.tolist() for part in unique_pairs(np.array([1, 0, 1]), np.array([7, 7, 7]))]
     [[0, 1], [7, 7], [1, 0, 1]]
     """
     width = int(second.max(initial=0)) + 1 if len(second) >= MANY_ROWS else 2**32

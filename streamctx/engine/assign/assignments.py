@@ -131,7 +131,7 @@ def _with_tests(fit: Fit, choice: Choice, offers: Offers, own: Ints, rng: np.ran
             continue
         gold = graph.items.of_context.members(np.array([context]))
         gold = gold[fit.items.has_gold.take(gold) & ~is_among(gold, np.concatenate([choice.answered, own]))]
-        if settings.compares:  # only a comparison with no prompt can be asked
+        if settings.has_sides:  # only a comparison with no prompt can be asked
             gold = gold[np.strings.endswith(graph.items.name.take(gold), MARK)]
         tests = rng.permutation(gold)[:count]
         places = rng.permutation(places)[: len(tests)]

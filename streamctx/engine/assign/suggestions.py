@@ -10,7 +10,7 @@ from streamctx.core.messages import Suggestion
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish import questions
 from streamctx.engine.publish.decisions import OPEN
-from streamctx.engine.publish.publishing import Publisher
+from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import Offers
 
 _DECIMALS = 6
@@ -20,11 +20,11 @@ _BIT = np.log(2)  # in nats
 class Choice:
     """What one annotator could be asked in one context or in all, leaving out those that are closed to them."""
 
-    def __init__(self, fit: Fit, publisher: Publisher, annotator: str, context: str | None) -> None:
-        publisher.review()
+    def __init__(self, fit: Fit, table: PublicationTable, annotator: str, context: str | None) -> None:
+        table.review()
         fit.grade()
         self.context = context
-        self._fit, self._publisher, self._name = fit, publisher, annotator
+        self._fit, self._table, self._name = fit, table, annotator
         graph, labels = fit.graph, fit.labels
         contexts = graph.contexts.with_options(context)
         self._number = graph.annotators.names.number.get(annotator, graph.annotators.size)
@@ -39,8 +39,8 @@ class Choice:
 
     def is_open(self, items: Ints) -> Bools:
         """Tell which items still need labels."""
-        is_open: Bools = self._publisher.status.take(items) == OPEN
-        return is_open & ~self._publisher.frozen.waiting.marked.take(items)
+        is_open: Bools = self._table.status.take(items) == OPEN
+        return is_open & ~self._table.frozen.waiting.marked.take(items)
 
     def offers(self, *, scattered: bool = False) -> Offers:
         """Return the questions, each with the mutual information between its truth and this annotator's answer.
@@ -68,7 +68,7 @@ class Choice:
         known = self.items[fit.labels.is_described(self.items) | fit.is_present(self.items)]
         known = known[~questions.has_moved_to_options(fit, known)]
         of_contexts, contexts = Segments.of_runs(graph.items.context.take(known))
-        compares = np.array([graph.contexts.settings(context).compares for context in contexts.tolist()], bool)
+        compares = np.array([graph.contexts.settings(context).has_sides for context in contexts.tolist()], bool)
         at = np.flatnonzero(~fit.is_present(known) & ~is_among(known, self.answered))
         start, count = of_contexts.start[of_contexts.owner[at]], of_contexts.count[of_contexts.owner[at]]
         step: Ints = 1 + self._own_rng().integers(np.maximum(count - 1, 1))
@@ -78,9 +78,9 @@ class Choice:
         return known[at][is_new], partners[is_new]
 
 
-def suggest(fit: Fit, publisher: Publisher, annotator: str, context: str | None, limit: int) -> list[Suggestion]:
+def suggest(fit: Fit, table: PublicationTable, annotator: str, context: str | None, limit: int) -> list[Suggestion]:
     """Return the best offers."""
-    offers = Choice(fit, publisher, annotator, context).offers(scattered=True)  # since nothing is reserved
+    offers = Choice(fit, table, annotator, context).offers(scattered=True)  # since nothing is reserved
     return suggestions(fit, offers.take(highest_first(offers.gain, limit)), context)
 
 

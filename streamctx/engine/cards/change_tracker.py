@@ -9,7 +9,7 @@ from streamctx.core.columns.table import column
 _NOTICEABLE = 0.02
 
 
-class Shown(Flags):
+class CardChangeTracker(Flags):
     """Cards that may have changed, and what their last publication said."""
 
     def __init__(self, measures: int) -> None:

@@ -11,15 +11,15 @@ from streamctx.core.columns.index import Alphabet
 from streamctx.core.columns.searching import found_in
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Variant
+from streamctx.core.label_types import DEFAULT_TYPE
 from streamctx.core.messages import ContextCard
-from streamctx.engine.cards.change_tracker import Shown
+from streamctx.engine.cards.change_tracker import CardChangeTracker
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
 from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.fields import set_fields
-from streamctx.engine.publish.publishing import Publisher
+from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import Report
-from streamctx.labeltypes.registry import DEFAULT_TYPE
 from streamctx.store.graph import GOLD
 
 ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
@@ -44,13 +44,13 @@ def rank_of(card: ContextCard, order: ContextOrder) -> float:
 class ContextCards:
     """Describes contexts, at a cost in proportion to their size."""
 
-    def __init__(self, fit: Fit, publisher: Publisher) -> None:
+    def __init__(self, fit: Fit, table: PublicationTable) -> None:
         self._alphabet = Alphabet(fit.graph.contexts.names)
-        self.shown = fit.graph.contexts.attach(Shown(measures=3))
+        self.shown = fit.graph.contexts.attach(CardChangeTracker(measures=3))
         self._alphas = fit.graph.contexts.attach(_Alphas())
         self._fit = fit
         self._graph = fit.graph
-        self._publisher = publisher
+        self._table = table
         self.waiting = False
         """Whether `changed` has left cards to look at."""
 
@@ -67,19 +67,19 @@ class ContextCards:
         return contexts.take(rank.argsort(kind="stable"))
 
     def _sizes(self, order: ContextOrder) -> Ints:
-        graph, publisher = self._graph, self._publisher
+        graph, table = self._graph, self._table
         if order == "name":
             return np.zeros(graph.contexts.size, np.int64)
         if order == "labels":
             return self._fit.contexts.labels
-        publisher.review()
-        items = np.flatnonzero(publisher.status[: publisher.size] == STATUSES.index(order))
-        return np.bincount(graph.items.context[items[publisher.has_posterior(items)]], minlength=graph.contexts.size)
+        table.review()
+        items = np.flatnonzero(table.status[: table.size] == STATUSES.index(order))
+        return np.bincount(graph.items.context[items[table.has_posterior(items)]], minlength=graph.contexts.size)
 
     def cards(self, contexts: Ints, time: str, *, exact: bool = True) -> list[ContextCard]:
         """Return the cards of different contexts."""
         fit, graph, count = self._fit, self._graph, len(contexts)
-        self._publisher.review()
+        self._table.review()
         fit.grade()
         pairs, of_pair = graph.pairs.of_context.grouped(contexts)
         standing = get(fit.pairs.standing, pairs) * (graph.pairs.annotator[pairs] != GOLD)
@@ -93,10 +93,10 @@ class ContextCards:
         gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
         sampled = self._sampled(items[fit.items.has_gold[items]])
         n_sampled = np.bincount(of_item[is_among(items, sampled)], minlength=count)
-        has_posterior = self._publisher.has_posterior(items)
+        has_posterior = self._table.has_posterior(items)
         unlabelled = np.bincount(of_item[fit.labels.is_described(items) & ~has_posterior], minlength=count)
-        unfrozen = np.bincount(of_item[self._publisher.frozen.waiting.marked.take(items)], minlength=count)
-        cells = (of_item * len(STATUSES) + self._publisher.status[items])[has_posterior]
+        unfrozen = np.bincount(of_item[self._table.frozen.waiting.marked.take(items)], minlength=count)
+        cells = (of_item * len(STATUSES) + self._table.status[items])[has_posterior]
         statuses = np.bincount(cells, minlength=count * len(STATUSES)).reshape(count, len(STATUSES)).tolist()
         is_busy = self._is_busy(contexts)
         cards = [

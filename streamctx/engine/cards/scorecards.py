@@ -12,7 +12,7 @@ from streamctx.core.messages import AnnotatorCard, AnnotatorFlag
 from streamctx.core.times import iso_time
 from streamctx.engine.cards import verdicts
 from streamctx.engine.cards.change_points import RECENT
-from streamctx.engine.cards.change_tracker import Shown
+from streamctx.engine.cards.change_tracker import CardChangeTracker
 from streamctx.engine.cards.tallies import Tallies
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.fields import set_fields
@@ -44,8 +44,8 @@ class Scorecards:
         self.tallies = Tallies(fit)
         self._fit = fit
         self._graph = fit.graph
-        self._shown_pairs = fit.graph.pairs.attach(Shown(measures=4))
-        self._shown_annotators = fit.graph.annotators.attach(Shown(measures=4))
+        self._shown_pairs = fit.graph.pairs.attach(CardChangeTracker(measures=4))
+        self._shown_annotators = fit.graph.annotators.attach(CardChangeTracker(measures=4))
         self._copies_are_due = False
         self._yet_to_be_examined = NO_ROWS  # for copies
         self._may_have_fallen = NO_ROWS
@@ -198,7 +198,7 @@ class Scorecards:
         return cards
 
     def _summary(self, subjects: Subjects) -> tuple[Ints, Floats]:
-        """Return what `Shown` compares."""
+        """Return what `CardChangeTracker` compares."""
         tally = self._tally(subjects)
         exact = mixed(*tally[_COUNTS].round(), *self._flags(subjects, tally).values())
         right, wrong = verdicts.overall_beta(tally)

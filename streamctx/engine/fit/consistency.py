@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints, add, get
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Column
-from streamctx.engine.fit.domain_tracker import Census
+from streamctx.engine.fit.domain_tracker import DomainTracker
 from streamctx.engine.fit.readings import Outcome, Read
 from streamctx.store.table import Labels
 
@@ -19,7 +19,7 @@ class _Sums(Table):
 class Consistency:
     """Sums for each pair. Samples agree if they are published alike, and each item counts once."""
 
-    def __init__(self, labels: Labels, census: Census) -> None:
+    def __init__(self, labels: Labels, census: DomainTracker) -> None:
         self._labels, self._census = labels, census
         self._of_pairs = labels.graph.pairs.attach(_Sums(float))
         self._of_rows = _Sums(np.float32)  # what each label adds; it ends at the last one that has added anything
@@ -33,12 +33,12 @@ class Consistency:
         self._set(former[former < self._of_rows.size], 0.0)
 
         at = np.flatnonzero(read.outcome == Outcome.READABLE)
-        *_, couple = couples(labels.item[rows[at]], labels.pair[rows[at]])
+        *_, couple = unique_pairs(labels.item[rows[at]], labels.pair[rows[at]])
         samples = np.bincount(couple).take(couple)
         at, couple, samples = at[samples > 1], couple[samples > 1], samples[samples > 1]
         if len(at):
             answers = Column.of(list(map(repr, self._census.published(read, at))))
-            *_, answer = couples(numbered(couple)[1], answers.codes)
+            *_, answer = unique_pairs(numbered(couple)[1], answers.codes)
             agreement = (np.bincount(answer).take(answer) - 1) / (samples - 1)
             self._of_rows.ensure_size(int(rows[at].max()) + 1)
             self._set(rows[at], np.array([1 / samples, agreement / samples]))

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.config.model import ContextSettings
 from streamctx.core.columns.arrays import Bools, Ints, totals
-from streamctx.core.columns.grouping import couples
+from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.index import Names
 from streamctx.core.columns.queue import Flags
 from streamctx.core.options import NO, YES, is_yes_or_no
@@ -26,7 +27,7 @@ class _Counts:
     margin: float = -1  # labels that can yet come or go without changing the domain
 
 
-class Census:
+class DomainTracker:
     """A context has a domain for as long as it has a readable label, or gold."""
 
     def __init__(self, graph: Graph) -> None:
@@ -42,7 +43,7 @@ class Census:
         """Note labels that have come or, with a sign of -1, gone. They are counted at the next review."""
         at = np.flatnonzero(read.outcome >= Outcome.READABLE)
         terms = self._terms.numbers(read.term.values).take(read.term.codes[at])
-        contexts, terms, place = couples(read.context[at], terms)
+        contexts, terms, place = unique_pairs(read.context[at], terms)
         labels = np.bincount(place, minlength=len(terms))
         gold = np.bincount(place[is_gold[at]], minlength=len(terms))
         self._changes.append(np.array([contexts, terms, sign * labels, sign * gold]))
@@ -52,7 +53,7 @@ class Census:
         if not self._changes:
             return set()
         changes = np.concatenate(self._changes, axis=1)
-        contexts, terms, place = couples(changes[0], changes[1])
+        contexts, terms, place = unique_pairs(changes[0], changes[1])
         labels, gold = totals(changes[2:], place, len(terms)).astype(int).tolist()
         in_doubt = set()
         for context, term, change, change_of_gold in zip(
@@ -80,7 +81,7 @@ class Census:
             settings = self._graph.contexts.settings(context)
             if settings.has_open_classes and is_yes_or_no(self._graph.contexts.names.names[context], counts.labels):
                 settings = _OF_AN_OPTION
-            domain, counts.margin = settings.family.domain(settings, counts.labels, counts.gold)
+            domain, counts.margin = labeltypes.codec_of(settings).domain(settings, counts.labels, counts.gold)
             self._has_misfits.marked[context] = not all(map(domain.accepts, counts.labels))
             if domain != self.domains.get(context):
                 changed[context] = self.domains[context] = domain
@@ -89,7 +90,7 @@ class Census:
     def domain_with(self, context: int, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Domain:
         """Return the domain that a context would have with more labels, given by term."""
         counts = self._counts.get(context) or _Counts()
-        return settings.family.domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
+        return labeltypes.codec_of(settings).domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
 
     def has_gold(self, context: int) -> bool:
         """Tell whether any gold stands in a context."""
@@ -111,7 +112,7 @@ class Census:
         at = np.flatnonzero(accepted & self._has_misfits.marked.take(read.context))
         if not len(at):
             return accepted
-        contexts, codes, place = couples(read.context[at], read.term.codes[at])
+        contexts, codes, place = unique_pairs(read.context[at], read.term.codes[at])
         terms = map(read.term.values.__getitem__, codes.tolist())
         verdicts = [self.domains[context].accepts(term) for context, term in zip(contexts.tolist(), terms, strict=True)]
         accepted[at] = np.array(verdicts, bool).take(place)

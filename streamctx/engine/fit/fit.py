@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, add, pieces
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
 from streamctx.engine.fit.consistency import Consistency
-from streamctx.engine.fit.domain_tracker import Census
+from streamctx.engine.fit.domain_tracker import DomainTracker
 from streamctx.engine.fit.item_counts import ItemCounts
 from streamctx.engine.fit.memory import Memory
 from streamctx.engine.fit.readings import Outcome, Read, Reader
-from streamctx.inference.protocols import Backlog, Bank, Domain, Family, Footprint, ItemLabels, Report, Updated
-from streamctx.labeltypes.registry import FAMILIES
+from streamctx.inference.protocols import Backlog, Bank, Domain, Footprint, ItemLabels, Report, Updated
 from streamctx.store.graph import GOLD, Graph
-from streamctx.store.table import Change, Labels, Said
+from streamctx.store.table import Change, LabelRows, Labels
 
 _LABELS_AT_ONCE = 2**18
 
@@ -62,12 +62,13 @@ class Fit:
         """Contexts that are `faulty` are set aside, as are those for which the limit has no room."""
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
-        self.census = Census(self.graph)
+        self.census = DomainTracker(self.graph)
         self.consistency = Consistency(self.labels, self.census)
         self.updated = Updated(self.graph)
-        self.banks: dict[Family, Bank] = {}
-        for family in dict.fromkeys(FAMILIES.values()):
-            self.banks[family] = family.bank(self.graph, settings, self.updated, list(self.banks.values()))
+        self.banks: dict[str, Bank] = {}  # by the folder of their label types
+        for folder in labeltypes.FOLDERS:
+            earlier = list(self.banks.values())
+            self.banks[folder] = labeltypes.bank_factory(folder)(self.graph, settings, self.updated, earlier)
         self.items = self.graph.items.attach(ItemCounts(self.graph.items))
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())
@@ -150,7 +151,7 @@ class Fit:
         elif len(items):
             yield items
 
-    def _count(self, reader: Reader, said: Said, sign: int) -> None:
+    def _count(self, reader: Reader, said: LabelRows, sign: int) -> None:
         """Count labels that have come or gone."""
         if not len(said.rows):
             return
@@ -174,8 +175,9 @@ class Fit:
         if self.memory:
             changed, switched = self._set_aside(self.memory, changed)
             emptied.append(switched)
-        for family, bank in self.banks.items() if changed else ():
-            own = {key: new for key, new in changed.items() if self.graph.contexts.settings(key).family is family}
+        for folder, bank in self.banks.items() if changed else ():
+            settings = self.graph.contexts.settings
+            own = {context: domain for context, domain in changed.items() if settings(context).traits.folder == folder}
             bank.close(np.array([context for context, domain in own.items() if domain is None], np.intp))
             opened = bank.open({context: domain for context, domain in own.items() if domain is not None})
             emptied.append(opened.emptied)
@@ -202,7 +204,7 @@ class Fit:
 
     def footprint(self, settings: ContextSettings, domain: Domain) -> Footprint:
         """Tell what the model of a context would take."""
-        return self.banks[settings.family].footprint(domain)
+        return self.banks[settings.traits.folder].footprint(domain)
 
     def counted(self, items: Ints, reader: Reader | None = None) -> Counted:
         """Return the labels and gold that count toward some items."""

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Floats, Ints, get
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.index import Names
 from streamctx.core.events import Events
 from streamctx.core.values import Value
@@ -44,7 +45,7 @@ def demand_of(labels: Events, settings: ModelSettings) -> Demand:
     """Count labels and gold by context. This needs no engine."""
     codes, place = numbered(labels.context.codes)
     contexts = [labels.context.values[code] for code in codes.tolist()]
-    items, pairs = (np.bincount(couples(place, names.codes)[0]) for names in (labels.item, labels.annotator))
+    items, pairs = (np.bincount(unique_pairs(place, names.codes)[0]) for names in (labels.item, labels.annotator))
     words = np.bincount(place, labels.label.numbers(words_in))
     sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place), words])
     text = labels.label.numbers(size_of) + _CHARACTER * (labels.item.numbers(len) + labels.annotator.numbers(len))
@@ -58,11 +59,11 @@ def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list
     """Count the labels of each context by term, reading each value once for each profile of settings."""
     first_alike: dict[int, int] = {}
     profile = np.array([first_alike.setdefault(id(own), at) for at, own in enumerate(settings)])
-    profiles, codes, value = couples(profile.take(place), labels.label.codes)
+    profiles, codes, value = unique_pairs(profile.take(place), labels.label.codes)
     values = map(labels.label.values.__getitem__, codes.tolist())
     names = Names[Hashable]()
     term = names.numbers(list(map(_term, map(settings.__getitem__, profiles.tolist()), values)))
-    contexts, terms, couple = couples(place, term.take(value))
+    contexts, terms, couple = unique_pairs(place, term.take(value))
     counts: list[dict[Hashable, int]] = [{} for _ in settings]
     for context, name, count in zip(contexts.tolist(), names.at(terms), np.bincount(couple).tolist(), strict=True):
         if name is not _NO_TERM:
@@ -72,10 +73,10 @@ def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list
 
 def _term(settings: ContextSettings, value: Value) -> Hashable:
     try:
-        reading = settings.read(value)
+        reading = labeltypes.read(settings, value)
     except ValueError:  # an item's description, or a label whose context has just been declared anew
         return _NO_TERM
-    return _NO_TERM if reading is None else settings.family.term(reading)
+    return _NO_TERM if reading is None else labeltypes.codec_of(settings).term(reading)
 
 
 def forecast(fit: Fit, demand: Demand, known: Sequence[Floats | None]) -> tuple[Floats, Floats]:
@@ -106,7 +107,7 @@ def _known_pairs(fit: Fit, demand: Demand, contexts: Ints) -> Ints:
     number = fit.graph.annotators.names.number
     annotator = demand.labels.annotator.numbers(lambda name: number.get(name, -1))
     is_known = annotator >= 0
-    place, annotator, _ = couples(demand.place[is_known], annotator[is_known])
+    place, annotator, _ = unique_pairs(demand.place[is_known], annotator[is_known])
     pairs = fit.graph.pairs.find(contexts.take(place), annotator)
     place, pairs = place[pairs >= 0], pairs[pairs >= 0]
     return np.bincount(place[fit.memory.has_labels.marked.take(pairs)], minlength=len(contexts))

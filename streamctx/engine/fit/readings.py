@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.core.columns.arrays import Ints
-from streamctx.core.columns.grouping import couples
+from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column
 from streamctx.core.values import Tag, Value, tag_of
 from streamctx.inference.protocols import Reading
-from streamctx.store.table import Labels, Said
+from streamctx.store.table import LabelRows, Labels
 
 
 class Outcome(IntEnum):
@@ -43,10 +44,10 @@ class Reader:
         self._contexts = labels.graph.contexts
         self._known: dict[tuple[int, Value], tuple[Outcome, Reading, Reading]] = {}
 
-    def read(self, said: Said) -> Read:
+    def read(self, said: LabelRows) -> Read:
         """Read the values of some rows."""
         context = self._labels.graph.items.context.take(self._labels.item.take(said.rows))
-        profile, code, place = couples(self._contexts.profile.take(context), said.values.codes)
+        profile, code, place = unique_pairs(self._contexts.profile.take(context), said.values.codes)
         values = map(said.values.values.__getitem__, code.tolist())
         results = list(map(self._read, profile.tolist(), values))
         outcomes, readings, terms = ([result[part] for result in results] for part in range(3))
@@ -61,10 +62,10 @@ class Reader:
     def _read_anew(self, profile: int, value: Value) -> tuple[Outcome, Reading, Reading]:
         settings = self._contexts.profiles[profile]
         try:
-            reading = settings.read(value)
+            reading = labeltypes.read(settings, value)
         except ValueError:
             return Outcome.UNREADABLE, None, None
         if reading is None:
             return Outcome.SKIP, None, None
         outcome = Outcome.PREDICTION if tag_of(value) == Tag.PREDICTION else Outcome.READABLE
-        return outcome, reading, settings.family.term(reading)
+        return outcome, reading, labeltypes.codec_of(settings).term(reading)

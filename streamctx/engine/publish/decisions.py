@@ -4,6 +4,7 @@ from typing import get_args
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.config.model import ContextSettings
 from streamctx.core.columns.arrays import Floats, Ints
 from streamctx.core.messages import Status
@@ -34,6 +35,8 @@ def annotator_ranges(fit: Fit, items: Ints) -> Floats:
 
 
 def _annotator_range(settings: ContextSettings) -> tuple[float, float]:
-    usual_most = max(_MOST, settings.min_annotators or 0) if settings.family.can_settle(settings) else np.inf
+    usual_most = (
+        max(_MOST, settings.min_annotators or 0) if labeltypes.codec_of(settings).can_settle(settings) else np.inf
+    )
     most = settings.max_annotators or usual_most
     return settings.min_annotators or min(_FEWEST, most), most

@@ -10,14 +10,14 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Bools, Ints, highest_first
-from streamctx.core.columns.grouping import couples, first_places, numbered
+from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.events import Column, Events
+from streamctx.core.label_types import DEFAULT_TYPE
 from streamctx.core.messages import ContextCard, Suggestion
 from streamctx.core.options import YES, option_context
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.decisions import STATUSES
 from streamctx.inference.protocols import Offers
-from streamctx.labeltypes.registry import DEFAULT_TYPE
 
 _SHARED_COUNTS = ("n_items", "n_annotators", "n_gold", "n_sampled", "n_unlabelled")  # the same things in each option
 _OWN_COUNTS = ("n_labels", "n_skips", "n_ignored", "n_predictions")
@@ -75,7 +75,7 @@ def one_for_each_question(fit: Fit, offers: Offers, exact: str | None) -> Offers
         return offers
     at = at[highest_first(offers.gain[at], len(at))]
     names = Column.of(fit.graph.items.names_at(offers.items[at]))
-    different, _, group = couples(asked.codes[at], names.codes)
+    different, _, group = unique_pairs(asked.codes[at], names.codes)
     best = at[first_places(group, len(different))]
     gain, is_kept = offers.gain.copy(), np.ones(len(offers.items), bool)
     gain[best] = np.bincount(group, offers.gain[at])

@@ -1,6 +1,7 @@
 """What instances tell each other: each partition's absolute sums by annotator, its gold examples, its owner's room."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints
 from streamctx.core.events import Column
 from streamctx.engine.cards import verdicts
-from streamctx.engine.cards.scorecards import Scorecards
+from streamctx.engine.cards.cards import Cards
 from streamctx.engine.fit.fit import Fit
 from streamctx.inference.protocols import Shared
 from streamctx.inference.tally import Tally
@@ -33,20 +34,24 @@ class _News(NamedTuple):
 class Exchange:
     """Writes the sums of partitions held here, and counts those of partitions held elsewhere."""
 
-    def __init__(self, fit: Fit, scorecards: Scorecards) -> None:
+    def __init__(self, fit: Fit, cards: Cards) -> None:
         self._fit = fit
-        self._scorecards = scorecards
+        self._cards = cards
+        self._scorecards = cards.scorecards
         self._sent: dict[int, _News] = {}  # by partition
         self._touched: set[int] = set()
         self.erased_until: dict[int, int] = {}
         """By partition held elsewhere, the time of the latest erasure that its owner has been through."""
 
-    def touch(self, contexts: Ints) -> None:
-        """Note contexts whose sums may have changed."""
-        self._touched.update(np.unique(self._fit.graph.contexts.partition.take(contexts)).tolist())
+    def is_erased_elsewhere(self, partitions: Iterable[int]) -> bool:
+        """Tell whether the owners of some other partitions have been through every erasure that is known here."""
+        return all(self.erased_until.get(partition, 0) >= self._fit.labels.erasures.latest for partition in partitions)
 
     def export(self, partition: int) -> bytes | None:
         """Return a partition's sums, or `None` if they have hardly moved since last returned."""
+        self._cards.collect_changes()
+        changed = self._fit.graph.contexts.partition.take(self._cards.changed_contexts.drain())
+        self._touched.update(np.unique(changed).tolist())
         sent = self._sent.get(partition)
         if sent and partition not in self._touched and not self._has_room_moved(sent):
             return None

@@ -1,6 +1,7 @@
 """Taking a partition's snapshot, and loading its fit again for each context whose own settings are unchanged."""
 
 import hashlib
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -8,20 +9,72 @@ import numpy as np
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Array, Bools, Ints, get
 from streamctx.core.columns.grouping import in_order_of_appearance
-from streamctx.core.events import SHARED, Events, Variant
+from streamctx.core.events import SHARED, Events, Kind, Variant
+from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.publishing import Publisher
+from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.publish.publisher import Publisher
 from streamctx.inference.protocols import Parameters
 from streamctx.store.formats.snapshot import PartitionState, label_events, rule_events
 from streamctx.store.graph import NO_CONTEXT
-from streamctx.store.table import Labels
+from streamctx.store.table import Change, Labels
 
 _FIT_VERSION = 3  # raise it when a model or its columns change: older snapshots then keep their labels and refit
+_IDS_AT_ONCE = 2**17
 _NO_FIT = -1  # the fingerprint of a context that is set aside
-_WARM = ("status", "due", "shown_status")  # the columns of the publisher that go with the fit
+_WARM = ("status", "due", "shown_status")  # the columns of the table that go with the fit
 
 
-def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
+class Snapshots:
+    """Saves an engine's partitions, and loads them into a new engine."""
+
+    def __init__(self, fit: Fit, table: PublicationTable, publisher: Publisher, clock: Clock) -> None:
+        self._fit = fit
+        self._table = table
+        self._publisher = publisher
+        self._clock = clock
+
+    def take(self, partitions: Iterable[int]) -> dict[int, bytes]:
+        """Return a snapshot of each partition, or of `SHARED`. Take it once all publications are acknowledged."""
+        self._table.review()
+        self._fit.labels.leases.expire(self._clock.microseconds())
+        return {partition: _take(self._fit, self._table, partition).encode() for partition in partitions}
+
+    def restore(self, stored: Iterable[bytes]) -> None:
+        """Decode snapshots, and load them into a new engine."""
+        self.restore_states(map(PartitionState.decode, stored))
+
+    def restore_states(self, states: Iterable[PartitionState]) -> None:
+        """Load snapshots into a new engine. A context whose settings have changed keeps its labels and is refitted."""
+        rules, owed = [], []
+        for state in states:
+            self._reinstate(state)
+            rules.append(state.rules.take(~state.rules.is_about_id & (state.rules.kind < Kind.DECLARE)))
+            owed += state.owed
+            del state  # before the next one is read
+        # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
+        self._apply(Events.concat(rules))
+        self._absorb(self._fit.labels.review())
+        self._publisher.republish(owed)
+
+    def _reinstate(self, state: PartitionState) -> None:
+        for start in range(0, len(state.rules), _IDS_AT_ONCE):
+            self._fit.labels.ids.merge(state.rules.take(slice(start, start + _IDS_AT_ONCE)))
+        self._apply(state.rules.take(state.rules.kind == Kind.DECLARE))
+        rows, change = self._fit.labels.reinstate(state.labels, state.stands)
+        self._absorb([change])
+        self._apply(state.rules.take(state.rules.kind > Kind.DECLARE))
+        if len(rows):
+            _load(self._fit, self._table, state, rows)
+
+    def _apply(self, events: Events) -> None:
+        self._absorb([self._fit.labels.apply(events)] if len(events) else [])
+
+    def _absorb(self, changes: Iterable[Change]) -> None:
+        self._table.changed(self._fit.absorb(changes))
+
+
+def _take(fit: Fit, table: PublicationTable, partition: int) -> PartitionState:
     """Return the state of a partition."""
     graph, labels = fit.graph, fit.labels
     contexts = graph.contexts.in_partition(partition)
@@ -33,24 +86,24 @@ def take(fit: Fit, publisher: Publisher, partition: int) -> PartitionState:
         for bank in fit.banks.values()
         for name, part in bank.dump(contexts).items()
     }
-    owed = items[publisher.shown[items] & ~graph.items.among(nodes["items"])[items]]
+    owed = items[table.shown[items] & ~graph.items.among(nodes["items"])[items]]
     return PartitionState(
         labels=label_events(labels, rows),
         stands=labels.stands[rows],
         rules=_rules(labels, partition),
         owed=list(zip(*graph.item_keys(owed), strict=True)),
-        kept={name: values[nodes["items"]] for name, values in _kept(publisher).items()},
+        kept={name: values[nodes["items"]] for name, values in _kept(table).items()},
         fit={
             "fingerprints": _fingerprints(fit, nodes["contexts"]),
-            "publisher": {name: getattr(publisher, name)[nodes["items"]] for name in _WARM},
+            "publisher": {name: getattr(table, name)[nodes["items"]] for name in _WARM},
             "parameters": parameters,
         },
     )
 
 
-def _kept(publisher: Publisher) -> dict[str, Array]:
+def _kept(table: PublicationTable) -> dict[str, Array]:
     """Return the columns that mean the same under any settings."""
-    return {"revision": publisher.revision, "shown": publisher.shown, "decision": publisher.announced.decision}
+    return {"revision": table.revision, "shown": table.shown, "decision": table.announced.decision}
 
 
 def _rules(labels: Labels, partition: int) -> Events:
@@ -63,14 +116,14 @@ def _rules(labels: Labels, partition: int) -> Events:
     return Events.concat([*rules, rule_events(labels, contexts)])
 
 
-def load(fit: Fit, publisher: Publisher, state: PartitionState, rows: Ints) -> None:
+def _load(fit: Fit, table: PublicationTable, state: PartitionState, rows: Ints) -> None:
     """Fill in the columns, once the fit has absorbed a state's labels into these rows."""
     graph, nodes = fit.graph, _nodes(fit, rows)
     items = nodes["items"]
-    for name, values in _kept(publisher).items():
+    for name, values in _kept(table).items():
         if name in state.kept:
             values[items] = state.kept[name]
-    publisher.changed(items)
+    table.changed(items)
     if state.fit is None:
         return
 
@@ -85,7 +138,7 @@ def load(fit: Fit, publisher: Publisher, state: PartitionState, rows: Ints) -> N
         "pairs": is_warm[graph.pairs.context[nodes["pairs"]]],
     }
     for name in _WARM:
-        getattr(publisher, name)[items[warm["items"]]] = state.fit["publisher"][name][warm["items"]]
+        getattr(table, name)[items[warm["items"]]] = state.fit["publisher"][name][warm["items"]]
     parameters = {}
     for name, (kind, places, columns) in state.fit["parameters"].items():
         at = np.flatnonzero(warm[kind][places])

@@ -10,7 +10,7 @@ from streamctx.engine.cards.scorecards import Scorecards, Subjects
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
 from streamctx.engine.publish.decisions import STATUSES
-from streamctx.engine.publish.publishing import Publisher
+from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import CommonestResults
 from streamctx.store.graph import GOLD
 
@@ -70,78 +70,89 @@ class Collapse:
     vote_share: float
 
 
-def counts(fit: Fit) -> Counts:
-    """Count labels and nodes."""
-    pairs = fit.graph.pairs
-    standing = fit.pairs.standing[:, : pairs.size].sum(axis=1, where=pairs.annotator[: pairs.size] != GOLD).tolist()
-    labels = int(fit.contexts.labels.sum())
-    return Counts(
-        labels=labels,
-        skips=standing[Outcome.SKIP],
-        ignored=standing[Outcome.UNREADABLE] + standing[Outcome.READABLE] - labels,
-        predictions=standing[Outcome.PREDICTION],
-        items=int(fit.contexts.items.sum()),
-        contexts=int(np.count_nonzero(fit.contexts.standing)),
-        annotators=fit.graph.annotators.size - 1,
-    )
+class Stats:
+    """Measures an engine."""
 
+    def __init__(self, fit: Fit, table: PublicationTable, scorecards: Scorecards) -> None:
+        self._fit = fit
+        self._table = table
+        self._scorecards = scorecards
 
-def engine_stats(fit: Fit, publisher: Publisher, scorecards: Scorecards) -> EngineStats:
-    """Measure the whole state."""
-    publisher.review()
-    scorecards.look_for_copies()
-    annotators, backlog = np.arange(1, fit.graph.annotators.size), fit.backlog()
-    flags = scorecards.flags(Subjects(annotators))
-    statuses = publisher.status[: publisher.size][publisher.has_posterior(np.arange(publisher.size))]
-    return EngineStats(
-        **asdict(counts(fit)),
-        dirty={
-            "item": len(backlog.items),
-            "pair": len(backlog.pairs),
-            "context": len(distinct(backlog.contexts)),
-            "annotator": len(distinct(backlog.annotators)),
-        },
-        largest_residual=fit.largest_residual(),
-        flips=fit.updated.flips,
-        state_bytes=fit.nbytes,
-        statuses=dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True)),
-        flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
-        with_a_flag=int(np.any(list(flags.values()), axis=0).sum()),
-        trust=scorecards.tallies.trust(annotators),
-        collapsed_contexts=len(collapses(fit)),
-    )
+    def counts(self) -> Counts:
+        """Count labels and nodes."""
+        pairs = self._fit.graph.pairs
+        standing = (
+            self._fit.pairs.standing[:, : pairs.size].sum(axis=1, where=pairs.annotator[: pairs.size] != GOLD).tolist()
+        )
+        labels = int(self._fit.contexts.labels.sum())
+        return Counts(
+            labels=labels,
+            skips=standing[Outcome.SKIP],
+            ignored=standing[Outcome.UNREADABLE] + standing[Outcome.READABLE] - labels,
+            predictions=standing[Outcome.PREDICTION],
+            items=int(self._fit.contexts.items.sum()),
+            contexts=int(np.count_nonzero(self._fit.contexts.standing)),
+            annotators=self._fit.graph.annotators.size - 1,
+        )
 
+    def engine(self) -> EngineStats:
+        """Measure the whole state. This takes time in proportion to its size."""
+        self._table.review()
+        self._scorecards.look_for_copies()
+        annotators, backlog = np.arange(1, self._fit.graph.annotators.size), self._fit.backlog()
+        flags = self._scorecards.flags(Subjects(annotators))
+        statuses = self._table.status[: self._table.size][self._table.has_posterior(np.arange(self._table.size))]
+        return EngineStats(
+            **asdict(self.counts()),
+            dirty={
+                "item": len(backlog.items),
+                "pair": len(backlog.pairs),
+                "context": len(distinct(backlog.contexts)),
+                "annotator": len(distinct(backlog.annotators)),
+            },
+            largest_residual=self._fit.largest_residual(),
+            flips=self._fit.updated.flips,
+            state_bytes=self._fit.nbytes,
+            statuses=dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True)),
+            flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
+            with_a_flag=int(np.any(list(flags.values()), axis=0).sum()),
+            trust=self._scorecards.tallies.trust(annotators),
+            collapsed_contexts=len(self.collapses()),
+        )
 
-def context_stats(fit: Fit, limit: int) -> list[ContextStats]:
-    """Measure the contexts that have most labels."""
-    graph, backlog = fit.graph, fit.backlog()
-    contexts = fit.largest_contexts(limit)
-    of_waiting = graph.items.context[backlog.items]
-    results = _commonest_results(fit, contexts)
-    columns = (
-        fit.contexts.labels[contexts],
-        fit.contexts.items[contexts],
-        np.bincount(of_waiting, minlength=graph.contexts.size)[contexts],
-        largest(backlog.residuals.astype(float), of_waiting, graph.contexts.size)[contexts],
-        results.item_share,
-        results.vote_share,
-    )
-    return list(map(ContextStats, graph.contexts.names.at(contexts), *(column.tolist() for column in columns)))
+    def contexts(self, limit: int) -> list[ContextStats]:
+        """Measure the contexts that have most labels."""
+        graph, backlog = self._fit.graph, self._fit.backlog()
+        contexts = self._fit.largest_contexts(limit)
+        of_waiting = graph.items.context[backlog.items]
+        results = self._commonest_results(contexts)
+        columns = (
+            self._fit.contexts.labels[contexts],
+            self._fit.contexts.items[contexts],
+            np.bincount(of_waiting, minlength=graph.contexts.size)[contexts],
+            largest(backlog.residuals.astype(float), of_waiting, graph.contexts.size)[contexts],
+            results.item_share,
+            results.vote_share,
+        )
+        return list(map(ContextStats, graph.contexts.names.at(contexts), *(column.tolist() for column in columns)))
 
+    def collapses(self) -> list[Collapse]:
+        """Return the contexts whose results are nearly all one class, although their labels are not."""
+        contexts = np.flatnonzero(self._fit.contexts.items >= _COLLAPSE_ITEMS)
+        label, item_share, vote_share = self._commonest_results(contexts)
+        return [
+            Collapse(
+                self._fit.graph.contexts.names.names[contexts[at]],
+                label[at],
+                float(item_share[at]),
+                float(vote_share[at]),
+            )
+            for at in np.flatnonzero((item_share >= _COLLAPSE_SHARE) & (vote_share < _COLLAPSE_VOTES)).tolist()
+        ]
 
-def collapses(fit: Fit) -> list[Collapse]:
-    """Return the contexts that have collapsed."""
-    contexts = np.flatnonzero(fit.contexts.items >= _COLLAPSE_ITEMS)
-    label, item_share, vote_share = _commonest_results(fit, contexts)
-    return [
-        Collapse(fit.graph.contexts.names.names[contexts[at]], label[at], float(item_share[at]), float(vote_share[at]))
-        for at in np.flatnonzero((item_share >= _COLLAPSE_SHARE) & (vote_share < _COLLAPSE_VOTES)).tolist()
-    ]
-
-
-def _commonest_results(fit: Fit, contexts: Ints) -> CommonestResults:
-    fit.refresh()
-    label, item_share, vote_share = np.full(len(contexts), "", object), *np.zeros((2, len(contexts)))
-    for report, at in fit.reports(contexts):
-        label[at], item_share[at], vote_share[at] = report.commonest_results(contexts[at])
-    return CommonestResults(label.tolist(), item_share, vote_share)
+    def _commonest_results(self, contexts: Ints) -> CommonestResults:
+        self._fit.refresh()
+        label, item_share, vote_share = np.full(len(contexts), "", object), *np.zeros((2, len(contexts)))
+        for report, at in self._fit.reports(contexts):
+            label[at], item_share[at], vote_share[at] = report.commonest_results(contexts[at])
+        return CommonestResults(label.tolist(), item_share, vote_share)

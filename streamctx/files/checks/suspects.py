@@ -35,7 +35,7 @@ _MISSING_NAMES = frozenset({"NaN", "nan", "null", "NULL", "None", "NA", "N/A", "
 _YEAR_1973 = 10**14
 
 
-def spoilt(part: Part) -> dict[int, str]:
+def corrupted_cells(part: Part) -> dict[int, str]:
     """Return, by row, the values that stand where a real one was lost."""
     reasons: dict[int, str] = {}
     for field in ("label", *_NAMES):

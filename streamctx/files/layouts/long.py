@@ -44,14 +44,14 @@ class Long:
     if_repeated: str | None
     content: int | None
     """The column that shows what an item is, if `id` was taken for the item."""
-    is_verbatim: bool = False
+    is_message_log: bool = False
     """Whether the rows are messages, to be taken as a daemon would take them."""
 
     @classmethod
     def of_messages(cls, table: Table, options: ReadOptions) -> "Long":
         """Find the columns of a log of messages."""
         naming = Naming(options.columns, comparisons=True)
-        return cls(table, naming, naming.locate(table.header), True, None, None, is_verbatim=True)
+        return cls(table, naming, naming.locate(table.header), True, None, None, is_message_log=True)
 
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "Long":
@@ -104,8 +104,8 @@ class Long:
             parts = list(self._from_records(table, answers))
         else:
             parts = list(self._from_table(answers))
-        if self.is_verbatim:
-            report.layout, answers.is_verbatim = "a row for each message", True
+        if self.is_message_log:
+            report.layout, answers.is_message_log = "a row for each message", True
             return parts
         if "left" in self.places and "right" in self.places:
             parts = [name_winners(part, table.header, self.places) for part in parts]
@@ -124,7 +124,7 @@ class Long:
         )
         for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
-            if self.is_verbatim and answers.report.form != "Parquet":
+            if self.is_message_log and answers.report.form != "Parquet":
                 columns = {field: column.map(restore) for field, column in columns.items()}
             columns["extras"] = extras_column(columns, len(lines))
             if "content" in columns:

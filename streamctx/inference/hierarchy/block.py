@@ -20,7 +20,7 @@ from streamctx.core.columns.arrays import (
     put,
     spans,
 )
-from streamctx.core.columns.grouping import couples
+from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.queue import fair, within_budget
 from streamctx.core.columns.segments import Segments
@@ -168,7 +168,7 @@ class Block:
         """Number labels, item by item, so that an annotator's samples of one share a number. `None` if none do."""
         if not self.pool.has_portions or get(self.pool.portion, batch.places).min(initial=1) == 1:
             return None
-        return couples(batch.labels.owner, batch.pair)[2]
+        return unique_pairs(batch.labels.owner, batch.pair)[2]
 
     def portioned(self, batch: Batch, by_label: Array) -> Array:
         """Scale what labels add to sums, so that an annotator's samples of one item add as much as one label."""

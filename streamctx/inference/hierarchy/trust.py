@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, add, get, pack, put, totals
-from streamctx.core.columns.grouping import couples, first_places, numbered
+from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
@@ -33,7 +33,7 @@ class Trust(Table):
     def rows(self, key: Ints, annotator: Ints, pair: Ints) -> Ints:
         """Return the rows for keys of shape (keys, n) and `n` pairs of annotators, adding the new ones."""
         owner = np.broadcast_to(annotator if self.shared else pair, key.shape)
-        owners, keys, place = couples(owner.ravel(), key.ravel())
+        owners, keys, place = unique_pairs(owner.ravel(), key.ravel())
         rows, new = self._index.numbers(pack(owners, keys))
         if len(new):
             added = self.append(len(new))

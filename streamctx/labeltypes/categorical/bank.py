@@ -143,3 +143,6 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
         """See `Bank`."""
         super().load(dumped)
         self.gold_layer.note_loaded()
+
+
+BANK = CategoricalBank

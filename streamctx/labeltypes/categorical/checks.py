@@ -6,7 +6,7 @@ Each other label counts by its annotator's accuracy `a`, with a weight of `ln((K
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints, get, totals
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.labeltypes.categorical.grades import classes_given
 
@@ -20,12 +20,12 @@ def chances_of_being_right(block: Block, batch: Batch, accuracy: Floats, classes
     weight = np.log((classes - 1) * accuracy / (1 - accuracy))
     if (share := block.weights(batch)) is not None:
         weight *= share
-    item_of_answer, _, answer = couples(owner, numbered(given)[1])
+    item_of_answer, _, answer = unique_pairs(owner, numbered(given)[1])
     score = totals(weight, answer, len(item_of_answer))
     odds = _odds(score)
     of_item = np.bincount(item_of_answer, odds - 1, len(batch.rows)).take(owner)  # beyond 1 for each class
     rivals = np.maximum(classes - 1 + of_item - (odds.take(answer) - 1), 1e-9)
-    *_, answer_of_pair = couples(answer, batch.pair)  # none of an annotator's samples vouches for another
+    *_, answer_of_pair = unique_pairs(answer, batch.pair)  # none of an annotator's samples vouches for another
     own = _odds(score.take(answer) - np.bincount(answer_of_pair, weight).take(answer_of_pair))
     chance = (1 - _LEAST_DOUBT) * own / (own + rivals) + _LEAST_DOUBT / classes
     has_gold = batch.labels.spread(get(block.items.has_gold, batch.items))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pieces
-from streamctx.core.columns.grouping import couples, first_places, is_among
+from streamctx.core.columns.grouping import first_places, is_among, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Batch, Block
@@ -155,7 +155,7 @@ class Duplicates:
             block = report.block
             pairs = block.pairs.places.existing_rows(nodes[at])
             items, _, owner = block.labels_of(pairs)
-            owner, items, _ = couples(owner, items)
+            owner, items, _ = unique_pairs(owner, items)
             parts.append(_Labels(block.items.node[items], block.pairs.node[pairs[owner]], block.items.count[items]))
         labels = _join(parts)
         labels = labels.take(labels.company > 1)

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Array, Floats, Ints, get, pieces, totals
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Column
@@ -83,7 +83,7 @@ class FewClassesReport(ClassReport):
 
     def _probabilities(self, contexts: Ints, said: Column[str | Soft]) -> Floats:
         """Return what labels in these context nodes give to each class: (K, L). A plain one gives nothing."""
-        contexts, codes, place = couples(contexts, said.codes)
+        contexts, codes, place = unique_pairs(contexts, said.codes)
         different = np.zeros((len(codes), self.classes), self.model.float_type)
         cells_of = cache(lambda context, names: [_cell_of(self.domains[context], name) for name in names])
         for row, context, code in zip(different, contexts.tolist(), codes.tolist(), strict=True):

@@ -10,7 +10,7 @@ so it is a fair test of whether an annotator beats chance.
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints, add, get
-from streamctx.core.columns.grouping import couples, numbered
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Batch, Block, by_cell, replace_terms
 
@@ -111,9 +111,9 @@ class Grades:
     def _others_who_agree(self, batch: Batch, given: Ints) -> Floats:
         """Count, for each label, the item's other sources that give its class."""
         block, weight = self._block, self._block.weights(batch)
-        *_, answer = couples(batch.labels.owner, numbered(given)[1])
+        *_, answer = unique_pairs(batch.labels.owner, numbered(given)[1])
         of_answer: Floats = np.bincount(answer, weight).take(answer).astype(float)
         if weight is None:
             return of_answer - 1
-        *_, answer_of_source = couples(answer, block.graph.annotators.source[block.annotators(batch.pair)])
+        *_, answer_of_source = unique_pairs(answer, block.graph.annotators.source[block.annotators(batch.pair)])
         return of_answer - np.bincount(answer_of_source, weight).take(answer_of_source)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints, largest, totals
-from streamctx.core.columns.grouping import couples, first_places, numbered
+from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, Sizes
 from streamctx.inference.hierarchy.one_accuracy import CHALLENGE_TERMS, OneAccuracy
@@ -26,7 +26,7 @@ class Answers:
 
     def __init__(self, evidence: Evidence) -> None:
         tags, place = numbered(evidence.value[0])
-        self.item, tag_place, self.of_label = couples(evidence.labels.owner, place)
+        self.item, tag_place, self.of_label = unique_pairs(evidence.labels.owner, place)
         self.tag: Ints = tags[tag_place]
         self.of_items = Segments(np.bincount(self.item, minlength=len(evidence)))
         self._evidence = evidence

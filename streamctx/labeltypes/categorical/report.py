@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, pack, totals
-from streamctx.core.columns.grouping import couples, is_among, numbered
+from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
@@ -144,7 +144,7 @@ class ClassReport(BlockReport[Classes]):
         identities, domain_place = numbered(np.fromiter(map(id, domains), np.int64, len(domains)))
         by_identity = dict(zip(map(id, domains), domains, strict=True))
         distinct_domains = [by_identity[identity] for identity in identities.tolist()]
-        of_domain, code, couple = couples(domain_place.take(place), said.codes)
+        of_domain, code, couple = unique_pairs(domain_place.take(place), said.codes)
         numbers = [
             number(domain, domain.key(as_class(said.values[spelling])))
             for domain, spelling in zip(
@@ -313,7 +313,7 @@ class ClassReport(BlockReport[Classes]):
                 for domain in compress(domains, is_ordered)
             ]
             numbers, given = numbered(given)
-            context, given, place = couples(units.context, given)
+            context, given, place = unique_pairs(units.context, given)
             level = [levels[at][number] for at, number in zip(context.tolist(), numbers[given].tolist(), strict=True)]
             alpha[is_ordered] = ordinal(units, np.array(level).take(place))
         return alpha

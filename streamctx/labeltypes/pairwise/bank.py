@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.model import Model, TrustRule
-from streamctx.labeltypes.pairwise.family import Scale
+from streamctx.labeltypes.pairwise.codec import Scale
 from streamctx.labeltypes.pairwise.model import BradleyTerry
 from streamctx.labeltypes.pairwise.report import PairwiseReport
 
@@ -24,3 +24,6 @@ class PairwiseBank(HierarchyBank[Scale, PairwiseReport]):
     def trust_rules(self) -> Sequence[TrustRule]:
         """Return the only rule."""
         return (BradleyTerry.trust_rule,)
+
+
+BANK = PairwiseBank

@@ -14,7 +14,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.report import Belief, Beliefs
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.pairwise.candidates import Candidates
-from streamctx.labeltypes.pairwise.family import Scale
+from streamctx.labeltypes.pairwise.codec import Scale
 from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, applied
 from streamctx.labeltypes.pairwise.offers import close_pairs, components, information
 

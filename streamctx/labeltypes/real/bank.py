@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.model import Model, TrustRule
-from streamctx.labeltypes.real.family import Length
+from streamctx.labeltypes.real.codec import Length
 from streamctx.labeltypes.real.model import RealValues
 from streamctx.labeltypes.real.report import RealReport
 
@@ -24,3 +24,6 @@ class RealBank(HierarchyBank[Length, RealReport]):
     def trust_rules(self) -> Sequence[TrustRule]:
         """Return the only rule."""
         return (RealValues.trust_rule,)
+
+
+BANK = RealBank

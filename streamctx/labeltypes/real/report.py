@@ -12,7 +12,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import Evidence
 from streamctx.inference.hierarchy.report import Belief, Beliefs, BlockReport, single_offers
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
-from streamctx.labeltypes.real.family import Length
+from streamctx.labeltypes.real.codec import Length
 from streamctx.labeltypes.real.items import infer
 from streamctx.labeltypes.real.model import SENSITIVITY, RealValues
 from streamctx.labeltypes.real.parts import Challenge, Expertise, Frame

@@ -7,7 +7,7 @@ from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.model import Model, TrustRule
 from streamctx.inference.protocols import Footprint
-from streamctx.labeltypes.text.family import AnyText
+from streamctx.labeltypes.text.codec import AnyText
 from streamctx.labeltypes.text.model import WordAccuracy
 
 if TYPE_CHECKING:
@@ -37,3 +37,6 @@ class TextBank(HierarchyBank[AnyText, "TextReport"]):
     def trust_rules(self) -> Sequence[TrustRule]:
         """Return the only rule."""
         return (WordAccuracy.trust_rule,)
+
+
+BANK = TextBank

@@ -14,7 +14,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, Belief, Beliefs, single_offers
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.text.alignment import MOST_TEXTS, NO_VOTE, Aligned, align, error_rate
-from streamctx.labeltypes.text.family import AnyText
+from streamctx.labeltypes.text.codec import AnyText
 from streamctx.labeltypes.text.model import WordAccuracy
 from streamctx.labeltypes.text.voting import Consensus, vote
 

@@ -101,7 +101,7 @@ class Cluster:
         """Answer from this instance alone."""
 
         def run(engine: Engine) -> tuple[Answer[T], Events | None]:
-            if query.context is not None and engine.is_set_aside(query.context):
+            if query.context is not None and engine.contexts.is_set_aside(query.context):
                 raise UnavailableError(why_set_aside(engine, query.context))
             name = self._engines.setdefault(engine, secrets.token_hex(8))
             holding = Holding(name, self.daemon.owned, self.daemon.partitions, self.daemon.share_id)

@@ -26,9 +26,9 @@ from streamctx.engine import Engine
 from streamctx.engine.cards import annotator_pages, context_cards
 from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
 from streamctx.engine.cards.context_cards import ContextOrder
+from streamctx.engine.fit import outranked
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
-from streamctx.store import outranked
 from streamctx.store.formats.listing import Listing, Page
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
     contexts: list[str]
 
     def run(self, daemon: Daemon, engine: Engine) -> dict[str, list[str]]:
-        return {context: classes for context in self.contexts if (classes := engine.classes_in_use(context))}
+        return {context: classes for context in self.contexts if (classes := engine.contexts.classes_in_use(context))}
 
 
 class Rows(Query[tuple[list[C], int | None]]):
@@ -143,8 +143,8 @@ class Posteriors(Rows[Posterior]):
     def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
         position = int(self.cursor or 0)
         if self.order and self.context:
-            return engine.ranking(self.context, cursor=position, limit=self.limit, **self.filters)
-        return engine.posteriors(
+            return engine.posteriors.ranking(self.context, cursor=position, limit=self.limit, **self.filters)
+        return engine.posteriors.page(
             context=self.context, item=self.item, cursor=position, limit=self.limit, **self.filters
         )
 
@@ -202,7 +202,9 @@ class Doubts(Cards[Doubt], kw_only=True):
 
     def run(self, daemon: Daemon, engine: Engine) -> list[Doubt]:
         start = self._start()
-        found = engine.uncertain(self.limit + 2, self.context, start and (-start[0], int(start[1])), **self.filters)
+        found = engine.posteriors.uncertain(
+            self.limit + 2, self.context, start and (-start[0], int(start[1])), **self.filters
+        )
         return self.first(Doubt(*each) for each in found)
 
     def key(self, card: Doubt) -> CardKey:
@@ -229,8 +231,10 @@ class Annotators(Cards[AnnotatorCard]):
         if self.annotator is None:
             wanted, start = AnnotatorFilter(flag=self.flag, search=self.search, order=self.order), self._start()
             after = start and start[:2]
-            return engine.annotator_page(self.limit + 1, wanted, context=self.context, item=self.item, after=after)
-        cards = engine.annotator_cards(annotator=self.annotator, context=self.context, detail=self.context is None)
+            return engine.cards.annotator_page(
+                self.limit + 1, wanted, context=self.context, item=self.item, after=after
+            )
+        cards = engine.cards.annotators(annotator=self.annotator, context=self.context, detail=self.context is None)
         return self.first(card for card in cards if self.flag in (None, *card.flags, "any" if card.flags else None))
 
     def key(self, card: AnnotatorCard) -> CardKey:
@@ -246,9 +250,11 @@ class Contexts(Cards[ContextCard]):
 
     def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
         if self.context is not None:
-            return self.first(engine.context_cards(self.context))
+            return self.first(engine.cards.contexts(self.context))
         start = self._start()
-        return engine.context_page(self.limit + 1, order=self.order, search=self.search, after=start and start[:2])
+        return engine.cards.context_page(
+            self.limit + 1, order=self.order, search=self.search, after=start and start[:2]
+        )
 
     def key(self, card: ContextCard) -> CardKey:
         return context_cards.rank_of(card, self.order), card.context, ""
@@ -261,7 +267,7 @@ class Next(Query[list[Suggestion]], kw_only=True):
     limit: Limit = 10
 
     def run(self, daemon: Daemon, engine: Engine) -> list[Suggestion]:
-        return engine.suggest(self.annotator, context=self.context, limit=self.limit)
+        return engine.assigner.suggest(self.annotator, context=self.context, limit=self.limit)
 
 
 class Assign(Next, kw_only=True):
@@ -271,7 +277,7 @@ class Assign(Next, kw_only=True):
     taken: frozenset[tuple[str, str]] = frozenset()  # contexts and items that other instances have just given
 
     def update(self, daemon: Daemon, engine: Engine) -> tuple[list[Suggestion], Events]:
-        return engine.assign(
+        return engine.assigner.assign(
             self.annotator, context=self.context, limit=self.limit, seconds=self.lease, taken=self.taken
         )
 
@@ -283,7 +289,7 @@ class Audit(Query[list[AuditItem]], kw_only=True):
     limit: Limit = 100
 
     def run(self, daemon: Daemon, engine: Engine) -> list[AuditItem]:
-        return engine.audit(self.context, self.limit)
+        return engine.assigner.audit(self.context, self.limit)
 
 
 def best_informed(cards: Iterable[AnnotatorCard]) -> list[AnnotatorCard]:

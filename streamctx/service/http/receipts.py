@@ -14,13 +14,13 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.events import Events
 from streamctx.core.messages import Rejection
+from streamctx.engine.fit.outranked import without_own_corrections
 from streamctx.ingest import predictions
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.service.http.cluster import Cluster, check_whole
 from streamctx.service.http.queries import ClassesInUse, Losers
 from streamctx.service.http.wire import Receipt
-from streamctx.store.outranked import without_own_corrections
 
 _PATIENCE_SECONDS = 5.0
 """How long a receipt waits for its events to be applied. They are durable either way."""

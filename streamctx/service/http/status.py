@@ -39,7 +39,7 @@ class Totals(Query[Summary]):
     """The summary of one instance."""
 
     def run(self, daemon: Daemon, engine: Engine) -> Summary:
-        flow, stats = daemon.status(), engine.stats()
+        flow, stats = daemon.status(), engine.stats.engine()
         return Summary(
             instances=1,
             model=daemon.settings.model,
@@ -56,7 +56,7 @@ class Totals(Query[Summary]):
             rejections=flow.reasons,
             residual=stats.largest_residual,
             tolerance=daemon.settings.tolerance,
-            converged=engine.converged and not engine.waits_to_freeze,
+            converged=engine.converged and not engine.publisher.waits_to_freeze,
         )
 
 

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.core.messages import Status
-from streamctx.engine.publish.publishing import Published
+from streamctx.engine.publish.publisher import Published
 from streamctx.service.http.cluster import Cluster, Holding, check_whole
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
 from streamctx.service.http.queries import Presence

@@ -31,7 +31,7 @@ def write(directory: Path) -> None:
         daemon.post(
             [label("i", "back", "yes", "closed", time=5), {"op": "context", "context": "closed", "closed": True}]
         )
-        daemon.update(lambda engine: engine.assign("bob", limit=1, seconds=CENTURY))
+        daemon.update(lambda engine: engine.assigner.assign("bob", limit=1, seconds=CENTURY))
         daemon.await_settled().stop()
         shutil.copy(Path(data, "streamctx.db"), directory / "project.db")
 

@@ -15,7 +15,7 @@ def test_copies_are_flagged_and_either_a_group_or_gold_undoes_their_harm(copies)
     panel = judges_with_copies(copies, seed=copies)
     engine = fitted(panel.labels())
     assert flagged(engine, "duplicate") == {name for name in panel.said if name.startswith("weak")}
-    assert engine.stats().flagged["duplicate"] == copies + 1
+    assert engine.stats.engine().flagged["duplicate"] == copies + 1
     assert panel.accuracy(engine) < 0.7
     assert panel.accuracy(fitted(panel.labels(), groups=GROUPS)) >= 0.86
     assert panel.accuracy(feed(engine, panel.gold(range(100))), leaving_out=range(100)) >= 0.85
@@ -50,7 +50,7 @@ def test_the_flag_is_published_when_a_copy_joins_and_withdrawn_when_it_is_exclud
     engine = fitted([m for m in panel.labels() if m["annotator"] != "weak-copy-0"])
 
     def published_flags():
-        cards = [card for card in engine.changed_cards(100, {0}) if isinstance(card, AnnotatorCard)]
+        cards = [card for card in engine.cards.changed(100, {0}) if isinstance(card, AnnotatorCard)]
         return [card.flags for card in cards if card.annotator == "weak"]
 
     assert published_flags() == [(), ()]
@@ -65,8 +65,8 @@ def test_in_a_large_crowd_no_card_is_published_before_its_annotator_has_been_loo
     for number in range(60):
         panel.add(f"a{number}", 0.7)
     engine, rounds = fitted(panel.add("copy", 0.98, following="a59").labels()), []
-    while not rounds or engine.cards_waiting:
-        rounds.append([card for card in engine.changed_cards(500, {0}) if isinstance(card, AnnotatorCard)])
+    while not rounds or engine.cards.waiting:
+        rounds.append([card for card in engine.cards.changed(500, {0}) if isinstance(card, AnnotatorCard)])
     assert len(rounds) > 1
     assert {card.flags for cards in rounds for card in cards if card.annotator == "copy"} == {("duplicate",)}
 
@@ -75,19 +75,21 @@ def test_in_a_large_crowd_no_card_is_published_before_its_annotator_has_been_loo
 @pytest.mark.parametrize("classes", [2, 200])
 def test_a_group_that_agrees_weighs_as_much_as_one_annotator(model, classes):
     labels = [label("x", "p", 0), label("x", "q", 0), *(label("x", f"weak-{number}", 1) for number in range(5))]
-    posterior = fitted(labels, groups=GROUPS, model=model, classes=list(map(str, range(classes)))).posterior("c", "x")
+    posterior = fitted(labels, groups=GROUPS, model=model, classes=list(map(str, range(classes)))).posteriors.get(
+        "c", "x"
+    )
     assert (posterior.label, posterior.n_labels, posterior.votes) == ("0", 7, {"0": 2, "1": 5})
 
 
 def test_a_group_weighs_as_one_among_real_values():
     labels = [label("x", "p", 0.0), *(label("x", f"weak-{number}", 12.0) for number in range(5))]
-    assert fitted(labels, groups=GROUPS, type="scalar", model="vote").posterior("c", "x").label == pytest.approx(6)
+    assert fitted(labels, groups=GROUPS, type="scalar", model="vote").posteriors.get("c", "x").label == pytest.approx(6)
 
 
 def test_a_group_counts_once_toward_the_fewest_and_the_most_annotators():
     labels = [label("x", f"weak-{number}", "yes") for number in range(4)]
     rule = {"confidence": 0.6, "min_annotators": 2, "max_annotators": 3, "classes": ["no", "yes"]}
-    assert fitted(labels, **rule).posterior("c", "x").status == "settled"
+    assert fitted(labels, **rule).posteriors.get("c", "x").status == "settled"
     engine = fitted(labels, groups=GROUPS, **rule)
-    assert engine.posterior("c", "x").status == "open"
-    assert feed(engine, [label("x", "p", "yes")]).posterior("c", "x").status == "settled"
+    assert engine.posteriors.get("c", "x").status == "open"
+    assert feed(engine, [label("x", "p", "yes")]).posteriors.get("c", "x").status == "settled"

@@ -10,11 +10,11 @@ from tests.support.panels import judges_with_copies
 @pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", *map(str, range(100))]], ids=["few", "many"])
 def test_gold_pins_an_item_whether_early_late_corrected_or_withdrawn(classes):
     engine = fitted([gold("x", "a")], classes=classes)
-    assert (engine.posterior("c", "x").confidence, engine.posterior("c", "x").n_labels) == (1, 0)
+    assert (engine.posteriors.get("c", "x").confidence, engine.posteriors.get("c", "x").n_labels) == (1, 0)
     for message, expected in ((label("x", "p", "b"), "a"), (gold("x", "b"), "b"), (gold("x", "a"), "a")):
-        posterior = feed(engine, [message]).posterior("c", "x")
+        posterior = feed(engine, [message]).posteriors.get("c", "x")
         assert (posterior.label, posterior.confidence, posterior.flags[0]) == (expected, 1, "gold")
-    posterior = feed(engine, [gold("x", None)]).posterior("c", "x")
+    posterior = feed(engine, [gold("x", None)]).posteriors.get("c", "x")
     assert (posterior.label, posterior.flags) == ("b", ())
 
 
@@ -24,10 +24,10 @@ def test_gold_teaches_that_a_minority_is_right():
         shared_guess = int(rng.integers(2))
         labels += [label(str(i), "expert", i % 2), label(str(i), "p", shared_guess), label(str(i), "q", shared_guess)]
     engine = fitted(labels)
-    assert engine.annotator_cards()[-1].annotator == "expert"
+    assert engine.cards.annotators()[-1].annotator == "expert"
     feed(engine, [gold(str(i), i % 2) for i in range(120)])
-    assert engine.annotator_cards()[0].annotator == "expert"
-    assert np.mean([engine.posterior("c", str(i)).label == str(i % 2) for i in range(120, 200)]) > 0.9
+    assert engine.cards.annotators()[0].annotator == "expert"
+    assert np.mean([engine.posteriors.get("c", str(i)).label == str(i % 2) for i in range(120, 200)]) > 0.9
 
 
 def fooled_together(items):
@@ -53,7 +53,7 @@ def test_calibration_is_scored_without_the_items_own_gold():
     rng = np.random.default_rng(0)
     labels = [label(str(i), f"{i}-{j}", int(rng.integers(2))) for i in range(1000) for j in range(2)]
     engine = fitted([*labels, *(gold(str(i), int(rng.integers(2))) for i in range(1000))])
-    calibration = engine.context_cards()[0].calibration
+    calibration = engine.cards.contexts()[0].calibration
     assert calibration.n_items == 1000
     assert calibration.accuracy == pytest.approx(0.5, abs=0.05)
     assert calibration.log_loss == pytest.approx(np.log(2), abs=0.01)
@@ -95,8 +95,8 @@ def test_gold_that_trickles_in_ends_where_it_does_in_one_batch_and_withdrawing_i
 def test_gold_updates_no_item_of_another_crowd():
     panel = judges_with_copies(2, items=600)
     engine = fitted([*panel.labels(), *(label(str(i), j, i % 2, "apart") for i in range(50) for j in "pq")])
-    engine.publications()
-    assert {p.context for p in feed(engine, panel.gold(range(100))).publications()} == {"c"}
+    engine.publisher.publications()
+    assert {p.context for p in feed(engine, panel.gold(range(100))).publisher.publications()} == {"c"}
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -129,19 +129,19 @@ def test_a_new_item_gets_the_lessons_with_its_first_posterior():
     panel = judges_with_copies(2)
     engine = fitted([*panel.labels(), *panel.gold(range(100))])
     feed(engine, [label("new", name, int(name.startswith("good"))) for name in panel.said], converge=False)
-    assert engine.posterior("c", "new").label == "1"
+    assert engine.posteriors.get("c", "new").label == "1"
 
 
 def test_lessons_are_kept_over_a_restart_and_nothing_is_published_again():
     panel = judges_with_copies(2, items=600)
     engine = fitted([*panel.labels(), *panel.gold(range(100))])
-    engine.publications()
+    engine.publisher.publications()
     restarted = Engine(engine.fit.settings, clock=lambda: 0.0)
-    restarted.restore(engine.snapshot([0]).values())
+    restarted.snapshots.restore(engine.snapshots.take([0]).values())
     assert results(restarted) == results(engine)
     restarted.converge()
-    assert restarted.publications() == []
-    for ours, theirs in zip(restarted.annotator_cards(), engine.annotator_cards(), strict=True):
+    assert restarted.publisher.publications() == []
+    for ours, theirs in zip(restarted.cards.annotators(), engine.cards.annotators(), strict=True):
         assert (ours.annotator, ours.gold_accuracy, ours.flags) == (
             theirs.annotator,
             theirs.gold_accuracy,

@@ -23,7 +23,7 @@ def test_rules_alone_keep_up_with_the_vote_and_do_not_collapse(rules, seed):
             add_rule(panel, f"rule-{answer}-{number}", answer, panel.rng.uniform(0.05, 0.2), 0.85)
     engine = fitted(panel.labels())
     assert panel.accuracy(engine) > panel.vote_accuracy() - 0.02
-    assert engine.collapses() == []
+    assert engine.stats.collapses() == []
 
 
 def test_items_that_only_spam_rules_fired_on_are_spam():
@@ -38,8 +38,8 @@ def test_people_show_up_a_rule_that_fires_at_random():
     add_rule(panel, "random", 0, 0.2, 0.5)
     tie = [label(item, *said) for item in ("good", "random") for said in (("p", 0), ("q", 1))]
     engine = fitted([*panel.labels(), *tie, label("good", "good", 1), label("random", "random", 0)])
-    assert engine.posterior("c", "good").probabilities["1"] > 0.65
-    assert engine.posterior("c", "random").probabilities["0"] == pytest.approx(0.5, abs=0.1)
+    assert engine.posteriors.get("c", "good").probabilities["1"] > 0.65
+    assert engine.posteriors.get("c", "random").probabilities["0"] == pytest.approx(0.5, abs=0.1)
 
 
 def test_someone_who_gives_one_class_to_everything_moves_nothing():

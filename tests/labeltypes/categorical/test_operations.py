@@ -116,6 +116,6 @@ def test_gold_that_agrees_with_the_annotators_flips_nothing(most, rule, balance,
     before, votes = panel.answers(engine), panel.votes()
     unanimous = np.flatnonzero((votes[1] == votes.sum(axis=0)) & (before == 1))[:most]
     feed(engine, [gold(str(item), 1) for item in unanimous])
-    clear = np.array([engine.posterior("c", str(item)).confidence > 0.505 for item in range(ITEMS)])
+    clear = np.array([engine.posteriors.get("c", str(item)).confidence > 0.505 for item in range(ITEMS)])
     assert len(unanimous) >= 2
     np.testing.assert_array_equal(panel.answers(engine)[clear], before[clear])

@@ -20,14 +20,14 @@ def scores(messages, crowd, **settings):
 
 def test_a_soft_label_votes_for_its_top_class_and_counts_by_how_sure_it_is():
     engine = fitted([label(1, "a", {"cat": 0.55, "dog": 0.45}), label(1, "b", {"Cat": 0.05, "dog": 0.95})])
-    posterior = engine.posterior("c", "1")
+    posterior = engine.posteriors.get("c", "1")
     assert (posterior.label, posterior.n_labels, sorted(posterior.votes.values())) == ("dog", 2, [1, 1])
     assert posterior.confidence > 0.75
 
 
 def test_a_soft_label_does_not_outweigh_several_plain_ones():
     engine = fitted([*(label(1, who, "cat") for who in "abc"), label(1, "d", {"dog": 1})])
-    assert engine.posterior("c", "1").label == "cat"
+    assert engine.posteriors.get("c", "1").label == "cat"
 
 
 def test_probabilities_beat_their_top_classes():
@@ -41,7 +41,7 @@ def test_probabilities_beat_their_top_classes():
 def test_a_known_spammer_is_discounted_on_their_first_soft_label():
     engine = with_a_known_spammer()
     feed(engine, [label(1, "spammer", {"cat": 0.99, "dog": 0.01}), label(1, "newcomer", {"cat": 0.2, "dog": 0.8})])
-    assert engine.posterior("c", "1").label == "dog"
+    assert engine.posteriors.get("c", "1").label == "dog"
 
 
 @pytest.mark.parametrize(
@@ -66,20 +66,20 @@ def test_malformed_probabilities_are_rejected_alone(message, cause):
     [rejection] = crowd.update_many([label(1, "b", {"cat": 0.33, "dog": 0.66}), message])
     assert rejection.index == 1
     assert cause in rejection.reason
-    assert crowd.posterior(1, context="c").votes == {"dog": 1}
+    assert crowd.posteriors.get(1, context="c").votes == {"dog": 1}
 
 
 def test_a_prediction_is_a_posterior_but_no_vote_and_no_annotator():
     crowd = Aggregator()
     crowd.predict(1, "net", {"cat": 0.999, "dog": 0.001})
-    posterior, [card] = crowd.posterior(1), crowd.contexts()
+    posterior, [card] = crowd.posteriors.get(1), crowd.contexts()
     assert posterior.probabilities == pytest.approx({"cat": 0.999, "dog": 0.001}, abs=1e-4)
     assert (posterior.n_labels, posterior.votes, posterior.status) == (0, {}, "open")
     assert (card.n_items, card.n_labels, card.n_ignored, card.n_annotators, card.n_predictions) == (1, 0, 0, 0, 1)
     crowd.update(1, "a", "cat")
-    assert (crowd.posterior(1).status, crowd.contexts()[0].agreement) == ("open", None)
+    assert (crowd.posteriors.get(1).status, crowd.contexts()[0].agreement) == ("open", None)
     crowd.update(1, "b", "cat")
-    assert (crowd.posterior(1).status, crowd.posterior(1).votes) == ("settled", {"cat": 2})
+    assert (crowd.posteriors.get(1).status, crowd.posteriors.get(1).votes) == ("settled", {"cat": 2})
 
 
 @pytest.mark.parametrize(
@@ -94,13 +94,13 @@ def test_a_prediction_is_a_posterior_but_no_vote_and_no_annotator():
 )
 def test_a_prediction_can_be_taken_back_and_leaves_a_tombstone(undo):
     engine = fitted([predict(1, "net", PETS, id="run-1")])
-    assert [posterior.label for posterior in engine.publications()] == ["cat"]
-    assert [tombstone.deleted for tombstone in feed(engine, [undo]).publications()] == [True]
+    assert [posterior.label for posterior in engine.publisher.publications()] == ["cat"]
+    assert [tombstone.deleted for tombstone in feed(engine, [undo]).publisher.publications()] == [True]
 
 
 def test_the_items_that_a_model_doubts_are_offered_first():
     engine = fitted([predict(f"at-{p}", "net", {"cat": p, "dog": 1 - p}) for p in (0.99, 0.5, 0.8)])
-    assert [offer.item for offer in engine.suggest("new")] == ["at-0.5", "at-0.8", "at-0.99"]
+    assert [offer.item for offer in engine.assigner.suggest("new")] == ["at-0.5", "at-0.8", "at-0.99"]
 
 
 def test_a_good_model_helps_and_a_useless_one_does_no_harm():
@@ -116,7 +116,7 @@ def test_a_good_model_helps_and_a_useless_one_does_no_harm():
 def test_gold_alone_shows_that_a_model_is_wrong():
     predictions = [predict(item, "net", {"cat": 0.95, "dog": 0.05}) for item in range(61)]
     engine = fitted([*predictions, *(gold(item, "cat" if item % 2 else "dog") for item in range(60))])
-    assert engine.posterior("c", "60").confidence < 0.7
+    assert engine.posteriors.get("c", "60").confidence < 0.7
 
 
 @pytest.mark.parametrize("settings", [{}, {"model": "vote"}, {"model": "paper"}, {"groups": {"g": ["a1*", "m*"]}}])
@@ -124,9 +124,9 @@ def test_a_context_can_mix_every_form_with_typos_and_gold_and_then_lose_its_prob
     crowd = Crowd(Design(labels=600, contexts=1, classes=3, models=2))
     plain = [*crowd.messages(crowd.assignments), label("i1", "typist", "k11", "c0"), gold("i2", "k0", "c0")]
     engine = fitted([*plain, *crowd.predictions(), label("i1", "soft", {"k0": 0.9, "k1": 0.1}, "c0")], **settings)
-    assert sum(engine.posterior("c0", "i1").votes.values()) == 7
+    assert sum(engine.posteriors.get("c0", "i1").votes.values()) == 7
     assert all(sum(p.probabilities.values()) == pytest.approx(1, abs=1e-4) for p in results(engine).values())
-    assert engine.annotator_cards(annotator="m0")[0].n_labels == 120
+    assert engine.cards.annotators(annotator="m0")[0].n_labels == 120
     assert_sums_equal_a_recount(engine)
     feed(engine, [{"op": "exclude", "annotator": name} for name in ("m0", "m1", "soft")])
     expected = results(fitted(plain, **settings))
@@ -138,6 +138,6 @@ def test_a_context_can_mix_every_form_with_typos_and_gold_and_then_lose_its_prob
 def test_among_very_many_classes_a_soft_label_is_its_top_class_and_a_prediction_is_refused():
     crowd = Aggregator(classes=range(200))
     crowd.update(1, "a", {7: 0.9, 8: 0.1})
-    assert crowd.posterior(1).votes == {"7": 1}
+    assert crowd.posteriors.get(1).votes == {"7": 1}
     with pytest.raises(ValueError, match="more classes than the limit of 101"):
         crowd.predict(1, "net", {7: 0.9, 8: 0.1})

@@ -31,15 +31,15 @@ def test_a_known_spammer_is_discounted_on_their_first_label_in_a_context_with_ot
     engine = feed(
         fitted(history(classes)), [*first, label("1", "spammer", "cat", "duel"), label("1", "good", "dog", "duel")]
     )
-    spammer, stranger, good = (engine.posterior(m["context"], "1").confidence for m in first)
+    spammer, stranger, good = (engine.posteriors.get(m["context"], "1").confidence for m in first)
     assert spammer + 0.05 < stranger < good - 0.03
-    assert engine.posterior("duel", "1").probabilities["dog"] > 0.6
+    assert engine.posteriors.get("duel", "1").probabilities["dog"] > 0.6
 
 
 def test_without_sharing_a_known_spammer_starts_afresh():
     engine = fitted(history(["no", "yes"]), share_trust=False)
     feed(engine, [label("1", who, "cat", f"new-{who}") for who in ("spammer", "stranger")])
-    assert engine.posterior("new-spammer", "1").confidence == engine.posterior("new-stranger", "1").confidence
+    assert engine.posteriors.get("new-spammer", "1").confidence == engine.posteriors.get("new-stranger", "1").confidence
 
 
 @pytest.mark.parametrize("classes", [2, 10, 100, 1000])
@@ -58,7 +58,7 @@ def test_it_beats_the_vote_with_any_number_of_classes(classes):
 def test_memory_does_not_grow_with_the_square_of_the_classes():
     def state_bytes(classes):
         crowd = Crowd(Design(labels=10_000, classes=classes, contexts=1))
-        return fitted(crowd.messages(crowd.assignments)).stats().state_bytes
+        return fitted(crowd.messages(crowd.assignments)).stats.engine().state_bytes
 
     assert state_bytes(2000) < 2 * state_bytes(30)
 

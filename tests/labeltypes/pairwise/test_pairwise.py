@@ -32,16 +32,16 @@ def scores(engine):
 
 
 def order(engine):
-    return [posterior.item for posterior in engine.ranking("c")[0]]
+    return [posterior.item for posterior in engine.posteriors.ranking("c")[0]]
 
 
 def test_candidates_have_posteriors_and_matchups_do_not():
     engine = ranked([compare("a", "b", "ann", "a"), compare("c", "b", "ann", "b"), compare("a", "c", "bob", "tie")])
-    a, b, c = engine.ranking("c")[0]
+    a, b, c = engine.posteriors.ranking("c")[0]
     assert [(p.item, p.n_labels) for p in (a, b, c)] == [("a", 2), ("b", 2), ("c", 2)]
     assert a.label + b.label + c.label == pytest.approx(0, abs=0.01)
     assert 0.5 < a.stddev < 1
-    [card] = engine.context_cards()
+    [card] = engine.cards.contexts()
     assert (card.n_items, card.n_labels, card.n_ignored, card.n_components) == (3, 3, 0, 1)
 
 
@@ -53,9 +53,9 @@ def test_ties_bring_scores_together():
 
 def test_there_is_one_vote_for_each_annotator_prompt_and_order():
     engine = ranked([compare("a", "b", "ann", "a"), compare("a", "b", "ann", "b"), compare("b", "a", "ann", "b")])
-    assert (order(engine), engine.counts().labels) == (["b", "a"], 2)
+    assert (order(engine), engine.stats.counts().labels) == (["b", "a"], 2)
     feed(engine, [compare("a", "b", "ann", "a", prompt=prompt) for prompt in (1, "1", "long " * 2000, "long " * 2001)])
-    assert (order(engine), engine.counts().labels) == (["a", "b"], 5)
+    assert (order(engine), engine.stats.counts().labels) == (["a", "b"], 5)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_other_labels_may_still_carry_fields_of_the_same_names():
     crowd = Aggregator(contexts={"c": {"type": "pairwise"}})
     message = {"item": 1, "annotator": "ann", "label": "cat", "left": [3, 4], "right": 7, "prompt": {"text": "Pet?"}}
     assert crowd.update_many([message]) == []
-    assert crowd.posterior(1).label == "cat"
+    assert crowd.posteriors.get(1).label == "cat"
 
 
 def test_the_aggregator_refuses_a_bad_comparison_at_once():
@@ -113,7 +113,7 @@ def test_weighing_annotators_beats_counting_them_alike():
 def test_spammers_and_inverters_are_flagged():
     crowd = Crowd(replace(ARENA, labels=8000, skew=0))
     engine = ranked(crowd.messages(crowd.assignments))
-    flags = {int(card.annotator[1:]): card.flags for card in engine.annotator_cards()}
+    flags = {int(card.annotator[1:]): card.flags for card in engine.cards.annotators()}
     flagged = {role: [flags[who] for who in np.flatnonzero(crowd.role == role)] for role in Role}
     assert set(flagged[Role.HONEST]) == {()}
     assert set(flagged[Role.INVERTER]) == {("inverted",)}
@@ -138,11 +138,11 @@ def test_comparisons_teach_trust_to_other_contexts_and_other_instances():
     spammer = f"a{np.flatnonzero(crowd.role == Role.SPAMMER)[0]}"
     here = fitted(crowd.messages(crowd.assignments), contexts={"c": ContextSettings(type="pairwise")})
     elsewhere = Engine(here.fit.settings, partitions=2)
-    elsewhere.import_trust(1, here.export_trust(0))
+    elsewhere.exchange.receive(1, here.exchange.export(0))
     for engine in (here, elsewhere):
         votes = (spammer, "cat"), ("newcomer", "dog")  # a tie would go to the first class
         feed(engine, [{"context": "pets", "item": 1, "annotator": who, "label": pet} for who, pet in votes])
-        assert engine.posterior("pets", "1").label == "dog"
+        assert engine.posteriors.get("pets", "1").label == "dog"
 
 
 def test_a_stream_that_begins_with_an_inverter_ends_the_right_way_up():
@@ -159,44 +159,44 @@ def test_a_stream_that_begins_with_an_inverter_ends_the_right_way_up():
 def test_a_new_comparison_moves_its_candidates_at_once_and_leaves_most_others_alone():
     crowd = Crowd(replace(ARENA, labels=20_000, candidates=1000, annotators=500, skew=0, context_names=("c",)))
     engine = ranked(crowd.messages(crowd.assignments))
-    before, updates = engine.posterior("c", "m001").label, engine.fit.updated.item_updates
+    before, updates = engine.posteriors.get("c", "m001").label, engine.fit.updated.item_updates
     engine.apply(events([compare("m001", "m002", "new", "m001")], engine.fit.settings))
-    assert engine.posterior("c", "m001").label > before
+    assert engine.posteriors.get("c", "m001").label > before
     engine.converge()
     assert engine.fit.updated.item_updates - updates < 10_000
 
 
 def test_candidates_that_nothing_connects_are_counted_and_offered_first():
     engine = ranked([compare(*pair, who, "tie") for pair in ("ab", "bc", "xy") for who in range(5)])
-    assert engine.context_cards()[0].n_components == 2
-    [offer] = engine.suggest("new", limit=1)
+    assert engine.cards.contexts()[0].n_components == 2
+    [offer] = engine.assigner.suggest("new", limit=1)
     assert (offer.item, len({offer.left, offer.right} & {"x", "y"})) == (None, 1)
     feed(engine, [compare(offer.left, offer.right, "new", "tie")])
-    assert engine.context_cards()[0].n_components == 1
+    assert engine.cards.contexts()[0].n_components == 1
 
 
 def test_close_pairs_are_offered_before_lopsided_ones_and_never_twice():
     labels = [compare(side, "weak", who, side) for side in "ab" for who in range(10)]
     engine = ranked(labels)
-    [best] = engine.suggest("new", limit=1)
+    [best] = engine.assigner.suggest("new", limit=1)
     assert {best.left, best.right} == {"a", "b"}
-    assert (len(engine.suggest("new")), len(engine.suggest("0"))) == (3, 1)
+    assert (len(engine.assigner.suggest("new")), len(engine.assigner.suggest("0"))) == (3, 1)
 
 
 def test_candidates_settle_on_their_standard_deviation_and_are_then_not_offered():
     labels = [compare("a", "b", who, "tie") for who in range(30)]
     assert {p.status for p in results(ranked(labels)).values()} == {"open"}
     engine = ranked(labels, stddev=0.5)
-    assert ({p.status for p in results(engine).values()}, engine.suggest("new")) == ({"settled"}, [])
+    assert ({p.status for p in results(engine).values()}, engine.assigner.suggest("new")) == ({"settled"}, [])
 
 
 def test_retracting_a_comparison_or_a_whole_candidate_leaves_tombstones():
     engine = ranked([compare(*pair, "ann", pair[0]) for pair in ("ab", "bc", "cd", "de")])
-    engine.publications()
+    engine.publisher.publications()
     feed(engine, [{"op": "retract", "context": "c", "left": "e", "right": "d", "annotator": "ann"}])
-    assert [message.item for message in engine.publications() if hasattr(message, "deleted")] == ["e"]
+    assert [message.item for message in engine.publisher.publications() if hasattr(message, "deleted")] == ["e"]
     feed(engine, [{"op": "retract", "context": "c", "item": "b"}])
-    assert {message.item for message in engine.publications() if hasattr(message, "deleted")} == {"a", "b"}
+    assert {message.item for message in engine.publisher.publications() if hasattr(message, "deleted")} == {"a", "b"}
     assert order(engine) == ["c", "d"]
     assert order(feed(engine, [compare("b", "c", "ann", "b")])) == ["b", "c", "d"]
     assert_sums_equal_a_recount(engine)
@@ -206,7 +206,7 @@ def test_a_gold_comparison_outweighs_a_few_labels_and_grades_their_annotators():
     engine = ranked([compare("a", "b", "ann", "a"), compare("a", "b", "bob", "a"), compare("a", "b", "cleo", "b")])
     feed(engine, [compare("b", "a", None, "b", op="gold")])
     assert order(engine) == ["b", "a"]
-    assert {card.annotator: card.gold_accuracy.mean for card in engine.annotator_cards()} == {
+    assert {card.annotator: card.gold_accuracy.mean for card in engine.cards.annotators()} == {
         "ann": 0,
         "bob": 0,
         "cleo": 1,
@@ -216,7 +216,7 @@ def test_a_gold_comparison_outweighs_a_few_labels_and_grades_their_annotators():
 def test_a_gold_score_anchors_the_scale_until_it_is_withdrawn():
     labels = [compare("a", "b", who, "a") for who in range(5)]
     engine = feed(ranked(labels), [gold("b", 3)])
-    a, b = engine.ranking("c")[0]
+    a, b = engine.posteriors.ranking("c")[0]
     assert (b.label, b.stddev, b.status, b.flags) == (3, 0, "settled", ("gold",))
     assert a.label > 3.5
     assert scores(feed(engine, [gold("b", None)])) == pytest.approx(scores(ranked(labels)), abs=0.01)
@@ -224,13 +224,13 @@ def test_a_gold_score_anchors_the_scale_until_it_is_withdrawn():
 
 def test_a_snapshot_keeps_candidates_revisions_and_opens_under_another_type():
     engine = ranked([compare("a", "b", "ann", "a")])
-    engine.publications()
+    engine.publisher.publications()
     same, other = Engine(engine.fit.settings, clock=lambda: 0.0), Engine(fitted().fit.settings)
     for new in (same, other):
-        new.restore(engine.snapshot([0]).values())
-    assert (results(same), same.publications()) == (results(engine), [])
-    assert [(message.item, message.deleted) for message in other.publications()] == [("a", True), ("b", True)]
-    assert other.counts().ignored == 1
+        new.snapshots.restore(engine.snapshots.take([0]).values())
+    assert (results(same), same.publisher.publications()) == (results(engine), [])
+    assert [(message.item, message.deleted) for message in other.publisher.publications()] == [("a", True), ("b", True)]
+    assert other.stats.counts().ignored == 1
 
 
 @pytest.mark.parametrize(("candidates", "annotators", "seed"), [(10, 1, 0), (10, 1, 2), (2, 4, 2), (2, 1, 0)])

@@ -14,7 +14,7 @@ def test_correcting_the_same_labels_for_ever_takes_no_more_memory():
     def memory_after(rounds):
         for _ in range(rounds):
             feed(engine, [label(str(at // 5), str(at % 5), rng.normal()) for at in range(100)], converge=False)
-            engine.publications()
+            engine.publisher.publications()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

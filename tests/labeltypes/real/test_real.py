@@ -25,7 +25,9 @@ def test_it_beats_the_mean_and_its_intervals_cover(kind):
 
 
 def test_the_vote_is_the_plain_mean():
-    posterior = fitted([label("x", "p", 1.0), label("x", "q", 4.0)], type="scalar", model="vote").posterior("c", "x")
+    posterior = fitted([label("x", "p", 1.0), label("x", "q", 4.0)], type="scalar", model="vote").posteriors.get(
+        "c", "x"
+    )
     assert (posterior.label, posterior.stddev) == (2.5, 1.5)
 
 
@@ -44,7 +46,7 @@ def test_a_wild_first_label_is_outvoted_by_the_next_two():
     engine = fitted(type="scalar")
     for annotator, value in zip("pqr", (1e9, 5, 6), strict=True):
         feed(engine, [label("x", annotator, value)])
-    assert engine.posterior("c", "x").label == pytest.approx(5.5)
+    assert engine.posteriors.get("c", "x").label == pytest.approx(5.5)
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (0, 1e-9), (0, 1e9)])
@@ -52,15 +54,15 @@ def test_units_change_neither_the_result_nor_trust(shift, scale):
     labels, _ = crowd_of("scalar", contexts=2, labels=1000)
     moved = [replace(m, label=shift + scale * m.label) if m.context == "c0" else m for m in labels]
     plain, other = fitted(labels, type="scalar"), fitted(moved, type="scalar")
-    before, after = plain.posterior("c0", "i0"), other.posterior("c0", "i0")
+    before, after = plain.posteriors.get("c0", "i0"), other.posteriors.get("c0", "i0")
     assert ((after.label - shift) / scale, after.stddev / scale) == pytest.approx(
         (before.label, before.stddev), rel=1e-3
     )
-    np.testing.assert_allclose(other.stats().trust, plain.stats().trust, atol=1e-3)
+    np.testing.assert_allclose(other.stats.engine().trust, plain.stats.engine().trust, atol=1e-3)
 
 
 def test_a_first_label_is_not_claimed_to_be_exact():
-    assert fitted([label("x", "p", 7.0)], type="scalar").posterior("c", "x").stddev > 1
+    assert fitted([label("x", "p", 7.0)], type="scalar").posteriors.get("c", "x").stddev > 1
 
 
 def test_gold_corrects_an_offset_that_the_whole_crowd_shares():
@@ -85,7 +87,7 @@ def test_values_from_the_smallest_to_the_largest_give_finite_offers_and_cards():
     messages = [label(item, name, value) for item in range(5) for name, value in (("a", 0), ("b", 1e-300))]
     messages += [label(f"large-{item}", name, value) for item in range(3) for name, value in (("a", 0), ("b", 1e100))]
     engine = fitted(messages, type="scalar", model="vote")
-    gains = [offer.gain for offer in engine.suggest("new")]
+    gains = [offer.gain for offer in engine.assigner.suggest("new")]
     assert len(gains) == 8
     assert np.isfinite(gains).all()
-    assert 0 <= engine.context_cards()[0].difficulty <= 1
+    assert 0 <= engine.cards.contexts()[0].difficulty <= 1

@@ -15,7 +15,9 @@ from tests.support.engines import feed, fitted, gold, label, results, with_a_kno
 
 
 def consensus(*texts, **settings):
-    return fitted([label(1, who, text) for who, text in enumerate(texts)], type="text", **settings).posterior("c", "1")
+    return fitted([label(1, who, text) for who, text in enumerate(texts)], type="text", **settings).posteriors.get(
+        "c", "1"
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,42 +58,43 @@ def test_confidence_is_that_of_the_least_certain_word_and_decides_the_status():
 def test_disputed_items_are_offered_first_and_never_to_their_own_annotator():
     given = {"split": ["a b", "a x"], "most": ["a b", "a b", "a x"], "agreed": ["a b"] * 3}
     engine = fitted([label(item, who, text) for item in given for who, text in enumerate(given[item])], type="text")
-    assert [offer.item for offer in engine.suggest("new")] == ["split", "most"]
-    assert [offer.item for offer in engine.suggest("2")] == ["split"]
+    assert [offer.item for offer in engine.assigner.suggest("new")] == ["split", "most"]
+    assert [offer.item for offer in engine.assigner.suggest("2")] == ["split"]
 
 
 def test_the_consensus_beats_the_medoid_and_the_plain_vote_and_spammers_are_flagged():
     crowd = Crowd(Design(type="text", labels=1500, labels_per_item=3, annotators=20, contexts=1, skew=0))
     engine, plain = (fitted(crowd.messages(crowd.assignments), type="text", model=name) for name in ("robust", "vote"))
-    texts = {key: list(engine.labels_of(*key).values()) for key in crowd.gold()}
+    standing = engine.standing()
+    texts = {key: [row[3] for row in standing if row[:2] == key] for key in crowd.gold()}
     ours, by_vote = (evaluate(results(fit).values(), crowd.gold(), texts=texts).text for fit in (engine, plain))
     assert ours["streamctx"].wer < 0.85 * min(ours["medoid"].wer, by_vote["streamctx"].wer)
-    flagged = {int(card.annotator[1:]) for card in engine.annotator_cards() if "spam" in card.flags}
+    flagged = {int(card.annotator[1:]) for card in engine.cards.annotators() if "spam" in card.flags}
     assert set(np.flatnonzero(crowd.role == Role.SPAMMER)) <= flagged <= set(np.flatnonzero(crowd.role != Role.HONEST))
 
 
 @pytest.mark.parametrize("texts", [("asdf", "hello there"), ("hello there", "asdf")])
 def test_a_known_spammer_is_discounted_on_their_first_text(texts):
     engine = feed(with_a_known_spammer(type="text"), [label(1, "spammer", texts[0]), label(1, "newcomer", texts[1])])
-    assert engine.posterior("c", "1").label == texts[1]
+    assert engine.posteriors.get("c", "1").label == texts[1]
 
 
 def test_a_consensus_is_published_again_when_trust_alone_changes_it():
     engine = fitted([label(0, "ann", "aaa"), label(0, "bob", "zzz")], type="text", publish_threshold=0.99)
-    assert [posterior.label for posterior in engine.publications()] == ["aaa"]
+    assert [posterior.label for posterior in engine.publisher.publications()] == ["aaa"]
     given = {"ann": "wrong", "bob": "right", "cleo": "right"}
     feed(engine, [label(item, who, text) for item in range(1, 9) for who, text in given.items()])
-    assert {posterior.item: posterior.label for posterior in engine.publications()}["0"] == "zzz"
+    assert {posterior.item: posterior.label for posterior in engine.publisher.publications()}["0"] == "zzz"
 
 
 def test_gold_is_published_as_given_and_grades_labels_by_their_words():
     engine = fitted(
         [label(1, "ann", "a b c x"), label(1, "bob", "A b c x."), gold(1, "a b\nc d"), gold(2, "alone")], type="text"
     )
-    posterior = engine.posterior("c", "1")
+    posterior = engine.posteriors.get("c", "1")
     assert (posterior.label, posterior.confidence, posterior.flags) == ("a b\nc d", 1, ("gold", "against_vote"))
-    assert [card.gold_accuracy.mean for card in engine.annotator_cards()] == [0.75, 0.75]
-    assert engine.posterior("c", "2").label == "alone"
+    assert [card.gold_accuracy.mean for card in engine.cards.annotators()] == [0.75, 0.75]
+    assert engine.posteriors.get("c", "2").label == "alone"
 
 
 @pytest.mark.parametrize(("bad", "cause"), [("x" * (MAX_TEXT_LENGTH + 1), "limit of 10,000"), ([1, 2], "is not text")])
@@ -101,7 +104,7 @@ def test_a_label_that_is_too_long_or_no_text_is_rejected_alone(bad, cause):
         [label(1, "ann", "x" * MAX_TEXT_LENGTH), label(1, "bob", bad), label(1, "cleo", " ")]
     )
     assert (rejection.index, cause in rejection.reason) == (1, True)
-    assert crowd.posterior(1, context="c").n_labels == 1
+    assert crowd.posteriors.get(1, context="c").n_labels == 1
 
 
 def test_a_posterior_stays_small_however_many_long_texts_it_has():

@@ -100,13 +100,13 @@ def test_a_wrong_request_is_explained(url, path, cause):
 
 def test_among_200_000_annotators_only_those_on_the_page_or_who_could_be_flagged_are_worked_out(monkeypatch):
     engine = fitted([*(label(who // 4, who, who % 3 % 2) for who in range(200_000)), gold(0, 0)])
-    engine.stats()
+    engine.stats.engine()
     worked_out, of_pairs = [], Tallies.of_pairs
     monkeypatch.setattr(
         Tallies, "of_pairs", lambda self, pairs, **how: worked_out.append(len(pairs)) or of_pairs(self, pairs, **how)
     )
-    engine.stats()
+    engine.stats.engine()
     for order in ("name", "trust", "labels", "flagged"):
-        assert len(engine.annotator_page(50, AnnotatorFilter(order=order))) == 50
-    assert engine.annotator_page(50, AnnotatorFilter(flag="any")) == []
+        assert len(engine.cards.annotator_page(50, AnnotatorFilter(order=order))) == 50
+    assert engine.cards.annotator_page(50, AnnotatorFilter(flag="any")) == []
     assert 0 < max(worked_out) <= 50

@@ -32,39 +32,39 @@ def mixed(**settings):
 
 def restored(engine, **settings):
     new = Engine(ModelSettings(contexts=CONTEXTS, **settings), partitions=3, clock=lambda: 0.0)
-    new.restore(engine.snapshot([SHARED, *range(3)]).values())
+    new.snapshots.restore(engine.snapshots.take([SHARED, *range(3)]).values())
     return new
 
 
 def test_a_restored_engine_says_the_same_and_republishes_nothing():
     engine = mixed()
-    engine.publications()
+    engine.publisher.publications()
     new = restored(engine)
     assert results(new) == results(engine)
     assert_sums_equal_a_recount(new)
     new.converge()
-    assert new.publications() == []
-    for ours, theirs in zip(new.context_cards(), engine.context_cards(), strict=True):
+    assert new.publisher.publications() == []
+    for ours, theirs in zip(new.cards.contexts(), engine.cards.contexts(), strict=True):
         assert ours.difficulty == pytest.approx(theirs.difficulty, abs=1e-3)
         assert msgspec.structs.replace(ours, difficulty=theirs.difficulty) == theirs
 
 
 def test_what_was_due_is_still_due():
     engine = mixed()
-    engine.publications()
+    engine.publisher.publications()
     feed(engine, [label("new", "p", "yes", "c0"), {"op": "retract", "context": "c1", "item": "i1"}], converge=False)
-    engine.republish([("c2", "never")])
-    due = {p.item: type(p) is Tombstone for p in restored(engine).publications(revisions=False)}
+    engine.publisher.republish([("c2", "never")])
+    due = {p.item: type(p) is Tombstone for p in restored(engine).publisher.publications(revisions=False)}
     assert due == {"new": False, "i1": True, "never": True}
 
 
 def test_other_settings_keep_the_labels_and_refit():
     engine = mixed()
-    before = {(p.context, p.item): p.revision for p in engine.publications()}
+    before = {(p.context, p.item): p.revision for p in engine.publisher.publications()}
     new = restored(engine, model="vote")
     new.converge()
     assert new.standing() == engine.standing()
-    published = new.publications()
+    published = new.publisher.publications()
     assert all(p.revision > before.pop((p.context, p.item)) for p in published)
     assert not before
     assert all(p.confidence == max(p.votes.values()) / 5 for p in published if p.votes and not p.flags)
@@ -80,37 +80,37 @@ def test_other_settings_keep_the_labels_and_refit():
 )
 def test_only_the_contexts_whose_own_settings_changed_are_refitted(table, refitted):
     engine = mixed(share_trust=False)
-    engine.publications()
+    engine.publisher.publications()
     new = Engine(ModelSettings(contexts=CONTEXTS | table, share_trust=False), partitions=3, clock=lambda: 0.0)
-    new.restore(engine.snapshot([SHARED, *range(3)]).values())
+    new.snapshots.restore(engine.snapshots.take([SHARED, *range(3)]).values())
     new.converge()
-    assert {posterior.context for posterior in new.publications()} == refitted
+    assert {posterior.context for posterior in new.publisher.publications()} == refitted
     statuses = {key: posterior.status for key, posterior in results(engine).items() if key[0] not in refitted}
     assert statuses.items() <= {key: posterior.status for key, posterior in results(new).items()}.items()
 
 
 def test_a_new_decision_rule_publishes_only_the_items_whose_status_it_changes():
     engine = mixed()
-    before = {(posterior.context, posterior.item): posterior.status for posterior in engine.publications()}
+    before = {(posterior.context, posterior.item): posterior.status for posterior in engine.publisher.publications()}
     new = restored(engine, confidence=0.99)
     new.converge()
     changed = {key for key, posterior in results(new).items() if posterior.status != before[key]}
     assert changed
-    assert {(posterior.context, posterior.item) for posterior in new.publications()} == changed
+    assert {(posterior.context, posterior.item) for posterior in new.publisher.publications()} == changed
 
 
 def test_labels_that_new_settings_cannot_read_get_tombstones_and_return_with_the_old_settings():
     engine = fitted([label("x", "p", "cat")], partitions=3)
-    engine.publications()
+    engine.publisher.publications()
     narrow = restored(engine, classes=["yes", "no"])
-    assert [type(p) for p in narrow.publications()] == [Tombstone]
+    assert [type(p) for p in narrow.publisher.publications()] == [Tombstone]
     assert restored(narrow).standing() == [("c", "x", "p", "cat")]
 
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b[:3], lambda b: b[:4] + b"\x09" + b[5:]])
 def test_damage_is_found(damage):
     with pytest.raises(snapshot.DamagedSnapshotError):
-        snapshot.check(damage(fitted([label("x", "p", "yes")]).snapshot([0])[0]))
+        snapshot.check(damage(fitted([label("x", "p", "yes")]).snapshots.take([0])[0]))
 
 
 def test_a_newer_format_is_refused_by_name():
@@ -120,7 +120,7 @@ def test_a_newer_format_is_refused_by_name():
 
 def test_the_stored_snapshot_of_format_1_opens_whole():
     engine = Engine(ModelSettings(contexts=CONTEXTS))
-    engine.restore([STORED.read_bytes()])
+    engine.snapshots.restore([STORED.read_bytes()])
     engine.converge()
     expected = [
         ("box", "b", "p", [1.0, 2.0]),
@@ -130,8 +130,8 @@ def test_the_stored_snapshot_of_format_1_opens_whole():
         ("size", "s", "p", 2.5),
     ]
     assert engine.standing() == expected
-    assert (engine.posterior("c", "y").flags, engine.posterior("c", "x").revision) == (("gold",), 2**32 + 1)
-    assert engine.stats().skips == 1
+    assert (engine.posteriors.get("c", "y").flags, engine.posteriors.get("c", "x").revision) == (("gold",), 2**32 + 1)
+    assert engine.stats.engine().skips == 1
     late = [
         label("x", "p", "no", time=1),  # superseded
         label("w", "p", "no", time=50, id="gone"),

@@ -153,7 +153,7 @@ class Form:
     def _supports(self, result: Result) -> bool:
         """Read a text area only where its context is declared as text, since most hold remarks."""
         if result.type == _TEXT_AREA:
-            return self._answers.settings.for_context(self.context(result.from_name)).family.is_verbatim
+            return self._answers.settings.for_context(self.context(result.from_name)).is_free_text
         return result.type in SUPPORTED
 
     def _is_multiple(self, context: str) -> bool:

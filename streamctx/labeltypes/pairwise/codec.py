@@ -1,15 +1,10 @@
 """Labels that say which of two candidates is the better."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from streamctx.config.model import ContextSettings
 from streamctx.core.values import Tag, Value, as_sent, tag_of
-
-if TYPE_CHECKING:
-    from streamctx.config.model import ContextSettings, ModelSettings
-    from streamctx.inference.protocols import Bank, Updated
-    from streamctx.store.graph import Graph
 
 LARGEST_SCORE = 20.0
 """Of gold. Scores are log odds, so a larger one is on some other scale."""
@@ -33,14 +28,10 @@ class Scale:
 _SCALE = Scale()
 
 
-class Pairwise:
+class PairwiseCodec:
     """A reading is the first candidate's share of the win or, as the gold of one candidate, its score."""
 
-    has_classes = False
-    compares = True
-    is_verbatim = False
-
-    def read(self, settings: "ContextSettings", label: Value) -> float:
+    def read(self, settings: ContextSettings, label: Value) -> float:
         """Return the number."""
         if tag_of(label) not in (Tag.COMPARISON, Tag.SCORE):
             raise ValueError("is not a comparison or, as the gold of one candidate, a number")
@@ -53,17 +44,14 @@ class Pairwise:
         """Return nothing."""
 
     def domain(
-        self, settings: "ContextSettings", terms: Mapping[None, int], of_gold: Collection[None]
+        self, settings: ContextSettings, terms: Mapping[None, int], of_gold: Collection[None]
     ) -> tuple[Scale, float]:
         """Return the only one."""
         return _SCALE, float("inf")
 
-    def can_settle(self, settings: "ContextSettings") -> bool:
+    def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether a standard deviation is set; none suits every purpose."""
         return settings.stddev is not None
 
-    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
-        """Return an empty bank."""
-        from streamctx.labeltypes.pairwise.bank import PairwiseBank
 
-        return PairwiseBank(graph, settings, updated, earlier)
+CODEC = PairwiseCodec()

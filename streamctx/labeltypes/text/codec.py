@@ -1,15 +1,10 @@
 """Labels that are free text."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from streamctx.config.model import ContextSettings
 from streamctx.core.values import Value
-
-if TYPE_CHECKING:
-    from streamctx.config.model import ContextSettings, ModelSettings
-    from streamctx.inference.protocols import Bank, Updated
-    from streamctx.store.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -30,14 +25,10 @@ class AnyText:
 _ANY_TEXT = AnyText()
 
 
-class Text:
+class TextCodec:
     """A reading is the text, without the space around it."""
 
-    has_classes = False
-    compares = False
-    is_verbatim = True
-
-    def read(self, settings: "ContextSettings", label: Value) -> str:
+    def read(self, settings: ContextSettings, label: Value) -> str:
         """Return the text. A number is read as it is written."""
         if isinstance(label, tuple):
             raise ValueError("is not text")
@@ -47,17 +38,14 @@ class Text:
         """Return nothing."""
 
     def domain(
-        self, settings: "ContextSettings", terms: Mapping[None, int], of_gold: Collection[None]
+        self, settings: ContextSettings, terms: Mapping[None, int], of_gold: Collection[None]
     ) -> tuple[AnyText, float]:
         """Return the only one."""
         return _ANY_TEXT, float("inf")
 
-    def can_settle(self, settings: "ContextSettings") -> bool:
+    def can_settle(self, settings: ContextSettings) -> bool:
         """Say yes: there is a default confidence."""
         return True
 
-    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
-        """Return an empty bank."""
-        from streamctx.labeltypes.text.bank import TextBank
 
-        return TextBank(graph, settings, updated, earlier)
+CODEC = TextCodec()

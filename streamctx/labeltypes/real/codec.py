@@ -1,16 +1,11 @@
 """Labels that are a number, or a vector of numbers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from streamctx.config.model import ContextSettings
 from streamctx.core import values
 from streamctx.core.values import Value
-
-if TYPE_CHECKING:
-    from streamctx.config.model import ContextSettings, ModelSettings
-    from streamctx.inference.protocols import Bank, Updated
-    from streamctx.store.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -30,14 +25,10 @@ class Length:
         return reading[0] if self.is_scalar else list(reading)
 
 
-class Real:
+class RealCodec:
     """A reading is a tuple of numbers, and its term is its length."""
 
-    has_classes = False
-    compares = False
-    is_verbatim = False
-
-    def read(self, settings: "ContextSettings", label: Value) -> tuple[float, ...]:
+    def read(self, settings: ContextSettings, label: Value) -> tuple[float, ...]:
         """Return the label's numbers."""
         assert label is not None
         numbers = values.as_reals(label)
@@ -51,19 +42,16 @@ class Real:
         return len(reading)
 
     def domain(
-        self, settings: "ContextSettings", terms: Mapping[int, int], of_gold: Collection[int]
+        self, settings: ContextSettings, terms: Mapping[int, int], of_gold: Collection[int]
     ) -> tuple[Length, float]:
         """Return the commonest length, and of equally common ones the shortest."""
         commonest, *others = sorted(terms, key=lambda length: (-terms[length], length))
         margin = terms[commonest] - terms[others[0]] - 1 if others else float("inf")
         return Length(commonest, is_scalar=settings.type == "scalar"), margin
 
-    def can_settle(self, settings: "ContextSettings") -> bool:
+    def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether a standard deviation is set; none suits every unit."""
         return settings.stddev is not None
 
-    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
-        """Return an empty bank."""
-        from streamctx.labeltypes.real.bank import RealBank
 
-        return RealBank(graph, settings, updated, earlier)
+CODEC = RealCodec()

@@ -1,43 +1,26 @@
 """The publishing rule: which items subscribers need to hear of again."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import fair
 from streamctx.core.columns.table import Table, column
-from streamctx.core.messages import Departure, Posterior, Tombstone
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.announcements import Announcements
-from streamctx.engine.publish.decisions import OPEN, SETTLED, STATUSES, decide
+from streamctx.engine.publish.decisions import OPEN, SETTLED, decide
 from streamctx.engine.publish.frozen import Frozen
 from streamctx.inference.protocols import Report
 
 _DRIFTED = 1
 _RELABELLED = 2
-_ANY_STATUS = -1  # shown by another engine
+ANY_STATUS = -1  # shown by another engine
 
 EPOCH_LIMIT = 2**53 - 2**40
 """Revisions count up from an ownership epoch. This keeps them below 2**53, which JSON readers hold exactly."""
 
 
-class Published(NamedTuple):
-    """What is due to be published, and the decisions and changes of status that follow from it."""
-
-    updates: list[Posterior | Tombstone]
-    decisions: list[Posterior | Tombstone]
-    departures: Sequence[Departure] = ()
-
-    def followed_by(self, more: "Published") -> "Published":
-        """Put two end to end."""
-        left = [*self.departures, *more.departures]
-        return Published(self.updates + more.updates, self.decisions + more.decisions, left)
-
-
-class Publisher(Table):
+class PublicationTable(Table):
     """Each item's status, and what was last said of it."""
 
     def __init__(self, fit: Fit) -> None:
@@ -106,7 +89,7 @@ class Publisher(Table):
 
     def forget_statuses(self, items: Ints) -> None:
         """Note that subscribers may have last heard of any status for some items."""
-        self.shown_status[items] = _ANY_STATUS
+        self.shown_status[items] = ANY_STATUS
 
     def review(self) -> None:
         """Decide the status of the items that were updated, and whether they have moved enough to publish."""
@@ -164,16 +147,10 @@ class Publisher(Table):
             items = np.sort(items[np.argpartition(-priority, limit)[:limit]])
         self.revision[items] = self._at_least_epoch(items) + 1
         self.due[items] = 0
-        was_heard = self.shown[items] | (self.shown_status[items] == _ANY_STATUS)
+        was_heard = self.shown[items] | (self.shown_status[items] == ANY_STATUS)
         former = np.where(was_heard, self.shown_status[items], self.status[items])
         self.shown[items] = self.has_posterior(items)
         self.shown_status[items] = self.status[items]
         for report, some in self._fit.item_reports(items):
             report.mark_published(some)
         return items, former
-
-
-def departures(posteriors: list[Posterior], former: Ints) -> list[Departure]:
-    """Return the changes of status among some posteriors, given the former status of each as `take` returns it."""
-    statuses = (None if status == _ANY_STATUS else STATUSES[status] for status in former.tolist())
-    return [Departure(new, old) for new, old in zip(posteriors, statuses, strict=True) if new.status != old]

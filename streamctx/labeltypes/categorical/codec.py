@@ -1,11 +1,12 @@
 """Labels that name a class, or a level of a scale."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
+from streamctx.config.model import ContextSettings
 from streamctx.core import values
 from streamctx.core.limits import MAX_MATRIX_CLASSES
 from streamctx.core.values import Value
@@ -18,25 +19,16 @@ from streamctx.labeltypes.categorical.classes import (
 )
 from streamctx.labeltypes.categorical.soft import Named, Soft
 
-if TYPE_CHECKING:
-    from streamctx.config.model import ContextSettings, ModelSettings
-    from streamctx.inference.protocols import Bank, Updated
-    from streamctx.store.graph import Graph
-
 _SHOWN_IN_ERROR = 10  # classes
 _LONGEST_SHOWN = 60  # characters
 
 _spelling = lru_cache(maxsize=2**12)(values.spelling)
 
 
-class Categorical:
+class CategoricalCodec:
     """A reading, and its term, is the spelling of a class; or else they are `Soft` and `Named`."""
 
-    has_classes = True
-    compares = False
-    is_verbatim = False
-
-    def read(self, settings: "ContextSettings", label: Value) -> str | Soft:
+    def read(self, settings: ContextSettings, label: Value) -> str | Soft:
         """Return the class's spelling, as declared or else as given; or those of several, with their probabilities."""
         if values.has_probabilities(label):
             return _read_soft(settings, label)
@@ -56,7 +48,7 @@ class Categorical:
         return reading if isinstance(reading, str) else reading.named
 
     def domain(
-        self, settings: "ContextSettings", terms: Mapping[str | Named, int], of_gold: Collection[str]
+        self, settings: ContextSettings, terms: Mapping[str | Named, int], of_gold: Collection[str]
     ) -> tuple[Classes, float]:
         """Return the declared classes, or else those that labels name. One given a probability is never rare."""
         declared = settings.class_names
@@ -71,15 +63,9 @@ class Categorical:
             classes = as_levels(classes, declared)
         return with_probabilities(classes) if soft else classes, margin
 
-    def can_settle(self, settings: "ContextSettings") -> bool:
+    def can_settle(self, settings: ContextSettings) -> bool:
         """Say yes: there is a default confidence."""
         return True
-
-    def bank(self, graph: "Graph", settings: "ModelSettings", updated: "Updated", earlier: Sequence["Bank"]) -> "Bank":
-        """Return an empty bank."""
-        from streamctx.labeltypes.categorical.bank import CategoricalBank
-
-        return CategoricalBank(graph, settings, updated, earlier)
 
 
 def _without_stray_predictions(terms: Mapping[str | Named, int]) -> Mapping[str | Named, int]:
@@ -105,7 +91,7 @@ def _spellings(terms: Mapping[str | Named, int]) -> Counter[str]:
     return counts
 
 
-def _read_class(settings: "ContextSettings", name: str) -> str:
+def _read_class(settings: ContextSettings, name: str) -> str:
     if settings.class_names:
         return _read_declared(settings, name)
     return _read_level(name) if settings.type == "ordinal" else name
@@ -118,7 +104,7 @@ def _check_is_no_number(name: str) -> None:
         raise ValueError("is an array; say what it is with --type vector or --type categorical")
 
 
-def _read_soft(settings: "ContextSettings", label: values.Tagged) -> Soft:
+def _read_soft(settings: ContextSettings, label: values.Tagged) -> Soft:
     names, probabilities = values.names_and_probabilities(label)
     is_prediction = values.tag_of(label) == values.Tag.PREDICTION
     if is_prediction and max(len(settings.class_names), len(names)) > MAX_MATRIX_CLASSES:
@@ -134,7 +120,7 @@ def _read_soft(settings: "ContextSettings", label: values.Tagged) -> Soft:
     return Soft(Named(tuple(spellings), is_prediction), probabilities)
 
 
-def _read_declared(settings: "ContextSettings", name: str) -> str:
+def _read_declared(settings: ContextSettings, name: str) -> str:
     found = settings.declared_class(name)
     if found is None:
         names = settings.class_names
@@ -157,3 +143,6 @@ def _is_array(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+CODEC = CategoricalCodec()

@@ -7,6 +7,7 @@ from operator import ne
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Bools, Ints, mixed, pack
 from streamctx.core.columns.grouping import distinct, is_among
@@ -79,7 +80,7 @@ def _has_answer(values: Iterable[Value]) -> bool:
 def _meaning(value: Value, settings: ContextSettings) -> object:
     """Return what the spellings of one answer, such as `1` and `"1.0"`, have in common."""
     with suppress(ValueError):
-        reading = settings.read(value)
+        reading = labeltypes.read(settings, value)
         return class_key(reading) if settings.has_open_classes and isinstance(reading, str) else reading
     return value
 

@@ -1,0 +1,29 @@
+"""The only list of label types. Settings, flags, schemas and the console all derive from it."""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+
+class Traits(NamedTuple):
+    """What can be known of a label type without loading its code."""
+
+    folder: str  # in `streamctx.labeltypes`. Types in one folder share a codec and a bank.
+    has_classes: bool = False  # labels name classes, which settings may declare
+    has_sides: bool = False  # a label is about two items, `left` and `right`, and each of those gets a posterior
+    is_free_text: bool = False  # labels may be long, and are answers unless blank, even if they spell `null`
+
+
+LABEL_TYPES = {
+    "categorical": Traits("categorical", has_classes=True),
+    "ordinal": Traits("categorical", has_classes=True),
+    "scalar": Traits("real"),
+    "vector": Traits("real"),
+    "pairwise": Traits("pairwise", has_sides=True),
+    "text": Traits("text", is_free_text=True),
+}
+
+if TYPE_CHECKING:
+    LabelType: TypeAlias = str
+else:
+    LabelType = Literal[tuple(LABEL_TYPES)]
+
+DEFAULT_TYPE: LabelType = next(iter(LABEL_TYPES))

@@ -1,0 +1,34 @@
+"""What the folder of a label type provides. Each module exports one object, under the module's name in capitals."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.values import Value
+from streamctx.inference.protocols import Bank, Domain, Reading, Updated
+from streamctx.store.graph import Graph
+
+
+class Codec(Protocol):
+    """`codec.CODEC` reads labels, and finds what a context's truth ranges over. It has no state."""
+
+    def read(self, settings: ContextSettings, label: Value) -> Reading:
+        """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
+
+    def term(self, reading: Reading) -> Hashable:
+        """Return the part of a reading that bears on its context's domain."""
+
+    def domain(
+        self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
+    ) -> tuple[Domain, float]:
+        """Find a context's domain from its count of labels by term, which includes gold.
+
+        Also return how many labels can come or go without changing it, so long as the same terms are present.
+        """
+
+    def can_settle(self, settings: ContextSettings) -> bool:
+        """Tell whether labels alone can settle an item under these settings."""
+
+
+BankFactory: TypeAlias = Callable[[Graph, ModelSettings, Updated, Sequence[Bank]], Bank]
+"""`bank.BANK` makes an empty bank. It is given the engine's earlier banks, with which it may share trust."""
