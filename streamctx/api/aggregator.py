@@ -14,6 +14,7 @@ import msgspec
 from streamctx.api.writer import Writer
 from streamctx.config.model import ModelName, ModelSettings, Repeats
 from streamctx.core.atomic import replacing
+from streamctx.core.fields import read_name, shown
 from streamctx.core.label_types import LabelType
 from streamctx.core.limits import DEFAULT_LEASE, LONGEST_LEASE
 from streamctx.core.messages import (
@@ -29,13 +30,12 @@ from streamctx.core.messages import (
 from streamctx.engine import Engine
 from streamctx.engine.publish.questions import with_question_cards
 from streamctx.engine.state.erasing import without
+from streamctx.engine.state.listing import Listing, export
 from streamctx.files import reading
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import count, listed
-from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.store.erasures import Subject
-from streamctx.store.formats.listing import Listing, export
 from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
 
 Name: TypeAlias = str | int

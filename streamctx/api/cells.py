@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.fields import shown
 from streamctx.core.options import NO, YES, option_context
 from streamctx.core.values import Tag
 from streamctx.files.values import structure
-from streamctx.ingest.fields import shown
 from streamctx.ingest.options import read_list
 from streamctx.ingest.parse import builtin
 

@@ -9,6 +9,7 @@ import numpy as np
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.events import Events
+from streamctx.core.fields import read_name
 from streamctx.core.messages import Label, Rejection
 from streamctx.core.values import class_key, spelling
 from streamctx.engine import Engine
@@ -17,7 +18,6 @@ from streamctx.files.label_file import LabelFile
 from streamctx.files.overwriting import Outranked
 from streamctx.ingest import declarations, predictions
 from streamctx.ingest.decode import Decoder
-from streamctx.ingest.fields import read_name
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.validate import is_sound

@@ -27,10 +27,10 @@ from streamctx.core.messages import (
     tombstone_of,
 )
 from streamctx.engine.publish.questions import with_question_cards
+from streamctx.engine.state.listing import export
 from streamctx.ingest.decode import Decoder
 from streamctx.store.declarations import as_json
 from streamctx.store.erasures import Subject
-from streamctx.store.formats.listing import export
 
 _CONFIRMATION_SECONDS, _POLL_SECONDS = 60.0, 0.2
 

@@ -12,6 +12,7 @@ from streamctx.cli.output import for_terminal
 from streamctx.cli.progress import Progress
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ModelSettings
+from streamctx.core.fields import shown
 from streamctx.files import reading
 from streamctx.files.columns import NAMEABLE
 from streamctx.files.errors import FileError
@@ -19,7 +20,6 @@ from streamctx.files.formats.sources import File
 from streamctx.files.label_file import LabelFile
 from streamctx.files.options import DEFAULT_CONTEXT, ReadOptions
 from streamctx.files.questions import Questions
-from streamctx.ingest.fields import shown
 
 FILES_HELP = "CSV, TSV, JSON, a workbook, Parquet or a platform's export; gzipped or not; - for stdin"
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.fields import read_name, shown
 from streamctx.core.id_keys import scope_of_context
 from streamctx.core.limits import MAX_CLASSES
 from streamctx.core.messages import Label
@@ -17,7 +18,6 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
-from streamctx.ingest.fields import read_name, shown
 from streamctx.ingest.parse import to_label
 
 _PART = 50_000

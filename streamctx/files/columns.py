@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from streamctx.core.fields import shown
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
 from streamctx.ingest.extras import Extras
-from streamctx.ingest.fields import shown
 
 NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt")
 """The fields whose column a user can name."""

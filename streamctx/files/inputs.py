@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
 
+from streamctx.core.fields import shown
 from streamctx.files import layouts
 from streamctx.files.answers import Answers
 from streamctx.files.columns import words
@@ -17,7 +18,6 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report, listed
-from streamctx.ingest.fields import shown
 
 _GOLD_SHEET = frozenset({"gold", "truth"})
 _PLACEHOLDER = re.compile(r"\{(file|sheet)\}")

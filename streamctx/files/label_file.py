@@ -9,10 +9,10 @@ from operator import attrgetter
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.core.event_messages import message_of
 from streamctx.core.events import Column, Events
 from streamctx.core.messages import Label
 from streamctx.core.times import iso_time
+from streamctx.engine.event_messages import message_of
 from streamctx.files.checks import suspects
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report

@@ -8,13 +8,13 @@ import numpy as np
 from msgspec import UNSET
 
 from streamctx.config.model import ContextSettings
+from streamctx.core.fields import shown
 from streamctx.core.options import Options
 from streamctx.core.values import Tag, as_sent, has_probabilities, is_blank, spelling, tag_of
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.parts import Part
 from streamctx.files.report import listed
 from streamctx.files.values import JOINERS, cell_text, structure
-from streamctx.ingest.fields import shown
 
 _OPENING = re.compile(r"\0\s*[\[{]")
 _OF_AN_ORIGIN = ("item", "annotator", "sample", "time", "id", "id_scope", "op")

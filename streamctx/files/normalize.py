@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.config.model import ContextSettings
+from streamctx.core.fields import shown
+from streamctx.core.masks import where
 from streamctx.files import dates, numbers
 from streamctx.files.answers import Answers
 from streamctx.files.errors import AmbiguousError
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
-from streamctx.ingest.fields import shown
-from streamctx.ingest.masks import where
 
 _Respell = Callable[[Collection[str]], dict[str, Any]]
 

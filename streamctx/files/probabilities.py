@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+from streamctx.core.fields import shown
+from streamctx.core.masks import where
 from streamctx.core.values import LARGEST_REAL, from_probabilities, has_probabilities
 from streamctx.files.answers import Answers
 from streamctx.files.parts import Part
 from streamctx.files.values import structure
-from streamctx.ingest.fields import shown
-from streamctx.ingest.masks import where
 
 
 def read_cells(part: Part, answers: Answers) -> Part:

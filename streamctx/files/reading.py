@@ -9,6 +9,7 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
+from streamctx.core.fields import shown
 from streamctx.files import lists, probabilities, repeats
 from streamctx.files.answers import Answers
 from streamctx.files.checks import classes, input_limits, overlaps, suspects
@@ -22,7 +23,6 @@ from streamctx.files.questions import Questions
 from streamctx.files.report import count
 from streamctx.ingest import declarations
 from streamctx.ingest.extras import Extras
-from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked, check
 
 _NEEDS_A_TYPE = ("--type categorical", "--type vector")

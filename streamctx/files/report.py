@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from itertools import islice
 
+from streamctx.core.fields import shown
 from streamctx.files.errors import FileError
-from streamctx.ingest.fields import shown
 
 _EXAMPLES = 10
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.composites import MARK, composite_name
 from streamctx.core.events import Column
+from streamctx.core.fields import read_long_name, read_name, shown
+from streamctx.core.masks import named, only, where
 from streamctx.core.messages import Label
+from streamctx.core.problems import Problems
 from streamctx.core.values import TIE, Tag, Value, as_reals, is_blank
-from streamctx.ingest.fields import read_long_name, read_name, shown
-from streamctx.ingest.masks import named, only, where
-from streamctx.ingest.problems import Problems
 
 _SECOND_WON, _TIED, _FIRST_WON = range(3)
 _OUTCOMES: list[Value] = [(Tag.COMPARISON, 0.0), (Tag.COMPARISON, 0.5), (Tag.COMPARISON, 1.0)]

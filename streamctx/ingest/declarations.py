@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from streamctx.config.loading import suggestion
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.events import Column, Events, Kind
+from streamctx.core.fields import shown
 from streamctx.core.limits import MAX_CLASSES, MAX_DECLARATION_LENGTH
+from streamctx.core.masks import where
+from streamctx.core.problems import Problems
 from streamctx.core.values import Value, spelling
 from streamctx.ingest.extras import Extras
-from streamctx.ingest.fields import shown
-from streamctx.ingest.masks import where
-from streamctx.ingest.problems import Problems
 from streamctx.store.declarations import CLOSED, as_json
 
 S = TypeVar("S", bound=ModelSettings)

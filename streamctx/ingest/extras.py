@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.core.events import NO_TIME, Column
+from streamctx.core.fields import Given, read_text, read_time, shown
 from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
+from streamctx.core.masks import only, where
 from streamctx.core.messages import Label
+from streamctx.core.problems import Problems
 from streamctx.core.values import Tag, Value
-from streamctx.ingest.fields import Given, read_text, read_time, shown
-from streamctx.ingest.masks import only, where
-from streamctx.ingest.problems import Problems
 
 
 class Extras(NamedTuple):

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.events import Column, Events, Kind
+from streamctx.core.fields import check_names, shown
 from streamctx.core.options import NO, YES, Options, option_context
 from streamctx.core.values import Tag, Tagged, Value, spelling, tag_of
-from streamctx.ingest.fields import check_names, shown
 
 
 def is_list(label: object, settings: ContextSettings) -> bool:

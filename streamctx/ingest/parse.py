@@ -12,7 +12,6 @@ import msgpack
 import msgspec
 import numpy as np
 
-from streamctx.core.event_messages import message_of
 from streamctx.core.events import Events
 from streamctx.core.limits import (
     MAX_MESSAGE_BYTES,
@@ -22,6 +21,7 @@ from streamctx.core.limits import (
     MAX_QUOTED_LENGTH,
 )
 from streamctx.core.messages import Label
+from streamctx.engine.event_messages import message_of
 from streamctx.ingest import framing
 from streamctx.ingest.comparisons import Sides
 from streamctx.ingest.extras import OP_OF_FIELD

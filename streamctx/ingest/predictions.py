@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column, Kind
+from streamctx.core.fields import shown
 from streamctx.core.values import Tag, Value, class_key, class_keys, linked_keys, tag_of
-from streamctx.ingest.fields import shown
 
 _SHOWN = 3  # classes of each side, in a reason
 

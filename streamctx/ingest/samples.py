@@ -8,9 +8,9 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.composites import sample_in_order
 from streamctx.core.events import NO_TIME, Column
+from streamctx.core.fields import Given, read_long_name
+from streamctx.core.masks import named, where
 from streamctx.core.times import iso_time
-from streamctx.ingest.fields import Given, read_long_name
-from streamctx.ingest.masks import named, where
 
 
 def read_sample(value: Given) -> str | None:

@@ -15,14 +15,15 @@ from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.composites import MARK
 from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
+from streamctx.core.fields import read_name, read_time, shown
 from streamctx.core.id_keys import scope_of_context
+from streamctx.core.masks import named, only, where
 from streamctx.core.messages import Label
+from streamctx.core.problems import Problems
 from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 from streamctx.ingest import comparisons, declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, Extras
-from streamctx.ingest.fields import read_label, read_name, read_time, shown
-from streamctx.ingest.masks import named, only, where
-from streamctx.ingest.problems import Problems
+from streamctx.ingest.labels import read_label
 from streamctx.ingest.samples import Samples, read_sample
 
 OPS = {

@@ -19,7 +19,7 @@ FOLDERS = tuple(dict.fromkeys(traits.folder for traits in LABEL_TYPES.values()))
 
 
 @cache
-def _load(folder: str, module: str) -> Any:
+def load(folder: str, module: str) -> Any:
     """Return what one of a folder's modules exports under its own name in capitals."""
     return getattr(import_module(f"{__name__}.{folder}.{module}"), module.upper())
 
@@ -31,13 +31,13 @@ def folder_of(label_type: LabelType) -> Traversable:
 
 def codec_of(settings: ContextSettings) -> Codec:
     """Return the codec of a context's label type."""
-    codec: Codec = _load(settings.traits.folder, "codec")
+    codec: Codec = load(settings.traits.folder, "codec")
     return codec
 
 
 def bank_factory(folder: str) -> BankFactory:
     """Return what makes an empty bank for the label types of a folder."""
-    factory: BankFactory = _load(folder, "bank")
+    factory: BankFactory = load(folder, "bank")
     return factory
 
 

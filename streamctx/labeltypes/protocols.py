@@ -1,23 +1,33 @@
 """What the folder of a label type provides. Each module exports one object, under the module's name in capitals."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.fields import read_text
+from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
 from streamctx.core.values import Value
 from streamctx.inference.protocols import Bank, Domain, Reading, Updated
 from streamctx.store.graph import Graph
 
 
-class Codec(Protocol):
+class Codec(ABC):
     """`codec.CODEC` reads labels, and finds what a context's truth ranges over. It has no state."""
 
+    def check_text(self, settings: ContextSettings, label: str) -> str:
+        """Return a label that was given as text, or raise `ValueError` if it is too long to be stored."""
+        return read_text(label, MAX_TEXT_LENGTH if settings.is_free_text else MAX_NAME_LENGTH)
+
+    @abstractmethod
     def read(self, settings: ContextSettings, label: Value) -> Reading:
         """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""
 
     def term(self, reading: Reading) -> Hashable:
-        """Return the part of a reading that bears on its context's domain."""
+        """Return the part of a reading that bears on its context's domain: by default, none."""
+        return None
 
+    @abstractmethod
     def domain(
         self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
     ) -> tuple[Domain, float]:
@@ -28,6 +38,7 @@ class Codec(Protocol):
 
     def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether labels alone can settle an item under these settings."""
+        return True
 
 
 BankFactory: TypeAlias = Callable[[Graph, ModelSettings, Updated, Sequence[Bank]], Bank]

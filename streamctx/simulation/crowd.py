@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamctx.core.event_messages import label_message
 from streamctx.core.events import NO_TIME, Column, Events, Kind
 from streamctx.core.label_types import LabelType
 from streamctx.core.messages import Label
 from streamctx.core.values import Value
+from streamctx.engine.event_messages import label_message
 from streamctx.simulation.comparisons import Comparisons
 from streamctx.simulation.design import Design, Role
 from streamctx.simulation.noise import Indices, Noise

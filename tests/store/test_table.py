@@ -189,9 +189,8 @@ def test_a_class_is_published_in_its_commonest_spelling():
     engine.publisher.publications()
     assert engine.posteriors.get("c", "x").votes == {"Yes": 2}
     feed(engine, [label("y", "p", "yes"), label("y", "r", "yes")])
-    assert {p.item: list(p.probabilities) for p in engine.publisher.publications()} == dict.fromkeys(
-        "xyz", ["no", "yes"]
-    )  # noqa: RUF024
+    classes = {p.item: list(p.probabilities) for p in engine.publisher.publications()}
+    assert classes == {item: ["no", "yes"] for item in "xyz"}
 
 
 def test_vectors_of_an_unusual_length_are_counted_as_ignored():

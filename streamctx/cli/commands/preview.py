@@ -14,8 +14,8 @@ from streamctx.cli import options
 from streamctx.cli.output import for_terminal
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.service import Settings
-from streamctx.core.event_messages import messages_of
 from streamctx.core.id_keys import scope_key, spelled_key
+from streamctx.engine.event_messages import messages_of
 from streamctx.ingest.decode import Decoded, Decoder, Run
 from streamctx.ingest.topics.errors import RegistrySetupError, RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader

@@ -26,10 +26,10 @@ from streamctx.cli.reading import (
 )
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.service import Settings
+from streamctx.core.fields import shown
 from streamctx.core.messages import Label
 from streamctx.files.label_file import LabelFile
 from streamctx.files.overwriting import Outranked
-from streamctx.ingest.fields import shown
 
 _BATCH = 5000
 _ALL_FILES = True  # where --gold or --items names no file of its own

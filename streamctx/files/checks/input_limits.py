@@ -8,9 +8,9 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Column, Kind
+from streamctx.core.fields import shown
 from streamctx.core.limits import MAX_CLASSES, MAX_CONTEXTS
 from streamctx.core.values import class_keys
-from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked
 
 T = TypeVar("T", bound=Hashable)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from streamctx.core.fields import shown
 from streamctx.core.values import class_key, is_blank, spelling
 from streamctx.files.inputs import Input
 from streamctx.files.layouts import ids
 from streamctx.files.report import Report
 from streamctx.files.values import cell_text
-from streamctx.ingest.fields import shown
 
 
 class _Given(NamedTuple):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from streamctx.core.composites import MARK, split_composite
+from streamctx.core.fields import shown
 from streamctx.core.values import class_key, spelling
 from streamctx.files.parts import Part
 from streamctx.files.report import Report
-from streamctx.ingest.fields import shown
 from streamctx.ingest.validate import Checked
 
 _NAMES = ("id", "annotator", "item", "context")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from streamctx.core.fields import shown
 from streamctx.files.report import Report
-from streamctx.ingest.fields import shown
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from streamctx.core.fields import shown
 from streamctx.files.formats.table import Grid, Score
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import Report, listed
 from streamctx.files.values import cell_text
-from streamctx.ingest.fields import shown
 
 MAX_CELLS = 50_000_000
 """The cells of a sheet, from A1 to the last that is filled."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamctx.core.events import Column
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
@@ -11,7 +12,6 @@ from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, extras_column
 from streamctx.files.report import listed
-from streamctx.ingest.fields import shown
 
 _OWN_NAMES = {"text": ("text", "sentence", "content"), "url": ("url", "link", "imageurl")}
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from streamctx.core.events import Column
+from streamctx.core.fields import shown
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
@@ -23,7 +24,6 @@ from streamctx.files.report import Report, listed
 from streamctx.files.values import cell_text, is_true
 from streamctx.files.writers.formulas import restore
 from streamctx.ingest.extras import Extras
-from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
 

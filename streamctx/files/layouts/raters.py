@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
+from streamctx.core.fields import shown
 from streamctx.core.values import class_key, is_blank, spelling
 from streamctx.files.columns import name_key, usual_names, words
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
 from streamctx.files.values import is_free_text, is_number
-from streamctx.ingest.fields import shown
 
 Cells: TypeAlias = Sequence[Sequence[str]]
 """A table's first rows, column by column."""

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from streamctx.core.fields import shown
 from streamctx.files.columns import Naming, name_key, usual_names
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import raters
 from streamctx.files.report import listed
-from streamctx.ingest.fields import shown
 
 _UNANIMOUS_ITEMS = 10  # so many items without one disagreement are not a crowd's
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamctx.core.events import Column
+from streamctx.core.fields import shown
 from streamctx.core.values import is_blank
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming
@@ -17,7 +18,6 @@ from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
 from streamctx.files.report import listed
-from streamctx.ingest.fields import shown
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from streamctx.core.masks import where
 from streamctx.core.values import TIE
 from streamctx.files.columns import name_key
 from streamctx.files.parts import Part
-from streamctx.ingest.masks import where
 
 _TIES = frozenset({"tie", "draw", "equal", "same", "tiebothbad", "bothbad", "bothgood"})
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.mixed_columns import answer_columns
 from streamctx.files.platforms.names import event_id, named_columns
 from streamctx.files.report import listed
 from streamctx.files.values import is_true, structure
-from streamctx.ingest.fields import shown
 
 NAME = "a CrowdFlower or Appen report"
 NAMEABLE = ("item", "annotator", "label")

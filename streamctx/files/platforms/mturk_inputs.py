@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Origin
 from streamctx.files.columns import name_key, words
 from streamctx.files.report import Report, listed
-from streamctx.ingest.fields import shown
 
 _NUMBERED = re.compile(r"(.*?)[_.-]?(\d{1,9})(\D*)")
 _CHECKS = frozenset({"attention", "catch", "check", "control", "gold", "honeypot", "trap"})

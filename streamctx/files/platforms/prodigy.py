@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.records import Records
 from streamctx.files.platforms.names import named_columns
-from streamctx.ingest.fields import shown
 
 NAME = "a Prodigy data set"
 NAMEABLE = ("item", "annotator")

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.records import Records
 from streamctx.files.platforms import crowd_html
 from streamctx.files.values import cell_text
-from streamctx.ingest.fields import shown
 
 NAME = "a SageMaker consolidation request"
 NAMEABLE = ()

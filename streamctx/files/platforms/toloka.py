@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import event_id, item_of, rename
 from streamctx.files.values import structure
-from streamctx.ingest.fields import shown
 
 NAME = "Toloka assignments"
 NAMEABLE = ()

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from streamctx.core.fields import shown
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import event_id, rename
 from streamctx.files.report import listed
 from streamctx.files.values import is_true
-from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import parse_json
 
 NAME = "Zooniverse classifications"

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from streamctx.ingest.fields import shown
+from streamctx.core.fields import shown
 from streamctx.ingest.parse import parse_json
 
 _ROW_OPS, _DELETE, _TRUNCATE = ("c", "r", "u"), "d", "t"

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from msgspec import UNSET
 
 from streamctx.config.inputs import InputMapping, Origin
-from streamctx.ingest.fields import read_name, read_time
+from streamctx.core.fields import read_name, read_time
 from streamctx.ingest.parse import builtin, parse_json
 from streamctx.ingest.topics.envelopes import Row
 from streamctx.ingest.topics.record import Message

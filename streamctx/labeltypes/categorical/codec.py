@@ -18,6 +18,7 @@ from streamctx.labeltypes.categorical.classes import (
     with_probabilities,
 )
 from streamctx.labeltypes.categorical.soft import Named, Soft
+from streamctx.labeltypes.protocols import Codec
 
 _SHOWN_IN_ERROR = 10  # classes
 _LONGEST_SHOWN = 60  # characters
@@ -25,7 +26,7 @@ _LONGEST_SHOWN = 60  # characters
 _spelling = lru_cache(maxsize=2**12)(values.spelling)
 
 
-class CategoricalCodec:
+class CategoricalCodec(Codec):
     """A reading, and its term, is the spelling of a class; or else they are `Soft` and `Named`."""
 
     def read(self, settings: ContextSettings, label: Value) -> str | Soft:
@@ -62,10 +63,6 @@ class CategoricalCodec:
         if settings.type == "ordinal":
             classes = as_levels(classes, declared)
         return with_probabilities(classes) if soft else classes, margin
-
-    def can_settle(self, settings: ContextSettings) -> bool:
-        """Say yes: there is a default confidence."""
-        return True
 
 
 def _without_stray_predictions(terms: Mapping[str | Named, int]) -> Mapping[str | Named, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.values import Tag, Value, as_sent, tag_of
+from streamctx.labeltypes.protocols import Codec
 
 LARGEST_SCORE = 20.0
 """Of gold. Scores are log odds, so a larger one is on some other scale."""
@@ -17,7 +18,6 @@ class Scale:
     classes: tuple[str, ...] = ()
 
     def accepts(self, term: None) -> bool:
-        """Say yes."""
         return True
 
     def published(self, reading: float) -> float:
@@ -28,7 +28,7 @@ class Scale:
 _SCALE = Scale()
 
 
-class PairwiseCodec:
+class PairwiseCodec(Codec):
     """A reading is the first candidate's share of the win or, as the gold of one candidate, its score."""
 
     def read(self, settings: ContextSettings, label: Value) -> float:
@@ -40,13 +40,9 @@ class PairwiseCodec:
             raise ValueError(f"is past the limit of ±{LARGEST_SCORE:g} for a gold score, which is in log odds")
         return number
 
-    def term(self, reading: float) -> None:
-        """Return nothing."""
-
     def domain(
         self, settings: ContextSettings, terms: Mapping[None, int], of_gold: Collection[None]
     ) -> tuple[Scale, float]:
-        """Return the only one."""
         return _SCALE, float("inf")
 
     def can_settle(self, settings: ContextSettings) -> bool:

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from streamctx.config.model import ContextSettings
 from streamctx.core import values
+from streamctx.core.fields import check_numbers, read_text
+from streamctx.core.limits import MAX_VECTOR_LENGTH
 from streamctx.core.values import Value
+from streamctx.labeltypes.protocols import Codec
+
+_LONGEST_NUMBER = 32  # characters, when a vector is written as text
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,15 @@ class Length:
         return reading[0] if self.is_scalar else list(reading)
 
 
-class RealCodec:
+class RealCodec(Codec):
     """A reading is a tuple of numbers, and its term is its length."""
+
+    def check_text(self, settings: ContextSettings, label: str) -> str:
+        """Allow a vector that is written as text the room for all of its numbers."""
+        if settings.type == "scalar":
+            return super().check_text(settings, label)
+        check_numbers(label.count(",") + 1)
+        return read_text(label, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
 
     def read(self, settings: ContextSettings, label: Value) -> tuple[float, ...]:
         """Return the label's numbers."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.values import Value
+from streamctx.labeltypes.protocols import Codec
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,6 @@ class AnyText:
     classes: tuple[str, ...] = ()
 
     def accepts(self, term: None) -> bool:
-        """Say yes."""
         return True
 
     def published(self, reading: str) -> str:
@@ -25,7 +25,7 @@ class AnyText:
 _ANY_TEXT = AnyText()
 
 
-class TextCodec:
+class TextCodec(Codec):
     """A reading is the text, without the space around it."""
 
     def read(self, settings: ContextSettings, label: Value) -> str:
@@ -34,18 +34,10 @@ class TextCodec:
             raise ValueError("is not text")
         return str(label).strip()
 
-    def term(self, reading: str) -> None:
-        """Return nothing."""
-
     def domain(
         self, settings: ContextSettings, terms: Mapping[None, int], of_gold: Collection[None]
     ) -> tuple[AnyText, float]:
-        """Return the only one."""
         return _ANY_TEXT, float("inf")
-
-    def can_settle(self, settings: ContextSettings) -> bool:
-        """Say yes: there is a default confidence."""
-        return True
 
 
 CODEC = TextCodec()

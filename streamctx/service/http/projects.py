@@ -13,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.core.fields import read_name
 from streamctx.core.limits import DEFAULT_LEASE
 from streamctx.core.messages import AnnotatorCard, Suggestion
-from streamctx.ingest.fields import read_name
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cards import card_of
 from streamctx.service.http.cluster import Cluster

@@ -27,9 +27,9 @@ from streamctx.engine.cards import annotator_pages, context_cards
 from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
 from streamctx.engine.cards.context_cards import ContextOrder
 from streamctx.engine.fit import outranked
+from streamctx.engine.state.listing import Listing, Page
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
-from streamctx.store.formats.listing import Listing, Page
 
 T = TypeVar("T")
 C = TypeVar("C")

@@ -7,8 +7,8 @@ import msgspec
 
 from streamctx.config.loading import load
 from streamctx.config.service import Settings
-from streamctx.core.event_messages import messages_of
 from streamctx.core.id_keys import scope_key, spelled_key
+from streamctx.engine.event_messages import messages_of
 from streamctx.ingest.decode import Decoder, Run
 from streamctx.ingest.topics.reader import RecordReader
 

@@ -32,13 +32,13 @@ def test_an_unknown_level_is_rejected_alone(classes, cause):
     crowd = Aggregator(type="ordinal", classes=classes)
     [rejection] = crowd.update_many([label(1, "a", "superb"), label(1, "b", "good" if classes else 3)])
     assert (rejection.index, cause in rejection.reason) == (0, True)
-    assert crowd.posteriors.get(1, context="c").n_labels == 1
+    assert crowd.posterior(1, context="c").n_labels == 1
 
 
 def test_a_pattern_that_only_names_levels_keeps_the_type():
     crowd = Aggregator(type="ordinal", contexts={"essay*": {"classes": GRADES}})
     crowd.update(1, "a", "great", context="essays")
-    assert crowd.posteriors.get(1, context="essays").mean > 3
+    assert crowd.posterior(1, context="essays").mean > 3
 
 
 @pytest.mark.parametrize("levels", [2, 101, 300])

@@ -66,20 +66,20 @@ def test_malformed_probabilities_are_rejected_alone(message, cause):
     [rejection] = crowd.update_many([label(1, "b", {"cat": 0.33, "dog": 0.66}), message])
     assert rejection.index == 1
     assert cause in rejection.reason
-    assert crowd.posteriors.get(1, context="c").votes == {"dog": 1}
+    assert crowd.posterior(1, context="c").votes == {"dog": 1}
 
 
 def test_a_prediction_is_a_posterior_but_no_vote_and_no_annotator():
     crowd = Aggregator()
     crowd.predict(1, "net", {"cat": 0.999, "dog": 0.001})
-    posterior, [card] = crowd.posteriors.get(1), crowd.contexts()
+    posterior, [card] = crowd.posterior(1), crowd.contexts()
     assert posterior.probabilities == pytest.approx({"cat": 0.999, "dog": 0.001}, abs=1e-4)
     assert (posterior.n_labels, posterior.votes, posterior.status) == (0, {}, "open")
     assert (card.n_items, card.n_labels, card.n_ignored, card.n_annotators, card.n_predictions) == (1, 0, 0, 0, 1)
     crowd.update(1, "a", "cat")
-    assert (crowd.posteriors.get(1).status, crowd.contexts()[0].agreement) == ("open", None)
+    assert (crowd.posterior(1).status, crowd.contexts()[0].agreement) == ("open", None)
     crowd.update(1, "b", "cat")
-    assert (crowd.posteriors.get(1).status, crowd.posteriors.get(1).votes) == ("settled", {"cat": 2})
+    assert (crowd.posterior(1).status, crowd.posteriors.get(1).votes) == ("settled", {"cat": 2})
 
 
 @pytest.mark.parametrize(
@@ -138,6 +138,6 @@ def test_a_context_can_mix_every_form_with_typos_and_gold_and_then_lose_its_prob
 def test_among_very_many_classes_a_soft_label_is_its_top_class_and_a_prediction_is_refused():
     crowd = Aggregator(classes=range(200))
     crowd.update(1, "a", {7: 0.9, 8: 0.1})
-    assert crowd.posteriors.get(1).votes == {"7": 1}
+    assert crowd.posterior(1).votes == {"7": 1}
     with pytest.raises(ValueError, match="more classes than the limit of 101"):
         crowd.predict(1, "net", {7: 0.9, 8: 0.1})

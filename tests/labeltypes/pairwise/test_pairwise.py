@@ -89,7 +89,7 @@ def test_other_labels_may_still_carry_fields_of_the_same_names():
     crowd = Aggregator(contexts={"c": {"type": "pairwise"}})
     message = {"item": 1, "annotator": "ann", "label": "cat", "left": [3, 4], "right": 7, "prompt": {"text": "Pet?"}}
     assert crowd.update_many([message]) == []
-    assert crowd.posteriors.get(1).label == "cat"
+    assert crowd.posterior(1).label == "cat"
 
 
 def test_the_aggregator_refuses_a_bad_comparison_at_once():

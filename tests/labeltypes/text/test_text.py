@@ -104,7 +104,7 @@ def test_a_label_that_is_too_long_or_no_text_is_rejected_alone(bad, cause):
         [label(1, "ann", "x" * MAX_TEXT_LENGTH), label(1, "bob", bad), label(1, "cleo", " ")]
     )
     assert (rejection.index, cause in rejection.reason) == (1, True)
-    assert crowd.posteriors.get(1, context="c").n_labels == 1
+    assert crowd.posterior(1, context="c").n_labels == 1
 
 
 def test_a_posterior_stays_small_however_many_long_texts_it_has():

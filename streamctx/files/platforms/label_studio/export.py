@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
 from streamctx.files.formats.records import Records
 from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.origins import Entry
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation, Id, Task, id_of
 from streamctx.files.report import Report
-from streamctx.ingest.fields import shown
 
 NAME = "a Label Studio export"
 NAMEABLE = ()

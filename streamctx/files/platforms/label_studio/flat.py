@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming
 from streamctx.files.formats.table import Table
@@ -18,7 +19,6 @@ from streamctx.files.platforms.mixed_columns import answer_columns
 from streamctx.files.platforms.names import named_columns, rename
 from streamctx.files.report import listed
 from streamctx.files.values import structure
-from streamctx.ingest.fields import shown
 
 NAME = "a flat Label Studio export"
 NAMEABLE = ("item", "annotator", "label")

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from streamctx.core.fields import shown
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.origins import Entry, origins
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Result
-from streamctx.ingest.fields import shown
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from streamctx.core.events import NO_TIME
+from streamctx.core.fields import read_time
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, id_of
 from streamctx.files.platforms.names import event_id
-from streamctx.ingest.fields import read_time
 
 ID_SCOPE = "label-studio"
 """One annotation answers all the questions of a form."""

@@ -6,6 +6,7 @@ from itertools import islice
 import msgspec
 
 from streamctx.config.model import ModelSettings
+from streamctx.core.fields import shown
 from streamctx.core.limits import MAX_MESSAGE_EVENTS
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
@@ -15,7 +16,6 @@ from streamctx.files.platforms.label_studio.origins import ID_SCOPE, Entry, anno
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Reference, Task, id_of
 from streamctx.files.questions import Questions
 from streamctx.files.report import Report
-from streamctx.ingest.fields import shown
 from streamctx.ingest.parse import parse_any
 
 _ANNOTATED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")

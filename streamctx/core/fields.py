@@ -7,25 +7,21 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
-from streamctx.config.model import ContextSettings
 from streamctx.core.events import NO_TIME
 from streamctx.core.limits import (
     MAX_NAME_LENGTH,
     MAX_NAMED_CLASSES,
     MAX_NAMED_LENGTH,
-    MAX_TEXT_LENGTH,
     MAX_VECTOR_LENGTH,
 )
 from streamctx.core.times import EARLIEST, LATEST, microseconds
-from streamctx.core.values import LARGEST_REAL, Value, as_sent, has_probabilities, names_and_probabilities, tag_of
+from streamctx.core.values import LARGEST_REAL, as_sent
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""
 
 # Not 20260105, which is a date; nor 1.76761E+09, which a spreadsheet has rounded.
 _UNIX_TIME = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d$)[+-]?\d{1,30}(\.\d*|\.\d{9,}[eE]\+?\d\d?)?", re.ASCII)
-_LONGEST_NUMBER = 32  # characters, when a vector is written as text
-_ROUNDING = 0.0501  # by which probabilities may miss a sum of 1: ten of them, to two decimals
 _NOT_A_TIME = "is not ISO 8601, such as 2026-01-05T09:30:00Z, or Unix seconds or milliseconds"
 
 
@@ -79,42 +75,6 @@ def plain_names(values: list[Any]) -> list[str] | None:
     return list(map(str.strip, values)) if plain else None
 
 
-def read_label(value: Value, settings: ContextSettings) -> Value:
-    """Return a label in the form that the journal keeps.
-
-    Equal numbers get one form, since a tie between events is broken by a hash of it.
-    """
-    if isinstance(value, str):
-        if settings.type != "vector":
-            return read_text(value, MAX_TEXT_LENGTH if settings.is_free_text else MAX_NAME_LENGTH)
-        _check_length(value.count(",") + 1)
-        return read_text(value, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
-    if has_probabilities(value):
-        _check_probabilities(*names_and_probabilities(value))
-    if tag_of(value):
-        return value
-    if isinstance(value, tuple):
-        _check_length(len(value))
-        return tuple(float(number) + 0.0 for number in value)
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return None
-    if not abs(value) <= LARGEST_REAL:
-        raise ValueError(f"is not finite, or is larger than the limit of {LARGEST_REAL:g}")
-    if abs(value) < 2**63:
-        return int(value) if value == int(value) else value
-    return float(value) if float(value) == value else str(value)
-
-
-def _check_probabilities(names: tuple[str, ...], probabilities: tuple[float, ...]) -> None:
-    check_names(names, "classes")
-    for name, probability in zip(names, probabilities, strict=True):
-        if not 0 <= probability < math.inf:
-            cause = "a negative probability" if probability < 0 else "a probability that is not a finite number"
-            raise ValueError(f"gives {shown(name)} {cause}")
-    if abs((total := sum(probabilities)) - 1) > _ROUNDING:
-        raise ValueError(f"has probabilities that sum to {total:.6g}, not 1")
-
-
 def check_names(names: tuple[str, ...], what: str) -> None:
     """Hold the classes or options that one label names to their limits."""
     if len(names) > MAX_NAMED_CLASSES:
@@ -123,7 +83,8 @@ def check_names(names: tuple[str, ...], what: str) -> None:
         read_text(max(names, key=len), MAX_NAME_LENGTH)
 
 
-def _check_length(numbers: int) -> None:
+def check_numbers(numbers: int) -> None:
+    """Hold the count of numbers in one label to its limit."""
     if numbers > MAX_VECTOR_LENGTH:
         raise ValueError(f"has {numbers:,} numbers, more than the limit of {MAX_VECTOR_LENGTH:,}")
 

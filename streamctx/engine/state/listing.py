@@ -9,9 +9,9 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.searching import scan
-from streamctx.core.event_messages import messages_of
 from streamctx.core.export_order import ListedOp, in_sending_order
 from streamctx.core.messages import Label
+from streamctx.engine.event_messages import messages_of
 from streamctx.store.formats.snapshot import label_events, rulings
 from streamctx.store.graph import GOLD, NO_CONTEXT
 from streamctx.store.table import Labels

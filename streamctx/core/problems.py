@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.core.events import Column
-from streamctx.ingest.fields import Given, plain_names, read_name, shown
+from streamctx.core.fields import Given, plain_names, read_name, shown
 
 T = TypeVar("T", bound=Hashable)
 
