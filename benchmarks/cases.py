@@ -113,7 +113,7 @@ def simulated(crowd: Crowd) -> Case:
 def read_rows(path: Path, *columns: str) -> list[dict[str, str]]:
     """Read a CSV file that must have these columns."""
     if not path.is_file():
-        raise DataError(f"{path} is missing; docs/accuracy.md describes the data directory")
+        raise DataError(f"{path} is missing; benchmarks/README.md describes the data directory")
     with path.open(newline="", encoding="utf-8-sig") as file:
         reader = csv.DictReader(file)
         if missing := [name for name in columns if name not in (reader.fieldnames or ())]:

@@ -66,7 +66,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
     """Vary the fit's constants on every categorical case, and the gold layer's under each way of picking gold."""
     crowds = [case for group in ("single", "multi") for case in load_group(args.data / group)]
     if not crowds:
-        raise DataError(f"{args.data} has no case under single/ or multi/; see docs/accuracy.md")
+        raise DataError(f"{args.data} has no case under single/ or multi/; see benchmarks/README.md")
     others = [case for group in ("hard", "rules") for case in load_group(args.data / group)]
     with_gold = [WORKFLOWS[name](fits, 0).fits.case for fits in map(Fits, crowds) for name in _GOLD_WORKFLOWS]
     rows = _rows(OF_THE_FIT, crowds + others) + _rows(OF_GOLD, with_gold)
@@ -76,7 +76,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = parser_for("constants", __doc__)
-    parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see docs/accuracy.md")
+    parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see benchmarks/README.md")
     run(parser, argv, measure)
 
 

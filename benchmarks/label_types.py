@@ -126,7 +126,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
     data, losses = args.data / "types", []
     groups = [group for group in args.group or GROUPS if any((data / group).glob("*/"))]
     if not groups:
-        raise DataError(f"{data} has no case under {', '.join(args.group or GROUPS)}; see docs/accuracy-by-type.md")
+        raise DataError(f"{data} has no case under {', '.join(args.group or GROUPS)}; see benchmarks/README.md")
     for group in groups:
         results = list(_results(data, group))
         _show_group(report, group, results)
@@ -138,7 +138,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = parser_for("label_types", __doc__)
-    parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see docs/accuracy-by-type.md")
+    parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see benchmarks/README.md")
     parser.add_argument("--group", choices=GROUPS, action="append", help="a group to score; all by default")
     run(parser, argv, measure)
 

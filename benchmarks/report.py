@@ -1,4 +1,4 @@
-"""What the commands share: their flags, and tables and plots that can go straight into the docs."""
+"""What the commands share: their flags, and tables and plots that can go straight into the pages here."""
 
 import argparse
 import re
@@ -14,14 +14,14 @@ from benchmarks.cases import DataError
 
 
 class Report:
-    """Prints tables as Markdown and saves plots. Given a docs directory, it puts both in their places there.
+    """Prints tables as Markdown and saves plots. Given `docs`, it also writes them into the pages under it.
 
     A table's place in a page lies between `<!-- table NAME -->` and `<!-- end -->`.
     """
 
     def __init__(self, plots: Path, docs: Path | None = None) -> None:
         self._plots = docs / "images" if docs else plots
-        self._pages = sorted(docs.glob("*.md")) if docs else []
+        self._pages = sorted(docs.rglob("*.md")) if docs else []
 
     def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Show a table. Floats get three decimals, and NaN is left blank."""
@@ -74,7 +74,7 @@ def parser_for(command: str, description: str | None) -> argparse.ArgumentParser
     parser.add_argument(
         "--plots", type=Path, default=Path("build/benchmarks"), metavar="DIR", help="where plots go (%(default)s)"
     )
-    parser.add_argument("--docs", type=directory, metavar="DIR", help="refresh the tables and plots of these docs")
+    parser.add_argument("--docs", type=directory, metavar="DIR", help="refresh the pages under DIR, such as benchmarks")
     return parser
 
 

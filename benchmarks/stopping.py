@@ -143,7 +143,7 @@ def _rule(text: str) -> Rule:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = parser_for("stopping", __doc__)
-    parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see docs/accuracy.md")
+    parser.add_argument("--data", type=directory, required=True, metavar="DIR", help="see benchmarks/README.md")
     parser.add_argument("--set", action="append", metavar="NAME", help="a case under DIR/single; may be repeated")
     parser.add_argument("--rule", type=_rule, action="append", metavar="CONFIDENCE,FEWEST,MOST", help="likewise")
     parser.add_argument("--shuffles", type=positive, default=SHUFFLES, metavar="N", help="of each set (%(default)s)")

@@ -17,7 +17,7 @@ def _public(report: Report, data: Path, seeds: int) -> None:
     reals = {name: cases for name in ("scalar", "vector") if (cases := load_group(data / name))}
     if not (groups or reals):
         raise DataError(
-            f"{data} has no case under single/, multi/, hard/, rules/, scalar/ or vector/; see docs/accuracy.md"
+            f"{data} has no case under single/, multi/, hard/, rules/, scalar/ or vector/; see benchmarks/README.md"
         )
     if groups:
         categorical.against_peers(report, groups)
@@ -51,7 +51,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = parser_for("accuracy", __doc__)
-    parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets; see docs/accuracy.md")
+    parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets; see benchmarks/README.md")
     parser.add_argument("--only", choices=("public", "simulated"), help="one half of the tables")
     parser.add_argument("--seeds", type=positive, default=5, metavar="N", help="random draws a row (%(default)s)")
     run(parser, argv, measure)

@@ -37,7 +37,7 @@ def measure(args: argparse.Namespace, report: Report) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command."""
     parser = parser_for("paper", __doc__)
-    parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets; see docs/accuracy.md")
+    parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets; see benchmarks/README.md")
     parser.add_argument("--cub", type=Path, metavar="FILE", help="attributes/labels.txt of CUB-200 (2010), for birds")
     parser.add_argument("--only", choices=list(SEEDS), action="append", help="one experiment; may be repeated")
     parser.add_argument("--seeds", type=positive, metavar="N", help="samples for each point, in every experiment")

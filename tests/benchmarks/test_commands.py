@@ -142,6 +142,7 @@ def test_gold_for_an_item_with_no_label_is_refused(data, capsys):
 @pytest.mark.parametrize("former", ["stale\n", ""])
 def test_a_table_replaces_only_its_own_place_in_the_docs(tmp_path, former):
     other = "<!-- table other -->\nkept\n<!-- end -->\n"
-    (page := tmp_path / "page.md").write_text(f"before\n<!-- table mine -->\n{former}<!-- end -->\n{other}")
+    (folder := tmp_path / "speed").mkdir()
+    (page := folder / "README.md").write_text(f"before\n<!-- table mine -->\n{former}<!-- end -->\n{other}")
     Report(tmp_path, tmp_path).table("mine", ["a|b"], [[0.12345]])
     assert page.read_text() == f"before\n<!-- table mine -->\n\n| a\\|b |\n| --- |\n| 0.123 |\n\n<!-- end -->\n{other}"

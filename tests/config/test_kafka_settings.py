@@ -79,7 +79,8 @@ def test_secrets_in_urls_and_properties_are_never_shown(from_toml, tmp_path, cap
 def test_the_manuals_examples_are_valid(from_toml):
     page = (Path(__file__).parents[2] / "docs" / "kafka.md").read_text("utf-8")
     examples = [from_toml(text) for text in re.findall(r"```toml\n(.*?)```", page, re.DOTALL)]
-    assert examples[0].mapping_of("reviews").context == "header:project"
+    (mapping,) = filter(None, (example.mapping_of("reviews") for example in examples))
+    assert mapping.context == "header:project"
 
 
 def test_the_printed_tables_can_be_read_back(from_toml, tmp_path, capsys):

@@ -59,11 +59,10 @@ def test_the_reference_lists_every_metric_with_its_type_and_labels(daemon):
         (
             family.name + "_total" * (family.type == "counter"),
             family.type,
-            ", ".join(f"`{name}`" for name in sorted(family.samples[0].labels) if name != "le"),
+            ",".join(name for name in sorted(family.samples[0].labels) if name != "le"),
         )
         for family in text_string_to_metric_families(generate_latest(daemon.registry).decode())
         if family.name.startswith("streamctx_") and not family.name.endswith("_created")
     }
-    assert (
-        set(re.findall(r"^\| `(streamctx_\w+)` \| (\w+) \| ?(.*?) ?\|", REFERENCE.read_text(), re.MULTILINE)) == exposed
-    )
+    rows = re.findall(r"^\| `(streamctx_\w+)(?:\{(.*?)\})?` \| (\w+) \|", REFERENCE.read_text(), re.MULTILINE)
+    assert {(name, kind, labels) for name, labels, kind in rows} == exposed
