@@ -1,10 +1,11 @@
 """A client for a running daemon, over HTTP."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from http import HTTPStatus
 from itertools import chain
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -36,21 +37,15 @@ _PAGE = 5000
 _BACKOFF = Backoff(first=0.05, longest=1.0)
 
 
-class Subscription:
+class Subscription(Iterator[Posterior | Tombstone], AbstractContextManager["Subscription"]):
     """Posteriors and tombstones as they are published. Iterating raises `DaemonError` if the stream breaks."""
 
     def __init__(self, stream: EventStream, current: Iterable[Posterior]) -> None:
         self._stream = stream
         self._updates = chain(current, wire.publications(stream))
 
-    def __iter__(self) -> Self:
-        return self
-
     def __next__(self) -> Posterior | Tombstone:
         return next(self._updates)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -83,12 +78,12 @@ class Client:
         total, sent = Receipt(0, []), 0
         for batch in _batches([labels] if isinstance(labels, Label | Mapping) else labels):
             body = b"[%s]" % b",".join(batch)
-            total.add(self._retrying(partial(self._remote.call, "/v1/labels", Receipt, body=body)), sent)
+            total.add(self._call("/v1/labels", Receipt, body=body), sent)
             sent += len(batch)
         return total
 
     def posterior(self, context: str, item: str) -> Posterior | None:
-        """Return what is believed about one item, or `None` if it has no labels."""
+        """Return one item's posterior, or `None` if it has no labels."""
         pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, item=item)
         return next(
             (posterior for page in pages for posterior in page.posteriors if posterior.context == context), None
@@ -106,7 +101,7 @@ class Client:
             yield from page.posteriors
 
     def ranking(self, context: str) -> list[Posterior]:
-        """Return a context's candidates, ratings or numbers, the highest first."""
+        """Return a context's posteriors in the order of their scores, the highest first."""
         pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, order="score")
         return [posterior for page in pages for posterior in page.posteriors]
 
@@ -127,24 +122,24 @@ class Client:
 
     def settings(self) -> wire.DaemonSettings:
         """Return the settings of contexts that the daemon was started with. Declarations are on the cards."""
-        return self._retrying(partial(self._remote.call, "/v1/settings", wire.DaemonSettings))
+        return self._call("/v1/settings", wire.DaemonSettings)
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items on which this annotator's label would tell most, best first."""
         query = {"annotator": annotator, "context": context, "limit": limit}
-        return self._retrying(partial(self._remote.call, "/v1/next", wire.Suggestions, query)).items
+        return self._call("/v1/next", wire.Suggestions, query).items
 
     def assign(
         self, annotator: str, *, context: str | None = None, limit: int = 10, lease: float = DEFAULT_LEASE
     ) -> list[Suggestion]:
-        """Do `suggest`, counting what others have been assigned, and reserve the items for `lease` seconds."""
+        """Reserve for `lease` seconds the items on which this annotator's label would tell most, best first."""
         body = _ENCODE({"annotator": annotator, "context": context, "limit": limit, "lease": lease})
-        return self._retrying(partial(self._remote.call, "/v1/assignments", wire.Suggestions, body=body)).items
+        return self._call("/v1/assignments", wire.Suggestions, body=body).items
 
     def audit(self, context: str, *, limit: int = 100) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold."""
         query = {"context": context, "limit": limit}
-        return self._retrying(partial(self._remote.call, "/v1/audit", wire.AuditItems, query)).items
+        return self._call("/v1/audit", wire.AuditItems, query).items
 
     def labels(
         self,
@@ -155,7 +150,7 @@ class Client:
         op: ListedOp = "label",
         excluded: bool = False,
     ) -> Iterator[Label]:
-        """Yield the labels that stand, and with `excluded` those that would; or the messages of another `op`."""
+        """Yield the labels in effect, or the messages of another `op`. `excluded` adds excluded annotators' labels."""
         filters = {"context": context, "item": item, "annotator": annotator, "op": op, "excluded": excluded}
         for page in self._pages("/v1/labels", wire.LabelPage, **filters):
             yield from page.labels
@@ -167,20 +162,15 @@ class Client:
     def declare(self, context: str, *, closed: bool | None = None, **settings: object) -> ContextCard:
         """Change some of a context's settings, where `None` unsets one; or close it, which freezes its results."""
         body = _ENCODE(settings | {"closed": closed})
-        return self._retrying(
-            partial(self._remote.call, "/v1/contexts", ContextCard, {"context": context}, body, "PUT")
-        )
+        return self._call("/v1/contexts", ContextCard, {"context": context}, body, method="PUT")
 
     def delete_context(self, context: str) -> int | None:
         """Erase a context from every store, and return how many labels it had. It takes as long as `compact`."""
-        return self._erase("/v1/contexts", {"context": context})
+        return self._call("/v1/contexts", wire.Erased, {"context": context}, method="DELETE").n_labels
 
     def erase_annotator(self, annotator: str) -> int | None:
-        """Erase an annotator in the same way."""
-        return self._erase("/v1/annotators", {"annotator": annotator})
-
-    def _erase(self, path: str, query: Mapping[str, str]) -> int | None:
-        return self._retrying(partial(self._remote.call, path, wire.Erased, query, method="DELETE")).n_labels
+        """Erase an annotator from every store, and return how many labels they had. It takes as long as `compact`."""
+        return self._call("/v1/annotators", wire.Erased, {"annotator": annotator}, method="DELETE").n_labels
 
     def subscribe(
         self, *, context: str | None = None, status: Status | None = None, from_start: bool = False
@@ -191,16 +181,19 @@ class Client:
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal. A long one needs a longer `timeout`."""
-        return self._retrying(partial(self._remote.call, "/v1/compact", Compacted, body=b""))
+        return self._call("/v1/compact", Compacted, body=b"")
 
     def _pages(self, path: str, page_type: type[Page], **filters: object) -> Iterator[Page]:
         cursor = None
         while True:
             query = filters | {"limit": _PAGE, "cursor": cursor}
-            page = self._retrying(partial(self._remote.call, path, page_type, query))
+            page = self._call(path, page_type, query)
             yield page
             if (cursor := page.next) is None:
                 return
+
+    def _call(self, path: str, reply: type[T], *arguments: Any, **options: Any) -> T:
+        return self._retrying(partial(self._remote.call, path, reply, *arguments, **options))
 
     def _retrying(self, call: Callable[[], T]) -> T:
         return Retry(_BACKOFF, on=DaemonError, when=_is_busy, give_up_after=self._retry_for).call(call)
@@ -224,7 +217,7 @@ def _batches(labels: Iterable[object]) -> Iterator[list[bytes]]:
 
 
 def _plain(value: object) -> object:
-    """Make JSON of any mapping, and of the values that an `Aggregator` takes."""
+    """Convert a mapping, or a NumPy or pandas value, to a built-in type that JSON can hold."""
     from streamctx.ingest.parse import builtin  # brings NumPy, which plain labels do not need
 
     if isinstance(value, Mapping):

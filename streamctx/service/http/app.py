@@ -1,29 +1,33 @@
-"""The table of routes, and the small ones: probes, metrics and the console's files."""
+"""The table of routes, and the handlers that concern this instance alone."""
 
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property, partial
 from http import HTTPStatus
-from importlib.resources import files
+from typing import Any
 
+from anyio import to_thread
 from prometheus_client.exposition import choose_encoder
+from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
+from streamctx.core.messages import Compacted, Label
 from streamctx.service.daemon import Daemon
-from streamctx.service.http.cluster import QUERY_PATH, Cluster
+from streamctx.service.http import openapi, wire
+from streamctx.service.http.cluster import PEER_QUERY_PATH, Cluster
+from streamctx.service.http.console_files import console_routes
 from streamctx.service.http.guards import Guard
-from streamctx.service.http.projects import Projects
+from streamctx.service.http.projects import Declaration, Projects
 from streamctx.service.http.reads import Reads
-from streamctx.service.http.replies import problem, reply
-from streamctx.service.http.streams import PEER_PATH, Streams
-from streamctx.service.http.writes import Writes
-
-_PAGE = files("streamctx.service") / "console"
-_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "svg": "image/svg+xml", "js": "text/javascript"}
+from streamctx.service.http.replies import problem
+from streamctx.service.http.routes import Route
+from streamctx.service.http.streams import EVENT_STREAM, PEER_EVENTS_PATH, Streams
+from streamctx.service.http.writes import WebhookQuery, WebhookReceipt, Writes
 
 
 class App:
@@ -32,76 +36,101 @@ class App:
     def __init__(self, daemon: Daemon, settings: Settings) -> None:
         self._daemon = daemon
         cluster = Cluster(daemon, settings.token)
-        reads, self.streams, self.writes = Reads(cluster), Streams(cluster), Writes(cluster)
-        projects = Projects(cluster, self.writes)
-        public = [
-            Route("/healthz", self._health),
-            Route("/readyz", self._readiness),
-            Route("/", _file("index.html")),
-            *(Route(f"/page/{file.name}", _file(file.name)) for file in _PAGE.iterdir() if _media_type(file.name)),
+        self.streams, self.writes = streams, writes = Streams(cluster), Writes(cluster)
+        reads = Reads(cluster)
+        projects = Projects(cluster, reads, writes)
+        self._documented = [
+            Route(
+                "POST",
+                "/v1/labels",
+                writes.send_labels,
+                "annotator",
+                body=Label | list[Label],
+                answers={200: wire.Receipt, 422: wire.Receipt},
+            ),
+            Route(
+                "POST",
+                "/v1/webhooks/label-studio",
+                writes.label_studio_webhook,
+                query=WebhookQuery,
+                body=dict[str, Any],
+                answers={200: WebhookReceipt, 202: WebhookReceipt},
+            ),
+            Route("GET", "/v1/labels", reads.list_labels),
+            Route("GET", "/v1/posteriors", reads.list_posteriors),
+            Route("GET", "/v1/annotators", reads.list_annotators),
+            Route("DELETE", "/v1/annotators", projects.erase_annotator),
+            Route("GET", "/v1/contexts", reads.list_contexts),
+            Route("PUT", "/v1/contexts", projects.declare_context, body=Declaration),
+            Route("DELETE", "/v1/contexts", projects.delete_context),
+            Route("GET", "/v1/next", reads.suggest_items, "annotator"),
+            Route("POST", "/v1/assignments", projects.assign_items, "annotator"),
+            Route("GET", "/v1/audit", reads.draw_audit),
+            Route("GET", "/v1/events", streams.follow, answers={200: EVENT_STREAM}, media_type=wire.SSE),
+            Route("GET", "/v1/status", reads.get_status),
+            Route("GET", "/v1/settings", reads.get_settings),
+            Route("POST", "/v1/compact", self.compact_journal),
+            Route("GET", "/metrics", self.get_metrics, answers={200: str}, media_type="text/plain"),
+            Route("GET", "/healthz", self.check_health, "public"),
+            Route("GET", "/readyz", self.check_readiness, "public"),
+            Route("GET", "/openapi.json", self.get_openapi, "public"),
         ]
         self.routes = [
-            _route("/v1/labels", GET=reads.labels, POST=self.writes.labels),
-            Route("/v1/webhooks/label-studio", self.writes.label_studio, methods=["POST"]),
-            Route("/v1/compact", self._compact, methods=["POST"]),
-            Route("/v1/posteriors", reads.posteriors),
-            _route("/v1/annotators", GET=reads.annotators, DELETE=projects.erase_annotator),
-            _route("/v1/contexts", GET=reads.contexts, PUT=projects.declare, DELETE=projects.delete_context),
-            Route("/v1/assignments", projects.assign, methods=["POST"]),
-            Route("/v1/audit", reads.audit),
-            Route("/v1/next", reads.next),
-            Route("/v1/events", self.streams.events),
-            Route("/metrics", self._metrics),
-            Route("/v1/status", reads.status),
-            Route("/v1/settings", reads.settings),
-            Route(QUERY_PATH, reads.for_peer, methods=["POST"]),
-            Route(PEER_PATH, self.streams.for_peer),
-            *public,
+            *self._documented,
+            Route("POST", PEER_QUERY_PATH, reads.answer_peer),
+            Route("GET", PEER_EVENTS_PATH, streams.stream_to_peer),
+            *console_routes(),
         ]
-        handlers = dict.fromkeys((HTTPException, UnavailableError, Exception), _explain)
-        routed = Starlette(routes=self.routes, exception_handlers=handlers)
-        routed.router.redirect_slashes = False
-        self.asgi = Guard(routed, settings, {route.path for route in public})
+        self.asgi = Guard(_starlette(self.routes), settings, self.routes)
 
-    async def _health(self, request: Request) -> Response:
+    async def compact_journal(self) -> Compacted:
+        """Drop superseded events from the journal."""
+        return await to_thread.run_sync(self._daemon.compact)
+
+    async def get_metrics(self, request: Request) -> Response:
+        """Get this instance's Prometheus metrics."""
+        encode, content_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(await to_thread.run_sync(encode, self._daemon.registry), headers={"Content-Type": content_type})
+
+    async def check_health(self) -> wire.Probe:
+        """Answer 200, also during a broker's outage, and 503 once the daemon has failed."""
         if not self._daemon.healthy:
             raise UnavailableError("the daemon has failed; its log says why")
-        return reply({"status": "healthy"})
+        return wire.Probe("healthy")
 
-    async def _readiness(self, request: Request) -> Response:
+    async def check_readiness(self) -> wire.Probe:
+        """Answer 200 while the daemon takes reads and writes, and otherwise 503."""
         if not self._daemon.ready:
             raise UnavailableError("the daemon is not ready")
-        return reply({"status": "ready"})
+        return wire.Probe("ready")
 
-    def _compact(self, request: Request) -> Response:
-        return reply(self._daemon.compact())
+    async def get_openapi(self) -> dict[str, Any]:
+        """Get this description of the routes."""
+        return self._openapi
 
-    def _metrics(self, request: Request) -> Response:
-        encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(self._daemon.registry), headers={"Content-Type": content_type})
-
-
-def _route(path: str, **by_method: Callable[[Request], Awaitable[Response]]) -> Route:
-    async def serve(request: Request) -> Response:
-        return await by_method["GET" if request.method == "HEAD" else request.method](request)
-
-    return Route(path, serve, methods=list(by_method))
+    @cached_property
+    def _openapi(self) -> dict[str, Any]:
+        return openapi.document(self._documented)
 
 
-def _media_type(name: str) -> str | None:
-    return _MEDIA_TYPES.get(name.rpartition(".")[2])
+def _starlette(routes: list[Route]) -> Starlette:
+    """Route by path and then by method, so that a 405 lists all the methods of its path."""
+    by_path: dict[str, dict[str, Route]] = defaultdict(dict)
+    for route in routes:
+        by_path[route.path][route.method] = route
+    app = Starlette(
+        routes=[routing.Route(path, partial(_serve, each), methods=list(each)) for path, each in by_path.items()],
+        exception_handlers=dict.fromkeys((HTTPException, UnavailableError, Exception), _error_response),
+    )
+    app.router.redirect_slashes = False
+    return app
 
 
-def _file(name: str) -> Callable[[Request], Awaitable[Response]]:
-    content, media_type = (_PAGE / name).read_bytes(), _media_type(name)
-
-    async def serve(request: Request) -> Response:
-        return Response(content, media_type=media_type)
-
-    return serve
+async def _serve(by_method: Mapping[str, Route], request: Request) -> Response:
+    return await by_method["GET" if request.method == "HEAD" else request.method].serve(request)
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, UnavailableError):
         return problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error), {"Retry-After": "1"})
     if isinstance(error, HTTPException):

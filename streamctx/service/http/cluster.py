@@ -1,4 +1,4 @@
-"""Reads across instances. Each answer says which partitions it covers, so a read is whole or fails."""
+"""Reads across instances. Each answer says which partitions it covers, so a read is complete or fails."""
 
 import asyncio
 import secrets
@@ -22,7 +22,7 @@ from streamctx.service.set_aside import why_set_aside
 
 T = TypeVar("T")
 
-QUERY_PATH = "/internal/query"
+PEER_QUERY_PATH = "/internal/query"
 
 _MOVING = (
     "contexts are moving between instances; try again shortly. "
@@ -32,8 +32,8 @@ _PEER_TIMEOUT = 15.0
 _CATCH_UP_SECONDS, _POLL_SECONDS = 10.0, 0.02
 
 
-class Holding(msgspec.Struct, frozen=True):
-    """What an instance holds. `share` is new whenever that changes, and `engine` whenever it is loaded again."""
+class Ownership(msgspec.Struct, frozen=True):
+    """The partitions that an instance owns. The id `share` changes at a rebalance, and `engine` at every reload."""
 
     engine: str
     owned: frozenset[int]
@@ -42,9 +42,9 @@ class Holding(msgspec.Struct, frozen=True):
 
 
 class Answer(msgspec.Struct, Generic[T]):
-    """One instance's answer, and what it held when it gave it."""
+    """One instance's answer, and the partitions that it owned at that moment."""
 
-    holding: Holding
+    ownership: Ownership
     result: T
 
 
@@ -54,59 +54,59 @@ class Cluster:
     def __init__(self, daemon: Daemon, token: str | None) -> None:
         self.daemon, self._token = daemon, token
         self._engines: weakref.WeakKeyDictionary[Engine, str] = weakref.WeakKeyDictionary()
-        # Apart, or two instances could each fill their threads with calls that wait for the other's.
+        # Separate pools, or two instances could deadlock, each with all its threads waiting for the other.
         self._local_threads, self._peer_threads = CapacityLimiter(8), CapacityLimiter(64)
 
     def is_question(self, context: str) -> bool:
-        """Tell whether a context has options."""
+        """Tell whether a context is a multi-select question, whose options are contexts of their own."""
         return bool(self.daemon.last_settings.for_context(context).option_names)
 
     def sole_context(self, context: str | None) -> str | None:
-        """Return a context if its owner alone can answer for it, or `None`: a question's options may be anywhere."""
+        """Return the context if one instance answers for it; `None` for a question, whose options may be anywhere."""
         return None if context is None or self.is_question(context) else context
 
     def instances(self, context: str | None) -> list[str | None]:
-        """Return the instance that holds a context or, without a `sole_context`, all of them."""
+        """Return the instances to ask about a context: its owner, or all of them if it has no single one."""
         context = self.sole_context(context)
         return [None, *self.daemon.peers()] if context is None else [self.daemon.owner(context)]
 
     def remote(self, url: str) -> Remote:
-        """Return the means of calling a peer."""
+        """Return an HTTP client for a peer."""
         return Remote(url, self._token, _PEER_TIMEOUT)
 
     async def ask(self, instance: str | None, query: Query[T], result: type[T]) -> Answer[T]:
-        """Put a question to one instance."""
+        """Run a query on one instance. `result` is the type of its answer."""
         if instance is None:
             return await self.answer(query)
         try:
             call, body = self.remote(instance).call, msgspec.json.encode(query)
             reply = Answer[result]  # type: ignore[valid-type]
-            return await to_thread.run_sync(call, QUERY_PATH, reply, None, body, limiter=self._peer_threads)
+            return await to_thread.run_sync(call, PEER_QUERY_PATH, reply, None, body, limiter=self._peer_threads)
         except DaemonError as error:
             raise UnavailableError(f"another instance is needed for this read, but {error}") from None
 
     async def ask_all(self, query: Query[T], result: type[T]) -> dict[str | None, Answer[T]]:
-        """Put a question to every instance that it concerns."""
+        """Run a query on every instance that it concerns, and return their answers by instance."""
         instances = self.instances(query.context)
         answers = await asyncio.gather(*(self.ask(instance, query, result) for instance in instances))
-        check_whole([answer.holding for answer in answers], self.sole_context(query.context))
+        check_coverage([answer.ownership for answer in answers], self.sole_context(query.context))
         return dict(zip(instances, answers, strict=True))
 
     async def gather(self, query: Query[list[T]], row: type[T]) -> list[T]:
-        """Return the rows of all instances together."""
+        """Run a query on every instance that it concerns, and concatenate the rows that they return."""
         answers = await self.ask_all(query, list[row])  # type: ignore[valid-type]
         return [found for answer in answers.values() for found in answer.result]
 
     async def answer(self, query: Query[T]) -> Answer[T]:
-        """Answer from this instance alone."""
+        """Run a query on this instance's engine."""
 
         def run(engine: Engine) -> tuple[Answer[T], Events | None]:
             if query.context is not None and engine.contexts.is_set_aside(query.context):
                 raise UnavailableError(why_set_aside(engine, query.context))
             name = self._engines.setdefault(engine, secrets.token_hex(8))
-            holding = Holding(name, self.daemon.owned, self.daemon.partitions, self.daemon.share_id)
+            ownership = Ownership(name, self.daemon.owned, self.daemon.partitions, self.daemon.share_id)
             result, events = query.update(self.daemon, engine)
-            return Answer(holding, result), events
+            return Answer(ownership, result), events
 
         return await to_thread.run_sync(self.daemon.update, run, limiter=self._local_threads)
 
@@ -121,7 +121,7 @@ class Cluster:
                 await asyncio.sleep(_POLL_SECONDS)
 
     async def let_peers_catch_up(self) -> None:
-        """Do `await_peers` for all that answer. One that is away applies the whole journal before it serves again."""
+        """Wait for all peers to catch up, unless one is down: it applies the whole journal before it serves again."""
         with suppress(UnavailableError):
             if peers := self.daemon.peers():
                 await self.await_peers(peers)
@@ -131,10 +131,10 @@ def _has_reached(reached: Offsets, wanted: Offsets) -> bool:
     return all(reached[partition] >= offset for partition, offset in wanted.items())
 
 
-def check_whole(holdings: Sequence[Holding], context: str | None) -> None:
-    """Raise unless the holdings cover the context or, without one, every partition exactly once."""
-    held = sorted(partition for holding in holdings for partition in holding.owned)
-    partitions = holdings[0].partitions
-    whole = held == list(range(partitions)) if context is None else partition_of(context, partitions) in held
-    if not whole:
+def check_coverage(ownerships: Sequence[Ownership], context: str | None) -> None:
+    """Raise `UnavailableError` unless the owners cover the context or, without one, each partition exactly once."""
+    held = sorted(partition for ownership in ownerships for partition in ownership.owned)
+    partitions = ownerships[0].partitions
+    is_covered = held == list(range(partitions)) if context is None else partition_of(context, partitions) in held
+    if not is_covered:
         raise UnavailableError(_MOVING)

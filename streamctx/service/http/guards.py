@@ -1,7 +1,7 @@
 """Who may call: the bearer tokens, and the defences against web pages from elsewhere."""
 
 import hmac
-from collections.abc import Collection
+from collections.abc import Sequence
 from http import HTTPStatus
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamctx.config.service import TOKENS, Settings
 from streamctx.service.http.replies import problem
+from streamctx.service.http.routes import READ_METHODS, Route, tokens_accepted
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -25,18 +26,23 @@ _HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 
-_READS = ("GET", "HEAD")
-_OF_ANNOTATORS = {("POST", "/v1/labels"), ("POST", "/v1/assignments"), ("GET", "/v1/next")}
+TOKEN_LIMITS = {
+    "read_token": "this is the `read_token`, which only reads",
+    "label_token": "this is the `label_token`, which only takes assignments and posts labels and skips",
+}
+"""The reason given when a lesser token is used for more than it allows."""
 
 TOKEN_NAME = "streamctx.token"
 """The key in a request's scope for the name of the setting whose token it carries, if it has one."""
 
 
 class Guard:
-    """Refuses requests that lack the right to the data. `public` lists the paths that hold none."""
+    """ASGI middleware that refuses requests without the access that their route needs, and adds security headers."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, public: Collection[str]) -> None:
-        self._app, self._public = app, public
+    def __init__(self, app: ASGIApp, settings: Settings, routes: Sequence[Route]) -> None:
+        self._app = app
+        self._public = {route.path for route in routes if route.access == "public"}
+        self._access = {(route.method, route.path): route.access for route in routes}
         self._tokens = {name: token.encode() for name in TOKENS if (token := getattr(settings, name)) is not None}
         own = (settings.listen, urlsplit(settings.advertise_url or "").netloc)
         self._hosts = {_host_name(host) for host in ("localhost", *own, *settings.allowed_hosts) if host}
@@ -52,37 +58,24 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         method, headers = scope["method"], Headers(scope=scope)
-        if method not in _READS and _from_another_origin(headers):
+        if method not in READ_METHODS and _from_another_origin(headers):
             return problem(HTTPStatus.FORBIDDEN, "a page from another origin cannot post to this daemon")
         if self._tokens:
             scheme, _, offered = headers.get("authorization", "").partition(" ")
             for name, token in self._tokens.items():
                 if scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), token):
                     scope[TOKEN_NAME] = name
-                    return _beyond_its_rights(name, method, scope["path"])
+                    accepted = tokens_accepted(method, self._access.get((method, scope["path"]), "operator"))
+                    return None if name in accepted else problem(HTTPStatus.FORBIDDEN, TOKEN_LIMITS[name])
             reason = "the token is wrong" if offered else "this daemon needs a token: `Authorization: Bearer TOKEN`"
             return problem(HTTPStatus.UNAUTHORIZED, reason, {"WWW-Authenticate": "Bearer"})
-        # A site can point its own name at this address, and so become the same origin. It cannot do that with an
-        # IP address, and it never has the token.
+        # DNS rebinding: a site can point its own name at this address, and so become the same origin. It cannot do
+        # that with an IP address, and it never has the token.
         host = _host_name(headers.get("host", "localhost"))
         if host in self._hosts or _is_address(host):
             return None
         reason = f"this daemon does not answer to the name {host!r}; add it to `allowed_hosts`, or set a `token`"
         return problem(HTTPStatus.FORBIDDEN, reason)
-
-
-def _beyond_its_rights(token: str, method: str, path: str) -> Response | None:
-    if token == "read_token" and method not in _READS:
-        return problem(HTTPStatus.FORBIDDEN, "this is the `read_token`, which only reads")
-    if token == "label_token" and (method, path) not in _OF_ANNOTATORS:
-        return beyond_labels()
-    return None
-
-
-def beyond_labels() -> Response:
-    """Refuse what an annotator's page may not do."""
-    reason = "this is the `label_token`, which only takes assignments and posts labels and skips"
-    return problem(HTTPStatus.FORBIDDEN, reason)
 
 
 def _from_another_origin(headers: Headers) -> bool:

@@ -1,4 +1,4 @@
-"""What waits for the readers of event streams, within one bound on the memory of all of them."""
+"""A queue of events for each reader of an event stream, with one bound on the memory of all the queues."""
 
 import asyncio
 import threading
@@ -16,10 +16,10 @@ MAX_BACKLOG = 200_000
 """Items that may wait for one reader."""
 
 MAX_WAITING_BYTES = 128 * 2**20
-"""The memory of all that waits, for all readers together."""
+"""The memory of the queued events of all readers together."""
 
-_FRAME_BYTES, _ENTRY_BYTES = 130, 110  # beyond its text, of a frame and of its place in one mailbox
-_BYTES_A_TAKE = 2**16
+_FRAME_BYTES, _ENTRY_BYTES = 130, 110  # Python's overhead for a frame, and for its entry in one mailbox
+_BYTES_PER_TAKE = 2**16
 _PUBLICATIONS_AT_ONCE = 100
 
 
@@ -47,21 +47,21 @@ class Mailbox:
         self._loop = asyncio.get_running_loop()
 
     def wants(self, publication: Publication) -> bool:
-        """Tell whether the reader is to hear of a publication."""
+        """Tell whether the stream is open and a publication passes its filters."""
         return self.ending is None and is_wanted(publication, self.contexts, self.status)
 
-    def is_left(self, departure: Departure) -> bool:
+    def needs_tombstone(self, departure: Departure) -> bool:
         """Tell whether the reader may hold an item that no longer has the status that they want."""
         could_hold = self.status is not None and departure.former in (None, self.status)
         return could_hold and not self.wants(departure.posterior)
 
     def end(self, reason: str) -> None:
-        """Take no more, and have the reader told why after what is waiting."""
+        """Accept no more events. The reader gets those that wait, and then an error with this reason."""
         self.ending = self.ending or reason
         self.wake()
 
     def wake(self) -> None:
-        """Let the reader know of a change."""
+        """Wake the reader's task, from any thread."""
         with suppress(RuntimeError):  # the server has stopped
             self._loop.call_soon_threadsafe(self.changed.set)
 
@@ -87,7 +87,7 @@ class Mailboxes:
             self._abandon(mailbox, "the stream is closed")
 
     def put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
-        """Add publications to those of some mailboxes that want them."""
+        """Add each publication to the given mailboxes whose filters it passes."""
         for start in range(0, len(published) if mailboxes else 0, _PUBLICATIONS_AT_ONCE):
             with self._lock:
                 self._put(published[start : start + _PUBLICATIONS_AT_ONCE], mailboxes)
@@ -95,7 +95,7 @@ class Mailboxes:
     def withdraw(self, departures: Sequence[Departure], mailboxes: Collection[Mailbox]) -> None:
         """Add a tombstone for each item that has left the status that a mailbox wants."""
         for mailbox in mailboxes if departures else ():
-            self.put([tombstone_of(each.posterior) for each in departures if mailbox.is_left(each)], [mailbox])
+            self.put([tombstone_of(each.posterior) for each in departures if mailbox.needs_tombstone(each)], [mailbox])
 
     def _put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
         were_empty = [mailbox for mailbox in mailboxes if not mailbox.waiting]
@@ -113,16 +113,16 @@ class Mailboxes:
         held = _Frame(text, len(text) + len(key) + _FRAME_BYTES)
         for mailbox in mailboxes:
             if (former := mailbox.waiting.get(key)) is not None:
-                self._count(mailbox, former, -1)
+                self._account(mailbox, former, -1)
             mailbox.waiting[key] = held
-            self._count(mailbox, held, 1)
+            self._account(mailbox, held, 1)
             if len(mailbox.waiting) > MAX_BACKLOG:
                 self._abandon(mailbox, f"the reader fell more than the limit of {MAX_BACKLOG} items behind")
         while self.size > MAX_WAITING_BYTES:
             reason = f"the reader was furthest behind when all streams reached the limit of {MAX_WAITING_BYTES} bytes"
             self._abandon(max(self.open, key=lambda mailbox: mailbox.size), reason)
 
-    def _count(self, mailbox: Mailbox, held: _Frame, sign: int) -> None:
+    def _account(self, mailbox: Mailbox, held: _Frame, sign: int) -> None:
         is_only_holder = held.holders == (0 if sign > 0 else 1)
         held.holders += sign
         mailbox.size += sign * (_ENTRY_BYTES + held.size)
@@ -130,23 +130,23 @@ class Mailboxes:
 
     def _abandon(self, mailbox: Mailbox, reason: str) -> None:
         for held in mailbox.waiting.values():
-            self._count(mailbox, held, -1)
+            self._account(mailbox, held, -1)
         mailbox.waiting.clear()
         mailbox.end(reason)
 
-    async def take(self, mailbox: Mailbox, patience: float) -> bytes:
-        """Return the oldest of a mailbox's events: only a few, since a stalled reader's socket holds on to them."""
+    async def take(self, mailbox: Mailbox, seconds: float) -> bytes:
+        """Wait for events, and return the oldest: only a few, since a stalled reader's socket holds on to them."""
         mailbox.changed.clear()
         if not mailbox.waiting and mailbox.ending is None:
             with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(seconds):
                     await mailbox.changed.wait()
         taken = bytearray()
         with self._lock:
-            while mailbox.waiting and len(taken) < _BYTES_A_TAKE:
+            while mailbox.waiting and len(taken) < _BYTES_PER_TAKE:
                 _, held = mailbox.waiting.popitem(last=False)
-                self._count(mailbox, held, -1)
+                self._account(mailbox, held, -1)
                 taken += held.text
             if not mailbox.waiting:
-                mailbox.waiting.clear()  # which gives back the room that it had grown to
+                mailbox.waiting.clear()  # frees the table, which does not shrink by itself
         return bytes(taken)

@@ -1,4 +1,4 @@
-"""The questions that an instance answers from its own engine, for itself or for another instance."""
+"""The queries that an instance runs on its own engine. Some are also the query strings of public routes."""
 
 import base64
 import heapq
@@ -36,43 +36,44 @@ C = TypeVar("C")
 
 Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
 Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
-CardKey: TypeAlias = tuple[float, str, str]
+Cursor: TypeAlias = Annotated[str | None, msgspec.Meta(description="The `next` of the page before.")]
+SortKey: TypeAlias = tuple[float, str, str]
 
-_DIGITS = 12
+_DIGITS = 12  # of an item's number in a sort key, padded so that it sorts as text
 
-FOREIGN_CURSOR = "`cursor` is not one that this route gave"
+BAD_CURSOR = "`cursor` is not one that this route gave"
 
 
 class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
-    """A question whose answer is a `T`. With a `context`, only the instance that holds it is asked."""
+    """A query whose result is a `T`. With a `context`, only the instance that owns it is asked."""
 
     context: str | None = None
 
     def run(self, daemon: Daemon, engine: Engine) -> T:
-        """Answer the question, under the engine's lock."""
+        """Return the result. The caller holds the engine's lock."""
         raise NotImplementedError
 
     def update(self, daemon: Daemon, engine: Engine) -> tuple[T, Events | None]:
-        """Answer the question, and return any events that must be stored before the answer is given."""
+        """Return the result, and any events that must be in the journal before it is sent."""
         return self.run(daemon, engine), None
 
 
-class Presence(Query[None]):
-    """Asks nothing: every answer says who gave it and what they hold."""
+class Ping(Query[None]):
+    """Has no result. It is sent for the `Ownership` that comes with every answer."""
 
     def run(self, daemon: Daemon, engine: Engine) -> None:
         return None
 
 
 class Progress(Query[Offsets]):
-    """How much of the journal has been applied."""
+    """The journal offsets that the engine has reached."""
 
     def run(self, daemon: Daemon, engine: Engine) -> Offsets:
         return daemon.progress()
 
 
-class Losers(Query[list[int]], kw_only=True):
-    """The places of those events, already stored, that lose to others."""
+class Outranked(Query[list[int]], kw_only=True):
+    """The indexes of the given events, already in the journal, over which another event takes precedence."""
 
     events: bytes  # `Events.to_record`, in MessagePack
 
@@ -82,7 +83,7 @@ class Losers(Query[list[int]], kw_only=True):
 
 
 class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
-    """The classes of those of some contexts that are held here and have labels."""
+    """The classes of each given context that is owned here and has labels."""
 
     contexts: list[str]
 
@@ -90,15 +91,15 @@ class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
         return {context: classes for context in self.contexts if (classes := engine.contexts.classes_in_use(context))}
 
 
-class Rows(Query[tuple[list[C], int | None]]):
-    """Rows from a position in one engine, and the position that follows them."""
+class ScanQuery(Query[tuple[list[C], int | None]]):
+    """A page of rows from a position in one engine, and the position of the next page."""
 
     limit: Limit = 1000
-    cursor: str | None = None
+    cursor: Cursor = None
 
 
-class Labels(Rows[Label]):
-    """The labels that stand, or the messages of another `op`."""
+class Labels(ScanQuery[Label]):
+    """The labels in effect, or the messages of another `op`."""
 
     item: str | None = None
     annotator: str | None = None
@@ -119,8 +120,8 @@ class Labels(Rows[Label]):
         return listing.page(engine.fit.labels, int(self.cursor or 0), self.limit)
 
 
-class Posteriors(Rows[Posterior]):
-    """Posteriors."""
+class Posteriors(ScanQuery[Posterior]):
+    """The posteriors that pass some filters."""
 
     item: str | None = None
     status: Status | None = None
@@ -149,56 +150,56 @@ class Posteriors(Rows[Posterior]):
         )
 
 
-class Cards(Query[list[C]]):
-    """The first cards past a cursor, which is the place of the last card of the page before."""
+class SortedQuery(Query[list[C]]):
+    """A page of sorted cards, which several instances' pages merge into. A cursor is the last card's sort key."""
 
     limit: Limit = 1000
-    cursor: str | None = None
+    cursor: Cursor = None
 
     def __post_init__(self) -> None:
         self._start()
 
-    def key(self, card: C) -> CardKey:
-        """Return a card's place in the order."""
+    def key(self, card: C) -> SortKey:
+        """Return a card's sort key."""
         raise NotImplementedError
 
     def first(self, cards: Iterable[C]) -> list[C]:
-        """Return a page of cards, and one more if another page follows."""
+        """Return the first `limit` cards past the cursor, and one more if another page follows."""
         start = self._start()
         return heapq.nsmallest(self.limit + 1, (c for c in cards if start is None or self.key(c) > start), self.key)
 
     def page(self, cards: Iterable[C]) -> tuple[list[C], str | None]:
-        """Return a page of cards and the cursor of the next."""
+        """Return the first `limit` cards past the cursor, and the cursor of the next page."""
         chosen = self.first(cards)
         if len(chosen) <= self.limit:
             return chosen, None
         return chosen[:-1], base64.urlsafe_b64encode(msgspec.msgpack.encode(self.key(chosen[-2]))).decode()
 
-    def _start(self) -> CardKey | None:
+    def _start(self) -> SortKey | None:
         if self.cursor is None:
             return None
         try:
             return msgspec.msgpack.decode(base64.urlsafe_b64decode(self.cursor), type=tuple[float, str, str])
         except (ValueError, msgspec.DecodeError):
-            raise ValueError(FOREIGN_CURSOR) from None
+            raise ValueError(BAD_CURSOR) from None
 
 
 class Doubt(msgspec.Struct):
-    """A posterior, with what places it among the others."""
+    """A posterior with its sort key: its uncertainty, and its item's number in the engine."""
 
     doubt: float
-    number: int  # of its item, in one engine
+    number: int
     posterior: Posterior
 
 
-class Doubts(Cards[Doubt], kw_only=True):
+class Doubts(SortedQuery[Doubt], kw_only=True):
     """Posteriors, the least certain first."""
 
     filters: dict[str, Any]
 
     def __post_init__(self) -> None:
         if (start := self._start()) and not (start[1].isascii() and start[1].isdigit() and len(start[1]) == _DIGITS):
-            raise ValueError(FOREIGN_CURSOR)
+            raise ValueError(BAD_CURSOR)
 
     def run(self, daemon: Daemon, engine: Engine) -> list[Doubt]:
         start = self._start()
@@ -207,11 +208,11 @@ class Doubts(Cards[Doubt], kw_only=True):
         )
         return self.first(Doubt(*each) for each in found)
 
-    def key(self, card: Doubt) -> CardKey:
+    def key(self, card: Doubt) -> SortKey:
         return -card.doubt, f"{card.number:0{_DIGITS}}", card.posterior.context
 
 
-class Annotators(Cards[AnnotatorCard]):
+class Annotators(SortedQuery[AnnotatorCard]):
     """Scorecards: overall, in one context, of those who labelled one item, or all those of one annotator."""
 
     annotator: str | None = None
@@ -237,12 +238,12 @@ class Annotators(Cards[AnnotatorCard]):
         cards = engine.cards.annotators(annotator=self.annotator, context=self.context, detail=self.context is None)
         return self.first(card for card in cards if self.flag in (None, *card.flags, "any" if card.flags else None))
 
-    def key(self, card: AnnotatorCard) -> CardKey:
+    def key(self, card: AnnotatorCard) -> SortKey:
         rank = annotator_pages.rank_of(card, self.order) if self.annotator is None else 0.0
         return rank, card.annotator, card.context or ""
 
 
-class Contexts(Cards[ContextCard]):
+class Contexts(SortedQuery[ContextCard]):
     """Context cards."""
 
     search: str | None = None
@@ -256,11 +257,11 @@ class Contexts(Cards[ContextCard]):
             self.limit + 1, order=self.order, search=self.search, after=start and start[:2]
         )
 
-    def key(self, card: ContextCard) -> CardKey:
+    def key(self, card: ContextCard) -> SortKey:
         return context_cards.rank_of(card, self.order), card.context, ""
 
 
-class Next(Query[list[Suggestion]], kw_only=True):
+class Suggest(Query[list[Suggestion]], kw_only=True):
     """The items on which an annotator's label would tell most."""
 
     annotator: str
@@ -270,8 +271,8 @@ class Next(Query[list[Suggestion]], kw_only=True):
         return engine.assigner.suggest(self.annotator, context=self.context, limit=self.limit)
 
 
-class Assign(Next, kw_only=True):
-    """The same, reserved for some seconds."""
+class Assign(Suggest, kw_only=True):
+    """The items on which an annotator's label would tell most, reserved for `lease` seconds."""
 
     lease: Lease
     taken: frozenset[tuple[str, str]] = frozenset()  # contexts and items that other instances have just given
@@ -283,7 +284,7 @@ class Assign(Next, kw_only=True):
 
 
 class Audit(Query[list[AuditItem]], kw_only=True):
-    """Items drawn at random."""
+    """A random sample of a context's items."""
 
     context: str
     limit: Limit = 100
@@ -292,7 +293,5 @@ class Audit(Query[list[AuditItem]], kw_only=True):
         return engine.assigner.audit(self.context, self.limit)
 
 
-def best_informed(cards: Iterable[AnnotatorCard]) -> list[AnnotatorCard]:
-    """Keep one of each card. Every instance has overall cards, but learns of the others' labels with a delay."""
-    ranked = sorted(cards, key=lambda card: card.n_labels + card.n_skips)
-    return list({(card.annotator, card.context): card for card in ranked}.values())
+PublicQuery: TypeAlias = Labels | Posteriors | Annotators | Contexts | Suggest | Audit
+InternalQuery: TypeAlias = Ping | Progress | Outranked | ClassesInUse | Doubts | Assign

@@ -10,47 +10,37 @@ from typing import Any, TypeVar
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
 
-from streamctx.core.messages import AnnotatorCard, AuditItem, Label, Posterior, Suggestion
-from streamctx.engine.publish.questions import joined_suggestions
-from streamctx.service.http import cards, queries, wire
+from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
+from streamctx.engine.publish.questions import joined_suggestions, question_card
+from streamctx.service.http import queries, wire
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME
-from streamctx.service.http.replies import parameters, read_body, reply
 from streamctx.service.http.status import Summary, Totals, combine
 
 T = TypeVar("T")
 
 _CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,12})")
 _STALE = "a daemon restarted or contexts moved between instances since the first page; start again without a cursor"
-_QUERY = msgspec.json.Decoder(
-    queries.Presence
-    | queries.Posteriors
-    | queries.Annotators
-    | queries.Contexts
-    | queries.Next
-    | queries.Labels
-    | queries.Assign
-    | queries.Audit
-    | queries.Progress
-    | queries.Doubts
-    | queries.Losers
-    | queries.ClassesInUse
-    | Totals
-)
+
+
+class _NoParameters(msgspec.Struct):
+    """The query of a route that refuses every parameter."""
 
 
 class Reads:
-    """Answers from whichever instances hold the data."""
+    """Handlers that gather their answer from the instances that own the data."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self._daemon = cluster, cluster.daemon
 
-    async def posteriors(self, request: Request) -> Response:
-        query = parameters(request, queries.Posteriors)
+    async def list_posteriors(self, query: queries.Posteriors) -> wire.PosteriorPage:
+        """List posteriors.
+
+        `order=doubt` puts the least certain first. `order=score` ranks one `context`, the highest first.
+        """
         if query.order != "doubt":
-            return reply(wire.PosteriorPage(*await self._walk(query, Posterior)))
+            return wire.PosteriorPage(*await self._scan(query, Posterior))
         try:
             doubts = queries.Doubts(
                 context=query.context, limit=query.limit, cursor=query.cursor, filters=query.filters
@@ -58,15 +48,22 @@ class Reads:
         except ValueError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
         page, following = doubts.page(await self._cluster.gather(doubts, queries.Doubt))
-        return reply(wire.PosteriorPage([each.posterior for each in page], following))
+        return wire.PosteriorPage([each.posterior for each in page], following)
 
-    async def labels(self, request: Request) -> Response:
-        return reply(wire.LabelPage(*await self._walk(parameters(request, queries.Labels), Label)))
+    async def list_labels(self, query: queries.Labels) -> wire.LabelPage:
+        """List the labels in effect, or the messages of another `op`.
 
-    async def _walk(self, query: queries.Rows[T], row: type[T]) -> tuple[list[T], str | None]:
-        """Walk the instances in a fixed order. A cursor names their engines, one of them, and a position in it."""
-        present = await self._cluster.ask_all(queries.Presence(context=query.context), NoneType)
-        instances = {answer.holding.engine: instance for instance, answer in present.items()}
+        `excluded=true` adds the labels that an exclusion covers.
+        """
+        return wire.LabelPage(*await self._scan(query, Label))
+
+    async def _scan(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
+        """Read a page of rows from one instance after another, and return it with the next cursor.
+
+        A cursor holds a hash of the ids of all engines, the index of the engine to go on with, and a position in it.
+        """
+        present = await self._cluster.ask_all(queries.Ping(context=query.context), NoneType)
+        instances = {answer.ownership.engine: instance for instance, answer in present.items()}
         engines = sorted(instances)
         layout = blake2b("".join(engines).encode(), digest_size=8).hexdigest()
         index, position = _read_cursor(query.cursor, layout)
@@ -75,57 +72,69 @@ class Reads:
         while index < len(engines) and len(rows) < query.limit:
             part = msgspec.structs.replace(query, cursor=str(position), limit=query.limit - len(rows))
             answer = await self._cluster.ask(instances[engines[index]], part, result)
-            if answer.holding.engine != engines[index]:
+            if answer.ownership.engine != engines[index]:
                 raise HTTPException(HTTPStatus.CONFLICT, _STALE)
             found, following = answer.result
             rows += found
             index, position = (index + 1, 0) if following is None else (index, following)
         return rows, f"{layout}.{index}.{position}" if index < len(engines) else None
 
-    async def annotators(self, request: Request) -> Response:
-        query = parameters(request, queries.Annotators)
-        found = queries.best_informed(await self._cluster.gather(query, AnnotatorCard))
-        return reply(wire.AnnotatorPage(*query.page(found)))
+    async def list_annotators(self, query: queries.Annotators) -> wire.AnnotatorPage:
+        """List scorecards: overall, in one `context`, of those who labelled one `item`, or all of one `annotator`."""
+        # Every instance has the overall cards, but learns of the others' labels late. Keep the copy with the most.
+        cards = sorted(await self._cluster.gather(query, AnnotatorCard), key=lambda card: card.n_labels + card.n_skips)
+        newest = {(card.annotator, card.context): card for card in cards}
+        return wire.AnnotatorPage(*query.page(newest.values()))
 
-    async def contexts(self, request: Request) -> Response:
-        query = parameters(request, queries.Contexts)
-        return reply(wire.ContextPage(*await cards.page_of(self._cluster, query)))
+    async def list_contexts(self, query: queries.Contexts) -> wire.ContextPage:
+        """List the cards of contexts."""
+        if query.context is not None:
+            card = await self.context_card(query.context)
+            return wire.ContextPage(*query.page([card] if card else []))
+        page, following = query.page(await self._cluster.gather(query, ContextCard))
+        cards = [await self.context_card(c.context) if self._cluster.is_question(c.context) else c for c in page]
+        return wire.ContextPage([card for card in cards if card], following)
 
-    async def next(self, request: Request) -> Response:
-        query = parameters(request, queries.Next)
+    async def context_card(self, context: str) -> ContextCard | None:
+        """Return a context's card, merged from those of its options if it has any; `None` if it is unknown."""
+        cards = await self._cluster.gather(queries.Contexts(context=context, limit=wire.MAX_PAGE), ContextCard)
+        if cards and self._cluster.is_question(context):
+            return question_card(context, cards, self._daemon.last_settings)
+        return cards[0] if cards else None
+
+    async def suggest_items(self, query: queries.Suggest) -> wire.Suggestions:
+        """List the open items on which an annotator's label would tell most, without reserving them."""
         suggestions = joined_suggestions(await self._cluster.gather(query, Suggestion))
-        return reply(wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain)))
+        return wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain))
 
-    async def audit(self, request: Request) -> Response:
-        return reply(wire.AuditItems(await self._cluster.gather(parameters(request, queries.Audit), AuditItem)))
+    async def draw_audit(self, query: queries.Audit) -> wire.AuditItems:
+        """Draw items that have no gold at random, to be answered with sampled gold."""
+        return wire.AuditItems(await self._cluster.gather(query, AuditItem))
 
-    async def settings(self, request: Request) -> Response:
-        parameters(request, msgspec.Struct)
-        settings = self._cluster.daemon.settings
-        of_patterns = {pattern: own.given() for pattern, own in settings.contexts.items()}
-        return reply(wire.DaemonSettings(settings.given(), of_patterns))
+    async def get_settings(self, query: _NoParameters) -> wire.DaemonSettings:
+        """Get the settings of contexts that the daemon was started with."""
+        settings = self._daemon.settings
+        by_pattern = {pattern: own.given() for pattern, own in settings.contexts.items()}
+        return wire.DaemonSettings(settings.given(), by_pattern)
 
-    async def status(self, request: Request) -> Response:
-        parameters(request, msgspec.Struct)
+    async def get_status(self, query: _NoParameters, request: Request) -> Summary:
+        """Get the totals over all instances, and the latest reasons for rejections."""
         answers = await self._cluster.ask_all(Totals(), Summary)
         summary = combine([answer.result for answer in answers.values()])
         summary.can = "read" if request.scope.get(TOKEN_NAME) == "read_token" else "write"
-        return reply(summary)
+        return summary
 
-    async def for_peer(self, request: Request) -> Response:
-        """Answer another instance's question."""
-        try:
-            query = _QUERY.decode(await read_body(request))
-        except msgspec.DecodeError as error:
-            raise HTTPException(HTTPStatus.BAD_REQUEST, f"not a query of this version: {error}") from None
-        return reply(await self._cluster.answer(query))
+    async def answer_peer(self, body: queries.PublicQuery | queries.InternalQuery | Totals) -> object:
+        """Run another instance's query on this one."""
+        query: queries.Query[Any] = body
+        return await self._cluster.answer(query)
 
 
 def _read_cursor(cursor: str | None, layout: str) -> tuple[int, int]:
     if cursor is None:
         return 0, 0
     if not (parts := _CURSOR.fullmatch(cursor)):
-        raise HTTPException(HTTPStatus.BAD_REQUEST, queries.FOREIGN_CURSOR)
+        raise HTTPException(HTTPStatus.BAD_REQUEST, queries.BAD_CURSOR)
     if parts[1] != layout:
         raise HTTPException(HTTPStatus.CONFLICT, _STALE)
     return int(parts[2]), int(parts[3])

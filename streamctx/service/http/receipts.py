@@ -1,4 +1,4 @@
-"""What becomes of each element of a request, as far as only the owners of its contexts can tell."""
+"""Building the receipt of a write, for which the owners of its contexts may have to be asked."""
 
 import asyncio
 from collections import defaultdict
@@ -18,18 +18,21 @@ from streamctx.engine.fit.outranked import without_own_corrections
 from streamctx.ingest import predictions
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
-from streamctx.service.http.cluster import Cluster, check_whole
-from streamctx.service.http.queries import ClassesInUse, Losers
+from streamctx.service.http.cluster import Cluster, check_coverage
+from streamctx.service.http.queries import ClassesInUse, Outranked
 from streamctx.service.http.wire import Receipt
 
-_PATIENCE_SECONDS = 5.0
+_APPLY_SECONDS = 5.0
 """How long a receipt waits for its events to be applied. They are durable either way."""
 
 
-async def without_stray_predictions(
+async def reject_mismatched_predictions(
     cluster: Cluster, events: Events, rejected: list[Rejection]
 ) -> tuple[Events, list[Rejection]]:
-    """Reject the predictions that do not match the labels of other instances. The intake knows those held here."""
+    """Move from `events` to `rejected` the predictions that do not match the classes of a peer's context.
+
+    `Daemon.submit` checks the contexts that are owned here.
+    """
     contexts = predictions.predicted_contexts(events)
     in_use: dict[str, list[str]] = {}
     with suppress(UnavailableError):  # the owner then leaves them out, and counts them as ignored
@@ -39,13 +42,13 @@ async def without_stray_predictions(
     if not in_use:
         return events, rejected
     reasons = predictions.mismatches(events, cluster.daemon.last_settings, lambda context: in_use.get(context, ()))
-    places = _places(events, rejected)
+    indexes = _request_indexes(events, rejected)
     refusals = [
-        Rejection(reason=reason, source="http", index=int(places[row]), payload=quote_event(events, row))
+        Rejection(reason=reason, source="http", index=int(indexes[row]), payload=quote_event(events, row))
         for row, reason in reasons.items()
         if events.context.values[events.context.codes[row]] in in_use
     ]
-    return events.take(~np.isin(places, _indexes(refusals))), [*rejected, *refusals]
+    return events.take(~np.isin(indexes, _indexes(refusals))), [*rejected, *refusals]
 
 
 async def receipt_for(
@@ -54,25 +57,25 @@ async def receipt_for(
     rejected: list[Rejection],
     refused: list[Rejection],
     received: int,
-    seconds: float = _PATIENCE_SECONDS,
+    seconds: float = _APPLY_SECONDS,
 ) -> Receipt:
-    """Account for a request. Its `events` leave out the `rejected` elements, and still hold the `refused` ones."""
-    places = _places(events, rejected)
-    is_stored = ~np.isin(places, _indexes(refused))
+    """Return a request's receipt. Decoding left the `rejected` out of `events`; `submit` then `refused` some."""
+    indexes = _request_indexes(events, rejected)
+    is_stored = ~np.isin(indexes, _indexes(refused))
     lost = await _outranked(cluster, events.take(is_stored) if refused else events, received, seconds)
-    receipt = Receipt(len(events) - len(refused), without_place([*rejected, *refused]), outranked=None)
+    receipt = Receipt(len(events) - len(refused), without_offsets([*rejected, *refused]), outranked=None)
     if lost is not None:
-        receipt.outranked, receipt.outranked_at = int(lost.sum()), places[is_stored][lost].tolist()
+        receipt.outranked, receipt.outranked_at = int(lost.sum()), indexes[is_stored][lost].tolist()
     return receipt
 
 
-def without_place(rejections: Sequence[Rejection]) -> list[Rejection]:
+def without_offsets(rejections: Sequence[Rejection]) -> list[Rejection]:
     """Drop the offset, which only orders requests and means nothing to their sender."""
     return [msgspec.structs.replace(rejection, offset=None) for rejection in rejections]
 
 
-def _places(events: Events, rejected: list[Rejection]) -> Ints:
-    """Return the place of each event in its request, given the elements that were rejected."""
+def _request_indexes(events: Events, rejected: list[Rejection]) -> Ints:
+    """Return the index of each event in its request's array, given the elements that were rejected."""
     return np.delete(np.arange(len(events) + len(rejected)), _indexes(rejected))
 
 
@@ -81,7 +84,7 @@ def _indexes(rejections: list[Rejection]) -> list[int]:
 
 
 async def _outranked(cluster: Cluster, stored: Events, received: int, seconds: float) -> Bools | None:
-    """Tell which of some events, just stored, lose to others. Return `None` if their owners do not answer in time."""
+    """Return a mask of the stored events that others outrank, or `None` if their owners do not answer in time."""
     if not (len(stored) and cluster.daemon.may_be_outranked(stored, received)):
         return np.zeros(len(stored), bool)
     asking = asyncio.create_task(_ask_owners(cluster, stored))
@@ -104,9 +107,9 @@ async def _ask_owners(cluster: Cluster, stored: Events) -> Bools | None:
             await cluster.await_peers(peers)
         for owner, codes in codes_by_owner.items():
             rows = np.flatnonzero(np.isin(events.context.codes, codes))
-            answer = await cluster.ask(owner, Losers(events=msgpack.packb(events.take(rows).to_record())), list[int])
+            answer = await cluster.ask(owner, Outranked(events=msgpack.packb(events.take(rows).to_record())), list[int])
             for code in codes:
-                check_whole([answer.holding], events.context.values[code])
+                check_coverage([answer.ownership], events.context.values[code])
             lost[rows[answer.result]] = True
     except UnavailableError:
         return None

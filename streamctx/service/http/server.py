@@ -19,9 +19,9 @@ from streamctx.service.daemon import Daemon
 from streamctx.service.http.app import App
 from streamctx.service.http.replies import problem
 
-_GRACE = 1.0  # seconds, at a stop, for requests in flight
-_HANG_UP = 2  # and for replies that nobody reads
-_STOP = 3.0
+_GRACE_SECONDS = 1.0  # at a stop, for requests in flight
+_HANG_UP_SECONDS = 2  # at a stop, for replies that nobody reads
+_JOIN_SECONDS = 3.0
 
 
 class AddressInUseError(StartupError):
@@ -78,7 +78,7 @@ class Server:
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_graceful_shutdown=_HANG_UP,
+            timeout_graceful_shutdown=_HANG_UP_SECONDS,
         )
         self._uvicorn = uvicorn.Server(config)
         self._deadlines: set[asyncio.Timeout] = set()
@@ -99,16 +99,16 @@ class Server:
         if self.running:
             self._loop.call_soon_threadsafe(self._wind_down)
             self._uvicorn.should_exit = True
-            self._thread.join(_STOP)
+            self._thread.join(_JOIN_SECONDS)
 
     def _wind_down(self) -> None:
         self._app.streams.close()
         for deadline in self._deadlines:
             if not deadline.expired():
-                deadline.reschedule(self._loop.time() + _GRACE)
+                deadline.reschedule(self._loop.time() + _GRACE_SECONDS)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Serve a request, or refuse it if it outlasts a stop."""
+        """Serve a request. One that is still running when the grace period of a stop ends gets a 503."""
         begun = False
 
         async def send_and_note(message: Message) -> None:
@@ -117,7 +117,7 @@ class Server:
             await send(message)
 
         try:
-            async with asyncio.timeout(_GRACE if self._uvicorn.should_exit else None) as deadline:
+            async with asyncio.timeout(_GRACE_SECONDS if self._uvicorn.should_exit else None) as deadline:
                 self._deadlines.add(deadline)
                 await self._app.asgi(scope, receive, send_and_note)
         except TimeoutError:
@@ -130,8 +130,5 @@ class Server:
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve())
-
-    async def _serve(self) -> None:
-        await self._uvicorn.serve([self._listener])
-        await self._app.writes.close()
+            runner.run(self._uvicorn.serve([self._listener]))
+            runner.run(self._app.writes.close())

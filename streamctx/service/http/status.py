@@ -13,7 +13,10 @@ from streamctx.service.rejections import MOST_REASONS, Reason
 
 
 class Summary(msgspec.Struct, kw_only=True):
-    """The state of one instance or several. `accepted`, `rejected` and `published` count from each one's start."""
+    """Totals over instances.
+
+    `accepted`, `rejected` and `published` count from each instance's start. `can` is what the request's token allows.
+    """
 
     instances: int
     model: str
@@ -32,7 +35,6 @@ class Summary(msgspec.Struct, kw_only=True):
     tolerance: float
     converged: bool
     can: Literal["read", "write"] = "write"
-    """What the token of the request may do."""
 
 
 class Totals(Query[Summary]):

@@ -4,29 +4,37 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack
+from typing import Any
 
 import msgspec
 from anyio import to_thread
-from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.core.messages import Status
+from streamctx.core.messages import Posterior, Status, Tombstone
 from streamctx.engine.publish.publisher import Published
-from streamctx.service.http.cluster import Cluster, Holding, check_whole
+from streamctx.service.http.cluster import Cluster, Ownership, check_coverage
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
-from streamctx.service.http.queries import Presence
-from streamctx.service.http.replies import parameters
+from streamctx.service.http.queries import Ping
 from streamctx.service.http.transport import DaemonError
-from streamctx.service.http.wire import HEARTBEAT, Problem, publications
+from streamctx.service.http.wire import HEARTBEAT, SSE, Problem, publications
 
-PEER_PATH = "/internal/events"
+PEER_EVENTS_PATH = "/internal/events"
 
 MAX_STREAMS = 256
 """Event streams open at once on one instance, those that serve other instances included."""
 
-_CHECK = 1.0
+_CHECK_SECONDS = 1.0
+
+
+def _event(name: str, data: type) -> Any:
+    return msgspec.defstruct(f"{name.title()}Event", [("data", data)], tag_field="event", tag=name)
+
+
+_UPDATE = _event("posterior", Posterior) | _event("tombstone", Tombstone)
+EVENT_STREAM: Any = list[_event("ready", dict) | _UPDATE | _event("error", Problem)]  # type: ignore[misc]
+"""A stream as the OpenAPI document describes it: an array of events."""
 
 
 class _Filter(msgspec.Struct):
@@ -35,10 +43,10 @@ class _Filter(msgspec.Struct):
 
 
 class _Stream(StreamingResponse):
-    """Lets go of its sources however it ends, even if the reader left before the first byte."""
+    """A response that closes its sources however it ends, even if the reader left before the first byte."""
 
     def __init__(self, frames: AsyncIterator[bytes], sources: ExitStack) -> None:
-        super().__init__(frames, headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream")
+        super().__init__(frames, headers={"X-Accel-Buffering": "no"}, media_type=SSE)
         self._sources = sources
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,33 +60,35 @@ class Streams:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._mailboxes = Mailboxes()
-        self._hearing_this_instance: set[Mailbox] = set()
+        self._local_mailboxes: set[Mailbox] = set()
         cluster.daemon.subscribe_to_all(self._deliver)
 
     def _deliver(self, published: Published) -> None:
-        mailboxes = self._hearing_this_instance.copy()
+        mailboxes = self._local_mailboxes.copy()
         self._mailboxes.put(published.updates, mailboxes)
         self._mailboxes.withdraw(published.departures, mailboxes)
 
-    async def events(self, request: Request) -> Response:
-        """Stream the publications of all instances, or of the one that holds a context."""
-        wanted = parameters(request, _Filter)
-        context = self._cluster.sole_context(wanted.context)
+    async def follow(self, query: _Filter) -> Response:
+        """Follow posteriors and tombstones as server-sent events, each with JSON as its `data`.
+
+        All that is published after the `ready` event follows. A stream that cannot go on ends with an `error` event.
+        """
+        context = self._cluster.sole_context(query.context)
         with ExitStack() as sources:
-            mailbox = self._mailbox(wanted, sources)
-            holdings = []
+            mailbox = self._mailbox(query, sources)
+            ownerships = []
             for instance in self._cluster.instances(context):
                 if instance is None:
-                    holdings.append(await self._attach_here(mailbox, sources))
+                    ownerships.append(await self._attach_here(mailbox, sources))
                 else:
-                    holdings.append(await self._attach_peer(instance, wanted, mailbox, sources))
-            check_whole(holdings, context)
+                    ownerships.append(await self._attach_peer(instance, query, mailbox, sources))
+            check_coverage(ownerships, context)
             return _Stream(self._frames(mailbox, {}), sources.pop_all())
 
-    async def for_peer(self, request: Request) -> Response:
-        """Stream this instance's publications to another, after saying what it holds."""
+    async def stream_to_peer(self, query: _Filter) -> Response:
+        """Stream this instance's publications to another, with its `Ownership` in the `ready` event."""
         with ExitStack() as sources:
-            mailbox = self._mailbox(parameters(request, _Filter), sources)
+            mailbox = self._mailbox(query, sources)
             here = await self._attach_here(mailbox, sources)
             return _Stream(self._frames(mailbox, here), sources.pop_all())
 
@@ -87,26 +97,26 @@ class Streams:
         for mailbox in self._mailboxes.open:
             mailbox.end("the daemon is stopping")
 
-    def _mailbox(self, wanted: _Filter, sources: ExitStack) -> Mailbox:
+    def _mailbox(self, query: _Filter, sources: ExitStack) -> Mailbox:
         if len(self._mailboxes.open) >= MAX_STREAMS:
             raise UnavailableError(f"the limit of {MAX_STREAMS} event streams is reached")
         settings = self._cluster.daemon.last_settings
-        contexts = None if wanted.context is None else set(settings.with_options(wanted.context))
-        mailbox = self._mailboxes.add(contexts, wanted.status)
+        contexts = None if query.context is None else set(settings.with_options(query.context))
+        mailbox = self._mailboxes.add(contexts, query.status)
         sources.callback(self._mailboxes.remove, mailbox)
         return mailbox
 
-    async def _attach_here(self, mailbox: Mailbox, sources: ExitStack) -> Holding:
-        self._hearing_this_instance.add(mailbox)
-        sources.callback(self._hearing_this_instance.discard, mailbox)
-        here = (await self._cluster.answer(Presence())).holding
-        sources.callback(asyncio.create_task(self._attend(here, mailbox)).cancel)
+    async def _attach_here(self, mailbox: Mailbox, sources: ExitStack) -> Ownership:
+        self._local_mailboxes.add(mailbox)
+        sources.callback(self._local_mailboxes.discard, mailbox)
+        here = (await self._cluster.answer(Ping())).ownership
+        sources.callback(asyncio.create_task(self._end_on_rebalance(here, mailbox)).cancel)
         return here
 
-    async def _attach_peer(self, url: str, wanted: _Filter, mailbox: Mailbox, sources: ExitStack) -> Holding:
+    async def _attach_peer(self, url: str, query: _Filter, mailbox: Mailbox, sources: ExitStack) -> Ownership:
         try:
             stream = await to_thread.run_sync(
-                self._cluster.remote(url).stream, PEER_PATH, msgspec.structs.asdict(wanted)
+                self._cluster.remote(url).stream, PEER_EVENTS_PATH, msgspec.structs.asdict(query)
             )
             sources.callback(stream.close)
             events = iter(stream)
@@ -114,14 +124,14 @@ class Streams:
         except DaemonError as error:
             raise UnavailableError(f"another instance is needed for this stream, but {error}") from None
         threading.Thread(target=self._relay, args=(events, mailbox), name="relay", daemon=True).start()
-        return msgspec.json.decode(greeting, type=Holding)
+        return msgspec.json.decode(greeting, type=Ownership)
 
-    async def _attend(self, here: Holding, mailbox: Mailbox) -> None:
-        """End a stream once this instance no longer holds what it did, as another now publishes some of it."""
+    async def _end_on_rebalance(self, here: Ownership, mailbox: Mailbox) -> None:
+        """End a stream once this instance's partitions change, since it would then miss some publications."""
         while mailbox.ending is None:
-            await asyncio.sleep(_CHECK)
+            await asyncio.sleep(_CHECK_SECONDS)
             try:
-                if (await self._cluster.answer(Presence())).holding.share != here.share:
+                if (await self._cluster.answer(Ping())).ownership.share != here.share:
                     mailbox.end("contexts moved between instances; connect again")
             except UnavailableError as error:
                 if not (self._cluster.daemon.ready or self._cluster.daemon.is_reloading):  # else it is only busy

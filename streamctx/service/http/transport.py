@@ -29,7 +29,7 @@ class DaemonError(Exception):
 
 
 class Remote:
-    """A daemon's address. Each call has its own connection, so threads may share one."""
+    """An HTTP client for one daemon. Each call has its own connection, so threads may share the client."""
 
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
         parts = urlsplit(url)
@@ -53,10 +53,14 @@ class Remote:
         body: bytes | None = None,
         method: str | None = None,
     ) -> T:
-        """Call a route and decode the reply. The usual method is GET or, with a `body`, POST."""
+        """Call a route and decode the reply. The default method is GET or, with a `body`, POST."""
         with _reaching(self.url), self._client() as client:
-            response = client.send(
-                self._request(client, method or ("GET" if body is None else "POST"), path, query or {}, body)
+            response = client.request(
+                method or ("GET" if body is None else "POST"),
+                self.url + path,
+                params=_parameters(query or {}),
+                content=body,
+                headers=None if body is None else {"Content-Type": "application/json"},
             )
         # A 422 carries a receipt like any other, in which everything was refused.
         if response.status_code not in (HTTPStatus.OK, HTTPStatus.UNPROCESSABLE_ENTITY):
@@ -70,7 +74,7 @@ class Remote:
         """Open a stream of server-sent events."""
         with _reaching(self.url), ExitStack() as on_failure:
             client = on_failure.enter_context(self._client())
-            request = self._request(client, "GET", path, query, None)
+            request = client.build_request("GET", self.url + path, params=_parameters(query))
             response = client.send(request, stream=True)
             if response.status_code != HTTPStatus.OK:
                 raise self._refusal(response)
@@ -80,13 +84,6 @@ class Remote:
 
     def _client(self) -> httpx.Client:
         return httpx.Client(headers=self._headers, timeout=self._timeout, verify=self._tls, trust_env=False)
-
-    def _request(
-        self, client: httpx.Client, method: str, path: str, query: Mapping[str, object], body: bytes | None
-    ) -> httpx.Request:
-        params = {name: str(value) for name, value in query.items() if value is not None}
-        headers = {} if body is None else {"Content-Type": "application/json"}
-        return client.build_request(method, self.url + path, params=params, content=body, headers=headers)
 
     def _refusal(self, response: httpx.Response) -> DaemonError:
         try:
@@ -140,6 +137,10 @@ class EventStream:
             for data in self._response.iter_bytes():
                 *lines, unfinished = (unfinished + data).split(b"\n")
                 yield from lines
+
+
+def _parameters(query: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in query.items() if value is not None}
 
 
 @contextmanager

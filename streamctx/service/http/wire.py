@@ -22,12 +22,14 @@ MAX_PAGE = 10_000
 HEARTBEAT = 5.0
 """Seconds between signs of life on a quiet event stream."""
 
+SSE = "text/event-stream"
+
 
 class Receipt(msgspec.Struct, omit_defaults=True):
-    """What became of the events that were sent: how many are durable, and which were refused and why.
+    """The outcome of sending events: how many are durable, and which were rejected and why.
 
-    `outranked` counts the accepted ones that change nothing, because an event that outranks them says otherwise. It is
-    null if that could not be found out in time. `outranked_at` has their places in what was sent, from 0.
+    `outranked` counts the accepted events that change nothing, because a conflicting event takes precedence. It is
+    null if that could not be found out in time. `outranked_at` has their indexes in what was sent, from 0.
     """
 
     accepted: int
@@ -36,7 +38,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     outranked_at: list[int] = []
 
     def add(self, later: "Receipt", sent_before: int) -> None:
-        """Count in the receipt for further events, which followed so many."""
+        """Merge in the receipt of a later request, whose first event has the index `sent_before` in the whole."""
         for rejection in later.rejected:
             if rejection.index is not None:
                 rejection.index += sent_before
@@ -47,28 +49,28 @@ class Receipt(msgspec.Struct, omit_defaults=True):
 
 
 class PosteriorPage(msgspec.Struct):
-    """Some posteriors; `next` is the cursor of the following page, if there is one."""
+    """A page of posteriors. `next` is the cursor of the following page, or null on the last."""
 
     posteriors: list[Posterior]
     next: str | None
 
 
 class LabelPage(msgspec.Struct):
-    """Some messages, as they could be sent again."""
+    """A page of input messages, in a form that can be sent again."""
 
     labels: list[Label]
     next: str | None
 
 
 class AnnotatorPage(msgspec.Struct):
-    """Some annotator scorecards."""
+    """A page of annotator scorecards."""
 
     annotators: list[AnnotatorCard]
     next: str | None
 
 
 class ContextPage(msgspec.Struct):
-    """Some context cards."""
+    """A page of context cards."""
 
     contexts: list[ContextCard]
     next: str | None
@@ -99,6 +101,12 @@ class Erased(msgspec.Struct):
     n_labels: int | None
 
 
+class Probe(msgspec.Struct):
+    """The answer of a probe that passes."""
+
+    status: str
+
+
 class Problem(msgspec.Struct):
     """Why a request failed, or an event stream ended."""
 
@@ -106,7 +114,7 @@ class Problem(msgspec.Struct):
 
 
 def publications(events: Iterable[tuple[str, bytes]]) -> Iterator[Posterior | Tombstone]:
-    """Decode server-sent events, passing over kinds that a later release may add."""
+    """Decode the posteriors and tombstones among server-sent events, given as (name, data)."""
     for name, data in events:
         if name == "posterior":
             yield msgspec.json.decode(data, type=Posterior)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from anyio import CapacityLimiter, to_thread
@@ -26,9 +26,9 @@ from streamctx.core.values import Tag, tag_of
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
 from streamctx.ingest.decode import Decoder
 from streamctx.service.http.cluster import Cluster
-from streamctx.service.http.guards import TOKEN_NAME, beyond_labels
-from streamctx.service.http.receipts import receipt_for, without_place, without_stray_predictions
-from streamctx.service.http.replies import parameters, read_body, reply
+from streamctx.service.http.guards import TOKEN_LIMITS, TOKEN_NAME
+from streamctx.service.http.receipts import receipt_for, reject_mismatched_predictions, without_offsets
+from streamctx.service.http.replies import read_body, reply
 from streamctx.service.http.wire import Receipt
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ MAX_WRITES = 128
 """Requests to one route that may be reading their body or waiting for the journal at once."""
 
 MAX_LARGE_WRITES = 2
-"""Those of them that may hold a large body. The others wait, with most of theirs unread."""
+"""Requests to one route that may hold a large body at once. Others wait, with most of their body unread."""
 
 MAX_HELD_EVENTS = 100_000
 """Webhook events that may wait in memory for the journal."""
@@ -46,20 +46,28 @@ WEBHOOK_DEADLINE = 0.7
 """Seconds within which a webhook is answered. Label Studio waits for one second, and never sends again."""
 
 _WEBHOOK_BACKOFF = Backoff(first=1.0, longest=1.0)
-_DRAIN = 0.5
+_DRAIN_SECONDS = 0.5
 
 
-class _Target(msgspec.Struct):
+class _LabelsQuery(msgspec.Struct):
     context: str = "default"
 
 
-class _WebhookReceipt(Receipt, kw_only=True):
+class WebhookQuery(msgspec.Struct):
+    """The webhook's parameters."""
+
+    installation: str | None = None
+
+
+class WebhookReceipt(Receipt, kw_only=True):
+    """A receipt, with the number of events that still wait for the journal, and what could not be used."""
+
     pending: int
     unsupported: list[str]
 
 
 class _Webhook(msgspec.Struct):
-    """What a webhook says, under some settings."""
+    """A webhook's body as it was decoded under `settings`."""
 
     settings: ModelSettings
     events: Events
@@ -67,15 +75,12 @@ class _Webhook(msgspec.Struct):
     unsupported: list[str]
 
 
-class _Submitted(NamedTuple):
-    webhook: _Webhook
-    refused: list[Rejection]
+class _HeldWebhook(msgspec.Struct):
+    """A webhook that waits for the journal. `refused` gets the events that the daemon refuses, once it has them."""
 
-
-class _PendingWebhook(msgspec.Struct):
-    read: Callable[[ModelSettings], _Webhook]
-    as_read: _Webhook
-    done: "asyncio.Future[_Submitted]"
+    decode: Callable[[ModelSettings], _Webhook]
+    decoded: _Webhook
+    refused: "asyncio.Future[list[Rejection]]"
 
 
 class Writes:
@@ -88,20 +93,22 @@ class Writes:
         self._large: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, MAX_LARGE_WRITES))
         self._threads = CapacityLimiter(32)
         self._webhook_threads = CapacityLimiter(8)  # their own, so that a backlog of plain writes cannot delay them
-        self._held: list[_PendingWebhook] = []
+        self._held: list[_HeldWebhook] = []
         self._submitter: asyncio.Task[None] | None = None
 
-    async def labels(self, request: Request) -> Response:
-        """Answer once the labels are durable. A bad element of an array rejects only itself."""
-        context = parameters(request, _Target).context
+    async def send_labels(self, query: _LabelsQuery, request: Request) -> Response:
+        """Send one message or an array, in JSON or MessagePack. `context` is for the messages that name none.
+
+        The answer comes once they are durable. A bad element rejects only itself; if all are bad, the status is 422.
+        """
         async with self._body(request, "labels") as body:
             received, offset = self._stamp()
             events, rejected = await to_thread.run_sync(
-                self._decode, body, context, received, offset, limiter=self._threads
+                self._decode, body, query.context, received, offset, limiter=self._threads
             )
-            if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels(events):
-                return beyond_labels()
-            events, rejected = await without_stray_predictions(self._cluster, events, rejected)
+            if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels_or_skips(events):
+                raise HTTPException(HTTPStatus.FORBIDDEN, TOKEN_LIMITS["label_token"])
+            events, rejected = await reject_mismatched_predictions(self._cluster, events, rejected)
             refused = await self._submit(events, rejected)
         receipt = await receipt_for(self._cluster, events, rejected, refused, received)
         nothing = receipt.rejected and not receipt.accepted
@@ -122,40 +129,42 @@ class Writes:
             await self._cluster.let_peers_catch_up()
         return refused
 
-    async def label_studio(self, request: Request) -> Response:
-        """Answer 200 once the events are durable or, at the deadline, 202 while they are held and tried again."""
+    async def label_studio_webhook(self, request: Request) -> Response:
+        """Take a webhook from Label Studio.
+
+        The status is 200 once its events are durable, or 202 if they are still held in memory and being tried again.
+        """
         deadline = time.monotonic() + WEBHOOK_DEADLINE
         installation = request.query_params.get("installation")
         async with self._body(request, "webhook") as body:
             received, offset = self._stamp()
-            read = partial(_read_webhook, body, installation, received, offset)
-            webhook = await to_thread.run_sync(read, self._daemon.last_settings, limiter=self._webhook_threads)
+            decode = partial(_decode_webhook, body, installation, received, offset)
+            webhook = await to_thread.run_sync(decode, self._daemon.last_settings, limiter=self._webhook_threads)
         unsupported = webhook.unsupported
-        if request.query_params.keys() - {"installation"}:  # not refused, since Label Studio would lose the labels
+        if request.query_params.keys() - {"installation"}:  # refusing it would lose the labels
             unsupported.append("a parameter in the URL other than `installation`")
         if unsupported:
             log.warning("Label Studio sent what is not supported: %s", "; ".join(unsupported))
-        done = self._hold(read, webhook)
-        await asyncio.wait([done], timeout=max(0.0, deadline - time.monotonic()))
-        if not done.done():
-            rejected, pending = without_place(webhook.rejections), len(webhook.events)
-            return reply(_WebhookReceipt(0, rejected, pending=pending, unsupported=unsupported), HTTPStatus.ACCEPTED)
-        submitted, refused = done.result()
-        receipt = await receipt_for(
-            self._cluster, submitted.events, submitted.rejections, refused, received, deadline - time.monotonic()
-        )
-        return reply(_WebhookReceipt(**msgspec.structs.asdict(receipt), pending=0, unsupported=unsupported))
+        held = _HeldWebhook(decode, webhook, asyncio.get_running_loop().create_future())
+        self._hold(held)
+        await asyncio.wait([held.refused], timeout=max(0.0, deadline - time.monotonic()))
+        if not held.refused.done():
+            rejected, pending = without_offsets(webhook.rejections), len(webhook.events)
+            return reply(WebhookReceipt(0, rejected, pending=pending, unsupported=unsupported), HTTPStatus.ACCEPTED)
+        events, rejected, refused = held.decoded.events, held.decoded.rejections, held.refused.result()
+        receipt = await receipt_for(self._cluster, events, rejected, refused, received, deadline - time.monotonic())
+        return reply(WebhookReceipt(**msgspec.structs.asdict(receipt), pending=0, unsupported=unsupported))
 
     async def close(self) -> None:
         """Give held webhook events a last chance, and report those that are lost."""
         if self._submitter is not None:
-            await asyncio.wait([self._submitter], timeout=_DRAIN)
+            await asyncio.wait([self._submitter], timeout=_DRAIN_SECONDS)
         if lost := self._held_events():
             log.error("%d Label Studio events never reached the journal; send an export of the project", lost)
 
     @asynccontextmanager
     async def _body(self, request: Request, route: str) -> AsyncIterator[bytes]:
-        """Admit a request, and read its body."""
+        """Read a request's body, and count the request against the limits on writes until the block ends."""
         if self._writing[route] >= MAX_WRITES:
             raise UnavailableError(f"the limit of {MAX_WRITES} writes at once is reached; try again shortly")
         self._writing[route] += 1
@@ -174,22 +183,21 @@ class Writes:
         decoder.add(body, source="http", received=received, offset=offset, context=context)
         return decoder.take()
 
-    def _hold(self, read: Callable[[ModelSettings], _Webhook], webhook: _Webhook) -> "asyncio.Future[_Submitted]":
-        done: asyncio.Future[_Submitted] = asyncio.get_running_loop().create_future()
-        events = webhook.events
-        if not (len(events) or webhook.rejections or (webhook.unsupported and not self._daemon.ready)):
-            done.set_result(_Submitted(webhook, []))
-            return done
-        if self._held and self._held_events() + len(events) > MAX_HELD_EVENTS:
-            log.error("dropped %d Label Studio events: the journal is not taking them", len(events))
+    def _hold(self, held: _HeldWebhook) -> None:
+        """Queue a webhook for the journal, unless it has nothing to store whatever the settings turn out to be."""
+        webhook, count = held.decoded, len(held.decoded.events)
+        if not (count or webhook.rejections or (webhook.unsupported and not self._daemon.ready)):
+            held.refused.set_result([])
+            return
+        if self._held and self._held_events() + count > MAX_HELD_EVENTS:
+            log.error("dropped %d Label Studio events: the journal is not taking them", count)
             raise UnavailableError(f"the limit of {MAX_HELD_EVENTS} webhook events waiting for the journal is reached")
-        self._held.append(_PendingWebhook(read, webhook, done))
+        self._held.append(held)
         if self._submitter is None or self._submitter.done():
             self._submitter = asyncio.create_task(self._submit_held())
-        return done
 
     def _held_events(self) -> int:
-        return sum(len(held.as_read.events) + len(held.as_read.rejections) for held in self._held)
+        return sum(len(held.decoded.events) + len(held.decoded.rejections) for held in self._held)
 
     async def _submit_held(self) -> None:
         """Submit what is held, oldest first. Events carry their versions, so submitting one twice is harmless."""
@@ -207,18 +215,19 @@ class Writes:
             try:
                 result = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
             except Exception as error:  # a fault of ours must not hold up the deliveries behind this one
-                self._held.pop(0).done.set_exception(error)
+                self._held.pop(0).refused.set_exception(error)
             else:
-                self._held.pop(0).done.set_result(result)
+                self._held.pop(0).refused.set_result(result)
 
-    def _submit_webhook(self, held: _PendingWebhook) -> _Submitted:
-        """Read it again if declarations have come in since, as they do while the daemon starts."""
+    def _submit_webhook(self, held: _HeldWebhook) -> list[Rejection]:
+        """Submit a held webhook, decoding it again if the settings have changed, as they do during a start."""
         settings = self._daemon.current_settings()
-        webhook = held.as_read if held.as_read.settings is settings else held.read(settings)
-        return _Submitted(webhook, self._daemon.submit(webhook.events, webhook.rejections))
+        if held.decoded.settings is not settings:
+            held.decoded = held.decode(settings)
+        return self._daemon.submit(held.decoded.events, held.decoded.rejections)
 
 
-def _read_webhook(
+def _decode_webhook(
     body: bytes, installation: str | None, received: int, offset: int, settings: ModelSettings
 ) -> _Webhook:
     try:
@@ -231,6 +240,5 @@ def _read_webhook(
     return _Webhook(settings, *decoder.take(), unsupported)
 
 
-def _are_labels(events: Events) -> bool:
-    """Tell whether there is nothing but labels and skips."""
+def _are_labels_or_skips(events: Events) -> bool:
     return bool((events.kind == Kind.LABEL).all()) and Tag.PREDICTION not in map(tag_of, events.label.values)

@@ -7,7 +7,7 @@ import pytest
 from streamctx.api.client import Client, DaemonError
 from streamctx.backends.errors import UnavailableError
 from streamctx.core.events import partition_of
-from streamctx.service.http.cluster import Holding, check_whole
+from streamctx.service.http.cluster import Ownership, check_coverage
 from streamctx.simulation import Crowd, Design
 from tests.support import wait_until
 from tests.support.command import daemon_in, request, streamctx
@@ -31,19 +31,19 @@ def labels_read(client):
         return sum(posterior.n_labels for posterior in client.posteriors())
 
 
-def test_a_read_is_whole_only_if_every_partition_is_held_once():
-    def holding(*owned):
-        return Holding("engine", frozenset(owned), 2)
+def test_a_read_is_complete_only_if_every_partition_is_held_once():
+    def owning(*owned):
+        return Ownership("engine", frozenset(owned), 2)
 
-    check_whole([holding(0), holding(1), holding()], None)
-    check_whole([holding(partition_of("c", 2))], "c")
-    for holdings, context in (
-        ([holding(0)], None),
-        ([holding(0, 1), holding(1)], None),
-        ([holding(1 - partition_of("c", 2))], "c"),
+    check_coverage([owning(0), owning(1), owning()], None)
+    check_coverage([owning(partition_of("c", 2))], "c")
+    for ownerships, context in (
+        ([owning(0)], None),
+        ([owning(0, 1), owning(1)], None),
+        ([owning(1 - partition_of("c", 2))], "c"),
     ):
         with pytest.raises(UnavailableError):
-            check_whole(holdings, context)
+            check_coverage(ownerships, context)
 
 
 def test_two_instances_answer_as_one_or_fail_clearly(bootstrap, prefix, topics, tmp_path):

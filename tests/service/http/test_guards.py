@@ -13,9 +13,9 @@ LABEL = {"item": "i", "annotator": "a", "label": "yes"}
 def test_every_route_with_data_needs_the_token(serve, tmp_path):
     url, settings = serve(token="s3cret"), Settings(data_dir=str(tmp_path))
     for route in App(Daemon(settings), settings).routes:
-        public = route.path in ("/", "/healthz", "/readyz") or route.path.startswith("/page/")
+        public = route.path in ("/", "/healthz", "/readyz", "/openapi.json") or route.path.startswith("/page/")
         for headers in ({}, {"Authorization": "Bearer s3cre"}, {"Authorization": "Basic s3cret"}):
-            reply = request(url, route.path, LABEL if "POST" in route.methods else None, headers)
+            reply = request(url, route.path, LABEL if route.method == "POST" else None, headers, route.method)
             assert reply.status == (200 if public else 401), route.path
     assert request(url, "/v1/posteriors", headers={"Authorization": "Bearer é"}).status == 401
     assert request(url, "/v1/posteriors", headers={"Authorization": "bearer s3cret"}).json["posteriors"] == []
