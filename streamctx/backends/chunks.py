@@ -28,7 +28,7 @@ LARGEST = 900_000
 
 _MAGIC = b"SCXJ"
 _HEADER = struct.Struct("<4sHI")  # magic, format, CRC-32 of the rest
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 
 
 class _StoredColumn(msgspec.Struct, Generic[T], array_like=True, gc=False):
@@ -70,34 +70,34 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
     """The time of the latest erasure that its writer knew of."""
 
 
-class _NamedEvents(_StoredEvents, array_like=False, gc=False):
+class _Format1Events(_StoredEvents, array_like=False, gc=False):
     """Format 1 names the columns."""
 
 
-class _NamedChunk(Chunk, gc=False):
-    stored: _NamedEvents
+class _Format1Chunk(Chunk, gc=False):
+    stored: _Format1Events
 
 
 _DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
-    1: msgspec.msgpack.Decoder(_NamedChunk),
+    1: msgspec.msgpack.Decoder(_Format1Chunk),
     2: msgspec.msgpack.Decoder(Chunk),
     3: msgspec.msgpack.Decoder(Chunk),
 }
 
 
 def encode(events: Events, partitions: int, received: int, erased_until: int = 0) -> Iterator[tuple[int, bytes]]:
-    """Share events between the partitions, as chunks of at most `LARGEST` bytes."""
-    shares = events.split(partitions) if partitions > 1 else {0: events}
-    for partition, share in shares.items():
-        for data in pack(share, partitions, received, erased_until):
+    """Split events by partition, and yield (partition, chunk) with at most `LARGEST` bytes in a chunk."""
+    parts = events.split(partitions) if partitions > 1 else {0: events}
+    for partition, part in parts.items():
+        for data in pack(part, partitions, received, erased_until):
             yield partition, data
 
 
 def pack(events: Events, partitions: int, received: int, erased_until: int = 0) -> Iterator[bytes]:
-    """Encode the events of one partition."""
-    step = _MOST_ROWS
+    """Encode the events of one partition, halving a batch until its chunks fit."""
+    step = _MAX_ROWS
     if len(events) <= step:
-        if len(data := _seal(partitions, received, _columns(events), 0, b"", erased_until)) <= LARGEST:
+        if len(data := _with_header(partitions, received, _columns(events), 0, b"", erased_until)) <= LARGEST:
             yield data
             return
         step = (len(events) + 1) // 2
@@ -107,12 +107,12 @@ def pack(events: Events, partitions: int, received: int, erased_until: int = 0) 
 
 def cut(partitions: int, offset: int) -> bytes:
     """Return a chunk with no events, which records that what lies before an offset is deleted on purpose."""
-    return _seal(partitions, time.time_ns() // 1000, _columns(Events.empty()), offset)
+    return _with_header(partitions, time.time_ns() // 1000, _columns(Events.empty()), offset)
 
 
 def blank(partitions: int, size: int) -> bytes:
-    """Return a chunk that says nothing, of about this many bytes."""
-    return _seal(partitions, 0, _columns(Events.empty()), 0, bytes(size))
+    """Return a chunk with no events and about `size` bytes, to test whether the journal takes writes."""
+    return _with_header(partitions, 0, _columns(Events.empty()), 0, bytes(size))
 
 
 def _columns(events: Events) -> list[Any]:
@@ -120,7 +120,7 @@ def _columns(events: Events) -> list[Any]:
     return [record[name] for name in _StoredEvents.__struct_fields__]
 
 
-def _seal(*fields: object) -> bytes:
+def _with_header(*fields: object) -> bytes:
     body: bytes = msgpack.packb(fields)
     return _HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body)) + body
 
@@ -128,7 +128,7 @@ def _seal(*fields: object) -> bytes:
 def decode(data: bytes, partitions: int) -> Chunk | None:
     """Read a chunk, or return `None` for a record that streamctx did not write.
 
-    Raises `StartupError` with the rest of a sentence that begins with the chunk's place.
+    Raises `StartupError` with a message that lacks its subject, which `decode_all` adds.
     """
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         return None
@@ -148,7 +148,7 @@ def decode(data: bytes, partitions: int) -> Chunk | None:
 
 
 def decode_all(records: JournalRecords, partitions: int) -> Iterator[tuple[int, Chunk | None]]:
-    """Yield each record's offset and what `decode` makes of it. An error names the record."""
+    """Yield each record's offset and its chunk, or `None` for a foreign record. An error names the record."""
     for offset, data in zip(records.offsets, records.values, strict=True):
         try:
             chunk = decode(data, partitions)
@@ -158,14 +158,14 @@ def decode_all(records: JournalRecords, partitions: int) -> Iterator[tuple[int, 
 
 
 def lost_head(partition: int, start: int) -> StartupError:
-    """Return the error for a partition that begins at an offset where no compaction has cut it."""
+    """Return the error for a partition whose first records were deleted, and not by a compaction."""
     return StartupError(
         f"journal partition {partition} has lost its records before offset {start}; restore them from a backup"
     )
 
 
 def join(chunks: Sequence[Chunk], erasures: Erasures | None = None) -> Events:
-    """Return the events of the chunks, in order, but for those that are erased."""
+    """Return the events of the chunks in order, without those that `erasures` cover."""
     if not (stored := [chunk.stored for chunk in chunks if chunk.stored.rows]):
         return Events.empty()
     rows = [each.rows for each in stored]
@@ -203,8 +203,8 @@ def _join_columns(columns: list[_StoredColumn[Any]], rows: list[int]) -> Column[
     if len(merged.codes) == len(columns) and all(values):  # one value each
         return Column(merged.values, np.repeat(merged.codes, rows))
     sizes = np.fromiter(map(len, values), np.int64, len(values))
-    places = np.repeat(np.cumsum(sizes) - sizes, rows)  # of each row's value among all the chunks' values
+    indexes = np.repeat(np.cumsum(sizes) - sizes, rows)  # of each row's value among all the chunks' values
     codes = [np.frombuffer(column.codes, code_type(len(column.values))) for column in columns if column.codes]
     if codes:
-        places[np.repeat(sizes > 1, rows)] += np.concatenate(codes)
-    return Column(merged.values, merged.codes[places])
+        indexes[np.repeat(sizes > 1, rows)] += np.concatenate(codes)
+    return Column(merged.values, merged.codes[indexes])

@@ -1,7 +1,7 @@
 """Dropping superseded and erased events from the journal.
 
-Order and repeats do not matter to the journal's readers. So anyone may append the events that still decide
-something, and then delete the records that were there before. That takes no lock and no ownership, and a compaction
+Order and repeats do not matter to the journal's readers. So anyone may append the events that are still in
+effect, and then delete the records that were there before. That takes no lock and no ownership, and a compaction
 that is killed, or that stalls and wakes up, leaves at worst some repeats.
 """
 
@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from streamctx.backends import chunks
-from streamctx.backends.contents import check_not_shortened, erasures_in, events_in
+from streamctx.backends.contents import check_not_shortened, read_erasures, read_events
 from streamctx.backends.protocols import JournalStore
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events
@@ -22,13 +22,13 @@ from streamctx.store.ledger import IdLedger
 from streamctx.store.table import Labels
 
 _EVENTS_AT_ONCE = 50_000
-_CHUNKS_A_WRITE = 8
+_CHUNKS_PER_WRITE = 8
 
 
 def compact(store: JournalStore) -> Compacted:
-    """Replace all that the journal now holds. Memory holds one partition's label table at a time, and all ids."""
+    """Rewrite the journal without its superseded events. Memory holds one partition's labels, and all ids."""
     extents = store.extents()
-    rewrite = _Rewrite(store, erasures_in(store, extents[0]))
+    rewrite = _Rewrite(store, read_erasures(store, extents[0]))
     rewrite.append(rewrite.erasures.events())
     for partition, extent in extents.items():
         rewrite.partition(partition, extent)
@@ -42,7 +42,7 @@ def compact(store: JournalStore) -> Compacted:
 
 
 class _Rewrite:
-    """Appends what stands of each partition, and gathers what they say of ids."""
+    """Appends each partition's events that are in effect, and collects the latest event of every id."""
 
     def __init__(self, store: JournalStore, erasures: Erasures) -> None:
         self._store, self.erasures = store, erasures
@@ -51,7 +51,7 @@ class _Rewrite:
 
     def partition(self, partition: int, extent: range) -> None:
         labels = Labels(Graph(ModelSettings(), self._store.partitions))
-        for events in events_in(self._store, partition, extent, self.erasures):
+        for events in read_events(self._store, partition, extent, self.erasures):
             self.read += len(events)
             self.ids.merge(events)
             labels.apply(events.take(~events.is_about_id))
@@ -68,6 +68,6 @@ class _Rewrite:
         if not len(events):
             return
         encoded = list(chunks.encode(events, self._store.partitions, time.time_ns() // 1000, self.erasures.latest))
-        for start in range(0, len(encoded), _CHUNKS_A_WRITE):
-            self._store.append(encoded[start : start + _CHUNKS_A_WRITE])
+        for start in range(0, len(encoded), _CHUNKS_PER_WRITE):
+            self._store.append(encoded[start : start + _CHUNKS_PER_WRITE])
         self.written += len(events)

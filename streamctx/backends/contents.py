@@ -12,8 +12,8 @@ from streamctx.store.graph import Graph
 from streamctx.store.table import Labels
 
 
-def erasures_in(store: JournalStore, extent: range, known: Erasures | None = None) -> Erasures:
-    """Return the erasures in an extent of the first partition, which has them all, with those `known` before it."""
+def read_erasures(store: JournalStore, extent: range, known: Erasures | None = None) -> Erasures:
+    """Add to `known` the erasures in a range of offsets of partition 0, which has a copy of every erasure."""
     erasures = known or Erasures()
     for records in store.read(0, extent):
         decoded = (chunk for _, chunk in chunks.decode_all(records, store.partitions))
@@ -21,24 +21,24 @@ def erasures_in(store: JournalStore, extent: range, known: Erasures | None = Non
     return erasures
 
 
-def events_in(store: JournalStore, partition: int, extent: range, erasures: Erasures) -> Iterator[Events]:
+def read_events(store: JournalStore, partition: int, extent: range, erasures: Erasures) -> Iterator[Events]:
     """Yield a partition's events that are not erased. Raises `StartupError` if it has lost any."""
-    is_whole = extent.start == 0
+    is_complete = extent.start == 0
     for records in store.read(partition, extent):
         decoded = [chunk for _, chunk in chunks.decode_all(records, store.partitions) if chunk is not None]
-        is_whole = is_whole or any(chunk.cut == extent.start for chunk in decoded)
+        is_complete = is_complete or any(chunk.cut == extent.start for chunk in decoded)
         yield chunks.join(decoded, erasures)
-    if not is_whole and store.extents()[partition].start == extent.start:
+    if not is_complete and store.extents()[partition].start == extent.start:
         raise chunks.lost_head(partition, extent.start)
 
 
-def label_table(store: JournalStore, settings: ModelSettings, contexts: Collection[str] | None = None) -> Labels:
-    """Return all that the journal holds, or only what is in some contexts or in none."""
+def read_labels(store: JournalStore, settings: ModelSettings, contexts: Collection[str] | None = None) -> Labels:
+    """Return the journal's label table. With `contexts`, it has only their events and the global ones."""
     extents, labels = store.extents(), Labels(Graph(settings, store.partitions))
-    erasures = erasures_in(store, extents[0])
+    erasures = read_erasures(store, extents[0])
     wanted = None if contexts is None else {"", *contexts}
     for partition in extents if wanted is None else {partition_of(context, store.partitions) for context in wanted}:
-        for events in events_in(store, partition, extents[partition], erasures):
+        for events in read_events(store, partition, extents[partition], erasures):
             labels.apply(events if wanted is None else events.take(events.context.numbers(wanted.__contains__) > 0))
     check_not_shortened(store, extents)
     return labels

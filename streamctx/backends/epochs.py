@@ -13,7 +13,7 @@ _LEAST_STEP = 100_000
 
 
 def next_epoch(former: int) -> int:
-    """Return the epoch of an owner that follows one whose epoch, or highest revision, is known."""
+    """Return a new owner's epoch, given the epoch or the highest revision of the former owner."""
     epoch = max(time.time_ns() // 1000, former + _LEAST_STEP)
     if epoch >= EPOCH_LIMIT:
         raise StartupError(f"revisions have reached {epoch}, and the limit is {EPOCH_LIMIT}; check the clock")

@@ -6,8 +6,8 @@ class StartupError(Exception):
 
 
 class UnavailableError(Exception):
-    """Not now, but trying again may work: an outage, a full disk, a takeover or too much waiting work."""
+    """A failure that a retry may get past: an outage, a full disk, a rebalance or too much waiting work."""
 
 
 class RevokedError(Exception):
-    """The state must be loaded again: the partitions were shared out anew, or a compaction overtook the reader."""
+    """The state must be loaded again, after a rebalance or a compaction that overtook the reader."""

@@ -27,7 +27,7 @@ class JournalRecords(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """The partitions held here, and the URL of the instance that holds each of the others."""
+    """The partitions owned here, and the URL of the owner of each of the others."""
 
     owned: tuple[int, ...]
     elsewhere: dict[int, str]
@@ -36,7 +36,7 @@ class Assignment(NamedTuple):
 class StoredSnapshot(NamedTuple):
     """One partition's state after the journal up to `journal`, and the posteriors up to `output`.
 
-    That of `SHARED` follows every partition, and has an offset for each in `followed`.
+    The `SHARED` snapshot covers all journal partitions, and `followed` has its offset in each.
     """
 
     data: bytes
@@ -46,7 +46,7 @@ class StoredSnapshot(NamedTuple):
 
 
 class ForeignPosteriors(NamedTuple):
-    """Items of one partition that another owner published, and the highest revision that it used."""
+    """The (context, item) keys that another owner published in a partition, and the highest revision it used."""
 
     partition: int
     keys: list[tuple[str, str]]
@@ -60,12 +60,12 @@ class Delivery(NamedTuple):
     partition: int
     context: str
     messages: Sequence[Message]
-    unreadable: range = range(0)  # the offsets just before them that could not be parsed
-    cause: str = ""  # of that
+    unreadable: range = range(0)  # offsets just before `messages` that the client could not parse
+    cause: str = ""  # why it could not
 
 
 class JournalStore(Protocol):
-    """The journal as a compaction needs it, with no share in its ownership."""
+    """Access to the journal from outside the group of its owners, as for a compaction."""
 
     @property
     def partitions(self) -> int: ...
@@ -77,13 +77,13 @@ class JournalStore(Protocol):
         """Yield the records that remain in an extent, a bounded number at a time."""
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        """See `Journal`."""
+        """Store each (partition, chunk) durably, and return the offsets just past them."""
 
     def delete_before(self, offsets: Offsets) -> None:
         """Delete the records before these offsets."""
 
     def close(self) -> None:
-        """Let go of what was opened for it."""
+        """Close the connections that were opened for this store."""
 
 
 class Journal(Protocol):
@@ -95,12 +95,12 @@ class Journal(Protocol):
     partitions: int
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        """Store each chunk in its partition. Return once all are durable, with the offsets just past them."""
+        """Store each (partition, chunk) durably, and return the offsets just past them."""
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
-        """Wait briefly for a share of the partitions.
+        """Wait briefly for an assignment of partitions.
 
-        `release` is called during the `poll` that ends the share, with whether there is still time to hand over.
+        `release` is called during the `poll` that revokes it, with whether there is still time to hand over.
         """
 
     def extents(self) -> dict[int, range]:
@@ -112,11 +112,11 @@ class Journal(Protocol):
     def poll(self, timeout: float) -> list[JournalRecords]:
         """Return a bounded number of further records.
 
-        Raises `RevokedError` once the share has ended, or a compaction has deleted what was to be read next.
+        Raises `RevokedError` once the assignment is revoked, or a compaction has deleted what was to be read next.
         """
 
     def is_still_owner(self, patience: float = 0) -> bool:
-        """Tell whether it is certain that no other instance has taken over the share.
+        """Tell whether it is certain that no other instance has taken over the owned partitions.
 
         Any thread may ask, and may wait up to `patience` seconds for that certainty.
         """
@@ -145,24 +145,24 @@ class Output(Protocol):
     """Where results go."""
 
     is_retained: bool
-    """Whether it keeps what was published, so that `foreign_posteriors` finds whatever a snapshot does not know of."""
+    """Whether published results are kept, so that `foreign_posteriors` finds any that a snapshot lacks."""
 
     def resume(self, offsets: Offsets) -> list[int]:
-        """Take over from snapshots that cover the posteriors up to here; return the partitions that lost theirs."""
+        """Continue after the offsets that the snapshots cover. Return the partitions that no longer hold those."""
 
     def publish(
         self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
     ) -> None:
-        """Return once all are acknowledged."""
+        """Write posteriors, cards and decisions, and return once all are acknowledged."""
 
     def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
-        """Tombstone the cards in some partitions that are about what has been erased."""
+        """Write tombstones for the cards of erased annotators and contexts in the given partitions."""
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         """Return some of what other owners have published on the owned partitions. Cheap when there is none."""
 
     def position(self, partition: int) -> int:
-        """Return the offset before which every posterior was published here or returned by `foreign_posteriors`."""
+        """Return the offset before which every posterior is this owner's, or was returned by `foreign_posteriors`."""
 
     def reject(self, rejections: Sequence[Rejection]) -> None:
         """Report refused messages."""
@@ -172,20 +172,20 @@ class TrustChannel(Protocol):
     """The exchange of per-annotator sums between instances."""
 
     def share(self, sums: Mapping[int, bytes]) -> None:
-        """Replace the sums of owned partitions."""
+        """Publish the sums of owned partitions, replacing their earlier ones."""
 
     def discard(self, partition: int) -> None:
         """Delete an owned partition's sums, and whatever is left of earlier ones."""
 
     def rewind(self) -> None:
-        """Start afresh, for a new engine."""
+        """Forget which sums were sent and received, for a new engine."""
 
     def news(self, assignment: Assignment) -> dict[int, bytes]:
         """Return the sums of other partitions that have changed since the last call, or `rewind`."""
 
 
 class InputSource(Protocol):
-    """This instance's share of the input topics."""
+    """The input topics' partitions that this instance reads."""
 
     lag: int
     """The records known to be waiting."""
@@ -197,17 +197,17 @@ class InputSource(Protocol):
         """Remember a record, now in the journal, that had no timestamp or one in the future."""
 
     def misdated_before(self, topic: str, partition: int) -> int:
-        """Return the offset after the last such record of a partition that is being read again; otherwise 0."""
+        """For a partition being read again, return the offset after its last misdated record; otherwise 0."""
 
     def acknowledge(self) -> None:
-        """Note that all returned so far is in the journal, and need not be read again."""
+        """Mark every record polled so far as journaled, so that its offset can be committed."""
 
     def close(self) -> None:
-        """Store what was acknowledged, if possible, and disconnect. A later `poll` starts again from there."""
+        """Commit the acknowledged offsets if possible, and disconnect. A later `poll` resumes from them."""
 
 
 class Backend(Protocol):
-    """One connection to where everything is kept."""
+    """A connection to the journal, the snapshots, the output and the input."""
 
     @property
     def journal(self) -> Journal: ...
@@ -219,7 +219,7 @@ class Backend(Protocol):
     def trust(self) -> TrustChannel | None: ...
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> InputSource | None:
-        """Return the input that goes with a share; `on_expired` gets the number of records that expired unread."""
+        """Return an assignment's input. `on_expired` gets the number of records that expired unread."""
 
     def store(self) -> JournalStore:
         """Open the journal for a compaction, which may run in another thread."""

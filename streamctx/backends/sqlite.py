@@ -49,11 +49,11 @@ class _Database:
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / FILE_NAME
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
         try:
             directory.mkdir(parents=True, exist_ok=True)
             with ExitStack() as stack:
-                stack.callback(_lock(directory).close)
+                stack.callback(_lock_directory(directory).close)
                 self._connection = sqlite3.connect(self.path, check_same_thread=False)
                 stack.callback(self._connection.close)
                 self._prepare()
@@ -77,7 +77,7 @@ class _Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Commit what the block does, or none of it."""
         try:
-            with self._turn, self._connection:
+            with self._mutex, self._connection:
                 yield self._connection
         except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
             raise UnavailableError(f"cannot use {self.path}: {_cause(error)}") from error
@@ -85,11 +85,11 @@ class _Database:
             raise StartupError(f"{self.path} is damaged ({error}); restore it from a backup") from error
 
     def close(self) -> None:
-        with self._turn:
+        with self._mutex:
             self._open.close()
 
 
-def _lock(directory: Path) -> sqlite3.Connection:
+def _lock_directory(directory: Path) -> sqlite3.Connection:
     """Hold an empty database open for writing: a lock that works on every system, and ends with the process."""
     lock = sqlite3.connect(directory / "lock", timeout=0, check_same_thread=False)
     try:
@@ -228,8 +228,8 @@ class _SqliteSnapshots:
         return epoch
 
 
-class _NoTopics:
-    """Embedded, results are read from the engine, and refusals are in the answer to their request."""
+class _NoOutput:
+    """An `Output` that only counts. Results are read from the engine, and rejections are in HTTP receipts."""
 
     is_retained = False
 
@@ -248,14 +248,14 @@ class _NoTopics:
     def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
         pass
 
+    def reject(self, rejections: Sequence[Rejection]) -> None:
+        pass
+
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         return []
 
     def position(self, partition: int) -> int:
         return self._published
-
-    def reject(self, rejections: Sequence[Rejection]) -> None:
-        pass
 
 
 class SqliteBackend:
@@ -271,15 +271,13 @@ class SqliteBackend:
             self._database.close()
             raise StartupError(str(error)) from error
         self.snapshots = _SqliteSnapshots(self._database)
-        self.output = _NoTopics()
+        self.output = _NoOutput()
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> None:
-        """Return nothing: labels arrive by HTTP alone."""
+        """Return no input source: labels arrive by HTTP alone."""
 
     def store(self) -> JournalStore:
-        """Return the journal."""
         return self.journal
 
     def close(self) -> None:
-        """Close the file and release the lock."""
         self._database.close()

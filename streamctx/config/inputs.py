@@ -20,7 +20,7 @@ class Origin(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Origin":
-        r"""Read an origin as the settings spell it. Raises `ValueError` with the rest of a sentence.
+        r"""Read an origin as the settings spell it. A `ValueError` has a message that lacks its subject.
 
         >>> Origin.parse(r"result[0].v1\.2").path, Origin.parse("header:project").name
         (('result', '0', 'v1.2'), 'project')
@@ -67,7 +67,6 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
     url: str | None = None
 
     def __post_init__(self) -> None:
-        """Refuse an origin that cannot be read."""
         for field, text in self.given().items():
             try:
                 Origin.parse(text)

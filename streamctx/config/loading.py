@@ -16,13 +16,17 @@ from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.config.service import Settings
 
 S = TypeVar("S", bound=ModelSettings)
-T = TypeVar("T", ContextSettings, InputMapping)
+T = TypeVar("T", bound=msgspec.Struct)
 
 PREFIX = "STREAMCTX_"
 CONFIG_VARIABLE = PREFIX + "CONFIG"
 
 # Kubernetes sets these in every pod, for each Service whose name begins with "streamctx".
 _SERVICE_LINK = re.compile(r".*_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT_\d+_(TCP|UDP|SCTP)(_.+)?)")
+_BY_PATTERN: dict[str, tuple[type[msgspec.Struct], str]] = {
+    "contexts": (ContextSettings, "context"),
+    "inputs": (InputMapping, "input"),
+}
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -43,17 +47,11 @@ def load(cls: type[S], flags: Mapping[str, object], config_file: Path | None, en
     given = {name: (value, f"{config_file}: `{name}`") for name, value in _read_file(config_file).items()}
     given |= {name: (value, variable_of(name)) for name, value in _read_environment(environ).items()}
     given |= {name: (value, flag_of(name)) for name, value in flags.items() if value is not None}
-    chosen: dict[str, Any] = {
-        field.name: _convert(field, *given[field.name]) for field in msgspec.structs.fields(cls) if field.name in given
-    }
-    try:
-        return cls(**chosen)
-    except ValueError as error:
-        raise SettingsError(str(error)) from None
+    return _build(cls, given)
 
 
 def context_fields(flags: Mapping[str, object]) -> dict[str, object]:
-    """Read the flags of some of a context's settings, each on its own."""
+    """Convert the flags that are settings of a context, without checking them against each other."""
     fields = (field for field in msgspec.structs.fields(ContextSettings) if field.name in flags)
     return {field.name: _convert(field, flags[field.name], flag_of(field.name)) for field in fields}
 
@@ -141,10 +139,9 @@ def _convert(field: msgspec.structs.FieldInfo, value: object, origin: str) -> ob
     kind = kind_of(field)
     if isinstance(value, str):
         value = _from_text(value, kind, origin)
-    if field.name == "contexts" and isinstance(value, dict):
-        return _convert_tables(ContextSettings, value, origin, "context")
-    if field.name == "inputs" and isinstance(value, dict):
-        return _convert_tables(InputMapping, value, origin, "input")
+    if field.name in _BY_PATTERN and isinstance(value, dict):
+        cls, subject = _BY_PATTERN[field.name]
+        return {key: _convert_table(cls, table, f"{origin}, pattern {key!r}:", subject) for key, table in value.items()}
     if field.name in (*properties.CLIENT_TABLES, "topic_config") and isinstance(value, dict):
         value = properties.flattened(value)
     if isinstance(kind, inspect.LiteralType) and value not in kind.values:
@@ -155,13 +152,6 @@ def _convert(field: msgspec.structs.FieldInfo, value: object, origin: str) -> ob
         raise SettingsError(f"{origin} has a wrong value: {error}") from None
 
 
-def _convert_tables(cls: type[T], tables: Mapping[str, object], origin: str, subject: str) -> dict[str, T]:
-    return {
-        pattern: _convert_table(cls, table, f"{origin}, pattern {pattern!r}:", subject)
-        for pattern, table in tables.items()
-    }
-
-
 def _convert_table(cls: type[T], table: object, where: str, subject: str) -> T:
     if not isinstance(table, dict):
         raise SettingsError(f"{where} expected a table of settings")
@@ -169,12 +159,16 @@ def _convert_table(cls: type[T], table: object, where: str, subject: str) -> T:
         if isinstance(value, dict) and name not in Settings.__struct_fields__:
             raise SettingsError(f"{where} `{name}` is a table; if it is part of a name with dots, quote that name")
     _check_names(table, cls.__struct_fields__, where, subject)
-    fields = [field for field in msgspec.structs.fields(cls) if field.name in table]
-    chosen: dict[str, Any] = {f.name: _convert(f, table[f.name], f"{where} `{f.name}`") for f in fields}
+    return _build(cls, {name: (value, f"{where} `{name}`") for name, value in table.items()}, f"{where} ")
+
+
+def _build(cls: type[T], given: Mapping[str, tuple[object, str]], where: str = "") -> T:
+    """Make a struct from each field's value and the origin of that value, which an error names."""
+    chosen = {f.name: _convert(f, *given[f.name]) for f in msgspec.structs.fields(cls) if f.name in given}
     try:
         return cls(**chosen)
     except ValueError as error:
-        raise SettingsError(f"{where} {error}") from None
+        raise SettingsError(f"{where}{error}") from None
 
 
 def _from_text(text: str, kind: inspect.Type, origin: str) -> object:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 Properties: TypeAlias = dict[str, str | bool | int | float]
 
 WRITTEN_TOPICS = ("posteriors", "decisions", "annotators", "contexts", "rejected", "journal", "state", "trust")
-"""What follows the prefix in the names of the topics that the daemon writes."""
+"""The suffixes of the topics that the daemon writes."""
 
 NEEDED_TOPIC_CONFIG: dict[str, dict[str, str]] = {
     **{suffix: {"cleanup.policy": "compact"} for suffix in WRITTEN_TOPICS},
@@ -39,7 +39,7 @@ CLIENT_TABLES = tuple(_RESERVED)
 """The settings that hold a client's properties."""
 
 
-def flattened(table: Mapping[str, object], stem: str = "") -> dict[str, object]:
+def flattened(table: Mapping[str, object], prefix: str = "") -> dict[str, object]:
     """Undo the nesting that TOML gives to a name with dots that is not in quotes.
 
     >>> flattened({"segment": {"ms": 1}, "flush.ms": 2})
@@ -47,7 +47,7 @@ def flattened(table: Mapping[str, object], stem: str = "") -> dict[str, object]:
     """
     flat: dict[str, object] = {}
     for name, value in table.items():
-        flat |= flattened(value, f"{stem}{name}.") if isinstance(value, Mapping) else {stem + name: value}
+        flat |= flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
     return flat
 
 
@@ -59,7 +59,7 @@ def check_client_properties(setting: str, properties: Properties) -> None:
 
 
 def check_topic_config(config: Properties) -> None:
-    """Refuse what contradicts a topic's needs."""
+    """Refuse a `topic_config` that contradicts `NEEDED_TOPIC_CONFIG`."""
     if "cleanup.policy" in config:
         raise ValueError("`topic_config` cannot hold `cleanup.policy`, since the topics need different ones")
     for suffix, needed in NEEDED_TOPIC_CONFIG.items():

@@ -1,10 +1,13 @@
 """The settings of a running daemon, and of the commands that talk to one."""
 
+# msgspec copies an empty default for each instance.
+# ruff: noqa: RUF012
+
 import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from msgspec import Meta, field, structs
+from msgspec import Meta, structs
 
 from streamctx.config import properties, secrets
 from streamctx.config.inputs import InputMapping, best_match
@@ -34,122 +37,114 @@ _MECHANISM_OF = {
 }
 
 
+def _about(description: str) -> Meta:
+    return Meta(description=description)
+
+
 class Settings(ModelSettings, kw_only=True):
     """Everything that `streamctx run` needs."""
 
     bootstrap_servers: Annotated[
-        str | None, Meta(description="Kafka brokers, as `host:port,host:port`. Unset, the daemon runs on SQLite.")
+        str | None, _about("Kafka brokers, as `host:port,host:port`. Unset, the daemon runs on SQLite.")
     ] = None
-    prefix: Annotated[
-        str, Meta(description="Starts every topic and group name. Instances with one prefix share the work.")
-    ] = "streamctx"
-    data_dir: Annotated[str, Meta(description="Where the embedded daemon keeps its data. Unused with Kafka.")] = (
-        "streamctx-data"
+    prefix: Annotated[str, _about("Starts every topic and group name. Instances with one prefix share the work.")] = (
+        "streamctx"
     )
+    data_dir: Annotated[str, _about("Where the embedded daemon keeps its data. Unused with Kafka.")] = "streamctx-data"
 
-    listen: Annotated[str, Meta(description="The HTTP address, as `host:port`. Port 0 picks a free one.")] = (
-        "127.0.0.1:8470"
-    )
+    listen: Annotated[str, _about("The HTTP address, as `host:port`. Port 0 picks a free one.")] = "127.0.0.1:8470"
     advertise_url: Annotated[
-        str | None, Meta(description="The URL at which other instances reach this one. Unset, it follows `listen`.")
+        str | None, _about("The URL at which other instances reach this one. Unset, it follows `listen`.")
     ] = None
-    token: Annotated[str | None, Meta(description="The bearer token that HTTP requests must carry.")] = None
-    read_token: Annotated[str | None, Meta(description="A further token, which only reads.")] = None
+    token: Annotated[str | None, _about("The bearer token that HTTP requests must carry.")] = None
+    read_token: Annotated[str | None, _about("A further token, which only reads.")] = None
     label_token: Annotated[
-        str | None, Meta(description="A further token, which only takes assignments and posts labels and skips.")
+        str | None, _about("A further token, which only takes assignments and posts labels and skips.")
     ] = None
-    allow_anonymous: Annotated[bool, Meta(description="Listen beyond loopback without a token.")] = False
+    allow_anonymous: Annotated[bool, _about("Listen beyond loopback without a token.")] = False
     allowed_hosts: Annotated[
-        Sequence[str], Meta(description="Further host names by which a daemon without a token may be reached.")
+        Sequence[str], _about("Further host names by which a daemon without a token may be reached.")
     ] = ()
 
-    log_format: Annotated[Literal["text", "json"], Meta(description="The form of log lines.")] = "text"
+    log_format: Annotated[Literal["text", "json"], _about("The form of log lines.")] = "text"
     log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], Meta(description="The least severe log lines to write.")
+        Literal["debug", "info", "warning", "error"], _about("The least severe log lines to write.")
     ] = "info"
 
     max_contexts: Annotated[
-        int, Meta(description="Most contexts with labels on one instance. Labels that would open another are rejected.")
+        int, _about("Most contexts with labels on one instance. Labels that would open another are rejected.")
     ] = MAX_CONTEXTS
     max_classes: Annotated[
-        int, Meta(description="Most undeclared classes in a context. Labels that would add another are rejected.")
+        int, _about("Most undeclared classes in a context. Labels that would add another are rejected.")
     ] = MAX_CLASSES
     memory_limit: Annotated[
-        str | None,
-        Meta(description="Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what is available."),
+        str | None, _about("Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what is available.")
     ] = None
     snapshot_interval: Annotated[
-        float, Meta(description="Seconds between snapshots while labels arrive; longer when the state is large.")
+        float, _about("Seconds between snapshots while labels arrive; longer when the state is large.")
     ] = 30.0
 
     topics: Annotated[
-        Sequence[str], Meta(description="Input topics to read besides `<prefix>.labels` and `<prefix>.labels.*`.")
+        Sequence[str], _about("Input topics to read besides `<prefix>.labels` and `<prefix>.labels.*`.")
     ] = ()
     inputs: Annotated[
         dict[str, InputMapping],
-        Meta(description="Further input topics, by name or pattern (`*`, `?`), and where each field is in them."),
-    ] = field(default_factory=dict)
+        _about("Further input topics, by name or pattern (`*`, `?`), and where each field is in them."),
+    ] = {}
     schema_registry_url: Annotated[
-        str | None, Meta(description="The Schema Registry of Avro, JSON Schema and Protobuf input.")
+        str | None, _about("The Schema Registry of Avro, JSON Schema and Protobuf input.")
     ] = None
     schema_registry_properties: Annotated[
-        Properties, Meta(description="Further properties of the Schema Registry's client.")
-    ] = field(default_factory=dict)
+        Properties, _about("Further properties of the Schema Registry's client.")
+    ] = {}
     kafka_client: Annotated[
-        Literal["kafka-python", "confluent"], Meta(description="The library that reads and writes records.")
+        Literal["kafka-python", "confluent"], _about("The library that reads and writes records.")
     ] = "kafka-python"
     kafka_python_properties: Annotated[
-        Properties, Meta(description="Further properties of kafka-python, which always manages groups and topics.")
-    ] = field(default_factory=dict)
-    confluent_properties: Annotated[Properties, Meta(description="Further properties of confluent-kafka.")] = field(
-        default_factory=dict
+        Properties, _about("Further properties of kafka-python, which always manages groups and topics.")
+    ] = {}
+    confluent_properties: Annotated[Properties, _about("Further properties of confluent-kafka.")] = {}
+    topic_config: Annotated[Properties, _about("Kafka's settings for the topics that streamctx creates.")] = {}
+    output_format: Annotated[Literal["json", "msgpack"], _about("The encoding of records on the output topics.")] = (
+        "json"
     )
-    topic_config: Annotated[Properties, Meta(description="Kafka's settings for the topics that streamctx creates.")] = (
-        field(default_factory=dict)
-    )
-    output_format: Annotated[
-        Literal["json", "msgpack"], Meta(description="The encoding of records on the output topics.")
-    ] = "json"
     partitions: Annotated[
-        int | None,
-        Meta(description="Journal partitions, the most instances that can share the work. Fixed at creation; 8."),
+        int | None, _about("Journal partitions, the most instances that can share the work. Fixed at creation; 8.")
     ] = None
     replication_factor: Annotated[
-        int | None, Meta(description="Replicas of the topics that the daemon creates. Unset, the broker's default.")
+        int | None, _about("Replicas of the topics that the daemon creates. Unset, the broker's default.")
     ] = None
     session_timeout: Annotated[
-        float, Meta(description="Seconds of silence after which an instance's partitions go to the others.")
+        float, _about("Seconds of silence after which an instance's partitions go to the others.")
     ] = 10.0
     delivery_timeout: Annotated[
-        float, Meta(description="Seconds after which a write to Kafka counts as failed, and is made again.")
+        float, _about("Seconds after which a write to Kafka counts as failed, and is made again.")
     ] = 30.0
 
     security_protocol: Annotated[
-        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], Meta(description="How to connect to Kafka.")
+        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], _about("How to connect to Kafka.")
     ] = "PLAINTEXT"
     ssl_cafile: Annotated[
-        str | None, Meta(description="PEM file of the authorities that sign the brokers. Unset, the system's.")
+        str | None, _about("PEM file of the authorities that sign the brokers. Unset, the system's.")
     ] = None
-    ssl_certfile: Annotated[str | None, Meta(description="PEM file of the client's certificate.")] = None
-    ssl_keyfile: Annotated[str | None, Meta(description="PEM file of the client's private key.")] = None
-    ssl_password: Annotated[str | None, Meta(description="The password of the client's private key.")] = None
+    ssl_certfile: Annotated[str | None, _about("PEM file of the client's certificate.")] = None
+    ssl_keyfile: Annotated[str | None, _about("PEM file of the client's private key.")] = None
+    ssl_password: Annotated[str | None, _about("The password of the client's private key.")] = None
     sasl_mechanism: Annotated[
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM", "GSSAPI"],
-        Meta(description="The SASL mechanism."),
+        _about("The SASL mechanism."),
     ] = "PLAIN"
-    sasl_username: Annotated[str | None, Meta(description="The SASL user, or the OAuth client's id.")] = None
-    sasl_password: Annotated[str | None, Meta(description="The SASL password, or the OAuth client's secret.")] = None
+    sasl_username: Annotated[str | None, _about("The SASL user, or the OAuth client's id.")] = None
+    sasl_password: Annotated[str | None, _about("The SASL password, or the OAuth client's secret.")] = None
     sasl_oauth_token_url: Annotated[
-        str | None, Meta(description="The endpoint that gives OAuth tokens for the client's id and secret.")
+        str | None, _about("The endpoint that gives OAuth tokens for the client's id and secret.")
     ] = None
-    sasl_oauth_scope: Annotated[str | None, Meta(description="The scope to ask of that endpoint.")] = None
+    sasl_oauth_scope: Annotated[str | None, _about("The scope to ask of that endpoint.")] = None
     sasl_oauth_token_file: Annotated[
-        str | None, Meta(description="A file that holds the current OAuth token, in place of an endpoint.")
+        str | None, _about("A file that holds the current OAuth token, in place of an endpoint.")
     ] = None
-    sasl_oauth_extensions: Annotated[
-        dict[str, str], Meta(description="SASL extensions to send with the OAuth token.")
-    ] = field(default_factory=dict)
-    sasl_aws_region: Annotated[str | None, Meta(description="The cluster's region, for `AWS_MSK_IAM`.")] = None
+    sasl_oauth_extensions: Annotated[dict[str, str], _about("SASL extensions to send with the OAuth token.")] = {}
+    sasl_aws_region: Annotated[str | None, _about("The cluster's region, for `AWS_MSK_IAM`.")] = None
 
     def __post_init__(self) -> None:
         """Refuse settings that cannot be met or that contradict each other."""

@@ -6,11 +6,10 @@ from contextlib import ExitStack, closing
 from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust, recorded_partitions
 from streamctx.backends.kafka.connection import KafkaCluster
-from streamctx.backends.kafka.journal import KafkaJournal
+from streamctx.backends.kafka.journal import KafkaJournal, KafkaStore
 from streamctx.backends.kafka.output import KafkaOutput
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.source import KafkaSource
-from streamctx.backends.kafka.store import KafkaStore
 from streamctx.backends.protocols import Assignment
 from streamctx.config.service import Settings
 
@@ -20,7 +19,7 @@ class KafkaBackend:
 
     def __init__(self, settings: Settings, url: str) -> None:
         self._cluster = cluster = KafkaCluster(settings)
-        names = topics.Topics.under(settings.prefix)
+        names = cluster.topics
         cluster.control.probe()
         with closing(cluster.control.admin()) as admin:
             found = topics.prepare(admin, settings)
@@ -37,13 +36,10 @@ class KafkaBackend:
             self._open = stack.pop_all()
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> KafkaSource:
-        """Return the input partitions that go with the owned journal partitions."""
         return KafkaSource(self._cluster, self.journal.partitions, assignment.owned, on_expired)
 
     def store(self) -> KafkaStore:
-        """Open the journal on connections of its own."""
         return KafkaStore(self._cluster)
 
     def close(self) -> None:
-        """Leave the group and disconnect."""
         self._open.close()

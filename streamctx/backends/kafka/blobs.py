@@ -1,6 +1,6 @@
 """One replaceable value of any size for each partition of a compacted topic: snapshots, and trust.
 
-A value is written in parts, then a head that says where they are. Parts take turns between two sets of keys, so
+A value is written in parts, then a head that says where they are. Parts alternate between two sets of keys, so
 compaction never removes those of the last complete value, however the writing of the next one ends.
 """
 
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from streamctx.backends import epochs
 from streamctx.backends.errors import StartupError
-from streamctx.backends.kafka.clients import Writer
+from streamctx.backends.kafka.protocols import Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Assignment, StoredSnapshot
@@ -29,7 +29,7 @@ FORMAT = 3
 
 _HEAD = b"head"
 _PART_BYTES = 900_000
-_PARTS_A_WRITE = 8
+_PARTS_PER_WRITE = 8
 
 
 class _Versioned(msgspec.Struct):
@@ -37,7 +37,7 @@ class _Versioned(msgspec.Struct):
 
 
 class Head(_Versioned):
-    """Describes a partition's value, as JSON."""
+    """The JSON record that says where the parts of a partition's value are."""
 
     partitions: int = 0  # of the journal
     epoch: int = 0
@@ -51,10 +51,10 @@ class Head(_Versioned):
 
 
 class Blobs:
-    """Reads and writes the values of one topic whose keys begin with `stem`."""
+    """Reads and writes the values of one topic whose keys begin with `prefix`."""
 
-    def __init__(self, topic: str, reader: Reader, writer: Writer, stem: bytes = b"") -> None:
-        self.topic, self.reader, self._writer, self._stem = topic, reader, writer, stem
+    def __init__(self, topic: str, reader: Reader, writer: Writer, prefix: bytes = b"") -> None:
+        self.topic, self.reader, self._writer, self._prefix = topic, reader, writer, prefix
         self.ends: dict[int, int] = {}  # by partition, the offset after the last head written here
 
     def head(self, partition: int, end: int | None = None) -> Head | None:
@@ -65,7 +65,7 @@ class Blobs:
         while end > 0:
             start = max(0, end - window)
             records = self.reader.read(self.topic, partition, start, end)
-            if heads := [record for record in records if record.key == self._stem + _HEAD]:
+            if heads := [record for record in records if record.key == self._prefix + _HEAD]:
                 head = self._decode(partition, heads[-1].value or b"")
                 if head.offsets and head.offsets[-1] >= heads[-1].offset:
                     raise DamagedSnapshotError(f"its parts in {self.topic} have moved, as in a copy of that topic")
@@ -95,28 +95,28 @@ class Blobs:
         return data
 
     def write(self, partition: int, head: Head, data: bytes | None = None) -> Head:
-        """Write a head that follows `head`, for a new value or else for the same one, and return it."""
+        """Write `data` and a head for it, or without `data` only a new version of `head`. Return the new head."""
         if data is not None:
             side, offsets = 1 - head.side, []
             starts = range(0, len(data), _PART_BYTES)
-            for first in range(0, len(starts), _PARTS_A_WRITE):
-                parts = enumerate(starts[first : first + _PARTS_A_WRITE], first)
-                keyed = ((b"%s%d/%d" % (self._stem, side, part), data[at : at + _PART_BYTES]) for part, at in parts)
+            for first in range(0, len(starts), _PARTS_PER_WRITE):
+                parts = enumerate(starts[first : first + _PARTS_PER_WRITE], first)
+                keyed = ((b"%s%d/%d" % (self._prefix, side, part), data[at : at + _PART_BYTES]) for part, at in parts)
                 offsets += self._writer.write(self.topic, ((partition, key, value, ()) for key, value in keyed))
             head = replace(head, side=side, offsets=offsets, checksum=zlib.crc32(data))
         head = replace(head, format=FORMAT)
-        (offset,) = self._writer.write(self.topic, [(partition, self._stem + _HEAD, msgspec.json.encode(head), ())])
+        (offset,) = self._writer.write(self.topic, [(partition, self._prefix + _HEAD, msgspec.json.encode(head), ())])
         self.ends[partition] = offset + 1
         return head
 
     def discard(self, partition: int, head: Head) -> Head:
         """Write a head that has no value, and a tombstone for every part. Return that head."""
         head = self.write(partition, replace(head, offsets=[], journal=0, output=0, followed=()))
-        is_part = re.compile(re.escape(self._stem) + rb"[01]/\d+").fullmatch
-        start = self.reader.starts(self.topic, [partition])[partition]
+        is_part = re.compile(re.escape(self._prefix) + rb"[01]/\d+").fullmatch
+        start = self.reader.extents(self.topic, [partition])[partition].start
         records = self.reader.read(self.topic, partition, start, self.ends[partition])
         has_value = {record.key: record.value is not None for record in records if is_part(record.key or b"")}
-        if tombstones := [(partition, key, None, ()) for key, is_left in has_value.items() if is_left]:
+        if tombstones := [(partition, key, None, ()) for key, is_live in has_value.items() if is_live]:
             self._writer.write(self.topic, tombstones)
         return head
 
@@ -130,33 +130,33 @@ def recorded_partitions(names: Topics, found: Container[str], reader: Reader, wr
 
 
 class KafkaSnapshots:
-    """`Snapshots` in the state topic. That of `SHARED` lies in the first partition, under keys of its own."""
+    """`Snapshots` in the state topic. The `SHARED` one lies in partition 0, under keys of its own."""
 
     def __init__(self, names: Topics, reader: Reader, writer: Writer, partitions: int, journal_id: str) -> None:
-        self._of_partitions = Blobs(names.state, reader, writer)
-        self._of_shared = Blobs(names.state, reader, writer, stem=b"shared/")
+        self._partition_blobs = Blobs(names.state, reader, writer)
+        self._shared_blobs = Blobs(names.state, reader, writer, prefix=b"shared/")
         self._journal, self._reader = names.journal, reader
         self._partitions, self._journal_id = partitions, journal_id
         self._heads: dict[int, Head] = {}
 
-    def _place(self, partition: int) -> tuple[Blobs, int]:
-        return (self._of_shared, 0) if partition == SHARED else (self._of_partitions, partition)
+    def _locate(self, partition: int) -> tuple[Blobs, int]:
+        return (self._shared_blobs, 0) if partition == SHARED else (self._partition_blobs, partition)
 
     def load(self, partition: int) -> StoredSnapshot | None:
-        blobs, place = self._place(partition)
+        blobs, stored_in = self._locate(partition)
         self._heads[partition] = Head(FORMAT, self._partitions)
-        if (head := blobs.head(place)) is None:
+        if (head := blobs.head(stored_in)) is None:
             return None
         if head.journal_id not in ("", self._journal_id):
-            self._check_restored(place, head)
+            self._check_restored(stored_in, head)
             head = Head(FORMAT, self._partitions, head.epoch)
         self._heads[partition] = head
         if not head.offsets:
             return None
-        return StoredSnapshot(blobs.value(place, head), head.journal, head.output, head.followed)
+        return StoredSnapshot(blobs.value(stored_in, head), head.journal, head.output, head.followed)
 
     def _check_restored(self, partition: int, head: Head) -> None:
-        """Make sure that a journal which has been replaced, and so has other offsets, is not merely empty."""
+        """Raise `StartupError` if the journal topic was recreated empty, and not restored from a copy."""
         if head.journal and not self._reader.ends(self._journal, [partition])[partition]:
             raise StartupError(
                 f"journal partition {partition} is empty, but its snapshot had reached offset {head.journal}: "
@@ -165,7 +165,7 @@ class KafkaSnapshots:
         log.info("a snapshot in partition %d is of another copy of the journal; replaying this one", partition)
 
     def save(self, partition: int, snapshot: StoredSnapshot) -> None:
-        blobs, place = self._place(partition)
+        blobs, stored_in = self._locate(partition)
         head = replace(
             self._heads[partition],
             journal=snapshot.journal,
@@ -173,16 +173,16 @@ class KafkaSnapshots:
             followed=snapshot.followed,
             journal_id=self._journal_id,
         )
-        self._heads[partition] = blobs.write(place, head, snapshot.data)
+        self._heads[partition] = blobs.write(stored_in, head, snapshot.data)
 
     def discard(self, partition: int) -> None:
-        blobs, place = self._place(partition)
-        self._heads[partition] = blobs.discard(place, self._heads[partition])
+        blobs, stored_in = self._locate(partition)
+        self._heads[partition] = blobs.discard(stored_in, self._heads[partition])
 
     def claim(self, partition: int, above: int = 0) -> int:
         head = self._heads[partition]
         epoch = epochs.next_epoch(max(head.epoch, above))
-        self._heads[partition] = self._of_partitions.write(partition, replace(head, epoch=epoch))
+        self._heads[partition] = self._partition_blobs.write(partition, replace(head, epoch=epoch))
         return epoch
 
 

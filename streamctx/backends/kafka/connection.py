@@ -1,9 +1,14 @@
-"""The way to one Kafka cluster."""
+"""The clients of one Kafka cluster."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any
 
 from streamctx.backends.errors import StartupError
-from streamctx.backends.kafka.clients import Client
+from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.kafka_python.client import KafkaPythonClient
 from streamctx.backends.kafka.kafka_python.connector import Connector
+from streamctx.backends.kafka.protocols import Client
 from streamctx.backends.kafka.tokens import Tokens, tokens_of
 from streamctx.config.service import Settings
 
@@ -16,10 +21,17 @@ class KafkaCluster:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.topics = topics.Topics.under(settings.prefix)
         self.timeout_ms = max(2000, round(settings.delivery_timeout * 1000))
         tokens = tokens_of(settings)
         self.control = Connector(settings, self.timeout_ms, tokens)
         self.client = self._chosen_client(tokens)
+
+    def describe(self, names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """Check that the cluster answers, and return the metadata of the named topics that exist."""
+        self.control.probe()
+        with closing(self.control.admin()) as admin:
+            return topics.describe(admin, names)
 
     def _chosen_client(self, tokens: Tokens | None) -> Client:
         if self.settings.kafka_client == "kafka-python":

@@ -1,30 +1,34 @@
-"""The journal topic, as one of the instances that share it."""
+"""The journal topic: for an instance that owns some of its partitions, and for a compaction, which owns none."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from operator import attrgetter
 
 from kafka import TopicPartition
 
-from streamctx.backends.errors import RevokedError
-from streamctx.backends.kafka.clients import Fetching, OffsetGoneError, Writer
+from streamctx.backends.errors import RevokedError, StartupError
+from streamctx.backends.kafka import topics
+from streamctx.backends.kafka.blobs import recorded_partitions
 from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.kafka_python.errors import attempt
 from streamctx.backends.kafka.membership import Membership
+from streamctx.backends.kafka.protocols import FetchOptions, OffsetGoneError, Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.protocols import Assignment, JournalRecords, Message, Offsets
 
 log = logging.getLogger(__name__)
 
+_BYTES_AT_ONCE = 2**21
 
-def append_chunks(writer: Writer, topic: str, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-    """Do `Journal.append`."""
+
+def _append(writer: Writer, topic: str, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+    """Write each (partition, chunk) to the journal topic, and return the offsets just past them."""
     offsets = writer.write(topic, ((partition, None, data, ()) for partition, data in chunks))
     return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
 
 
 def _records(partition: int, records: Sequence[Message]) -> JournalRecords:
-    offsets = list(map(attrgetter("offset"), records))
+    offsets = [record.offset for record in records]
     return JournalRecords(partition, offsets, [record.value or b"" for record in records], offsets[-1] + 1)
 
 
@@ -38,18 +42,18 @@ class KafkaJournal:
         self._topic, self._reader, self._writer = topic, reader, writer
         self._next: Offsets = {}
         with ExitStack() as stack:
-            self._consumer = stack.enter_context(closing(cluster.client.consumer(Fetching())))
+            self._consumer = stack.enter_context(closing(cluster.client.consumer(FetchOptions())))
             self._membership = stack.enter_context(closing(Membership(cluster, topic, partitions, url)))
             self._open = stack.pop_all()
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        return append_chunks(self._writer, self._topic, chunks)
+        return _append(self._writer, self._topic, chunks)
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
         return self._membership.join(release)
 
     def extents(self) -> dict[int, range]:
-        return self._reader.extents(self._topic, self.partitions)
+        return self._reader.extents(self._topic, range(self.partitions))
 
     def seek(self, offsets: Offsets) -> None:
         self._consumer.assign({TopicPartition(self._topic, partition): at for partition, at in offsets.items()})
@@ -62,32 +66,71 @@ class KafkaJournal:
         except OffsetGoneError:
             log.info("a compaction has overtaken this instance, which loads its partitions again")
             raise RevokedError from None
-        found = [_records(place.partition, records) for place, records in batches.items()]
+        found = [_records(tp.partition, records) for tp, records in batches.items()]
         self._next |= {records.partition: records.end for records in found}
         return found or self._past_markers()
 
     def _past_markers(self) -> list[JournalRecords]:
-        """Return no records of the partitions whose position has moved past a transaction's markers alone."""
+        """Return an empty batch for each partition whose position has moved past transaction markers alone."""
         found = []
-        for partition in self._behind():
+        for partition in self._lags():
             position = self._consumer.position(TopicPartition(self._topic, partition))
             if position is not None and position > self._next[partition]:
                 self._next[partition] = position
                 found.append(JournalRecords(partition, [], [], position))
         return found
 
-    def _behind(self) -> dict[int, int]:
+    def _lags(self) -> dict[int, int]:
         ends = {p: self._consumer.known_end(TopicPartition(self._topic, p)) or 0 for p in self._next}
-        return {
-            partition: end - self._next[partition] for partition, end in ends.items() if end > self._next[partition]
-        }
+        return {p: end - self._next[p] for p, end in ends.items() if end > self._next[p]}
 
     def is_still_owner(self, patience: float = 0) -> bool:
         return self._membership.lease.holds(patience)
 
     def lag(self) -> int:
-        return sum(self._behind().values())
+        return sum(self._lags().values())
 
     def close(self) -> None:
         """Leave the group."""
+        self._open.close()
+
+
+class KafkaStore:
+    """A `JournalStore`."""
+
+    def __init__(self, cluster: KafkaCluster) -> None:
+        names = cluster.topics
+        self._cluster, self._topic = cluster, names.journal
+        found = cluster.describe([names.journal, names.state])
+        if names.journal not in found:
+            raise StartupError(f"the topic {names.journal} does not exist; check the prefix")
+        with ExitStack() as stack:
+            self._reader = stack.enter_context(closing(Reader(cluster, strict=True)))
+            self._writer = stack.enter_context(closing(cluster.client.writer()))
+            recorded = recorded_partitions(names, found, self._reader, self._writer)
+            self.partitions = topics.partitions_in_use(cluster.settings, found, recorded)
+            self._open = stack.pop_all()
+
+    def extents(self) -> dict[int, range]:
+        return self._reader.extents(self._topic, range(self.partitions))
+
+    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
+        offsets, values, size = [], [], 0
+        for record in self._reader.read(self._topic, partition, extent.start, extent.stop):
+            offsets.append(record.offset)
+            values.append(record.value or b"")
+            if (size := size + len(values[-1])) >= _BYTES_AT_ONCE:
+                yield JournalRecords(partition, offsets, values, record.offset + 1)
+                offsets, values, size = [], [], 0
+        yield JournalRecords(partition, offsets, values, extent.stop)
+
+    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+        return _append(self._writer, self._topic, chunks)
+
+    def delete_before(self, offsets: Offsets) -> None:
+        tps = {TopicPartition(self._topic, partition): offset for partition, offset in offsets.items()}
+        with closing(self._cluster.control.admin()) as admin, attempt(f"delete the old records of {self._topic}"):
+            admin.delete_records(tps)
+
+    def close(self) -> None:
         self._open.close()

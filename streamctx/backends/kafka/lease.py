@@ -1,7 +1,7 @@
 """Whether this instance can be sure that its partitions are still its own.
 
 A consumer that is cut off learns only much later that its group has moved on. So the group is asked, several times
-a session, whether it still counts this member. Nobody else can have the partitions until a session after a yes.
+a session, whether this is still a member. After a yes, no other can own its partitions for a session.
 """
 
 import logging
@@ -15,7 +15,7 @@ from streamctx.backends.kafka.kafka_python.errors import attempt
 
 log = logging.getLogger(__name__)
 
-_CHECKS_A_SESSION = 5
+_CHECKS_PER_SESSION = 5
 _TRUSTED_SHARE = 0.75  # of a session, which began at the last heartbeat, up to a fifth of one earlier
 
 
@@ -30,10 +30,10 @@ class Lease:
         self._closed = threading.Event()
         threading.Thread(target=self._watch, name="streamctx-lease", daemon=True).start()
 
-    def holds(self, patience: float) -> bool:
-        """Tell whether the member was in the group too recently to have been replaced, waiting so long for a yes."""
+    def holds(self, seconds: float) -> bool:
+        """Tell whether the member was in the group too recently to have been replaced. Wait `seconds` for that."""
         with self._confirmed:
-            return self._confirmed.wait_for(self._is_recent, patience)
+            return self._confirmed.wait_for(self._is_recent, seconds)
 
     def _is_recent(self) -> bool:
         return time.monotonic() - self._confirmed_at < _TRUSTED_SHARE * self._session
@@ -54,11 +54,11 @@ class Lease:
                 self._watch_until_failure()
             except (UnavailableError, StartupError) as error:
                 log.debug("%s", error)
-                self._closed.wait(self._session / _CHECKS_A_SESSION / 2)
+                self._closed.wait(self._session / _CHECKS_PER_SESSION / 2)
 
     def _watch_until_failure(self) -> None:
-        patience_ms = round(1000 * max(self._session / 2, 1))
-        with closing(self._cluster.control.admin(request_timeout_ms=patience_ms)) as admin:
+        timeout_ms = round(1000 * max(self._session / 2, 1))
+        with closing(self._cluster.control.admin(request_timeout_ms=timeout_ms)) as admin:
             while not self._closed.is_set():
                 asked_at = time.monotonic()
                 with attempt(f"describe the group {self._group}"):
@@ -67,4 +67,4 @@ class Lease:
                     raise UnavailableError(f"cannot describe the group {self._group}: {group['error']}")
                 if any(member["client_id"] == self._client_id for member in group["members"]):
                     self.confirm(asked_at)
-                self._closed.wait(self._session / _CHECKS_A_SESSION)
+                self._closed.wait(self._session / _CHECKS_PER_SESSION)

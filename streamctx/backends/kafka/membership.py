@@ -1,4 +1,4 @@
-"""The consumer group that shares the journal's partitions out. Its members read no records through it."""
+"""The consumer group that assigns the journal's partitions to instances. Its members read no records through it."""
 
 import logging
 import socket
@@ -28,7 +28,7 @@ _JOIN_POLL_MS = 300
 _CHECK_SECONDS = 0.2
 
 
-class _Share(msgspec.Struct):
+class _UserData(msgspec.Struct):
     owned: tuple[int, ...] = ()
     urls: tuple[str, ...] = ()  # of each partition's owner
 
@@ -40,7 +40,7 @@ class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
 
     def __init__(self, topic: str, partitions: int, url: str) -> None:
         self._topic, self._partitions, self._url = topic, partitions, url
-        self.share = _Share()
+        self.user_data = _UserData()
 
     def metadata(self, topics: Any) -> Any:
         return ConsumerProtocolSubscription(0, list(topics), self._url.encode())
@@ -50,16 +50,13 @@ class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
         partitions = list(range(self._partitions))
         urls = tuple(members[partition % len(members)].metadata.user_data.decode() for partition in partitions)
         assignments = {}
-        for turn, member in enumerate(members):
-            owned = tuple(partitions[turn :: len(members)])
-            read = [(self._topic, partitions)]
-            assignments[member.member_id] = ConsumerProtocolAssignment(
-                0, read, msgspec.json.encode(_Share(owned, urls))
-            )
+        for index, member in enumerate(members):
+            user_data = msgspec.json.encode(_UserData(tuple(partitions[index :: len(members)]), urls))
+            assignments[member.member_id] = ConsumerProtocolAssignment(0, [(self._topic, partitions)], user_data)
         return assignments
 
     def on_assignment(self, assignment: Any, generation: int) -> None:
-        self.share = msgspec.json.decode(assignment.user_data, type=_Share)
+        self.user_data = msgspec.json.decode(assignment.user_data, type=_UserData)
 
 
 def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
@@ -71,7 +68,7 @@ def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    """The listener's methods run on the consumer's I/O thread, while the loop waits in `join` or `check`."""
+    """This instance as a member. Rebalance callbacks run on the I/O thread, while `join` or `check` waits."""
 
     def __init__(self, cluster: KafkaCluster, topic: str, partitions: int, url: str) -> None:
         self._url = url
@@ -97,7 +94,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.partitions_for_topic(topic)
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
-        """Do `Journal.join`."""
+        """Wait briefly for an assignment. `release` is called during the `check` that revokes it."""
         if self._assignment is None:
             self._poll(_JOIN_POLL_MS)
         if self._assignment is not None:
@@ -127,24 +124,24 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         close_consumer(self._consumer)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
-        self._end_share(in_time=False)
+        self._revoke(in_time=False)
         self.lease.confirm(time.monotonic())
         self._consumer.pause(*assigned)
-        for place in assigned:  # a poll needs a position, even for a partition that is paused
-            self._consumer.seek(place, 0)
-        owned, urls = self._assignor.share.owned, self._assignor.share.urls
+        for tp in assigned:  # a poll needs a position, even for a partition that is paused
+            self._consumer.seek(tp, 0)
+        owned, urls = self._assignor.user_data.owned, self._assignor.user_data.urls
         elsewhere = {partition: url for partition, url in enumerate(urls) if partition not in owned}
         if self._url in elsewhere.values():
             log.warning("another instance also has the URL %s, so reads will fail; set `advertise_url`", self._url)
         self._assignment = Assignment(owned, elsewhere)
 
     def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
-        self._end_share(in_time=True)
+        self._revoke(in_time=True)
 
     def on_partitions_lost(self, lost: set[TopicPartition]) -> None:
-        self._end_share(in_time=False)
+        self._revoke(in_time=False)
 
-    def _end_share(self, *, in_time: bool) -> None:
+    def _revoke(self, *, in_time: bool) -> None:
         release, self._release, self._assignment = self._release, None, None
         if release is not None:
             release(in_time)

@@ -1,18 +1,17 @@
 """The output topics, and the watch for another owner's posteriors on them.
 
-A partition has one writer at a time. So any offset that this owner was not given belongs to a predecessor that
+A partition has one writer at a time. So any offset that this owner did not write belongs to a predecessor that
 published after its last snapshot, to one that stalled and woke up, or to a write that was stored twice. The items
 there must be published again.
 """
 
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
-from streamctx.backends.kafka import cards as card_topics
 from streamctx.backends.kafka import records
-from streamctx.backends.kafka.clients import LARGEST_RECORD, Record, Writer
+from streamctx.backends.kafka.protocols import LARGEST_RECORD, Record, Writer
 from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
@@ -22,10 +21,10 @@ from streamctx.engine.publish.publication_table import EPOCH_LIMIT
 from streamctx.store.erasures import Erasures
 
 _LARGEST_VALUE = LARGEST_RECORD - 60_000  # the rest is for a key of the two longest names
-_HIGHEST_OVERRULED = EPOCH_LIMIT - 2**48  # a stranger's revision above this would leave no room for later owners
+_HIGHEST_OVERRULED = EPOCH_LIMIT - 2**48  # a foreign revision above this would leave no room for later owners
 _WATCH_SECONDS = 2.0
-_STRAYS_A_CALL = 20_000
-_REJECTIONS_A_WRITE = 5000
+_FOREIGN_PER_CALL = 20_000
+_REJECTIONS_PER_WRITE = 5000
 
 
 class KafkaOutput:
@@ -40,27 +39,24 @@ class KafkaOutput:
         self._encode = records.ENCODERS[encoding]
         self._encode_within_limit = partial(records.encode_within, _LARGEST_VALUE, self._encode)
         self._partitions = partitions
-        self._home = lru_cache(2**16)(lambda name: partition_of(name, partitions))
-        self._expected: Offsets = {}
-        self._gaps: dict[int, deque[tuple[int, int]]] = {}
+        self._partition_of = lru_cache(2**16)(lambda name: partition_of(name, partitions))
+        self._expected: Offsets = {}  # where the next posterior lands if nobody else writes
+        self._gaps: dict[int, deque[tuple[int, int]]] = {}  # (start, end) of offsets that others wrote
         self._watched = 0.0
 
     def resume(self, offsets: Offsets) -> list[int]:
-        topic = self._topics.posteriors
-        starts, ends = self._reader.starts(topic, offsets), self._reader.ends(topic, offsets)
-        lost = [
-            partition for partition, offset in offsets.items() if not starts[partition] <= offset <= ends[partition]
-        ]
-        self._expected = offsets | {partition: starts[partition] for partition in lost}
+        extents = self._reader.extents(self._topics.posteriors, offsets)
+        lost = [partition for partition, held in extents.items() if not held.start <= offsets[partition] <= held.stop]
+        self._expected = offsets | {partition: extents[partition].start for partition in lost}
         self._gaps = {partition: deque() for partition in offsets}
-        self._note_ends(ends)
+        self._note_ends({partition: held.stop for partition, held in extents.items()})
         return lost
 
     def publish(
         self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
     ) -> None:
         """Write posteriors before decisions, so that the next owner finds every item whose decision is in doubt."""
-        encode, home, expected = self._encode_within_limit, self._home, self._expected
+        encode, partition_for, expected = self._encode_within_limit, self._partition_of, self._expected
         for partition, offset in self._write(self._topics.posteriors, self._records(publications)):
             if offset > expected[partition]:
                 self._gaps[partition].append((expected[partition], offset))
@@ -70,18 +66,18 @@ class KafkaOutput:
         annotators: list[Record] = []
         for card in cards:
             if isinstance(card, ContextCard):
-                contexts.append((home(card.context), record_key(card.context), encode(card), ()))
+                contexts.append((partition_for(card.context), record_key(card.context), encode(card), ()))
             else:
                 names = (card.annotator,) if card.context is None else (card.annotator, card.context)
-                annotators.append((home(names[-1]), record_key(*names), encode(card), ()))
+                annotators.append((partition_for(names[-1]), record_key(*names), encode(card), ()))
         self._write(self._topics.contexts, contexts)
         self._write(self._topics.annotators, annotators)
 
     def _records(self, publications: Sequence[Publication]) -> list[Record]:
-        encode, home = self._encode_within_limit, self._home
+        encode, partition_for = self._encode_within_limit, self._partition_of
         return [
             (
-                home(message.context),
+                partition_for(message.context),
                 record_key(message.context, message.item),
                 None if isinstance(message, Tombstone) else encode(message),
                 ((records.REVISION, b"%d" % message.revision),),
@@ -90,14 +86,32 @@ class KafkaOutput:
         ]
 
     def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
-        reader, contexts, annotators = self._reader, self._topics.contexts, self._topics.annotators
-        self._tombstone(contexts, card_topics.erased_contexts(reader, contexts, partitions, erasures))
-        self._tombstone(
-            annotators, card_topics.erased_annotators(reader, annotators, self._partitions, partitions, erasures)
-        )
+        self._tombstone(self._topics.contexts, self._erased_contexts(partitions, erasures))
+        self._tombstone(self._topics.annotators, self._erased_annotators(partitions, erasures))
 
-    def _tombstone(self, topic: str, keys: Iterable[card_topics.Key]) -> None:
-        self._write(topic, [(self._home(names[-1]), record_key(*names), None, ()) for names in keys])
+    def _erased_contexts(self, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
+        for partition in owned:
+            cards = records.latest_cards(self._reader.read_all(self._topics.contexts, partition))
+            yield from (key for key, value in cards.items() if value and erasures.name_any("context", key[:1]))
+
+    def _erased_annotators(self, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
+        """Yield the keys of erased scorecards, and of the overall cards of annotators whose contexts are all erased."""
+        keys = []
+        has_a_context: dict[str, bool] = {}  # by annotator, for those who have ever had one
+        for partition in range(self._partitions):
+            for key, value in records.latest_cards(self._reader.read_all(self._topics.annotators, partition)).items():
+                if len(key) == 2:
+                    is_live = value is not None and not erasures.name_any("context", key[1:])
+                    has_a_context[key[0]] = has_a_context.get(key[0], False) or is_live
+                if key and value is not None and partition in owned:
+                    keys.append(key)
+        for key in keys:
+            is_erased = erasures.name_any("annotator", key[:1]) or erasures.name_any("context", key[1:])
+            if is_erased or not has_a_context.get(key[0], True):
+                yield key
+
+    def _tombstone(self, topic: str, keys: Iterable[tuple[str, ...]]) -> None:
+        self._write(topic, [(self._partition_of(names[-1]), record_key(*names), None, ()) for names in keys])
 
     def _write(self, topic: str, batch: list[Record]) -> list[tuple[int, int]]:
         """Return the partition and offset of each record."""
@@ -116,10 +130,10 @@ class KafkaOutput:
             keys: dict[tuple[str, str], None] = {}
             highest, reached = 0, end
             for count, record in enumerate(self._reader.read(topic, partition, start, end)):
-                if count == _STRAYS_A_CALL:
+                if count == _FOREIGN_PER_CALL:
                     reached = record.offset
                     break
-                if (known := records.identify(record)) and self._home(known[0][0]) == partition:
+                if (known := records.key_and_revision(record)) and self._partition_of(known[0][0]) == partition:
                     keys[known[0]] = None
                     if known[1] < _HIGHEST_OVERRULED:
                         highest = max(highest, known[1])
@@ -141,6 +155,6 @@ class KafkaOutput:
         return gaps[0][0] if gaps else self._expected[partition]
 
     def reject(self, rejections: Sequence[Rejection]) -> None:
-        for start in range(0, len(rejections), _REJECTIONS_A_WRITE):
-            batch = rejections[start : start + _REJECTIONS_A_WRITE]
+        for start in range(0, len(rejections), _REJECTIONS_PER_WRITE):
+            batch = rejections[start : start + _REJECTIONS_PER_WRITE]
             self._intake.write(self._topics.rejected, ((0, None, self._encode(each), ()) for each in batch))

@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from kafka import TopicPartition
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.kafka.clients import Fetching, UnreadableError
 from streamctx.backends.kafka.connection import KafkaCluster
-from streamctx.backends.kafka.unreadable import read_carefully
+from streamctx.backends.kafka.protocols import Consumer, FetchOptions, UnreadableError
 from streamctx.backends.protocols import Message, Offsets
 
 log = logging.getLogger(__name__)
@@ -22,35 +22,35 @@ class Reader:
 
     def __init__(self, cluster: KafkaCluster, *, strict: bool = False, committed_only: bool = False) -> None:
         self._timeout, self._is_strict = cluster.timeout_ms / 1000, strict
-        fetching = Fetching(partition_bytes=2**22, waits=False, committed_only=committed_only, skips_deleted=True)
-        self._consumer = cluster.client.consumer(fetching)
-
-    def starts(self, topic: str, partitions: Iterable[int]) -> Offsets:
-        """Return the offsets of the partitions' first records."""
-        found = self._consumer.starts([TopicPartition(topic, partition) for partition in partitions])
-        return {place.partition: offset for place, offset in found.items()}
+        options = FetchOptions(partition_bytes=2**22, waits=False, committed_only=committed_only, skips_deleted=True)
+        self._consumer = cluster.client.consumer(options)
 
     def ends(self, topic: str, partitions: Iterable[int]) -> Offsets:
         """Return the offsets just past the partitions' last records."""
         found = self._consumer.ends([TopicPartition(topic, partition) for partition in partitions])
-        return {place.partition: offset for place, offset in found.items()}
+        return {tp.partition: offset for tp, offset in found.items()}
 
-    def extents(self, topic: str, partitions: int) -> dict[int, range]:
-        """Return the offsets that each of a topic's first partitions spans."""
-        starts = self.starts(topic, range(partitions))
-        ends = self.ends(topic, range(partitions))
-        return {partition: range(starts[partition], ends[partition]) for partition in range(partitions)}
+    def extents(self, topic: str, partitions: Collection[int]) -> dict[int, range]:
+        """Return the offsets that each partition spans."""
+        starts = self._consumer.starts([TopicPartition(topic, partition) for partition in partitions])
+        ends = self.ends(topic, partitions)
+        return {partition: range(starts[TopicPartition(topic, partition)], ends[partition]) for partition in partitions}
+
+    def read_all(self, topic: str, partition: int) -> Iterator[Message]:
+        """Yield the records that a partition holds now."""
+        extent = self.extents(topic, [partition])[partition]
+        return self.read(topic, partition, extent.start, extent.stop)
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Message]:
         """Yield the records that remain from `start` up to `end`, which must not be past the partition's end."""
         if start >= end:
             return
-        place, consumer = TopicPartition(topic, partition), self._consumer
-        consumer.assign({place: start})
+        tp, consumer = TopicPartition(topic, partition), self._consumer
+        consumer.assign({tp: start})
         position, progressed = start, time.monotonic()
         while position < end:
-            records = self._poll(place, range(position, end))
-            reached = consumer.position(place)
+            records = self._poll(tp, range(position, end))
+            reached = consumer.position(tp)
             if reached is not None and reached > position:
                 position, progressed = reached, time.monotonic()
             elif time.monotonic() - progressed > self._timeout:
@@ -59,17 +59,42 @@ class Reader:
                 consumer.assign({})
             yield from (record for record in records if start <= record.offset < end)
 
-    def _poll(self, place: TopicPartition, extent: range) -> Sequence[Message]:
+    def _poll(self, tp: TopicPartition, extent: range) -> Sequence[Message]:
         try:
-            return self._consumer.poll(_POLL_SECONDS).get(place, ())
+            return self._consumer.poll(_POLL_SECONDS).get(tp, ())
         except UnreadableError as error:
             if self._is_strict:
-                raise UnavailableError(f"cannot read {place.topic} partition {place.partition}: {error}") from error
-        unreadable, cause, records, _ = read_carefully(self._consumer, place, extent, seconds=1.0)
+                raise UnavailableError(f"cannot read {tp.topic} partition {tp.partition}: {error}") from error
+        unreadable, cause, records, _ = skip_unreadable(self._consumer, tp, extent, seconds=1.0)
         if unreadable:
-            log.warning("%s partition %d: skipped offsets %d to %d: %s", *place, unreadable[0], unreadable[-1], cause)
+            log.warning("%s partition %d: skipped offsets %d to %d: %s", *tp, unreadable[0], unreadable[-1], cause)
         return records
 
     def close(self) -> None:
         """Disconnect."""
         self._consumer.close()
+
+
+class Skipped(NamedTuple):
+    """Offsets that cannot be read, and why; then the records that follow them, and the offset after those."""
+
+    unreadable: range
+    cause: str
+    records: Sequence[Message]
+    end: int
+
+
+def skip_unreadable(consumer: Consumer, tp: TopicPartition, extent: range, seconds: float) -> Skipped:
+    """Step through `extent` until an offset can be parsed, or time is up. Only this partition stays assigned."""
+    deadline, offset, cause = time.monotonic() + seconds, extent.start, ""
+    consumer.assign({tp: offset})
+    while offset in extent and time.monotonic() < deadline:
+        try:
+            records = consumer.poll(_POLL_SECONDS).get(tp, ())
+        except UnreadableError as error:
+            offset, cause = offset + 1, cause or str(error)
+            consumer.assign({tp: offset})
+            continue
+        if (position := consumer.position(tp) or offset) > offset:
+            return Skipped(range(extent.start, offset), cause, records, position)
+    return Skipped(range(extent.start, offset), cause, [], offset)

@@ -1,6 +1,7 @@
-"""The records of the output topics."""
+"""Encoding and decoding the records of the output topics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from heapq import nlargest
 from itertools import islice
 from operator import itemgetter
@@ -13,6 +14,7 @@ from streamctx.backends.protocols import Card, Message, Publication
 from streamctx.core.messages import AnnotatorCard, ContextCard, Posterior, Tombstone
 
 N = TypeVar("N", int, float)
+T = TypeVar("T")
 
 REVISION = "revision"
 """The header that holds a posterior's or a tombstone's revision, in decimal digits."""
@@ -22,16 +24,16 @@ ENCODERS: dict[str, Callable[[object], bytes]] = {
     "msgpack": msgspec.msgpack.Encoder().encode,
 }
 
-_MOST_CLASSES_LISTED = 64
+_MAX_CLASSES_LISTED = 64
 _LISTS_OF_NAMES = ("classes", "options", "class_confidence")
 _DECIMALS = 6
 _KEY = msgspec.json.Decoder(tuple[str, str])
-_JSON, _MSGPACK = msgspec.json.Decoder(Posterior), msgspec.msgpack.Decoder(Posterior)
+_CARD_KEY = msgspec.json.Decoder(tuple[str, ...])
 
 
 def encode_within(limit: int, encode: Callable[[object], bytes], message: Posterior | Card) -> bytes:
     """Encode a message. Only very long class names make one too large, and it then lists fewer classes."""
-    data, classes = encode(message), _MOST_CLASSES_LISTED
+    data, classes = encode(message), _MAX_CLASSES_LISTED
     while len(data) > limit and classes:
         data, classes = encode(_with_fewer_classes(message, classes)), classes // 2
     return data
@@ -56,7 +58,7 @@ def _largest(by_class: dict[str, N], count: int) -> dict[str, N]:
     return dict(nlargest(count, by_class.items(), key=itemgetter(1)))
 
 
-def identify(record: Message) -> tuple[tuple[str, str], int] | None:
+def key_and_revision(record: Message) -> tuple[tuple[str, str], int] | None:
     """Return a posterior record's (context, item) and revision, or `None` if its key is not one of ours."""
     try:
         key = _KEY.decode(record.key or b"")
@@ -70,7 +72,23 @@ def publication(key: tuple[str, str], revision: int, value: bytes | None) -> Pub
     """Decode a posterior record, or return `None` if its value is not a posterior."""
     if value is None:
         return Tombstone(context=key[0], item=key[1], revision=revision)
+    return decode(value, Posterior)
+
+
+def decode(value: bytes, message: type[T]) -> T | None:
+    """Decode a value in JSON or MessagePack, or return `None` if it is not such a message."""
     try:
-        return (_JSON if value.startswith(b"{") else _MSGPACK).decode(value)
+        if value.startswith(b"{"):
+            return msgspec.json.decode(value, type=message)
+        return msgspec.msgpack.decode(value, type=message)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
+
+
+def latest_cards(records: Iterable[Message]) -> dict[tuple[str, ...], bytes | None]:
+    """Return the last value of each key among the records of a topic of cards; `None` for a tombstone."""
+    values: dict[tuple[str, ...], bytes | None] = {}
+    for record in records:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            values[_CARD_KEY.decode(record.key or b"")] = record.value
+    return values

@@ -14,12 +14,12 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.bookmarks import Bookmarks, journal_partition_of
-from streamctx.backends.kafka.clients import Consumer, Fetching, OffsetGoneError, UnreadableError
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.kafka_python.connector import close_consumer
 from streamctx.backends.kafka.kafka_python.errors import attempt
-from streamctx.backends.kafka.topics import Topics, describe, id_of
-from streamctx.backends.kafka.unreadable import read_carefully
+from streamctx.backends.kafka.protocols import Consumer, FetchOptions, OffsetGoneError, UnreadableError
+from streamctx.backends.kafka.reader import skip_unreadable
+from streamctx.backends.kafka.topics import describe, id_of
 from streamctx.backends.protocols import Delivery
 
 log = logging.getLogger(__name__)
@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 _DISCOVER_SECONDS = 3.0
 _COMMIT_SECONDS = 1.0
 _RENEW_SECONDS = 3600.0  # the broker forgets an offset that is not committed again within days
-_FETCHING = Fetching(partition_bytes=2**16, total_bytes=2**18, committed_only=True)
+_FETCH_OPTIONS = FetchOptions(partition_bytes=2**16, total_bytes=2**18, committed_only=True)
 _WAIT_SECONDS, _CATCH_UP_SECONDS = 0.5, 0.005
-_CARE_SECONDS = 3.0  # for one partition; more than a fetch that is already on its way can take
+_SKIP_SECONDS = 3.0  # for one partition; more than a fetch that is already on its way can take
 
-_FETCHES_OF_A_BACKLOG, _LIVE_SECONDS = 48, 30.0
+_BACKLOG_FETCHES, _LIVE_SECONDS = 48, 30.0
 """A backlog is read in large batches, which cost less, unless a partition without one has had a record this lately."""
 
 
@@ -43,32 +43,32 @@ class KafkaSource:
     ) -> None:
         self.lag = 0
         self._cluster, self._partitions, self._owned, self._on_expired = cluster, partitions, owned, on_expired
-        self._topics = Topics.under(cluster.settings.prefix)
+        self._topics = cluster.topics
         self._group = f"{cluster.settings.prefix}.ingest"
         self._bookmarks = Bookmarks(cluster, self._topics.state, partitions)
         self._admin: KafkaAdminClient | None = None
         self._committer: KafkaConsumer | None = None
         self._consumer: Consumer | None = None
-        self._places: dict[TopicPartition, str] = {}  # with the topic's id, which changes if the topic is recreated
-        self._returned: dict[TopicPartition, int] = {}
-        self._behind: dict[TopicPartition, int] = {}
+        self._topic_ids: dict[TopicPartition, str] = {}  # of the partitions read; a recreated topic has a new id
+        self._positions: dict[TopicPartition, int] = {}  # after what `poll` has returned
+        self._lags: dict[TopicPartition, int] = {}
         self._acknowledged: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._misdated: dict[TopicPartition, int] = {}  # of partitions that are being read again
         self._is_stuck = False  # at a record that cannot be parsed
-        self._reported: set[str] = set()
+        self._warned: set[str] = set()
         self._live_at = self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
 
     def poll(self) -> list[Delivery]:
         now = time.monotonic()
         if now - self._committed_at >= _COMMIT_SECONDS:
             self._commit()
-            self._measure(self._returned)  # those waiting for their turn in a fetch are behind too
+            self._update_lag(self._positions)  # those waiting for their turn in a fetch are behind too
         if self._consumer is None or now - self._discovered_at >= _DISCOVER_SECONDS:
             self._discover()
         deliveries: list[Delivery] = []
         try:
-            for some in self._careful_reads() if self._is_stuck else self._fetches():
+            for some in self._reads_past_bad_records() if self._is_stuck else self._fetches():
                 deliveries += some
         except OffsetGoneError:
             self.close()
@@ -83,53 +83,51 @@ class KafkaSource:
         yield first
         if not self.lag:  # that fetch was sent as the last poll ended; the one now on its way has all that came since
             yield self._fetch(_CATCH_UP_SECONDS)
-        for _ in range(_FETCHES_OF_A_BACKLOG - 1):
+        for _ in range(_BACKLOG_FETCHES - 1):
             if self.lag and time.monotonic() - self._live_at >= _LIVE_SECONDS:
                 yield self._fetch(_WAIT_SECONDS / 10)
 
-    def _careful_reads(self) -> Iterator[list[Delivery]]:
-        """Read each partition alone, which tells where the records are that cannot be parsed."""
-        consumer, places = self._consumer, list(self._places)
+    def _reads_past_bad_records(self) -> Iterator[list[Delivery]]:
+        """Read each partition alone, to find and skip the records that cannot be parsed."""
+        consumer, tps = self._consumer, list(self._topic_ids)
         assert consumer is not None
-        for place, end in consumer.ends(places).items():
-            if extent := range(self._returned[place], end):
-                unreadable, cause, records, self._returned[place] = read_carefully(
-                    consumer, place, extent, _CARE_SECONDS
-                )
-                self._behind[place] = max(0, end - self._returned[place])
-                yield [Delivery(place.topic, place.partition, self._context(place.topic), records, unreadable, cause)]
-        consumer.assign(self._returned)
-        self.lag, self._is_stuck = sum(self._behind.values()), False
+        for tp, end in consumer.ends(tps).items():
+            if extent := range(self._positions[tp], end):
+                unreadable, cause, records, self._positions[tp] = skip_unreadable(consumer, tp, extent, _SKIP_SECONDS)
+                self._lags[tp] = max(0, end - self._positions[tp])
+                yield [Delivery(tp.topic, tp.partition, self._context(tp.topic), records, unreadable, cause)]
+        consumer.assign(self._positions)
+        self.lag, self._is_stuck = sum(self._lags.values()), False
 
     def _fetch(self, seconds: float) -> list[Delivery]:
         consumer = self._consumer
         assert consumer is not None
         batches = consumer.poll(seconds)
         # A transaction's markers move a position, though they are never returned.
-        for place in batches or [place for place, behind in self._behind.items() if behind]:
-            self._returned[place] = consumer.position(place) or self._returned[place]
-        level = [place for place in batches if not self._behind[place]]
-        self._measure(batches or self._returned)
-        if not all(self._behind[place] for place in level):
+        for tp in batches or [tp for tp, lag in self._lags.items() if lag]:
+            self._positions[tp] = consumer.position(tp) or self._positions[tp]
+        caught_up = [tp for tp in batches if not self._lags[tp]]
+        self._update_lag(batches or self._positions)
+        if not all(self._lags[tp] for tp in caught_up):
             self._live_at = time.monotonic()
         return [Delivery(at.topic, at.partition, self._context(at.topic), records) for at, records in batches.items()]
 
-    def _measure(self, places: Iterable[TopicPartition]) -> None:
-        for place in places:
-            if self._consumer is not None and (end := self._consumer.known_end(place)) is not None:
-                self._behind[place] = max(0, end - self._returned[place])
-        self.lag = sum(self._behind.values())
+    def _update_lag(self, tps: Iterable[TopicPartition]) -> None:
+        for tp in tps:
+            if self._consumer is not None and (end := self._consumer.known_end(tp)) is not None:
+                self._lags[tp] = max(0, end - self._positions[tp])
+        self.lag = sum(self._lags.values())
 
     def misdated_before(self, topic: str, partition: int) -> int:
         return self._misdated.get(TopicPartition(topic, partition), 0)
 
     def note_misdated(self, topic: str, partition: int, offset: int) -> None:
-        place = TopicPartition(topic, partition)
-        if offset >= self._misdated.get(place, 0):
-            self._bookmarks.write("misdated", {place: OffsetAndMetadata(offset + 1, self._places[place], -1)})
+        tp = TopicPartition(topic, partition)
+        if offset >= self._misdated.get(tp, 0):
+            self._bookmarks.write("misdated", {tp: OffsetAndMetadata(offset + 1, self._topic_ids[tp], -1)})
 
     def acknowledge(self) -> None:
-        self._acknowledged = dict(self._returned)
+        self._acknowledged = dict(self._positions)
 
     def close(self) -> None:
         with ExitStack() as stack:
@@ -151,7 +149,7 @@ class KafkaSource:
                 log.info("some input will be read again: %s", error)
             finally:
                 self._consumer.close()
-                self._consumer, self._returned = None, {}
+                self._consumer, self._positions = None, {}
 
     def _context(self, topic: str) -> str:
         return self._cluster.settings.context_of(topic)
@@ -162,80 +160,80 @@ class KafkaSource:
             self._renewed_at, self._committed = now, {}
         if self._consumer is None or self._committer is None:
             return
-        moved = {place: at for place, at in self._acknowledged.items() if at != self._committed.get(place)}
+        moved = {tp: at for tp, at in self._acknowledged.items() if at != self._committed.get(tp)}
         if moved:
-            offsets = {place: OffsetAndMetadata(at, self._places[place], -1) for place, at in moved.items()}
+            offsets = {tp: OffsetAndMetadata(at, self._topic_ids[tp], -1) for tp, at in moved.items()}
             with attempt("commit the input offsets"):
                 self._committer.commit(offsets, timeout_ms)
             self._bookmarks.write("input", offsets)
             self._committed |= moved
 
     def _discover(self) -> None:
-        """Look for input topics, and start reading afresh if this instance's share of them has changed."""
+        """Look for input topics, and start reading afresh if this instance's partitions of them have changed."""
         self._discovered_at = time.monotonic()
         self._admin = self._admin or self._cluster.control.admin()
         found, settings = describe(self._admin), self._cluster.settings
         inputs = list(filter(settings.is_input, found))
         for pattern in (*settings.topics, *settings.inputs, self._topics.labels):
             if not fnmatch.filter(inputs, pattern):
-                self._report(f"the input topic {pattern} does not exist; it will be read once it does")
+                self._warn_once(f"the input topic {pattern} does not exist; it will be read once it does")
         for name in self._topics.partitioned:
             if name not in found:
                 raise UnavailableError(f"the topic {name} is gone; restart the daemon to create it again")
             if (count := len(found[name]["partitions"])) != self._partitions:
-                self._report(f"the topic {name} has a partition count of {count}; {self._partitions} are in use")
-        places = {
+                self._warn_once(f"the topic {name} has a partition count of {count}; {self._partitions} are in use")
+        tps = {
             TopicPartition(name, partition): id_of(found[name])
             for name in inputs
             for partition in range(len(found[name]["partitions"]))
             if journal_partition_of(TopicPartition(name, partition), self._partitions) in self._owned
         }
-        if self._consumer is None or places != self._places:
-            self._acknowledged = {p: at for p, at in self._acknowledged.items() if places.get(p) == self._places[p]}
-            self._misdated = {p: at for p, at in self._misdated.items() if places.get(p) == self._places[p]}
+        if self._consumer is None or tps != self._topic_ids:
+            self._acknowledged = {p: at for p, at in self._acknowledged.items() if tps.get(p) == self._topic_ids[p]}
+            self._misdated = {p: at for p, at in self._misdated.items() if tps.get(p) == self._topic_ids[p]}
             self._stop_reading()
-            self._places, self._acknowledged = places, {}
+            self._topic_ids, self._acknowledged = tps, {}
             self._start_reading(self._admin)
 
-    def _report(self, warning: str) -> None:
-        if warning not in self._reported:
-            self._reported.add(warning)
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
             log.warning("%s", warning)
 
     def _start_reading(self, admin: KafkaAdminClient) -> None:
         self._committer = self._committer or self._cluster.control.consumer(group_id=self._group)
-        self._consumer = consumer = self._cluster.client.consumer(_FETCHING)
-        self._returned, self._behind, self._committed, self._is_stuck = {}, {}, {}, False
-        if not (places := list(self._places)):
+        self._consumer = consumer = self._cluster.client.consumer(_FETCH_OPTIONS)
+        self._positions, self._lags, self._committed, self._is_stuck = {}, {}, {}, False
+        if not (tps := list(self._topic_ids)):
             return
         with attempt("find where the input was left"):
-            stored = admin.list_group_offsets({self._group: places})[self._group]
-            starts, ends = consumer.starts(places), consumer.ends(places)
+            stored = admin.list_group_offsets({self._group: tps})[self._group]
+            starts, ends = consumer.starts(tps), consumer.ends(tps)
             # An offset that lacks the topic's id has been forgotten, or set by someone else.
-            disturbed = [at for at in places if ends[at] and not (at in stored and stored[at].metadata)]
-            marks = self._bookmarks.read(disturbed)
-            self._misdated |= {at: self._offset_in(at, marks.get(("misdated", at))) for at in disturbed}
-            for place in places:
-                offset = self._offset_in(place, stored.get(place))
-                offset = offset or min(starts[place], self._offset_in(place, marks.get(("input", place))))
-                self._returned[place] = self._resume_at(place, offset, starts[place], ends[place])
-                self._behind[place] = ends[place] - self._returned[place]
-        consumer.assign(self._returned)
+            forgotten = [at for at in tps if ends[at] and not (at in stored and stored[at].metadata)]
+            marks = self._bookmarks.read(forgotten)
+            self._misdated |= {at: self._valid_offset(at, marks.get(("misdated", at))) for at in forgotten}
+            for tp in tps:
+                offset = self._valid_offset(tp, stored.get(tp))
+                offset = offset or min(starts[tp], self._valid_offset(tp, marks.get(("input", tp))))
+                self._positions[tp] = self._resume_at(tp, offset, starts[tp], ends[tp])
+                self._lags[tp] = ends[tp] - self._positions[tp]
+        consumer.assign(self._positions)
         self.acknowledge()
 
-    def _resume_at(self, place: TopicPartition, offset: int, start: int, end: int) -> int:
+    def _resume_at(self, tp: TopicPartition, offset: int, start: int, end: int) -> int:
         if offset < start:
             log.warning(
                 "input expired unread: %s partition %d lost offsets %d to %d before they reached the journal",
-                *(place.topic, place.partition, offset, start - 1),
+                *(tp.topic, tp.partition, offset, start - 1),
             )
             self._on_expired(start - offset)
         elif offset > end:
-            log.warning("%s partition %d is shorter than it was, and is read from its start", *place)
+            log.warning("%s partition %d is shorter than it was, and is read from its start", *tp)
             return start
         return max(offset, start)
 
-    def _offset_in(self, place: TopicPartition, stored: OffsetAndMetadata | None) -> int:
-        """Return a stored offset, or 0 if there is none for this topic, as opposed to an earlier one of its name."""
-        is_same_topic = stored is not None and stored.metadata in ("", None, self._places[place])
+    def _valid_offset(self, tp: TopicPartition, stored: OffsetAndMetadata | None) -> int:
+        """Return a stored offset, or 0 if it is missing or belongs to a deleted topic of the same name."""
+        is_same_topic = stored is not None and stored.metadata in ("", None, self._topic_ids[tp])
         return max(0, stored.offset) if stored is not None and is_same_topic else 0

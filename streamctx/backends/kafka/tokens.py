@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.backends.kafka.clients import CONNECT_SECONDS
+from streamctx.backends.kafka.protocols import CONNECT_SECONDS
 from streamctx.config.service import Settings
 
 _UNSTATED_LIFE_SECONDS = 60.0
@@ -26,7 +26,7 @@ class Token(NamedTuple):
 
 
 class Tokens:
-    """Gives a current token to any thread."""
+    """A thread-safe cache of a token, which is renewed when half its life is over."""
 
     def __init__(self, fetch: Callable[[], Token]) -> None:
         self._fetch = fetch

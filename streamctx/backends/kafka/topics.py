@@ -8,8 +8,8 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from streamctx.backends.errors import StartupError
-from streamctx.backends.kafka.clients import LARGEST_RECORD
 from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.protocols import LARGEST_RECORD
 from streamctx.config.properties import NEEDED_TOPIC_CONFIG, WRITTEN_TOPICS, topic_config_of
 from streamctx.config.service import Settings
 
@@ -19,9 +19,13 @@ DEFAULT_PARTITIONS = 8
 
 _HOUR_MS = 3_600_000
 _COMPACTION_LAG = "max.compaction.lag.ms"
-_WRITTEN = {"max.message.bytes": "1048588", "compression.type": "producer"}
-_SOON_COMPACTED = {_COMPACTION_LAG: str(6 * _HOUR_MS), "segment.ms": str(4 * _HOUR_MS), "segment.bytes": str(2**26)}
-"""No shorter or smaller, since providers set minimums: Confluent Cloud's for a segment is 50 MiB."""
+_OUTPUT_CONFIG = {"max.message.bytes": "1048588", "compression.type": "producer"}
+_COMPACTED_CONFIG = {
+    _COMPACTION_LAG: str(6 * _HOUR_MS),
+    "segment.ms": str(4 * _HOUR_MS),
+    "segment.bytes": str(2**26),
+}
+"""As low as providers allow: Confluent Cloud's smallest segment is 50 MiB."""
 
 _REFUSED_SETTINGS = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
 
@@ -51,7 +55,7 @@ class Topics(NamedTuple):
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
-    """Return the metadata of those topics that exist; with no names, of all that may be seen."""
+    """Return by name the metadata of the named topics that exist; with no names, of all that may be seen."""
     with attempt("look up the topics"):
         found = admin.describe_topics(None if names is None else list(names))
     for topic in found:
@@ -72,18 +76,18 @@ def create(admin: KafkaAdminClient, settings: Settings, suffixes: Collection[str
     """
     names = {f"{settings.prefix}.{suffix}": suffix for suffix in suffixes}
     needed = {name: topic_config_of(suffix, settings.topic_config) for name, suffix in names.items()}
-    waiting = {name: _preferred(suffix, needed[name]) for name, suffix in names.items()}
+    pending = {name: _preferred(suffix, needed[name]) for name, suffix in names.items()}
     shape = {"num_partitions": partitions, "replication_factor": settings.replication_factor or -1}
     with attempt(f"create {', '.join(names)}"):
-        while waiting:
-            wanted = {name: shape | {"configs": preferred | needed[name]} for name, preferred in waiting.items()}
+        while pending:
+            wanted = {name: shape | {"configs": preferred | needed[name]} for name, preferred in pending.items()}
             for result in admin.create_topics(wanted, raise_errors=False)["topics"]:
                 name, error, cause = result["name"], errors.for_code(result["error_code"]), result["error_message"]
-                preferred = waiting.pop(name)
+                preferred = pending.pop(name)
                 if error is errors.NoError:
                     log.info("created the topic %s", name)
                 elif error in _REFUSED_SETTINGS and preferred:
-                    waiting[name] = _without_refused(preferred, cause or "")
+                    pending[name] = _without_refused(preferred, cause or "")
                     log.info("asking for the topic %s with fewer settings: %s", name, cause)
                 elif error in _REFUSED_SETTINGS:
                     advice = "change `topic_config` or `replication_factor`, or create it yourself"
@@ -94,14 +98,14 @@ def create(admin: KafkaAdminClient, settings: Settings, suffixes: Collection[str
 
 
 def _preferred(suffix: str, needed: Mapping[str, str]) -> dict[str, str]:
-    preferred = _WRITTEN if suffix in WRITTEN_TOPICS else {}
+    preferred = _OUTPUT_CONFIG if suffix in WRITTEN_TOPICS else {}
     if needed.get("cleanup.policy") == "compact":
-        preferred = preferred | _SOON_COMPACTED
+        preferred = preferred | _COMPACTED_CONFIG
     return {name: value for name, value in preferred.items() if name not in needed}
 
 
 def _without_refused(preferred: dict[str, str], refusal: str) -> dict[str, str]:
-    """Drop the settings that a refusal names or, if it names none of them, all."""
+    """Drop the settings that a broker's refusal mentions, or all if it mentions none. No error code names them."""
     kept = {name: value for name, value in preferred.items() if name not in refusal}
     return kept if kept != preferred else {}
 
@@ -137,13 +141,13 @@ def _check_settings(admin: KafkaAdminClient, settings: Settings) -> None:
         ]
         if int(largest := actual.get("max.message.bytes", LARGEST_RECORD)) < LARGEST_RECORD:
             faults.append(f"the topic {name} has max.message.bytes={largest}, but needs at least {LARGEST_RECORD}")
-        wanted_lag = (_SOON_COMPACTED | topic_config_of(suffix, settings.topic_config))[_COMPACTION_LAG]
+        wanted_lag = (_COMPACTED_CONFIG | topic_config_of(suffix, settings.topic_config))[_COMPACTION_LAG]
         if actual.get("cleanup.policy") == "compact" and float(actual.get(_COMPACTION_LAG, "inf")) > float(wanted_lag):
             slow.append(name)
     if faults:
         raise StartupError("; ".join(faults))
     if slow:
-        fix = f"{_COMPACTION_LAG}={_SOON_COMPACTED[_COMPACTION_LAG]}"
+        fix = f"{_COMPACTION_LAG}={_COMPACTED_CONFIG[_COMPACTION_LAG]}"
         log.warning("%s may keep replaced and erased records for long; set %s if you can", ", ".join(slow), fix)
 
 

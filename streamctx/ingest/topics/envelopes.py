@@ -10,11 +10,11 @@ _ROW_OPS, _DELETE, _TRUNCATE = ("c", "r", "u"), "d", "t"
 
 
 class Row(NamedTuple):
-    """What a record says of one thing. `layers` are the row itself and then its envelopes, from the inside out."""
+    """A row found in a record. `layers` are the row itself and then its envelopes, from the inside out."""
 
     layers: tuple[Any, ...]
     is_deleted: bool = False
-    is_of_a_table: bool = False
+    is_table_row: bool = False
     former: "Row | None" = None  # before an update, if the record tells
 
 
@@ -24,16 +24,16 @@ def without_schema(value: Any) -> Any:
     return value["payload"] if is_wrapped else value
 
 
-def opened(value: Any) -> Row:
+def unwrap(value: Any) -> Row:
     """Find the row in a value. Raises `ValueError` for a change that is not about one row.
 
-    >>> opened({"op": "d", "before": {"id": 7}, "after": None}).layers[0]
+    >>> unwrap({"op": "d", "before": {"id": 7}, "after": None}).layers[0]
     {'id': 7}
     """
     payload = without_schema(value)
     if not _is_change(payload):
         if isinstance(payload, dict) and "__deleted" in payload:  # flattened by Debezium's ExtractNewRecordState
-            return Row(_layers(payload, value), payload["__deleted"] in (True, "true"), is_of_a_table=True)
+            return Row(_layers(payload, value), payload["__deleted"] in (True, "true"), is_table_row=True)
         return Row(_layers(payload, value))
     if payload["op"] == _DELETE:
         return _side(payload, "before", value)._replace(is_deleted=True)
@@ -57,7 +57,7 @@ def _side(change: dict[str, Any], side: str, value: Any) -> Row:
         with suppress(ValueError):
             row = parse_json(row)
     changed = change | {"after": row}
-    return Row((row, changed) if value is change else (row, changed, {"payload": changed}), is_of_a_table=True)
+    return Row((row, changed) if value is change else (row, changed, {"payload": changed}), is_table_row=True)
 
 
 def _layers(payload: Any, value: Any) -> tuple[Any, ...]:

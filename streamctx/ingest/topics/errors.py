@@ -6,4 +6,4 @@ class RegistrySetupError(Exception):
 
 
 class RegistryUnavailableError(Exception):
-    """The registry gave no verdict on a schema, so its records must wait."""
+    """The registry did not answer about a schema, so its records must wait."""

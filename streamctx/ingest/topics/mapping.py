@@ -19,8 +19,8 @@ _IDENTITY = ("context", "item", "annotator", "sample", "left", "right", "prompt"
 _READ_UNMAPPED = (*_IDENTITY, "label")
 """A row's own `id`, `time` or `op` seldom means what ours does, so the other fields are read only where mapped."""
 
-_NEEDED = {"label": ("item", "annotator", "label"), "gold": ("item", "label")}
-_RULINGS = ("exclude", "include")
+_REQUIRED = {"label": ("item", "annotator", "label"), "gold": ("item", "label")}
+_EXCLUSION_OPS = ("exclude", "include")
 _UNNAMED_DELETE = (
     "the deletion names neither the mapped `id` nor an item and an annotator; "
     "map `id` to the primary key, or have the database log whole rows"
@@ -33,7 +33,7 @@ class Mapper:
     def __init__(self, topic: str, mapping: InputMapping, read_key: Callable[[Message], Any]) -> None:
         self._topic, self._given, self._read_key = topic, mapping.given(), read_key
         self._origins = {field: Origin.parse(text) for field, text in self._given.items()}
-        self._holds_messages = self._given.keys() <= {"context"}
+        self._holds_our_messages = self._given.keys() <= {"context"}
         self.reads_whole_value = Origin("value") in self._origins.values()
 
     def messages(self, record: Message, row: Row) -> list[Fields]:
@@ -41,26 +41,26 @@ class Mapper:
         key = cache(partial(self._read_key, record))
         fields = self._fields(record, row, key)
         if row.is_deleted:
-            return [self._withdrawal(fields)]
+            return [self._retraction(fields)]
         self._check(fields)
         if row.former is not None and "id" not in fields:
             former = self._fields(record, row.former, key)
             if any(former.get(name) != fields.get(name) for name in _IDENTITY):
                 with suppress(ValueError):  # most databases do not log the old row
-                    return [self._withdrawal(former), fields]
+                    return [self._retraction(former), fields]
         return [fields]
 
     def tombstone(self, record: Message) -> Fields:
         """Return the retraction for a record with no value. Its key stands in for the row."""
         key = self._read_key(record)
         layers = (key, {"after": key, "payload": key}, {"payload": {"after": key}}) if isinstance(key, dict) else ({},)
-        return self._withdrawal(self._fields(record, Row(layers, is_of_a_table=True), lambda: key))
+        return self._retraction(self._fields(record, Row(layers, is_table_row=True), lambda: key))
 
     def _fields(self, record: Message, row: Row, key: Callable[[], Any]) -> Fields:
         own = row.layers[0] if isinstance(row.layers[0], dict) else {}
-        if self._holds_messages and not row.is_of_a_table:
+        if self._holds_our_messages and not row.is_table_row:
             fields = dict(own)
-            if fields.get("op") in _RULINGS:  # with no context of its own, a ruling is about all
+            if fields.get("op") in _EXCLUSION_OPS:  # with no context of its own, an exclusion holds in all
                 return fields
         else:
             fields = {name: own[name] for name in _READ_UNMAPPED if name in own}
@@ -92,22 +92,22 @@ class Mapper:
                 return origin.name
 
     def _check(self, fields: Fields) -> None:
-        """Name the origin of a field that is missing, which says more than the validation could."""
+        """Raise `ValueError` for a mapped field that is missing. Unlike later validation, this can name its path."""
         op = fields.get("op", "label")
-        needed = ["context"] * (op not in _RULINGS and not (op == "retract" and fields.get("id")))
-        for name in (*needed, *_NEEDED.get(str(op), ())):
+        needed = ["context"] * (op not in _EXCLUSION_OPS and not (op == "retract" and fields.get("id")))
+        for name in (*needed, *_REQUIRED.get(str(op), ())):
             if name in self._given and (name not in fields or (name != "label" and _is_blank(fields[name]))):
                 raise ValueError(f"`{name}` is mapped to `{self._given[name]}`, which is missing or blank")
 
-    def _withdrawal(self, fields: Fields) -> Fields:
-        """Return the message that takes back what these fields said, and never more."""
+    def _retraction(self, fields: Fields) -> Fields:
+        """Return the message that undoes a deleted row with these fields, and nothing else."""
         if fields.get("id") is not None:
             scope = fields.get("id_scope")
             return {"op": "retract", "id": fields["id"]} | ({} if _is_blank(scope) else {"id_scope": scope})
         named = {name: fields[name] for name in _IDENTITY if not _is_blank(fields.get(name))}
         has_subject = "item" in named or {"left", "right"} <= named.keys()
         lacks_context = "context" in self._given and "context" not in named
-        if _is_a_moment(fields.get("time")):  # at the row's own time, so that a row that replaces it is newer
+        if _is_real_time(fields.get("time")):  # at the row's own time, so that a row that replaces it is newer
             named["time"] = fields["time"]
         if fields.get("op") == "gold" and has_subject and not lacks_context:
             return named | {"op": "gold", "label": None}
@@ -148,8 +148,8 @@ def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _is_a_moment(value: object) -> bool:
-    """Tell a time from none, and from the zero that Debezium gives a column that the database did not log."""
+def _is_real_time(value: object) -> bool:
+    """Tell whether a value is a time, other than the zero that Debezium gives a column that was not logged."""
     try:
         return isinstance(plain := builtin(value), str | int | float) and read_time(plain) > 0
     except ValueError:

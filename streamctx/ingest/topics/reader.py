@@ -9,7 +9,7 @@ from streamctx.config.service import Settings
 from streamctx.ingest import framing
 from streamctx.ingest.decode import Decoder, Run, Translation
 from streamctx.ingest.parse import Refusal, check_count, parse_any, parse_json
-from streamctx.ingest.topics.envelopes import opened, without_schema
+from streamctx.ingest.topics.envelopes import unwrap, without_schema
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.mapping import Fields, Mapper
 from streamctx.ingest.topics.record import Message
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class RecordReader:
-    """Reads each topic as the settings say. Raises `RegistrySetupError`. Not thread-safe."""
+    """Decodes records by the `inputs` and registry settings. Raises `RegistrySetupError`. Not thread-safe."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -54,20 +54,20 @@ class RecordReader:
         return Translation(value, None) if isinstance(value, list) else Translation([value], value)
 
     def _mapped(self, mapper: Mapper, run: Run, record: Message) -> Translation:
-        shown: Any = record.value or b""
+        quoted: Any = record.value or b""
         try:
             value = self._value(record, may_be_text=mapper.reads_whole_value)
             if (payload := without_schema(value)) is None:
                 follows_its_deletion = record.key == self._deleted_keys.get((run.source, run.partition), b"")
-                return Translation([] if follows_its_deletion else [mapper.tombstone(record)], shown)
+                return Translation([] if follows_its_deletion else [mapper.tombstone(record)], quoted)
             if isinstance(payload, list) and not mapper.reads_whole_value:
-                return Translation([each for element in payload for each in _of_element(mapper, record, element)], None)
-            shown = payload
-            row = opened(value)
+                return Translation([each for element in payload for each in _map_one(mapper, record, element)], None)
+            quoted = payload
+            row = unwrap(value)
             self._deleted_keys[run.source, run.partition] = record.key if row.is_deleted else b""
-            return Translation(mapper.messages(record, row), shown)
+            return Translation(mapper.messages(record, row), quoted)
         except ValueError as error:
-            return Translation([Refusal(str(error))], shown)
+            return Translation([Refusal(str(error))], quoted)
 
     def _value(self, record: Message, *, may_be_text: bool) -> Any:
         if record.value is None:
@@ -100,9 +100,9 @@ class RecordReader:
         return value
 
 
-def _of_element(mapper: Mapper, record: Message, element: Any) -> Sequence[Fields | Refusal]:
+def _map_one(mapper: Mapper, record: Message, element: Any) -> Sequence[Fields | Refusal]:
     try:
-        return mapper.messages(record, opened(element))
+        return mapper.messages(record, unwrap(element))
     except ValueError as error:
         return [Refusal(str(error), element)]
 

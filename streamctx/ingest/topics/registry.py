@@ -24,26 +24,26 @@ _SCHEMAS_KEPT = 1000
 
 
 class _Client(SchemaRegistryClient):
-    """Tells a registry that fails from data that is bad, also where a deserialiser does the asking."""
+    """Raises `ValueError` for an unknown schema, and `RegistryUnavailableError` for any other failed look-up."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(_PROPERTIES | settings.schema_registry_properties | {"url": settings.schema_registry_url})
         self._settings = settings
 
     def get_schema(self, *arguments: Any, **options: Any) -> Any:
-        with self._asking():
+        with self._translating_errors():
             return super().get_schema(*arguments, **options)
 
     def get_schema_by_guid(self, *arguments: Any, **options: Any) -> Any:
-        with self._asking():
+        with self._translating_errors():
             return super().get_schema_by_guid(*arguments, **options)
 
     def get_version(self, *arguments: Any, **options: Any) -> Any:
-        with self._asking():
+        with self._translating_errors():
             return super().get_version(*arguments, **options)
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -70,7 +70,7 @@ class Registry:
         self._reader = lru_cache(_SCHEMAS_KEPT)(self._find_reader)
 
     def deserialize(self, framed: bytes) -> Any:
-        """Return plain values. Raises `RegistryUnavailableError`, or `ValueError` with the rest of a sentence."""
+        """Return plain values. Raises `RegistryUnavailableError`, or `ValueError` with a message lacking a subject."""
         if len(framed) > MAX_MESSAGE_BYTES:
             raise ValueError(f"has {len(framed):,} bytes, more than the limit of {MAX_MESSAGE_BYTES:,}")
         schema_id = schema_of(framed)

@@ -10,8 +10,8 @@ from kafka import TopicPartition
 
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.kafka import client
-from streamctx.backends.kafka.clients import LARGEST_RECORD, Fetching, OffsetGoneError
 from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.protocols import LARGEST_RECORD, FetchOptions, OffsetGoneError
 from streamctx.config.service import Settings
 from tests.service.crowds import crowd, label, table
 from tests.support import wait_until
@@ -69,7 +69,7 @@ def test_a_consumer_passes_an_aborted_end_and_reports_a_deleted_start(topics, ka
         producer.begin_transaction()
         producer.send(place.topic, b"aborted").get(30)
         producer.abort_transaction()
-    with closing(client_of(topics, kafka_client).consumer(Fetching(committed_only=True))) as consumer:
+    with closing(client_of(topics, kafka_client).consumer(FetchOptions(committed_only=True))) as consumer:
         consumer.assign({place: 0})
         found = []
         wait_until(lambda: found.extend(consumer.poll(0.1).get(place, ())) or consumer.position(place) == 3)

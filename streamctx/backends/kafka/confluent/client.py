@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.backends.kafka.clients import CONNECT_SECONDS, LARGEST_RECORD, Fetching
 from streamctx.backends.kafka.confluent.consumer import ConfluentConsumer
-from streamctx.backends.kafka.confluent.errors import Failures
+from streamctx.backends.kafka.confluent.errors import ErrorTracker
 from streamctx.backends.kafka.confluent.writer import ConfluentWriter
+from streamctx.backends.kafka.protocols import CONNECT_SECONDS, LARGEST_RECORD, FetchOptions
 from streamctx.backends.kafka.tokens import Tokens
 from streamctx.config.service import Settings
 
@@ -22,33 +22,33 @@ _BATCH_HEADER_BYTES = 1000
 
 
 class ConfluentClient:
-    """A `Client`. `confluent_properties` beat its own choices."""
+    """A `Client`. `confluent_properties` override its own choices."""
 
     def __init__(self, settings: Settings, timeout_ms: int, tokens: Tokens | None) -> None:
         self._settings, self._timeout_ms, self._tokens = settings, timeout_ms, tokens
 
-    def consumer(self, fetching: Fetching) -> ConfluentConsumer:
+    def consumer(self, options: FetchOptions) -> ConfluentConsumer:
         properties = {
             "group.id": f"{self._settings.prefix}.ingest",  # it must have one, which it neither joins nor commits to
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "enable.partition.eof": True,
             "check.crcs": True,
-            "auto.offset.reset": "earliest" if fetching.skips_deleted else "error",
-            "isolation.level": "read_committed" if fetching.committed_only else "read_uncommitted",
-            "max.partition.fetch.bytes": fetching.partition_bytes,
-            "fetch.max.bytes": fetching.total_bytes,
-            "message.max.bytes": fetching.total_bytes,  # of a request; it may not be more than the line above
-            "queued.max.messages.kbytes": fetching.partition_bytes // 2048,  # so that one fetch is read ahead
-            "fetch.wait.max.ms": _LONGEST_WAIT_MS if fetching.waits else 1,
+            "auto.offset.reset": "earliest" if options.skips_deleted else "error",
+            "isolation.level": "read_committed" if options.committed_only else "read_uncommitted",
+            "max.partition.fetch.bytes": options.partition_bytes,
+            "fetch.max.bytes": options.total_bytes,
+            "message.max.bytes": options.total_bytes,  # of a request; it may not be more than the line above
+            "queued.max.messages.kbytes": options.partition_bytes // 2048,  # so that one fetch is read ahead
+            "fetch.wait.max.ms": _LONGEST_WAIT_MS if options.waits else 1,
             "fetch.queue.backoff.ms": 2,
             "fetch.error.backoff.ms": 100,
         }
-        failures = Failures()
-        return ConfluentConsumer(self._connect(Consumer, properties, failures), failures, self._timeout_ms / 1000)
+        tracker = ErrorTracker()
+        return ConfluentConsumer(self._connect(Consumer, properties, tracker), tracker, self._timeout_ms / 1000)
 
     def writer(self, *, idempotent: bool = False) -> ConfluentWriter:
-        """It is always idempotent, since nothing else keeps the order with several requests under way."""
+        """Connect a writer that is always idempotent, since nothing else keeps concurrent requests in order."""
         properties = {
             "enable.idempotence": True,
             "message.timeout.ms": self._timeout_ms,
@@ -58,10 +58,10 @@ class ConfluentClient:
             "linger.ms": 1,
             "queue.buffering.max.messages": 0,  # no limit, since every write waits for its records
         }
-        failures = Failures()
-        return ConfluentWriter(partial(self._connect, Producer, properties, failures), failures)
+        tracker = ErrorTracker()
+        return ConfluentWriter(partial(self._connect, Producer, properties, tracker), tracker)
 
-    def _connect(self, kind: Callable[[dict[str, Any]], T], properties: dict[str, Any], failures: Failures) -> T:
+    def _connect(self, kind: Callable[[dict[str, Any]], T], properties: dict[str, Any], tracker: ErrorTracker) -> T:
         settings = self._settings
         common = {
             "bootstrap.servers": ",".join(settings.servers),
@@ -74,7 +74,7 @@ class ConfluentClient:
             "socket.nagle.disable": True,
             "reconnect.backoff.max.ms": 2000,
             "logger": logging.getLogger("kafka.librdkafka"),
-            "error_cb": failures.note,
+            "error_cb": tracker.note,
         }
         if self._tokens is not None:
             self._tokens.current()  # the constructor would only time out
@@ -82,8 +82,8 @@ class ConfluentClient:
             return kind(common | self._security() | properties | settings.confluent_properties)
         except KafkaException as error:
             problem = settings.hide_secrets(f"confluent-kafka cannot start: {error.args[0].str()}")
-            is_for_want_of_a_token = "OAuth token" in problem
-            raise (UnavailableError if is_for_want_of_a_token else StartupError)(problem) from None
+            got_no_token = error.args[0].code() == KafkaError.SASL_AUTHENTICATION_FAILED
+            raise (UnavailableError if got_no_token else StartupError)(problem) from None
 
     def _security(self) -> dict[str, Any]:
         settings = self._settings

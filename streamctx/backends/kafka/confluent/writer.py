@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.kafka.clients import Record
-from streamctx.backends.kafka.confluent.errors import Failures
+from streamctx.backends.kafka.confluent.errors import ErrorTracker
+from streamctx.backends.kafka.protocols import Record
 
 _POLL_SECONDS = 0.1
 
@@ -16,8 +16,8 @@ _POLL_SECONDS = 0.1
 class ConfluentWriter:
     """A `Writer`."""
 
-    def __init__(self, connect: Callable[[], Producer], failures: Failures) -> None:
-        self._connect, self._failures = connect, failures
+    def __init__(self, connect: Callable[[], Producer], tracker: ErrorTracker) -> None:
+        self._connect, self._tracker = connect, tracker
         self._producer: Producer | None = connect()
         self._polling = threading.Lock()  # a poll serves every thread's reports, so the others must not sit in one
 
@@ -42,7 +42,7 @@ class ConfluentWriter:
                 raise KafkaException(error)
         except KafkaException as failure:
             self._replace(producer)
-            raise self._failures.error(f"write to {topic}", failure.args[0]) from None
+            raise self._tracker.error(f"write to {topic}", failure.args[0]) from None
         return _in_order_of(partitions, reports)
 
     def _open_producer(self) -> Producer:

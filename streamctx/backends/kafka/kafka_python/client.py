@@ -8,10 +8,10 @@ from contextlib import suppress
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.kafka.clients import LARGEST_RECORD, Fetching, OffsetGoneError, Positions, Record, topics_of
 from streamctx.backends.kafka.kafka_python import defects
 from streamctx.backends.kafka.kafka_python.connector import Connector, close_consumer
 from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.protocols import LARGEST_RECORD, FetchOptions, OffsetGoneError, Record, topics_of
 from streamctx.backends.protocols import Message
 
 _LINGER_MS = 500  # a write ends with a flush, so this only keeps it from being sent in pieces
@@ -24,15 +24,15 @@ class KafkaPythonClient:
     def __init__(self, connector: Connector, timeout_ms: int) -> None:
         self._connector, self._timeout_ms = connector, timeout_ms
 
-    def consumer(self, fetching: Fetching) -> "KafkaPythonConsumer":
+    def consumer(self, options: FetchOptions) -> "KafkaPythonConsumer":
         longest_wait_ms = min(1500, self._timeout_ms // 4)  # empty fetches are most of what idling costs
         consumer = self._connector.consumer(
-            auto_offset_reset="earliest" if fetching.skips_deleted else "none",
-            isolation_level="read_committed" if fetching.committed_only else "read_uncommitted",
-            max_partition_fetch_bytes=fetching.partition_bytes,
-            fetch_max_bytes=fetching.total_bytes,
-            fetch_max_wait_ms=longest_wait_ms if fetching.waits else 1,
-            retry_backoff_ms=100 if fetching.waits else 20,
+            auto_offset_reset="earliest" if options.skips_deleted else "none",
+            isolation_level="read_committed" if options.committed_only else "read_uncommitted",
+            max_partition_fetch_bytes=options.partition_bytes,
+            fetch_max_bytes=options.total_bytes,
+            fetch_max_wait_ms=longest_wait_ms if options.waits else 1,
+            retry_backoff_ms=100 if options.waits else 20,
             max_poll_records=1_000_000,  # bytes bound a poll; one cut short leaves its partition out of the next fetch
             **defects.WHOLE_FETCHES,
         )
@@ -60,8 +60,8 @@ class KafkaPythonConsumer:
     def assign(self, positions: Mapping[TopicPartition, int]) -> None:
         with attempt("start reading"):
             self._consumer.assign(list(positions))
-            for place, offset in positions.items():
-                self._consumer.seek(place, offset)
+            for tp, offset in positions.items():
+                self._consumer.seek(tp, offset)
 
     def poll(self, seconds: float) -> Mapping[TopicPartition, Sequence[Message]]:
         with attempt("read from Kafka"), defects.dropping_unreadable(self._consumer):
@@ -71,25 +71,25 @@ class KafkaPythonConsumer:
                 raise OffsetGoneError(str(error)) from error
         return batches
 
-    def position(self, place: TopicPartition) -> int | None:
-        with attempt(f"read {place.topic}"):
-            position: int | None = self._consumer.position(place, 0)
+    def position(self, tp: TopicPartition) -> int | None:
+        with attempt(f"read {tp.topic}"):
+            position: int | None = self._consumer.position(tp, 0)
         return position
 
-    def known_end(self, place: TopicPartition) -> int | None:
+    def known_end(self, tp: TopicPartition) -> int | None:
         try:
-            end: int | None = self._consumer.highwater(place)
+            end: int | None = self._consumer.highwater(tp)
         except errors.IllegalStateError:  # it is not assigned
             return None
         return end
 
-    def starts(self, places: Collection[TopicPartition]) -> Positions:
-        with attempt(f"find the start of {topics_of(places)}"):
-            return dict(self._consumer.beginning_offsets(list(places), self._timeout_ms))
+    def starts(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        with attempt(f"find the start of {topics_of(tps)}"):
+            return dict(self._consumer.beginning_offsets(list(tps), self._timeout_ms))
 
-    def ends(self, places: Collection[TopicPartition]) -> Positions:
-        with attempt(f"find the end of {topics_of(places)}"):
-            return dict(self._consumer.end_offsets(list(places), self._timeout_ms))
+    def ends(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        with attempt(f"find the end of {topics_of(tps)}"):
+            return dict(self._consumer.end_offsets(list(tps), self._timeout_ms))
 
     def close(self) -> None:
         close_consumer(self._consumer)

@@ -11,9 +11,9 @@ from kafka.cluster import collect_hosts
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.backends.kafka.clients import CONNECT_SECONDS
 from streamctx.backends.kafka.kafka_python import defects
 from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.protocols import CONNECT_SECONDS
 from streamctx.backends.kafka.tokens import Tokens
 from streamctx.config.loading import suggestion
 from streamctx.config.service import Settings
@@ -33,7 +33,7 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
 
 
 class Connector:
-    """Makes clients. `kafka_python_properties` beat the options of each."""
+    """Makes kafka-python's clients. `kafka_python_properties` override the options of each."""
 
     def __init__(self, settings: Settings, timeout_ms: int, tokens: Tokens | None) -> None:
         _check_properties(settings)
@@ -55,7 +55,7 @@ class Connector:
         }
 
     def admin(self, **options: Any) -> KafkaAdminClient:
-        """Connect an administrator."""
+        """Connect an admin client."""
         return self._connect(KafkaAdminClient, self._config(KafkaAdminClient, options))
 
     def consumer(self, identity: str | None = None, /, **options: Any) -> KafkaConsumer:

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from kafka import KafkaConsumer, KafkaProducer, errors
 from kafka.net import KafkaConnectionManager, KafkaNetClient, NetworkSelector
 
-from streamctx.backends.kafka.clients import CONNECT_SECONDS, UnreadableError
+from streamctx.backends.kafka.protocols import CONNECT_SECONDS, UnreadableError
 
 T = TypeVar("T")
 
-_HUNG_UP_LOGINS = 3
-_POLLS_OF_A_JOIN = 10
+_LOGIN_ATTEMPTS = 3
+_POLLS_PER_JOIN = 10
 
 WHOLE_FETCHES = {"enable_incremental_fetch_sessions": False}
 """A consumer leaves out of a fetch the partitions whose answers are unread. If those are the busy ones, the broker
@@ -60,14 +60,14 @@ def first_to_answer(servers: Sequence[str], connect_to: Callable[[str], T], on_s
 
 def log_in(config: Mapping[str, Any]) -> None:
     """Log in once, and raise the cause of a failure. A client reports a refused login as a timeout."""
-    for _ in range(_HUNG_UP_LOGINS):
-        if _is_answered(config):
+    for _ in range(_LOGIN_ATTEMPTS):
+        if _try_login(config):
             return
     # A refusal is lost when it is read together with the hang-up that follows it.
     raise errors.SaslAuthenticationFailedError("the broker ends each login; check the credentials")
 
 
-def _is_answered(config: Mapping[str, Any]) -> bool:
+def _try_login(config: Mapping[str, Any]) -> bool:
     selector = NetworkSelector(**config)
     manager = KafkaConnectionManager(selector, **config)
     connection = manager.get_connection(manager.cluster.bootstrap_brokers()[0].node_id, CONNECT_SECONDS * 1000)
@@ -102,7 +102,7 @@ def dropping_unreadable(consumer: KafkaConsumer) -> Iterator[None]:
 
 def finish_joining(poll: Callable[[], object], has_joined: Callable[[], bool]) -> None:
     """Poll without a pause while a join is under way. One that ends between two polls is begun again."""
-    for _ in range(_POLLS_OF_A_JOIN):
+    for _ in range(_POLLS_PER_JOIN):
         if not has_joined():
             poll()
 

@@ -7,7 +7,7 @@ from kafka import errors
 
 from streamctx.backends.errors import StartupError, UnavailableError
 
-NEEDS_AN_OPERATOR = (
+_FATAL = (
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
@@ -27,7 +27,7 @@ def attempt(action: str) -> Iterator[None]:
     """Turn the failure of a Kafka call into an error that begins "cannot `action`"."""
     try:
         yield
-    except NEEDS_AN_OPERATOR as error:
+    except _FATAL as error:
         raise StartupError(f"cannot {action}: {_describe(error)}") from error
     except (errors.KafkaError, OSError, RuntimeError) as error:  # a client whose I/O thread has ended raises the last
         raise UnavailableError(f"cannot {action}: {_describe(error)}") from error

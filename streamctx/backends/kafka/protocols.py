@@ -1,4 +1,4 @@
-"""What the back end needs of a library that reads and writes records."""
+"""What the back end needs of a client library: kafka-python or confluent-kafka."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
@@ -17,8 +17,6 @@ CONNECT_SECONDS = 5
 Record: TypeAlias = tuple[int, bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
 """Partition, key, value and headers."""
 
-Positions: TypeAlias = dict[TopicPartition, int]
-
 
 class OffsetGoneError(UnavailableError):
     """A consumer's position is outside its partition."""
@@ -28,7 +26,7 @@ class UnreadableError(UnavailableError):
     """A poll failed on the records themselves, in an unknown partition. The consumer has lost its assignment."""
 
 
-class Fetching(NamedTuple):
+class FetchOptions(NamedTuple):
     """How a consumer reads."""
 
     partition_bytes: int = 2**20  # of one fetch
@@ -47,16 +45,16 @@ class Consumer(Protocol):
     def poll(self, seconds: float) -> Mapping[TopicPartition, Sequence[Message]]:
         """Return about one fetch's records, as soon as there are any."""
 
-    def position(self, place: TopicPartition) -> int | None:
+    def position(self, tp: TopicPartition) -> int | None:
         """Return the offset after what has been returned or passed over, such as a transaction's markers."""
 
-    def known_end(self, place: TopicPartition) -> int | None:
+    def known_end(self, tp: TopicPartition) -> int | None:
         """Return the partition's end as the last fetch gave it."""
 
-    def starts(self, places: Collection[TopicPartition]) -> Positions:
+    def starts(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """Ask for the offsets of the first records."""
 
-    def ends(self, places: Collection[TopicPartition]) -> Positions:
+    def ends(self, tps: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """Ask for the offsets just past the last records."""
 
     def close(self) -> None:
@@ -77,15 +75,15 @@ class Writer(Protocol):
 
 
 class Client(Protocol):
-    """One library's way to a cluster."""
+    """Makes consumers and writers with one client library."""
 
-    def consumer(self, fetching: Fetching) -> Consumer:
+    def consumer(self, options: FetchOptions) -> Consumer:
         """Connect a consumer."""
 
     def writer(self, *, idempotent: bool = False) -> Writer:
         """Connect a writer. Unless it is idempotent, a batch whose answer was lost may be stored twice."""
 
 
-def topics_of(places: Iterable[TopicPartition]) -> str:
+def topics_of(tps: Iterable[TopicPartition]) -> str:
     """Name the topics of some partitions, for a message."""
-    return ", ".join(sorted({place.topic for place in places}))
+    return ", ".join(sorted({tp.topic for tp in tps}))
