@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any, Literal, TypeVar
 
 import msgspec
+import tenacity
 
 from streamctx.core.export_order import ListedOp, in_sending_order
 from streamctx.core.limits import DEFAULT_LEASE
@@ -22,7 +23,6 @@ from streamctx.core.messages import (
     Suggestion,
     Tombstone,
 )
-from streamctx.core.retry import Backoff, Retry
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote
 from streamctx.service.http.wire import Receipt
@@ -34,7 +34,6 @@ Page = TypeVar("Page", wire.PosteriorPage, wire.LabelPage, wire.AnnotatorPage, w
 
 _REQUEST_BYTES = 2**20
 _PAGE = 5000
-_BACKOFF = Backoff(first=0.05, longest=1.0)
 
 
 class Subscription(Iterator[Posterior | Tombstone], AbstractContextManager["Subscription"]):
@@ -196,10 +195,15 @@ class Client:
         return self._retrying(partial(self._remote.call, path, reply, *arguments, **options))
 
     def _retrying(self, call: Callable[[], T]) -> T:
-        return Retry(_BACKOFF, on=DaemonError, when=_is_busy, give_up_after=self._retry_for).call(call)
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_busy),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=1.0),
+            stop=tenacity.stop_before_delay(self._retry_for),
+            reraise=True,
+        )(call)
 
 
-def _is_busy(error: Exception) -> bool:
+def _is_busy(error: BaseException) -> bool:
     return isinstance(error, DaemonError) and error.status == HTTPStatus.SERVICE_UNAVAILABLE
 
 

@@ -1,7 +1,7 @@
 """The console's static files. They hold no data, so anyone may fetch them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
 from starlette.responses import Response
@@ -20,14 +20,15 @@ def console_routes() -> Iterator[Route]:
     for file in folder.iterdir():
         if (extension := file.name.rpartition(".")[2]) in _MEDIA_TYPES:
             yield _static(f"/page/{file.name}", file.read_bytes(), extension)
-    for name in LABEL_TYPES:
-        yield _static(f"/page/types/{name}.js", (folder_of(name) / "console.js").read_bytes(), "js")
-    yield _static("/page/types.js", _index_of_views().encode(), "js")
+    views = {name: file for name in LABEL_TYPES if (file := folder_of(name) / "console.js").is_file()}
+    for name, file in views.items():
+        yield _static(f"/page/types/{name}.js", file.read_bytes(), "js")
+    yield _static("/page/types.js", _index_of(views).encode(), "js")
 
 
-def _index_of_views() -> str:
+def _index_of(names: Iterable[str]) -> str:
     """Return a JavaScript module whose default export maps each label type's name to the module of its view."""
-    views = {f"view{number}": name for number, name in enumerate(LABEL_TYPES)}
+    views = {f"view{number}": name for number, name in enumerate(names)}
     imports = "".join(f'import * as {view} from "./types/{name}.js";\n' for view, name in views.items())
     entries = ", ".join(f"{json.dumps(name)}: {view}" for view, name in views.items())
     return f"{imports}export default {{ {entries} }};\n"

@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.model import ContextSettings
+from streamctx.core.fields import read_name
 from streamctx.core.limits import DEFAULT_LEASE
 from streamctx.core.messages import AnnotatorCard, ContextCard, Suggestion
-from streamctx.core.fields import read_name
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.reads import Reads

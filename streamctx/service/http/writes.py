@@ -12,6 +12,7 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
+import tenacity
 from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -21,7 +22,6 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events, Kind
 from streamctx.core.messages import Rejection
-from streamctx.core.retry import Backoff, Retry
 from streamctx.core.values import Tag, tag_of
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
 from streamctx.ingest.decode import Decoder
@@ -45,7 +45,7 @@ MAX_HELD_EVENTS = 100_000
 WEBHOOK_DEADLINE = 0.7
 """Seconds within which a webhook is answered. Label Studio waits for one second, and never sends again."""
 
-_WEBHOOK_BACKOFF = Backoff(first=1.0, longest=1.0)
+_RETRY_SECONDS = 1.0
 _DRAIN_SECONDS = 0.5
 
 
@@ -201,19 +201,15 @@ class Writes:
 
     async def _submit_held(self) -> None:
         """Submit what is held, oldest first. Events carry their versions, so submitting one twice is harmless."""
-        warned = False
-
-        def warn_once(error: Exception, pause: float) -> None:
-            nonlocal warned
-            if not warned:
-                log.warning("holding Label Studio events in memory: %s", error)
-            warned = True
-
-        retry = Retry(_WEBHOOK_BACKOFF, on=UnavailableError, report=warn_once)
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(UnavailableError),
+            wait=tenacity.wait_fixed(_RETRY_SECONDS),
+            before_sleep=_warn_of_first_failure,
+        )
         while self._held:
-            submit = partial(self._submit_webhook, self._held[0])
+            submit = partial(to_thread.run_sync, self._submit_webhook, self._held[0], limiter=self._webhook_threads)
             try:
-                result = await retry.call_async(partial(to_thread.run_sync, submit, limiter=self._webhook_threads))
+                result: list[Rejection] = await retrying(submit)
             except Exception as error:  # a fault of ours must not hold up the deliveries behind this one
                 self._held.pop(0).refused.set_exception(error)
             else:
@@ -225,6 +221,11 @@ class Writes:
         if held.decoded.settings is not settings:
             held.decoded = held.decode(settings)
         return self._daemon.submit(held.decoded.events, held.decoded.rejections)
+
+
+def _warn_of_first_failure(state: tenacity.RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome:
+        log.warning("holding Label Studio events in memory: %s", state.outcome.exception())
 
 
 def _decode_webhook(
