@@ -3,8 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from streamctx.core.label_types import LABEL_TYPES
 from streamctx.simulation import Crowd, Design
-from tests.support.engines import feed, fitted, gold, results
+from streamctx.store import erasures
+from tests.support.engines import feed, fitted, gold, label, results
 from tests.support.panels import flagged, judges_with_copies
 
 
@@ -83,11 +85,26 @@ def test_a_copy_that_one_instance_has_found_is_flagged_on_another():
     assert flagged(tell(sender, fitted()), "duplicate") == {"weak", "weak-copy-0"}
 
 
-def test_the_sums_of_the_first_release_are_counted():
+def test_sums_that_an_earlier_release_left_are_ignored_until_they_are_sent_again():
     """They are those of three annotators who agreed on 30 items."""
-    engine = fitted()
-    engine.exchange.receive(1, Path(__file__).with_name("trust-format-1.bin").read_bytes())
-    engine.converge()
-    cards = engine.cards.annotators()
-    assert [(card.annotator, card.n_labels, card.n_gold) for card in cards] == [(name, 30, 0) for name in "pqr"]
-    assert min(min(card.trust, card.accuracy.mean) for card in cards) > 0.8
+    sender, receiver = fitted([label("i", "p", "yes")]), fitted()
+    for engine in (sender, receiver):
+        engine.apply(erasures.request("annotator", "gone", 5))
+    for engine in (fitted(), receiver):
+        engine.exchange.receive(1, Path(__file__).with_name("trust-format-1.bin").read_bytes())
+        assert engine.cards.annotators() == []
+    assert not receiver.exchange.is_erased_elsewhere([1])
+
+    assert [(card.annotator, card.n_labels) for card in tell(sender, receiver).cards.annotators()] == [("p", 1)]
+    assert receiver.exchange.is_erased_elsewhere([1])
+
+
+@pytest.mark.parametrize("label_type", LABEL_TYPES)
+def test_trust_from_a_label_type_counts_on_an_instance_that_has_none_of_its_contexts(label_type):
+    crowd = Crowd(Design(labels=600, type=label_type))
+    sender = fitted(type=label_type)
+    sender.apply(crowd.events(crowd.assignments))
+    sender.converge()
+    there, here = ({c.annotator: c.trust for c in e.cards.annotators()} for e in (sender, tell(sender, fitted())))
+    assert max(there.values()) - min(there.values()) > 0.1
+    assert here == pytest.approx(there, abs=0.02)

@@ -66,9 +66,7 @@ class Fit:
         self.consistency = Consistency(self.labels, self.census)
         self.updated = Updated(self.graph)
         self.banks: dict[str, Bank] = {}  # by the folder of their label types
-        for folder in labeltypes.FOLDERS:
-            earlier = list(self.banks.values())
-            self.banks[folder] = labeltypes.bank_factory(folder)(self.graph, settings, self.updated, earlier)
+        self.bank(labeltypes.FOLDERS[0])  # it keeps the trust that later banks share
         self.items = self.graph.items.attach(ItemCounts(self.graph.items))
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())
@@ -85,6 +83,14 @@ class Fit:
     def settings(self) -> ModelSettings:
         """The settings, with the declarations so far."""
         return self.graph.contexts.model_settings
+
+    def bank(self, folder: str) -> Bank:
+        """Return the bank of a folder of label types, which is imported and made at the first call."""
+        if folder not in self.banks:
+            new = labeltypes.bank_factory(folder)(self.graph, self.settings, self.updated, list(self.banks.values()))
+            banks = self.banks | {folder: new}
+            self.banks = {name: banks[name] for name in labeltypes.FOLDERS if name in banks}  # in a fixed order
+        return self.banks[folder]
 
     def absorb(self, changes: Iterable[Change]) -> Ints:
         """Bring the banks into line with changes of the label table.
@@ -175,9 +181,11 @@ class Fit:
         if self.memory:
             changed, switched = self._set_aside(self.memory, changed)
             emptied.append(switched)
-        for folder, bank in self.banks.items() if changed else ():
-            settings = self.graph.contexts.settings
-            own = {context: domain for context, domain in changed.items() if settings(context).traits.folder == folder}
+        by_folder: dict[str, dict[int, Domain | None]] = {}
+        for context, domain in changed.items():
+            by_folder.setdefault(self.graph.contexts.settings(context).traits.folder, {})[context] = domain
+        for folder, own in by_folder.items():
+            bank = self.bank(folder)
             bank.close(np.array([context for context, domain in own.items() if domain is None], np.intp))
             opened = bank.open({context: domain for context, domain in own.items() if domain is not None})
             emptied.append(opened.emptied)
@@ -204,7 +212,7 @@ class Fit:
 
     def footprint(self, settings: ContextSettings, domain: Domain) -> Footprint:
         """Tell what the model of a context would take."""
-        return self.banks[settings.traits.folder].footprint(domain)
+        return self.bank(settings.traits.folder).footprint(domain)
 
     def counted(self, items: Ints, reader: Reader | None = None) -> Counted:
         """Return the labels and gold that count toward some items."""

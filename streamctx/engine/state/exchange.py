@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamctx import labeltypes
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints
 from streamctx.core.events import Column
 from streamctx.engine.cards import verdicts
@@ -16,11 +17,10 @@ from streamctx.inference.tally import Tally
 from streamctx.store.formats import envelope
 
 _MARK = b"SCXT"
-_FORMAT = 1
+_FORMAT = 2
 _SLACK = 5  # tolerances by which a sum may move unsent; each round is one step, so the last creep is slow
 _PROBABILITY_SLACK = 12  # likewise, for accuracies and the probabilities of examples
 _ROOM_SLACK = 0.1
-_FIRST_ROWS = Tally.CONFIRMED  # of a tally. Every release reads exactly these, so the rest travel apart.
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE, Tally.DRIFTED]
 
 
@@ -63,8 +63,8 @@ class Exchange:
         content = {
             "model": self._fit.settings.model,
             "annotators": self._fit.graph.annotators.names.at(news.annotators),
-            "tally": news.tally[:_FIRST_ROWS],
-            "more_tally": news.tally[_FIRST_ROWS:],
+            "tally": news.tally,
+            "banks": list(self._fit.banks),
             "rules": news.shared.rules,
             "examples": news.shared.examples,
             "room": news.room,
@@ -98,17 +98,21 @@ class Exchange:
     def receive(self, partition: int, data: bytes) -> None:
         """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
-        self.erased_until[partition] = content.get("erased_until", 0)
+        if "banks" not in content:  # left in format 1; every owner sends its sums again when it starts
+            return
+        self.erased_until[partition] = content["erased_until"]
         if self.erased_until[partition] < fit.labels.erasures.latest:  # they may name someone who is erased
             return
-        if fit.memory and content.get("room") is not None:
+        if fit.memory and content["room"] is not None:
             fit.memory.room_elsewhere[partition] = content["room"]
         annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))
-        former = self._scorecards.tallies.replace_elsewhere(partition, annotators, _whole_tally(content))
+        former = self._scorecards.tallies.replace_elsewhere(partition, annotators, content["tally"])
         self._scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))
         if fit.settings.share_trust:
             has_same_model = content["model"] == fit.settings.model
-            shared = Shared(content["rules"], content.get("examples")) if has_same_model else Shared()
+            shared = Shared(content["rules"], content["examples"]) if has_same_model else Shared()
+            for folder in set(content["banks"]).intersection(labeltypes.FOLDERS):
+                fit.bank(folder)
             for bank in fit.banks.values():
                 bank.receive(partition, shared, annotators)
 
@@ -129,13 +133,3 @@ def _are_close(old: Any, new: Any, relative: float, absolute: float) -> bool:
     if isinstance(old, np.ndarray) and old.dtype.kind == "f":
         return old.shape == new.shape and np.allclose(old, new, relative, absolute)
     return np.array_equal(old, new) if isinstance(old, np.ndarray) else bool(old == new)
-
-
-def _whole_tally(content: dict[str, Any]) -> Floats:
-    """Join a message's rows of tallies. One from the first release has only the first rows."""
-    if "more_tally" in content:
-        tally = np.concatenate([content["tally"], content["more_tally"]])[: len(Tally)]
-        return np.pad(tally, [(0, len(Tally) - len(tally)), (0, 0)])
-    tally = np.pad(content["tally"], [(0, len(Tally) - _FIRST_ROWS), (0, 0)])
-    tally[Tally.CONFIRMED] = tally[Tally.COMPARED] * tally[Tally.RIGHT] / np.maximum(tally[Tally.GRADED], 1)
-    return tally
