@@ -19,7 +19,7 @@ from streamctx.store.formats.snapshot import PartitionState, label_events, rule_
 from streamctx.store.graph import NO_CONTEXT
 from streamctx.store.table import Change, Labels
 
-_FIT_VERSION = 3  # raise it when a model or its columns change: older snapshots then keep their labels and refit
+_FIT_VERSION = 4  # raise it when a model or its columns change: older snapshots then keep their labels and refit
 _IDS_AT_ONCE = 2**17
 _NO_FIT = -1  # the fingerprint of a context that is set aside
 _WARM = ("status", "due", "shown_status")  # the columns of the table that go with the fit
@@ -172,9 +172,6 @@ def _fingerprints(fit: Fit, contexts: Ints) -> Ints:
 
 def _fingerprint(model: ModelSettings, context: ContextSettings) -> int:
     """Hash the settings that a context's fit depends on."""
-    own = context.for_fit()
-    if context.type != "ordinal":  # only levels have an order
-        own["classes"] = sorted(own["classes"])
     groups = sorted(map(sorted, model.groups.values()))
-    facts = (_FIT_VERSION, model.model, model.tolerance, model.share_trust, groups, own)
+    facts = (_FIT_VERSION, model.model, model.tolerance, model.share_trust, groups, context.for_fit())
     return int.from_bytes(hashlib.blake2b(msgspec.json.encode(facts, order="sorted"), digest_size=7).digest())
