@@ -17,7 +17,7 @@ from streamctx.backends import chunks
 from streamctx.backends.compaction import compact
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Backend
-from streamctx.core.retry import OUTAGE_BACKOFF, Retry
+from streamctx.service.outages import retry_through_outages
 from streamctx.service.shared_engine import SharedEngine
 from streamctx.store.erasures import Erasures, Stage
 
@@ -50,13 +50,12 @@ class Eraser:
 
     def finish(self, backend: Backend, shared: SharedEngine) -> None:
         """Complete the engine's erasures, trying until that works or the engine is dropped."""
-        retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_failure, sleep=shared.released.wait)
         while not shared.released.wait(_POLL_SECONDS):
             with shared.turn() as engine:
                 is_due, erasures = engine.exchange.is_erased_elsewhere(shared.assignment.elsewhere), engine.erasures
             if is_due:
                 break
-        retry.call(lambda: None if shared.released.is_set() else self._compact(backend, erasures))
+        retry_through_outages(lambda _: self._compact(backend, erasures), shared.released, self._note_failure)
 
     def _compact(self, backend: Backend, erasures: Erasures) -> None:
         try:
@@ -69,6 +68,6 @@ class Eraser:
         self.problem = None
         log.info("an erasure is complete")
 
-    def _note_failure(self, error: Exception, pause: float) -> None:
-        self.problem = str(error)
-        log.warning("an erasure has yet to be completed: %s; trying again in %.1f s", error, pause)
+    def _note_failure(self, cause: str, pause: float) -> None:
+        self.problem = cause
+        log.warning("an erasure has yet to be completed: %s; trying again in %.1f s", cause, pause)

@@ -16,7 +16,6 @@ from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.core.events import Events, Kind
 from streamctx.core.messages import Rejection
-from streamctx.core.retry import OUTAGE_BACKOFF, Retry
 from streamctx.ingest import declarations, predictions
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
@@ -27,6 +26,7 @@ from streamctx.service.deliveries import Dater, origins_of, unreadable, with_rec
 from streamctx.service.gate import Gate, Verdict
 from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
+from streamctx.service.outages import retry_through_outages
 from streamctx.service.replay import rare_garbage_collection
 from streamctx.service.shared_engine import SharedEngine
 
@@ -79,8 +79,7 @@ class Intake:
 
     def consume(self, source: InputSource) -> None:
         """Move records from the input to the journal, through any outage, until the assignment ends."""
-        retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_outage, sleep=self._shared.released.wait)
-        retry.call(lambda: self._consume_until_failure(source, on_progress=retry.reset))
+        retry_through_outages(partial(self._consume_until_failure, source), self._shared.released, self._note_outage)
 
     def _consume_until_failure(self, source: InputSource, on_progress: Callable[[], None]) -> None:
         with closing(source):
@@ -99,10 +98,10 @@ class Intake:
         if deliveries and not source.lag:
             self._shared.released.wait(began + _GATHER_SECONDS - time.monotonic())
 
-    def _note_outage(self, error: Exception, pause: float) -> None:
+    def _note_outage(self, cause: str, pause: float) -> None:
         if not self._shared.released.is_set():
             self._metrics.errors.labels("input").inc()
-            log.warning("%s; trying again in %.1f s", error, pause)
+            log.warning("%s; trying again in %.1f s", cause, pause)
 
     def _ingest(self, deliveries: list[Delivery], source: InputSource) -> None:
         decoder, now = Decoder(self._shared.engine.settings), time.time_ns() // 1000

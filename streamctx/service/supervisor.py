@@ -15,7 +15,6 @@ from streamctx.backends.errors import RevokedError, StartupError, UnavailableErr
 from streamctx.backends.protocols import Assignment, Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
-from streamctx.core.retry import OUTAGE_BACKOFF, Retry
 from streamctx.engine.publish.publisher import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
@@ -24,6 +23,7 @@ from streamctx.service.current_share import CurrentShare, LoadedShare
 from streamctx.service.erasure import Erased, ErasedError, Eraser
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics
+from streamctx.service.outages import retry_through_outages
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.set_aside import Engines, ReloadError
 from streamctx.store.erasures import Erasures
@@ -116,19 +116,17 @@ class Supervisor:
     def _run_on_kafka(self, url: str) -> None:
         from streamctx.backends.kafka.backend import KafkaBackend  # slow to import, and the embedded daemon needs none
 
-        def connect_and_serve() -> None:
-            if not self._stopping.is_set():
-                with closing(KafkaBackend(self._settings, url)) as backend:
-                    self._serve(backend, on_ready=retry.reset)
+        def connect_and_serve(on_ready: Callable[[], None]) -> None:
+            with closing(KafkaBackend(self._settings, url)) as backend:
+                self._serve(backend, on_ready)
 
-        retry = Retry(OUTAGE_BACKOFF, on=UnavailableError, report=self._note_outage, sleep=self._stopping.wait)
-        retry.call(connect_and_serve)
+        retry_through_outages(connect_and_serve, self._stopping, self._note_outage)
 
-    def _note_outage(self, error: Exception, pause: float) -> None:
-        self.share.note_outage(str(error))
+    def _note_outage(self, cause: str, pause: float) -> None:
+        self.share.note_outage(cause)
         if not self._stopping.is_set():
             self._metrics.errors.labels("backend").inc()
-            log.warning("%s; trying again in %.1f s", error, pause)
+            log.warning("%s; trying again in %.1f s", cause, pause)
 
     def _serve(self, backend: Backend, on_ready: Callable[[], None] = lambda: None) -> None:
         self.partitions = backend.journal.partitions
