@@ -18,11 +18,11 @@ _TOPICS: dict[str, Any] = {
     "contexts": ContextCard,
     "rejected": Rejection,
 }
-_SUBJECT = [{"required": ["item"]}, {"required": ["left", "right"]}]
-_NEEDED: dict[str, dict[str, Any]] = {
-    "label": {"required": ["annotator", "label"], "anyOf": _SUBJECT},
-    "retract": {"anyOf": [{"required": ["id"]}, *_SUBJECT]},
-    "gold": {"required": ["label"], "anyOf": _SUBJECT},
+_ITEM_OR_SIDES = [{"required": ["item"]}, {"required": ["left", "right"]}]
+_REQUIRED_BY_OP: dict[str, dict[str, Any]] = {
+    "label": {"required": ["annotator", "label"], "anyOf": _ITEM_OR_SIDES},
+    "retract": {"anyOf": [{"required": ["id"]}, *_ITEM_OR_SIDES]},
+    "gold": {"required": ["label"], "anyOf": _ITEM_OR_SIDES},
     "exclude": {"required": ["annotator"]},
     "include": {"required": ["annotator"]},
     "predict": {"required": ["item", "annotator", "label"], "properties": {"label": {"type": ["object", "null"]}}},
@@ -49,7 +49,7 @@ def _add_label_rules(schema: dict[str, Any]) -> None:
     """Add what the type does not say: the fields that each `op` needs, and the limits."""
     next(form for form in schema["anyOf"] if form.get("type") == "array")["maxItems"] = MAX_MESSAGE_EVENTS
     label = schema["$defs"]["Label"]
-    label["allOf"] = [{"if": _has_op(op), "then": needed} for op, needed in _NEEDED.items()]
+    label["allOf"] = [{"if": _has_op(op), "then": rules} for op, rules in _REQUIRED_BY_OP.items()]
     for name, op in OP_OF_FIELD.items():
         label["allOf"].append({"if": _has_op(op), "then": {"properties": {name: label["properties"][name]}}})
         label["properties"][name] = {}

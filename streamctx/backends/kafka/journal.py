@@ -85,7 +85,7 @@ class KafkaJournal:
         return {p: end - self._next[p] for p, end in ends.items() if end > self._next[p]}
 
     def is_still_owner(self, patience: float = 0) -> bool:
-        return self._membership.lease.holds(patience)
+        return self._membership.is_certain(patience)
 
     def lag(self) -> int:
         return sum(self._lags().values())

@@ -88,7 +88,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             heartbeat_interval_ms=min(2000, session_ms // 5),
             max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
         )
-        self.lease = Lease(cluster, group, identity)
+        self._lease = Lease(cluster, group, identity)
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
             self._consumer.partitions_for_topic(topic)
@@ -110,6 +110,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             defects.finish_joining(lambda: self._poll(_JOIN_POLL_MS), lambda: self._assignment is not None)
             raise RevokedError
 
+    def is_certain(self, seconds: float) -> bool:
+        """Tell whether the group has confirmed this member lately, waiting up to `seconds` for that."""
+        return self._lease.holds(seconds)
+
     def _poll(self, timeout_ms: int) -> None:
         with attempt("join the group of instances"):
             try:
@@ -120,12 +124,12 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def close(self) -> None:
         """Leave the group."""
         self._release = None
-        self.lease.close()
+        self._lease.close()
         close_consumer(self._consumer)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         self._revoke(in_time=False)
-        self.lease.confirm(time.monotonic())
+        self._lease.confirm(time.monotonic())
         self._consumer.pause(*assigned)
         for tp in assigned:  # a poll needs a position, even for a partition that is paused
             self._consumer.seek(tp, 0)

@@ -31,8 +31,8 @@ _FETCH_OPTIONS = FetchOptions(partition_bytes=2**16, total_bytes=2**18, committe
 _WAIT_SECONDS, _CATCH_UP_SECONDS = 0.5, 0.005
 _SKIP_SECONDS = 3.0  # for one partition; more than a fetch that is already on its way can take
 
-_BACKLOG_FETCHES, _LIVE_SECONDS = 48, 30.0
-"""A backlog is read in large batches, which cost less, unless a partition without one has had a record this lately."""
+_BACKLOG_FETCHES = 48  # in one poll of a backlog, since large batches cost less
+_LIVE_SECONDS = 30.0  # after a record on a partition with no backlog, polls stay small for this long, for its latency
 
 
 class KafkaSource:
@@ -110,7 +110,7 @@ class KafkaSource:
         self._update_lag(batches or self._positions)
         if not all(self._lags[tp] for tp in caught_up):
             self._live_at = time.monotonic()
-        return [Delivery(at.topic, at.partition, self._context(at.topic), records) for at, records in batches.items()]
+        return [Delivery(tp.topic, tp.partition, self._context(tp.topic), records) for tp, records in batches.items()]
 
     def _update_lag(self, tps: Iterable[TopicPartition]) -> None:
         for tp in tps:
@@ -182,17 +182,17 @@ class KafkaSource:
                 raise UnavailableError(f"the topic {name} is gone; restart the daemon to create it again")
             if (count := len(found[name]["partitions"])) != self._partitions:
                 self._warn_once(f"the topic {name} has a partition count of {count}; {self._partitions} are in use")
-        tps = {
+        ids = {
             TopicPartition(name, partition): id_of(found[name])
             for name in inputs
             for partition in range(len(found[name]["partitions"]))
             if journal_partition_of(TopicPartition(name, partition), self._partitions) in self._owned
         }
-        if self._consumer is None or tps != self._topic_ids:
-            self._acknowledged = {p: at for p, at in self._acknowledged.items() if tps.get(p) == self._topic_ids[p]}
-            self._misdated = {p: at for p, at in self._misdated.items() if tps.get(p) == self._topic_ids[p]}
+        if self._consumer is None or ids != self._topic_ids:
+            self._acknowledged = {p: at for p, at in self._acknowledged.items() if ids.get(p) == self._topic_ids[p]}
+            self._misdated = {p: at for p, at in self._misdated.items() if ids.get(p) == self._topic_ids[p]}
             self._stop_reading()
-            self._topic_ids, self._acknowledged = tps, {}
+            self._topic_ids, self._acknowledged = ids, {}
             self._start_reading(self._admin)
 
     def _warn_once(self, warning: str) -> None:
@@ -210,9 +210,9 @@ class KafkaSource:
             stored = admin.list_group_offsets({self._group: tps})[self._group]
             starts, ends = consumer.starts(tps), consumer.ends(tps)
             # An offset that lacks the topic's id has been forgotten, or set by someone else.
-            forgotten = [at for at in tps if ends[at] and not (at in stored and stored[at].metadata)]
+            forgotten = [tp for tp in tps if ends[tp] and not (tp in stored and stored[tp].metadata)]
             marks = self._bookmarks.read(forgotten)
-            self._misdated |= {at: self._valid_offset(at, marks.get(("misdated", at))) for at in forgotten}
+            self._misdated |= {tp: self._valid_offset(tp, marks.get(("misdated", tp))) for tp in forgotten}
             for tp in tps:
                 offset = self._valid_offset(tp, stored.get(tp))
                 offset = offset or min(starts[tp], self._valid_offset(tp, marks.get(("input", tp))))

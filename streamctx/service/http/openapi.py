@@ -25,6 +25,8 @@ def document(routes: Sequence[Route]) -> Json:
     types = [Problem, *bodies, *answers]
     found, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(types, found, strict=True))
+    for component in components.values():
+        _drop_null_defaults(component)
     paths: dict[str, Json] = defaultdict(dict)
     for route in routes:
         paths[route.path][route.method.lower()] = _operation(route, schemas)
@@ -35,6 +37,13 @@ def document(routes: Sequence[Route]) -> Json:
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": tokens},
     }
+
+
+def _drop_null_defaults(schema: Json) -> None:
+    """Keep generated clients from sending null for a field that is left out: in a declaration, null unsets it."""
+    for field in schema.get("properties", {}).values():
+        if "default" in field and field["default"] is None:
+            del field["default"]
 
 
 def _operation(route: Route, schemas: Mapping[Any, Json]) -> Json:

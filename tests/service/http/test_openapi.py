@@ -151,3 +151,8 @@ def test_the_documented_tokens_are_the_accepted_ones(url, document):
         statuses = {name: call(url, method, path, {"zzz": 1}, token=token).status for name, token in TOKENS.items()}
         assert {name for name, status in statuses.items() if status != 403} == (documented or TOKENS.keys()), path
         assert call(url, method, path, {"zzz": 1}, token="wrong").status == (401 if documented else 200), path
+
+
+def test_no_setting_defaults_to_null_which_a_generated_client_would_send_and_so_unset_it(document):
+    fields = document["components"]["schemas"]["Declaration"]["properties"]
+    assert not any("default" in field for field in fields.values())
