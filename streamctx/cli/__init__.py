@@ -11,10 +11,12 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from streamctx import __version__
+from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli.terminal import CommandError, UsageError, printable, say
+from streamctx.files.errors import FileError
 
 COMMANDS = {
     "run": "run the daemon, on Kafka or embedded",
@@ -32,16 +34,6 @@ COMMANDS = {
     "settings": "print the settings in effect, with secrets hidden",
 }
 
-_REQUIRED = {
-    "aggregate": ("FILE...",),
-    "context": ("NAME",),
-    "send": ("FILE...",),
-    "preview": ("TOPIC",),
-    "erase": ("--annotator NAME",),
-    "evaluate": ("FILE...", "--gold FILE"),
-}
-"""The arguments that a command's usage line names."""
-
 _INTERRUPTED = 130
 
 
@@ -56,9 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
-    except CommandError as error:
+    except (CommandError, FileError, StartupError, UnavailableError) as error:
         say(f"streamctx: {error}")
-        return error.exit_code
+        return getattr(error, "exit_code", CommandError.exit_code)
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -85,6 +77,14 @@ def _preload_command(argv: Sequence[str]) -> None:
 
 
 class _Parser(argparse.ArgumentParser):
+    required: tuple[str, ...] = ()  # the positional and required arguments, as a usage line spells them
+
+    def add_argument(self, *names: str, **details: Any) -> argparse.Action:
+        action = super().add_argument(*names, **details)
+        if action.required or not action.option_strings:
+            self.required += (*action.option_strings, f"{action.metavar}{'...' if action.nargs else ''}")
+        return action
+
     def error(self, message: str) -> NoReturn:
         """Report misuse in two lines, without the usage text."""
         self.exit(UsageError.exit_code, printable(f"{self.prog}: {message}\nTry `{self.prog} --help`.\n"))
@@ -96,7 +96,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     summary = COMMANDS[name]
     parser = _Parser(prog=f"streamctx {name}", description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
     command.add_arguments(parser)
-    parser.usage = " ".join(("%(prog)s", *_REQUIRED.get(name, ()), "[options]"))
+    parser.usage = " ".join(("%(prog)s", *parser.required, "[options]"))
     parser.set_defaults(main=command.main)
     return parser
 
@@ -117,12 +117,12 @@ def _dispatch(argv: Sequence[str]) -> None:
         top.print_help(sys.stderr)
         top.exit(UsageError.exit_code)
     if name not in COMMANDS:
-        top.error(f"there is no command {name!r}{_nearest(name, list(COMMANDS))}")
+        top.error(f"there is no command {name!r}{_suggestion(name, list(COMMANDS))}")
     parser = command_parser(name)
     args, unknown = parser.parse_known_intermixed_args(argv[1:])
     if unknown:
         word = unknown[0].partition("=")[0]  # what follows a mistyped --token must not be echoed
-        parser.error(f"unexpected argument {word}{_nearest(word, _flags(parser))}")
+        parser.error(f"unexpected argument {word}{_suggestion(word, _flags(parser))}")
     args.main(args)
 
 
@@ -132,7 +132,7 @@ def _flags(parser: argparse.ArgumentParser) -> list[str]:
     return [spelling.split()[0] for entry in entries for spelling in entry.split(", ")]
 
 
-def _nearest(word: str, known: list[str]) -> str:
+def _suggestion(word: str, known: list[str]) -> str:
     import difflib  # only a mistake needs it
 
     return "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(word, known, n=1))

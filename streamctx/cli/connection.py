@@ -1,33 +1,30 @@
-"""Reaching a running daemon, over HTTP or through Kafka, for the commands that feed, follow, change and dump one."""
+"""Connect to a daemon, over HTTP or through Kafka."""
 
 import argparse
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from streamctx.api.client import DaemonError, Receipt
-from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options
 from streamctx.cli.over_http import OverHttp
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
 from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
-
-if TYPE_CHECKING:
-    from streamctx.store.erasures import Subject
+from streamctx.store.erasures import Subject
 
 _REASONS_SHOWN = 5
 
 
 class Connection(Protocol):
-    """A way to a daemon; `name` says where it leads."""
+    """What commands can ask of a daemon. `name` describes its address, for messages."""
 
     name: str
 
     def expect(self, contexts: Collection[str], settings: Settings) -> None:
-        """Get ready to tell which of the events that will be sent are outranked. They are read under `settings`."""
+        """Prepare to report which labels sent to these contexts lose to existing events. `settings` reads them."""
 
     def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         """Send labels in order, after any declarations, and return once they are durable."""
@@ -35,7 +32,7 @@ class Connection(Protocol):
     def follow(
         self, context: str | None, status: Status | None, *, from_start: bool
     ) -> Iterator[Posterior | Tombstone]:
-        """Yield what is published, for ever."""
+        """Yield posteriors and tombstones as they are published, without end."""
 
     def dump(self, context: str | None, status: Status | None) -> Iterator[Posterior]:
         """Yield the current posterior of every item that passes the filters."""
@@ -44,13 +41,13 @@ class Connection(Protocol):
         """Yield the scorecards of one context, or the overall ones, the most trusted first."""
 
     def export(self, context: str | None) -> Iterator[Label]:
-        """Yield the messages that give the same state elsewhere."""
+        """Yield the input messages that would rebuild the daemon's state elsewhere."""
 
     def settings_of_contexts(self) -> dict[str, ContextSettings]:
-        """Return the settings of each context, as far as they can be told."""
+        """Return the settings of each context, or none if the daemon will not show them."""
 
     def repeats_by_pattern(self) -> dict[str, Repeats]:
-        """Return what the daemon's own settings say of `repeats`, which also holds for contexts yet to exist."""
+        """Return the daemon's own `repeats` for each pattern of contexts, which also covers new contexts."""
 
     def context(self, context: str) -> ContextCard | None:
         """Return a context's card."""
@@ -58,8 +55,8 @@ class Connection(Protocol):
     def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
         """Change a context, and return its card once that shows the change."""
 
-    def erase(self, subject: "Subject", name: str) -> int | None:
-        """Erase an annotator or a context, and return how many labels it had, if that can be told."""
+    def erase(self, subject: Subject, name: str) -> int | None:
+        """Erase an annotator or a context, and return how many labels it had, if that is known."""
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal."""
@@ -75,7 +72,7 @@ def add_connection(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def connect(args: argparse.Namespace, settings: Settings) -> Iterator[Connection]:
-    """Choose the way to the daemon, and turn its failures into the command's."""
+    """Yield the connection that the flags and settings ask for. A refusal by the daemon fails the command."""
     if args.url and options.flags_from(args).get("bootstrap_servers"):
         raise UsageError("give --url or --bootstrap-servers, not both")
     try:
@@ -85,16 +82,12 @@ def connect(args: argparse.Namespace, settings: Settings) -> Iterator[Connection
             yield OverKafka(settings)
         else:
             yield OverHttp(args.url, settings)
-    except FAILURES as error:
+    except DaemonError as error:
         raise CommandError(str(error)) from None
 
 
-FAILURES = (DaemonError, StartupError, UnavailableError)
-"""What a connection raises."""
-
-
 def report_sending(receipt: Receipt, destination: str, what: str = "labels") -> None:
-    """Say what was sent, and fail if the daemon refused any of it."""
+    """Print what was sent, and fail if the daemon refused any of it."""
     say(f"sent {receipt.accepted:,} {what} to {destination}")
     for reason, count in Counter(rejection.reason for rejection in receipt.rejected).most_common(_REASONS_SHOWN):
         say(f"  {count:,} refused: {reason}")
@@ -103,7 +96,7 @@ def report_sending(receipt: Receipt, destination: str, what: str = "labels") -> 
 
 
 def report_erasure(subject: str, n_labels: int | None) -> None:
-    """Say what was erased."""
+    """Print what was erased."""
     say(f"erased {subject}" if n_labels is None else f"erased {subject}, with {n_labels:,} labels")
     if n_labels == 0:
         say("no label stood under that name; names are case-sensitive")

@@ -4,6 +4,7 @@ import argparse
 import os
 import unicodedata
 from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -38,9 +39,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 def add_settings(
     parser: argparse.ArgumentParser, title: str, names: Iterable[str], *, tables: bool = False
 ) -> Callable[..., argparse.Action]:
-    """Add a flag for each named setting, under one heading. Tables have one, in JSON, only with `tables`.
+    """Add a flag for each named setting under one heading, and return that heading's `add_argument`.
 
-    Returns the `add_argument` of that heading.
+    A setting that is a table gets a flag, which takes JSON, only with `tables`.
     """
     group = parser.add_argument_group(title)
     fields = {field.name: field for field in msgspec.structs.fields(Settings)}
@@ -77,7 +78,7 @@ def flags_from(args: argparse.Namespace) -> dict[str, object]:
 
 
 def settings_from(args: argparse.Namespace, cls: type[loading.S], *, without: Container[str] = ()) -> loading.S:
-    """Return the settings in effect for a command that has `--config`, `without` some of the flags."""
+    """Return the settings from the flags, `--config` and the environment, ignoring the flags in `without`."""
     flags = {name: value for name, value in flags_from(args).items() if name not in without}
     try:
         return loading.load(cls, flags, args.config, os.environ)
@@ -87,13 +88,10 @@ def settings_from(args: argparse.Namespace, cls: type[loading.S], *, without: Co
 
 def positive(text: str) -> int:
     """Read a flag's value as a whole number above 0."""
-    try:
-        number = int(text)
-    except ValueError:
-        number = 0
-    if number < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
-    return number
+    with suppress(ValueError):
+        if (number := int(text)) > 0:
+            return number
+    raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
 
 
 def identifier(text: str) -> str:

@@ -1,8 +1,9 @@
 """A command's `Connection` to a daemon's HTTP address."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -11,30 +12,25 @@ from streamctx.cli.terminal import CommandError, UsageError
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
 from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
-
-if TYPE_CHECKING:
-    from streamctx.store.erasures import Subject
+from streamctx.store.erasures import Subject
 
 _COMPACTION_SECONDS = 86_400.0
-_WILL_NOT_TELL = (HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_FOUND)
-"""To a `label_token`, or from an earlier release."""
 
 
 class OverHttp:
-    """See `Connection`."""
+    """Implements `Connection` with a `Client`."""
 
     def __init__(self, url: str | None, settings: Settings) -> None:
         own = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
         self.name = url or f"http://{own}"
-        token = settings.token
         try:
-            self._client = Client(self.name, token=token)
+            self._client = Client(self.name, token=settings.token)
         except ValueError as error:
             raise UsageError(f"--url: {error}") from None
-        self._patient = Client(self.name, token=token, timeout=_COMPACTION_SECONDS)
+        self._patient = Client(self.name, token=settings.token, timeout=_COMPACTION_SECONDS)
 
     def expect(self, contexts: Collection[str], settings: Settings) -> None:
-        """Do nothing: the daemon's receipts tell."""
+        """Do nothing, since the daemon's receipts say which labels lost."""
 
     def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         for rejection in self._client.send(declarations).rejected:
@@ -65,23 +61,17 @@ class OverHttp:
         return self._client.export(context=context)
 
     def settings_of_contexts(self) -> dict[str, ContextSettings]:
-        try:
-            listed = list(self._client.labels(op="context"))
-        except DaemonError as error:
-            if error.status not in _WILL_NOT_TELL:
-                raise
-            return {}
-        return {str(each.context): msgspec.convert(each.settings, ContextSettings) for each in listed if each.settings}
+        with _unless_forbidden():
+            declared = (each for each in self._client.labels(op="context") if each.settings)
+            return {str(each.context): msgspec.convert(each.settings, ContextSettings) for each in declared}
+        return {}
 
     def repeats_by_pattern(self) -> dict[str, Repeats]:
-        try:
+        with _unless_forbidden():
             own = self._client.settings()
-        except DaemonError as error:
-            if error.status not in _WILL_NOT_TELL:
-                raise
-            return {}
-        layers = [("*", own.settings), *own.contexts.items()]
-        return {pattern: fields["repeats"] for pattern, fields in layers if "repeats" in fields}
+            layers = [("*", own.settings), *own.contexts.items()]
+            return {pattern: fields["repeats"] for pattern, fields in layers if "repeats" in fields}
+        return {}
 
     def context(self, context: str) -> ContextCard | None:
         return self._client.context(context)
@@ -89,8 +79,18 @@ class OverHttp:
     def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
         return self._client.declare(context, closed=closed, **fields)
 
-    def erase(self, subject: "Subject", name: str) -> int | None:
+    def erase(self, subject: Subject, name: str) -> int | None:
         return self._patient.erase_annotator(name) if subject == "annotator" else self._patient.delete_context(name)
 
     def compact(self) -> Compacted:
         return self._patient.compact()
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Ignore the daemon's refusal of a read, which is its answer to a `label_token`."""
+    try:
+        yield
+    except DaemonError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise

@@ -1,4 +1,4 @@
-"""A command's `Connection` through a daemon's topics. It needs no daemon to be running, but to confirm a change."""
+"""A command's `Connection` through a daemon's topics. Only confirming a change needs the daemon to be running."""
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,7 +11,6 @@ import msgspec
 from streamctx.api.client import Receipt
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import client
-from streamctx.cli.rehearsal import Rehearsal
 from streamctx.cli.terminal import CommandError, say
 from streamctx.config.model import ContextSettings, ModelSettings, Repeats
 from streamctx.config.service import Settings
@@ -26,36 +25,36 @@ from streamctx.core.messages import (
     is_wanted,
     tombstone_of,
 )
+from streamctx.engine.fit import outranked
 from streamctx.engine.publish.questions import with_question_cards
 from streamctx.engine.state.listing import export
 from streamctx.ingest.decode import Decoder
 from streamctx.store.declarations import as_json
 from streamctx.store.erasures import Subject
+from streamctx.store.table import Labels
 
 _CONFIRMATION_SECONDS, _POLL_SECONDS = 60.0, 0.2
-
-_UNSET_SECONDS = 10.0
-"""How long to wait for an unset value to change. It never does if the daemon's file has the same one."""
+_UNSET_SECONDS = 10.0  # the wait for an unset value to change, which it never does if the daemon's file has it too
 
 
 class OverKafka:
-    """See `Connection`."""
+    """Implements `Connection` with a Kafka client."""
 
     def __init__(self, settings: Settings) -> None:
         self.name = f"the {settings.prefix} topics at {settings.bootstrap_servers}"
         self._settings = settings
-        self._rehearsal: Rehearsal | None = None
+        self._replica: _Replica | None = None
 
     def expect(self, contexts: Collection[str], settings: Settings) -> None:
-        """Read what the journal has of some contexts, since no daemon answers a write to a topic."""
+        """Read the contexts' events from the journal, since a write to a topic gets no receipt from the daemon."""
         with suppress(StartupError):  # such as for a user who may only write
-            self._rehearsal = Rehearsal(client.read_journal(self._settings, contexts), settings)
+            self._replica = _Replica(client.read_journal(self._settings, contexts), settings)
 
     def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         total = Receipt(0, [])
 
         def encode(batch: list[Label]) -> bytes:
-            receipt = self._rehearsal.receipt(batch) if self._rehearsal else Receipt(len(batch), [], outranked=None)
+            receipt = self._replica.receipt(batch) if self._replica else Receipt(len(batch), [], outranked=None)
             total.add(receipt, total.accepted)
             return msgspec.json.encode(batch)
 
@@ -73,10 +72,10 @@ class OverKafka:
         return (found for found in client.dump_posteriors(self._settings) if is_wanted(found, contexts, status))
 
     def _with_options(self, context: str | None) -> list[str] | None:
-        return None if context is None else self._known(client.dump_contexts(self._settings)).with_options(context)
+        return None if context is None else self._overlaid(client.dump_contexts(self._settings)).with_options(context)
 
-    def _known(self, cards: Iterable[ContextCard]) -> ModelSettings:
-        """Return this command's settings, with what the cards show of the daemon's."""
+    def _overlaid(self, cards: Iterable[ContextCard]) -> ModelSettings:
+        """Return this command's settings, overlaid with those that the contexts' cards show."""
         cards = list(cards)
         declared = {card.context: as_json(card.settings) for card in cards if card.settings}
         return self._settings.with_declared(declared, {card.context: 0 for card in cards if card.closed})
@@ -86,7 +85,7 @@ class OverKafka:
         return iter(sorted(cards, key=lambda card: (-card.trust, card.annotator)))
 
     def export(self, context: str | None) -> Iterator[Label]:
-        """Read the journal. Only the cards tell of the settings in the daemon's own file."""
+        """Read the journal, and add the settings from the daemon's own file, which only the cards show."""
         known, labels = self.settings_of_contexts(), client.read_journal(self._settings)
         for message in export(labels, context):
             is_option = labels.graph.contexts.model_settings.question_of(str(message.context))  # which inherits them
@@ -99,33 +98,59 @@ class OverKafka:
         return {card.context: msgspec.convert(card.settings, ContextSettings) for card in cards if card.settings}
 
     def repeats_by_pattern(self) -> dict[str, Repeats]:
-        """Return none: no topic tells."""
+        """Return nothing, since no topic has the daemon's own settings."""
         return {}
 
     def context(self, context: str) -> ContextCard | None:
         cards = list(client.dump_contexts(self._settings))
-        return next((card for card in with_question_cards(cards, self._known(cards)) if card.context == context), None)
+        return next(
+            (card for card in with_question_cards(cards, self._overlaid(cards)) if card.context == context),
+            None,
+        )
 
     def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
         message, before = Label(op="context", context=context, settings=fields, closed=closed), self.context(context)
-        _check(message, before)
+        _check_declaration(message, before)
         self.send([], [message])
         sent = time.monotonic()
         while (waited := time.monotonic() - sent) < _CONFIRMATION_SECONDS:
             card = self.context(context)
-            if card and _shows(card, message) and (waited > _UNSET_SECONDS or not _keeps(card, before, message)):
+            if (
+                card
+                and _has_change(card, message)
+                and (waited > _UNSET_SECONDS or not _has_unset_value(card, before, message))
+            ):
                 return card
             time.sleep(_POLL_SECONDS)
         cause = f"is one running? If so, see the topic {self._settings.prefix}.rejected"
         raise CommandError(f"the change was sent, but no daemon has confirmed it; {cause}")
 
     def erase(self, subject: Subject, name: str) -> None:
-        told = "the erasure is recorded, and a running daemon carries it out even if this command ends; waiting"
+        notice = "the erasure is recorded, and a running daemon carries it out even if this command ends; waiting"
         names = self._with_options(name) if subject == "context" else None
-        client.erase(self._settings, subject, names or [name], on_recorded=lambda: say(told))
+        client.erase(self._settings, subject, names or [name], on_recorded=lambda: say(notice))
 
     def compact(self) -> Compacted:
         return client.compact_journal(self._settings)
+
+
+class _Replica:
+    """A copy of the daemon's label table, read from the journal, that predicts the daemon's receipts."""
+
+    def __init__(self, labels: Labels, settings: ModelSettings) -> None:
+        self._labels, self._decoder = labels, Decoder(settings)
+        self._is_empty = not (labels.graph.items.size or labels.ids.size > 1 or labels.exclusions.rulings)
+
+    def receipt(self, batch: list[Label]) -> Receipt:
+        """Apply a batch, and return which of its messages lose to existing events. Only the daemon rejects any."""
+        if self._is_empty:
+            return Receipt(len(batch), [])
+        self._decoder.add_messages(batch, source="command", received=time.time_ns() // 1000, offset=0)
+        decoded = self._decoder.take_traced()
+        self._labels.apply(decoded.events)
+        lost = outranked.without_own_corrections(outranked.lose(self._labels, decoded.events), decoded.events)
+        places = decoded.indexes[lost].tolist()
+        return Receipt(len(batch), [], len(places), places)
 
 
 def _filtered(
@@ -143,7 +168,7 @@ def _filtered(
             held.discard(key)
 
 
-def _check(message: Label, card: ContextCard | None) -> None:
+def _check_declaration(message: Label, card: ContextCard | None) -> None:
     """Fail here on a declaration that the daemon would only report in its topic of rejections."""
     settings = ModelSettings()
     if card is not None:
@@ -155,14 +180,14 @@ def _check(message: Label, card: ContextCard | None) -> None:
         raise CommandError(rejection.reason)
 
 
-def _shows(card: ContextCard, message: Label) -> bool:
-    """Tell whether a card has what a declaration sets. What it unsets may have another value, from a file."""
+def _has_change(card: ContextCard, message: Label) -> bool:
+    """Tell whether a card has every value that a declaration sets."""
     wanted = {name: value for name, value in (message.settings or {}).items() if value is not None}
     has_settings = all((card.settings or {}).get(name) == value for name, value in wanted.items())
     return has_settings and message.closed in (None, card.closed)
 
 
-def _keeps(card: ContextCard, before: ContextCard | None, message: Label) -> bool:
+def _has_unset_value(card: ContextCard, before: ContextCard | None, message: Label) -> bool:
     """Tell whether a card still has a value that a declaration unsets."""
     now, then = card.settings or {}, (before and before.settings) or {}
     unset = (name for name, value in (message.settings or {}).items() if value is None)

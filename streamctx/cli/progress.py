@@ -7,7 +7,7 @@ from typing import Self
 
 from streamctx.cli.terminal import printable, say
 
-_QUIET_SECONDS = 1.0
+_FIRST_LINE_SECONDS = 1.0
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 5.0
 _CLEAR_LINE = "\r\x1b[K"
@@ -17,14 +17,13 @@ class Progress:
     """One line that is rewritten on a terminal; elsewhere, a new line now and then."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        """Start the wait before the first line."""
         self._clock = clock
         self._terminal = sys.stderr.isatty()
-        self._due = clock() + (_QUIET_SECONDS if self._terminal else _LOG_SECONDS)
+        self._due = clock() + (_FIRST_LINE_SECONDS if self._terminal else _LOG_SECONDS)
         self._drawn = False
 
     def show(self, text: str) -> None:
-        """Say what is going on, unless it is too soon."""
+        """Display a line of progress, unless the last was too recent."""
         if (now := self._clock()) < self._due:
             return
         self._due = now + (_TERMINAL_SECONDS if self._terminal else _LOG_SECONDS)
@@ -35,11 +34,10 @@ class Progress:
             say(text)
 
     def __enter__(self) -> Self:
-        """Return the progress line."""
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Wipe the line, so that what follows starts clean."""
+        """Clear the line on a terminal."""
         if self._drawn:
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
             self._drawn = False

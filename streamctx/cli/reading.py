@@ -1,23 +1,20 @@
 """The flags and messages of the commands that read files of labels."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
-from streamctx.cli.output import for_terminal
+from streamctx.cli.output import print_json
 from streamctx.cli.progress import Progress
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.core.fields import shown
 from streamctx.files import reading
 from streamctx.files.columns import NAMEABLE
-from streamctx.files.errors import FileError
 from streamctx.files.formats.sources import File
 from streamctx.files.label_file import LabelFile
+from streamctx.files.layouts.sides import SIDES
 from streamctx.files.options import DEFAULT_CONTEXT, ReadOptions
 from streamctx.files.questions import Questions
 
@@ -27,13 +24,13 @@ _PREVIEW = 10
 
 
 def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
-    """Add the flags that say how to read files, and with `gold` a file of gold."""
+    """Add the flags that say how to read files. With `gold`, add `--gold-sheet` too."""
     group = parser.add_argument_group("reading the files")
     add = group.add_argument
     add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
         optional = "; '' for none" if field in ("context", "time", "id", "sample", "prompt") else ""
-        held = f"{field} candidate of a comparison" if field in ("left", "right") else field
+        held = f"{field} side of a label about two items" if field in SIDES else field
         add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {held}{optional}")
     add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
     add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
@@ -57,7 +54,7 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
 
 
 def read_options(args: argparse.Namespace) -> ReadOptions:
-    """Return what the flags of `add_reading` say."""
+    """Return the options that the flags of `add_reading` give."""
     try:
         return ReadOptions(
             columns={field: name for field in NAMEABLE if (name := getattr(args, f"{field}_column")) is not None},
@@ -81,7 +78,7 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
 
 
 def gold_options(args: argparse.Namespace) -> ReadOptions:
-    """Return how to read the file of `--gold`."""
+    """Return the options for reading the file of `--gold`."""
     sheets = [args.gold_sheet] if args.gold_sheet else ()
     return replace(read_options(args), gold=True, sheets=sheets, sampled=getattr(args, "sampled", False))
 
@@ -114,28 +111,24 @@ def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: 
     predictions = read_files(args.predictions, settings, options)
     if labels:
         predictions.compare_with(labels, settings)
-        try:
-            predictions.check_predictions(labels.classes_named().__getitem__)
-        except FileError as error:
-            raise CommandError(str(error)) from None
+        predictions.check_predictions(labels.classes_named().__getitem__)
     return [predictions]
 
 
 def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFile | set[str]) -> LabelFile:
-    """Read the file of `--gold`, for labels or for their contexts. If there is just one, the file need not name it."""
+    """Read the file of `--gold`, given the labels or only their contexts. It need not name a sole context."""
     if args.gold == "-" and "-" in args.files:
         raise UsageError("only one file can come from stdin")
     contexts = labels if isinstance(labels, set) else labels.contexts
     asked = labels if isinstance(labels, set) else labels.asked()
     options = replace(gold_options(args), context=min(asked)) if len(asked) == 1 else gold_options(args)
-    gold = read_files(
-        [args.gold], settings, options, None if isinstance(labels, set) else labels.questions.under(settings)
-    )
-    if strangers := sorted(gold.contexts - contexts):
-        if contexts and len(strangers) == len(gold.contexts):
-            cause = f"its context {shown(strangers[0])} is not one of those labelled, such as {shown(min(contexts))}"
+    questions = None if isinstance(labels, set) else labels.questions.with_settings(settings)
+    gold = read_files([args.gold], settings, options, questions)
+    if unlabelled := sorted(gold.contexts - contexts):
+        if contexts and len(unlabelled) == len(gold.contexts):
+            cause = f"its context {shown(unlabelled[0])} is not one of those labelled, such as {shown(min(contexts))}"
             raise CommandError(f"{gold.reports[0].name}: {cause}")
-        gold.reports[0].note(f"nothing is labelled in some of its contexts, such as {shown(strangers[0])}")
+        gold.reports[0].note(f"nothing is labelled in some of its contexts, such as {shown(unlabelled[0])}")
     if not isinstance(labels, set):
         gold.compare_with(labels, settings)
     return gold
@@ -144,14 +137,11 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFi
 def read_files(
     files: Sequence[str | File], settings: ModelSettings, options: ReadOptions, questions: Questions | None = None
 ) -> LabelFile:
-    """Read and check whole files, or fail."""
+    """Read and check whole files, showing progress. Fails if any file has nothing usable."""
     with Progress() as line:
-        try:
-            read = reading.read(
-                files, settings, options, questions=questions, progress=lambda share: line.show(f"reading: {share:.0%}")
-            )
-        except FileError as error:
-            raise CommandError(str(error)) from None
+        read = reading.read(
+            files, settings, options, questions=questions, progress=lambda share: line.show(f"reading: {share:.0%}")
+        )
     with_labels = {report.file for report in read.reports if not report.is_empty}
     for report in read.reports:
         if report.file not in with_labels:
@@ -161,7 +151,7 @@ def read_files(
 
 
 def report_reading(read: LabelFile) -> None:
-    """Say how each file was understood, and what was assumed, left out and skipped."""
+    """Print how each file was understood, and what was assumed, left out and skipped."""
     for report in read.reports:
         for line in (report.summary(), *report.lines()):
             say(line)
@@ -169,4 +159,4 @@ def report_reading(read: LabelFile) -> None:
 
 def print_preview(read: LabelFile) -> None:
     """Print the first labels as JSON Lines, for `--dry-run`."""
-    sys.stdout.buffer.write(for_terminal(msgspec.json.Encoder().encode_lines(read.preview(_PREVIEW))))
+    print_json(read.preview(_PREVIEW))

@@ -41,7 +41,7 @@ class Serving:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        overdue = threading.Timer(_STOP_DEADLINE, _abandon)
+        overdue = threading.Timer(_STOP_DEADLINE, _exit_at_once)
         overdue.start()
         try:
             self._http.stop()
@@ -52,7 +52,7 @@ class Serving:
                 signal.signal(number, handler)
 
     def wait(self, seconds: float = _POLL) -> bool:
-        """Pause briefly, and tell whether to carry on. Raises if the daemon has failed."""
+        """Sleep briefly, and return false once a signal has asked for a stop. Raises if the daemon has failed."""
         time.sleep(seconds)
         if self.daemon.failure is not None:
             raise CommandError(str(self.daemon.failure) or repr(self.daemon.failure))
@@ -65,13 +65,13 @@ class Serving:
 
 
 def open_listener(settings: Settings) -> socket.socket:
-    """Open the HTTP socket, or say why not."""
+    """Open the HTTP socket. Raises `UsageError` if the settings do not allow it."""
     try:
         return server.listen(settings)
     except SettingsError as error:
         raise UsageError(str(error)) from None
 
 
-def _abandon() -> None:
+def _exit_at_once() -> None:
     log.error("not stopped after %g s, so exiting now; every acknowledged label is in the journal", _STOP_DEADLINE)
     os._exit(CommandError.exit_code)

@@ -1,4 +1,4 @@
-"""What commands say on stderr, and the errors that end them."""
+"""Messages on stderr, and the errors that end a command."""
 
 import re
 import sys

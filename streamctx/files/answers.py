@@ -13,7 +13,7 @@ from streamctx.core.id_keys import scope_of_context
 from streamctx.core.limits import MAX_CLASSES
 from streamctx.core.messages import Label
 from streamctx.core.options import NO, YES, Options
-from streamctx.files.dates import DateOrder
+from streamctx.files.cells.dates import DateOrder
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from streamctx.core.fields import shown
 from streamctx.files.errors import MissingColumnError
+from streamctx.files.layouts.sides import SIDES, UsualNames
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
 from streamctx.ingest.extras import Extras
@@ -19,8 +20,7 @@ def _with_id(*names: str) -> tuple[tuple[str, ...], ...]:
     return tuple((f"{name}id", name, f"{name}name") for name in names)
 
 
-# For each field: tiers of decreasing preference; in a tier, rivals; for a rival, its spellings, the best first.
-_USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
+_USUAL: dict[str, UsualNames] = {
     "context": [[("context", "contextid")]],
     "item": [
         [("item", "itemid", "itemname")],
@@ -47,14 +47,8 @@ _USUAL: dict[str, Sequence[Sequence[Sequence[str]]]] = {
     "op": [[("op",)]],
     "backfill": [[("backfill",)]],
 }
-_OF_COMPARISONS: dict[str, Sequence[Sequence[Sequence[str]]]] = {
-    "left": [[("left", "leftid", "leftitem")], [("modela", "itema", "item1", "first", "a")]],
-    "right": [[("right", "rightid", "rightitem")], [("modelb", "itemb", "item2", "second", "b")]],
-    "prompt": [[("prompt", "promptid")]],
-    "label": [*_USUAL["label"][:1], [("winner",), ("preferred",), ("choice",)], *_USUAL["label"][1:]],
-}
 _OF_OTHER_OPS = {field: [[(field.replace("_", ""),)]] for field in Extras._fields}
-_OF_TEXTS: Sequence[Sequence[Sequence[str]]] = [[("transcription", "transcript")], [("translation",)], [("text",)]]
+_OF_FREE_TEXT: UsualNames = [[("transcription", "transcript")], [("translation",)], [("text",)]]
 _GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
 
 
@@ -92,15 +86,15 @@ class Naming:
 
     named: Mapping[str, str]
     gold: bool = False
-    comparisons: bool = False
-    """Whether rows may have two sides, in place of an item."""
-    texts: bool = False
-    """Whether labels may be free text."""
+    side_names: Mapping[str, UsualNames] | None = None  # as in `SideColumns`, if rows may have sides
+    free_text: bool = False  # whether labels may be free text
 
     @classmethod
     def of(cls, options: ReadOptions) -> "Naming":
         """Return the naming that some options ask for."""
-        return cls(options.columns, options.gold, options.comparisons, options.texts)
+        return cls(
+            options.columns, options.gold, options.sides.usual_names if options.sides else None, options.free_text
+        )
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -109,9 +103,12 @@ class Naming:
 
     def score(self, header: Sequence[str]) -> float:
         """Return the share of the required fields that a header seems to have."""
-        has_sides = self.comparisons and self.has("left", header) and self.has("right", header)
-        found = (self.has(field, header) or (field == "item" and has_sides) for field in self.required)
+        found = (self.has(field, header) or (field == "item" and self.has_sides(header)) for field in self.required)
         return sum(found) / len(self.required)
+
+    def has_sides(self, header: Sequence[str]) -> bool:
+        """Tell whether rows may have sides in place of an item, and a header has a column for each."""
+        return bool(self.side_names) and all(self.has(side, header) for side in SIDES)
 
     def has(self, field: str, header: Sequence[str]) -> bool:
         """Tell whether some column could be a field."""
@@ -121,8 +118,8 @@ class Naming:
         """Return the place in the header of each field that is there. Raises `ValueError` if one is in doubt."""
         places: dict[str, int] = {}
         fields = ("context", "item", "label", "time") if self.gold else only
-        if self.comparisons:
-            fields = ("left", "right", "prompt", *fields)
+        if self.side_names:
+            fields = (*SIDES, "prompt", *fields)
         if "op" in fields and self.has("op", header):
             fields = (*fields, *_OF_OTHER_OPS)
         for field in sorted(fields, key=lambda field: field not in self.named):
@@ -150,9 +147,10 @@ class Naming:
             best = next((spelling for spelling in spellings if spelling in keys), None)
             return [place for place, key in enumerate(keys) if key == best]
 
-        tiers = (_USUAL | _OF_OTHER_OPS | (_OF_COMPARISONS if self.comparisons else {}))[field]
-        if self.texts and field == "label":
-            tiers = [*tiers, *_OF_TEXTS]
+        usual = (_USUAL | _OF_OTHER_OPS).get(field, ())
+        tiers = [*usual[:1], *(self.side_names or {}).get(field, ()), *usual[1:]]
+        if self.free_text and field == "label":
+            tiers += _OF_FREE_TEXT
         if self.gold and field == "label":
             tiers = [_GOLD, *tiers]
         if (name := self.named.get(field)) is not None:

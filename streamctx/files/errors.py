@@ -2,7 +2,7 @@
 
 
 class FileError(ValueError):
-    """A file cannot be read, or not without guessing. The message names the file, the line and the cause."""
+    """A file cannot be read without guessing, or cannot be written. The message gives the place and the cause."""
 
 
 class NoLabelsError(FileError):

@@ -7,12 +7,11 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from streamctx.core.fields import shown
-from streamctx.files import layouts
 from streamctx.files.answers import Answers
 from streamctx.files.columns import words
 from streamctx.files.errors import NoLabelsError
 from streamctx.files.formats.sources import File
-from streamctx.files.layouts import Layout
+from streamctx.files.layouts.detect import Layout, find_layout
 from streamctx.files.layouts.raters import is_summary
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
@@ -77,11 +76,11 @@ def _with_names(options: ReadOptions, names: dict[str, str]) -> ReadOptions:
 def _tables(file: File, options: ReadOptions) -> list[tuple[Report, Layout]]:
     """Return the file's table or, of a workbook, the sheets that hold labels."""
     if len(file.sources) == 1 or options.sheets:
-        return [(source.report, layouts.find(source, options)) for source in file.sources]
+        return [(source.report, find_layout(source, options)) for source in file.sources]
     found, failures = [], []
     for source in file.sources:
         try:
-            found.append((source.report, layouts.find(source, options)))
+            found.append((source.report, find_layout(source, options)))
         except NoLabelsError as error:
             failures.append(error)
     if not found:

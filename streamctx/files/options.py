@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from streamctx.core.values import class_key, spelling
-from streamctx.files.dates import DateOrder
-from streamctx.files.numbers import DecimalMark
+from streamctx.files.cells.dates import DateOrder
+from streamctx.files.cells.numbers import DecimalMark
+from streamctx.files.layouts.sides import SideColumns
 
 DEFAULT_CONTEXT = "default"
 
@@ -52,10 +53,8 @@ class ReadOptions:
     """Whether the rows are items to be labelled."""
     predictions: bool = False
     """Whether the rows are models' predictions."""
-    comparisons: bool = False
-    """Whether the settings allow rows that compare two candidates."""
-    texts: bool = False
-    """Whether they allow labels that are free text."""
+    sides: SideColumns | None = None  # set by the reader, if the settings allow labels about two items
+    free_text: bool = False  # set by the reader, if the settings allow labels that are free text
 
     def __post_init__(self) -> None:
         """Refuse options that cannot be met or that contradict each other."""

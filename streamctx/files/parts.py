@@ -1,6 +1,6 @@
 """A file's events before they are checked, each with its line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from streamctx.core.events import Column
 from streamctx.core.messages import Label
-from streamctx.core.values import TIE
-from streamctx.files.numbers import whole_number
+from streamctx.files.cells.numbers import whole_number
 from streamctx.files.values import is_true
 from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.validate import ABSENT, Unchecked
@@ -40,10 +39,13 @@ class Part(NamedTuple):
         columns = {field: getattr(self.rows, field).take(rows) for field in ABSENT}
         return Part.of_columns(self.lines[rows], columns, self.rows.backfill[rows])
 
+    def with_column(self, field: str, column: Any) -> "Part":
+        """Return a copy with another column for one field."""
+        return Part(replace(self.rows, **{field: column}), self.lines)
+
     def filled(self, field: str, value: object) -> "Part":
-        """Give one field the same value in every row."""
-        column: dict[str, Any] = {field: Column.full(value, len(self.lines))}
-        return Part(replace(self.rows, **column), self.lines)
+        """Return a copy in which one field has the same value in every row."""
+        return self.with_column(field, Column.full(value, len(self.lines)))
 
     def cells(self, *fields: str) -> Iterable[tuple[Any, ...]]:
         """Return each row's line and then these fields."""
@@ -66,22 +68,25 @@ def _extras(cells: dict[str, str]) -> Extras:
     return Extras(**fields)
 
 
-def drop_number_formats(parts: list[Part]) -> None:
-    """Undo, in place, the format that a spreadsheet or a data frame has given to names that are all whole numbers."""
+def drop_number_formats(parts: list[Part], keywords: Collection[str] = ()) -> None:
+    """Undo, in place, the format that a spreadsheet or a data frame has given to names that are all whole numbers.
+
+    Where rows have sides, every label but the `keywords` names one, so the three columns are judged together.
+    """
     for field in ("context", "item", "annotator", "id", "sample"):
-        _drop_number_format([getattr(part.rows, field) for part in parts])
-    if any(any(part.rows.left.values) for part in parts):  # winners name the same candidates
+        _drop_number_format([getattr(part.rows, field) for part in parts], ())
+    if any(any(part.rows.left.values) for part in parts):
         named = [column for part in parts for column in (part.rows.left, part.rows.right, part.rows.label)]
-        _drop_number_format(named, but=TIE)
+        _drop_number_format(named, keywords)
 
 
-def _drop_number_format(columns: list[Column[Any]], but: str = "") -> None:
+def _drop_number_format(columns: list[Column[Any]], keywords: Collection[str]) -> None:
     formatted = []
     for column in columns:
-        names = [name for name in column.values if name and name != but] if but else list(filter(None, column.values))
+        names = list(filter(None, set(column.values).difference(keywords) if keywords else column.values))
         if not ((text := "".join(names)).isascii() and text.isdigit()):
             if not all(map(whole_number, names)):
                 return
             formatted.append(column)
     for column in formatted:
-        column.values[:] = [name if not name or name == but else whole_number(name) for name in column.values]
+        column.values[:] = [name if not name or name in keywords else whole_number(name) for name in column.values]

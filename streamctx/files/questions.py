@@ -26,7 +26,7 @@ class Questions:
         self._questions: defaultdict[str, Question] = defaultdict(Question)
         self._texts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def under(self, settings: ModelSettings) -> "Questions":
+    def with_settings(self, settings: ModelSettings) -> "Questions":
         """Return the same questions, for a file that is read under other settings."""
         same = copy(self)
         same.settings = settings

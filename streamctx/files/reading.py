@@ -10,13 +10,15 @@ import numpy as np
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
 from streamctx.core.fields import shown
-from streamctx.files import lists, probabilities, repeats
+from streamctx.files import repeats
 from streamctx.files.answers import Answers
+from streamctx.files.cells import lists, probabilities
+from streamctx.files.cells.normalize import normalize_values
 from streamctx.files.checks import classes, input_limits, overlaps, suspects
 from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import Input, open_inputs
 from streamctx.files.label_file import LabelFile
-from streamctx.files.normalize import normalize_values
+from streamctx.files.layouts.sides import side_columns
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
@@ -42,7 +44,7 @@ def read(
     Gold takes the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a file is ambiguous
     or most of it is bad.
     """
-    options = replace(options or ReadOptions(), comparisons=settings.may_have_sides, texts=settings.may_be_text)
+    options = replace(options or ReadOptions(), sides=side_columns(*settings.layers), free_text=settings.may_be_text)
     began = began or time.time_ns() // 1000
     questions = questions or Questions(settings)
     given = [files] if isinstance(files, str) else files

@@ -39,7 +39,7 @@ class Report:
         """What messages call it."""
         return self.file if self.sheet is None else f"{self.file}, sheet {shown(self.sheet)}"
 
-    def of_sheet(self, sheet: str) -> "Report":
+    def of_sheet(self, sheet: str | None) -> "Report":
         """Start the report on one of this workbook's sheets."""
         return Report(self.file, sheet, self.form, self.typed)
 

@@ -1,21 +1,32 @@
 import csv
 import errno
 import gzip
+import io
 import json
 import stat
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from streamctx.cli.output import write_posteriors
+from streamctx.cli.output import extension, write
 from streamctx.cli.progress import Progress
 from streamctx.core.messages import Posterior
+from streamctx.engine.publish.fields import columns_of
 from streamctx.files.formats.sources import load
 from streamctx.files.options import ReadOptions
 from streamctx.files.posteriors import read_posteriors
+from streamctx.files.writers import delimited
+from streamctx.files.writers.formulas import defuse
+from streamctx.files.writers.results import encode_posteriors
 
 COMMON = {"context": "c", "n_labels": 2, "status": "open", "revision": 1, "time": "2020-01-01T00:00:00Z"}
 FORMULAS = ["=1+1", "+x", "-x", "@x", "'=x"]
+
+
+def write_posteriors(pages, path, **options):
+    write(encode_posteriors(pages, extension(path), **options), path)
 
 
 def categorical(item, label="1"):
@@ -26,11 +37,12 @@ def categorical(item, label="1"):
 POSTERIORS = [
     *(categorical(text, text) for text in (*FORMULAS, "1", 'a "b",\tc\nd', "a\rb", "a;b", "é")),
     Posterior(item="scalar", label=-2.5, stddev=0.5, flags=(), **COMMON),
+    Posterior(item="typed", type="text", label="[1]", flags=(), **COMMON),
     Posterior(item="vector", label=[-1.0, 2.0], stddev=[0.5, 0.5], flags=(), **COMMON),
 ]
 
 
-@pytest.mark.parametrize("name", ["p.jsonl", "p.json", "p.csv", "p.TSV", "p.csv.gz", "p"])
+@pytest.mark.parametrize("name", ["p.jsonl", "p.json", "p.csv", "p.TSV", "p.csv.gz", "p.parquet", "p"])
 def test_every_format_reads_back_as_it_was_written(tmp_path, name):
     write_posteriors([POSTERIORS[:3], [], POSTERIORS[3:]], tmp_path / name)
     assert read_posteriors(load(str(tmp_path / name), ReadOptions())) == POSTERIORS
@@ -56,6 +68,48 @@ def test_a_name_that_another_separator_would_cut_is_quoted(tmp_path, name, item)
     text = (tmp_path / name).read_text()
     assert f'"{item}"' in text
     assert '"plain"' not in text
+
+
+TEXTS = st.text("a1 ,;\t\r\n\"'=-＋\0é", max_size=4)
+VALUES = (TEXTS, st.none(), st.integers(-9, 9), st.floats(-9, 9), st.dictionaries(TEXTS, st.integers(0, 9), max_size=2))
+COLUMNS = st.sampled_from([*VALUES, st.one_of(*VALUES, st.booleans(), st.lists(TEXTS))])
+
+
+@given(st.lists(COLUMNS.flatmap(lambda values: st.lists(values, min_size=3, max_size=3)), min_size=2, max_size=4))
+@pytest.mark.parametrize("separator", ",\t")
+def test_columns_are_written_as_the_csv_module_would_write_their_rows(separator, columns):
+    def cell(value):
+        if value is None:
+            return ""
+        return defuse(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+    expected, others = io.StringIO(), set(",;\t") - {separator}
+    for row in zip(*columns, strict=True):
+        is_ambiguous = any(isinstance(value, str) and others & set(value) for value in row)
+        quoting = csv.QUOTE_ALL if is_ambiguous else csv.QUOTE_MINIMAL
+        csv.writer(expected, delimiter=separator, quoting=quoting).writerow(map(cell, row))
+    assert delimited.rows(columns, separator).decode() == expected.getvalue()
+
+
+@pytest.mark.parametrize("extension", [".jsonl", ".json", ".csv", ".tsv", ".parquet"])
+def test_columns_and_messages_give_the_same_file(extension):
+    from_columns = encode_posteriors([columns_of(POSTERIORS)], extension)
+    assert b"".join(from_columns) == b"".join(encode_posteriors([POSTERIORS], extension))
+
+
+@pytest.mark.parametrize("name", ["p.jsonl", "p.json", "p.csv", "p.tsv", "p.parquet"])
+def test_a_label_that_is_a_list_of_objects_is_written_as_json(tmp_path, name):
+    labels = [[{"start": 0, "end": 2, "class": 'a,\t"b'}], []]
+    posteriors = [Posterior(item="i", label=label, confidence=0.5, flags=(), **COMMON) for label in labels]
+    write_posteriors([posteriors], tmp_path / name)
+    source = load(str(tmp_path / name), ReadOptions()).sources[0]
+    table = source.table(lambda header: "label" in header, source.report)
+    assert [json.loads(row["label"]) for _, row in table.rows(table.header, needed=0)] == labels
+
+
+def test_the_type_is_the_last_column_so_that_the_others_keep_their_places(tmp_path):
+    write_posteriors([[categorical("i", "cat")]], tmp_path / "p.csv", class_columns=True)
+    assert (tmp_path / "p.csv").read_text().splitlines()[0].endswith(",revision,time,mean,p_cat,type")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

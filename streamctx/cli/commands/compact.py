@@ -6,7 +6,6 @@ from pathlib import Path
 
 from streamctx.backends import sqlite
 from streamctx.backends.compaction import compact
-from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.terminal import CommandError, UsageError, say
@@ -15,7 +14,6 @@ from streamctx.core.messages import Compacted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="the directory of a daemon that is stopped")
     add_connection(parser)
     options.add_settings(parser, "journal", ("partitions",))
@@ -41,5 +39,3 @@ def _compact_directory(directory: Path) -> Compacted:
             return compact(backend.store())
     except sqlite.LockedError as error:
         raise CommandError(f"{error}; give that daemon's --url instead") from None
-    except (StartupError, UnavailableError) as error:
-        raise CommandError(str(error)) from None

@@ -1,13 +1,10 @@
 """`streamctx context`: show, declare, close or delete one context of a running daemon."""
 
 import argparse
-import sys
-
-import msgspec
 
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect, report_erasure
-from streamctx.cli.output import for_terminal
+from streamctx.cli.output import print_json
 from streamctx.cli.terminal import CommandError, UsageError
 from streamctx.config import loading
 from streamctx.config.model import ContextSettings
@@ -17,7 +14,6 @@ _FIELDS = ContextSettings.__struct_fields__
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     parser.add_argument("name", type=options.identifier, metavar="NAME", help="with no flags, its card is shown")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--close", dest="closed", action="store_const", const=True, help="refuse further labels, and freeze results")
@@ -37,17 +33,15 @@ def main(args: argparse.Namespace) -> None:
         if args.delete:
             report_erasure(f"the context {args.name!r}", connection.erase("context", args.name))
             return
-        if fields or args.closed is not None:
-            card = connection.declare(args.name, fields, closed=args.closed)
-        elif (found := connection.context(args.name)) is not None:
-            card = found
-        else:
-            raise CommandError(f"there is no context {args.name!r}; declare it with a flag such as --classes or --type")
-    sys.stdout.buffer.write(for_terminal(msgspec.json.format(msgspec.json.encode(card)) + b"\n"))
+        is_change = fields or args.closed is not None
+        card = connection.declare(args.name, fields, closed=args.closed) if is_change else connection.context(args.name)
+    if card is None:
+        raise CommandError(f"there is no context {args.name!r}; declare it with a flag such as --classes or --type")
+    print_json([card], indent=2)
 
 
 def _fields(args: argparse.Namespace) -> dict[str, object]:
-    """Return the settings that the flags give or unset. A file's and the environment's are the daemon's own."""
+    """Return the settings that the flags set, and `None` for those that they unset."""
     flags = {name: value for name, value in options.flags_from(args).items() if name in _FIELDS}
     unset = [name.strip().replace("-", "_") for name in args.unset.split(",")] if args.unset else []
     for name in unset:

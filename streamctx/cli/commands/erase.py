@@ -8,12 +8,10 @@ from streamctx.config.service import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     parser.add_argument("--annotator", required=True, type=options.identifier, metavar="NAME", help="whom to erase")
     add_connection(parser)
 
 
 def main(args: argparse.Namespace) -> None:
-    """Return once the erasure is complete."""
     with connect(args, options.settings_from(args, Settings)) as connection:
         report_erasure("the annotator", connection.erase("annotator", args.annotator))

@@ -8,16 +8,10 @@ from typing import TypeVar
 
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
-from streamctx.cli.output import (
-    add_output,
-    check_class_columns,
-    check_output,
-    write_cards,
-    write_labels,
-    write_posteriors,
-)
+from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
 from streamctx.cli.terminal import UsageError
 from streamctx.config.service import Settings
+from streamctx.files.writers.results import encode_cards, encode_labels, encode_posteriors
 
 T = TypeVar("T")
 
@@ -26,7 +20,6 @@ _IN_PLACE = True  # of posteriors, where a flag names no file of its own
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     add_output(parser)
     for flag, what in (("--annotators", "scorecards"), ("--labels", "settings, items, gold and labels, for `send`")):
         text = f"write the {what}: to this file, or else in place of the posteriors"
@@ -36,23 +29,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    """Write each file whole, or fail."""
     files = _files(args)
     for what, path in files.items():
         check_output(path, args.config, *(other for name, other in files.items() if name != what))
     check_class_columns(args)
     with connect(args, options.settings_from(args, Settings)) as connection:
-        if "posteriors" in files:
-            posteriors = _pages(connection.dump(args.context, args.status))
-            write_posteriors(posteriors, files["posteriors"], class_columns=args.class_columns)
-        if "annotators" in files:
-            write_cards(_pages(connection.annotators(args.context)), files["annotators"])
-        if "labels" in files:
-            write_labels(_pages(connection.export(args.context)), files["labels"])
+        for what, path in files.items():
+            if what == "posteriors":
+                posteriors = _pages(connection.dump(args.context, args.status))
+                write(encode_posteriors(posteriors, extension(path), class_columns=args.class_columns), path)
+            elif what == "annotators":
+                write(encode_cards(_pages(connection.annotators(args.context)), extension(path)), path)
+            else:
+                write(encode_labels(_pages(connection.export(args.context)), extension(path)), path)
 
 
 def _files(args: argparse.Namespace) -> dict[str, Path | None]:
-    """Return where each thing that is wanted goes; `None` is stdout."""
+    """Return the file for each of posteriors, annotators and labels that is wanted; `None` is stdout."""
     given = {what: path for what in ("annotators", "labels") if (path := getattr(args, what)) is not None}
     in_place = [what for what, path in given.items() if path is _IN_PLACE]
     if len(in_place) > 1:
@@ -61,7 +54,7 @@ def _files(args: argparse.Namespace) -> dict[str, Path | None]:
         in_place = ["posteriors"]
     if in_place != ["posteriors"] and (args.status or args.class_columns):
         raise UsageError("--status and --class-columns are about posteriors, and none are being written")
-    return given | dict.fromkeys(in_place, args.output)
+    return dict.fromkeys(in_place, args.output) | {what: path for what, path in given.items() if what not in in_place}
 
 
 def _pages(messages: Iterator[T]) -> Iterator[list[T]]:

@@ -1,17 +1,13 @@
 """`streamctx preview`: what the daemon would make of a topic's first records, as JSON Lines."""
 
 import argparse
-import sys
 import time
 from typing import Any
 
-import msgspec
-
-from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.kafka import client
 from streamctx.backends.protocols import Delivery
 from streamctx.cli import options
-from streamctx.cli.output import for_terminal
+from streamctx.cli.output import print_json
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.service import Settings
 from streamctx.core.id_keys import scope_key, spelled_key
@@ -21,11 +17,8 @@ from streamctx.ingest.topics.errors import RegistrySetupError, RegistryUnavailab
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.ingest.topics.record import with_key_and_headers
 
-_FAILURES = (StartupError, UnavailableError, RegistrySetupError, RegistryUnavailableError)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     parser.add_argument("topic", metavar="TOPIC", help="the topic to read, with its table in `inputs` if it has one")
     parser.add_argument("--limit", type=options.positive, default=10, metavar="N", help="how many records (10)")
     options.add_settings(parser, "input", ("bootstrap_servers", "prefix", "schema_registry_url", "inputs"), tables=True)
@@ -42,7 +35,7 @@ def main(args: argparse.Namespace) -> None:
         reader = RecordReader(settings)
         deliveries = client.first_records(settings, args.topic, args.limit)
         outcomes = [_decode(reader, settings, delivery) for delivery in deliveries]
-    except _FAILURES as error:
+    except (RegistrySetupError, RegistryUnavailableError) as error:
         raise CommandError(str(error)) from None
     for delivery, outcome in zip(deliveries, outcomes, strict=True):
         _print(delivery, outcome)
@@ -74,6 +67,4 @@ def _print(delivery: Delivery, outcome: Decoded) -> None:
             message.id_scope = delivery.topic
         lines.append(place | {"event": message})
     lines += [place | {"rejected": with_key_and_headers(each, record)} for each in outcome.rejections]
-    text = msgspec.json.Encoder().encode_lines(lines)
-    sys.stdout.buffer.write(for_terminal(text) if sys.stdout.isatty() else text)
-    sys.stdout.buffer.flush()
+    print_json(lines)

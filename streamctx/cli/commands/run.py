@@ -15,11 +15,10 @@ from streamctx.config.service import Settings
 log = logging.getLogger(__name__)
 
 _SWITCH_SECONDS = 0.0005
-"""How long a thread waits for the interpreter. A label passes through several, which wait after each socket call."""
+"""The interpreter's switch interval. A label passes through several threads, which wait after each socket call."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     options.add_daemon(parser)
 
 
@@ -29,7 +28,7 @@ def main(args: argparse.Namespace) -> None:
     start_logging(settings)
     sys.setswitchinterval(_SWITCH_SECONDS)
     if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, _carry_on)
+        signal.signal(signal.SIGHUP, _ignore_hangup)
     store = f"Kafka at {settings.bootstrap_servers}" if settings.servers else f"SQLite in {settings.data_dir}"
     try:
         from streamctx.cli.serving import Serving, open_listener  # slow, and not needed for --help
@@ -47,5 +46,5 @@ def main(args: argparse.Namespace) -> None:
     log.info("stopped")
 
 
-def _carry_on(*arguments: object) -> None:
+def _ignore_hangup(*arguments: object) -> None:
     log.warning("SIGHUP is ignored: settings are read only at start, and SIGTERM stops the daemon")

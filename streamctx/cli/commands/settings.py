@@ -14,7 +14,6 @@ from streamctx.config.service import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags, which are those of `run`."""
     options.add_daemon(parser)
 
 
@@ -38,7 +37,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _assignment(key: str, name: str, value: object) -> str:
-    """Return the line that sets something, or a comment without its secrets."""
+    """Return the TOML line for a setting or, if it holds a secret, a comment with the secret hidden."""
     secrets = [] if name in ModelSettings.__struct_fields__ else list(secrets_in(name, value))
     if not secrets:
         return f"{key} = {toml(value)}"

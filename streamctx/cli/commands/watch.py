@@ -1,20 +1,16 @@
 """`streamctx watch`: posteriors as they are published, as JSON Lines."""
 
 import argparse
-import sys
 from contextlib import suppress
-
-import msgspec
 
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
-from streamctx.cli.output import for_terminal
+from streamctx.cli.output import print_json
 from streamctx.cli.terminal import say
 from streamctx.config.service import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     options.add_filters(parser)
     parser.add_argument("--from-start", action="store_true", help="begin with what is already published")
     add_connection(parser)
@@ -25,8 +21,4 @@ def main(args: argparse.Namespace) -> None:
     with suppress(KeyboardInterrupt), connect(args, options.settings_from(args, Settings)) as connection:
         updates = connection.follow(args.context, args.status, from_start=args.from_start)
         say(f"watching {connection.name}")
-        terminal = sys.stdout.isatty()
-        for update in updates:
-            line = msgspec.json.encode(update) + b"\n"
-            sys.stdout.buffer.write(for_terminal(line) if terminal else line)
-            sys.stdout.buffer.flush()
+        print_json(updates)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from streamctx.core.limits import MAX_MESSAGE_BYTES
-from streamctx.files.formats import cells
+from streamctx.files.formats import regular_csv
 from streamctx.files.formats.table import HEAD, LINES_ABOVE_HEADER, Block, Score, Table, header_rank
 from streamctx.files.formats.text import blocks
 from streamctx.files.report import Report, count
@@ -72,7 +72,7 @@ class Delimited(Table):
         for block in blocks(self.text, self.start, self.report):
             end += len(block)
             text = unfinished + block
-            if encoded := cells.encode(text, self.separator, len(self.header), places):
+            if encoded := regular_csv.encode(text, self.separator, len(self.header), places):
                 offsets, columns = encoded
                 if not all(self.header[place] in c.values for place, c in zip(places, columns, strict=True)):
                     yield Block(line + offsets, columns)

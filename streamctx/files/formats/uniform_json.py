@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.core.events import Column
-from streamctx.files.formats.cells import Buffer
+from streamctx.files.formats.regular_csv import Buffer
 
 _Scalar = str | int | float | bool | None
 _FLAT_OBJECT = msgspec.json.Decoder(dict[str, _Scalar])

@@ -7,17 +7,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamctx.config.model import ContextSettings
 from streamctx.core.events import Column
 from streamctx.core.fields import shown
+from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
-from streamctx.files.layouts import ids, rivals
+from streamctx.files.layouts import ids, other_columns
+from streamctx.files.layouts.sides import SIDES, SideColumns, side_columns
 from streamctx.files.layouts.totals import without_totals
-from streamctx.files.layouts.winners import name_winners
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, extras_column
 from streamctx.files.report import Report, listed
@@ -50,7 +52,7 @@ class Long:
     @classmethod
     def of_messages(cls, table: Table, options: ReadOptions) -> "Long":
         """Find the columns of a log of messages."""
-        naming = Naming(options.columns, comparisons=True)
+        naming = Naming(options.columns, side_names={field: [[(field,)]] for field in (*SIDES, "prompt")})
         return cls(table, naming, naming.locate(table.header), True, None, None, is_message_log=True)
 
     @classmethod
@@ -60,18 +62,12 @@ class Long:
         places = naming.locate(header)
         nameless = "annotator" not in places and "op" not in places
         keys, content = list(map(name_key, header)), None
-        has_sides = "left" in places and "right" in places
-        if (
-            nameless
-            and not has_sides
-            and "item" not in places
-            and "id" in keys
-            and naming.named.keys().isdisjoint(("item", "id"))
-        ):
+        has_sides = places.keys() >= set(SIDES)
+        lacks_item = "item" not in places and not has_sides
+        if nameless and lacks_item and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
             naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
-            content = next(
-                (keys.index(key) for key in _CONTENT if key in keys and keys.index(key) not in places.values()), None
-            )
+            descriptive = (keys.index(key) for key in _CONTENT if key in keys)
+            content = next((place for place in descriptive if place not in places.values()), None)
         if nameless:  # an `id` in one person's file numbers its rows or items, and so do the others'
             naming = replace(naming, named={"id": ""} | dict(naming.named))
             places = naming.locate(header)
@@ -84,7 +80,7 @@ class Long:
                 cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
                 raise MissingColumnError(cause)
         if not (options.gold or has_sides):
-            rivals.check(table, naming, places)
+            other_columns.check(table, naming, places)
         guessed = nameless and not options.gold and options.annotator is None
         advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
         return cls(table, naming, places, options.gold or not nameless, advice if guessed else None, content)
@@ -100,28 +96,27 @@ class Long:
                 raise report.error(f"{cause}, or name the one person with --annotator; or, {_WIDE}", table.header_line)
             columns.append(f"all by {shown(annotator)}")
         report.layout = f"a row for each label ({', '.join(columns)})"
-        if isinstance(table, Records):
-            parts = list(self._from_records(table, answers))
-        else:
-            parts = list(self._from_table(answers))
+        parts = list(self._from_records(table, answers) if isinstance(table, Records) else self._from_table(answers))
         if self.is_message_log:
             report.layout, answers.is_message_log = "a row for each message", True
             return parts
-        if "left" in self.places and "right" in self.places:
-            parts = [name_winners(part, table.header, self.places) for part in parts]
+        if (sides := answers.options.sides) and self.places.keys() >= set(SIDES):
+            parts = [self._with_side_labels(part, sides) for part in parts]
         if not isinstance(table, Records):
-            drop_number_formats(parts)
+            drop_number_formats(parts, sides.keywords if sides else ())
         if not self.names_annotators:
             parts = without_totals([part.filled("annotator", annotator) for part in parts], report)
         return parts if "id" in self.naming.named else ids.vet(parts, report, table=not isinstance(table, Records))
 
+    def _with_side_labels(self, part: Part, columns: SideColumns) -> Part:
+        cells = {side: getattr(part.rows, side) for side in SIDES}
+        headings = {side: self.table.header[self.places[side]] for side in SIDES}
+        return part.with_column("label", columns.read_labels(part.rows.label, cells, headings, name_key))
+
     def _from_table(self, answers: Answers) -> Iterator[Part]:
         places = self.places if self.content is None else self.places | {"content": self.content}
-        last = (
-            places["op"]
-            if "op" in places
-            else max(places.get(field, 0) for field in (*self.naming.required, "left", "right"))
-        )
+        required = ("op",) if "op" in places else (*self.naming.required, *SIDES)
+        last = max(places.get(field, 0) for field in required)
         for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
             if self.is_message_log and answers.report.form != "Parquet":
@@ -163,18 +158,14 @@ class Long:
 
 
 def _check_for_sides(header: list[str], options: ReadOptions) -> None:
-    """Raise `MissingColumnError` with advice, if a table that has no item was meant to hold comparisons."""
-    naming = Naming(options.columns, comparisons=True)
-    if options.comparisons and not options.gold:
-        cause = f"found no item column, nor both sides of a comparison, among {listed(header)}"
+    """Raise `MissingColumnError` with advice, if a table that has no item was meant to have two sides."""
+    if options.sides and not options.gold:
+        cause = f"found no item column, nor both sides, among {listed(header)}"
         raise MissingColumnError(f"{cause}; name them with --left-column and --right-column")
-    if (
-        not options.comparisons
-        and naming.has("left", header)
-        and naming.has("right", header)
-        and naming.has("label", header)
-    ):
-        raise MissingColumnError("found no item column, but two sides; for comparisons, pass --type pairwise")
+    for name in () if options.sides else LABEL_TYPES:
+        naming = Naming.of(replace(options, sides=side_columns(ContextSettings(type=name))))
+        if naming.has_sides(header) and naming.has("label", header):
+            raise MissingColumnError(f"found no item column, but two sides; to read those, pass --type {name}")
 
 
 def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, str]) -> Part | None:

@@ -1,1 +1,1 @@
-"""Write results to files."""
+"""Encode posteriors, scorecards and labels as JSON Lines, JSON, CSV, TSV or Parquet."""

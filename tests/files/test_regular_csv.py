@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamctx.files.formats import cells
+from streamctx.files.formats import regular_csv
 
 CELLS = st.text('ab,"\né ', max_size=4) | st.text("ab", min_size=7, max_size=18)
 
@@ -31,22 +31,22 @@ def by_the_csv_module(text):
 def test_well_formed_csv_is_read_as_the_csv_module_reads_it(rows, quoting):
     text = io.StringIO()
     csv.writer(text, quoting=quoting, lineterminator="\n").writerows(rows)
-    assert rows_and_lines(cells.encode(text.getvalue(), ",", 2, [0, 1])) == by_the_csv_module(text.getvalue())
+    assert rows_and_lines(regular_csv.encode(text.getvalue(), ",", 2, [0, 1])) == by_the_csv_module(text.getvalue())
 
 
 @given(st.text('a,"\n', max_size=12))
 @settings(max_examples=500, deadline=None)
 def test_anything_else_is_declined_rather_than_misread(text):
-    if encoded := cells.encode(text + "\n", ",", 2, [0, 1]):
+    if encoded := regular_csv.encode(text + "\n", ",", 2, [0, 1]):
         assert rows_and_lines(encoded) == by_the_csv_module(text + "\n")
 
 
 def test_cells_that_share_a_hash_are_not_merged(monkeypatch):
-    monkeypatch.setattr(cells, "_MIX", np.uint64(0))
-    assert cells.encode("11111111x,a\n22222222x,a\n", ",", 2, [0]) is None
+    monkeypatch.setattr(regular_csv, "_MIX", np.uint64(0))
+    assert regular_csv.encode("11111111x,a\n22222222x,a\n", ",", 2, [0]) is None
 
 
 def test_cells_that_share_a_slot_are_not_merged(monkeypatch):
-    monkeypatch.setattr(cells, "_SLOT_BITS", 1)
-    _, (column,) = cells.encode("".join(f"{cell},x\n" for cell in "edcbaabcde"), ",", 2, [0])
+    monkeypatch.setattr(regular_csv, "_SLOT_BITS", 1)
+    _, (column,) = regular_csv.encode("".join(f"{cell},x\n" for cell in "edcbaabcde"), ",", 2, [0])
     assert (column.values, column.tolist()) == (list("edcba"), list("edcbaabcde"))

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from streamctx.config.model import ContextSettings
 from streamctx.core.fields import shown
 from streamctx.core.masks import where
-from streamctx.files import dates, numbers
 from streamctx.files.answers import Answers
+from streamctx.files.cells import dates, numbers
 from streamctx.files.errors import AmbiguousError
 from streamctx.files.parts import Part
 from streamctx.files.report import Report

@@ -1,0 +1,82 @@
+"""Encode columns as CSV or TSV that is safe to open in a spreadsheet.
+
+The bytes are those that the `csv` module would write. Working on whole columns is several times as fast.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import repeat
+from types import NoneType
+from typing import Any
+
+import msgspec
+
+from streamctx.files.writers.formulas import defuse
+
+_JSON = msgspec.json.Encoder()
+_GUESSED_SEPARATORS = frozenset(",;\t")  # a spreadsheet may cut a row at any of these, whatever the file's own is
+_SPECIAL = re.compile(r"[\",;\t\r\n]|\0['\s=+\-@＝＋－＠]")  # in texts that each follow a NUL
+
+
+def header(names: Sequence[str], separator: str) -> bytes:
+    """Return the header line."""
+    is_ambiguous = not _GUESSED_SEPARATORS.isdisjoint("".join(names))
+    cells = (_quoted(name) if is_ambiguous else _escaped(name, separator) for name in names)
+    return f"{separator.join(cells)}\r\n".encode()
+
+
+def rows(columns: Sequence[list[Any] | None], separator: str) -> bytes:
+    """Return a line for each row. A column that is `None` is empty; the first may not be.
+
+    Values other than text are written as JSON. A row is quoted throughout if some text in it, such as `a;=1+1`, has
+    another separator, at which a spreadsheet could cut it and run the rest.
+
+    >>> rows([["=a", "b;c"], None, [{"k": 1}, 2.5]], ",").decode().split()
+    ['\\'=a,,"{""k"":1}"', '"b;c","","2.5"']
+    """
+    fully_quoted: set[int] = set()
+    cells = [repeat("") if values is None else _cells(values, separator, fully_quoted) for values in columns]
+    lines = list(map(separator.join, zip(*cells, strict=False)))
+    for row in fully_quoted:
+        own = (column[row] if isinstance(column, list) else "" for column in cells)
+        lines[row] = separator.join(cell if cell.startswith('"') else f'"{cell}"' for cell in own)
+    return "\r\n".join([*lines, ""]).encode()
+
+
+def _cells(values: list[Any], separator: str, fully_quoted: set[int]) -> list[str]:
+    """Return one column's cells, and add to `fully_quoted` the rows whose text has another separator."""
+    if isinstance(values[0], str) and _are_plain_texts(values):
+        return values
+    types = set(map(type, values))
+    if types <= {int, float, NoneType}:
+        return _JSON.encode(values).decode()[1:-1].replace("null", "").split(",")
+    if types == {dict} and all(values):  # each has quotes, and none a line break
+        objects = _JSON.encode_lines(values).replace(b'"', b'""')
+        return (b'"' + objects[:-1].replace(b"\n", b'"\n"') + b'"').decode().split("\n")
+
+    texts = {value for value in values if isinstance(value, str)}
+    other_separators = _GUESSED_SEPARATORS - {separator}
+    if ambiguous := {text for text in texts if not other_separators.isdisjoint(text)}:
+        fully_quoted.update(row for row, value in enumerate(values) if isinstance(value, str) and value in ambiguous)
+    known = {None: ""} | {text: _escaped(defuse(text), separator) for text in texts}
+    return [
+        known[value] if isinstance(value, str | NoneType) else _escaped(_JSON.encode(value).decode(), separator)
+        for value in values
+    ]
+
+
+def _are_plain_texts(values: list[Any]) -> bool:
+    """Tell whether all the values are texts that need neither quotes nor a guard against formulas."""
+    try:
+        return _SPECIAL.search("\0" + "\0".join(set(values))) is None
+    except TypeError:
+        return False
+
+
+def _escaped(text: str, separator: str) -> str:
+    needs_quotes = separator in text or '"' in text or "\n" in text or "\r" in text
+    return _quoted(text) if needs_quotes else text
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
