@@ -9,7 +9,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import KafkaError
+from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError, KafkaError, NotCoordinatorError
 
 from tests.support import wait_until
 
@@ -17,6 +17,20 @@ Key = tuple[str, str]
 
 CLIENT = os.environ.get("STREAMCTX_TEST_CLIENT") or "kafka-python"
 """The `kafka_client` of the daemons and commands under test."""
+
+
+def await_group_coordinator(bootstrap: str) -> None:
+    """Wait until a broker answers about groups. A new one creates its offsets topic only when it is first asked."""
+    with KafkaAdminClient(bootstrap_servers=bootstrap) as admin:
+
+        def answers() -> bool:
+            try:
+                admin.list_group_offsets("streamctx-tests")
+            except (CoordinatorNotAvailableError, CoordinatorLoadInProgressError, NotCoordinatorError):
+                return False
+            return True
+
+        wait_until(answers, "the group coordinator", timeout=60)
 
 
 class Topics:
