@@ -30,14 +30,14 @@ def groups(datasets):
     [
         ("single", 0.826, 0.505, 0.09, -0.02),
         ("multi", 0.795, 0.45, 0.09, -0.025),
-        ("hard", 0.555, 1.29, 0.2, -0.025),
-        ("rules", 0.69, 0.88, 0.2, -0.02),
+        ("hard", 0.558, 1.209, 0.18, -0.025),
+        ("rules", 0.74, 0.8, 0.13, 0.03),
     ],
 )
 def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, log_loss, ece, worst):
     group = groups[name]
     found = mean_of(group.cases)
-    assert found.accuracy >= accuracy
+    assert found.accuracy >= accuracy > mean_of(group.cases, model="vote").accuracy
     assert found.log_loss <= log_loss
     assert found.ece <= ece
     assert group.worst_against_vote(group.figures()) >= worst
@@ -57,7 +57,7 @@ def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, lo
 )
 def test_gold_pays_and_no_workflow_does_much_harm(groups, workflow, gain, worst):
     cases = groups["single"].cases + groups["multi"].cases
-    outcomes = np.array([workflows.outcome(workflow, fits, seeds=1) for fits in cases])
+    outcomes = np.array([workflows.outcome(workflow, fits, seeds=2) for fits in cases])
     accuracy, log_loss, _ = (outcomes[:, 0] - outcomes[:, 1]).T
     assert accuracy.mean() >= gain
     assert accuracy.min() >= worst
@@ -141,6 +141,7 @@ def test_the_hierarchy_beats_pooling_and_separate_fits_on_the_synthetic_defaults
     assert rmse.pop("robust") < min(rmse.values())
 
 
+@pytest.mark.slow
 def test_suggestions_beat_random_assignment_at_the_same_budget():
     suggested, at_random = suggestions.compare(suggestions.CROWD, seeds=3, policies=("suggested", "random item"))
     assert (suggested.mean(axis=1) > at_random.mean(axis=1)).all()

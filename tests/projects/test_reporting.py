@@ -73,6 +73,7 @@ def test_sampled_gold_gives_an_interval_that_covers_the_true_rate_on_real_data(d
     assert_honest(rates.coverage(load(datasets / name), draws=200))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "draws"), [("robust", 200), ("paper", 40), ("vote", 100)])
 def test_it_does_so_too_where_judges_share_a_bias(model, draws):
     found = rates.coverage(rates.biased_panel(), draws, model=model)
@@ -86,8 +87,10 @@ def test_it_does_so_for_a_rare_class_and_from_a_small_sample():
 
 
 @pytest.mark.parametrize("classes", [3, 40])
-def test_only_sampled_gold_corrects_and_gold_on_every_item_leaves_no_doubt(classes):
-    rng, crowd = np.random.default_rng(0), Aggregator()
+def test_only_sampled_gold_corrects_and_gold_on_every_item_leaves_no_doubt(classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(np.random, "default_rng", lambda: rng)  # seeds the audit: a 90% interval may miss
+    crowd = Aggregator()
     truth = np.where(rng.random(400) < 0.3, 0, rng.integers(classes, size=400))
     crowd.update_many(
         label(item, who, int(true if rng.random() < right else rng.integers(classes)))
@@ -103,8 +106,7 @@ def test_only_sampled_gold_corrects_and_gold_on_every_item_leaves_no_doubt(class
         [card] = crowd.contexts()
         rate = card.rates["0"]
         assert card.rates_corrected
-        # The draw is not seeded, and a 90% interval misses one time in ten. Two widths are six standard errors.
-        assert abs(rate.mean - np.mean(truth == 0)) <= 2 * (rate.high - rate.low) + 1e-4
+        assert rate.low - 1e-4 <= np.mean(truth == 0) <= rate.high + 1e-4
     assert (card.n_sampled, rate.low) == (350, rate.high)
 
 
