@@ -5,36 +5,42 @@ SEED ?= 0
 LABEL_STUDIO ?= build/label-studio
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
-# Many tests wait for Kafka, so three workers suit even two cores. A file's tests share fixtures, and so a worker.
-WORKERS := --numprocesses 3 --dist loadfile
-# With every core busy, the threads of NumPy's BLAS would only wait for each other.
-test slow confluent: export OPENBLAS_NUM_THREADS := 1
+# Many tests wait for another process, so three workers suit even two cores. A file's tests share fixtures, and so a
+# worker. With every core busy, the threads of NumPy's BLAS would only wait for each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+MAIN_FAULTS := tests/faults/test_crashes.py::test_kills_lose_nothing_on_kafka \
+	tests/faults/test_instances.py::test_a_stalled_owner_leaves_no_stale_posterior
+# Tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test slow lint format kafka faults confluent label-studio
+.NOTPARALLEL:
+.PHONY: help demo test test-extended test-all lint format kafka faults confluent label-studio
 
 help:
-	@echo "make demo    run the daemon on a simulated crowd"
-	@echo "make test    run the linters and the tests"
-	@echo "make slow    run the few slow tests that it leaves out"
-	@echo "make lint    run the linters only"
-	@echo "make format  format the code and fix what ruff can"
-	@echo "make kafka   run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
-	@echo "make faults  run the long form of the fault suite (SEED=$(SEED))"
-	@echo "make confluent  run the tests that use Kafka again, with confluent-kafka as the client"
-	@echo "make label-studio  run a real Label Studio against the daemon (installs 1 GB)"
+	@echo "make demo           run the daemon on a simulated crowd"
+	@echo "make test           run the linters and the quick tests, which need only Python"
+	@echo "make test-extended  run the other tests: Kafka, browser, faults, image, real data, slow"
+	@echo "make test-all       run both, and the main faults again with confluent-kafka"
+	@echo "make lint           run the linters only"
+	@echo "make format         format the code and fix what ruff can"
+	@echo "make kafka          run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
+	@echo "make faults         run the long form of the fault suite (SEED=$(SEED))"
+	@echo "make confluent      run the tests that use Kafka, with confluent-kafka as the client"
+	@echo "make label-studio   run a real Label Studio against the daemon (installs 1 GB)"
 	@echo "Each sets up $(VENV) first. ARGS=... is passed to the demo or to pytest."
 
 demo: $(VENV)/.runtime
 	$(BIN)/streamctx demo $(ARGS)
 
-# Tests start hundreds of processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the package again.
 test: lint
-	@$(BIN)/python -m compileall -q streamctx
-	$(BIN)/pytest $(WORKERS) -m "not slow" $(ARGS)
+	$(PYTEST) --tier quick $(ARGS)
 
-slow: $(VENV)/.dev
-	$(BIN)/pytest $(WORKERS) -m slow $(ARGS)
+test-extended: $(VENV)/.dev
+	$(PYTEST) --tier extended $(ARGS)
+
+test-all: test test-extended
+	STREAMCTX_TEST_CLIENT=confluent $(PYTEST) $(MAIN_FAULTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -50,7 +56,7 @@ faults: $(VENV)/.dev
 	STREAMCTX_TEST_FAULTS=long STREAMCTX_TEST_SEED=$(SEED) $(BIN)/pytest tests/faults --timeout 1800 -rA --show-capture stdout $(ARGS)
 
 confluent: $(VENV)/.dev
-	STREAMCTX_TEST_CLIENT=confluent $(BIN)/pytest $(WORKERS) -m kafka $(ARGS)
+	STREAMCTX_TEST_CLIENT=confluent $(PYTEST) -m "kafka and not each_client" $(ARGS)
 
 kafka: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker --port $(PORT)

@@ -13,27 +13,20 @@ import pytest
 from tests.support import MissingProgram, unavailable, wait_until
 from tests.support.broker import Broker, any_broker
 from tests.support.daemons import DaemonProcess
-from tests.support.topics import Topics
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """Mark the tests that use a broker, except those that take each client in turn anyway."""
-    for item in items:
-        fixtures, parameters = set(item.fixturenames), item.name.partition("[")[2]
-        asks_later = "on_kafka" in fixtures or "kafka" in parameters or "two instances" in parameters
-        if (asks_later or fixtures & {"bootstrap", "broker", "private_broker"}) and "kafka_client" not in fixtures:
-            item.add_marker("kafka")
+from tests.support.tiers import forbid_in_quick_tier
+from tests.support.topics import Topics, await_group_coordinator
 
 
 @pytest.fixture(scope="session")
 def bootstrap() -> Iterator[str]:
     """The address of the broker that tests share. Keep to topics and groups under `prefix`."""
+    forbid_in_quick_tier("a broker", "kafka")
     with ExitStack() as stack:
         try:
             address = os.environ.get("STREAMCTX_TEST_BOOTSTRAP") or stack.enter_context(any_broker())
         except MissingProgram as missing:
             unavailable(f"{missing}; or start Docker, or set STREAMCTX_TEST_BOOTSTRAP to a broker's address")
+        await_group_coordinator(address)
         yield address
 
 
@@ -69,6 +62,7 @@ def private_broker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callabl
 @pytest.fixture(scope="session")
 def datasets() -> Path:
     """The directory of public data sets, which are not part of the repository."""
+    forbid_in_quick_tier("the public data sets", "data")
     if not (directory := os.environ.get("STREAMCTX_TEST_DATA")):
         pytest.skip("set STREAMCTX_TEST_DATA to the directory of the public data sets")
     if not Path(directory).is_dir():

@@ -53,7 +53,7 @@ def git_url(source, tmp_path_factory):
     return f"git+{repository.as_uri()}"
 
 
-@pytest.fixture(scope="module", params=["wheel", "git_url"])
+@pytest.fixture(scope="module", params=["wheel", pytest.param("git_url", marks=pytest.mark.programs)])
 def installed(request, tmp_path_factory):
     """The command, in a new environment that borrows this one's libraries so that nothing is downloaded."""
     home = tmp_path_factory.mktemp("venv")

@@ -114,6 +114,7 @@ def test_suggestions_are_compared_at_every_budget(tmp_path, capsys):
     assert plots_in(tmp_path) == {"suggestions"}
 
 
+@pytest.mark.slow
 def test_projects_set_assignments_against_each_policy_and_rates_against_gold_alone(capsys):
     for part in ("assignments", "rates"):
         projects(["--only", part, "--seeds", "1", "--draws", "5"])

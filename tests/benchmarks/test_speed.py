@@ -10,6 +10,7 @@ from benchmarks.speed.__main__ import main
 from tests.benchmarks.test_commands import rows_of
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads resident memory from /proc")
 def test_growth_is_reported_at_two_sizes(capsys):
     main(["--only", "growth", "--labels", "2000", "--repeats", "1"])
@@ -24,6 +25,7 @@ def test_one_label_of_each_type_is_timed_at_two_sizes(capsys, monkeypatch):
     assert [row[0] for row in rows_of(capsys.readouterr().out, "types-growth")][::5] == ["ratings", "texts"]
 
 
+@pytest.mark.programs
 def test_a_missing_peer_is_named():
     with pytest.raises(SystemExit, match="Crowd-Kit is the peer"):
         main(["--only", "batch", "--peer-python", "false"])
@@ -51,7 +53,7 @@ def test_peak_memory_is_the_commands_own():
 
 def test_a_command_that_fails_is_not_measured():
     with pytest.raises(subprocess.CalledProcessError):
-        processes.run("false")
+        processes.run(sys.executable, "-c", "raise SystemExit(1)")
 
 
 def test_json_lines_are_reported_beside_csv_for_both_kinds_of_id(capsys):

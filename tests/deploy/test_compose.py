@@ -37,6 +37,7 @@ def resolved(tmp_path_factory):
     return unavailable("Compose is not on PATH: install Docker Compose 2 or newer (conda-forge: docker-compose)")
 
 
+@pytest.mark.programs
 def test_ports_are_published_on_loopback_only(resolved):
     ports = [port for service in resolved.values() for port in service.get("ports", ())]
     assert {port.get("host_ip") for port in ports} == {"127.0.0.1"}
@@ -44,6 +45,7 @@ def test_ports_are_published_on_loopback_only(resolved):
     assert not any("network_mode" in service for service in resolved.values())
 
 
+@pytest.mark.programs
 def test_what_is_built_or_mounted_exists(resolved):
     builds = [service["build"] for service in resolved.values() if "build" in service]
     assert {Path(build["context"], build["dockerfile"]).resolve() for build in builds} == {DOCKERFILE.resolve()}

@@ -92,6 +92,7 @@ def test_the_settings_are_accepted_with_sasl_credentials():
     assert 'sasl_username = "me"' in result.stdout, result.stderr
 
 
+@pytest.mark.programs
 def test_a_pod_without_a_broker_is_alive_but_unready_and_prometheus_says_so(tmp_path):
     address, log, token = f"127.0.0.1:{free_port()}", tmp_path / "daemon.log", tmp_path / "token"
     token.write_text("secret\n")

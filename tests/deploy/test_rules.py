@@ -11,16 +11,19 @@ CASES = Path(__file__).with_name("alert_cases.yml")
 ALERTS = {rule["alert"]: rule for rule in rules("alerts.yml")}
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize("name", ["prometheus.yml", "kubernetes.yml"])
 def test_a_scrape_configuration_is_valid_and_loads_the_rules(name):
     promtool("check", "config", "--syntax-only", PROMETHEUS / name)
     assert read_yaml(PROMETHEUS / name)["rule_files"] == ["recording.yml", "alerts.yml"]
 
 
+@pytest.mark.programs
 def test_the_rules_are_valid():
     promtool("check", "rules", "--lint-fatal", PROMETHEUS / "recording.yml", PROMETHEUS / "alerts.yml")
 
 
+@pytest.mark.programs
 def test_alerts_fire_when_they_should_and_not_otherwise():
     promtool("test", "rules", CASES)
 

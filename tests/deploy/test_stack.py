@@ -23,6 +23,8 @@ from tests.support.broker import Broker
 from tests.support.command import COMMAND, environment, request
 from tests.support.daemons import DaemonProcess
 
+pytestmark = [pytest.mark.kafka, pytest.mark.programs]
+
 CONFIG = read_yaml(PROMETHEUS / "prometheus.yml")
 CLIENT = {"STREAMCTX_KAFKA_CLIENT": image_settings()["STREAMCTX_KAFKA_CLIENT"]}
 JOB = CONFIG["scrape_configs"][0]["job_name"]

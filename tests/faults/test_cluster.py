@@ -1,21 +1,20 @@
-"""Three instances on three brokers, under load throughout. Only in the long form."""
+"""Three instances on three brokers, under load throughout."""
 
 import time
 
 import pytest
 
 from tests.faults.test_instances import await_shares
-from tests.faults.trial import LONG, in_background, load
-from tests.support import wait_until
+from tests.faults.trial import in_background, load
+from tests.support import require_program, wait_until
 from tests.support.cluster import Cluster, silenced
 from tests.support.command import streamctx
 from tests.support.topics import Topics
 
 
 @pytest.fixture
-def cluster(scale, tmp_path):
-    if scale != LONG:
-        pytest.skip("three brokers take minutes; `make faults` runs this")
+def cluster(tmp_path):
+    require_program("java", install="Java 17 or newer")
     with Cluster(tmp_path) as cluster:
         yield cluster
 
@@ -27,6 +26,7 @@ def post_to_any(daemons, messages, rng):
         time.sleep(0.5)
 
 
+@pytest.mark.timeout(1800)
 def test_three_instances_on_three_brokers_lose_nothing(cluster, daemon_process, prefix, workload, rng, verdict):
     topics = Topics(cluster.bootstrap, prefix)
     topics.settings |= {"session_timeout": 10, "delivery_timeout": 10}

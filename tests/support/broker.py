@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Self
 
 from tests.support import MissingProgram, find_program, free_port, wait_until
+from tests.support.programs import cache_directory
 
 KAFKA_VERSION = "4.3.1"
 OLD_KAFKA_VERSION = "2.8.2"
@@ -338,9 +339,8 @@ def _find_java() -> str:
 
 def _kafka_jars(version: str) -> Path:
     """Return the directory of Kafka's jars in the user's cache. Maven fills it on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctx"
+    cache = cache_directory()
     jars = cache / f"kafka-{version}"
-    cache.mkdir(parents=True, exist_ok=True)
     with (cache / "kafka.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.exists():

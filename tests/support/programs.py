@@ -2,9 +2,12 @@
 
 import os
 import shutil
+from pathlib import Path
 from typing import NoReturn
 
 import pytest
+
+from tests.support.tiers import forbid_in_quick_tier
 
 
 class MissingProgram(RuntimeError):
@@ -13,10 +16,18 @@ class MissingProgram(RuntimeError):
 
 def find_program(*names: str, install: str) -> str:
     """Return the path of the first of `names` on PATH, or raise `MissingProgram`."""
+    forbid_in_quick_tier(names[0], "programs")
     for name in names:
         if path := shutil.which(name):
             return path
     raise MissingProgram(f"{names[0]} is not on PATH: install {install}")
+
+
+def cache_directory() -> Path:
+    """Return the directory in which tests keep what they download."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctx"
+    cache.mkdir(parents=True, exist_ok=True)
+    return cache
 
 
 def unavailable(reason: str) -> NoReturn:

@@ -74,6 +74,7 @@ def test_every_secure_listener_admits_the_test_user(private_broker):
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip.Exception), ("true", pytest.fail.Exception)])
 def test_a_missing_program_skips_except_in_ci(monkeypatch, tmp_path, ci, outcome):
     monkeypatch.setenv("CI", ci)
+    monkeypatch.delenv("STREAMCTX_TEST_TIER")
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(outcome, match="java is not on PATH: install Java 17"):
         require_program("java", install="Java 17")
