@@ -11,16 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from benchmarks.report import Report, parser_for, run
-from benchmarks.speed import drain, engine, journal, kafka, label_types, processes
+from benchmarks.speed import drain, engine, journal, kafka, label_types, plain_crowd, processes
 from benchmarks.speed.daemons import CLIENTS
 from benchmarks.speed.processes import Load
 from streamctx.simulation import STANDARD_LOAD, Design
 from tests.support.broker import any_broker
 
 _ON_KAFKA = ("drain", "latency", "restart", "replay", "idle", "ids", "compaction")
-PARTS = ("batch", "shapes", "jsonl", "growth", "types", "types-growth", "start", *_ON_KAFKA)
+PARTS = ("batch", "shapes", "plain-crowd", "jsonl", "growth", "types", "types-growth", "start", *_ON_KAFKA)
 _MB = 1e6
+_BATCH_COLUMNS = ("load", "`aggregate`", "Crowd-Kit", "ratio", "peak memory", "Crowd-Kit's")
 
 
 def _standard(design: Design) -> dict[str, Load]:
@@ -35,21 +38,29 @@ def _shapes(design: Design) -> dict[str, Load]:
     }
 
 
+def _batch_cells(batch: processes.Batch) -> tuple[str, ...]:
+    times = f"{batch.seconds:.1f} s", f"{batch.peer_seconds:.1f} s", f"{batch.peer_seconds / batch.seconds:.1f}×"
+    return *times, f"{batch.peak_bytes / _MB:.0f} MB", f"{batch.peer_peak_bytes / _MB:.0f} MB"
+
+
+def _plain_crowd(args: argparse.Namespace, scratch: Path) -> Iterator[Sequence[str]]:
+    for title, shape in plain_crowd.shapes(args.labels).items():
+        labels = plain_crowd.write_csv(shape, args.labels, scratch / "labels.csv", np.random.default_rng(7))
+        yield title, *_batch_cells(processes.batch(labels, scratch, args.repeats, args.peer_python))
+
+
 def _files(loads: dict[str, Load], args: argparse.Namespace, scratch: Path, report: Report, name: str) -> None:
     whole, live = [], []
     for title, load in loads.items():
-        batch = processes.batch(load, scratch, args.repeats, args.peer_python)
+        batch = processes.batch(processes.write_csv(load, scratch), scratch, args.repeats, args.peer_python)
         state = engine.measure(load.design, scratch)
-        times = (f"{batch.seconds:.1f} s", f"{batch.peer_seconds:.1f} s", f"{batch.peer_seconds / batch.seconds:.1f}×")
-        peaks = f"{batch.peak_bytes / _MB:.0f} MB", f"{batch.peer_peak_bytes / _MB:.0f} MB"
-        whole.append((title, *times, *peaks, f"{engine.distance_from_fixed_point(load.design, scratch):.3f}"))
+        whole.append((title, *_batch_cells(batch), f"{engine.distance_from_fixed_point(load.design, scratch):.3f}"))
         ready, converged = (
             (f"{seconds * 1e3:.1f} ms", f"{batch.peer_fit_seconds / seconds:,.0f}×")
             for seconds in (state.ready_seconds, state.converged_seconds)
         )
         live.append((title, f"{batch.peer_fit_seconds:.1f} s", *ready, *converged))
-    columns = ["load", "`aggregate`", "Crowd-Kit", "ratio", "peak memory", "Crowd-Kit's", "from the fixed point"]
-    report.table(f"{name}-file", columns, whole)
+    report.table(f"{name}-file", [*_BATCH_COLUMNS, "from the fixed point"], whole)
     columns = ["load", "Crowd-Kit's refit", "posteriors ready", "ratio", "converged again", "ratio"]
     report.table(f"{name}-update", columns, live)
 
@@ -162,7 +173,7 @@ def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) 
 
 def _measure(args: argparse.Namespace, report: Report) -> None:
     parts, load = args.only or PARTS, replace(STANDARD_LOAD, labels=args.labels)
-    if {"batch", "shapes", "types"} & set(parts) and subprocess.run(
+    if {"batch", "shapes", "plain-crowd", "types"} & set(parts) and subprocess.run(
         [args.peer_python, "-c", "import crowdkit"], check=False
     ).returncode:
         sys.exit('Crowd-Kit is the peer: pip install ".[bench]", or name a Python that has it with --peer-python')
@@ -173,6 +184,8 @@ def _measure(args: argparse.Namespace, report: Report) -> None:
             _files(_standard(load), args, scratch, report, "batch")
         if "shapes" in parts:
             _files(_shapes(load), args, scratch, report, "shapes")
+        if "plain-crowd" in parts:
+            report.table("plain-crowd-file", _BATCH_COLUMNS, _plain_crowd(args, scratch))
         if "jsonl" in parts:
             _json_lines(load, args.repeats, scratch, report)
         if "growth" in parts:

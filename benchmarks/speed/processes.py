@@ -75,7 +75,8 @@ def _rows(load: Load, scratch: Path) -> Iterator[dict[str, str | int]]:
             yield row | {column: known.setdefault(row[column], len(known)) for column, known in numbers.items()}
 
 
-def _write_csv(load: Load, scratch: Path) -> Path:
+def write_csv(load: Load, scratch: Path) -> Path:
+    """Save a load's labels as CSV."""
     path = scratch / "labels.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
@@ -93,16 +94,16 @@ def _write_json_lines(load: Load, scratch: Path) -> Path:
 
 
 def _aggregate(labels: Path, scratch: Path) -> Run:
-    return run(*STREAMCTX, "aggregate", labels, "--output", scratch / "posteriors.jsonl")
+    return run(*STREAMCTX, "aggregate", labels, "--output", scratch / "posteriors.csv")
 
 
 def _median_cost(runs: Sequence[Run]) -> Cost:
     return Cost(median(each.seconds for each in runs), median(each.peak_bytes for each in runs))
 
 
-def batch(load: Load, scratch: Path, repeats: int, peer_python: str) -> Batch:
-    """Time a file's way to probabilities, here and with Crowd-Kit, in turn."""
-    labels, ours, theirs = _write_csv(load, scratch), [], []
+def batch(labels: Path, scratch: Path, repeats: int, peer_python: str) -> Batch:
+    """Time `aggregate` and Crowd-Kit in turn, each from a CSV of labels to a CSV of probabilities."""
+    ours, theirs = [], []
     for _ in range(repeats):
         ours.append(_aggregate(labels, scratch))
         theirs.append(run(peer_python, "-m", "benchmarks.speed.crowdkit_peer", labels, scratch / "probabilities.csv"))
@@ -111,7 +112,7 @@ def batch(load: Load, scratch: Path, repeats: int, peer_python: str) -> Batch:
 
 def csv_and_json_lines(load: Load, scratch: Path, repeats: int) -> tuple[Cost, Cost]:
     """Time `aggregate` on the same labels as CSV and as JSON Lines, in turn."""
-    table, lines = _write_csv(load, scratch), _write_json_lines(load, scratch)
+    table, lines = write_csv(load, scratch), _write_json_lines(load, scratch)
     on_table, on_lines = [], []
     for _ in range(repeats):
         on_table.append(_aggregate(table, scratch))
