@@ -115,11 +115,8 @@ class OverKafka:
         sent = time.monotonic()
         while (waited := time.monotonic() - sent) < _CONFIRMATION_SECONDS:
             card = self.context(context)
-            if (
-                card
-                and _has_change(card, message)
-                and (waited > _UNSET_SECONDS or not _has_unset_value(card, before, message))
-            ):
+            waits_for_unset = card and waited <= _UNSET_SECONDS and _has_unset_value(card, before, message)
+            if card and _has_change(card, message) and not waits_for_unset:
                 return card
             time.sleep(_POLL_SECONDS)
         cause = f"is one running? If so, see the topic {self._settings.prefix}.rejected"

@@ -17,14 +17,14 @@ from streamctx.files.cells.dates import DateOrder
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.ingest.parse import to_label
 
 _PART = 50_000
 
 
 class Origin(NamedTuple):
-    """Who answered what, and when: the fields of a label message, but for its context and label."""
+    """The fields of a label message other than its context and label, and the line that it came from."""
 
     line: int
     item: Any
@@ -41,26 +41,21 @@ class Origin(NamedTuple):
 
 class _Choice(NamedTuple):
     chosen: Options
-    offered: Options | None
-    """The options that this item had, if items differ."""
+    offered: Options | None  # this item's own options, if items differ in them
 
 
 class Answers:
-    """Holds answers until all files are read, since a question's options may appear anywhere among them."""
+    """Holds one table's answers until all files are read, since any file may add to a question's options."""
 
-    def __init__(self, questions: Questions, options: ReadOptions, report: Report) -> None:
-        """`questions` is shared with the other files."""
+    def __init__(self, questions: Questions, options: ReadOptions, report: FileReport) -> None:
+        """`questions` is shared by all the files that are read together."""
         self.questions = questions
         self.options = options
         self.report = report
-        self.implied_annotator: str | None = None
-        """Whose the answers are by the name of the file or the sheet, if it is one of several."""
-        self.shown_as: dict[str, str] = {}
-        """What each item is, where the file names items by a number that another file may use for something else."""
-        self.usual_date_order: DateOrder | None = None
-        """How the platform that wrote the file spells dates."""
-        self.is_message_log = False
-        """Whether the rows are messages, whose names and classes mean just what they say."""
+        self.implied_annotator: str | None = None  # the name of the file or sheet, if it is one of several
+        self.item_contents: dict[str, str] = {}  # what each item is, where the file only numbers its items
+        self.usual_date_order: DateOrder | None = None  # of the platform that wrote the file
+        self.is_message_log = False  # whether rows are input messages, to be read without guessing
         self._answers: list[tuple[Origin, str | None, Any]] = []
 
     @property
@@ -69,13 +64,13 @@ class Answers:
         return self.questions.settings
 
     def context_of(self, given: Any) -> str:
-        """Return the context of a row, from its cell."""
+        """Return a row's context, given its context cell."""
         with suppress(ValueError):
             return read_name(given) or self.options.context
         return str(given)
 
     def settings_of(self, given: Any) -> ContextSettings:
-        """Return the settings of a row, from the cell that holds its context."""
+        """Return the settings for a row, given its context cell."""
         return self.settings.for_context(self.context_of(given))
 
     def add(self, origin: Origin, context: str, value: Any) -> None:
@@ -91,7 +86,7 @@ class Answers:
         multiple: bool = False,
         offered: Iterable[str] | None = None,
     ) -> None:
-        """Add a choice among options. One answer with several makes the whole question multi-select."""
+        """Add a choice among options. One answer that ticks several makes the whole question multi-select."""
         given = list(chosen)
         ticked = Options.of(name for name in given if not self.options.is_missing(name))
         choice = _Choice(ticked, None if offered is None else Options.of([*offered, *ticked.values()]))
@@ -101,7 +96,7 @@ class Answers:
         self.add(origin, context, None if not ticked and any(map(self.options.is_missing, given)) else choice)
 
     def add_json(self, origin: Origin, context: str, value: Any) -> None:
-        """Add an answer of any shape: an array of texts is multi-select, and an array of numbers a vector."""
+        """Add an answer that was parsed from JSON. A list of names is a multi-select answer."""
         vector = self.settings.for_context(context).type == "vector"
         if isinstance(value, list) and not vector and all(isinstance(part, str | int) for part in value):
             self.choose(origin, context, map(str, value), multiple=True)
@@ -113,17 +108,17 @@ class Answers:
             self.add(origin, context, value)
 
     def retract(self, origin: Origin) -> None:
-        """Take back everything that has the origin's id, if it has one."""
+        """Add a retraction of the origin's id, if it has one."""
         if origin.id:
             retraction = Origin(origin.line, None, id=origin.id, id_scope=origin.id_scope, op="retract")
             self._answers.append((retraction, None, None))
 
     def unsupported(self, context: str, what: str) -> None:
-        """Name an answer that cannot be a label."""
+        """FileReport an answer that is left out because it cannot be a label."""
         self.report.left_out[f"unsupported {what} to {shown(context)}"] += 1
 
     def free_text(self, context: str) -> None:
-        """Name an answer that was typed."""
+        """FileReport an answer that is left out because it is free text."""
         self.unsupported(context, "free-text answers")
         self.report.note("free text is left out; to read it, declare its context's type as text or categorical")
 
@@ -153,7 +148,7 @@ class Answers:
                 yield origin.line, message
 
     def parts(self) -> Iterator[Part]:
-        """Yield the same in columns."""
+        """Yield the label messages as columns."""
         labels = self.labels()
         while some := list(islice(labels, _PART)):
             yield Part.of(*zip(*some, strict=True))
@@ -166,7 +161,7 @@ class Answers:
 
 
 def _votes(value: Any, contexts: dict[str, str]) -> list[tuple[str, str | None]]:
-    """Return the context and the label of each option."""
+    """Return the context and the yes/no label for each option of a multi-select answer."""
     if value is None:
         return [(context, None) for context in contexts.values()]
     chosen, offered = value if isinstance(value, _Choice) else (Options.of([str(value)]), None)

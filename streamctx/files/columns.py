@@ -53,8 +53,8 @@ _GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
 
 
 def usual_names(field: str) -> list[str]:
-    """Return the keys of a field's usual names, the best first."""
-    return [spelling for tier in _USUAL[field] for rival in tier for spelling in rival]
+    """Return a field's usual column names as `name_key` spells them, the best first."""
+    return [spelling for tier in _USUAL[field] for spellings in tier for spelling in spellings]
 
 
 def words(name: str) -> list[str]:
@@ -68,7 +68,7 @@ def words(name: str) -> list[str]:
 
 
 def name_key(name: str) -> str:
-    """Return what the spellings of a column's name have in common."""
+    """Return a column's name without case, spaces or punctuation, for comparing names."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
@@ -79,9 +79,9 @@ def holds_messages(header: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Naming:
-    """How fields are found. `named` gives a field's column, or the empty string to do without it.
+    """Finds the column of each field. `named` has the user's choices, where the empty string means no column.
 
-    A gold file needs no annotator, and goes by the usual names where it lacks a named column.
+    A gold file needs no annotator, and falls back on the usual names where it lacks a named column.
     """
 
     named: Mapping[str, str]
@@ -91,7 +91,6 @@ class Naming:
 
     @classmethod
     def of(cls, options: ReadOptions) -> "Naming":
-        """Return the naming that some options ask for."""
         return cls(
             options.columns, options.gold, options.sides.usual_names if options.sides else None, options.free_text
         )
@@ -111,11 +110,11 @@ class Naming:
         return bool(self.side_names) and all(self.has(side, header) for side in SIDES)
 
     def has(self, field: str, header: Sequence[str]) -> bool:
-        """Tell whether some column could be a field."""
+        """Tell whether some column could hold a field."""
         return bool(self._candidates(field, header))
 
     def locate(self, header: Sequence[str], only: Iterable[str] = _USUAL) -> dict[str, int]:
-        """Return the place in the header of each field that is there. Raises `ValueError` if one is in doubt."""
+        """Return the column number of each field that is found. Raises `ValueError` if one is ambiguous."""
         places: dict[str, int] = {}
         fields = ("context", "item", "label", "time") if self.gold else only
         if self.side_names:
@@ -125,9 +124,9 @@ class Naming:
         for field in sorted(fields, key=lambda field: field not in self.named):
             found = self._candidates(field, header, taken=() if field in self.named else places.values())
             if len(found) > 1:
-                rivals = " and ".join(shown(header[place]) for place in found)
+                names = " and ".join(shown(header[place]) for place in found)
                 fix = f"choose with --{field}-column" if len({header[p] for p in found}) > 1 else "rename one"
-                raise ValueError(f"the columns {rivals} could each be the {field}; {fix}")
+                raise ValueError(f"the columns {names} could each be the {field}; {fix}")
             if found:
                 places[field] = found[0]
         return places
@@ -161,7 +160,7 @@ class Naming:
             given = [(name_key(name),)]
             tiers = ([tiers[0], given, *tiers] if field == "label" else [given, *tiers]) if self.gold else [given]
         for tier in tiers:
-            if found := [place for rival in tier for place in places(rival)]:
+            if found := [place for spellings in tier for place in places(spellings)]:
                 exact = [place for place in found if header[place] == field]
                 return exact if len(exact) == 1 else found
         return []

@@ -9,13 +9,13 @@ class NoLabelsError(FileError):
     """A file or a sheet has no table of labels."""
 
     def __init__(self, message: str, score: float) -> None:
-        """`score` is how nearly it has one, from 0 to 1."""
+        """`score` is the share of the needed columns that its likeliest header has."""
         super().__init__(message)
         self.score = score
 
 
 class MissingColumnError(ValueError):
-    """A header lacks a column without which there are no labels."""
+    """A header lacks a column that is needed to read labels."""
 
 
 class AmbiguousError(ValueError):

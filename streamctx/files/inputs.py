@@ -1,4 +1,4 @@
-"""Choose the tables to read from several files and sheets, and say whose they are where they name nobody."""
+"""Choose the tables to read from files and sheets, and imply an annotator for those that name none."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from streamctx.files.layouts.raters import is_summary
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
-from streamctx.files.report import Report, listed
+from streamctx.files.report import FileReport, listed
 
 _GOLD_SHEET = frozenset({"gold", "truth"})
 _PLACEHOLDER = re.compile(r"\{(file|sheet)\}")
@@ -27,21 +27,20 @@ class Input(NamedTuple):
 
     parts: list[Part]
     answers: Answers
-    if_repeated: str | None
-    """As for a `Layout`."""
+    repeat_advice: str | None  # as in `Layout`
 
 
 def open_inputs(
     files: Sequence[File], options: ReadOptions, questions: Questions, progress: Callable[[float], None]
 ) -> list[Input]:
-    """Read every table. Where there are several, one that names nobody is by the name of its sheet or its file."""
+    """Read every table. Among several, one with no annotator column is credited to its sheet's or file's name."""
     inputs = []
     for file, file_name in zip(files, _names(files), strict=True):
         tables = _tables(file, options)
         n_nameless = sum(not layout.names_annotators for _, layout in tables)
         if n_nameless > 1 and len(files) > 1 and options.annotator is None:
             cause = "either its sheets or the file could be named after the annotator"
-            raise Report(file.name).error(f"{cause}; pass --annotator '{{sheet}}' or --annotator '{{file}}'")
+            raise FileReport(file.name).error(f"{cause}; pass --annotator '{{sheet}}' or --annotator '{{file}}'")
         for report, layout in tables:
             names = {"file": file_name, "sheet": report.sheet or file_name}
             answers = Answers(questions, _with_names(options, names), report)
@@ -52,12 +51,12 @@ def open_inputs(
             if len(files) > 1 or len(tables) > 1:
                 report.row_prefix = f"{file_name}:{report.sheet}:" if len(tables) > 1 else f"{file_name}:"
             report.progress = progress
-            inputs.append(Input(layout.read(answers), answers, layout.if_repeated))
+            inputs.append(Input(layout.read(answers), answers, layout.repeat_advice))
     return inputs
 
 
 def _names(files: Sequence[File]) -> list[str]:
-    """Return each file's name without its extensions or, if two are then alike, its path."""
+    """Return a distinct name for each file: its stem or, if two stems are equal, its path."""
     paths = [PurePath(file.name.removesuffix(".gz")) for file in files]
     names = [path.stem for path in paths]
     if len(set(names)) == len(names):
@@ -73,7 +72,7 @@ def _with_names(options: ReadOptions, names: dict[str, str]) -> ReadOptions:
     return replace(options, context=filled(options.context), annotator=options.annotator and filled(options.annotator))
 
 
-def _tables(file: File, options: ReadOptions) -> list[tuple[Report, Layout]]:
+def _tables(file: File, options: ReadOptions) -> list[tuple[FileReport, Layout]]:
     """Return the file's table or, of a workbook, the sheets that hold labels."""
     if len(file.sources) == 1 or options.sheets:
         return [(source.report, find_layout(source, options)) for source in file.sources]
@@ -92,15 +91,15 @@ def _tables(file: File, options: ReadOptions) -> list[tuple[Report, Layout]]:
     return kept
 
 
-def _label_sheets(found: list[tuple[Report, Layout]]) -> list[tuple[Report, Layout]]:
-    """Prefer the sheets that say who labelled, and those that are not called gold or a summary."""
+def _label_sheets(found: list[tuple[FileReport, Layout]]) -> list[tuple[FileReport, Layout]]:
+    """Prefer sheets that name annotators, and then those that are not named as gold or as a summary."""
     found = [(report, layout) for report, layout in found if layout.names_annotators] or found
     return [(report, layout) for report, layout in found if not is_summary(report.sheet or "")] or found
 
 
-def _gold_sheet(found: list[tuple[Report, Layout]], file: File) -> list[tuple[Report, Layout]]:
+def _gold_sheet(found: list[tuple[FileReport, Layout]], file: File) -> list[tuple[FileReport, Layout]]:
     gold = [(report, layout) for report, layout in found if _GOLD_SHEET & set(words(report.sheet or ""))] or found
     if len(gold) > 1:
         sheets = " and ".join(shown(report.sheet) for report, _ in gold[:2])
-        raise Report(file.name).error(f"the sheets {sheets} could each be the gold; choose with --gold-sheet")
+        raise FileReport(file.name).error(f"the sheets {sheets} could each be the gold; choose with --gold-sheet")
     return gold

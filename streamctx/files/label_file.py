@@ -15,12 +15,12 @@ from streamctx.core.times import iso_time
 from streamctx.engine.event_messages import message_of
 from streamctx.files.checks import suspects
 from streamctx.files.questions import Questions
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.ingest import predictions
 from streamctx.ingest.validate import Checked
 
 _BATCH_CHARACTERS = 100_000  # well inside a broker's default record size, even if every one is escaped
-_OF_ANY_LENGTH = attrgetter(
+_UNBOUNDED_FIELDS = attrgetter(
     *("context", "item", "annotator", "sample", "label", "id", "id_scope"),
     *("left", "right", "prompt", "text", "url", "settings"),
 )
@@ -28,37 +28,35 @@ _OF_ANY_LENGTH = attrgetter(
 
 @dataclass
 class LabelFile:
-    """One or more files, read and checked to their ends. The rows can be had as events or as messages."""
+    """One or more files that have been read and checked. Their rows can be taken as events or as messages."""
 
-    reports: list[Report]
-    """One for each file, or each sheet that was read."""
+    reports: list[FileReport]  # one for each file or sheet that was read
     n_events: int
-    n_labels: int
-    """The events that are labels or skips."""
+    n_labels: int  # the events that are labels or skips
     contexts: set[str]
     questions: Questions
     _parts: list[Checked]
     _began: int
 
     def asked(self) -> set[str]:
-        """Return the contexts, with each multi-select question in place of its options'."""
+        """Return the contexts, with each multi-select question in place of the contexts of its options."""
         multiple = self.questions.multiple()
         of_options = {context for name in multiple for context in self.questions.option_contexts(name).values()}
         return self.contexts - of_options | set(multiple)
 
     def compare_with(self, labels: "LabelFile", settings: ModelSettings) -> None:
-        """Note in the report if this gold does not match the labels. Neither file's rows may have been taken."""
-        real = not all(settings.for_context(context).has_classes for context in self.contexts)
-        suspects.warn_of_gold(self._parts, labels._parts, self.reports[0], real=real)
+        """Note in the report if these answers match none of the items or classes of `labels`. Call before `events`."""
+        has_classes = all(settings.for_context(context).has_classes for context in self.contexts)
+        suspects.warn_of_gold(self._parts, labels._parts, self.reports[0], has_classes=has_classes)
 
     def classes_named(self) -> defaultdict[str, set[str]]:
         """Return the keys of the classes that its labels and gold name, by context."""
         return predictions.classes_named(self._parts)
 
     def check_predictions(self, in_use: Callable[[str], Collection[str]]) -> None:
-        """Raise `FileError` if none of a model's predictions in a context names a class of the labels there.
+        """Raise `FileError` if none of a model's predictions in a context names a class of that context's labels.
 
-        Those are the file's own labels, and others whose classes `in_use` gives.
+        Those are the classes of this file's own labels, and the classes that `in_use` returns for the context.
         """
         if not any(map(predictions.predicted_contexts, self._parts)):
             return
@@ -81,7 +79,7 @@ class LabelFile:
         return first
 
     def events(self, *, keep: bool = False) -> Iterator[Events]:
-        """Yield the events in order, in batches. Unless told to `keep` the rows, it gives up each batch's memory."""
+        """Yield the events in order, in batches. Without `keep`, each batch is freed and cannot be taken again."""
         parts = self._parts.copy() if keep else self._parts
         done = 0
         while parts:
@@ -90,17 +88,17 @@ class LabelFile:
             yield part.stamp(received=self._began, position=position, now=self._began)
 
     def messages(self, size: int) -> Iterator[list[Label]]:
-        """Yield the same events as wire messages, in order, at most `size` at a time."""
+        """Yield the events as input messages, in order, at most `size` at a time."""
         return in_batches(([message] for part in self._parts for message in _messages(part)), size)
 
 
 def in_batches(groups: Iterable[list[Label]], size: int) -> Iterator[list[Label]]:
-    """Join groups of messages into batches that end once they have `size`, or would soon be too long for a record."""
+    """Join groups of messages into batches, each ending at `size` messages or before it outgrows a Kafka record."""
     batch: list[Label] = []
     characters = 0
     for group in groups:
         batch += group
-        characters += sum(len(str(field or "")) for message in group for field in _OF_ANY_LENGTH(message))
+        characters += sum(len(str(field or "")) for message in group for field in _UNBOUNDED_FIELDS(message))
         if len(batch) >= size or characters > _BATCH_CHARACTERS:
             yield batch
             batch, characters = [], 0
@@ -109,9 +107,9 @@ def in_batches(groups: Iterable[list[Label]], size: int) -> Iterator[list[Label]
 
 
 def _messages(part: Checked) -> Iterator[Label]:
-    said = (part.kind, part.variant, part.context, part.item, part.annotator, part.label, part.samples.stored())
+    contents = (part.kind, part.variant, part.context, part.item, part.annotator, part.label, part.samples.stored())
     versions = (Column.of(part.time.tolist()).map(iso_time), part.backfill, part.id, part.id_scope, part.samples.name)
-    rows = zip(*(column.tolist() for column in (*versions, *said)), strict=True)
+    rows = zip(*(column.tolist() for column in (*versions, *contents)), strict=True)
     for row, (moment, backfill, event_id, id_scope, sample, *fields) in enumerate(rows):
         if row not in part.problems:
             message = message_of(*fields)

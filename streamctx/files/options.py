@@ -1,4 +1,4 @@
-"""What a user can say about a file, where the file itself does not."""
+"""The options with which a user says how to read a file."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,40 +19,25 @@ _INSTALLATION = re.compile(r"[\w.-]{1,64}")
 class ReadOptions:
     """How to read a file."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """The column of a field, or the empty string to do without it."""
-    context: str = DEFAULT_CONTEXT
-    """The context of rows that name none."""
-    annotator: str | None = None
-    """The annotator of a file that names nobody. Here and in `context`, `{file}` and `{sheet}` are filled in."""
-    wide: bool = False
-    """Whether each rater has a column, even if the header does not show it."""
-    rater_columns: Sequence[str] = ()
-    """Those columns, by name or pattern."""
-    header: bool | None = None
-    """Whether a wide table's first row is its header. Unset, its cells decide."""
+    columns: Mapping[str, str] = field(default_factory=dict)  # by field; the empty string means no column
+    context: str = DEFAULT_CONTEXT  # of rows that name none; `{file}` and `{sheet}` are filled in
+    annotator: str | None = None  # of a file that names nobody; likewise filled in
+    wide: bool = False  # each rater has a column, even if the header does not show it
+    rater_columns: Sequence[str] = ()  # by name or pattern
+    header: bool | None = None  # whether a wide table's first row is its header; if unset, its cells decide
     sheets: Sequence[str] = ()
-    pair_inputs: bool | None = None
-    """Whether Mechanical Turk's numbered answers are about the inputs of the same number. Unset, the file decides."""
-    split_wordings: bool = False
-    """Whether each wording of a Zooniverse task is a question of its own."""
-    installation: str | None = None
-    """The name of the Label Studio that the files came from."""
+    pair_inputs: bool | None = None  # Mechanical Turk: numbered answers are about the inputs of the same number
+    split_wordings: bool = False  # Zooniverse: each wording of a task is a question of its own
+    installation: str | None = None  # Label Studio: the name of the server that the files came from
     encoding: str | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
-    missing: Sequence[str] = ()
-    """Labels that mean no answer."""
-    strict: bool = False
-    """Whether a row that cannot be used ends the reading."""
-    gold: bool = False
-    """Whether the rows are gold answers."""
-    sampled: bool = False
-    """Whether those are for items that were drawn at random."""
-    items: bool = False
-    """Whether the rows are items to be labelled."""
-    predictions: bool = False
-    """Whether the rows are models' predictions."""
+    missing: Sequence[str] = ()  # labels that mean no answer
+    strict: bool = False  # a row that cannot be used ends the reading
+    gold: bool = False  # the rows are gold answers
+    sampled: bool = False  # the gold is for items that were drawn at random
+    items: bool = False  # the rows are items to be labelled
+    predictions: bool = False  # the rows are models' predictions
     sides: SideColumns | None = None  # set by the reader, if the settings allow labels about two items
     free_text: bool = False  # set by the reader, if the settings allow labels that are free text
 

@@ -15,38 +15,37 @@ _BATCH = 500
 
 
 class Outranked:
-    """The rows of some files that lose to what was there before. Those that the files themselves correct do not."""
+    """Holds in `messages` the rows of some files that lost to earlier events, and not to the files' other rows."""
 
     def __init__(self, files: Sequence[LabelFile], places: Sequence[int]) -> None:
-        """`places` are those that lost, among the messages of all the files."""
-        self._meant: dict[int, Label] = {}  # the messages that the files mean to stand, by place
+        """`places` numbers the messages that lost, counting through all the files."""
+        self._final: dict[int, Label] = {}  # by place, the messages that no other row of the files replaces
         if places:
-            is_corrected = lose_to_each_other(
-                Events.concat(chain.from_iterable(file.events(keep=True) for file in files))
-            )
+            events = Events.concat(batch for file in files for batch in file.events(keep=True))
+            is_corrected = lose_to_each_other(events)
             messages = chain.from_iterable(batch for file in files for batch in file.messages(_BATCH))
-            self._meant = {place: message for place, message in enumerate(messages) if not is_corrected[place]}
-        self.messages = [self._meant[place] for place in places if place in self._meant]
+            self._final = {place: message for place, message in enumerate(messages) if not is_corrected[place]}
+        self.messages = [self._final[place] for place in places if place in self._final]
 
     def overwrite(self, send: Callable[[list[list[Label]]], Sequence[int]]) -> None:
-        """Send them again as live events. `send` takes batches, and returns the places of the messages that lost."""
-        for attempt in (self._as_live, self._in_place_of_all_before):
+        """Send the lost messages again so that they win. `send` takes batches, and returns the places that lost."""
+        for attempt in (self._as_live, self._after_retractions):
             if self.messages:
                 batches = list(in_batches(attempt(), _BATCH))
                 sent = list(chain.from_iterable(batches))
                 self.messages = [sent[place] for place in send(batches)]
 
     def _as_live(self) -> Iterator[list[Label]]:
-        """Yield them without their times. A newer version of an id replaces its whole set, so that goes together."""
+        """Yield the lost messages without times. All with one id go together, since a new version replaces them."""
         with_id: defaultdict[object, list[Label]] = defaultdict(list)
-        for message in self._meant.values():
+        for message in self._final.values():
             with_id[_scoped_id(message)].append(message)
         yield from ([_live(message)] for message in self.messages if message.id is None)
         for scoped_id in dict.fromkeys(_scoped_id(message) for message in self.messages if message.id is not None):
             yield list(map(_live, with_id[scoped_id]))
 
-    def _in_place_of_all_before(self) -> Iterator[list[Label]]:
-        """Beat a first label, by retracting it, and a retracted id, by doing without it."""
+    def _after_retractions(self) -> Iterator[list[Label]]:
+        """Yield the lost messages without their ids, which may be retracted, and each label after a retraction."""
         for message in self.messages:
             again = replace(message, id=None, id_scope=None)
             retraction = replace(again, op="retract", label=None, sample=again.sample or "")

@@ -1,6 +1,6 @@
 """A file's events before they are checked, each with its line."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from streamctx.files.cells.numbers import whole_number
 from streamctx.files.values import is_true
 from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.validate import ABSENT, Unchecked
+
+_FLAGS = ("sampled", "closed", "if_unset")
 
 
 class Part(NamedTuple):
@@ -30,7 +32,7 @@ class Part(NamedTuple):
     def of_columns(
         cls, lines: NDArray[np.int64], columns: dict[str, Column[Any]], backfill: NDArray[np.bool_] | None = None
     ) -> "Part":
-        """Take the fields that have a column, and leave out the others."""
+        """Make a part from a column for each field that the rows have."""
         backfill = np.zeros(len(lines), bool) if backfill is None else backfill
         return cls(Unchecked.of_columns(backfill, **columns), lines)
 
@@ -38,6 +40,11 @@ class Part(NamedTuple):
         """Select rows by mask or index."""
         columns = {field: getattr(self.rows, field).take(rows) for field in ABSENT}
         return Part.of_columns(self.lines[rows], columns, self.rows.backfill[rows])
+
+    def where(self, field: str, test: Callable[[Any], bool]) -> NDArray[np.bool_]:
+        """Tell in which rows a field passes a test, which is run once for each distinct value."""
+        column: Column[Any] = getattr(self.rows, field)
+        return column.numbers(test).astype(bool)
 
     def with_column(self, field: str, column: Any) -> "Part":
         """Return a copy with another column for one field."""
@@ -48,12 +55,12 @@ class Part(NamedTuple):
         return self.with_column(field, Column.full(value, len(self.lines)))
 
     def cells(self, *fields: str) -> Iterable[tuple[Any, ...]]:
-        """Return each row's line and then these fields."""
+        """Return a tuple for each row: its line, and then these fields."""
         return zip(self.lines.tolist(), *(getattr(self.rows, field).tolist() for field in fields), strict=True)
 
 
 def extras_column(columns: dict[str, Column[str]], length: int) -> Column[Extras]:
-    """Take the cells of the fields that only one `op` has out of some columns, and return them as one."""
+    """Remove from `columns` the fields of `Extras`, which only some ops have, and return them as one column."""
     if not (given := {field: columns.pop(field).tolist() for field in Extras._fields if field in columns}):
         return Column.full(NO_EXTRAS, length)
     rows = Column.of(list(zip(*given.values(), strict=True)))
@@ -61,11 +68,9 @@ def extras_column(columns: dict[str, Column[str]], length: int) -> Column[Extras
 
 
 def _extras(cells: dict[str, str]) -> Extras:
-    is_flag = ("sampled", "closed", "if_unset").__contains__
-    fields: dict[str, Any] = {
-        name: is_true(cell) if is_flag(name) else cell for name, cell in cells.items() if cell.strip()
-    }
-    return Extras(**fields)
+    filled: dict[str, Any] = {name: cell for name, cell in cells.items() if cell.strip()}
+    filled |= {name: is_true(filled[name]) for name in filled.keys() & _FLAGS}
+    return Extras(**filled)
 
 
 def drop_number_formats(parts: list[Part], keywords: Collection[str] = ()) -> None:

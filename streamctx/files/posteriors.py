@@ -12,7 +12,7 @@ from streamctx.files.formats.records import Record, Records
 from streamctx.files.formats.sources import File
 from streamctx.files.formats.table import Table
 from streamctx.files.values import structure
-from streamctx.files.writers.formulas import restore
+from streamctx.files.writers.formulas import unescape_formula
 
 _IDENTIFYING = {"item", "revision"}
 _TEXT = ("context", "item", "status", "time")
@@ -43,7 +43,7 @@ def read_posteriors(file: File) -> list[Posterior] | None:
 def _rows(table: Table) -> Iterator[Record]:
     if "n_labels" not in table.header:
         return
-    as_written = str if table.report.form == "Parquet" else restore
+    as_written = str if table.report.form == "Parquet" else unescape_formula
     for line, row in table.rows(table.header, needed=len(table.header)):
         flags = row.pop("flags", "")
         fields: dict[str, Any] = {"flags": structure(flags) if flags.startswith("[") else flags.split()}

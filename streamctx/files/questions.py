@@ -1,4 +1,4 @@
-"""What all the files of one command show about each question: whether it is multi-select, and its options."""
+"""Track, across the files of one command, which questions are multi-select and what their options are."""
 
 from collections import Counter, defaultdict
 from copy import copy
@@ -21,19 +21,18 @@ class Questions:
     """The questions, by context."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        """`settings` may list a question's options."""
         self.settings = settings
         self._questions: defaultdict[str, Question] = defaultdict(Question)
         self._texts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def with_settings(self, settings: ModelSettings) -> "Questions":
-        """Return the same questions, for a file that is read under other settings."""
+        """Return a view of these questions, for a file that is read under other settings."""
         same = copy(self)
         same.settings = settings
         return same
 
     def __getitem__(self, context: str) -> Question:
-        """Return a question, which is new if the context had none."""
+        """Return a context's question, adding it if it is new."""
         return self._questions[context]
 
     def is_multiple(self, context: str) -> bool:
@@ -54,14 +53,14 @@ class Questions:
         }
 
     def count_text(self, context: str, answer: str) -> None:
-        """Count an answer that may have been typed."""
+        """Count an answer that may be free text."""
         self._texts[context][answer] += 1
 
     def free_text(self) -> set[str]:
-        """Return the contexts whose answers were evidently typed, and that the settings say nothing of."""
+        """Return the undeclared contexts whose answers look like free text."""
         return {context for context, counts in self._texts.items() if self.undeclared(context) and is_free_text(counts)}
 
     def undeclared(self, context: str) -> bool:
-        """Tell whether the settings leave open what a context's answers are."""
+        """Tell whether the settings give a context no type, classes or options."""
         declared = self.settings.for_context(context)
         return not (declared.type or declared.classes or declared.options)

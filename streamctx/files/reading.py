@@ -9,7 +9,8 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
-from streamctx.core.fields import shown
+from streamctx.core.fields import read_time, shown
+from streamctx.core.problems import Problems
 from streamctx.files import repeats
 from streamctx.files.answers import Answers
 from streamctx.files.cells import lists, probabilities
@@ -39,38 +40,41 @@ def read(
     began: int | None = None,
     questions: Questions | None = None,
 ) -> LabelFile:
-    """Read files, or stdin for `-`. Rows with no time become backfill, timed at `began` microseconds, or now.
+    """Read and check files, or stdin for `-`. Rows with no time become backfill, at `began` microseconds or now.
 
-    Gold takes the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a file is ambiguous
-    or most of it is bad.
+    A file of gold should be given the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a
+    file is ambiguous or mostly bad.
     """
     options = replace(options or ReadOptions(), sides=side_columns(*settings.layers), free_text=settings.may_be_text)
     began = began or time.time_ns() // 1000
     questions = questions or Questions(settings)
     given = [files] if isinstance(files, str) else files
     inputs = open_inputs([load(f, options) if isinstance(f, str) else f for f in given], options, questions, progress)
-    overlaps.check(inputs)
+    overlaps.check_overlaps(inputs)
     settings = questions.settings = _with_declarations(inputs, settings)
     _gather_answers(inputs, questions)
-    checked = [part for one in inputs for part in _checked(one, began)]
+    checked = [part for one in inputs for part in _check_input(one, began)]
     reports = [one.answers.report for one in inputs]
     if cause := input_limits.excess(checked, settings):
         raise reports[-1].error(cause)
     suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.is_free_text)
-    n_events = sum(len(part.kind) - len(part.problems) for part in checked)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))
-    file = LabelFile(reports, n_events, n_labels, contexts, questions, checked, began)
+    file = LabelFile(reports, _n_usable(checked), n_labels, contexts, questions, checked, began)
     file.check_predictions(lambda context: ())
     return file
 
 
+def _n_usable(parts: list[Checked]) -> int:
+    return sum(len(part.kind) - len(part.problems) for part in parts)
+
+
 def _with_declarations(inputs: list[Input], settings: ModelSettings) -> ModelSettings:
-    """Return the settings that the files' own declarations leave, but with no further context closed."""
+    """Return the settings after the files' own declarations, ignoring those that close a context."""
     declared = settings
     for one in inputs:
         for part in (part for part in one.parts if "context" in part.rows.op.values):
-            rows, lines = part.take(part.rows.op.numbers(lambda op: op == "context").astype(bool))
+            rows, lines = part.take(part.where("op", lambda op: op == "context"))
             checked = check(rows, declared, Column.full(one.answers.options.context, len(rows)))
             for row, reason in checked.problems.items():  # without it, the other rows would be misread
                 raise one.answers.report.error(reason, int(lines[row]))
@@ -80,19 +84,19 @@ def _with_declarations(inputs: list[Input], settings: ModelSettings) -> ModelSet
 
 
 def _gather_answers(inputs: list[Input], questions: Questions) -> None:
-    """Complete each input's parts with its answers, now that every file has shown which options there are."""
+    """Turn each input's collected answers into parts, now that all the options are known."""
     for one in inputs:
-        one.parts[:] = [probabilities.read_cells(part, one.answers) for part in one.parts]
+        one.parts[:] = [probabilities.read_probabilities(part, one.answers) for part in one.parts]
     with_lists = set().union(*(lists.contexts_with_lists(one.parts, one.answers) for one in inputs))
-    if diverted := with_lists | set(questions.multiple()):
+    if with_options := with_lists | set(questions.multiple()):
         for one in inputs:
-            one.parts[:] = [lists.divert(part, diverted, one.answers) for part in one.parts]
-    lists.explain(with_lists, inputs[0].answers)
+            one.parts[:] = [lists.move_to_answers(part, with_options, one.answers) for part in one.parts]
+    lists.note_lists(with_lists, inputs[0].answers)
     for one in inputs:
         one.parts.extend(one.answers.parts())
 
 
-def _checked(one: Input, began: int) -> list[Checked]:
+def _check_input(one: Input, began: int) -> list[Checked]:
     options, report = one.answers.options, one.answers.report
     parts = [part for part in one.parts if len(part.lines)]
     one.parts.clear()
@@ -106,8 +110,8 @@ def _checked(one: Input, began: int) -> list[Checked]:
         normalize_values(parts, one.answers)
     checked = []
     while parts:
-        checked.append(_check(parts.pop(0), one.answers, began))
-    n_events = sum(len(part.kind) - len(part.problems) for part in checked)
+        checked.append(_check_part(parts.pop(0), one.answers, began))
+    n_events = _n_usable(checked)
     if report.n_skipped and (options.strict or report.n_skipped > n_events):
         line, reason = report.skipped[0]
         raise report.error(f"{reason} ({count(report.n_skipped, 'row')} cannot be used, and {n_events:,} can)", line)
@@ -116,22 +120,26 @@ def _checked(one: Input, began: int) -> list[Checked]:
     report.is_empty = not n_events or (bool(report.left_out) and all(map(input_limits.only_skips, checked)))
     if report.is_empty:
         report.note("there are no labels in it")
-    classes.warn(checked, one.answers.settings, report)
+    classes.warn_of_classes(checked, one.answers.settings, report)
     suspects.warn_of_missing_names(checked, report)
     suspects.warn_of_durations(checked, report)
     return checked
 
 
-def _check(part: Part, answers: Answers, began: int) -> Checked:
+def _check_part(part: Part, answers: Answers, began: int) -> Checked:
     options, report = answers.options, answers.report
     checked = check(part.rows, answers.settings, Column.full(options.context, len(part.lines)))
     problems = checked.problems | ({} if answers.is_message_log else suspects.corrupted_cells(part))
+    if problems:
+        bad_times = Problems()
+        bad_times.read("time", part.rows.time, read_time, NO_TIME)
+        problems |= {row: f"{reason}; --time-column '' ignores times" for row, reason in bad_times.reasons.items()}
     for row, reason in problems.items():
         line = int(part.lines[row])
         if reason.endswith(_NEEDS_A_TYPE):  # its whole-numbered neighbours would be misread as classes
             context = checked.context.values[checked.context.codes[row]]
             raise report.error(reason if context == options.context else f"in {shown(context)}, {reason}", line)
-        report.skip(line, f"{reason}; --time-column '' ignores times" if reason.startswith("`time`") else reason)
+        report.skip(line, reason)
     return replace(checked, time=np.where(checked.time > began + CLOCK_SKEW, NO_TIME, checked.time), problems=problems)
 
 
@@ -144,7 +152,7 @@ def _with_samples(parts: list[Checked], answers: Answers) -> list[Checked]:
         raise report.error(str(error)) from None
     if n_assumed:
         assumed = f"rows that repeat an item and annotator all count, as samples ({n_assumed:,})"
-        report.note(f"{assumed}; if they are corrections, pass --repeats last; {repeats.if_questions_differ(parts)}")
+        report.note(f"{assumed}; if they are corrections, pass --repeats last; {repeats.advice_on_questions(parts)}")
     return parts
 
 

@@ -1,4 +1,4 @@
-"""Rows of one file or data frame that repeat an item and annotator: which are samples, and which are corrections."""
+"""Decide whether the rows of a file or data frame that repeat an item and annotator are samples or corrections."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,22 +11,24 @@ from streamctx.core.columns.arrays import Bools, mixed
 from streamctx.core.events import NO_TIME, Column
 from streamctx.ingest.validate import Checked
 
+_DROPPED_BITS = 10  # of a 32-bit hash, to index a table of 4 MB
 _MOST_DROPPED = 0.2
 """The share of a file's labels that may be corrections. More are likelier to be samples, or other questions."""
 
 
-class Numbered(NamedTuple):
-    """Rows with their samples, and how many of them were only assumed to be further samples."""
+class Sampled(NamedTuple):
+    """Rows with their samples named, and how many rows were assumed to be samples because `repeats` was unset."""
 
     parts: list[Checked]
     n_assumed: int
 
 
-def with_samples(parts: list[Checked], settings: ModelSettings, name: str) -> Numbered:
-    """Name the samples of repeated rows, so that all count and reading them again gives the same names.
+def with_samples(parts: list[Checked], settings: ModelSettings, name: str) -> Sampled:
+    """Name the samples of repeated rows, so that all count and a second reading gives the same names.
 
-    That is done for untimed rows unless `repeats` is set, and for all rows if it is `all`, where the file's `name`
-    sets its untimed rows apart from other files'. Raises `ValueError` if too many of the others would be dropped.
+    This applies to rows with no time if `repeats` is unset, and to all rows if it is `all`, where the file's `name`
+    keeps its untimed samples apart from other files'. Other repeats are corrections; raises `ValueError` if too many
+    are.
     """
     parts = [_with_untimed_named(part, name) for part in parts]
     counted: dict[tuple[Any, ...], dict[object, int]] = {}  # by sample, the number of each label that it holds
@@ -50,11 +52,11 @@ def with_samples(parts: list[Checked], settings: ModelSettings, name: str) -> Nu
         numbered.append(replace(part, samples=part.samples.with_names(is_renamed, names)))
     if n_corrections:
         _check_corrections(n_corrections, parts)
-    return Numbered(numbered, n_assumed)
+    return Sampled(numbered, n_assumed)
 
 
 def _with_untimed_named(part: Checked, name: str) -> Checked:
-    """Name the samples that nothing else names. A daemon that keeps all repeats would go by when they came."""
+    """Name the samples of untimed rows, which a daemon with `repeats = "all"` would name by their arrival."""
     given, needs_name = part.samples.name, part.samples.needs_name
     is_untimed = part.is_vote & (part.time == NO_TIME) & ~needs_name
     is_unnamed = is_untimed & given.numbers(lambda sample: sample is None).astype(bool)
@@ -67,21 +69,22 @@ def _keys(part: Checked) -> tuple[Column[str], ...]:
 
 
 def _may_repeat(parts: list[Checked]) -> list[Bools]:
-    """Mark the labels of each part whose context, item, annotator and sample have the same hash as another's."""
-    hashes = [mixed(*(column.numbers(hash) for column in _keys(part))) for part in parts]
+    """Mark the labels that share their context, item, annotator and sample with another, and a few others."""
+    hashes = [mixed(*(column.numbers(hash) for column in _keys(part))).astype(np.uint32) for part in parts]
     votes = [part.is_vote for part in parts]
-    in_order = np.sort(np.concatenate([np.zeros(0, np.int64), *map(np.compress, votes, hashes)]))
-    repeated = in_order[1:][in_order[1:] == in_order[:-1]]
-    return [is_vote & np.isin(own, repeated) for is_vote, own in zip(votes, hashes, strict=True)]
+    in_order = np.sort(np.concatenate([np.zeros(0, np.uint32), *map(np.compress, votes, hashes)]))
+    is_repeated = np.zeros(2 ** (32 - _DROPPED_BITS), bool)
+    is_repeated[in_order[1:][in_order[1:] == in_order[:-1]] >> _DROPPED_BITS] = True
+    return [is_vote & is_repeated.take(own >> _DROPPED_BITS) for is_vote, own in zip(votes, hashes, strict=True)]
 
 
 def _rows(part: Checked, wanted: Bools) -> Iterator[tuple[Any, ...]]:
     """Yield each wanted row's place, key, sample, id, time and label."""
-    if wanted.any():
-        keys = zip(*(column.take(wanted).tolist() for column in _keys(part)), strict=True)
-        samples, ids, labels = (column.take(wanted).tolist() for column in (part.samples.name, part.id, part.label))
+    if len(rows := np.flatnonzero(wanted)):
+        columns: list[Column[Any]] = [*_keys(part), part.samples.name, part.id, part.label]
+        *key, samples, ids, labels = (Column(column.values, column.codes[rows]).tolist() for column in columns)
         yield from zip(
-            np.flatnonzero(wanted).tolist(), keys, samples, ids, part.time[wanted].tolist(), labels, strict=True
+            rows.tolist(), zip(*key, strict=True), samples, ids, part.time[rows].tolist(), labels, strict=True
         )
 
 
@@ -91,11 +94,11 @@ def _check_corrections(n_corrections: int, parts: list[Checked]) -> None:
         raise ValueError(
             f"{n_corrections:,} of {n_labels:,} labels would be dropped, as their annotator has a later one for the "
             "same item; pass --repeats all if all count, or --repeats last if those are corrections; "
-            f"{if_questions_differ(parts)}"
+            f"{advice_on_questions(parts)}"
         )
 
 
-def if_questions_differ(parts: list[Checked]) -> str:
-    """Say what to do if repeated rows are neither samples nor corrections."""
+def advice_on_questions(parts: list[Checked]) -> str:
+    """Return the advice for repeated rows that answer different questions."""
     flag = "--prompt-column" if any(part.has_composites for part in parts) else "--context-column"
     return f"if the rows answer different questions, name that column with {flag}"

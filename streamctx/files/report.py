@@ -1,4 +1,4 @@
-"""What the reader of a file has to tell its user."""
+"""Record how a file was read, for its user."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -12,36 +12,31 @@ _EXAMPLES = 10
 
 
 @dataclass(eq=False)
-class Report:
+class FileReport:
     """How a file or a sheet was understood, the rows that were skipped, and what was left out or assumed."""
 
     file: str
     sheet: str | None = None
-    form: str = ""
-    typed: bool = False
-    """Whether it has rows of typed cells, and not lines of text."""
-    layout: str = ""
-    """Its platform and columns, in words."""
-    row_prefix: str = ""
-    """What keeps its items apart from other files', if they have only row numbers."""
+    form: str = ""  # its format, such as CSV
+    typed: bool = False  # whether it has rows of typed cells, and not lines of text
+    layout: str = ""  # its platform and columns, in words
+    row_prefix: str = ""  # keeps its items apart from other files', if they are only row numbers
     contexts: Collection[str] = ()
-    is_empty: bool = False
-    """Whether nothing came of it."""
+    is_empty: bool = False  # whether it gave no usable row
     progress: Callable[[float], None] = lambda share: None
     n_skipped: int = 0
-    skipped: list[tuple[int, str]] = field(default_factory=list)
-    """The line and reason of the first few skipped rows."""
+    skipped: list[tuple[int, str]] = field(default_factory=list)  # the first few, by line
     left_out: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
-        """What messages call it."""
+        """The file and the sheet, as messages name them."""
         return self.file if self.sheet is None else f"{self.file}, sheet {shown(self.sheet)}"
 
-    def of_sheet(self, sheet: str | None) -> "Report":
-        """Start the report on one of this workbook's sheets."""
-        return Report(self.file, sheet, self.form, self.typed)
+    def of_sheet(self, sheet: str | None) -> "FileReport":
+        """Return an empty report on one of this file's sheets."""
+        return FileReport(self.file, sheet, self.form, self.typed)
 
     def skip(self, line: int, reason: str) -> None:
         """Count a row that cannot be used."""
@@ -56,24 +51,24 @@ class Report:
 
     @property
     def unit(self) -> str:
-        """What its lines are called."""
+        """The word for a position in the file."""
         return "row" if self.typed else "line"
 
     def place(self, line: int) -> str:
-        """Name a line, or a row."""
+        """Return a position in the file, such as `line 3`."""
         return f"{self.unit} {line}"
 
     def error(self, cause: str, line: int | None = None) -> FileError:
-        """Return the error that ends the reading."""
+        """Return an error that names the file, the line and the cause."""
         return FileError(f"{self.name}, {self.place(line)}: {cause}" if line else f"{self.name}: {cause}")
 
     def summary(self) -> str:
-        """Say in one line how it was understood."""
+        """Return one line on the file's format, layout and contexts."""
         contexts = f"{count(len(self.contexts), 'context')} ({listed(sorted(self.contexts), 5)})"
         return f"{self.name}: {self.form}; {self.layout}; {contexts if self.contexts else 'no context'}"
 
     def lines(self) -> list[str]:
-        """Say what was assumed, left out and skipped, a line at a time."""
+        """Return a line for each thing that was assumed, left out or skipped."""
         lines = [f"{self.name}: {note}" for note in self.notes]
         lines += [f"{self.name}: left out {what} ({count:,})" for what, count in self.left_out.items()]
         lines += [f"{self.name}, {self.place(line)}: {reason}" for line, reason in self.skipped]
@@ -84,7 +79,7 @@ class Report:
 
 
 def count(number: int, noun: str) -> str:
-    """Spell a count.
+    """Return a number with its noun, in the plural if need be.
 
     >>> count(1, "row"), count(2000, "row")
     ('1 row', '2,000 rows')

@@ -1,4 +1,4 @@
-"""Go between a cell's text and the value that a workbook, Parquet, JSON or Python had for it."""
+"""Convert between a cell's text and the value that a workbook, Parquet, JSON or Python had for it."""
 
 import ast
 import json
@@ -73,12 +73,12 @@ def is_number(cell: str) -> bool:
 
 
 def may_be_free_text(answers: Collection[str]) -> bool:
-    """Tell whether `is_free_text` could hold for some counts of these answers."""
+    """Tell whether these distinct answers could count as free text, however often each was given."""
     return len(answers) >= _MANY or sum(len(answer.split()) >= _SENTENCE for answer in answers) >= _FEW
 
 
 def is_free_text(counts: Counter[str]) -> bool:
-    """Tell from how often each answer was given whether they were typed, not chosen: many are given only once.
+    """Tell from the count of each answer whether they are free text, in which many are given only once.
 
     >>> is_free_text(Counter(["it purrs a lot", "it has whiskers", "no idea at all"])), is_free_text(Counter("abc"))
     (True, False)

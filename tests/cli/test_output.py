@@ -18,7 +18,7 @@ from streamctx.files.formats.sources import load
 from streamctx.files.options import ReadOptions
 from streamctx.files.posteriors import read_posteriors
 from streamctx.files.writers import delimited
-from streamctx.files.writers.formulas import defuse
+from streamctx.files.writers.formulas import escape_formula
 from streamctx.files.writers.results import encode_posteriors
 
 COMMON = {"context": "c", "n_labels": 2, "status": "open", "revision": 1, "time": "2020-01-01T00:00:00Z"}
@@ -81,7 +81,7 @@ def test_columns_are_written_as_the_csv_module_would_write_their_rows(separator,
     def cell(value):
         if value is None:
             return ""
-        return defuse(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+        return escape_formula(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
 
     expected, others = io.StringIO(), set(",;\t") - {separator}
     for row in zip(*columns, strict=True):

@@ -1,4 +1,4 @@
-"""Respell in ISO 8601 the dates that people, spreadsheets and platforms write."""
+"""Convert to ISO 8601 the dates that people, spreadsheets and platforms write."""
 
 import re
 from collections.abc import Collection
@@ -18,7 +18,7 @@ DateOrder: TypeAlias = Literal["dmy", "mdy"]
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[+-][\d:]+)?)?|\d{9,}(\.\d+)?|")
 _EITHER_WAY = re.compile(r"\s*(?:[^\W\d]+,? )?(\d\d?)([/.-]) ?(\d\d?)\2 ?\d\d(\d\d)?(?!\d)")
 _PAST_THE_HOUR = re.compile(r"(?<=\d):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?!\d)", re.ASCII)
-_ASIDE = re.compile(r"\(.*\)|(GMT|UTC?)(?= ?[+-]\d)")  # dateutil takes GMT+1, as POSIX does, to be behind GMT
+_IGNORED = re.compile(r"\(.*\)|(GMT|UTC?)(?= ?[+-]\d)")  # dateutil takes GMT+1, as POSIX does, to be behind GMT
 _DOTTED_HALF_DAY = re.compile(r"(?<![A-Z])([AP])\. ?M\.")  # dateutil takes its M for a time zone
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 _NUMBER = re.compile(r"\s*\d+([.,]\d+)?\s*", re.ASCII)
@@ -42,25 +42,25 @@ def respell(texts: Collection[str], order: DateOrder | None, usual: DateOrder | 
     >>> respell(["13/01/2026 9:30", "05/01/2026"], None)
     {'13/01/2026 9:30': '2026-01-13T09:30:00+00:00', '05/01/2026': '2026-01-05T00:00:00+00:00'}
     """
-    odd = [text for text in filterfalse(_ISO.fullmatch, texts) if len(text) <= _LONGEST]
-    days = {text: float(text.replace(",", ".")) for text in odd if _NUMBER.fullmatch(text)}
+    not_iso = [text for text in filterfalse(_ISO.fullmatch, texts) if len(text) <= _LONGEST]
+    days = {text: float(text.replace(",", ".")) for text in not_iso if _NUMBER.fullmatch(text)}
     spellings = {}
     if all(_SERIAL_DAYS[0] <= number <= _SERIAL_DAYS[1] for number in days.values()):
         spellings = {
             text: (_SERIAL_EPOCH + timedelta(seconds=round(n * 86400))).isoformat() for text, n in days.items()
         }
-    matches = [match for text in odd if (match := _EITHER_WAY.match(text))]
+    matches = [match for text in not_iso if (match := _EITHER_WAY.match(text))]
     dotted = order or _order([match for match in matches if match[2] == "."], "dmy")
     slashed = order or _order([match for match in matches if match[2] != "."], usual)
     orders = {match.string: dotted if match[2] == "." else slashed for match in matches}
-    for text in filterfalse(days.__contains__, odd):
+    for text in filterfalse(days.__contains__, not_iso):
         with suppress(ValueError, OverflowError):
             spellings[text] = _parse(text, orders.get(text)).isoformat()
     return spellings
 
 
 def _order(matches: list[re.Match[str]], usual: DateOrder | None) -> DateOrder:
-    """Tell whether dates put the day or the month first, from a number above 12."""
+    """Tell whether dates put the day or the month first, from any number above 12. Raises `AmbiguousError`."""
     pairs = {(int(match[1]), int(match[3])): match.string for match in reversed(matches)}
     day_first = any(first > 12 >= second for first, second in pairs)
     month_first = any(second > 12 >= first for first, second in pairs)
@@ -85,7 +85,7 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
 
 @lru_cache(maxsize=2**16)
 def _parse_hour(text: str, order: DateOrder | None) -> datetime:
-    plain = _DOTTED_HALF_DAY.sub(r"\1M", _ASIDE.sub("", " ".join(text.upper().split())))
+    plain = _DOTTED_HALF_DAY.sub(r"\1M", _IGNORED.sub("", " ".join(text.upper().split())))
     parse = _parser().parse
     moment, other = (parse(plain, default, dayfirst=order == "dmy", tzinfos=_offset) for default in _DEFAULTS)
     if moment != other:
@@ -109,7 +109,7 @@ def _parser() -> "parser":
 
 
 def _offset(zone: str | None, seconds: int | None) -> int:
-    """Return a zone's seconds east of UTC. No zone is UTC, and one that is not known is an error."""
+    """Return a time zone's offset in seconds east of UTC; 0 for none. Raises `ValueError` for an unknown zone."""
     if seconds is not None or zone in (None, "UT"):
         return seconds or 0
     if zone not in _ZONES:

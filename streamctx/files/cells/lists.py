@@ -1,10 +1,9 @@
-"""Read the label cells of a plain file that hold a list or an object, so that none becomes a class."""
+"""Read the label cells that hold a list or an object, so that none is taken for a class."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 from msgspec import UNSET
 
 from streamctx.config.model import ContextSettings
@@ -32,24 +31,24 @@ def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
     return found
 
 
-def divert(part: Part, contexts: set[str], answers: Answers) -> Part:
-    """Hand the rows of `contexts` to `answers`, and return the others."""
-    diverted = part.rows.context.numbers(lambda given: answers.context_of(given) in contexts).astype(bool)
-    about_item = part.rows.item.numbers(lambda item: item not in (None, "")).astype(bool)
-    names_context = part.rows.context.numbers(bool).astype(bool)
-    diverted &= about_item | names_context
-    diverted &= ~part.rows.label.numbers(has_probabilities).astype(bool)
-    diverted &= part.rows.op.numbers(lambda op: op not in ("item", "context")).astype(bool)
-    taken = part.take(diverted)
+def move_to_answers(part: Part, contexts: set[str], answers: Answers) -> Part:
+    """Add the rows of `contexts` to `answers` as choices among options, and return the other rows."""
+    is_moved = part.where("context", lambda given: answers.context_of(given) in contexts)
+    about_item = part.where("item", lambda item: item not in (None, ""))
+    names_context = part.where("context", bool)
+    is_moved &= about_item | names_context
+    is_moved &= ~part.where("label", has_probabilities)
+    is_moved &= part.where("op", lambda op: op not in ("item", "context"))
+    taken = part.take(is_moved)
     rows = taken.cells("context", "label", "extras", *_OF_AN_ORIGIN)
     for (line, context, label, extras, *cells), backfill in zip(rows, taken.rows.backfill.tolist(), strict=True):
         fields = dict(zip(_OF_AN_ORIGIN, cells, strict=True))
         origin = Origin(line, **fields, backfill=backfill, sampled=extras.sampled, since=extras.since)
         _add(answers, origin, answers.context_of(context), label)
-    return part.take(np.logical_not(diverted))
+    return part.take(~is_moved)
 
 
-def explain(contexts: set[str], answers: Answers) -> None:
+def note_lists(contexts: set[str], answers: Answers) -> None:
     """Note how the lists of these contexts were read."""
     if multiple := sorted(filter(answers.questions.is_multiple, contexts)):
         answers.report.note(f"the labels of {listed(multiple, 5)} are lists, so each option is a yes/no context")
@@ -86,7 +85,7 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
 
 
 def _structure(label: Any, declared: ContextSettings) -> list[Any] | dict[str, Any] | None:
-    """Return the list or the object in a label. A list of numbers is left to be a vector, unless it has `options`."""
+    """Return the list or object that a label spells, or `None`. A list of numbers counts only with `options`."""
     if not declared.has_classes or not isinstance(label, str | tuple) or label in declared.class_names:
         return None
     if has_probabilities(label):

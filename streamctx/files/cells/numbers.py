@@ -1,4 +1,4 @@
-"""Respell plainly the numbers that people and spreadsheets write."""
+"""Convert to a plain spelling the numbers that people and spreadsheets write."""
 
 import re
 from collections.abc import Collection
@@ -22,12 +22,12 @@ _SCIENTIFIC = re.compile(r"([1-9])[.,](\d+)E\+(\d\d)", re.ASCII)
 _FRACTION_WITH_COMMA = re.compile(r"\s*[+−-]?(\d+|\d{1,3}([.\s]\d{3})+),\d+\s*")
 
 
-def respell_scalars(texts: Collection[str], decimal: DecimalMark | None, *, typed: bool = False) -> dict[str, str]:
+def respell_numbers(texts: Collection[str], decimal: DecimalMark | None, *, typed: bool = False) -> dict[str, str]:
     """Return the plain spelling of each number in a column. What cannot be read is left out.
 
     In a `typed` file, cells that were numbers have a point, whatever the cells of text beside them have.
 
-    >>> respell_scalars(["1.234", "−2,5"], None)
+    >>> respell_numbers(["1.234", "−2,5"], None)
     {'1.234': '1234', '−2,5': '-2.5'}
     """
     column = "\n".join([*texts, ""])
@@ -57,10 +57,10 @@ def _readings(text: str) -> dict[DecimalMark, str]:
     return {mark: plain[mark] for mark, form in _FORMS.items() if form.fullmatch(text)}
 
 
-def respell_vectors(texts: Collection[str]) -> dict[str, str]:
-    """Return each vector that lacks its brackets or commas as a JSON array.
+def respell_arrays(texts: Collection[str]) -> dict[str, str]:
+    """Return a JSON array for each list of numbers that lacks its brackets or commas.
 
-    >>> respell_vectors(["[1. 2.5]", "1,5; 2", "[1, 2]"])
+    >>> respell_arrays(["[1. 2.5]", "1,5; 2", "[1, 2]"])
     {'[1. 2.5]': '[1.,2.5]', '1,5; 2': '[1.5,2]'}
     """
     spellings = {}
@@ -75,7 +75,7 @@ def respell_vectors(texts: Collection[str]) -> dict[str, str]:
 
 
 def whole_number(text: str) -> str | None:
-    """Return the digits of a formatted whole number, if all of them are there.
+    """Return the digits of a formatted whole number, or `None` if it is not one or has been rounded.
 
     >>> [whole_number(text) for text in ("1,024", "1024.0", "1.024E+03", "1.02E+03", "007")]
     ['1024', '1024', '1024', None, '007']

@@ -1,6 +1,5 @@
 """Read the label cells that give probabilities, such as `{"cat": 0.8, "dog": 0.2}`."""
 
-from dataclasses import replace
 from typing import Any
 
 from streamctx.core.fields import shown
@@ -11,7 +10,7 @@ from streamctx.files.parts import Part
 from streamctx.files.values import structure
 
 
-def read_cells(part: Part, answers: Answers) -> Part:
+def read_probabilities(part: Part, answers: Answers) -> Part:
     """Turn the cells that spell an object of numbers into probabilities, where labels name classes.
 
     Among such cells, one that was cut short or mangled skips its row.
@@ -23,8 +22,8 @@ def read_cells(part: Part, answers: Answers) -> Part:
         return part
     declared = {name for rules in settings.layers for name in rules.class_names}
     read = label.map(lambda cell: cell if cell in declared else _probabilities(cell))
-    has_classes = part.rows.context.numbers(lambda given: answers.settings_of(given).has_classes).astype(bool)
-    part = Part(replace(part.rows, label=where(has_classes, read, label)), part.lines)
+    has_classes = part.where("context", lambda given: answers.settings_of(given).has_classes)
+    part = part.with_column("label", where(has_classes, read, label))
     if not any(map(has_probabilities, read.values)):
         return part
     is_broken = has_classes & read.numbers(lambda cell: cell not in declared and _is_broken(cell)).astype(bool)

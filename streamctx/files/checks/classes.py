@@ -10,7 +10,7 @@ from streamctx.core.events import Kind
 from streamctx.core.fields import shown
 from streamctx.core.limits import MAX_CLASSES
 from streamctx.core.values import spelling
-from streamctx.files.report import Report, listed
+from streamctx.files.report import FileReport, listed
 from streamctx.files.values import JOINERS, is_free_text, is_number, may_be_free_text
 from streamctx.ingest.validate import Checked
 
@@ -25,9 +25,9 @@ _LINE_BREAK_OR_TAB = re.compile(r"[\n\r\t]")
 _BRACKETS = " *_`[]<>()"
 
 
-def warn(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
-    """Look over the classes of the contexts that do not declare theirs."""
-    if _are_unremarkable(parts):  # which saves counting them for each of many contexts
+def warn_of_classes(parts: list[Checked], settings: ModelSettings, report: FileReport) -> None:
+    """Note the doubtful classes in contexts that do not declare their classes."""
+    if _none_is_suspect(parts):  # which saves counting them for each of many contexts
         return
     counts = _counts(parts, settings)
     for context, classes in counts.items():
@@ -40,13 +40,12 @@ def warn(parts: list[Checked], settings: ModelSettings, report: Report) -> None:
             break
     typed = [c for c, classes in counts.items() if not settings.for_context(c).type and is_free_text(classes)]
     if typed:
-        report.note(
-            f"the labels of {listed(typed, 5)} look like free text, but each is read as a class; see --type text"
-        )
+        names = listed(typed, 5)
+        report.note(f"the labels of {names} look like free text, but each is read as a class; see --type text")
 
 
-def _are_unremarkable(parts: list[Checked]) -> bool:
-    """Tell whether no label could earn a note, whatever others share its context."""
+def _none_is_suspect(parts: list[Checked]) -> bool:
+    """Tell cheaply that no label could get a note, whatever other labels share its context."""
     if any(len(part.label.values) > MAX_CLASSES for part in parts):
         return False
     names = {spelling(label) for part in parts for label in part.label.values if isinstance(label, str | int | float)}
@@ -54,7 +53,7 @@ def _are_unremarkable(parts: list[Checked]) -> bool:
 
 
 def _is_suspect(name: str) -> bool:
-    """Tell whether `_means_no_answer` or `_is_several` could hold for a class."""
+    """Tell whether a class could mean no answer, or several, in some context."""
     may_be_no_answer = _SENTINEL.fullmatch(name) or _NO_ANSWER.fullmatch(name.strip(_BRACKETS))
     return bool(may_be_no_answer or JOINERS.search(name) or _LINE_BREAK_OR_TAB.search(name))
 
@@ -77,7 +76,7 @@ def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[
 
 
 def _means_no_answer(name: str, classes: Counter[str]) -> bool:
-    """A signed scale is symmetric: `-1` beside `1` alone, or beside `-2`, is an answer. Beside `0` it may not be."""
+    """Tell whether a class looks like a missing answer. `-1` does not on a signed scale, beside `-2` or only `1`."""
     if _SENTINEL.fullmatch(name):
         others = [other for other in classes if other != name]
         is_signed = others == ["1"] or any(other.startswith("-") and is_number(other) for other in others)
@@ -88,7 +87,7 @@ def _means_no_answer(name: str, classes: Counter[str]) -> bool:
 
 
 def _is_several(name: str, classes: Counter[str]) -> bool:
-    """Tell whether a class has several lines or cells, or is written as a list, or joins others."""
+    """Tell whether a class looks like several: it has line breaks or tabs, spells a list, or joins other classes."""
     if _LINE_BREAK_OR_TAB.search(name) or (name.startswith(("[", "{")) and "," in name):
         return True
     pieces = JOINERS.split(name)

@@ -1,4 +1,4 @@
-"""Count the contexts and classes of a whole input, and hold them to their limits."""
+"""Check the contexts and classes of a whole input against their limits."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -22,13 +22,13 @@ def contexts(parts: list[Checked]) -> set[str]:
 
 
 def only_skips(part: Checked) -> bool:
-    """Tell whether no row gives or takes back a label."""
+    """Tell whether every usable row is a skip."""
     kinds = np.delete(part.kind, list(part.problems))
     return bool(np.all(kinds == Kind.LABEL)) and all(label is None for label in _usable(part, part.label).values)
 
 
 def excess(parts: list[Checked], settings: ModelSettings) -> str | None:
-    """Say which limit is passed, if one is."""
+    """Return a message that names the limit which the rows exceed, or `None`."""
     if (n_contexts := len(contexts(parts))) > MAX_CONTEXTS:
         return f"there are {n_contexts:,} contexts, more than the limit of {MAX_CONTEXTS:,}"
     named = sum(len(label) if isinstance(label, tuple) else 1 for part in parts for label in part.label.values)

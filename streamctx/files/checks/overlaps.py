@@ -1,4 +1,4 @@
-"""Check that files and sheets which are read together, or whose columns were guessed, do not merge different items."""
+"""Check that tables which are read together, or whose columns were guessed, do not merge different items."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,36 +7,35 @@ from streamctx.core.fields import shown
 from streamctx.core.values import class_key, is_blank, spelling
 from streamctx.files.inputs import Input
 from streamctx.files.layouts import ids
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.files.values import cell_text
 
 
-class _Given(NamedTuple):
-    report: Report
+class _FirstLabel(NamedTuple):
+    report: FileReport
     line: int
     label: Any
 
 
-def check(inputs: list[Input]) -> None:
-    """Raise `FileError`, or make a note, where one name stands for two things. Ids that do are dropped."""
+def check_overlaps(inputs: list[Input]) -> None:
+    """Raise `FileError` or add a note where one name stands for two items. Drop ids that annotators share."""
     if len(inputs) > 1:
         _check_contents(inputs)
         _check_ids(inputs)
-    if len(inputs) > 1 or inputs[0].if_repeated:
+    if len(inputs) > 1 or inputs[0].repeat_advice:
         _check_labels(inputs)
 
 
 def _check_contents(inputs: list[Input]) -> None:
-    first: dict[str, tuple[str, Report]] = {}
+    first: dict[str, tuple[str, FileReport]] = {}
     for one in inputs:
         report = one.answers.report
-        for item, content in one.answers.shown_as.items():
+        for item, content in one.answers.item_contents.items():
             known, other = first.setdefault(f"{one.answers.options.context}\0{item}", (content, report))
             if known and content and known != content:
                 cause = f"the item {shown(item)} is {shown(content)} here, but {shown(known)} in {other.name}"
-                raise report.error(
-                    f"{cause}; name a column that tells them apart with --item-column, or read each alone"
-                )
+                fix = "name a column that tells them apart with --item-column, or read each alone"
+                raise report.error(f"{cause}; {fix}")
 
 
 def _check_ids(inputs: list[Input]) -> None:
@@ -48,19 +47,19 @@ def _check_ids(inputs: list[Input]) -> None:
 
 
 def _check_labels(inputs: list[Input]) -> None:
-    """Look for someone who has two labels for one item, and no time to say which is the later."""
-    first: dict[tuple[str, ...], _Given] = {}
+    """Look for an annotator with two labels for one item, and no times to say which is the later."""
+    first: dict[tuple[str, ...], _FirstLabel] = {}
     noted = set()
     for one in inputs:
         report = one.answers.report
         for key, line, label in _untimed_labels(one):
-            earlier = first.setdefault(key, _Given(report, line, label))
+            earlier = first.setdefault(key, _FirstLabel(report, line, label))
             if earlier.label == label or _key(earlier.label) == _key(label) or (earlier.report, report) in noted:
                 continue
             place = earlier.report.place(earlier.line)
             clash = f"{shown(key[2])} has another label for the item {shown(key[1])}"
-            if earlier.report is report and one.if_repeated:
-                raise report.error(f"{clash} in {place}; {one.if_repeated}", line)
+            if earlier.report is report and one.repeat_advice:
+                raise report.error(f"{clash} in {place}; {one.repeat_advice}", line)
             if earlier.report is not report and earlier.report.file == report.file and not one.answers.options.sheets:
                 fix = "choose with --sheet, or pass --context '{sheet}' if the sheets ask different questions"
                 raise report.error(f"{clash} in the sheet {shown(earlier.report.sheet)}; {fix}", line)

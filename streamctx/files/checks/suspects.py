@@ -11,12 +11,12 @@ from streamctx.core.composites import MARK, split_composite
 from streamctx.core.fields import shown
 from streamctx.core.values import class_key, spelling
 from streamctx.files.parts import Part
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.ingest.validate import Checked
 
 _NAMES = ("id", "annotator", "item", "context")
-# The fields to search, a quick sign of the fault, the fault itself, and what to say.
-_SPOILT = (
+# The fields to search, a substring that rules most columns out, the pattern of the fault, and its description.
+_CORRUPTIONS = (
     (("label", *_NAMES), "#", re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"), "is a spreadsheet's error"),
     (
         _NAMES,
@@ -26,7 +26,7 @@ _SPOILT = (
     ),
     (("annotator",), "-", re.compile(r"\s*:?-+:?\s*"), "is a placeholder, not a name"),
 )
-_COMPARED = 20_000  # more names than this in a column were not typed by hand
+_MOST_COMPARED = 20_000  # more names than this in a column were not typed by hand
 _MARKUP = " *_`'\"“”‘’.!:#[]()<>"
 _CAPTION = re.compile(r"^(final )?(answer|label|verdict|rating|score)\W*:")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
@@ -36,13 +36,13 @@ _YEAR_1973 = 10**14
 
 
 def corrupted_cells(part: Part) -> dict[int, str]:
-    """Return, by row, the values that stand where a real one was lost."""
+    """Return a reason for each row in which a spreadsheet's error, rounding or placeholder has replaced a value."""
     reasons: dict[int, str] = {}
     for field in ("label", *_NAMES):
         column = getattr(part.rows, field)
         texts = _texts(column.values)
         joined = "".join(texts)
-        for fields, sign, fault, cause in _SPOILT:
+        for fields, sign, fault, cause in _CORRUPTIONS:
             if field in fields and sign in joined and (found := set(filter(fault.fullmatch, texts))):
                 rows = enumerate(column.tolist())
                 reasons |= {row: f"`{field}` {shown(value)} {cause}" for row, value in rows if value in found}
@@ -55,22 +55,21 @@ def _texts(values: list[Any]) -> list[str]:
     return [value for value in values if type(value) is str] if str in types else []
 
 
-def warn_of_look_alikes(parts: list[Checked], report: Report, *, labels: bool) -> None:
-    """Note names, and if wanted labels, that look alike but are not the same."""
+def warn_of_look_alikes(parts: list[Checked], report: FileReport, *, labels: bool) -> None:
+    """Note names that differ only in case, punctuation or Unicode form. With `labels`, check labels too."""
     for field in ("context", "annotator", "item", *["label"] * labels):
         names: set[str] = set()
         for part in parts:
-            if len(names) <= _COMPARED:
-                names.update(
-                    _items([part]) if field == "item" and part.has_composites else _texts(getattr(part, field).values)
-                )
-        if field == "label" and len(names) <= _COMPARED:
+            if len(names) <= _MOST_COMPARED:
+                is_composite = field == "item" and part.has_composites
+                names.update(_items([part]) if is_composite else _texts(getattr(part, field).values))
+        if field == "label" and len(names) <= _MOST_COMPARED:
             names = set({class_key(spelling(name)): spelling(name) for name in sorted(names, reverse=True)}.values())
-        if len(names) <= _COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
+        if len(names) <= _MOST_COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
             report.note(f"{shown(pair[0])} and {shown(pair[1])} look alike, but count as different {field}s")
 
 
-def warn_of_missing_names(parts: list[Checked], report: Report) -> None:
+def warn_of_missing_names(parts: list[Checked], report: FileReport) -> None:
     """Note names that programs write for a missing value, under which unrelated rows would be pooled."""
     for field in ("item", "annotator"):
         found = {name for part in parts for name in _MISSING_NAMES.intersection(getattr(part, field).values)}
@@ -78,18 +77,18 @@ def warn_of_missing_names(parts: list[Checked], report: Report) -> None:
             report.note(f"{shown(name)} is read as one {field}; if it means unknown, leave it blank")
 
 
-def warn_of_durations(parts: list[Checked], report: Report) -> None:
+def warn_of_durations(parts: list[Checked], report: FileReport) -> None:
     """Note times that look like durations."""
     if any(np.any((part.time > 0) & (part.time < _YEAR_1973)) for part in parts):
         report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
 
 
-def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, real: bool) -> None:
-    """Note gold that seems to spell its items or classes otherwise than the labels do."""
+def warn_of_gold(gold: list[Checked], labels: list[Checked], report: FileReport, *, has_classes: bool) -> None:
+    """Note gold that shares no item, or no class, with the labels."""
     items = _items(gold) - {""}
     if items and labels and all(items.isdisjoint(_items([part])) for part in labels):
         report.note(f"none of its items, such as {shown(min(items))}, is labelled")
-    if real:
+    if not has_classes:
         return
     known, used = (
         {class_key(spelling(v)) for v in _values(parts, "label") if isinstance(v, str | int)}
@@ -100,7 +99,7 @@ def warn_of_gold(gold: list[Checked], labels: list[Checked], report: Report, *, 
 
 
 def _items(parts: list[Checked]) -> set[str]:
-    """Return the names of items, with its parts in place of each composite."""
+    """Return the names of the rows' items, with the two sides in place of each composite item."""
     names = _values(parts, "item")
     composites = {name for name in names if name.startswith(MARK)}
     return (names - composites).union(*(split_composite(name)[:2] for name in composites))

@@ -9,9 +9,9 @@ from itertools import islice
 
 from streamctx.core.limits import MAX_MESSAGE_BYTES
 from streamctx.files.formats import regular_csv
-from streamctx.files.formats.table import HEAD, LINES_ABOVE_HEADER, Block, Score, Table, header_rank
+from streamctx.files.formats.table import HEAD, LINES_ABOVE_HEADER, Block, HeaderScore, Table, header_rank
 from streamctx.files.formats.text import blocks
-from streamctx.files.report import Report, count
+from streamctx.files.report import FileReport, count
 
 FORMS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 """What a table is called, by its separator."""
@@ -27,18 +27,16 @@ class Delimited(Table):
     text: str
     separator: str
     start: int
-    first_line: int
-    """Where the header begins; it ends on `header_line`."""
+    first_line: int  # where the header begins; it ends on `header_line`
 
     may_lack_header = True
 
     @property
     def lines_above(self) -> int:
-        """The lines that were passed over to reach the header."""
         return self.first_line - 1
 
     @classmethod
-    def find(cls, text: str, report: Report, score: Score) -> "Delimited":
+    def find(cls, text: str, report: FileReport, score: HeaderScore) -> "Delimited":
         """Take as the header the first row that scores 1 under any separator or, if none does, the best."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
         top = list(islice(_LINE.finditer(text), LINES_ABOVE_HEADER))
@@ -55,11 +53,9 @@ class Delimited(Table):
         return max(candidates, key=lambda candidate: candidate[0])[1]
 
     def without_header(self) -> "Delimited":
-        """Return the table in which every row is data."""
         return replace(self, header=self._numbered_header(), header_line=0, start=0, first_line=1)
 
     def head(self) -> list[list[str]]:
-        """Return the first rows."""
         lines = (line[0] for line in _LINE.finditer(self.text, self.start))
         rows: list[list[str]] = []
         with suppress(csv.Error):
@@ -67,7 +63,6 @@ class Delimited(Table):
         return self._as_head(rows)
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
-        """Read the columns at `places`. A row that stops before `needed` cells, or outruns the header, is skipped."""
         line, unfinished, end = self.header_line + 1, "", self.start
         for block in blocks(self.text, self.start, self.report):
             end += len(block)
@@ -81,12 +76,12 @@ class Delimited(Table):
             lines = _LINE.findall(text)
             rows, starts, used = self._parse(lines, line, last=end == len(self.text))
             line, unfinished = line + used, "".join(lines[used:])
-            rows, starts = self._regular(rows, starts, needed)
+            rows, starts = self._fit_to_header(rows, starts, needed)
             if rows:
                 yield Block.of(starts, rows, places)
 
     def _parse(self, lines: list[str], first: int, *, last: bool) -> tuple[list[list[str]], list[int], int]:
-        """Return the rows, the line of each, and how many lines were used; a quoted cell may go on past these."""
+        """Return the rows, the line of each, and how many lines they took; a quoted cell may run past the last line."""
         rows, starts, used = [], [], 0
         while used < len(lines):
             base, source = used, map(lines.__getitem__, range(used, len(lines)))
@@ -99,13 +94,13 @@ class Delimited(Table):
             except csv.Error:
                 if base + reader.line_num == len(lines) and not last:
                     break
-                if (row_alone := self._stray_quote(lines[used], first + used)) is not None:
+                if (row_alone := self._badly_quoted_row(lines[used], first + used)) is not None:
                     rows.append(row_alone)
                     starts.append(first + used)
                 used += 1
         return rows, starts, used
 
-    def _stray_quote(self, line: str, number: int) -> list[str] | None:
+    def _badly_quoted_row(self, line: str, number: int) -> list[str] | None:
         """Read a badly quoted line alone, so that its quote cannot swallow the rows after it."""
         if len(line) > MAX_MESSAGE_BYTES:
             self.report.skip(number, f"the row is longer than the limit of {MAX_MESSAGE_BYTES:,} characters")
@@ -118,8 +113,10 @@ class Delimited(Table):
             return None
         return row
 
-    def _regular(self, rows: list[list[str]], starts: list[int], needed: int) -> tuple[list[list[str]], list[int]]:
-        """Bring rows to the header's width, and drop those that hold no data."""
+    def _fit_to_header(
+        self, rows: list[list[str]], starts: list[int], needed: int
+    ) -> tuple[list[list[str]], list[int]]:
+        """Pad or trim rows to the header's width, and drop those that are empty or do not fit."""
         width, first = len(self.header), self.header[0]
         named = max((place + 1 for place, name in enumerate(self.header) if name), default=0)
         kept, lines = [], []

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamctx.core.events import Column
-from streamctx.files.formats.table import HEAD, Block, Score, Table
-from streamctx.files.report import Report
+from streamctx.files.formats.table import HEAD, Block, HeaderScore, Table
+from streamctx.files.report import FileReport
 from streamctx.files.values import cell_text
 
 _BATCH = 200_000
@@ -23,20 +23,18 @@ class Parquet(Table):
     file: pq.ParquetFile
 
     @classmethod
-    def of(cls, data: bytes, report: Report) -> "Parquet":
-        """Read the schema."""
+    def of(cls, data: bytes, report: FileReport) -> "Parquet":
+        """Open a file's bytes, and read its schema."""
         try:
             file = pq.ParquetFile(pa.BufferReader(data))
         except (pa.ArrowException, OSError) as error:
             raise report.error(f"the Parquet file is damaged or cut short ({error})") from None
         return cls(report, file.schema_arrow.names, 0, file)
 
-    def table(self, score: Score, report: Report) -> "Parquet":
-        """Return itself, since its header needs no finding."""
+    def table(self, score: HeaderScore, report: FileReport) -> "Parquet":
         return replace(self, report=report)
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
-        """Read the columns at `places`."""
         done = 0
         for columns in self._batches(places, _BATCH):
             lines = np.arange(done, done := done + len(columns[0].codes)) + 1
@@ -44,7 +42,6 @@ class Parquet(Table):
             self.report.progress(done / self.file.metadata.num_rows)
 
     def head(self) -> list[list[str]]:
-        """Return the first rows."""
         columns = next(self._batches(range(len(self.header)), HEAD), [])
         return self._as_head(list(zip(*(column.tolist() for column in columns), strict=True)))
 

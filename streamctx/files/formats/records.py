@@ -14,15 +14,15 @@ from streamctx.core.events import Column
 from streamctx.files.formats import uniform_json
 from streamctx.files.formats.table import HEAD, Block, Grid, Table
 from streamctx.files.formats.text import blocks
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.files.values import cell_text
 from streamctx.ingest.parse import LENIENT_JSON, TOO_DEEP
 
 Record: TypeAlias = tuple[int, dict[str, Any]]
 
-_ASIDE = r"(?:\s+|(?://|#|```).*)"  # space, a comment or a code fence
-_START = re.compile(rf'{_ASIDE}*+(\{{\s*["}}]|\[{_ASIDE}*+[{{\[\]])')
-_BETWEEN = re.compile(rf"(?:{_ASIDE}|,)*+")
+_FILLER = r"(?:\s+|(?://|#|```).*)"  # space, a comment or a code fence
+_START = re.compile(rf'{_FILLER}*+(\{{\s*["}}]|\[{_FILLER}*+[{{\[\]])')
+_BETWEEN = re.compile(rf"(?:{_FILLER}|,)*+")
 _BATCH = 20_000
 _USUAL_LINE = 2**16
 _OBJECTS = msgspec.json.Decoder(dict[str, Any])
@@ -45,7 +45,7 @@ class UniformBatch:
 
     @cached_property
     def objects(self) -> Sequence[dict[str, Any]]:
-        """The same as objects, which takes far longer."""
+        """The lines parsed as objects, which is far slower than reading `columns`."""
         return _OBJECTS.decode_lines(self.text)
 
 
@@ -57,7 +57,7 @@ class Records(Table):
     rest: Iterator[ObjectBatch | UniformBatch]
 
     @classmethod
-    def of(cls, text: str, report: Report) -> "Records":
+    def of(cls, text: str, report: FileReport) -> "Records":
         """Read the first batch. A bad line of JSON Lines is skipped; bad syntax inside an array ends the reading."""
         if "\r" in text:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
@@ -75,11 +75,9 @@ class Records(Table):
             yield from zip(batch.lines, batch.objects, strict=True)
 
     def head(self) -> list[list[str]]:
-        """Return the first objects as rows."""
         return self._as_head(_rows(self.first.objects[:HEAD], self.header))
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
-        """Read the values of the keys at `places` as text."""
         for batch in self.batches():
             yield Block.of(batch.lines, _rows(batch.objects, self.header), places)
 
@@ -105,7 +103,7 @@ def is_json(text: str, name: str) -> bool:
     return _START.match(text) is not None or (named and '{"' in text[:100_000])
 
 
-def _batches(text: str, report: Report) -> Iterator[ObjectBatch | UniformBatch]:
+def _batches(text: str, report: FileReport) -> Iterator[ObjectBatch | UniformBatch]:
     start, line = 0, 1
     for block in blocks(text, 0, report):
         if (batch := _whole_lines(block, line)) is None:
@@ -118,7 +116,7 @@ def _batches(text: str, report: Report) -> Iterator[ObjectBatch | UniformBatch]:
 
 
 def _whole_lines(block: str, line: int) -> ObjectBatch | UniformBatch | None:
-    """Read a block that begins on `line`, or return `None` unless it has one valid object a line."""
+    """Parse a block that begins on `line`, or return `None` unless each line is one valid object."""
     if columns := uniform_json.encode(block):
         n_lines = len(next(iter(columns.values())).codes)
         return UniformBatch(range(line, line + n_lines), columns, block)
@@ -129,7 +127,7 @@ def _whole_lines(block: str, line: int) -> ObjectBatch | UniformBatch | None:
     return ObjectBatch(range(line, line + len(objects)), objects) if len(objects) == block.count("\n") else None
 
 
-def _scan(text: str, at: int, line: int, report: Report) -> Iterator[Record]:
+def _scan(text: str, at: int, line: int, report: FileReport) -> Iterator[Record]:
     depth, counted = 0, at
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at

@@ -1,6 +1,6 @@
-"""Encode the columns of well-formed CSV straight from its bytes, making a string only for each distinct cell.
+"""Cut well-formed CSV into columns straight from its bytes, making a string only for each distinct cell.
 
-This is several times faster than the `csv` module, which is left whatever is irregular.
+This is several times faster than the `csv` module, which reads whatever is irregular.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Buffer:
         self._words = np.ndarray(len(padded) - _WORD, "<u8", padded, strides=(1,))  # the eight bytes at every offset
 
     def column(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> Column[str] | None:
-        """Encode the cells between these offsets, or return `None` if one is too long or two share a hash."""
+        """Return the cells between these offsets, or `None` if one is too long or two share a hash."""
         lengths = ends - starts
         if (longest := int(lengths.max())) > _LONGEST_CELL:
             return None

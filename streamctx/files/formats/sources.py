@@ -1,4 +1,4 @@
-"""Open a file, however it was compressed and whatever holds its tables."""
+"""Open a file, detecting its compression and its format."""
 
 import gzip
 import sys
@@ -12,9 +12,9 @@ from typing import NamedTuple, Protocol
 from streamctx.files.formats import records, text
 from streamctx.files.formats.delimited import FORMS, Delimited
 from streamctx.files.formats.records import Records
-from streamctx.files.formats.table import Score, Table
+from streamctx.files.formats.table import HeaderScore, Table
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = (b"PAR1\x15", b"PAR1\x19")
@@ -28,22 +28,21 @@ class Source(Protocol):
     """A file, or one sheet of a workbook."""
 
     @property
-    def report(self) -> Report:
+    def report(self) -> FileReport:
         """The report on reading it."""
 
-    def table(self, score: Score, report: Report) -> Table:
-        """Find its table, from the start, to be read into `report`."""
+    def table(self, score: HeaderScore, report: FileReport) -> Table:
+        """Find the table, taking for its header the row that `score` rates highest. Reading it writes to `report`."""
 
 
 @dataclass(frozen=True)
 class Text:
     """A text file."""
 
-    report: Report
+    report: FileReport
     text: str
 
-    def table(self, score: Score, report: Report) -> Table:
-        """Find the JSON objects or the delimited table."""
+    def table(self, score: HeaderScore, report: FileReport) -> Table:
         if records.is_json(self.text, report.name):
             report.form = "JSON"
             return Records.of(self.text, report)
@@ -61,7 +60,7 @@ class File(NamedTuple):
 
 def load(path: str, options: ReadOptions) -> File:
     """Open a file, or stdin for `-`."""
-    report = Report("stdin" if path == "-" else path)
+    report = FileReport("stdin" if path == "-" else path)
     data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     if data.startswith(b"\x1f\x8b"):
         try:

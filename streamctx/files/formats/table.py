@@ -1,4 +1,4 @@
-"""A table, whatever held it: its header, and its rows in columns of text."""
+"""The interface to a table in any format: its header, and its rows as columns of text."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.core.events import Column
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 
-Score: TypeAlias = Callable[[list[str]], float]
+HeaderScore: TypeAlias = Callable[[list[str]], float]
 """How much a row looks like the header, from 0 to 1."""
 
 LINES_ABOVE_HEADER = 100
@@ -36,16 +36,15 @@ class Block(NamedTuple):
 class Table(ABC):
     """A table whose header has been found."""
 
-    report: Report
+    report: FileReport
     header: list[str]
     header_line: int
 
-    may_lack_header: ClassVar[bool] = False
-    """Whether the header is a row like the others, and so was found by guessing."""
+    may_lack_header: ClassVar[bool] = False  # whether the header is a row like the others, and so was guessed
 
     @property
     def lines_above(self) -> int:
-        """The lines that were passed over to reach the header."""
+        """The number of lines that were passed over to reach the header."""
         return 0
 
     @abstractmethod
@@ -57,7 +56,7 @@ class Table(ABC):
         """Return the first rows, stripped and as wide as the header, without reporting on them."""
 
     def whole(self) -> "Table":
-        """Return the table with every column that any row has."""
+        """Return the table with a column for every key of any row, where rows can differ."""
         return self
 
     def without_header(self) -> "Table":
@@ -65,7 +64,7 @@ class Table(ABC):
         raise self.report.error("its columns have names, so --no-header does not apply")
 
     def rows(self, names: list[str], needed: int) -> Iterator[tuple[int, dict[str, str]]]:
-        """Read the rows one by one, each with its line, and its cells under `names`."""
+        """Yield each row's line, and its stripped cells by the column names in `names`."""
         for lines, columns in self.blocks(range(len(names)), needed):
             for line, *row in zip(lines.tolist(), *(c.map(str.strip).tolist() for c in columns), strict=True):
                 yield line, dict(zip(names, row, strict=True))
@@ -86,8 +85,10 @@ class Table(ABC):
         return [row for row in padded if any(row) and row != self.header]
 
 
-def header_rank(score: Score, line: int, cells: list[str], width_below: int) -> tuple[float, bool, bool, int, int]:
-    """Rank a row as the header: by its score, then by looking like a table's row and not a title, then the first."""
+def header_rank(
+    score: HeaderScore, line: int, cells: list[str], width_below: int
+) -> tuple[float, bool, bool, int, int]:
+    """Rank a row as the header: by its score, then by looking like a row and not a title, then by coming first."""
     filled = sum(map(bool, cells))
     tabular = len(cells) == width_below and filled > max(1, len(cells) / 2)
     return score(cells), tabular, filled > 0, -line, len(cells)
@@ -99,32 +100,27 @@ class Grid(Table):
 
     lines: Sequence[int]
     cells: list[list[str]]
-    start: int = 0
-    """The first row of `cells` that is below the header."""
+    start: int = 0  # the first row of `cells` that is below the header
 
     may_lack_header = True
 
     @property
     def lines_above(self) -> int:
-        """The rows that were passed over to reach the header."""
         return max(self.start - 1, 0)
 
     @classmethod
-    def find(cls, cells: list[list[str]], report: Report, score: Score) -> "Grid":
+    def find(cls, cells: list[list[str]], report: FileReport, score: HeaderScore) -> "Grid":
         """Find the header among the first rows of a sheet."""
         top = [[cell.strip() for cell in row] for row in cells[:LINES_ABOVE_HEADER]]
         at = max(range(len(top)), key=lambda at: header_rank(score, at, top[at], len(top[at])))
         return cls(report, top[at], at + 1, range(1, len(cells) + 1), cells, at + 1)
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
-        """Read the columns at `places`."""
         if kept := [at for at in range(self.start, len(self.cells)) if self._holds_data(self.cells[at])]:
             yield Block.of([self.lines[at] for at in kept], [self.cells[at] for at in kept], places)
 
     def head(self) -> list[list[str]]:
-        """Return the first rows."""
         return self._as_head(self.cells[self.start : self.start + HEAD])
 
     def without_header(self) -> "Grid":
-        """Return the table in which every row is data."""
         return replace(self, header=self._numbered_header(), header_line=0, start=0)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from streamctx.core.fields import shown
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 
 _MARKS = {  # UTF-32 comes first, since one of its marks begins with UTF-16's
     codecs.BOM_UTF32_LE: "utf-32",
@@ -20,7 +20,7 @@ _START = 16  # bytes, among which UTF-16 with no mark shows itself by a NUL
 _BLOCK = 2**20
 
 
-def decode(data: bytes, encoding: str | None, report: Report) -> str:
+def decode(data: bytes, encoding: str | None, report: FileReport) -> str:
     """Return the text, which ends in a line feed. Its line breaks are left as they are."""
     has_mark = data.startswith(tuple(_MARKS))  # which beats --encoding
     text = _as_named(data, encoding, report) if encoding and not has_mark else _as_detected(data, report)
@@ -31,7 +31,7 @@ def decode(data: bytes, encoding: str | None, report: Report) -> str:
     return text if text.endswith("\n") else text + "\n"
 
 
-def _as_named(data: bytes, encoding: str, report: Report) -> str:
+def _as_named(data: bytes, encoding: str, report: FileReport) -> str:
     try:
         return data.decode(encoding)
     except LookupError:
@@ -41,7 +41,7 @@ def _as_named(data: bytes, encoding: str, report: Report) -> str:
         raise report.error(f"byte {data[error.start]:#04x} is not {encoding} (--encoding)", line) from None
 
 
-def _as_detected(data: bytes, report: Report) -> str:
+def _as_detected(data: bytes, report: FileReport) -> str:
     encodings = [name for mark, name in _MARKS.items() if data.startswith(mark)]
     if not encodings and (first_nul := data.find(0, 0, _START)) >= 0:
         encodings = ["utf-16-le" if first_nul % 2 else "utf-16-be"]
@@ -60,7 +60,7 @@ def _as_detected(data: bytes, report: Report) -> str:
     return text
 
 
-def blocks(text: str, start: int, report: Report) -> Iterator[str]:
+def blocks(text: str, start: int, report: FileReport) -> Iterator[str]:
     """Cut text into runs of whole lines, reporting progress."""
     while start < len(text):
         end = text.find("\n", start + _BLOCK) + 1 or len(text)

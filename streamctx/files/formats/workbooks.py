@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamctx.core.fields import shown
-from streamctx.files.formats.table import Grid, Score
+from streamctx.files.formats.table import Grid, HeaderScore
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import Report, listed
+from streamctx.files.report import FileReport, listed
 from streamctx.files.values import cell_text
 
 MAX_CELLS = 50_000_000
@@ -19,15 +19,14 @@ MAX_CELLS = 50_000_000
 class Sheet:
     """One sheet's cells, from A1."""
 
-    report: Report
+    report: FileReport
     cells: list[list[str]]
 
-    def table(self, score: Score, report: Report) -> Grid:
-        """Find the table."""
+    def table(self, score: HeaderScore, report: FileReport) -> Grid:
         return Grid.find(self.cells, report, score)
 
 
-def sheets(data: bytes, options: ReadOptions, report: Report) -> list[Sheet]:
+def sheets(data: bytes, options: ReadOptions, report: FileReport) -> list[Sheet]:
     """Return the sheets that were asked for or else the visible ones, less those that are empty."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -45,7 +44,7 @@ def sheets(data: bytes, options: ReadOptions, report: Report) -> list[Sheet]:
     return read
 
 
-def _names(book: CalamineWorkbook, options: ReadOptions, report: Report) -> tuple[list[str], list[str]]:
+def _names(book: CalamineWorkbook, options: ReadOptions, report: FileReport) -> tuple[list[str], list[str]]:
     """Return the sheets to read, and those that are passed over for being hidden."""
     visible = {
         sheet.name: sheet.visible == SheetVisibleEnum.Visible
@@ -60,13 +59,13 @@ def _names(book: CalamineWorkbook, options: ReadOptions, report: Report) -> tupl
     return [name for name in visible if visible[name]], [name for name in visible if not visible[name]]
 
 
-def _cells(sheet: CalamineSheet, report: Report) -> list[list[str]]:
+def _cells(sheet: CalamineSheet, report: FileReport) -> list[list[str]]:
     last_row, last_column = sheet.end or (0, 0)
     if (last_row + 1) * (last_column + 1) > MAX_CELLS:
         raise report.error(f"the sheet {shown(sheet.name)} spans more cells than the limit of {MAX_CELLS:,}")
     cells = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         if left <= last_column:
-            for row in cells[top + 1 : bottom + 1]:  # a cell that is merged downwards speaks for each of its rows
+            for row in cells[top + 1 : bottom + 1]:  # a cell that is merged downwards is the value of each of its rows
                 row[left] = cells[top][left]
     return cells

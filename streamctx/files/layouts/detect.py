@@ -25,11 +25,11 @@ class Layout(Protocol):
         """Whether the table says who gave each label."""
 
     @property
-    def if_repeated(self) -> str | None:
-        """What to advise if a guess gave someone two labels for one item, or `None` if nothing was guessed."""
+    def repeat_advice(self) -> str | None:
+        """The advice to give if a guessed column leaves someone two labels for one item; `None` if none was guessed."""
 
     def read(self, answers: Answers) -> list[Part]:
-        """Return the rows as events, or add them to `answers`; and describe the layout in the report."""
+        """Return the rows as parts, or add them to `answers`. Either way, describe the layout in the report."""
 
 
 def find_layout(source: Source, options: ReadOptions) -> Layout:

@@ -9,12 +9,12 @@ from itertools import chain
 from typing import Any
 
 from streamctx.files.parts import Part
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.files.values import cell_text
 
 
-def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:
-    """Drop ids that are evidently something else. JSON may be a log of messages, so in doubt it keeps them."""
+def without_false_ids(parts: list[Part], report: FileReport, *, table: bool) -> list[Part]:
+    """Blank the ids if they evidently do not identify labels. JSON, which is not a `table`, keeps doubtful ones."""
     if not _are_labels_with_ids(parts):
         return parts
     ids = _scoped_ids(parts)
@@ -37,7 +37,7 @@ def vet(parts: list[Part], report: Report, *, table: bool) -> list[Part]:
 
 
 def are_shared(parts: list[Part]) -> bool:
-    """Tell whether different annotators have the same id, in rows that are all labels."""
+    """Tell whether all rows are labels, and different annotators have the same id."""
     if not _are_labels_with_ids(parts):
         return False
     return bool(_varies(_scoped_ids(parts), map(cell_text, _cells(parts, "annotator"))))

@@ -18,16 +18,16 @@ _OWN_NAMES = {"text": ("text", "sentence", "content"), "url": ("url", "link", "i
 
 @dataclass(frozen=True)
 class Items:
-    """`places` has the column of the item and, where there is one, of its context, its text and its URL."""
+    """A table of items. `places` has the column of the item and, if there are any, of its context, text and URL."""
 
     table: Table
     places: dict[str, int]
     names_annotators: bool = True
-    if_repeated: None = None
+    repeat_advice: None = None
 
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "Items":
-        """Find the columns. With no usual name for an item's, it is the `id`."""
+        """Find the columns. If none has a usual name for an item, `id` is the item."""
         keys = list(map(name_key, table.header))
         places = Naming(options.columns).locate(table.header, only=("context", "item"))
         if "item" not in places and "id" in keys:
@@ -40,7 +40,6 @@ class Items:
         return cls(table, places)
 
     def read(self, answers: Answers) -> list[Part]:
-        """Read the rows."""
         header, parts = self.table.header, []
         named = (f"{field} {shown(header[place], 40)}" for field, place in self.places.items())
         answers.report.layout = f"a row for each item ({', '.join(named)})"

@@ -22,9 +22,9 @@ from streamctx.files.layouts.sides import SIDES, SideColumns, side_columns
 from streamctx.files.layouts.totals import without_totals
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, extras_column
-from streamctx.files.report import Report, listed
+from streamctx.files.report import FileReport, listed
 from streamctx.files.values import cell_text, is_true
-from streamctx.files.writers.formulas import restore
+from streamctx.files.writers.formulas import unescape_formula
 from streamctx.ingest.extras import Extras
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
@@ -43,11 +43,9 @@ class Long:
     naming: Naming
     places: dict[str, int]
     names_annotators: bool
-    if_repeated: str | None
-    content: int | None
-    """The column that shows what an item is, if `id` was taken for the item."""
-    is_message_log: bool = False
-    """Whether the rows are messages, to be taken as a daemon would take them."""
+    repeat_advice: str | None
+    content: int | None  # the column that shows what an item is, if `id` was taken for the item
+    is_message_log: bool = False  # whether the rows are input messages, to be read as a daemon would
 
     @classmethod
     def of_messages(cls, table: Table, options: ReadOptions) -> "Long":
@@ -57,18 +55,18 @@ class Long:
 
     @classmethod
     def find(cls, table: Table, options: ReadOptions) -> "Long":
-        """Find the columns."""
+        """Find the columns. Raises `MissingColumnError`, or `ValueError` if one is ambiguous."""
         header, naming = table.header, Naming.of(options)
         places = naming.locate(header)
-        nameless = "annotator" not in places and "op" not in places
+        lacks_annotator = "annotator" not in places and "op" not in places
         keys, content = list(map(name_key, header)), None
         has_sides = places.keys() >= set(SIDES)
         lacks_item = "item" not in places and not has_sides
-        if nameless and lacks_item and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
+        if lacks_annotator and lacks_item and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
             naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
             descriptive = (keys.index(key) for key in _CONTENT if key in keys)
             content = next((place for place in descriptive if place not in places.values()), None)
-        if nameless:  # an `id` in one person's file numbers its rows or items, and so do the others'
+        if lacks_annotator:  # an `id` in one person's file numbers its rows or items, and so do the others'
             naming = replace(naming, named={"id": ""} | dict(naming.named))
             places = naming.locate(header)
         naming.check_named(places, header)
@@ -76,17 +74,16 @@ class Long:
             _check_for_sides(header, options)
         for field in ("label",) if has_sides else ("item", "label"):
             if field not in places and "op" not in places:
-                hint = f"; or, {_WIDE}" if nameless and not options.gold else ""
+                hint = f"; or, {_WIDE}" if lacks_annotator and not options.gold else ""
                 cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
                 raise MissingColumnError(cause)
         if not (options.gold or has_sides):
-            other_columns.check(table, naming, places)
-        guessed = nameless and not options.gold and options.annotator is None
+            other_columns.check_alternatives(table, naming, places)
+        guessed = lacks_annotator and not options.gold and options.annotator is None
         advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
-        return cls(table, naming, places, options.gold or not nameless, advice if guessed else None, content)
+        return cls(table, naming, places, options.gold or not lacks_annotator, advice if guessed else None, content)
 
     def read(self, answers: Answers) -> list[Part]:
-        """Read the rows."""
         table, report = self.table, answers.report
         annotator = answers.options.annotator or answers.implied_annotator
         columns = [f"{field} {shown(table.header[place], 40)}" for field, place in self.places.items()]
@@ -106,7 +103,11 @@ class Long:
             drop_number_formats(parts, sides.keywords if sides else ())
         if not self.names_annotators:
             parts = without_totals([part.filled("annotator", annotator) for part in parts], report)
-        return parts if "id" in self.naming.named else ids.vet(parts, report, table=not isinstance(table, Records))
+        return (
+            parts
+            if "id" in self.naming.named
+            else ids.without_false_ids(parts, report, table=not isinstance(table, Records))
+        )
 
     def _with_side_labels(self, part: Part, columns: SideColumns) -> Part:
         cells = {side: getattr(part.rows, side) for side in SIDES}
@@ -120,7 +121,7 @@ class Long:
         for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
             if self.is_message_log and answers.report.form != "Parquet":
-                columns = {field: column.map(restore) for field, column in columns.items()}
+                columns = {field: column.map(unescape_formula) for field, column in columns.items()}
             columns["extras"] = extras_column(columns, len(lines))
             if "content" in columns:
                 _record_content(answers, columns["item"].tolist(), columns.pop("content").tolist())
@@ -187,11 +188,11 @@ def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, s
 
 
 def _record_content(answers: Answers, items: list[str], contents: list[str]) -> None:
-    answers.shown_as.update(zip(map(str.strip, items), (" ".join(text.split()) for text in contents), strict=True))
+    answers.item_contents.update(zip(map(str.strip, items), (" ".join(text.split()) for text in contents), strict=True))
 
 
-def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report: Report) -> Part:
-    """Skip the objects with a field of the wrong type. A list or an object as a label or sample becomes text."""
+def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report: FileReport) -> Part:
+    """Convert objects singly, skipping any with a field of the wrong type. A nested label or sample becomes text."""
     kept, labels = [], []
     for line, record in zip(lines, objects, strict=True):
         label = record.get("label")

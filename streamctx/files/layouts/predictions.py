@@ -20,7 +20,7 @@ _PREFIX = re.compile(r"(p|prob|proba|probability)[_ .:]", re.IGNORECASE)
 
 
 def find(table: Table, options: ReadOptions) -> "Long | ClassColumns":
-    """Find the columns. The flags that name them are for the labels, so they apply only where they fit."""
+    """Find the columns. Flags such as `--item-column` are for the labels, so any that name no column are ignored."""
     header, head = table.header, table.head()
     keys = list(map(name_key, header))
     named = {field: name for field, name in options.columns.items() if not name or name_key(name) in keys}
@@ -42,7 +42,7 @@ def find(table: Table, options: ReadOptions) -> "Long | ClassColumns":
 
 
 def _holds_probabilities(head: list[list[str]], place: int) -> bool:
-    """Go by most cells, so that a bad one refuses its own row."""
+    """Tell whether most of a column's cells are numbers from 0 to 1, so that a bad cell costs only its row."""
     cells = [row[place] for row in head if row[place]]
     return sum(is_number(cell) and 0 <= _number(cell) <= 1 for cell in cells) > len(cells) / 2
 
@@ -60,15 +60,13 @@ class ClassColumns:
     table: Table
     places: dict[str, int]
     classes: list[int]
-    if_repeated = None
+    repeat_advice = None
 
     @property
     def names_annotators(self) -> bool:
-        """Whether the table names the model."""
         return "annotator" in self.places
 
     def read(self, answers: Answers) -> list[Part]:
-        """Read the rows."""
         headings = (self.table.header[place] for place in self.classes)
         names = [name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name for name in headings]
         answers.report.layout = f"a column for each class ({listed(names, 10)})"
@@ -76,9 +74,8 @@ class ClassColumns:
         for lines, cells in self.table.blocks(wanted, needed=max(wanted) + 1):
             rows = zip(*(column.map(_number).tolist() for column in cells[len(self.places) :]), strict=True)
             labels: list[Value] = [from_probabilities(dict(zip(names, row, strict=True))) for row in rows]
-            parts.append(
-                Part.of_columns(lines, dict(zip(self.places, cells, strict=False)) | {"label": Column.of(labels)})
-            )
+            columns = dict(zip(self.places, cells, strict=False))
+            parts.append(Part.of_columns(lines, columns | {"label": Column.of(labels)}))
         drop_number_formats(parts)
         model = answers.options.annotator or answers.implied_annotator
         return parts if self.names_annotators else [part.filled("annotator", model) for part in parts]

@@ -28,7 +28,7 @@ _ROLES = frozenset(
 _ANSWERS = (*usual_names("label"), "vote")
 _NOT_ALWAYS_BY_RATER = ("answer", "response", "class", "user")  # `answer1`, `answer2` may be a quiz's options
 _NAME_WORDS = frozenset({"id", "name"})
-_ASIDE = re.compile(r"\b(comment|note|reason|rationale|explanation|confidence|time|timestamp|date|duration)s?\b")
+_NOTE = re.compile(r"\b(comment|note|reason|rationale|explanation|confidence|time|timestamp|date|duration)s?\b")
 _MOST_ROWS = 0.9
 
 
@@ -36,8 +36,7 @@ class Rater(NamedTuple):
     """A column of labels."""
 
     place: int
-    annotator: str | int
-    """Who gave them, or the place of the column that says so row by row."""
+    annotator: str | int  # their name, or the number of the column that names them row by row
     context: str | None = None
 
 
@@ -65,7 +64,7 @@ def numbered_places(header: Sequence[str]) -> list[int]:
     return sorted(place for series in _numbered(header) if _is_by_rater(series) for place in series.places.values())
 
 
-def as_named(header: Sequence[str], patterns: Sequence[str]) -> list[Rater]:
+def by_patterns(header: Sequence[str], patterns: Sequence[str]) -> list[Rater]:
     """Return the columns that the user named."""
     for pattern in patterns:
         if not _matching(pattern, header):
@@ -76,7 +75,7 @@ def as_named(header: Sequence[str], patterns: Sequence[str]) -> list[Rater]:
 
 def by_names(header: Sequence[str], cells: Cells) -> list[Rater]:
     """Return the columns whose names show them to be raters', if there are any."""
-    numbered = [series for series in _numbered(header) if not _ASIDE.search(" ".join(series.rest))]
+    numbered = [series for series in _numbered(header) if not _NOTE.search(" ".join(series.rest))]
     for names in numbered:
         if names.role and set(names.rest) <= _NAME_WORDS and _holds_names(names, cells):
             alongside = [s for s in numbered if s is not names and s.places.keys() == names.places.keys()]
@@ -88,16 +87,16 @@ def by_names(header: Sequence[str], cells: Cells) -> list[Rater]:
 
 
 def by_cells(header: Sequence[str], cells: Cells, among: Sequence[int]) -> list[Rater]:
-    """Return those of the columns `among` that hold the same kind of answer, unless their names say otherwise."""
-    places = [p for p in among if not (is_aside(header[p]) or name_key(header[p]) in _ANSWERS)]
+    """Return the columns `among` some that hold answers like each other's, except those named as something else."""
+    places = [p for p in among if not (is_note_or_summary(header[p]) or name_key(header[p]) in _ANSWERS)]
     places = [p for p in places if not (_counts_rows(cells[p]) or is_free_text(Counter(cells[p])))]
     alike = [p for p in places if answers_alike(cells[p], [cells[other] for other in places if other != p])]
     yet_to_start = [p for p in places if header[p] and all(map(is_blank, cells[p]))]
     return [Rater(place, header[place]) for place in sorted(alike + yet_to_start)] if alike else []
 
 
-def recurrences(header: Sequence[str], cells: Cells) -> int:
-    """Count the names that are numbers or occur in the rows below, as labels would. The first may be an item."""
+def count_label_like(header: Sequence[str], cells: Cells) -> int:
+    """Count the headings after the first that are numbers or also occur as cells, as a row of labels would."""
     below = {cell for column in cells[1:] for cell in column}
     return sum(name in below or is_number(name) for name in header[1:] if name)
 
@@ -107,13 +106,13 @@ def has_role(name: str) -> bool:
     return not _ROLES.isdisjoint(words(name))
 
 
-def is_aside(name: str) -> bool:
-    """Tell whether a column's name shows that it is no rater's."""
-    return is_summary(name) or _ASIDE.search(" ".join(words(name))) is not None
+def is_note_or_summary(name: str) -> bool:
+    """Tell whether a column is named as a summary or as a note on the labels, such as `majority` or `comment`."""
+    return is_summary(name) or _NOTE.search(" ".join(words(name))) is not None
 
 
 def is_summary(name: str) -> bool:
-    """Tell whether a column or a sheet is named for gold, or for what was made of the raters' labels."""
+    """Tell whether a column or a sheet is named as gold or as an aggregate of the raters' labels."""
     return _SUMMARY.search(" ".join(words(name))) is not None
 
 
@@ -133,7 +132,7 @@ def _key(cell: str) -> str:
 
 
 def as_number(cell: str) -> float:
-    """Read a cell that `is_number`."""
+    """Read a cell that is a number with a decimal point or comma."""
     return float(cell.replace(",", "."))
 
 
@@ -150,7 +149,7 @@ def _matching(pattern: str, header: Sequence[str]) -> list[int]:
 
 
 def _numbered(header: Sequence[str]) -> list[_Series]:
-    """Group the columns by what is left of their names without the rater's number. The first may have none."""
+    """Group columns whose names are equal but for a rater's number or letter, which one of them may lack."""
     groups: defaultdict[tuple[str, tuple[str, ...]], dict[str, int]] = defaultdict(dict)
     for place, name in enumerate(header):
         parts = words(name)
@@ -173,7 +172,7 @@ def _is_by_rater(series: _Series) -> bool:
 
 
 def _holds_names(series: _Series, cells: Cells) -> bool:
-    """Tell people from their answers: one row seldom has a person twice, and nobody is called 2.5."""
+    """Tell whether columns hold people's names: a row seldom has one twice, and none is a fraction."""
     rows = [list(filter(None, row)) for row in zip(*(cells[place] for place in series.places.values()), strict=True)]
     if any(is_number(cell) and not as_number(cell).is_integer() for row in rows for cell in row):
         return False
@@ -182,7 +181,7 @@ def _holds_names(series: _Series, cells: Cells) -> bool:
 
 
 def _raters(candidates: list[_Series], header: Sequence[str], names: _Series | None) -> list[Rater]:
-    """Take the series that is called a label or, if none is, each as a question."""
+    """Return the raters of the series that is named as the label or, if none is, of each series as a question."""
     order = ["", *_ANSWERS]
     called_labels = [series for series in candidates if series.topic in order and (series.role or series.topic)]
     chosen = [min(called_labels, key=lambda series: order.index(series.topic))] if called_labels else candidates

@@ -26,7 +26,7 @@ class Wide:
 
     table: Table
     columns: WideColumns
-    if_repeated: str | None
+    repeat_advice: str | None
     names_annotators: bool = True
 
     @classmethod
@@ -47,7 +47,6 @@ class Wide:
         return None if columns is None else cls(table, columns, None if "item" in options.columns else advice)
 
     def read(self, answers: Answers) -> list[Part]:
-        """Read the rows."""
         self._describe()
         columns = self.columns
         names = [rater.annotator for rater in columns.raters if isinstance(rater.annotator, int)]
@@ -92,7 +91,7 @@ class Wide:
 
 
 def _fields(rater: Rater, cells: dict[int, Column[str]], shared: dict[str, Column[Any]], rows: Any) -> dict[str, Any]:
-    """Return the fields that are one rater's own, in the rows that they labelled."""
+    """Return one rater's label, annotator and context columns, for the rows that they labelled."""
     who = rater.annotator
     fields = {
         "label": cells[rater.place].take(rows),
@@ -109,7 +108,7 @@ def _starts_with_data(table: Table) -> bool:
     if not table.may_lack_header or raters.numbered_places(table.header):
         return False
     names = list(filter(None, table.header[1:]))  # the first may be an item
-    recurring = raters.recurrences(table.header, list(zip(*table.head(), strict=True)))
+    recurring = raters.count_label_like(table.header, list(zip(*table.head(), strict=True)))
     counts_up = len(names) > 1 and all(map(str.isdecimal, names)) and set(np.diff(list(map(float, names)))) == {1}
     if len(set(names)) < len(names) or (recurring == len(names) and not counts_up):
         return True

@@ -21,12 +21,11 @@ class WideColumns:
 
     raters: list[Rater]
     places: dict[str, int]
-    note: str | None
-    """What was guessed, if something was."""
+    note: str | None  # what was guessed, if anything
 
     @classmethod
     def find(cls, header: Sequence[str], rows: Sequence[Sequence[str]], options: ReadOptions) -> "WideColumns | None":
-        """Judge by a table's first rows. Return `None` if it is not wide, and raise `ValueError` if in doubt."""
+        """Find the columns from a table's first rows, or `None` if it is not wide. Raises `ValueError` in doubt."""
         cells = [[row[place] for row in rows] for place in range(len(header))]
         naming = Naming(options.columns)
         places = naming.locate(header, ("context", "time", *(["item"] if "item" in naming.named else [])))
@@ -51,7 +50,9 @@ class WideColumns:
 
 def _by_names(header: Sequence[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
     if options.rater_columns:
-        return [rater for rater in raters.as_named(header, options.rater_columns) if rater.place not in places.values()]
+        return [
+            rater for rater in raters.by_patterns(header, options.rater_columns) if rater.place not in places.values()
+        ]
     naming = Naming(options.columns)
     found = raters.by_names(header, cells)
     names_people = any(isinstance(rater.annotator, int) for rater in found)
@@ -66,7 +67,7 @@ def _by_cells(header: Sequence[str], cells: Cells, places: dict[str, int], optio
     if naming.has("annotator", header) and options.is_wide:
         raise ValueError(f"--wide is for a table with a column for each rater, but {listed(header)} has a row for each")
     could_be_long = naming.has("annotator", header) or naming.has("label", header) or options.annotator
-    if not options.is_wide and (could_be_long or raters.recurrences(header, cells)):
+    if not options.is_wide and (could_be_long or raters.count_label_like(header, cells)):
         return []
     free = [place for place, name in enumerate(header) if place not in places.values() and item_rank(name) is None]
     found = raters.by_cells(header, cells, [place for place in free if header[place] or place])
@@ -74,14 +75,13 @@ def _by_cells(header: Sequence[str], cells: Cells, places: dict[str, int], optio
         raise MissingColumnError(f"cannot tell the raters' columns among {listed(header)}; see --rater-columns")
     if not options.is_wide and _add_up_alike([cells[rater.place] for rater in found]):
         names = listed([header[rater.place] for rater in found], 8)
-        raise ValueError(
-            f"{names} have the same sum in every row, like counts of votes; if they are raters, pass --wide"
-        )
+        cause = f"{names} have the same sum in every row, like counts of votes"
+        raise ValueError(f"{cause}; if they are raters, pass --wide")
     return found
 
 
 def _add_up_alike(columns: Cells) -> bool:
-    """Tell whether columns share out one total, as counts, shares or ticks for each class do."""
+    """Tell whether every row of some columns has the same sum, as counts or shares of classes would."""
     rows = list(zip(*columns, strict=True))
     if len(rows) < _ROWS_TO_ADD_UP or not all(is_number(cell) for row in rows for cell in row):
         return False
@@ -90,7 +90,9 @@ def _add_up_alike(columns: Cells) -> bool:
 
 def _unnamed_raters(header: Sequence[str], cells: Cells, found: list[Rater], free: list[int]) -> str | None:
     labels = [cells[rater.place] for rater in found]
-    alike = [header[p] for p in free if not raters.is_aside(header[p]) and raters.answers_alike(cells[p], labels)]
+    alike = [
+        header[p] for p in free if not raters.is_note_or_summary(header[p]) and raters.answers_alike(cells[p], labels)
+    ]
     return f"passed over {listed(alike, 5)}, with cells like the raters'; --rater-columns chooses" if alike else None
 
 
@@ -100,7 +102,7 @@ def _guess(header: Sequence[str], found: list[Rater], free: list[int]) -> str:
 
 
 def item_rank(name: str) -> int | None:
-    """Rank a column as the item by its name, the lowest first."""
+    """Rank a column's name as the item's, from 0 for the likeliest; or return `None` if it is no such name."""
     order = [*usual_names("item"), "id"]
     if name_key(name) in order:
         return order.index(name_key(name))
@@ -108,10 +110,10 @@ def item_rank(name: str) -> int | None:
 
 
 def _item(header: Sequence[str], cells: Cells, free: list[int], context: int | None) -> int | None:
-    """Prefer a column that is named like an item and repeats none; else the first column, if it repeats none."""
+    """Choose the item's column: one so named, preferably without repeats; else the first, if it has no repeats."""
     ranks = {place: rank for place in free if (rank := item_rank(header[place])) is not None}
     named = sorted(ranks, key=ranks.__getitem__)
-    unnamed = [place for place in free if not raters.is_aside(header[place])][:1]
+    unnamed = [place for place in free if not raters.is_note_or_summary(header[place])][:1]
     of_context = {} if context is None else {"context": context}
     distinct = (place for place in named or unnamed if _is_distinct(cells, of_context | {"item": place}))
     return next(distinct, named[0] if named else None)

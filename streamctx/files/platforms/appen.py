@@ -19,7 +19,6 @@ _NOT_ANSWERS = ("_gold", "_gold_reason")
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether the platform wrote this header."""
     return set(_REQUIRED) <= set(_names(header))
 
 
@@ -56,7 +55,7 @@ def read(table: Table, answers: Answers) -> str:
 
 
 def _names(header: list[str]) -> list[str]:
-    """Spell the platform's own columns as it does. R puts an X before them."""
+    """Return the header with the platform's own columns in lower case, and without the X that R puts before them."""
     prefixes = ("_", "x_") if "X_unit_id" in header else ("_",)
     return [name.lower().removeprefix("x") if name.lower().startswith(prefixes) else name for name in header]
 

@@ -16,13 +16,13 @@ class _Boxes(dict[str, bool]):
 
 
 class _Chosen(str):
-    """The label of a classifier, which cannot have been typed."""
+    """The label from a classifier element, which cannot be free text."""
 
     __slots__ = ()
 
 
 def fields(form: Any) -> Iterator[tuple[str, Any]]:
-    """Yield the answers in a form's JSON under dotted names. Raises `ValueError` with the rest of a sentence."""
+    """Yield the answers in a form's JSON under dotted names. A `ValueError` has a message that follows its name."""
     parsed = structure(form) if isinstance(form, str) else form
     pending = [("", part) for part in (parsed if isinstance(parsed, list) else [parsed])]
     if not all(isinstance(part, dict) for _, part in pending):
@@ -35,7 +35,7 @@ def fields(form: Any) -> Iterator[tuple[str, Any]]:
 
 
 def grouped(dotted: dict[str, Any]) -> dict[str, Any]:
-    """Undo the dotted names of the elements: `x.label`, `x.labels`, `x.on`, and `x.<option>` for boxes."""
+    """Return one answer for each element, joining its dotted fields: `x.label`, `x.labels`, `x.on` or `x.<option>`."""
     given: dict[str, Any] = {}
     for name, value in dotted.items():
         stem, _, last = name.rpartition(".")

@@ -23,13 +23,13 @@ class Platform(Protocol):
 
     @property
     def NAMEABLE(self) -> Collection[str]:  # noqa: N802
-        """The fields whose column a user may name. If they name another's, the export is read as a plain table."""
+        """The fields whose column a user may choose. Choosing another field's makes the export a plain table."""
 
     def recognises(self, header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
         """Tell whether the platform wrote a header or, if the file is JSON, its first objects."""
 
     def read(self, table: Any, answers: Answers) -> str:
-        """Add the answers in a table that was recognised, and return which columns were taken, in words."""
+        """Add a recognised table's answers to `answers`, and return a description of the columns that were used."""
 
 
 PLATFORMS: tuple[Platform, ...] = (export, flat, mturk, toloka, zooniverse, appen, prodigy, sagemaker)
@@ -42,10 +42,9 @@ class Export:
     platform: Platform
     table: Table
     names_annotators: bool = True
-    if_repeated: None = None
+    repeat_advice: None = None
 
     def read(self, answers: Answers) -> list[Part]:
-        """Add all the rows to `answers`."""
         try:
             answers.report.layout = f"{self.platform.NAME} ({self.platform.read(self.table, answers)})"
         except FileError:
@@ -61,7 +60,7 @@ def platform_of(header: list[str], objects: Sequence[dict[str, Any]] = ()) -> Pl
 
 
 def find_export(table: Table, options: ReadOptions) -> Export | None:
-    """Return a table as an export, unless it is none or the user has asked for something else."""
+    """Return a table as a platform's export, unless it is not one or the user's flags ask for a plain table."""
     platform = platform_of(table.header, table.first.objects if isinstance(table, Records) else ())
     if platform is None or options.rater_columns:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from streamctx.files.columns import words
 from streamctx.files.errors import MissingColumnError
-from streamctx.files.report import Report, listed
+from streamctx.files.report import FileReport, listed
 from streamctx.files.values import is_free_text
 
 _INPUT_WORDS = frozenset({"audio", "html", "id", "image", "img", "ocr", "sentence", "text", "title", "url", "video"})
@@ -14,7 +14,7 @@ _ADDRESS = re.compile(r"\w+://|/\w+/|.*\.(jpe?g|png|gif|tiff?|wav|mp[34]|pdf|txt
 
 
 def answer_columns(
-    rows: Sequence[dict[str, str]], item: str, candidates: Collection[str], known: Collection[str], report: Report
+    rows: Sequence[dict[str, str]], item: str, candidates: Collection[str], known: Collection[str], report: FileReport
 ) -> list[str]:
     """Return the `candidates` that are `known` to be answers or that differ within an item, since inputs cannot.
 

@@ -6,7 +6,7 @@ from typing import Any
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms import crowd_html
-from streamctx.files.platforms.mturk_inputs import MturkAssignment, pair
+from streamctx.files.platforms.mturk_inputs import MturkAssignment, pair_with_inputs
 from streamctx.files.platforms.names import event_id, item_of, rename
 from streamctx.files.values import structure
 
@@ -20,7 +20,6 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether Mechanical Turk wrote this header."""
     names = rename(header, _NAMES, _PREFIXES)
     return {"HITId", "WorkerId"} <= set(names) and any(name.startswith("Answer.") for name in names)
 
@@ -28,7 +27,7 @@ def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
 def read(table: Table, answers: Answers) -> str:
     """Read every answer's name as a context, and the HIT as the item, unless the answer is about particular inputs."""
     assignments = list(_assignments(table.whole(), answers))
-    pairs = pair(assignments, answers.options.pair_inputs, answers.report)
+    pairs = pair_with_inputs(assignments, answers.options.pair_inputs, answers.report)
     for origin, inputs, given in assignments:
         for name, value in sorted(given.items()):
             context, about = pairs.get(name, (name, None))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from streamctx.core.fields import shown
 from streamctx.files.answers import Origin
 from streamctx.files.columns import name_key, words
-from streamctx.files.report import Report, listed
+from streamctx.files.report import FileReport, listed
 
 _NUMBERED = re.compile(r"(.*?)[_.-]?(\d{1,9})(\D*)")
 _CHECKS = frozenset({"attention", "catch", "check", "control", "gold", "honeypot", "trap"})
@@ -22,15 +22,17 @@ class MturkAssignment(NamedTuple):
     answers: dict[str, Any]
 
 
-class Pair(NamedTuple):
-    """An answer's context, and the inputs that name its item."""
+class AnswerSubject(NamedTuple):
+    """An answer's context, and the inputs that together name its item."""
 
     context: str
     inputs: list[str]
 
 
-def pair(assignments: list[MturkAssignment], wanted: bool | None, report: Report) -> dict[str, Pair]:
-    """Return the answers that are about particular inputs, by name. Unless `wanted` says, the evidence decides."""
+def pair_with_inputs(
+    assignments: list[MturkAssignment], wanted: bool | None, report: FileReport
+) -> dict[str, AnswerSubject]:
+    """Return, by name, the answers that are about particular inputs. If `wanted` is `None`, the rows decide."""
     if wanted is False or not assignments:
         return {}
     names = sorted({name for assignment in assignments for name in assignment.answers})
@@ -38,7 +40,7 @@ def pair(assignments: list[MturkAssignment], wanted: bool | None, report: Report
     unnumbered = [name for name in assignments[0].inputs if name not in numbers]
     own = _own_inputs([name for name in names if not _NUMBERED.fullmatch(name)], unnumbered, assignments)
     of_checks = {*filter(_is_check, assignments[0].inputs), *(name for inputs in own.values() for name in inputs)}
-    pairs: dict[str, Pair] = {}
+    pairs: dict[str, AnswerSubject] = {}
     for context, members in _series(names).items():
         if len(members) < 2 or not set(members.values()) <= set(numbers.values()):
             continue
@@ -46,17 +48,16 @@ def pair(assignments: list[MturkAssignment], wanted: bool | None, report: Report
         about = {name: [i for i in usable if numbers.get(i, number) == number] for name, number in members.items()}
         if not all(numbers.keys() & inputs for inputs in about.values()):
             about = {name: [i for i in numbers if numbers[i] == number] for name, number in members.items()}
-        if wanted or _is_sound(context, about, numbers, assignments):
-            pairs |= {name: Pair(context, inputs) for name, inputs in about.items()}
+        if wanted or _is_safe_to_pair(context, about, numbers, assignments):
+            pairs |= {name: AnswerSubject(context, inputs) for name, inputs in about.items()}
             first, inputs = next(iter(about.items()))
             example = f"{shown(first)} with {listed(inputs, 5)}; --no-pair-inputs takes each HIT as the item"
-            report.note(
-                f"the numbered answers {shown(context)} are paired with the inputs of the same number, as {example}"
-            )
+            outcome = f"paired with the inputs of the same number, as {example}"
         else:
             cause = "since that would merge different HITs; --pair-inputs pairs them"
-            report.note(f"the numbered answers {shown(context)} are not paired with the numbered inputs, {cause}")
-    return pairs and pairs | {name: Pair(name, inputs) for name, inputs in own.items()}
+            outcome = f"not paired with the numbered inputs, {cause}"
+        report.note(f"the numbered answers {shown(context)} are {outcome}")
+    return pairs and pairs | {name: AnswerSubject(name, inputs) for name, inputs in own.items()}
 
 
 def _series(names: Iterable[str]) -> dict[str, dict[str, int]]:
@@ -75,7 +76,7 @@ def _is_check(name: str) -> bool:
 def _own_inputs(
     answers: Collection[str], inputs: Collection[str], assignments: list[MturkAssignment]
 ) -> dict[str, list[str]]:
-    """Find the inputs of each answer that stands apart from the numbered ones, such as an attention check."""
+    """Return the inputs of each unnumbered answer that has its own, such as an attention check."""
     own = {}
     for answer in answers:
         namesakes = [name for name in inputs if name_key(name) == name_key(answer)]
@@ -86,16 +87,14 @@ def _own_inputs(
     return own
 
 
-def _is_sound(
+def _is_safe_to_pair(
     context: str, about: dict[str, list[str]], numbers: dict[str, int], assignments: list[MturkAssignment]
 ) -> bool:
-    """Tell whether pairing is safe: it merges no HITs, or there is a sign that they really share an item."""
+    """Tell whether pairing is safe: it merges no HITs, or those that it merges seem to share an item."""
     paired = {name for inputs in about.values() for name in inputs if name in numbers}
     if any(word in words(name) for word in words(context) for name in paired):
         return True
-    given: defaultdict[tuple[str, ...], defaultdict[tuple[str, str], Counter[str]]] = defaultdict(
-        lambda: defaultdict(Counter)
-    )
+    given: dict[tuple[str, ...], dict[tuple[str, str], Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for origin, inputs, answers in assignments:
         for name, columns in about.items():
             if answers.get(name) is not None:
@@ -111,8 +110,7 @@ def _is_sound(
 
 
 def _leaves_inputs_over(paired: set[str], numbers: dict[str, int], assignments: list[MturkAssignment]) -> bool:
-    """Tell whether the paired inputs go on to a number that no answer has, as the lines of one poem would."""
-    spare = [
-        name for members in _series(numbers).values() if paired & members.keys() for name in members.keys() - paired
-    ]
+    """Tell whether the paired inputs have further numbers with no answer, as the lines of one poem would."""
+    in_use = [members for members in _series(numbers).values() if paired & members.keys()]
+    spare = [name for members in in_use for name in members.keys() - paired]
     return any(len({assignment.inputs[name] for assignment in assignments} - {""}) > 1 for name in spare)

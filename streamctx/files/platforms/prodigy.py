@@ -17,7 +17,6 @@ _EDITED_VIEWS = ("_manual", "text_input", "relations", "blocks")
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether Prodigy wrote these objects."""
     return bool(objects) and {"_task_hash", "answer"} <= set(header)
 
 
@@ -25,18 +24,17 @@ def read(table: Records, answers: Answers) -> str:
     """Read the picks of a choice task, and the `answer` to a binary task under its `label`."""
     named = named_columns(table.header, answers.options)
     item, who = named.get("item", "_task_hash"), [named["annotator"]] if "annotator" in named else _WHO
-    nobody = answers.options.annotator or answers.implied_annotator
-    if nobody is None and all(record.get(key) is None for record in table.first.objects for key in who):
+    default_annotator = answers.options.annotator or answers.implied_annotator
+    if default_annotator is None and all(record.get(key) is None for record in table.first.objects for key in who):
         raise ValueError("its sessions have no names; name the one person with --annotator")
     for line, record in table.one_by_one():
-        annotator = next((record[key] for key in who if record.get(key) is not None), nobody)
+        annotator = next((record[key] for key in who if record.get(key) is not None), default_annotator)
         if record.get("answer") in _ANSWERS:
             _add(answers, Origin(line, record.get(item), annotator, record.get("_timestamp")), record)
         else:
             answers.report.skip(line, f"`answer` is not one of {', '.join(_ANSWERS)}")
-    return f"item {shown(item)}, annotator {' or '.join(map(shown, who))}" + (
-        f", else {shown(nobody)}" if nobody else ""
-    )
+    fallback = f", else {shown(default_annotator)}" if default_annotator else ""
+    return f"item {shown(item)}, annotator {' or '.join(map(shown, who))}{fallback}"
 
 
 def _add(answers: Answers, origin: Origin, record: dict[str, Any]) -> None:
@@ -62,7 +60,7 @@ def _choose(answers: Answers, origin: Origin, context: str, record: dict[str, An
 
 
 def _was_edited(record: dict[str, Any]) -> bool:
-    """Tell whether `accept` only submitted what the person had marked or typed."""
+    """Tell whether the task was to mark or type something, so that `accept` is not itself the answer."""
     if view := record.get("_view_id"):
         return str(view).endswith(_EDITED_VIEWS)
     return "label" not in record and not {"tokens", "relations", "user_input"}.isdisjoint(record)

@@ -31,7 +31,6 @@ class _DataObject(msgspec.Struct, rename="camel"):
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether SageMaker wrote these objects."""
     return bool(objects) and {"datasetObjectId", "annotations"} <= set(header)
 
 
@@ -44,7 +43,7 @@ def read(table: Records, answers: Answers) -> str:
             answers.report.skip(line, f"not a SageMaker data object: {error}")
             continue
         if given.data_object:  # every job numbers its objects from 0
-            answers.shown_as[str(given.dataset_object_id)] = cell_text(given.data_object)
+            answers.item_contents[str(given.dataset_object_id)] = cell_text(given.data_object)
         for annotation in given.annotations:
             try:
                 form = crowd_html.grouped(dict(crowd_html.fields(annotation.annotation_data.content)))

@@ -19,7 +19,6 @@ _PREFIXES = ("INPUT:", "OUTPUT:", "GOLDEN:")
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether Toloka wrote this header."""
     names = rename(header, _NAMES, _PREFIXES)
     return _WORKER in names and any(name.startswith("OUTPUT:") for name in names)
 
@@ -41,9 +40,8 @@ def read(table: Table, answers: Answers) -> str:
         status = row.get(_STATUS, "").upper() or "SUBMITTED"
         if status in ("SUBMITTED", "APPROVED", "ACCEPTED", "SKIPPED"):
             for name in outputs:
-                answers.add_json(
-                    origin, name.removeprefix("OUTPUT:"), None if status == "SKIPPED" else _value(row[name])
-                )
+                value = None if status == "SKIPPED" else _value(row[name])
+                answers.add_json(origin, name.removeprefix("OUTPUT:"), value)
         elif status in ("REJECTED", "EXPIRED", "ACTIVE"):
             answers.report.left_out[f"tasks of {status.lower()} assignments"] += 1
             if status == "REJECTED":

@@ -31,7 +31,6 @@ class _Answer(NamedTuple):
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether Zooniverse wrote this header."""
     return set(_REQUIRED) <= set(rename(header, _NAMES))
 
 
@@ -83,7 +82,7 @@ def _all_have(value: Any, key: str) -> bool:
 
 
 def _shapes(given: list[_Answer]) -> list[str]:
-    """Return each answer's shape. An empty one has that of the others to its task, in its version if possible."""
+    """Return each answer's shape. An empty answer takes that of others to its task, in the same version if possible."""
     usual: dict[tuple[str, ...], str] = {}
     for answer in given:
         if answer.value not in (None, []):
@@ -106,7 +105,7 @@ def _shape(value: Any) -> str:
 
 
 def _contexts(given: list[_Answer], shapes: list[str], answers: Answers) -> list[str]:
-    """Return each answer's context. A task's first form keeps its name, and a later one adds its first version."""
+    """Return each answer's context. A task that changes its shape or wording gets a new one, named for the version."""
     split = answers.options.split_wordings
     forms = [(shape, answer.wording.casefold() if split else "") for answer, shape in zip(given, shapes, strict=True)]
     names: defaultdict[str, dict[tuple[str, str], str]] = defaultdict(dict)

@@ -3,7 +3,6 @@
 The bytes are those that the `csv` module would write. Working on whole columns is several times as fast.
 """
 
-import re
 from collections.abc import Sequence
 from itertools import repeat
 from types import NoneType
@@ -11,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from streamctx.files.writers.formulas import defuse
+from streamctx.files.writers.formulas import escape_formula, may_hold_formula
 
 _JSON = msgspec.json.Encoder()
 _GUESSED_SEPARATORS = frozenset(",;\t")  # a spreadsheet may cut a row at any of these, whatever the file's own is
-_SPECIAL = re.compile(r"[\",;\t\r\n]|\0['\s=+\-@＝＋－＠]")  # in texts that each follow a NUL
+_SPECIAL_CHARACTERS = '",;\t\r\n'
 
 
 def header(names: Sequence[str], separator: str) -> bytes:
@@ -58,7 +57,7 @@ def _cells(values: list[Any], separator: str, fully_quoted: set[int]) -> list[st
     other_separators = _GUESSED_SEPARATORS - {separator}
     if ambiguous := {text for text in texts if not other_separators.isdisjoint(text)}:
         fully_quoted.update(row for row, value in enumerate(values) if isinstance(value, str) and value in ambiguous)
-    known = {None: ""} | {text: _escaped(defuse(text), separator) for text in texts}
+    known = {None: ""} | {text: _escaped(escape_formula(text), separator) for text in texts}
     return [
         known[value] if isinstance(value, str | NoneType) else _escaped(_JSON.encode(value).decode(), separator)
         for value in values
@@ -68,9 +67,10 @@ def _cells(values: list[Any], separator: str, fully_quoted: set[int]) -> list[st
 def _are_plain_texts(values: list[Any]) -> bool:
     """Tell whether all the values are texts that need neither quotes nor a guard against formulas."""
     try:
-        return _SPECIAL.search("\0" + "\0".join(set(values))) is None
+        joined = "\0" + "\0".join(values)
     except TypeError:
         return False
+    return not (any(map(joined.__contains__, _SPECIAL_CHARACTERS)) or may_hold_formula(joined))
 
 
 def _escaped(text: str, separator: str) -> str:

@@ -11,14 +11,13 @@ from streamctx.files.formats.records import Records
 from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.origins import Entry
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation, Id, Task, id_of
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 
 NAME = "a Label Studio export"
 NAMEABLE = ()
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether some of the objects are Label Studio's."""
     return not {"annotations", "result"}.isdisjoint(header) and any(_is_task(o) or _is_annotation(o) for o in objects)
 
 
@@ -46,7 +45,7 @@ def read(table: Records, answers: Answers) -> str:
     return "item the task's 'id', annotator 'completed_by'"
 
 
-def _entries(line: int, record: dict[str, Any], report: Report) -> Iterator[tuple[Id | None, Entry]]:
+def _entries(line: int, record: dict[str, Any], report: FileReport) -> Iterator[tuple[Id | None, Entry]]:
     """Yield the annotations in an object, each after its project."""
     if _is_annotation(record):
         alone = msgspec.convert(record, Annotation)

@@ -29,7 +29,7 @@ _EXPORT_NAME = re.compile(r"project-(\d+)-at-")
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    """Tell whether Label Studio wrote this header. A table with an `item` column of its own needs `lead_time` too."""
+    """Require `lead_time` too of a table that has an `item` column, since that may be a plain table."""
     names = set(rename(header, _OWN))
     return set(_REQUIRED) <= names and ("lead_time" in names or "item" not in names)
 
@@ -65,13 +65,13 @@ def read(table: Table, answers: Answers) -> str:
 
 
 def _usual_item(names: list[str], named: dict[str, str]) -> str:
-    """Return the task's id or, for someone who names columns as in a plain table, that table's item."""
+    """Return the item's column: the task's `id` or, if the user has named columns, one named like an item."""
     place = Naming({}).locate(names, ["item"]).get("item") if named else None
     return "id" if place is None or names[place] in named.values() else names[place]
 
 
 def _project(answers: Answers) -> str:
-    """Return the project's name. The file does not hold it, but the name under which it was downloaded does."""
+    """Return the project's name, from `--context` or from the name that Label Studio gave the download."""
     if answers.options.context != DEFAULT_CONTEXT:
         return answers.options.context
     number = _EXPORT_NAME.search(PurePath(answers.report.file).name)
@@ -94,7 +94,7 @@ def _is_result(cell: Any) -> bool:
 
 
 def _result(control: str, cell: Any) -> dict[str, Any]:
-    """Put a cell back in the form that the JSON export has."""
+    """Return a cell as the `result` that the JSON export would have for it."""
     values = [{"choices": [cell]}] if isinstance(cell, str) else cell if isinstance(cell, list) else [cell]
     keys = sorted({key for value in values if isinstance(value, dict) for key in value})
     if len(values) == len(keys) == 1 and keys[0] in SUPPORTED:

@@ -17,15 +17,14 @@ _TEXT_AREA = "textarea"
 _BETWEEN_LEVELS = {"choices": " > ", "taxonomy": "/"}
 
 
-class _Filled(NamedTuple):
+class _FilledForm(NamedTuple):
     origin: Origin
     entry: Entry
-    given: dict[str, Any]
-    """By context, a list of choices or another answer."""
+    given: dict[str, Any]  # by context, a list of choices or another answer
 
 
 def project_name(project: Id | None) -> str:
-    """Return what a project's contexts begin with."""
+    """Return the prefix of a project's contexts."""
     return f"project{'' if project is None else spelling(str(project))}"
 
 
@@ -39,21 +38,20 @@ def option_lists(data: Any) -> dict[str, list[str]]:
     }
 
 
-def _typed(result: Result) -> str | None:
+def _text_of(result: Result) -> str | None:
     """Return the entries of a text area, a line each."""
     entries = result.value.text if result.value else None
     return "\n".join(map(str, entries)) if isinstance(entries, list) else entries and str(entries)
 
 
 class Form:
-    """Takes annotations, and adds their answers on `finish`."""
+    """Collects one project's annotations, and adds their answers to `Answers` on `finish`."""
 
     def __init__(self, name: str, answers: Answers) -> None:
-        """`name` begins the contexts, after the installation's name."""
+        """`name` is the prefix of the contexts, after the installation's name."""
         self.name = "/".join(filter(None, (answers.options.installation, name)))
         self.questions: dict[str, None] = {}
-        self.option_fields: dict[str, str] = {}
-        """For a question whose options are in each task's data, the field that lists them."""
+        self.option_fields: dict[str, str] = {}  # by question, the field of the task's data that lists its options
         self._answers = answers
         self._configured_options: dict[str, list[str]] = {}
         self._per_region: set[str] = set()
@@ -100,19 +98,21 @@ class Form:
                 self.option_fields[context] = tag.attrib["value"][1:]
 
     def add(self, entry: Entry) -> None:
-        """Take an annotation. Of several copies, the last to have changed is kept."""
+        """Collect an annotation. Of several with one id, the latest is kept."""
         entries = self._tasks[spelling(str(entry.task))]
         key = object() if entry.annotation.id is None else entry.annotation.id
         if key not in entries or (entry.annotation.time or "") >= (entries[key].annotation.time or ""):
             entries[key] = entry
 
     def finish(self, *, whole_project: bool) -> None:
-        """Add the answers. With the `whole_project` at hand, they stand in for its labelling config."""
+        """Add the answers. If they are the `whole_project`, infer from them what a labelling config would say."""
         filled = []
         for task in self._tasks.values():
             entries = list(task.values())
             for origin, entry in zip(origins(entries, self._answers), entries, strict=True):
-                filled.append(_Filled(origin, entry, self._given(entry.annotation, whole_project=whole_project)))
+                filled.append(
+                    _FilledForm(origin, entry, self._answers_in(entry.annotation, whole_project=whole_project))
+                )
         if whole_project:
             self._find_option_fields(filled)
         for one in filled:
@@ -125,7 +125,7 @@ class Form:
         for one in filled:
             self._add_unanswered(one, multiple)
 
-    def _given(self, annotation: Annotation, *, whole_project: bool) -> dict[str, Any]:
+    def _answers_in(self, annotation: Annotation, *, whole_project: bool) -> dict[str, Any]:
         results = [] if annotation.was_cancelled else annotation.result or []
         regions = {result.id for result in results if not self._supports(result)} - {None}
         repeats = Counter(result.from_name for result in results)
@@ -137,7 +137,7 @@ class Form:
                 continue
             in_region = result.id in regions or (result.value is not None and result.value.start is not None)
             in_part = result.item_index is not None or context in self._per_region or repeats[result.from_name] > 1
-            value = _typed(result) if result.type == _TEXT_AREA else getattr(result.value, result.type, None)
+            value = _text_of(result) if result.type == _TEXT_AREA else getattr(result.value, result.type, None)
             if in_region or in_part:
                 self._answers.unsupported(context, "per-region answers")
             elif not isinstance(value, list):
@@ -151,7 +151,7 @@ class Form:
         return given
 
     def _supports(self, result: Result) -> bool:
-        """Read a text area only where its context is declared as text, since most hold remarks."""
+        """Tell whether a result can be read. Most text areas hold remarks, so one needs a context of free text."""
         if result.type == _TEXT_AREA:
             return self._answers.settings.for_context(self.context(result.from_name)).is_free_text
         return result.type in SUPPORTED
@@ -159,8 +159,8 @@ class Form:
     def _is_multiple(self, context: str) -> bool:
         return self._answers.questions[context].multiple or bool(self._answers.settings.for_context(context).options)
 
-    def _find_option_fields(self, filled: list[_Filled]) -> None:
-        """Take a field for a question's options if it holds every choice that was made."""
+    def _find_option_fields(self, filled: list[_FilledForm]) -> None:
+        """Take a field of the tasks' data as a question's options, if it lists every choice that was made."""
         fitting: dict[str, set[str]] = {}
         for one in filled:
             for context, chosen in one.given.items():
@@ -169,13 +169,13 @@ class Form:
                     fitting[context] = fitting.get(context, fields) & fields
         self.option_fields |= {context: min(fields) for context, fields in fitting.items() if fields}
 
-    def _offered(self, one: _Filled, context: str) -> list[str] | None:
+    def _offered(self, one: _FilledForm, context: str) -> list[str] | None:
         """Return the options that a task offered, if it lists its own."""
         listed = one.entry.lists.get(self.option_fields.get(context, ""))
         return None if listed is None else [*self._configured_options.get(context, ()), *listed]
 
-    def _add_unanswered(self, one: _Filled, multiple: list[str]) -> None:
-        """Add what an annotation says by leaving questions out: a skip, or that no option of a multi-select applies."""
+    def _add_unanswered(self, one: _FilledForm, multiple: list[str]) -> None:
+        """Add what an annotation means by leaving questions out: a skip, or no ticks in a multi-select question."""
         unticked = [] if one.entry.annotation.was_cancelled else multiple
         for context in unticked:
             if context not in one.given:

@@ -13,7 +13,7 @@ from streamctx.files.platforms.label_studio.payloads import Annotation, Id, id_o
 from streamctx.files.platforms.names import event_id
 
 ID_SCOPE = "label-studio"
-"""One annotation answers all the questions of a form."""
+"""The scope of annotations' ids, each of which spans the contexts of all the questions on a form."""
 
 
 class Entry(NamedTuple):
@@ -22,10 +22,8 @@ class Entry(NamedTuple):
     line: int
     task: Id | None
     annotation: Annotation
-    lists: dict[str, list[str]]
-    """The fields of the task's data that list options."""
-    seen_at: str | None = None
-    """When the task last changed, if the annotation is known to have stood then."""
+    lists: dict[str, list[str]]  # the fields of the task's data that list options
+    seen_at: str | None = None  # when the task last changed, if the annotation is known to have existed then
 
 
 def annotation_id(number: Id | None, installation: str | None) -> str | None:
@@ -61,14 +59,14 @@ def origins(entries: Sequence[Entry], answers: Answers) -> Iterator[Origin]:
 
 
 def _annotator(user: Id | None, installation: str | None) -> Id | None:
-    """Every installation numbers its users from 1, but an address is the same person everywhere."""
+    """Prefix a user's number with the installation's name. An email address is the same person in any installation."""
     if installation is None or user in (None, "") or "@" in str(user):
         return user
     return f"{installation}/{spelling(user)}"
 
 
 def _as_last_seen(found: list[Origin], entries: Sequence[Entry]) -> Iterator[Origin]:
-    """Time each person's latest vote at the task's last change, so that it beats one that was deleted before then."""
+    """Date each person's latest label at the task's last change, so that it beats any that was deleted earlier."""
     votes = sorted((origin for origin in found if origin.op == "label"), key=lambda origin: _micros(origin.time))
     latest = {origin.annotator: origin for origin in votes}
     for origin, entry in zip(found, entries, strict=True):

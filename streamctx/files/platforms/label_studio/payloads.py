@@ -17,7 +17,7 @@ class Reference(msgspec.Struct):
 
 
 def id_of(reference: Id | Reference | None) -> Id | None:
-    """Return the id of something that may be given whole."""
+    """Return the id of something that a payload gives either as an id or as an object."""
     return reference.id if isinstance(reference, Reference) else reference
 
 
@@ -28,10 +28,8 @@ class Value(msgspec.Struct):
     taxonomy: list[list[str | int | float]] | None = None
     rating: int | float | None = None
     number: int | float | str | None = None
-    text: Any = None
-    """The entries of a text area."""
-    start: Any = None
-    """Where a span begins."""
+    text: Any = None  # the entries of a text area
+    start: Any = None  # where a span begins
 
 
 class Result(msgspec.Struct):

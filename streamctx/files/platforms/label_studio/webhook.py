@@ -15,7 +15,7 @@ from streamctx.files.platforms.label_studio.form import Form, option_lists, proj
 from streamctx.files.platforms.label_studio.origins import ID_SCOPE, Entry, annotation_id
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Reference, Task, id_of
 from streamctx.files.questions import Questions
-from streamctx.files.report import Report
+from streamctx.files.report import FileReport
 from streamctx.ingest.parse import parse_any
 
 _ANNOTATED = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_CREATED")
@@ -43,7 +43,7 @@ def webhook_messages(
 
     Raises `ValueError` if it is not a Label Studio webhook.
     """
-    answers = Answers(Questions(settings), ReadOptions(installation=installation), Report("the webhook"))
+    answers = Answers(Questions(settings), ReadOptions(installation=installation), FileReport("the webhook"))
     hook = _parse(payload)
     project = hook.project if isinstance(hook.project, _Project | None) else _Project(hook.project)
     messages: Iterable[Label]
@@ -57,9 +57,8 @@ def webhook_messages(
     else:
         form = Form(project_name(project.id), answers)
         form.configure(project.label_config)
-        messages = (
-            _annotated(hook, project, form, answers) if hook.action in _ANNOTATED else _deleted(hook, form, answers)
-        )
+        is_deletion = hook.action == "TASKS_DELETED"
+        messages = _deleted(hook, form, answers) if is_deletion else _annotated(hook, project, form, answers)
     labels = list(islice(messages, MAX_MESSAGE_EVENTS + 1))
     if len(labels) > MAX_MESSAGE_EVENTS:
         raise ValueError(f"the webhook stands for more events than the limit of {MAX_MESSAGE_EVENTS:,}")
@@ -82,7 +81,7 @@ def _annotated(hook: _Webhook, project: _Project, form: Form, answers: Answers) 
 
 
 def _was_imported_with_others(task: Task, project: _Project) -> bool:
-    """A webhook shows one annotation, but more ground truths than tasks can only be imported votes."""
+    """Tell whether a task's annotations were imported: only then has a project more ground truths than tasks."""
     return (task.total_annotations or 0) > 1 and (project.ground_truth_number or 0) > (project.task_number or 0)
 
 
@@ -93,9 +92,8 @@ def _deleted(hook: _Webhook, form: Form, answers: Answers) -> Iterable[Label]:
         contexts += questions.option_contexts(question).values() if questions.is_multiple(question) else [question]
     unknown = [question for question in form.option_fields if not answers.settings.for_context(question).options]
     for question in unknown:
-        answers.report.left_out[
-            f"deleting the answers to {shown(question)}, whose options are not in the settings"
-        ] += 1
+        cause = f"deleting the answers to {shown(question)}, whose options are not in the settings"
+        answers.report.left_out[cause] += 1
     if not form.questions:
         cause = f"deleting tasks of {shown(form.name)}, whose questions are not in its config or the settings"
         answers.report.left_out[cause] += 1
