@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 
 class Clock:
-    """Gives the time of a function that returns seconds since 1970, in the forms that events and messages have."""
+    """Wraps a function that returns seconds since 1970."""
 
     def __init__(self, seconds: Callable[[], float]) -> None:
         self._seconds = seconds
 
     def microseconds(self) -> int:
-        """Return the time of an event."""
+        """Return the present, as events record it."""
         return int(self._seconds() * 1e6)
 
     def iso(self) -> str:
-        """Return the `time` of a posterior or a card."""
+        """Return the present, as posteriors and cards show it."""
         moment = datetime.fromtimestamp(self._seconds(), UTC)
         return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -13,7 +13,7 @@ from streamctx.engine.cards.cards import Cards
 from streamctx.engine.clock import Clock
 from streamctx.engine.fit.contexts import ContextQueries
 from streamctx.engine.fit.fit import Fit, SweepReport
-from streamctx.engine.fit.standing import StandingLabel, standing_labels
+from streamctx.engine.fit.readings import Outcome
 from streamctx.engine.publish.posteriors import Posteriors
 from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.engine.publish.publisher import Publisher
@@ -22,6 +22,7 @@ from streamctx.engine.state.exchange import Exchange
 from streamctx.engine.state.snapshots import Snapshots
 from streamctx.engine.state.stats import Stats
 from streamctx.store.erasures import Erasures
+from streamctx.store.graph import GOLD
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Engine:
         """With a `memory_limit`, it sets aside the contexts that are `faulty` and those for which it has no room."""
         time_source = Clock(clock)
         self.fit = Fit(settings, partitions, memory_limit, faulty)
+        self.labels = self.fit.labels
         self._table = PublicationTable(self.fit)
         messages = Posteriors(self.fit, self._table)
         self.contexts = ContextQueries(self.fit)
@@ -54,7 +56,7 @@ class Engine:
         self.publisher = Publisher(self.fit, self._table, messages, time_source)
         self.cards = Cards(self.fit, self._table, time_source)
         self.assigner = Assigner(self.fit, self._table, self.apply, time_source, rng)
-        self.snapshots = Snapshots(self.fit, self._table, self.publisher, time_source)
+        self.snapshots = Snapshots(self.fit, self._table, self.publisher, self.apply, time_source)
         self.exchange = Exchange(self.fit, self.cards)
         self.stats = Stats(self.fit, self._table, self.cards.scorecards)
 
@@ -65,8 +67,8 @@ class Engine:
 
     @property
     def erasures(self) -> Erasures:
-        """The erasures so far, which it only records. Any thread may ask."""
-        return self.fit.labels.erasures
+        """The erasures recorded so far. Carrying one out takes a new engine. Any thread may ask."""
+        return self.labels.erasures
 
     def apply(self, events: Events) -> None:
         """Merge events, in any order and any number of times, and update the items whose votes changed."""
@@ -74,8 +76,8 @@ class Engine:
 
     def apply_all(self, batches: Iterable[Events]) -> None:
         """Merge several batches of events, and then update each item whose votes changed once."""
-        changes = map(self.fit.labels.apply, filter(len, batches))
-        self._table.changed(self.fit.absorb(changes))
+        changes = map(self.labels.apply, filter(len, batches))
+        self._table.note_relabelled(self.fit.absorb(changes))
 
     def sweep(self, budget: int | None = None) -> SweepReport:
         """Refine the fit by one pass, which visits about `budget` labels at most."""
@@ -97,8 +99,13 @@ class Engine:
         else:
             logger.warning("not converged after %d sweeps; the results are those of the last", _MOST_SWEEPS)
         if self.publisher.waits_to_freeze:
-            self.apply(self.publisher.freezing())
+            self.apply(self.publisher.freeze_events())
 
-    def standing(self) -> list[StandingLabel]:
-        """Return every label that counts, sorted."""
-        return sorted(standing_labels(self.fit, np.arange(self.fit.graph.items.size)))
+    def standing(self) -> list[tuple[str, str, str, str | float | list[float]]]:
+        """Return the context, item, annotator and label of each label that counts, sorted; not gold or predictions."""
+        graph = self.fit.graph
+        rows, items, readings = self.fit.counted(np.arange(graph.items.size))
+        annotators = self.fit.annotators_of(rows)
+        at = np.flatnonzero((annotators != GOLD) & (readings.outcome != Outcome.PREDICTION))
+        names = *graph.item_keys(items[at]), graph.annotators.names.at(annotators[at])
+        return sorted(zip(*names, self.fit.domains.published(readings, at), strict=True))

@@ -35,7 +35,7 @@ class Freezer:
                 return False
             if not (self._writer.works and self._journal.is_still_owner()):  # a later owner's must not be replaced
                 return False
-            events = engine.publisher.freezing(_ITEMS_AT_ONCE)
+            events = engine.publisher.freeze_events(_ITEMS_AT_ONCE)
         try:
             if len(events):
                 self._writer.append(events, time.time_ns() // 1000)

@@ -96,7 +96,7 @@ def _restore(
 
     engine = new_engine()
     try:
-        engine.snapshots.restore_states(filter(None, map(load, unread)))
+        engine.snapshots.restore(filter(None, map(load, unread)))
     except (StartupError, UnavailableError):
         raise
     except Exception:  # whatever is wrong with them, they are never the only copy

@@ -6,7 +6,7 @@ import logging
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.engine import Engine
-from streamctx.engine.fault_isolation import find_culprit
+from streamctx.engine.fault_isolation import find_faulty_context
 from streamctx.service.memory_limit import memory_limit
 from streamctx.store.erasures import Erasures
 
@@ -50,7 +50,7 @@ class Engines:
         if failed is None or len(self._faulty) >= _MOST_FAULTY:
             return False
         log.error("the loop has failed; looking for a context that causes it", exc_info=error)
-        if (culprit := find_culprit(failed)) is None:
+        if (culprit := find_faulty_context(failed)) is None:
             return False
         self._faulty.append(culprit)
         return True

@@ -53,7 +53,7 @@ def test_an_item_is_not_shown_as_settled_before_it_is_frozen():
     while not engine.converged:
         engine.sweep()
     assert {each.status for each in engine.publisher.publications()} == {"open"}
-    engine.apply(engine.publisher.freezing())
+    engine.apply(engine.publisher.freeze_events())
     assert {each.status for each in engine.publisher.publications()} == {"settled"}
 
 

@@ -41,7 +41,7 @@ def events(messages, settings=None):
 
 
 def feed(engine, messages, converge=True):
-    engine.apply(events(messages, engine.fit.settings))
+    engine.apply(events(messages, engine.settings))
     if converge:
         engine.converge()
     return engine

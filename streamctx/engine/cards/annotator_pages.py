@@ -1,4 +1,4 @@
-"""Finding annotators, and putting them in order, without making the cards of those who are not on the page."""
+"""Find a page of annotators in some order, without making the cards of the others."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -6,13 +6,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints
-from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.index import Alphabet
 from streamctx.core.columns.searching import found_in
 from streamctx.core.messages import AnnotatorCard, AnnotatorFlag
 from streamctx.engine.cards.scorecards import Scorecards, Subjects
 from streamctx.engine.fit.fit import Fit
-from streamctx.store.graph import GOLD
 
 AnnotatorOrder: TypeAlias = Literal["name", "trust", "labels", "flagged"]
 FlagFilter: TypeAlias = Literal[AnnotatorFlag, "any"]
@@ -43,20 +41,6 @@ class AnnotatorPages:
         self._graph, self._scorecards = fit.graph, scorecards
         self._alphabet = Alphabet(fit.graph.annotators.names)
 
-    def every(self, name: str | None, contexts: Ints | None, *, overall: bool) -> list[Subjects]:
-        """Return one annotator, or all of them: over all contexts, and in each of these."""
-        graph = self._graph
-        if name is None:
-            annotators = np.arange(1, graph.annotators.size)
-        else:
-            annotators = np.trim_zeros(np.array([graph.annotators.names.number.get(name, GOLD)]))
-        subjects = [Subjects(annotators)] if overall else []
-        if contexts is not None:
-            pairs = graph.pairs.of_annotator.members(annotators)
-            subjects.append(self._scorecards.of_pairs(pairs[is_among(graph.pairs.context[pairs], contexts)]))
-        self._scorecards.bring_up_to_date(subjects[0].annotators)
-        return subjects
-
     def first(
         self, pairs: Ints | None, wanted: AnnotatorFilter, after: tuple[float, str] | None, limit: int
     ) -> Subjects:
@@ -85,7 +69,7 @@ class AnnotatorPages:
         return Subjects(annotators, pair_of[annotators]).take(pair_of[annotators] >= 0)
 
     def _ranks(self, subjects: Subjects, order: AnnotatorOrder) -> Floats:
-        """Do `rank_of`."""
+        """Return what `rank_of` would give for each subject's card."""
         if order == "name":
             return np.zeros(len(subjects.annotators))
         if order == "labels":
@@ -94,13 +78,12 @@ class AnnotatorPages:
         if order == "trust":
             return -trust
         flags = self._scorecards.flags(subjects)
-        ranks: Floats = trust + np.select(
-            [flags["excluded"], np.any(list(flags.values()), axis=0)], [_EXCLUDED, _FLAGGED]
-        )
+        has_any = np.any(list(flags.values()), axis=0)
+        ranks: Floats = trust + np.select([flags["excluded"], has_any], [_EXCLUDED, _FLAGGED])
         return ranks
 
     def _flagged(self, subjects: Subjects, flag: FlagFilter, limit: int) -> Subjects:
-        """Look at annotators until a page is filled."""
+        """Return the first subjects that have a flag, working out no more tallies than that needs."""
         found, start, step = NO_ROWS, 0, limit
         while len(found) < limit and start < len(subjects.annotators):
             some = subjects.take(slice(start, start + step))

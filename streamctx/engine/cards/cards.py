@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streamctx.core.columns.grouping import distinct
+from streamctx.core.columns.grouping import distinct, is_among
 from streamctx.core.columns.queue import Flags
 from streamctx.core.messages import AnnotatorCard, ContextCard
 from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorPages
 from streamctx.engine.cards.context_cards import ContextCards, ContextOrder
-from streamctx.engine.cards.scorecards import Scorecards
+from streamctx.engine.cards.scorecards import Scorecards, Subjects
+from streamctx.engine.cards.tallies import Tallies
 from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.publication_table import PublicationTable
@@ -19,13 +20,12 @@ class Cards:
     """The cards of an engine's annotators and contexts."""
 
     def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
-        self.scorecards = Scorecards(fit)
+        self.tallies = Tallies(fit)
+        self.scorecards = Scorecards(fit, self.tallies, clock)
         self.changed_contexts = fit.graph.contexts.attach(Flags())  # for the exchange between instances to drain
-        self._fit = fit
-        self._graph = fit.graph
-        self._clock = clock
+        self._fit, self._graph = fit, fit.graph
         self._annotator_pages = AnnotatorPages(fit, self.scorecards)
-        self._context_cards = ContextCards(fit, table)
+        self._context_cards = ContextCards(fit, table, clock)
 
     def annotators(
         self, *, annotator: str | None = None, context: str | None = None, detail: bool = False
@@ -34,9 +34,17 @@ class Cards:
 
         With `detail`, each overall card is followed by that annotator's card in each context.
         """
-        contexts = self._graph.contexts.named(context) if detail or context is not None else None
-        subjects = self._annotator_pages.every(annotator, contexts, overall=context is None)
-        cards = [card for some in subjects for card in self.scorecards.cards(some, self._clock.iso())]
+        graph = self._graph
+        annotators = np.arange(1, graph.annotators.size)
+        if annotator is not None:
+            annotators = annotators[annotators == self._fit.annotator_number(annotator)]
+        subjects = [Subjects(annotators)] if context is None else []
+        if detail or context is not None:
+            pairs = graph.pairs.of_annotator.members(annotators)
+            pairs = pairs[is_among(graph.pairs.context[pairs], graph.contexts.named(context))]
+            subjects.append(self.scorecards.of_pairs(pairs))
+        self.scorecards.bring_up_to_date(subjects[0].annotators)
+        cards = [card for some in subjects for card in self.scorecards.cards(some)]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
 
     def annotator_page(
@@ -54,36 +62,33 @@ class Cards:
             labels = self._fit.labels
             rows = labels.bearing_on(self._graph.items.named(self._graph.contexts.named(context), item))
             pairs = labels.pair[rows[labels.is_current(rows)]]
-        return self.scorecards.cards(self._annotator_pages.first(pairs, wanted, after, limit), self._clock.iso())
+        return self.scorecards.cards(self._annotator_pages.first(pairs, wanted, after, limit))
 
     def contexts(self, context: str | None = None) -> list[ContextCard]:
         """Return the cards of one context and its options or, in order of name, of all."""
-        contexts = (
-            self._context_cards.in_order("name", None, None)
-            if context is None
-            else self._graph.contexts.with_options(context)
-        )
-        return self._context_cards.cards(contexts, self._clock.iso())
+        if context is None:
+            return self.context_page(None)
+        return self._context_cards.cards(self._graph.contexts.with_options(context))
 
     def context_page(
         self,
-        limit: int,
+        limit: int | None,
         *,
         order: ContextOrder = "name",
         search: str | None = None,
         after: tuple[float, str] | None = None,
     ) -> list[ContextCard]:
-        """Return the first cards after a rank and a name."""
-        return self._context_cards.cards(self._context_cards.in_order(order, search, after)[:limit], self._clock.iso())
+        """Return the first cards of contexts in some order, after a rank and a name."""
+        return self._context_cards.cards(self._context_cards.in_order(order, search, after)[:limit])
 
     def changed(self, limit: int, owned: Collection[int]) -> list[AnnotatorCard | ContextCard]:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""
         self.scorecards.look_for_copies()
         self.collect_changes()
-        self.scorecards.look_for_falls()
+        self.scorecards.update_recency()
         self.collect_changes()
-        contexts = self._context_cards.changed((limit + 1) // 2, self._clock.iso())
-        return [*contexts, *self.scorecards.changed(limit - len(contexts), owned, self._clock.iso())]
+        contexts = self._context_cards.changed((limit + 1) // 2)
+        return [*contexts, *self.scorecards.changed(limit - len(contexts), owned)]
 
     @property
     def waiting(self) -> bool:
@@ -96,5 +101,5 @@ class Cards:
         pairs = self._fit.updated.pairs.drain()
         contexts = distinct(np.concatenate([self._fit.updated.contexts.drain(), self._graph.pairs.context.take(pairs)]))
         self.scorecards.touch(pairs, self._fit.ruled_annotators.drain())
-        self._context_cards.shown.mark(contexts)
+        self._context_cards.tracker.mark(contexts)
         self.changed_contexts.mark(contexts)

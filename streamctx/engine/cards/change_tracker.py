@@ -1,4 +1,4 @@
-"""Which cards subscribers need to hear of again."""
+"""Track which cards changed enough to republish."""
 
 import numpy as np
 
@@ -6,11 +6,11 @@ from streamctx.core.columns.arrays import Floats, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import column
 
-_NOTICEABLE = 0.02
+_NOTICEABLE = 0.02  # the move in any measure for which a card is published again
 
 
 class CardChangeTracker(Flags):
-    """Cards that may have changed, and what their last publication said."""
+    """Marks the cards that may have changed, and keeps a summary of each as it was last published."""
 
     def __init__(self, measures: int) -> None:
         super().__init__()
@@ -19,7 +19,7 @@ class CardChangeTracker(Flags):
         self._turn = -1
 
     def next(self, limit: int, cost: Floats | None = None) -> Ints:
-        """Return waiting nodes, going round, so that busy cards cannot keep the others waiting.
+        """Return marked nodes in round-robin order, so that busy cards cannot keep the others waiting.
 
         Given every node's `cost`, stop once they have used up the limit.
         """
@@ -37,5 +37,4 @@ class CardChangeTracker(Flags):
         self.exact[nodes[moved]] = digest[moved]
         self.measures[:, nodes[moved]] = measures[:, moved]
         self.clear(nodes)
-        turn: Ints = nodes[moved]
-        return turn
+        return np.compress(moved, nodes)

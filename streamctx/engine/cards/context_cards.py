@@ -1,4 +1,4 @@
-"""Contexts' cards."""
+"""Make contexts' cards, and tell which have changed."""
 
 import math
 from typing import Literal, TypeAlias
@@ -11,9 +11,9 @@ from streamctx.core.columns.index import Alphabet
 from streamctx.core.columns.searching import found_in
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Variant
-from streamctx.core.label_types import DEFAULT_TYPE
 from streamctx.core.messages import ContextCard
 from streamctx.engine.cards.change_tracker import CardChangeTracker
+from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
 from streamctx.engine.publish.decisions import STATUSES
@@ -24,16 +24,18 @@ from streamctx.store.graph import GOLD
 
 ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
 
+_COUNTS = ("n_labels", "n_skips", "n_ignored", "n_gold", "n_sampled", "n_predictions", "n_unlabelled", "n_components")
+_EXACT_FIELDS = (*_COUNTS, "statuses", "settings", "closed", "converged")
 _DECIMALS = 6
 _LABELS_A_CARD = 1000  # a larger context counts as several cards against a limit
 _LARGE = 50_000  # labels
-_UNHEEDED_SHARE = 0.01  # of a large context's labels, by which its alpha may lag where it need not be exact
+_ALPHA_LAG = 0.01  # of a large context's labels, by which its alpha may lag where it need not be exact
 
 
 class _Alphas(Table):
     def __init__(self) -> None:
         self.value = column(float)
-        self.changes = column(np.int64)  # of the context, as of that value
+        self.changes = column(np.int64)  # the context's count of changes when that value was worked out
 
 
 def rank_of(card: ContextCard, order: ContextOrder) -> float:
@@ -44,15 +46,12 @@ def rank_of(card: ContextCard, order: ContextOrder) -> float:
 class ContextCards:
     """Describes contexts, at a cost in proportion to their size."""
 
-    def __init__(self, fit: Fit, table: PublicationTable) -> None:
+    def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
         self._alphabet = Alphabet(fit.graph.contexts.names)
-        self.shown = fit.graph.contexts.attach(CardChangeTracker(measures=3))
+        self.tracker = fit.graph.contexts.attach(CardChangeTracker(measures=3))
         self._alphas = fit.graph.contexts.attach(_Alphas())
-        self._fit = fit
-        self._graph = fit.graph
-        self._table = table
-        self.waiting = False
-        """Whether `changed` has left cards to look at."""
+        self._fit, self._graph, self._table, self._clock = fit, fit.graph, table, clock
+        self.waiting = False  # whether `changed` has left cards to look at
 
     def in_order(self, order: ContextOrder, search: str | None, after: tuple[float, str] | None) -> Ints:
         """Return the contexts that a search finds and that follow a rank and a name. Equal ranks go by name."""
@@ -76,8 +75,8 @@ class ContextCards:
         items = np.flatnonzero(table.status[: table.size] == STATUSES.index(order))
         return np.bincount(graph.items.context[items[table.has_posterior(items)]], minlength=graph.contexts.size)
 
-    def cards(self, contexts: Ints, time: str, *, exact: bool = True) -> list[ContextCard]:
-        """Return the cards of different contexts."""
+    def cards(self, contexts: Ints, *, exact: bool = True) -> list[ContextCard]:
+        """Return the cards of distinct contexts. Unless `exact`, a large context's alpha may lag."""
         fit, graph, count = self._fit, self._graph, len(contexts)
         self._table.review()
         fit.grade()
@@ -86,7 +85,7 @@ class ContextCards:
         by_outcome = totals(standing, of_pair, count).astype(int)
         annotators = np.bincount(of_pair[standing[Outcome.READABLE] > 0], minlength=count)
         labels = fit.contexts.labels[contexts]
-        predictions = by_outcome[Outcome.PREDICTION] - fit.census.ignored_predictions(contexts)
+        predictions = by_outcome[Outcome.PREDICTION] - fit.domains.ignored_predictions(contexts)
         ignored = by_outcome[Outcome.UNREADABLE :].sum(axis=0) - labels - predictions
 
         items, of_item = graph.items.of_context.grouped(contexts)
@@ -98,11 +97,11 @@ class ContextCards:
         unfrozen = np.bincount(of_item[self._table.frozen.waiting.marked.take(items)], minlength=count)
         cells = (of_item * len(STATUSES) + self._table.status[items])[has_posterior]
         statuses = np.bincount(cells, minlength=count * len(STATUSES)).reshape(count, len(STATUSES)).tolist()
-        is_busy = self._is_busy(contexts)
+        is_busy, time = self._is_busy(contexts), self._clock.iso()
         cards = [
             ContextCard(
                 context=name,
-                type=graph.contexts.settings(context).type or DEFAULT_TYPE,
+                type=graph.contexts.settings(context).label_type,
                 n_items=sum(statuses[at]),
                 n_labels=int(labels[at]),
                 n_skips=int(by_outcome[Outcome.SKIP, at]),
@@ -135,8 +134,8 @@ class ContextCards:
     def _alpha(self, report: Report, contexts: Ints, exact: bool) -> list[float | None]:
         alphas, counts = self._alphas, self._fit.contexts
         labels = counts.labels.take(contexts)
-        unheeded = 0 if exact else _UNHEEDED_SHARE * labels * (labels > _LARGE)
-        stale = contexts[counts.changes.take(contexts) - alphas.changes.take(contexts) > unheeded]
+        lag = 0 if exact else _ALPHA_LAG * labels * (labels > _LARGE)
+        stale = contexts[counts.changes.take(contexts) - alphas.changes.take(contexts) > lag]
         if len(stale):
             alphas.value[stale], alphas.changes[stale] = report.alpha(stale), counts.changes.take(stale)
         return [None if math.isnan(alpha) else alpha for alpha in alphas.value.take(contexts).round(_DECIMALS).tolist()]
@@ -146,16 +145,16 @@ class ContextCards:
         of_items, of_pairs = graph.items.context[backlog.items], graph.pairs.context[backlog.pairs]
         return graph.contexts.among(backlog.contexts, of_items, of_pairs).take(contexts)
 
-    def changed(self, limit: int, time: str) -> list[ContextCard]:
+    def changed(self, limit: int) -> list[ContextCard]:
         """Return at most `limit` cards that have moved since they were last returned."""
-        contexts = self.shown.next(limit, cost=self._fit.contexts.labels / _LABELS_A_CARD)
-        self.waiting = len(contexts) < len(self.shown.peek())
+        contexts = self.tracker.next(limit, cost=self._fit.contexts.labels / _LABELS_A_CARD)
+        self.waiting = len(contexts) < len(self.tracker.peek())
         if not len(contexts):
             return []
-        cards = self.cards(contexts, time, exact=False)
+        cards = self.cards(contexts, exact=False)
         measures = list(map(_measures, cards))
-        moved = self.shown.moved(contexts, np.array(list(map(_digest, cards))), np.array(measures).T)
-        self.shown.mark(contexts[[not card.converged for card in cards]])
+        moved = self.tracker.moved(contexts, np.array(list(map(_digest, cards))), np.array(measures).T)
+        self.tracker.mark(contexts[[not card.converged for card in cards]])
         return [card for card, has_moved in zip(cards, is_among(contexts, moved), strict=True) if has_moved]
 
 
@@ -165,16 +164,5 @@ def _measures(card: ContextCard) -> tuple[float, float, float]:
 
 
 def _digest(card: ContextCard) -> int:
-    counts = (
-        card.n_labels,
-        card.n_skips,
-        card.n_ignored,
-        card.n_gold,
-        card.n_sampled or 0,
-        card.n_predictions or 0,
-        card.n_unlabelled or 0,
-        *card.statuses.values(),
-    )
-    return hash(
-        (*counts, repr(card.settings), card.closed, card.converged, card.n_components or 0, *(card.class_balance or ()))
-    )
+    """Hash the fields of a card in which any change is published."""
+    return hash(repr([getattr(card, name) for name in _EXACT_FIELDS] + list(card.class_balance or ())))

@@ -1,4 +1,4 @@
-"""Annotators' tallies: in each of their contexts, and over all contexts, here and on other instances."""
+"""Work out annotators' tallies: in each of their contexts, and over all contexts on all instances."""
 
 from functools import partial
 
@@ -10,11 +10,11 @@ from streamctx.core.columns.table import Table, column
 from streamctx.engine.cards import verdicts
 from streamctx.engine.cards.recency import RECENCY_ROWS, Recency
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.fit.readings import Outcome, Reader
+from streamctx.engine.fit.readings import LabelReader, Outcome
 from streamctx.inference.tally import Tally
 from streamctx.store.graph import GOLD
 
-_NO_EVIDENCE = 1e-9  # for and against an annotator alike
+_NO_EVIDENCE = 1e-9  # added both for and against an annotator, so that no evidence gives 0.5
 
 
 class _Annotators(Table):
@@ -29,12 +29,11 @@ class Tallies:
     def __init__(self, fit: Fit) -> None:
         self.annotators = fit.graph.annotators.attach(_Annotators())
         self.recency = Recency(fit, partial(self.of_pairs, checks_only=True))
-        self._fit = fit
-        self._graph = fit.graph
+        self._fit, self._graph = fit, fit.graph
         self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: annotators and their tallies
 
     def of_pairs(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
-        """Return pairs' tallies. Being a near-copy goes with the annotator, to all of their pairs here."""
+        """Return pairs' tallies. `DUPLICATE` is the annotator's own, and is the same in all of their pairs."""
         fit = self._fit
         fit.grade()
         tally = np.zeros((len(Tally), len(pairs)))
@@ -52,8 +51,8 @@ class Tallies:
             tally[RECENCY_ROWS] = self.recency.of_pairs(pairs, tally)
         return tally
 
-    def _here(self, annotators: Ints, tally: Floats, share: Floats | float = 1) -> Floats:
-        """Complete the sums of a `share` of annotators' pairs with what is found only over all of those together."""
+    def _with_recency(self, annotators: Ints, tally: Floats, share: Floats | float = 1) -> Floats:
+        """Add each annotator's recency over all contexts here to a tally of that `share` of their pairs."""
         right, wrong, drifted, since = self.recency.of_annotators(annotators)
         is_found = right + wrong > 0
         tally[Tally.RECENT_RIGHT, is_found] = (right * share)[is_found]
@@ -73,7 +72,7 @@ class Tallies:
         """Return annotators' tallies over all contexts."""
         pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
         here = totals(self.of_pairs(pairs, checks_only=checks_only), owner, len(annotators))
-        here = here if checks_only else self._here(annotators, here)
+        here = here if checks_only else self._with_recency(annotators, here)
         overall: Floats = here + get(self.annotators.elsewhere, annotators)
         return overall
 
@@ -83,7 +82,7 @@ class Tallies:
         pairs = pairs[self._graph.pairs.annotator[pairs] != GOLD]
         annotators, owner = numbered(self._graph.pairs.annotator[pairs])
         share = np.bincount(owner, minlength=len(annotators)) / self._graph.pairs.of_annotator.count.take(annotators)
-        return annotators, self._here(annotators, totals(self.of_pairs(pairs), owner, len(annotators)), share)
+        return annotators, self._with_recency(annotators, totals(self.of_pairs(pairs), owner, len(annotators)), share)
 
     def replace_elsewhere(self, partition: int, annotators: Ints, tally: Floats) -> Ints:
         """Replace the tallies of a partition that is held elsewhere. Return the annotators of the former ones."""
@@ -106,11 +105,10 @@ class Tallies:
     def _have_met_gold(self, annotators: Ints) -> Bools:
         fit = self._fit
         have_met: Bools = self.annotators.elsewhere[Tally.GOLD_GRADED].take(annotators) > 0
-        if fit.has_gold:
+        gold_pairs = self._graph.pairs.of_annotator.members(np.array([GOLD]))
+        if fit.pairs.standing[Outcome.READABLE, gold_pairs].any():
             rows = fit.labels.of_item.members(np.flatnonzero(fit.items.has_gold[: fit.items.size]))
-            have_met |= self._graph.annotators.among(self._graph.pairs.annotator[fit.labels.pair[rows]]).take(
-                annotators
-            )
+            have_met |= self._graph.annotators.among(fit.annotators_of(rows)).take(annotators)
         return have_met
 
     def _of_excluded(self, pairs: Ints) -> Floats:
@@ -118,24 +116,24 @@ class Tallies:
         fit, labels = self._fit, self._fit.labels
         rows = labels.of_pairs(pairs)
         rows = rows[labels.is_current(rows) & labels.is_excluded(rows)]
-        read = Reader(labels).read(labels.said(rows))
+        readings = LabelReader(labels).read(labels.said(rows))
         order = pairs.argsort()
         owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
-        is_readable = read.outcome >= Outcome.READABLE
+        is_readable = readings.outcome >= Outcome.READABLE
         on_gold = is_readable & fit.items.has_gold[labels.item[rows]]
-        graded = np.flatnonzero(on_gold & fit.has_classes(read.context))
+        scored = np.flatnonzero(on_gold & fit.has_classes(readings.context))
 
-        beside = fit.counted(labels.item[rows[graded]])
-        gold = np.flatnonzero(self._graph.pairs.annotator[labels.pair[beside.rows]] == GOLD)
-        given, answers = fit.census.published(read, graded), fit.census.published(beside.read, gold)
-        right = graded[[label == answer for label, answer in zip(given, answers, strict=True)]]
+        beside = fit.counted(labels.item[rows[scored]])
+        gold = np.flatnonzero(fit.annotators_of(beside.rows) == GOLD)
+        given, answers = fit.domains.published(readings, scored), fit.domains.published(beside.readings, gold)
+        right = scored[[label == answer for label, answer in zip(given, answers, strict=True)]]
 
         tally = np.zeros((len(Tally), len(pairs)))
         for row, counted in (
-            (Tally.SKIPS, read.outcome == Outcome.SKIP),
+            (Tally.SKIPS, readings.outcome == Outcome.SKIP),
             (Tally.LABELS, is_readable),
             (Tally.ON_GOLD, on_gold),
-            (Tally.GOLD_GRADED, graded),
+            (Tally.GOLD_GRADED, scored),
             (Tally.GOLD_RIGHT, right),
             (Tally.GOLD_CHANCE, right),  # so that these labels clear nobody
         ):

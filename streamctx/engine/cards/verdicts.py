@@ -1,4 +1,6 @@
-"""What a tally says of an annotator: their flags and their accuracy."""
+"""Turn an annotator's tally into flags, an accuracy and trust."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -6,22 +8,33 @@ from streamctx.core.columns.arrays import Bools, Floats
 from streamctx.core.messages import AnnotatorFlag
 from streamctx.inference.tally import Tally
 
-_PRIOR_LABELS = 6  # the weight of the fit's own estimate in the overall accuracy, and in trust
-FEWEST_TO_FLAG = 20
-_SURE = 3.0  # standard errors
-_LIKELY = 1.645
+
+@dataclass(frozen=True)
+class _Constants:
+    """All are set by judgement. `benchmarks.projects` measures how often the flags are right."""
+
+    prior_labels: int = 6  # the weight of the fit's own estimate. Higher: accuracy and trust follow checks more slowly.
+    min_labels: int = 20  # comparable ones, for `spam` or `inverted`. Higher: later flags, and fewer false ones.
+    min_usual_lead: float = 0.01  # of the crowd over chance. Higher: nobody is flagged in more of the hard contexts.
+    sure_z: float = 3.0  # standard errors, for `inverted` or to be cleared by gold. Higher: fewer of either.
+    likely_z: float = 1.645  # standard errors, for `spam`: one-sided 95%. Higher: fewer flags.
+    spam_lead: float = 0.25  # the most of the usual lead that a spammer has. Higher: more flags.
+    spam_bound: float = 0.5  # the most of it that their upper confidence bound has. Higher: earlier flags.
+    inverted_lead: float = 0.125  # the least share of the usual lead by which an inverter trails. Higher: fewer flags.
+    min_gold_variance: float = 0.25  # of right answers by chance. Higher: more gold is needed to be cleared.
+
+
+TUNED = _Constants()
 
 
 def flags(tally: Floats) -> dict[AnnotatorFlag, Bools]:
-    """Tell who has each flag that follows from their labels. Those who are too little known have none.
-
-    An annotator's lead over chance is set against the lead that is usual in their contexts.
-    """
+    """Tell who has each flag, by setting their lead over chance against the usual lead in their contexts."""
     compared, lead, usual = tally[[Tally.COMPARED, Tally.LEAD, Tally.USUAL_LEAD]]
-    doubt = np.sqrt(np.maximum(tally[Tally.LEAD_VARIANCE], 0))
-    judged = (compared > FEWEST_TO_FLAG - 0.5) & (usual > 0.01 * compared) & ~_cleared_by_gold(tally)
-    inverted = (lead + _SURE * doubt < 0) & (lead < -usual / 8)
-    spam = (lead + _LIKELY * doubt < usual / 2) & (lead < usual / 4) & ~inverted
+    error = np.sqrt(np.maximum(tally[Tally.LEAD_VARIANCE], 0))
+    judged = (compared > TUNED.min_labels - 0.5) & (usual > TUNED.min_usual_lead * compared)
+    judged &= ~_cleared_by_gold(tally)
+    inverted = (lead + TUNED.sure_z * error < 0) & (lead < -TUNED.inverted_lead * usual)
+    spam = (lead + TUNED.likely_z * error < TUNED.spam_bound * usual) & (lead < TUNED.spam_lead * usual) & ~inverted
     return {
         "spam": judged & spam,
         "inverted": judged & inverted,
@@ -33,7 +46,8 @@ def flags(tally: Floats) -> dict[AnnotatorFlag, Bools]:
 def _cleared_by_gold(tally: Floats) -> Bools:
     """Tell who clearly beats chance on gold. If they disagree with the others, it is the others who are wrong."""
     labels, right, chance = tally[[Tally.GOLD_GRADED, Tally.GOLD_RIGHT, Tally.GOLD_CHANCE]]
-    cleared: Bools = right - chance > _SURE * np.sqrt(np.maximum(chance * (1 - chance / np.maximum(labels, 1)), 0.25))
+    variance = np.maximum(chance * (1 - chance / np.maximum(labels, 1)), TUNED.min_gold_variance)
+    cleared: Bools = right - chance > TUNED.sure_z * np.sqrt(variance)
     return cleared
 
 
@@ -41,7 +55,8 @@ def overall_beta(tally: Floats) -> Floats:
     """Return Beta parameters of the accuracy over all contexts. A label that nothing has checked adds none."""
     prior = tally[Tally.RIGHT] / np.maximum(tally[Tally.GRADED], 1)
     right = np.clip(tally[Tally.CONFIRMED], 0, tally[Tally.COMPARED])
-    return np.array([right + _PRIOR_LABELS * prior, tally[Tally.COMPARED] - right + _PRIOR_LABELS * (1 - prior)])
+    wrong = tally[Tally.COMPARED] - right
+    return np.array([right + TUNED.prior_labels * prior, wrong + TUNED.prior_labels * (1 - prior)])
 
 
 def consistency(tally: Floats) -> Floats:
@@ -54,5 +69,5 @@ def tested_trust(trust: Floats, tally: Floats) -> Floats:
     """Move the fit's trust, which never sees gold, toward the accuracy of those whom gold has tested."""
     on_gold = np.minimum(tally[Tally.GOLD_GRADED], tally[Tally.COMPARED])  # excluded labels are not compared
     accuracy = tally[Tally.CONFIRMED] / np.maximum(tally[Tally.COMPARED], 1)
-    tested: Floats = trust + (accuracy - trust) * on_gold / (on_gold + _PRIOR_LABELS)
+    tested: Floats = trust + (accuracy - trust) * on_gold / (on_gold + TUNED.prior_labels)
     return tested

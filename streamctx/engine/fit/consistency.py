@@ -7,7 +7,7 @@ from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Column
 from streamctx.engine.fit.domain_tracker import DomainTracker
-from streamctx.engine.fit.readings import Outcome, Read
+from streamctx.engine.fit.readings import Outcome, Readings
 from streamctx.store.table import Labels
 
 
@@ -17,28 +17,28 @@ class _Sums(Table):
 
 
 class Consistency:
-    """Sums for each pair. Samples agree if they are published alike, and each item counts once."""
+    """Keeps sums for each pair. Samples agree if they are published alike, and each item counts once."""
 
-    def __init__(self, labels: Labels, census: DomainTracker) -> None:
-        self._labels, self._census = labels, census
+    def __init__(self, labels: Labels, domains: DomainTracker) -> None:
+        self._labels, self._domains = labels, domains
         self._of_pairs = labels.graph.pairs.attach(_Sums(float))
         self._of_rows = _Sums(np.float32)  # what each label adds; it ends at the last one that has added anything
 
-    def replace(self, items: Ints, rows: Ints, read: Read) -> None:
-        """Count some items afresh, from the rows that now count toward them and what those say."""
+    def replace(self, items: Ints, rows: Ints, readings: Readings) -> None:
+        """Count some items afresh, from the rows that now count toward them and their readings."""
         labels = self._labels
         if not labels.graph.has_samples:
             return
         former = labels.of_item.members(items)
         self._set(former[former < self._of_rows.size], 0.0)
 
-        at = np.flatnonzero(read.outcome == Outcome.READABLE)
-        *_, couple = unique_pairs(labels.item[rows[at]], labels.pair[rows[at]])
-        samples = np.bincount(couple).take(couple)
-        at, couple, samples = at[samples > 1], couple[samples > 1], samples[samples > 1]
+        at = np.flatnonzero(readings.outcome == Outcome.READABLE)
+        *_, group = unique_pairs(labels.item[rows[at]], labels.pair[rows[at]])
+        samples = np.bincount(group).take(group)
+        at, group, samples = at[samples > 1], group[samples > 1], samples[samples > 1]
         if len(at):
-            answers = Column.of(list(map(repr, self._census.published(read, at))))
-            *_, answer = unique_pairs(numbered(couple)[1], answers.codes)
+            answers = Column.of(list(map(repr, self._domains.published(readings, at))))
+            *_, answer = unique_pairs(numbered(group)[1], answers.codes)
             agreement = (np.bincount(answer).take(answer) - 1) / (samples - 1)
             self._of_rows.ensure_size(int(rows[at].max()) + 1)
             self._set(rows[at], np.array([1 / samples, agreement / samples]))
@@ -49,7 +49,7 @@ class Consistency:
         add(self._of_pairs.sums, self._labels.pair[rows], get(self._of_rows.sums, rows) - before)
 
     def of_pairs(self, pairs: Ints) -> Floats:
-        """Return pairs' items that have several samples, and the sum of the agreement on those: (2, n)."""
+        """Return each pair's number of items with several samples, and the sum of its agreement on them: (2, n)."""
         return get(self._of_pairs.sums, pairs)
 
     @property

@@ -26,20 +26,19 @@ class ContextQueries:
 
     def set_aside(self) -> list[str]:
         """Return the contexts whose labels are kept without a model."""
-        return self._graph.contexts.names.at(self._fit.census.set_aside.peek())
+        return self._graph.contexts.names.at(self._fit.set_aside.peek())
 
     def is_set_aside(self, context: str) -> bool:
         """Tell whether a context has its labels kept without a model."""
-        return bool(self._fit.census.set_aside.marked[self._graph.contexts.number_of(context)])
+        return bool(self._fit.set_aside.marked[self._graph.contexts.number_of(context)])
 
     def class_names(self, context: str) -> list[str]:
         """Return a context's classes as they are published."""
-        domain = self._fit.census.domains.get(self._graph.contexts.number_of(context))
+        domain = self._fit.domains.by_context.get(self._graph.contexts.number_of(context))
         return list(domain.classes) if domain else []
 
     def classes_in_use(self, context: str) -> list[str]:
         """Return a context's classes, or none if it has only predictions."""
         number = self._graph.contexts.number_of(context)
-        return (
-            self.class_names(context) if self._fit.contexts.labels[number] or self._fit.census.has_gold(number) else []
-        )
+        is_labelled = self._fit.contexts.labels[number] or self._fit.domains.has_gold(number)
+        return self.class_names(context) if is_labelled else []

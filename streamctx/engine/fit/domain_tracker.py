@@ -1,4 +1,4 @@
-"""Counts each context's standing labels by term, and keeps the domain that follows from the counts."""
+"""Count each context's standing labels by term, and keep the domain that follows from the counts."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -13,11 +13,11 @@ from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.index import Names
 from streamctx.core.columns.queue import Flags
 from streamctx.core.options import NO, YES, is_yes_or_no
-from streamctx.engine.fit.readings import Outcome, Read
+from streamctx.engine.fit.readings import Outcome, Readings
 from streamctx.inference.protocols import Domain
 from streamctx.store.graph import Graph
 
-_OF_AN_OPTION = ContextSettings(classes=(NO, YES))  # it has both, even if nobody has given one of them
+_OF_AN_OPTION = ContextSettings(classes=(NO, YES))  # an option has both classes, even before labels name them
 
 
 @dataclass(slots=True)
@@ -31,19 +31,18 @@ class DomainTracker:
     """A context has a domain for as long as it has a readable label, or gold."""
 
     def __init__(self, graph: Graph) -> None:
-        self.domains: dict[int, Domain] = {}  # by context
-        self.set_aside = graph.contexts.attach(Flags())  # none of whose labels count, for now
+        self.by_context: dict[int, Domain] = {}
         self._graph = graph
         self._counts: dict[int, _Counts] = {}
         self._changes: list[Ints] = []  # since the last review: rows of contexts, terms, labels and gold
-        self._terms = Names[Hashable]()  # of those
-        self._has_misfits = graph.contexts.attach(Flags())  # labels that the domain does not accept
+        self._terms = Names[Hashable]()  # numbers the terms in `_changes`
+        self._rejects_some = graph.contexts.attach(Flags())  # has labels that its domain does not accept
 
-    def count(self, read: Read, is_gold: Bools, sign: int) -> None:
+    def count(self, readings: Readings, is_gold: Bools, sign: int) -> None:
         """Note labels that have come or, with a sign of -1, gone. They are counted at the next review."""
-        at = np.flatnonzero(read.outcome >= Outcome.READABLE)
-        terms = self._terms.numbers(read.term.values).take(read.term.codes[at])
-        contexts, terms, place = unique_pairs(read.context[at], terms)
+        at = np.flatnonzero(readings.outcome >= Outcome.READABLE)
+        terms = self._terms.numbers(readings.term.values).take(readings.term.codes[at])
+        contexts, terms, place = unique_pairs(readings.context[at], terms)
         labels = np.bincount(place, minlength=len(terms))
         gold = np.bincount(place[is_gold[at]], minlength=len(terms))
         self._changes.append(np.array([contexts, terms, sign * labels, sign * gold]))
@@ -75,16 +74,16 @@ class DomainTracker:
             counts = self._counts[context]
             if not counts.labels:
                 del self._counts[context]
-                if self.domains.pop(context, None):
+                if self.by_context.pop(context, None):
                     changed[context] = None
                 continue
             settings = self._graph.contexts.settings(context)
             if settings.has_open_classes and is_yes_or_no(self._graph.contexts.names.names[context], counts.labels):
                 settings = _OF_AN_OPTION
             domain, counts.margin = labeltypes.codec_of(settings).domain(settings, counts.labels, counts.gold)
-            self._has_misfits.marked[context] = not all(map(domain.accepts, counts.labels))
-            if domain != self.domains.get(context):
-                changed[context] = self.domains[context] = domain
+            self._rejects_some.marked[context] = not all(map(domain.accepts, counts.labels))
+            if domain != self.by_context.get(context):
+                changed[context] = self.by_context[context] = domain
         return changed
 
     def domain_with(self, context: int, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Domain:
@@ -97,32 +96,34 @@ class DomainTracker:
         return context in self._counts and bool(self._counts[context].gold)
 
     def ignored_predictions(self, contexts: Ints) -> Ints:
-        """Count the predictions that contexts' classes do not accept. Classes accept every other label."""
+        """Count the predictions that do not fit each context's classes. Classes reject no other kind of label."""
         ignored = np.zeros(len(contexts), np.int64)
-        for place in np.flatnonzero(self._has_misfits.marked.take(contexts)).tolist():
-            if (domain := self.domains.get(context := int(contexts[place]))) and domain.classes:
+        for place in np.flatnonzero(self._rejects_some.marked.take(contexts)).tolist():
+            if (domain := self.by_context.get(context := int(contexts[place]))) and domain.classes:
                 ignored[place] = sum(n for term, n in self._counts[context].labels.items() if not domain.accepts(term))
         return ignored
 
-    def accepted(self, read: Read) -> Bools:
-        """Tell which standing labels count: those that are readable, and that their contexts' domains accept."""
-        accepted: Bools = read.outcome >= Outcome.READABLE
-        if self.set_aside:
-            accepted &= ~self.set_aside.marked.take(read.context)
-        at = np.flatnonzero(accepted & self._has_misfits.marked.take(read.context))
+    def accepted(self, readings: Readings, set_aside: Flags) -> Bools:
+        """Tell which labels count: they are readable, their context is not set aside, and its domain accepts them."""
+        accepted: Bools = readings.outcome >= Outcome.READABLE
+        if set_aside:
+            accepted &= ~set_aside.marked.take(readings.context)
+        at = np.flatnonzero(accepted & self._rejects_some.marked.take(readings.context))
         if not len(at):
             return accepted
-        contexts, codes, place = unique_pairs(read.context[at], read.term.codes[at])
-        terms = map(read.term.values.__getitem__, codes.tolist())
-        verdicts = [self.domains[context].accepts(term) for context, term in zip(contexts.tolist(), terms, strict=True)]
+        contexts, codes, place = unique_pairs(readings.context[at], readings.term.codes[at])
+        terms = map(readings.term.values.__getitem__, codes.tolist())
+        verdicts = [
+            self.by_context[context].accepts(term) for context, term in zip(contexts.tolist(), terms, strict=True)
+        ]
         accepted[at] = np.array(verdicts, bool).take(place)
         return accepted
 
-    def published(self, read: Read, at: Ints) -> list[str | float | list[float]]:
+    def published(self, readings: Readings, at: Ints) -> list[str | float | list[float]]:
         """Return some readable labels, of contexts that have a domain, as users are shown them."""
-        readings = read.reading.take(at).tolist()
-        domains = map(self.domains.__getitem__, read.context[at].tolist())
-        return [domain.published(reading) for domain, reading in zip(domains, readings, strict=True)]
+        answers = readings.reading.take(at).tolist()
+        domains = map(self.by_context.__getitem__, readings.context[at].tolist())
+        return [domain.published(answer) for domain, answer in zip(domains, answers, strict=True)]
 
 
 def _add(counts: dict[Hashable, int], term: Hashable, change: int) -> bool:

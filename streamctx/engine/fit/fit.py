@@ -1,6 +1,6 @@
-"""The label table, and the families' banks that are fitted to it."""
+"""Keep each label type's bank in step with the label table."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, add, pieces
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints, add, pieces
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
@@ -16,7 +16,7 @@ from streamctx.engine.fit.consistency import Consistency
 from streamctx.engine.fit.domain_tracker import DomainTracker
 from streamctx.engine.fit.item_counts import ItemCounts
 from streamctx.engine.fit.memory import Memory
-from streamctx.engine.fit.readings import Outcome, Read, Reader
+from streamctx.engine.fit.readings import LabelReader, Outcome, Readings
 from streamctx.inference.protocols import Backlog, Bank, Domain, Footprint, ItemLabels, Report, Updated
 from streamctx.store.graph import GOLD, Graph
 from streamctx.store.table import Change, LabelRows, Labels
@@ -26,23 +26,23 @@ _LABELS_AT_ONCE = 2**18
 
 @dataclass(frozen=True)
 class SweepReport:
-    """Item updates and label flips since the sweep before, those made for new labels included."""
+    """Item updates and label flips since the previous sweep, including those that new labels caused."""
 
     items: int = 0
     flips: int = 0
 
 
-class Counted(NamedTuple):
+class CountedLabels(NamedTuple):
     """The labels and gold that count toward some items, item by item."""
 
     rows: Ints  # of the label table
     owner: Ints  # each one's place among the items
-    read: Read
+    readings: Readings
 
 
 class _Pairs(Table):
     def __init__(self) -> None:
-        self.standing = column(np.int32, len(Outcome))  # labels, by `Outcome`
+        self.standing = column(np.int32, len(Outcome))  # the number of labels with each `Outcome`
 
 
 class _Contexts(Table):
@@ -54,16 +54,17 @@ class _Contexts(Table):
 
 
 class Fit:
-    """Hands each bank the labels that count in its contexts, and keeps the counts that no family needs to know of."""
+    """Hands each bank the labels that count in its contexts, and keeps the counts that all label types need."""
 
     def __init__(
         self, settings: ModelSettings, partitions: int, memory_limit: int | None = None, faulty: Collection[str] = ()
     ) -> None:
-        """Contexts that are `faulty` are set aside, as are those for which the limit has no room."""
+        """With a `memory_limit`, contexts that are `faulty` or that do not fit in it are set aside."""
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
-        self.census = DomainTracker(self.graph)
-        self.consistency = Consistency(self.labels, self.census)
+        self.set_aside = self.graph.contexts.attach(Flags())  # whose labels are kept without a model
+        self.domains = DomainTracker(self.graph)
+        self.consistency = Consistency(self.labels, self.domains)
         self.updated = Updated(self.graph)
         self.banks: dict[str, Bank] = {}  # by the folder of their label types
         self.bank(labeltypes.FOLDERS[0])  # it keeps the trust that later banks share
@@ -72,9 +73,9 @@ class Fit:
         self.contexts = self.graph.contexts.attach(_Contexts())
         self.memory = None if memory_limit is None else Memory(self.graph, memory_limit)
         self.faulty = faulty
-        self.ruled_annotators = self.graph.annotators.attach(Flags())  # excluded or included, for the engine to drain
-        self.redeclared_contexts = self.graph.contexts.attach(Flags())  # likewise
-        self.refrozen_items = self.graph.items.attach(Flags())  # likewise
+        self.ruled_annotators = self.graph.annotators.attach(Flags())  # newly excluded or included; cards drain it
+        self.redeclared_contexts = self.graph.contexts.attach(Flags())  # with new settings; publishing drains it
+        self.refrozen_items = self.graph.items.attach(Flags())  # with a new frozen posterior; publishing drains it
         self._declared = self.graph.contexts.attach(Flags())
         self._relabelled = self.graph.items.attach(Flags())
         self._reported = SweepReport()  # the totals at the last sweep
@@ -93,29 +94,26 @@ class Fit:
         return self.banks[folder]
 
     def absorb(self, changes: Iterable[Change]) -> Ints:
-        """Bring the banks into line with changes of the label table.
-
-        Return the items whose votes, gold or class names changed.
-        """
+        """Pass changes of the label table to the banks. Return the items whose votes, gold or class names changed."""
         reader = None
         for change in changes:
-            reader = Reader(self.labels)
+            reader = LabelReader(self.labels)
             self._count(reader, change.removed, -1)
             self._count(reader, change.added, 1)
             self.updated.pairs.mark(change.excluded_pairs)
             self.ruled_annotators.mark(change.ruled_annotators)
             self._declared.mark(change.declared_contexts)
             self.refrozen_items.mark(change.frozen_items)
-            self.updated.contexts.mark(self.graph.items.context.take(change.noted_items))
+            self.updated.contexts.mark(self.contexts_of(change.noted_items))
         emptied, renamed = map(np.concatenate, zip(self._follow_declarations(), self._open_and_close(), strict=True))
         if len(emptied):
-            self._relabelled.mark(self.graph.items.of_context.members(emptied))
+            self._relabelled.mark(self.items_in(emptied))
         if self.graph.items.parts is not None:
             self._relabelled.mark(self.graph.items.with_parts(self._relabelled.peek()))
         items = self._relabelled.drain()
         for some in self._by_whole_contexts(items):
             counted = self.counted(some, reader)
-            self.consistency.replace(some, counted.rows, counted.read)
+            self.consistency.replace(some, counted.rows, counted.readings)
             labels = self._item_labels(some, counted)
             self._count_items(labels)
             labels = replace(labels, is_part=self.items.is_part(some))
@@ -126,7 +124,10 @@ class Fit:
         return np.concatenate([items, renamed])
 
     def _follow_declarations(self) -> tuple[Ints, Ints]:
-        """Give contexts their new settings, reading their labels again where that matters. Return as the next does."""
+        """Give declared contexts their new settings, and read their labels again if those affect the fit.
+
+        Return what `_open_and_close` does for the contexts that leave their former models.
+        """
         if not len(contexts := self._declared.drain()):
             return NO_ROWS, NO_ROWS
         table, labels = self.graph.contexts, self.labels
@@ -135,12 +136,12 @@ class Fit:
             table.settings(context).for_fit() != table.profiles[profile].for_fit()
             for context, profile in zip(contexts.tolist(), profiles, strict=True)
         ]
-        rows = labels.of_item.members(self.graph.items.of_context.members(contexts[is_reshaped]))
-        said = labels.said(rows[labels.stands.take(rows)])
-        self._count(Reader(labels), said, -1)
-        opened = self._open_and_close()  # while the former families still hold them
+        rows = labels.of_item.members(self.items_in(contexts[is_reshaped]))
+        standing = labels.said(rows[labels.stands.take(rows)])
+        self._count(LabelReader(labels), standing, -1)
+        opened = self._open_and_close()  # while their settings still lead to their former banks
         table.profile[contexts] = profiles
-        self._count(Reader(labels), said, 1)
+        self._count(LabelReader(labels), standing, 1)
         self.updated.contexts.mark(contexts)
         self.redeclared_contexts.mark(contexts)
         return opened
@@ -157,27 +158,27 @@ class Fit:
         elif len(items):
             yield items
 
-    def _count(self, reader: Reader, said: LabelRows, sign: int) -> None:
-        """Count labels that have come or gone."""
-        if not len(said.rows):
+    def _count(self, reader: LabelReader, changed: LabelRows, sign: int) -> None:
+        """Count labels that have come or, with a sign of -1, gone."""
+        if not len(changed.rows):
             return
-        read, pair = reader.read(said), self.labels.pair.take(said.rows)
+        readings, pair = reader.read(changed), self.labels.pair.take(changed.rows)
         is_gold = self.graph.pairs.annotator.take(pair) == GOLD
-        self.census.count(read, is_gold, sign)
+        self.domains.count(readings, is_gold, sign)
         each = np.full(len(pair), sign, np.int32)
-        add(self.pairs.standing.reshape(-1), read.outcome.astype(np.intp) * self.pairs.capacity + pair, each)
-        is_withdrawn_gold = is_gold & (read.outcome == Outcome.SKIP)
-        add(self.contexts.standing, read.context, each * ~is_withdrawn_gold)
-        add(self.contexts.changes, read.context, np.abs(each))
+        add(self.pairs.standing.reshape(-1), readings.outcome.astype(np.intp) * self.pairs.capacity + pair, each)
+        is_withdrawn_gold = is_gold & (readings.outcome == Outcome.SKIP)
+        add(self.contexts.standing, readings.context, each * ~is_withdrawn_gold)
+        add(self.contexts.changes, readings.context, np.abs(each))
         self.updated.pairs.mark(pair)
         if self.memory:
             self.memory.count_pairs(pair, self.pairs.standing[Outcome.READABLE :])
-            self.memory.count_words(read.context, said.values, sign)
-        self._relabelled.mark(self.labels.item.take(said.rows[read.outcome >= Outcome.READABLE]))
+            self.memory.count_words(readings.context, changed.values, sign)
+        self._relabelled.mark(self.labels.item.take(changed.rows[readings.outcome >= Outcome.READABLE]))
 
     def _open_and_close(self) -> tuple[Ints, Ints]:
-        """Tell banks of new domains. Return the contexts that need all their labels, and the items that read anew."""
-        changed, emptied, renamed = self.census.review(), [NO_ROWS], [NO_ROWS]
+        """Tell banks of new domains. Return the contexts that need all their labels, and items with renamed classes."""
+        changed, emptied, renamed = self.domains.review(), [NO_ROWS], [NO_ROWS]
         if self.memory:
             changed, switched = self._set_aside(self.memory, changed)
             emptied.append(switched)
@@ -194,51 +195,49 @@ class Fit:
 
     def _set_aside(self, memory: Memory, changed: dict[int, Domain | None]) -> tuple[dict[int, Domain | None], Ints]:
         """Decide which contexts are set aside. Return the domains to tell banks of, and the contexts that switch."""
-        names, settings = self.graph.contexts.names, self.graph.contexts.settings
-        is_aside = self.census.set_aside.marked
-        faulty = np.array([names.number[name] for name in self.faulty if name in names.number], np.intp)
+        faulty = self.graph.contexts.find(filter(self.graph.contexts.has, self.faulty)).tolist()
         for context, domain in changed.items():
-            if domain is not None and names.names[context] not in self.faulty:
-                memory.contexts.footprint[:, context] = self.footprint(settings(context), domain)
+            if domain is not None and context not in faulty:
+                memory.contexts.footprint[:, context] = self.footprint(self.graph.contexts.settings(context), domain)
             else:
                 memory.contexts.footprint[:, context] = 0
         memory.review(self.contexts.standing, self.graph.nbytes + self.labels.nbytes)
         wanted = memory.contexts.has_no_room.copy()
         wanted[faulty] = self.contexts.standing[faulty] > 0
-        switched = np.flatnonzero(wanted != is_aside)
-        is_aside[:] = wanted
-        domains = {context: self.census.domains.get(context) for context in switched.tolist()} | changed
+        switched = np.flatnonzero(wanted != self.set_aside.marked)
+        self.set_aside.marked[:] = wanted
+        domains = {context: self.domains.by_context.get(context) for context in switched.tolist()} | changed
         return {context: None if wanted[context] else domain for context, domain in domains.items()}, switched
 
     def footprint(self, settings: ContextSettings, domain: Domain) -> Footprint:
-        """Tell what the model of a context would take."""
+        """Return the memory that the model of a context would take."""
         return self.bank(settings.traits.folder).footprint(domain)
 
-    def counted(self, items: Ints, reader: Reader | None = None) -> Counted:
-        """Return the labels and gold that count toward some items."""
+    def counted(self, items: Ints, reader: LabelReader | None = None) -> CountedLabels:
+        """Return the labels and gold that count toward some items. Banks get their labels only from here."""
         rows, owner = self.labels.of_item.grouped(items)
         if not (stands := self.labels.stands.take(rows)).all():
             rows, owner = rows[stands], owner[stands]
-        read = (reader or Reader(self.labels)).read(self.labels.said(rows))
-        if (accepted := self.census.accepted(read)).all():
-            return Counted(rows, owner, read)
-        return Counted(rows[accepted], owner[accepted], read.take(accepted.nonzero()[0]))
+        readings = (reader or LabelReader(self.labels)).read(self.labels.said(rows))
+        if (accepted := self.domains.accepted(readings, self.set_aside)).all():
+            return CountedLabels(rows, owner, readings)
+        return CountedLabels(rows[accepted], owner[accepted], readings.take(accepted.nonzero()[0]))
 
-    def _item_labels(self, items: Ints, counted: Counted) -> ItemLabels:
-        rows, owner, said = counted.rows, counted.owner, counted.read.reading
-        is_gold = self.graph.pairs.annotator.take(self.labels.pair.take(rows)) == GOLD
+    def _item_labels(self, items: Ints, counted: CountedLabels) -> ItemLabels:
+        rows, owner, answers = counted.rows, counted.owner, counted.readings.reading
+        is_gold = self.annotators_of(rows) == GOLD
         has_gold = np.zeros(len(items), bool)
         has_gold[owner[is_gold]] = True
-        gold = said.take(is_gold)
-        is_vote = counted.read.outcome != Outcome.PREDICTION
+        gold = answers.take(is_gold)
+        is_vote = counted.readings.outcome != Outcome.PREDICTION
         if has_gold.any():
-            rows, owner, said, is_vote = rows[~is_gold], owner[~is_gold], said.take(~is_gold), is_vote[~is_gold]
+            rows, owner, answers, is_vote = rows[~is_gold], owner[~is_gold], answers.take(~is_gold), is_vote[~is_gold]
         pair = self.labels.pair.take(rows)
         return ItemLabels(
             items=items,
             labels=Segments(np.bincount(owner, minlength=len(items))),
             pair=pair,
-            said=said,
+            said=answers,
             time=self.labels.time.take(rows),
             weight=self.graph.weights(pair, owner, is_vote),
             has_gold=has_gold,
@@ -247,30 +246,35 @@ class Fit:
 
     def _count_items(self, new: ItemLabels) -> None:
         items = new.items
-        contexts, was_present = self.graph.items.context.take(items), self.is_present(items)
+        contexts, was_present = self.contexts_of(items), self.items.is_present(items)
         add(self.contexts.labels, contexts, new.votes - self.items.own_labels.take(items))
         self.items.replace(new)
-        add(self.contexts.items, contexts, self.is_present(items).astype(np.int64) - was_present)
+        add(self.contexts.items, contexts, self.items.is_present(items).astype(np.int64) - was_present)
 
-    def is_present(self, items: Ints) -> Bools:
-        """Tell which items have a posterior."""
-        return self.items.is_present(items)
+    def contexts_of(self, items: Ints) -> Ints:
+        """Return each item's context."""
+        return self.graph.items.context.take(items)
+
+    def items_in(self, contexts: Ints) -> Ints:
+        """Return the items of some contexts, context by context."""
+        return self.graph.items.of_context.members(contexts)
+
+    def annotators_of(self, rows: Ints) -> Ints:
+        """Return the annotator of each of some rows of the label table."""
+        return self.graph.pairs.annotator.take(self.labels.pair.take(rows))
+
+    def annotator_number(self, name: str) -> int:
+        """Return an annotator's number or, for an unknown name, the number that the next annotator will get."""
+        return self.graph.annotators.names.number.get(name, self.graph.annotators.size)
+
+    def map_settings(self, function: Callable[[ContextSettings], object], contexts: Ints) -> Array:
+        """Return a function of each context's settings, calling it once for each profile of settings."""
+        table = self.graph.contexts
+        return np.array(list(map(function, table.profiles))).take(table.profile.take(contexts), axis=0)
 
     def has_classes(self, contexts: Ints) -> Bools:
         """Tell in which contexts labels name classes."""
-        table = self.graph.contexts
-        return np.array([profile.has_classes for profile in table.profiles]).take(table.profile.take(contexts))
-
-    @property
-    def has_gold(self) -> bool:
-        """Whether any gold stands."""
-        return bool(
-            self.pairs.standing[Outcome.READABLE, self.graph.pairs.of_annotator.members(np.array([GOLD]))].any()
-        )
-
-    def largest_contexts(self, limit: int) -> Ints:
-        """Return the contexts that have most labels, the largest first."""
-        return 1 + np.argsort(-self.contexts.labels[1 : self.contexts.size], kind="stable")[:limit]
+        return self.map_settings(lambda settings: settings.has_classes, contexts)
 
     def sweep(self, budget: int | None) -> SweepReport:
         """Refine the fit by one pass, which visits about `budget` labels at most."""
@@ -293,17 +297,17 @@ class Fit:
         return Backlog(*map(np.concatenate, zip(Backlog(), *parts, strict=True)))
 
     def largest_residual(self) -> float:
-        """Bound the move of the most out-of-date item: of those that wait, or were served in the last sweep."""
+        """Return the largest residual of the items that wait for a sweep, or that the last sweep updated."""
         served = [bank.last_residual for bank in self.banks.values() if not bank.converged]
         return max(float(self.backlog().residuals.max(initial=0)), *served) if served else 0.0
 
     def refresh(self) -> None:
-        """Bring what reports say of items up to date."""
+        """Update what the reports give for items."""
         for bank in self.banks.values():
             bank.refresh()
 
     def grade(self) -> None:
-        """Bring what reports say of items, pairs and contexts up to date."""
+        """Update what the reports give for items, pairs and contexts."""
         for bank in self.banks.values():
             bank.grade()
 
@@ -314,8 +318,8 @@ class Fit:
 
     def item_reports(self, items: Ints) -> Iterator[tuple[Report, Ints]]:
         """Yield each report that covers some of the items that have a posterior, and those items."""
-        items = items[self.is_present(items)]
-        for report, at in self.reports(self.graph.items.context.take(items)):
+        items = items[self.items.is_present(items)]
+        for report, at in self.reports(self.contexts_of(items)):
             yield report, items[at]
 
     @property

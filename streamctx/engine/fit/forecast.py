@@ -1,11 +1,10 @@
-"""How much more memory a batch of labels would need, context by context, before anything is stored."""
+"""Forecast the memory that a batch of labels would need, context by context, before anything is stored."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Floats, Ints, get
 from streamctx.core.columns.grouping import numbered, unique_pairs
@@ -14,12 +13,13 @@ from streamctx.core.events import Events
 from streamctx.core.values import Value
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.memory import HEADROOM
+from streamctx.engine.fit.readings import Outcome, read_value
 from streamctx.inference.protocols import Footprint
 from streamctx.store.graph import NO_CONTEXT
 from streamctx.store.values import size_of, words_in
 
-_TABLES = np.array(Footprint(context=1000, item=100, pair=250, label=150))[:, None]  # beside those of models
-_CHARACTER = 8  # the most bytes that one counts for in a name
+_TABLES = np.array(Footprint(context=1000, item=100, pair=250, label=150))[:, None]  # bytes, beside a model's
+_CHARACTER = 8  # the most bytes that a character of a name can cost
 _PAIRS = Footprint._fields.index("pair")
 _NO_TERM = object()
 
@@ -36,7 +36,7 @@ class Demand(NamedTuple):
     text: Floats  # the bytes of names and values
 
     def growth(self, footprints: Floats) -> Floats:
-        """Return what each context would need more, if it has a model already and keeps its shape."""
+        """Return the further memory that each context would need, if it has a model already and keeps its shape."""
         growth: Floats = HEADROOM * (((footprints + _TABLES) * self.sizes).sum(axis=0) + self.text)
         return growth
 
@@ -50,9 +50,8 @@ def demand_of(labels: Events, settings: ModelSettings) -> Demand:
     sizes = np.array([np.zeros(len(contexts)), items, pairs, np.bincount(place), words])
     text = labels.label.numbers(size_of) + _CHARACTER * (labels.item.numbers(len) + labels.annotator.numbers(len))
     own = list(map(settings.for_context, contexts))
-    return Demand(
-        labels, contexts, own, place, _terms(labels, place, own), sizes, np.bincount(place, text).astype(float)
-    )
+    text_bytes = np.bincount(place, text).astype(float)
+    return Demand(labels, contexts, own, place, _terms(labels, place, own), sizes, text_bytes)
 
 
 def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list[dict[Hashable, int]]:
@@ -63,26 +62,23 @@ def _terms(labels: Events, place: Ints, settings: list[ContextSettings]) -> list
     values = map(labels.label.values.__getitem__, codes.tolist())
     names = Names[Hashable]()
     term = names.numbers(list(map(_term, map(settings.__getitem__, profiles.tolist()), values)))
-    contexts, terms, couple = unique_pairs(place, term.take(value))
+    contexts, terms, cell = unique_pairs(place, term.take(value))
     counts: list[dict[Hashable, int]] = [{} for _ in settings]
-    for context, name, count in zip(contexts.tolist(), names.at(terms), np.bincount(couple).tolist(), strict=True):
+    for context, name, count in zip(contexts.tolist(), names.at(terms), np.bincount(cell).tolist(), strict=True):
         if name is not _NO_TERM:
             counts[context][name] = count
     return counts
 
 
 def _term(settings: ContextSettings, value: Value) -> Hashable:
-    try:
-        reading = labeltypes.read(settings, value)
-    except ValueError:  # an item's description, or a label whose context has just been declared anew
-        return _NO_TERM
-    return _NO_TERM if reading is None else labeltypes.codec_of(settings).term(reading)
+    outcome, _, term = read_value(settings, value)
+    return term if outcome >= Outcome.READABLE else _NO_TERM
 
 
 def forecast(fit: Fit, demand: Demand, known: Sequence[Floats | None]) -> tuple[Floats, Floats]:
     """Return each context's footprint after a batch, unless that is `known`, and how much more it would need."""
     assert fit.memory is not None
-    contexts = np.array([fit.graph.contexts.names.number.get(name, NO_CONTEXT) for name in demand.contexts])
+    contexts = fit.graph.contexts.find(demand.contexts)
     held = get(fit.memory.contexts.footprint, contexts)
     footprints = held.copy()
     for at, (context, terms) in enumerate(zip(contexts.tolist(), demand.terms, strict=True)):
@@ -91,7 +87,7 @@ def forecast(fit: Fit, demand: Demand, known: Sequence[Floats | None]) -> tuple[
         elif terms:
             settings = demand.settings[at]
             is_as_held = settings.for_fit() == fit.graph.contexts.settings(context).for_fit()
-            domain = fit.census.domain_with(context if is_as_held else NO_CONTEXT, settings, terms)
+            domain = fit.domains.domain_with(context if is_as_held else NO_CONTEXT, settings, terms)
             footprints[:, at] = fit.footprint(settings, domain)
     sizes = demand.sizes.copy()
     standing = fit.contexts.standing.take(contexts)
@@ -104,10 +100,7 @@ def forecast(fit: Fit, demand: Demand, known: Sequence[Floats | None]) -> tuple[
 def _known_pairs(fit: Fit, demand: Demand, contexts: Ints) -> Ints:
     """Count the annotators of a batch who already have labels in each context."""
     assert fit.memory is not None
-    number = fit.graph.annotators.names.number
-    annotator = demand.labels.annotator.numbers(lambda name: number.get(name, -1))
-    is_known = annotator >= 0
-    place, annotator, _ = unique_pairs(demand.place[is_known], annotator[is_known])
+    place, annotator, _ = unique_pairs(demand.place, demand.labels.annotator.numbers(fit.annotator_number))
     pairs = fit.graph.pairs.find(contexts.take(place), annotator)
     place, pairs = place[pairs >= 0], pairs[pairs >= 0]
     return np.bincount(place[fit.memory.has_labels.marked.take(pairs)], minlength=len(contexts))

@@ -17,7 +17,7 @@ class _OfComposites(Table):
     def __init__(self) -> None:
         self.labels = column(np.int32)
         self.sources = column(np.int32)
-        self.answered = column(np.int32)  # those that have a label or gold
+        self.answered = column(np.int32)  # composites that have a label or gold
 
 
 class ItemCounts(Table):
@@ -38,16 +38,16 @@ class ItemCounts(Table):
         """Count some items afresh."""
         items, votes, parts = new.items, new.votes, self._items.parts
         if parts is not None:
-            self._pass_on(parts, items, -1)
+            self._add_to_parts(parts, items, -1)
         self.own_labels[items] = votes
         self.own_sources[items] = votes if new.weight is None else new.labels.sum(new.weight).round()
         for flags, values in ((self.has_gold, new.has_gold), (self.has_prediction, votes < new.labels.count)):
             if values.any() or flags.take(items).any():  # a column that is never written takes no memory
                 flags[items] = values
         if parts is not None:
-            self._pass_on(parts, items, 1)
+            self._add_to_parts(parts, items, 1)
 
-    def _pass_on(self, parts: Parts, items: Ints, sign: int) -> None:
+    def _add_to_parts(self, parts: Parts, items: Ints, sign: int) -> None:
         composites, sums = items[parts.is_composite(items)], self._of_composites
         for part in parts.of(composites):
             add(sums.labels, part, sign * self.own_labels.take(composites))
@@ -59,17 +59,17 @@ class ItemCounts(Table):
         return is_answered
 
     def labels(self, items: Ints) -> Ints:
-        """Count the labels that bear on items."""
+        """Count each item's labels, including those of the composites that it is part of."""
         own = self.own_labels.take(items)
         return own if self._items.parts is None else own + self._of_composites.labels.take(items)
 
     def sources(self, items: Ints) -> Ints:
-        """Count the same labels, with those of a group on one question as one."""
+        """Count each item's sources, including those of the composites that it is part of."""
         own = self.own_sources.take(items)
         return own if self._items.parts is None else own + self._of_composites.sources.take(items)
 
     def is_part(self, items: Ints) -> Bools | None:
-        """Return `ItemLabels.is_part`."""
+        """Tell which items are part of a composite that has a label or gold; `None` if there is no composite."""
         return None if self._items.parts is None else self._of_composites.answered.take(items) > 0
 
     def is_present(self, items: Ints) -> Bools:

@@ -1,4 +1,4 @@
-"""The memory that the state needs, worked out before it is allocated, and the contexts for which there is none."""
+"""Work out the memory that the state needs before it is allocated, and which contexts do not fit."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Memory:
     def __init__(self, graph: Graph, limit: int) -> None:
         self.limit = limit
         self.needed = float(PROCESS_BYTES)
-        self.room_elsewhere: dict[int, int] = {}  # by partition, that of its owner
+        self.room_elsewhere: dict[int, int] = {}  # by partition held elsewhere, its owner's `room`
         self.contexts = graph.contexts.attach(_Contexts())
         self.has_labels = graph.pairs.attach(Flags())
         self._graph = graph
@@ -46,7 +46,7 @@ class Memory:
 
     @property
     def room(self) -> int:
-        """How much more the labels that are admitted may need."""
+        """The bytes that are left for further labels."""
         return max(int(ADMITTED_SHARE * self.limit - self.needed), 0)
 
     @property
@@ -55,7 +55,7 @@ class Memory:
         return min([self.room, *list(self.room_elsewhere.values())])
 
     def count_pairs(self, pairs: Ints, readable: Ints) -> None:
-        """Note pairs, which may repeat, whose labels have changed. The rows of `readable` count those of all."""
+        """Note pairs, which may repeat, whose labels have changed. `readable` counts labels: (outcomes, all pairs)."""
         pairs = distinct(pairs)
         contexts, now = self._graph.pairs.context.take(pairs), get(readable, pairs).any(axis=0)
         add(self.contexts.pairs, contexts, now.astype(np.int64) - self.has_labels.marked.take(pairs))
@@ -63,7 +63,7 @@ class Memory:
         self._changed.mark(contexts)
 
     def count_words(self, contexts: Ints, labels: Column[Value], sign: int) -> None:
-        """Note labels that have come or, with a sign of -1, gone."""
+        """Count the words of labels that have come or, with a sign of -1, gone."""
         add(self.contexts.words, contexts, sign * labels.numbers(words_in))
 
     def sizes(self, contexts: Ints, labels: Ints) -> Floats:
@@ -73,7 +73,7 @@ class Memory:
         return np.array([labels > 0, items, self.contexts.pairs.take(contexts), labels, words], float)
 
     def review(self, standing: Ints, table_bytes: int) -> None:
-        """Decide which contexts have room, given the labels of each."""
+        """Decide which contexts have room, given every context's number of standing labels."""
         contexts, changed = self.contexts, self._changed.drain()
         sizes = self.sizes(changed, standing.take(changed))
         contexts.model_bytes[changed] = (get(contexts.footprint, changed) * sizes).sum(axis=0)
@@ -93,7 +93,7 @@ class Memory:
     def settle(self, bank_bytes: int) -> None:
         """Work out `needed`, once the banks have followed a review.
 
-        They also hold trust that belongs to no context here: that of other instances, and of retracted labels.
+        Banks also hold trust that belongs to no context here: that of other instances, and of retracted labels.
         """
         self.needed = self._needed_with(max(self._loaded_bytes(), bank_bytes))
 

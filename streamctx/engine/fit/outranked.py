@@ -1,4 +1,4 @@
-"""Which events were accepted in vain, because an event that outranks them says otherwise."""
+"""Find the accepted events that have no effect, because an event that outranks them contradicts them."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,7 +20,7 @@ _ABOUT_ANSWERS = (Kind.LABEL, Kind.GOLD, Kind.RETRACT_LABEL)
 
 
 def lose(labels: Labels, events: Events) -> Bools:
-    """Tell which events a table contradicts, once it has applied them. A repeat of what stands does not lose."""
+    """Tell which events a table contradicts, once it has applied them. A repeat of what stands is not outranked."""
     graph, kind = labels.graph, events.kind
     context = events.context.numbers(lambda name: graph.contexts.names.number.get(name, graph.contexts.size))
     annotator = events.annotator.numbers(lambda name: graph.annotators.names.number.get(name, graph.annotators.size))
@@ -49,22 +49,22 @@ def lose(labels: Labels, events: Events) -> Bools:
 
 
 def _answers_lose(labels: Labels, rows: Ints, events: Events, item: Ints, pair: Ints) -> Bools:
-    """Judge labels, skips, gold and retractions by those of some current rows that have their item and annotator."""
+    """Tell which labels, skips, gold and retractions are contradicted by a current row of their item and pair."""
     rows = rows[is_among(pack(labels.item[rows], labels.pair[rows]), pack(item, pair))]
     keys = zip(
         pack(labels.item[rows], labels.pair[rows]).tolist(), labels.graph.samples.at(labels.sample[rows]), strict=True
     )
     current: dict[int, dict[str, Value]] = {}  # by item and pair, and then by sample
-    for (couple, sample), value in zip(keys, labels.said(rows).values.tolist(), strict=True):
-        current.setdefault(couple, {})[sample] = value
+    for (key, sample), value in zip(keys, labels.said(rows).values.tolist(), strict=True):
+        current.setdefault(key, {})[sample] = value
 
     takes_all = (events.kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE)
     lost = np.zeros(len(events), bool)
     columns = (pack(item, pair), events.sample, events.label, takes_all, labels.graph.items.context[item])
-    for place, (couple, sample, value, is_about_all, context) in enumerate(
+    for place, (key, sample, value, is_about_all, context) in enumerate(
         zip(*(c.tolist() for c in columns), strict=True)
     ):
-        samples = current.get(couple, {})
+        samples = current.get(key, {})
         if is_about_all:
             lost[place] = _has_answer(samples.values())
         elif value != (standing := samples.get(sample)):
@@ -86,7 +86,7 @@ def _meaning(value: Value, settings: ContextSettings) -> object:
 
 
 def lose_to_each_other(events: Events) -> Bools:
-    """Tell which events lose to others among them."""
+    """Tell which events are outranked by others in the same batch."""
     labels = Labels(Graph(ModelSettings(), partitions=1))
     labels.apply(events)
     return lose(labels, events)

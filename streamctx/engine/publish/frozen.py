@@ -1,13 +1,14 @@
 """Results that no longer follow the fit: all those of a closed context, and the settled ones of a `final` context.
 
 A frozen posterior is an event in the journal, so it outlasts any restart, and it takes effect only by being applied.
-It names what it was frozen for, and holds for as long as that is unchanged.
+It carries digests of the labels and of the closing that it was frozen for, and holds while those are unchanged.
 """
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamctx.config.model import ContextSettings
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.events import Column, Events, Kind
@@ -34,8 +35,8 @@ class Frozen:
 
     def __init__(self, fit: Fit) -> None:
         self._fit, self._graph, self._notes = fit, fit.graph, fit.labels.frozen
-        self.held = fit.graph.items.attach(Flags())
-        self.waiting = fit.graph.items.attach(Flags())
+        self.held = fit.graph.items.attach(Flags())  # whose frozen posterior is in force
+        self.waiting = fit.graph.items.attach(Flags())  # to be frozen
 
     @property
     def is_in_use(self) -> bool:
@@ -44,10 +45,7 @@ class Frozen:
 
     def posteriors(self, items: Ints) -> list[Posterior]:
         """Return the frozen posteriors of items that are held, without their names, revisions and times."""
-        return [record.posterior for record in self._records(items)]
-
-    def _records(self, items: Ints) -> list[_Record]:
-        return list(map(_DECODE, self._notes.at(items)))
+        return [record.posterior for record in map(_DECODE, self._notes.at(items))]
 
     def is_closed(self, items: Ints) -> Bools:
         """Tell which items are in a closed context."""
@@ -55,14 +53,12 @@ class Frozen:
 
     def is_final(self, items: Ints) -> Bools:
         """Tell which items are in a `final` context."""
-        contexts = self._graph.contexts
-        of_profile = np.array([bool(profile.final) for profile in contexts.profiles])
-        return of_profile.take(contexts.profile.take(self._graph.items.context.take(items)))
+        return self._fit.map_settings(lambda settings: bool(settings.final), self._fit.contexts_of(items))
 
     def update(self, items: Ints) -> tuple[Ints, Ints]:
-        """Look again at some different items. Return those that are held, and the status of each."""
+        """Check whether distinct items' frozen posteriors hold. Return the items where they do, and their statuses."""
         items = items[self._notes.has(items)]
-        records = self._records(items)
+        records = list(map(_DECODE, self._notes.at(items)))
         status = np.array([STATUSES.index(record.posterior.status) for record in records], np.int8)
         labels, closing = np.array([(record.labels, record.closing) for record in records], np.int64).reshape(-1, 2).T
         is_closed = self.is_closed(items)
@@ -89,11 +85,11 @@ class Frozen:
         settings = self._fit.settings
         if not settings.closed:
             return np.zeros(len(items), np.int64)
-        contexts = name_column(self._graph.contexts.names, self._graph.items.context.take(items))
+        contexts = name_column(self._graph.contexts.names, self._fit.contexts_of(items))
         return contexts.numbers(lambda name: 0 if (closing := settings.closing_of(name)) is None else closing | 1)
 
     def _closing_digests(self, items: Ints) -> Ints:
-        """Mix in the number of rows. Exclusions and retractions leave that alone, and an erasure does not."""
+        """Digest each item's closing with its number of rows, which an erasure changes and a retraction does not."""
         closings = self._closings(items)
         digests: Ints = closings * (2 * np.bincount(self._rows(items)[1], minlength=len(items)) + 1)
         return digests
@@ -102,20 +98,23 @@ class Frozen:
         graph, labels = self._graph, self._fit.labels
         rows, owner = self._rows(items)
         rows, owner = rows[labels.stands[rows]], owner[labels.stands[rows]]
-        said = labels.said(rows).values.numbers(lambda value: 0 if value is None else id_key(repr(value)))
-        who = name_column(graph.annotators.names, graph.pairs.annotator[labels.pair[rows]]).numbers(id_key)
+        answer = labels.said(rows).values.numbers(lambda value: 0 if value is None else id_key(repr(value)))
+        who = name_column(graph.annotators.names, self._fit.annotators_of(rows)).numbers(id_key)
         if graph.items.parts is not None:
             who += graph.item_columns(labels.item[rows])[1].numbers(id_key)
-        domains = [id_key(repr((own.type, own.class_names, own.dimensions))) for own in graph.contexts.profiles]
-        digests = np.array(domains, np.int64).take(graph.contexts.profile.take(graph.items.context.take(items)))
-        np.add.at(digests, owner, said * (who | 1))
+        digests: Ints = self._fit.map_settings(_domain_digest, self._fit.contexts_of(items))
+        np.add.at(digests, owner, answer * (who | 1))
         return digests
 
     def _rows(self, items: Ints) -> tuple[Ints, Ints]:
-        """Return the rows that bear on items, and the place of each one's item."""
+        """Return the label rows of items and of their composites, and the place of each one's item."""
         owner = np.arange(len(items))
         if (parts := self._graph.items.parts) is not None:
             composites, of_composite = parts.composites.grouped(items)
             items, owner = np.concatenate([items, composites]), np.concatenate([owner, of_composite])
         rows, place = self._fit.labels.of_item.grouped(items)
         return rows, owner.take(place)
+
+
+def _domain_digest(settings: ContextSettings) -> int:
+    return id_key(repr((settings.type, settings.class_names, settings.dimensions)))  # stored, so it must not change

@@ -1,4 +1,4 @@
-"""A question with `options` is one thing to its users, though each option is a context, perhaps on another instance."""
+"""Present a question with `options` as one thing, though each option is a context, perhaps on another instance."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ _OWN_COUNTS = ("n_labels", "n_skips", "n_ignored", "n_predictions")
 
 
 def question_card(question: str, cards: Sequence[ContextCard], settings: ModelSettings) -> ContextCard:
-    """Make a question's card from those that exist of it and of its options, of which there must be one."""
+    """Merge the cards of a question and of its options, at least one in all, into the question's card."""
     counts = {name: max(getattr(card, name) or 0 for card in cards) for name in _SHARED_COUNTS}
     counts |= {name: sum(getattr(card, name) or 0 for card in cards) for name in _OWN_COUNTS}
     of_contexts = {card.context: card.rates or {} for card in cards}
@@ -59,14 +59,14 @@ def with_question_cards(cards: Iterable[ContextCard], settings: ModelSettings) -
 
 def asked_in(fit: Fit, items: Ints, exact: str | None = None) -> Column[str]:
     """Return the context in which each item is asked: its question, unless its option is the `exact` one wanted."""
-    contexts, place = numbered(fit.graph.items.context.take(items))
+    contexts, place = numbered(fit.contexts_of(items))
     names = fit.graph.contexts.names.at(contexts)
     asked = Column.of([name if name == exact else fit.settings.question_of(name) or name for name in names])
     return Column(asked.values, asked.codes.take(place))
 
 
 def one_for_each_question(fit: Fit, offers: Offers, exact: str | None) -> Offers:
-    """Of the offers of one item in a question's options, keep the best, with the gain of them all."""
+    """Keep only the best of an item's offers in a question's options, and give it the sum of their gains."""
     if not fit.settings.may_have_options:
         return offers
     asked = asked_in(fit, offers.items, exact)
@@ -85,7 +85,7 @@ def one_for_each_question(fit: Fit, offers: Offers, exact: str | None) -> Offers
 
 
 def descriptions_for_options(fit: Fit, items: Ints) -> Events:
-    """Return the events that make known in a question's options those items that are known in the question itself."""
+    """Return the events that copy items' descriptions from their question to each of its options."""
     described = fit.labels.descriptions.events(items[fit.labels.is_described(items)])
     options = [fit.settings.with_options(context)[1:] for context in described.context.tolist()]
     copies = described.take(np.arange(len(described)).repeat(np.array(list(map(len, options)), np.intp)))
@@ -93,11 +93,11 @@ def descriptions_for_options(fit: Fit, items: Ints) -> Events:
 
 
 def has_moved_to_options(fit: Fit, items: Ints) -> Bools:
-    """Tell which items were made known in a question before it had options, and are now in those."""
+    """Tell which items were described in a question before it had options, and now exist in an option."""
     graph, has_moved = fit.graph, np.zeros(len(items), bool)
     if not fit.settings.may_have_options:
         return has_moved
-    contexts = graph.items.context.take(items)
+    contexts = fit.contexts_of(items)
     for context in np.unique(contexts).tolist():
         if graph.contexts.settings(context).option_names:
             at = np.flatnonzero(contexts == context)

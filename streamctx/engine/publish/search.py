@@ -1,11 +1,12 @@
 """Find posteriors by name, status, flag, score or doubt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Floats, Ints, highest_first
+from streamctx.core.columns.arrays import Array, Bools, Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.searching import scan
 from streamctx.core.messages import Posterior
@@ -14,11 +15,12 @@ from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.posteriors import Posteriors
 from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.inference.protocols import Report
 
 
 @dataclass(frozen=True, kw_only=True)
 class ItemFilter:
-    """What an item must have to be listed, where it is given."""
+    """The conditions that an item must meet to be listed. `None` is no condition."""
 
     status: str | None = None
     flag: str | None = None
@@ -27,82 +29,62 @@ class ItemFilter:
 
 
 class PosteriorSearch:
-    """Answers queries for posteriors, without counting them as published."""
+    """Answers every query for posteriors, without counting them as published."""
 
     def __init__(self, fit: Fit, table: PublicationTable, posteriors: Posteriors, clock: Clock) -> None:
-        self._fit = fit
-        self._graph = fit.graph
-        self._table = table
-        self._posteriors = posteriors
-        self._clock = clock
+        self._fit, self._graph, self._table, self._posteriors, self._clock = fit, fit.graph, table, posteriors, clock
 
     def get(self, context: str, item: str) -> Posterior | None:
         """Return one item's posterior."""
         return next((each for each in self.page(context=context, item=item)[0] if each.context == context), None)
 
     def page(
-        self,
-        *,
-        context: str | None = None,
-        item: str | None = None,
-        cursor: int = 0,
-        limit: int = 1000,
-        **wanted: Any,
+        self, *, context: str | None = None, item: str | None = None, cursor: int = 0, limit: int = 1000, **wanted: Any
     ) -> tuple[list[Posterior], int | None]:
         """Return a page of the posteriors that pass an `ItemFilter`, and the cursor of the next page."""
+        found, following = self._find(context, item, cursor, limit, ItemFilter(**wanted))
+        return self._posteriors.of(found, self._clock.iso()), following
+
+    def _find(
+        self, context: str | None, item: str | None, cursor: int, limit: int, wanted: ItemFilter
+    ) -> tuple[Ints, int | None]:
         self._table.review()
-        passes = ItemFilter(**wanted)
+        contexts = self._graph.contexts.with_options(context)
+
+        def keep(items: Ints) -> Ints:
+            is_in_context = slice(None) if context is None else is_among(self._fit.contexts_of(items), contexts)
+            return self._passing(items[is_in_context], wanted)
+
         if item is None:
-            found = self._scan(
-                None if context is None else self._graph.contexts.with_options(context), cursor, limit + 1, passes
-            )
-        else:
-            named = self._graph.items.named(self._graph.contexts.with_options(context), item)
-            found = self._passing(np.sort(named[named >= cursor]), passes)
-        return self._posteriors.of(found[:limit], self._clock.iso()), int(found[limit]) if len(found) > limit else None
+            return page_from(scan(self._graph.items.size, keep, cursor, limit + 1), cursor, limit)
+        return page_from(keep(np.sort(self._graph.items.named(contexts, item))), cursor, limit)
 
     def ranking(
         self, context: str, *, cursor: int = 0, limit: int = 1000, **wanted: Any
     ) -> tuple[list[Posterior], int | None]:
-        """Return a page of those posteriors of a context that have a score, the highest first; and the next cursor."""
-        end = cursor + limit
-        ranked = self._by_score(self._all_passing(context, ItemFilter(**wanted)), end + 1)
+        """Return a page of a context's posteriors that have a score, the highest first; and the next cursor."""
+        items, end = self._all_passing(context, ItemFilter(**wanted)), cursor + limit
+        scores = self._values(items, np.nan, lambda report, some: report.scores(some), _score)
+        has_score = ~np.isnan(scores)
+        ranked = items[has_score].take(highest_first(scores[has_score], end + 1))
         return self._posteriors.of(ranked[cursor:end], self._clock.iso()), end if len(ranked) > end else None
 
     def uncertain(
         self, limit: int, context: str | None = None, start: tuple[float, int] | None = None, **wanted: Any
     ) -> list[tuple[float, int, Posterior]]:
-        """Return the least certain items first, each with its doubt and its number, from some such on."""
-        items, doubts = self._by_doubt(self._all_passing(context, ItemFilter(**wanted)), start, limit)
-        return list(zip(doubts.tolist(), items.tolist(), self._posteriors.of(items, self._clock.iso()), strict=True))
-
-    def _all_passing(self, context: str | None, wanted: ItemFilter) -> Ints:
-        self._table.review()
-        return self._passing(self._graph.items.of_context.members(self._graph.contexts.with_options(context)), wanted)
-
-    def _by_score(self, items: Ints, limit: int) -> Ints:
-        """Return the items that have the highest scores, the highest first."""
-        frozen, scores = self._table.frozen, np.full(len(items), np.nan)
-        is_held = frozen.held.marked.take(items)
-        scores[is_held] = list(map(_score, frozen.posteriors(items[is_held])))
-        live = np.flatnonzero(~is_held)
-        for report, at in self._fit.reports(self._fit.graph.items.context.take(items[live])):
-            scores[live[at]] = report.scores(items[live[at]])
-        has_score = ~np.isnan(scores)
-        highest: Ints = items[has_score].take(highest_first(scores[has_score], limit))
-        return highest
-
-    def _by_doubt(self, items: Ints, start: tuple[float, int] | None, limit: int) -> tuple[Ints, Floats]:
-        """Return the least certain items and their doubts, from a doubt and an item's number on."""
-        items = np.sort(items)
-        doubt, live = np.zeros(len(items)), np.flatnonzero(self._fit.is_present(items))
-        for report, at in self._fit.reports(self._fit.graph.items.context.take(items[live])):
-            doubt[live[at]] = report.doubt(items[live[at]])
+        """Return the doubt, number and posterior of items, the least certain first, from a doubt and number on."""
+        items = np.sort(self._all_passing(context, ItemFilter(**wanted)))
+        doubt = self._values(items, 0.0, lambda report, some: report.doubt(some))
         if start is not None:
             is_later = (doubt < start[0]) | ((doubt == start[0]) & (items >= start[1]))
             items, doubt = items[is_later], doubt[is_later]
         at = highest_first(doubt, limit)
-        return items[at], doubt[at]
+        posteriors = self._posteriors.of(items[at], self._clock.iso())
+        return list(zip(doubt[at].tolist(), items[at].tolist(), posteriors, strict=True))
+
+    def _all_passing(self, context: str | None, wanted: ItemFilter) -> Ints:
+        self._table.review()
+        return self._passing(self._fit.items_in(self._graph.contexts.with_options(context)), wanted)
 
     def _passing(self, items: Ints, wanted: ItemFilter) -> Ints:
         """Return the items that have a posterior and pass a filter."""
@@ -115,24 +97,37 @@ class PosteriorSearch:
             items = items[self._has_flag(items, wanted.flag)]
         return items if wanted.search is None else items[self._fit.labels.are_found(items, wanted.search)]
 
-    def _scan(self, contexts: Ints | None, start: int, enough: int, wanted: ItemFilter) -> Ints:
-        """Find `enough` items that pass a filter, from number `start` on, in some contexts or in all."""
-        items = self._fit.graph.items
-
-        def keep(some: Ints) -> Ints:
-            return self._passing(some if contexts is None else some[is_among(items.context[some], contexts)], wanted)
-
-        return scan(items.size, keep, start, enough)
-
     def _has_flag(self, items: Ints, flag: str) -> Bools:
-        flagged: Bools = self._fit.items.has_gold[items] & (flag == "gold")
-        is_held = self._table.frozen.held.marked.take(items)
-        flagged[is_held] = [flag in posterior.flags for posterior in self._table.frozen.posteriors(items[is_held])]
-        if flag == "against_vote":
-            live = np.flatnonzero(~is_held)
-            for report, at in self._fit.reports(self._fit.graph.items.context[items[live]]):
-                flagged[live[at]] = report.against_vote(items[live[at]])
-        return flagged
+        def of_fitted(report: Report, some: Ints) -> Bools:
+            if flag == "against_vote":
+                return report.against_vote(some)
+            return self._fit.items.has_gold[some] & (flag == "gold")
+
+        return self._values(items, False, of_fitted, lambda posterior: flag in posterior.flags)
+
+    def _values(
+        self,
+        items: Ints,
+        default: float,
+        of_fitted: Callable[[Report, Ints], Array],
+        of_frozen: Callable[[Posterior], float] | None = None,
+    ) -> Array:
+        """Return a value for each item: from its frozen posterior if `of_frozen` is given, or else from its report."""
+        values, is_fitted = np.full(len(items), default), self._fit.items.is_present(items)
+        if of_frozen is not None:
+            is_frozen = self._table.frozen.held.marked.take(items)
+            values[is_frozen] = list(map(of_frozen, self._table.frozen.posteriors(items[is_frozen])))
+            is_fitted &= ~is_frozen
+        fitted = np.flatnonzero(is_fitted)
+        for report, at in self._fit.reports(self._fit.contexts_of(items[fitted])):
+            values[fitted[at]] = of_fitted(report, items[fitted[at]])
+        return values
+
+
+def page_from(numbers: Ints, cursor: int, limit: int) -> tuple[Ints, int | None]:
+    """Return at most `limit` of some sorted numbers, from `cursor` on; and the next number, if there is one."""
+    numbers = numbers[numbers >= cursor]
+    return numbers[:limit], int(numbers[limit]) if len(numbers) > limit else None
 
 
 def _score(posterior: Posterior) -> float:

@@ -1,4 +1,4 @@
-"""What an engine or a snapshot holds of erased annotators and contexts. Either is then built again without them."""
+"""Find what an engine or a snapshot holds of erased annotators and contexts, so that it is rebuilt without them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +13,7 @@ from streamctx.store.formats.snapshot import PartitionState, label_events, rule_
 
 
 def is_named_in_fit(erasures: Erasures, fit: Fit) -> bool:
-    """Tell whether a fit knows of any of those erased."""
+    """Tell whether a fit names any erased annotator or context."""
     graph, labels = fit.graph, fit.labels
     annotators = (*graph.annotators.names.names, *(name for _, name in labels.leases.ends))
     contexts = (*graph.contexts.names.names, *labels.declarations.fields)
@@ -21,7 +21,7 @@ def is_named_in_fit(erasures: Erasures, fit: Fit) -> bool:
 
 
 def is_named_in_snapshot(erasures: Erasures, state: PartitionState) -> bool:
-    """Tell whether a snapshot names any of those erased."""
+    """Tell whether a snapshot names any erased annotator or context."""
     annotators = {*state.labels.annotator.values, *state.rules.annotator.values}
     contexts = {*state.labels.context.values, *state.rules.context.values, *(context for context, _ in state.owed)}
     return _are_named(erasures, annotators, contexts, state.rules.id_scope)
@@ -43,13 +43,13 @@ def affected_items(erasures: Erasures, fit: Fit) -> list[tuple[str, str]]:
         return np.flatnonzero([erasures.of(subject, name).time for name in names])
 
     rows = labels.of_pairs(graph.pairs.of_annotator.members(erased("annotator", graph.annotators.names.names)))
-    of_contexts = graph.items.of_context.members(erased("context", graph.contexts.names.names))
+    of_contexts = fit.items_in(erased("context", graph.contexts.names.names))
     items = distinct(np.concatenate([graph.items.with_parts(labels.item[rows]), of_contexts]))
-    return list(zip(*graph.item_keys(items[fit.is_present(items)]), strict=True))
+    return list(zip(*graph.item_keys(items[fit.items.is_present(items)]), strict=True))
 
 
 def without(fit: Fit, subject: Subject, names: Sequence[str]) -> Events:
-    """Return the events that give a fit's label table, but for some annotators or contexts. This needs no journal."""
+    """Return the events that rebuild a fit's label table without some annotators or contexts."""
     labels = fit.labels
     rules = rule_events(labels, np.arange(fit.graph.contexts.size))
     events = Events.concat([rules, labels.ids.events(), label_events(labels, np.arange(labels.size))])

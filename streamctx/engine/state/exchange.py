@@ -1,4 +1,4 @@
-"""What instances tell each other: each partition's absolute sums by annotator, its gold examples, its owner's room."""
+"""Exchange each partition's sums by annotator, its gold examples and its owner's free memory between instances."""
 
 import math
 from collections.abc import Iterable
@@ -18,13 +18,13 @@ from streamctx.store.formats import envelope
 
 _MARK = b"SCXT"
 _FORMAT = 2
-_SLACK = 5  # tolerances by which a sum may move unsent; each round is one step, so the last creep is slow
-_PROBABILITY_SLACK = 12  # likewise, for accuracies and the probabilities of examples
-_ROOM_SLACK = 0.1
+_SLACK = 5  # the tolerances by which a sum may move before it is sent again
+_PROBABILITY_SLACK = 12  # the tolerances by which an accuracy, or a probability of an example, may move
+_ROOM_SLACK = 0.1  # the share by which free memory may move
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE, Tally.DRIFTED]
 
 
-class _News(NamedTuple):
+class _Sums(NamedTuple):
     annotators: Ints
     tally: Floats
     shared: Shared
@@ -35,17 +35,14 @@ class Exchange:
     """Writes the sums of partitions held here, and counts those of partitions held elsewhere."""
 
     def __init__(self, fit: Fit, cards: Cards) -> None:
-        self._fit = fit
-        self._cards = cards
-        self._scorecards = cards.scorecards
-        self._sent: dict[int, _News] = {}  # by partition
-        self._touched: set[int] = set()
-        self.erased_until: dict[int, int] = {}
-        """By partition held elsewhere, the time of the latest erasure that its owner has been through."""
+        self._fit, self._cards, self._tallies = fit, cards, cards.tallies
+        self._sent: dict[int, _Sums] = {}  # by partition
+        self._touched: set[int] = set()  # partitions whose contexts have changed since their last export
+        self._erased_until: dict[int, int] = {}  # by partition, the time of the last erasure that its owner carried out
 
     def is_erased_elsewhere(self, partitions: Iterable[int]) -> bool:
-        """Tell whether the owners of some other partitions have been through every erasure that is known here."""
-        return all(self.erased_until.get(partition, 0) >= self._fit.labels.erasures.latest for partition in partitions)
+        """Tell whether the owners of some other partitions have carried out every erasure that is known here."""
+        return all(self._erased_until.get(partition, 0) >= self._fit.labels.erasures.latest for partition in partitions)
 
     def export(self, partition: int) -> bytes | None:
         """Return a partition's sums, or `None` if they have hardly moved since last returned."""
@@ -56,36 +53,36 @@ class Exchange:
         if sent and partition not in self._touched and not self._has_room_moved(sent):
             return None
         self._touched.discard(partition)
-        news = self._news(partition)
-        if sent and self._are_alike(sent, news) and not self._has_room_moved(sent):
+        sums = self._sums(partition)
+        if sent and self._are_alike(sent, sums) and not self._has_room_moved(sent):
             return None
-        self._sent[partition] = news
+        self._sent[partition] = sums
         content = {
             "model": self._fit.settings.model,
-            "annotators": self._fit.graph.annotators.names.at(news.annotators),
-            "tally": news.tally,
+            "annotators": self._fit.graph.annotators.names.at(sums.annotators),
+            "tally": sums.tally,
             "banks": list(self._fit.banks),
-            "rules": news.shared.rules,
-            "examples": news.shared.examples,
-            "room": news.room,
+            "rules": sums.shared.rules,
+            "examples": sums.shared.examples,
+            "room": sums.room,
             "erased_until": self._fit.labels.erasures.latest,
         }
         return envelope.seal(_MARK, _FORMAT, content)
 
-    def _news(self, partition: int) -> _News:
+    def _sums(self, partition: int) -> _Sums:
         fit = self._fit
         contexts = fit.graph.contexts.in_partition(partition)
-        annotators, tally = self._scorecards.tallies.in_contexts(contexts)
+        annotators, tally = self._tallies.in_contexts(contexts)
         parts = [bank.share(contexts, annotators) for bank in fit.banks.values() if fit.settings.share_trust]
         rules = {name: sums for part in parts for name, sums in part.rules.items()}
         examples = next((part.examples for part in parts if part.examples), None)
-        return _News(annotators, tally, Shared(rules, examples), fit.memory.room if fit.memory else None)
+        return _Sums(annotators, tally, Shared(rules, examples), fit.memory.room if fit.memory else None)
 
-    def _has_room_moved(self, sent: _News) -> bool:
+    def _has_room_moved(self, sent: _Sums) -> bool:
         memory = self._fit.memory
         return bool(memory and not math.isclose(memory.room, sent.room or 0, rel_tol=_ROOM_SLACK))
 
-    def _are_alike(self, old: _News, new: _News) -> bool:
+    def _are_alike(self, old: _Sums, new: _Sums) -> bool:
         slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
         return (
             np.array_equal(old.annotators, new.annotators)
@@ -96,18 +93,18 @@ class Exchange:
         )
 
     def receive(self, partition: int, data: bytes) -> None:
-        """Count another instance's sums for a partition, in place of any earlier ones; not those of another model."""
+        """Count another instance's sums for a partition, in place of earlier ones. Another model's trust is ignored."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
         if "banks" not in content:  # left in format 1; every owner sends its sums again when it starts
             return
-        self.erased_until[partition] = content["erased_until"]
-        if self.erased_until[partition] < fit.labels.erasures.latest:  # they may name someone who is erased
+        self._erased_until[partition] = content["erased_until"]
+        if self._erased_until[partition] < fit.labels.erasures.latest:  # they may name someone who is erased
             return
         if fit.memory and content["room"] is not None:
             fit.memory.room_elsewhere[partition] = content["room"]
         annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))
-        former = self._scorecards.tallies.replace_elsewhere(partition, annotators, content["tally"])
-        self._scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))
+        former = self._tallies.replace_elsewhere(partition, annotators, content["tally"])
+        self._cards.scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))
         if fit.settings.share_trust:
             has_same_model = content["model"] == fit.settings.model
             shared = Shared(content["rules"], content["examples"]) if has_same_model else Shared()
@@ -118,7 +115,7 @@ class Exchange:
 
 
 def _accuracy(tally: Floats) -> Floats:
-    """Return the accuracy overall and of late, and the consistency."""
+    """Return the overall accuracy, recent accuracy and consistency of each annotator: (3, n)."""
     recent = tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG]
     accuracy = tally[[Tally.CONFIRMED, Tally.RECENT_RIGHT]] / np.maximum([tally[Tally.COMPARED], recent], 1)
     return np.vstack([accuracy, verdicts.consistency(tally)])

@@ -1,4 +1,4 @@
-"""What a label table holds, as the messages that would give it again, a page at a time."""
+"""List what a label table holds, a page at a time, as the messages that would rebuild it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from streamctx.core.columns.searching import scan
 from streamctx.core.export_order import ListedOp, in_sending_order
 from streamctx.core.messages import Label
 from streamctx.engine.event_messages import messages_of
+from streamctx.engine.publish.search import page_from
 from streamctx.store.formats.snapshot import label_events, rulings
 from streamctx.store.graph import GOLD, NO_CONTEXT
 from streamctx.store.table import Labels
@@ -30,29 +31,26 @@ class Listing:
     context: str | None = None
     item: str | None = None
     annotator: str | None = None
-    search: str | None = None
-    """Of the items, or of those that labels and gold are about."""
-    excluded: bool = False
-    """Whether to list the labels that an exclusion covers, too."""
-    global_rulings: bool = True
-    """Whether to list the exclusions that name no context."""
+    search: str | None = None  # among items, or the items of labels and gold
+    excluded: bool = False  # whether to include the labels that an exclusion covers
+    global_rulings: bool = True  # whether to include the exclusions that name no context
 
     def page(self, labels: Labels, cursor: int, limit: int) -> Page:
         """Return the messages from a cursor on. The first page is at 0."""
         if self.op == "context":
-            contexts, following = _cut(self._contexts(labels), cursor, limit)
+            contexts, following = page_from(self._contexts(labels), cursor, limit)
             return [_declaration(labels, context) for context in contexts.tolist()], following
         if self.op == "exclude":
             return self._rulings(labels, cursor, limit)
         if self.op == "item":
-            items, following = _cut(self._described_items(labels), cursor, limit)
+            items, following = page_from(self._described_items(labels), cursor, limit)
             return messages_of(labels.descriptions.events(items)), following
         if self.item is None:
             rows = scan(labels.size, lambda rows: rows[self._are_wanted(labels, rows)], cursor, limit + 1)
         else:
-            rows = np.sort(labels.bearing_on(self._items_named(labels, self.item)))
+            rows = np.sort(labels.bearing_on(labels.graph.items.named(self._contexts(labels), self.item)))
             rows = rows[self._are_wanted(labels, rows)]
-        rows, following = _cut(rows, cursor, limit)
+        rows, following = page_from(rows, cursor, limit)
         return messages_of(label_events(labels, rows)), following
 
     def all(self, labels: Labels) -> Iterator[Label]:
@@ -65,16 +63,11 @@ class Listing:
     def _contexts(self, labels: Labels) -> Ints:
         return np.sort(labels.graph.contexts.with_options(self.context))
 
-    def _items_named(self, labels: Labels, name: str) -> Ints:
-        contexts = self._contexts(labels)
-        items = labels.graph.items.find(contexts, [name] * len(contexts))
-        return items[items >= 0]
-
     def _described_items(self, labels: Labels) -> Ints:
         if self.item is None:
             items = labels.graph.items.of_context.members(self._contexts(labels))
         else:
-            items = self._items_named(labels, self.item)
+            items = labels.graph.items.named(self._contexts(labels), self.item)
         items = np.sort(items[labels.is_described(items)])
         return items if self.search is None else items[labels.are_found(items, self.search)]
 
@@ -89,7 +82,7 @@ class Listing:
         wanted[wanted] = labels.is_current(rows[wanted]) if self.excluded else labels.stands.take(rows[wanted])
         if self.search is not None:
             wanted[wanted] = labels.are_found(labels.item[rows[wanted]], self.search)
-        if self.op == "gold":  # but for what has been withdrawn
+        if self.op == "gold":  # leave out gold that has been withdrawn
             wanted[wanted] = labels.said(rows[wanted]).values.numbers(lambda value: value is not None)
         return wanted
 
@@ -97,12 +90,12 @@ class Listing:
         contexts = self._contexts(labels)
         events = rulings(labels, np.append(contexts, NO_CONTEXT) if self.global_rulings else contexts)
         is_wanted = events.annotator.numbers(lambda name: self.annotator in (None, name))
-        places, following = _cut(np.flatnonzero(is_wanted), cursor, limit)
+        places, following = page_from(np.flatnonzero(is_wanted), cursor, limit)
         return messages_of(events.take(places)), following
 
 
 def _declaration(labels: Labels, context: int) -> Label:
-    """Return a context's settings, wherever they come from. Those that a declared question passes on stay its own."""
+    """Return the message that declares a context's settings, leaving out any that it inherits from its question."""
     contexts = labels.graph.contexts
     name, settings = contexts.names.names[context], contexts.model_settings
     given = settings.for_context(name).given()
@@ -110,12 +103,6 @@ def _declaration(labels: Labels, context: int) -> Label:
         inherited = settings.for_context(question).given()
         given = {field: value for field, value in given.items() if inherited.get(field) != value}
     return Label(op="context", context=name, settings=given, closed=name in settings.closed or None)
-
-
-def _cut(numbers: Ints, cursor: int, limit: int) -> tuple[Ints, int | None]:
-    """Return a page of some numbers, which are in order, and the one that follows."""
-    numbers = numbers[numbers >= cursor]
-    return numbers[:limit], int(numbers[limit]) if len(numbers) > limit else None
 
 
 def export(labels: Labels, context: str | None) -> Iterator[Label]:

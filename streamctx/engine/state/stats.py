@@ -1,4 +1,4 @@
-"""Figures about the whole state, for metrics."""
+"""Measure an engine's state, for metrics and summaries."""
 
 from dataclasses import asdict, dataclass
 
@@ -14,9 +14,9 @@ from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import CommonestResults
 from streamctx.store.graph import GOLD
 
-_COLLAPSE_ITEMS = 50  # at least
-_COLLAPSE_SHARE = 0.98  # of items, at least
-_COLLAPSE_VOTES = 0.75  # of labels, at most
+_COLLAPSE_ITEMS = 50  # a context has collapsed if it has at least this many items,
+_COLLAPSE_SHARE = 0.98  # at least this share of them have one result,
+_COLLAPSE_VOTES = 0.75  # and less than this share of its labels give that result
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ class EngineStats(Counts):
 
     dirty: dict[str, int]  # by kind of node
     largest_residual: float
-    flips: int
     state_bytes: int
     statuses: dict[str, int]
     flagged: dict[str, int]
@@ -74,16 +73,11 @@ class Stats:
     """Measures an engine."""
 
     def __init__(self, fit: Fit, table: PublicationTable, scorecards: Scorecards) -> None:
-        self._fit = fit
-        self._table = table
-        self._scorecards = scorecards
+        self._fit, self._table, self._scorecards = fit, table, scorecards
 
     def counts(self) -> Counts:
         """Count labels and nodes."""
-        pairs = self._fit.graph.pairs
-        standing = (
-            self._fit.pairs.standing[:, : pairs.size].sum(axis=1, where=pairs.annotator[: pairs.size] != GOLD).tolist()
-        )
+        standing = self._fit.pairs.standing.sum(axis=1, where=self._fit.graph.pairs.annotator != GOLD).tolist()
         labels = int(self._fit.contexts.labels.sum())
         return Counts(
             labels=labels,
@@ -111,7 +105,6 @@ class Stats:
                 "annotator": len(distinct(backlog.annotators)),
             },
             largest_residual=self._fit.largest_residual(),
-            flips=self._fit.updated.flips,
             state_bytes=self._fit.nbytes,
             statuses=dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True)),
             flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
@@ -123,7 +116,7 @@ class Stats:
     def contexts(self, limit: int) -> list[ContextStats]:
         """Measure the contexts that have most labels."""
         graph, backlog = self._fit.graph, self._fit.backlog()
-        contexts = self._fit.largest_contexts(limit)
+        contexts = 1 + np.argsort(-self._fit.contexts.labels[1 : graph.contexts.size], kind="stable")[:limit]
         of_waiting = graph.items.context[backlog.items]
         results = self._commonest_results(contexts)
         columns = (
@@ -140,15 +133,9 @@ class Stats:
         """Return the contexts whose results are nearly all one class, although their labels are not."""
         contexts = np.flatnonzero(self._fit.contexts.items >= _COLLAPSE_ITEMS)
         label, item_share, vote_share = self._commonest_results(contexts)
-        return [
-            Collapse(
-                self._fit.graph.contexts.names.names[contexts[at]],
-                label[at],
-                float(item_share[at]),
-                float(vote_share[at]),
-            )
-            for at in np.flatnonzero((item_share >= _COLLAPSE_SHARE) & (vote_share < _COLLAPSE_VOTES)).tolist()
-        ]
+        names = self._fit.graph.contexts.names.at(contexts)
+        collapsed = np.flatnonzero((item_share >= _COLLAPSE_SHARE) & (vote_share < _COLLAPSE_VOTES)).tolist()
+        return [Collapse(names[at], label[at], float(item_share[at]), float(vote_share[at])) for at in collapsed]
 
     def _commonest_results(self, contexts: Ints) -> CommonestResults:
         self._fit.refresh()
