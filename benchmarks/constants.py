@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-from importlib import import_module
 from unittest.mock import patch
 
 import numpy as np
@@ -13,22 +12,23 @@ from benchmarks.cases import Case, DataError, load_group
 from benchmarks.fitting import scores_of
 from benchmarks.report import Report, directory, parser_for, run, signed
 from streamctx.core.columns.arrays import Floats
+from streamctx.labeltypes.categorical import constants
 
 OF_THE_FIT = {
-    "robust.ANCHOR": (0.25, 0.45),
-    "robust.BALANCE_POWER": (0.6, 1.0),
-    "robust.TEMPER": (2.0, 8.0),
-    "robust.HEDGE": (3.0, 12.0),
-    "correlation.OVERRULED": (0.175, 0.7),
-    "one_class.RULE_ODDS": (2.5, 10.0),
+    "robust.anchor": (0.25, 0.45),
+    "robust.balance_power": (0.6, 1.0),
+    "robust.temper": (2.0, 8.0),
+    "robust.hedge": (3.0, 12.0),
+    "robust.overruled": (0.175, 0.7),
+    "one_class.rule_odds": (2.5, 10.0),
 }
 OF_GOLD = {
-    "gold.learning.WEIGHT_VARIANCE": (0.075, 0.3),
-    "gold.learning.BIAS_VARIANCE": (0.075, 0.3),
-    "gold.learning.SHARPENING_VARIANCE": (0.05, 0.2),
-    "gold.lessons.HALF_SUPPORT": (2.5, 10.0),
-    "gold.selection.BY_CHANCE": (1.0, 4.0),
-    "gold.selection.LEAST_RIGHT": (0.4, 0.8),
+    "gold.weight_variance": (0.075, 0.3),
+    "gold.bias_variance": (0.075, 0.3),
+    "gold.sharpening_variance": (0.1, 0.4),
+    "gold.half_support": (2.5, 10.0),
+    "gold.by_chance": (1.0, 4.0),
+    "gold.least_right": (0.4, 0.8),
 }
 _GOLD_WORKFLOWS = ("random-20", "random-100", "contested-100", "one-class-100", "corrections-100")
 
@@ -45,20 +45,20 @@ def picked_without_each(scores: Floats, sets: Sequence[str]) -> Floats:
     return picked
 
 
-def _rows(constants: dict[str, tuple[float, float]], cases: list[Case]) -> list[list[object]]:
+def _rows(varied: dict[str, tuple[float, float]], cases: list[Case]) -> list[list[object]]:
     default, rows = _scores(cases), list[list[object]]()
     sets = [case.name.split("-")[0] for case in cases]  # variants of a set share the first word of their names
-    for name, values in constants.items():
-        module_name, _, constant = f"streamctx.labeltypes.categorical.{name}".rpartition(".")
-        module, scores = import_module(module_name), [default]
-        for value in values:
-            with patch.object(module, constant, value):
+    for path, (lower, higher) in varied.items():
+        group, name = path.split(".")
+        of_group, scores = vars(getattr(constants, group.upper())), [default]  # its dataclass is frozen
+        for value in (lower, higher):
+            with patch.dict(of_group, {name.lower(): value}):
                 scores.append(_scores(cases))
         changes = [
             (found - default).mean(axis=0) for found in (*scores[1:], picked_without_each(np.array(scores), sets))
         ]
-        tried = f"{values[0]:g}, **{getattr(module, constant):g}**, {values[1]:g}"
-        rows.append([f"`{constant}`", tried, *(", ".join(map(signed, change)) for change in changes)])
+        tried = f"{lower:g}, **{of_group[name.lower()]:g}**, {higher:g}"
+        rows.append([f"`{name}`", tried, *(", ".join(map(signed, change)) for change in changes)])
     return rows
 
 

@@ -1,4 +1,4 @@
-"""The bank of categorical contexts: which model each gets, the gold layer, and near-copies."""
+"""The bank of categorical contexts: which model each gets, the gold layer, and duplicates."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,17 +15,16 @@ from streamctx.inference.hierarchy.model import Model, TrustRule
 from streamctx.inference.hierarchy.tied import TiedTrust
 from streamctx.inference.protocols import Backlog, Bank, Copies, ItemLabels, Parameters, Shared, Updated
 from streamctx.labeltypes.categorical.classes import Classes
-from streamctx.labeltypes.categorical.correlation import CALIBRATOR
-from streamctx.labeltypes.categorical.duplicates import Duplicates
+from streamctx.labeltypes.categorical.correlation import CORRELATION
+from streamctx.labeltypes.categorical.duplicates import DuplicateFinder
 from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport, fitted_keys
 from streamctx.labeltypes.categorical.gold.examples import Examples
-from streamctx.labeltypes.categorical.gold.layer import GoldLayer
+from streamctx.labeltypes.categorical.gold_layer import GoldLayer
 from streamctx.labeltypes.categorical.many_classes import ManyClasses
 from streamctx.labeltypes.categorical.many_classes_report import ManyClassesReport
 from streamctx.labeltypes.categorical.ordinal import Ordinal
-from streamctx.labeltypes.categorical.paper import CellTrust, Paper
-from streamctx.labeltypes.categorical.paper_report import PaperReport
-from streamctx.labeltypes.categorical.pooled import Pooled
+from streamctx.labeltypes.categorical.paper import CellTrust, Paper, PaperReport
+from streamctx.labeltypes.categorical.pooled import Pooled, PooledOrdinal
 from streamctx.labeltypes.categorical.report import ClassReport
 from streamctx.labeltypes.categorical.robust import Robust
 from streamctx.labeltypes.categorical.vote import FewClassesVote, ManyClassesVote, MeanProbability
@@ -37,14 +36,14 @@ MOST_CLASSES_IN_A_MATRIX: dict[ModelName, int] = {"robust": 20, "vote": 20, "pap
 
 @cache
 def _matrix_model(name: ModelName, classes: int, tolerance: float, *, is_ordered: bool, is_soft: bool) -> Model:
-    """The published model has no form for probabilities, so those get the default one."""
+    """Return the model for few classes. `paper` has no form for probabilities, so those get the default model."""
     if name == "paper" and not is_soft:
         return Paper(classes)
     if name == "vote":
-        plain = FewClassesVote(classes, tolerance)
-        return MeanProbability(plain) if is_soft else plain
-    robust = Ordinal(classes, tolerance) if is_ordered else Robust(classes, tolerance, is_capped=is_soft)
-    return Pooled(robust) if is_soft else robust
+        return (MeanProbability if is_soft else FewClassesVote)(classes, tolerance)
+    if is_ordered:
+        return (PooledOrdinal if is_soft else Ordinal)(classes, tolerance)
+    return (Pooled if is_soft else Robust)(classes, tolerance)
 
 
 class CategoricalBank(HierarchyBank[Classes, ClassReport]):
@@ -52,17 +51,15 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
 
     def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
         super().__init__(graph, settings, updated, earlier)
-        self.gold_layer = GoldLayer(self.common, self.by_number)
-        self._duplicates = Duplicates(self)
+        self._gold = GoldLayer(self.common, self.by_number)
+        self._duplicates = DuplicateFinder(self)
 
     def _has_many(self, domain: Classes) -> bool:
-        usual = MOST_CLASSES_IN_A_MATRIX[self.settings.model]
-        return len(domain.keys) > (
-            max(usual, MAX_MATRIX_CLASSES) if domain.is_ordered or domain.has_probabilities else usual
-        )
+        most = MOST_CLASSES_IN_A_MATRIX[self.settings.model]
+        needs_matrix = domain.is_ordered or domain.has_probabilities
+        return len(domain.keys) > (max(most, MAX_MATRIX_CLASSES) if needs_matrix else most)
 
     def model(self, domain: Classes) -> Model:
-        """Choose by the settings, and by the number and order of the classes."""
         name = self.settings.model
         if self._has_many(domain):
             return ManyClassesVote() if name == "vote" else ManyClasses()
@@ -70,16 +67,14 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
         return _matrix_model(name, classes, tolerance, is_ordered=domain.is_ordered, is_soft=domain.has_probabilities)
 
     def report(self, block: Block) -> ClassReport:
-        """Choose by the model."""
         if isinstance(block.model, ManyClasses):
-            return ManyClassesReport(block, self.domains, self.gold_layer)
+            return ManyClassesReport(block, self.domains, self._gold)
         if isinstance(block.model, Paper):
-            return PaperReport(block, self.domains, self.gold_layer)
-        calibrator = None if self.settings.model == "vote" else CALIBRATOR
-        return FewClassesReport(block, self.domains, self.gold_layer, calibrator)
+            return PaperReport(block, self.domains, self._gold)
+        calibrator = None if self.settings.model == "vote" else CORRELATION
+        return FewClassesReport(block, self.domains, self._gold, calibrator)
 
     def trust_rules(self) -> Sequence[TrustRule]:
-        """Return both."""
         return TiedTrust(), CellTrust()
 
     def trust_keys(self, domain: Classes) -> Sequence[str]:
@@ -87,62 +82,54 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
         return CellTrust.keys(fitted_keys(domain)) if isinstance(self.model(domain), Paper) else ("",)
 
     def keeps_fit(self, old: Classes, new: Classes) -> bool:
-        """Keep it if the fitted classes are the same, or if there are many before and after."""
+        """Keep the fit if the fitted classes are the same, or if there are many before and after."""
         is_same = (old.keys, old.has_probabilities) == (new.keys, new.has_probabilities)
         return is_same or (self._has_many(old) and self._has_many(new))
 
     def added_pairs(self, report: ClassReport, pairs: Ints) -> None:
-        """Give them their lessons."""
-        self.gold_layer.teach_new(report, pairs)
+        self._gold.start_pairs(report, pairs)
 
     def close(self, contexts: Ints) -> None:
-        """See `Bank`."""
         super().close(contexts)
         self._duplicates.note_changed(NO_ROWS)
 
     def replace(self, labels: ItemLabels) -> None:
-        """See `Bank`."""
         super().replace(labels)
         self._duplicates.note_changed(labels.items)
 
     def sweep(self, budget: int | None) -> None:
-        """See `Bank`."""
         super().sweep(budget)
-        if self.gold_layer.is_stale:
-            self.gold_layer.advance(budget, fit_converged=self.fit_converged)
+        if self._gold.is_stale:
+            self._gold.advance(budget, fit_converged=self.fit_converged)
 
     @property
     def converged(self) -> bool:
-        """See `Bank`."""
-        return self.fit_converged and not self.gold_layer.is_stale
+        return self.fit_converged and not self._gold.is_stale
 
     def backlog(self) -> Iterator[Backlog]:
-        """Add the contexts with gold, while it is yet to be learned from."""
+        """Add the contexts that have gold, while the gold layer waits to be refitted."""
         yield from super().backlog()
-        for report in self.by_number.values() if self.gold_layer.is_stale else ():
+        for report in self.by_number.values() if self._gold.is_stale else ():
             contexts = report.block.contexts
             yield Backlog(contexts=contexts.node[np.flatnonzero(contexts.gold_items[: contexts.size])])
 
     def find_copies(self, wanted: Ints) -> Copies:
-        """See `Bank`."""
         return self._duplicates.find(wanted)
 
     def share(self, contexts: Ints, annotators: Ints) -> Shared:
-        """Add the gold items."""
-        examples, _ = self.gold_layer.examples_here(contexts)
-        record = self.gold_layer.numbering.to_record(examples) if len(examples) else None
+        """Add the gold items, from which every instance fits the gold layer."""
+        examples, _ = self._gold.local_examples(contexts)
+        record = self._gold.numbering.to_record(examples) if len(examples) else None
         return replace(super().share(contexts, annotators), examples=record)
 
     def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
-        """Learn from the gold items too."""
         super().receive(partition, shared, annotators)
-        examples = self.gold_layer.numbering.from_record(shared.examples) if shared.examples else Examples.join([])
-        self.gold_layer.replace_elsewhere(partition, examples)
+        examples = self._gold.numbering.from_record(shared.examples) if shared.examples else Examples.join([])
+        self._gold.replace_remote(partition, examples)
 
     def load(self, dumped: Mapping[str, Parameters]) -> None:
-        """See `Bank`."""
         super().load(dumped)
-        self.gold_layer.note_loaded()
+        self._gold.note_loaded()
 
 
 BANK = CategoricalBank

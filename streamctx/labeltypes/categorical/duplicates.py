@@ -1,7 +1,7 @@
 """Finds the annotators who nearly copy another, from a bounded sample of each one's labels."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,22 +9,22 @@ from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get
 from streamctx.core.columns.grouping import first_places, is_among, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
+from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.protocols import Copies
-from streamctx.labeltypes.categorical.copies import LEAST_ROOM, Comparisons, are_copies, suspects
-from streamctx.labeltypes.categorical.grades import classes_given
+from streamctx.labeltypes.categorical.card_sums import classes_given
+from streamctx.labeltypes.categorical.classes import Classes
+from streamctx.labeltypes.categorical.constants import DUPLICATES
 from streamctx.labeltypes.categorical.report import ClassReport
-
-if TYPE_CHECKING:
-    from streamctx.labeltypes.categorical.bank import CategoricalBank
+from streamctx.labeltypes.categorical.tetrads import Comparisons, are_duplicates, suspects
 
 _MOST_ITEMS = 1000  # in an annotator's sample
 _MOST_IN_SEARCH = 15_000  # comparisons to find an annotator's closest partner
 _MOST_AMONG_OTHERS = 25_000  # comparisons between other annotators, to test the two
-_FEW = 100_000  # comparisons, past which annotators who are not wanted now are left for later
+_MOST_UNWANTED = 100_000  # comparisons, past which annotators who are not wanted now are left for later
 _LABEL_COST = 100  # comparisons that a label is taken to need, in cutting the work into pieces
 _PIECE = 2**17  # comparisons
-_CHANGE = 0.2  # an annotator is looked at again when this share of the labels on their items is new
+_CHANGE = 0.2  # an annotator is examined again when this share of the labels on their items is new
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1, which samples without a seed
 
 
@@ -40,7 +40,7 @@ class _Annotators(Table):
     def __init__(self) -> None:
         self.partner = column(np.int32)  # 0 if none was found
         self.labels = column(np.int64)  # their own
-        self.labels_at_look = column(np.int64)  # when they were last looked at
+        self.labels_when_examined = column(np.int64)
         self.change = column(float)  # since then: the share of new labels, summed over their items
         self.due = self.attach(Flags())
 
@@ -48,7 +48,7 @@ class _Annotators(Table):
 class _Labels(NamedTuple):
     item: Ints  # nodes
     pair: Ints
-    company: Ints  # the labels on the item
+    item_labels: Ints  # the labels on the item
 
     def take(self, chosen: Bools) -> "_Labels":
         return _Labels(*(values[chosen] for values in self))
@@ -58,10 +58,10 @@ def _join(parts: list[_Labels]) -> _Labels:
     return _Labels(*map(np.concatenate, zip(_Labels(NO_ROWS, NO_ROWS, NO_ROWS), *parts, strict=True)))
 
 
-class Duplicates:
-    """Each annotator's near-copy. It is looked for only when asked, and only once enough has changed."""
+class DuplicateFinder:
+    """Keeps each annotator's duplicate. It searches only when asked, and only where enough labels have changed."""
 
-    def __init__(self, bank: "CategoricalBank") -> None:
+    def __init__(self, bank: HierarchyBank[Classes, ClassReport]) -> None:
         self._bank = bank
         self._graph = bank.graph
         self._items = bank.graph.items.attach(_Items())
@@ -74,7 +74,7 @@ class Duplicates:
         self._labels_changed = True
 
     def find(self, wanted: Ints) -> Copies:
-        """See `Bank.find_copies`."""
+        """Examine the `wanted` annotators who are due, and a few others. Return all that is known."""
         table = self._annotators
         if self._labels_changed:
             self._mark_due()
@@ -85,14 +85,14 @@ class Duplicates:
             self._bank.grade()
             is_wanted = is_among(due, wanted)
             others = due[~is_wanted]
-            others = others[np.argsort(table.labels_at_look[others], kind="stable")]
-            done = np.concatenate([self._examine(due[is_wanted], np.inf), self._examine(others, _FEW)])
+            others = others[np.argsort(table.labels_when_examined[others], kind="stable")]
+            done = np.concatenate([self._examine(due[is_wanted], np.inf), self._examine(others, _MOST_UNWANTED)])
             table.due.mark(np.flatnonzero(is_among(former, done[table.partner[done] != former[done]])))
             table.due.clear(done)
             table.change[done] = 0
-            table.labels_at_look[done] = table.labels[done]
-        copiers, due = np.flatnonzero(table.partner[: table.size]), table.due.peek()
-        return Copies(np.union1d(copiers, table.partner[copiers]), due, due[table.labels_at_look[due] == 0])
+            table.labels_when_examined[done] = table.labels[done]
+        found, due = np.flatnonzero(table.partner[: table.size]), table.due.peek()
+        return Copies(np.union1d(found, table.partner[found]), due, due[table.labels_when_examined[due] == 0])
 
     def _mark_due(self) -> None:
         table, size = self._annotators, self._annotators.size
@@ -104,11 +104,11 @@ class Duplicates:
             add(table.labels, report.block.annotators(np.arange(pairs.size)), given)
 
         labels = self._labels_on(self._items.drain())
-        old, new = self._items.labels[labels.item], labels.company
+        old, new = self._items.labels[labels.item], labels.item_labels
         self._items.labels[labels.item] = new
         add(table.change, self._annotator(labels), np.maximum(np.abs(new - old), 1) / np.maximum(old, new))
-        change = table.change[:size] + np.abs(table.labels - table.labels_at_look)[:size]
-        table.due.mark(np.flatnonzero(change > _CHANGE * table.labels_at_look[:size]))
+        change = table.change[:size] + np.abs(table.labels - table.labels_when_examined)[:size]
+        table.due.mark(np.flatnonzero(change > _CHANGE * table.labels_when_examined[:size]))
 
     def _annotator(self, labels: _Labels) -> Ints:
         return self._graph.pairs.annotator[labels.pair]
@@ -121,19 +121,19 @@ class Duplicates:
         for report, at in self._by_report(items):
             block = report.block
             batch = block.batch(block.items.places.existing_rows(items[at]))
-            item, company = map(batch.labels.spread, (block.items.node[batch.rows], batch.labels.count))
-            parts.append(_Labels(item, block.pairs.node[batch.pair], company).take(_one_sample(block, batch)))
+            item, item_labels = map(batch.labels.spread, (block.items.node[batch.rows], batch.labels.count))
+            parts.append(_Labels(item, block.pairs.node[batch.pair], item_labels).take(_one_sample(block, batch)))
         return _join(parts)
 
     def _examine(self, annotators: Ints, comparisons: float) -> Ints:
-        """Look at annotators in turn, until about so many comparisons are spent. Return those looked at."""
+        """Examine annotators in turn, until about `comparisons` are spent. Return the annotators examined."""
         table, done = self._annotators, 0
         for some in pieces(annotators, np.minimum(table.labels[annotators] * _LABEL_COST, _MOST_IN_SEARCH), _PIECE):
             if comparisons <= 0:
                 break
             table.partner[some] = 0
             done += len(some)
-            sample = self._sample(some[table.labels[some] >= LEAST_ROOM])
+            sample = self._sample(some[table.labels[some] >= DUPLICATES.least_disagreements])
             if len(sample.item):
                 comparisons -= self._find_partners(self._compare(sample))
         return annotators[:done]
@@ -144,7 +144,7 @@ class Duplicates:
         for one, other in zip(*(part.tolist() for part in suspects(search)), strict=True):
             shared = search.item[(search.first == one) & (search.second == other)]
             test = self._compare(self._labels_for_test(shared, one, other))
-            self._annotators.partner[one] = other if are_copies(test, one, other) else 0
+            self._annotators.partner[one] = other if are_duplicates(test, one, other) else 0
             comparisons += len(test.item)
         return comparisons
 
@@ -158,35 +158,34 @@ class Duplicates:
             owner, items, _ = unique_pairs(owner, items)
             parts.append(_Labels(block.items.node[items], block.pairs.node[pairs[owner]], block.items.count[items]))
         labels = _join(parts)
-        labels = labels.take(labels.company > 1)
+        labels = labels.take(labels.item_labels > 1)
         owner = self._annotator(labels)
-        excess = np.maximum(np.bincount(owner) / _MOST_ITEMS, np.bincount(owner, labels.company) / _MOST_IN_SEARCH)
+        excess = np.maximum(np.bincount(owner) / _MOST_ITEMS, np.bincount(owner, labels.item_labels) / _MOST_IN_SEARCH)
         return labels.take(_one_in(excess[owner], labels.item))
 
     def _labels_for_test(self, items: Ints, one: int, other: int) -> _Labels:
         """Return the items' labels by the two suspects, and a sample of the others."""
         labels = self._labels_on(items)
         by_suspect = np.isin(self._annotator(labels), (one, other))
-        excess = labels.company[~by_suspect].sum() / _MOST_AMONG_OTHERS
+        excess = labels.item_labels[~by_suspect].sum() / _MOST_AMONG_OTHERS
         return labels.take(by_suspect | _one_in(excess, np.arange(len(by_suspect))))
 
     def _compare(self, labels: _Labels) -> Comparisons:
         """Compare each of these labels with the others on its item."""
-        return Comparisons.join(
-            [_compare(report, labels.item[at], labels.pair[at]) for report, at in self._by_report(labels.item)]
-        )
+        parts = [_compare(report, labels.item[at], labels.pair[at]) for report, at in self._by_report(labels.item)]
+        return Comparisons(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _compare(report: ClassReport, items: Ints, pairs: Ints) -> Comparisons:
     block = report.block
     batch, own_pair = block.batch(report.item_rows(items)), block.pairs.places.rows(pairs)
-    said, is_own = classes_given(block, batch), batch.pair == batch.labels.spread(own_pair)
+    given, is_own = classes_given(block, batch), batch.pair == batch.labels.spread(own_pair)
     is_compared = _one_sample(block, batch)
-    own_said = np.full(len(items), -1)
-    own_said[batch.labels.owner[is_own & is_compared]] = said[is_own & is_compared]
-    others = np.flatnonzero(~is_own & is_compared & batch.labels.spread(own_said >= 0))
+    own_class = np.full(len(items), -1)
+    own_class[batch.labels.owner[is_own & is_compared]] = given[is_own & is_compared]
+    others = np.flatnonzero(~is_own & is_compared & batch.labels.spread(own_class >= 0))
     owner = batch.labels.owner[others]
-    agrees = own_said[owner] == said[others]
+    agrees = own_class[owner] == given[others]
     chance = _chance(report, own_pair, owner, batch.given[others], agrees)
     first, second = block.annotators(own_pair[owner]), block.annotators(batch.pair[others])
     return Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
@@ -203,18 +202,17 @@ def _one_sample(block: Block, batch: Batch) -> Bools:
 
 def _chance(report: ClassReport, pairs: Ints, owner: Ints, cell: Ints, gave_it_here: Bools) -> Floats:
     """Return how often `pairs[owner]` give the classes of some cells elsewhere, smoothed by their contexts'."""
-    in_context = get(report.grades.contexts.agreement[0], report.block.pairs.context[pairs])
+    in_context = report.grades.agreement_in(report.block.pairs.context[pairs])[0]
     usual = report.chance(in_context + 1, pairs)[cell, owner]
     if report.block.model.sizes.cells == 1:
         return usual
     given = get(report.grades.pairs.agreement[0], pairs)
-    chance: Floats = (np.maximum(given[cell, owner] - gave_it_here, 0) + usual) / np.maximum(given.sum(axis=0), 1)[
-        owner
-    ]
+    elsewhere = np.maximum(given[cell, owner] - gave_it_here, 0)
+    chance: Floats = (elsewhere + usual) / np.maximum(given.sum(axis=0), 1)[owner]
     return chance
 
 
-def _one_in(so_many: Floats, numbers: Ints) -> Bools:
-    """Pick one in so many numbers, the same ones each time."""
-    picked: Bools = numbers * _GOLDEN_RATIO % 1 * so_many < 1
+def _one_in(ratio: Floats, numbers: Ints) -> Bools:
+    """Pick about one in `ratio` of some numbers, with no randomness."""
+    picked: Bools = numbers * _GOLDEN_RATIO % 1 * ratio < 1
     return picked

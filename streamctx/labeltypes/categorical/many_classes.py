@@ -1,10 +1,8 @@
-"""Contexts with many classes: one accuracy for each pair, and a probability only for the classes that were given.
+"""Contexts with many classes: one accuracy θ for each pair, and a probability only for the classes that were given.
 
-A wrong answer is taken to be any other class with equal chance. Memory and time then grow with the labels, and
-not with the number of classes.
+A wrong answer is taken to be any other class with equal chance, so a label adds ln((K − 1) θ / (1 − θ)) to its class.
+Memory and time then grow with the labels, and not with the number of classes.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +11,14 @@ from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, Sizes
 from streamctx.inference.hierarchy.one_accuracy import CHALLENGE_TERMS, OneAccuracy
-from streamctx.labeltypes.categorical.few_classes import Probabilities
-from streamctx.labeltypes.categorical.probabilities import ANCHOR
+from streamctx.labeltypes.categorical.constants import MANY_CLASSES, ROBUST
+from streamctx.labeltypes.categorical.probabilities import Probabilities
 
-_TEMPER = 0.2  # each label after the first counts for less, since annotators err together
-_HEDGE = 0.15  # the vote's part in what is published: some classes are alike, which one accuracy cannot express
-_FEWEST_UNNAMED = 1e-9  # classes that none of an item's labels gives
+_FEWEST_NOT_GIVEN = 1e-9  # classes, so that their count has a logarithm
 
 
-class Answers:
-    """The `A` different classes that a batch's labels give: item by item, and by tag within an item."""
+class GivenClasses:
+    """An entry for each different class that each item of a batch was given: item by item, and then by tag."""
 
     def __init__(self, evidence: Evidence) -> None:
         tags, place = numbered(evidence.value[0])
@@ -31,50 +27,37 @@ class Answers:
         self.of_items = Segments(np.bincount(self.item, minlength=len(evidence)))
         self._evidence = evidence
 
-    def __len__(self) -> int:
-        """Count the answers."""
-        return len(self.item)
-
     def total(self, by_label: Floats) -> Floats:
-        """Sum values over each answer's sources."""
-        return totals(self._evidence.weighted(by_label), self.of_label, len(self))
+        """Sum values over each entry's sources."""
+        return totals(self._evidence.weighted(by_label), self.of_label, len(self.item))
+
+    def shares(self, by_label: Floats) -> Floats:
+        """Return each entry's share of its item's votes, given the weight of each label."""
+        votes = self.total(by_label)
+        shares: Floats = votes / self.of_items.sum(votes)[self.item]
+        return shares
 
     def from_labels(self, by_label: Floats) -> Floats:
-        """Return for each answer a value that all of its labels have."""
-        return by_label[first_places(self.of_label, len(self))]
+        """Return for each entry a value that all of its labels have."""
+        return by_label[first_places(self.of_label, len(self.item))]
 
-    def largest(self, by_answer: Floats) -> Floats:
+    def largest(self, by_entry: Floats) -> Floats:
         """Return the largest of each item's values, which are not negative."""
-        return largest(by_answer, self.item, len(self.of_items))
+        return largest(by_entry, self.item, len(self.of_items))
 
     def rest(self, probability: Floats) -> Floats:
         """Return the probability that each item leaves to the classes that nobody gave."""
         rest: Floats = np.maximum(1 - self.of_items.sum(probability), 0)
         return rest
 
-    def shares(self, weight: Floats) -> Floats:
-        """Scale weights to sum to 1 in each item."""
-        shares: Floats = weight / self.of_items.sum(weight)[self.item]
-        return shares
-
     def softmax(self, logit: Floats, logit_of_rest: Floats) -> Floats:
-        """Return the answers' probabilities, given the log weight of all other classes in each item."""
+        """Return the entries' probabilities, given also the log weight of all other classes in each item."""
         highest = logit_of_rest.copy()
         np.maximum.at(highest, self.item, logit)
         weight = np.exp(logit - highest[self.item])
         total = self.of_items.sum(weight) + np.exp(logit_of_rest - highest)
         probability: Floats = weight / total[self.item]
         return probability
-
-    def vote_shares(self) -> Floats:
-        """Return each answer's share of its item's votes."""
-        return self.shares(self.total(np.ones(len(self.of_label))))
-
-
-class _Weighed(NamedTuple):
-    logit: Floats  # (A,)
-    q: Floats  # (A,)
-    vote: Floats  # (A,) weighted by the odds of being right
 
 
 class ManyClasses(OneAccuracy):
@@ -84,35 +67,24 @@ class ManyClasses(OneAccuracy):
     sizes = Sizes(cells=1, value=1, table=1, share=2, balance=1, challenge=2, challenge_terms=CHALLENGE_TERMS, frame=1)
 
     def seed(self, evidence: Evidence) -> Floats:
-        """Give each class its share of the votes."""
-        answers = Answers(evidence)
-        return _shares(evidence, answers, answers.vote_shares())
-
-    def _weigh(self, evidence: Evidence, answers: Answers) -> _Weighed:
-        """Weigh each label by the log odds that it is right rather than this particular mistake."""
-        classes = evidence.balance[0]
-        unnamed = np.maximum(classes - answers.of_items.count, _FEWEST_UNNAMED)
-        logit = answers.total(evidence.table[0] + evidence.labels.spread(np.log(classes - 1)))
-        vote = answers.shares(answers.total(np.exp(evidence.table[0])))
-        return _Weighed(logit, answers.softmax(logit, np.log(unnamed)), vote)
+        given = GivenClasses(evidence)
+        return _right_and_wrong(evidence, given, given.shares(np.ones(len(given.of_label))))
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
-        """Anchor q to the weighted vote."""
-        answers = Answers(evidence)
-        _, q, vote = self._weigh(evidence, answers)
-        return ItemUpdate(_shares(evidence, answers, (1 - ANCHOR) * q + ANCHOR * vote), answers.largest(q * (1 - q)))
+        given = GivenClasses(evidence)
+        _, q, vote = _weigh(evidence, given)
+        anchored = (1 - ROBUST.anchor) * q + ROBUST.anchor * vote
+        return ItemUpdate(_right_and_wrong(evidence, given, anchored), given.largest(q * (1 - q)))
 
-    def probabilities(self, evidence: Evidence, answers: Answers) -> Probabilities:
-        """Share what q gives to the answers between them: tempered, and hedged with the weighted vote."""
-        logit, q, vote = self._weigh(evidence, answers)
-        temper = 1 / (1 + _TEMPER * (evidence.sources - 1))
-        no_rest = np.where(evidence.sources > 0, -np.inf, 0)
-        tempered = answers.softmax(logit * temper[answers.item], no_rest)
-        value = answers.of_items.sum(q)[answers.item] * ((1 - _HEDGE) * tempered + _HEDGE * vote)
-        return Probabilities(value, answers.largest(value * (1 - value)))
+    def probabilities(self, evidence: Evidence, given: GivenClasses) -> Probabilities:
+        """Share out what q leaves to the given classes: tempered, and hedged with the weighted vote."""
+        logit, q, vote = _weigh(evidence, given)
+        T, h = 1 / (1 + MANY_CLASSES.temper * (evidence.sources - 1)), MANY_CLASSES.hedge
+        tempered = given.softmax(logit * T[given.item], np.where(evidence.sources > 0, -np.inf, 0))
+        value = given.of_items.sum(q)[given.item] * ((1 - h) * tempered + h * vote)
+        return Probabilities(value, given.largest(value * (1 - value)))
 
     def balance(self, contexts: ContextInputs) -> Floats:
-        """Return the number of classes."""
         return contexts.frame
 
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
@@ -121,8 +93,16 @@ class ManyClasses(OneAccuracy):
         return drift
 
 
-def _shares(evidence: Evidence, answers: Answers, weight: Floats) -> Floats:
-    right = weight[answers.of_label]
-    is_checked = evidence.labels.spread(~evidence.lone)  # a lone label says nothing of its annotator's accuracy
-    shares: Floats = np.array([right, 1 - right]) * is_checked
+def _weigh(evidence: Evidence, given: GivenClasses) -> tuple[Floats, Floats, Floats]:
+    """Return each entry's log odds, its posterior q, and its share of the vote by θ / (1 − θ)."""
+    classes = evidence.balance[0]
+    not_given = np.maximum(classes - given.of_items.count, _FEWEST_NOT_GIVEN)
+    logit = given.total(evidence.table[0] + evidence.labels.spread(np.log(classes - 1)))
+    return logit, given.softmax(logit, np.log(not_given)), given.shares(np.exp(evidence.table[0]))
+
+
+def _right_and_wrong(evidence: Evidence, given: GivenClasses, probability: Floats) -> Floats:
+    """Return labels' shares, from the entries' probabilities. A lone label says nothing of its annotator's accuracy."""
+    right = probability[given.of_label]
+    shares: Floats = np.array([right, 1 - right]) * evidence.labels.spread(~evidence.lone)
     return shares

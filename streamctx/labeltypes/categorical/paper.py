@@ -1,16 +1,18 @@
 """The published model: mean-field variational Bayes, with the reflexive fit for challenge and trust.
 
-With `m` a true class, `n` a given class and ψ the digamma function:
+With `m` a true class, `l` a given class and ψ the digamma function:
 
-    α = Eξ + Eφ + 1        α' = α + N        A, A' = α, α' summed over n
-    E ln x = ψ(α') − ψ(A')                   q(z = m) ∝ exp(E ln v_m + Σ_labels E ln x_mn)
+    α = Eξ + Eφ + 1        α' = α + N        A, A' = α, α' summed over l
+    E ln x = ψ(α') − ψ(A')                   q(z = m) ∝ exp(E ln v_m + Σ_labels E ln x_ml)
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Floats
+from streamctx.core.columns.arrays import Floats, Ints
+from streamctx.inference.hierarchy.block import Block
+from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.inference.hierarchy.model import (
     ContextInputs,
     Evidence,
@@ -22,9 +24,21 @@ from streamctx.inference.hierarchy.model import (
     TrustRule,
 )
 from streamctx.inference.hierarchy.reflexive import GammaPrior, overshoot, plain_target
-from streamctx.labeltypes.categorical.few_classes import FewClasses, Probabilities, vote_shares
-from streamctx.labeltypes.categorical.probabilities import log_odds_range, one_hot, softmax, spread, with_first
+from streamctx.labeltypes.categorical.classes import Classes
+from streamctx.labeltypes.categorical.few_classes import FewClasses, vote_shares
+from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport
+from streamctx.labeltypes.categorical.gold.examples import Scores
+from streamctx.labeltypes.categorical.probabilities import (
+    Probabilities,
+    log_odds_range,
+    one_hot,
+    softmax,
+    steepest_slope,
+    with_first_class,
+)
+from streamctx.labeltypes.categorical.report import GoldScorer
 
+# The paper's rates for the Gamma priors of challenge and trust, on the diagonal and off it. Their shape is 1.
 RATE_RIGHT = 0.2
 RATE_WRONG = 0.5
 
@@ -43,15 +57,12 @@ class CellTrust(TrustRule):
         return [f"={true}" if true == given else repr((true, given)) for true in classes for given in classes]
 
     def prior(self, key: str) -> Sequence[float]:
-        """Return the prior mean."""
         return (1 / (RATE_RIGHT if key.startswith("=") else RATE_WRONG),)
 
     def target(self, prior: Floats, sums: Floats) -> Floats:
-        """Take one step of the reflexive fit."""
         return plain_target(GammaPrior(1, prior), sums[0], sums[1])
 
     def step(self, prior: Floats, sums: Floats, trust: Floats, velocity: Floats) -> Step:
-        """Overshoot the target."""
         return overshoot(trust, self.target(prior, sums), velocity)
 
     def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
@@ -84,33 +95,26 @@ class Paper(FewClasses):
         return np.where(evidence.has_gold, one_hot(evidence.gold[0], self.classes), q * (evidence.sources > 0))
 
     def seed(self, evidence: Evidence) -> Floats:
-        """Give each class its share of the votes."""
         return self._pinned(evidence, vote_shares(evidence))
 
     def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
         """Return q(z). The model takes errors to be independent."""
-        q = softmax(with_first(evidence.balance + evidence.total(evidence.table)))
-        return Probabilities(q, spread(q) * ~evidence.has_gold)
+        q = softmax(with_first_class(evidence.balance + evidence.total(evidence.table)))
+        return Probabilities(q, steepest_slope(q) * ~evidence.has_gold)
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
-        """Return q(z)."""
         q, sensitivity = self.probabilities(evidence, 0)
         return ItemUpdate(self._pinned(evidence, q), sensitivity)
 
-    def _prior(self, pairs: PairInputs) -> Floats:
-        """Return α."""
+    def confusion_prior(self, pairs: PairInputs) -> Floats:
         prior: Floats = pairs.challenge + pairs.trust[0] + 1
         return prior.reshape(pairs.statistics.shape)
 
-    def confusion(self, pairs: PairInputs) -> Floats:
-        """Return α'."""
-        return self._prior(pairs) + pairs.statistics
-
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
         """Return E ln x against the first true class's, and each pair's gains and costs."""
-        prior, posterior = self._prior(pairs), self.confusion(pairs)
+        prior, posterior = self.confusion_prior(pairs), self.confusion(pairs)
         of_cell, of_row = _digamma(posterior), _digamma(posterior.sum(axis=1))
-        expertise = of_cell - of_row[:, None]
+        expertise = of_cell - of_row[:, None]  # E ln x
         gains = (of_cell - _digamma(prior)).reshape(pairs.challenge.shape)
         costs = (of_row - _digamma(prior.sum(axis=1))).repeat(self.classes, axis=0)
         return PairUpdate(
@@ -120,16 +124,13 @@ class Paper(FewClasses):
         )
 
     def first_challenge(self, frame: Floats) -> Floats:
-        """Return the prior mean of ξ."""
         return np.tile(self._challenge_prior.mean, frame.shape[1])
 
     def challenge_target(self, contexts: ContextInputs) -> Floats:
-        """Return Eξ."""
         gains, costs = np.split(contexts.pair_sums, 2)
         return plain_target(self._challenge_prior, gains, costs)
 
     def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
-        """Overshoot the target."""
         return overshoot(contexts.challenge, self.challenge_target(contexts), velocity)
 
     def balance(self, contexts: ContextInputs) -> Floats:
@@ -139,8 +140,31 @@ class Paper(FewClasses):
         return log_odds
 
     def table_drift(self, old: Floats, new: Floats) -> Floats:
-        """Return the largest change of log odds between two classes."""
         return log_odds_range(new - old)
+
+
+class PaperReport(FewClassesReport):
+    """The published model fits the gold itself, so it needs no gold layer, and its statistics describe its pairs."""
+
+    def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer) -> None:
+        super().__init__(block, domains, gold)
+        self.uses_gold_layer = False
+
+    def reported_inputs(self, pairs: Ints) -> PairInputs:
+        return self.block.pair_inputs(pairs)
+
+    def gold_scores(self, items: Ints) -> Scores:
+        """Score each item as if its own gold had never been given."""
+        return self.examples(items).scores(self.without_gold(items).T.ravel())
+
+    def without_gold(self, items: Ints) -> Floats:
+        """Take each gold item's own gold out of the fit."""
+        probabilities = np.array(super().without_gold(items))
+        at = np.flatnonzero(self.block.items.has_gold[items] & (self.block.items.count[items] > 0))
+        evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(items[at]))
+        if len(at):
+            probabilities[:, at] = np.hstack([self.model.probabilities(evidence, 0).value for evidence in evidences])
+        return probabilities
 
 
 def _digamma(values: Floats) -> Floats:

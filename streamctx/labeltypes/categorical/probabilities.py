@@ -1,14 +1,13 @@
 """Arithmetic on probabilities of classes, which run along the first axis."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints
 
 TIE = 2e-3
 """Classes this close in probability are tied. A fit to the default tolerance cannot tell them apart."""
-
-ANCHOR = 0.35
-"""The part of an item's weight that follows its weighted vote, so that the fit cannot drift away from the labels."""
 
 FLOOR = 1e-6
 """The least probability that a model publishes, or is scored on."""
@@ -17,6 +16,13 @@ TINY = 1e-30
 """Stands in for a divisor of 0, where what is divided is 0 too."""
 
 _LARGEST_LOG_ODDS = 80.0  # their exponential fits in single precision
+
+
+class Probabilities(NamedTuple):
+    """What a model would publish of `n` items if there were no gold."""
+
+    value: Floats  # (classes, n); with many classes, one for each class given to each item
+    sensitivity: Floats  # (n,) as in `ItemUpdate`
 
 
 def softmax(logits: Floats) -> Floats:
@@ -31,17 +37,17 @@ def softmax(logits: Floats) -> Floats:
     return weights
 
 
-def first_of_tied(belief: Floats) -> Ints:
+def first_of_tied(probabilities: Floats) -> Ints:
     """Return the likeliest class, and of tied ones the first, so that it does not depend on arrival order."""
-    tied = belief >= belief.max(axis=0) - TIE
-    top = np.zeros(belief.shape[1], np.intp)
-    for place in range(len(belief) - 1, -1, -1):  # argmax is slow across a few long rows
+    tied = probabilities >= probabilities.max(axis=0) - TIE
+    top = np.zeros(tied.shape[1], np.intp)
+    for place in range(len(tied) - 1, -1, -1):  # argmax is slow across a few long rows
         np.putmask(top, tied[place], place)
     return top
 
 
-def with_first(log_odds: Floats) -> Floats:
-    """Put back the first class, against which the other classes' log odds are taken."""
+def with_first_class(log_odds: Floats) -> Floats:
+    """Prepend a row of zeros for the first class, against which the other classes' log odds are taken."""
     return np.concatenate([np.zeros_like(log_odds[:1]), log_odds])
 
 
@@ -54,7 +60,7 @@ def log_odds_range(log_odds: Floats) -> Floats:
     return widest
 
 
-def spread(probabilities: Floats) -> Floats:
+def steepest_slope(probabilities: Floats) -> Floats:
     """Bound the change of any probability for a unit change of log odds."""
     bound: Floats = (probabilities * (1 - probabilities)).max(axis=0)
     return bound

@@ -9,8 +9,6 @@ fitted slope (Angelopoulos et al. 2023). Over the `N` items that the sample stan
 That holds however wrong the fit is, since it never sees the gold. Items with other gold count as known.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats
@@ -22,42 +20,34 @@ _UNSEEN_ERROR = 0.5  # a sample in which the fit made no mistake does not show t
 _NORMAL_QUANTILE = 1.645
 
 
-class RateInputs(NamedTuple):
-    """The `n` items of some contexts, and `K` of their classes."""
+def rates(contexts: Segments, probabilities: Floats, has_gold: Bools, is_sampled: Bools) -> tuple[Floats, Bools]:
+    """Return the mean, low and high of each class, (3, K, contexts), and whether a sample corrected each context's.
 
-    contexts: Segments
-    believed: Floats  # (K, n) as published, so 0 or 1 on gold
-    predicted: Floats  # (K, n) without any gold; all 0 for an item with no labels
-    has_gold: Bools  # (n,)
-    is_sampled: Bools  # (n,)
-
-
-def rates(inputs: RateInputs) -> Floats:
-    """Return the mean, low and high of each class in each context: (3, K, contexts)."""
-    estimates = _uncorrected(inputs.contexts, inputs.believed)
-    has_sample = inputs.contexts.sum(inputs.is_sampled.astype(float)) > 0
+    `probabilities`, of shape (2, K, items), are those published and those that the items would have with no gold.
+    """
+    estimates = _uncorrected(contexts, probabilities[0])
+    has_sample = contexts.sum(is_sampled.astype(float)) > 0
     if has_sample.any():
-        at = inputs.contexts.spread(has_sample)
-        columns: list[Any] = [column[..., at] for column in inputs[1:]]
-        estimates[..., has_sample] = _corrected(RateInputs(Segments(inputs.contexts.count[has_sample]), *columns))
-    return estimates
+        at, sampled = contexts.spread(has_sample), Segments(contexts.count[has_sample])
+        estimates[..., has_sample] = _corrected(sampled, probabilities[..., at], has_gold[at], is_sampled[at])
+    return estimates, has_sample
 
 
-def _uncorrected(contexts: Segments, believed: Floats) -> Floats:
+def _uncorrected(contexts: Segments, published: Floats) -> Floats:
     """Give the mean probability, and a range in which all the doubt goes one way. Nothing shows that it holds."""
     items = np.maximum(contexts.count, 1)
-    is_likely = believed > 0.5
-    mean = contexts.sum(believed) / items
-    noise = _NORMAL_QUANTILE * np.sqrt(contexts.sum(np.maximum(believed * (1 - believed), 0))) / items
-    low = contexts.sum(np.where(is_likely, believed, 0)) / items - noise
-    high = contexts.sum(np.where(is_likely, 1, believed)) / items + noise
+    is_likely = published > 0.5
+    mean = contexts.sum(published) / items
+    noise = _NORMAL_QUANTILE * np.sqrt(contexts.sum(np.maximum(published * (1 - published), 0))) / items
+    low = contexts.sum(np.where(is_likely, published, 0)) / items - noise
+    high = contexts.sum(np.where(is_likely, 1, published)) / items + noise
     return np.clip([mean, low, high], 0, 1)
 
 
-def _corrected(inputs: RateInputs) -> Floats:
-    contexts, truth, predicted = inputs.contexts, inputs.believed, inputs.predicted
-    sample = inputs.is_sampled.astype(float)
-    population = (inputs.is_sampled | ~inputs.has_gold).astype(float)
+def _corrected(contexts: Segments, probabilities: Floats, has_gold: Bools, is_sampled: Bools) -> Floats:
+    truth, predicted = probabilities  # what is published of a gold item is its truth
+    sample = is_sampled.astype(float)
+    population = (is_sampled | ~has_gold).astype(float)
     n, N = contexts.sum(sample), contexts.sum(population)
     mean_truth, mean_predicted = contexts.sum(sample * truth) / n, contexts.sum(sample * predicted) / n
     x, y = sample * (predicted - contexts.spread(mean_predicted)), sample * (truth - contexts.spread(mean_truth))
@@ -67,8 +57,9 @@ def _corrected(inputs: RateInputs) -> Floats:
     squares = contexts.sum((y - contexts.spread(slope) * x) ** 2) + _UNSEEN_ERROR
     variance = np.maximum(1 - n / N, 1e-9) * squares / np.maximum(n - 1, 1) / n
     smoothed = (n * rate + 0.5) / (n + 1)
-    worth = smoothed * (1 - smoothed) / variance  # the size of a plain sample that would be as exact
-    low, high = beta_interval((rate * worth + 0.5).ravel(), ((1 - rate) * worth + 0.5).ravel()).reshape(2, *rate.shape)
+    effective_size = smoothed * (1 - smoothed) / variance  # of a plain sample that would be as exact
+    beta = np.array([rate, 1 - rate]) * effective_size + 0.5
+    low, high = beta_interval(*beta.reshape(2, -1)).reshape(beta.shape)
 
     seen = n * mean_truth
     counts = np.clip(N * np.array([rate, np.minimum(low, rate), np.maximum(high, rate)]), seen, seen + N - n)

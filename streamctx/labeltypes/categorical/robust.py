@@ -1,17 +1,17 @@
 """The default model: the published hierarchy, made safe on sparse data and honest about correlated errors.
 
-With `m` a true class and `l` a given class:
+With `m` a true class, `l` a given class, and `e_ml` the share of wrong evidence that a cell gets, 1 / (K − 1):
 
-    α_ml = ξ_ml + (φ_right if m = l else φ_wrong / (K − 1))        N_ml = Σ_labels w_m [label = l]
-    x_ml = (α_ml + N_ml) / Σ_l (α_ml + N_ml)                       θ = a pair's accuracy over all classes
-    q = softmax(0.8 ln v + Σ_labels ln x_·label)                   w = 0.65 q + 0.35 (the vote, weighted by θ / (1 − θ))
+    α_ml = ξ_ml + (φ_right if m = l else e_ml φ_wrong)       N_ml = Σ_labels w_m [label = l]
+    x_ml = (α_ml + N_ml) / Σ_l (α_ml + N_ml)                 θ = a pair's accuracy over all classes
+    q = softmax(balance_power ln v + Σ_labels ln x_·label)   w = (1 − anchor) q + anchor (the vote, by θ / (1 − θ))
 
 Every item weighs the same, however many labels it has, so it does not matter how they were handed out. What is
-published is tempered and hedged by ρ, the correlation of errors within the context's items. None of that feeds back
-into the fit, and neither does gold.
+published is tempered and hedged by ρ, the correlation of errors within the context's items. Neither ρ nor gold feeds
+back into the fit.
 """
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,46 +20,45 @@ from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes, Step
 from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
 from streamctx.inference.hierarchy.tied import CHALLENGE_SHAPE, PRIOR, Gain, TiedTrust, gain, row_sums
-from streamctx.labeltypes.categorical.few_classes import FewClasses, Probabilities, diagonal_of, vote_shares
-from streamctx.labeltypes.categorical.one_class import OneClassSources, long_runs, one_class_sources, take_census
-from streamctx.labeltypes.categorical.probabilities import ANCHOR, TINY, log_odds_range, softmax, spread, with_first
-
-BALANCE_POWER = 0.8  # below 1, so that the class balance cannot feed on the items that it decided itself
-TEMPER = 4.0  # n labels count as n / (1 + TEMPER ρ n)
-HEDGE = 6.0  # simpler models get the share HEDGE ρ √(2/K): where errors are correlated, agreement overstates skill
-MOST_SOURCES = 7.0  # that an item counts as in a capped fit; with more, its labels would hold it to its first guess
+from streamctx.labeltypes.categorical import one_class
+from streamctx.labeltypes.categorical.constants import ROBUST
+from streamctx.labeltypes.categorical.few_classes import FewClasses, vote_shares
+from streamctx.labeltypes.categorical.probabilities import (
+    TINY,
+    Probabilities,
+    log_odds_range,
+    softmax,
+    steepest_slope,
+    with_first_class,
+)
 
 ACCURACY = -2
-"""The row of a table that holds the log odds of θ. Those before it hold ln x, against the first true class's."""
+"""The row of a table that holds the log odds of θ. The rows before it hold ln x, against the first true class's."""
 ORDINARY = -1
 """The row of a table that says how far the pair is an ordinary annotator, and not a one-class source."""
 
 _ORDINARY_LOG_ODDS = 4.0  # about the most that the class balance, which an ordinary label brings in, can add
 _SHARE_SENSITIVITY = 0.25  # a share reaches probabilities only through sums over many items, so it may lag more
-_ANCHOR_SENSITIVITY = 0.2  # its anchor moves even where q is certain
+_ANCHOR_SENSITIVITY = 0.2  # an item's anchor moves even where q is certain
 _FINEST_IN_SINGLE_PRECISION = 1e-4  # tolerance
 
 
 class Logits(NamedTuple):
-    """What items' labels say of their classes."""
+    """The unnormalised log probabilities of `n` items' classes."""
 
-    weight: Floats  # (n,) 0 for an item that only one-class sources spoke on: it is not a draw from the class balance
+    weight: Floats  # (n,) 0 for an item that only one-class sources voted on: it is not a draw from the class balance
     prior: Floats  # (K, n)
     posterior: Floats  # (K, n)
 
 
 class Robust(FewClasses):
-    """A share is `w`, and a pair's detail is the diagonal of `x`.
-
-    A pair's challenge terms are its `Gain` by cell and by true class, and its *pull*: the log odds that it adds as a
-    one-class source, over its checked labels.
-    """
+    """An item's share is `w`. A pair's detail is the diagonal of `x`, and its challenge terms are its `Gain`s."""
 
     trust_rule = TiedTrust()
+    is_capped: ClassVar[bool] = False  # whether the fit counts an item as `ROBUST.most_sources` at most
 
-    def __init__(self, classes: int, tolerance: float, *, is_capped: bool = False) -> None:
+    def __init__(self, classes: int, tolerance: float) -> None:
         super().__init__(classes)
-        self._is_capped = is_capped
         self.name = f"robust-{classes}"
         self.float_type = np.float32 if tolerance >= _FINEST_IN_SINGLE_PRECISION else np.float64
         self.sizes = Sizes(
@@ -69,164 +68,151 @@ class Robust(FewClasses):
             share=classes,
             balance=classes - 1,
             challenge=classes**2,
-            challenge_terms=2 * classes**2 + 3 * classes,
+            challenge_terms=2 * classes**2 + 2 * classes,
             detail=classes,
             census=2 * classes + 1,
         )
-        # The wrong classes share their evidence, so it scales with K.
-        scale = np.where(self.diagonal, 1, 1 / (classes - 1))
-        self._challenge_prior = GammaPrior(CHALLENGE_SHAPE * scale, np.where(self.diagonal, *PRIOR) * scale)
+        errors = self._error_shares()
+        # Each cell's share of φ_right and of φ_wrong: (2, K²).
+        self._trust_shares = np.array([np.eye(classes), errors], self.float_type).reshape(2, -1)
+        shape = CHALLENGE_SHAPE * np.where(self.diagonal, 1, 1 / (classes - 1))
+        self._challenge_prior = GammaPrior(shape, np.where(self.diagonal, PRIOR[0], PRIOR[1] * errors.T[:, :, None]))
+
+    def _error_shares(self) -> Floats:
+        """Return `e`, of shape (true class, given class). Its diagonal is 0, and its rows sum to 1."""
+        return (1 - np.eye(self.classes)) / (self.classes - 1)
 
     def seed(self, evidence: Evidence) -> Floats:
-        """Give each class its share of the votes. A lone label is as good as the prior says."""
+        """Give each class its share of the votes. A lone label is only as likely to be right as the prior says."""
         shares = vote_shares(evidence)
         right, wrong = PRIOR[:, 0] / PRIOR.sum()
         of_lone_label = right * shares + wrong * (1 - shares) / (self.classes - 1)
         return np.where(evidence.sources == 1, of_lone_label, shares)
+
+    def hard_labels(self, evidence: Evidence) -> Evidence:
+        """Return the evidence of the labels that name one class, in the form that `logits` reads."""
+        return evidence
 
     def logits(self, evidence: Evidence) -> Logits:
         """Weigh labels by their pairs' confusion matrices."""
         ordinary = evidence.table[ORDINARY]
         weight = np.minimum(evidence.sources if ordinary.min(initial=1) == 1 else evidence.total(ordinary), 1)
         prior = weight * evidence.balance
-        return Logits(weight, with_first(prior), with_first(prior + evidence.total(evidence.table[:ACCURACY])))
+        posterior = prior + evidence.total(evidence.table[:ACCURACY])
+        return Logits(weight, with_first_class(prior), with_first_class(posterior))
 
-    def _logit_by_accuracy(self, evidence: Evidence) -> Floats:
-        """Weigh labels by θ alone."""
+    def _logits_by_accuracy(self, evidence: Evidence) -> Floats:
+        """Weigh labels by θ alone, as the one-coin model does."""
         return evidence.total_by_cell(evidence.table[ACCURACY] + float(np.log(self.classes - 1)))
 
-    def _weighted_votes(self, evidence: Evidence) -> Floats:
-        """Count each label as the odds θ / (1 − θ)."""
-        return evidence.total_by_cell(np.exp(evidence.table[ACCURACY]))
+    def _spill(self, votes: Floats, evidence: Evidence) -> Floats:
+        """Pass a part of each class's votes to its neighbours. Unordered classes have none."""
+        return votes
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
-        """Return `w`."""
         logits = self.logits(evidence)
-        temper = MOST_SOURCES / np.maximum(evidence.sources, MOST_SOURCES) if self._is_capped else None
-        q = softmax(logits.posterior if temper is None else temper * logits.posterior)
-        anchor = self._weighted_votes(evidence)
-        anchor /= np.maximum(anchor.sum(axis=0), TINY)
+        if self.is_capped:
+            q = softmax(logits.posterior * (ROBUST.most_sources / np.maximum(evidence.sources, ROBUST.most_sources)))
+        else:
+            q = softmax(logits.posterior)
+        vote = self._spill(evidence.total_by_cell(np.exp(evidence.table[ACCURACY])), evidence)
+        vote /= np.maximum(vote.sum(axis=0), TINY)
         if evidence.lone.any():  # a vote of one would confirm its annotator
-            anchor = np.where(evidence.lone, softmax(logits.prior + self._logit_by_accuracy(evidence)), anchor)
-        weights = logits.weight * ((1 - ANCHOR) * q + ANCHOR * anchor)
-        return ItemUpdate(weights, _SHARE_SENSITIVITY * np.maximum(spread(q), _ANCHOR_SENSITIVITY * spread(anchor)))
+            vote = np.where(evidence.lone, softmax(logits.prior + self._logits_by_accuracy(evidence)), vote)
+        w = logits.weight * ((1 - ROBUST.anchor) * q + ROBUST.anchor * vote)
+        slope = np.maximum(steepest_slope(q), _ANCHOR_SENSITIVITY * steepest_slope(vote))
+        return ItemUpdate(w, _SHARE_SENSITIVITY * slope)
 
     def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
-        """Temper q, and hedge it with two simpler models."""
-        k, sources = self.classes, evidence.sources
-        temper = 1 / (1 + TEMPER * correlation * sources)
-        hedge = np.minimum(HEDGE * (2 / k) ** 0.5 * correlation, 1) * ~evidence.lone
-        by_matrix = softmax(temper * self.logits(evidence).posterior)
-        by_accuracy = softmax(temper * self._logit_by_accuracy(evidence))
-        value = (1 - hedge) * ((1 - hedge) * by_matrix + hedge * by_accuracy) + hedge * self._by_vote(evidence)
-        sensitivity = temper * (1 - hedge) * ((1 - hedge) * spread(by_matrix) + hedge * spread(by_accuracy))
-        return Probabilities(value, sensitivity)
+        """Temper q, and hedge it with the one-coin model and the smoothed vote."""
+        k, n = self.classes, evidence.sources
+        T = 1 / (1 + ROBUST.temper * correlation * n)
+        h = np.minimum(ROBUST.hedge * (2 / k) ** 0.5 * correlation, 1) * ~evidence.lone
+        full = softmax(T * self.logits(evidence).posterior)
+        coin = softmax(T * self._logits_by_accuracy(evidence))
+        vote = self._spill((evidence.votes + 1 / k) / (n + 1), evidence)
+        value = (1 - h) * ((1 - h) * full + h * coin) + h * vote
+        return Probabilities(value, T * (1 - h) * ((1 - h) * steepest_slope(full) + h * steepest_slope(coin)))
 
-    def _by_vote(self, evidence: Evidence) -> Floats:
-        """Return the shares of the votes, with one more vote shared out evenly."""
-        smoothed: Floats = (evidence.votes + 1 / self.classes) / (evidence.sources + 1)
-        return smoothed
-
-    def _prior(self, pairs: PairInputs) -> Floats:
-        """Return α."""
-        k = self.classes
+    def confusion_prior(self, pairs: PairInputs) -> Floats:
         right, wrong = pairs.trust[:, 0]
-        prior: Floats = pairs.challenge + wrong / (k - 1)
-        prior[:: k + 1] = pairs.challenge[:: k + 1] + right
-        return prior.reshape(k, k, -1)
-
-    def confusion(self, pairs: PairInputs) -> Floats:
-        """Return α + N."""
-        return self._prior(pairs) + pairs.statistics
+        prior: Floats = wrong * self._trust_shares[1, :, None]
+        prior += pairs.challenge
+        prior[:: self.classes + 1] += right
+        return prior.reshape(self.classes, self.classes, -1)
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        """Return pairs' tables and terms."""
-        k, prior, counts = self.classes, self._prior(pairs), pairs.statistics
+        k, prior, counts = self.classes, self.confusion_prior(pairs), pairs.statistics
         row_prior, row_counts = prior.sum(axis=1), counts.sum(axis=1)
-        confusion = prior + counts
-        confusion /= (row_prior + row_counts)[:, None]
-        right = (diagonal_of(prior) / k + diagonal_of(counts)).sum(axis=0)
+        x = prior + counts
+        x /= (row_prior + row_counts)[:, None]
+        right = (_diagonal(prior) / k + _diagonal(counts)).sum(axis=0)
         right_or_wrong = (row_prior / k + row_counts).sum(axis=0)
 
         table = np.empty((k + 1, *counts.shape[1:]), counts.dtype)
-        np.log(np.divide(confusion[1:], confusion[0], out=table[:ACCURACY]), out=table[:ACCURACY])
+        np.log(np.divide(x[1:], x[0], out=table[:ACCURACY]), out=table[:ACCURACY])
         table[ACCURACY] = np.log(right / (right_or_wrong - right))
         table[ORDINARY] = 1
+        if sources := one_class.one_class_sources(pairs):
+            self._weigh_one_class_sources(table, sources)
+
         terms = np.empty((self.sizes.challenge_terms, counts.shape[-1]), counts.dtype)
-        of_cells, of_rows, pull = self._parts(terms)
-        pull[:] = 0
-        if rules := one_class_sources(pairs):
-            self._make_rules(table, rules)
-            pull[rules.given, rules.pairs] = rules.certainty * rules.log_odds * rules.checked
+        of_cells, of_rows = self._split_terms(terms)
+        gain(prior, counts, out=of_cells)
+        gain(row_prior, row_counts, out=of_rows)
+        # By the chain rule, a cell's share of φ enters its gain once, and the gain's derivative twice.
+        shares = np.array([self._trust_shares, self._trust_shares**2])
+        trust_gains = Gain(*np.einsum("gtc,gcn->gtn", shares, of_cells.reshape(2, k * k, -1)))
+        trust_terms = TiedTrust.terms_of(pairs.trust[:, 0], trust_gains, Gain(*of_rows.sum(axis=1)))
+        return PairUpdate(table, terms, trust_terms, _diagonal(x))
 
-        gains, costs = gain(prior, counts, of_cells), gain(row_prior, row_counts, of_rows)
-        return PairUpdate(table, terms, self._trust_terms(pairs, gains, costs), diagonal_of(confusion))
-
-    def _parts(self, terms: Floats) -> tuple[Floats, Floats, Floats]:
-        """View challenge terms as gains by cell (2, K, K, n), gains by true class (2, K, n) and pulls (K, n)."""
+    def _split_terms(self, terms: Floats) -> tuple[Floats, Floats]:
+        """View challenge terms as a `Gain` by cell, (2, K, K, n), and a `Gain` by true class, (2, K, n)."""
         k = self.classes
-        return terms[: 2 * k * k].reshape(2, k, k, -1), terms[2 * k * k : -k].reshape(2, k, -1), terms[-k:]
+        return terms[: 2 * k * k].reshape(2, k, k, -1), terms[2 * k * k :].reshape(2, k, -1)
 
-    def _trust_terms(self, pairs: PairInputs, gains: Gain, costs: Gain) -> Floats:
-        """Tie the cells together. Each wrong cell has 1 / (K − 1) of φ_wrong, which enters the fall twice."""
-
-        def tied(by_cell: Floats, divisor: int) -> Floats:
-            right = diagonal_of(by_cell).sum(axis=0)
-            return np.array([right, (by_cell.sum(axis=(0, 1)) - right) / divisor])
-
-        wrong_cells = self.classes - 1
-        tied_gains = Gain(tied(gains.value, wrong_cells), tied(gains.fall, wrong_cells**2))
-        return TiedTrust.terms_of(pairs.trust[:, 0], tied_gains, Gain(*(part.sum(axis=0) for part in costs)))
-
-    def _make_rules(self, table: Floats, rules: OneClassSources) -> None:
-        """Move the tables of one-class sources toward λ for their class, as far as it is certain what they are."""
-        against_first = self.diagonal[1:, rules.given, 0].astype(float) - (rules.given == 0)
-        as_rule = np.zeros((len(table), len(rules.pairs)))
-        as_rule[:ACCURACY] = rules.log_odds * against_first
-        as_rule[ACCURACY] = rules.log_odds - np.log(self.classes - 1)
-        cells = slice(None), rules.given, rules.pairs
-        table[cells] += rules.certainty * (as_rule - table[cells])
-
-    def first_challenge(self, frame: Floats) -> Floats:
-        """Return the prior mean of ξ."""
-        return np.tile(self._challenge_prior.mean.reshape(-1, 1), frame.shape[1])
+    def _weigh_one_class_sources(self, table: Floats, sources: one_class.OneClassSources) -> None:
+        """Move the sources' tables toward λ for their class, as far as it is certain that they give no other."""
+        against_first = self.diagonal[1:, sources.given, 0].astype(float) - (sources.given == 0)
+        target = np.zeros((len(table), len(sources.pairs)))
+        target[:ACCURACY] = sources.log_odds * against_first
+        target[ACCURACY] = sources.log_odds - np.log(self.classes - 1)
+        cells = slice(None), sources.given, sources.pairs
+        table[cells] += sources.certainty * (target - table[cells])
 
     def _by_given(self, flat: Floats) -> Floats:
-        """Turn matrices of shape (K², n) so that their rows run along the first axis, as `RowSums` has them."""
+        """Reshape matrices of shape (K², n) to (given class, true class, n), as the reflexive fit takes them."""
         return flat.reshape(self.classes, self.classes, -1).swapaxes(0, 1)
 
     def _flat(self, by_given: Floats) -> Floats:
         return by_given.swapaxes(0, 1).reshape(self.classes**2, -1)
 
     def _row_sums(self, contexts: ContextInputs) -> RowSums:
-        of_cells, of_rows, _ = self._parts(contexts.pair_sums)
+        of_cells, of_rows = self._split_terms(contexts.pair_sums)
         return row_sums(self._by_given(contexts.challenge), Gain(*of_cells.swapaxes(1, 2)), Gain(*of_rows))
 
+    def first_challenge(self, frame: Floats) -> Floats:
+        return np.tile(self._flat(self._challenge_prior.mean), frame.shape[1])
+
     def challenge_target(self, contexts: ContextInputs) -> Floats:
-        """Take one plain step of the reflexive fit."""
         sums = self._row_sums(contexts)
         return self._flat(plain_target(self._challenge_prior, sums.gains, sums.costs))
 
     def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
-        """Take a Newton step."""
         sums, challenge = self._row_sums(contexts), self._by_given(contexts.challenge)
         step = newton_step(self._challenge_prior, sums, challenge, self._by_given(velocity))
         return Step(self._flat(step.value), self._flat(step.velocity), step.drift)
 
     def census(self, contexts: ContextInputs) -> Floats:
-        """Return what one-class sources read."""
-        return take_census(contexts)
+        return one_class.class_statistics(contexts)
 
     def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
-        """Tell which pairs are one-class sources."""
-        reads = np.zeros(given.shape[1], bool)
-        reads[long_runs(given, runs, census)[0]] = True
-        return reads
+        is_one_class = np.zeros(given.shape[1], bool)
+        is_one_class[one_class.long_runs(given, runs, census)[0]] = True
+        return is_one_class
 
     def balance(self, contexts: ContextInputs) -> Floats:
-        """Return the tempered ln v against the first class's, for an item on which one-class sources are silent."""
-        usual_pull = contexts.pair_sums[-self.classes :] / np.maximum(contexts.item_sums.sum(axis=0), 1)
-        logs = BALANCE_POWER * np.log(1 + contexts.item_sums) - usual_pull
+        logs = ROBUST.balance_power * np.log(1 + contexts.item_sums)
         log_odds: Floats = logs[1:] - logs[0]
         return log_odds
 
@@ -236,3 +222,8 @@ class Robust(FewClasses):
         of_label = np.maximum(log_odds_range(change[:ACCURACY]), np.abs(change[ACCURACY]))
         drift: Floats = of_label + _ORDINARY_LOG_ODDS * np.abs(change[ORDINARY])
         return drift
+
+
+def _diagonal(matrices: Floats) -> Floats:
+    """Return the diagonals of matrices of shape (K, K, n)."""
+    return matrices.diagonal().T

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 
 class Named(NamedTuple):
-    """The term of a label that gives probabilities."""
+    """The classes to which a label gives probabilities: the part of it that bears on its context's domain."""
 
     spellings: tuple[str, ...]
     is_prediction: bool
 
 
 class Soft(NamedTuple):
-    """The reading of such a label."""
+    """A parsed soft label or prediction."""
 
     named: Named
     probabilities: tuple[float, ...]  # of each spelling; their sum is near 1

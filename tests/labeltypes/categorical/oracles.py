@@ -94,12 +94,11 @@ def robust(labels, classes, sweeps, ordered=False):
             temper = min(7 / len(said), 1) if ordered else 1
             w[c, i] = 0.65 * softmax(temper * logit[c, i]) + 0.35 * vote / vote.sum()
 
-    sums, silent, overruled = defaultdict(float), defaultdict(float), defaultdict(list)
+    sums, overruled = defaultdict(float), defaultdict(list)
     for (c, i), said in by_item.items():
         n, e = len(said), np.array([eye[given] - np.diag(x[c, j]) for j, given in said])
         e1, e2 = e.sum(0), (e**2).sum(0)
         overruled[c] += [1 - softmax(logit[c, i])[given] for _, given in said]
-        silent[c] += (1 - 1 / n) * (n < 4)
         sums[c] += (
             np.array([n + 0 * e1, e1, (e1**2 - e2) / max(n - 1, 1), e2]) @ softmax(logit[c, i]) * max(n - 3, 0) / n
         )
@@ -108,7 +107,6 @@ def robust(labels, classes, sweeps, ordered=False):
         labels_seen, first, cross, square = sums[c]
         rho = max(
             (cross - first**2 / labels_seen + 1.5) / (square - first**2 / labels_seen + 30),
-            0.05 * silent[c] / (v[c].sum() - k),
             0.35 * np.mean(overruled[c]) ** 2,
         )
         n = len(said)
@@ -169,7 +167,7 @@ def gold_layer(fitted, said, gold):
     """
     items, k, annotators = said.shape
     features = np.concatenate([np.log(fitted)[..., None], np.tile(np.eye(k), (items, 1, 1)), said], axis=2)
-    variance = np.array([2 * 0.1, *[2 * 0.15] * k, *[0.15] * annotators])  # a context's terms and its crowd's add up
+    variance = np.array([0.2, *[2 * 0.15] * k, *[0.15] * annotators])  # a context's biases and its crowd's add up
     known, answers = list(gold), list(gold.values())
 
     def loss(terms):
@@ -178,7 +176,7 @@ def gold_layer(fitted, said, gold):
 
     terms = minimize(loss, np.zeros(len(variance))).x
     doubt = np.maximum(1 - fitted.max(axis=1), 0.02)
-    alike = np.minimum(len(known), ((doubt[:, None] / doubt[known]) ** 2).sum(axis=1))
+    alike = ((doubt[:, None] / doubt[known]) ** 2).sum(axis=1)
     return softmax(np.log(fitted) + (alike / (alike + 5))[:, None] * (features @ terms), axis=1)
 
 
@@ -220,8 +218,8 @@ def pooled(messages, classes, sweeps):
         for (c, i), said in by_item.items():
             q = softmax((1 - tau[c]) * 0.8 * np.log(v[c]) + sum(np.log(x[c, j][:, n]) for j, n in said))
             vote, prior = sum(eye[n] * odds[c, j] for j, n in said), softmax(tau[c] * predicted[c, i])
-            share[c, i] = softmax(np.log((0.65 * q + 0.35 * vote / vote.sum()) * prior))
-            slope[c] += (share[c, i] - prior) @ predicted[c, i]
+            share[c, i] = 0.65 * q + 0.35 * vote / vote.sum()
+            slope[c] += (softmax(np.log(share[c, i] * prior)) - prior) @ predicted[c, i]
             for j, u in soft[c, i].items():
                 others = [other for other in soft[c, i] if other != j]
                 pairs[c, j].append((u, np.average([soft[c, i][o] for o in others], 0, [voice[c, o] for o in others])))

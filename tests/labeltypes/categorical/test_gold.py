@@ -4,7 +4,7 @@ import pytest
 from streamctx.engine import Engine
 from tests.labeltypes.categorical import oracles
 from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results
-from tests.support.panels import judges_with_copies
+from tests.support.panels import Panel, judges_with_copies
 
 
 @pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", *map(str, range(100))]], ids=["few", "many"])
@@ -92,6 +92,14 @@ def test_gold_that_trickles_in_ends_where_it_does_in_one_batch_and_withdrawing_i
     assert largest_difference(engine, fitted(panel.labels())) < 0.01
 
 
+def test_gold_of_one_class_in_one_context_and_of_the_other_in_the_next_does_no_harm():
+    panels = [Panel(1500, seed=k, context=f"c{k}").add("p", 0.75).add("q", 0.75).add("r", 0.75) for k in (0, 1)]
+    known = [np.flatnonzero(panel.truth == k)[:100] for k, panel in enumerate(panels)]
+    engine = fitted([m for k, panel in enumerate(panels) for m in (*panel.labels(), *panel.gold(known[k]))])
+    for panel, items in zip(panels, known, strict=True):
+        assert panel.accuracy(engine, leaving_out=items) > panel.vote_accuracy(leaving_out=items) - 0.03
+
+
 def test_gold_updates_no_item_of_another_crowd():
     panel = judges_with_copies(2, items=600)
     engine = fitted([*panel.labels(), *(label(str(i), j, i % 2, "apart") for i in range(50) for j in "pq")])
@@ -125,14 +133,14 @@ def test_gold_teaches_whom_to_believe_among_many_classes():
     assert panel.accuracy(feed(engine, panel.gold(range(100))), leaving_out=range(100)) > 0.85
 
 
-def test_a_new_item_gets_the_lessons_with_its_first_posterior():
+def test_a_new_item_is_corrected_by_gold_in_its_first_posterior():
     panel = judges_with_copies(2)
     engine = fitted([*panel.labels(), *panel.gold(range(100))])
     feed(engine, [label("new", name, int(name.startswith("good"))) for name in panel.said], converge=False)
     assert engine.posteriors.get("c", "new").label == "1"
 
 
-def test_lessons_are_kept_over_a_restart_and_nothing_is_published_again():
+def test_the_corrections_are_kept_over_a_restart_and_nothing_is_published_again():
     panel = judges_with_copies(2, items=600)
     engine = fitted([*panel.labels(), *panel.gold(range(100))])
     engine.publisher.publications()

@@ -44,6 +44,12 @@ def test_a_known_spammer_is_discounted_on_their_first_soft_label():
     assert engine.posteriors.get("c", "1").label == "dog"
 
 
+def test_a_known_spammers_lone_soft_label_says_little():
+    sure = {"cat": 0.9, "dog": 0.1}
+    found = results(feed(with_a_known_spammer(), [label(1, "spammer", sure), label(2, "newcomer", sure)]))
+    assert found["c", "1"].confidence < 0.6 < 0.9 < found["c", "2"].confidence
+
+
 @pytest.mark.parametrize(
     ("message", "cause"),
     [
@@ -79,7 +85,7 @@ def test_a_prediction_is_a_posterior_but_no_vote_and_no_annotator():
     crowd.update(1, "a", "cat")
     assert (crowd.posterior(1).status, crowd.contexts()[0].agreement) == ("open", None)
     crowd.update(1, "b", "cat")
-    assert (crowd.posterior(1).status, crowd.posteriors.get(1).votes) == ("settled", {"cat": 2})
+    assert (crowd.posterior(1).status, crowd.posterior(1).votes) == ("settled", {"cat": 2})
 
 
 @pytest.mark.parametrize(
@@ -111,6 +117,12 @@ def test_a_good_model_helps_and_a_useless_one_does_no_harm():
     assert helped.accuracy > alone.accuracy + 0.05
     assert helped.log_loss < alone.log_loss - 0.1
     assert misled.log_loss < alone.log_loss + 0.02
+
+
+def test_several_useless_models_do_not_discredit_the_annotators():
+    crowd = Crowd(Design(labels=1200, labels_per_item=1, classes=3, contexts=1, annotators=50, models=5))
+    labels, useless = crowd.messages(crowd.assignments), Crowd(replace(crowd.design, seed=1)).predictions()
+    assert scores([*labels, *useless], crowd).log_loss < scores(labels, crowd).log_loss + 0.04
 
 
 def test_gold_alone_shows_that_a_model_is_wrong():

@@ -3,7 +3,7 @@ import pytest
 
 from streamctx.simulation import Crowd, Design
 from tests.labeltypes.categorical import oracles
-from tests.support.engines import accuracy, feed, fitted, label, reports, results
+from tests.support.engines import accuracy, feed, fitted, label, results
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -85,16 +85,10 @@ def test_errors_that_annotators_share_lower_the_confidence():
     assert confidence(shared=True) < confidence(shared=False) - 0.08
 
 
-def test_stopping_at_agreement_does_not_hide_that_errors_are_correlated():
-    """Only items whose first two labels differ get more, and among those the labels look independent."""
-    rng, labels = np.random.default_rng(0), []
-    for item in range(3000):
-        correct = rng.random(5) < rng.beta(8, 2)
-        answers = [int(item % 2 == ok) for ok in correct[: 2 if correct[0] == correct[1] else 5]]
-        labels += [label(str(item), str(j), answer) for j, answer in zip(rng.permutation(30), answers, strict=False)]
-    contested = sum(p.n_labels == 5 for p in results(fitted(labels)).values()) / 3000
-    (correlation,) = reports(fitted(labels))[0].survey.calibration(np.array([0]))
-    assert correlation == pytest.approx(0.025 * (1 - contested), rel=0.01)
+def test_labels_that_nothing_checks_are_no_surer_than_the_prior():
+    labels = [label(item, item % 5, item // 7 % 2) for item in range(3000)]
+    for engine in (feed(fitted(), labels, converge=False), fitted(labels)):
+        assert max(p.confidence for p in results(engine).values()) < 0.75
 
 
 def test_a_weak_crowd_is_not_sure_of_itself():

@@ -1,1 +1,1 @@
-"""The gold layer: what gold answers teach about whom to believe, on top of a fit that never sees them."""
+"""The maths of the gold layer: a logistic regression on gold items that corrects a fit which never sees them."""

@@ -1,17 +1,25 @@
-"""Gold items as the layer sees them: what the fit believed of each, what its annotators said, and the answer."""
+"""Gold items as the layer sees them: the fit's probabilities, the labels, and the known answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, totals
+from streamctx.core.columns.grouping import numbered
+from streamctx.core.columns.index import Names
+from streamctx.core.events import Column
+from streamctx.core.messages import Calibration
+from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.labeltypes.categorical.probabilities import FLOOR, TIE
+from streamctx.store.graph import Graph
 
 NO_CLASS = 0
 """The class number of options that get no bias: those of contexts with many classes."""
+
+_CALIBRATION_BINS = 10
 
 
 class Scores(NamedTuple):
@@ -20,6 +28,13 @@ class Scores(NamedTuple):
     right: Floats
     confidence: Floats
     loss: Floats
+
+    def calibration(self) -> Calibration:
+        """Return the accuracy, the log loss, and the expected calibration error over equal bins of confidence."""
+        bins = np.minimum((self.confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+        ece = np.abs(np.bincount(bins, self.confidence - self.right)).sum() / len(bins)
+        accuracy, log_loss, ece = (round(float(x), CARD_DECIMALS) for x in (self.right.mean(), self.loss.mean(), ece))
+        return Calibration(n_items=len(bins), accuracy=accuracy, log_loss=log_loss, ece=ece)
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,6 @@ class Examples:
     weight: Floats  # (L,) as in `Evidence`
 
     def __len__(self) -> int:
-        """Count the examples."""
         return len(self.context)
 
     @classmethod
@@ -68,7 +82,7 @@ class Examples:
         )
 
     def close_to(self, other: Self, slack: float) -> bool:
-        """Tell whether these are the same examples, with probabilities that differ by no more than `slack`."""
+        """Tell whether these equal `other`, but for probabilities that differ by at most `slack`."""
         for field in fields(self):
             ours, theirs = getattr(self, field.name), getattr(other, field.name)
             if ours.shape != theirs.shape:
@@ -117,7 +131,7 @@ class Examples:
     def _first_option(self) -> Ints:
         return self.option_example.searchsorted(np.arange(len(self)))
 
-    def scores(self, probability: Floats) -> "Scores":
+    def scores(self, probability: Floats) -> Scores:
         """Score some probabilities of the options against the gold. Tied options share the credit."""
         confidence = self.largest(probability)
         tied = probability >= confidence[self.option_example] - TIE
@@ -129,3 +143,46 @@ class Examples:
         shifted = logits - self.largest(logits)[self.option_example]
         logs: Floats = shifted - np.log(self.total(np.exp(shifted)))[self.option_example]
         return logs
+
+
+class Numbering:
+    """The numbers in `Examples`. Contexts and annotators have the graph's, and classes are numbered by key."""
+
+    def __init__(self, graph: Graph, *, share_trust: bool) -> None:
+        self._graph = graph
+        self._share_trust = share_trust
+        self._classes = Names[str | None](None)  # None is NO_CLASS
+        self._remote_contexts = Names[str]()  # numbered from the top of the range, to stay apart from the graph's
+
+    def annotators(self, pairs: Ints) -> Ints:
+        """Return the owner of each pair node's weight: its annotator or, where trust is not shared, the pair itself."""
+        return (self._graph.pairs.annotator[pairs] if self._share_trust else pairs).astype(np.int64)
+
+    def classes(self, keys: Sequence[str]) -> Ints:
+        """Return the numbers of some classes."""
+        return self._classes.numbers(keys).astype(np.int64)
+
+    def to_record(self, examples: Examples) -> dict[str, Any]:
+        """Return examples with names in place of this instance's numbers."""
+        record: dict[str, Any] = {field.name: getattr(examples, field.name) for field in fields(examples)}
+        named: dict[str, Names[Any]] = {
+            "context": self._graph.contexts.names,
+            "option_class": self._classes,
+            "annotator": self._graph.annotators.names,
+        }
+        for field, names in named.items():
+            numbers, codes = numbered(record[field])
+            record[field] = names.at(numbers), codes.astype(np.int32)
+        return record
+
+    def from_record(self, record: dict[str, Any]) -> Examples:
+        """Return the examples that another instance's `to_record` made, in this instance's numbers."""
+        contexts, context = record["context"]
+        classes, option_class = record["option_class"]
+        annotators, annotator = record["annotator"]
+        return replace(
+            Examples(**record),
+            context=np.iinfo(np.int32).max - self._remote_contexts.numbers(contexts)[context].astype(np.int64),
+            option_class=self.classes(classes)[option_class],
+            annotator=self._graph.annotators.numbers(Column(list(annotators), annotator)).astype(np.int64),
+        )

@@ -1,0 +1,86 @@
+"""Labels that name a rare class, in a context with few classes. They stay out of the fit, and cost only themselves.
+
+Nothing is learned about a rare class, so its probability follows from its item's votes. With `K` fitted classes:
+
+    p_rare = odds^votes / Σ_classes odds^votes        odds = K · the prior odds of a right answer
+
+The fitted classes share what is left, in the proportions that the fit gives them.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamctx.core.columns.arrays import Floats, Ints, totals
+from streamctx.core.columns.grouping import is_among
+from streamctx.core.columns.segments import Segments
+from streamctx.inference.hierarchy.block import Block
+from streamctx.inference.hierarchy.membership import Encoded
+from streamctx.inference.hierarchy.tied import PRIOR
+from streamctx.labeltypes.categorical.probabilities import softmax
+
+
+class RareClass(NamedTuple):
+    """A rare class on one item."""
+
+    tag: int
+    labels: int
+    probability: float  # 0 on a gold item
+
+
+class RareClassLabels:
+    """The rare classes of a block's items. A label of one is encoded with the cell `K + the tag of its class`."""
+
+    def __init__(self, block: Block, classes: int) -> None:
+        self.of_item: dict[int, list[RareClass]] = {}  # by item node, the likeliest first
+        self._block = block
+        self._classes = classes
+
+    def set_aside(self, encoded: Encoded) -> Encoded:
+        """Record the labels of rare classes, and return the other labels."""
+        is_fitted, owner = encoded.given < self._classes, encoded.labels.owner
+        if is_fitted.all():
+            return encoded
+        weight = np.ones(len(owner)) if encoded.weight is None else encoded.weight
+        for place in np.unique(owner[~is_fitted]).tolist():
+            at = encoded.labels.places(np.array([place]))
+            rare = self._weigh(encoded.given[at], weight[at], has_gold=encoded.has_gold[place])
+            self.of_item[int(encoded.items[place])] = rare
+        pair, owner = encoded.pair[is_fitted], owner[is_fitted]
+        return replace(
+            encoded,
+            labels=Segments(np.bincount(owner, minlength=len(encoded.items))),
+            pair=pair,
+            given=encoded.given[is_fitted],
+            value=encoded.value[:, is_fitted],
+            weight=self._block.graph.weights(pair, owner, weight[is_fitted] > 0),
+            reals=None if encoded.reals is None else encoded.reals[:, is_fitted],
+        )
+
+    def _weigh(self, given: Ints, weight: Floats, *, has_gold: bool) -> list[RareClass]:
+        """Return an item's rare classes, from the cell and weight of each of its labels."""
+        k = self._classes
+        cells = np.union1d(np.arange(k), given)
+        place = cells.searchsorted(given)
+        votes, labels = totals(weight.astype(float), place, len(cells)), np.bincount(place)
+        if self._block.common.settings.model == "vote":
+            probability = votes / votes.sum()
+        else:
+            probability = softmax(np.log(k * PRIOR[0, 0] / PRIOR[1, 0]) * votes)
+        ranked = k + np.argsort(-probability[k:], kind="stable")
+        columns = cells - k, labels, probability * (not has_gold)
+        return list(map(RareClass, *(values[ranked].tolist() for values in columns)))
+
+    def among(self, items: Ints) -> list[tuple[int, list[RareClass]]]:
+        """Return the place in `items` of each item row that has rare classes, with those classes."""
+        if not self.of_item:
+            return []
+        nodes = self._block.items.node[items]
+        places = np.flatnonzero(is_among(nodes, np.fromiter(self.of_item, np.intp)))
+        return [(place, self.of_item[nodes[place]]) for place in places.tolist()]
+
+    def forget(self, items: Ints) -> None:
+        """Drop the rare classes of item rows."""
+        for place, _ in self.among(items):
+            del self.of_item[self._block.items.node[items[place]]]
