@@ -28,7 +28,7 @@ def split_words(text: str) -> list[str]:
 
 
 def word_key(word: str) -> str:
-    """Return what the spellings of a word have in common: no case, and no punctuation around it.
+    """Return the form by which words are compared: case-folded, and without the punctuation around it.
 
     >>> [word_key(word) for word in (' "Don’t!"', "-5", "?")]
     ["don't", '-5', '?']

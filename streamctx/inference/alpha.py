@@ -16,7 +16,7 @@ from streamctx.core.columns.grouping import numbered, unique_pairs
 
 
 class Units(NamedTuple):
-    """Where each of some labels is, in contexts and items that are numbered from 0, and a number for who gave it."""
+    """The context, item and annotator of each label. Contexts and items are numbered from 0."""
 
     contexts: int
     context: Ints
@@ -48,7 +48,7 @@ class _Paired(NamedTuple):
 
 
 def nominal(units: Units, classes: Ints) -> Floats:
-    """Count every difference of class as 1."""
+    """Return each context's alpha, with a distance of 1 between different classes."""
     labels = _Paired.of(units)
     classes = numbered(classes[labels.is_kept])[1]
 
@@ -60,7 +60,7 @@ def nominal(units: Units, classes: Ints) -> Floats:
 
 
 def ordinal(units: Units, levels: Floats) -> Floats:
-    """Measure differences between the middle ranks of levels."""
+    """Return each context's alpha, by the squared distance between the midranks of levels."""
     labels = _Paired.of(units)
     *_, level = unique_pairs(labels.context, np.unique(levels[labels.is_kept], return_inverse=True)[1])
     count = np.bincount(level, labels.weight)
@@ -68,7 +68,7 @@ def ordinal(units: Units, levels: Floats) -> Floats:
 
 
 def interval(units: Units, values: Floats) -> Floats:
-    """Measure squared distances between values of shape (dimensions, labels)."""
+    """Return each context's alpha, by the squared distance between values of shape (dimensions, labels)."""
     labels = _Paired.of(units)
     return _of_values(labels, values[:, labels.is_kept])
 
@@ -79,14 +79,14 @@ def _of_values(labels: _Paired, values: Floats) -> Floats:
         one_of[group] = np.arange(len(group))
         shifted = values - values[:, one_of.take(group)]  # so that equal values have no spread, even by rounding
         mean = totals(labels.weight * shifted, group, len(one_of))[:, group] / size
-        summing_alike: Floats = 2 * size * labels.weight * ((shifted - mean) ** 2).sum(axis=0)
-        return summing_alike
+        parts: Floats = 2 * size * labels.weight * ((shifted - mean) ** 2).sum(axis=0)
+        return parts
 
     return _alpha(labels, distances)
 
 
 def _alpha(labels: _Paired, distances: Callable[[Ints], Floats]) -> Floats:
-    """`distances` gives each label's part of `D`, among the labels that share its number."""
+    """Return each context's alpha. `distances` takes each label's group, and returns its part of that group's `D`."""
     own = distances(labels.answer) if (labels.weight < 1).any() else 0
     within_item = (distances(labels.item) - own) / (labels.weight_of(labels.item) - 1)
     observed = totals(within_item, labels.context, labels.contexts)

@@ -16,7 +16,7 @@ def beta_estimates(right: Floats, wrong: Floats) -> list[Estimate]:
 
 
 def share_estimates(right: Floats, trials: Floats) -> list[Estimate]:
-    """Return the shares of some trials that were right, with their Jeffreys intervals."""
+    """Return the proportions `right / trials`, with their 90% Jeffreys intervals."""
     low, high = beta_interval(right + 0.5, trials - right + 0.5)
     return rounded_estimates(right / trials, np.where(right > 0, low, 0), np.where(right < trials, high, 1))
 
@@ -30,5 +30,5 @@ def beta_interval(right: Floats, wrong: Floats) -> Floats:
 
 
 def rounded_estimates(*columns: Floats) -> list[Estimate]:
-    """Return estimates with these means, lows and highs."""
+    """Return rounded estimates from three arrays: means, lows and highs."""
     return list(map(Estimate, *(values.astype(float).round(CARD_DECIMALS).tolist() for values in columns)))

@@ -1,8 +1,12 @@
-"""All that the engine knows of a family of labels.
+"""The interface between the engine and a label type's model: a `Bank` fits labels, and its `Report`s describe the fit.
 
-Contexts, items, annotators and pairs are numbers in the engine's `Graph`. A pair is an annotator in one context.
+The engine calls `open` for a context, `replace` whenever its items' labels change, and `sweep` until the bank has
+`converged`. It calls `refresh` before it reads a report. `hierarchy` implements both protocols for most models.
+
+A *node* is a context, item, annotator or pair, by its number in the `Graph`. A pair is an annotator in one context.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -16,10 +20,10 @@ from streamctx.core.events import Column
 from streamctx.store.graph import Graph
 
 Reading: TypeAlias = Any
-"""What a label says, in a form that only its family understands."""
+"""What a label says, in a form that only its label type understands."""
 
 Fields: TypeAlias = dict[str, list[Any]]
-"""For some fields of a message, the value in each of several messages."""
+"""Columns of message fields: for each field's name, its value in each of several messages."""
 
 
 class Domain(Protocol):
@@ -30,26 +34,26 @@ class Domain(Protocol):
         """The classes as they are published, if it has any."""
 
     def accepts(self, term: Any) -> bool:
-        """Tell whether standing labels with this term count."""
+        """Tell whether labels count under this domain, given their `Codec.term`."""
 
     def published(self, reading: Reading) -> Any:
         """Return a label as users are shown it."""
 
 
 class Updated:
-    """Where banks note the nodes whose reports may have changed, for the engine to drain."""
+    """The nodes whose reports may have changed. Banks mark them, and the engine publishes and clears them."""
 
     def __init__(self, graph: Graph) -> None:
         self.items = graph.items.attach(Flags())
         self.pairs = graph.pairs.attach(Flags())
         self.contexts = graph.contexts.attach(Flags())
         self.item_updates = 0
-        self.flips = 0  # of items' labels
+        self.flips = 0  # how often an item's resulting label has changed
 
 
 @dataclass(frozen=True)
 class ItemLabels:
-    """All that now counts toward `n` items. An item with no labels and no gold is gone, unless it is a part."""
+    """All labels and gold of `n` items. An item with neither is to be removed, unless `is_part` marks it."""
 
     items: Ints  # (n,) context by context
     labels: Segments  # the `L` labels, item by item
@@ -63,13 +67,13 @@ class ItemLabels:
 
     @property
     def votes(self) -> Ints:
-        """Each item's labels that are not predictions."""
+        """Each item's number of labels, without predictions."""
         if self.weight is None:
             return self.labels.count
         return np.bincount(self.labels.owner[self.weight > 0], minlength=len(self.items))
 
     def take(self, at: Ints) -> "ItemLabels":
-        """Return the items at some places, which are in order."""
+        """Return the items at some places, which are in ascending order."""
         if len(at) == len(self.items):
             return self
         labels = self.labels.places(at)
@@ -88,10 +92,10 @@ class ItemLabels:
 
 
 class Opened(NamedTuple):
-    """What follows from giving contexts their domains."""
+    """What the engine must do after `Bank.open`."""
 
-    emptied: Ints  # contexts whose labels the bank needs, all of them
-    renamed: Ints  # items whose posteriors now read differently
+    emptied: Ints  # contexts that are now empty, and whose items must all be passed to `replace`
+    renamed: Ints  # items to publish again, since their classes have new names
 
 
 class Backlog(NamedTuple):
@@ -105,15 +109,15 @@ class Backlog(NamedTuple):
 
 
 class Copies(NamedTuple):
-    """What is known of near-copies: sets of annotators."""
+    """The state of the search for annotators who nearly copy another."""
 
-    found: Ints = NO_ROWS
-    due: Ints = NO_ROWS  # who wait to be looked at
-    unknown: Ints = NO_ROWS  # who wait for their first look
+    found: Ints = NO_ROWS  # annotators who have a near-copy
+    due: Ints = NO_ROWS  # who wait to be checked
+    unknown: Ints = NO_ROWS  # who have never been checked
 
 
 class Parameters(NamedTuple):
-    """Columns of parameters, with the node that each row belongs to."""
+    """Columns of parameters for a snapshot, with the node that each row belongs to."""
 
     kind: str  # of node: "contexts", "items" or "pairs"
     nodes: Ints
@@ -122,14 +126,14 @@ class Parameters(NamedTuple):
 
 @dataclass(frozen=True)
 class Shared:
-    """What a partition tells other instances, in the form in which it is sent."""
+    """What a partition sends to other instances."""
 
     rules: dict[str, dict[str, Any]] = field(default_factory=dict)  # sums for trust, by the name of their rule
     examples: dict[str, Any] | None = None  # gold items to learn from
 
 
 class CommonestResults(NamedTuple):
-    """For each of some contexts, the result that most items have."""
+    """The result that most items have, in each of some contexts."""
 
     label: list[str]
     item_share: Floats
@@ -145,77 +149,95 @@ class Offers(NamedTuple):
 
     @staticmethod
     def join(*parts: "Offers") -> "Offers":
-        """Put some end to end."""
+        """Concatenate offers."""
         columns: list[Any] = list(map(np.concatenate, zip(*parts, strict=True)))
         return Offers(*columns)
 
     def take(self, at: Ints | Bools | slice) -> "Offers":
-        """Select some."""
+        """Select offers by place or mask."""
         return Offers(self.items[at], self.partners[at], self.gain[at])
 
 
 class Checks(NamedTuple):
-    """What is known of some labels, without regard to who gave them. All is NaN for one that cannot be checked."""
+    """Evidence on whether some labels are right, whoever gave them. NaN stands for a label that has none."""
 
     chance: Floats  # of being right, going by the item's gold or its other labels
     classes: Floats  # among which it chose
     usual: Floats  # the accuracy of labels in its context
 
     def take(self, at: slice) -> "Checks":
-        """Select some."""
+        """Select a range of the labels."""
         return Checks(self.chance[at], self.classes[at], self.usual[at])
 
 
 class Report(Protocol):
-    """Describes nodes of a bank, as columns. What it says of items dates from the bank's last `refresh`."""
+    """Describes a bank's nodes, with one result for each node given, in order.
 
+    It shows items as of the bank's last `refresh`. Subclass it to inherit the defaults of the optional methods.
+    """
+
+    @abstractmethod
     def posteriors(self, items: Ints) -> Fields:
-        """Return the family's own fields of `Posterior`."""
+        """Return the label type's own fields of `Posterior`, such as `label`."""
 
+    @abstractmethod
     def against_vote(self, items: Ints) -> Bools:
-        """Tell which items have a label that differs from their annotators' unanimous answer."""
+        """Tell which items have a result that differs from their annotators' unanimous answer."""
 
+    @abstractmethod
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        """Tell which items are within `slack` times the doubt that their contexts' settings allow."""
+        """Tell which items can settle: their doubt is within `slack` times what their contexts' settings allow."""
 
+    @abstractmethod
     def has_moved(self, items: Ints, threshold: float) -> Bools:
-        """Tell which items have a new label, or have moved by this much in probability, since they were published."""
+        """Tell which items have a new label, or have moved by `threshold` in probability, since `mark_published`."""
 
+    @abstractmethod
     def mark_published(self, items: Ints) -> None:
-        """Remember what items now say."""
+        """Remember the items' present results, for `has_moved` to compare with."""
 
+    @abstractmethod
     def doubt(self, items: Ints) -> Floats:
-        """Rank items from 0, certain, toward 1."""
+        """Return how uncertain each item is, from 0 toward 1."""
 
-    def scores(self, items: Ints) -> Floats:
-        """Return the number by which each item can be ranked, or NaN."""
-
+    @abstractmethod
     def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
-        """Return questions about some open items, other than those `answered`. The annotator's number may be new."""
+        """Return what to ask an annotator, who may be new, about open items, leaving out the items `answered`."""
 
+    @abstractmethod
     def tallies(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
-        """Return the pairs' rows of `Tally`, but for `LABELS`, `SKIPS`, and those from `DUPLICATE` on.
+        """Return the pairs' tallies: (`Tally`, pairs). The engine fills `LABELS`, `SKIPS`, and from `DUPLICATE` on.
 
         With `checks_only`, only `COMPARED`, `CONFIRMED` and the rows about gold are needed.
         """
 
-    def checks(self, items: Ints, pairs: Ints) -> Checks:
-        """Check each pair's label of the item beside it."""
-
+    @abstractmethod
     def annotators(self, pairs: Ints) -> Fields:
-        """Return the family's own fields of `AnnotatorCard`."""
+        """Return the label type's own fields of `AnnotatorCard`."""
 
+    @abstractmethod
     def contexts(self, contexts: Ints) -> Fields:
-        """Return the family's own fields of `ContextCard`."""
+        """Return the label type's own fields of `ContextCard`."""
+
+    def scores(self, items: Ints) -> Floats:
+        """Return the number by which each item can be ranked, or NaN."""
+        return np.full(len(items), np.nan)
+
+    def checks(self, items: Ints, pairs: Ints) -> Checks:
+        """Return how likely the label of `items[k]` by `pairs[k]` is to be right, for each `k`."""
+        return Checks(*np.full((len(Checks._fields), len(items)), np.nan))
 
     def alpha(self, contexts: Ints) -> Floats:
-        """Return Krippendorff's alpha, or NaN. This reads all of the contexts' labels."""
+        """Return each context's Krippendorff's alpha, or NaN. This may read all of their labels."""
+        return np.full(len(contexts), np.nan)
 
     def rates(self, contexts: Ints, sampled: Ints) -> Fields:
-        """Return the fields of `ContextCard` about rates, given the items whose gold is sampled."""
+        """Return any fields of `ContextCard` about rates, given the items whose gold is a random sample."""
+        return {}
 
     def commonest_results(self, contexts: Ints) -> CommonestResults:
-        """Return what tells whether contexts have collapsed into one result."""
+        """Return each context's commonest result, by which the engine warns of a fit that has collapsed into it."""
+        return CommonestResults([""] * len(contexts), np.zeros(len(contexts)), np.zeros(len(contexts)))
 
 
 class Footprint(NamedTuple):
@@ -229,16 +251,16 @@ class Footprint(NamedTuple):
 
 
 class Bank(Protocol):
-    """The parameters of one family's contexts, in arrays that are its own business."""
+    """The parameters of all contexts of one label type, or of several types that share a model."""
 
     def footprint(self, domain: Any) -> Footprint:
-        """Tell what a context with this domain would take, without allocating it."""
+        """Return the memory that a context with this domain would take, without allocating it."""
 
     def open(self, domains: Mapping[int, Any]) -> Opened:
-        """Hold these contexts from now on, or give them new domains."""
+        """Add contexts, or change their domains. `domains` are by context."""
 
     def close(self, contexts: Ints) -> None:
-        """Forget contexts, and give their memory back."""
+        """Remove contexts, and free their memory."""
 
     def replace(self, labels: ItemLabels) -> None:
         """Replace all of some items' labels. They have their new posteriors after the next `refresh`."""
@@ -255,35 +277,36 @@ class Bank(Protocol):
         """The largest residual of the items that the last sweep served."""
 
     def backlog(self) -> Iterator[Backlog]:
-        """Yield the nodes that wait."""
+        """Yield the nodes that wait for a sweep."""
 
     def refresh(self) -> None:
-        """Bring what reports say of items up to date."""
+        """Bring reports on items up to date, and mark in `Updated` the items whose results may have changed."""
 
     def grade(self) -> None:
-        """Bring what reports say of items, pairs and contexts up to date."""
+        """Bring reports on items, pairs and contexts up to date, for cards."""
 
     def reports(self, contexts: Ints) -> Iterator[tuple[Report, Ints]]:
-        """Yield each report that covers some of these contexts, which may repeat, and the places of those."""
+        """Yield each report that covers some of these contexts, which may repeat, with their places in `contexts`."""
 
     def trust(self) -> Floats:
         """Return the evidence for and against every annotator, of shape (2, annotators)."""
 
     def find_copies(self, wanted: Ints) -> Copies:
-        """Look for annotators who nearly copy another. Of those who are due, take the `wanted` and a few more."""
+        """Search for annotators who nearly copy another: the `wanted` ones that are due, and a few more."""
+        return Copies()
 
     def share(self, contexts: Ints, annotators: Ints) -> Shared:
         """Return what other instances need of some contexts. Annotators are named by their place in `annotators`."""
 
     def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
-        """Count what another instance shares of a partition, in place of what it shared before."""
+        """Use what another instance shares of a partition, in place of what was last received for it."""
 
     def dump(self, contexts: Ints) -> dict[str, Parameters]:
-        """Return the contexts' parameters, never sums."""
+        """Return the contexts' parameters for a snapshot, by names of the bank's choice."""
 
     def load(self, dumped: Mapping[str, Parameters]) -> None:
-        """Undo `dump`, for any of those contexts, once they have the labels that they had then."""
+        """Restore what `dump` returned, for contexts that are open again with the labels that they had then."""
 
     @property
     def nbytes(self) -> int:
-        """The memory in use, but for tables that are attached to the graph's."""
+        """The memory in use, without tables that are attached to the graph's."""

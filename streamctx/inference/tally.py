@@ -1,4 +1,4 @@
-"""A tally is a column of sums that add up over an annotator's pairs, and so over instances. Cards follow from it."""
+"""The sums behind an annotator's card. They add up over the annotator's pairs, and so over instances."""
 
 from enum import IntEnum
 
@@ -8,21 +8,21 @@ class Tally(IntEnum):
 
     LABELS = 0
     SKIPS = 1
-    GRADED = 2  # labels that can be right or wrong
-    RIGHT = 3  # those, times their pair's accuracy
-    COMPARED = 4  # those on items that have another source, or gold
+    GRADED = 2  # labels that can be scored as right or wrong
+    RIGHT = 3  # the scored labels, times their pair's accuracy
+    COMPARED = 4  # labels on items that have another source, or gold
     LEAD = 5  # by how much they beat chance in agreeing with it
     USUAL_LEAD = 6  # the lead that is usual in their contexts
     LEAD_VARIANCE = 7
     CONFIRMED = 8  # the published probabilities of the compared labels
     ON_GOLD = 9  # labels on gold items
-    GOLD_GRADED = 10  # those that can be right or wrong
+    GOLD_GRADED = 10  # labels on gold that can be scored
     GOLD_RIGHT = 11
     GOLD_CHANCE = 12  # how many would be right if shuffled
     DUPLICATE = 13  # above 0 if the annotator has a near-copy
-    RECENT_RIGHT = 14  # what their latest labels say, as counts
+    RECENT_RIGHT = 14  # expected counts among their latest labels
     RECENT_WRONG = 15
-    DRIFTED = 16  # how many runs of their labels have shown a fall in accuracy
-    DRIFTED_SINCE = 17  # the sum of the times at which those fell, in microseconds
+    DRIFTED = 16  # how many runs of their labels have shown a drop in accuracy
+    DRIFTED_SINCE = 17  # the sum of the times of those drops, in microseconds
     RESAMPLED = 18  # items of which they gave several samples
     CONSISTENT = 19  # the sum, over those, of the share of pairs of samples that agree

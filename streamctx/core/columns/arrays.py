@@ -61,7 +61,7 @@ def _lines(array: Array) -> Array:
 
 
 def as_slice(rows: Ints) -> Rows:
-    """Return many consecutive rows as a slice, which `get` and `put` need not gather; and other rows as they are."""
+    """Return many consecutive rows as a slice, which `get` and `put` need not gather; otherwise return `rows`."""
     if len(rows) >= MANY_ROWS and rows[-1] - rows[0] + 1 == len(rows) and (rows[1:] > rows[:-1]).all():
         return slice(int(rows[0]), int(rows[-1]) + 1)
     return rows
@@ -79,14 +79,14 @@ def totals(values: Array, group: Ints, groups: int) -> Floats:
 
 
 def largest(values: Floats, group: Ints, groups: int) -> Floats:
-    """Return each group's largest value, or 0 if it has none above that."""
+    """Return each group's largest value, or 0 if that is larger."""
     found = np.zeros(groups, values.dtype)
     np.maximum.at(found, group, values)
     return found
 
 
 def highest_first(values: Floats, limit: int) -> Ints:
-    """Return the places of the highest values, in order; and of equal ones, the first.
+    """Return the places of the `limit` highest values, highest first. Of equal values, the earlier comes first.
 
     >>> highest_first(np.array([1.0, 5.0, 1.0, 3.0]), 3).tolist()
     [1, 3, 0]
@@ -117,7 +117,7 @@ def owners(count: Ints) -> Ints:
 
 
 def pieces(nodes: Ints, cost: Ints | int, most: int) -> Iterator[Ints]:
-    """Cut nodes into runs that each cost about `most` at most."""
+    """Yield consecutive runs of nodes whose `cost`, by node or for each, adds up to about `most` at most."""
     total = cost * len(nodes) if isinstance(cost, int) else int(cost.sum())
     if total > most:
         spent = np.broadcast_to(cost, nodes.shape).cumsum()
@@ -140,5 +140,5 @@ def mixed(*columns: Array) -> Ints:
 
 
 def unpack(keys: Ints) -> tuple[Ints, Ints]:
-    """Undo `pack`."""
+    """Split keys from `pack` into their high and low numbers."""
     return keys >> 32, keys & _LOW_HALF

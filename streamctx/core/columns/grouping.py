@@ -1,4 +1,4 @@
-"""Finding and numbering the different values of an array. Whole numbers in a narrow range need no sorting."""
+"""Finding and numbering the distinct values of an array. Integers in a narrow range need no sorting."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ def starts_of_runs(ordered: Array) -> Bools:
 
 
 def distinct(values: Ints) -> Ints:
-    """Return the different values, in order. None may be negative."""
+    """Return the distinct values, sorted. None may be negative."""
     if len(values) >= MANY_ROWS and (end := int(values.max()) + 1) <= _NARROW * len(values):
         present = np.zeros(end, bool)
         present[values] = True
@@ -28,7 +28,7 @@ def distinct(values: Ints) -> Ints:
 
 
 def numbered(values: Ints) -> tuple[Ints, Ints]:
-    """Return the different values in order, and each value's place among them.
+    """Return the distinct values, sorted, and each value's place among them.
 
     >>> [part.tolist() for part in numbered(np.array([70, 5, 70]))]
     [[5, 70], [1, 0, 1]]
@@ -58,7 +58,7 @@ def numbered(values: Ints) -> tuple[Ints, Ints]:
 
 
 def _sort_order(values: Ints, low: int, width: int) -> Ints:
-    """Do `argsort`. Sorting values that carry their place in their low bits is four times as quick."""
+    """Return `argsort` of values. Sorting values that carry their place in their low bits is four times as quick."""
     place_bits = len(values).bit_length()
     if width.bit_length() + place_bits > 63:
         return values.argsort()
@@ -71,7 +71,7 @@ def _sort_order(values: Ints, low: int, width: int) -> Ints:
 
 
 def unique_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return the firsts and seconds of the different couples in order, and each couple's place among them.
+    """Return the distinct (first, second) pairs, sorted, as two arrays; and each given pair's place among them.
 
     >>> [part.tolist() for part in unique_pairs(np.array([1, 0, 1]), np.array([7, 7, 7]))]
     [[0, 1], [7, 7], [1, 0, 1]]
@@ -85,20 +85,20 @@ def unique_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def first_places(numbers: Ints, count: int) -> Ints:
-    """Return where each of the numbers from 0 to `count` first appears. All must."""
+    """Return where each number below `count` first appears. Every one of them must appear."""
     first = np.empty(count, np.intp)
     first[numbers[::-1]] = np.arange(len(numbers) - 1, -1, -1)  # of repeated places, the last assignment stays
     return first
 
 
 def in_order_of_appearance(values: Ints) -> Ints:
-    """Return the different values, in the order in which they first appear."""
+    """Return the distinct values, in the order in which they first appear."""
     different, place = numbered(values)
     return values[distinct(first_places(place, len(different)))]
 
 
 def is_among(values: Ints, others: Ints) -> Bools:
-    """Do `np.isin`, with less overhead on a few values."""
+    """Tell which values are among `others`. It has less overhead than `np.isin` on short arrays."""
     if not len(others):
         return np.zeros(len(values), bool)
     others = np.sort(others)
@@ -107,7 +107,7 @@ def is_among(values: Ints, others: Ints) -> Bools:
 
 
 def by_number(numbers: Ints) -> Iterator[tuple[int, Ints]]:
-    """Yield each of a few small numbers that occur, with the places at which it does."""
+    """Yield each distinct value of an array of small numbers, with the places at which it occurs."""
     for number, count in enumerate(np.bincount(numbers).tolist()):
         if count:
             yield number, np.arange(count) if count == len(numbers) else np.flatnonzero(numbers == number)

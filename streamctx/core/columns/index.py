@@ -15,13 +15,13 @@ T = TypeVar("T", bound=Hashable)
 
 _SAMPLE = 100  # names from which the size of all is estimated
 ENTRY_BYTES = 100
-"""A place in a dictionary and in a list, with its number. Unlike their true sizes, this grows without jumps."""
+"""The estimated memory of a name's entries in a dictionary and a list. Their true sizes grow in jumps."""
 
-_SHORT_RUN = 32  # times the root of the long run's length
+_SHORT_RUN = 32  # the short run is merged at this many times the square root of the long run's length
 
 
 class Names(Generic[T]):
-    """Numbers hashable things."""
+    """Numbers hashable values from 0, in order of first appearance."""
 
     def __init__(self, *first: T) -> None:
         """Give `first` the numbers from 0."""
@@ -29,7 +29,6 @@ class Names(Generic[T]):
         self.number: dict[T, int] = {name: number for number, name in enumerate(first)}
 
     def __len__(self) -> int:
-        """Count the names."""
         return len(self.names)
 
     def numbers(self, names: Sequence[T]) -> Ints:
@@ -60,7 +59,7 @@ class Alphabet:
         self._numbers = NO_ROWS
 
     def after(self, name: str) -> Ints:
-        """Return the numbers of the names that follow one, in order."""
+        """Return the numbers of all names that sort after `name`, in alphabetical order."""
         if new := sorted(self._names.names[len(self._sorted) :]):
             places = [bisect(self._sorted, added) for added in new]
             self._numbers = np.insert(self._numbers, places, self._names.numbers(new))
@@ -100,7 +99,7 @@ class Index:
         return numbers
 
     def numbers(self, keys: Ints) -> tuple[Ints, Ints]:
-        """Return each key's number, adding the new ones; and the place of each new one, in the order of its number."""
+        """Return each key's number, adding new keys; and, in order of number, where each new key first appears."""
         different, place = numbered(keys)
         numbers = self.find(different)
         new = (numbers < 0).nonzero()[0]
@@ -116,5 +115,4 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return sum(run.keys.nbytes + run.numbers.nbytes for run in (self._long, self._short))

@@ -55,14 +55,13 @@ class Lists(Table):
         self._used += int(room.sum())
 
     def members(self, of: Ints) -> Ints:
-        """Return some owners' lists, end to end."""
+        """Return the lists of some owners, concatenated."""
         return self._pool.take(spans(self.start.take(of), self.count.take(of))).astype(np.intp)
 
     def grouped(self, of: Ints) -> tuple[Ints, Ints]:
-        """Return some owners' members, and for each its owner's place among them."""
+        """Return the lists of some owners, concatenated, and for each member its owner's place in `of`."""
         return self.members(of), owners(self.count.take(of))
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return super().nbytes + self._used * self._pool.itemsize

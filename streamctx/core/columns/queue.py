@@ -9,17 +9,15 @@ from streamctx.core.columns.table import Table, column
 
 
 class Flags(Table):
-    """A set of rows."""
+    """A set of the rows of the table that it is attached to."""
 
     def __init__(self) -> None:
         self.marked = column(bool)
 
     def __bool__(self) -> bool:
-        """Tell whether any row waits."""
         return bool(self.marked[: self.size].any())
 
     def __len__(self) -> int:
-        """Count the waiting rows."""
         return int(np.count_nonzero(self.marked[: self.size]))
 
     def mark(self, rows: Rows) -> None:
@@ -31,11 +29,11 @@ class Flags(Table):
         self.marked[rows] = False
 
     def peek(self) -> Ints:
-        """Return the waiting rows, in order."""
+        """Return the marked rows, in order."""
         return self.marked[: self.size].nonzero()[0]
 
     def drain(self) -> Ints:
-        """Remove and return all rows, in order."""
+        """Return the marked rows, in order, and clear them."""
         rows = self.peek()
         self.clear(rows)
         return rows
@@ -44,7 +42,7 @@ class Flags(Table):
 def within_budget(
     rows: Ints, budget: int | None, cost: Callable[[Ints], Ints], priority: Callable[[Ints], Array]
 ) -> Ints:
-    """Return, in order, the rows of highest priority until their cost reaches the budget; at least one."""
+    """Return the rows of highest priority until their cost reaches the budget, and at least one, sorted."""
     if budget is None or len(rows) < 2:
         return rows
     costs = cost(rows)
@@ -59,7 +57,7 @@ def within_budget(
 
 
 def fair(urgency: Floats, context: Ints, cost: Ints | None = None) -> Floats:
-    """Rank rows by urgency within their context, and contexts by how little work they have waiting.
+    """Return priorities that rank rows by urgency within a context, and favour contexts with little work waiting.
 
     A flooded context then cannot starve a quiet one.
     """

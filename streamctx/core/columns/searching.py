@@ -8,7 +8,7 @@ from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints
 
 
 def found_in(texts: Collection[str], search: str) -> Bools:
-    """Tell which texts hold the words sought, whatever their case.
+    """Tell which texts contain `search`, ignoring case.
 
     >>> found_in(["Straße 7", "avenue"], "STRASSE").tolist()
     [True, False]
@@ -18,7 +18,7 @@ def found_in(texts: Collection[str], search: str) -> Bools:
 
 
 def scan(size: int, keep: Callable[[Ints], Ints], start: int, least: int) -> Ints:
-    """Find at least so many rows from `start` on, if there are that many. `keep` returns the wanted among some."""
+    """Return at least `least` wanted rows from `start` on, or all that there are. `keep` filters a range of rows."""
     found, step = NO_ROWS, least
     while len(found) < least and start < size:
         found = np.append(found, keep(np.arange(start, min(start + step, size))))

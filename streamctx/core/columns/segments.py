@@ -10,7 +10,7 @@ from streamctx.core.columns.grouping import starts_of_runs
 
 
 class Segments:
-    """Sums over segments of the last axis, and repeats over them.
+    """Consecutive segments of the last axis of arrays, to sum over or to repeat values over.
 
     >>> labels = Segments(np.array([2, 0, 1]))
     >>> labels.sum(np.array([1.0, 2.0, 4.0])).tolist(), labels.spread(np.array([7, 8, 9])).tolist()
@@ -31,7 +31,6 @@ class Segments:
         return cls(end - start), values.take(start).astype(np.intp, copy=False)
 
     def __len__(self) -> int:
-        """Count the segments."""
         return len(self.count)
 
     @cached_property

@@ -33,7 +33,7 @@ def zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 class Table:
-    """Every public array attribute is a column, and new rows are all zeros.
+    """A set of columns with a common number of rows. Every public array attribute is one, and new rows are zeros.
 
     Growing replaces the arrays, so do not hold one across `append` or `ensure_size`. Pages of memory that are never
     written take no room, so a column that is seldom used is cheap.
@@ -44,7 +44,7 @@ class Table:
     _attached: tuple["Table", ...] = ()
 
     def attach(self, other: T) -> T:
-        """Give an empty table the same rows and capacity as this one, now and from now on. Return it."""
+        """Make an empty table grow and shrink with this one, so that they share row numbers. Return it."""
         self._attached += (other,)
         other._reallocate(self.capacity, slice(other.size))
         other.ensure_size(self.size)
@@ -53,6 +53,10 @@ class Table:
     def columns(self) -> dict[str, Array]:
         """Return the columns by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and name[0] != "_"}
+
+    def columns_named(self, *names: str) -> dict[str, Array]:
+        """Return some of the columns, by name."""
+        return {name: getattr(self, name) for name in names}
 
     def ensure_size(self, size: int) -> None:
         """Make sure that there are `size` rows."""
@@ -65,13 +69,13 @@ class Table:
             other.ensure_size(size)
 
     def append(self, count: int) -> Ints:
-        """Return `count` new rows."""
+        """Add `count` rows, and return them."""
         first = self.size
         self.ensure_size(first + count)
         return np.arange(first, self.size)
 
     def among(self, *rows: Ints) -> Bools:
-        """Tell, of every row, whether it is among some."""
+        """Return a mask of all rows, in which the given ones are true."""
         is_among = np.zeros(self.size, bool)
         for some in rows:
             is_among[some] = True

@@ -1,4 +1,8 @@
-"""What models and reports have in common whose labels name no class, but can each be marked as partly right."""
+"""A model and a report for labels that name no class, but can each be scored as partly right.
+
+A subclass of `Agreement` sets `name` and `sizes`, and returns shares that begin with `Marks` from `seed` and
+`update_items`. It gets trust that is shared with other label types. `AgreementReport` turns the marks into cards.
+"""
 
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -16,11 +20,11 @@ D = TypeVar("D")
 
 
 class Marks(NamedTuple):
-    """The first rows of a label's share. All are 0 for a label that nothing has checked."""
+    """How right a label is: the first rows of its share. All are 0 for a label that nothing has checked."""
 
     right: Floats
     wrong: Floats
-    on_gold: Floats  # 1 if gold can tell
+    on_gold: Floats  # 1 if the label was scored against gold
     right_on_gold: Floats
 
 
@@ -30,10 +34,10 @@ AGREEMENT_TERMS = CHALLENGE_TERMS + 2
 
 
 class Agreement(OneAccuracy):
-    """Counts marks."""
+    """Gives each pair one accuracy, from the sums of its labels' `Marks`."""
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        """Add each pair's marks to its challenge terms."""
+        """Also put each pair's right and wrong in its challenge terms, so that its context sums them."""
         update = super().update_pairs(pairs)
         return update._replace(challenge_terms=np.concatenate([update.challenge_terms, pairs.statistics[:2, 0]]))
 
@@ -49,7 +53,6 @@ class AgreementReport(BlockReport[D]):
         return marks
 
     def pair_tallies(self, pairs: Ints, *, checks_only: bool) -> Floats:
-        """Add the rows about right and wrong."""
         tally, inputs = super().pair_tallies(pairs, checks_only=checks_only), self.block.pair_inputs(pairs)
         marks = Marks(*np.maximum(inputs.statistics[:MARKS, 0], 0))
         compared = marks.right + marks.wrong
@@ -69,11 +72,9 @@ class AgreementReport(BlockReport[D]):
         return tally
 
     def describe_pairs(self, pairs: Ints) -> Fields:
-        """Return `accuracy`."""
         return {"accuracy": beta_estimates(*self.model.accuracy(self.block.pair_inputs(pairs)))}
 
     def describe_contexts(self, contexts: Ints) -> Fields:
-        """Return `difficulty`."""
         marks = self._marks_of_contexts(contexts).T.tolist()
         shares = [
             round(wrong / (right + wrong), CARD_DECIMALS) if right + wrong > 0.5 else None for right, wrong in marks

@@ -1,6 +1,6 @@
-"""A bank of blocks, one for each shape of model, which share their annotators' trust."""
+"""A bank of blocks, one for each shape of model."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -9,25 +9,14 @@ import numpy as np
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get
 from streamctx.core.columns.grouping import by_number, distinct, is_among
-from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy import membership, storage, sweep
-from streamctx.inference.hierarchy.alliance import Alliance
 from streamctx.inference.hierarchy.block import Block, Common
 from streamctx.inference.hierarchy.model import Model, TrustRule
 from streamctx.inference.hierarchy.report import BlockReport
+from streamctx.inference.hierarchy.shared_trust import SharedTrust
 from streamctx.inference.hierarchy.tables import Directory
 from streamctx.inference.hierarchy.trust import Trust
-from streamctx.inference.protocols import (
-    Backlog,
-    Bank,
-    Copies,
-    Footprint,
-    ItemLabels,
-    Opened,
-    Parameters,
-    Shared,
-    Updated,
-)
+from streamctx.inference.protocols import Backlog, Bank, Footprint, ItemLabels, Opened, Parameters, Shared, Updated
 from streamctx.store.graph import Graph
 
 D = TypeVar("D")
@@ -37,35 +26,26 @@ _STEPS = 4  # of a sweep, which share its budget: items, pairs, contexts and rep
 _INDEX_BYTES, _LINK_BYTES = 16, 8  # by which a row of trust, and a label, are found
 
 
-class _Homes(Table):
-    def __init__(self) -> None:
-        self.block = column(np.int32)  # its number, from 1; 0 for a context that is not held
-
-
-class HierarchyBank(ABC, Generic[D, R]):
-    """Implements `Bank` for domains `D`. A family says which model a domain gets, and gives each block a report `R`."""
+class HierarchyBank(Bank, Generic[D, R]):
+    """Implements `Bank` for domains `D`. A subclass chooses each domain's model, and gives each block a report `R`."""
 
     def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
+        """Share trust with the `earlier` banks, for each rule that one of them has too."""
         self.graph = graph
         self.settings = settings
         self.common = Common(graph, settings, updated, Directory(graph))
         self.domains: dict[int, D] = {}  # by context
-        self.by_number: dict[int, R] = {}
+        self.by_number: dict[int, R] = {}  # by the number of their block
         self._numbers: dict[str, int] = {}  # by the name of the block's model
-        self._homes = graph.contexts.attach(_Homes())
+        self._places = self.common.directory.contexts
         self._footprints: dict[str, Footprint] = {}  # by the name of the model
-        self.alliance: Alliance = self._alliance_among(earlier) or Alliance(graph, settings)
-        self.alliance.banks.append(self)
-        self._keeps_trust = self.alliance.banks[0] is self
-        self._trust = self.alliance.trust if self._keeps_trust else {}
-
-    def _alliance_among(self, banks: Sequence[Bank]) -> Alliance | None:
-        """Return the alliance of a bank that has all of this one's rules of trust."""
-        own = {rule.name for rule in self.trust_rules()}
-        for bank in banks:
-            if isinstance(bank, HierarchyBank) and own <= {rule.name for rule in bank.trust_rules()}:
-                return bank.alliance
-        return None
+        others = [bank for bank in earlier if isinstance(bank, HierarchyBank)]
+        known = {name: trust for bank in others for name, trust in bank.shared_trust.items()}
+        self.shared_trust: dict[str, SharedTrust] = {  # by the name of its rule
+            rule.name: known.get(rule.name) or SharedTrust(rule, graph, settings) for rule in self.trust_rules()
+        }
+        # The first bank that has a rule steps its trust, reports it, and exchanges it with other instances.
+        self._own_trust = [trust for name, trust in self.shared_trust.items() if name not in known]
 
     @abstractmethod
     def model(self, domain: D) -> Model:
@@ -80,7 +60,7 @@ class HierarchyBank(ABC, Generic[D, R]):
         """Return the rules of all models that the settings can lead to."""
 
     def trust_keys(self, domain: D) -> Sequence[str]:
-        """Name the parts of an annotator's trust that a context uses."""
+        """Return the keys of the rows of an annotator's trust that a context with this domain reads."""
         return ("",)
 
     def keeps_fit(self, old: D, new: D) -> bool:
@@ -88,13 +68,13 @@ class HierarchyBank(ABC, Generic[D, R]):
         return False
 
     def added_pairs(self, report: R, pairs: Ints) -> None:
-        """Take note of new pair rows."""
+        """Called with the rows of new pairs."""
 
     def footprint(self, domain: D) -> Footprint:
         """Measure the rows of an empty block. Each pair is taken to bring its own trust."""
         model = self.model(domain)
         if model.name not in self._footprints:
-            block = Block(model, Trust(model.trust_rule, shared=False), self.common)
+            block = Block(model, Trust(model.trust_rule, shared=False), self.common, number=0)
             self.report(block).attach_all_tables()
             trust = model.sizes.trust_keys * (block.trust.row_bytes + _INDEX_BYTES)
             self._footprints[model.name] = Footprint(
@@ -106,7 +86,6 @@ class HierarchyBank(ABC, Generic[D, R]):
         return self._footprints[model.name]
 
     def open(self, domains: Mapping[int, D]) -> Opened:
-        """See `Bank`."""
         kept = {
             context: self.domains[context]
             for context, new in domains.items()
@@ -115,10 +94,10 @@ class HierarchyBank(ABC, Generic[D, R]):
         emptied = np.array(sorted(domains.keys() - kept.keys()), np.intp)
         self.close(emptied)
         self.domains.update(domains)
-        alike: dict[int, list[int]] = {}
+        by_domain: dict[int, list[int]] = {}
         for context in emptied.tolist():
-            alike.setdefault(id(domains[context]), []).append(context)
-        for contexts in alike.values():
+            by_domain.setdefault(id(domains[context]), []).append(context)
+        for contexts in by_domain.values():
             self._add_contexts(np.array(contexts), domains[contexts[0]])
         renamed = [self.report_of(context).change_domain(context, old) for context, old in kept.items()]
         return Opened(emptied, np.concatenate([NO_ROWS, *renamed]))
@@ -127,16 +106,17 @@ class HierarchyBank(ABC, Generic[D, R]):
         model = self.model(domain)
         number = self._numbers.setdefault(model.name, len(self._numbers) + 1)
         if number not in self.by_number:
-            self.by_number[number] = self.report(Block(model, self.alliance.trust_of(model.trust_rule), self.common))
+            trust = self.shared_trust[model.trust_rule.name]
+            trust.blocks.append(Block(model, trust.table, self.common, number))
+            self.by_number[number] = self.report(trust.blocks[-1])
         block = self.by_number[number].block
         rows = block.contexts.add(contexts)
         block.contexts.labels_at_start[rows] = -1
         block.contexts.trust_key[:, rows] = block.trust.keys.numbers(self.trust_keys(domain))[:, None]
-        self._homes.block[contexts] = number
+        self._places.block[contexts] = number
         self.by_number[number].set_domain(rows, domain)
 
     def close(self, contexts: Ints) -> None:
-        """See `Bank`."""
         for report, at in list(self.reports(contexts)):
             block = report.block
             rows = block.contexts.places.rows(contexts[at])
@@ -147,25 +127,24 @@ class HierarchyBank(ABC, Generic[D, R]):
             block.items.remove(items)
             block.contexts.remove(rows)
             if block.contexts.removed == block.contexts.size:
-                del self.by_number[self._numbers[block.model.name]]
+                del self.by_number[block.number]
+                self.shared_trust[block.trust.rule.name].blocks.remove(block)
             else:
                 membership.reclaim(block)
-        self._homes.block[contexts] = 0
+        self._places.block[contexts] = 0
         for context in contexts.tolist():
             self.domains.pop(context, None)
 
     def reports(self, contexts: Ints) -> Iterator[tuple[R, Ints]]:
-        """See `Bank`."""
-        for number, at in by_number(self._homes.block.take(contexts)) if self.by_number else ():
+        for number, at in by_number(self._places.block.take(contexts)) if self.by_number else ():
             if number:
                 yield self.by_number[number], at
 
     def report_of(self, context: int) -> R:
-        """Return the report on a context that is held."""
-        return self.by_number[int(self._homes.block[context])]
+        """Return the report on an open context."""
+        return self.by_number[int(self._places.block[context])]
 
     def replace(self, labels: ItemLabels) -> None:
-        """See `Bank`."""
         for report, at in self.reports(self.graph.items.context.take(labels.items)):
             self._replace_in(report, labels.take(at))
 
@@ -192,7 +171,8 @@ class HierarchyBank(ABC, Generic[D, R]):
         size = get(block.contexts.given, contexts).sum(axis=0)
         restarting = contexts[block.model.restarts(size, block.contexts.labels_at_start[contexts])]
         if len(restarting):
-            self.alliance.unlearn(block, restarting[block.contexts.labels_at_start[restarting] >= 0])
+            were_fitted = restarting[block.contexts.labels_at_start[restarting] >= 0]
+            self.shared_trust[block.trust.rule.name].subtract_contexts(block, were_fitted)
             sweep.restart(block, restarting)
             report.restart(restarting)
             items = items[~is_among(block.items.context[items], restarting)]
@@ -202,7 +182,6 @@ class HierarchyBank(ABC, Generic[D, R]):
         membership.reclaim(block)
 
     def sweep(self, budget: int | None) -> None:
-        """See `Bank`."""
         self.common.sweeps += 1
         blocks = [report.block for report in self.by_number.values()]
         busy = [block for block in blocks if block.is_busy]
@@ -213,31 +192,30 @@ class HierarchyBank(ABC, Generic[D, R]):
             sweep.serve_items(block, part)
             sweep.serve_pairs(block, part)
             sweep.serve_contexts(block, part)
-        for trust in self._trust.values():
-            self.alliance.step(trust)
-        fit_rests = self.alliance.rests
+        for trust in self._own_trust:
+            trust.step()
+        fit_rests = self._fit_rests
         for report in self.by_number.values():
             report.advance(part, fit_rests=fit_rests)
 
     @property
     def converged(self) -> bool:
-        """See `Bank`."""
         return self.fit_converged
 
     @property
     def fit_converged(self) -> bool:
         """Whether the fit and its calibration have no work left."""
-        if not (self.by_number or self._trust):
-            return True
-        return self.alliance.rests and not any(report.is_busy for report in self.by_number.values())
+        return self._fit_rests and not any(report.is_busy for report in self.by_number.values())
+
+    @property
+    def _fit_rests(self) -> bool:
+        return not any(trust.is_busy for trust in self.shared_trust.values())
 
     @property
     def last_residual(self) -> float:
-        """See `Bank`."""
         return max((report.block.last_residual for report in self.by_number.values()), default=0.0)
 
     def backlog(self) -> Iterator[Backlog]:
-        """See `Bank`."""
         for report in self.by_number.values():
             block = report.block
             items = distinct(np.concatenate([block.items.waiting.peek(), block.items.outdated.peek()]))
@@ -249,40 +227,30 @@ class HierarchyBank(ABC, Generic[D, R]):
                 pairs=block.pairs.node[block.pairs.waiting.peek()],
                 contexts=block.contexts.node[contexts[block.contexts.alive[contexts]]],
             )
-        for trust in self._trust.values():
-            yield Backlog(annotators=trust.annotator[trust.waiting.peek()])
+        for trust in self._own_trust:
+            yield Backlog(annotators=trust.table.annotator[trust.table.waiting.peek()])
 
     def refresh(self) -> None:
-        """See `Bank`."""
         for report in self.by_number.values():
             report.refresh()
 
     def grade(self) -> None:
-        """See `Bank`."""
         for report in self.by_number.values():
             report.grade()
 
     def trust(self) -> Floats:
-        """See `Bank`."""
         annotators = self.graph.annotators.size
-        return sum((trust.evidence(annotators) for trust in self._trust.values()), np.zeros((2, annotators)))
-
-    def find_copies(self, wanted: Ints) -> Copies:
-        """Find none."""
-        return Copies()
+        return sum((trust.table.evidence(annotators) for trust in self._own_trust), np.zeros((2, annotators)))
 
     def share(self, contexts: Ints, annotators: Ints) -> Shared:
-        """See `Bank`."""
-        record = self.alliance.to_record
-        return Shared({name: record(trust, contexts, annotators) for name, trust in self._trust.items()})
+        in_use = (trust for trust in self._own_trust if trust.table.size)
+        return Shared({trust.table.rule.name: trust.to_record(contexts, annotators) for trust in in_use})
 
     def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
-        """See `Bank`."""
-        for rule in self.trust_rules() if self._keeps_trust else ():
-            self.alliance.trust_of(rule).receive(partition, shared.rules.get(rule.name), annotators)
+        for trust in self._own_trust:
+            trust.table.receive(partition, shared.rules.get(trust.table.rule.name), annotators)
 
     def dump(self, contexts: Ints) -> dict[str, Parameters]:
-        """See `Bank`."""
         dumped: dict[str, Parameters] = {}
         for report, at in self.reports(contexts):
             parts = storage.dump(report, report.block.contexts.places.rows(contexts[at]))
@@ -290,7 +258,6 @@ class HierarchyBank(ABC, Generic[D, R]):
         return dumped
 
     def load(self, dumped: Mapping[str, Parameters]) -> None:
-        """See `Bank`."""
         for report in self.by_number.values():
             prefix = f"{report.block.model.name}/"
             parts = {name.removeprefix(prefix): part for name, part in dumped.items() if name.startswith(prefix)}
@@ -299,6 +266,5 @@ class HierarchyBank(ABC, Generic[D, R]):
 
     @property
     def nbytes(self) -> int:
-        """See `Bank`."""
         blocks = sum(report.block.nbytes for report in self.by_number.values())
-        return blocks + sum(trust.nbytes for trust in self._trust.values())
+        return blocks + sum(trust.table.nbytes for trust in self._own_trust)

@@ -31,12 +31,12 @@ from streamctx.inference.protocols import Updated
 from streamctx.store.graph import Graph
 
 _PIECE = 2**18  # numbers in an array of one step: large enough to vectorise, small enough for the cache
-_SPARSEST = 6  # cells a label, up to which a batch's statistics are added as a whole
+SCAN_FROM = 0.1  # from this share of a table's rows, it is quicker to find them by a scan than by their lists
 
 
 @dataclass
 class Common:
-    """What the blocks of a bank have in common."""
+    """The state that all blocks of a bank share."""
 
     graph: Graph
     settings: ModelSettings
@@ -44,7 +44,7 @@ class Common:
     directory: Directory
     sweeps: int = 0
     visited_labels: int = 0
-    gold_touched: bool = False  # whether beliefs may have changed in a context with gold; its reader resets it
+    gold_touched: bool = False  # whether results may have changed in a context with gold; its reader resets it
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Batch:
     """`n` items of a block, and their `L` labels."""
 
     rows: Ints  # (n,)
-    items: Rows  # the same, as a slice where that is possible
+    items: Rows  # `rows`, as a slice where that is possible
     context: Ints  # (n,)
     labels: Segments
     places: Rows  # (L,) in the pool
@@ -67,7 +67,7 @@ def by_cell(column: Array) -> Array:
 
 
 def replace_terms(column: Floats, rows: Rows, terms: Floats) -> Floats:
-    """Put new terms in a column. Return their change."""
+    """Store new terms in some rows of a column. Return the change, to be added to the terms' sums."""
     terms = terms.astype(column.dtype, copy=False)
     change: Floats = terms - get(column, rows)
     put(column, rows, terms)
@@ -84,9 +84,10 @@ def add_by_context(sums: Floats, context: Ints, values: Floats) -> None:
 
 
 class Block:
-    """The tables of one model, and the gathering of what its updates read. Methods take rows."""
+    """The tables of one model, and the gathering of each update's inputs. Methods take rows, unless they say nodes."""
 
-    def __init__(self, model: Model, trust: Trust, common: Common) -> None:
+    def __init__(self, model: Model, trust: Trust, common: Common, number: int) -> None:
+        self.number = number  # in its bank
         self.model = model
         self.trust = trust
         self.common = common
@@ -95,9 +96,14 @@ class Block:
         self.pairs = Pairs(model, common.directory.pairs)
         self.items = Items(model, common.directory.items)
         self.pool = LabelPool(model)
-        self.links = Lists()  # by pair: item × cells + cell, for each label. Some may have gone since.
-        self.lost_links = 0  # how many have
+        self.links = Lists()  # by pair: item × cells + cell, for each label, including some that were removed
+        self.lost_links = 0  # how many of those are of removed labels
         self.last_residual = 0.0
+
+    def holds(self, contexts: Ints) -> Bools:
+        """Tell which context nodes are in this block."""
+        held: Bools = self.common.directory.contexts.block.take(contexts) == self.number
+        return held
 
     def items_in(self, contexts: Ints) -> Ints:
         """Return the items of some contexts, context by context."""
@@ -108,13 +114,13 @@ class Block:
         return self.pairs.places.existing_rows(self.graph.pairs.of_context.members(self.contexts.node.take(contexts)))
 
     def labels_of(self, pairs: Ints) -> tuple[Ints, Ints, Ints]:
-        """Return the item and cell of pairs' labels, some of which may have gone, and each one's place in `pairs`."""
+        """Return the item, cell and place in `pairs` of each label of some pairs. Some may have been removed."""
         links, owner = self.links.grouped(pairs)
         items = links // self.model.sizes.cells
         return items, links - items * self.model.sizes.cells, owner
 
     def link(self, items: Ints, cells: Ints) -> Ints:
-        """Return the links for labels on these items."""
+        """Return the entries in `links` for labels with these items and cells."""
         return items * self.model.sizes.cells + cells
 
     def annotators(self, pairs: Ints) -> Ints:
@@ -122,7 +128,7 @@ class Block:
         return self.graph.pairs.annotator.take(self.pairs.node.take(pairs))
 
     def batch(self, rows: Ints) -> Batch:
-        """Gather items."""
+        """Return some items with their labels."""
         items = as_slice(rows)
         labels = Segments(get(self.items.count, items))
         places = _places(get(self.items.start, items), labels)
@@ -133,12 +139,12 @@ class Block:
         return Batch(rows, items, get(self.items.context, items).astype(np.intp), labels, places, pair, given, cell)
 
     def batches(self, rows: Ints) -> Iterator[Batch]:
-        """Gather items a piece at a time."""
+        """Yield some items with their labels, in batches that fit the processor's cache."""
         labels_a_piece = max(2 * _PIECE // (self.model.sizes.table + 1), 1)
         return map(self.batch, pieces(rows, self.items.count.take(rows), labels_a_piece))
 
     def pair_pieces(self, rows: Ints) -> Iterator[Ints]:
-        """Cut pairs into pieces."""
+        """Yield some pairs in pieces that fit the processor's cache."""
         return pieces(rows, self.model.sizes.cells * (self.model.sizes.share + 1), _PIECE)
 
     def evidence(self, batch: Batch) -> Evidence:
@@ -220,7 +226,7 @@ class Block:
         return self.portioned(batch, batch.labels.spread(shares) if self.model.shares_by_item else shares)
 
     def set_shares(self, batch: Batch, shares: Floats, moments: Floats | None = None) -> None:
-        """Replace what items add to the sums of their pairs and contexts, which then wait."""
+        """Replace what items add to the sums of their pairs and contexts, and queue those."""
         if self.model.sizes.moments:
             moments = np.zeros((self.model.sizes.moments, len(batch.pair))) if moments is None else moments
             change = replace_terms(self.pool.moments, batch.places, moments)
@@ -231,33 +237,17 @@ class Block:
         else:
             change = replace_terms(self.pool.share, batch.places, shares)
         self.contexts.waiting.mark(batch.context)
-        near = self._neighbouring_pairs(batch)
-        if near is None:
-            add(by_cell(self.pairs.statistics), batch.cell, self.by_label(batch, change))
-            self.pairs.waiting.mark(batch.pair)
-            return
-        cell = batch.given * (near.stop - near.start) + (batch.pair - near.start)
-        statistics = self.pairs.statistics[..., near]
-        for row, part in enumerate(change):
-            sums = np.bincount(cell, self.by_label(batch, part), statistics[row].size)
-            statistics[row] += sums.reshape(statistics[row].shape)
-        self.pairs.waiting.mark(near)
-
-    def _neighbouring_pairs(self, batch: Batch) -> slice | None:
-        """Return the range of a large batch's pairs, if it fills much of that: memory is then best read in order."""
-        if not isinstance(batch.items, slice) or not len(batch.pair):
-            return None
-        near = slice(int(batch.pair.min()), int(batch.pair.max()) + 1)
-        return near if (near.stop - near.start) * self.model.sizes.cells <= _SPARSEST * len(batch.pair) else None
+        add(by_cell(self.pairs.statistics), batch.cell, self.by_label(batch, change))
+        self.pairs.waiting.mark(batch.pair)
 
     def set_terms(self, pairs: Rows, challenge_terms: Floats, trust_terms: Floats) -> None:
-        """Replace what pairs add to the sums of their contexts and annotators, which then wait."""
+        """Replace what pairs add to the sums of their contexts and annotators, and queue those."""
         runs, contexts = Segments.of_runs(get(self.pairs.context, pairs))
         change = replace_terms(self.pairs.challenge_terms, pairs, challenge_terms)
         add(self.contexts.pair_sums, contexts, runs.sum(change))
         self.contexts.waiting.mark(contexts)
         change = replace_terms(self.pairs.trust_terms, pairs, trust_terms)
-        self.trust.credit(get(self.pairs.trust, pairs).astype(np.intp), change)
+        self.trust.add_terms(get(self.pairs.trust, pairs).astype(np.intp), change)
         self.pairs.behind_challenge.clear(pairs)
         self.pairs.behind_trust.clear(pairs)
 
@@ -266,20 +256,20 @@ class Block:
         self.set_terms(pairs, 0 * get(self.pairs.challenge_terms, pairs), 0 * get(self.pairs.trust_terms, pairs))
 
     def fair_share(self, items: Ints, budget: int | None) -> Ints:
-        """Return some items to visit under a budget: first those of the contexts that have fewest among them."""
+        """Return as many of some items as the budget allows, first from the contexts that have fewest of them."""
         contexts = self.items.context
         return within_budget(
             items, budget, self.items.count.take, lambda some: fair(np.ones(len(some)), contexts[some])
         )
 
     def busy_contexts(self) -> Bools:
-        """Tell, of every context, whether any of its nodes waits."""
+        """Tell, for every context row, whether it or any of its items or pairs waits for a sweep."""
         of_items, of_pairs = (nodes.context[nodes.waiting.peek()] for nodes in (self.items, self.pairs))
         return self.contexts.among(self.contexts.waiting.peek(), of_items, of_pairs)
 
     @property
     def is_busy(self) -> bool:
-        """Whether any node waits."""
+        """Whether any node waits for a sweep."""
         return bool(self.contexts.waiting or self.pairs.waiting or self.items.waiting)
 
     @property

@@ -1,4 +1,4 @@
-"""Judging a model that fits the gold on each gold item, as if that item had none."""
+"""Leave-one-out evaluation for a model that fits gold: each gold item is predicted as if it had none."""
 
 from dataclasses import replace
 

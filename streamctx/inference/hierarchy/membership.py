@@ -1,4 +1,4 @@
-"""Adding and removing a block's labels, with the nodes that they need, while its sums stay true."""
+"""Adding and removing a block's labels, items and pairs, while keeping its sums exact."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,12 @@ from streamctx.core.columns.grouping import distinct, is_among
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.protocols import ItemLabels
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """`n` items and their `L` labels, as a model reads them. Items and pairs are nodes."""
+    """`n` items and their `L` labels, as arrays for a model. Items and pairs are nodes."""
 
     items: Ints  # (n,)
     labels: Segments
@@ -25,10 +26,16 @@ class Encoded:
     gold: Array  # (value or 1, items that have it)
     reals: Floats | None = None  # (reals, L)
 
+    @classmethod
+    def in_one_cell(cls, labels: ItemLabels, value: Array, gold: Array, reals: Floats | None = None) -> "Encoded":
+        """Return labels for a model with a single cell, given the arrays that stand for their readings."""
+        given = np.zeros(len(labels.pair), np.intp)
+        return cls(labels.items, labels.labels, labels.pair, given, value, labels.weight, labels.has_gold, gold, reals)
+
 
 @dataclass(frozen=True)
 class Cleared:
-    """The labels that items have lost."""
+    """The labels that `clear_items` removed."""
 
     links: Ints  # (L,)
     pairs: Ints  # (L,) rows
@@ -51,7 +58,7 @@ def clear_items(block: Block, rows: Ints) -> Cleared:
 
 
 def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, Ints]:
-    """Give labels and gold to items that are new or cleared. Return their rows, and those of the new pairs."""
+    """Add labels and gold to items that are new or cleared. Return the items' rows, and the new pairs' rows."""
     rows = _item_rows(block, encoded.items)
     new_pairs = _add_pairs(block, distinct(encoded.pair))
     pair = block.pairs.places.rows(encoded.pair)
@@ -110,7 +117,7 @@ def _item_rows(block: Block, nodes: Ints) -> Ints:
 
 
 def _add_pairs(block: Block, nodes: Ints) -> Ints:
-    """Give rows to those pairs that have none, and return them."""
+    """Add rows for the pair nodes that have none, and return the new rows."""
     nodes = nodes[block.pairs.places.rows(nodes) < 0]
     if not len(nodes):
         return NO_ROWS
@@ -134,7 +141,7 @@ def _link(block: Block, link: Ints, pair: Ints, cleared: Cleared) -> None:
 
 
 def reclaim(block: Block) -> None:
-    """Give memory back once half of it is waste, which costs a constant for each removal."""
+    """Compact the block if half of it is waste, which costs a constant for each removal."""
     pair_size = block.model.sizes.cells**2
     labels = block.pool.size - block.pool.holes
     waste = block.items.removed + block.lost_links + pair_size * (block.pairs.removed + block.contexts.removed)

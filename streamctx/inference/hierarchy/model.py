@@ -1,8 +1,15 @@
-"""What a hierarchical model provides: one update for each kind of node.
+"""The interface of a hierarchical model: one update for each kind of node. Nodes are on the last axis of every array.
 
-An item reads a *table* from each of its labels' pairs and the *balance* of its context, and hands each pair a
-*share* of evidence. A pair turns its summed shares, its context's *challenge* and its annotator's *trust* into its
-table, and into *terms* of the sums from which challenge and trust follow. Nodes are on the last axis of every array.
+    item      reads the *table* of each label's pair, and its context's *balance*
+              writes a *share* of evidence for each label, which is summed into the pair's *statistics*
+    pair      reads its statistics, its context's *challenge* and its annotator's *trust*
+              writes its table, and *terms* that are summed by context and by annotator
+    context   reads its sums, and writes its challenge and balance
+    trust     reads its sums, and writes itself
+
+A pair has statistics and a table for each *cell*: the class that a label gave, or 0 if the model has no classes.
+*Drift* is how far a value has moved since the nodes that read it were last told. A *source* is an annotator, or a group
+that counts as one.
 """
 
 from abc import ABC, abstractmethod
@@ -15,33 +22,32 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, get, totals
 from streamctx.core.columns.segments import Segments
-
-_LAST_RESTART = 2**14  # a context with more labels than this is past its sparse start
+from streamctx.inference.hierarchy.constants import FIT
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """The lengths of a model's arrays."""
+    """The length of the first axis of each of a model's arrays."""
 
     cells: int  # a pair keeps statistics and a table for each: one for each class given, or a single one
-    value: int  # numbers that a label says, besides its cell
+    value: int  # numbers in a label, besides its cell
     table: int
     share: int
     balance: int
     challenge: int
     challenge_terms: int
     trust_keys: int = 1  # rows of trust that a pair reads
-    detail: int = 0  # what a pair works out for reports alone
+    detail: int = 0  # values of a pair that only reports read
     frame: int = 0  # constants of a context
-    reals: int = 0  # real numbers that a label says, besides its cell and value
+    reals: int = 0  # floats in a label, besides its cell and value
     moments: int = 0  # what each label adds to its pair, besides a share
     neighbours: int = 0  # what an item reads of other items; its report keeps that up to date
-    census: int = 0  # what a few pairs read of their context's counts
+    census: int = 0  # statistics of a context, which only some of its pairs read
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that bears on `n` items, which have `L` labels between them. An item may have none."""
+    """The inputs for updating `n` items, which have `L` labels between them. An item may have none."""
 
     labels: Segments
     cells: int
@@ -58,7 +64,6 @@ class Evidence:
     gold: Array  # (value or 1, n) its value, or else its cell
 
     def __len__(self) -> int:
-        """Count the items."""
         return len(self.labels)
 
     def weighted(self, by_label: Floats) -> Floats:
@@ -111,14 +116,14 @@ class ItemUpdate(NamedTuple):
 
 @dataclass(frozen=True)
 class PairInputs:
-    """All that bears on `n` pairs, which come in `c` runs of one context each."""
+    """The inputs for updating `n` pairs, which come in `c` runs of one context each."""
 
     statistics: Floats  # (share, cells, n)
     moments: Floats  # (moments, n)
     given: Floats  # (cells, n) labels
     challenge: Floats  # (challenge, n)
     trust: Floats  # (trust, trust_keys, n)
-    trust_terms: Floats  # (terms, trust_keys, n) what each has added to the sums behind that trust
+    trust_terms: Floats  # (terms, trust_keys, n) each pair's own part of the sums behind that trust
     runs: Segments
     census: Floats  # (census, c)
 
@@ -134,7 +139,7 @@ class PairUpdate(NamedTuple):
 
 @dataclass(frozen=True)
 class ContextInputs:
-    """All that is known of `n` contexts."""
+    """The inputs for updating `n` contexts."""
 
     frame: Floats  # (frame, n)
     challenge: Floats  # (challenge, n)
@@ -149,16 +154,16 @@ class Step(NamedTuple):
 
     value: Floats
     velocity: Floats  # to be passed to the next step
-    drift: Floats  # (n,) by about how much it changes tables
+    drift: Floats  # (n,) roughly how much it would change pairs' tables
 
 
 class TrustRule(ABC):
     """How an annotator's trust follows from sums over their pairs. Models with the same rule share trust."""
 
     name: ClassVar[str]
-    size: ClassVar[int]
-    terms: ClassVar[int]
-    sent_terms: ClassVar[int]  # the first of them, which instances send to each other
+    size: ClassVar[int]  # numbers in a row of trust
+    terms: ClassVar[int]  # sums that they follow from
+    sent_terms: ClassVar[int]  # how many of those, from the first, instances send to each other
 
     @abstractmethod
     def prior(self, key: str) -> Sequence[float]:
@@ -166,15 +171,15 @@ class TrustRule(ABC):
 
     @abstractmethod
     def target(self, prior: Floats, sums: Floats) -> Floats:
-        """Return the trust, of shape (size, n), that sums of shape (terms, n) point to."""
+        """Return the trust of shape (size, n) that one plain update gives, from sums of shape (terms, n)."""
 
     @abstractmethod
     def step(self, prior: Floats, sums: Floats, trust: Floats, velocity: Floats) -> Step:
-        """Step toward the trust that is its own target."""
+        """Return a step toward the fixed point of `target`, which may be accelerated."""
 
     @abstractmethod
     def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
-        """Return what trust says for and against its annotator, for the scorecard."""
+        """Return the evidence for and against each annotator, whose ratio ranks them on cards."""
 
 
 class Model(ABC):
@@ -193,15 +198,15 @@ class Model(ABC):
 
         Doing so each time the labels double frees a fit that sparse data had trapped, at a constant cost a label.
         """
-        return (labels > 2 * labels_at_start) & (labels_at_start <= _LAST_RESTART)
+        return (labels > 2 * labels_at_start) & (labels_at_start <= FIT.last_restart)
 
     @abstractmethod
     def seed(self, evidence: Evidence) -> Floats:
-        """Return the shares from which a fit starts. Tables and balances are not known yet."""
+        """Return the shares from which a fit starts. It must not read tables or balances, which are not set yet."""
 
     @abstractmethod
     def update_items(self, evidence: Evidence) -> ItemUpdate:
-        """Return items' shares."""
+        """Return items' new shares."""
 
     @abstractmethod
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
@@ -213,38 +218,39 @@ class Model(ABC):
 
     @abstractmethod
     def challenge_target(self, contexts: ContextInputs) -> Floats:
-        """Return the challenge that the sums point to."""
+        """Return the challenge that one plain update gives, from the present sums."""
 
     @abstractmethod
     def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
-        """Step toward the challenge that is its own target."""
+        """Return a step toward the fixed point of `challenge_target`, which may be accelerated."""
 
-    @abstractmethod
     def balance(self, contexts: ContextInputs) -> Floats:
-        """Return what the contexts' items read."""
+        """Return the values that the contexts' items read: (balance, n). By default there are none."""
+        return np.zeros((0, len(contexts.items)))
 
     @abstractmethod
     def table_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure a change of tables, for each cell and pair, in log odds or their like."""
+        """Return the size of a change of tables, in log odds or a like unit: (cells, n)."""
 
-    @abstractmethod
     def balance_drift(self, old: Floats, new: Floats) -> Floats:
-        """Measure a change of balances likewise."""
+        """Return the size of a change of balances, in the unit of `table_drift`: (n,)."""
+        drift: Floats = np.abs(new - old).sum(axis=0)
+        return drift
 
     def frame(self, value: Array, labels: Segments, items: Segments, samples: Ints | None) -> Floats | None:
-        """Return starting contexts' constants if they follow from all of their labels, which come item by item."""
+        """Return the constants of contexts that are (re)starting, from all their labels; `None` leaves them alone."""
         return None
 
     def census(self, contexts: ContextInputs) -> Floats:
-        """Return what a few pairs read of the contexts' counts."""
+        """Return the statistics of contexts that some of their pairs read."""
         return np.zeros((0, len(contexts.items)))
 
     def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
-        """Tell which pairs' tables depend on the census. The arguments are as in `PairInputs`."""
+        """Tell which pairs' tables depend on those statistics. The arguments are as in `PairInputs`."""
         return np.zeros(given.shape[1], bool)
 
 
 def relative_drift(old: Floats, new: Floats) -> Floats:
-    """Measure a change of pseudo-counts that are used with at least 1 added."""
+    """Return the largest change in each column of pseudo-counts, relative to one more than the old count."""
     drift: Floats = (np.abs(new - old) / (1 + np.abs(old))).max(axis=0, initial=0)
     return drift

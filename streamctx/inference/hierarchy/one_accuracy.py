@@ -1,4 +1,4 @@
-"""What models have in common that count a pair's right and wrong answers, and keep no confusion matrix.
+"""The base of models that count a pair's right and wrong answers, and keep no confusion matrix.
 
     right, wrong = ξ + φ + the pair's own counts
 
@@ -8,16 +8,19 @@ Challenge, trust and their reflexive fit are those of a confusion matrix that is
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats
+from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.model import ContextInputs, Model, PairInputs, PairUpdate, Step
 from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
-from streamctx.inference.hierarchy.tied import CHALLENGE_SHAPE, PRIOR, Gain, TiedTrust, gain, row_sums
+from streamctx.inference.hierarchy.tied import PRIOR, Gain, TiedTrust, gain, row_sums
 
 CHALLENGE_TERMS = 6
 """A pair's `Gain` by right and by wrong answers (4 rows), and by both (2 rows). A model may add more."""
 
+_CHALLENGE_PRIOR = GammaPrior(FIT.challenge_shape, PRIOR)
+
 
 class OneAccuracy(Model):
-    """A label's share begins with the weight of its being right, and wrong. A table is the log odds of right."""
+    """A label's share begins with its weights of being right and wrong. A table is the log odds of being right."""
 
     trust_rule = TiedTrust()
 
@@ -26,7 +29,6 @@ class OneAccuracy(Model):
         return pairs.challenge + pairs.trust[:, 0] + pairs.statistics[:2, 0]
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        """Return pairs' tables and terms."""
         trust, counts = pairs.trust[:, 0], pairs.statistics[:2, 0]
         prior = pairs.challenge + trust
         right, wrong = prior + counts
@@ -38,20 +40,16 @@ class OneAccuracy(Model):
         )
 
     def first_challenge(self, frame: Floats) -> Floats:
-        """Return the prior mean."""
         return np.tile(PRIOR, frame.shape[1])
 
     def challenge_target(self, contexts: ContextInputs) -> Floats:
-        """Take one plain step of the reflexive fit."""
         sums = _row_sums(contexts)
-        return plain_target(GammaPrior(CHALLENGE_SHAPE, PRIOR), sums.gains, sums.costs)
+        return plain_target(_CHALLENGE_PRIOR, sums.gains, sums.costs)
 
     def step_challenge(self, contexts: ContextInputs, velocity: Floats) -> Step:
-        """Take a Newton step."""
-        return newton_step(GammaPrior(CHALLENGE_SHAPE, PRIOR), _row_sums(contexts), contexts.challenge, velocity)
+        return newton_step(_CHALLENGE_PRIOR, _row_sums(contexts), contexts.challenge, velocity)
 
     def table_drift(self, old: Floats, new: Floats) -> Floats:
-        """Return the size of the change of log odds."""
         drift: Floats = np.abs(new - old)[0]
         return drift
 

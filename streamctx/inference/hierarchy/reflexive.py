@@ -13,21 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats
+from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.model import Step, relative_drift
 
-
-class _Pace(NamedTuple):
-    relaxation: float
-    momentum: float
-
-
-_PLAIN_PACE = _Pace(relaxation=1.5, momentum=0.8)
-_NEWTON_PACE = _Pace(relaxation=0.7, momentum=0.55)  # challenge and trust each correct the same error
-_PLAIN_CAUTION = 1.5  # on its drift: the fixed point is further off than a plain step shows
-_LONGEST_STEP = 1.0  # in logs
-_LONGEST_RESCALING = 0.25  # a row whose proportions are still wrong would otherwise shrink to nothing
 _LEAST_CURVATURE = 1e-4
-_NEWTON_SLACK = 20.0  # a Newton step counts as drift when it is this many times what a plain step may be
 
 
 class GammaPrior(NamedTuple):
@@ -44,9 +33,9 @@ def plain_target(prior: GammaPrior, gains: Floats, costs: Floats) -> Floats:
 
 
 def overshoot(value: Floats, target: Floats, velocity: Floats) -> Step:
-    """Go further than the plain step to `target`."""
-    step = _with_momentum(np.log(target / value), velocity, _PLAIN_PACE)
-    return Step(value * np.exp(step), step, _PLAIN_CAUTION * relative_drift(value, target))
+    """Return an over-relaxed step toward `target`, with momentum."""
+    step = _with_momentum(np.log(target / value), velocity, FIT.plain_relaxation, FIT.plain_momentum)
+    return Step(value * np.exp(step), step, FIT.plain_drift_factor * relative_drift(value, target))
 
 
 class RowSums(NamedTuple):
@@ -55,7 +44,7 @@ class RowSums(NamedTuple):
     gains: Floats  # Σ x · gain
     gain_slopes: Floats  # its derivative by ln x
     costs: Floats  # Σ cost, one for each row
-    cost_falls: Floats  # minus its derivative by A
+    cost_declines: Floats  # minus its derivative by A
 
 
 def newton_step(prior: GammaPrior, sums: RowSums, value: Floats, velocity: Floats) -> Step:
@@ -68,14 +57,14 @@ def newton_step(prior: GammaPrior, sums: RowSums, value: Floats, velocity: Float
     target = plain_target(prior, sums.gains, sums.costs)
     plain = np.log(target / value)
     diagonal = np.maximum(1 - sums.gain_slopes / (prior.shape + np.maximum(sums.gains, 0)), 0) + _LEAST_CURVATURE
-    coupling = value * sums.cost_falls / (prior.shape / prior.mean + np.maximum(sums.costs, 0)) / diagonal
+    coupling = value * sums.cost_declines / (prior.shape / prior.mean + np.maximum(sums.costs, 0)) / diagonal
     along_row = (coupling * plain).sum(axis=0) / np.maximum(1 - coupling.sum(axis=0), _LEAST_CURVATURE)
-    rescaling = _shortened(along_row / diagonal, _LONGEST_RESCALING)
-    newton = _shortened(plain / diagonal + rescaling, _LONGEST_STEP)
+    rescaling = _shortened(along_row / diagonal, FIT.longest_rescaling)
+    newton = _shortened(plain / diagonal + rescaling, FIT.longest_step)
 
-    step = _with_momentum(newton, velocity, _NEWTON_PACE)
-    change = np.maximum(np.abs(target - value), np.abs(newton) * value / _NEWTON_SLACK) / (1 + value)
-    return Step(value * np.exp(step), step, change.reshape(-1, change.shape[-1]).max(axis=0))
+    step = _with_momentum(newton, velocity, FIT.newton_relaxation, FIT.newton_momentum)
+    drift = relative_drift(value, target).reshape(-1, value.shape[-1]).max(axis=0)
+    return Step(value * np.exp(step), step, drift)
 
 
 def _shortened(step: Floats, longest: float) -> Floats:
@@ -84,8 +73,8 @@ def _shortened(step: Floats, longest: float) -> Floats:
     return shortened
 
 
-def _with_momentum(step: Floats, velocity: Floats, pace: _Pace) -> Floats:
-    """Add momentum, except where the direction has turned."""
-    momentum = pace.momentum * velocity * (velocity * step > 0)
-    paced: Floats = np.clip(pace.relaxation * step + momentum, -_LONGEST_STEP, _LONGEST_STEP)
+def _with_momentum(step: Floats, velocity: Floats, relaxation: float, momentum: float) -> Floats:
+    """Scale a step, and add part of the last move where that had the same sign."""
+    carried = momentum * velocity * (velocity * step > 0)
+    paced: Floats = np.clip(relaxation * step + carried, -FIT.longest_step, FIT.longest_step)
     return paced

@@ -25,7 +25,7 @@ def dump(report: BlockReport[Any], contexts: Ints) -> dict[str, Parameters]:
         dumped[kind] = Parameters(kind, table.node[rows[kind]], taken)
 
     trust_rows = get(block.pairs.trust, rows["pairs"])
-    trust = {name: get(getattr(block.trust, name), trust_rows) for name in _TRUST_COLUMNS}
+    trust = {name: get(values, trust_rows) for name, values in block.trust.columns_named(*_TRUST_COLUMNS).items()}
     dumped["trust"] = Parameters("pairs", dumped["pairs"].nodes, trust)
     if _has_label_columns(block):
         batch = block.batch(rows["items"])
@@ -36,11 +36,11 @@ def dump(report: BlockReport[Any], contexts: Ints) -> dict[str, Parameters]:
 
 
 def load(report: BlockReport[Any], dumped: Mapping[str, Parameters]) -> None:
-    """Undo `dump`. The pairs then wait, since trust may have moved meanwhile."""
+    """Restore what `dump` returned, and queue the contexts and pairs, since trust may have moved meanwhile."""
     block, rows = report.block, {}
     pairs = block.pairs.places.rows(dumped["pairs"].nodes)
     trust_rows = get(block.pairs.trust, pairs)
-    block.trust.credit(trust_rows, -get(block.pairs.trust_terms, pairs).astype(float))
+    block.trust.add_terms(trust_rows, -get(block.pairs.trust_terms, pairs).astype(float))
     for kind, (table, columns) in _columns(report).items():
         rows[kind] = table.places.rows(dumped[kind].nodes)
         for name, values in columns.items():
@@ -55,7 +55,7 @@ def load(report: BlockReport[Any], dumped: Mapping[str, Parameters]) -> None:
         for name, values in _label_columns(report).items():
             put(values, places, dumped["labels"].columns[name])
 
-    block.trust.credit(trust_rows, get(block.pairs.trust_terms, pairs).astype(float))
+    block.trust.add_terms(trust_rows, get(block.pairs.trust_terms, pairs).astype(float))
     _recount(block, rows["contexts"], pairs, rows["items"])
     report.recount(rows["contexts"], rows["items"])
     block.contexts.waiting.mark(rows["contexts"])
@@ -83,7 +83,7 @@ def _label_columns(report: BlockReport[Any]) -> dict[str, Array]:
 
 
 def _recount(block: Block, contexts: Ints, pairs: Ints, items: Ints) -> None:
-    """Work out the sums of some contexts and of their pairs."""
+    """Recompute the sums of some contexts and of their pairs, from the stored shares and terms."""
     block.contexts.pair_sums[:, contexts] = 0
     block.contexts.item_sums[:, contexts] = 0
     block.pairs.statistics[..., pairs] = 0

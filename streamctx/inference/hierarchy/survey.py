@@ -1,6 +1,6 @@
 """Calibration: one number for each context, which shapes what is published and never feeds back into the fit.
 
-It follows from sums over the context's items. Those are surveyed now and then, so that sweeps do not pay for them.
+It follows from sums over the context's items. A separate pass updates those, so that not every sweep pays for them.
 """
 
 from collections.abc import Callable
@@ -12,23 +12,16 @@ from streamctx.core.columns.arrays import Array, Floats, Ints, get
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
+from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.model import ContextInputs
-
-CALIBRATION_BAND = 3
-"""Once estimated, a calibration stays put within this many tolerances of its estimate.
-
-That is far inside its own uncertainty, and any change of it moves every item of the context.
-"""
-
-_LONGEST_PAUSE = 30  # sweeps between two surveys of a fit that never rests
 
 
 @dataclass(frozen=True)
 class Calibrator:
-    """How a model's calibration is found."""
+    """How a model's calibration follows from its items."""
 
     size: int
-    first: float  # before any survey
+    first: float  # the value before any estimate
     terms: Callable[[Block, Batch], Floats]  # (size, n) what items add to the sums
     estimate: Callable[[Floats, ContextInputs], Floats]  # (n,) from contexts' sums
 
@@ -36,18 +29,18 @@ class Calibrator:
 class _Items(Table):
     def __init__(self, size: int, float_type: type) -> None:
         self.terms = column(float_type, size)
-        self.in_survey = self.attach(Flags())  # yet to be visited by the survey that is under way
+        self.pending = self.attach(Flags())  # yet to be visited by the pass that is under way
 
 
 class _Contexts(Table):
     def __init__(self, size: int) -> None:
         self.sums = column(float, size)
         self.from_first = column(float)  # the calibration, less `Calibrator.first`
-        self.changed = self.attach(Flags())  # whose sums have, since it was last estimated
+        self.changed = self.attach(Flags())  # whose sums have changed since their last estimate
 
 
-class Survey:
-    """Keeps the calibrations of a block's contexts."""
+class CalibrationPass:
+    """Keeps the calibrations of a block's contexts up to date. Methods take rows."""
 
     def __init__(self, block: Block, calibrator: Calibrator) -> None:
         self._block = block
@@ -62,40 +55,40 @@ class Survey:
         return calibration
 
     def unfinished(self) -> Ints:
-        """Return the contexts that it has work in, with repeats."""
-        items = np.concatenate([self._block.items.unsurveyed.peek(), self._items.in_survey.peek()])
+        """Return the contexts whose calibration may be out of date, with repeats."""
+        items = np.concatenate([self._block.items.recently_updated.peek(), self._items.pending.peek()])
         return np.concatenate([self._block.items.context[items], self._contexts.changed.peek()])
 
     @property
     def is_busy(self) -> bool:
-        """Whether it has any work."""
-        return bool(self._block.items.unsurveyed or self._items.in_survey or self._contexts.changed)
+        """Whether any calibration may be out of date."""
+        return bool(self._block.items.recently_updated or self._items.pending or self._contexts.changed)
 
     def advance(self, budget: int | None, *, fit_rests: bool) -> None:
-        """Begin the surveys that are due, go on with them, and recalibrate the contexts whose surveys have ended."""
-        block, in_survey, changed = self._block, self._items.in_survey, self._contexts.changed
+        """Visit the items that are due, within the budget, and recalibrate the contexts that have none left."""
+        block, pending, changed = self._block, self._items.pending, self._contexts.changed
         if budget is None and not fit_rests:
             return
         self._begin(everywhere=fit_rests)
-        rows = block.fair_share(in_survey.peek(), budget)
-        in_survey.clear(rows)
+        rows = block.fair_share(pending.peek(), budget)
+        pending.clear(rows)
         for batch in block.batches(rows):
             self._set_terms(batch.rows, self._calibrator.terms(block, batch))
         contexts = changed.peek()
-        contexts = contexts[~block.contexts.among(block.items.context[in_survey.peek()])[contexts]]
+        contexts = contexts[~block.contexts.among(block.items.context[pending.peek()])[contexts]]
         changed.clear(contexts)
         self._recalibrate(contexts)
 
     def _begin(self, *, everywhere: bool) -> None:
-        """Survey the contexts that are at rest and, after a long pause, all."""
-        block, in_survey = self._block, self._items.in_survey
-        items = block.items.unsurveyed.peek()
-        if everywhere or (block.common.sweeps >= self._last_sweep + _LONGEST_PAUSE and not in_survey):
+        """Queue the updated items of idle contexts or, at long intervals, of all contexts."""
+        block, pending = self._block, self._items.pending
+        items = block.items.recently_updated.peek()
+        if everywhere or (block.common.sweeps >= self._last_sweep + FIT.calibration_interval and not pending):
             self._last_sweep = block.common.sweeps
         else:
             items = items[~block.busy_contexts()[block.items.context[items]]]
-        block.items.unsurveyed.clear(items)
-        in_survey.mark(items)
+        block.items.recently_updated.clear(items)
+        pending.mark(items)
 
     def forget(self, items: Ints) -> None:
         """Take items out of the sums."""
@@ -113,7 +106,7 @@ class Survey:
             return
         new = self._calibrator.estimate(get(self._contexts.sums, contexts), block.context_inputs(contexts))
         was_estimated = self._contexts.from_first[contexts] != 0
-        band = CALIBRATION_BAND * block.common.settings.tolerance * was_estimated
+        band = FIT.calibration_threshold * block.common.settings.tolerance * was_estimated
         moves = np.abs(new - self.calibration(contexts)) > band
         self._contexts.from_first[contexts[moves]] = new[moves] - self._calibrator.first
         block.items.outdated.mark(block.items_in(contexts[moves]))
@@ -122,12 +115,12 @@ class Survey:
     def parameters(self) -> dict[str, dict[str, Array]]:
         """Return the columns to store, by kind of node."""
         return {
-            "items": {"survey_terms": self._items.terms, "in_survey": self._items.in_survey.marked},
+            "items": {"survey_terms": self._items.terms, "in_survey": self._items.pending.marked},
             "contexts": {"calibration": self._contexts.from_first},
         }
 
     def recount(self, contexts: Ints, items: Ints) -> None:
-        """Work out the sums of contexts from the terms of all their items."""
+        """Recompute the sums of contexts from the terms of all their items."""
         self._contexts.sums[:, contexts] = 0
         terms = get(self._items.terms, items).astype(float)
         add_by_context(self._contexts.sums, self._block.items.context[items], terms)

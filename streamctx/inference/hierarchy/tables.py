@@ -16,7 +16,7 @@ _PORTION_STEP = 2.0**-24
 
 
 class Places(Table):
-    """Finds the row of each node of one kind."""
+    """Maps each node of one kind to its row."""
 
     def __init__(self) -> None:
         self.row_from_one = column(np.int32)
@@ -32,11 +32,17 @@ class Places(Table):
         return rows[rows >= 0]
 
 
+class _ContextPlaces(Places):
+    def __init__(self) -> None:
+        super().__init__()
+        self.block = column(np.int32)  # its number, from 1; 0 for a context that is not in the bank
+
+
 class Directory:
-    """Where a bank keeps each node."""
+    """Finds a bank's row for each node, and its block for each context."""
 
     def __init__(self, graph: Graph) -> None:
-        self.contexts = graph.contexts.attach(Places())
+        self.contexts = graph.contexts.attach(_ContextPlaces())
         self.items = graph.items.attach(Places())
         self.pairs = graph.pairs.attach(Places())
 
@@ -60,16 +66,16 @@ class Nodes(Table):
         return rows
 
     def remove(self, rows: Ints) -> None:
-        """Take the rows from their nodes."""
+        """Mark rows as removed, so that their nodes have none."""
         self.places.row_from_one[self.node[rows]] = 0
         self.alive[rows] = False
         self.waiting.clear(rows)
         self.removed += len(rows)
 
-    def naming(self, references: Ints, is_named: Bools) -> Ints:
-        """Return the nodes whose column of references to another table names any of the rows that are marked."""
-        names_one = np.atleast_2d(is_named.take(references[..., : self.size])).any(axis=0)
-        return np.flatnonzero(names_one & self.alive[: self.size])
+    def referring_to(self, references: Ints, is_wanted: Bools) -> Ints:
+        """Return the live rows whose `references` to another table include a row that `is_wanted` there."""
+        refers = np.atleast_2d(is_wanted.take(references[..., : self.size])).any(axis=0)
+        return np.flatnonzero(refers & self.alive[: self.size])
 
     def compact(self) -> Ints:
         """Drop the removed rows. Return the new number of each former row that is kept."""
@@ -82,7 +88,7 @@ class Nodes(Table):
 
 
 class Contexts(Nodes):
-    """A context waits when its sums have changed."""
+    """A block's contexts. One waits for a sweep when its sums have changed."""
 
     def __init__(self, model: Model, places: Places) -> None:
         super().__init__(places)
@@ -91,23 +97,23 @@ class Contexts(Nodes):
         self.given = column(float, sizes.cells)  # labels, each by its portion
         self.items = column(np.int64)  # that have labels
         self.gold_items = column(np.int64)
-        self.labels_at_start = column(np.int64)
+        self.labels_at_start = column(np.int64)  # when its fit last started; -1 before that
         self.pair_sums = column(float, sizes.challenge_terms)
         self.item_sums = column(float, sizes.share * model.shares_by_item)
         self.frame = column(float, sizes.frame)
         self.velocity = column(float, sizes.challenge)
-        self.challenge = column(float, sizes.challenge)  # these three are as others read them
+        self.challenge = column(float, sizes.challenge)  # these three lag their targets by up to a threshold
         self.census = column(float, sizes.census)
         self.balance = column(float, sizes.balance)
 
     def parameters(self) -> dict[str, Array]:
-        """Return the columns that do not follow from the labels or from other columns."""
-        names = ("labels_at_start", "frame", "velocity", "challenge", "census", "balance")
-        return {name: getattr(self, name) for name in names}
+        """Return the columns that a snapshot stores, by their stored names."""
+        columns = self.columns_named("labels_at_start", "frame", "velocity", "challenge", "balance")
+        return columns | {"census": self.census}
 
 
 class Pairs(Nodes):
-    """A pair waits when its statistics, challenge or trust have changed."""
+    """A block's pairs. One waits for a sweep when its statistics, challenge or trust have changed."""
 
     def __init__(self, model: Model, places: Places) -> None:
         super().__init__(places)
@@ -123,17 +129,17 @@ class Pairs(Nodes):
         self.challenge_terms = column(model.float_type, sizes.challenge_terms)
         self.trust_terms = column(model.float_type, model.trust_rule.terms, sizes.trust_keys)
         self.served = column(np.int64)  # the number of the last sweep under a budget that updated it
-        self.behind_challenge = self.attach(Flags())  # whose terms date from before its last step
-        self.behind_trust = self.attach(Flags())
+        self.behind_challenge = self.attach(Flags())  # whose terms predate their challenge's last step
+        self.behind_trust = self.attach(Flags())  # or their trust's
 
     def parameters(self) -> dict[str, Array]:
-        """Return the columns that do not follow from the labels or from other columns."""
-        columns = {name: getattr(self, name) for name in ("table", "detail", "challenge_terms", "trust_terms")}
-        return columns | {"behind_challenge": self.behind_challenge.marked, "behind_trust": self.behind_trust.marked}
+        """Return the columns that a snapshot stores, by their stored names."""
+        flags = {"behind_challenge": self.behind_challenge.marked, "behind_trust": self.behind_trust.marked}
+        return self.columns_named("table", "detail", "challenge_terms", "trust_terms") | flags
 
 
 class Items(Nodes):
-    """An item waits when what it reads has drifted enough to matter."""
+    """A block's items. One waits for a sweep when its inputs have drifted enough to matter."""
 
     def __init__(self, model: Model, places: Places) -> None:
         super().__init__(places)
@@ -147,18 +153,19 @@ class Items(Nodes):
         self.neighbours = column(model.float_type, model.sizes.neighbours)
         self.residual = column(np.float32)  # the drift that has reached it since it was updated
         self.sensitivity = column(np.float32)
-        self.stale = self.attach(Flags())  # whose belief must be worked out again before it is read
+        self.stale = self.attach(Flags())  # whose summary must be computed again before it is read
         self.outdated = self.attach(Flags())  # that become stale when a sweep has room for them
-        self.unsurveyed = self.attach(Flags())  # updated since the last survey
+        self.recently_updated = self.attach(Flags())  # since the report last read this flag
 
     def parameters(self) -> dict[str, Array]:
-        """Return the columns that do not follow from the labels or from other columns."""
-        flags = {name: getattr(self, name).marked for name in ("waiting", "stale", "outdated", "unsurveyed")}
-        return flags | {name: getattr(self, name) for name in ("share", "residual", "sensitivity")}
+        """Return the columns that a snapshot stores, by their stored names."""
+        flags = {name: getattr(self, name).marked for name in ("waiting", "stale", "outdated")}
+        flags["unsurveyed"] = self.recently_updated.marked
+        return self.columns_named("share", "residual", "sensitivity") | flags
 
 
 class LabelPool(Table):
-    """Each item's labels side by side. Replacing them leaves a hole."""
+    """A block's labels, with each item's side by side. Replacing an item's labels leaves a hole."""
 
     def __init__(self, model: Model) -> None:
         self.pair = column(np.int32)  # its row

@@ -16,7 +16,7 @@ class Trust(Table):
     """One row for each annotator and key of one rule, with the sums that its value follows from."""
 
     def __init__(self, rule: TrustRule, *, shared: bool) -> None:
-        """Start empty. Trust that is not `shared` has rows for each pair instead."""
+        """Unless trust is `shared` between contexts, each pair has rows of its own."""
         self.annotator = column(np.int32)
         self.key = column(np.int32)
         self.prior = column(float, rule.size)
@@ -28,7 +28,7 @@ class Trust(Table):
         self.keys = Names[str]()
         self.shared = shared
         self._index = Index()
-        self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: rows, and their sums there
+        self._remote: dict[int, tuple[Ints, Floats]] = {}  # by partition: rows, and their sums there
 
     def rows(self, key: Ints, annotator: Ints, pair: Ints) -> Ints:
         """Return the rows for keys of shape (keys, n) and `n` pairs of annotators, adding the new ones."""
@@ -54,13 +54,13 @@ class Trust(Table):
         values[:, known] = self.value[:, rows[known]]
         return values.reshape(-1, *key.shape)
 
-    def credit(self, rows: Ints, terms: Floats) -> None:
-        """Add to the sums of some rows, which may repeat."""
+    def add_terms(self, rows: Ints, terms: Floats) -> None:
+        """Add terms to the sums of some rows, which may repeat, and queue those rows."""
         add(self.sums, rows.ravel(), terms.reshape(self.rule.terms, -1))
         self.waiting.mark(rows.ravel())
 
     def step(self, threshold: float, held: Ints) -> Ints:
-        """Step the waiting rows, but for those `held`. Return those that drifted past the threshold, and so moved."""
+        """Step the waiting rows that are not `held`, where the drift passes `threshold`. Return the rows that moved."""
         self.waiting.clear(held)
         rows = self.waiting.drain()
         self.waiting.mark(held)
@@ -71,11 +71,11 @@ class Trust(Table):
         put(self.velocity, rows, step.velocity * moves)
         put(self.value, rows[moves], step.value[:, moves])
         moved: Ints = rows[moves]
-        self.waiting.mark(moved)  # one that has no pairs here would otherwise never be looked at again
+        self.waiting.mark(moved)  # a row with no local pairs would otherwise never take its next step
         return moved
 
-    def jump(self, rows: Ints, threshold: float) -> Ints:
-        """Put different rows straight at their targets. Return those that had drifted past the threshold."""
+    def jump_to_target(self, rows: Ints, threshold: float) -> Ints:
+        """Set distinct rows to their targets, where the drift passes `threshold`. Return the rows that moved."""
         target = self.rule.target(get(self.prior, rows), get(self.sums, rows))
         moves = relative_drift(get(self.value, rows), target) > threshold
         moved: Ints = rows[moves]
@@ -99,19 +99,18 @@ class Trust(Table):
         }
 
     def receive(self, partition: int, record: dict[str, Any] | None, annotators: Ints) -> None:
-        """Count the sums of a partition that is held elsewhere, in place of its earlier ones."""
-        if partition in self._elsewhere:
-            rows, sums = self._elsewhere.pop(partition)
-            self.credit(rows, -sums)
+        """Add another instance's `to_record` of a partition to the sums, in place of its earlier one."""
+        if partition in self._remote:
+            rows, sums = self._remote.pop(partition)
+            self.add_terms(rows, -sums)
         if record:
             key = self.keys.numbers(record["keys"])[record["key"]]
             rows = self.rows(key[None], annotators[record["annotator"]], NO_ROWS)[0]
             sums = np.pad(record["sums"], [(0, self.rule.terms - self.rule.sent_terms), (0, 0)])
-            self._elsewhere[partition] = rows, sums
-            self.credit(rows, sums)
+            self._remote[partition] = rows, sums
+            self.add_terms(rows, sums)
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
-        elsewhere = sum(rows.nbytes + sums.nbytes for rows, sums in self._elsewhere.values())
-        return super().nbytes + self._index.nbytes + elsewhere
+        remote = sum(rows.nbytes + sums.nbytes for rows, sums in self._remote.values())
+        return super().nbytes + self._index.nbytes + remote

@@ -18,11 +18,9 @@ class PairwiseBank(HierarchyBank[Scale, PairwiseReport]):
         return BradleyTerry(weighs_annotators=self.settings.model != "vote")
 
     def report(self, block: Block) -> PairwiseReport:
-        """Return the only kind of report."""
         return PairwiseReport(block, self.domains)
 
     def trust_rules(self) -> Sequence[TrustRule]:
-        """Return the only rule."""
         return (BradleyTerry.trust_rule,)
 
 

@@ -20,14 +20,12 @@ from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags, fair, within_budget
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Block, replace_terms
+from streamctx.labeltypes.pairwise.constants import PAIRWISE
 from streamctx.labeltypes.pairwise.model import BradleyTerry, Neighbours
-
-_CAUTION = 1.5  # on the curvature, since both candidates of a matchup step at once
-_FIRST_STEPS = 12  # that a context takes as it starts, before any slope is learned
 
 
 class _Sums(NamedTuple):
-    """What a candidate has of its matchups."""
+    """A candidate's sums over its matchups."""
 
     weighted_score: Floats
     damping: Floats
@@ -40,7 +38,7 @@ class _Items(Table):
         self.sums = column(float, len(_Sums._fields))  # this one and the rest are a candidate's
         self.passed_on = column(float, 2)  # score and variance
         self.in_level = column(float, 4)  # its free score, 1 if it has one, its gold score, 1 if it has one
-        self.changed = self.attach(Flags())  # whose estimate has, since it was last looked at
+        self.changed = self.attach(Flags())  # whose estimate may have changed since it was last checked
 
 
 class _Contexts(Table):
@@ -63,7 +61,7 @@ class Candidates:
         self._threshold = block.common.settings.tolerance  # in log odds, so a quarter of it in probability
 
     def is_matchup(self, items: Ints) -> Bools:
-        """Tell matchups from candidates."""
+        """Tell which items are matchups. The others are candidates."""
         return self._parts.is_composite(self._block.items.node.take(items))
 
     def of(self, matchups: Ints) -> Ints:
@@ -96,7 +94,7 @@ class Candidates:
         """Take candidates out of their contexts' levels."""
         self._set_in_level(items, np.zeros((len(self._items.in_level), len(items))))
         self._items.changed.clear(items)
-        self._block.items.unsurveyed.clear(items)
+        self._block.items.recently_updated.clear(items)
 
     def fill(self, items: Ints) -> None:
         """Give new candidates their first scores, and matchups those of their candidates."""
@@ -114,26 +112,26 @@ class Candidates:
         candidates, matchups = items[~is_matchup], items[is_matchup]
         self.forget(matchups)
         self._contexts.level[contexts] = 0
-        for _ in range(_FIRST_STEPS):
+        for _ in range(PAIRWISE.first_steps):
             self._pass_on(candidates, self._estimates(candidates))
             self._set_levels(contexts)
             self._tell(matchups)
-            self._count(matchups)
+            self._update_terms(matchups)
         self._block.items.stale.mark(candidates)
 
     def _tell(self, matchups: Ints) -> None:
-        """Let matchups read their candidates."""
+        """Copy to matchups the scores that their candidates last passed on."""
         (first, second), variances = get(self._items.passed_on, self.of(matchups))
         put(self._block.items.neighbours, matchups, np.array(Neighbours(first, second, *variances)))
 
-    def _count(self, matchups: Ints) -> None:
-        """Work out the terms of matchups."""
+    def _update_terms(self, matchups: Ints) -> None:
+        """Recompute what matchups add to their candidates' sums."""
         for batch in self._block.batches(matchups):
             evidence = self._block.evidence(batch)
-            pull, read = self._model.pull(evidence), Neighbours(*evidence.neighbours)
-            damping = _CAUTION * pull.bound
-            weighted = damping * read.first + pull.gradient, damping * read.second - pull.gradient
-            self._set_terms(batch.rows, np.array([*weighted, damping, pull.curvature]))
+            derivatives, read = self._model.derivatives(evidence), Neighbours(*evidence.neighbours)
+            damping = PAIRWISE.score_damping * derivatives.bound
+            weighted = damping * read.first + derivatives.gradient, damping * read.second - derivatives.gradient
+            self._set_terms(batch.rows, np.array([*weighted, damping, derivatives.curvature]))
 
     def _set_terms(self, matchups: Ints, terms: Floats) -> None:
         self._add_terms(matchups, replace_terms(self._items.terms, matchups, terms))
@@ -146,6 +144,7 @@ class Candidates:
             add(self._items.sums, candidates, terms[[side, -2, -1]])
 
     def _pass_on(self, candidates: Ints, estimates: Floats) -> None:
+        """Store the estimates that matchups are to read, and count them in their contexts' levels."""
         put(self._items.passed_on, candidates, estimates)
         has_gold, score = self._block.items.has_gold.take(candidates), estimates[0]
         self._set_in_level(candidates, np.array([score * ~has_gold, ~has_gold, score * has_gold, has_gold]))
@@ -156,7 +155,7 @@ class Candidates:
         self._contexts.changed.mark(contexts)
 
     def _levels(self, contexts: Ints) -> tuple[Floats, Bools]:
-        """Return the levels that contexts' sums point to, and which are pinned."""
+        """Return the levels that follow from contexts' sums, and whether gold scores pin each."""
         free_scores, free, gold_scores, pinned = get(self._contexts.sums, contexts)
         return np.where(pinned > 0, gold_scores / np.maximum(pinned, 1), free_scores / np.maximum(free, 1)), pinned > 0
 
@@ -165,9 +164,9 @@ class Candidates:
 
     def collect(self) -> None:
         """Bring candidates' sums up to date with the matchups that have been updated."""
-        items = self._block.items.unsurveyed.drain()
+        items = self._block.items.recently_updated.drain()
         items = items[self._block.items.alive[items]]
-        self._count(items[self.is_matchup(items)])
+        self._update_terms(items[self.is_matchup(items)])
 
     def advance(self, budget: int | None) -> None:
         """Pass on the scores and levels that have drifted."""
@@ -196,9 +195,8 @@ class Candidates:
         contexts = table.changed.drain()
         contexts = contexts[self._block.contexts.alive[contexts]]
         level, is_pinned = self._levels(contexts)
-        contexts = contexts[
-            (np.abs(level - table.level[contexts]) > self._threshold) | (is_pinned != table.is_pinned[contexts])
-        ]
+        has_drifted = np.abs(level - table.level[contexts]) > self._threshold
+        contexts = contexts[has_drifted | (is_pinned != table.is_pinned[contexts])]
         self._set_levels(contexts)
         items = self._block.items_in(contexts)
         candidates = items[~self.is_matchup(items)]
@@ -206,25 +204,23 @@ class Candidates:
         self._block.items.stale.mark(candidates)
 
     def unfinished(self) -> Ints:
-        """Return the contexts that it has work in, with repeats."""
-        items = np.concatenate([self._block.items.unsurveyed.peek(), self._items.changed.peek()])
+        """Return the contexts whose scores may be out of date, with repeats."""
+        items = np.concatenate([self._block.items.recently_updated.peek(), self._items.changed.peek()])
         return np.concatenate([self._block.items.context[items], self._contexts.changed.peek()])
 
     @property
     def is_busy(self) -> bool:
-        """Whether it has any work."""
-        return bool(self._block.items.unsurveyed or self._items.changed or self._contexts.changed)
+        """Whether any score may be out of date."""
+        return bool(self._block.items.recently_updated or self._items.changed or self._contexts.changed)
 
     def parameters(self) -> dict[str, dict[str, Array]]:
         """Return the columns to store, by kind of node."""
-        items = {name: getattr(self._items, name) for name in ("terms", "passed_on", "in_level")}
-        return {
-            "items": items | {"neighbours": self._block.items.neighbours},
-            "contexts": {"level": self._contexts.level, "is_pinned": self._contexts.is_pinned},
-        }
+        items = self._items.columns_named("terms", "passed_on", "in_level")
+        items["neighbours"] = self._block.items.neighbours
+        return {"items": items, "contexts": self._contexts.columns_named("level", "is_pinned")}
 
     def recount(self, contexts: Ints, items: Ints) -> None:
-        """Work out the sums of contexts, and of their candidates, from the terms of all their items."""
+        """Recompute the sums of contexts, and of their candidates, from the terms of all their items."""
         is_matchup = self.is_matchup(items)
         self._items.sums[:, items] = 0
         self._add_terms(items[is_matchup], get(self._items.terms, items[is_matchup]))

@@ -3,10 +3,8 @@
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints
+from streamctx.labeltypes.pairwise.constants import PAIRWISE
 from streamctx.labeltypes.pairwise.model import logistic
-
-_MOST_PAIRS = 50_000  # that are looked at in one context; with 316 candidates, that is all of them
-_LEAST_SLOPE = 0.1  # so that even a spammer's offers are in order
 
 
 def components(candidates: int, matchups: Ints) -> Ints:
@@ -29,7 +27,7 @@ def close_pairs(score: Floats) -> Ints:
     [[1, 2], [1, 0], [2, 0]]
     """
     count, order = len(score), np.argsort(-score, kind="stable")
-    reach = count - 1 if count * (count - 1) <= 2 * _MOST_PAIRS else max(_MOST_PAIRS // count, 1)
+    reach = count - 1 if count * (count - 1) <= 2 * PAIRWISE.most_offers else max(PAIRWISE.most_offers // count, 1)
     first = np.arange(count).repeat(reach)
     second = first + np.tile(np.arange(1, reach + 1), count)
     return order[np.array([first, second])[:, second < count]]
@@ -37,7 +35,7 @@ def close_pairs(score: Floats) -> Ints:
 
 def information(difference: Floats, variance: Floats, slope: float) -> Floats:
     """Return the nats that one comparison is expected to tell of a Gaussian difference of scores."""
-    steepness = max(abs(slope), _LEAST_SLOPE)
+    steepness = max(abs(slope), PAIRWISE.least_offer_slope)
     chance = logistic(steepness * difference / np.sqrt(1 + np.pi / 8 * steepness**2 * variance))
     nats: Floats = np.log1p(steepness**2 * chance * (1 - chance) * variance) / 2
     return nats

@@ -15,7 +15,7 @@ from streamctx.inference.hierarchy.report import Belief, Beliefs
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.pairwise.candidates import Candidates
 from streamctx.labeltypes.pairwise.codec import Scale
-from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, applied
+from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, effective_slope
 from streamctx.labeltypes.pairwise.offers import close_pairs, components, information
 
 _DECIMALS = 6
@@ -23,7 +23,7 @@ _VARIANCE_APART = 2.0  # of the difference between candidates that nothing conne
 
 
 class PairwiseReport(AgreementReport[Scale]):
-    """A candidate's belief is its score and the standard deviation of that. A matchup has none."""
+    """A candidate's summary is its score and the standard deviation of that. A matchup has none."""
 
     chance = 0.5
 
@@ -34,12 +34,9 @@ class PairwiseReport(AgreementReport[Scale]):
         self.candidates = Candidates(block, block.model)
 
     def encode(self, labels: ItemLabels) -> Encoded:
-        """Lay out the labels' numbers."""
-        cells, won, gold = np.zeros(len(labels.pair), np.intp), _numbers(labels.said), _numbers(labels.gold)
-        return Encoded(labels.items, labels.labels, labels.pair, cells, won, labels.weight, labels.has_gold, gold)
+        return Encoded.in_one_cell(labels, _numbers(labels.said), _numbers(labels.gold))
 
     def forget(self, items: Ints) -> None:
-        """See `BlockReport`, as for all that follow."""
         self.candidates.forget(items)
 
     def drop(self, items: Ints) -> None:
@@ -69,18 +66,15 @@ class PairwiseReport(AgreementReport[Scale]):
         self.candidates.recount(contexts, items)
 
     def refresh(self) -> None:
-        """Work out the beliefs of the candidates whose matchups have changed."""
+        """Compute the summaries of the candidates whose matchups have changed."""
         self.candidates.collect()
         stale = self.block.items.stale.peek()
         self.block.items.stale.clear(stale[self.candidates.is_matchup(stale)])
         super().refresh()
 
     def believe(self, batch: Batch) -> Belief:
-        """Return scores and standard deviations."""
-        count = len(batch.rows)
-        return Belief(
-            self.candidates.published(batch.rows), np.zeros(count, int), np.zeros(count), np.zeros(count, bool)
-        )
+        value, count = self.candidates.published(batch.rows), len(batch.rows)
+        return Belief(value, np.zeros(count, int), np.zeros(count), np.zeros(count, bool))
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change by what it can do to a chance of winning."""
@@ -88,12 +82,10 @@ class PairwiseReport(AgreementReport[Scale]):
         return distance
 
     def posteriors(self, items: Ints) -> Fields:
-        """See `Report`."""
         score, stddev = (self.belief(self.item_rows(items)).round(_DECIMALS) + 0.0).tolist()
         return {"label": score, "stddev": stddev}
 
     def scores(self, items: Ints) -> Floats:
-        """See `Report`."""
         scores: Floats = self.belief(self.item_rows(items))[0]
         return scores
 
@@ -103,7 +95,7 @@ class PairwiseReport(AgreementReport[Scale]):
         return stddev
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        """See `Report`. Without a `stddev` in the settings, none is."""
+        """Compare with the setting `stddev`. Where that is unset, no candidate is sure."""
         return self.doubt(items) <= slack * self.stddev_limits(items)
 
     def _components(self, contexts: Ints) -> tuple[Ints, Ints]:
@@ -113,9 +105,8 @@ class PairwiseReport(AgreementReport[Scale]):
         candidates = np.sort(items[~is_matchup])
         links = candidates.searchsorted(self.candidates.of(items[is_matchup]))
         pinned = np.flatnonzero(self.block.items.has_gold[candidates])  # gold scores put candidates on one scale
-        _, first, place = np.unique(
-            self.block.items.context[candidates[pinned]], return_index=True, return_inverse=True
-        )
+        pinned_contexts = self.block.items.context[candidates[pinned]]
+        _, first, place = np.unique(pinned_contexts, return_index=True, return_inverse=True)
         return candidates, components(len(candidates), np.hstack([links, [pinned, pinned[first][place]]]))
 
     def describe_contexts(self, contexts: Ints) -> Fields:
@@ -130,7 +121,7 @@ class PairwiseReport(AgreementReport[Scale]):
         block, rows = self.block, self.item_rows(items)
         contexts = distinct(block.items.context.take(rows))
         slopes = self.model.update_pairs(self.inputs_of(annotator, contexts)).table[0, 0]
-        slopes = applied(slopes, block.contexts.balance[:, contexts])
+        slopes = effective_slope(slopes, block.contexts.balance[:, contexts])
         candidates, component = self._components(contexts)
         score, stddev = self.belief(candidates)
         _, place = numbered(block.items.context.take(candidates))
@@ -138,27 +129,25 @@ class PairwiseReport(AgreementReport[Scale]):
         pairs, gains = [], []
         for own, slope in zip(members, slopes.tolist(), strict=True):
             first, second = own[close_pairs(score[own])]
-            variance = (
-                stddev[first] ** 2 + stddev[second] ** 2 + _VARIANCE_APART * (component[first] != component[second])
-            )
+            are_apart = component[first] != component[second]
+            variance = stddev[first] ** 2 + stddev[second] ** 2 + _VARIANCE_APART * are_apart
             pairs.append(candidates[np.array([first, second])])
             gains.append(information(score[first] - score[second], variance, slope))
         left, right = block.items.node[np.hstack(pairs)]
-        is_wanted = (is_among(left, items) | is_among(right, items)) & ~is_among(
-            _keys(left, right), self._asked(answered)
-        )
+        is_open = is_among(left, items) | is_among(right, items)
+        is_wanted = is_open & ~is_among(_keys(left, right), self._asked(answered))
         return Offers(left[is_wanted], right[is_wanted], np.concatenate(gains)[is_wanted])
 
     def _asked(self, answered: Ints) -> Ints:
-        """Return the keys of those item nodes that are matchups with no prompt."""
+        """Return the keys of the `answered` item nodes that are matchups with no prompt."""
         items = self.block.graph.items
         parts = items.ensure_parts()
         matchups = answered[parts.is_composite(answered)]
         return _keys(*parts.of(matchups[np.strings.endswith(items.name.take(matchups), MARK)]))
 
 
-def _numbers(said: Column[float]) -> Floats:
-    return np.array(said.values, float).take(said.codes)[None]
+def _numbers(readings: Column[float]) -> Floats:
+    return np.array(readings.values, float).take(readings.codes)[None]
 
 
 def _keys(first: Ints, second: Ints) -> Ints:

@@ -14,15 +14,12 @@ class RealBank(HierarchyBank[Length, RealReport]):
     """Holds a block for each length of label."""
 
     def model(self, domain: Length) -> Model:
-        """Return the model for so many dimensions."""
         return RealValues(domain.dimensions)
 
     def report(self, block: Block) -> RealReport:
-        """Return the only kind of report."""
         return RealReport(block, self.domains)
 
     def trust_rules(self) -> Sequence[TrustRule]:
-        """Return the only rule."""
         return (RealValues.trust_rule,)
 
 

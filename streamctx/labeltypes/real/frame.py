@@ -1,4 +1,4 @@
-"""Medians, and the frame that they give a context. All dimensions are worked out at once."""
+"""Medians by segment, and the `Frame` that they give a context. Arrays have one row for each dimension."""
 
 import numpy as np
 
@@ -10,14 +10,14 @@ MAD = 1.4826
 """From a median absolute deviation to a Gaussian's standard deviation."""
 
 
-def ranked(values: Floats, segments: Segments) -> Floats:
+def sorted_within(values: Floats, segments: Segments) -> Floats:
     """Sort each row within segments."""
     order = np.lexsort((values, np.broadcast_to(segments.owner, values.shape)))
     return np.take_along_axis(values, order, axis=1)
 
 
 def at_rank(in_order: Floats, segments: Segments, rank: Ints) -> Floats:
-    """Return each segment's value at a rank, from 0, in each row; anything, for an empty segment."""
+    """Return each segment's value at a rank, from 0, in sorted rows. For an empty segment it is arbitrary."""
     rows, length = in_order.shape
     if not length:
         return np.zeros((rows, len(segments)))
@@ -27,11 +27,11 @@ def at_rank(in_order: Floats, segments: Segments, rank: Ints) -> Floats:
 
 def lower_median(values: Floats, segments: Segments) -> Floats:
     """Return each segment's lower median in each row."""
-    return at_rank(ranked(values, segments), segments, (segments.count - 1) // 2)
+    return at_rank(sorted_within(values, segments), segments, (segments.count - 1) // 2)
 
 
 def one_for_each_annotator(value: Floats, of_items: Segments, samples: Ints | None) -> tuple[Floats, Segments]:
-    """Put the median of an annotator's samples of an item in their place, so that ranks count annotators."""
+    """Replace each annotator's samples of an item by their median. Return those values, and their segments by item."""
     if samples is None:
         return value, of_items
     order = samples.argsort(kind="stable")
@@ -42,7 +42,7 @@ def one_for_each_annotator(value: Floats, of_items: Segments, samples: Ints | No
 
 def frame_of(value: Floats, of_items: Segments, of_contexts: Segments) -> Frame:
     """Return the frames of contexts, from labels that come item by item and context by context."""
-    in_order = ranked(value, of_contexts)
+    in_order = sorted_within(value, of_contexts)
     centre = at_rank(in_order, of_contexts, (of_contexts.count - 1) // 2)
     within_items = _spread(np.abs(value - of_items.spread(lower_median(value, of_items))), of_contexts)
     overall = _spread(np.abs(value - of_contexts.spread(centre)), of_contexts)
@@ -53,14 +53,14 @@ def frame_of(value: Floats, of_items: Segments, of_contexts: Segments) -> Frame:
         centre=centre,
         unit=np.where(is_known, unit, 0),
         power=1 - _most_repeats(in_order, of_contexts) / labels,
-        doubt=~is_known * np.maximum(np.abs(centre), 1) / labels,
+        fallback_stddev=~is_known * np.maximum(np.abs(centre), 1) / labels,
     )
 
 
 def _spread(gaps: Floats, segments: Segments) -> Floats:
-    """Return the robust deviation of the gaps that are not 0, or infinity. One dissenter among several sets none."""
+    """Return the robust deviation of the gaps that are not 0, or infinity if at most one label of several dissents."""
     apart = segments.sum((gaps > 0).astype(float)).astype(np.intp)
-    median = at_rank(ranked(gaps, segments), segments, segments.count - apart + (apart - 1) // 2)
+    median = at_rank(sorted_within(gaps, segments), segments, segments.count - apart + (apart - 1) // 2)
     return np.where(apart >= np.where(segments.count == 2, 1, 2), MAD * median, np.inf)
 
 

@@ -13,8 +13,9 @@ from streamctx.inference.hierarchy.model import Evidence
 from streamctx.inference.hierarchy.report import Belief, Beliefs, BlockReport, single_offers
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.real.codec import Length
+from streamctx.labeltypes.real.constants import REAL
 from streamctx.labeltypes.real.items import infer
-from streamctx.labeltypes.real.model import SENSITIVITY, RealValues
+from streamctx.labeltypes.real.model import RealValues
 from streamctx.labeltypes.real.parts import Challenge, Expertise, Frame
 from streamctx.labeltypes.real.temperature import CALIBRATOR
 
@@ -24,7 +25,7 @@ _TINY = 1e-150
 
 
 class RealReport(BlockReport[Length]):
-    """A belief has an item's estimates, then their standard deviations."""
+    """An item's summary is its estimates, then their standard deviations."""
 
     def __init__(self, block: Block, domains: dict[int, Length]) -> None:
         assert isinstance(block.model, RealValues)
@@ -35,23 +36,21 @@ class RealReport(BlockReport[Length]):
         super().__init__(block, domains, beliefs, None if self._by_vote else CALIBRATOR)
 
     def encode(self, labels: ItemLabels) -> Encoded:
-        """Lay out the labels' numbers."""
-        cells, value, gold = np.zeros(len(labels.pair), np.intp), self._numbers(labels.said), self._numbers(labels.gold)
-        return Encoded(labels.items, labels.labels, labels.pair, cells, value, labels.weight, labels.has_gold, gold)
+        return Encoded.in_one_cell(labels, self._numbers(labels.said), self._numbers(labels.gold))
 
-    def _numbers(self, said: Column[tuple[float, ...]]) -> Floats:
-        codes, place = numbered(said.codes)
-        different = np.array(list(map(said.values.__getitem__, codes.tolist())), float)
+    def _numbers(self, readings: Column[tuple[float, ...]]) -> Floats:
+        codes, place = numbered(readings.codes)
+        different = np.array(list(map(readings.values.__getitem__, codes.tolist())), float)
         return get(different.reshape(-1, self.dimensions).T, place)
 
     def believe(self, batch: Batch) -> Belief:
-        """Return the estimates, with their standard deviations recalibrated."""
+        """Return the estimates, with their standard deviations recalibrated on gold."""
         evidence, items = self.block.evidence(batch), len(batch.rows)
         estimate, stddev = _plain_mean(evidence) if self._by_vote else infer(evidence)[:2]
         if self.survey:
             stddev *= np.exp(self.survey.calibration(batch.context))
         value = np.concatenate([estimate, stddev])
-        return Belief(value, np.zeros(items, np.intp), np.full(items, SENSITIVITY), np.zeros(items, bool))
+        return Belief(value, np.zeros(items, np.intp), np.full(items, REAL.sensitivity), np.zeros(items, bool))
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change in standard deviations, and turn that into probability."""
@@ -66,14 +65,13 @@ class RealReport(BlockReport[Length]):
         return list(map(Length.published, self.domains_of(contexts), values.T.tolist()))
 
     def posteriors(self, items: Ints) -> Fields:
-        """See `Report`."""
         rows = self.item_rows(items)
         estimate, stddev = np.split(self.belief(rows), 2)
         contexts = self.block.items.context.take(rows)
         return {"label": self._published(estimate, contexts), "stddev": self._published(stddev, contexts)}
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        """See `Report`. Without a `stddev` in the settings, none is."""
+        """Compare with the setting `stddev`. Where that is unset, no item is sure."""
         sure: Bools = self._stddev(self.item_rows(items)).max(axis=0) <= slack * self.stddev_limits(items)
         return sure
 
@@ -85,7 +83,7 @@ class RealReport(BlockReport[Length]):
         return noise
 
     def doubt(self, items: Ints) -> Floats:
-        """Set each item's standard deviation against a usual label's noise."""
+        """Return each item's standard deviation, as a share of its sum with a usual label's noise."""
         rows = self.item_rows(items)
         stddev = self._stddev(rows).max(axis=0)
         noise = self._usual_noise(self.block.items.context.take(rows)).max(axis=0)
@@ -104,11 +102,10 @@ class RealReport(BlockReport[Length]):
         return self.belief(self.item_rows(items))[0] if self.dimensions == 1 else super().scores(items)
 
     def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
-        """See `Report`."""
-        return single_offers(items, answered, lambda some: self.gain(some, annotator))
+        return single_offers(items, answered, lambda some: self._gain(some, annotator))
 
-    def gain(self, items: Ints, annotator: int) -> Floats:
-        """Return what one more Gaussian measurement tells."""
+    def _gain(self, items: Ints, annotator: int) -> Floats:
+        """Return the information, in nats, that the annotator's label of each item would give."""
         rows = self.item_rows(items)
         contexts, place = numbered(self.block.items.context.take(rows))
         tables = self.model.update_pairs(self.inputs_of(annotator, contexts)).table
@@ -119,17 +116,14 @@ class RealReport(BlockReport[Length]):
         return information
 
     def describe_pairs(self, pairs: Ints) -> Fields:
-        """Return `bias` and `noise`."""
         contexts = self.block.pairs.context.take(pairs)
         bias, noise = self._bias_and_noise(get(self.block.pairs.table, pairs), contexts)
         return {"bias": self._published(bias, contexts), "noise": self._published(noise, contexts)}
 
     def describe_contexts(self, contexts: Ints) -> Fields:
-        """Return `difficulty`."""
         return {"difficulty": [self._difficulty(contexts[place : place + 1]) for place in range(len(contexts))]}
 
     def alpha(self, contexts: Ints) -> Floats:
-        """Measure squared distances."""
         batch, units, _ = self.units(contexts)
         return interval(units, get(self.block.pool.value, batch.places))
 

@@ -1,4 +1,4 @@
-"""Recalibration on gold: the log of a factor on each context's standard deviations.
+"""Recalibration on gold. A context's *temperature* is the log of a factor on its standard deviations.
 
 Each gold item is scored, as if it had no gold, at a fixed grid of temperatures. So a context only has to keep sums.
 """
@@ -9,12 +9,11 @@ from streamctx.core.columns.arrays import Floats, get
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.inference.hierarchy.survey import Calibrator
-from streamctx.labeltypes.real.items import HUGE, TAILS, infer
+from streamctx.labeltypes.real.constants import REAL
+from streamctx.labeltypes.real.items import HUGE, infer
 
 TEMPERATURES = np.linspace(-1.6, 1.6, 9)
 
-_PRIOR_SPREAD = 0.4  # without gold, the model is believed right to within a factor of about 1.5
-_LARGEST_LOSS = 20.0  # so that one wrong gold does little
 _LEAST_CURVATURE = 1e-12
 
 
@@ -27,7 +26,7 @@ def _losses(block: Block, batch: Batch) -> Floats:
         estimate, stddev, _ = infer(evidence)
         stddev = np.maximum(stddev * np.exp(TEMPERATURES)[:, None, None], 1 / HUGE)
         miss = np.minimum(np.abs(evidence.gold - estimate) / stddev, HUGE)
-        of_miss = np.minimum((TAILS + 1) / 2 * np.log1p(miss**2 / TAILS), _LARGEST_LOSS)
+        of_miss = np.minimum((REAL.tails + 1) / 2 * np.log1p(miss**2 / REAL.tails), REAL.largest_loss)
         losses[:, scored] = (of_miss + np.log(stddev)).mean(axis=1)
     return losses
 
@@ -38,7 +37,7 @@ def best_temperature(losses: Floats) -> Floats:
     >>> best_temperature(np.zeros((len(TEMPERATURES), 1))).round(9).tolist()
     [0.0]
     """
-    cost = losses + (TEMPERATURES[:, None] / _PRIOR_SPREAD) ** 2 / 2
+    cost = losses + (TEMPERATURES[:, None] / REAL.temperature_spread) ** 2 / 2
     middle = np.clip(cost.argmin(axis=0), 1, len(TEMPERATURES) - 2)
     below, at, above = np.take_along_axis(cost, middle + np.arange(-1, 2)[:, None], axis=0)
     vertex = (below - above) / np.maximum(2 * (below - 2 * at + above), _LEAST_CURVATURE)

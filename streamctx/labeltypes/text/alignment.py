@@ -1,7 +1,7 @@
 """Lining up an item's texts word by word, so that they can vote.
 
-The texts are aligned to the one that is closest to the others, and then again to the plain vote of that alignment.
-No annotator's weight enters, so an alignment lasts until the item's labels change.
+The texts are aligned to the one that is closest to the others. No annotator's weight enters, so an alignment
+lasts until the item's labels change.
 """
 
 import sys
@@ -16,14 +16,10 @@ from rapidfuzz.distance import Levenshtein
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.id_keys import id_key
 from streamctx.core.words import split_words, word_key, word_keys
-
-MOST_TEXTS = 32
-"""Of an item's different texts, this many vote: the commonest. That bounds its time, its memory and its consensus."""
-
-MOST_CHARACTERS = 100_000
-"""Fewer vote if that many, each as long as the item's longest, would have more than this."""
+from streamctx.labeltypes.text.constants import TEXT
 
 NO_VOTE = -1
+"""The place in an alignment of a text that is left out of it."""
 
 _Span: TypeAlias = tuple[int, int]
 """The words that a text has in a slot: where they start and end."""
@@ -72,7 +68,7 @@ def error_rate(text: str, truth: str) -> float:
 
 
 def align(labels: Sequence[str], weights: Sequence[float], annotators: Sequence[int] | None = None) -> Aligned:
-    """Align one or more labels. Their order does not matter."""
+    """Align an item's labels, of which there is at least one, and measure their errors. Order does not matter."""
     weight_of: dict[str, float] = defaultdict(float)
     annotators = annotators or range(len(labels))
     own_weight: dict[tuple[str, int], float] = defaultdict(float)  # equal samples do not confirm each other
@@ -80,22 +76,22 @@ def align(labels: Sequence[str], weights: Sequence[float], annotators: Sequence[
         weight_of[label] += weight
         own_weight[label, annotator] += weight
     weight_of = {label: round(weight, 9) for label, weight in weight_of.items()}  # so that ties stay ties
-    different = sorted(weight_of)
-    most = min(MOST_TEXTS, MOST_CHARACTERS // max(1, *map(len, different)))
-    if len(different) > most:
-        different = sorted(different, key=lambda label: (-weight_of[label], id_key(label)))[:most]
-    texts = [_Text(words := split_words(label), list(map(word_key, words)), weight_of[label]) for label in different]
+    distinct = sorted(weight_of)
+    most = min(TEXT.most_texts, TEXT.most_characters // max(1, *map(len, distinct)))
+    if len(distinct) > most:
+        distinct = sorted(distinct, key=lambda label: (-weight_of[label], id_key(label)))[:most]
+    texts = [_Text(words := split_words(label), list(map(word_key, words)), weight_of[label]) for label in distinct]
 
     distance = _distances(texts)
     central_first = sorted(range(len(texts)), key=lambda at: round(distance[at], 9))
-    place = {different[at]: rank for rank, at in enumerate(central_first)}
-    total, medoid = sum(text.weight for text in texts), different[central_first[0]]
+    place = {distinct[at]: rank for rank, at in enumerate(central_first)}
+    total, medoid = sum(text.weight for text in texts), distinct[central_first[0]]
     error = [
         distance[central_first[place[label]]] / max(total - weight, 1) if label in place else error_rate(label, medoid)
         for label, weight in zip(labels, map(own_weight.__getitem__, zip(labels, annotators, strict=True)), strict=True)
     ]
-    alignment = _alignment([texts[at] for at in central_first])
-    return Aligned(alignment, [place.get(label, NO_VOTE) for label in labels], error)
+    ordered = [texts[at] for at in central_first]
+    return Aligned(_numbered(_slots(ordered), ordered), [place.get(label, NO_VOTE) for label in labels], error)
 
 
 def _distances(texts: list[_Text]) -> list[float]:
@@ -108,16 +104,9 @@ def _distances(texts: list[_Text]) -> list[float]:
     return total
 
 
-def _alignment(texts: list[_Text]) -> Alignment:
-    slots = _slots(texts[0].keys, texts)
-    if (voted := _plain_vote(slots, texts)) != texts[0].keys:
-        slots = _slots(voted, texts)
-    return _numbered(slots, texts)
-
-
-def _slots(backbone: list[str], texts: list[_Text]) -> list[tuple[_Span, ...]]:
-    """Return each text's span in each slot: one slot for every word of the backbone, and one for every gap in use."""
-    bounds = [_bounds(backbone, text.keys) for text in texts]
+def _slots(texts: list[_Text]) -> list[tuple[_Span, ...]]:
+    """Return each text's span in each slot: one slot for every word of the first text, and one for every gap in use."""
+    bounds = [_bounds(texts[0].keys, text.keys) for text in texts]
     edges = list(zip(*bounds, strict=True))
     return [tuple(zip(starts, ends, strict=True)) for starts, ends in pairwise(edges) if starts != ends]
 
@@ -131,16 +120,6 @@ def _bounds(backbone: list[str], keys: list[str]) -> list[int]:
         elif edit.tag == "delete":
             lengths[2 * edit.src_pos + 1] = 0
     return list(accumulate(lengths, initial=0))
-
-
-def _plain_vote(slots: list[tuple[_Span, ...]], texts: list[_Text]) -> list[str]:
-    voted: list[str] = []
-    for spans in slots:
-        votes: dict[tuple[str, ...], float] = defaultdict(float)
-        for (start, end), text in zip(spans, texts, strict=True):
-            votes[tuple(text.keys[start:end])] += text.weight
-        voted += max(votes, key=votes.__getitem__)
-    return voted
 
 
 def _numbered(slots: list[tuple[_Span, ...]], texts: list[_Text]) -> Alignment:

@@ -1,7 +1,6 @@
 """The bank of contexts of text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
@@ -9,24 +8,18 @@ from streamctx.inference.hierarchy.model import Model, TrustRule
 from streamctx.inference.protocols import Footprint
 from streamctx.labeltypes.text.codec import AnyText
 from streamctx.labeltypes.text.model import WordAccuracy
+from streamctx.labeltypes.text.report import TextReport
 
-if TYPE_CHECKING:
-    from streamctx.labeltypes.text.report import TextReport
-
-_ALIGNMENT_BYTES, _WORD_BYTES = 500, 100
+_ALIGNMENT_BYTES, _WORD_BYTES = 500, 100  # estimates: for each item, and for each word of its labels
 
 
-class TextBank(HierarchyBank[AnyText, "TextReport"]):
+class TextBank(HierarchyBank[AnyText, TextReport]):
     """Holds one block."""
 
     def model(self, domain: AnyText) -> Model:
-        """Return the only model."""
         return WordAccuracy()
 
-    def report(self, block: Block) -> "TextReport":
-        """Return the only kind of report."""
-        from streamctx.labeltypes.text.report import TextReport  # brings rapidfuzz, which other types do not need
-
+    def report(self, block: Block) -> TextReport:
         return TextReport(block, self.domains)
 
     def footprint(self, domain: AnyText) -> Footprint:
@@ -35,7 +28,6 @@ class TextBank(HierarchyBank[AnyText, "TextReport"]):
         return tables._replace(item=tables.item + _ALIGNMENT_BYTES, word=_WORD_BYTES)
 
     def trust_rules(self) -> Sequence[TrustRule]:
-        """Return the only rule."""
         return (WordAccuracy.trust_rule,)
 
 

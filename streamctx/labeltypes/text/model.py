@@ -1,4 +1,4 @@
-"""How far a pair's words can be trusted: their accuracy is one less their word error rate against the other texts.
+"""The model of text: a pair's accuracy is one less their word error rate against the items' other texts.
 
 Labels are marked once, when their item's texts are aligned, so the fit only has to weigh pairs, challenge and trust.
 """
@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agreement
-from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, Sizes
+from streamctx.inference.hierarchy.model import Evidence, ItemUpdate, Sizes
 
 _SENSITIVITY = 0.25  # as in `ItemUpdate`: the steepest that a logistic gets
 
@@ -22,17 +22,8 @@ class WordAccuracy(Agreement):
     )
 
     def seed(self, evidence: Evidence) -> Floats:
-        """Return the marks."""
         return evidence.reals
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
-        """Return the marks, which nothing moves."""
+        """Return the marks, which do not depend on the fit."""
         return ItemUpdate(evidence.reals, np.full(len(evidence), _SENSITIVITY))
-
-    def balance(self, contexts: ContextInputs) -> Floats:
-        """Return nothing."""
-        return np.zeros((0, len(contexts.items)))
-
-    def balance_drift(self, old: Floats, new: Floats) -> Floats:
-        """Return none."""
-        return np.zeros(old.shape[1])

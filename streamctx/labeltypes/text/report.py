@@ -13,8 +13,9 @@ from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, Belief, Beliefs, single_offers
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
-from streamctx.labeltypes.text.alignment import MOST_TEXTS, NO_VOTE, Aligned, align, error_rate
+from streamctx.labeltypes.text.alignment import NO_VOTE, Aligned, align, error_rate
 from streamctx.labeltypes.text.codec import AnyText
+from streamctx.labeltypes.text.constants import TEXT
 from streamctx.labeltypes.text.model import WordAccuracy
 from streamctx.labeltypes.text.voting import Consensus, vote
 
@@ -36,11 +37,11 @@ class _Items(Table):
 
 class _Labels(Table):
     def __init__(self) -> None:
-        self.weight = column(float)  # with which its item's belief was worked out
+        self.weight = column(float)  # with which its item's summary was computed
 
 
 class TextReport(AgreementReport[AnyText]):
-    """A belief is a confidence, and its top stands for the consensus. The text is put together when it is read."""
+    """An item's summary is its confidence, with a digest of its consensus as `top`. The text is built when read."""
 
     chance = 0.0
 
@@ -50,33 +51,29 @@ class TextReport(AgreementReport[AnyText]):
         self.model = block.model
         self._items = block.items.attach(_Items())
         self._labels = block.pool.attach(_Labels())
-        self._encoded: list[tuple[Aligned, bool]] = []  # from `encode`, until its items have rows
+        self._encoded: list[tuple[Aligned, bool]] = []  # kept from `encode` to `filled`, with `against_vote`
 
     def encode(self, labels: ItemLabels) -> Encoded:
         """Align each item's texts, and mark them against its gold or else each other."""
-        said, gold, count = labels.said.tolist(), iter(labels.gold.tolist()), len(labels.pair)
-        weight = np.ones(count) if labels.weight is None else labels.weight
+        texts, gold = labels.said.tolist(), iter(labels.gold.tolist())
+        weight = np.ones(len(texts)) if labels.weight is None else labels.weight
         weights, pairs, self._encoded = weight.tolist(), labels.pair.tolist(), []
         for start, length, has_gold in zip(labels.labels.start, labels.labels.count, labels.has_gold, strict=True):
             own = slice(start, start + length)
-            self._encoded.append(
-                _against_gold(said[own], next(gold))
-                if has_gold
-                else (align(said[own], weights[own], pairs[own]), False)
-            )
+            if has_gold:
+                self._encoded.append(_against_gold(texts[own], next(gold)))
+            else:
+                self._encoded.append((align(texts[own], weights[own], pairs[own]), False))
         text = np.array([place for aligned, _ in self._encoded for place in aligned.text], np.int8)
         error = np.array([rate for aligned, _ in self._encoded for rate in aligned.error], float)
         on_gold = labels.labels.spread(labels.has_gold)
         is_checked = on_gold | labels.labels.spread(labels.labels.sum(weight).round() > 1)
         marks = np.array(Marks(is_checked * (1 - error), is_checked * error, on_gold, on_gold * (1 - error)))
         no_gold = np.zeros((1, int(labels.has_gold.sum())), np.int8)
-        cells = np.zeros(count, np.intp)
-        return Encoded(
-            labels.items, labels.labels, labels.pair, cells, text[None], labels.weight, labels.has_gold, no_gold, marks
-        )
+        return Encoded.in_one_cell(labels, text[None], no_gold, marks)
 
     def filled(self, items: Ints) -> None:
-        """Keep the alignments."""
+        """Store the alignments that `encode` made."""
         for row, (aligned, against_vote) in zip(items.tolist(), self._encoded, strict=True):
             self._items.alignment[row] = aligned.alignment
             self._items.alignment_bytes[row] = aligned.alignment.nbytes
@@ -89,14 +86,13 @@ class TextReport(AgreementReport[AnyText]):
         self._items.alignment_bytes[items] = 0
 
     def parameters(self) -> dict[str, dict[str, Array]]:
-        """Add the labels' weights."""
         return super().parameters() | {"labels": {"weight": self._labels.weight}}
 
     def _vote(self, batch: Batch) -> Consensus:
         text, weight = get(self.block.pool.value[0], batch.places), get(self._labels.weight, batch.places)
         votes = text != NO_VOTE
-        cells = batch.labels.owner[votes] * MOST_TEXTS + text[votes]
-        of_texts = totals(weight[votes], cells, len(batch.rows) * MOST_TEXTS).reshape(-1, MOST_TEXTS)
+        cells = batch.labels.owner[votes] * TEXT.most_texts + text[votes]
+        of_texts = totals(weight[votes], cells, len(batch.rows) * TEXT.most_texts).reshape(-1, TEXT.most_texts)
         return vote(self._items.alignment[batch.rows].tolist(), of_texts, get(self.block.items.sources, batch.items))
 
     def believe(self, batch: Batch) -> Belief:
@@ -107,12 +103,10 @@ class TextReport(AgreementReport[AnyText]):
         put(self._labels.weight, batch.places, evidence.weighted(np.logaddexp(0, log_odds)))
         consensus = self._vote(batch)
         confidence = np.where(evidence.has_gold, 1, np.minimum(consensus.confidence, _SUREST))
-        return Belief(
-            confidence[None], consensus.digests(), np.zeros(len(evidence)), self._items.against_vote[batch.rows]
-        )
+        against_vote = self._items.against_vote[batch.rows]
+        return Belief(confidence[None], consensus.digests(), np.zeros(len(evidence)), against_vote)
 
     def posteriors(self, items: Ints) -> Fields:
-        """See `Report`."""
         rows, texts = self.item_rows(items), []
         for batch in self.block.batches(rows):
             consensus = self._vote(batch)
@@ -127,14 +121,12 @@ class TextReport(AgreementReport[AnyText]):
         return doubt
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        """See `Report`."""
         profiles, place = self.settings_of(items)
         needed = np.array([profile.confidence or DEFAULT_CONFIDENCE for profile in profiles]).take(place)
         sure: Bools = self.doubt(items) <= slack * (1 - needed)
         return sure
 
     def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
-        """See `Report`."""
         return single_offers(items, answered, lambda some: self._gain(some, annotator))
 
     def _gain(self, items: Ints, annotator: int) -> Floats:
@@ -148,7 +140,7 @@ class TextReport(AgreementReport[AnyText]):
 
 
 def _against_gold(labels: list[str], gold: str) -> tuple[Aligned, bool]:
-    """Let gold alone vote, and mark labels against it. Also tell whether it overrules labels that all agree."""
+    """Align the gold alone, and measure errors against it. Also tell whether it overrules unanimous labels."""
     error = list(map(error_rate, labels, repeat(gold)))
     overrules = bool(labels) and error[0] > 0 and not any(map(error_rate, labels, repeat(labels[0])))
     return Aligned(align([gold], [1]).alignment, [NO_VOTE] * len(labels), error), overrules

@@ -3,7 +3,7 @@
 A label counts ln(1 + its pair's odds of a right word). Each slot goes to the choice with most weight, in its spelling
 with most weight. With `W` the weights of a slot's choices, and 0 for words that nobody gave:
 
-    p = softmax(W / (1 + TEMPER (n − 1)))        confidence = the least p of any slot's winner
+    p = softmax(W / (1 + temper (n − 1)))        confidence = the least p of any slot's winner
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,8 @@ import numpy as np
 from streamctx.core.columns.arrays import Floats, Ints, largest, totals
 from streamctx.core.columns.grouping import starts_of_runs
 from streamctx.core.columns.segments import Segments
-from streamctx.labeltypes.text.alignment import MOST_TEXTS, Alignment
-
-TEMPER = 0.2  # each label after the first counts for less, since annotators mishear alike
-
-_TIE = 0.005  # weights this close are equal, and the more central text wins; a fit cannot tell them apart
+from streamctx.labeltypes.text.alignment import Alignment
+from streamctx.labeltypes.text.constants import TEXT
 
 
 class Consensus(NamedTuple):
@@ -35,7 +32,7 @@ class Consensus(NamedTuple):
 
 
 def vote(alignments: Sequence[Alignment], weight: Floats, sources: Floats) -> Consensus:
-    """Let each item's texts vote. `weight` has shape (n, `MOST_TEXTS`), and `sources` counts each item's."""
+    """Let each item's texts vote. `weight` has shape (n, `most_texts`), and `sources` has shape (n,)."""
     sizes = np.array([(*each.spelling.shape, len(each.choice), len(each.slot)) for each in alignments]).T
     texts, slots, spellings, choices = map(Segments, sizes)
     cells = texts.count * slots.count
@@ -47,7 +44,7 @@ def vote(alignments: Sequence[Alignment], weight: Floats, sources: Floats) -> Co
     spelling = joined([each.spelling for each in alignments], spellings.start, cells)
     choice = joined([each.choice for each in alignments], choices.start, spellings.count)
     slot = joined([each.slot for each in alignments], slots.start, choices.count)
-    of_cells = weight[np.arange(MOST_TEXTS) < texts.count[:, None]].repeat(texts.spread(slots.count))
+    of_cells = weight[np.arange(TEXT.most_texts) < texts.count[:, None]].repeat(texts.spread(slots.count))
     of_spellings = totals(of_cells, spelling, len(choice))
     of_choices = totals(of_spellings, choice, len(slot))
 
@@ -55,7 +52,7 @@ def vote(alignments: Sequence[Alignment], weight: Floats, sources: Floats) -> Co
     in_best = np.flatnonzero(choice == best_choice[slot[choice]])
     best_spelling = in_best[_first_of_the_best(of_spellings[in_best], slot[choice[in_best]])]
 
-    logit = of_choices / choices.spread(1 + TEMPER * np.maximum(sources - 1, 0))
+    logit = of_choices / choices.spread(1 + TEXT.temper * np.maximum(sources - 1, 0))
     highest = largest(logit, slot, len(best_choice))
     odds_against = np.bincount(slot, np.exp(logit - highest[slot])) + np.exp(-highest)
     confidence = 1 / np.maximum.reduceat(odds_against, slots.start)
@@ -64,5 +61,5 @@ def vote(alignments: Sequence[Alignment], weight: Floats, sources: Floats) -> Co
 
 def _first_of_the_best(weight: Floats, slot: Ints) -> Ints:
     """Return the place of each slot's winner. Slots come in order, and none is empty."""
-    tied = np.flatnonzero(weight >= largest(weight, slot, int(slot[-1]) + 1)[slot] - _TIE)
+    tied = np.flatnonzero(weight >= largest(weight, slot, int(slot[-1]) + 1)[slot] - TEXT.tie)
     return tied[starts_of_runs(slot[tied])]

@@ -33,11 +33,11 @@ def bradley_terry(labels, sweeps):
             d, y = left_out[at], won[at]
             lead = np.tanh(d / 2)
             counts[c, j] = (abs(lead).sum() + np.array([1, -1]) * (lead @ (2 * y - 1))) / 2
-            expected = np.clip((phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0, 1.5)
+            expected = max((phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0)
             bound = (d * np.tanh(slope[c, j] * d / 2) / (2 * slope[c, j])).sum()
             pull = d @ (y - expit(slope[c, j] * d)) - (slope[c, j] - expected) / 0.75**2
             slope[c, j] += pull / (bound + 1 / 0.75**2)
-            sums[c] += bound / (bound + 1 / 0.75**2) * np.array([slope[c, j] ** 2, 1])
+            sums[c] += len(y) / (len(y) + 10) * np.array([slope[c, j] ** 2, 1])
         typical |= {c: np.sqrt(squares / known) for c, (squares, known) in sums.items()}
         one_accuracy_step(counts, xi, phi)
     return {key: (score[n], precision[n] ** -0.5) for key, n in number.items()}

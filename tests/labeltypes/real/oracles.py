@@ -27,26 +27,26 @@ def _frame(items):
 
 def _pair(sums, context, trust):
     freedom, squares, weight, offsets = sums
-    learned = weight / (weight + context.kappa)
+    learned = weight / (weight + context.shrinkage)
     freedom = np.maximum(freedom - learned, 0)
     freedom, squares = freedom * 200 / (freedom + 200), squares * 200 / (freedom + 200)
-    seen = freedom / (freedom + 12)
+    noise_weight = freedom / (freedom + 12)
     alone = np.log((12 + freedom) / (12 + squares / context.variance))
-    own = np.array([alone.mean(), seen.mean()])
+    own = np.array([alone.mean(), noise_weight.mean()])
     others = trust - own
     prior = context.variance * np.exp(-others[0] / (1 + max(others[1], 0)))
     precision = (12 + freedom) / (12 * prior + squares)
-    raw = offsets / (weight + context.kappa)
+    raw = offsets / (weight + context.shrinkage)
     return SimpleNamespace(
         own=own,
-        seen=seen,
+        noise_weight=noise_weight,
         alone=alone,
         learned=learned,
         precision=precision,
         raw=raw,
         bias=raw - learned * context.shift,
-        bias_variance=1 / (precision * (weight + context.kappa)),
-        say=(precision * context.variance) ** context.power,
+        bias_variance=1 / (precision * (weight + context.shrinkage)),
+        influence=(precision * context.variance) ** context.power,
     )
 
 
@@ -54,13 +54,13 @@ def _step_context(context, pairs):
     def total(term):
         return sum(map(term, pairs))
 
-    logs = total(lambda p: p.seen * np.log(context.variance) - p.alone)
-    voice = total(lambda p: p.say * p.learned)
-    context.variance = np.exp(logs / (total(lambda p: p.seen) + 0.25))
-    context.kappa = (total(lambda p: p.learned) + 4) / (total(lambda p: p.precision * p.bias**2) + 1)
-    context.shift = total(lambda p: p.say * p.raw) / np.maximum(voice, 1e-6)
-    squares = total(lambda p: (p.say * p.learned) ** 2 / p.precision)
-    context.level_variance = squares / context.kappa / (voice + 1 / context.kappa) ** 2
+    logs = total(lambda p: p.noise_weight * np.log(context.variance) - p.alone)
+    bias_weight = total(lambda p: p.influence * p.learned)
+    context.variance = np.exp(logs / (total(lambda p: p.noise_weight) + 0.25))
+    context.shrinkage = (total(lambda p: p.learned) + 4) / (total(lambda p: p.precision * p.bias**2) + 1)
+    context.shift = total(lambda p: p.influence * p.raw) / np.maximum(bias_weight, 1e-6)
+    squares = total(lambda p: (p.influence * p.learned) ** 2 / p.precision)
+    context.level_variance = squares / context.shrinkage / (bias_weight + 1 / context.shrinkage) ** 2
 
 
 def _item(values, pairs, context):
@@ -74,22 +74,24 @@ def _item(values, pairs, context):
     gate = np.clip(2 - np.abs(offset) / (10 * np.maximum(spread, 1)), 0, 1)
     kept = gate.sum(0)
     freedom = TAILS + np.maximum(kept - 1, 0)
-    residual = offset - bias + (gate * bias).sum(0) / np.maximum(kept, 1)
-    ease, free = 1 / np.maximum(1, spread**2 / context.variance), 1
+    residual, item_precision = offset, 1 / np.maximum(1, spread**2 / context.variance)
     for _ in range(4):
-        tail = (TAILS + 1) / (TAILS + precision * ease * residual**2 / np.maximum(free, 1e-3))
+        tail = (TAILS + 1) / (TAILS + precision * item_precision * residual**2)
         weight = gate * (precision * context.variance * tail) ** context.power
         weight /= weight.sum(0)
         estimate = (weight * (offset - bias)).sum(0)
         residual = offset - bias - estimate
-        ease = freedom / (TAILS + (gate * tail * precision * residual**2).sum(0))
-        noise = 1 / (precision * tail * ease)
-        error = (weight**2 * noise).sum(0)
-        free = np.maximum(1 - 2 * weight + error / noise, 0)
+        item_precision = freedom / (TAILS + (gate * tail * precision * residual**2).sum(0))
+    noise = 1 / (precision * tail * item_precision)
+    error = (weight**2 * noise).sum(0)
+    free = np.maximum(1 - 2 * weight + error / noise, 0)
     counted = gate * np.clip(2 - spread / 10, 0, 1)
-    pull = counted * tail**context.power * ease
-    own = pull * (1 - weight**2)
-    shares = np.stack([counted * free, counted * tail * ease * residual**2, own, pull * residual + own * bias], axis=1)
+    label_weight = counted * tail**context.power * item_precision
+    own = label_weight * (1 - weight**2)
+    shares = np.stack(
+        [counted * free, counted * tail * item_precision * residual**2, own, label_weight * residual + own * bias],
+        axis=1,
+    )
     error *= (TAILS + 3) / (TAILS + 1) * freedom / (freedom - 2) * (1 + 0.05 * np.maximum(kept - 1, 0))
     variance = error + (weight**2 * bias_variance).sum(0) + context.level_variance
     return anchor + context.unit * estimate, context.unit * np.sqrt(variance), shares
@@ -100,12 +102,12 @@ def real_values(labels, sweeps):
     by_item = defaultdict(dict)
     for m in labels:
         by_item[m.context, m.item][m.annotator] = np.atleast_1d(m.label)
-    values = {key: np.array(list(said.values())) for key, said in by_item.items()}
+    values = {key: np.array(list(given.values())) for key, given in by_item.items()}
     contexts = {name: _frame([v for (c, _), v in values.items() if c == name]) for name, _ in by_item}
     for context in contexts.values():
-        context.variance, context.kappa, context.shift = 1, 4, 0
+        context.variance, context.shrinkage, context.shift = 1, 4, 0
     nothing = np.zeros((4, np.size(labels[0].label)))
-    sums = {(c, j): nothing for (c, _), said in by_item.items() for j in said}
+    sums = {(c, j): nothing for (c, _), given in by_item.items() for j in given}
     trust, published = defaultdict(lambda: np.zeros(2)), {}
     for _ in range(sweeps):
         pairs = {(c, j): _pair(sums[c, j], contexts[c], trust[j]) for c, j in sums}
@@ -114,9 +116,9 @@ def real_values(labels, sweeps):
         for name, context in contexts.items():
             _step_context(context, [pair for (c, _), pair in pairs.items() if c == name])
         sums = dict.fromkeys(sums, nothing)
-        for (c, i), said in by_item.items():
-            estimate, stddev, shares = _item(values[c, i], [pairs[c, j] for j in said], contexts[c])
+        for (c, i), given in by_item.items():
+            estimate, stddev, shares = _item(values[c, i], [pairs[c, j] for j in given], contexts[c])
             published[c, i] = estimate, stddev
-            for j, share in zip(said, shares, strict=True):
+            for j, share in zip(given, shares, strict=True):
                 sums[c, j] = sums[c, j] + share
     return published

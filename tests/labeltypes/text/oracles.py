@@ -29,22 +29,22 @@ def consensus_confidence(labels, sweeps):
     by_item, counts, error = defaultdict(list), defaultdict(float), {}
     for m in sorted(labels, key=lambda m: m.label):
         by_item[m.context, m.item].append((m.annotator, _words(m.label)))
-    for (c, i), said in by_item.items():
-        for j, text in said:
-            error[c, i, j] = sum(Levenshtein.normalized_distance(text, other) for _, other in said) / (len(said) - 1)
+    for (c, i), answers in by_item.items():
+        for j, text in answers:
+            error[c, i, j] = sum(Levenshtein.normalized_distance(text, other) for _, other in answers) / (
+                len(answers) - 1
+            )
             counts[c, j] += np.array([1 - error[c, i, j], error[c, i, j]])
     xi, phi = defaultdict(lambda: np.array([5.0, 2.0])), defaultdict(lambda: np.array([5.0, 2.0]))
     for _ in range(sweeps):
         odds = one_accuracy_step(counts, xi, phi)
 
     confidence = {}
-    for (c, i), said in by_item.items():
-        annotators, texts = zip(*sorted(said, key=lambda one: round(error[c, i, one[0]], 9)), strict=True)
-        first = zip(*(_slots(texts[0], text) for text in texts), strict=True)
-        backbone = [word for slot in first for word in max(slot, key=slot.count)]
-        weight = np.log1p([odds[c, j] for j in annotators]) / (1 + 0.2 * (len(said) - 1))
+    for (c, i), answers in by_item.items():
+        annotators, texts = zip(*sorted(answers, key=lambda one: round(error[c, i, one[0]], 9)), strict=True)
+        weight = np.log1p([odds[c, j] for j in annotators]) / (1 + 0.2 * (len(answers) - 1))
         confidence[c, i] = min(
             softmax([0, *(weight[[given == choice for given in slot]].sum() for choice in set(slot))]).max()
-            for slot in zip(*(_slots(backbone, text) for text in texts), strict=True)
+            for slot in zip(*(_slots(texts[0], text) for text in texts), strict=True)
         )
     return confidence

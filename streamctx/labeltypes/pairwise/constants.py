@@ -1,0 +1,38 @@
+"""The constants of the model of comparisons.
+
+Each says what it means, what raising it does, and where its value comes from: the public [data] sets, on which the
+model was chosen, or [judgement], for one that does not move their scores. No benchmark varies them one by one.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PairwiseConstants:
+    """The priors of slopes, the weight of gold, and the pace of scores."""
+
+    # The prior deviation of a pair's slope. Higher tells annotators apart sooner, with more noise. [data]
+    slope_spread: float = 0.75
+    # The least mean slope of a context. Higher takes a crowd of spammers more seriously. [judgement]
+    least_mean_slope: float = 0.6
+    # The labels with which a pair has half weight in means of slopes. Higher favours busy annotators. [judgement]
+    half_weight_labels: float = 10.0
+    # The prior pairs, of slope 1, in the mean slope and in ā. Higher holds each nearer to 1. [judgement]
+    mean_prior_pairs: float = 0.2
+    scale_prior_pairs: float = 2.0
+    # The labels that a gold comparison counts as. Higher overrules more of them. [judgement]
+    gold_labels: float = 10.0
+    # The difference of scores that it stands for in fitting slopes. Higher punishes a miss more. [judgement]
+    gold_difference: float = 2.0
+
+    # The damping of a score's step, since both candidates step at once. Higher is slower; 1 can oscillate. [judgement]
+    score_damping: float = 1.5
+    # The steps of scores at a context's start, before slopes are fitted. Higher leaves fewer sweeps. [judgement]
+    first_steps: int = 12
+    # The least slope assumed in ranking offers. Higher overstates what a spammer's answer tells. [judgement]
+    least_offer_slope: float = 0.1
+    # The pairs of candidates considered for offers in a context. Higher is slower, and reaches further. [judgement]
+    most_offers: int = 50_000
+
+
+PAIRWISE = PairwiseConstants()
