@@ -2,10 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Self, TypeVar
 
 from streamctx.cli.terminal import printable, say
+
+B = TypeVar("B", bound=Sized)
 
 _FIRST_LINE_SECONDS = 1.0
 _TERMINAL_SECONDS = 0.2
@@ -32,6 +34,14 @@ class Progress:
             self._drawn = True
         else:
             say(text)
+
+    def counting(self, action: str, batches: Iterable[B], total: int) -> Iterator[B]:
+        """Yield batches, and show how many of the `total` rows in them are done."""
+        done = 0
+        for batch in batches:
+            yield batch
+            done += len(batch)
+            self.show(f"{action}: {done:,} of {total:,}")
 
     def __enter__(self) -> Self:
         return self

@@ -21,6 +21,10 @@ from streamctx.files.questions import Questions
 FILES_HELP = "CSV, TSV, JSON, a workbook, Parquet or a platform's export; gzipped or not; - for stdin"
 
 _PREVIEW = 10
+_AS_GIVEN = (  # flags that are fields of `ReadOptions` as they stand
+    *("annotator", "wide", "header", "encoding", "date_order", "decimal", "strict"),
+    *("installation", "pair_inputs", "split_wordings"),
+)
 
 
 def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
@@ -59,19 +63,10 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         return ReadOptions(
             columns={field: name for field in NAMEABLE if (name := getattr(args, f"{field}_column")) is not None},
             context=args.context or DEFAULT_CONTEXT,
-            annotator=args.annotator,
-            wide=args.wide,
             rater_columns=[name.strip() for name in args.rater_columns.split(",")] if args.rater_columns else (),
-            header=args.header,
             sheets=args.sheet or (),
-            pair_inputs=args.pair_inputs,
-            split_wordings=args.split_wordings,
-            installation=args.installation,
-            encoding=args.encoding,
-            date_order=args.date_order,
-            decimal=args.decimal,
             missing=args.missing.split(",") if args.missing else (),
-            strict=args.strict,
+            **{name: getattr(args, name) for name in _AS_GIVEN},
         )
     except ValueError as error:
         raise UsageError(str(error)) from None

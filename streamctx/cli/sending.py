@@ -1,6 +1,6 @@
 """Send files that have been read to a daemon, in agreement with the settings that it has."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import chain
 
 from msgspec.structs import replace
@@ -64,7 +64,10 @@ def send_files(
     connection: Connection, files: list[LabelFile], declared: list[Label], what: str, *, overwrite: bool
 ) -> None:
     """Send declarations and then the files' rows, which messages call `what`. Fails if any is refused or loses."""
-    receipt = connection.send(_with_progress(files), declared)
+    with Progress() as progress:
+        batches = chain.from_iterable(file.messages(_BATCH) for file in files)
+        total = sum(file.n_events for file in files)
+        receipt = connection.send(progress.counting("sending", batches, total), declared)
     lost = Outranked(files, receipt.outranked_at)
     n_lost = len(lost.messages)
 
@@ -95,12 +98,3 @@ def _outranked_error(lost: list[Label], *, overwrite: bool) -> CommandError:
     if overwrite:
         return CommandError(f"{cause}; those events are dated in the future, so run this again later")
     return CommandError(f"{cause}; --overwrite makes the file win")
-
-
-def _with_progress(files: list[LabelFile]) -> Iterator[list[Label]]:
-    sent, total = 0, sum(file.n_events for file in files)
-    with Progress() as progress:
-        for batch in chain.from_iterable(file.messages(_BATCH) for file in files):
-            yield batch
-            sent += len(batch)
-            progress.show(f"sending: {sent:,} of {total:,}")

@@ -97,8 +97,8 @@ class Answers:
 
     def add_json(self, origin: Origin, context: str, value: Any) -> None:
         """Add an answer that was parsed from JSON. A list of names is a multi-select answer."""
-        vector = self.settings.for_context(context).type == "vector"
-        if isinstance(value, list) and not vector and all(isinstance(part, str | int) for part in value):
+        is_list = isinstance(value, list) and self.settings.for_context(context).type != "vector"
+        if is_list and all(isinstance(part, str | int) for part in value):
             self.choose(origin, context, map(str, value), multiple=True)
         elif isinstance(value, dict) or (isinstance(value, list) and any(isinstance(p, dict | list) for p in value)):
             self.unsupported(context, "structured answers")

@@ -50,7 +50,7 @@ class LabelFile:
         suspects.warn_of_gold(self._parts, labels._parts, self.reports[0], has_classes=has_classes)
 
     def classes_named(self) -> defaultdict[str, set[str]]:
-        """Return the keys of the classes that its labels and gold name, by context."""
+        """Return, by context, the keys of the classes that the labels and gold name."""
         return predictions.classes_named(self._parts)
 
     def check_predictions(self, in_use: Callable[[str], Collection[str]]) -> None:

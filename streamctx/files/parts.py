@@ -1,5 +1,6 @@
 """A file's events before they are checked, each with its line."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from streamctx.core.events import Column
 from streamctx.core.messages import Label
 from streamctx.files.cells.numbers import whole_number
-from streamctx.files.values import is_true
+from streamctx.files.report import FileReport
+from streamctx.files.values import is_number, is_true
 from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.validate import ABSENT, Unchecked
 
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average|count)\s*:?\s*", re.IGNORECASE)
 _FLAGS = ("sampled", "closed", "if_unset")
 
 
@@ -95,3 +98,18 @@ def _drop_number_format(columns: list[Column[Any]], keywords: Collection[str]) -
             formatted.append(column)
     for column in formatted:
         column.values[:] = [name if not name or name in keywords else whole_number(name) for name in column.values]
+
+
+def without_totals(parts: list[Part], report: FileReport) -> list[Part]:
+    """Drop the last rows if their item is a word such as `Total`, and their labels are numbers."""
+    if not parts:
+        return parts
+    *others, last = parts
+    named = last.where("item", lambda item: _TOTAL.fullmatch(str(item)) is not None)
+    if not named.any():
+        return parts
+    numeric = last.where("label", lambda label: is_number(str(label)))
+    totals = np.logical_and.accumulate((named & numeric)[::-1])[::-1]
+    if totals.any():
+        report.left_out["rows of totals"] += len(set(last.lines[totals].tolist()))
+    return [*others, last.take(~totals)]

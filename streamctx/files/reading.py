@@ -146,10 +146,8 @@ def _check_part(part: Part, answers: Answers, began: int) -> Checked:
 def _with_samples(parts: list[Checked], answers: Answers) -> list[Checked]:
     report = answers.report
     own_name = ":".join(filter(None, (PurePath(report.file).name, report.sheet)))  # the same wherever it is kept
-    try:
+    with report.failing_at(None):
         parts, n_assumed = repeats.with_samples(parts, answers.settings, own_name)
-    except ValueError as error:
-        raise report.error(str(error)) from None
     if n_assumed:
         assumed = f"rows that repeat an item and annotator all count, as samples ({n_assumed:,})"
         report.note(f"{assumed}; if they are corrections, pass --repeats last; {repeats.advice_on_questions(parts)}")

@@ -1,7 +1,8 @@
 """Record how a file was read, for its user."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -61,6 +62,16 @@ class FileReport:
     def error(self, cause: str, line: int | None = None) -> FileError:
         """Return an error that names the file, the line and the cause."""
         return FileError(f"{self.name}, {self.place(line)}: {cause}" if line else f"{self.name}: {cause}")
+
+    @contextmanager
+    def failing_at(self, line: int | None) -> Iterator[None]:
+        """Turn a `ValueError` into an error that names the file and the line, unless it does already."""
+        try:
+            yield
+        except FileError:
+            raise
+        except ValueError as error:
+            raise self.error(str(error), line) from None
 
     def summary(self) -> str:
         """Return one line on the file's format, layout and contexts."""

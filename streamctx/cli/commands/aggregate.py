@@ -65,21 +65,13 @@ def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = N
     batches = (spread(events, file.questions.settings)[0] for file in inputs for events in file.events())
     with Progress() as progress:
         if stream:
-            for batch in _counted(_resized(batches, stream), total, progress):
+            for batch in progress.counting("adding labels", _resized(batches, stream), total):
                 engine.apply(batch)
                 engine.sweep()
         else:
-            engine.apply_all(_counted(_joined(batches), total, progress))
+            engine.apply_all(progress.counting("adding labels", _joined(batches), total))
         engine.converge(lambda residual: progress.show(f"converging: {residual:.2g}, to reach {settings.tolerance:g}"))
     return engine
-
-
-def _counted(batches: Iterable[Events], total: int, progress: Progress) -> Iterator[Events]:
-    done = 0
-    for batch in batches:
-        yield batch
-        done += len(batch)
-        progress.show(f"adding labels: {done:,} of {total:,}")
 
 
 def _joined(batches: Iterable[Events]) -> Iterator[Events]:

@@ -1,7 +1,7 @@
 """Read a Parquet file as a table. Only this module needs pyarrow."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamctx.core.events import Column
-from streamctx.files.formats.table import HEAD, Block, HeaderScore, Table
+from streamctx.files.formats.table import HEAD, Block, Table
 from streamctx.files.report import FileReport
 from streamctx.files.values import cell_text
 
@@ -30,9 +30,6 @@ class Parquet(Table):
         except (pa.ArrowException, OSError) as error:
             raise report.error(f"the Parquet file is damaged or cut short ({error})") from None
         return cls(report, file.schema_arrow.names, 0, file)
-
-    def table(self, score: HeaderScore, report: FileReport) -> "Parquet":
-        return replace(self, report=report)
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
         done = 0

@@ -37,7 +37,7 @@ class ObjectBatch(NamedTuple):
 
 @dataclass
 class UniformBatch:
-    """Lines whose objects all have the same keys and only scalar values, with a column for each key."""
+    """Lines whose objects all have the same keys and no nested values, with a column for each key."""
 
     lines: Sequence[int]
     columns: dict[str, Column[Any]]

@@ -3,16 +3,17 @@
 import gzip
 import sys
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from streamctx.files.formats import records, text
 from streamctx.files.formats.delimited import FORMS, Delimited
 from streamctx.files.formats.records import Records
-from streamctx.files.formats.table import HeaderScore, Table
+from streamctx.files.formats.table import Grid, HeaderScore, Table
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import FileReport
 
@@ -24,31 +25,12 @@ _NOT_READ = {
 }
 
 
-class Source(Protocol):
+class Source(NamedTuple):
     """A file, or one sheet of a workbook."""
 
-    @property
-    def report(self) -> FileReport:
-        """The report on reading it."""
-
-    def table(self, score: HeaderScore, report: FileReport) -> Table:
-        """Find the table, taking for its header the row that `score` rates highest. Reading it writes to `report`."""
-
-
-@dataclass(frozen=True)
-class Text:
-    """A text file."""
-
     report: FileReport
-    text: str
-
-    def table(self, score: HeaderScore, report: FileReport) -> Table:
-        if records.is_json(self.text, report.name):
-            report.form = "JSON"
-            return Records.of(self.text, report)
-        table = Delimited.find(self.text, report, score)
-        report.form = FORMS[table.separator]
-        return table
+    table: Callable[[HeaderScore, FileReport], Table]
+    """Finds the table, taking for its header the row that scores highest. Reading it writes to the report given."""
 
 
 class File(NamedTuple):
@@ -74,12 +56,23 @@ def load(path: str, options: ReadOptions) -> File:
         from streamctx.files.formats.workbooks import sheets
 
         report.form, report.typed = "workbook", True
-        return File(report.file, sheets(data, options, report))
+        found = sheets(data, options, report)
+        return File(report.file, [Source(own, partial(Grid.find, cells)) for own, cells in found])
     if data.startswith(_PARQUET):
         if find_spec("pyarrow") is None:
             raise report.error("reading Parquet needs pyarrow: install it, or streamctx's `parquet` extra")
         from streamctx.files.formats.parquet import Parquet
 
         report.form, report.typed = "Parquet", True
-        return File(report.file, [Parquet.of(data, report)])
-    return File(report.file, [Text(report, text.decode(data, options.encoding, report))])
+        table = Parquet.of(data, report)
+        return File(report.file, [Source(report, lambda score, own: replace(table, report=own))])
+    return File(report.file, [Source(report, partial(_text_table, text.decode(data, options.encoding, report)))])
+
+
+def _text_table(content: str, score: HeaderScore, report: FileReport) -> Table:
+    if records.is_json(content, report.name):
+        report.form = "JSON"
+        return Records.of(content, report)
+    table = Delimited.find(content, report, score)
+    report.form = FORMS[table.separator]
+    return table

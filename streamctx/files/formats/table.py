@@ -109,7 +109,7 @@ class Grid(Table):
         return max(self.start - 1, 0)
 
     @classmethod
-    def find(cls, cells: list[list[str]], report: FileReport, score: HeaderScore) -> "Grid":
+    def find(cls, cells: list[list[str]], score: HeaderScore, report: FileReport) -> "Grid":
         """Find the header among the first rows of a sheet."""
         top = [[cell.strip() for cell in row] for row in cells[:LINES_ABOVE_HEADER]]
         at = max(range(len(top)), key=lambda at: header_rank(score, at, top[at], len(top[at])))

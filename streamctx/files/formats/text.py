@@ -17,7 +17,7 @@ _MARKS = {  # UTF-32 comes first, since one of its marks begins with UTF-16's
 }
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _START = 16  # bytes, among which UTF-16 with no mark shows itself by a NUL
-_BLOCK = 2**20
+_BLOCK = 2**22  # characters; each block makes a string of every distinct name in it
 
 
 def decode(data: bytes, encoding: str | None, report: FileReport) -> str:

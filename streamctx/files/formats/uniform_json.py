@@ -1,4 +1,4 @@
-"""Encode JSON Lines as columns straight from their bytes, if every line has the same keys and only scalar values.
+"""Encode JSON Lines as columns straight from their bytes, if every line has the same keys and no nested values.
 
 Such a line is a row of cells between commas, each a fixed key and then a value. Only the distinct values are parsed,
 which is several times faster than making an object of each line.
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from streamctx.core.events import Column
 from streamctx.files.formats.regular_csv import Buffer
 
-_Scalar = str | int | float | bool | None
-_FLAT_OBJECT = msgspec.json.Decoder(dict[str, _Scalar])
-_SCALARS = msgspec.json.Decoder(list[_Scalar])
+_Atom = str | int | float | bool | None
+_FLAT_OBJECT = msgspec.json.Decoder(dict[str, _Atom])
+_ATOMS = msgspec.json.Decoder(list[_Atom])
 _KEY = re.compile(rb'\s*\{?\s*"(?:[^"\\]|\\.)*+"\s*:\s*')
 _COMMA, _QUOTE, _BACKSLASH, _NEWLINE, _CLOSING_BRACE = b',"\\\n}'
 _BETWEEN_VALUES = "\n,"  # a JSON string cannot hold a line feed, so an unclosed one cannot swallow the next value
@@ -56,7 +56,7 @@ def _columns(text: str) -> dict[str, Column[Any]] | None:
         cells = buffer.column(starts + prefix.end(), ends)
         if cells is None:
             return None
-        values = _SCALARS.decode(f"[{_BETWEEN_VALUES.join(cells.values)}]")
+        values = _ATOMS.decode(f"[{_BETWEEN_VALUES.join(cells.values)}]")
         if len(values) != len(cells.values):
             return None
         columns[key] = Column(values, cells.codes)

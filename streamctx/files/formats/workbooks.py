@@ -1,12 +1,10 @@
 """Read the sheets of an Excel or OpenDocument workbook."""
 
 import io
-from dataclasses import dataclass
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamctx.core.fields import shown
-from streamctx.files.formats.table import Grid, HeaderScore
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import FileReport, listed
 from streamctx.files.values import cell_text
@@ -15,19 +13,8 @@ MAX_CELLS = 50_000_000
 """The cells of a sheet, from A1 to the last that is filled."""
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """One sheet's cells, from A1."""
-
-    report: FileReport
-    cells: list[list[str]]
-
-    def table(self, score: HeaderScore, report: FileReport) -> Grid:
-        return Grid.find(self.cells, report, score)
-
-
-def sheets(data: bytes, options: ReadOptions, report: FileReport) -> list[Sheet]:
-    """Return the sheets that were asked for or else the visible ones, less those that are empty."""
+def sheets(data: bytes, options: ReadOptions, report: FileReport) -> list[tuple[FileReport, list[list[str]]]]:
+    """Return a report and the cells, from A1, of each sheet that was asked for or else is visible and not empty."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names, hidden = _names(book, options, report)
@@ -35,12 +22,11 @@ def sheets(data: bytes, options: ReadOptions, report: FileReport) -> list[Sheet]
     except CalamineError as error:
         cause = f"this is an archive, or a damaged or locked workbook ({error})"
         raise report.error(f"{cause}; unpack or unlock it") from None
-    read = [Sheet(report.of_sheet(name), cells) for name, cells in found.items() if any(map(any, cells))]
+    read = [(report.of_sheet(name), cells) for name, cells in found.items() if any(map(any, cells))]
     if not read:
         raise report.error("the workbook is empty" + (f", but for {listed(hidden)}; see --sheet" if hidden else ""))
-    if hidden:
-        for sheet in read:
-            sheet.report.note(f"passed over the hidden sheets {listed(hidden)}; {options.sheet_flag} reads one")
+    for own, _ in read if hidden else ():
+        own.note(f"passed over the hidden sheets {listed(hidden)}; {options.sheet_flag} reads one")
     return read
 
 

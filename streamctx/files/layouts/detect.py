@@ -4,7 +4,7 @@ from typing import Protocol
 
 from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming, holds_messages
-from streamctx.files.errors import FileError, MissingColumnError, NoLabelsError
+from streamctx.files.errors import MissingColumnError, NoLabelsError
 from streamctx.files.formats.sources import Source
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import predictions, raters
@@ -44,14 +44,12 @@ def find_layout(source: Source, options: ReadOptions) -> Layout:
         return naming.score(header)
 
     table = source.table(score, source.report)
-    try:
-        layout = _layout_of(table, options)
-    except MissingColumnError as error:
-        raise NoLabelsError(str(source.report.error(str(error), table.header_line)), score(table.header)) from None
-    except FileError:
-        raise
-    except ValueError as error:
-        raise source.report.error(str(error), table.header_line) from None
+    with source.report.failing_at(table.header_line):
+        try:
+            layout = _layout_of(table, options)
+        except MissingColumnError as error:
+            message = str(source.report.error(str(error), table.header_line))
+            raise NoLabelsError(message, score(table.header)) from None
     if table.lines_above and not (isinstance(layout, Wide) and layout.table.header_line == 0):
         source.report.note(f"passed over {count(table.lines_above, source.report.unit)} above the header")
     return layout

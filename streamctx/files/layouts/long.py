@@ -19,9 +19,8 @@ from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import ids, other_columns
 from streamctx.files.layouts.sides import SIDES, SideColumns, side_columns
-from streamctx.files.layouts.totals import without_totals
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part, drop_number_formats, extras_column
+from streamctx.files.parts import Part, drop_number_formats, extras_column, without_totals
 from streamctx.files.report import FileReport, listed
 from streamctx.files.values import cell_text, is_true
 from streamctx.files.writers.formulas import unescape_formula
@@ -138,10 +137,8 @@ class Long:
         fixed = {"op": "gold"} if self.naming.gold else {}
         for batch in records.batches():
             keys = sorted(batch.columns if isinstance(batch, UniformBatch) else set().union(*batch.objects))
-            try:
+            with answers.report.failing_at(batch.lines[0]):
                 names = {field: keys[place] for field, place in self.naming.locate(keys).items()}
-            except ValueError as error:
-                raise answers.report.error(str(error), batch.lines[0]) from None
             if self.content is not None:
                 shown_keys = (records.header[self.places["item"]], records.header[self.content])
                 cells = ([cell_text(record.get(key)) for record in batch.objects] for key in shown_keys)
@@ -196,9 +193,9 @@ def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report:
     kept, labels = [], []
     for line, record in zip(lines, objects, strict=True):
         label = record.get("label")
-        is_vector = isinstance(label, list) and all(isinstance(part, int | float) for part in label)
+        is_numbers = isinstance(label, list) and all(isinstance(part, int | float) for part in label)
         try:
-            spelt = {"label": cell_text(label)} if isinstance(label, list | dict) and not is_vector else {}
+            spelt = {"label": cell_text(label)} if isinstance(label, list | dict) and not is_numbers else {}
             if isinstance(sample := record.get("sample"), list | dict | bool):
                 spelt["sample"] = cell_text(sample)
             labels.append(to_label(record | spelt))

@@ -18,17 +18,9 @@ equally good, so that a table with two of them is ambiguous; for a name, its spe
 class SideColumns(Protocol):
     """What such a label type exports as `COLUMNS`, from its folder's `columns.py`."""
 
-    @property
-    def usual_names(self) -> Mapping[str, UsualNames]:
-        """The names of `left`, `right` and `prompt`, and those of `label` that only this type uses."""
-
-    @property
-    def keywords(self) -> Collection[str]:
-        """The labels that are not the name of a side."""
-
-    @property
-    def is_ranked(self) -> bool:
-        """Whether a context's posteriors are written in order of score, the highest first."""
+    usual_names: Mapping[str, UsualNames]  # of `left`, `right` and `prompt`, and those of `label` that only it uses
+    keywords: Collection[str]  # the labels that are not the name of a side
+    is_ranked: bool  # whether a context's posteriors are written in order of score, the highest first
 
     def read_labels(
         self,

@@ -13,10 +13,9 @@ from streamctx.files.columns import Naming
 from streamctx.files.formats.table import Block, Table
 from streamctx.files.layouts import raters
 from streamctx.files.layouts.raters import Rater
-from streamctx.files.layouts.totals import without_totals
 from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part, drop_number_formats
+from streamctx.files.parts import Part, drop_number_formats, without_totals
 from streamctx.files.report import listed
 
 

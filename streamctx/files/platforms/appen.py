@@ -12,7 +12,7 @@ from streamctx.files.report import listed
 from streamctx.files.values import is_true, structure
 
 NAME = "a CrowdFlower or Appen report"
-NAMEABLE = ("item", "annotator", "label")
+NAMEABLE: tuple[str, ...] = ("item", "annotator", "label")
 
 _REQUIRED = ("_unit_id", "_worker_id")
 _NOT_ANSWERS = ("_gold", "_gold_reason")

@@ -1,11 +1,10 @@
 """Recognise the exports of labelling platforms. Each is a module that is a `Platform`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from streamctx.files.answers import Answers
-from streamctx.files.errors import FileError
 from streamctx.files.formats.records import Records
 from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
@@ -17,13 +16,8 @@ from streamctx.files.platforms.label_studio import export, flat
 class Platform(Protocol):
     """One platform's export."""
 
-    @property
-    def NAME(self) -> str:  # noqa: N802
-        """What the export is called."""
-
-    @property
-    def NAMEABLE(self) -> Collection[str]:  # noqa: N802
-        """The fields whose column a user may choose. Choosing another field's makes the export a plain table."""
+    NAME: str
+    NAMEABLE: tuple[str, ...]  # the fields whose column a user may choose; choosing another's makes it a plain table
 
     def recognises(self, header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
         """Tell whether the platform wrote a header or, if the file is JSON, its first objects."""
@@ -45,12 +39,8 @@ class Export:
     repeat_advice: None = None
 
     def read(self, answers: Answers) -> list[Part]:
-        try:
+        with answers.report.failing_at(self.table.header_line):
             answers.report.layout = f"{self.platform.NAME} ({self.platform.read(self.table, answers)})"
-        except FileError:
-            raise
-        except ValueError as error:
-            raise answers.report.error(str(error), self.table.header_line) from None
         return []
 
 

@@ -11,7 +11,7 @@ from streamctx.files.platforms.names import event_id, item_of, rename
 from streamctx.files.values import structure
 
 NAME = "Mechanical Turk batch results"
-NAMEABLE = ()
+NAMEABLE: tuple[str, ...] = ()
 
 _NAMES = ("HITId", "WorkerId", "AssignmentId", "AssignmentStatus", "SubmitTime", "Reject", "Answer.taskAnswers")
 _PREFIXES = ("Input.", "Answer.")

@@ -9,7 +9,7 @@ from streamctx.files.formats.records import Records
 from streamctx.files.platforms.names import named_columns
 
 NAME = "a Prodigy data set"
-NAMEABLE = ("item", "annotator")
+NAMEABLE: tuple[str, ...] = ("item", "annotator")
 
 _ANSWERS = ("accept", "reject", "ignore")
 _WHO = ("_annotator_id", "_session_id")

@@ -12,7 +12,7 @@ from streamctx.files.platforms import crowd_html
 from streamctx.files.values import cell_text
 
 NAME = "a SageMaker consolidation request"
-NAMEABLE = ()
+NAMEABLE: tuple[str, ...] = ()
 
 
 class _Data(msgspec.Struct):

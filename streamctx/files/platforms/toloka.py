@@ -10,7 +10,7 @@ from streamctx.files.platforms.names import event_id, item_of, rename
 from streamctx.files.values import structure
 
 NAME = "Toloka assignments"
-NAMEABLE = ()
+NAMEABLE: tuple[str, ...] = ()
 
 _WORKER, _ASSIGNMENT, _TASK, _STATUS, _STARTED = _NAMES = tuple(
     f"ASSIGNMENT:{name}" for name in ("worker_id", "assignment_id", "task_id", "status", "started")

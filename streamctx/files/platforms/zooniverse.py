@@ -16,7 +16,7 @@ from streamctx.files.values import is_true
 from streamctx.ingest.parse import parse_json
 
 NAME = "Zooniverse classifications"
-NAMEABLE = ()
+NAMEABLE: tuple[str, ...] = ()
 
 _REQUIRED = ("classification_id", "user_name", "workflow_id", "annotations", "subject_ids")
 _NAMES = (*_REQUIRED, "created_at", "gold_standard", "workflow_version")

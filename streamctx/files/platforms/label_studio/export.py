@@ -14,7 +14,7 @@ from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation,
 from streamctx.files.report import FileReport
 
 NAME = "a Label Studio export"
-NAMEABLE = ()
+NAMEABLE: tuple[str, ...] = ()
 
 
 def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:

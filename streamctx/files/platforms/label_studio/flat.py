@@ -21,7 +21,7 @@ from streamctx.files.report import listed
 from streamctx.files.values import structure
 
 NAME = "a flat Label Studio export"
-NAMEABLE = ("item", "annotator", "label")
+NAMEABLE: tuple[str, ...] = ("item", "annotator", "label")
 
 _REQUIRED = ("annotation_id", "annotator", "id")
 _OWN = (*_REQUIRED, "created_at", "updated_at", "lead_time", "agreement")
