@@ -1,4 +1,4 @@
-"""The daemon's loop, for as long as one assignment of partitions lasts."""
+"""Apply the journal, sweep, publish and save, for as long as one assignment of partitions lasts."""
 
 import logging
 import threading
@@ -13,12 +13,12 @@ from streamctx.core.events import Kind
 from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.engine.state.erasing import affected_items
-from streamctx.service.checkpoints import Checkpoints
+from streamctx.service.checkpoints import SnapshotSchedule
 from streamctx.service.erasure import Erased, ErasedError
 from streamctx.service.freezer import Freezer
 from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
-from streamctx.service.publisher import Publisher
+from streamctx.service.output_writer import OutputWriter
 from streamctx.service.replay import recover
 from streamctx.service.set_aside import why_set_aside
 from streamctx.service.shared_engine import SharedEngine
@@ -26,26 +26,22 @@ from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatEr
 
 log = logging.getLogger(__name__)
 
-_IDLE_SECONDS = 0.5
-_QUIET_SECONDS = 0.15
-"""After this long without labels, the loop's time goes to convergence."""
+_IDLE_SECONDS = 0.5  # the longest wait for journal records
+_QUIET_SECONDS = 0.15  # after this long without labels, the loop's time goes to convergence
+_STALLED_SECONDS = 2.0  # replaces that while input is waiting, since its batches can be further apart
 
-_STALLED_SECONDS = 2.0
-"""The same while input is waiting, whose batches can be further apart."""
+# A budget is the labels that a sweep may visit. It doubles while no label arrives, since a few whole sweeps converge
+# far sooner than many small ones.
+_FIRST_QUIET_BUDGET = 200_000  # some tens of milliseconds
+_LAST_QUIET_BUDGET = 10_000_000  # about a second
+_BUSY_BUDGET = 200_000  # while labels are arriving
+_BUSY_SHARE = 0.15  # of the time goes to sweeps while labels are arriving
+_BACKLOG_SHARE = 0.04  # replaces that during a backlog, which would soon outdate the sweeps
+_BACKLOG_RECORDS = 100  # more waiting input records than this are a backlog
 
-_FIRST_QUIET_BUDGET, _LAST_QUIET_BUDGET = 200_000, 10_000_000
-"""The labels that a sweep may visit when none is arriving. It doubles from some tens of milliseconds' worth to
-about a second's, since a few whole sweeps converge far sooner than many small ones."""
-
-_BUSY_BUDGET, _BUSY_SHARE = 200_000, 0.15
-"""The labels that a sweep may visit while more are arriving, and the share of the time that such sweeps get."""
-
-_BACKLOG_RECORDS, _BACKLOG_SHARE = 100, 0.04
-"""That share while more input than this is waiting, which would soon outdate the sweeps. A record can be an array."""
-
-_WARM_UP_SECONDS = 1.0
-_TRUST_SECONDS, _QUIET_TRUST_SECONDS = 2.0, 0.2
-"""Between exchanges of trust. Each is one step of convergence, so idle instances exchange more often."""
+_WARM_UP_SECONDS = 1.0  # of sweeps, before a new engine serves
+_TRUST_SECONDS = 2.0  # between exchanges of trust
+_QUIET_TRUST_SECONDS = 0.2  # replaces that when idle, since each exchange is one step of convergence
 
 
 class AssignmentLoop:
@@ -64,13 +60,14 @@ class AssignmentLoop:
     ) -> None:
         self._backend, self._metrics = backend, metrics
         recovered = recover(new_engine, backend, assignment, metrics, stopping, erased.erasures)
-        engine, self._reader, snapshots, erased_until = recovered
-        self.shared = SharedEngine(engine, assignment, dict(self._reader.offsets))
-        self.writer = JournalWriter(backend.journal, self.shared.released, engine.erasures.latest, self._reader.rivals)
+        engine, reader, snapshots, erased_until = recovered
+        self._reader = reader
+        self.shared = SharedEngine(engine, assignment, dict(reader.offsets))
+        self.writer = JournalWriter(backend.journal, self.shared.released, engine.erasures.latest, reader.conflicts)
         self._freezer = Freezer(self.shared, backend.journal, self.writer)
-        self._publisher = Publisher(self.shared, backend, metrics, notify)
-        self._publisher.take_over({partition: snapshots[partition].output for partition in assignment.owned})
-        self._checkpoints = Checkpoints(self.shared, backend, snapshots, settings.snapshot_interval, metrics)
+        self._output = OutputWriter(self.shared, backend, metrics, notify)
+        self._output.take_over({partition: snapshots[partition].output for partition in assignment.owned})
+        self._snapshots = SnapshotSchedule(self.shared, backend, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
         self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
@@ -86,18 +83,18 @@ class AssignmentLoop:
             self._sweep(engine, _LAST_QUIET_BUDGET)
         if erased.items is not None:  # event streams stay open, and the refit may have changed any status
             engine.publisher.forget_statuses()
-        self._publisher.republish(erased.items or [])
+        self._output.republish(erased.items or [])
         self._erase_from_stores(engine, erased_until)
 
     def _erase_from_stores(self, engine: Engine, erased_until: dict[int, int]) -> None:
-        """Clean up in the partitions that have not been through every erasure. Their snapshots record that, last."""
+        """Remove erased names from the cards, trust and snapshots of partitions that predate an erasure."""
         behind = [partition for partition, until in erased_until.items() if until < engine.erasures.latest]
         if owned := [partition for partition in behind if partition in self.shared.assignment.owned]:
             self._backend.output.erase_cards(owned, engine.erasures.after(min(map(erased_until.__getitem__, owned))))
             if (trust := self._backend.trust) is not None:
                 for partition in owned:
                     trust.discard(partition)
-        self._checkpoints.replace(behind)
+        self._snapshots.replace(behind)  # last, since the new snapshots record that this was done
 
     def step(self) -> None:
         """Apply new journal records, publish and sweep. Wait for records only if there is no other work."""
@@ -106,29 +103,29 @@ class AssignmentLoop:
         if labels := int(np.count_nonzero(events.kind < Kind.FREEZE)):
             self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
         if len(events):
-            with self.shared.turn() as engine:
+            with self.shared.locked() as engine:
                 engine.apply(events)
                 self._check_for_erasures(engine)
                 self._report_set_aside(engine)
-            self._publisher.note_change()
+            self._output.note_change()
         self.shared.note_applied(offsets)
         quiet = now - self._labels_at >= (_STALLED_SECONDS if self._metrics.input_lag else _QUIET_SECONDS)
-        self._publisher.publish(labels, received if labels else [], quiet=quiet)
+        self._output.publish(labels, received if labels else [], quiet=quiet)
         swept = self._refine(quiet=quiet)
         if froze := self._freezer.step(quiet=quiet):
-            self._publisher.note_change()
+            self._output.note_change()
         if quiet or not swept:  # a sweep and a snapshot together would delay the next labels too long
-            self._checkpoints.step()
-        hurry = quiet and now - self._heard_at < _TRUST_SECONDS
-        if now - self._exchanged_at >= (_QUIET_TRUST_SECONDS if hurry and not swept else self._trust_seconds):
+            self._snapshots.step()
+        is_exchanging = quiet and now - self._heard_at < _TRUST_SECONDS
+        if now - self._exchanged_at >= (_QUIET_TRUST_SECONDS if is_exchanging and not swept else self._trust_seconds):
             self._export_trust()
             self._import_trust()
             self._exchanged_at = time.monotonic()
-        repairing = self._publisher.repair()
+        repairing = self._output.repair()
         self._metrics.journal_lag = self._backend.journal.lag()
-        with self.shared.turn() as engine:
-            working = repairing or froze or self._publisher.busy or (quiet and (swept or not engine.converged))
-        self._wait = 0.0 if working else _IDLE_SECONDS if quiet and not hurry else _QUIET_SECONDS
+        with self.shared.locked() as engine:
+            working = repairing or froze or self._output.busy or (quiet and (swept or not engine.converged))
+        self._wait = 0.0 if working else _IDLE_SECONDS if quiet and not is_exchanging else _QUIET_SECONDS
 
     def _check_for_erasures(self, engine: Engine) -> None:
         if engine.erasures.latest > self._reader.erasures.latest:
@@ -138,7 +135,7 @@ class AssignmentLoop:
 
     def hand_over(self, seconds: float) -> None:
         """Save snapshots for up to about this long, and export trust, so that the next owner starts quickly."""
-        self._checkpoints.finish(seconds)
+        self._snapshots.finish(seconds)
         self._export_trust()
 
     def _report_set_aside(self, engine: Engine) -> None:
@@ -153,7 +150,7 @@ class AssignmentLoop:
         began = time.monotonic()
         if not quiet and began < self._sweep_due:
             return False
-        with self.shared.turn() as engine:
+        with self.shared.locked() as engine:
             if engine.converged:
                 return False
             self._sweep(engine, self._budget if quiet else _BUSY_BUDGET)
@@ -167,11 +164,11 @@ class AssignmentLoop:
     def _sweep(self, engine: Engine, budget: int) -> None:
         with self._metrics.sweep_seconds.time():
             self._metrics.flips.inc(engine.sweep(budget).flips)
-        self._publisher.note_change()
+        self._output.note_change()
 
     def _export_trust(self) -> None:
         if self._backend.trust is not None:
-            with self.shared.turn() as engine:
+            with self.shared.locked() as engine:
                 sums = {partition: engine.exchange.export(partition) for partition in self.shared.assignment.owned}
             self._backend.trust.share({partition: data for partition, data in sums.items() if data is not None})
 
@@ -179,9 +176,9 @@ class AssignmentLoop:
         if self._backend.trust is not None:
             for partition, data in self._backend.trust.news(self.shared.assignment).items():
                 try:
-                    with self.shared.turn() as engine:
+                    with self.shared.locked() as engine:
                         engine.exchange.receive(partition, data)
                 except (DamagedSnapshotError, NewerFormatError) as error:
                     log.warning("the trust of partition %d is ignored: %s", partition, error)
                 self._heard_at = time.monotonic()
-                self._publisher.note_change()
+                self._output.note_change()

@@ -1,4 +1,4 @@
-"""When snapshots are taken."""
+"""Decide when snapshots are taken."""
 
 import logging
 import time
@@ -12,16 +12,12 @@ from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
-_TIME_SHARE = 0.02
-"""The most of the loop's time that the interval may spend on snapshots."""
-
-REPLAY_RECORDS = 10_000
-"""This many journal records since the last round start the next, so that a restart has few to replay."""
-
-_PAUSE_SECONDS = 1.0
+_TIME_SHARE = 0.02  # the most of the loop's time that periodic snapshots may take
+REPLAY_RECORDS = 10_000  # this many journal records start a round of snapshots, so that a restart has few to replay
+_PAUSE_SECONDS = 1.0  # between the snapshots of a round
 
 
-class Checkpoints:
+class SnapshotSchedule:
     """Saves each partition that has changed, one at a time, so that labels never wait for all of them.
 
     Call it only between publications: a snapshot must not count as published what was never acknowledged.
@@ -73,7 +69,7 @@ class Checkpoints:
             self._saved[partition] = StoredSnapshot(b"")
             self._save(partition)
 
-    def _place(self, partition: int) -> StoredSnapshot:
+    def _offsets(self, partition: int) -> StoredSnapshot:
         """Return the offsets that a snapshot would have now."""
         applied = self._shared.applied
         if partition == SHARED:
@@ -81,20 +77,20 @@ class Checkpoints:
         return StoredSnapshot(b"", applied[partition], self._backend.output.position(partition))
 
     def _changed(self) -> list[int]:
-        return [partition for partition, saved in self._saved.items() if self._place(partition) != saved]
+        return [partition for partition, saved in self._saved.items() if self._offsets(partition) != saved]
 
     def _save(self, partition: int) -> bool:
-        place = self._place(partition)
+        offsets = self._offsets(partition)
         try:
             with self._metrics.snapshot_seconds.time():
-                with self._shared.turn() as engine:
+                with self._shared.locked() as engine:
                     data = engine.snapshots.take([partition])[partition]
-                self._backend.snapshots.save(partition, place._replace(data=data))
+                self._backend.snapshots.save(partition, offsets._replace(data=data))
         except (UnavailableError, MemoryError) as error:
             cause = str(error) or "out of memory"
             log.warning("no snapshot of partition %d was saved, so a restart will take longer: %s", partition, cause)
             self._metrics.errors.labels("snapshot").inc()
             self._round = []
             return False
-        self._saved[partition] = place
+        self._saved[partition] = offsets
         return True

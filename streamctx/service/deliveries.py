@@ -1,4 +1,4 @@
-"""When the records of input topics were sent, and where a rejection's record lies."""
+"""Give times to the records of input topics, and trace rejections back to their records."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -16,7 +16,7 @@ from streamctx.ingest.topics.record import with_key_and_headers
 _LATEST_MS = 2**52  # so that any timestamp fits in microseconds
 
 
-class Dating(NamedTuple):
+class RecordTimes(NamedTuple):
     """The times of one delivery's records, in microseconds."""
 
     run: Run
@@ -24,14 +24,14 @@ class Dating(NamedTuple):
     last_misdated: int | None  # the offset of the last with no timestamp, or one in the future
 
 
-class Dater:
-    """A record with no timestamp, or one from the future, is known only to have come after the one before it."""
+class RecordTimer:
+    """Gives a record with no timestamp, or one in the future, the time of the last sound record before it."""
 
     def __init__(self) -> None:
         self._last_sound: dict[tuple[str, int], int] = {}  # by input partition
 
-    def of(self, delivery: Delivery, source: InputSource, now: int) -> Dating:
-        """Date a delivery. Call this in the order of each partition's records."""
+    def of(self, delivery: Delivery, source: InputSource, now: int) -> RecordTimes:
+        """Return the times of a delivery's records. Call this in the order of each partition's records."""
         place, records = (delivery.topic, delivery.partition), delivery.messages
         offsets = np.fromiter(map(attrgetter("offset"), records), np.int64, len(records))
         stamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)).clip(0, _LATEST_MS) * 1000
@@ -44,7 +44,7 @@ class Dater:
         as_of[is_repeat] = 1  # journaled before, so the lowest version leaves that as it was
         misdated = offsets[~is_sound & ~is_repeat].tolist()
         run = Run(*place, delivery.context, offsets.tolist(), received.tolist(), as_of.tolist())
-        return Dating(run, np.where(stamps > 0, stamps, now), misdated[-1] if misdated else None)
+        return RecordTimes(run, np.where(stamps > 0, stamps, now), misdated[-1] if misdated else None)
 
 
 def unreadable(delivery: Delivery) -> Rejection:

@@ -1,4 +1,4 @@
-"""Carrying out an erasure, once it is in the journal.
+"""Carry out an erasure, once it is in the journal.
 
 1. Every instance that reads it builds its engine again, from the journal without what is erased.
 2. Each then tombstones the cards, and replaces the snapshots and the trust, of its partitions.
@@ -27,10 +27,10 @@ _POLL_SECONDS = 0.1
 
 
 class Erased(NamedTuple):
-    """What one engine passes on to the next."""
+    """What an engine that has met an erasure passes on to its replacement."""
 
     erasures: Erasures = Erasures()
-    items: list[tuple[str, str]] | None = None  # that subscribers must hear of again, where no topic tells
+    items: list[tuple[str, str]] | None = None  # to publish again, if the output is not retained
 
 
 class ErasedError(Exception):
@@ -41,17 +41,16 @@ class ErasedError(Exception):
 
 
 class Eraser:
-    """Does the last step. It shares a lock with other compactions."""
+    """Compacts the journal and records that the erasures are complete, once every instance has carried them out."""
 
-    def __init__(self, compacting: threading.Lock) -> None:
-        self._compacting = compacting
-        self.problem: str | None = None
-        """Why the last attempt failed, if it did."""
+    def __init__(self) -> None:
+        self.compacting = threading.Lock()  # held by any compaction
+        self.problem: str | None = None  # why the last attempt failed, if it did
 
     def finish(self, backend: Backend, shared: SharedEngine) -> None:
         """Complete the engine's erasures, trying until that works or the engine is dropped."""
         while not shared.released.wait(_POLL_SECONDS):
-            with shared.turn() as engine:
+            with shared.locked() as engine:
                 is_due, erasures = engine.exchange.is_erased_elsewhere(shared.assignment.elsewhere), engine.erasures
             if is_due:
                 break
@@ -59,7 +58,7 @@ class Eraser:
 
     def _compact(self, backend: Backend, erasures: Erasures) -> None:
         try:
-            with self._compacting, closing(backend.store()) as store:
+            with self.compacting, closing(backend.store()) as store:
                 compact(store)
                 completion = erasures.events(Stage.COMPLETE)
                 store.append(list(chunks.encode(completion, store.partitions, time.time_ns() // 1000)))

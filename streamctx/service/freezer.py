@@ -1,4 +1,4 @@
-"""When results are frozen."""
+"""Decide when posteriors are frozen."""
 
 import logging
 import time
@@ -11,9 +11,7 @@ from streamctx.service.shared_engine import SharedEngine
 log = logging.getLogger(__name__)
 
 _ITEMS_AT_ONCE = 5000
-
-_PATIENCE_SECONDS = 5.0
-"""How long results wait for the fit to converge, while labels keep it from doing so."""
+_PATIENCE_SECONDS = 5.0  # how long posteriors wait for convergence, while arriving labels prevent it
 
 
 class Freezer:
@@ -24,16 +22,16 @@ class Freezer:
         self._waiting_since: float | None = None
 
     def step(self, *, quiet: bool) -> bool:
-        """Freeze some results if that is due, and tell whether it was."""
+        """Freeze some posteriors if any are due, and tell whether any were."""
         now = time.monotonic()
-        with self._shared.turn() as engine:
+        with self._shared.locked() as engine:
             if not engine.publisher.waits_to_freeze:
                 self._waiting_since = None
                 return False
             self._waiting_since = self._waiting_since or now
             if not (engine.converged or (not quiet and now - self._waiting_since >= _PATIENCE_SECONDS)):
                 return False
-            if not (self._writer.works and self._journal.is_still_owner()):  # a later owner's must not be replaced
+            if not (self._writer.works and self._journal.is_still_owner()):  # or it could overrule a later owner
                 return False
             events = engine.publisher.freeze_events(_ITEMS_AT_ONCE)
         try:
@@ -42,6 +40,6 @@ class Freezer:
         except UnavailableError as error:
             log.debug("results wait to be frozen: %s", error)
             return False
-        with self._shared.turn() as engine:
+        with self._shared.locked() as engine:
             engine.apply(events)
         return True

@@ -1,4 +1,4 @@
-"""From messages to the journal."""
+"""Decode input, refuse what passes a limit, and append the rest to the journal."""
 
 import itertools
 import logging
@@ -22,8 +22,8 @@ from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
-from streamctx.service.deliveries import Dater, origins_of, unreadable, with_records
-from streamctx.service.gate import Gate, Verdict
+from streamctx.service.deliveries import RecordTimer, origins_of, unreadable, with_records
+from streamctx.service.gate import Admission, Gate
 from streamctx.service.journal_writer import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
@@ -32,18 +32,10 @@ from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
-_SUBMIT_BACKLOG, _SUBMIT_SECONDS = 200_000, 5.0
-"""A write is refused if this many events have been waiting for the engine for this long."""
-
-_SOURCE_BACKLOG = 1000
-"""Input stays in its topic while more events than this are waiting for the engine.
-
-While any topic is behind, none may be: another topic's next label would queue behind them in the journal.
-"""
-
-_GATHER_SECONDS = 0.02
-"""The least time from one read of the input to the next, which spreads a batch's fixed costs over more labels."""
-
+_SUBMIT_BACKLOG = 200_000  # an HTTP write waits while more events than this are waiting for the engine
+_SUBMIT_SECONDS = 5.0  # it is refused after this long
+_SOURCE_BACKLOG = 1000  # input stays in its topic while more events than this are waiting for the engine
+_GATHER_SECONDS = 0.02  # between reads of the input, at least; this spreads a batch's fixed costs over more labels
 _DECLARATION_SECONDS = 10.0
 _WARN_SECONDS = 60.0
 _REST_OF_A_MILLISECOND = 999
@@ -64,7 +56,7 @@ class Intake:
         self._backend, self._shared, self._metrics = backend, shared, metrics
         self._gate = Gate(settings, shared)
         self.writer = writer
-        self._reader, self._dater = reader, Dater()
+        self._reader, self._timer = reader, RecordTimer()
         self._warned = float("-inf")
 
     def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
@@ -75,7 +67,7 @@ class Intake:
             return (Rejection(reason="", source="http", index=i) for i in itertools.count() if i not in taken)
 
         self._shared.await_room(_SUBMIT_BACKLOG, _SUBMIT_SECONDS)
-        return self._store(events, rejections, origins, time.time_ns() // 1000, promise=True)
+        return self._store(events, rejections, origins, time.time_ns() // 1000, reads_wait=True)
 
     def consume(self, source: InputSource) -> None:
         """Move records from the input to the journal, through any outage, until the assignment ends."""
@@ -89,6 +81,7 @@ class Intake:
                 on_progress()
 
     def _consume_batch(self, source: InputSource) -> None:
+        # While a topic is behind, no backlog is allowed: the next label of another topic would queue behind it.
         self._shared.await_room(0 if source.lag else _SOURCE_BACKLOG, timeout=None)
         deliveries = source.poll()
         began, self._metrics.input_lag = time.monotonic(), source.lag
@@ -105,26 +98,26 @@ class Intake:
 
     def _ingest(self, deliveries: list[Delivery], source: InputSource) -> None:
         decoder, now = Decoder(self._shared.engine.settings), time.time_ns() // 1000
-        datings = [self._dater.of(delivery, source, now) for delivery in deliveries]
+        timings = [self._timer.of(delivery, source, now) for delivery in deliveries]
         try:
-            for delivery, dating in zip(deliveries, datings, strict=True):
-                self._reader.add(decoder, dating.run, delivery.messages)
+            for delivery, timing in zip(deliveries, timings, strict=True):
+                self._reader.add(decoder, timing.run, delivery.messages)
         except RegistryUnavailableError as error:
             self._metrics.input_lag += sum(len(delivery.messages) for delivery in deliveries)
             raise UnavailableError(f"{error}; the input waits in its topics") from error
         events, rejections, messages, indexes = decoder.take_traced()
         rejections += [unreadable(delivery) for delivery in deliveries if delivery.unreadable]
-        sent = np.concatenate([dating.sent for dating in datings])
+        sent = np.concatenate([timing.sent for timing in timings])
         oldest = int(sent.min(initial=now))
         if oldest <= (erasures := self._shared.engine.erasures).latest:
             # Input that is read again, or late, must not bring back what was erased after it was sent.
             is_kept = ~erasures.cover(events, (sent[messages] + _REST_OF_A_MILLISECOND).tolist())
             events, messages, indexes = events.take(is_kept), messages[is_kept], indexes[is_kept]
         origins = partial(origins_of, deliveries, messages, indexes)
-        self._store(events, with_records(rejections, deliveries), origins, oldest, promise=False)
-        for delivery, dating in zip(deliveries, datings, strict=True):
-            if dating.last_misdated is not None:
-                source.note_misdated(delivery.topic, delivery.partition, dating.last_misdated)
+        self._store(events, with_records(rejections, deliveries), origins, oldest, reads_wait=False)
+        for delivery, timing in zip(deliveries, timings, strict=True):
+            if timing.last_misdated is not None:
+                source.note_misdated(delivery.topic, delivery.partition, timing.last_misdated)
 
     def _store(
         self,
@@ -133,7 +126,7 @@ class Intake:
         origins: Callable[[], Iterator[Rejection]],
         received: int,
         *,
-        promise: bool,
+        reads_wait: bool,
     ) -> list[Rejection]:
         """Refuse what passes a limit, then write. `origins` yields where each of the events came from."""
         refusals = []
@@ -142,16 +135,16 @@ class Intake:
         if reasons := self._mismatched_predictions(given, settings):
             is_kept = ~np.isin(source, list(reasons))
             events, source = events.take(is_kept), source[is_kept]
-        verdict = self._gate.judge(events, settings) if len(events) else Verdict({}, 0, 0)
-        reasons |= {int(source[row]): why for row, why in verdict.reasons.items()}
+        admission = self._gate.admit(events, settings) if len(events) else Admission({}, 0, 0)
+        reasons |= {int(source[row]): why for row, why in admission.reasons.items()}
         if reasons := dict(sorted(reasons.items())):
-            self._metrics.refused_for_memory.inc(verdict.lacking_memory)
+            self._metrics.refused_for_memory.inc(admission.lacking_memory)
             places = list(itertools.islice(origins(), max(reasons) + 1))
             refusals = [
                 replace(places[row], reason=why, payload=quote_event(given, row)) for row, why in reasons.items()
             ]
             events = events.take(~np.isin(source, list(reasons)))
-        self._append(events, received, verdict.reserved, promise=promise or declares)
+        self._append(events, received, admission.reserved, reads_wait=reads_wait or declares)
         if rejected := [*rejections, *refusals]:
             self._backend.output.reject(rejected)
             self._metrics.reasons.add(rejected)
@@ -160,23 +153,23 @@ class Intake:
                 self._warned = time.monotonic()
                 log.warning("rejecting input, such as this from %s: %r", rejected[0].source, rejected[0].reason)
         if declares:  # the next labels are checked against it
-            self._shared.await_promised(_DECLARATION_SECONDS)
+            self._shared.await_acknowledged(_DECLARATION_SECONDS)
         return refusals
 
     def _mismatched_predictions(self, events: Events, settings: ModelSettings) -> dict[int, str]:
-        """Judge predictions by the labels beside them, and by those of the contexts that are held here."""
+        """Return why predictions are refused, by row: their classes do not match their context's labels."""
         if not (contexts := predictions.predicted_contexts(events)):
             return {}
-        self._shared.await_promised(_SUBMIT_SECONDS)
-        with self._shared.turn() as engine:
+        self._shared.await_acknowledged(_SUBMIT_SECONDS)
+        with self._shared.locked() as engine:
             in_use = {context: engine.contexts.classes_in_use(context) for context in contexts}
         return predictions.mismatches(events, settings, in_use.__getitem__)
 
-    def _append(self, events: Events, received: int, reserved: int, *, promise: bool) -> None:
+    def _append(self, events: Events, received: int, reserved: int, *, reads_wait: bool) -> None:
         try:
             offsets = self.writer.append(events, received) if len(events) else {}
         except Exception:
             self._shared.reserve(-reserved)
             raise
-        self._shared.note_appended(offsets, len(events), reserved=reserved, promise=promise)
+        self._shared.note_appended(offsets, len(events), reserved=reserved, reads_wait=reads_wait)
         self._metrics.accepted.inc(len(events))

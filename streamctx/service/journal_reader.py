@@ -1,4 +1,4 @@
-"""From the journal's records to the events that an instance applies."""
+"""Decode the journal's records into the events that an instance applies."""
 
 import logging
 from collections.abc import Collection, Iterable, Iterator
@@ -9,14 +9,13 @@ from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError
 from streamctx.backends.protocols import Journal, JournalRecords, Offsets
 from streamctx.core.events import Events, partition_of
+from streamctx.service.conflicts import Conflicts
 from streamctx.service.metrics import Metrics
-from streamctx.service.rivals import Rivals
 from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 
-_JOINED_CHUNKS = 250
-"""The decoded chunks that become arrays together: few enough to be still in the processor's cache."""
+_JOINED_CHUNKS = 250  # decoded chunks become arrays this many at a time, while still in the processor's cache
 
 
 class JournalBatch(NamedTuple):
@@ -28,7 +27,7 @@ class JournalBatch(NamedTuple):
 
 
 class JournalReader:
-    """Reads all events of the owned partitions and, of the others, those that bear on every context.
+    """Reads all events of the owned partitions and, of the others, the events that can affect any context.
 
     It starts at `offsets`, or as near after them as the journal begins. It leaves out what its `erasures` cover.
     """
@@ -36,9 +35,9 @@ class JournalReader:
     def __init__(self, journal: Journal, offsets: Offsets, owned: Collection[int], metrics: Metrics) -> None:
         self._journal, self._owned, self._metrics = journal, owned, metrics
         self.erasures = Erasures()
-        self.rivals = Rivals()
+        self.conflicts = Conflicts()
         self._extents = extents = journal.extents()
-        self._cuts: set[tuple[int, int]] = set()  # partitions and offsets
+        self._cuts: set[tuple[int, int]] = set()  # the partitions and offsets at which compactions cut the journal
         self.offsets = {p: min(max(offset, extents[p].start), extents[p].stop) for p, offset in offsets.items()}
         journal.seek(self.offsets)
 
@@ -57,7 +56,7 @@ class JournalReader:
                 )
 
     def check_starts(self, snapshots: Offsets) -> None:
-        """Raise `StartupError` if records after a snapshot are gone, and none of those read says why."""
+        """Raise `StartupError` if records after a snapshot are gone, and no compaction accounts for that."""
         for partition, offset in snapshots.items():
             start = self._extents[partition].start
             if offset < start and (partition, start) not in self._cuts:
@@ -79,7 +78,7 @@ class JournalReader:
 
     def _join(self, group: list[chunks.Chunk]) -> Events:
         events = chunks.join(group, self.erasures)
-        self.rivals.note(events)
+        self.conflicts.note(events)
         return events
 
     def _groups(self, polled: Iterable[JournalRecords]) -> Iterator[list[chunks.Chunk]]:

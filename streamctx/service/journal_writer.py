@@ -1,4 +1,4 @@
-"""Appending to the journal, and knowing whether that works."""
+"""Append to the journal, and track whether that works."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Journal, Offsets
 from streamctx.core.events import Events
-from streamctx.service.rivals import Rivals
+from streamctx.service.conflicts import Conflicts
 
 log = logging.getLogger(__name__)
 
@@ -16,18 +16,17 @@ _PROBE_SECONDS = 1.0
 
 
 class JournalWriter:
-    """Threads may share one. After a failure it tries blank writes, since an instance that is not ready gets none."""
+    """Threads may share one. After a failure it probes with blank writes, as an unready instance is sent no labels."""
 
-    def __init__(self, journal: Journal, released: threading.Event, erased_until: int, rivals: Rivals) -> None:
-        self.rivals = rivals
+    def __init__(self, journal: Journal, released: threading.Event, erased_until: int, conflicts: Conflicts) -> None:
+        self.conflicts = conflicts
         self._journal, self._released, self._erased_until = journal, released, erased_until
         self._probing = threading.Lock()
-        self.works = True
-        """Whether the last write succeeded."""
+        self.works = True  # whether the last write succeeded
 
     def append(self, events: Events, received: int) -> Offsets:
         """Return once the events are durable, with the offsets just past them."""
-        self.rivals.note(events)
+        self.conflicts.note(events)
         encoded = list(chunks.encode(events, self._journal.partitions, received, self._erased_until))
         try:
             offsets = self._journal.append(encoded)

@@ -1,4 +1,4 @@
-"""Refusing labels for which there is no memory, before they reach the journal."""
+"""Refuse labels for which there is no memory, before they reach the journal."""
 
 import threading
 from collections.abc import Hashable, Mapping
@@ -14,12 +14,11 @@ from streamctx.engine.fit.forecast import demand_of, forecast
 from streamctx.engine.fit.memory import smallest_that_fit
 from streamctx.service.shared_engine import SharedEngine
 
-_LABELS_A_FORECAST = 1000
-"""A context's model can change shape with no new term, as when a rare class grows common. So forecasts expire."""
+_LABELS_A_FORECAST = 1000  # forecasts expire, since a model can grow with no new term, as when a rare class gets common
 
 
 @dataclass(slots=True)
-class _Shape:
+class _Forecast:
     settings: ContextSettings
     terms: set[Hashable]  # that have been admitted
     footprint: Floats
@@ -32,7 +31,7 @@ class MemoryGate:
     def __init__(self, shared: SharedEngine) -> None:
         self._shared = shared
         self._lock = threading.Lock()
-        self._shapes: dict[str, _Shape] = {}  # by context
+        self._forecasts: dict[str, _Forecast] = {}  # by context
 
     def admit(self, labels: Events, settings: ModelSettings) -> tuple[dict[int, str], int]:
         """Return the reason for each row that is refused, and the memory that has been reserved for the others."""
@@ -45,7 +44,7 @@ class MemoryGate:
                 bound = int(demand.growth(np.array(known).T).sum())
                 if bound <= self._shared.room():  # so there is no need to wait for the engine
                     return {}, self._shared.reserve(bound)
-            with self._shared.turn() as engine:
+            with self._shared.locked() as engine:
                 footprints, growth = forecast(engine.fit, demand, known)
                 room, limit = self._shared.room(), self._shared.memory.limit
             admitted = smallest_that_fit(growth, room)
@@ -60,16 +59,16 @@ class MemoryGate:
 
     def _footprint(self, context: str, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Floats | None:
         """Count some labels against a context's last forecast, and return its footprint if that still holds."""
-        if (shape := self._shapes.get(context)) is None or shape.settings is not settings:
+        if (last := self._forecasts.get(context)) is None or last.settings is not settings:
             return None
-        shape.labels_left -= sum(terms.values())
-        return shape.footprint if shape.labels_left >= 0 and shape.terms.issuperset(terms) else None
+        last.labels_left -= sum(terms.values())
+        return last.footprint if last.labels_left >= 0 and last.terms.issuperset(terms) else None
 
     def _remember(
         self, context: str, settings: ContextSettings, terms: Mapping[Hashable, int], footprint: Floats
     ) -> None:
-        former = self._shapes.get(context)
-        self._shapes[context] = _Shape(
+        former = self._forecasts.get(context)
+        self._forecasts[context] = _Forecast(
             settings, {*terms, *(former.terms if former and former.settings is settings else ())}, footprint
         )
 

@@ -1,4 +1,4 @@
-"""How much memory the daemon may use."""
+"""Find how much memory the daemon may use."""
 
 import contextlib
 import os

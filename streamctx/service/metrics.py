@@ -30,7 +30,7 @@ class Counter(LabelledCounter):
 
 
 class Standing(NamedTuple):
-    """The journal's partition count, 0 before the first connection; and the state, once it is loaded."""
+    """What a scrape needs of the daemon: the journal's partition count, its engine if one is loaded, and readiness."""
 
     partitions: int
     shared: SharedEngine | None
@@ -40,8 +40,8 @@ class Standing(NamedTuple):
 class Metrics:
     """What the daemon counts as it goes; the rest is worked out at each scrape."""
 
-    def __init__(self, model: str, standing: Callable[[], Standing]) -> None:
-        self._model, self._standing = model, standing
+    def __init__(self, model: str, state: Callable[[], Standing]) -> None:
+        self._model, self._state = model, state
         self.registry = registry = CollectorRegistry()
         self.input_lag = self.journal_lag = 0
         self.reasons = RecentReasons()
@@ -73,7 +73,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yield the gauges."""
-        partitions, shared, ready = self._standing()
+        partitions, shared, ready = self._state()
         info = GaugeMetricFamily("streamctx_build_info", "The release and the model.", labels=["version", "model"])
         info.add_metric([__version__, self._model], 1)
         yield info
@@ -85,16 +85,15 @@ class Metrics:
         if shared is not None:
             yield _gauge("memory_limit_bytes", "The value of `memory_limit`.", shared.memory.limit)
             yield _gauge("memory_needed_bytes", "What the state needs at its peak, by estimate.", shared.memory.needed)
-            with shared.turn() as engine:
+            with shared.locked() as engine:
                 gauges = [*_of_engine(engine), *_of_contexts(engine)]
             yield from gauges
 
 
 def _of_engine(engine: Engine) -> Iterator[Metric]:
     stats = engine.stats.engine()
-    yield _gauge(
-        "unpublished_items", "Items that have changed since they were last published.", engine.publisher.unpublished
-    )
+    unpublished = engine.publisher.unpublished
+    yield _gauge("unpublished_items", "Items that have changed since they were last published.", unpublished)
     converged = engine.converged and not engine.publisher.waits_to_freeze
     yield _gauge("converged", "1 if another sweep would move nothing past the tolerance.", converged)
     yield _gauge("largest_residual", "The largest change that is waiting to be propagated.", stats.largest_residual)
@@ -134,7 +133,7 @@ def _gauge(name: str, about: str, value: float) -> Metric:
 
 
 def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"streamctx_{name}", about, labels=[label])
+    gauges = GaugeMetricFamily(f"streamctx_{name}", about, labels=[label])
     for key, value in values.items():
-        family.add_metric([key], float(value))
-    return family
+        gauges.add_metric([key], float(value))
+    return gauges

@@ -1,4 +1,4 @@
-"""Why input has lately been refused. What was refused is not kept here, since it may name people."""
+"""Keep the recent reasons for rejecting input. The input itself is not kept here, since it may name people."""
 
 import threading
 import time
@@ -40,6 +40,6 @@ class RecentReasons:
             self._reasons = dict(list(self._reasons.items())[-MOST_REASONS:])
 
     def latest(self) -> list[Reason]:
-        """Return them, the latest last."""
+        """Return the reasons, the latest last."""
         with self._lock:
             return list(self._reasons.values())

@@ -1,4 +1,4 @@
-"""From the snapshots and the journal to an engine that is up to date."""
+"""Recover an engine from the snapshots and the journal."""
 
 import gc
 import logging
@@ -22,14 +22,9 @@ from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatEr
 
 log = logging.getLogger(__name__)
 
-_REPLAY_ROWS = 200_000
-"""The events that a replay gathers for each call of the engine."""
-
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-"""The cycle collector's threshold during a replay: more than the objects that one poll keeps alive."""
-
+_REPLAY_ROWS = 200_000  # the events that a replay gathers for each call of the engine
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # the cycle collector's threshold in a replay: more than one poll keeps alive
 _PROGRESS_SECONDS = 5.0
-
 _NO_SNAPSHOT = StoredSnapshot(b"")
 
 
@@ -39,8 +34,7 @@ class Recovered(NamedTuple):
     engine: Engine
     reader: JournalReader
     snapshots: dict[int, StoredSnapshot]
-    erased_until: dict[int, int]
-    """For each stored snapshot, used or not, the time of the latest erasure that it had been through; else 0."""
+    erased_until: dict[int, int]  # for each stored snapshot, used or not, the time of its latest erasure, or 0
 
 
 def recover(
@@ -67,7 +61,7 @@ def recover(
     reader = JournalReader(backend.journal, offsets, owned, metrics)
     reader.erasures = engine.erasures
     if any(offsets.values()):
-        reader.rivals.note_snapshots(retract_ids=bool(engine.fit.labels.ids.retracted.any()))
+        reader.conflicts.note_snapshots(retract_ids=bool(engine.labels.ids.retracted.any()))
     reader.check_ends(covered)
     replay(reader, engine.apply, stopping)
     reader.check_starts(covered)

@@ -1,4 +1,4 @@
-"""Going on without a context that the engine cannot hold."""
+"""Make the daemon's engines, setting aside the contexts that have made one fail."""
 
 import gc
 import logging
@@ -12,15 +12,14 @@ from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 
-_MOST_FAULTY = 20
-"""With more faulty contexts than this the fault is not theirs, and the daemon stops."""
+_MOST_FAULTY = 20  # with more faulty contexts than this, the fault is not theirs and the daemon stops
 
 
 class ReloadError(UnavailableError):
     """A context has been found faulty, and the state must be loaded again without it."""
 
 
-class Engines:
+class EngineFactory:
     """Makes the daemon's engines, and remembers the contexts that have made one fail."""
 
     def __init__(self, settings: Settings) -> None:
@@ -40,23 +39,23 @@ class Engines:
         self._latest = Engine(self._settings, partitions=partitions, memory_limit=self._memory_limit, faulty=faulty)
         return self._latest
 
-    def forgive(self, erasures: Erasures) -> None:
+    def forget_erased(self, erasures: Erasures) -> None:
         """Forget the faulty contexts that have been erased."""
         self._faulty = [context for context in self._faulty if not erasures.name_any("context", [context])]
 
-    def blame_a_context(self, error: Exception) -> bool:
+    def isolate_fault(self, error: Exception) -> bool:
         """After a failure, look for a context that causes one. Tell whether later engines will set one more aside."""
         failed, self._latest = self._latest, None
         if failed is None or len(self._faulty) >= _MOST_FAULTY:
             return False
         log.error("the loop has failed; looking for a context that causes it", exc_info=error)
-        if (culprit := find_faulty_context(failed)) is None:
+        if (faulty := find_faulty_context(failed)) is None:
             return False
-        self._faulty.append(culprit)
+        self._faulty.append(faulty)
         return True
 
 
 def why_set_aside(engine: Engine, context: str) -> str:
-    """Tell a user why a context has no results."""
+    """Return the message that tells a user why a context has no results."""
     cause = "its model fails" if context in engine.fit.faulty else "its model does not fit in `memory_limit`"
     return f"the context {context!r} is set aside, since {cause}; its labels are safe in the journal"

@@ -18,7 +18,7 @@ class _Write(NamedTuple):
 
 
 class SharedEngine:
-    """The state of one assignment of partitions. Use `engine` only inside `turn`, which locks it."""
+    """The state of one assignment of partitions. Use `engine` only inside `locked`."""
 
     def __init__(self, engine: Engine, assignment: Assignment, applied: Offsets) -> None:
         self.engine, self.assignment, self.applied = engine, assignment, applied
@@ -28,12 +28,12 @@ class SharedEngine:
         self._lock, self._next_in_line = threading.Lock(), threading.Lock()
         self._progress = threading.Condition()
         self._appended: deque[_Write] = deque()  # by this instance, and not yet applied
-        self._backlog = 0  # the rows of those
-        self._reserved = 0  # the memory of those, and of writes under way
-        self._promised: Offsets = {}
+        self._backlog = 0  # the events in `_appended`
+        self._reserved = 0  # the memory for `_appended`, and for writes under way
+        self._acknowledged: Offsets = {}  # the offsets that reads must wait for
 
     @contextmanager
-    def turn(self) -> Iterator[Engine]:
+    def locked(self) -> Iterator[Engine]:
         """Lock the engine. The lock is fair: a waiting thread gets it before the one that just released it."""
         with self._next_in_line:
             self._lock.acquire()
@@ -53,8 +53,8 @@ class SharedEngine:
             self._reserved += size
         return size
 
-    def note_appended(self, offsets: Offsets, rows: int, *, reserved: int = 0, promise: bool) -> None:
-        """Record a write to the journal. With `promise`, reads must see it: `await_promised` waits for it."""
+    def note_appended(self, offsets: Offsets, rows: int, *, reserved: int = 0, reads_wait: bool) -> None:
+        """Record a write to the journal. With `reads_wait`, `await_acknowledged` waits until it is applied."""
         here = {partition: offset for partition, offset in offsets.items() if partition in self.applied}
         with self._progress:
             if self._reached(here):
@@ -62,8 +62,8 @@ class SharedEngine:
             else:
                 self._appended.append(_Write(here, rows, reserved))
                 self._backlog += rows
-                if promise:
-                    self._promised |= {p: max(offset, self._promised.get(p, 0)) for p, offset in here.items()}
+                if reads_wait:
+                    self._acknowledged |= {p: max(offset, self._acknowledged.get(p, 0)) for p, offset in here.items()}
 
     def note_applied(self, offsets: Offsets) -> None:
         """Record that the engine has taken the journal up to these offsets."""
@@ -79,11 +79,11 @@ class SharedEngine:
         """Wait until at most this many events written here have yet to reach the engine."""
         self._await(lambda: self._backlog <= rows, timeout, "too many labels are waiting to be applied")
 
-    def await_promised(self, timeout: float) -> None:
-        """Wait until the engine has all that was promised before this call."""
+    def await_acknowledged(self, timeout: float) -> None:
+        """Wait until the engine has applied the writes that reads must see, as of this call."""
         with self._progress:
-            promised = dict(self._promised)
-        self._await(lambda: self._reached(promised), timeout, "the latest labels have not been applied yet")
+            acknowledged = dict(self._acknowledged)
+        self._await(lambda: self._reached(acknowledged), timeout, "the latest labels have not been applied yet")
 
     def release(self) -> None:
         """Mark the assignment as ended, and wake the waiting threads."""

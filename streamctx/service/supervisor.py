@@ -1,7 +1,7 @@
-"""The daemon's threads, and its one way to start and to recover.
+"""Run the daemon's threads, with one path for both starting and recovering.
 
-That is to connect, take a share of the partitions, load their snapshots and replay the journal. An outage, a
-rebalance or an erasure ends the `AssignmentLoop` and starts another.
+That path is to connect, be assigned partitions, load their snapshots and replay the journal. An outage, a rebalance
+or an erasure ends the `AssignmentLoop` and starts another.
 """
 
 import logging
@@ -19,37 +19,35 @@ from streamctx.engine.publish.publisher import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.assignment_loop import AssignmentLoop
-from streamctx.service.current_share import CurrentShare, LoadedShare
+from streamctx.service.current_assignment import CurrentAssignment, Loaded
 from streamctx.service.erasure import Erased, ErasedError, Eraser
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.rejections import RecentReasons
-from streamctx.service.set_aside import Engines, ReloadError
+from streamctx.service.set_aside import EngineFactory, ReloadError
 from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 5.5
 _LAST_SNAPSHOT_SECONDS = 3.0
-_LET_GO_SECONDS = 2.0
-"""How long a load waits for the threads that still hold the last engine."""
+_LET_GO_SECONDS = 2.0  # how long a load waits for the threads that still hold the previous engine
 
 
 class Supervisor:
-    """Keeps a share of the partitions loaded, as `share`, until it is stopped or fails."""
+    """Keeps this instance's partitions loaded until it is stopped or fails. `notify` hears of all that it publishes."""
 
-    def __init__(
-        self, settings: Settings, metrics: Metrics, eraser: Eraser, notify: Callable[[Published], None]
-    ) -> None:
-        self._settings, self._metrics, self._eraser, self._notify = settings, metrics, eraser, notify
+    def __init__(self, settings: Settings, metrics: Metrics, notify: Callable[[Published], None]) -> None:
+        self.settings, self._metrics, self._notify = settings, metrics, notify
+        self.eraser = Eraser()
+        self.failure: BaseException | None = None  # why it has stopped by itself, if it has
+        self.partitions = 0  # of the journal; 0 until the first connection
         self._stopping = threading.Event()
-        self.share = CurrentShare(settings, self._stopping)
-        self.failure: BaseException | None = None
-        self.partitions = 0
+        self._current = CurrentAssignment(settings, self._stopping)
         self._erased = Erased()
         self._loop: AssignmentLoop | None = None
-        self._engines = Engines(settings)
+        self._engines = EngineFactory(settings)
         self._threads: list[threading.Thread] = []
         try:
             self._record_reader = RecordReader(settings)
@@ -59,28 +57,31 @@ class Supervisor:
     @property
     def erasures(self) -> Erasures:
         """The erasures so far, as they were last known."""
-        return shared.engine.erasures if (shared := self.share.shared) else self._erased.erasures
+        return shared.engine.erasures if (shared := self._current.shared) else self._erased.erasures
 
     def start(self, url: str) -> None:
-        """Do `Daemon.start`."""
-        if self._settings.servers:
-            self._spawn("loop", lambda: self._run_on_kafka(self._settings.advertise_url or url))
+        """Start in the background; other instances reach this one at `advertise_url`, or else at `url`.
+
+        Raises `StartupError` if the data directory cannot be used. What goes wrong later ends up in `failure`.
+        """
+        if self.settings.servers:
+            self._spawn("loop", lambda: self._run_on_kafka(self.settings.advertise_url or url))
         else:
-            backend = SqliteBackend(Path(self._settings.data_dir))
+            backend = SqliteBackend(Path(self.settings.data_dir))
             self._spawn("loop", lambda: self._run_embedded(backend))
 
     def stop(self) -> None:
-        """Do `Daemon.stop`."""
+        """Take a last snapshot and disconnect. Returns within seconds even if the back end does not answer."""
         self._stopping.set()
-        self.share.withdraw()
+        self._current.withdraw()
         if not self._await_other_threads(_STOP_SECONDS):
             log.warning("stopping without a last snapshot; every acknowledged label is in the journal")
 
-    def fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception) -> None:
         """Stop for good, for a reason that trying again would not mend."""
         self.failure = self.failure or error
         self._stopping.set()
-        self.share.withdraw()
+        self._current.withdraw()
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
         def run() -> None:
@@ -89,14 +90,14 @@ class Supervisor:
             except Exception as error:
                 if not isinstance(error, StartupError):
                     log.exception("the daemon's %s has failed", name)
-                self.fail(error)
+                self._fail(error)
 
         thread = threading.Thread(target=run, name=f"streamctx-{name}", daemon=True)
         thread.start()
         self._threads = [*(each for each in self._threads if each.is_alive()), thread]
 
     def _await_other_threads(self, seconds: float) -> bool:
-        """Tell whether they have all ended in time."""
+        """Wait for the daemon's other threads, and tell whether they have all ended in time."""
         deadline = time.monotonic() + seconds
         others = [thread for thread in self._threads if thread is not threading.current_thread()]
         for thread in others:
@@ -117,13 +118,13 @@ class Supervisor:
         from streamctx.backends.kafka.backend import KafkaBackend  # slow to import, and the embedded daemon needs none
 
         def connect_and_serve(on_ready: Callable[[], None]) -> None:
-            with closing(KafkaBackend(self._settings, url)) as backend:
+            with closing(KafkaBackend(self.settings, url)) as backend:
                 self._serve(backend, on_ready)
 
         retry_through_outages(connect_and_serve, self._stopping, self._note_outage)
 
     def _note_outage(self, cause: str, pause: float) -> None:
-        self.share.note_outage(cause)
+        self._current.note_outage(cause)
         if not self._stopping.is_set():
             self._metrics.errors.labels("backend").inc()
             log.warning("%s; trying again in %.1f s", cause, pause)
@@ -133,44 +134,44 @@ class Supervisor:
         try:
             while not self._stopping.is_set():
                 if (assignment := backend.journal.join(self._release)) is not None:
-                    self._serve_share(backend, assignment, on_ready)
+                    self._serve_assignment(backend, assignment, on_ready)
         finally:
-            self.share.end()
+            self._current.end()
 
-    def _serve_share(self, backend: Backend, assignment: Assignment, on_ready: Callable[[], None]) -> None:
-        """Load a share, and serve it until it ends or has to be loaded again."""
+    def _serve_assignment(self, backend: Backend, assignment: Assignment, on_ready: Callable[[], None]) -> None:
+        """Load some partitions, and serve them until they are revoked or must be loaded again."""
         try:
             self._take_over(backend, assignment)
             on_ready()
             self._work()
         except RevokedError:
-            log.debug("the share of partitions has ended")
+            log.debug("the partitions have been revoked")
         except ErasedError as error:
             self._note_erasure(error.erased)
         except (StartupError, UnavailableError):
             raise
         except Exception as error:
-            self.share.withdraw()
-            if self._stopping.is_set() or not self._engines.blame_a_context(error):
+            self._current.withdraw()
+            if self._stopping.is_set() or not self._engines.isolate_fault(error):
                 raise
             self._metrics.errors.labels("engine").inc()
             raise ReloadError("the daemon is loading its state again, without a faulty context") from None
         finally:
-            self.share.withdraw()
+            self._current.withdraw()
             self._loop = None
 
     def _note_erasure(self, erased: Erased) -> None:
         log.info("loading the state again, for an erasure")
-        self._metrics.reasons = RecentReasons()  # one may quote the name
-        self._engines.forgive(erased.erasures.after(self._erased.erasures.latest))
+        self._metrics.reasons = RecentReasons()  # a reason may quote the erased name
+        self._engines.forget_erased(erased.erasures.after(self._erased.erasures.latest))
         self._erased = Erased(erased.erasures, erased.items or self._erased.items)
 
     def _take_over(self, backend: Backend, assignment: Assignment) -> None:
         began = time.monotonic()
-        self.share.note_outage(None)
+        self._current.note_outage(None)
         self._await_other_threads(_LET_GO_SECONDS)
         self._loop = loop = AssignmentLoop(
-            self._settings,
+            self.settings,
             lambda: self._engines.new(self.partitions),
             backend,
             assignment,
@@ -181,16 +182,16 @@ class Supervisor:
         )
         shared = loop.shared
         self._erased = Erased(shared.engine.erasures)
-        intake = Intake(self._settings, backend, shared, loop.writer, self._record_reader, self._metrics)
-        if not self.share.serve(LoadedShare(shared, intake, backend)):
+        intake = Intake(self.settings, backend, shared, loop.writer, self._record_reader, self._metrics)
+        if not self._current.serve(Loaded(shared, intake, backend)):
             return
         if 0 in assignment.owned and not shared.engine.erasures.are_complete:
-            self._spawn("eraser", lambda: self._eraser.finish(backend, shared))
+            self._spawn("eraser", lambda: self.eraser.finish(backend, shared))
         if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
             self._spawn("input", lambda: intake.consume(source))
         self._metrics.takeovers.inc()
-        share = len(assignment.owned), self.partitions, time.monotonic() - began
-        log.info("ready, with %d of %d partitions loaded in %.1f s", *share)
+        seconds = time.monotonic() - began
+        log.info("ready, with %d of %d partitions loaded in %.1f s", len(assignment.owned), self.partitions, seconds)
 
     def _work(self) -> None:
         assert self._loop is not None
@@ -201,9 +202,9 @@ class Supervisor:
 
     def _release(self, in_time: bool) -> None:
         """End the assignment. The back end calls this while the loop waits for the journal."""
-        self.share.end()
+        self._current.end()
         if in_time and self._loop is not None:
             try:
-                self._loop.hand_over(self._settings.session_timeout / 3)
+                self._loop.hand_over(self.settings.session_timeout / 3)
             except UnavailableError as error:
                 log.warning("the next owner will have more to replay: %s", error)

@@ -89,7 +89,7 @@ def test_a_context_that_is_set_aside_keeps_its_published_results_and_returns_whe
 
     published = []
     daemon = running(memory_limit="200MiB")
-    daemon.subscribe(published.extend)
+    daemon.subscribe_to_all(lambda batch: published.extend(batch.updates))
     assert daemon.await_ready().await_settled(1000).read(lambda engine: engine.contexts.set_aside()) == ["largest"]
     daemon.post([{"op": "retract", "context": "largest", "item": "i0"}])
     daemon.await_settled(1000)
@@ -138,7 +138,7 @@ def test_a_context_whose_model_fails_is_set_aside_by_name(running, request, faul
 
 def test_a_failure_that_no_context_causes_still_stops_the_daemon(running, monkeypatch):
     daemon = running().await_ready()
-    monkeypatch.setattr("streamctx.service.publisher.Publisher.publish", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("streamctx.service.output_writer.OutputWriter.publish", lambda *_, **__: 1 / 0)
     assert daemon.await_failure() == "division by zero"
 
 

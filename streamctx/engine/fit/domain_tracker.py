@@ -113,10 +113,8 @@ class DomainTracker:
             return accepted
         contexts, codes, place = unique_pairs(readings.context[at], readings.term.codes[at])
         terms = map(readings.term.values.__getitem__, codes.tolist())
-        verdicts = [
-            self.by_context[context].accepts(term) for context, term in zip(contexts.tolist(), terms, strict=True)
-        ]
-        accepted[at] = np.array(verdicts, bool).take(place)
+        domains = map(self.by_context.__getitem__, contexts.tolist())
+        accepted[at] = np.array([domain.accepts(term) for domain, term in zip(domains, terms, strict=True)]).take(place)
         return accepted
 
     def published(self, readings: Readings, at: Ints) -> list[str | float | list[float]]:

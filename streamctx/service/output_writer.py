@@ -1,4 +1,4 @@
-"""What is published when, and the repair of what another owner published."""
+"""Pace the publication of posteriors and cards, and overrule what a former owner published."""
 
 import logging
 import time
@@ -15,27 +15,22 @@ from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
-_SLICE = 500
-"""Records written at a time, beyond those that new labels call for: a label that arrives waits for them."""
+_SLICE = 500  # records written at a time, beyond those that new labels call for; an arriving label waits for them
+_MOST_AT_ONCE = 10_000  # bounds the memory of the records that one large batch of labels calls for
 
-_MOST_AT_ONCE = 10_000
-"""Bounds the memory of the records that one large batch of labels calls for."""
+# A revision is the posterior of an item that has no new label. They are rationed until the fit has converged.
+_REVISION_SECONDS = 1.0  # between rations
+_REVISIONS_A_LABEL = 0.2  # are allowed for each label that arrives
+_REVISIONS_A_SECOND = 100  # are allowed however few labels arrive
+_CATCH_UP = 4  # multiplies that when many items wait
+_BEHIND = 10  # with more records than this waiting, labels allow no revisions, which would soon be out of date
 
-_REVISIONS_A_LABEL = 0.2
-"""While labels arrive, each allows this many revisions: posteriors of items with no new label."""
-
-_REVISIONS_A_SECOND, _CATCH_UP = 100, 4
-"""Revisions allowed each second however few labels arrive, and the factor on that when many items wait."""
-
-_BEHIND = 10
-"""With more records than this waiting, labels allow no revisions: the backlog would soon outdate them."""
-
-_REVISION_SECONDS = 1.0
-_BUSY_CARDS, _CARD_SECONDS, _CARD_SHARE = 100, 2.0, 0.03
-"""While labels arrive: the size of a slice of cards, the least time between two, and the most of the time for them."""
+_BUSY_CARDS = 100  # in a slice, while labels arrive
+_CARD_SECONDS = 2.0  # between such slices, at least
+_CARD_SHARE = 0.03  # of the time goes to them, at most
 
 
-class Publisher:
+class OutputWriter:
     """Sends posteriors and cards to the output, and waits until they are acknowledged."""
 
     def __init__(
@@ -43,29 +38,28 @@ class Publisher:
     ) -> None:
         self._shared, self._backend, self._metrics, self._notify = shared, backend, metrics, notify
         self._epochs: dict[int, int] = {}
-        self._received: deque[int] = deque(maxlen=10_000)  # of the chunks whose posteriors are not all out
+        self._received: deque[int] = deque(maxlen=10_000)  # when each chunk with unpublished posteriors arrived
         self._credit, self._ration = 0.0, 0  # revisions allowed by labels, and those left for this second
         self._rationed_at = time.monotonic()
         self._cards_at = float("-inf")
         self._cards_stale, self._card_seconds = True, _CARD_SECONDS
-        self.busy = True
-        """Whether more could be published at once."""
+        self.busy = True  # whether more could be published at once
 
     def take_over(self, offsets: Offsets) -> None:
         """Claim the owned partitions, whose snapshots cover the posteriors up to `offsets`."""
         for partition in offsets:
             self._claim(partition)
         if not self._backend.output.is_retained:
-            with self._shared.turn() as engine:
+            with self._shared.locked() as engine:
                 engine.publisher.raise_revisions()  # the state may be a backup's, older than what subscribers have seen
         for partition in self._backend.output.resume(offsets):
             log.warning("partition %d of the posteriors has lost records; publishing its items again", partition)
-            with self._shared.turn() as engine:
+            with self._shared.locked() as engine:
                 engine.publisher.republish_partition(partition)
 
     def _claim(self, partition: int, above: int = 0) -> None:
         self._epochs[partition] = epoch = self._backend.snapshots.claim(partition, above)
-        with self._shared.turn() as engine:
+        with self._shared.locked() as engine:
             engine.publisher.set_epoch(partition, epoch)
 
     def repair(self) -> bool:
@@ -81,7 +75,7 @@ class Publisher:
 
     def republish(self, keys: list[tuple[str, str]]) -> None:
         """Publish some (context, item) again. An unknown context, such as an erased one, stays out of the engine."""
-        with self._shared.turn() as engine:
+        with self._shared.locked() as engine:
             unknown = [key for key in keys if not engine.contexts.has(key[0])]
             engine.publisher.republish([key for key in keys if engine.contexts.has(key[0])])
         partitions = self._backend.journal.partitions
@@ -107,15 +101,12 @@ class Publisher:
         self._received += received
         self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
         limit = min(labels, _MOST_AT_ONCE) + _SLICE
-        with self._shared.turn() as engine:
-            published = (
-                engine.publisher.publish(limit, revisions=False) if engine.publisher.unpublished else Published([], [])
-            )
+        with self._shared.locked() as engine:
+            published = engine.publisher.publish(limit, revisions=False)
             fresh_remain = self.busy = len(published.updates) >= limit
             cards: list[Card] = []
             if not fresh_remain:
-                revisions = self._revisions(engine, quiet=quiet)
-                published = published.followed_by(revisions)
+                published = published.followed_by(self._revisions(engine, quiet=quiet))
                 cards = self._cards(engine, quiet=quiet)
         self._send(published, cards)
         if not fresh_remain:
@@ -129,28 +120,27 @@ class Publisher:
 
     def _revisions(self, engine: Engine, *, quiet: bool) -> Published:
         """Take items that only drifted: all of them once nothing moves any more, and until then a limited number."""
-        now, settled = time.monotonic(), quiet and engine.converged
+        now, is_idle = time.monotonic(), quiet and engine.converged
         if now - self._rationed_at >= _REVISION_SECONDS:
-            free = _REVISIONS_A_SECOND * (
-                _CATCH_UP if engine.publisher.unpublished > 10 * _SLICE and not self._behind else 1
-            )
+            many_wait = engine.publisher.unpublished > 10 * _SLICE and not self._behind
+            free = _REVISIONS_A_SECOND * (_CATCH_UP if many_wait else 1)
             self._ration, self._credit, self._rationed_at = free + int(self._credit), 0.0, now
-        limit = _SLICE if settled else min(_SLICE, self._ration)
-        revisions = engine.publisher.publish(limit) if limit and engine.publisher.unpublished else Published([], [])
+        limit = _SLICE if is_idle else min(_SLICE, self._ration)
+        revisions = engine.publisher.publish(limit) if limit else Published([], [])
         self._ration = max(0, self._ration - limit) if len(revisions.updates) == limit else 0
-        self.busy = settled and len(revisions.updates) == limit
+        self.busy = is_idle and len(revisions.updates) == limit
         return revisions
 
     def _cards(self, engine: Engine, *, quiet: bool) -> list[Card]:
         """Take a slice of the cards that moved: every few seconds and, once nothing moves any more, all of them."""
-        now, settled = time.monotonic(), quiet and engine.converged and not self.busy
-        if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if settled else self._card_seconds):
+        now, is_idle = time.monotonic(), quiet and engine.converged and not self.busy
+        if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if is_idle else self._card_seconds):
             return []
-        limit = _SLICE if settled else _BUSY_CARDS
+        limit = _SLICE if is_idle else _BUSY_CARDS
         cards = engine.cards.changed(limit, self._shared.assignment.owned)
         self._card_seconds = max(_CARD_SECONDS, (time.monotonic() - now) / _CARD_SHARE)
         self._cards_stale = len(cards) >= limit or engine.cards.waiting
-        if settled and self._cards_stale:
+        if is_idle and self._cards_stale:
             self.busy = True
         else:
             self._cards_at = now

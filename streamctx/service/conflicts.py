@@ -1,4 +1,4 @@
-"""Tells cheaply that a write cannot be outranked, so that its receipt need not wait for the engine."""
+"""Tell cheaply that a write cannot be outranked, so that its receipt need not wait for the engine."""
 
 import threading
 import time
@@ -8,8 +8,8 @@ import numpy as np
 from streamctx.core.events import CLOCK_SKEW, NO_TIME, Events, Kind, Variant
 
 
-class Rivals:
-    """What the journal holds that could beat an event with no time of its own. Any thread may use it."""
+class Conflicts:
+    """Tracks what in the journal could outrank an event that has no time of its own. Any thread may use it."""
 
     def __init__(self) -> None:
         self._dated_until = NO_TIME  # the latest time of an event that was dated in the future
@@ -17,7 +17,7 @@ class Rivals:
         self._lock = threading.Lock()
 
     def note(self, events: Events) -> None:
-        """Take in events that are read from the journal, or written to it."""
+        """Record events that are read from the journal, or written to it."""
         latest = int(events.time.max(initial=NO_TIME, where=events.kind < Kind.FREEZE))
         self._add(latest if latest > _now() else NO_TIME, retracts_ids=Kind.RETRACT_ID in events.kind)
 
@@ -31,7 +31,7 @@ class Rivals:
             self._has_retracted_ids |= retracts_ids
 
     def may_outrank(self, events: Events, received: int) -> bool:
-        """Tell whether any of some events, received at a time in microseconds, could lose."""
+        """Tell whether any of some events, received at a time in microseconds, could be outranked."""
         return bool(
             np.any(events.time < received)
             or received <= self._dated_until

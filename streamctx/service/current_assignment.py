@@ -1,4 +1,4 @@
-"""The share of the partitions that the daemon serves now. Its loop changes that, and any thread may wait for it."""
+"""The partitions that the daemon serves now. Its loop changes them, and any thread may wait for them."""
 
 import secrets
 import threading
@@ -10,33 +10,31 @@ from streamctx.config.model import ModelSettings
 from streamctx.service.intake import Intake
 from streamctx.service.shared_engine import SharedEngine
 
-_TAKEOVER_SECONDS = 10.0
-"""How long a request waits for a takeover to end."""
+_TAKEOVER_SECONDS = 10.0  # how long a request waits for partitions to be loaded
 
 
-class LoadedShare(NamedTuple):
-    """What requests need of a share."""
+class Loaded(NamedTuple):
+    """What requests need of a loaded assignment."""
 
     shared: SharedEngine
     intake: Intake
     backend: Backend
 
 
-class CurrentShare:
-    """A share is served from `serve` until `withdraw`. It may then be loaded and served again, until `end`."""
+class CurrentAssignment:
+    """An assignment is served from `serve` until `withdraw`. It may then be loaded and served again, until `end`."""
 
     def __init__(self, settings: ModelSettings, stopping: threading.Event) -> None:
-        self.loaded: LoadedShare | None = None
-        self.id = ""
-        """New whenever the partitions are shared out anew, but not when the same share is loaded again."""
+        self.loaded: Loaded | None = None
+        self.id = ""  # new for each assignment
         self._assignment: Assignment | None = None
         self._last_settings = settings
         self._outage: str | None = None
         self._stopping = stopping
         self._changed = threading.Condition()
 
-    def serve(self, loaded: LoadedShare) -> bool:
-        """Start serving, unless the daemon is stopping. Tell which."""
+    def serve(self, loaded: Loaded) -> bool:
+        """Start serving and return true, unless the daemon is stopping."""
         with self._changed:
             if self._stopping.is_set():
                 return False
@@ -56,12 +54,12 @@ class CurrentShare:
             loaded.shared.release()
 
     def end(self) -> None:
-        """Withdraw the share for good."""
+        """Stop serving an assignment that will not be loaded again."""
         self._assignment = None
         self.withdraw()
 
     def note_outage(self, cause: str | None) -> None:
-        """Have requests refused at once for this cause or, with none, have them wait again."""
+        """Refuse waiting requests at once, with this cause. `None` ends the outage."""
         with self._changed:
             self._outage = cause
             self._changed.notify_all()
@@ -73,7 +71,7 @@ class CurrentShare:
 
     @property
     def is_reloading(self) -> bool:
-        """Whether the same share is being loaded again, as after an erasure."""
+        """Whether the same assignment is being loaded again, as after an erasure."""
         return self._assignment is not None and self.loaded is None and not self._stopping.is_set()
 
     @property
@@ -86,13 +84,13 @@ class CurrentShare:
         assignment = self._assignment
         return assignment if assignment and self.is_reloading else self.require().shared.assignment
 
-    def wait(self) -> LoadedShare:
-        """Do `require`, once a takeover that is under way has ended."""
+    def wait(self) -> Loaded:
+        """Wait for any load that is under way, and return what is being served; or raise `UnavailableError`."""
         with self._changed:
             self._changed.wait_for(lambda: self.loaded or self._outage or self._stopping.is_set(), _TAKEOVER_SECONDS)
         return self.require()
 
-    def require(self) -> LoadedShare:
+    def require(self) -> Loaded:
         """Return what is being served, or raise `UnavailableError`."""
         if (loaded := self.loaded) is not None:
             return loaded
