@@ -27,7 +27,7 @@ Fields: TypeAlias = dict[str, list[Any]]
 
 
 class Domain(Protocol):
-    """What a context's truth ranges over, such as its classes or its vector length. Equal domains compare equal."""
+    """What a context's truth ranges over, such as its classes. Equal domains compare equal."""
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -78,11 +78,11 @@ def _many_classes(crowd, labels):
 
 
 def _real(crowd, labels):
-    return {key: _real_numbers(*belief) for key, belief in real_values(labels, sweeps=100).items()}
+    return {key: _real_numbers(*result) for key, result in real_values(labels, sweeps=100).items()}
 
 
 def _pairwise(crowd, labels):
-    return {key: _real_numbers(*belief) for key, belief in bradley_terry(labels, sweeps=500).items()}
+    return {key: _real_numbers(*result) for key, result in bradley_terry(labels, sweeps=500).items()}
 
 
 def _text(crowd, labels):

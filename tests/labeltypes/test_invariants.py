@@ -22,7 +22,7 @@ def case(request):
     return request.param
 
 
-def assert_same_beliefs(engine, other, slack=CLOSE):
+def assert_same_results(engine, other, slack=CLOSE):
     found, expected = results(engine), results(other)
     assert found.keys() == expected.keys()
     for key, posterior in expected.items():
@@ -73,7 +73,7 @@ def test_order_and_repeats_do_not_matter(case):
     shuffled = random.Random(0).sample(messages * 2, 2 * len(messages))
     engine = feed(fitted(tolerance=FINE, **case.settings), shuffled, converge=False)
     feed(engine, shuffled[::3])
-    assert_same_beliefs(engine, fitted(messages, tolerance=FINE, **case.settings))
+    assert_same_results(engine, fitted(messages, tolerance=FINE, **case.settings))
 
 
 def test_retraction_undoes(case):
@@ -85,9 +85,9 @@ def test_retraction_undoes(case):
     clean = fitted(labels, tolerance=FINE, **case.settings)
     engine = feed(fitted(labels, tolerance=FINE, **case.settings), noise)
     with pytest.raises(AssertionError):
-        assert_same_beliefs(engine, clean)
+        assert_same_results(engine, clean)
     feed(engine, [{"op": "retract", "id": "noise"}])
-    assert_same_beliefs(engine, clean)
+    assert_same_results(engine, clean)
     assert_sums_equal_a_recount(engine)
 
 
@@ -101,7 +101,7 @@ def test_dump_and_load_in_mid_sweep_change_nothing(case):
     assert_sums_equal_a_recount(new)
     new.converge()
     engine.converge()
-    assert_same_beliefs(new, engine)
+    assert_same_results(new, engine)
 
 
 def test_a_snapshot_between_an_exclusion_and_the_next_sweep_keeps_nothing_of_the_excluded(case):
@@ -110,7 +110,7 @@ def test_a_snapshot_between_an_exclusion_and_the_next_sweep_keeps_nothing_of_the
     new = restored(engine)
     new.converge()
     engine.converge()
-    assert_same_beliefs(new, engine)
+    assert_same_results(new, engine)
 
 
 def test_closing_a_context_frees_its_memory(case):
@@ -177,7 +177,7 @@ def test_samples_that_differ_can_come_and_go(case):
     settings = case.settings | {"tolerance": FINE}
     engine = feed(fitted(first, **settings), again)
     assert_sums_equal_a_recount(engine)
-    assert_same_beliefs(restored(engine), engine)
+    assert_same_results(restored(engine), engine)
     feed(engine, [{"op": "retract", "id": each.id} for each in again])
     assert_sums_equal_a_recount(engine)
     assert engine.standing() == fitted(first, **settings).standing()

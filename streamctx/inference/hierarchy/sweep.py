@@ -243,4 +243,6 @@ def _pass_on_balances(block: Block, contexts: Ints, threshold: Floats, budget: i
     drift_by_row = np.zeros(table.size)
     drift_by_row[contexts] = drift
     items = block.items_in(contexts[chosen])
+    if budget is None:  # waiting items will all be updated, whatever their residuals
+        items = items[~block.items.waiting.marked.take(items)]
     _add_drift(block, items, drift_by_row.take(block.items.context.take(items)))

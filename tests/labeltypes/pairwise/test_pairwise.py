@@ -35,6 +35,14 @@ def order(engine):
     return [posterior.item for posterior in engine.posteriors.ranking("c")[0]]
 
 
+def coin_tosses(candidates, annotators, count, seed):
+    draw, messages = random.Random(seed), []
+    for prompt in range(count):
+        sides = draw.sample(range(candidates), 2)
+        messages.append(compare(*sides, prompt % annotators, draw.choice(sides), prompt=prompt))
+    return messages
+
+
 def test_candidates_have_posteriors_and_matchups_do_not():
     engine = ranked([compare("a", "b", "ann", "a"), compare("c", "b", "ann", "b"), compare("a", "c", "bob", "tie")])
     a, b, c = engine.posteriors.ranking("c")[0]
@@ -235,12 +243,21 @@ def test_a_snapshot_keeps_candidates_revisions_and_opens_under_another_type():
 
 @pytest.mark.parametrize(("candidates", "annotators", "seed"), [(10, 1, 0), (10, 1, 2), (2, 4, 2), (2, 1, 0)])
 def test_the_fit_comes_to_rest_where_candidates_are_equally_good(candidates, annotators, seed):
-    draw, messages = random.Random(seed), []
-    for prompt in range(500):
-        sides = draw.sample(range(candidates), 2)
-        messages.append(compare(*sides, prompt % annotators, draw.choice(sides), prompt=prompt))
-    engine = feed(ranked([]), messages, converge=False)
+    engine = feed(ranked([]), coin_tosses(candidates, annotators, 500, seed), converge=False)
     for _ in range(300):
         engine.sweep()
     assert engine.converged
     assert all(abs(posterior.label) < 2 * posterior.stddev < 1 for posterior in results(engine).values())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slopes_do_not_oscillate_where_comparisons_are_few_and_random(seed):
+    engine = feed(ranked([]), coin_tosses(30, 3, 300, seed), converge=False)
+    for _ in range(100):
+        engine.sweep()
+    assert engine.converged
+
+
+def test_a_comparison_does_not_confirm_itself():
+    [card] = ranked(coin_tosses(2000, 1, 1000, seed=0)).cards.annotators()
+    assert card.accuracy.mean < 0.65

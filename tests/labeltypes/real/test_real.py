@@ -42,6 +42,13 @@ def test_a_wild_value_moves_nothing(wild):
     assert max(abs(found[key].label - p.label) / p.stddev for key, p in clean.items()) < 0.2
 
 
+def test_an_item_whose_labels_all_disagree_widely_gets_a_wide_stddev():
+    labels, _ = crowd_of("scalar", labels=1000, spammers=0)
+    usual = np.median([p.stddev for p in results(fitted(labels, type="scalar")).values()])
+    disputed = [label("disputed", f"a{who}", 1000 * usual * (who - 2), "c0") for who in range(5)]
+    assert results(fitted([*labels, *disputed], type="scalar"))["c0", "disputed"].stddev > 100 * usual
+
+
 def test_a_wild_first_label_is_outvoted_by_the_next_two():
     engine = fitted(type="scalar")
     for annotator, value in zip("pqr", (1e9, 5, 6), strict=True):
