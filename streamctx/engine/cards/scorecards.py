@@ -18,6 +18,7 @@ from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.fields import set_fields
 from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates, share_estimates
+from streamctx.inference.protocols import Copies
 from streamctx.inference.tally import Tally
 from streamctx.store.graph import GOLD, NO_CONTEXT
 
@@ -55,7 +56,7 @@ class Scorecards:
     def look_for_copies(self, wanted: Ints = NO_ROWS) -> None:
         """Bring the `duplicate` flags of the `wanted` annotators up to date, and those of a few more."""
         copies = [bank.find_copies(wanted) for bank in self._fit.banks.values()]
-        found, due, self._unsearched = map(np.concatenate, zip(*copies, strict=True))
+        found, due, self._unsearched = map(np.concatenate, zip(Copies(), *copies, strict=True))
         self._copies_are_due = bool(len(due))
         has_copy = self.tallies.annotators.has_copy
         changed = np.setxor1d(np.flatnonzero(has_copy), found)

@@ -94,8 +94,8 @@ class Tallies:
 
     def trust(self, annotators: Ints) -> Floats:
         """Return annotators' trust as one number from 0 to 1; 0.5 where nothing is known."""
-        evidence = sum(get(bank.trust(), annotators) for bank in self._fit.banks.values())
-        in_favour, against = np.add(evidence, _NO_EVIDENCE)
+        prior = np.full((2, len(annotators)), _NO_EVIDENCE)
+        in_favour, against = sum((get(bank.trust(), annotators) for bank in self._fit.banks.values()), prior)
         trust: Floats = in_favour / (in_favour + against)
         if self._fit.settings.model == "robust" and len(tested := np.flatnonzero(self._have_met_gold(annotators))):
             different, place = numbered(annotators[tested])

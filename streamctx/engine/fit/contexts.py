@@ -12,6 +12,11 @@ class ContextQueries:
         self._fit = fit
         self._graph = fit.graph
 
+    @property
+    def count(self) -> int:
+        """How many contexts any event has named."""
+        return self._graph.contexts.size - 1
+
     def has(self, context: str) -> bool:
         """Tell whether any event has named a context."""
         return self._graph.contexts.has(context)

@@ -66,8 +66,7 @@ class Fit:
         self.domains = DomainTracker(self.graph)
         self.consistency = Consistency(self.labels, self.domains)
         self.updated = Updated(self.graph)
-        self.banks: dict[str, Bank] = {}  # by the folder of their label types
-        self.bank(labeltypes.FOLDERS[0])  # it keeps the trust that later banks share
+        self.banks: dict[str, Bank] = {}  # by the folder of their label types; each is made on first use
         self.items = self.graph.items.attach(ItemCounts(self.graph.items))
         self.pairs = self.graph.pairs.attach(_Pairs())
         self.contexts = self.graph.contexts.attach(_Contexts())
