@@ -102,18 +102,18 @@ class BlockReport(Report, Generic[D]):
 
     def refresh(self) -> None:
         """Compute the summaries that are stale."""
-        items, beliefs, updated = self.block.items, self.beliefs, self.block.common.updated
+        items, summaries, updated = self.block.items, self.beliefs, self.block.common.updated
         if not len(rows := items.stale.drain()):
             return
         for batch in self.block.batches(rows[items.alive[rows]]):
-            belief = self.believe(batch)
-            former = beliefs.top_from_one[batch.items]
-            updated.flips += int(np.count_nonzero((former != belief.top + 1) & (former > 0)))
+            summary = self.believe(batch)
+            former = summaries.top_from_one[batch.items]
+            updated.flips += int(np.count_nonzero((former != summary.top + 1) & (former > 0)))
             updated.items.mark(items.node[batch.items])
-            put(beliefs.value, batch.items, belief.value)
-            beliefs.top_from_one[batch.items] = belief.top + 1
-            beliefs.against_vote[batch.items] = belief.against_vote
-            items.sensitivity[batch.items] = np.maximum(items.sensitivity[batch.items], belief.sensitivity)
+            put(summaries.value, batch.items, summary.value)
+            summaries.top_from_one[batch.items] = summary.top + 1
+            summaries.against_vote[batch.items] = summary.against_vote
+            items.sensitivity[batch.items] = np.maximum(items.sensitivity[batch.items], summary.sensitivity)
 
     def grade(self) -> None:
         """Bring summaries, and any sums behind cards, up to date."""
@@ -192,16 +192,16 @@ class BlockReport(Report, Generic[D]):
         return self.beliefs.against_vote.take(self.item_rows(items))
 
     def has_moved(self, items: Ints, threshold: float) -> Bools:
-        rows, beliefs = self.item_rows(items), self.beliefs
-        has_new_label = beliefs.top_from_one.take(rows) != beliefs.published_top_from_one.take(rows)
-        distance = self.distance(get(beliefs.published, rows), get(beliefs.value, rows))
+        rows, summaries = self.item_rows(items), self.beliefs
+        has_new_label = summaries.top_from_one.take(rows) != summaries.published_top_from_one.take(rows)
+        distance = self.distance(get(summaries.published, rows), get(summaries.value, rows))
         moved: Bools = has_new_label | (distance > threshold)
         return moved
 
     def mark_published(self, items: Ints) -> None:
-        rows, beliefs = self.item_rows(items), self.beliefs
-        put(beliefs.published, rows, get(beliefs.value, rows))
-        beliefs.published_top_from_one[rows] = beliefs.top_from_one[rows]
+        rows, summaries = self.item_rows(items), self.beliefs
+        put(summaries.published, rows, get(summaries.value, rows))
+        summaries.published_top_from_one[rows] = summaries.top_from_one[rows]
 
     def tallies(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
         tally = np.zeros((len(Tally), len(pairs)))
