@@ -225,7 +225,8 @@ def _pass_on_context_stats(block: Block, contexts: Ints, threshold: Floats) -> N
     runs, their_contexts = Segments.of_runs(block.pairs.context[pairs])
     did_read = model.reads_census(given, runs, get(table.census, their_contexts))
     put(table.census, contexts[moves], new[:, moves])
-    block.pairs.waiting.mark(pairs[did_read | model.reads_census(given, runs, get(table.census, their_contexts))])
+    now_reads = model.reads_census(given, runs, get(table.census, their_contexts))
+    block.pairs.waiting.mark(pairs[did_read | now_reads])
 
 
 def _pass_on_balances(block: Block, contexts: Ints, threshold: Floats, budget: int | None) -> None:
