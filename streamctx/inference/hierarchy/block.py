@@ -31,6 +31,7 @@ from streamctx.inference.protocols import Updated
 from streamctx.store.graph import Graph
 
 _PIECE = 2**18  # numbers in an array of one step: large enough to vectorise, small enough for the cache
+_SPARSEST = 6  # cells a label, up to which a batch's statistics are added as a whole
 SCAN_FROM = 0.1  # from this share of a table's rows, it is quicker to find them by a scan than by their lists
 
 
@@ -237,8 +238,24 @@ class Block:
         else:
             change = replace_terms(self.pool.share, batch.places, shares)
         self.contexts.waiting.mark(batch.context)
-        add(by_cell(self.pairs.statistics), batch.cell, self.by_label(batch, change))
-        self.pairs.waiting.mark(batch.pair)
+        near = self._neighbouring_pairs(batch)
+        if near is None:
+            add(by_cell(self.pairs.statistics), batch.cell, self.by_label(batch, change))
+            self.pairs.waiting.mark(batch.pair)
+            return
+        cell = batch.given * (near.stop - near.start) + (batch.pair - near.start)
+        statistics = self.pairs.statistics[..., near]
+        for row, part in enumerate(change):
+            sums = np.bincount(cell, self.by_label(batch, part), statistics[row].size)
+            statistics[row] += sums.reshape(statistics[row].shape)
+        self.pairs.waiting.mark(near)
+
+    def _neighbouring_pairs(self, batch: Batch) -> slice | None:
+        """Return the range of a large batch's pairs if its labels are dense in it, so that `bincount` is quicker."""
+        if not isinstance(batch.items, slice) or not len(batch.pair):
+            return None
+        near = slice(int(batch.pair.min()), int(batch.pair.max()) + 1)
+        return near if (near.stop - near.start) * self.model.sizes.cells <= _SPARSEST * len(batch.pair) else None
 
     def set_terms(self, pairs: Rows, challenge_terms: Floats, trust_terms: Floats) -> None:
         """Replace what pairs add to the sums of their contexts and annotators, and queue those."""

@@ -147,6 +147,9 @@ def _pass_on_tables(block: Block, pairs: Ints) -> tuple[Ints, Floats]:
     drift *= get(block.pairs.given, rows) > 0
     runs, contexts = Segments.of_runs(get(block.pairs.context, rows))
     moved = np.flatnonzero(drift.max(axis=0) > runs.spread(FIT.table_threshold * _threshold_unit(block, contexts)))
+    if isinstance(rows, slice) and 2 * len(moved) > len(pairs):  # it is quicker to store them all
+        put(block.pairs.table, rows, new)
+        return pairs, drift
     put(block.pairs.table, pairs[moved], get(new, moved))
     return pairs[moved], get(drift, moved)
 
