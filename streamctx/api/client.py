@@ -1,11 +1,11 @@
 """A client for a running daemon, over HTTP."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from http import HTTPStatus
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 import tenacity
@@ -24,13 +24,10 @@ from streamctx.core.messages import (
     Tombstone,
 )
 from streamctx.service.http import wire
-from streamctx.service.http.transport import DaemonError, EventStream, Remote
+from streamctx.service.http.transport import DaemonError, EventStream, Remote, publications
 from streamctx.service.http.wire import Receipt
 
 __all__ = ["Client", "DaemonError", "Receipt", "Subscription"]
-
-T = TypeVar("T")
-Page = TypeVar("Page", wire.PosteriorPage, wire.LabelPage, wire.AnnotatorPage, wire.ContextPage)
 
 _REQUEST_BYTES = 2**20
 _PAGE = 5000
@@ -41,7 +38,7 @@ class Subscription(Iterator[Posterior | Tombstone], AbstractContextManager["Subs
 
     def __init__(self, stream: EventStream, current: Iterable[Posterior]) -> None:
         self._stream = stream
-        self._updates = chain(current, wire.publications(stream))
+        self._updates = chain(current, publications(stream))
 
     def __next__(self) -> Posterior | Tombstone:
         return next(self._updates)
@@ -69,8 +66,15 @@ class Client:
         timeout: float = 60.0,
         retry_for: float = 30.0,
     ) -> None:
-        self._remote = Remote(url, token, timeout)
-        self._retry_for = retry_for
+        remote = Remote(url, token, timeout)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_busy),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=1.0),
+            stop=tenacity.stop_before_delay(retry_for),
+            reraise=True,
+        )
+        self._call = retrying.wraps(remote.call)
+        self._stream = retrying.wraps(remote.stream)
 
     def send(self, labels: Label | Mapping[str, object] | Iterable[Label | Mapping[str, object]]) -> Receipt:
         """Send events in order, and return once they are durable. A rejection's `index` is its place in `labels`."""
@@ -83,10 +87,8 @@ class Client:
 
     def posterior(self, context: str, item: str) -> Posterior | None:
         """Return one item's posterior, or `None` if it has no labels."""
-        pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, item=item)
-        return next(
-            (posterior for page in pages for posterior in page.posteriors if posterior.context == context), None
-        )
+        found = self._rows("/v1/posteriors", wire.PosteriorPage, context=context, item=item)
+        return next((posterior for posterior in found if posterior.context == context), None)
 
     def posteriors(
         self,
@@ -96,28 +98,24 @@ class Client:
         flag: Literal["gold", "against_vote"] | None = None,
     ) -> Iterator[Posterior]:
         """Yield every posterior that matches, fetching them a page at a time."""
-        for page in self._pages("/v1/posteriors", wire.PosteriorPage, context=context, status=status, flag=flag):
-            yield from page.posteriors
+        return self._rows("/v1/posteriors", wire.PosteriorPage, context=context, status=status, flag=flag)
 
     def ranking(self, context: str) -> list[Posterior]:
         """Return a context's posteriors in the order of their scores, the highest first."""
-        pages = self._pages("/v1/posteriors", wire.PosteriorPage, context=context, order="score")
-        return [posterior for page in pages for posterior in page.posteriors]
+        return list(self._rows("/v1/posteriors", wire.PosteriorPage, context=context, order="score"))
 
     def annotators(self, *, annotator: str | None = None, context: str | None = None) -> list[AnnotatorCard]:
         """Return scorecards, most trusted first: overall, in one context, or all those of one annotator."""
-        pages = self._pages("/v1/annotators", wire.AnnotatorPage, annotator=annotator, context=context)
-        cards = [card for page in pages for card in page.annotators]
+        cards = list(self._rows("/v1/annotators", wire.AnnotatorPage, annotator=annotator, context=context))
         return cards if annotator else sorted(cards, key=lambda card: -card.trust)
 
     def context(self, context: str) -> ContextCard | None:
         """Return the card of one context, or `None` if it is unknown."""
-        pages = self._pages("/v1/contexts", wire.ContextPage, context=context)
-        return next((card for page in pages for card in page.contexts), None)
+        return next(self._rows("/v1/contexts", wire.ContextPage, context=context), None)
 
     def contexts(self) -> list[ContextCard]:
         """Return the card of every context, by name."""
-        return [card for page in self._pages("/v1/contexts", wire.ContextPage) for card in page.contexts]
+        return list(self._rows("/v1/contexts", wire.ContextPage))
 
     def settings(self) -> wire.DaemonSettings:
         """Return the settings of contexts that the daemon was started with. Declarations are on the cards."""
@@ -137,8 +135,7 @@ class Client:
 
     def audit(self, context: str, *, limit: int = 100) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold."""
-        query = {"context": context, "limit": limit}
-        return self._call("/v1/audit", wire.AuditItems, query).items
+        return self._call("/v1/audit", wire.AuditItems, {"context": context, "limit": limit}).items
 
     def labels(
         self,
@@ -151,8 +148,7 @@ class Client:
     ) -> Iterator[Label]:
         """Yield the labels in effect, or the messages of another `op`. `excluded` adds excluded annotators' labels."""
         filters = {"context": context, "item": item, "annotator": annotator, "op": op, "excluded": excluded}
-        for page in self._pages("/v1/labels", wire.LabelPage, **filters):
-            yield from page.labels
+        return self._rows("/v1/labels", wire.LabelPage, **filters)
 
     def export(self, *, context: str | None = None) -> Iterator[Label]:
         """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
@@ -175,32 +171,22 @@ class Client:
         self, *, context: str | None = None, status: Status | None = None, from_start: bool = False
     ) -> Subscription:
         """Follow all that is published once this returns; with `from_start`, after the current posteriors."""
-        stream = self._retrying(partial(self._remote.stream, "/v1/events", {"context": context, "status": status}))
+        stream = self._stream("/v1/events", {"context": context, "status": status})
         return Subscription(stream, self.posteriors(context=context, status=status) if from_start else ())
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal. A long one needs a longer `timeout`."""
         return self._call("/v1/compact", Compacted, body=b"")
 
-    def _pages(self, path: str, page_type: type[Page], **filters: object) -> Iterator[Page]:
+    def _rows(self, path: str, page_type: type[msgspec.Struct], **filters: object) -> Iterator[Any]:
+        """Yield the rows of one page after another. Every type of page has two fields: its rows, and a cursor."""
         cursor = None
         while True:
-            query = filters | {"limit": _PAGE, "cursor": cursor}
-            page = self._call(path, page_type, query)
-            yield page
-            if (cursor := page.next) is None:
+            page = self._call(path, page_type, filters | {"limit": _PAGE, "cursor": cursor})
+            rows, cursor = msgspec.structs.astuple(page)
+            yield from rows
+            if cursor is None:
                 return
-
-    def _call(self, path: str, reply: type[T], *arguments: Any, **options: Any) -> T:
-        return self._retrying(partial(self._remote.call, path, reply, *arguments, **options))
-
-    def _retrying(self, call: Callable[[], T]) -> T:
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_busy),
-            wait=tenacity.wait_exponential(multiplier=0.05, max=1.0),
-            stop=tenacity.stop_before_delay(self._retry_for),
-            reraise=True,
-        )(call)
 
 
 def _is_busy(error: BaseException) -> bool:

@@ -64,20 +64,21 @@ class Delivery(NamedTuple):
     cause: str = ""  # why it could not
 
 
-class JournalStore(Protocol):
-    """Access to the journal from outside the group of its owners, as for a compaction."""
-
-    @property
-    def partitions(self) -> int: ...
+class _PartitionedLog(Protocol):
+    partitions: int
 
     def extents(self) -> dict[int, range]:
         """Return the offsets that each partition spans."""
 
-    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
-        """Yield the records that remain in an extent, a bounded number at a time."""
-
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
         """Store each (partition, chunk) durably, and return the offsets just past them."""
+
+
+class JournalStore(_PartitionedLog, Protocol):
+    """Access to the journal from outside the group of its owners, as for a compaction."""
+
+    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
+        """Yield the records that remain in an extent, a bounded number at a time."""
 
     def delete_before(self, offsets: Offsets) -> None:
         """Delete the records before these offsets."""
@@ -86,25 +87,17 @@ class JournalStore(Protocol):
         """Close the connections that were opened for this store."""
 
 
-class Journal(Protocol):
+class Journal(_PartitionedLog, Protocol):
     """The durable log of events, and the sharing of its partitions between instances.
 
     Every instance reads all partitions, for the events that bear on every context.
     """
-
-    partitions: int
-
-    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        """Store each (partition, chunk) durably, and return the offsets just past them."""
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
         """Wait briefly for an assignment of partitions.
 
         `release` is called during the `poll` that revokes it, with whether there is still time to hand over.
         """
-
-    def extents(self) -> dict[int, range]:
-        """Return the offsets that each partition spans."""
 
     def seek(self, offsets: Offsets) -> None:
         """Start reading at these offsets."""

@@ -1,8 +1,6 @@
 """Where the fields of a label are found in the records of an existing topic."""
 
 import re
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -76,11 +74,3 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
     def given(self) -> dict[str, str]:
         """Return the fields that are mapped."""
         return {field: text for field, text in msgspec.structs.asdict(self).items() if text is not None}
-
-
-def best_match(topic: str, inputs: Mapping[str, InputMapping]) -> InputMapping | None:
-    """Return the table with a topic's own name or else, of the patterns that match it, the longest."""
-    if topic in inputs:
-        return inputs[topic]
-    matching = [pattern for pattern in inputs if fnmatchcase(topic, pattern)]
-    return inputs[max(matching, key=lambda pattern: (len(pattern), pattern))] if matching else None

@@ -5,12 +5,13 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
 from streamctx.config import properties, secrets
-from streamctx.config.inputs import InputMapping, best_match
+from streamctx.config.inputs import InputMapping
 from streamctx.config.model import ModelSettings
 from streamctx.config.properties import Properties
 from streamctx.config.sizes import read_size
@@ -250,11 +251,13 @@ class Settings(ModelSettings, kw_only=True):
         return not is_internal and self.mapping_of(topic) is not None
 
     def mapping_of(self, topic: str) -> InputMapping | None:
-        """Return a topic's table in `inputs`. The prefix's own input topics need one that begins with their name."""
+        """Return the table in `inputs` with a topic's own name or else, of the patterns that match it, the longest."""
         stem = f"{self.prefix}.labels"
-        is_own = f"{topic}.".startswith(f"{stem}.")
-        tables = {pattern: table for pattern, table in self.inputs.items() if pattern.startswith(stem) or not is_own}
-        return best_match(topic, tables)
+        matching = [pattern for pattern in self.inputs if fnmatchcase(topic, pattern)]
+        if f"{topic}.".startswith(f"{stem}."):  # the prefix's own input topics need a pattern that begins as they do
+            matching = [pattern for pattern in matching if pattern.startswith(stem)]
+        best = max(matching, key=lambda pattern: (pattern == topic, len(pattern), pattern), default=None)
+        return None if best is None else self.inputs[best]
 
     def context_of(self, topic: str) -> str:
         """Return the context of the events in an input topic that name none."""

@@ -65,7 +65,6 @@ class Bookmarks:
         return found
 
     def close(self) -> None:
-        """Disconnect."""
         if self._writer is not None:
             self._writer.close()
         self._writer = None

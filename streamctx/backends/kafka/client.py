@@ -11,8 +11,7 @@ from typing import TypeVar
 from kafka import TopicPartition
 
 from streamctx.backends import chunks
-from streamctx.backends.compaction import compact
-from streamctx.backends.contents import read_erasures, read_labels
+from streamctx.backends.compaction import compact, read_erasures, read_labels
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import records, topics
 from streamctx.backends.kafka.connection import KafkaCluster
@@ -22,7 +21,7 @@ from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.protocols import Delivery, Message, Publication
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
-from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Posterior
+from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Posterior, Tombstone
 from streamctx.store import erasures
 from streamctx.store.erasures import Erasures, Subject
 from streamctx.store.table import Labels
@@ -55,8 +54,11 @@ def follow_posteriors(settings: Settings, from_start: bool) -> Iterator[Publicat
         consumer.assign(consumer.starts(tps) if from_start else consumer.ends(tps))
         while True:
             for record in chain.from_iterable(consumer.poll(_FOLLOW_POLL_SECONDS).values()):
-                if (known := records.key_and_revision(record)) and (found := records.publication(*known, record.value)):
-                    yield found
+                if known := records.key_and_revision(record):
+                    (context, item), revision = known
+                    if record.value is None:
+                        yield Tombstone(context=context, item=item, revision=revision)
+                    yield from _decoded([record.value], Posterior)
 
 
 def first_records(settings: Settings, topic: str, limit: int) -> list[Delivery]:
@@ -132,9 +134,8 @@ def compact_journal(settings: Settings) -> Compacted:
 
 
 def _partitions(cluster: KafkaCluster, topic: str, *, missing_ok: bool = False) -> range:
-    found = cluster.describe([topic])
-    if topic not in found and missing_ok:
+    if topic in (found := cluster.describe([topic])):
+        return range(len(found[topic]["partitions"]))
+    if missing_ok:
         return range(0)
-    if topic not in found:
-        raise StartupError(f"the topic {topic} does not exist; check the prefix, or start `streamctx run` first")
-    return range(len(found[topic]["partitions"]))
+    raise StartupError(f"the topic {topic} does not exist; check the prefix, or start `streamctx run` first")

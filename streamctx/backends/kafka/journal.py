@@ -10,7 +10,7 @@ from streamctx.backends.errors import RevokedError, StartupError
 from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.blobs import recorded_partitions
 from streamctx.backends.kafka.connection import KafkaCluster
-from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.kafka_python.connector import attempt
 from streamctx.backends.kafka.membership import Membership
 from streamctx.backends.kafka.protocols import FetchOptions, OffsetGoneError, Writer
 from streamctx.backends.kafka.reader import Reader
@@ -21,18 +21,28 @@ log = logging.getLogger(__name__)
 _BYTES_AT_ONCE = 2**21
 
 
-def _append(writer: Writer, topic: str, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-    """Write each (partition, chunk) to the journal topic, and return the offsets just past them."""
-    offsets = writer.write(topic, ((partition, None, data, ()) for partition, data in chunks))
-    return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
-
-
-def _records(partition: int, records: Sequence[Message]) -> JournalRecords:
+def _records(partition: int, records: Sequence[Message], end: int) -> JournalRecords:
     offsets = [record.offset for record in records]
-    return JournalRecords(partition, offsets, [record.value or b"" for record in records], offsets[-1] + 1)
+    return JournalRecords(partition, offsets, [record.value or b"" for record in records], end)
 
 
-class KafkaJournal:
+class _JournalTopic:
+    """What an owner and a compaction both do with the topic."""
+
+    partitions: int
+    _topic: str
+    _reader: Reader
+    _writer: Writer
+
+    def extents(self) -> dict[int, range]:
+        return self._reader.extents(self._topic, range(self.partitions))
+
+    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
+        offsets = self._writer.write(self._topic, ((partition, None, data, ()) for partition, data in chunks))
+        return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
+
+
+class KafkaJournal(_JournalTopic):
     """A `Journal`."""
 
     def __init__(
@@ -46,14 +56,8 @@ class KafkaJournal:
             self._membership = stack.enter_context(closing(Membership(cluster, topic, partitions, url)))
             self._open = stack.pop_all()
 
-    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        return _append(self._writer, self._topic, chunks)
-
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
         return self._membership.join(release)
-
-    def extents(self) -> dict[int, range]:
-        return self._reader.extents(self._topic, range(self.partitions))
 
     def seek(self, offsets: Offsets) -> None:
         self._consumer.assign({TopicPartition(self._topic, partition): at for partition, at in offsets.items()})
@@ -66,7 +70,7 @@ class KafkaJournal:
         except OffsetGoneError:
             log.info("a compaction has overtaken this instance, which loads its partitions again")
             raise RevokedError from None
-        found = [_records(tp.partition, records) for tp, records in batches.items()]
+        found = [_records(tp.partition, records, records[-1].offset + 1) for tp, records in batches.items()]
         self._next |= {records.partition: records.end for records in found}
         return found or self._past_markers()
 
@@ -95,7 +99,7 @@ class KafkaJournal:
         self._open.close()
 
 
-class KafkaStore:
+class KafkaStore(_JournalTopic):
     """A `JournalStore`."""
 
     def __init__(self, cluster: KafkaCluster) -> None:
@@ -111,21 +115,14 @@ class KafkaStore:
             self.partitions = topics.partitions_in_use(cluster.settings, found, recorded)
             self._open = stack.pop_all()
 
-    def extents(self) -> dict[int, range]:
-        return self._reader.extents(self._topic, range(self.partitions))
-
     def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
-        offsets, values, size = [], [], 0
+        batch, size = [], 0
         for record in self._reader.read(self._topic, partition, extent.start, extent.stop):
-            offsets.append(record.offset)
-            values.append(record.value or b"")
-            if (size := size + len(values[-1])) >= _BYTES_AT_ONCE:
-                yield JournalRecords(partition, offsets, values, record.offset + 1)
-                offsets, values, size = [], [], 0
-        yield JournalRecords(partition, offsets, values, extent.stop)
-
-    def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
-        return _append(self._writer, self._topic, chunks)
+            batch.append(record)
+            if (size := size + len(record.value or b"")) >= _BYTES_AT_ONCE:
+                yield _records(partition, batch, record.offset + 1)
+                batch, size = [], 0
+        yield _records(partition, batch, extent.stop)
 
     def delete_before(self, offsets: Offsets) -> None:
         tps = {TopicPartition(self._topic, partition): offset for partition, offset in offsets.items()}

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -14,18 +15,18 @@ from kafka.admin import MemberToRemove
 from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
-from streamctx.backends.errors import RevokedError, UnavailableError
+from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.kafka_python import defects
-from streamctx.backends.kafka.kafka_python.connector import close_consumer
-from streamctx.backends.kafka.kafka_python.errors import attempt
-from streamctx.backends.kafka.lease import Lease
+from streamctx.backends.kafka.kafka_python.connector import attempt, close_consumer
 from streamctx.backends.protocols import Assignment
 
 log = logging.getLogger(__name__)
 
 _JOIN_POLL_MS = 300
 _CHECK_SECONDS = 0.2
+_CHECKS_PER_SESSION = 5
+_TRUSTED_SHARE = 0.75  # of a session, which began at the last heartbeat, up to a fifth of one earlier
 
 
 class _UserData(msgspec.Struct):
@@ -67,6 +68,60 @@ def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
         admin.remove_group_members(group, dead)
 
 
+class _Lease:
+    """Whether a member of a group, known by its client id, can be sure that its partitions are still its own.
+
+    A consumer that is cut off learns only much later that its group has moved on. So a thread asks the group, several
+    times a session, whether this is still a member. After a yes, no other can own its partitions for a session.
+    """
+
+    def __init__(self, cluster: KafkaCluster, group: str, client_id: str) -> None:
+        self._cluster, self._group, self._client_id = cluster, group, client_id
+        self._session = cluster.settings.session_timeout
+        self._confirmed_at = float("-inf")
+        self._confirmed = threading.Condition()
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, name="streamctx-lease", daemon=True).start()
+
+    def holds(self, seconds: float) -> bool:
+        """Tell whether the member was in the group too recently to have been replaced. Wait `seconds` for that."""
+        with self._confirmed:
+            return self._confirmed.wait_for(self._is_recent, seconds)
+
+    def _is_recent(self) -> bool:
+        return time.monotonic() - self._confirmed_at < _TRUSTED_SHARE * self._session
+
+    def confirm(self, moment: float) -> None:
+        """Record that the member was in the group at a moment of the monotonic clock."""
+        with self._confirmed:
+            self._confirmed_at = max(self._confirmed_at, moment)
+            self._confirmed.notify_all()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        while not self._closed.is_set():
+            try:
+                self._watch_until_failure()
+            except (UnavailableError, StartupError) as error:
+                log.debug("%s", error)
+                self._closed.wait(self._session / _CHECKS_PER_SESSION / 2)
+
+    def _watch_until_failure(self) -> None:
+        timeout_ms = round(1000 * max(self._session / 2, 1))
+        with closing(self._cluster.control.admin(request_timeout_ms=timeout_ms)) as admin:
+            while not self._closed.is_set():
+                asked_at = time.monotonic()
+                with attempt(f"describe the group {self._group}"):
+                    group = admin.describe_groups([self._group])[self._group]
+                if group["error"]:  # such as a coordinator that has moved, which a new client looks up
+                    raise UnavailableError(f"cannot describe the group {self._group}: {group['error']}")
+                if any(member["client_id"] == self._client_id for member in group["members"]):
+                    self.confirm(asked_at)
+                self._closed.wait(self._session / _CHECKS_PER_SESSION)
+
+
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     """This instance as a member. Rebalance callbacks run on the I/O thread, while `join` or `check` waits."""
 
@@ -88,7 +143,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             heartbeat_interval_ms=min(2000, session_ms // 5),
             max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
         )
-        self._lease = Lease(cluster, group, identity)
+        self._lease = _Lease(cluster, group, identity)
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
             self._consumer.partitions_for_topic(topic)

@@ -57,11 +57,13 @@ class KafkaOutput:
     ) -> None:
         """Write posteriors before decisions, so that the next owner finds every item whose decision is in doubt."""
         encode, partition_for, expected = self._encode_within_limit, self._partition_of, self._expected
-        for partition, offset in self._write(self._topics.posteriors, self._records(publications)):
+        posteriors = self._records(publications)
+        offsets = self._writer.write(self._topics.posteriors, posteriors)
+        for (partition, _, _, _), offset in zip(posteriors, offsets, strict=True):
             if offset > expected[partition]:
                 self._gaps[partition].append((expected[partition], offset))
             expected[partition] = offset + 1
-        self._write(self._topics.decisions, self._records(decisions))
+        self._writer.write(self._topics.decisions, self._records(decisions))
         contexts: list[Record] = []
         annotators: list[Record] = []
         for card in cards:
@@ -70,8 +72,8 @@ class KafkaOutput:
             else:
                 names = (card.annotator,) if card.context is None else (card.annotator, card.context)
                 annotators.append((partition_for(names[-1]), record_key(*names), encode(card), ()))
-        self._write(self._topics.contexts, contexts)
-        self._write(self._topics.annotators, annotators)
+        self._writer.write(self._topics.contexts, contexts)
+        self._writer.write(self._topics.annotators, annotators)
 
     def _records(self, publications: Sequence[Publication]) -> list[Record]:
         encode, partition_for = self._encode_within_limit, self._partition_of
@@ -111,13 +113,7 @@ class KafkaOutput:
                 yield key
 
     def _tombstone(self, topic: str, keys: Iterable[tuple[str, ...]]) -> None:
-        self._write(topic, [(self._partition_of(names[-1]), record_key(*names), None, ()) for names in keys])
-
-    def _write(self, topic: str, batch: list[Record]) -> list[tuple[int, int]]:
-        """Return the partition and offset of each record."""
-        if not batch:
-            return []
-        return list(zip([record[0] for record in batch], self._writer.write(topic, batch), strict=True))
+        self._writer.write(topic, [(self._partition_of(names[-1]), record_key(*names), None, ()) for names in keys])
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         topic = self._topics.posteriors

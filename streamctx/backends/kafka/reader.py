@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from kafka import TopicPartition
 
@@ -71,21 +70,16 @@ class Reader:
         return records
 
     def close(self) -> None:
-        """Disconnect."""
         self._consumer.close()
 
 
-class Skipped(NamedTuple):
-    """Offsets that cannot be read, and why; then the records that follow them, and the offset after those."""
+def skip_unreadable(
+    consumer: Consumer, tp: TopicPartition, extent: range, seconds: float
+) -> tuple[range, str, Sequence[Message], int]:
+    """Step through `extent` until an offset can be parsed, or time is up. Only this partition stays assigned.
 
-    unreadable: range
-    cause: str
-    records: Sequence[Message]
-    end: int
-
-
-def skip_unreadable(consumer: Consumer, tp: TopicPartition, extent: range, seconds: float) -> Skipped:
-    """Step through `extent` until an offset can be parsed, or time is up. Only this partition stays assigned."""
+    Return the offsets that cannot be read, the cause, the records that follow them, and the offset after those.
+    """
     deadline, offset, cause = time.monotonic() + seconds, extent.start, ""
     consumer.assign({tp: offset})
     while offset in extent and time.monotonic() < deadline:
@@ -96,5 +90,5 @@ def skip_unreadable(consumer: Consumer, tp: TopicPartition, extent: range, secon
             consumer.assign({tp: offset})
             continue
         if (position := consumer.position(tp) or offset) > offset:
-            return Skipped(range(extent.start, offset), cause, records, position)
-    return Skipped(range(extent.start, offset), cause, [], offset)
+            return range(extent.start, offset), cause, records, position
+    return range(extent.start, offset), cause, [], offset

@@ -10,8 +10,8 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from streamctx.backends.protocols import Card, Message, Publication
-from streamctx.core.messages import AnnotatorCard, ContextCard, Posterior, Tombstone
+from streamctx.backends.protocols import Card, Message
+from streamctx.core.messages import AnnotatorCard, ContextCard, Posterior
 
 N = TypeVar("N", int, float)
 T = TypeVar("T")
@@ -66,13 +66,6 @@ def key_and_revision(record: Message) -> tuple[tuple[str, str], int] | None:
         return None
     digits = dict(record.headers).get(REVISION) or b""
     return key, int(digits) if digits.isdigit() and len(digits) <= 16 else 0
-
-
-def publication(key: tuple[str, str], revision: int, value: bytes | None) -> Publication | None:
-    """Decode a posterior record, or return `None` if its value is not a posterior."""
-    if value is None:
-        return Tombstone(context=key[0], item=key[1], revision=revision)
-    return decode(value, Posterior)
 
 
 def decode(value: bytes, message: type[T]) -> T | None:

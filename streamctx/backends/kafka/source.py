@@ -9,14 +9,14 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cache, partial
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.bookmarks import Bookmarks, journal_partition_of
 from streamctx.backends.kafka.connection import KafkaCluster
-from streamctx.backends.kafka.kafka_python.connector import close_consumer
-from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.kafka_python.connector import attempt, close_consumer
 from streamctx.backends.kafka.protocols import Consumer, FetchOptions, OffsetGoneError, UnreadableError
 from streamctx.backends.kafka.reader import skip_unreadable
 from streamctx.backends.kafka.topics import describe, id_of
@@ -43,7 +43,7 @@ class KafkaSource:
     ) -> None:
         self.lag = 0
         self._cluster, self._partitions, self._owned, self._on_expired = cluster, partitions, owned, on_expired
-        self._topics = cluster.topics
+        self._topics, self._context = cluster.topics, cluster.settings.context_of
         self._group = f"{cluster.settings.prefix}.ingest"
         self._bookmarks = Bookmarks(cluster, self._topics.state, partitions)
         self._admin: KafkaAdminClient | None = None
@@ -56,7 +56,7 @@ class KafkaSource:
         self._committed: dict[TopicPartition, int] = {}
         self._misdated: dict[TopicPartition, int] = {}  # of partitions that are being read again
         self._is_stuck = False  # at a record that cannot be parsed
-        self._warned: set[str] = set()
+        self._warn_once = cache(partial(log.warning, "%s"))
         self._live_at = self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
 
     def poll(self) -> list[Delivery]:
@@ -151,9 +151,6 @@ class KafkaSource:
                 self._consumer.close()
                 self._consumer, self._positions = None, {}
 
-    def _context(self, topic: str) -> str:
-        return self._cluster.settings.context_of(topic)
-
     def _commit(self, timeout_ms: int | None = None) -> None:
         self._committed_at = now = time.monotonic()
         if now - self._renewed_at >= _RENEW_SECONDS:
@@ -194,11 +191,6 @@ class KafkaSource:
             self._stop_reading()
             self._topic_ids, self._acknowledged = ids, {}
             self._start_reading(self._admin)
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warned:
-            self._warned.add(warning)
-            log.warning("%s", warning)
 
     def _start_reading(self, admin: KafkaAdminClient) -> None:
         self._committer = self._committer or self._cluster.control.consumer(group_id=self._group)

@@ -8,7 +8,7 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from streamctx.backends.errors import StartupError
-from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.kafka_python.connector import attempt
 from streamctx.backends.kafka.protocols import LARGEST_RECORD
 from streamctx.config.properties import NEEDED_TOPIC_CONFIG, WRITTEN_TOPICS, topic_config_of
 from streamctx.config.service import Settings

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ class RecordReader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._registry = _open_registry(settings) if settings.schema_registry_url else None
-        self._mappers: dict[str, Mapper | None] = {}
+        self._mapper = cache(self._make_mapper)
         self._deleted_keys: dict[tuple[str, int | None], bytes | None] = {}  # of each partition's last deletion
 
     def add(self, decoder: Decoder, run: Run, records: Sequence[Message]) -> None:
@@ -38,11 +39,9 @@ class RecordReader:
             values = list(map(attrgetter("value"), records))
         decoder.add_run(run, values)
 
-    def _mapper(self, topic: str) -> Mapper | None:
-        if topic not in self._mappers:
-            mapping = self._settings.mapping_of(topic)
-            self._mappers[topic] = None if mapping is None else Mapper(topic, mapping, self._key)
-        return self._mappers[topic]
+    def _make_mapper(self, topic: str) -> Mapper | None:
+        mapping = self._settings.mapping_of(topic)
+        return None if mapping is None else Mapper(topic, mapping, self._key)
 
     def _unframed(self, record: Message) -> bytes | Translation | None:
         if (framed := framing.framed(record.value, record.headers, framing.VALUE_HEADER)) is None:

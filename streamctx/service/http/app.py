@@ -1,9 +1,11 @@
 """The table of routes, and the handlers that concern this instance alone."""
 
+import json
 from collections import defaultdict
-from collections.abc import Mapping
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from http import HTTPStatus
+from importlib.resources import files
 from typing import Any
 
 from anyio import to_thread
@@ -16,18 +18,20 @@ from starlette.responses import Response
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
+from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Compacted, Label
+from streamctx.labeltypes import folder_of
 from streamctx.service.daemon import Daemon
 from streamctx.service.http import openapi, wire
 from streamctx.service.http.cluster import PEER_QUERY_PATH, Cluster
-from streamctx.service.http.console_files import console_routes
 from streamctx.service.http.guards import Guard
 from streamctx.service.http.projects import Declaration, Projects
 from streamctx.service.http.reads import Reads
-from streamctx.service.http.replies import problem
-from streamctx.service.http.routes import Route
+from streamctx.service.http.routes import Route, problem
 from streamctx.service.http.streams import EVENT_STREAM, PEER_EVENTS_PATH, Streams
 from streamctx.service.http.writes import WebhookQuery, WebhookReceipt, Writes
+
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "svg": "image/svg+xml", "js": "text/javascript"}
 
 
 class App:
@@ -39,7 +43,7 @@ class App:
         self.streams, self.writes = streams, writes = Streams(cluster), Writes(cluster)
         reads = Reads(cluster)
         projects = Projects(cluster, reads, writes)
-        self._documented = [
+        documented = [
             Route(
                 "POST",
                 "/v1/labels",
@@ -75,11 +79,12 @@ class App:
             Route("GET", "/readyz", self.check_readiness, "public"),
             Route("GET", "/openapi.json", self.get_openapi, "public"),
         ]
+        self._openapi = cache(partial(openapi.document, documented))
         self.routes = [
-            *self._documented,
+            *documented,
             Route("POST", PEER_QUERY_PATH, reads.answer_peer),
             Route("GET", PEER_EVENTS_PATH, streams.stream_to_peer),
-            *console_routes(),
+            *_console_routes(),
         ]
         self.asgi = Guard(_starlette(self.routes), settings, self.routes)
 
@@ -106,11 +111,7 @@ class App:
 
     async def get_openapi(self) -> dict[str, Any]:
         """Get this description of the routes."""
-        return self._openapi
-
-    @cached_property
-    def _openapi(self) -> dict[str, Any]:
-        return openapi.document(self._documented)
+        return self._openapi()
 
 
 def _starlette(routes: list[Route]) -> Starlette:
@@ -136,3 +137,31 @@ async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "internal error; the daemon's log has the details")
+
+
+def _console_routes() -> Iterator[Route]:
+    """Yield a route for each file of the console and of the label types' views. They hold no data, so are public."""
+    folder = files("streamctx.service") / "console"
+    yield _static("/", (folder / "index.html").read_bytes(), "html")
+    for file in folder.iterdir():
+        if (extension := file.name.rpartition(".")[2]) in _MEDIA_TYPES:
+            yield _static(f"/page/{file.name}", file.read_bytes(), extension)
+    views = {name: file for name in LABEL_TYPES if (file := folder_of(name) / "console.js").is_file()}
+    for name, file in views.items():
+        yield _static(f"/page/types/{name}.js", file.read_bytes(), "js")
+    yield _static("/page/types.js", _index_of(views).encode(), "js")
+
+
+def _index_of(names: Iterable[str]) -> str:
+    """Return a JavaScript module whose default export maps each label type's name to the module of its view."""
+    views = {f"view{number}": name for number, name in enumerate(names)}
+    imports = "".join(f'import * as {view} from "./types/{name}.js";\n' for view, name in views.items())
+    entries = ", ".join(f"{json.dumps(name)}: {view}" for view, name in views.items())
+    return f"{imports}export default {{ {entries} }};\n"
+
+
+def _static(path: str, content: bytes, extension: str) -> Route:
+    async def send_file() -> Response:
+        return Response(content, media_type=_MEDIA_TYPES[extension])
+
+    return Route("GET", path, send_file, "public")

@@ -16,7 +16,7 @@ from streamctx.backends.protocols import Offsets
 from streamctx.core.events import Events, partition_of
 from streamctx.engine import Engine
 from streamctx.service.daemon import Daemon
-from streamctx.service.http.queries import Progress, Query
+from streamctx.service.http.queries import Ping, Query
 from streamctx.service.http.transport import DaemonError, Remote
 from streamctx.service.set_aside import why_set_aside
 
@@ -112,10 +112,10 @@ class Cluster:
 
     async def await_peers(self, peers: Sequence[str]) -> None:
         """Wait until some other instances have applied all that this one has stored, or raise `UnavailableError`."""
-        wanted = (await self.answer(Progress())).result
+        wanted = (await self.answer(Ping())).result
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         for peer in peers:
-            while not _has_reached((await self.ask(peer, Progress(), Offsets)).result, wanted):
+            while not _has_reached((await self.ask(peer, Ping(), Offsets)).result, wanted):
                 if time.monotonic() >= deadline:
                     raise UnavailableError("another instance is behind in the journal; try again shortly")
                 await asyncio.sleep(_POLL_SECONDS)

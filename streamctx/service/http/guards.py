@@ -11,8 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamctx.config.service import TOKENS, Settings
-from streamctx.service.http.replies import problem
-from streamctx.service.http.routes import READ_METHODS, Route, tokens_accepted
+from streamctx.service.http.routes import READ_METHODS, Route, problem, tokens_accepted
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

@@ -81,7 +81,6 @@ class Mailboxes:
             return self.open[-1]
 
     def remove(self, mailbox: Mailbox) -> None:
-        """Close a mailbox."""
         with self._lock:
             self.open = [each for each in self.open if each is not mailbox]
             self._abandon(mailbox, "the stream is closed")
@@ -100,8 +99,7 @@ class Mailboxes:
     def _put(self, published: list[Publication], mailboxes: Collection[Mailbox]) -> None:
         were_empty = [mailbox for mailbox in mailboxes if not mailbox.waiting]
         for publication in published:
-            wanting = [box for box in mailboxes if box.wants(publication)]
-            if wanting:
+            if wanting := [box for box in mailboxes if box.wants(publication)]:
                 self._hold(publication, wanting)
         for mailbox in were_empty:
             if mailbox.waiting:

@@ -2,7 +2,8 @@
 
 import base64
 import heapq
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
 import msgpack
@@ -13,15 +14,7 @@ from streamctx.backends.protocols import Offsets
 from streamctx.core.events import Events
 from streamctx.core.export_order import ListedOp
 from streamctx.core.limits import LONGEST_LEASE
-from streamctx.core.messages import (
-    AnnotatorCard,
-    AuditItem,
-    ContextCard,
-    Label,
-    Posterior,
-    Status,
-    Suggestion,
-)
+from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Status, Suggestion
 from streamctx.engine import Engine
 from streamctx.engine.cards import annotator_pages, context_cards
 from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
@@ -30,6 +23,7 @@ from streamctx.engine.fit import outranked
 from streamctx.engine.state.listing import Listing, Page
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
+from streamctx.service.rejections import MOST_REASONS, Reason
 
 T = TypeVar("T")
 C = TypeVar("C")
@@ -58,15 +52,8 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
         return self.run(daemon, engine), None
 
 
-class Ping(Query[None]):
-    """Has no result. It is sent for the `Ownership` that comes with every answer."""
-
-    def run(self, daemon: Daemon, engine: Engine) -> None:
-        return None
-
-
-class Progress(Query[Offsets]):
-    """The journal offsets that the engine has reached."""
+class Ping(Query[Offsets]):
+    """The journal offsets that the engine has reached. Also sent for the `Ownership` that comes with every answer."""
 
     def run(self, daemon: Daemon, engine: Engine) -> Offsets:
         return daemon.progress()
@@ -293,5 +280,75 @@ class Audit(Query[list[AuditItem]], kw_only=True):
         return engine.assigner.audit(self.context, self.limit)
 
 
+class Summary(msgspec.Struct, kw_only=True):
+    """Totals over instances.
+
+    `accepted`, `rejected` and `published` count from each instance's start. `can` is what the request's token allows.
+    """
+
+    instances: int
+    model: str
+    n_labels: int
+    n_items: int
+    n_contexts: int
+    n_annotators: int
+    n_flagged: int
+    statuses: dict[str, int]
+    accepted: int
+    rejected: int
+    published: int
+    lag: int
+    rejections: list[Reason]
+    residual: float
+    tolerance: float
+    converged: bool
+    can: Literal["read", "write"] = "write"
+
+
+class Totals(Query[Summary]):
+    """The summary of one instance."""
+
+    def run(self, daemon: Daemon, engine: Engine) -> Summary:
+        flow, stats = daemon.status(), engine.stats.engine()
+        return Summary(
+            instances=1,
+            model=daemon.settings.model,
+            n_labels=stats.labels,
+            n_items=sum(stats.statuses.values()),
+            n_contexts=engine.fit.graph.contexts.size - 1,
+            n_annotators=stats.annotators,
+            n_flagged=stats.with_a_flag,
+            statuses=stats.statuses,
+            accepted=flow.accepted,
+            rejected=flow.rejected,
+            published=flow.published,
+            lag=flow.lag,
+            rejections=flow.reasons,
+            residual=stats.largest_residual,
+            tolerance=daemon.settings.tolerance,
+            converged=engine.converged and not engine.publisher.waits_to_freeze,
+        )
+
+
+_ADDED = ("instances", "n_labels", "n_items", "n_contexts", "accepted", "rejected", "published", "lag")
+_LARGEST = ("n_annotators", "n_flagged", "residual")  # every instance hears of every annotator
+
+
+def combine_summaries(parts: Sequence[Summary]) -> Summary:
+    """Merge the summaries of all instances."""
+    statuses: Counter[str] = Counter()
+    for part in parts:
+        statuses.update(part.statuses)
+    reasons = sorted((reason for part in parts for reason in part.rejections), key=lambda reason: reason.time)
+    return msgspec.structs.replace(
+        parts[0],
+        **{name: sum(getattr(part, name) for part in parts) for name in _ADDED},
+        **{name: max(getattr(part, name) for part in parts) for name in _LARGEST},
+        statuses=dict(statuses),
+        rejections=reasons[::-1][:MOST_REASONS],
+        converged=all(part.converged for part in parts),
+    )
+
+
 PublicQuery: TypeAlias = Labels | Posteriors | Annotators | Contexts | Suggest | Audit
-InternalQuery: TypeAlias = Ping | Progress | Outranked | ClassesInUse | Doubts | Assign
+InternalQuery: TypeAlias = Ping | Outranked | ClassesInUse | Doubts | Assign | Totals

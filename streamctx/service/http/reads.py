@@ -4,19 +4,18 @@ import heapq
 import re
 from hashlib import blake2b
 from http import HTTPStatus
-from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from streamctx.backends.protocols import Offsets
 from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
 from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_NAME
-from streamctx.service.http.status import Summary, Totals, combine
 
 T = TypeVar("T")
 
@@ -62,7 +61,7 @@ class Reads:
 
         A cursor holds a hash of the ids of all engines, the index of the engine to go on with, and a position in it.
         """
-        present = await self._cluster.ask_all(queries.Ping(context=query.context), NoneType)
+        present = await self._cluster.ask_all(queries.Ping(context=query.context), Offsets)
         instances = {answer.ownership.engine: instance for instance, answer in present.items()}
         engines = sorted(instances)
         layout = blake2b("".join(engines).encode(), digest_size=8).hexdigest()
@@ -117,14 +116,14 @@ class Reads:
         by_pattern = {pattern: own.given() for pattern, own in settings.contexts.items()}
         return wire.DaemonSettings(settings.given(), by_pattern)
 
-    async def get_status(self, query: _NoParameters, request: Request) -> Summary:
+    async def get_status(self, query: _NoParameters, request: Request) -> queries.Summary:
         """Get the totals over all instances, and the latest reasons for rejections."""
-        answers = await self._cluster.ask_all(Totals(), Summary)
-        summary = combine([answer.result for answer in answers.values()])
+        answers = await self._cluster.ask_all(queries.Totals(), queries.Summary)
+        summary = queries.combine_summaries([answer.result for answer in answers.values()])
         summary.can = "read" if request.scope.get(TOKEN_NAME) == "read_token" else "write"
         return summary
 
-    async def answer_peer(self, body: queries.PublicQuery | queries.InternalQuery | Totals) -> object:
+    async def answer_peer(self, body: queries.PublicQuery | queries.InternalQuery) -> object:
         """Run another instance's query on this one."""
         query: queries.Query[Any] = body
         return await self._cluster.answer(query)

@@ -87,32 +87,26 @@ async def _outranked(cluster: Cluster, stored: Events, received: int, seconds: f
     """Return a mask of the stored events that others outrank, or `None` if their owners do not answer in time."""
     if not (len(stored) and cluster.daemon.may_be_outranked(stored, received)):
         return np.zeros(len(stored), bool)
-    asking = asyncio.create_task(_ask_owners(cluster, stored))
-    await asyncio.wait([asking], timeout=max(seconds, 0))
-    if asking.done():
-        return asking.result()
-    asking.cancel()
+    with suppress(TimeoutError, UnavailableError):
+        return await asyncio.wait_for(_ask_owners(cluster, stored), seconds)
     return None
 
 
-async def _ask_owners(cluster: Cluster, stored: Events) -> Bools | None:
+async def _ask_owners(cluster: Cluster, stored: Events) -> Bools:
     daemon = cluster.daemon
     events, source = await to_thread.run_sync(spread, stored, daemon.last_settings)
     lost = np.zeros(len(events), bool)
-    try:
-        codes_by_owner = defaultdict(list)
-        for code, context in enumerate(events.context.values):
-            codes_by_owner[daemon.owner(context)].append(code)
-        if peers := [owner for owner in codes_by_owner if owner is not None]:
-            await cluster.await_peers(peers)
-        for owner, codes in codes_by_owner.items():
-            rows = np.flatnonzero(np.isin(events.context.codes, codes))
-            answer = await cluster.ask(owner, Outranked(events=msgpack.packb(events.take(rows).to_record())), list[int])
-            for code in codes:
-                check_coverage([answer.ownership], events.context.values[code])
-            lost[rows[answer.result]] = True
-    except UnavailableError:
-        return None
+    codes_by_owner = defaultdict(list)
+    for code, context in enumerate(events.context.values):
+        codes_by_owner[daemon.owner(context)].append(code)
+    if peers := [owner for owner in codes_by_owner if owner is not None]:
+        await cluster.await_peers(peers)
+    for owner, codes in codes_by_owner.items():
+        rows = np.flatnonzero(np.isin(events.context.codes, codes))
+        answer = await cluster.ask(owner, Outranked(events=msgpack.packb(events.take(rows).to_record())), list[int])
+        for code in codes:
+            check_coverage([answer.ownership], events.context.values[code])
+        lost[rows[answer.result]] = True
     if lost.any():
         lost = await to_thread.run_sync(without_own_corrections, lost, events)
     return np.bincount(source[lost], minlength=len(stored)) > 0

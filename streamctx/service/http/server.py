@@ -17,7 +17,7 @@ from streamctx.config.loading import SettingsError
 from streamctx.config.service import Settings
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.app import App
-from streamctx.service.http.replies import problem
+from streamctx.service.http.routes import problem
 
 _GRACE_SECONDS = 1.0  # at a stop, for requests in flight
 _HANG_UP_SECONDS = 2  # at a stop, for replies that nobody reads
@@ -91,7 +91,6 @@ class Server:
         return self._thread.is_alive()
 
     def start(self) -> None:
-        """Begin serving."""
         self._thread.start()
 
     def stop(self) -> None:

@@ -17,8 +17,8 @@ from streamctx.engine.publish.publisher import Published
 from streamctx.service.http.cluster import Cluster, Ownership, check_coverage
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
 from streamctx.service.http.queries import Ping
-from streamctx.service.http.transport import DaemonError
-from streamctx.service.http.wire import HEARTBEAT, SSE, Problem, publications
+from streamctx.service.http.transport import DaemonError, publications
+from streamctx.service.http.wire import HEARTBEAT, SSE, Problem
 
 PEER_EVENTS_PATH = "/internal/events"
 

@@ -3,8 +3,9 @@
 import re
 import socket
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 import httpx
 import msgspec
 
+from streamctx.core.messages import Posterior, Tombstone
 from streamctx.service.http.wire import HEARTBEAT, Problem
 
 T = TypeVar("T")
@@ -41,9 +43,9 @@ class Remote:
             raise ValueError("a token must be printable ASCII")
         self.url = url.rstrip("/")
         # The system's authorities, not httpx's own. They are slow to load, and plain HTTP needs none.
-        self._tls = ssl.create_default_context() if parts.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._timeout = timeout
+        tls = ssl.create_default_context() if parts.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._client = partial(httpx.Client, headers=headers, timeout=timeout, verify=tls, trust_env=False)
 
     def call(
         self,
@@ -81,9 +83,6 @@ class Remote:
             request.extensions["timeout"]["read"] = _SILENCE  # from here on, heartbeats set the pace
             on_failure.pop_all()
         return EventStream(self.url, client, response)
-
-    def _client(self) -> httpx.Client:
-        return httpx.Client(headers=self._headers, timeout=self._timeout, verify=self._tls, trust_env=False)
 
     def _refusal(self, response: httpx.Response) -> DaemonError:
         try:
@@ -150,3 +149,12 @@ def _reaching(url: str) -> Iterator[None]:
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         reason = _ERRNO.sub("", str(error)) or type(error).__name__
         raise DaemonError(f"cannot reach {url}: {reason}") from None
+
+
+def publications(events: Iterable[tuple[str, bytes]]) -> Iterator[Posterior | Tombstone]:
+    """Decode the posteriors and tombstones among server-sent events, given as (name, data)."""
+    for name, data in events:
+        if name == "posterior":
+            yield msgspec.json.decode(data, type=Posterior)
+        elif name == "tombstone":
+            yield msgspec.json.decode(data, type=Tombstone)

@@ -1,20 +1,10 @@
 """The bodies of HTTP responses, shared by the routes and the client."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
-from streamctx.core.messages import (
-    AnnotatorCard,
-    AuditItem,
-    ContextCard,
-    Label,
-    Posterior,
-    Rejection,
-    Suggestion,
-    Tombstone,
-)
+from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Suggestion
 
 MAX_PAGE = 10_000
 """The most rows that one response holds."""
@@ -111,12 +101,3 @@ class Problem(msgspec.Struct):
     """Why a request failed, or an event stream ended."""
 
     error: str
-
-
-def publications(events: Iterable[tuple[str, bytes]]) -> Iterator[Posterior | Tombstone]:
-    """Decode the posteriors and tombstones among server-sent events, given as (name, data)."""
-    for name, data in events:
-        if name == "posterior":
-            yield msgspec.json.decode(data, type=Posterior)
-        elif name == "tombstone":
-            yield msgspec.json.decode(data, type=Tombstone)

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
@@ -28,7 +28,7 @@ from streamctx.ingest.decode import Decoder
 from streamctx.service.http.cluster import Cluster
 from streamctx.service.http.guards import TOKEN_LIMITS, TOKEN_NAME
 from streamctx.service.http.receipts import receipt_for, reject_mismatched_predictions, without_offsets
-from streamctx.service.http.replies import read_body, reply
+from streamctx.service.http.routes import read_body, reply
 from streamctx.service.http.wire import Receipt
 
 log = logging.getLogger(__name__)
@@ -66,21 +66,31 @@ class WebhookReceipt(Receipt, kw_only=True):
     unsupported: list[str]
 
 
-class _Webhook(msgspec.Struct):
-    """A webhook's body as it was decoded under `settings`."""
+class _Webhook:
+    """A webhook's body, and what it decodes to. `refused` gets the events that the daemon refuses, once it has them."""
 
-    settings: ModelSettings
     events: Events
     rejections: list[Rejection]
     unsupported: list[str]
 
+    def __init__(self, body: bytes, installation: str | None, received: int, offset: int) -> None:
+        self._body, self._installation, self._received, self._offset = body, installation, received, offset
+        self._settings: ModelSettings | None = None
+        self.refused: asyncio.Future[list[Rejection]] = asyncio.get_running_loop().create_future()
 
-class _HeldWebhook(msgspec.Struct):
-    """A webhook that waits for the journal. `refused` gets the events that the daemon refuses, once it has them."""
-
-    decode: Callable[[ModelSettings], _Webhook]
-    decoded: _Webhook
-    refused: "asyncio.Future[list[Rejection]]"
+    def decode(self, settings: ModelSettings) -> None:
+        """Decode the body, and do so again if the settings have changed, as they do during a start."""
+        if settings is self._settings:
+            return
+        try:
+            messages, self.unsupported = webhook_messages(self._body, settings, self._installation)
+        except ValueError as error:
+            log.warning("refused a Label Studio webhook: %s", error)
+            raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
+        decoder = Decoder(settings)
+        decoder.add_messages(messages, source="http", received=self._received, offset=self._offset)
+        self.events, self.rejections = decoder.take()
+        self._settings = settings
 
 
 class Writes:
@@ -93,7 +103,7 @@ class Writes:
         self._large: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, MAX_LARGE_WRITES))
         self._threads = CapacityLimiter(32)
         self._webhook_threads = CapacityLimiter(8)  # their own, so that a backlog of plain writes cannot delay them
-        self._held: list[_HeldWebhook] = []
+        self._held: list[_Webhook] = []
         self._submitter: asyncio.Task[None] | None = None
 
     async def send_labels(self, query: _LabelsQuery, request: Request) -> Response:
@@ -135,23 +145,21 @@ class Writes:
         The status is 200 once its events are durable, or 202 if they are still held in memory and being tried again.
         """
         deadline = time.monotonic() + WEBHOOK_DEADLINE
-        installation = request.query_params.get("installation")
         async with self._body(request, "webhook") as body:
             received, offset = self._stamp()
-            decode = partial(_decode_webhook, body, installation, received, offset)
-            webhook = await to_thread.run_sync(decode, self._daemon.last_settings, limiter=self._webhook_threads)
+            webhook = _Webhook(body, request.query_params.get("installation"), received, offset)
+            await to_thread.run_sync(webhook.decode, self._daemon.last_settings, limiter=self._webhook_threads)
         unsupported = webhook.unsupported
         if request.query_params.keys() - {"installation"}:  # refusing it would lose the labels
             unsupported.append("a parameter in the URL other than `installation`")
         if unsupported:
             log.warning("Label Studio sent what is not supported: %s", "; ".join(unsupported))
-        held = _HeldWebhook(decode, webhook, asyncio.get_running_loop().create_future())
-        self._hold(held)
-        await asyncio.wait([held.refused], timeout=max(0.0, deadline - time.monotonic()))
-        if not held.refused.done():
+        self._hold(webhook)
+        await asyncio.wait([webhook.refused], timeout=max(0.0, deadline - time.monotonic()))
+        if not webhook.refused.done():
             rejected, pending = without_offsets(webhook.rejections), len(webhook.events)
             return reply(WebhookReceipt(0, rejected, pending=pending, unsupported=unsupported), HTTPStatus.ACCEPTED)
-        events, rejected, refused = held.decoded.events, held.decoded.rejections, held.refused.result()
+        events, rejected, refused = webhook.events, webhook.rejections, webhook.refused.result()
         receipt = await receipt_for(self._cluster, events, rejected, refused, received, deadline - time.monotonic())
         return reply(WebhookReceipt(**msgspec.structs.asdict(receipt), pending=0, unsupported=unsupported))
 
@@ -183,21 +191,21 @@ class Writes:
         decoder.add(body, source="http", received=received, offset=offset, context=context)
         return decoder.take()
 
-    def _hold(self, held: _HeldWebhook) -> None:
+    def _hold(self, webhook: _Webhook) -> None:
         """Queue a webhook for the journal, unless it has nothing to store whatever the settings turn out to be."""
-        webhook, count = held.decoded, len(held.decoded.events)
+        count = len(webhook.events)
         if not (count or webhook.rejections or (webhook.unsupported and not self._daemon.ready)):
-            held.refused.set_result([])
+            webhook.refused.set_result([])
             return
         if self._held and self._held_events() + count > MAX_HELD_EVENTS:
             log.error("dropped %d Label Studio events: the journal is not taking them", count)
             raise UnavailableError(f"the limit of {MAX_HELD_EVENTS} webhook events waiting for the journal is reached")
-        self._held.append(held)
+        self._held.append(webhook)
         if self._submitter is None or self._submitter.done():
             self._submitter = asyncio.create_task(self._submit_held())
 
     def _held_events(self) -> int:
-        return sum(len(held.decoded.events) + len(held.decoded.rejections) for held in self._held)
+        return sum(len(webhook.events) + len(webhook.rejections) for webhook in self._held)
 
     async def _submit_held(self) -> None:
         """Submit what is held, oldest first. Events carry their versions, so submitting one twice is harmless."""
@@ -215,30 +223,14 @@ class Writes:
             else:
                 self._held.pop(0).refused.set_result(result)
 
-    def _submit_webhook(self, held: _HeldWebhook) -> list[Rejection]:
-        """Submit a held webhook, decoding it again if the settings have changed, as they do during a start."""
-        settings = self._daemon.current_settings()
-        if held.decoded.settings is not settings:
-            held.decoded = held.decode(settings)
-        return self._daemon.submit(held.decoded.events, held.decoded.rejections)
+    def _submit_webhook(self, webhook: _Webhook) -> list[Rejection]:
+        webhook.decode(self._daemon.current_settings())
+        return self._daemon.submit(webhook.events, webhook.rejections)
 
 
 def _warn_of_first_failure(state: tenacity.RetryCallState) -> None:
     if state.attempt_number == 1 and state.outcome:
         log.warning("holding Label Studio events in memory: %s", state.outcome.exception())
-
-
-def _decode_webhook(
-    body: bytes, installation: str | None, received: int, offset: int, settings: ModelSettings
-) -> _Webhook:
-    try:
-        messages, unsupported = webhook_messages(body, settings, installation)
-    except ValueError as error:
-        log.warning("refused a Label Studio webhook: %s", error)
-        raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
-    decoder = Decoder(settings)
-    decoder.add_messages(messages, source="http", received=received, offset=offset)
-    return _Webhook(settings, *decoder.take(), unsupported)
 
 
 def _are_labels_or_skips(events: Events) -> bool:

@@ -1,7 +1,7 @@
 import re
 
 from streamctx.core.label_types import LABEL_TYPES
-from streamctx.service.http import console_files
+from streamctx.service.http import app
 from tests.support.command import request
 
 
@@ -10,7 +10,7 @@ def test_each_label_types_view_is_served_and_listed_without_a_token(serve, tmp_p
     for name in with_view:
         (tmp_path / name).mkdir()
         (tmp_path / name / "console.js").write_text(f"// {name}")
-    monkeypatch.setattr(console_files, "folder_of", tmp_path.joinpath)
+    monkeypatch.setattr(app, "folder_of", tmp_path.joinpath)
     url = serve(token="s3cret")
     index = request(url, "/page/types.js")
     assert index.headers.get_content_type() == "text/javascript"

@@ -7,7 +7,7 @@ from streamctx.api.client import Client
 from streamctx.backends.errors import UnavailableError
 from streamctx.core.limits import MAX_MESSAGE_BYTES
 from streamctx.service.daemon import Daemon
-from streamctx.service.http import replies, writes
+from streamctx.service.http import routes, writes
 from tests.support import wait_until
 from tests.support.command import request
 
@@ -83,7 +83,7 @@ def test_a_body_over_the_limit_is_refused_by_its_length_or_as_it_arrives(serve, 
     declared = request(url, "/v1/labels", b"", {"Content-Length": str(MAX_MESSAGE_BYTES + 1)})
     assert declared.status == 413
     assert str(MAX_MESSAGE_BYTES) in declared.json["error"]
-    monkeypatch.setattr(replies, "MAX_MESSAGE_BYTES", 1000)
+    monkeypatch.setattr(routes, "MAX_MESSAGE_BYTES", 1000)
     assert request(url, WEBHOOK, iter([b" " * 600] * 2)).status == 413
 
 

@@ -9,8 +9,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.kafka_python import defects
-from streamctx.backends.kafka.kafka_python.connector import Connector, close_consumer
-from streamctx.backends.kafka.kafka_python.errors import attempt
+from streamctx.backends.kafka.kafka_python.connector import Connector, attempt, close_consumer
 from streamctx.backends.kafka.protocols import LARGEST_RECORD, FetchOptions, OffsetGoneError, Record, topics_of
 from streamctx.backends.protocols import Message
 

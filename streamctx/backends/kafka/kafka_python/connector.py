@@ -1,8 +1,9 @@
-"""Connecting kafka-python's clients with the daemon's settings."""
+"""Connecting kafka-python's clients with the daemon's settings, and turning their failures into our errors."""
 
 import socket
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,13 +13,41 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.kafka.kafka_python import defects
-from streamctx.backends.kafka.kafka_python.errors import attempt
 from streamctx.backends.kafka.protocols import CONNECT_SECONDS
 from streamctx.backends.kafka.tokens import Tokens
 from streamctx.config.loading import suggestion
 from streamctx.config.service import Settings
 
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+_FATAL = (
+    errors.AuthorizationError,
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+    errors.InvalidConfigurationError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTopicError,
+    errors.PolicyViolationError,
+    errors.IncompatibleBrokerVersion,
+    errors.KafkaConfigurationError,
+)
+
+
+@contextmanager
+def attempt(action: str) -> Iterator[None]:
+    """Turn the failure of a Kafka call into an error that begins "cannot `action`"."""
+    try:
+        yield
+    except _FATAL as error:
+        raise StartupError(f"cannot {action}: {_describe(error)}") from error
+    except (errors.KafkaError, OSError, RuntimeError) as error:  # a client whose I/O thread has ended raises the last
+        raise UnavailableError(f"cannot {action}: {_describe(error)}") from error
+
+
+def _describe(error: Exception) -> str:
+    text = str(error)
+    return text if len(text) <= 600 else f"{text[:200]} … {text[-400:]}"
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -55,7 +84,6 @@ class Connector:
         }
 
     def admin(self, **options: Any) -> KafkaAdminClient:
-        """Connect an admin client."""
         return self._connect(KafkaAdminClient, self._config(KafkaAdminClient, options))
 
     def consumer(self, identity: str | None = None, /, **options: Any) -> KafkaConsumer:
@@ -65,7 +93,6 @@ class Connector:
         return self._connect(KafkaConsumer, config | {"client_id": identity or config["client_id"]})
 
     def producer(self, **options: Any) -> KafkaProducer:
-        """Connect a producer."""
         return self._connect(KafkaProducer, self._config(KafkaProducer, {"metrics_enabled": False} | options))
 
     def _config(self, kind: Any, options: dict[str, Any]) -> dict[str, Any]:
