@@ -71,3 +71,10 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, capsys):
         assert main(["export", "--url", f"http://127.0.0.1:{deaf.getsockname()[1]}", "--output", str(output)]) == 1
     assert "cannot reach" in capsys.readouterr().err
     assert output.read_text() == "old"
+
+
+def test_a_token_that_may_only_label_can_send_a_file(tmp_path, capsys):
+    (file := tmp_path / "labels.csv").write_text("item,annotator,label\n1,a,yes\n")
+    with daemon_in(tmp_path, token="for-everything", label_token="for-labelling") as daemon:
+        assert main(["send", str(file), "--url", daemon.url, "--token", "for-labelling"]) == 0
+    assert "sent 1 labels" in capsys.readouterr().err

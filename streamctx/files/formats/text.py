@@ -1,6 +1,7 @@
 """Turn a file's bytes into text, and cut it into blocks."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,22 +9,18 @@ from contextlib import suppress
 from streamctx.core.fields import shown
 from streamctx.files.report import FileReport
 
-_MARKS = {  # UTF-32 comes first, since one of its marks begins with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # a byte order mark beats --encoding
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
-_START = 16  # bytes, among which UTF-16 with no mark shows itself by a NUL
 _BLOCK = 2**22  # characters; each block makes a string of every distinct name in it
 
 
 def decode(data: bytes, encoding: str | None, report: FileReport) -> str:
     """Return the text, which ends in a line feed. Its line breaks are left as they are."""
-    has_mark = data.startswith(tuple(_MARKS))  # which beats --encoding
-    text = _as_named(data, encoding, report) if encoding and not has_mark else _as_detected(data, report)
+    detected = json.detect_encoding(data)  # which form of Unicode it would be, by its first bytes
+    if encoding and detected not in _MARKED:
+        text = _as_named(data, encoding, report)
+    else:
+        text = _as_unicode_or_1252(data, detected, report)
     text = text.lstrip("\ufeff").rstrip("\x1a")
     text = text.replace("\n\ufeff", "\n")  # files joined end to end keep their marks
     if not text or text.isspace():
@@ -41,13 +38,9 @@ def _as_named(data: bytes, encoding: str, report: FileReport) -> str:
         raise report.error(f"byte {data[error.start]:#04x} is not {encoding} (--encoding)", line) from None
 
 
-def _as_detected(data: bytes, report: FileReport) -> str:
-    encodings = [name for mark, name in _MARKS.items() if data.startswith(mark)]
-    if not encodings and (first_nul := data.find(0, 0, _START)) >= 0:
-        encodings = ["utf-16-le" if first_nul % 2 else "utf-16-be"]
-    for encoding in (*encodings, "utf-8"):
-        with suppress(UnicodeDecodeError):
-            return data.decode(encoding)
+def _as_unicode_or_1252(data: bytes, encoding: str, report: FileReport) -> str:
+    with suppress(UnicodeDecodeError):
+        return data.decode(encoding)
     try:
         text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252")
     except UnicodeDecodeError as error:
