@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -60,7 +59,7 @@ def installed(request, tmp_path_factory):
     python = home / "bin" / "python"
     venv.create(home, symlinks=True)
     (site,) = home.glob("lib/python*/site-packages")
-    (site / "borrowed.pth").write_text("\n".join({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}))
+    (site / "borrowed.pth").write_text("\n".join(path for path in sys.path if path.endswith("-packages")))
     pip = ["-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
     run(python, *pip, request.getfixturevalue(request.param), cwd=home)
     location = run(python, "-c", "import streamctx; print(streamctx.__file__)", cwd=home)
