@@ -1,13 +1,12 @@
 """Apply the journal, sweep, publish and save, for as long as one assignment of partitions lasts."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from streamctx.backends.protocols import Assignment, Backend
+from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.core.events import Kind
 from streamctx.engine import Engine
@@ -15,13 +14,11 @@ from streamctx.engine.publish.publisher import Published
 from streamctx.engine.state.erasing import affected_items
 from streamctx.service.checkpoints import SnapshotSchedule
 from streamctx.service.erasure import Erased, ErasedError
-from streamctx.service.freezer import Freezer
-from streamctx.service.journal_writer import JournalWriter
+from streamctx.service.journal_reader import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.output_writer import OutputWriter
-from streamctx.service.replay import recover
+from streamctx.service.replay import Recovered
 from streamctx.service.set_aside import why_set_aside
-from streamctx.service.shared_engine import SharedEngine
 from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError
 
 log = logging.getLogger(__name__)
@@ -42,37 +39,34 @@ _BACKLOG_RECORDS = 100  # more waiting input records than this are a backlog
 _WARM_UP_SECONDS = 1.0  # of sweeps, before a new engine serves
 _TRUST_SECONDS = 2.0  # between exchanges of trust
 _QUIET_TRUST_SECONDS = 0.2  # replaces that when idle, since each exchange is one step of convergence
+_FROZEN_AT_ONCE = 5000  # items
+_FREEZE_SECONDS = 5.0  # how long posteriors wait for convergence, while arriving labels prevent it
 
 
 class AssignmentLoop:
-    """Recovers the state of an assignment when it is made; `step` then keeps it and its output up to date."""
+    """Keeps a recovered engine, its output and its snapshots up to date, one `step` at a time."""
 
     def __init__(
         self,
+        recovered: Recovered,
         settings: Settings,
-        new_engine: Callable[[], Engine],
-        backend: Backend,
-        assignment: Assignment,
         metrics: Metrics,
         notify: Callable[[Published], None],
-        stopping: threading.Event,
         erased: Erased,
     ) -> None:
-        self._backend, self._metrics = backend, metrics
-        recovered = recover(new_engine, backend, assignment, metrics, stopping, erased.erasures)
-        engine, reader, snapshots, erased_until = recovered
-        self._reader = reader
-        self.shared = SharedEngine(engine, assignment, dict(reader.offsets))
-        self.writer = JournalWriter(backend.journal, self.shared.released, engine.erasures.latest, reader.conflicts)
-        self._freezer = Freezer(self.shared, backend.journal, self.writer)
-        self._output = OutputWriter(self.shared, backend, metrics, notify)
+        shared, self._reader, snapshots, erased_until = recovered
+        engine, backend, assignment = shared.engine, shared.backend, shared.assignment
+        self.shared, self._backend, self._metrics = shared, backend, metrics
+        self.writer = JournalWriter(backend.journal, shared.released, engine.erasures.latest, self._reader.conflicts)
+        self._output = OutputWriter(shared, metrics, notify)
         self._output.take_over({partition: snapshots[partition].output for partition in assignment.owned})
-        self._snapshots = SnapshotSchedule(self.shared, backend, snapshots, settings.snapshot_interval, metrics)
+        self._snapshots = SnapshotSchedule(shared, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
         self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
         self._wait, self._budget = 0.0, _FIRST_QUIET_BUDGET
         self._set_aside: set[str] = set()
+        self._waits_to_freeze_since: float | None = None
         self._report_set_aside(engine)
         if backend.trust is not None:
             backend.trust.rewind()
@@ -98,7 +92,7 @@ class AssignmentLoop:
 
     def step(self) -> None:
         """Apply new journal records, publish and sweep. Wait for records only if there is no other work."""
-        events, received, offsets = self._reader.poll(self._wait)
+        events, received = self._reader.poll(self._wait)
         now = time.monotonic()
         if labels := int(np.count_nonzero(events.kind < Kind.FREEZE)):
             self._labels_at, self._budget = now, _FIRST_QUIET_BUDGET
@@ -108,12 +102,11 @@ class AssignmentLoop:
                 self._check_for_erasures(engine)
                 self._report_set_aside(engine)
             self._output.note_change()
-        self.shared.note_applied(offsets)
+        self.shared.note_applied(self._reader.offsets)
         quiet = now - self._labels_at >= (_STALLED_SECONDS if self._metrics.input_lag else _QUIET_SECONDS)
         self._output.publish(labels, received if labels else [], quiet=quiet)
         swept = self._refine(quiet=quiet)
-        if froze := self._freezer.step(quiet=quiet):
-            self._output.note_change()
+        froze = self._freeze(quiet=quiet)
         if quiet or not swept:  # a sweep and a snapshot together would delay the next labels too long
             self._snapshots.step()
         is_exchanging = quiet and now - self._heard_at < _TRUST_SECONDS
@@ -165,6 +158,30 @@ class AssignmentLoop:
         with self._metrics.sweep_seconds.time():
             self._metrics.flips.inc(engine.sweep(budget).flips)
         self._output.note_change()
+
+    def _freeze(self, *, quiet: bool) -> bool:
+        """Journal some posteriors that are due to be frozen, and only then show them. Tell whether there were any."""
+        now = time.monotonic()
+        with self.shared.locked() as engine:
+            if not engine.publisher.waits_to_freeze:
+                self._waits_to_freeze_since = None
+                return False
+            self._waits_to_freeze_since = self._waits_to_freeze_since or now
+            if not (engine.converged or (not quiet and now - self._waits_to_freeze_since >= _FREEZE_SECONDS)):
+                return False
+            if not (self.writer.works and self._backend.journal.is_still_owner()):  # it could overrule a later owner
+                return False
+            events = engine.publisher.freeze_events(_FROZEN_AT_ONCE)
+        try:
+            if len(events):
+                self.writer.append(events, time.time_ns() // 1000)
+        except UnavailableError as error:
+            log.debug("results wait to be frozen: %s", error)
+            return False
+        with self.shared.locked() as engine:
+            engine.apply(events)
+        self._output.note_change()
+        return True
 
     def _export_trust(self) -> None:
         if self._backend.trust is not None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Backend, StoredSnapshot
+from streamctx.backends.protocols import StoredSnapshot
 from streamctx.core.events import SHARED
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
@@ -24,14 +24,9 @@ class SnapshotSchedule:
     """
 
     def __init__(
-        self,
-        shared: SharedEngine,
-        backend: Backend,
-        loaded: dict[int, StoredSnapshot],
-        interval: float,
-        metrics: Metrics,
+        self, shared: SharedEngine, loaded: dict[int, StoredSnapshot], interval: float, metrics: Metrics
     ) -> None:
-        self._shared, self._backend, self._interval, self._metrics = shared, backend, interval, metrics
+        self._shared, self._backend, self._interval, self._metrics = shared, shared.backend, interval, metrics
         self._saved = dict(loaded)  # without their data
         if 0 not in shared.assignment.owned:  # the first partition's owner saves what all of them share
             self._saved.pop(SHARED, None)

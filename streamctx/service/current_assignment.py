@@ -5,7 +5,7 @@ import threading
 from typing import NamedTuple
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Assignment, Backend
+from streamctx.backends.protocols import Assignment
 from streamctx.config.model import ModelSettings
 from streamctx.service.intake import Intake
 from streamctx.service.shared_engine import SharedEngine
@@ -18,7 +18,6 @@ class Loaded(NamedTuple):
 
     shared: SharedEngine
     intake: Intake
-    backend: Backend
 
 
 class CurrentAssignment:

@@ -16,10 +16,8 @@ from streamctx.core.events import Events, partition_of
 from streamctx.core.messages import Compacted, Rejection
 from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
-from streamctx.service.current_assignment import Loaded
 from streamctx.service.metrics import Metrics, Standing
 from streamctx.service.rejections import Reason
-from streamctx.service.shared_engine import SharedEngine
 from streamctx.service.supervisor import Supervisor
 from streamctx.store import erasures
 from streamctx.store.erasures import Subject
@@ -63,7 +61,7 @@ class Daemon(Supervisor):
     def ready(self) -> bool:
         """Whether it has caught up with the journal, and takes writes and reads."""
         loaded = self._current.loaded
-        return loaded is not None and loaded.intake.writer.works and loaded.backend.journal.is_still_owner()
+        return loaded is not None and loaded.intake.writer.works and loaded.shared.backend.journal.is_still_owner()
 
     @property
     def share_id(self) -> str:
@@ -108,30 +106,23 @@ class Daemon(Supervisor):
 
     def read(self, function: Callable[[Engine], T]) -> T:
         """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
-        return self._call(function, self._caught_up().shared)
+        return self.update(lambda engine: (function(engine), None))
 
     def update(self, function: Callable[[Engine], tuple[T, Events | None]]) -> T:
         """Call a function on the engine as `read` does, and journal the events that it has applied and returned."""
-        loaded = self._caught_up()
-        result, events = self._call(function, loaded.shared)
-        if events:
-            loaded.intake.writer.append(events, time.time_ns() // 1000)
-        return result
-
-    def _caught_up(self) -> Loaded:
-        loaded = self._current.wait() if self.is_reloading else self._current.require()
-        if not loaded.backend.journal.is_still_owner(_OWNERSHIP_SECONDS):
+        shared, intake = self._current.wait() if self.is_reloading else self._current.require()
+        if not shared.backend.journal.is_still_owner(_OWNERSHIP_SECONDS):
             raise UnavailableError(_CUT_OFF)
-        loaded.shared.await_acknowledged(_WRITES_SECONDS)
-        return loaded
-
-    def _call(self, function: Callable[[Engine], T], shared: SharedEngine) -> T:
+        shared.await_acknowledged(_WRITES_SECONDS)
         self._reading.shared = shared
         try:
             with shared.locked() as engine:
-                return function(engine)
+                result, events = function(engine)
         finally:
             self._reading.shared = None
+        if events:
+            intake.writer.append(events, time.time_ns() // 1000)
+        return result
 
     def request_erasure(self, subject: Subject, *names: str) -> int:
         """Record erasures, which go on in the background, and return their time. Raises `UnavailableError`."""
@@ -147,7 +138,7 @@ class Daemon(Supervisor):
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal, while labels go on arriving. Raises `UnavailableError`."""
-        backend = self._current.require().backend
+        backend = self._current.require().shared.backend
         if not self.eraser.compacting.acquire(blocking=False):
             raise UnavailableError("a compaction is already running")
         try:

@@ -47,14 +47,14 @@ class Eraser:
         self.compacting = threading.Lock()  # held by any compaction
         self.problem: str | None = None  # why the last attempt failed, if it did
 
-    def finish(self, backend: Backend, shared: SharedEngine) -> None:
+    def finish(self, shared: SharedEngine) -> None:
         """Complete the engine's erasures, trying until that works or the engine is dropped."""
         while not shared.released.wait(_POLL_SECONDS):
             with shared.locked() as engine:
                 is_due, erasures = engine.exchange.is_erased_elsewhere(shared.assignment.elsewhere), engine.erasures
             if is_due:
                 break
-        retry_through_outages(lambda _: self._compact(backend, erasures), shared.released, self._note_failure)
+        retry_through_outages(lambda _: self._compact(shared.backend, erasures), shared.released, self._note_failure)
 
     def _compact(self, backend: Backend, erasures: Erasures) -> None:
         try:

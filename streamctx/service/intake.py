@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Backend, Delivery, InputSource
+from streamctx.backends.protocols import Delivery, InputSource
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.core.events import Events, Kind
@@ -24,7 +24,7 @@ from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.deliveries import RecordTimer, origins_of, unreadable, with_records
 from streamctx.service.gate import Admission, Gate
-from streamctx.service.journal_writer import JournalWriter
+from streamctx.service.journal_reader import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.replay import rare_garbage_collection
@@ -45,15 +45,9 @@ class Intake:
     """Takes events from any thread, for as long as one assignment lasts."""
 
     def __init__(
-        self,
-        settings: Settings,
-        backend: Backend,
-        shared: SharedEngine,
-        writer: JournalWriter,
-        reader: RecordReader,
-        metrics: Metrics,
+        self, settings: Settings, shared: SharedEngine, writer: JournalWriter, reader: RecordReader, metrics: Metrics
     ) -> None:
-        self._backend, self._shared, self._metrics = backend, shared, metrics
+        self._shared, self._metrics = shared, metrics
         self._gate = Gate(settings, shared)
         self.writer = writer
         self._reader, self._timer = reader, RecordTimer()
@@ -146,7 +140,7 @@ class Intake:
             events = events.take(~np.isin(source, list(reasons)))
         self._append(events, received, admission.reserved, reads_wait=reads_wait or declares)
         if rejected := [*rejections, *refusals]:
-            self._backend.output.reject(rejected)
+            self._shared.backend.output.reject(rejected)
             self._metrics.reasons.add(rejected)
             self._metrics.rejected.inc(len(rejected))
             if time.monotonic() - self._warned >= _WARN_SECONDS:

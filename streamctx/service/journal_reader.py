@@ -1,29 +1,57 @@
-"""Decode the journal's records into the events that an instance applies."""
+"""Read events from the journal and append them to it, noting those that could outrank a later write."""
 
 import logging
+import threading
+import time
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from typing import NamedTuple
+
+import numpy as np
 
 from streamctx.backends import chunks
-from streamctx.backends.errors import StartupError
+from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Journal, JournalRecords, Offsets
-from streamctx.core.events import Events, partition_of
-from streamctx.service.conflicts import Conflicts
+from streamctx.core.events import CLOCK_SKEW, NO_TIME, Events, Kind, Variant, partition_of
 from streamctx.service.metrics import Metrics
 from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
 
 _JOINED_CHUNKS = 250  # decoded chunks become arrays this many at a time, while still in the processor's cache
+_PROBE_SECONDS = 1.0
 
 
-class JournalBatch(NamedTuple):
-    """The events of some chunks, when each owned chunk was received (in microseconds), and the offsets after them."""
+class Conflicts:
+    """Tells cheaply that a write cannot be outranked, so its receipt need not wait for the engine. Thread-safe."""
 
-    events: Events
-    received: list[int]
-    offsets: Offsets
+    def __init__(self) -> None:
+        self._dated_until = NO_TIME  # the latest time of an event that was dated in the future
+        self._has_retracted_ids = False
+        self._lock = threading.Lock()
+
+    def note(self, events: Events) -> None:
+        """Record events that are read from the journal, or written to it."""
+        latest = int(events.time.max(initial=NO_TIME, where=events.kind < Kind.FREEZE))
+        self._add(latest if latest > time.time_ns() // 1000 else NO_TIME, retracts_ids=Kind.RETRACT_ID in events.kind)
+
+    def note_snapshots(self, *, retract_ids: bool) -> None:
+        """Allow for the events that snapshots stand for, whose times are not known here."""
+        self._add(time.time_ns() // 1000 + CLOCK_SKEW, retracts_ids=retract_ids)
+
+    def _add(self, dated_until: int, *, retracts_ids: bool) -> None:
+        with self._lock:
+            self._dated_until = max(self._dated_until, dated_until)
+            self._has_retracted_ids |= retracts_ids
+
+    def may_outrank(self, events: Events, received: int) -> bool:
+        """Tell whether any of some events, received at a time in microseconds, could be outranked."""
+        return bool(
+            np.any(events.time < received)
+            or received <= self._dated_until
+            or Variant.FIRST in events.variant
+            or (self._has_retracted_ids and events.id_key.any())
+        )
 
 
 class JournalReader:
@@ -62,8 +90,8 @@ class JournalReader:
             if offset < start and (partition, start) not in self._cuts:
                 raise chunks.lost_head(partition, start)
 
-    def poll(self, timeout: float) -> JournalBatch:
-        """Return the next events, waiting up to `timeout` seconds for some."""
+    def poll(self, timeout: float) -> tuple[Events, list[int]]:
+        """Wait up to `timeout` seconds for events. Return them, and when each owned chunk came, in microseconds."""
         polled = self._journal.poll(timeout)
         parts: list[Events] = []
         received: list[int] = []
@@ -72,9 +100,8 @@ class JournalReader:
             received += [chunk.received for chunk in group if chunk.stored.rows]
         for group in self._groups(records for records in polled if records.partition not in self._owned):
             parts.append(self._join(group).across_contexts())
-        offsets = {records.partition: records.end for records in polled}
-        self.offsets |= offsets
-        return JournalBatch(Events.concat(filter(len, parts)), received, offsets)
+        self.offsets |= {records.partition: records.end for records in polled}
+        return Events.concat(filter(len, parts)), received
 
     def _join(self, group: list[chunks.Chunk]) -> Events:
         events = chunks.join(group, self.erasures)
@@ -108,3 +135,41 @@ def _check_home(contexts: Iterable[str], partition: int, partitions: int, offset
                 f"offset {offset} of journal partition {partition} belongs in partition {home}: the journal was "
                 "copied without keeping each record's partition; `streamctx compact` puts them back"
             )
+
+
+class JournalWriter:
+    """Threads may share one. After a failure it probes with blank writes, as an unready instance is sent no labels."""
+
+    def __init__(self, journal: Journal, released: threading.Event, erased_until: int, conflicts: Conflicts) -> None:
+        self.conflicts = conflicts
+        self._journal, self._released, self._erased_until = journal, released, erased_until
+        self._probing = threading.Lock()
+        self.works = True  # whether the last write succeeded
+
+    def append(self, events: Events, received: int) -> Offsets:
+        """Return once the events are durable, with the offsets just past them."""
+        self.conflicts.note(events)
+        encoded = list(chunks.encode(events, self._journal.partitions, received, self._erased_until))
+        try:
+            offsets = self._journal.append(encoded)
+        except UnavailableError as error:
+            if self.works and not self._released.is_set():
+                log.warning("not ready, until the journal takes writes again: %s", error)
+            self.works = False
+            sizes = {partition: len(data) for partition, data in encoded}
+            threading.Thread(target=self._probe, args=(sizes,), name="streamctx-probe", daemon=True).start()
+            raise
+        self.works = True
+        return offsets
+
+    def _probe(self, sizes: dict[int, int]) -> None:
+        if not self._probing.acquire(blocking=False):
+            return
+        blanks = [(partition, chunks.blank(self._journal.partitions, size)) for partition, size in sizes.items()]
+        try:
+            while not self._released.wait(_PROBE_SECONDS) and not self.works:
+                with suppress(UnavailableError, StartupError):
+                    self._journal.append(blanks)
+                    self.works = True
+        finally:
+            self._probing.release()

@@ -50,7 +50,10 @@ class MemoryGate:
             admitted = smallest_that_fit(growth, room)
             for at in admitted.tolist():
                 if known[at] is None:
-                    self._remember(demand.contexts[at], demand.settings[at], demand.terms[at], footprints[:, at].copy())
+                    context, own, terms = demand.contexts[at], demand.settings[at], set(demand.terms[at])
+                    if (last := self._forecasts.get(context)) and last.settings is own:
+                        terms |= last.terms
+                    self._forecasts[context] = _Forecast(own, terms, footprints[:, at].copy())
             reserved = self._shared.reserve(int(growth[admitted].sum()))
         refused = np.setdiff1d(np.arange(len(growth)), admitted)
         reasons = {at: _reason(growth[at], room - reserved, limit) for at in refused.tolist()}
@@ -63,14 +66,6 @@ class MemoryGate:
             return None
         last.labels_left -= sum(terms.values())
         return last.footprint if last.labels_left >= 0 and last.terms.issuperset(terms) else None
-
-    def _remember(
-        self, context: str, settings: ContextSettings, terms: Mapping[Hashable, int], footprint: Floats
-    ) -> None:
-        former = self._forecasts.get(context)
-        self._forecasts[context] = _Forecast(
-            settings, {*terms, *(former.terms if former and former.settings is settings else ())}, footprint
-        )
 
 
 def _reason(growth: float, room: float, limit: int) -> str:

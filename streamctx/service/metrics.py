@@ -25,7 +25,6 @@ class Counter(LabelledCounter):
 
     @property
     def count(self) -> int:
-        """The total so far."""
         return int(next(iter(self.collect())).samples[0].value)
 
 
@@ -115,17 +114,17 @@ def _of_contexts(engine: Engine) -> Iterator[Metric]:
     set_aside = engine.contexts.set_aside()
     yield _gauge("contexts_set_aside", "Contexts whose labels are kept, but that have no results.", len(set_aside))
     largest = engine.stats.contexts(CONTEXT_SERIES)
-    named = {each.context: 0 for each in largest} | dict.fromkeys(set_aside[:CONTEXT_SERIES], 1)
+    named = dict.fromkeys(largest["labels"], 0) | dict.fromkeys(set_aside[:CONTEXT_SERIES], 1)
     yield _gauges("context_set_aside", "1 for a context that is set aside.", "context", named)
-    for field, name, about in (
-        ("labels", "labels", "Labels that stand in a context."),
-        ("items", "items", "Items in a context."),
-        ("dirty_items", "dirty_items", "A context's items that are waiting for a sweep."),
-        ("largest_residual", "largest_residual", "The largest change waiting to be propagated in a context."),
-        ("top_class_share", "top_class_ratio", "The share of a context's items that have its commonest result."),
-        ("top_vote_share", "top_vote_ratio", "The share of a context's labels that name its commonest class."),
+    for measure, about in (
+        ("labels", "Labels that stand in a context."),
+        ("items", "Items in a context."),
+        ("dirty_items", "A context's items that are waiting for a sweep."),
+        ("largest_residual", "The largest change waiting to be propagated in a context."),
+        ("top_class_ratio", "The share of a context's items that have its commonest result."),
+        ("top_vote_ratio", "The share of a context's labels that name its commonest class."),
     ):
-        yield _gauges(f"context_{name}", about, "context", {each.context: getattr(each, field) for each in largest})
+        yield _gauges(f"context_{measure}", about, "context", largest[measure])
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from streamctx.backends.protocols import Backend, Card, Offsets, Publication
+from streamctx.backends.protocols import Card, Offsets, Publication
 from streamctx.core.events import partition_of
 from streamctx.core.messages import Tombstone
 from streamctx.engine import Engine
@@ -33,10 +33,8 @@ _CARD_SHARE = 0.03  # of the time goes to them, at most
 class OutputWriter:
     """Sends posteriors and cards to the output, and waits until they are acknowledged."""
 
-    def __init__(
-        self, shared: SharedEngine, backend: Backend, metrics: Metrics, notify: Callable[[Published], None]
-    ) -> None:
-        self._shared, self._backend, self._metrics, self._notify = shared, backend, metrics, notify
+    def __init__(self, shared: SharedEngine, metrics: Metrics, notify: Callable[[Published], None]) -> None:
+        self._shared, self._backend, self._metrics, self._notify = shared, shared.backend, metrics, notify
         self._epochs: dict[int, int] = {}
         self._received: deque[int] = deque(maxlen=10_000)  # when each chunk with unpublished posteriors arrived
         self._credit, self._ration = 0.0, 0  # revisions allowed by labels, and those left for this second

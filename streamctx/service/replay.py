@@ -16,6 +16,7 @@ from streamctx.engine.state.erasing import is_named_in_fit, is_named_in_snapshot
 from streamctx.service.erasure import Erased, ErasedError
 from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics
+from streamctx.service.shared_engine import SharedEngine
 from streamctx.store.erasures import Erasures
 from streamctx.store.formats import snapshot as snapshot_format
 from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError, PartitionState
@@ -31,7 +32,7 @@ _NO_SNAPSHOT = StoredSnapshot(b"")
 class Recovered(NamedTuple):
     """An engine, its reader of the journal, and the snapshots that it began from, without their data."""
 
-    engine: Engine
+    shared: SharedEngine
     reader: JournalReader
     snapshots: dict[int, StoredSnapshot]
     erased_until: dict[int, int]  # for each stored snapshot, used or not, the time of its latest erasure, or 0
@@ -68,7 +69,7 @@ def recover(
     if is_named_in_fit(engine.erasures.after(max(erasures.latest, min(erased_until.values()))), engine.fit):
         raise ErasedError(Erased(engine.erasures))
     reader.erasures = engine.erasures
-    return Recovered(engine, reader, snapshots, erased_until)
+    return Recovered(SharedEngine(engine, backend, assignment, dict(reader.offsets)), reader, snapshots, erased_until)
 
 
 def _restore(
@@ -110,7 +111,7 @@ def replay(reader: JournalReader, apply: Callable[[Events], object], stopping: t
         while reader.remaining:
             if stopping.is_set():
                 raise RevokedError
-            waiting.append(reader.poll(0.5).events)
+            waiting.append(reader.poll(0.5)[0])
             if not reader.remaining or sum(map(len, waiting)) >= _REPLAY_ROWS:
                 apply(Events.concat(waiting))
                 waiting = []

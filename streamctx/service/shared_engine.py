@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Assignment, Offsets
+from streamctx.backends.protocols import Assignment, Backend, Offsets
 from streamctx.engine import Engine
 
 
@@ -18,10 +18,10 @@ class _Write(NamedTuple):
 
 
 class SharedEngine:
-    """The state of one assignment of partitions. Use `engine` only inside `locked`."""
+    """The state of one back end's assignment of partitions. Use `engine` only inside `locked`."""
 
-    def __init__(self, engine: Engine, assignment: Assignment, applied: Offsets) -> None:
-        self.engine, self.assignment, self.applied = engine, assignment, applied
+    def __init__(self, engine: Engine, backend: Backend, assignment: Assignment, applied: Offsets) -> None:
+        self.engine, self.backend, self.assignment, self.applied = engine, backend, assignment, applied
         assert engine.fit.memory is not None
         self.memory = engine.fit.memory
         self.released = threading.Event()

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
@@ -25,6 +26,7 @@ from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.rejections import RecentReasons
+from streamctx.service.replay import recover
 from streamctx.service.set_aside import EngineFactory, ReloadError
 from streamctx.store.erasures import Erasures
 
@@ -143,7 +145,11 @@ class Supervisor:
         try:
             self._take_over(backend, assignment)
             on_ready()
-            self._work()
+            assert self._loop is not None
+            while not self._stopping.is_set():
+                self._loop.step()
+            if self.failure is None:
+                self._loop.hand_over(_LAST_SNAPSHOT_SECONDS)
         except RevokedError:
             log.debug("the partitions have been revoked")
         except ErasedError as error:
@@ -170,35 +176,21 @@ class Supervisor:
         began = time.monotonic()
         self._current.note_outage(None)
         self._await_other_threads(_LET_GO_SECONDS)
-        self._loop = loop = AssignmentLoop(
-            self.settings,
-            lambda: self._engines.new(self.partitions),
-            backend,
-            assignment,
-            self._metrics,
-            self._notify,
-            self._stopping,
-            self._erased,
-        )
+        new_engine = partial(self._engines.new, self.partitions)
+        recovered = recover(new_engine, backend, assignment, self._metrics, self._stopping, self._erased.erasures)
+        self._loop = loop = AssignmentLoop(recovered, self.settings, self._metrics, self._notify, self._erased)
         shared = loop.shared
         self._erased = Erased(shared.engine.erasures)
-        intake = Intake(self.settings, backend, shared, loop.writer, self._record_reader, self._metrics)
-        if not self._current.serve(Loaded(shared, intake, backend)):
+        intake = Intake(self.settings, shared, loop.writer, self._record_reader, self._metrics)
+        if not self._current.serve(Loaded(shared, intake)):
             return
         if 0 in assignment.owned and not shared.engine.erasures.are_complete:
-            self._spawn("eraser", lambda: self.eraser.finish(backend, shared))
+            self._spawn("eraser", lambda: self.eraser.finish(shared))
         if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
             self._spawn("input", lambda: intake.consume(source))
         self._metrics.takeovers.inc()
         seconds = time.monotonic() - began
         log.info("ready, with %d of %d partitions loaded in %.1f s", len(assignment.owned), self.partitions, seconds)
-
-    def _work(self) -> None:
-        assert self._loop is not None
-        while not self._stopping.is_set():
-            self._loop.step()
-        if self.failure is None:
-            self._loop.hand_over(_LAST_SNAPSHOT_SECONDS)
 
     def _release(self, in_time: bool) -> None:
         """End the assignment. The back end calls this while the loop waits for the journal."""

@@ -3,7 +3,7 @@ import pytest
 from streamctx.config.service import Settings
 from streamctx.core.messages import Tombstone
 from streamctx.inference.hierarchy import sweep
-from streamctx.service.memory_limit import memory_limit
+from streamctx.service.set_aside import memory_limit
 from tests.faults.test_memory import each_from_a_new_annotator
 from tests.service.crowds import label
 from tests.support import wait_until

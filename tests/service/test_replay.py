@@ -29,9 +29,9 @@ def test_many_small_records_are_read_whole_and_in_order(new_reader):
     reader, batches = new_reader(), []
     while reader.remaining:
         batches.append(reader.poll(0))
-    assert rows(Events.concat(batch.events for batch in batches)) == rows(WRITTEN)
-    assert [moment for batch in batches for moment in batch.received] == list(range(len(WRITTEN)))
-    assert batches[-1].offsets == {0: len(WRITTEN)}
+    assert rows(Events.concat(events for events, _ in batches)) == rows(WRITTEN)
+    assert [moment for _, received in batches for moment in received] == list(range(len(WRITTEN)))
+    assert reader.offsets == {0: len(WRITTEN)}
 
 
 @pytest.mark.parametrize("fails", [False, True])

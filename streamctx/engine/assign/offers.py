@@ -36,7 +36,6 @@ class AnnotatorOffers:
         self.answered = labels.item[rows[labels.stands[rows]]]  # the items that they have labelled or skipped
 
     def is_open(self, items: Ints) -> Bools:
-        """Tell which items still need labels."""
         is_open: Bools = self._table.status.take(items) == OPEN
         return is_open & ~self._table.frozen.waiting.marked.take(items)
 

@@ -22,7 +22,7 @@ class Cards:
     def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
         self.tallies = Tallies(fit)
         self.scorecards = Scorecards(fit, self.tallies, clock)
-        self.changed_contexts = fit.graph.contexts.attach(Flags())  # for the exchange between instances to drain
+        self.changed_contexts = fit.graph.contexts.attach(Flags())  # since their partitions' sums were exported
         self._fit, self._graph = fit, fit.graph
         self._annotator_pages = AnnotatorPages(fit, self.scorecards)
         self._context_cards = ContextCards(fit, table, clock)

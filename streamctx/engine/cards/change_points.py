@@ -78,10 +78,8 @@ def _accuracies(checks: Checks) -> Floats:
     """Return the accuracy that each skill has for each label."""
     usual = np.clip(checks.usual, 1 / checks.classes, TUNED.max_usual_accuracy)
     usual_odds = np.maximum(np.log((checks.classes - 1) * usual / (1 - usual)), TUNED.min_usual_odds)
-    accuracy: Floats = 1 / (1 + (checks.classes - 1) * np.exp(-_SKILLS * usual_odds))
-    return accuracy
+    return 1 / (1 + (checks.classes - 1) * np.exp(-_SKILLS * usual_odds))
 
 
 def _log_likelihoods(checks: Checks, accuracy: Floats) -> Floats:
-    logs: Floats = np.log(accuracy * checks.chance + (1 - accuracy) * (1 - checks.chance) / (checks.classes - 1))
-    return logs
+    return np.log(accuracy * checks.chance + (1 - accuracy) * (1 - checks.chance) / (checks.classes - 1))

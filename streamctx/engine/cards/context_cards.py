@@ -90,7 +90,8 @@ class ContextCards:
 
         items, of_item = graph.items.of_context.grouped(contexts)
         gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
-        sampled = self._sampled(items[fit.items.has_gold[items]])
+        on_gold = fit.labels.of_item.members(items[fit.items.has_gold[items]])
+        sampled = fit.labels.item[on_gold[fit.labels.variant.take(on_gold) == Variant.SAMPLED]]
         n_sampled = np.bincount(of_item[is_among(items, sampled)], minlength=count)
         has_posterior = self._table.has_posterior(items)
         unlabelled = np.bincount(of_item[fit.labels.is_described(items) & ~has_posterior], minlength=count)
@@ -124,12 +125,6 @@ class ContextCards:
             fields = report.contexts(own) | report.rates(own, sampled) | {"alpha": self._alpha(report, own, exact)}
             set_fields([cards[place] for place in at.tolist()], fields)
         return cards
-
-    def _sampled(self, gold_items: Ints) -> Ints:
-        labels = self._fit.labels
-        rows = labels.of_item.members(gold_items)
-        sampled: Ints = labels.item[rows[labels.variant.take(rows) == Variant.SAMPLED]]
-        return sampled
 
     def _alpha(self, report: Report, contexts: Ints, exact: bool) -> list[float | None]:
         alphas, counts = self._alphas, self._fit.contexts

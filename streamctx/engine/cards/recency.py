@@ -20,23 +20,28 @@ from streamctx.inference.tally import Tally
 
 RECENCY_ROWS = [Tally.RECENT_RIGHT, Tally.RECENT_WRONG, Tally.DRIFTED, Tally.DRIFTED_SINCE]
 
-_BASIS = [Tally.LABELS, Tally.COMPARED, Tally.ON_GOLD, Tally.CONFIRMED]  # a search is stale once these have moved
-_SUBJECTS_AT_ONCE = 100
+_CHECKED = [Tally.COMPARED, Tally.ON_GOLD, Tally.CONFIRMED]
+_SUBJECTS_AT_ONCE = 100  # checking them one by one takes twice as long
 
 
 class _Findings:
-    """The last search of each pair, or of each annotator, that has more labels than count as recent."""
+    """The last search of each pair, or of each annotator, that has more labels than count as recent.
+
+    A search has a *basis*, its number of labels and the `_CHECKED` rows of its tally. It is stale once those move.
+    """
 
     def __init__(self) -> None:
-        self._bases: dict[int, Floats] = {}  # by node, the `_BASIS` of its tally at the last search
         self._rows: dict[int, Floats] = {}  # by node, its `RECENCY_ROWS`
+        self._bases: dict[int, Floats] = {}
 
-    def stalest(self, nodes: Ints, tally: Floats, most: int | None) -> tuple[Ints, Ints]:
+    def bases(self, nodes: Ints) -> Floats:
+        unknown = np.zeros(1 + len(_CHECKED))
+        return np.array([self._bases.get(node, unknown) for node in nodes.tolist()]).reshape(-1, len(unknown)).T
+
+    def stalest(self, nodes: Ints, basis: Floats, most: int | None) -> tuple[Ints, Ints]:
         """Return the `most` stalest nodes, which then count as searched, and the stale nodes that must wait."""
-        unknown, basis = np.zeros(len(_BASIS)), tally[_BASIS]
-        former = np.array([self._bases.get(node, unknown) for node in nodes.tolist()]).reshape(-1, len(_BASIS)).T
-        *counts, confirmed = np.abs(basis - former)
-        change, labels = np.max(counts, axis=0), tally[Tally.LABELS]
+        *counts, confirmed = np.abs(basis - self.bases(nodes))
+        change, labels = np.max(counts, axis=0), basis[0]
         stale = np.flatnonzero((change > TUNED.stale_labels * labels) | (confirmed > TUNED.stale_accuracy * labels))
         stale = stale[np.argsort(-change[stale], kind="stable")]
         chosen = stale[:most]
@@ -58,15 +63,13 @@ class Recency:
     """Gives the `RECENCY_ROWS` of tallies. Only labels that name a class can be checked."""
 
     def __init__(self, fit: Fit, tallies: Callable[[Ints], Floats]) -> None:
-        """`tallies` returns pairs' tallies, of which only the rows of `_BASIS` are needed."""
+        """`tallies` returns pairs' tallies, of which only the `_CHECKED` rows are needed."""
         self._fit, self._graph, self._tallies = fit, fit.graph, tallies
         self._of_pairs, self._of_annotators = _Findings(), _Findings()
-        self._labels_seen: dict[int, float] = {}  # by annotator, when they were last up to date
 
     def _labels(self, pairs: Ints) -> Floats:
         has_classes = self._fit.has_classes(self._graph.pairs.context.take(pairs))
-        labels: Floats = np.where(has_classes, self._fit.pairs.standing[Outcome.READABLE].take(pairs), 0.0)
-        return labels
+        return np.where(has_classes, self._fit.pairs.standing[Outcome.READABLE].take(pairs), 0.0)
 
     def _labels_here(self, annotators: Ints) -> Floats:
         pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
@@ -94,23 +97,20 @@ class Recency:
         annotators, labels = annotators[labels > TUNED.recent], labels[labels > TUNED.recent]
         if not len(annotators):
             return NO_ROWS
-        seen = np.array([self._labels_seen.get(annotator, 0) for annotator in annotators.tolist()])
-        order = np.argsort(-np.abs(labels - seen), kind="stable")
-        listed = np.sort(order[: TUNED.shortlist if only_a_few else None])
-        left = self._update_stalest(annotators[listed], labels[listed], TUNED.searches if only_a_few else None)
-        done = listed[~np.isin(annotators[listed], left)]
-        self._labels_seen.update(zip(annotators[done].tolist(), labels[done].tolist(), strict=True))
-        return np.delete(annotators, done)
+        order = np.argsort(-np.abs(labels - self._of_annotators.bases(annotators)[0]), kind="stable")
+        listed, most = (np.sort(order[: TUNED.shortlist]), TUNED.searches) if only_a_few else (np.sort(order), None)
+        return np.union1d(np.delete(annotators, listed), self._update_stalest(annotators[listed], most))
 
-    def _update_stalest(self, annotators: Ints, labels: Floats, most: int | None) -> Ints:
+    def _update_stalest(self, annotators: Ints, most: int | None) -> Ints:
         graph = self._graph
         pairs, owner = graph.pairs.of_annotator.grouped(annotators)
-        tally = self._tallies(pairs)
-        stale, annotators_left = self._of_annotators.stalest(annotators, totals(tally, owner, len(annotators)), most)
+        basis = np.vstack([labels := self._labels(pairs), self._tallies(pairs)[_CHECKED]])
+        overall = totals(basis, owner, len(annotators))
+        stale, annotators_left = self._of_annotators.stalest(annotators, overall, most)
         self._of_annotators.record(stale, self._search(*graph.pairs.of_annotator.grouped(stale)))
 
-        is_part = (self._labels(pairs) > TUNED.recent) & (self._labels(pairs) < labels.take(owner))
-        stale_pairs, pairs_left = self._of_pairs.stalest(pairs[is_part], tally[:, is_part], most)
+        is_part = (labels > TUNED.recent) & (labels < overall[0].take(owner))
+        stale_pairs, pairs_left = self._of_pairs.stalest(pairs[is_part], basis[:, is_part], most)
         self._of_pairs.record(stale_pairs, self._search(stale_pairs, np.arange(len(stale_pairs))))
         self._fit.updated.pairs.mark(np.concatenate([graph.pairs.of_annotator.members(stale), stale_pairs]))
         return np.union1d(annotators_left, graph.pairs.annotator.take(pairs_left))

@@ -34,7 +34,6 @@ class Subjects(NamedTuple):
     pairs: Ints | None = None
 
     def take(self, at: Ints | Bools | slice) -> "Subjects":
-        """Select some of the subjects."""
         return Subjects(self.annotators[at], None if self.pairs is None else self.pairs[at])
 
 
@@ -50,7 +49,6 @@ class Scorecards:
         self._stale_recency = NO_ROWS  # annotators who wait for a search for a change point
 
     def of_pairs(self, pairs: Ints) -> Subjects:
-        """Return the subjects of pairs' cards."""
         return Subjects(self._graph.pairs.annotator[pairs], pairs)
 
     def look_for_copies(self, wanted: Ints = NO_ROWS) -> None:
@@ -75,7 +73,6 @@ class Scorecards:
         self._stale_recency = self.tallies.recency.update(due, only_a_few=True)
 
     def cards(self, subjects: Subjects) -> list[AnnotatorCard]:
-        """Return the subjects' cards."""
         time = self._clock.iso()
         graph, tally, contexts = self._graph, self._tally(subjects), self._contexts(subjects)
         counts = tally[[Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD]].round().astype(int).tolist()
@@ -138,7 +135,6 @@ class Scorecards:
         return self._graph.pairs.context[subjects.pairs]
 
     def trust(self, subjects: Subjects) -> Floats:
-        """Return the trust on the subjects' cards."""
         return self.tallies.trust(subjects.annotators).round(CARD_DECIMALS)
 
     def labels(self, subjects: Subjects) -> Floats:
@@ -198,9 +194,7 @@ class Scorecards:
         """Return a digest of the subjects' counts and flags, and the measures that `CardChangeTracker` compares."""
         tally = self._tally(subjects)
         exact = mixed(*tally[_COUNTS].round(), *self._flags(subjects, tally).values())
-        right, wrong = verdicts.overall_beta(tally)
-        recent = tally[Tally.RECENT_RIGHT] / np.maximum(tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG], 1)
-        return exact, np.array([self.trust(subjects), right / (right + wrong), recent, verdicts.consistency(tally)])
+        return exact, np.vstack([self.trust(subjects), verdicts.measures(tally)])
 
     @property
     def waiting(self) -> bool:

@@ -73,8 +73,7 @@ class Tallies:
         pairs, owner = self._graph.pairs.of_annotator.grouped(annotators)
         here = totals(self.of_pairs(pairs, checks_only=checks_only), owner, len(annotators))
         here = here if checks_only else self._with_recency(annotators, here)
-        overall: Floats = here + get(self.annotators.elsewhere, annotators)
-        return overall
+        return here + get(self.annotators.elsewhere, annotators)
 
     def in_contexts(self, contexts: Ints) -> tuple[Ints, Floats]:
         """Return the annotators of some contexts, in order, and their tallies there."""

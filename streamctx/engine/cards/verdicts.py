@@ -65,6 +65,13 @@ def consistency(tally: Floats) -> Floats:
     return share
 
 
+def measures(tally: Floats) -> Floats:
+    """Return the accuracy, recent accuracy and consistency, whose moves make a tally worth sending again: (3, n)."""
+    right, wrong = overall_beta(tally)
+    recent = tally[Tally.RECENT_RIGHT] / np.maximum(tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG], 1)
+    return np.array([right / (right + wrong), recent, consistency(tally)])
+
+
 def tested_trust(trust: Floats, tally: Floats) -> Floats:
     """Move the fit's trust, which never sees gold, toward the accuracy of those whom gold has tested."""
     on_gold = np.minimum(tally[Tally.GOLD_GRADED], tally[Tally.COMPARED])  # excluded labels are not compared

@@ -34,7 +34,6 @@ class ContextQueries:
         return self._graph.contexts.names.at(self._fit.set_aside.peek())
 
     def is_set_aside(self, context: str) -> bool:
-        """Tell whether a context has its labels kept without a model."""
         return bool(self._fit.set_aside.marked[self._graph.contexts.number_of(context)])
 
     def class_names(self, context: str) -> list[str]:

@@ -92,7 +92,6 @@ class DomainTracker:
         return labeltypes.codec_of(settings).domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
 
     def has_gold(self, context: int) -> bool:
-        """Tell whether any gold stands in a context."""
         return context in self._counts and bool(self._counts[context].gold)
 
     def ignored_predictions(self, contexts: Ints) -> Ints:

@@ -104,9 +104,7 @@ class Fit:
             self._declared.mark(change.declared_contexts)
             self.refrozen_items.mark(change.frozen_items)
             self.updated.contexts.mark(self.contexts_of(change.noted_items))
-        emptied, renamed = map(np.concatenate, zip(self._follow_declarations(), self._open_and_close(), strict=True))
-        if len(emptied):
-            self._relabelled.mark(self.items_in(emptied))
+        renamed = [self._follow_declarations(), self._open_and_close()]
         if self.graph.items.parts is not None:
             self._relabelled.mark(self.graph.items.with_parts(self._relabelled.peek()))
         items = self._relabelled.drain()
@@ -120,15 +118,12 @@ class Fit:
                 bank.replace(labels)
         if self.memory:
             self.memory.settle(self._bank_bytes)
-        return np.concatenate([items, renamed])
+        return np.concatenate([items, *renamed])
 
-    def _follow_declarations(self) -> tuple[Ints, Ints]:
-        """Give declared contexts their new settings, and read their labels again if those affect the fit.
-
-        Return what `_open_and_close` does for the contexts that leave their former models.
-        """
+    def _follow_declarations(self) -> Ints:
+        """Give declared contexts their new settings, and read their labels again. Return items with renamed classes."""
         if not len(contexts := self._declared.drain()):
-            return NO_ROWS, NO_ROWS
+            return NO_ROWS
         table, labels = self.graph.contexts, self.labels
         profiles = list(map(table.profile_of, table.names.at(contexts)))
         is_reshaped = [
@@ -138,12 +133,12 @@ class Fit:
         rows = labels.of_item.members(self.items_in(contexts[is_reshaped]))
         standing = labels.said(rows[labels.stands.take(rows)])
         self._count(LabelReader(labels), standing, -1)
-        opened = self._open_and_close()  # while their settings still lead to their former banks
+        renamed = self._open_and_close()  # while their settings still lead to their former banks
         table.profile[contexts] = profiles
         self._count(LabelReader(labels), standing, 1)
         self.updated.contexts.mark(contexts)
         self.redeclared_contexts.mark(contexts)
-        return opened
+        return renamed
 
     def _by_whole_contexts(self, items: Ints) -> Iterator[Ints]:
         """Sort items by context, and cut them between contexts into pieces, which bounds the memory of a step."""
@@ -175,12 +170,11 @@ class Fit:
             self.memory.count_words(readings.context, changed.values, sign)
         self._relabelled.mark(self.labels.item.take(changed.rows[readings.outcome >= Outcome.READABLE]))
 
-    def _open_and_close(self) -> tuple[Ints, Ints]:
-        """Tell banks of new domains. Return the contexts that need all their labels, and items with renamed classes."""
-        changed, emptied, renamed = self.domains.review(), [NO_ROWS], [NO_ROWS]
+    def _open_and_close(self) -> Ints:
+        """Tell banks of new domains, and mark the items that they need again. Return items with renamed classes."""
+        changed, renamed = self.domains.review(), [NO_ROWS]
         if self.memory:
-            changed, switched = self._set_aside(self.memory, changed)
-            emptied.append(switched)
+            changed = self._set_aside(self.memory, changed)
         by_folder: dict[str, dict[int, Domain | None]] = {}
         for context, domain in changed.items():
             by_folder.setdefault(self.graph.contexts.settings(context).traits.folder, {})[context] = domain
@@ -188,12 +182,12 @@ class Fit:
             bank = self.bank(folder)
             bank.close(np.array([context for context, domain in own.items() if domain is None], np.intp))
             opened = bank.open({context: domain for context, domain in own.items() if domain is not None})
-            emptied.append(opened.emptied)
+            self._relabelled.mark(self.items_in(opened.emptied))
             renamed.append(opened.renamed)
-        return np.concatenate(emptied), np.concatenate(renamed)
+        return np.concatenate(renamed)
 
-    def _set_aside(self, memory: Memory, changed: dict[int, Domain | None]) -> tuple[dict[int, Domain | None], Ints]:
-        """Decide which contexts are set aside. Return the domains to tell banks of, and the contexts that switch."""
+    def _set_aside(self, memory: Memory, changed: dict[int, Domain | None]) -> dict[int, Domain | None]:
+        """Decide which contexts are set aside. Return the domains to tell banks of."""
         faulty = self.graph.contexts.find(filter(self.graph.contexts.has, self.faulty)).tolist()
         for context, domain in changed.items():
             if domain is not None and context not in faulty:
@@ -205,8 +199,10 @@ class Fit:
         wanted[faulty] = self.contexts.standing[faulty] > 0
         switched = np.flatnonzero(wanted != self.set_aside.marked)
         self.set_aside.marked[:] = wanted
+        if len(switched):
+            self._relabelled.mark(self.items_in(switched))
         domains = {context: self.domains.by_context.get(context) for context in switched.tolist()} | changed
-        return {context: None if wanted[context] else domain for context, domain in domains.items()}, switched
+        return {context: None if wanted[context] else domain for context, domain in domains.items()}
 
     def footprint(self, settings: ContextSettings, domain: Domain) -> Footprint:
         """Return the memory that the model of a context would take."""
@@ -251,7 +247,6 @@ class Fit:
         add(self.contexts.items, contexts, self.items.is_present(items).astype(np.int64) - was_present)
 
     def contexts_of(self, items: Ints) -> Ints:
-        """Return each item's context."""
         return self.graph.items.context.take(items)
 
     def items_in(self, contexts: Ints) -> Ints:
@@ -323,7 +318,6 @@ class Fit:
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return self.graph.nbytes + self.labels.nbytes + self.consistency.nbytes + self._bank_bytes
 
     @property

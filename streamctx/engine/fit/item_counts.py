@@ -55,8 +55,7 @@ class ItemCounts(Table):
             add(sums.answered, part, sign * self._is_answered(composites))
 
     def _is_answered(self, items: Ints) -> Bools:
-        is_answered: Bools = (self.own_labels.take(items) > 0) | self.has_gold.take(items)
-        return is_answered
+        return (self.own_labels.take(items) > 0) | self.has_gold.take(items)
 
     def labels(self, items: Ints) -> Ints:
         """Count each item's labels, including those of the composites that it is part of."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, add, get
+from streamctx.core.columns.arrays import Floats, Ints, add, get
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
@@ -79,37 +79,29 @@ class Memory:
         contexts.model_bytes[changed] = (get(contexts.footprint, changed) * sizes).sum(axis=0)
         model_bytes, has_no_room = contexts.model_bytes[: contexts.size], contexts.has_no_room[: contexts.size]
         self._table_bytes = table_bytes
-        needed = self._needed_with(self._loaded_bytes())
+        needed = self._needed_with(bank_bytes=0)
         if needed > self.limit:
-            switched = _largest_that_free(HEADROOM * model_bytes * ~has_no_room, needed - self.limit)
+            loaded = HEADROOM * model_bytes * ~has_no_room
+            largest = np.argsort(-loaded, kind="stable")[: np.count_nonzero(loaded)]
+            has_no_room[largest[: loaded[largest].cumsum().searchsorted(needed - self.limit) + 1]] = True
         elif has_no_room.any():
             waiting = np.flatnonzero(has_no_room)
             room = max(ADMITTED_SHARE * self.limit - needed, 0.0)
-            switched = waiting[smallest_that_fit(HEADROOM * model_bytes[waiting], room)]
-        else:
-            switched = NO_ROWS
-        has_no_room[switched] ^= True
+            has_no_room[waiting[smallest_that_fit(HEADROOM * model_bytes[waiting], room)]] = False
 
     def settle(self, bank_bytes: int) -> None:
         """Work out `needed`, once the banks have followed a review.
 
         Banks also hold trust that belongs to no context here: that of other instances, and of retracted labels.
         """
-        self.needed = self._needed_with(max(self._loaded_bytes(), bank_bytes))
+        self.needed = self._needed_with(bank_bytes)
 
-    def _loaded_bytes(self) -> float:
-        return float(self.contexts.model_bytes.sum(where=~self.contexts.has_no_room))
-
-    def _needed_with(self, model_bytes: float) -> float:
-        return PROCESS_BYTES + HEADROOM * (self._table_bytes + model_bytes)
+    def _needed_with(self, bank_bytes: int) -> float:
+        loaded_bytes = float(self.contexts.model_bytes.sum(where=~self.contexts.has_no_room))
+        return PROCESS_BYTES + HEADROOM * (self._table_bytes + max(loaded_bytes, bank_bytes))
 
 
 def smallest_that_fit(sizes: Floats, room: float) -> Ints:
     """Return the places of as many sizes as fit together."""
     order = np.argsort(sizes, kind="stable")
     return order[sizes[order].cumsum() <= room]
-
-
-def _largest_that_free(sizes: Floats, wanted: float) -> Ints:
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    return order[: np.searchsorted(sizes[order].cumsum(), wanted) + 1]

@@ -33,7 +33,6 @@ class Readings(NamedTuple):
     term: Column[Reading]  # `None` unless readable
 
     def take(self, at: Ints) -> "Readings":
-        """Select rows."""
         return Readings(self.context[at], self.outcome[at], self.reading.take(at), self.term.take(at))
 
 
@@ -46,7 +45,6 @@ class LabelReader:
         self._known: dict[tuple[int, Value], tuple[Outcome, Reading, Reading]] = {}
 
     def read(self, rows: LabelRows) -> Readings:
-        """Read the values of some rows."""
         context = self._labels.graph.items.context.take(self._labels.item.take(rows.rows))
         profile, code, place = unique_pairs(self._contexts.profile.take(context), rows.values.codes)
         values = map(rows.values.values.__getitem__, code.tolist())

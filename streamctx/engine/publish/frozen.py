@@ -91,8 +91,7 @@ class Frozen:
     def _closing_digests(self, items: Ints) -> Ints:
         """Digest each item's closing with its number of rows, which an erasure changes and a retraction does not."""
         closings = self._closings(items)
-        digests: Ints = closings * (2 * np.bincount(self._rows(items)[1], minlength=len(items)) + 1)
-        return digests
+        return closings * (2 * np.bincount(self._rows(items)[1], minlength=len(items)) + 1)
 
     def _label_digests(self, items: Ints) -> Ints:
         graph, labels = self._graph, self._fit.labels

@@ -27,7 +27,6 @@ class Published(NamedTuple):
     departures: Sequence[Departure] = ()
 
     def followed_by(self, more: "Published") -> "Published":
-        """Return this batch with another appended."""
         departures = [*self.departures, *more.departures]
         return Published(self.updates + more.updates, self.decisions + more.decisions, departures)
 
@@ -129,12 +128,10 @@ class Publisher:
 
     def _at_least_epoch(self, items: Ints) -> Ints:
         epochs = self._epochs[self._graph.contexts.partition[self._fit.contexts_of(items)]]
-        revisions: Ints = np.maximum(self._table.revision[items], epochs)
-        return revisions
+        return np.maximum(self._table.revision[items], epochs)
 
     @property
     def waits_to_freeze(self) -> bool:
-        """Whether any posterior is waiting to be frozen."""
         if not (self._fit.settings.closed or any(profile.final for profile in self._graph.contexts.profiles)):
             return False
         self._table.review()

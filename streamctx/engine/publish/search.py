@@ -1,7 +1,6 @@
 """Find posteriors by name, status, flag, score or doubt."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,11 @@ from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import Report
 
 
-@dataclass(frozen=True, kw_only=True)
-class ItemFilter:
-    """The conditions that an item must meet to be listed. `None` is no condition."""
-
-    status: str | None = None
-    flag: str | None = None
-    search: str | None = None
-    closed: bool | None = None  # of its context
-
-
 class PosteriorSearch:
-    """Answers every query for posteriors, without counting them as published."""
+    """Answers every query for posteriors, without counting them as published.
+
+    `wanted` are conditions on items: a `status`, a `flag`, a `search`, and whether their context is `closed`.
+    """
 
     def __init__(self, fit: Fit, table: PublicationTable, posteriors: Posteriors, clock: Clock) -> None:
         self._fit, self._graph, self._table, self._posteriors, self._clock = fit, fit.graph, table, posteriors, clock
@@ -41,29 +33,26 @@ class PosteriorSearch:
     def page(
         self, *, context: str | None = None, item: str | None = None, cursor: int = 0, limit: int = 1000, **wanted: Any
     ) -> tuple[list[Posterior], int | None]:
-        """Return a page of the posteriors that pass an `ItemFilter`, and the cursor of the next page."""
-        found, following = self._find(context, item, cursor, limit, ItemFilter(**wanted))
-        return self._posteriors.of(found, self._clock.iso()), following
-
-    def _find(
-        self, context: str | None, item: str | None, cursor: int, limit: int, wanted: ItemFilter
-    ) -> tuple[Ints, int | None]:
+        """Return a page of the posteriors that are wanted, and the cursor of the next page."""
         self._table.review()
         contexts = self._graph.contexts.with_options(context)
 
         def keep(items: Ints) -> Ints:
             is_in_context = slice(None) if context is None else is_among(self._fit.contexts_of(items), contexts)
-            return self._passing(items[is_in_context], wanted)
+            return self._passing(items[is_in_context], **wanted)
 
         if item is None:
-            return page_from(scan(self._graph.items.size, keep, cursor, limit + 1), cursor, limit)
-        return page_from(keep(np.sort(self._graph.items.named(contexts, item))), cursor, limit)
+            found = scan(self._graph.items.size, keep, cursor, limit + 1)
+        else:
+            found = keep(np.sort(self._graph.items.named(contexts, item)))
+        found, following = page_from(found, cursor, limit)
+        return self._posteriors.of(found, self._clock.iso()), following
 
     def ranking(
         self, context: str, *, cursor: int = 0, limit: int = 1000, **wanted: Any
     ) -> tuple[list[Posterior], int | None]:
         """Return a page of a context's posteriors that have a score, the highest first; and the next cursor."""
-        items, end = self._all_passing(context, ItemFilter(**wanted)), cursor + limit
+        items, end = self._all_passing(context, wanted), cursor + limit
         scores = self._values(items, np.nan, lambda report, some: report.scores(some), _score)
         has_score = ~np.isnan(scores)
         ranked = items[has_score].take(highest_first(scores[has_score], end + 1))
@@ -73,7 +62,7 @@ class PosteriorSearch:
         self, limit: int, context: str | None = None, start: tuple[float, int] | None = None, **wanted: Any
     ) -> list[tuple[float, int, Posterior]]:
         """Return the doubt, number and posterior of items, the least certain first, from a doubt and number on."""
-        items = np.sort(self._all_passing(context, ItemFilter(**wanted)))
+        items = np.sort(self._all_passing(context, wanted))
         doubt = self._values(items, 0.0, lambda report, some: report.doubt(some))
         if start is not None:
             is_later = (doubt < start[0]) | ((doubt == start[0]) & (items >= start[1]))
@@ -82,20 +71,26 @@ class PosteriorSearch:
         posteriors = self._posteriors.of(items[at], self._clock.iso())
         return list(zip(doubt[at].tolist(), items[at].tolist(), posteriors, strict=True))
 
-    def _all_passing(self, context: str | None, wanted: ItemFilter) -> Ints:
+    def _all_passing(self, context: str | None, wanted: dict[str, Any]) -> Ints:
         self._table.review()
-        return self._passing(self._fit.items_in(self._graph.contexts.with_options(context)), wanted)
+        return self._passing(self._fit.items_in(self._graph.contexts.with_options(context)), **wanted)
 
-    def _passing(self, items: Ints, wanted: ItemFilter) -> Ints:
-        """Return the items that have a posterior and pass a filter."""
+    def _passing(
+        self,
+        items: Ints,
+        status: str | None = None,
+        flag: str | None = None,
+        search: str | None = None,
+        closed: bool | None = None,
+    ) -> Ints:
         items = items[self._table.has_posterior(items)]
-        if wanted.status is not None:
-            items = items[np.array([wanted.status == name for name in STATUSES])[self._table.status[items]]]
-        if wanted.closed is not None:
-            items = items[self._table.frozen.is_closed(items) == wanted.closed]
-        if wanted.flag is not None:
-            items = items[self._has_flag(items, wanted.flag)]
-        return items if wanted.search is None else items[self._fit.labels.are_found(items, wanted.search)]
+        if status is not None:
+            items = items[np.array([status == name for name in STATUSES])[self._table.status[items]]]
+        if closed is not None:
+            items = items[self._table.frozen.is_closed(items) == closed]
+        if flag is not None:
+            items = items[self._has_flag(items, flag)]
+        return items if search is None else items[self._fit.labels.are_found(items, search)]
 
     def _has_flag(self, items: Ints, flag: str) -> Bools:
         def of_fitted(report: Report, some: Ints) -> Bools:

@@ -21,7 +21,6 @@ def is_named_in_fit(erasures: Erasures, fit: Fit) -> bool:
 
 
 def is_named_in_snapshot(erasures: Erasures, state: PartitionState) -> bool:
-    """Tell whether a snapshot names any erased annotator or context."""
     annotators = {*state.labels.annotator.values, *state.rules.annotator.values}
     contexts = {*state.labels.context.values, *state.rules.context.values, *(context for context, _ in state.owed)}
     return _are_named(erasures, annotators, contexts, state.rules.id_scope)

@@ -37,7 +37,6 @@ class Exchange:
     def __init__(self, fit: Fit, cards: Cards) -> None:
         self._fit, self._cards, self._tallies = fit, cards, cards.tallies
         self._sent: dict[int, _Sums] = {}  # by partition
-        self._touched: set[int] = set()  # partitions whose contexts have changed since their last export
         self._erased_until: dict[int, int] = {}  # by partition, the time of the last erasure that its owner carried out
 
     def is_erased_elsewhere(self, partitions: Iterable[int]) -> bool:
@@ -47,14 +46,15 @@ class Exchange:
     def export(self, partition: int) -> bytes | None:
         """Return a partition's sums, or `None` if they have hardly moved since last returned."""
         self._cards.collect_changes()
-        changed = self._fit.graph.contexts.partition.take(self._cards.changed_contexts.drain())
-        self._touched.update(np.unique(changed).tolist())
+        contexts, changed = self._fit.graph.contexts.in_partition(partition), self._cards.changed_contexts
         sent = self._sent.get(partition)
-        if sent and partition not in self._touched and not self._has_room_moved(sent):
+        if sent and self._fit.memory and not math.isclose(self._fit.memory.room, sent.room or 0, rel_tol=_ROOM_SLACK):
+            sent = None
+        if sent and not changed.marked[contexts].any():
             return None
-        self._touched.discard(partition)
-        sums = self._sums(partition)
-        if sent and self._are_alike(sent, sums) and not self._has_room_moved(sent):
+        changed.clear(contexts)
+        sums = self._sums(contexts)
+        if sent and self._are_alike(sent, sums):
             return None
         self._sent[partition] = sums
         content = {
@@ -69,25 +69,20 @@ class Exchange:
         }
         return envelope.seal(_MARK, _FORMAT, content)
 
-    def _sums(self, partition: int) -> _Sums:
+    def _sums(self, contexts: Ints) -> _Sums:
         fit = self._fit
-        contexts = fit.graph.contexts.in_partition(partition)
         annotators, tally = self._tallies.in_contexts(contexts)
         parts = [bank.share(contexts, annotators) for bank in fit.banks.values() if fit.settings.share_trust]
         rules = {name: sums for part in parts for name, sums in part.rules.items()}
         examples = next((part.examples for part in parts if part.examples), None)
         return _Sums(annotators, tally, Shared(rules, examples), fit.memory.room if fit.memory else None)
 
-    def _has_room_moved(self, sent: _Sums) -> bool:
-        memory = self._fit.memory
-        return bool(memory and not math.isclose(memory.room, sent.room or 0, rel_tol=_ROOM_SLACK))
-
     def _are_alike(self, old: _Sums, new: _Sums) -> bool:
         slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
         return (
             np.array_equal(old.annotators, new.annotators)
             and np.array_equal(old.tally[_COUNTS], new.tally[_COUNTS])
-            and _are_close(_accuracy(old.tally), _accuracy(new.tally), 0, probability_slack)
+            and _are_close(verdicts.measures(old.tally), verdicts.measures(new.tally), 0, probability_slack)
             and _are_close(old.shared.rules, new.shared.rules, slack, slack)
             and _are_close(old.shared.examples, new.shared.examples, 0, probability_slack)
         )
@@ -112,13 +107,6 @@ class Exchange:
                 fit.bank(folder)
             for bank in fit.banks.values():
                 bank.receive(partition, shared, annotators)
-
-
-def _accuracy(tally: Floats) -> Floats:
-    """Return the overall accuracy, recent accuracy and consistency of each annotator: (3, n)."""
-    recent = tally[Tally.RECENT_RIGHT] + tally[Tally.RECENT_WRONG]
-    accuracy = tally[[Tally.CONFIRMED, Tally.RECENT_RIGHT]] / np.maximum([tally[Tally.COMPARED], recent], 1)
-    return np.vstack([accuracy, verdicts.consistency(tally)])
 
 
 def _are_close(old: Any, new: Any, relative: float, absolute: float) -> bool:

@@ -54,7 +54,6 @@ class Listing:
         return messages_of(label_events(labels, rows)), following
 
     def all(self, labels: Labels) -> Iterator[Label]:
-        """Yield the messages of all pages."""
         cursor: int | None = 0
         while cursor is not None:
             page, cursor = self.page(labels, cursor, _EXPORT_PAGE)

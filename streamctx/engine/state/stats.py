@@ -47,19 +47,6 @@ class EngineStats(Counts):
 
 
 @dataclass(frozen=True)
-class ContextStats:
-    """The size and convergence of one context."""
-
-    context: str
-    labels: int
-    items: int
-    dirty_items: int
-    largest_residual: float
-    top_class_share: float  # of items, in the class that has most of them
-    top_vote_share: float  # of labels, in that class
-
-
-@dataclass(frozen=True)
 class Collapse:
     """A context that gives nearly all of its items to one class, although its labels do not."""
 
@@ -70,13 +57,10 @@ class Collapse:
 
 
 class Stats:
-    """Measures an engine."""
-
     def __init__(self, fit: Fit, table: PublicationTable, scorecards: Scorecards) -> None:
         self._fit, self._table, self._scorecards = fit, table, scorecards
 
     def counts(self) -> Counts:
-        """Count labels and nodes."""
         standing = self._fit.pairs.standing.sum(axis=1, where=self._fit.graph.pairs.annotator != GOLD).tolist()
         labels = int(self._fit.contexts.labels.sum())
         return Counts(
@@ -113,21 +97,22 @@ class Stats:
             collapsed_contexts=len(self.collapses()),
         )
 
-    def contexts(self, limit: int) -> list[ContextStats]:
-        """Measure the contexts that have most labels."""
+    def contexts(self, limit: int) -> dict[str, dict[str, float]]:
+        """Return measures of size and convergence, each by context, for the contexts that have most labels."""
         graph, backlog = self._fit.graph, self._fit.backlog()
         contexts = 1 + np.argsort(-self._fit.contexts.labels[1 : graph.contexts.size], kind="stable")[:limit]
         of_waiting = graph.items.context[backlog.items]
         results = self._commonest_results(contexts)
-        columns = (
-            self._fit.contexts.labels[contexts],
-            self._fit.contexts.items[contexts],
-            np.bincount(of_waiting, minlength=graph.contexts.size)[contexts],
-            largest(backlog.residuals.astype(float), of_waiting, graph.contexts.size)[contexts],
-            results.item_share,
-            results.vote_share,
-        )
-        return list(map(ContextStats, graph.contexts.names.at(contexts), *(column.tolist() for column in columns)))
+        measures = {
+            "labels": self._fit.contexts.labels[contexts],
+            "items": self._fit.contexts.items[contexts],
+            "dirty_items": np.bincount(of_waiting, minlength=graph.contexts.size)[contexts],
+            "largest_residual": largest(backlog.residuals.astype(float), of_waiting, graph.contexts.size)[contexts],
+            "top_class_ratio": results.item_share,
+            "top_vote_ratio": results.vote_share,
+        }
+        names = graph.contexts.names.at(contexts)
+        return {measure: dict(zip(names, values.tolist(), strict=True)) for measure, values in measures.items()}
 
     def collapses(self) -> list[Collapse]:
         """Return the contexts whose results are nearly all one class, although their labels are not."""
