@@ -17,9 +17,9 @@ from streamctx.core.columns.arrays import Ints
 from streamctx.core.events import NO_TIME, Column, Events, Kind
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.values import Value, as_sent, has_probabilities
-from streamctx.evaluation.scores import Key
 from streamctx.files import reading as files
 from streamctx.files.options import ReadOptions
+from streamctx.labeltypes.base.metrics import Key
 from streamctx.simulation import Crowd
 
 _TYPES: dict[str, LabelType] = {name: name for name in LABEL_TYPES}

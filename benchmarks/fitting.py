@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.cases import Case
 from streamctx.core.messages import Posterior
 from streamctx.engine import Engine
-from streamctx.evaluation.scores import ClassScores, Key, class_scores
+from streamctx.labeltypes.base.metrics import Key
+from streamctx.labeltypes.categorical.scores import ClassScores, class_scores
 
 Posteriors: TypeAlias = Mapping[Key, Posterior]
 

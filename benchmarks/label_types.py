@@ -11,9 +11,9 @@ from benchmarks.accuracy.categorical import STREAM
 from benchmarks.cases import Case, DataError, load_group, read_rows
 from benchmarks.fitting import Posteriors, fit, published, score
 from benchmarks.report import Report, directory, parser_for, run
-from streamctx.evaluation.rankings import rank_scores
-from streamctx.evaluation.scores import evaluate
-from streamctx.evaluation.texts import text_scores
+from streamctx.evaluation import evaluate
+from streamctx.labeltypes.pairwise.metrics import rank_scores
+from streamctx.labeltypes.text.metrics import text_scores
 
 Scores: TypeAlias = dict[str, float]
 """By metric."""
@@ -30,7 +30,7 @@ def _of_classes(case: Case, posteriors: Posteriors) -> Scores:
 
 
 def _of_ratings(case: Case, posteriors: Posteriors) -> Scores:
-    scores = evaluate(posteriors.values(), case.gold).categorical["streamctx"]
+    scores = evaluate(posteriors.values(), case.gold).scores["categorical"]["streamctx"]
     return {"accuracy": scores.accuracy, "log_loss": scores.log_loss, "mae": scores.mae or 0.0}
 
 

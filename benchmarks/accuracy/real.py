@@ -14,7 +14,8 @@ from benchmarks.fitting import Posteriors, fit, published
 from benchmarks.report import Report
 from streamctx.core.columns.arrays import Floats
 from streamctx.core.values import as_reals
-from streamctx.evaluation.scores import Key, real_scores
+from streamctx.labeltypes.base.metrics import Key
+from streamctx.labeltypes.real.metrics import real_scores
 
 _LEVELS = (0.5, 0.95)
 _GOLD_GIVEN = 0.1  # the share of the gold that the engine gets, where the worth of gold is measured

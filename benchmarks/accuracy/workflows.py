@@ -13,7 +13,7 @@ from benchmarks.accuracy.peers import Figures
 from benchmarks.cases import Case
 from benchmarks.fitting import score, smoothed_vote
 from benchmarks.report import Report, signed
-from streamctx.evaluation.scores import Key
+from streamctx.labeltypes.base.metrics import Key
 
 _NOTABLE = 0.03  # a gain in accuracy, from which a case is listed
 _NOTABLE_LOSS = 0.01

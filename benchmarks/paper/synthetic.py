@@ -22,7 +22,7 @@ from benchmarks.paper.methods import (
 from benchmarks.report import Report, standard_error, with_error
 from streamctx.core.columns.arrays import Floats
 from streamctx.core.events import Column
-from streamctx.evaluation.scores import Key
+from streamctx.labeltypes.base.metrics import Key
 
 
 @dataclass(frozen=True)

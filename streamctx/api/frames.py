@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamctx.api import comparisons
+from streamctx.api import sides
 from streamctx.api.aggregator import model_settings
 from streamctx.api.cells import read_cells
 from streamctx.api.reshaping import Wide, as_long
@@ -49,7 +49,7 @@ def fit_predict(
 
     A label may be a dictionary of probabilities. With `options` it may be a list, and each option becomes a context.
 
-    A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by candidate. One of
+    A frame of `worker`, `left`, `right` and `label` gives a series named `agg_score`, indexed by item. One of
     `task`, `worker` and `text` gives `agg_text`.
 
     >>> import pandas as pd
@@ -59,13 +59,13 @@ def fit_predict(
     """
     import pandas as pd
 
-    if comparisons.has_sides(data) and not {"task", "type"} & {*data.columns, *settings}:
+    if sides.has_sides(data) and not {"task", "type"} & {*data.columns, *settings}:
         settings["type"] = "pairwise"
     if {"task", "worker", "text"} <= {*data.columns} and "label" not in data.columns:
         data, settings = data.rename(columns={"text": "label"}), {"type": "text"} | settings
     rules = model_settings(**settings)
-    if rules.has_sides or (rules.may_have_sides and comparisons.has_sides(data)):
-        return comparisons.scores_of(data, true_labels, rules)
+    if rules.has_sides or (rules.may_have_sides and sides.has_sides(data)):
+        return sides.scores_of(data, true_labels, rules)
     fit = _Fit.of(as_long(data, wide), true_labels, predictions, rules)
     labels = [fit.classes[fit.places[p.context][str(p.label)]] if p.probabilities else p.label for p in fit.posteriors]
     dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
@@ -153,18 +153,22 @@ class _Fit:
         engine.converge()
 
         posteriors = sorted(engine.posteriors.page(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
-        categorical = {p.context for p in posteriors if p.probabilities}
-        classes, places = _classes({c: engine.contexts.class_names(c) for c in categorical}, originals, settings)
+        with_classes = {p.context for p in posteriors if p.probabilities}
+        classes, places = _classes({c: engine.contexts.class_names(c) for c in with_classes}, originals, settings)
         return cls(
             index[[int(p.item) for p in posteriors]], posteriors, classes, _dtype(classes, data["label"]), places
         )
 
 
 def _with_levels(settings: ModelSettings, dtype: Any) -> ModelSettings:
-    """Let an ordered categorical declare the levels of a scale."""
+    """Let an ordered `CategoricalDtype` declare the levels of a scale."""
     import pandas as pd
 
-    if settings.type != "ordinal" or settings.classes or not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+    if (
+        not settings.traits.is_ordered
+        or settings.classes
+        or not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered)
+    ):
         return settings
     return model_settings(**msgspec.to_builtins(settings) | {"classes": dtype.categories.tolist()})
 
@@ -217,7 +221,7 @@ def _classes(
             spelt.setdefault(class_key(name), value)
     values = {name: spelt.get(name, spelt.get(class_key(name), name)) for found in names.values() for name in found}
     order = sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
-    if settings.type == "ordinal":
+    if settings.traits.is_ordered:
         rank = {name: number for number, name in enumerate(settings.class_names)}
         order.sort(key=lambda name: rank.get(name, len(rank)))
     place = {name: number for number, name in enumerate(order)}

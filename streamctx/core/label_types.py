@@ -8,13 +8,14 @@ class Traits(NamedTuple):
 
     folder: str  # in `streamctx.labeltypes`. Types in one folder share a codec and a bank.
     has_classes: bool = False  # labels name classes, which settings may declare
+    is_ordered: bool = False  # the classes are levels of a scale, in the order in which they are declared
     has_sides: bool = False  # a label is about two items, `left` and `right`, and each of those gets a posterior
     is_free_text: bool = False  # labels may be long, and are answers unless blank, even if they spell `null`
 
 
 LABEL_TYPES = {
     "categorical": Traits("categorical", has_classes=True),
-    "ordinal": Traits("categorical", has_classes=True),
+    "ordinal": Traits("categorical", has_classes=True, is_ordered=True),
     "scalar": Traits("real"),
     "vector": Traits("real"),
     "pairwise": Traits("pairwise", has_sides=True),

@@ -4,12 +4,13 @@ from typing import cast
 
 import msgspec
 
+from streamctx import labeltypes
 from streamctx.core.composites import MARK, split_composite, split_sample
 from streamctx.core.events import Events, Kind, Variant, is_backfill, moments
 from streamctx.core.id_keys import scope_key, scope_of_context, spelled_key
 from streamctx.core.messages import Label, Op
 from streamctx.core.times import iso_time
-from streamctx.core.values import TIE, Tag, Value, as_sent, tag_of
+from streamctx.core.values import Tag, Value, as_sent, tag_of
 
 _OP_OF: dict[int, Op] = {
     Kind.LABEL: "label",
@@ -49,15 +50,15 @@ def message_of(
     if item.startswith(MARK):
         left, right, prompt = split_composite(item)
         message.item, message.left, message.right, message.prompt = None, left, right, prompt or None
-        if tag_of(label) == Tag.COMPARISON:
-            message.label = {1: left, 0: right}.get(as_sent(label), TIE)
+        for keys in labeltypes.all_keys().values():
+            keys.restore_label(message, label)
         if is_swapped:
             message.left, message.right = right, left
     return message
 
 
 def label_message(context: str, item: str, annotator: str, label: Value) -> Label:
-    """Return the message for a label, a comparison, a skip or a prediction."""
+    """Return the message for a label, a skip or a prediction."""
     return message_of(Kind.LABEL, Variant.PLAIN, context, item, annotator, label)
 
 

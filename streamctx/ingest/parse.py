@@ -23,9 +23,9 @@ from streamctx.core.limits import (
 from streamctx.core.messages import Label
 from streamctx.engine.event_messages import message_of
 from streamctx.ingest import framing
-from streamctx.ingest.comparisons import Sides
 from streamctx.ingest.extras import OP_OF_FIELD
 from streamctx.ingest.validate import OPS
+from streamctx.labeltypes.base.keys import Sides
 
 
 class _Plain(Label, forbid_unknown_fields=True, gc=False):

@@ -21,10 +21,11 @@ from streamctx.core.masks import named, only, where
 from streamctx.core.messages import Label
 from streamctx.core.problems import Problems
 from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
-from streamctx.ingest import comparisons, declarations, extras, options
+from streamctx.ingest import declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, Extras
 from streamctx.ingest.labels import read_label
 from streamctx.ingest.samples import Samples, read_sample
+from streamctx.labeltypes.base.keys import Keyed, Sides
 
 OPS = {
     "label": Kind.LABEL,
@@ -90,9 +91,9 @@ class Unchecked:
         return cls(**absent | columns, backfill=backfill)
 
     @property
-    def sides(self) -> comparisons.Sides:
-        """The fields of comparisons."""
-        return comparisons.Sides(self.left, self.right, self.prompt)
+    def sides(self) -> Sides:
+        """The fields that a label about two items has in place of `item`."""
+        return Sides(self.left, self.right, self.prompt)
 
     def __len__(self) -> int:
         """Count the rows."""
@@ -205,12 +206,11 @@ def check(
     if (unnamed := (about_item | declares) & ~named(context)).any():
         context = where(unnamed, problems.names("context", default_context, unnamed), context)
     declared, settings = declarations.check(declares, context, rows.extras, settings, problems)
-    label, is_swapped = only(answers, rows.label, None), np.zeros(len(rows), bool)
-    if settings.may_have_sides:
-        compares = (
-            about_item & ~describes & context.numbers(lambda name: settings.for_context(name).has_sides).astype(bool)
-        )
-        item, label, is_swapped = _comparisons(compares, op, rows.sides, item, label, problems)
+    keyed = Keyed(item, only(answers, rows.label, None), is_swapped=np.zeros(len(rows), bool))
+    for folder, keys in labeltypes.all_keys().items() if settings.may_have_sides else ():
+        is_own = np.array([settings.for_context(name).traits.folder == folder for name in context.values])
+        keyed = keys.key(about_item & ~describes & is_own[context.codes], op, rows.sides, keyed, problems)
+    item, label, is_swapped = keyed
     if (lacks_item := about_item & ~named(item)).any():
         problems.add(lacks_item & rows.sides.given(), "`item` is missing; `left` and `right` need --type pairwise")
     problems.add(answers & lacks_item, "`item` is missing or blank")
@@ -301,29 +301,12 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
         if options.is_list(label, rules):
             options.read_list(label, rules)
         elif rules.has_sides:
-            return bool(context and annotator) and comparisons.is_sound(message)
+            return bool(context and annotator) and labeltypes.keys_of(rules).is_sound(message)
         else:
             labeltypes.read(rules, read_label(label, rules))
     except ValueError:
         return False
     return bool(context and item and annotator)
-
-
-def _comparisons(
-    compares: NDArray[np.bool_],
-    op: NDArray[np.int64],
-    sides: comparisons.Sides,
-    item: Column[str],
-    label: Column[Any],
-    problems: Problems,
-) -> comparisons.Folded:
-    """Read the rows of contexts that compare. Only gold and a retraction can be about one candidate."""
-    has_sides = compares & (sides.given() | (op == Kind.LABEL))
-    if (is_score := compares & ~has_sides & (op == Kind.GOLD)).any():
-        label = where(is_score, label.map(comparisons.as_score), label)
-    if not has_sides.any():
-        return comparisons.Folded(item, label, has_sides)
-    return comparisons.fold(has_sides, sides, item, label, problems)
 
 
 def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: Problems) -> Column[Any]:

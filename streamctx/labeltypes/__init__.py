@@ -1,6 +1,6 @@
 """A folder for each label type, or for types that share a model. Its modules are loaded when they are first needed.
 
-`protocols.py` says what a folder must hold. No other package imports from a folder.
+`base` says what a folder must hold. No other package imports from a folder.
 """
 
 from functools import cache
@@ -13,7 +13,8 @@ from streamctx.config.model import ContextSettings
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.values import Value, is_blank
 from streamctx.inference.protocols import Reading
-from streamctx.labeltypes.protocols import BankFactory, Codec
+from streamctx.labeltypes.base.codec import BankFactory, Codec
+from streamctx.labeltypes.base.keys import Keys
 
 FOLDERS = tuple(dict.fromkeys(traits.folder for traits in LABEL_TYPES.values()))
 
@@ -39,6 +40,17 @@ def bank_factory(folder: str) -> BankFactory:
     """Return what makes an empty bank for the label types of a folder."""
     factory: BankFactory = load(folder, "bank")
     return factory
+
+
+def keys_of(settings: ContextSettings) -> Keys:
+    """Return what names the items of a context whose labels have sides."""
+    keys: Keys = load(settings.traits.folder, "keys")
+    return keys
+
+
+def all_keys() -> dict[str, Keys]:
+    """Return the `Keys` of every folder whose labels have sides."""
+    return {traits.folder: load(traits.folder, "keys") for traits in LABEL_TYPES.values() if traits.has_sides}
 
 
 def read(settings: ContextSettings, label: Value) -> Reading:

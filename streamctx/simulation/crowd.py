@@ -12,25 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamctx import labeltypes
 from streamctx.core.events import NO_TIME, Column, Events, Kind
-from streamctx.core.label_types import LabelType
+from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
 from streamctx.core.values import Value
 from streamctx.engine.event_messages import label_message
-from streamctx.simulation.comparisons import Comparisons
-from streamctx.simulation.design import Design, Role
-from streamctx.simulation.noise import Indices, Noise
-from streamctx.simulation.tasks import Asked, Classes, Ratings, Reals, Task
-from streamctx.simulation.transcriptions import Transcriptions
+from streamctx.labeltypes.base.design import Design, Role
+from streamctx.labeltypes.base.noise import Indices, Noise
+from streamctx.labeltypes.base.simulation import Asked, Task
 
-_TASKS: dict[LabelType, type[Task]] = {
-    "categorical": Classes,
-    "ordinal": Ratings,
-    "scalar": Reals,
-    "vector": Reals,
-    "pairwise": Comparisons,
-    "text": Transcriptions,
-}
 _REDRAWS = 8
 
 
@@ -76,7 +67,8 @@ class Crowd:
         self.skill = rng.normal(0.7, 0.9, design.annotators)  # (annotators,) log-odds of knowing the answer
         self._challenge = rng.normal(0, 0.4, design.contexts)  # (contexts,) taken from the skill
         self._hardness = rng.normal(0, 0.5, design.items)  # (items,) likewise
-        self.task = _TASKS[design.type](design, self.context, rng, self._noise)
+        task = labeltypes.load(LABEL_TYPES[design.type].folder, "simulation")[design.type]
+        self.task: Task = task(design, self.context, rng, self._noise)
         self.class_names = self.task.class_names
         self.truth = self.task.truth
 
@@ -126,8 +118,6 @@ class Crowd:
 
     def predictions(self) -> list[Label]:
         """Return every model's prediction of every item. Model `m` is named `m<m>`."""
-        if not isinstance(self.task, Classes):
-            return []
         return [
             label_message(self.context_names[self.context[item]], f"i{item}", f"m{model}", prediction)
             for model in range(self.design.models)

@@ -1,15 +1,14 @@
 """`streamctx evaluate`: score posteriors against gold, beside majority vote."""
 
 import argparse
-from collections import defaultdict
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
+from streamctx import labeltypes
 from streamctx.cli.commands.aggregate import fit, pages
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
@@ -26,17 +25,16 @@ from streamctx.cli.reading import (
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.atomic import replacing
-from streamctx.core.label_types import LabelType
+from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.messages import Posterior
 from streamctx.core.values import Value
-from streamctx.engine import Engine
-from streamctx.evaluation.rankings import win_rates
-from streamctx.evaluation.scores import Evaluation, Key, evaluate, is_text
+from streamctx.evaluation import Evaluation, evaluate, given_labels, metrics_of, tables
 from streamctx.files.errors import FileError
 from streamctx.files.formats.sources import File, load
 from streamctx.files.label_file import LabelFile
 from streamctx.files.posteriors import read_posteriors
 from streamctx.files.report import count
+from streamctx.labeltypes.base.metrics import Key
 
 _IMAGES = (".png", ".svg", ".pdf")
 
@@ -58,18 +56,21 @@ def main(args: argparse.Namespace) -> None:
     if args.plot:
         _check_plot(args.plot)
     files, posteriors = _open(args)
-    labels = means = texts = None
+    labels = given = None
     if posteriors is None:
         labels = open_labels(files, args, settings)
         inputs = [*open_predictions(args, settings, labels), labels]
         for file in inputs:
             report_reading(file)
-        gold = open_gold(args, _with_any_scores(settings), labels)
+        gold = open_gold(args, _gold_settings_for_labels(settings), labels)
     elif args.predictions:
         raise UsageError("--predictions goes with labels, and this file holds posteriors")
     else:
         say(f"{args.files[0]}: {count(len(posteriors), 'posterior')}")
-        gold = open_gold(args, _types_of(posteriors), {posterior.context for posterior in posteriors})
+        for posterior in posteriors:
+            posterior.type = posterior.type or settings.for_context(posterior.context).label_type
+        contexts = {posterior.context for posterior in posteriors}
+        gold = open_gold(args, _gold_settings_for_posteriors(posteriors), contexts)
     report_reading(gold)
     if args.dry_run:
         print_preview(labels or gold)
@@ -77,17 +78,16 @@ def main(args: argparse.Namespace) -> None:
     if labels is not None:
         engine = fit(inputs, settings)
         posteriors = list(chain.from_iterable(pages(engine)))
-        means, texts = _means(engine, posteriors), _texts(engine, posteriors)
+        given = given_labels(engine)
 
-    compared = {context for context in gold.contexts if settings.for_context(context).has_sides}
-    evaluation = evaluate(posteriors or [], _answers(gold), means, compared, texts)
+    evaluation = evaluate(posteriors or [], _answers(gold), given)
     if evaluation.n_missing:
         say(f"not scored: {count(evaluation.n_missing, 'gold item')} with no matching posterior")
     if evaluation.n_pinned:
         say(f"not scored: {count(evaluation.n_pinned, 'item')} whose gold the model was given")
-    if not (evaluation.categorical or evaluation.real or evaluation.pairwise or evaluation.text):
+    if not evaluation.scores:
         raise CommandError("there is nothing to score")
-    print(msgspec.json.encode(evaluation).decode() if args.json else "\n\n".join(_tables(evaluation)))
+    print(_as_json(evaluation) if args.json else tables(evaluation))
     if args.plot:
         _plot(evaluation, args.plot)
 
@@ -103,19 +103,23 @@ def _open(args: argparse.Namespace) -> tuple[list[str | File], list[Posterior] |
         raise CommandError(str(error)) from None
 
 
-def _types_of(posteriors: list[Posterior]) -> ModelSettings:
-    """Return settings under which gold is read as the same type as its posterior."""
-    types = {posterior.context: _type_of(posterior) for posterior in posteriors}
+def _gold_type(label_type: LabelType) -> LabelType:
+    return metrics_of(LABEL_TYPES[label_type].folder).gold_type(label_type)
+
+
+def _gold_settings_for_posteriors(posteriors: list[Posterior]) -> ModelSettings:
+    """Return settings under which each context's gold is read to suit the type of its posteriors."""
+    types = {posterior.context: _gold_type(str(posterior.type)) for posterior in posteriors}
     usual = max(set(types.values()), key=list(types.values()).count, default=None)
     others = {context: ContextSettings(type=kind) for context, kind in types.items() if kind != usual}
     return ModelSettings(type=usual, contexts=others)
 
 
-def _with_any_scores(settings: ModelSettings) -> ModelSettings:
-    """Return settings under which the gold of candidates is a number on any scale, since only its order is used."""
+def _gold_settings_for_labels(settings: ModelSettings) -> ModelSettings:
+    """Return the labels' settings with the types as which gold is read. Classes stay, since they check the gold."""
 
     def fields(own: ContextSettings) -> dict[str, Any]:
-        return msgspec.structs.asdict(own) | ({"type": "scalar"} if own.has_sides else {})
+        return msgspec.structs.asdict(own) | ({} if own.has_classes else {"type": _gold_type(own.label_type)})
 
     contexts = {pattern: ContextSettings(**fields(own)) for pattern, own in settings.contexts.items()}
     changed: dict[str, Any] = fields(settings) | {"contexts": contexts}
@@ -136,59 +140,6 @@ def _answers(gold: LabelFile) -> dict[Key, Value]:
     return {key: label for key, label in latest.items() if label is not None}
 
 
-def _means(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[float]]:
-    real_items = {(p.context, p.item) for p in posteriors if not isinstance(p.label, str)}
-    labels = defaultdict(list)
-    standing = engine.standing() if real_items else []
-    for context, item, _, label in standing:
-        if (context, item) in real_items:
-            labels[context, item].append(np.atleast_1d(label))
-    means = {key: np.mean(numbers, axis=0).tolist() for key, numbers in labels.items()}
-    return means | {key: [rate] for key, rate in win_rates(standing).items()}
-
-
-def _texts(engine: Engine, posteriors: list[Posterior]) -> dict[Key, list[str]]:
-    texts: dict[Key, list[str]] = {(p.context, p.item): [] for p in posteriors if is_text(p)}
-    for context, item, _, label in engine.standing() if texts else ():
-        if (context, item) in texts:
-            texts[context, item].append(str(label))
-    return texts
-
-
-def _type_of(posterior: Posterior) -> LabelType:
-    if isinstance(posterior.label, str):
-        return "text" if is_text(posterior) else "categorical"
-    return "vector" if isinstance(posterior.label, list) else "scalar"
-
-
-def _tables(evaluation: Evaluation) -> list[str]:
-    """Return a table for each kind of score."""
-    has_ratings = any(scores.mae is not None for scores in evaluation.categorical.values())
-    tables = {
-        ("accuracy", "log loss", "ECE", "MAE" * has_ratings): [
-            _row(name, f"{c.n_items}", f"{c.accuracy:.4f}", f"{c.log_loss:.4f}", f"{c.ece:.4f}", _optional(c.mae))
-            for name, c in evaluation.categorical.items()
-        ],
-        ("RMSE", "MAE", "in 90%"): [
-            _row(name, f"{r.n_items}", f"{r.rmse:.5g}", f"{r.mae:.5g}", _optional(r.coverage))
-            for name, r in evaluation.real.items()
-        ],
-        ("tau",): [_row(name, f"{p.n_items}", f"{p.kendall_tau:.4f}") for name, p in evaluation.pairwise.items()],
-        ("WER", "exact"): [
-            _row(name, f"{t.n_items}", f"{t.wer:.4f}", f"{t.exact:.4f}") for name, t in evaluation.text.items()
-        ],
-    }
-    return ["\n".join([_row("method", "items", *header), *rows]) for header, rows in tables.items() if rows]
-
-
-def _optional(score: float | None) -> str:
-    return "" if score is None else f"{score:.4f}"
-
-
-def _row(name: str, *cells: str) -> str:
-    return f"{name:<14}{''.join(f'{cell:>11}' for cell in cells)}".rstrip()
-
-
 def _check_plot(path: Path) -> None:
     if path.suffix.lower() not in _IMAGES:
         raise UsageError(f"--plot takes a file ending in {', '.join(_IMAGES)}")
@@ -198,9 +149,13 @@ def _check_plot(path: Path) -> None:
 
 
 def _plot(evaluation: Evaluation, path: Path) -> None:
-    from streamctx.evaluation.plot import plot_reliability
-
-    if not evaluation.categorical:
-        raise CommandError("--plot is for categorical items, and there are none")
+    folder = next((folder for folder in evaluation.scores if metrics_of(folder).can_plot), None)
+    if folder is None:
+        raise CommandError("--plot is for items that have classes, and there are none")
     with replacing(path) as file:
-        plot_reliability(evaluation.categorical, file, path.suffix.lower()[1:])
+        metrics_of(folder).plot(evaluation.scores[folder], file, path.suffix.lower()[1:])
+
+
+def _as_json(evaluation: Evaluation) -> str:
+    scores = {folder: evaluation.scores.get(folder, {}) for folder in labeltypes.FOLDERS}
+    return msgspec.json.encode(scores | {"n_missing": evaluation.n_missing, "n_pinned": evaluation.n_pinned}).decode()

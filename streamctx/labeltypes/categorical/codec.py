@@ -10,6 +10,7 @@ from streamctx.config.model import ContextSettings
 from streamctx.core import values
 from streamctx.core.limits import MAX_MATRIX_CLASSES
 from streamctx.core.values import Value
+from streamctx.labeltypes.base.codec import Codec
 from streamctx.labeltypes.categorical.classes import (
     Classes,
     as_levels,
@@ -18,7 +19,6 @@ from streamctx.labeltypes.categorical.classes import (
     with_probabilities,
 )
 from streamctx.labeltypes.categorical.soft import Named, Soft
-from streamctx.labeltypes.protocols import Codec
 
 _SHOWN_IN_ERROR = 10  # classes
 _LONGEST_SHOWN = 60  # characters

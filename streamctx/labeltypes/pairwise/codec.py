@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.values import Tag, Value, as_sent, tag_of
-from streamctx.labeltypes.protocols import Codec
+from streamctx.labeltypes.base.codec import Codec
 
 LARGEST_SCORE = 20.0
 """Of gold. Scores are log odds, so a larger one is on some other scale."""

@@ -8,7 +8,7 @@ from streamctx.core import values
 from streamctx.core.fields import check_numbers, read_text
 from streamctx.core.limits import MAX_VECTOR_LENGTH
 from streamctx.core.values import Value
-from streamctx.labeltypes.protocols import Codec
+from streamctx.labeltypes.base.codec import Codec
 
 _LONGEST_NUMBER = 32  # characters, when a vector is written as text
 

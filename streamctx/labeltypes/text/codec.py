@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.values import Value
-from streamctx.labeltypes.protocols import Codec
+from streamctx.labeltypes.base.codec import Codec
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,9 @@ import { count, counted, percent } from "./format.js";
 import { bar, card, estimate, figures, heading, link, name, note, pill, table, whole } from "./parts.js";
 import { rules } from "./rules.js";
 import { annotatorsTable, escalatedLink, expectedResults, itemsTable, leaderboard, progressBar } from "./tables.js";
+import { VIEWS } from "./views.js";
 
 const ROWS = 10;
-
-/** How the results of each type are best listed. */
-const RESULTS = {
-  pairwise: { title: "Leaderboard", order: "score", subject: "Candidate" },
-  ordinal: { title: "Highest rated", order: "score" },
-  scalar: { title: "Highest values", order: "score" },
-  text: { title: "Least certain texts", order: "doubt" },
-};
-const resultsOf = (type) => RESULTS[type] ?? { title: "Least certain items", order: "doubt" };
 
 export const context = {
   title: (parameters) => parameters.context,
@@ -25,7 +17,7 @@ export const context = {
     const [summary] = wanted.trim() ? (await get("contexts", { context: wanted })).contexts : [];
     if (!summary) return null;
     const [{ posteriors }, { annotators }] = await Promise.all([
-      get("posteriors", { context: wanted, order: resultsOf(summary.type).order, limit: ROWS }),
+      get("posteriors", { context: wanted, order: VIEWS[summary.type].results.order, limit: ROWS }),
       get("annotators", { context: wanted, order: "flagged", limit: ROWS }),
     ]);
     return { summary, posteriors, annotators };
@@ -67,7 +59,7 @@ function progress(summary) {
 }
 
 function rates(summary) {
-  const order = summary.type === "ordinal" ? summary.settings?.classes?.map(String) : null;
+  const order = VIEWS[summary.type].hasOrderedClasses ? summary.settings?.classes?.map(String) : null;
   const classes = Object.entries(summary.rates).sort(([a], [b]) => (order ? order.indexOf(a) - order.indexOf(b) : 0));
   const columns = [
     ["Class", ([each]) => name(each), "subject"],
@@ -106,11 +98,11 @@ function quality({ alpha, agreement, difficulty, calibration, rates: hasClasses,
 }
 
 function results({ context, type }, posteriors) {
-  const { title, order, subject } = resultsOf(type);
+  const { title, order, subject, note: remark } = VIEWS[type].results;
   const empty = "Nothing has a label yet.";
   return card(
     { id: "items", title, wide: true, aside: link("items", { context, order }, "All") },
     order === "score" ? leaderboard(posteriors, empty, { title: subject }) : itemsTable(posteriors, empty, { withContext: false }),
-    type === "pairwise" && posteriors.length > 0 && note("A lead of 1 in score means winning about 73% of comparisons."),
+    remark && posteriors.length > 0 && note(remark),
   );
 }

@@ -1,13 +1,14 @@
-// One item: what it is, what is believed, who said what, and giving it gold. The review queue shows the same.
+// One item: what it is, its posterior, who said what, and giving it gold. The review queue shows the same.
 
 import { get, send } from "./api.js";
 import { html } from "./dom.js";
-import { count, percent, rounded } from "./format.js";
+import { count, percent } from "./format.js";
 import {
   PAGE, action, annotatorLink, bar, card, contextLink, heading, isWebAddress, muted, name, note, outwardLink, pager, readOnly, table, whole,
 } from "./parts.js";
 import { act, canWrite } from "./session.js";
-import { answer, flagPills, labelKey, said, skill, statusPills, trust } from "./tables.js";
+import { answer, flagPills, givenLabel, labelKey, skill, statusPills, trust } from "./tables.js";
+import { VIEWS } from "./views.js";
 
 const KEYED_CLASSES = 9;
 const MOST_CARDS = 1000;
@@ -72,7 +73,7 @@ export function verdict({ posterior, summary }, ...controls) {
     ["Votes", ([each]) => count(votesFor(each)), "number"],
   ];
   return card(
-    { id: "verdict", title: summary.type === "pairwise" ? "Score" : "Answer", aside: posterior && html("span", {}, statusPills(posterior)) },
+    { id: "verdict", title: VIEWS[summary.type].answerTitle, aside: posterior && html("span", {}, statusPills(posterior)) },
     posterior ? html("p", { class: "large", id: "answer" }, answer(posterior, { inFull: true })) : note("It has no label yet."),
     likeliest.length > 1 && table(likeliest, columns, { key: ([each]) => each }),
     summary.closed ? note("Its context is closed, so it takes no gold.") : controls,
@@ -86,7 +87,7 @@ export function votes({ labels, annotators, posterior }, ...after) {
   const byTrust = labels.labels.toSorted((a, b) => (cards.get(b.annotator)?.trust ?? 0) - (cards.get(a.annotator)?.trust ?? 0));
   const columns = [
     ["Annotator", (message) => [annotatorLink(message.annotator), of(flagPills)(message)], "subject"],
-    ["Said", (message) => html("span", { class: "said" }, said(message, { inFull: true }))],
+    ["Said", (message) => html("span", { class: "said" }, givenLabel(message, { inFull: true }))],
     ...(byTrust.some((message) => message.sample) ? [["Sample", (message) => message.sample]] : []),
     ["Trust", of(trust)],
     ["Accuracy here", of(skill)],
@@ -104,8 +105,6 @@ export function keyedClasses({ summary, posterior }) {
   const all = summary.settings?.classes?.map(String) ?? [...new Set([...Object.keys(summary.rates ?? {}), ...given.map(([each]) => each)])];
   return all.length <= KEYED_CLASSES ? all : given.sort((a, b) => b[1] - a[1]).slice(0, KEYED_CLASSES).map(([each]) => each);
 }
-
-const PROMPTS = { text: "The right text", pairwise: "Its known score", scalar: "The right value", vector: "The right values, as [1, 2]" };
 
 /** The ways to answer: a button for each class, and a box for any other answer. `give` takes the label. */
 export function answerForm(known, give, { withKeys = false } = {}) {
@@ -135,13 +134,9 @@ export function answerForm(known, give, { withKeys = false } = {}) {
     event.currentTarget.form.requestSubmit();
   }
 
-  const prompt = PROMPTS[summary.type] ?? "Another class";
-  const attributes = { name: "answer", "aria-label": prompt, placeholder: prompt, required: true, autocomplete: "off", onkeydown: onKey };
-  const example = posterior?.stddev === undefined ? "" : `, such as ${rounded(posterior.label, posterior.stddev)}`;
-  const box =
-    summary.type === "text"
-      ? html("textarea", { ...attributes, rows: 3 }, posterior?.label)
-      : html("input", { ...attributes, placeholder: (summary.type === "vector" ? "The right values" : prompt) + example });
+  const { goldPrompt, goldBox } = VIEWS[summary.type];
+  const attributes = { name: "answer", "aria-label": goldPrompt, placeholder: goldPrompt, required: true, autocomplete: "off", onkeydown: onKey };
+  const box = goldBox(attributes, posterior);
   const hasOthers = classes.length !== summary.settings?.classes?.length;
   return html(
     "form",

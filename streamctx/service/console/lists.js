@@ -80,7 +80,7 @@ export const items = {
           field("Order", menu({ name: "order" }, order, orders)),
         ),
         order === "score"
-          ? leaderboard(page.posteriors, `${NOTHING} Only ratings, numbers and candidates have scores.`, { before: Number(parameters.from ?? 0) })
+          ? leaderboard(page.posteriors, `${NOTHING} Not every type of label has scores.`, { before: Number(parameters.from ?? 0) })
           : itemsTable(page.posteriors, NOTHING, { withContext: !context }),
         pager("items", parameters, page.next),
       ),

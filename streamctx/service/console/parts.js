@@ -1,7 +1,7 @@
 // The pieces that views are made of.
 
 import { html, svg } from "./dom.js";
-import { percent, shortened } from "./format.js";
+import { percent, rounded, shortened } from "./format.js";
 import { act, address, canWrite, go } from "./session.js";
 
 export const PAGE = 50; // rows
@@ -92,6 +92,10 @@ export function pager(view, parameters, next, cursor = "cursor") {
 }
 
 export const field = (title, control) => html("label", { class: "field" }, muted(title), control);
+
+/** A `goldBox` for numbers, which offers the posterior as an example. */
+export const numberBox = (words) => (attributes, posterior) =>
+  html("input", { ...attributes, placeholder: posterior ? `${words}, such as ${rounded(posterior.label, posterior.stddev)}` : words });
 
 /** A menu of values, each with its words. */
 export const menu = (attributes, chosen, options) =>

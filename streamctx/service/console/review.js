@@ -6,6 +6,7 @@ import { count, counted, shortened } from "./format.js";
 import { answerForm, content, giveGold, keyedClasses, loadItem, verdict, votes } from "./item.js";
 import { PAGE, card, contextLink, heading, itemLink, link, muted, name, note, readOnly, table } from "./parts.js";
 import { act, address, canWrite } from "./session.js";
+import { VIEWS } from "./views.js";
 
 const AUDITED = 100; // items in a sample
 const QUEUES = { escalated: "Escalated", uncertain: "Uncertain", audit: "Audit" };
@@ -94,8 +95,7 @@ const isCurrent = (known) => known && known.context === queue.current?.context &
 
 const answerShown = (label) => canWrite() && isCurrent(shown) && label !== undefined && queue.answer(shown, label);
 
-/** A candidate's score is no answer that a reviewer could confirm. */
-const canAccept = (known) => Boolean(known?.posterior) && known.summary.type !== "pairwise";
+const canAccept = (known) => Boolean(known?.posterior) && VIEWS[known.summary.type].canAccept;
 
 const KEYS = {
   a: () => canAccept(shown) && answerShown(shown.posterior.label),

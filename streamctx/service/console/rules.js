@@ -4,10 +4,9 @@ import { declare } from "./api.js";
 import { html } from "./dom.js";
 import { action, card, field, menu, note, readOnly } from "./parts.js";
 import { act, canWrite } from "./session.js";
+import { VIEWS } from "./views.js";
 
-const TYPES = ["categorical", "ordinal", "scalar", "vector", "pairwise", "text"];
-const WITH_CLASSES = ["categorical", "ordinal"];
-const WITH_SPREAD = ["scalar", "vector", "pairwise"];
+const OF_ALL_TYPES = ["type", "min_annotators", "max_annotators", "final", "repeats", "gold_share"];
 
 // Each kind of setting: how its value is spelled in a control, how that is read, and the control.
 const number = (attributes) => ({
@@ -27,25 +26,26 @@ const json = (placeholder) => ({
   control: (name, value) => html("input", { name, value, placeholder }),
 });
 
-/** Each setting's title, its kind, and the types that it bears on. */
+/** Each setting's title and its kind. */
 const SETTINGS = {
-  type: ["Type", choice({ "": "Undeclared", ...Object.fromEntries(TYPES.map((type) => [type, type])) }), TYPES],
-  min_annotators: ["Fewest annotators to settle", number({ min: 1, step: 1, placeholder: 2 }), TYPES],
-  max_annotators: ["Escalate at this many", number({ min: 1, step: 1, placeholder: 20 }), TYPES],
-  confidence: ["Settle at this confidence", number({ min: 0, max: 1, placeholder: 0.84 }), [...WITH_CLASSES, "text"]],
-  stddev: ["Settle at this standard deviation", number({ min: 0, placeholder: "never" }), WITH_SPREAD],
-  dimensions: ["Length of a vector", number({ min: 1, step: 1, placeholder: "the commonest" }), ["vector"]],
-  final: ["Settled items are final", choice({ "": "No (default)", true: "Yes", false: "No" }, JSON.parse), TYPES],
-  repeats: ["Which repeated label counts", choice({ "": "The last (default)", first: "The first", last: "The last", all: "All, as samples" }), TYPES],
-  gold_share: ["Share of assignments that are gold", number({ min: 0, max: 1, placeholder: 0 }), TYPES],
-  class_confidence: ["Confidence by class, in JSON", json('such as {"toxic": 0.95}'), WITH_CLASSES],
-  classes: ["Classes, one a line", lines("any that are given"), WITH_CLASSES],
-  options: ["Options of a multi-select, one a line", lines("none"), ["categorical"]],
+  type: ["Type", choice({ "": "Undeclared", ...Object.fromEntries(Object.keys(VIEWS).map((type) => [type, type])) })],
+  min_annotators: ["Fewest annotators to settle", number({ min: 1, step: 1, placeholder: 2 })],
+  max_annotators: ["Escalate at this many", number({ min: 1, step: 1, placeholder: 20 })],
+  confidence: ["Settle at this confidence", number({ min: 0, max: 1, placeholder: 0.84 })],
+  stddev: ["Settle at this standard deviation", number({ min: 0, placeholder: "never" })],
+  dimensions: ["Numbers in a label", number({ min: 1, step: 1, placeholder: "the commonest" })],
+  final: ["Settled items are final", choice({ "": "No (default)", true: "Yes", false: "No" }, JSON.parse)],
+  repeats: ["Which repeated label counts", choice({ "": "The last (default)", first: "The first", last: "The last", all: "All, as samples" })],
+  gold_share: ["Share of assignments that are gold", number({ min: 0, max: 1, placeholder: 0 })],
+  class_confidence: ["Confidence by class, in JSON", json('such as {"toxic": 0.95}')],
+  classes: ["Classes, one a line", lines("any that are given")],
+  options: ["Options of a multi-select, one a line", lines("none")],
 };
 
 export function rules({ context, type, settings = {}, closed }) {
   const spelled = (setting) => (setting in settings ? SETTINGS[setting][1].spell(settings[setting]) : "");
-  const shown = Object.entries(SETTINGS).filter(([setting, [, , types]]) => types.includes(type) || setting in settings);
+  const relevant = [...OF_ALL_TYPES, ...VIEWS[type].settings, ...Object.keys(settings)];
+  const shown = Object.entries(SETTINGS).filter(([setting]) => relevant.includes(setting));
 
   function save(event) {
     event.preventDefault();

@@ -1,8 +1,9 @@
 // Tables of contexts, annotators, items and labels.
 
 import { html } from "./dom.js";
-import { count, moment, percent, rounded, withSpread } from "./format.js";
+import { count, moment, percent, rounded } from "./format.js";
 import { annotatorLink, bar, contextLink, estimate, itemLink, link, muted, name, pill, table, whole } from "./parts.js";
+import { VIEWS } from "./views.js";
 
 const STATUS_TONES = { open: "", settled: "good", escalated: "second" };
 
@@ -62,14 +63,8 @@ export const annotatorsTable = (cards, empty, { brief = false } = {}) =>
     { key: (card) => card.annotator, empty },
   );
 
-/** What is believed of an item, and how firmly. */
-export function answer({ label, stddev, confidence, mean }, { inFull = false } = {}) {
-  if (stddev !== undefined) return html("b", {}, withSpread(label, stddev, inFull));
-  return [
-    html("b", { class: inFull && "text" }, (inFull ? whole : name)(label)),
-    muted(` ${percent(confidence)}${mean === undefined ? "" : `, mean ${mean.toFixed(2)}`}`),
-  ];
-}
+/** An item's likeliest answer, and how sure it is. */
+export const answer = (posterior, { inFull = false } = {}) => VIEWS[posterior.type].answer(posterior, inFull);
 
 export const itemsTable = (posteriors, empty, { withContext = true } = {}) =>
   table(
@@ -106,18 +101,11 @@ export function leaderboard(posteriors, empty, { before = 0, title = "Item" } = 
 }
 
 /** What one label says, exactly as it was given. */
-export function said(message, { inFull = false } = {}) {
-  const { label, left, right, context } = message;
-  if (left !== undefined) {
-    const [first, second] = (label === right ? [right, left] : [left, right]).map((item) => itemLink({ context, item }));
-    const verb = label === null ? " was not compared with " : label === "tie" ? " tied with " : " beat ";
-    return [first, verb, second, message.prompt && html("div", { class: "muted" }, name(message.prompt))];
-  }
-  if (label === null) return muted("skipped");
-  if (Array.isArray(label)) return rounded(label, undefined, inFull);
-  if (typeof label !== "object") return inFull ? html("span", { class: "text" }, whole(String(label))) : name(String(label));
-  const likeliest = Object.entries(label).sort((a, b) => b[1] - a[1]).slice(0, 4);
-  return [message.op === "predict" && muted("predicts "), likeliest.map(([each, p], at) => [at ? ", " : "", name(each), ` ${percent(p)}`])];
+export function givenLabel(message, { inFull = false } = {}) {
+  const special = Object.values(VIEWS).map((view) => view.label(message, inFull)).find(Boolean);
+  if (special) return special;
+  if (message.label === null) return muted("skipped");
+  return inFull ? html("span", { class: "text" }, whole(String(message.label))) : name(String(message.label));
 }
 
 export const labelKey = ({ context, item, left, right, prompt, annotator, sample }) => [context, item, left, right, prompt, annotator, sample];
@@ -126,9 +114,9 @@ export const labelsTable = (labels, empty) =>
   table(
     labels,
     [
-      ["Item", (message) => (message.item === undefined ? muted("a comparison") : itemLink(message)), "subject"],
+      ["Item", (message) => (message.item === undefined ? muted("two items") : itemLink(message)), "subject"],
       ["Context", (message) => contextLink(message.context)],
-      ["Label", (message) => said(message)],
+      ["Label", (message) => givenLabel(message)],
       ["Time", (message) => muted(moment(message.time))],
     ],
     { key: labelKey, empty },

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamctx import Aggregator
-from streamctx.evaluation.scores import evaluate
+from streamctx.evaluation import evaluate
 from streamctx.simulation import Crowd, Design, Role
 from tests.support.engines import feed, fitted, label, results, with_a_known_spammer
 
@@ -50,7 +50,7 @@ def test_scales_of_any_length_have_a_mean(levels):
 def test_sparse_ratings_are_closer_and_better_calibrated_than_as_plain_classes():
     crowd = Crowd(Design(type="ordinal", classes=7, labels=3000, labels_per_item=3, annotators=200, inverters=0))
     engines = (fitted(crowd.messages(crowd.assignments), type=name) for name in ("ordinal", "categorical"))
-    ordered, plain = (evaluate(results(engine).values(), crowd.gold()).categorical for engine in engines)
+    ordered, plain = (evaluate(results(engine).values(), crowd.gold()).scores["categorical"] for engine in engines)
     assert ordered["streamctx"].log_loss < plain["streamctx"].log_loss - 0.05
     assert ordered["streamctx"].mae < ordered["majority vote"].mae - 0.1
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from streamctx import Aggregator
-from streamctx.evaluation.scores import evaluate
+from streamctx.evaluation import evaluate
 from streamctx.simulation import Crowd, Design
 from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results, with_a_known_spammer
 
@@ -15,7 +15,7 @@ def predict(item, model, probabilities, **more):
 
 
 def scores(messages, crowd, **settings):
-    return evaluate(results(fitted(messages, **settings)).values(), crowd.gold()).categorical["streamctx"]
+    return evaluate(results(fitted(messages, **settings)).values(), crowd.gold()).scores["categorical"]["streamctx"]
 
 
 def test_a_soft_label_votes_for_its_top_class_and_counts_by_how_sure_it_is():

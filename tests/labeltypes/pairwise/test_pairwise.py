@@ -7,7 +7,8 @@ import pytest
 from streamctx import Aggregator
 from streamctx.config.model import ContextSettings
 from streamctx.engine import Engine
-from streamctx.evaluation.rankings import rank_scores, win_rates
+from streamctx.evaluation import given_labels
+from streamctx.labeltypes.pairwise.metrics import rank_scores, win_rates
 from streamctx.simulation import Crowd, Design, Role
 from tests.support.engines import (
     assert_sums_equal_a_recount,
@@ -113,7 +114,7 @@ def test_weighing_annotators_beats_counting_them_alike():
     engine, plain = (ranked(crowd.messages(crowd.assignments), model=model) for model in ("robust", "vote"))
     ours, alike, by_wins = (
         rank_scores(found, crowd.gold()).kendall_tau
-        for found in (scores(engine), scores(plain), win_rates(plain.standing()))
+        for found in (scores(engine), scores(plain), win_rates(given_labels(plain)))
     )
     assert ours > max(alike, by_wins) + 0.03
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamctx import Aggregator
 from streamctx.core.limits import MAX_TEXT_LENGTH
-from streamctx.evaluation.scores import evaluate
+from streamctx.evaluation import evaluate
 from streamctx.labeltypes.text.alignment import NO_VOTE, align
 from streamctx.simulation import Crowd, Design, Role
 from tests.support.engines import feed, fitted, gold, label, results, with_a_known_spammer
@@ -67,7 +67,7 @@ def test_the_consensus_beats_the_medoid_and_the_plain_vote_and_spammers_are_flag
     engine, plain = (fitted(crowd.messages(crowd.assignments), type="text", model=name) for name in ("robust", "vote"))
     standing = engine.standing()
     texts = {key: [row[3] for row in standing if row[:2] == key] for key in crowd.gold()}
-    ours, by_vote = (evaluate(results(fit).values(), crowd.gold(), texts=texts).text for fit in (engine, plain))
+    ours, by_vote = (evaluate(results(fit).values(), crowd.gold(), texts).scores["text"] for fit in (engine, plain))
     assert ours["streamctx"].wer < 0.85 * min(ours["medoid"].wer, by_vote["streamctx"].wer)
     flagged = {int(card.annotator[1:]) for card in engine.cards.annotators() if "spam" in card.flags}
     assert set(np.flatnonzero(crowd.role == Role.SPAMMER)) <= flagged <= set(np.flatnonzero(crowd.role != Role.HONEST))

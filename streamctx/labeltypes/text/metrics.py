@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from types import MappingProxyType
 
 import msgspec
 from rapidfuzz.distance import Levenshtein
 
 from streamctx.core.words import word_keys
+from streamctx.labeltypes.base.metrics import OURS, Case, GivenLabels, Metrics
 
 
 class TextScores(msgspec.Struct):
@@ -27,8 +29,8 @@ def text_scores(texts: Sequence[str], truths: Sequence[str]) -> TextScores:
     >>> text_scores(["The cat sat down.", "a dog"], ["the cat sat down", "the dog"])
     TextScores(n_items=2, wer=0.25, exact=0.5)
     """
-    couples = zip(map(_words, texts), map(_words, truths), strict=True)
-    rates = [Levenshtein.distance(words, truth) / max(len(truth), 1) for words, truth in couples]
+    as_words = zip(map(_words, texts), map(_words, truths), strict=True)
+    rates = [Levenshtein.distance(words, truth) / max(len(truth), 1) for words, truth in as_words]
     return TextScores(len(rates), fmean(rates), fmean(rate == 0 for rate in rates))
 
 
@@ -41,3 +43,19 @@ def medoid(texts: Sequence[str]) -> str:
     words = list(map(_words, texts))
     distances = [sum(Levenshtein.distance(one, other) for other in words) for one in words]
     return texts[distances.index(min(distances))]
+
+
+class TextMetrics(Metrics[TextScores]):
+    """The baseline is the medoid of an item's texts."""
+
+    columns = MappingProxyType({"wer": ("WER", ".4f"), "exact": ("exact", ".4f")})
+
+    def score(self, cases: Sequence[Case], labels: GivenLabels | None) -> dict[str, TextScores]:
+        truths = [str(case.truth) for case in cases]
+        scores = {OURS: text_scores([str(case.posterior.label) for case in cases], truths)}
+        if labels is not None:
+            scores["medoid"] = text_scores([medoid(labels[case.key]) for case in cases], truths)
+        return scores
+
+
+METRICS = TextMetrics()

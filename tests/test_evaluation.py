@@ -3,7 +3,9 @@ from math import log, sqrt
 import pytest
 
 from streamctx.core.messages import Posterior
-from streamctx.evaluation.scores import class_scores, evaluate, real_scores
+from streamctx.evaluation import evaluate
+from streamctx.labeltypes.categorical.scores import class_scores
+from streamctx.labeltypes.real.metrics import real_scores
 
 
 def posterior(item, flags=(), **fields):
@@ -27,7 +29,7 @@ def test_the_vote_is_scored_on_the_same_items_and_pinned_ones_are_left_out():
     fields = {"label": "0", "probabilities": {"0": 0.8, "1": 0.2}, "votes": {"0": 1, "1": 2}}
     posteriors = [posterior("a", **fields), posterior("b", ("gold",), **fields), posterior("c", **fields)]
     result = evaluate(posteriors, {("c", "a"): 0.0, ("c", "b"): 0, ("c", "absent"): 1})
-    assert {name: (s.n_items, s.accuracy) for name, s in result.categorical.items()} == {
+    assert {name: (s.n_items, s.accuracy) for name, s in result.scores["categorical"].items()} == {
         "streamctx": (1, 1),
         "majority vote": (1, 0),
     }

@@ -1,4 +1,4 @@
-"""What the folder of a label type provides. Each module exports one object, under the module's name in capitals."""
+"""How a label type reads labels, and makes its bank."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -13,7 +13,7 @@ from streamctx.store.graph import Graph
 
 
 class Codec(ABC):
-    """`codec.CODEC` reads labels, and finds what a context's truth ranges over. It has no state."""
+    """Reads labels, and finds what a context's truth ranges over. It has no state."""
 
     def check_text(self, settings: ContextSettings, label: str) -> str:
         """Return a label that was given as text, or raise `ValueError` if it is too long to be stored."""
@@ -42,4 +42,4 @@ class Codec(ABC):
 
 
 BankFactory: TypeAlias = Callable[[Graph, ModelSettings, Updated, Sequence[Bank]], Bank]
-"""`bank.BANK` makes an empty bank. It is given the engine's earlier banks, with which it may share trust."""
+"""Makes an empty bank. It is given the engine's earlier banks, with which it may share trust."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from streamctx.core.events import Column
 from streamctx.core.values import Value
-from streamctx.simulation.design import Role
-from streamctx.simulation.noise import Indices
-from streamctx.simulation.tasks import Asked, Task
+from streamctx.labeltypes.base.design import Role
+from streamctx.labeltypes.base.noise import Indices
+from streamctx.labeltypes.base.simulation import Asked, Task
 
 _VOCABULARY = ["".join(letters) for letters in product("bdklmst", "aeiou", "lnrv", "aio")]
 _SHORTEST, _LONGEST = 6, 16  # words of a sentence
@@ -42,3 +42,6 @@ class Transcriptions(Task):
         """Write sentences, with a capital and a full stop."""
         words = ([_VOCABULARY[word] for word in row if word != _NO_WORD] for row in answers.tolist())
         return Column.of([f"{' '.join(sentence).capitalize()}." for sentence in words])
+
+
+SIMULATION = {"text": Transcriptions}

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from streamctx.core.composites import composite_name
 from streamctx.core.events import Column
 from streamctx.core.values import Tag, Value
-from streamctx.simulation.design import Role
-from streamctx.simulation.noise import Floats
-from streamctx.simulation.tasks import Asked, Task
+from streamctx.labeltypes.base.design import Role
+from streamctx.labeltypes.base.noise import Floats
+from streamctx.labeltypes.base.simulation import Asked, Task
 
 _TIED_WITHIN = 0.2  # of log odds
 
@@ -46,7 +46,7 @@ class Comparisons(Task):
         return Column([(Tag.COMPARISON, won) for won in (0.0, 0.5, 1.0)], outcome.astype(np.int32))
 
     def item_name(self, item: int) -> str:
-        """Return the composite's."""
+        """Name the composite of the item's two candidates and its prompt."""
         first, second = self.sides[:, item].tolist()
         return composite_name(self.names[first], self.names[second], f"p{item}")
 
@@ -54,3 +54,6 @@ class Comparisons(Task):
         """Return the candidates' scores."""
         by_context = enumerate(self.scores.round(4).tolist())
         return [(context, *scored) for context, scores in by_context for scored in zip(self.names, scores, strict=True)]
+
+
+SIMULATION = {"pairwise": Comparisons}

@@ -1,47 +1,49 @@
 """File comparisons under composite items, one for both orders in which two candidates can be shown."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.composites import MARK, composite_name
-from streamctx.core.events import Column
+from streamctx.core.events import Column, Kind
 from streamctx.core.fields import read_long_name, read_name, shown
 from streamctx.core.masks import named, only, where
 from streamctx.core.messages import Label
 from streamctx.core.problems import Problems
-from streamctx.core.values import TIE, Tag, Value, as_reals, is_blank
+from streamctx.core.values import TIE, Tag, Value, as_reals, as_sent, is_blank, tag_of
+from streamctx.labeltypes.base.keys import Keyed, Sides
 
 _SECOND_WON, _TIED, _FIRST_WON = range(3)
 _OUTCOMES: list[Value] = [(Tag.COMPARISON, 0.0), (Tag.COMPARISON, 0.5), (Tag.COMPARISON, 1.0)]
 
 
-class Sides(NamedTuple):
-    """The fields that a comparison has in place of `item`, as they were given."""
+class ComparisonKeys:
+    """A comparison's stored label is the share of the win that went to its composite's first part."""
 
-    left: Column[Any]
-    right: Column[Any]
-    prompt: Column[Any]
+    def key(self, rows: Bools, kind: Ints, sides: Sides, given: Keyed, problems: Problems) -> Keyed:
+        """Only gold and a retraction can be about one candidate, and so have an item in place of sides."""
+        compares = rows & (sides.given() | (kind == Kind.LABEL))
+        if (is_score := rows & ~compares & (kind == Kind.GOLD)).any():
+            given = given._replace(label=where(is_score, given.label.map(_as_score), given.label))
+        return _key_comparisons(compares, sides, given, problems) if compares.any() else given
 
-    def given(self) -> NDArray[np.bool_]:
-        """Tell which rows have either side."""
-        left, right = (side.numbers(lambda name: name not in (None, "")) for side in (self.left, self.right))
-        return (left | right).astype(bool)
+    def is_sound(self, message: Label) -> bool:
+        sides = {read_name(message.left), read_name(message.right)} - {"", TIE}
+        read_long_name(message.prompt)
+        return len(sides) == 2 and MARK not in "".join(sides) and _as_name(message.label) in (*sides, TIE)
+
+    def restore_label(self, message: Label, label: Value) -> None:
+        if tag_of(label) == Tag.COMPARISON:
+            message.label = {1: message.left, 0: message.right}.get(as_sent(label), TIE)
 
 
-class Folded(NamedTuple):
-    """Items and labels, with composites and outcomes in the rows of comparisons."""
-
-    item: Column[str]
-    label: Column[Any]
-    is_swapped: NDArray[np.bool_]  # whether `left` is the composite's second part
-
-
-def fold(rows: NDArray[np.bool_], sides: Sides, item: Column[str], label: Column[Any], problems: Problems) -> Folded:
+def _key_comparisons(rows: Bools, sides: Sides, given: Keyed, problems: Problems) -> Keyed:
     """Read some rows as comparisons. There, an item stands for the prompt."""
+    item, label, is_swapped = given
     left, right = (only(rows, problems.names(field, getattr(sides, field), rows), "") for field in ("left", "right"))
     prompt = only(rows, problems.read("prompt", sides.prompt, read_long_name, "", rows), "")
     for field, side in (("left", left), ("right", right)):
@@ -58,13 +60,13 @@ def fold(rows: NDArray[np.bool_], sides: Sides, item: Column[str], label: Column
     problems.add(rows & (first == second), "`left` and `right` are the same")
     composites = _composites(names, first, second, where(named(prompt), prompt, item))
     outcomes = _outcomes(rows, label, rank, first, second, problems)
-    return Folded(where(rows, composites, item), outcomes, left_rank > right_rank)
+    return Keyed(where(rows, composites, item), outcomes, is_swapped | (left_rank > right_rank))
 
 
 def _composites(names: list[str], first: NDArray[Any], second: NDArray[Any], prompt: Column[str]) -> Column[str]:
-    firsts, seconds, couple = unique_pairs(first, second)
-    couple, prompts, place = unique_pairs(couple, prompt.codes)
-    spelled = (map(names.__getitem__, side[couple].tolist()) for side in (firsts, seconds))
+    firsts, seconds, matchup = unique_pairs(first, second)
+    matchup, prompts, place = unique_pairs(matchup, prompt.codes)
+    spelled = (map(names.__getitem__, side[matchup].tolist()) for side in (firsts, seconds))
     composites = map(composite_name, *spelled, map(prompt.values.__getitem__, prompts.tolist()))
     return Column(list(composites), place.astype(np.int32))
 
@@ -98,7 +100,7 @@ def _as_name(label: Any) -> str:
         return MARK
 
 
-def as_score(label: Any) -> Any:
+def _as_score(label: Any) -> Any:
     """Tag the gold of one candidate, if it is a number."""
     try:
         [score] = as_reals(label) if isinstance(label, str | int | float) else ()
@@ -107,8 +109,4 @@ def as_score(label: Any) -> Any:
     return Tag.SCORE, score
 
 
-def is_sound(message: Label) -> bool:
-    """Tell cheaply that `fold` would accept a comparison that has a winner or is tied. May raise `ValueError`."""
-    sides = {read_name(message.left), read_name(message.right)} - {"", TIE}
-    read_long_name(message.prompt)
-    return len(sides) == 2 and MARK not in "".join(sides) and _as_name(message.label) in (*sides, TIE)
+KEYS = ComparisonKeys()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from streamctx.core.label_types import LABEL_TYPES, LabelType
+from streamctx.core.label_types import DEFAULT_TYPE, LABEL_TYPES, LabelType
 
 
 class Role(IntEnum):
@@ -11,7 +11,7 @@ class Role(IntEnum):
 
     HONEST = 0
     SPAMMER = 1  # answers without looking at the item
-    INVERTER = 2  # gives the next class, or the mirror image of a real value
+    INVERTER = 2  # gives the opposite of what they believe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class Design:
     labels_per_item: int = 5
     contexts: int = 4
     annotators: int = 50
-    type: LabelType = "categorical"
+    type: LabelType = DEFAULT_TYPE
     classes: int = 2
     dimensions: int = 4  # of a vector
     candidates: int = 20  # in each context of comparisons

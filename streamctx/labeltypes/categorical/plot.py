@@ -5,7 +5,7 @@ from typing import IO
 
 from matplotlib.figure import Figure
 
-from streamctx.evaluation.scores import ClassScores
+from streamctx.labeltypes.categorical.scores import ClassScores
 
 
 def plot_reliability(methods: Mapping[str, ClassScores], file: IO[bytes], image_format: str) -> None:

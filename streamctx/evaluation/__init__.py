@@ -1,1 +1,0 @@
-"""Score posteriors against gold, beside the naive baseline."""

@@ -1,0 +1,26 @@
+// How each label type is shown. A type's `console.js` exports `views`, with what differs from the usual one below.
+
+import { html } from "./dom.js";
+import { percent } from "./format.js";
+import { muted, name, whole } from "./parts.js";
+import modules from "./types.js";
+
+const USUAL = {
+  /** How a context's results are listed: by "doubt" or by "score". It may have a `subject` and a `note`. */
+  results: { title: "Least certain items", order: "doubt" },
+  /** The settings that bear on this type, besides those that bear on all. */
+  settings: ["confidence"],
+  hasOrderedClasses: false,
+  answerTitle: "Answer",
+  /** Whether a reviewer can confirm a posterior's label as gold. */
+  canAccept: true,
+  goldPrompt: "The right answer",
+  /** The control in which gold is typed. The posterior may be undefined. */
+  goldBox: (attributes, posterior) => html("input", attributes),
+  /** A posterior's label, and how sure it is. */
+  answer: ({ label, confidence }, inFull) => [html("b", { class: inFull && "text" }, (inFull ? whole : name)(String(label))), muted(` ${percent(confidence)}`)],
+  /** One label as it was sent. A message does not say its type, so this gives nothing for forms that are not its own. */
+  label: (message, inFull) => undefined,
+};
+
+export const VIEWS = Object.fromEntries(Object.entries(modules).map(([type, { views }]) => [type, { ...USUAL, ...views[type] }]));
