@@ -1,4 +1,4 @@
-"""The engine behind small verbs, to embed in a Python program."""
+"""`Aggregator`: the engine, embedded in a Python program."""
 
 import os
 import re
@@ -54,7 +54,7 @@ class _Saved(msgspec.Struct):
 
 
 class Aggregator:
-    """Aggregates labels in this process. Every reading is converged. Not thread-safe.
+    """Aggregates labels in this process. It converges before it gives any result. Not thread-safe.
 
     >>> crowd = Aggregator(classes=["cat", "dog"])
     >>> for annotator, label in [("ann", "cat"), ("bob", "cat"), ("cleo", "dog")]:
@@ -117,7 +117,7 @@ class Aggregator:
         id_scope: Name | None = None,
         sample: Name | None = None,
     ) -> None:
-        """Record which candidate won, or `"tie"`, in place of the annotator's word on that prompt, order and sample."""
+        """Record which candidate won, or `"tie"`, replacing the annotator's label of that prompt, order and sample."""
         names = {"left": left, "right": right, "prompt": prompt, "id": id, "id_scope": id_scope, "sample": sample}
         self._add(context=context, annotator=annotator, label=winner, time=time, **names)
 
@@ -222,11 +222,11 @@ class Aggregator:
         self._add(op="exclude", context=context, annotator=annotator, since=since)
 
     def include(self, annotator: Name, *, context: Name | None = None) -> None:
-        """Undo `exclude`."""
+        """Count an excluded annotator's labels again: in one context or in all."""
         self._add(op="include", context=context, annotator=annotator)
 
     def posterior(self, item: Name, *, context: Name = "default") -> Posterior | None:
-        """Return what is believed about an item, or `None` if it has no label, prediction or gold."""
+        """Return an item's posterior, or `None` if it has no label, prediction or gold."""
         return self._converged().posteriors.get(_name(context), _name(item))
 
     def posteriors(self, *, context: Name | None = None, status: Status | None = None) -> list[Posterior]:
@@ -239,7 +239,7 @@ class Aggregator:
         return found
 
     def ranking(self, *, context: Name | None = None) -> list[Posterior]:
-        """Return the candidates, ratings or numbers of a context, the highest first: by default, of the only one."""
+        """Return a context's posteriors that have a score, the highest first: by default, the only context's."""
         engine = self._converged()
         if context is None:
             in_use = engine.contexts.in_use()
@@ -258,13 +258,13 @@ class Aggregator:
         return with_question_cards(engine.cards.contexts(), engine.settings)
 
     def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
-        """Return the open items, or pairs of candidates, on which this annotator's label is expected to tell most."""
+        """Return the open items, or pairs of them, on which this annotator's label is expected to tell most."""
         return self._converged().assigner.suggest(_name(annotator), context=_optional(context), limit=limit)
 
     def assign(
         self, annotator: Name, *, context: Name | None = None, limit: int = 10, lease: float = DEFAULT_LEASE
     ) -> list[Suggestion]:
-        """Do `suggest`, counting what others have been assigned, and reserve the items for `lease` seconds."""
+        """Suggest items, allowing for other annotators' leases, and reserve them for `lease` seconds."""
         if limit < 1 or not 0 < lease <= LONGEST_LEASE:
             raise ValueError(f"`limit` must be above 0, and `lease` above 0 and at most {LONGEST_LEASE:.0f} seconds")
         name = _required("annotator", annotator)
@@ -294,7 +294,7 @@ class Aggregator:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, clock: Callable[[], float] = wall_clock.time) -> Self:
-        """Carry on from `save`. Raises `ValueError` if the file is damaged, or from a newer release."""
+        """Open a file that `save` wrote. Raises `ValueError` if the file is damaged, or from a newer release."""
         data = Path(path).read_bytes()
         if not data.startswith(_MAGIC):
             raise ValueError(f"{path} is not a saved aggregator")
@@ -312,7 +312,7 @@ class Aggregator:
         return msgspec.msgpack.encode(self._saved()), self._clock, self.outranked
 
     def __setstate__(self, state: tuple[bytes, Callable[[], float], int]) -> None:
-        """Undo `__getstate__`."""
+        """Restore what `__getstate__` returned."""
         data, clock, n_outranked = state
         self._restore(msgspec.msgpack.decode(data, type=_Saved), clock)
         self._writer.n_outranked = n_outranked

@@ -164,11 +164,8 @@ def _with_levels(settings: ModelSettings, dtype: Any) -> ModelSettings:
     """Let an ordered `CategoricalDtype` declare the levels of a scale."""
     import pandas as pd
 
-    if (
-        not settings.traits.is_ordered
-        or settings.classes
-        or not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered)
-    ):
+    has_levels = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    if not has_levels or not settings.traits.is_ordered or settings.classes:
         return settings
     return model_settings(**msgspec.to_builtins(settings) | {"classes": dtype.categories.tolist()})
 

@@ -66,9 +66,7 @@ def _labels(
 
     named_item = items.get_indexer(pd.Index(data["label"], tupleize_cols=False))
     names_a_side = (named_item == sides).any(axis=0)
-    as_given = label_column(
-        [None if gap else builtin(label) for label, gap in zip(data["label"], data["label"].isna(), strict=True)]
-    )
+    as_given = label_column(list(map(builtin, data["label"].astype(object).where(data["label"].notna(), None))))
     prompts = next((pd.factorize(data[name])[0] for name in ("prompt", "task") if name in data.columns), None)
     prompts = np.arange(len(data)) if prompts is None else prompts
     workers = pd.factorize(data["worker"])[0]

@@ -23,23 +23,23 @@ from streamctx.ingest.parse import quote_event
 from streamctx.ingest.validate import is_sound
 
 _SOURCE = "python"
-_MOST_WAITING = 50_000
+_BUFFER_SIZE = 50_000
 
 
 class Writer:
-    """Lets sound messages wait, since checking and applying them in bulk is far cheaper."""
+    """Buffers messages that are plainly valid, since checking and applying them in bulk is far cheaper."""
 
     def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
         self.received = 0
         """The last time that `now` gave."""
         self.n_outranked = 0
-        """Of the events applied so far."""
+        """How many of the events applied so far lost to others."""
         self._clock = clock
-        self._has_waiting_labels = False
+        self._has_buffered_labels = False
         self.write_to(engine)
 
     def write_to(self, engine: Engine) -> None:
-        """Check messages by an engine's present settings, and apply them to it. None may be waiting."""
+        """Check messages by an engine's present settings, and apply them to it. None may be buffered."""
         self._engine, self._decoder = engine, Decoder(engine.settings, self._clock)
 
     def now(self) -> int:
@@ -48,27 +48,27 @@ class Writer:
         return self.received
 
     def caught_up(self) -> Engine:
-        """Return the engine, once it has all that was added."""
-        self._flush(first_unjudged=len(self._decoder))
+        """Apply the buffered messages, and return the engine."""
+        self._flush(first_new=len(self._decoder))
         return self._engine
 
     def add(self, message: Label) -> list[Rejection]:
         """Add one message, and return its rejection if there is one."""
-        waiting = len(self._decoder)
+        buffered = len(self._decoder)
         self._decoder.add_messages([message], source=_SOURCE, received=self.now(), offset=0)
-        if waiting < _MOST_WAITING and is_sound(message, self._engine.settings) and self._has_known_classes(message):
-            self._has_waiting_labels |= message.op == "label"
+        if buffered < _BUFFER_SIZE and is_sound(message, self._engine.settings) and self._has_known_classes(message):
+            self._has_buffered_labels |= message.op == "label"
             return []
-        return self._flush(first_unjudged=waiting)
+        return self._flush(first_new=buffered)
 
     def add_many(self, messages: Iterable[Label | Mapping[str, Any]], context: str) -> list[Rejection]:
         """Apply messages, and return those that were refused."""
         self.caught_up()
         self._decoder.add_messages(messages, source=_SOURCE, received=self.now(), offset=0, context=context)
-        return self._flush(first_unjudged=0)
+        return self._flush(first_new=0)
 
     def add_file(self, file: LabelFile, *, overwrite: bool) -> int:
-        """Apply a file, and return how many of its rows are outranked. Raises `FileError` for stray predictions."""
+        """Apply a file, and return how many of its rows are outranked. Raises `FileError` for mismatched predictions."""
         file.check_predictions(self.caught_up().contexts.classes_in_use)
         lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
         if overwrite:
@@ -81,19 +81,19 @@ class Writer:
         if message.op != "predict" or not isinstance(message.label, dict):
             return True
         in_use = set(map(class_key, self._engine.contexts.classes_in_use(read_name(message.context))))
-        if not (in_use or self._has_waiting_labels):
+        if not (in_use or self._has_buffered_labels):
             return True
         return not in_use.isdisjoint(class_key(spelling(name)) for name in message.label)
 
-    def _flush(self, first_unjudged: int) -> list[Rejection]:
-        """Apply what waits, and return the refusals. The messages before `first_unjudged` were accepted already."""
+    def _flush(self, first_new: int) -> list[Rejection]:
+        """Apply the buffered messages, and return the refusals. The messages before `first_new` were accepted already."""
         if not len(self._decoder):
             return []
         events, rejections, messages, indexes = self._decoder.take_traced()
-        self._has_waiting_labels = False
+        self._has_buffered_labels = False
         settings = declarations.after(events, self._engine.settings)
         reasons = predictions.mismatches(events, settings, self._engine.contexts.classes_in_use)
-        if refused := [row for row in reasons if messages[row] >= first_unjudged]:
+        if refused := [row for row in reasons if messages[row] >= first_new]:
             for row in refused:
                 index, payload = int(indexes[row]), quote_event(events, row)
                 rejections.append(

@@ -232,7 +232,7 @@ class ModelSettings(ContextSettings, kw_only=True):
 
     @cached_property
     def may_be_text(self) -> bool:
-        """Whether any context can be one of free text."""
+        """Whether any context can have labels of free text."""
         return any(settings.is_free_text for settings in self.layers)
 
     @cached_property
@@ -255,11 +255,11 @@ class ModelSettings(ContextSettings, kw_only=True):
     def for_context(self, context: str) -> ContextSettings:
         """Return a context's settings. Each field comes from its declaration, or the most specific pattern with it.
 
-        An option starts from its question's rules. Contexts that are alike in all that share one object.
+        An option starts from its question's rules. Contexts whose settings have the same sources share one object.
         """
-        return self._as_part_of(self.question_of(context), context)
+        return self._merged_settings(self.question_of(context), context)
 
-    def _as_part_of(self, question: str | None, context: str) -> ContextSettings:
+    def _merged_settings(self, question: str | None, context: str) -> ContextSettings:
         key = self._sources(context), question and self._sources(question)
         if key not in self._merged:
             settings = _merge(self._undeclared_layers(context, question))
@@ -278,7 +278,7 @@ class ModelSettings(ContextSettings, kw_only=True):
         patterns = _matching(self.contexts, context)
         if question is None:
             return [self, *map(self.contexts.__getitem__, patterns)]
-        rules = msgspec.structs.replace(self._as_part_of(None, question), **dict.fromkeys(_ABOUT_ANSWERS))
+        rules = msgspec.structs.replace(self._merged_settings(None, question), **dict.fromkeys(_ABOUT_ANSWERS))
         of_question = _matching(self.contexts, question)
         return [rules, *(self.contexts[pattern] for pattern in patterns if pattern not in of_question)]
 
@@ -289,7 +289,7 @@ class ModelSettings(ContextSettings, kw_only=True):
     def question_of(self, context: str) -> str | None:
         """Return the question of which a context is a declared option, if it is one."""
         for question, option in as_option(context):
-            if self._as_part_of(None, question).option_names.get(values.class_key(option)) == option:
+            if self._merged_settings(None, question).option_names.get(values.class_key(option)) == option:
                 return question
         return None
 

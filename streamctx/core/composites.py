@@ -8,12 +8,12 @@ MARK = "\x1f"
 
 
 def sample_in_order(sample: str, is_swapped: bool) -> str:
-    """Name the sample of a comparison whose sides were shown in its composite's order, or swapped."""
+    """Name the stored sample of a label whose sides were shown in its composite's order, or swapped."""
     return MARK + sample if is_swapped else sample
 
 
 def split_sample(stored: str) -> tuple[str, bool]:
-    """Undo `sample_in_order`.
+    """Return a stored sample's name, and whether its sides were swapped.
 
     >>> split_sample(sample_in_order("run2", True))
     ('run2', True)
@@ -27,7 +27,7 @@ def composite_name(first: str, second: str, prompt: str) -> str:
 
 
 def split_composite(name: str) -> list[str]:
-    """Undo `composite_name`.
+    """Return a composite's first part, second part and prompt.
 
     >>> split_composite(composite_name("a", "b", ""))
     ['a', 'b', '']

@@ -65,7 +65,7 @@ def read_long_name(value: Given) -> str:
 
 
 def plain_names(values: list[Any]) -> list[str] | None:
-    """Do `read_name` on many values at once if all are short ASCII text or all are integers, as most are."""
+    """Read many names at once if all are short ASCII text or all are integers, as most are; or else return `None`."""
     if values and type(values[0]) is int and set(map(type, values)) == {int}:
         return list(map(str, values)) if max(map(abs, values)) <= LARGEST_REAL else None
     try:

@@ -19,7 +19,7 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     An annotator's labels of an item that differ in `sample` all stand. An `id` holds within its context or, given
     one, its `id_scope`.
 
-    A comparison has `left`, `right` and perhaps `prompt` in place of `item`, and its `label` is one side, or `tie`.
+    A label about two items has `left`, `right` and perhaps `prompt` in place of `item`.
     An item has `text` and `url`, gold has `sampled`, and an exclusion has `since`. The declaration of a context has
     `settings`, `closed` and `if_unset`.
     """
@@ -47,11 +47,12 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """What is believed about one item.
+    """One item's likeliest answer, and how uncertain it is.
 
-    A categorical item has `confidence`, `probabilities` and `votes`; a rating also has `mean`, the expected level.
-    A real-valued item, or a candidate that is compared, has `stddev` instead, and a text has only `confidence`.
-    `other` is the probability left for classes that are unlisted or not yet seen.
+    `type` is its label type, and is left out only in what release 0.1.0 wrote. Where labels name classes it has
+    `confidence`, `probabilities` and `votes`, and also `mean`, the expected level, if they are ordered. `other` is the
+    probability left for classes that are unlisted or not yet seen. A `label` that is made of numbers has `stddev`
+    instead. Any other has only `confidence`.
     """
 
     context: str
@@ -97,7 +98,7 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
     answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
     is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
-    when it fell. Real-valued contexts have `bias` and `noise`, in the context's units. `consistency` is how often two
+    when it fell. Where labels are numbers it has `bias` and `noise`, in the context's units. `consistency` is how often two
     of their samples of one item agree.
     """
 
@@ -131,10 +132,10 @@ class Calibration(msgspec.Struct, kw_only=True, gc=False):
 class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """A context's summary.
 
-    `difficulty` is the expected share of wrong labels or, for real values, the noise's share of the labels'
+    `difficulty` is the expected share of wrong labels or, for numbers, the noise's share of the labels'
     variance. `agreement` is the chance that two labels of one item name the same class. `n_ignored` counts
-    labels that do not fit the context's type, classes or vector length. `n_components` counts the sets of candidates
-    that comparisons connect; scores from different sets cannot be compared.
+    labels that do not fit the context's type, classes or dimensions. `n_components` counts the sets of items
+    that labels with sides connect; scores from different sets cannot be compared.
 
     `alpha` is Krippendorff's. `rates` has the share of items that truly have each class, and `rates_corrected` says
     whether sampled gold has corrected it. `n_unlabelled` counts the items that are known but have no posterior.
@@ -167,7 +168,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """An item worth giving to an annotator, or two to compare.
+    """An item worth giving to an annotator, or two as `left` and `right`.
 
     `gain` is the information expected from their label, in bits.
     """

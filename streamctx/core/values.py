@@ -51,7 +51,7 @@ def from_probabilities(probabilities: Mapping[str, float], tag: str = Tag.PROBAB
 
 
 def names_and_probabilities(value: Tagged) -> tuple[tuple[str, ...], tuple[float, ...]]:
-    """Undo `from_probabilities`."""
+    """Return the class names and the probabilities of a soft label or a prediction."""
     return cast("tuple[str, ...]", value[1::2]), cast("tuple[float, ...]", value[2::2])
 
 

@@ -1,4 +1,4 @@
-"""The quick way for the commonest messages: one label in JSON, with only the usual fields.
+"""A fast path for the commonest messages: one label in JSON, with only the usual fields.
 
 They become columns a few at a time, while their text is still in the processor's cache.
 """
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from streamctx.core.events import Column
 from streamctx.ingest.validate import Unchecked
 
-_LARGEST = 65_536  # bytes; a longer message goes the way that has the limits
+_LARGEST = 65_536  # bytes; a longer message takes the general path, which checks limits
 
 
 class _BareLabel(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -33,7 +33,7 @@ _DECODE = msgspec.json.Decoder(_BareLabel).decode
 
 
 class BareLabels:
-    """Collects such messages."""
+    """Collects bare labels as columns."""
 
     def __init__(self) -> None:
         self.payloads: list[Any] = []
@@ -55,6 +55,6 @@ class BareLabels:
         return True
 
     def columns(self) -> Unchecked:
-        """Return all that were taken, which must be at least one."""
+        """Return the labels that were added, which must be at least one."""
         columns = {field: Column(list(self._codes[field]), np.concatenate(self._rows[field])) for field in _FIELDS}
         return Unchecked.of_columns(np.zeros(len(self.payloads), bool), **columns)

@@ -11,6 +11,7 @@ from streamctx.config.loading import suggestion
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.fields import shown
+from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.limits import MAX_CLASSES, MAX_DECLARATION_LENGTH
 from streamctx.core.masks import where
 from streamctx.core.problems import Problems
@@ -24,7 +25,7 @@ _IS_CLOSED = "the context is closed"
 
 
 class _Draft:
-    """The declarations so far, as a batch changes them."""
+    """A mutable copy of the declarations, to which a batch's own are applied in order."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.declared, self.closed = dict(settings.declared), dict(settings.closed)
@@ -65,13 +66,13 @@ def check(
 
 
 def after(events: Events, settings: S) -> S:
-    """Return the settings that the declarations among some events leave. This is what `check` found."""
+    """Return the settings that the declarations among some events leave."""
     if not (is_declaration := events.kind == Kind.DECLARE).any():
         return settings
     draft, own = _Draft(settings), events.take(is_declaration)
     for context, text in zip(own.context.tolist(), own.label.tolist(), strict=True):
         fields = msgspec.json.decode(str(text))
-        if not _why_not(draft, context, fields):  # the settings may have moved on since
+        if not _reason_to_refuse(draft, context, fields):  # the settings may have moved on since
             draft.change(context, fields)
     return settings.with_declared(draft.declared, draft.closed)
 
@@ -82,7 +83,7 @@ def _declare(draft: _Draft, context: str, given: Extras) -> str:
         fields = unset_among(fields, context, draft.settings.for_context(context))
     if given.closed is not None and not (given.closed and context in draft.closed):  # closing again changes nothing
         fields[CLOSED] = given.closed
-    if reason := _why_not(draft, context, fields):
+    if reason := _reason_to_refuse(draft, context, fields):
         raise ValueError(reason)
     draft.change(context, fields)
     return msgspec.json.encode(fields).decode()
@@ -104,7 +105,7 @@ def _read_settings(text: str) -> dict[str, Any]:
     return fields
 
 
-def _why_not(draft: _Draft, context: str, fields: dict[str, Any]) -> str | None:
+def _reason_to_refuse(draft: _Draft, context: str, fields: dict[str, Any]) -> str | None:
     merged = draft.merged(context, fields)
     try:
         draft.settings.check_declaration(context, msgspec.json.decode(merged, type=ContextSettings))
@@ -118,8 +119,9 @@ def _why_not(draft: _Draft, context: str, fields: dict[str, Any]) -> str | None:
 def unset_among(fields: dict[str, Any], context: str, present: ContextSettings) -> dict[str, Any]:
     """Return those fields that a context's settings leave open. Raises `ValueError` if they contradict another."""
     given = present.given()
-    if present.classes and not present.type and fields.get("type") != "ordinal":
-        given["type"] = "categorical"
+    asks_for_levels = any(traits.is_ordered and name == fields.get("type") for name, traits in LABEL_TYPES.items())
+    if present.classes and not present.type and not asks_for_levels:
+        given["type"] = present.label_type
     if fields.get("classes") and not present.has_classes:
         raise ValueError(
             f"the context {shown(context)} is declared with `type` {shown(present.type)}, and has no classes"
@@ -136,4 +138,4 @@ def _comparable(value: Any, present: ContextSettings) -> Any:
     if isinstance(value, str | dict) or not isinstance(value, Iterable):
         return value
     names = list(map(spelling, value))
-    return names if present.type == "ordinal" else sorted(names)
+    return names if present.traits.is_ordered else sorted(names)

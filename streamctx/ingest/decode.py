@@ -27,12 +27,12 @@ _OFFSETS = 2 ** (62 - _SOURCE_BITS - _INDEX_BITS)
 _WEBHOOK = re.compile(r'"action":\s*"(ANNOTATION|TASK|PROJECT)S?_[A-Z]+"|"task_data_password"')
 _MISDIRECTED = "a Label Studio webhook belongs at /v1/webhooks/label-studio; it is not quoted, as it can hold secrets"
 
-_STAND_IN = Label()
+_PLACEHOLDER = Label()
 """Keeps the place of an element that is not a label, so that a row's index in its array can be counted."""
 
 
 class Run(NamedTuple):
-    """Where some messages came from. The lists have an entry for each; see `Decoder.add`."""
+    """The origin of consecutive messages from one source. The lists have an entry for each; see `Decoder.add`."""
 
     source: str
     partition: int | None
@@ -104,19 +104,19 @@ class Decoder:
         events about an item that name none. A `time` is in the future if it is well after `as_of`, or else the clock.
         """
         self._runs.append(Run(source, partition, context, [offset], [received], [as_of]))
-        self._leave_the_quick_way()
+        self._leave_fast_path()
         self._add_message(payload)
 
     def add_run(self, run: Run, payloads: Sequence[bytes | Translation | None]) -> None:
         """Add many messages of one source. Never raises."""
         self._runs.append(run)
         if self._ends or not self._bare.add(payloads):
-            self._leave_the_quick_way()
+            self._leave_fast_path()
             for payload in payloads:
                 self._add_message(payload)
 
-    def _leave_the_quick_way(self) -> None:
-        """Read the bare messages so far as ordinary ones, since others follow them."""
+    def _leave_fast_path(self) -> None:
+        """Move the bare labels so far to the general path, since other messages follow them."""
         if payloads := self._bare.payloads:
             self._bare = BareLabels()
             for payload in payloads:
@@ -132,12 +132,12 @@ class Decoder:
         elif parsed is not None and len(parsed) <= MAX_MESSAGE_EVENTS:
             self._labels += parsed
             original = None
-        elif self._add_unusual(payload or b""):
+        elif self._add_checking_each_element(payload or b""):
             original = None
         self._originals.append(original)
         self._ends.append(len(self._labels))
 
-    def _add_unusual(self, payload: bytes) -> bool:
+    def _add_checking_each_element(self, payload: bytes) -> bool:
         """Add a message that may be partly or wholly bad, and tell whether it is an array."""
         try:
             parsed = parse_any(payload)
@@ -158,7 +158,7 @@ class Decoder:
     ) -> None:
         """Add messages that are already Python values, as if they were one array."""
         self._runs.append(Run(source, None, context, [offset], [received], [0]))
-        self._leave_the_quick_way()
+        self._leave_fast_path()
         self._add_message(Translation(list(messages), None))
 
     def _add_elements(self, elements: Sequence[Any]) -> None:
@@ -173,7 +173,7 @@ class Decoder:
 
     def _refuse(self, reason: str, quotation: str | None) -> None:
         self._refused[len(self._labels)] = (reason, quotation)
-        self._labels.append(_STAND_IN)
+        self._labels.append(_PLACEHOLDER)
 
     def take(self) -> tuple[Events, list[Rejection]]:
         """Return all that was added since the last call, in order, one event a message; see `options.spread`."""
@@ -181,7 +181,7 @@ class Decoder:
         return events, rejections
 
     def take_traced(self) -> Decoded:
-        """Do `take`, and tell where each event came from."""
+        """Return the events and rejections since the last call, and where each event came from."""
         labels, runs, refused = self._labels, self._runs, self._refused
         if bare := self._bare.payloads:
             unchecked, originals, ends = self._bare.columns(), bare, np.arange(1, len(bare) + 1)
@@ -196,7 +196,7 @@ class Decoder:
         run = np.repeat(np.arange(len(runs)), [len(each.offsets) for each in runs])[message]
         sources, partitions, contexts, *numbers = zip(*runs, strict=True)
         offset, received, now = (np.fromiter(chain.from_iterable(lists), np.int64)[message] for lists in numbers)
-        checked = check(unchecked, self._settings, _spread(contexts, run), takes_lists=True)
+        checked = check(unchecked, self._settings, _context_of_rows(contexts, run), takes_lists=True)
 
         rejections = []
         for row, problem in checked.problems.items():
@@ -229,7 +229,7 @@ class Decoder:
         return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept])
 
 
-def _spread(contexts: Sequence[str], run: Ints) -> Column[str]:
+def _context_of_rows(contexts: Sequence[str], run: Ints) -> Column[str]:
     """Give each row the context of its run."""
     column = Column.of(contexts)
     return Column(column.values, column.codes[run])

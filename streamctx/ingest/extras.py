@@ -17,7 +17,7 @@ from streamctx.core.values import Tag, Value
 
 
 class Extras(NamedTuple):
-    """Those fields of one message, as they were given."""
+    """The fields of one message that belong to its `op`, as they were given."""
 
     text: str | None = None
     url: str | None = None
@@ -29,7 +29,7 @@ class Extras(NamedTuple):
 
     @classmethod
     def of(cls, message: Label) -> "Extras":
-        """Take them from a message. A label has none."""
+        """Take these fields from a message. A label has none."""
         if message.op == "label":
             return NO_EXTRAS
         settings = None if message.settings is None else _as_json(message.settings)
@@ -76,7 +76,7 @@ def as_labels(
 
 
 def description(extras: Extras) -> Value:
-    """Read what describes an item."""
+    """Return an item's text and URL as a stored value."""
     return Tag.ITEM, _text("text", extras.text, MAX_TEXT_LENGTH), _text("url", extras.url, MAX_NAME_LENGTH).strip()
 
 

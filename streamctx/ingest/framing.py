@@ -11,7 +11,7 @@ _ID_END, _GUID_END = 5, 17
 
 
 def schema_of(data: bytes) -> int | UUID | None:
-    r"""Return the schema that framed data names, or `None` if it is not framed. No JSON or message begins so.
+    r"""Return the schema that framed data names, or `None` if it is not framed. No plain message looks framed.
 
     >>> schema_of(b"\0\0\0\0\x07..."), schema_of(b"{}")
     (7, None)

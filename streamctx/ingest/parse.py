@@ -245,7 +245,7 @@ def quote(refused: object) -> str:
 
 
 def quote_event(events: Events, row: int) -> str:
-    """Do `quote` for an event that is refused after it was read."""
+    """Return the start of the message behind an event that is refused after it was read."""
     context, item, annotator, sample = (
         column.values[column.codes[row]] for column in (events.context, events.item, events.annotator, events.sample)
     )

@@ -47,7 +47,7 @@ def classes_named(batches: Iterable[Rows]) -> defaultdict[str, set[str]]:
 
 
 def mismatches(rows: Rows, settings: ModelSettings, in_use: Callable[[str], Collection[str]]) -> dict[int, str]:
-    """Return the reason for refusing each such row. `in_use` gives a context's classes so far, if it has labels."""
+    """Return, by row, why a mismatched prediction is refused. `in_use` gives the classes of a context's labels."""
     contexts = [name for name in predicted_contexts(rows) if settings.for_context(name).has_open_classes]
     if not contexts:
         return {}

@@ -22,7 +22,7 @@ class Samples(NamedTuple):
     """The sample of each of some rows."""
 
     name: Column[str | None]
-    is_swapped: Bools  # a comparison whose `left` is its composite's second part
+    is_swapped: Bools  # a label whose `left` is its composite's second part
     needs_name: Bools  # a label that is to be a sample of its own, and has neither `id` nor `time` to be named by
 
     @classmethod
@@ -54,7 +54,7 @@ class Samples(NamedTuple):
         return Samples(where(rows, Column(new.values, codes), self.name), self.is_swapped, self.needs_name & ~rows)
 
     def stored(self) -> Column[str]:
-        """Return the names as events hold them, which also tell the order of a comparison."""
+        """Return the names as events hold them, which also tell whether the sides were swapped."""
         names = self.name.map(lambda name: name or "")
         if not self.is_swapped.any():
             return names

@@ -31,15 +31,15 @@ def as_json(fields: dict[str, Any]) -> bytes:
 
 
 class Declarations:
-    """Knows contexts by name, since those that other instances hold have no number. Keeps `model_settings` current."""
+    """Keeps the declared fields, and `model_settings` in line with them."""
 
     def __init__(self, contexts: Contexts) -> None:
-        self.fields: dict[str, dict[str, _Field]] = {}  # by context and then by name
+        self.fields: dict[str, dict[str, _Field]] = {}  # by context's name, since other instances' have no number here
         self.nbytes = 0
         self._contexts = contexts
 
     def record(self, events: Events) -> Ints:
-        """Let declarations compete. Return the contexts held here that are new, or whose own or question's changed."""
+        """Keep the highest event for each field. Return the contexts held here that are new, or have new settings."""
         if not len(events):
             return NO_ROWS
         changed = set()

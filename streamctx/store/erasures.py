@@ -50,15 +50,15 @@ def request(subject: Subject, names: str | Sequence[str], time: int) -> Events:
 
 
 class Erasures:
-    """A set of erasures, which never changes."""
+    """An immutable set of erasures."""
 
     def __init__(self, by_key: Mapping[int, Erasure] | None = None) -> None:
         self._by_key = by_key or {}
         self.latest = max((erasure.time for erasure in self._by_key.values()), default=0)
-        """The time of the last one, or 0."""
+        """The time of the latest erasure, or 0."""
 
     def __bool__(self) -> bool:
-        """Tell whether there is any."""
+        """Tell whether there is any erasure."""
         return bool(self._by_key)
 
     def of(self, subject: Subject, name: str) -> Erasure:
@@ -72,11 +72,11 @@ class Erasures:
 
     @property
     def are_complete(self) -> bool:
-        """Whether none is under way."""
+        """Whether every erasure is complete."""
         return all(erasure.stage == Stage.COMPLETE for erasure in self._by_key.values())
 
     def after(self, time: int) -> "Erasures":
-        """Return those that are later than a time."""
+        """Return the erasures that are later than a time."""
         return Erasures({key: erasure for key, erasure in self._by_key.items() if erasure.time > time})
 
     def with_those_in(self, events: Events) -> "Erasures":
@@ -94,7 +94,7 @@ class Erasures:
         return Erasures(by_key)
 
     def events(self, at_least: Stage = Stage.RECORDED) -> Events:
-        """Return the events that record them."""
+        """Return an event for each erasure, at its stage or a given later one."""
         times = [erasure.time for erasure in self._by_key.values()]
         stages = [max(erasure.stage, at_least) for erasure in self._by_key.values()]
         return Events.of(Kind.ERASE, times, order=stages, id_key=list(self._by_key))

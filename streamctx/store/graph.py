@@ -1,4 +1,4 @@
-"""Who and what exists: contexts, annotators, items, and the (context, annotator) pairs between them."""
+"""Numbers for contexts, annotators, items, and the (context, annotator) pairs between them."""
 
 from collections.abc import Iterable
 from operator import ne
@@ -30,7 +30,7 @@ class Contexts(Table):
         self.profile = column(np.int32)  # its place in `profiles`
         self.profiles: list[ContextSettings] = [settings]  # each is shared by the contexts that match the same patterns
         self.names = Names("")
-        self.model_settings = settings  # with the declarations so far. A context's profile follows only when told to.
+        self.model_settings = settings  # with the declarations so far; the engine brings `profile` into line
         self._partitions = partitions
         self._profile_by_identity: dict[int, int] = {}
         self.ensure_size(1)
@@ -127,13 +127,13 @@ class Items(Table):
 
     def numbers(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones and their parts."""
-        context, code, couple = unique_pairs(context, names.codes)
+        context, code, place = unique_pairs(context, names.codes)
         spelled = list(map(names.values.__getitem__, code.tolist()))
         first_new = self.size
         items = self._numbers(_keys(context, spelled), context, spelled)
         if self.size > first_new:
             self._add_parts(first_new + np.flatnonzero(np.strings.startswith(self.name[first_new : self.size], MARK)))
-        return items.take(couple)
+        return items.take(place)
 
     def named(self, contexts: Ints, name: str) -> Ints:
         """Return the items of one name that exist in some contexts."""
@@ -168,7 +168,7 @@ class Items(Table):
         return questions
 
     def sides(self, questions: Ints) -> tuple[Ints, Ints]:
-        """Undo `questions`."""
+        """Return the two parts of each composite; or, for a plain item, itself and -1."""
         items, partners = questions.copy(), np.full(len(questions), -1)
         if self.parts is not None:
             at = self.parts.is_composite(questions)
@@ -184,23 +184,23 @@ class Items(Table):
         self.of_context.extend(context[new], added)
         known = np.ones(len(keys), bool)
         known[new] = False
-        if len(at := self._mistaken(known.nonzero()[0], items, context, names)):
+        if len(at := self._collisions(known.nonzero()[0], items, context, names)):
             items[at] = self._numbers(keys[at] + 1, context[at], [names[place] for place in at])
         return items
 
     def find(self, context: Ints, names: list[str], attempt: int = 0) -> Ints:
         """Return each item's number, or -1."""
         items = self._index.find(_keys(context, names) + attempt)
-        if len(at := self._mistaken(np.flatnonzero(items >= 0), items, context, names)):
+        if len(at := self._collisions(np.flatnonzero(items >= 0), items, context, names)):
             items[at] = self.find(context[at], [names[place] for place in at], attempt + 1)
         return items
 
-    def _mistaken(self, places: Ints, items: Ints, context: Ints, names: list[str]) -> Ints:
-        """Return those places at which the key led to another item than the one named."""
+    def _collisions(self, places: Ints, items: Ints, context: Ints, names: list[str]) -> Ints:
+        """Return the places at which a hash collision led to an item other than the one named."""
         wanted = map(names.__getitem__, places.tolist())
         differs = np.fromiter(map(ne, self.names_at(items[places]), wanted), bool, len(places))
-        mistaken: Ints = places[differs | (self.context[items[places]] != context[places])]
-        return mistaken
+        collisions: Ints = places[differs | (self.context[items[places]] != context[places])]
+        return collisions
 
     def names_at(self, items: Ints) -> list[str]:
         """Return the items' names."""
@@ -229,7 +229,7 @@ class Pairs(Table):
 
     def numbers(self, context: Ints, annotator: Ints) -> Ints:
         """Return each row's pair, adding the new ones."""
-        context, annotator, couple = unique_pairs(context, annotator)
+        context, annotator, place = unique_pairs(context, annotator)
         pairs, new = self._index.numbers(pack(context, annotator))
         if len(new):
             added = self.append(len(new))
@@ -237,7 +237,7 @@ class Pairs(Table):
             self.annotator[added] = annotator[new]
             self.of_context.extend(context[new], added)
             self.of_annotator.extend(annotator[new], added)
-        return pairs.take(couple)
+        return pairs.take(place)
 
     def find(self, context: Ints, annotator: int | Ints) -> Ints:
         """Return an annotator's pair in each context, or -1."""
@@ -272,7 +272,7 @@ class Graph:
         return self.contexts.names.at(self.items.context.take(items)), self.items.names_at(items)
 
     def item_columns(self, items: Ints) -> tuple[Column[str], Column[str]]:
-        """Return the same as columns."""
+        """Return the items' context names and their own, as columns."""
         different, place = numbered(items)
         own = Column(self.items.names_at(different), place.astype(np.int32))
         return name_column(self.contexts.names, self.items.context.take(items)), own
@@ -290,8 +290,8 @@ class Graph:
         """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1."""
         if not self.has_samples:
             return None
-        different, _, couple = unique_pairs(item, pair)
-        return None if len(different) == len(pair) else 1 / np.bincount(couple).take(couple)
+        different, _, place = unique_pairs(item, pair)
+        return None if len(different) == len(pair) else 1 / np.bincount(place).take(place)
 
     def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
         """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""
@@ -299,8 +299,8 @@ class Graph:
         if portion is None and not self.annotators.grouped:
             return None if is_vote.all() else is_vote.astype(float)
         weight: Floats = is_vote * (1.0 if portion is None else portion)
-        *_, couple = unique_pairs(item, self.annotators.source[self.pairs.annotator[pair]])
-        np.divide(weight, np.bincount(couple, weight).take(couple), out=weight, where=is_vote)
+        *_, place = unique_pairs(item, self.annotators.source[self.pairs.annotator[pair]])
+        np.divide(weight, np.bincount(place, weight).take(place), out=weight, where=is_vote)
         return weight
 
     @property

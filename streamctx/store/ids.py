@@ -60,7 +60,7 @@ class Ids(Table):
         return rows
 
     def undo(self, rows: Ints, time: Ints) -> Bools:
-        """Tell which labels are undone, given the id row and the time of each."""
+        """Tell which labels' ids are retracted or have a newer version, given the id row and the time of each."""
         rivals, place = self.with_overlapping(rows)
         undone = np.zeros(len(rows), bool)
         undone[place[self.retracted[rivals] | (time[place] < self.time[rivals])]] = True

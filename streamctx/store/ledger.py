@@ -15,7 +15,7 @@ class IdLedger(Ids):
         self._winners: list[tuple[Ints, Ints]] = []  # their ids' rows, and their times
 
     def note_winners(self, events: Events) -> None:
-        """Take in events that have won their rows of the label table."""
+        """Record the ids and times of events that hold rows of the label table."""
         has_id = events.id_key != 0
         self._winners.append((self.rows(events.id_key[has_id], events.id_scope[has_id]), events.time[has_id]))
 

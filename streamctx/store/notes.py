@@ -25,7 +25,7 @@ class Notes(Versions):
         self._graph, self._values, self._kind = graph, values, kind
 
     def record(self, events: Events) -> Ints:
-        """Let events compete, and return the items whose notes changed."""
+        """Keep each item's highest event, and return the items whose notes changed."""
         if not len(events):
             return NO_ROWS
         items = _items_of(self._graph, events)
@@ -56,21 +56,21 @@ class Notes(Versions):
 
 
 class Leases:
-    """Until when each item is reserved for each annotator, who has a name here and no number."""
+    """When each lease of an item to an annotator ends. Annotators go by name, since they may have no label yet."""
 
     def __init__(self, graph: Graph) -> None:
         self.ends: dict[tuple[int, str], int] = {}  # in microseconds since 1970
         self._graph = graph
 
     def record(self, events: Events) -> None:
-        """Take in leases. Of two, the longer holds."""
+        """Record leases. Of two for one item and annotator, the one that ends later holds."""
         if len(events):
             keys = zip(_items_of(self._graph, events).tolist(), events.annotator.tolist(), strict=True)
             for key, end in zip(keys, events.time.tolist(), strict=True):
                 self.ends[key] = max(end, self.ends.get(key, end))
 
     def expire(self, now: int) -> None:
-        """Forget those that have ended."""
+        """Forget the leases that have ended."""
         self.ends = {key: end for key, end in self.ends.items() if end > now}
 
     def events(self, contexts: Ints) -> Events:

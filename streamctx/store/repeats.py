@@ -1,22 +1,20 @@
-"""Labels of the variant `FIRST`, of which the earliest counts.
+"""Choose which label counts where `repeats = "first"`: the earliest of those with `Variant.FIRST`.
 
-Each keeps a row of its own, since a retraction that is yet to arrive may leave any of them the earliest. Those that
+Each such label keeps a row of its own, since a retraction that is yet to arrive may leave any of them the earliest. Those that
 compete are the plain row of the same item, annotator and sample, and their `FIRST` rows that are later than that.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.grouping import distinct, is_among, numbered, starts_of_runs, unique_pairs
 from streamctx.core.events import Events, Variant, moments
-
-if TYPE_CHECKING:
-    from streamctx.store.table import Labels
+from streamctx.store.rows import LabelColumns
 
 
-def version_numbers(labels: "Labels", rows: Ints, events: Events) -> Ints:
+def version_numbers(labels: LabelColumns, rows: Ints, events: Events) -> Ints:
     """Number the versions of some rows and then of some events, from 1. All but `FIRST` ones get 0."""
     time = np.concatenate([labels.time[rows], events.time])
     order = np.concatenate([labels.order[rows], events.order])
@@ -26,16 +24,16 @@ def version_numbers(labels: "Labels", rows: Ints, events: Events) -> Ints:
     return numbers
 
 
-def are_earliest(labels: "Labels", wanted: Ints) -> Bools:
+def are_earliest(labels: LabelColumns, wanted: Ints, is_unretracted: Callable[[Ints], Bools]) -> Bools:
     """Tell which rows are the one that counts, of the rows of their sample. A skip yields to any answer."""
     rows = labels.of_item.members(distinct(labels.item[wanted]))
-    *_, couple = unique_pairs(labels.item[rows], labels.pair[rows])
-    groups, _, group = unique_pairs(couple, labels.sample[rows])
+    *_, item_and_pair = unique_pairs(labels.item[rows], labels.pair[rows])
+    groups, _, group = unique_pairs(item_and_pair, labels.sample[rows])
     is_first = labels.variant[rows] == Variant.FIRST
     plain_row = np.full(len(groups), -1)
     plain_row[group[~is_first]] = rows[~is_first]
 
-    competes = labels.is_unretracted(rows)
+    competes = is_unretracted(rows)
     at = np.flatnonzero(is_first & (plain_row[group] >= 0))
     competes[at] &= labels.beaten(plain_row[group[at]], labels.time[rows[at]], labels.order[rows[at]])
     rows, group = rows[competes], group[competes]

@@ -7,28 +7,19 @@ import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints
 from streamctx.core.columns.grouping import distinct, first_places, unique_pairs
-from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.searching import found_in
-from streamctx.core.columns.table import column
-from streamctx.core.events import Column, Events, Kind, Variant
-from streamctx.core.values import Value
+from streamctx.core.events import Events, Kind, Variant
 from streamctx.store import repeats
 from streamctx.store.declarations import Declarations
 from streamctx.store.erasures import Erasures
 from streamctx.store.graph import GOLD, Graph
 from streamctx.store.ids import Ids
 from streamctx.store.notes import Leases, Notes
-from streamctx.store.values import NOTHING, Values
+from streamctx.store.rows import LabelColumns, LabelRows
+from streamctx.store.values import NOTHING
 from streamctx.store.versions import AnnotatorRetractions, Exclusions, Versions
 
 _ROWS_AT_ONCE = 2**18
-
-
-class LabelRows(NamedTuple):
-    """Some rows of the label table, and a value for each."""
-
-    rows: Ints
-    values: Column[Value]
 
 
 class Change(NamedTuple):
@@ -36,15 +27,15 @@ class Change(NamedTuple):
 
     removed: LabelRows  # what no longer stands
     added: LabelRows  # what now does
-    excluded_pairs: Ints  # that changed sides, or whose labels' items changed
+    excluded_pairs: Ints  # that were excluded or included, or are excluded and have a label on an item that changed
     ruled_annotators: Ints  # who were excluded or included
     declared_contexts: Ints = NO_ROWS  # whose declarations changed
     frozen_items: Ints = NO_ROWS  # that have a new frozen posterior
     noted_items: Ints = NO_ROWS  # whose descriptions may have come or gone, or whose gold is sampled
 
 
-class Labels(Versions):
-    """One row for each (item, annotator, sample) ever named, holding its highest event.
+class Labels(LabelColumns):
+    """Applies events to the rows, and tells which rows stand.
 
     A row stands unless its id was retracted or has a newer version; its item, a part of that, or all its annotator's
     samples of it were retracted later; or its annotator is excluded. Each of these only compares maxima, which is why
@@ -54,17 +45,8 @@ class Labels(Versions):
     """
 
     def __init__(self, graph: Graph) -> None:
-        super().__init__()
-        self.item = column(np.int32)
-        self.pair = column(np.int32)
-        self.sample = column(np.int32)  # a number in `graph.samples`
-        self.id = column(np.int32)  # a row of `ids`
-        self.value = column(np.int32)  # a number in `values`
-        self.variant = column(np.uint8)
-        self.stands = column(bool)  # never where the value is NOTHING
-        self.has_firsts = False  # whether any row is of that variant
-        self.of_item = graph.items.attach(Lists())
-        self.values = Values()
+        super().__init__(graph)
+        self.has_firsts = False  # whether any row is of `Variant.FIRST`
         self.ids = Ids()
         self.item_retractions = Versions()  # by item; it ends where the items did at the last one
         self.annotator_retractions = AnnotatorRetractions()
@@ -74,7 +56,6 @@ class Labels(Versions):
         self.frozen = Notes(graph, self.values, Kind.FREEZE)
         self.leases = Leases(graph)
         self.erasures = Erasures()  # whoever feeds the table leaves out what they cover
-        self.graph = graph
 
     def apply(self, events: Events) -> Change:
         """Merge a batch into the table."""
@@ -109,9 +90,9 @@ class Labels(Versions):
 
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
         self.exclusions.record(events, at, context, annotator)
-        ruled = distinct(annotator[at])
-        changed_sides = self.exclusions.enforce(ruled, first_new_pair)
-        reached.append(self.of_pairs(changed_sides[changed_sides < first_new_pair]))
+        ruled_annotators = distinct(annotator[at])
+        switched_pairs = self.exclusions.enforce(ruled_annotators, first_new_pair)
+        reached.append(self.of_pairs(switched_pairs[switched_pairs < first_new_pair]))
 
         rows = distinct(np.concatenate(reached))
         if self.has_firsts:
@@ -120,14 +101,14 @@ class Labels(Versions):
         replaced = self.value.take(won)
         self.value[won] = values
         self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
-        excluded_pairs = np.concatenate([changed_sides, self._excluded_pairs_near(rows)])
+        excluded_pairs = np.concatenate([switched_pairs, self._excluded_pairs_near(rows)])
         noted = np.concatenate([retracted_items, self.item[won[self.variant.take(won) == Variant.SAMPLED]]])
-        change = Change(*self._difference(rows, before), excluded_pairs, ruled, noted_items=noted)
+        change = Change(*self._difference(rows, before), excluded_pairs, ruled_annotators, noted_items=noted)
         self.values.release(replaced)
         return change
 
     def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints, Ints]:
-        """Let labels, skips, gold and their retractions compete.
+        """Keep the highest label, skip, gold or retraction for each row.
 
         Return the items on which all of somebody's samples were retracted, the rows won, and those rows' new values.
         """
@@ -143,7 +124,7 @@ class Labels(Versions):
         return cleared, rows, self._hold_values(events, winners)
 
     def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> Ints:
-        """Record the retractions that take all samples, and return their items. Each also contests a row."""
+        """Record the retractions that take all samples, and return their items. Each also competes for a row."""
         at = np.flatnonzero((events.kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE))
         self.annotator_retractions.record(item[at], pair[at], events.time[at], events.order[at])
         return item[at]
@@ -181,16 +162,6 @@ class Labels(Versions):
         rows[is_new] = self._append_rows(item[new], pair[new], sample[new])
         return rows.take(key[len(known) :])
 
-    def _append_rows(self, item: Ints, pair: Ints, sample: Ints) -> Ints:
-        first = self.size
-        rows = self.append(len(item))
-        self.item[first : self.size] = item
-        self.pair[first : self.size] = pair
-        if sample.any():  # a column that is never written takes no memory
-            self.sample[first : self.size] = sample
-        self.of_item.extend(item, rows)
-        return rows
-
     def _retract_items(self, events: Events, context: Ints) -> Ints:
         """Record the retractions of whole items, and return those items."""
         at = np.flatnonzero(events.kind == Kind.RETRACT_ITEM)
@@ -200,12 +171,6 @@ class Labels(Versions):
         self.item_retractions.ensure_size(self.graph.items.size)
         winners = self.item_retractions.contest(items, events.time[at], events.order[at])
         return items.take(winners)
-
-    def bearing_on(self, items: Ints) -> Ints:
-        """Return the rows of some items, and of the composites of which they are parts."""
-        if (parts := self.graph.items.parts) is not None:
-            items = np.concatenate([items, parts.composites.members(items)])
-        return self.of_item.members(items)
 
     def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
         """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
@@ -226,7 +191,7 @@ class Labels(Versions):
         return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
 
     def review(self) -> Iterator[Change]:
-        """Look again at every row, once all that is known of ids and exclusions has been recorded."""
+        """Decide again whether each row stands, once all ids and exclusions have been loaded. Yield the changes."""
         for start in range(0, self.size, _ROWS_AT_ONCE):
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, self.size))
             before = self._standing_values(rows)
@@ -235,7 +200,7 @@ class Labels(Versions):
 
     def is_current(self, rows: Ints) -> Bools:
         """Tell which rows would stand if nobody were excluded."""
-        return repeats.are_earliest(self, rows) if self.has_firsts else self.is_unretracted(rows)
+        return repeats.are_earliest(self, rows, self.is_unretracted) if self.has_firsts else self.is_unretracted(rows)
 
     def is_excluded(self, rows: Ints) -> Bools:
         """Tell which rows an exclusion covers."""
@@ -271,7 +236,7 @@ class Labels(Versions):
         return described
 
     def text_and_url(self, items: Ints) -> list[tuple[str | None, str | None]]:
-        """Return what describes each item."""
+        """Return the text and the URL that describe each item, or `None` for either."""
         found: list[tuple[str | None, str | None]] = [(None, None)] * len(items)
         at = np.flatnonzero(self.is_described(items))
         for place, (_, text, url) in zip(at.tolist(), self.descriptions.at(items[at]), strict=True):
@@ -292,16 +257,6 @@ class Labels(Versions):
         outlast[at] = self.item_retractions.beaten(items[at], table.time[rows[at]], table.order[rows[at]])
         return outlast
 
-    def of_pairs(self, pairs: Ints) -> Ints:
-        """Return the rows of some pairs, by a scan of the table: an index would add 5 bytes to every label."""
-        if not len(pairs):
-            return NO_ROWS
-        return np.flatnonzero(self.graph.pairs.among(pairs)[self.pair[: self.size]])
-
-    def said(self, rows: Ints) -> LabelRows:
-        """Return rows with their values."""
-        return LabelRows(rows, self.values.at(self.value.take(rows)))
-
     def _excluded_pairs_near(self, rows: Ints) -> Ints:
         """Return the excluded pairs on the items of these rows. Their cards still count labels, and hits on gold."""
         if not self.exclusions.rulings:
@@ -309,19 +264,6 @@ class Labels(Versions):
         pairs = self.pair[self.of_item.members(distinct(self.item[rows]))]
         excluded: Ints = pairs[self.exclusions.of_pair[pairs]]
         return excluded
-
-    def _standing_values(self, rows: Ints) -> Ints:
-        return np.where(self.stands.take(rows), self.value.take(rows), NOTHING)
-
-    def _difference(self, rows: Ints, before: Ints) -> tuple[LabelRows, LabelRows]:
-        """Return what stood in some rows and no longer does, and the reverse."""
-        after = self._standing_values(rows)
-        differs = before != after
-        removed = differs & (before != NOTHING)
-        added = differs & (after != NOTHING)
-        return LabelRows(rows[removed], self.values.at(before[removed])), LabelRows(
-            rows[added], self.values.at(after[added])
-        )
 
     @property
     def nbytes(self) -> int:

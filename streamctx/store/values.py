@@ -12,7 +12,7 @@ from streamctx.core.events import Column
 from streamctx.core.values import Value, tag_of
 
 NOTHING = 0
-"""The number held by a label that is retracted."""
+"""The value number of a row whose label is retracted."""
 
 _FLOAT_BYTES = sys.getsizeof(0.0)
 

@@ -32,7 +32,7 @@ class Versions(Table):
         return beaten
 
     def contest(self, rows: Ints, time: Ints, order: Ints) -> Ints:
-        """Let events compete for rows, and return the places of those that won."""
+        """Give each row the highest version offered for it, if that beats its own. Return the places of the winners."""
         won = self.beaten(rows, time, order).nonzero()[0]
         if len(distinct(rows)) < len(rows):
             highest_first = won[np.lexsort((order[won], time[won], rows[won]))[::-1]]
@@ -44,7 +44,7 @@ class Versions(Table):
 
 
 class AnnotatorRetractions(Versions):
-    """The latest retraction of all that an annotator said of an item, for each such couple that has one."""
+    """The latest retraction of all an annotator's samples of an item, for each (item, pair) that has one."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class AnnotatorRetractions(Versions):
         self._index = Index()
 
     def record(self, item: Ints, pair: Ints, time: Ints, order: Ints) -> None:
-        """Let retractions compete."""
+        """Keep the highest retraction for each (item, pair)."""
         if len(item):
             rows, new = self._index.numbers(pack(item, pair))
             added = self.append(len(new))
@@ -105,7 +105,7 @@ class Exclusions(Table):
             self.rulings[key] = max(ruling, self.rulings.get(key, ruling))
 
     def enforce(self, annotators: Ints, first_new_pair: int) -> Ints:
-        """Look again at some annotators' pairs, and at the new ones. Return those whose exclusion changed."""
+        """Apply the rulings to some annotators' pairs, and to new pairs. Return the pairs whose exclusion changed."""
         if not self.rulings:
             return NO_ROWS
         new_pairs = np.arange(first_new_pair, self._pairs.size)

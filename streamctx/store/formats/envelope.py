@@ -20,7 +20,7 @@ class NewerFormatError(ValueError):
 
 
 def seal(mark: bytes, version: int, content: dict[str, Any]) -> bytes:
-    """Return content as bytes."""
+    """Serialise content under a four-byte mark, a format version and a checksum."""
     packer = msgpack.Packer(default=_pack_array, autoreset=False)
     packer.pack(content)
     body: memoryview = packer.getbuffer()  # which saves a copy of what may be most of the memory in use
@@ -42,7 +42,7 @@ def check(mark: bytes, version: int, data: bytes) -> None:
 
 
 def unseal(mark: bytes, version: int, data: bytes) -> dict[str, Any]:
-    """Undo `seal`."""
+    """Return the content of sealed data. Raises as `check` does."""
     check(mark, version, data)
     content: dict[str, Any] = msgpack.unpackb(memoryview(data)[_HEADER.size :], use_list=False, ext_hook=_unpack_array)
     return content

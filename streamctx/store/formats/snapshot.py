@@ -14,14 +14,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Ints, pack
-from streamctx.core.columns.grouping import distinct, is_among
-from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
+from streamctx.core.columns.arrays import Array, Bools
+from streamctx.core.events import Events
 from streamctx.store.formats import envelope
 from streamctx.store.formats.envelope import DamagedSnapshotError, NewerFormatError
-from streamctx.store.graph import GOLD, name_column
-from streamctx.store.table import Labels
-from streamctx.store.values import NOTHING
 
 __all__ = ["FORMAT", "DamagedSnapshotError", "NewerFormatError", "PartitionState", "check"]
 
@@ -70,79 +66,3 @@ class PartitionState:
             kept=content["kept"]["items"],
             fit=content.get("fit"),
         )
-
-
-def label_events(labels: Labels, rows: Ints) -> Events:
-    """Return the event that holds each row."""
-    graph = labels.graph
-    annotator = graph.pairs.annotator[labels.pair[rows]]
-    kind = np.select([annotator == GOLD, labels.value[rows] == NOTHING], [Kind.GOLD, Kind.RETRACT_LABEL], Kind.LABEL)
-    context, item = graph.item_columns(labels.item[rows])
-    return Events.of(
-        kind,
-        labels.time[rows],
-        order=labels.order[rows],
-        context=context,
-        item=item,
-        annotator=name_column(graph.annotators.names, annotator),
-        label=labels.said(rows).values,
-        id_key=labels.ids.key[labels.id[rows]],
-        variant=labels.variant[rows],
-        sample=name_column(graph.samples, labels.sample[rows]),
-        id_scope=labels.ids.scope[labels.id[rows]],
-    )
-
-
-def rule_events(labels: Labels, contexts: Ints) -> Events:
-    """Return all that decides something in some contexts, but for labels. `NO_CONTEXT` has the global exclusions."""
-    items = labels.graph.items.of_context.members(contexts)
-    return Events.concat(
-        [
-            labels.declarations.events(labels.graph.contexts.names.at(contexts)),
-            _item_retractions(labels, items),
-            _annotator_retractions(labels, contexts),
-            rulings(labels, contexts),
-            labels.descriptions.events(items),
-            labels.frozen.events(items),
-            labels.leases.events(contexts),
-        ]
-    )
-
-
-def _item_retractions(labels: Labels, items: Ints) -> Events:
-    retractions = labels.item_retractions
-    items = items[items < retractions.size]
-    items = items[retractions.time[items] != NO_TIME]
-    context, item = labels.graph.item_columns(items)
-    return Events.of(
-        Kind.RETRACT_ITEM, retractions.time[items], order=retractions.order[items], context=context, item=item
-    )
-
-
-def _annotator_retractions(labels: Labels, contexts: Ints) -> Events:
-    """Return the retractions of all samples whose rows a later event has won. The others are among the labels."""
-    graph, retractions = labels.graph, labels.annotator_retractions
-    at = np.flatnonzero(graph.contexts.among(contexts)[graph.pairs.context[retractions.pair[: retractions.size]]])
-    rows = labels.of_item.members(distinct(retractions.item[at]))
-    rows = rows[(labels.sample[rows] == 0) & (labels.variant[rows] != Variant.FIRST)]
-    rows = rows[~labels.is_retracted_with_all_samples(rows)]
-    at = at[is_among(pack(retractions.item[at], retractions.pair[at]), pack(labels.item[rows], labels.pair[rows]))]
-    context, item = graph.item_columns(retractions.item[at])
-    annotator = name_column(graph.annotators.names, graph.pairs.annotator[retractions.pair[at]])
-    time, order = retractions.time[at], retractions.order[at]
-    return Events.of(Kind.RETRACT_LABEL, time, order=order, context=context, item=item, annotator=annotator)
-
-
-def rulings(labels: Labels, contexts: Ints) -> Events:
-    """Return the exclusions and inclusions in some contexts."""
-    wanted = set(contexts.tolist())
-    rows = [(*key, *ruling) for key, ruling in labels.exclusions.rulings.items() if key[0] in wanted]
-    context, annotator, time, order, excludes, since = np.array(rows, np.int64).reshape(-1, 6).T
-    return Events.of(
-        np.where(excludes, Kind.EXCLUDE, Kind.INCLUDE),
-        time,
-        order=order,
-        context=name_column(labels.graph.contexts.names, context),
-        annotator=name_column(labels.graph.annotators.names, annotator),
-        label=Column.of([None if moment == NO_TIME else moment for moment in since.tolist()]),
-    )
