@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         Tombstone,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Aggregator",

@@ -68,7 +68,7 @@ class Writer:
         return self._flush(first_new=0)
 
     def add_file(self, file: LabelFile, *, overwrite: bool) -> int:
-        """Apply a file, and return how many of its rows are outranked. Raises `FileError` for mismatched predictions."""
+        """Apply a file, and count its outranked rows. Raises `FileError` for mismatched predictions."""
         file.check_predictions(self.caught_up().contexts.classes_in_use)
         lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
         if overwrite:
@@ -86,7 +86,7 @@ class Writer:
         return not in_use.isdisjoint(class_key(spelling(name)) for name in message.label)
 
     def _flush(self, first_new: int) -> list[Rejection]:
-        """Apply the buffered messages, and return the refusals. The messages before `first_new` were accepted already."""
+        """Apply the buffered messages, and return the refusals. Those before `first_new` were accepted already."""
         if not len(self._decoder):
             return []
         events, rejections, messages, indexes = self._decoder.take_traced()

@@ -288,7 +288,7 @@ class Events:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Events:
-        """Read a batch from a record of any stored format. MessagePack arrays must have been read as tuples (`use_list=False`)."""
+        """Read a record of any stored format, whose MessagePack arrays were read as tuples (`use_list=False`)."""
 
         def read(data: bytes, stored: str, dtype: type[np.generic]) -> NDArray[Any]:
             return np.frombuffer(data, stored).astype(dtype) if data else np.zeros(record["rows"], dtype)

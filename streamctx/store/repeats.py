@@ -1,7 +1,7 @@
 """Choose which label counts where `repeats = "first"`: the earliest of those with `Variant.FIRST`.
 
-Each such label keeps a row of its own, since a retraction that is yet to arrive may leave any of them the earliest. Those that
-compete are the plain row of the same item, annotator and sample, and their `FIRST` rows that are later than that.
+Each such label keeps a row of its own, since a retraction that is yet to arrive may leave any of them the earliest.
+Those that compete are the plain row of the same item, annotator and sample, and its later `FIRST` rows.
 """
 
 from collections.abc import Callable
