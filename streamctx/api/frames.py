@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamctx.api import sides
 from streamctx.api.aggregator import model_settings
@@ -19,6 +18,7 @@ from streamctx.api.cells import read_cells
 from streamctx.api.reshaping import Wide, as_long
 from streamctx.api.rows import events_of, numbered, sample_and_time
 from streamctx.config.model import ModelSettings
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events
 from streamctx.core.messages import Posterior
 from streamctx.core.values import class_key, spelling
@@ -173,8 +173,8 @@ def _with_levels(settings: ModelSettings, dtype: Any) -> ModelSettings:
 def _events(
     op: str,
     labels: pd.Series[Any],
-    tasks: NDArray[Any],
-    workers: NDArray[Any] | None,
+    tasks: Array,
+    workers: Array | None,
     contexts: Column[str],
     engine: Engine,
     originals: list[tuple[Any, Any]],

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamctx.api.aggregator import as_keywords
 from streamctx.config.model import ModelSettings
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events
 from streamctx.files import repeats
 from streamctx.files.checks import input_limits
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 _PLACES = {"label": "row", "predict": "predictions at", "gold": "true_labels at"}
 
 
-def numbered(codes: NDArray[Any]) -> Column[str]:
+def numbered(codes: Array) -> Column[str]:
     """Name things by their numbers."""
     used, places = np.unique(codes, return_inverse=True)
     return Column(list(map(str, used.tolist())), places.astype(np.int32))
 
 
-def sample_and_time(data: pd.DataFrame, same_label: list[NDArray[Any]]) -> dict[str, Column[Any]]:
+def sample_and_time(data: pd.DataFrame, same_label: list[Array]) -> dict[str, Column[Any]]:
     """Return a frame's columns of samples and times, if it has them and some rows are equal in `same_label`."""
     import pandas as pd
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamctx.api.rows import events_of, numbered, sample_and_time
 from streamctx.config.model import ModelSettings
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events
 from streamctx.core.masks import where
 from streamctx.engine import Engine
@@ -54,12 +54,12 @@ def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: 
     return pd.Series([posterior.label for posterior in ranked], index=index, name="agg_score", dtype=float)
 
 
-def _named(numbers: NDArray[Any]) -> Column[str]:
+def _named(numbers: Array) -> Column[str]:
     return numbered(numbers).map(lambda number: _NUMBER_MARK + number)
 
 
 def _labels(
-    data: pd.DataFrame, sides: NDArray[Any], items: pd.Index[Any], contexts: Column[str], settings: ModelSettings
+    data: pd.DataFrame, sides: Array, items: pd.Index[Any], contexts: Column[str], settings: ModelSettings
 ) -> Events:
     """Return a label for each row. Crowd-Kit counts every row, so without a `prompt` or a `task`, each has its own."""
     import pandas as pd

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import Column
 from streamctx.core.fields import Given, plain_names, read_name, shown
 
@@ -18,7 +19,7 @@ class Problems:
     def __init__(self) -> None:
         self.reasons: dict[int, str] = {}
 
-    def add(self, rows: NDArray[np.bool_], reason: str) -> None:
+    def add(self, rows: Bools, reason: str) -> None:
         """Refuse some rows."""
         for row in np.flatnonzero(rows).tolist():
             self.reasons.setdefault(row, reason)
@@ -36,7 +37,7 @@ class Problems:
         column: Column[Given],
         reader: Callable[[Given], T],
         fallback: T,
-        rows: NDArray[np.bool_] | None = None,
+        rows: Bools | None = None,
     ) -> Column[T]:
         """Read each distinct value. One that cannot be read refuses its rows, among `rows`, and becomes `fallback`."""
         values, reasons = [], {}
@@ -49,7 +50,7 @@ class Problems:
         self.add_by_code(column.codes if rows is None else np.where(rows, column.codes, -1), reasons)
         return Column(values, column.codes)
 
-    def names(self, field: str, column: Column[Any], rows: NDArray[np.bool_] | None = None) -> Column[str]:
+    def names(self, field: str, column: Column[Any], rows: Bools | None = None) -> Column[str]:
         """Read a column of names."""
         plain = plain_names(column.values)
         return self.read(field, column, read_name, "", rows) if plain is None else Column(plain, column.codes)

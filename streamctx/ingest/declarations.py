@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from streamctx.config.loading import suggestion
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.fields import shown
 from streamctx.core.label_types import LABEL_TYPES
@@ -43,7 +42,7 @@ class _Draft:
 
 
 def check(
-    rows: NDArray[np.bool_], contexts: Column[str], extras: Column[Extras], settings: S, problems: Problems
+    rows: Bools, contexts: Column[str], extras: Column[Extras], settings: S, problems: Problems
 ) -> tuple[Column[Value], S]:
     """Read the declarations in some rows, in order. Return their labels, and the settings that they leave.
 

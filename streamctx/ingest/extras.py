@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import NO_TIME, Column
 from streamctx.core.fields import Given, read_text, read_time, shown
 from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
@@ -54,7 +53,7 @@ def _as_json(settings: dict[str, Any]) -> str:
 
 
 def as_labels(
-    rows: NDArray[np.bool_],
+    rows: Bools,
     extras: Column[Extras],
     read: Callable[[Extras], Value],
     labels: Column[Value],

@@ -1,12 +1,11 @@
 """A question with `options` is a yes/no context for each. Events about the question become events about those."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.fields import check_names, shown
 from streamctx.core.options import NO, YES, Options, option_context
@@ -32,7 +31,7 @@ def read_list(label: Tagged, settings: ContextSettings) -> Tagged:
     return Tag.OPTIONS, *sorted(ticked)
 
 
-def spread(events: Events, settings: ModelSettings) -> tuple[Events, NDArray[Any]]:
+def spread(events: Events, settings: ModelSettings) -> tuple[Events, Array]:
     """Return events with those about questions spread over their options, and the row that each came from.
 
     A list becomes a yes or a no for each option. A skip, a retraction or an exclusion is repeated for each, and an

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.columns.arrays import Bools
 from streamctx.core.composites import MARK
 from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
 from streamctx.core.fields import read_name, read_time, shown
@@ -64,7 +65,7 @@ class Unchecked:
     right: Column[Any]
     prompt: Column[Any]
     extras: Column[Extras]
-    backfill: NDArray[np.bool_]
+    backfill: Bools
 
     @classmethod
     def of(cls, messages: Sequence[Label]) -> Unchecked:
@@ -83,7 +84,7 @@ class Unchecked:
         return cls.of_columns(backfill, **columns)
 
     @classmethod
-    def of_columns(cls, backfill: NDArray[np.bool_], **columns: Column[Any]) -> Unchecked:
+    def of_columns(cls, backfill: Bools, **columns: Column[Any]) -> Unchecked:
         """Take the fields that have a column, and leave out the others."""
         absent: dict[str, Column[Any]] = {
             field: Column.full(value, len(backfill)) for field, value in ABSENT.items() if field not in columns
@@ -129,7 +130,7 @@ class Checked:
     id_scope: Column[str]
     """As it was given. See `scopes`."""
     time: NDArray[np.int64]
-    backfill: NDArray[np.bool_]
+    backfill: Bools
     variant: NDArray[np.uint8]
     problems: dict[int, str]
 
@@ -139,7 +140,7 @@ class Checked:
         return MARK in "".join(self.item.values)
 
     @property
-    def is_vote(self) -> NDArray[np.bool_]:
+    def is_vote(self) -> Bools:
         """Which rows are labels or skips that were not refused, and not predictions."""
         is_vote = _are_votes(self.kind, self.label)
         is_vote[list(self.problems)] = False
@@ -255,7 +256,7 @@ def check(
 
 
 def _variants(
-    kind: NDArray[np.uint8], keeps_first: NDArray[np.bool_], has_sample: NDArray[np.bool_], given: Column[Extras]
+    kind: NDArray[np.uint8], keeps_first: Bools, has_sample: Bools, given: Column[Extras]
 ) -> NDArray[np.uint8]:
     variants = np.zeros(len(kind), np.uint8)
     if (is_gold := kind == Kind.GOLD).any():
@@ -267,17 +268,17 @@ def _variants(
 
 def _votes_under(
     repeats: str, kind: NDArray[np.uint8], contexts: Column[str], labels: Column[Value], settings: ModelSettings
-) -> NDArray[np.bool_]:
+) -> Bools:
     """Tell which rows are labels or skips in contexts that have this value for `repeats`."""
     if all(layer.repeats != repeats for layer in settings.layers):
         return np.zeros(len(kind), bool)
     has_it = contexts.numbers(lambda name: settings.for_context(name).repeats == repeats).astype(bool)
-    votes: NDArray[np.bool_] = has_it & _are_votes(kind, labels)
+    votes: Bools = has_it & _are_votes(kind, labels)
     return votes
 
 
-def _are_votes(kind: NDArray[np.uint8], labels: Column[Value]) -> NDArray[np.bool_]:
-    are_votes: NDArray[np.bool_] = kind == Kind.LABEL
+def _are_votes(kind: NDArray[np.uint8], labels: Column[Value]) -> Bools:
+    are_votes: Bools = kind == Kind.LABEL
     if tuple in map(type, labels.values):
         are_votes &= labels.numbers(lambda value: tag_of(value) != Tag.PREDICTION).astype(bool)
     return are_votes
@@ -309,7 +310,7 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
     return bool(context and item and annotator)
 
 
-def _predictions(labels: Column[Any], predicts: NDArray[np.bool_], problems: Problems) -> Column[Any]:
+def _predictions(labels: Column[Any], predicts: Bools, problems: Problems) -> Column[Any]:
     """Tag the labels of some rows as predictions."""
     is_other = labels.numbers(lambda value: value not in (None, "") and not has_probabilities(value)).astype(bool)
     problems.add(

@@ -24,7 +24,7 @@ class Design:
     annotators: int = 50
     type: LabelType = DEFAULT_TYPE
     classes: int = 2
-    dimensions: int = 4  # of a vector
+    dimensions: int = 4  # numbers in a label, where it may have several
     candidates: int = 20  # in each context of comparisons
     soft: float = 0.0  # share of the annotators who give probabilities, where labels name classes
     models: int = 0  # classifiers that predict every item, likewise
@@ -37,17 +37,8 @@ class Design:
 
     def __post_init__(self) -> None:
         """Refuse a crowd that cannot exist."""
-        least = {
-            "classes": 2,
-            "candidates": 2,
-            "seed": 0,
-            "skew": 0,
-            "window": 0,
-            "spammers": 0,
-            "inverters": 0,
-            "soft": 0,
-            "models": 0,
-        }
+        least = dict.fromkeys(("classes", "candidates"), 2)
+        least |= dict.fromkeys(("seed", "skew", "window", "spammers", "inverters", "soft", "models"), 0)
         least |= dict.fromkeys(("labels", "labels_per_item", "contexts", "annotators", "dimensions"), 1)
         for name, bound in least.items():
             if not getattr(self, name) >= bound:

@@ -22,7 +22,7 @@ const classes = {
   },
 };
 
-export const views = {
+export const display = {
   categorical: { ...classes, settings: [...classes.settings, "options"] },
   ordinal: { ...classes, results: { title: "Highest rated", order: "score" }, hasOrderedClasses: true },
 };

@@ -1,15 +1,12 @@
 """Simulated crowds that name classes, give probabilities, or rate on a scale."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column
 from streamctx.core.values import Tag, Value, from_probabilities
 from streamctx.labeltypes.base.design import Role
-from streamctx.labeltypes.base.noise import Floats, Indices
-from streamctx.labeltypes.base.simulation import Asked, Task
+from streamctx.labeltypes.base.simulation import Asked, Floats, Indices, Task
 
 _MODEL_LEAD = 1.5  # of the true class, in standard deviations of what the best model sees
 
@@ -39,7 +36,7 @@ class Classes(Task):
         """Return a class at random."""
         return (self.noise.uniform(asked.item, asked.annotator, 3) * self.design.classes).astype(np.int64)
 
-    def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
+    def as_labels(self, answers: Array) -> Column[Value]:
         return Column(list(self.class_names), answers.astype(np.int32))
 
     def labels(self, asked: Asked) -> Column[Value]:

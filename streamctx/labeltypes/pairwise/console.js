@@ -4,7 +4,7 @@ import { html } from "../dom.js";
 import { withSpread } from "../format.js";
 import { itemLink, name, numberBox } from "../parts.js";
 
-export const views = {
+export const display = {
   pairwise: {
     results: { title: "Leaderboard", order: "score", subject: "Candidate", note: "A lead of 1 in score means winning about 73% of comparisons." },
     settings: ["stddev"],

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 from msgspec import UNSET
-from numpy.typing import NDArray
 
-from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.composites import MARK, composite_name
 from streamctx.core.events import Column, Kind
@@ -63,7 +62,7 @@ def _key_comparisons(rows: Bools, sides: Sides, given: Keyed, problems: Problems
     return Keyed(where(rows, composites, item), outcomes, is_swapped | (left_rank > right_rank))
 
 
-def _composites(names: list[str], first: NDArray[Any], second: NDArray[Any], prompt: Column[str]) -> Column[str]:
+def _composites(names: list[str], first: Array, second: Array, prompt: Column[str]) -> Column[str]:
     firsts, seconds, matchup = unique_pairs(first, second)
     matchup, prompts, place = unique_pairs(matchup, prompt.codes)
     spelled = (map(names.__getitem__, side[matchup].tolist()) for side in (firsts, seconds))
@@ -72,11 +71,11 @@ def _composites(names: list[str], first: NDArray[Any], second: NDArray[Any], pro
 
 
 def _outcomes(
-    rows: NDArray[np.bool_],
+    rows: Bools,
     label: Column[Any],
     rank: dict[str, int],
-    first: NDArray[Any],
-    second: NDArray[Any],
+    first: Array,
+    second: Array,
     problems: Problems,
 ) -> Column[Any]:
     """Turn winners into outcomes. A label that is blank or missing stays as it is."""

@@ -1,16 +1,13 @@
 """A crowd that compares candidates, two at a time."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Array
 from streamctx.core.composites import composite_name
 from streamctx.core.events import Column
 from streamctx.core.values import Tag, Value
 from streamctx.labeltypes.base.design import Role
-from streamctx.labeltypes.base.noise import Floats
-from streamctx.labeltypes.base.simulation import Asked, Task
+from streamctx.labeltypes.base.simulation import Asked, Floats, Task
 
 _TIED_WITHIN = 0.2  # of log odds
 
@@ -40,7 +37,7 @@ class Comparisons(Task):
         seen: Floats = slope * np.exp((asked.skill - 0.7) / 3) * self.truth[asked.item] + np.log(chance / (1 - chance))
         return seen
 
-    def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
+    def as_labels(self, answers: Array) -> Column[Value]:
         """Call a small lead a tie."""
         outcome = 1 + np.sign(answers) * (np.abs(answers) > _TIED_WITHIN)
         return Column([(Tag.COMPARISON, won) for won in (0.0, 0.5, 1.0)], outcome.astype(np.int32))

@@ -6,7 +6,7 @@ import { numberBox } from "../parts.js";
 
 const answer = ({ label, stddev }, inFull) => html("b", {}, withSpread(label, stddev, inFull));
 
-export const views = {
+export const display = {
   scalar: {
     results: { title: "Highest values", order: "score" },
     settings: ["stddev"],

@@ -1,15 +1,12 @@
 """Simulated crowds that estimate numbers or vectors."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column
 from streamctx.core.values import Value
 from streamctx.labeltypes.base.design import Role
-from streamctx.labeltypes.base.noise import Floats
-from streamctx.labeltypes.base.simulation import Asked, Task
+from streamctx.labeltypes.base.simulation import Asked, Floats, Task
 
 
 class Reals(Task):
@@ -33,7 +30,7 @@ class Reals(Task):
         answers: Floats = np.round(centre + unit * standard, 4)
         return answers
 
-    def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
+    def as_labels(self, answers: Array) -> Column[Value]:
         rows = answers[:, 0].tolist() if self.design.type == "scalar" else list(map(tuple, answers.tolist()))
         return Column(rows, np.arange(len(rows), dtype=np.int32))
 

@@ -2,7 +2,7 @@
 
 import { html } from "../dom.js";
 
-export const views = {
+export const display = {
   text: {
     results: { title: "Least certain texts", order: "doubt" },
     goldPrompt: "The right text",

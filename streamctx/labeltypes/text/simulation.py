@@ -1,16 +1,14 @@
 """A crowd that writes down sentences."""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column
 from streamctx.core.values import Value
 from streamctx.labeltypes.base.design import Role
-from streamctx.labeltypes.base.noise import Indices
-from streamctx.labeltypes.base.simulation import Asked, Task
+from streamctx.labeltypes.base.simulation import Asked, Indices, Task
 
 _VOCABULARY = ["".join(letters) for letters in product("bdklmst", "aeiou", "lnrv", "aio")]
 _SHORTEST, _LONGEST = 6, 16  # words of a sentence
@@ -38,7 +36,7 @@ class Transcriptions(Task):
         is_made_up = np.where(is_word, slip < 0.75, slip < 0.05) | (is_first & (slip < 1))
         return np.select([is_made_up, slip < 1], [other, _NO_WORD], truth)
 
-    def as_labels(self, answers: NDArray[Any]) -> Column[Value]:
+    def as_labels(self, answers: Array) -> Column[Value]:
         """Write sentences, with a capital and a full stop."""
         words = ([_VOCABULARY[word] for word in row if word != _NO_WORD] for row in answers.tolist())
         return Column.of([f"{' '.join(sentence).capitalize()}." for sentence in words])

@@ -6,7 +6,7 @@ import { count, counted, percent } from "./format.js";
 import { bar, card, estimate, figures, heading, link, name, note, pill, table, whole } from "./parts.js";
 import { rules } from "./rules.js";
 import { annotatorsTable, escalatedLink, expectedResults, itemsTable, leaderboard, progressBar } from "./tables.js";
-import { VIEWS } from "./views.js";
+import { LABEL_TYPES } from "./label-types.js";
 
 const ROWS = 10;
 
@@ -17,7 +17,7 @@ export const context = {
     const [summary] = wanted.trim() ? (await get("contexts", { context: wanted })).contexts : [];
     if (!summary) return null;
     const [{ posteriors }, { annotators }] = await Promise.all([
-      get("posteriors", { context: wanted, order: VIEWS[summary.type].results.order, limit: ROWS }),
+      get("posteriors", { context: wanted, order: LABEL_TYPES[summary.type].results.order, limit: ROWS }),
       get("annotators", { context: wanted, order: "flagged", limit: ROWS }),
     ]);
     return { summary, posteriors, annotators };
@@ -59,7 +59,7 @@ function progress(summary) {
 }
 
 function rates(summary) {
-  const order = VIEWS[summary.type].hasOrderedClasses ? summary.settings?.classes?.map(String) : null;
+  const order = LABEL_TYPES[summary.type].hasOrderedClasses ? summary.settings?.classes?.map(String) : null;
   const classes = Object.entries(summary.rates).sort(([a], [b]) => (order ? order.indexOf(a) - order.indexOf(b) : 0));
   const columns = [
     ["Class", ([each]) => name(each), "subject"],
@@ -98,7 +98,7 @@ function quality({ alpha, agreement, difficulty, calibration, rates: hasClasses,
 }
 
 function results({ context, type }, posteriors) {
-  const { title, order, subject, note: remark } = VIEWS[type].results;
+  const { title, order, subject, note: remark } = LABEL_TYPES[type].results;
   const empty = "Nothing has a label yet.";
   return card(
     { id: "items", title, wide: true, aside: link("items", { context, order }, "All") },

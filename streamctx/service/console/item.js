@@ -8,7 +8,7 @@ import {
 } from "./parts.js";
 import { act, canWrite } from "./session.js";
 import { answer, flagPills, givenLabel, labelKey, skill, statusPills, trust } from "./tables.js";
-import { VIEWS } from "./views.js";
+import { LABEL_TYPES } from "./label-types.js";
 
 const KEYED_CLASSES = 9;
 const MOST_CARDS = 1000;
@@ -73,7 +73,7 @@ export function verdict({ posterior, summary }, ...controls) {
     ["Votes", ([each]) => count(votesFor(each)), "number"],
   ];
   return card(
-    { id: "verdict", title: VIEWS[summary.type].answerTitle, aside: posterior && html("span", {}, statusPills(posterior)) },
+    { id: "verdict", title: LABEL_TYPES[summary.type].answerTitle, aside: posterior && html("span", {}, statusPills(posterior)) },
     posterior ? html("p", { class: "large", id: "answer" }, answer(posterior, { inFull: true })) : note("It has no label yet."),
     likeliest.length > 1 && table(likeliest, columns, { key: ([each]) => each }),
     summary.closed ? note("Its context is closed, so it takes no gold.") : controls,
@@ -134,7 +134,7 @@ export function answerForm(known, give, { withKeys = false } = {}) {
     event.currentTarget.form.requestSubmit();
   }
 
-  const { goldPrompt, goldBox } = VIEWS[summary.type];
+  const { goldPrompt, goldBox } = LABEL_TYPES[summary.type];
   const attributes = { name: "answer", "aria-label": goldPrompt, placeholder: goldPrompt, required: true, autocomplete: "off", onkeydown: onKey };
   const box = goldBox(attributes, posterior);
   const hasOthers = classes.length !== summary.settings?.classes?.length;

@@ -6,7 +6,7 @@ import { count, counted, shortened } from "./format.js";
 import { answerForm, content, giveGold, keyedClasses, loadItem, verdict, votes } from "./item.js";
 import { PAGE, card, contextLink, heading, itemLink, link, muted, name, note, readOnly, table } from "./parts.js";
 import { act, address, canWrite } from "./session.js";
-import { VIEWS } from "./views.js";
+import { LABEL_TYPES } from "./label-types.js";
 
 const AUDITED = 100; // items in a sample
 const QUEUES = { escalated: "Escalated", uncertain: "Uncertain", audit: "Audit" };
@@ -95,7 +95,7 @@ const isCurrent = (known) => known && known.context === queue.current?.context &
 
 const answerShown = (label) => canWrite() && isCurrent(shown) && label !== undefined && queue.answer(shown, label);
 
-const canAccept = (known) => Boolean(known?.posterior) && VIEWS[known.summary.type].canAccept;
+const canAccept = (known) => Boolean(known?.posterior) && LABEL_TYPES[known.summary.type].canAccept;
 
 const KEYS = {
   a: () => canAccept(shown) && answerShown(shown.posterior.label),

@@ -4,7 +4,7 @@ import { declare } from "./api.js";
 import { html } from "./dom.js";
 import { action, card, field, menu, note, readOnly } from "./parts.js";
 import { act, canWrite } from "./session.js";
-import { VIEWS } from "./views.js";
+import { LABEL_TYPES } from "./label-types.js";
 
 const OF_ALL_TYPES = ["type", "min_annotators", "max_annotators", "final", "repeats", "gold_share"];
 
@@ -28,7 +28,7 @@ const json = (placeholder) => ({
 
 /** Each setting's title and its kind. */
 const SETTINGS = {
-  type: ["Type", choice({ "": "Undeclared", ...Object.fromEntries(Object.keys(VIEWS).map((type) => [type, type])) })],
+  type: ["Type", choice({ "": "Undeclared", ...Object.fromEntries(Object.keys(LABEL_TYPES).map((type) => [type, type])) })],
   min_annotators: ["Fewest annotators to settle", number({ min: 1, step: 1, placeholder: 2 })],
   max_annotators: ["Escalate at this many", number({ min: 1, step: 1, placeholder: 20 })],
   confidence: ["Settle at this confidence", number({ min: 0, max: 1, placeholder: 0.84 })],
@@ -44,7 +44,7 @@ const SETTINGS = {
 
 export function rules({ context, type, settings = {}, closed }) {
   const spelled = (setting) => (setting in settings ? SETTINGS[setting][1].spell(settings[setting]) : "");
-  const relevant = [...OF_ALL_TYPES, ...VIEWS[type].settings, ...Object.keys(settings)];
+  const relevant = [...OF_ALL_TYPES, ...LABEL_TYPES[type].settings, ...Object.keys(settings)];
   const shown = Object.entries(SETTINGS).filter(([setting]) => relevant.includes(setting));
 
   function save(event) {

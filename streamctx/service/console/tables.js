@@ -3,7 +3,7 @@
 import { html } from "./dom.js";
 import { count, moment, percent, rounded } from "./format.js";
 import { annotatorLink, bar, contextLink, estimate, itemLink, link, muted, name, pill, table, whole } from "./parts.js";
-import { VIEWS } from "./views.js";
+import { LABEL_TYPES } from "./label-types.js";
 
 const STATUS_TONES = { open: "", settled: "good", escalated: "second" };
 
@@ -64,7 +64,7 @@ export const annotatorsTable = (cards, empty, { brief = false } = {}) =>
   );
 
 /** An item's likeliest answer, and how sure it is. */
-export const answer = (posterior, { inFull = false } = {}) => VIEWS[posterior.type].answer(posterior, inFull);
+export const answer = (posterior, { inFull = false } = {}) => LABEL_TYPES[posterior.type].answer(posterior, inFull);
 
 export const itemsTable = (posteriors, empty, { withContext = true } = {}) =>
   table(
@@ -102,7 +102,7 @@ export function leaderboard(posteriors, empty, { before = 0, title = "Item" } = 
 
 /** What one label says, exactly as it was given. */
 export function givenLabel(message, { inFull = false } = {}) {
-  const special = Object.values(VIEWS).map((view) => view.label(message, inFull)).find(Boolean);
+  const special = Object.values(LABEL_TYPES).map((type) => type.label(message, inFull)).find(Boolean);
   if (special) return special;
   if (message.label === null) return muted("skipped");
   return inFull ? html("span", { class: "text" }, whole(String(message.label))) : name(String(message.label));

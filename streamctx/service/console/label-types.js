@@ -1,4 +1,4 @@
-// How each label type is shown. A type's `console.js` exports `views`, with what differs from the usual one below.
+// How each label type is shown. A type's `console.js` exports `display`, with what differs from the usual one below.
 
 import { html } from "./dom.js";
 import { percent } from "./format.js";
@@ -23,4 +23,4 @@ const USUAL = {
   label: (message, inFull) => undefined,
 };
 
-export const VIEWS = Object.fromEntries(Object.entries(modules).map(([type, { views }]) => [type, { ...USUAL, ...views[type] }]));
+export const LABEL_TYPES = Object.fromEntries(Object.entries(modules).map(([type, { display }]) => [type, { ...USUAL, ...display[type] }]));

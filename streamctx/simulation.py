@@ -1,4 +1,4 @@
-"""Who labels what, and what they say.
+"""A seeded crowd with known truth, for the demo, tests and benchmarks.
 
 An annotator's answer is a function of the seed, the item and the annotator alone, so an experiment may ask for
 any labels in any order.
@@ -7,20 +7,21 @@ any labels in any order.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from streamctx import labeltypes
+from streamctx.core.columns.arrays import Array
 from streamctx.core.events import NO_TIME, Column, Events, Kind
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
 from streamctx.core.values import Value
 from streamctx.engine.event_messages import label_message
-from streamctx.labeltypes.base.design import Design, Role
-from streamctx.labeltypes.base.noise import Indices, Noise
-from streamctx.labeltypes.base.simulation import Asked, Task
+from streamctx.labeltypes.base.design import STANDARD_LOAD, Design, Role
+from streamctx.labeltypes.base.simulation import Asked, Indices, Noise, Task
+
+__all__ = ["STANDARD_LOAD", "Assignments", "Crowd", "Design", "Role"]
 
 _REDRAWS = 8
 
@@ -36,7 +37,7 @@ class Assignments:
         """Count the labels."""
         return len(self.item)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Assignments":
+    def __getitem__(self, rows: slice | Array) -> "Assignments":
         """Select rows."""
         return Assignments(self.item[rows], self.annotator[rows])
 
@@ -92,7 +93,7 @@ class Crowd:
         order = np.argsort(item + design.window * rng.random(design.labels), kind="stable")
         return Assignments(item[order], chosen.ravel()[order])
 
-    def answers(self, item: ArrayLike, annotator: ArrayLike) -> NDArray[Any]:
+    def answers(self, item: ArrayLike, annotator: ArrayLike) -> Array:
         """Return what each annotator would say of each item, in the form of `truth`."""
         return self.task.answers(self._asked(item, annotator))
 
