@@ -60,7 +60,7 @@ def tables(evaluation: Evaluation) -> str:
 
 def _table(metrics: Metrics[Any], by_method: Mapping[str, Any]) -> str:
     columns = {"items": [str(scores.n_items) for scores in by_method.values()]}
-    for field, (heading, number_format) in metrics.columns.items():
+    for field, heading, number_format in metrics.columns:
         numbers = [getattr(scores, field) for scores in by_method.values()]
         if any(number is not None for number in numbers):
             columns[heading] = ["" if number is None else format(number, number_format) for number in numbers]

@@ -1,7 +1,9 @@
 """How a label type reads labels, and makes its bank."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from streamctx.config.model import ContextSettings, ModelSettings
@@ -10,6 +12,19 @@ from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
 from streamctx.core.values import Value
 from streamctx.inference.protocols import Bank, Domain, Reading, Updated
 from streamctx.store.graph import Graph
+
+
+@dataclass(frozen=True)
+class Unrestricted:
+    """The domain of a label type whose contexts are all alike. Every label counts, and is published as it was read."""
+
+    classes: tuple[str, ...] = ()
+
+    def accepts(self, term: Hashable) -> bool:
+        return True
+
+    def published(self, reading: Reading) -> Any:
+        return reading
 
 
 class Codec(ABC):
@@ -27,7 +42,6 @@ class Codec(ABC):
         """Return the part of a reading that bears on its context's domain: by default, none."""
         return None
 
-    @abstractmethod
     def domain(
         self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
     ) -> tuple[Domain, float]:
@@ -35,6 +49,7 @@ class Codec(ABC):
 
         Also return how many labels can come or go without changing it, so long as the same terms are present.
         """
+        return Unrestricted(), math.inf
 
     def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether labels alone can settle an item under these settings."""

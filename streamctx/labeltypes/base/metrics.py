@@ -35,8 +35,8 @@ class Case(NamedTuple):
 class Metrics(ABC, Generic[Scores]):
     """Scores posteriors, and a naive baseline. `Scores` is a struct with `n_items`, which `evaluate --json` prints."""
 
-    columns: Mapping[str, tuple[str, str]]
-    """For each field of `Scores` that the table shows, its heading and its format."""
+    columns: Sequence[tuple[str, str, str]]
+    """The table's columns: for each, a field of `Scores`, its heading and its format."""
 
     can_plot = False
 

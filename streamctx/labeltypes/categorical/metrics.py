@@ -1,7 +1,6 @@
 """Score classes and ratings against gold, beside majority vote."""
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import IO, cast
 
 import numpy as np
@@ -16,8 +15,11 @@ from streamctx.labeltypes.categorical.scores import TIE_WITHIN, ClassScores, cla
 class ClassMetrics(Metrics[ClassScores]):
     """Ratings are also scored on their distance from the gold level."""
 
-    columns = MappingProxyType(
-        {"accuracy": ("accuracy", ".4f"), "log_loss": ("log loss", ".4f"), "ece": ("ECE", ".4f"), "mae": ("MAE", ".4f")}
+    columns = (
+        ("accuracy", "accuracy", ".4f"),
+        ("log_loss", "log loss", ".4f"),
+        ("ece", "ECE", ".4f"),
+        ("mae", "MAE", ".4f"),
     )
     can_plot = True
 

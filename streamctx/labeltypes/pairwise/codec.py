@@ -1,31 +1,11 @@
 """Labels that say which of two candidates is the better."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-
 from streamctx.config.model import ContextSettings
 from streamctx.core.values import Tag, Value, as_sent, tag_of
 from streamctx.labeltypes.base.codec import Codec
 
 LARGEST_SCORE = 20.0
 """Of gold. Scores are log odds, so a larger one is on some other scale."""
-
-
-@dataclass(frozen=True)
-class Scale:
-    """Every context has the same domain: scores in log odds."""
-
-    classes: tuple[str, ...] = ()
-
-    def accepts(self, term: None) -> bool:
-        return True
-
-    def published(self, reading: float) -> float:
-        """Return the number."""
-        return reading
-
-
-_SCALE = Scale()
 
 
 class PairwiseCodec(Codec):
@@ -39,11 +19,6 @@ class PairwiseCodec(Codec):
         if abs(number) > LARGEST_SCORE:
             raise ValueError(f"is past the limit of ±{LARGEST_SCORE:g} for a gold score, which is in log odds")
         return number
-
-    def domain(
-        self, settings: ContextSettings, terms: Mapping[None, int], of_gold: Collection[None]
-    ) -> tuple[Scale, float]:
-        return _SCALE, float("inf")
 
     def can_settle(self, settings: ContextSettings) -> bool:
         """Tell whether a standard deviation is set; none suits every purpose."""

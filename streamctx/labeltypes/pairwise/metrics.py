@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import cast
 
 import msgspec
@@ -50,7 +49,7 @@ def win_rates(labels: GivenLabels) -> dict[Key, float]:
 class RankMetrics(Metrics[RankScores]):
     """The baseline is each candidate's win rate."""
 
-    columns = MappingProxyType({"kendall_tau": ("tau", ".4f")})
+    columns = (("kendall_tau", "tau", ".4f"),)
 
     def gold_type(self, label_type: LabelType) -> LabelType:
         """Take numbers on any scale, such as Elo ratings, since only their order is used."""

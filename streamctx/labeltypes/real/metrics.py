@@ -1,7 +1,6 @@
 """Score numbers and vectors against gold, beside the mean of the labels."""
 
 from collections.abc import Sequence
-from types import MappingProxyType
 
 import msgspec
 import numpy as np
@@ -39,7 +38,7 @@ def _true_numbers(case: Case) -> tuple[float, ...]:
 class RealMetrics(Metrics[RealScores]):
     """Gold of another length than its posterior is not scored."""
 
-    columns = MappingProxyType({"rmse": ("RMSE", ".5g"), "mae": ("MAE", ".5g"), "coverage": ("in 90%", ".4f")})
+    columns = (("rmse", "RMSE", ".5g"), ("mae", "MAE", ".5g"), ("coverage", "in 90%", ".4f"))
 
     def can_score(self, case: Case) -> bool:
         label = case.posterior.label

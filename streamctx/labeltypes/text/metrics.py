@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from types import MappingProxyType
 
 import msgspec
 from rapidfuzz.distance import Levenshtein
@@ -48,7 +47,7 @@ def medoid(texts: Sequence[str]) -> str:
 class TextMetrics(Metrics[TextScores]):
     """The baseline is the medoid of an item's texts."""
 
-    columns = MappingProxyType({"wer": ("WER", ".4f"), "exact": ("exact", ".4f")})
+    columns = (("wer", "WER", ".4f"), ("exact", "exact", ".4f"))
 
     def score(self, cases: Sequence[Case], labels: GivenLabels | None) -> dict[str, TextScores]:
         truths = [str(case.truth) for case in cases]
