@@ -124,7 +124,7 @@ class _ScopedRows:
 
 
 class IdLedger(Ids):
-    """For a compacted journal, keeps every retraction of an id, and its newest version if a label still holds an older one."""
+    """What a compacted journal keeps of an id: its retraction, and its newest version if a label has an older one."""
 
     def __init__(self) -> None:
         super().__init__()

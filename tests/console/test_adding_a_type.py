@@ -18,7 +18,9 @@ def with_bearing(tmp_path_factory):
     """Have the commands that this module's tests start run the copy, in an empty directory."""
     root, unwanted = tmp_path_factory.mktemp("package"), shutil.ignore_patterns("__pycache__")
     copy = shutil.copytree(Path(package.__file__).parent, root / "streamctx", ignore=unwanted)
-    shutil.copytree(Path(__file__).parent / "bearing", copy / "labeltypes" / "bearing", ignore=unwanted)
+    shutil.copytree(
+        Path(__file__).parents[1] / "labeltypes" / "bearing", copy / "labeltypes" / "bearing", ignore=unwanted
+    )
     registry = copy / "core" / "label_types.py"
     registry.write_text(registry.read_text().replace("\n}\n", '\n    "bearing": Traits("bearing"),\n}\n'))
     with pytest.MonkeyPatch.context() as patch:
