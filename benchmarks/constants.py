@@ -52,12 +52,12 @@ def _rows(varied: dict[str, tuple[float, float]], cases: list[Case]) -> list[lis
         group, name = path.split(".")
         of_group, scores = vars(getattr(constants, group.upper())), [default]  # its dataclass is frozen
         for value in (lower, higher):
-            with patch.dict(of_group, {name.lower(): value}):
+            with patch.dict(of_group, {name: value}):
                 scores.append(_scores(cases))
         changes = [
             (found - default).mean(axis=0) for found in (*scores[1:], picked_without_each(np.array(scores), sets))
         ]
-        tried = f"{lower:g}, **{of_group[name.lower()]:g}**, {higher:g}"
+        tried = f"{lower:g}, **{of_group[name]:g}**, {higher:g}"
         rows.append([f"`{name}`", tried, *(", ".join(map(signed, change)) for change in changes)])
     return rows
 

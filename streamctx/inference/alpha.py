@@ -59,7 +59,7 @@ def nominal(units: Units, classes: Ints) -> Floats:
     return _alpha(labels, distances)
 
 
-def ordinal(units: Units, levels: Floats) -> Floats:
+def by_rank(units: Units, levels: Floats) -> Floats:
     """Return each context's alpha, by the squared distance between the midranks of levels."""
     labels = _Paired.of(units)
     *_, level = unique_pairs(labels.context, np.unique(levels[labels.is_kept], return_inverse=True)[1])

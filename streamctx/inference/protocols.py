@@ -58,7 +58,7 @@ class ItemLabels:
     items: Ints  # (n,) context by context
     labels: Segments  # the `L` labels, item by item
     pair: Ints  # (L,)
-    said: Column[Reading]  # (L,)
+    readings: Column[Reading]  # (L,)
     time: Ints  # (L,)
     weight: Floats | None  # (L,) a source's labels of an item share 1, and a prediction has 0; `None` if all are 1
     has_gold: Bools  # (n,)
@@ -82,7 +82,7 @@ class ItemLabels:
             items=self.items[at],
             labels=Segments(self.labels.count[at]),
             pair=self.pair[labels],
-            said=self.said.take(labels),
+            readings=self.readings.take(labels),
             time=self.time[labels],
             weight=None if self.weight is None else self.weight[labels],
             has_gold=self.has_gold[at],
@@ -282,7 +282,7 @@ class Bank(Protocol):
     def refresh(self) -> None:
         """Bring reports on items up to date, and mark in `Updated` the items whose results may have changed."""
 
-    def grade(self) -> None:
+    def refresh_cards(self) -> None:
         """Bring reports on items, pairs and contexts up to date, for cards."""
 
     def reports(self, contexts: Ints) -> Iterator[tuple[Report, Ints]]:

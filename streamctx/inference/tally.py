@@ -8,7 +8,7 @@ class Tally(IntEnum):
 
     LABELS = 0
     SKIPS = 1
-    GRADED = 2  # labels that can be scored as right or wrong
+    SCORED = 2  # labels that can be scored as right or wrong
     RIGHT = 3  # the scored labels, times their pair's accuracy
     COMPARED = 4  # labels on items that have another source, or gold
     LEAD = 5  # by how much they beat chance in agreeing with it
@@ -16,7 +16,7 @@ class Tally(IntEnum):
     LEAD_VARIANCE = 7
     CONFIRMED = 8  # the published probabilities of the compared labels
     ON_GOLD = 9  # labels on gold items
-    GOLD_GRADED = 10  # labels on gold that can be scored
+    GOLD_SCORED = 10  # labels on gold that can be scored
     GOLD_RIGHT = 11
     GOLD_CHANCE = 12  # how many would be right if shuffled
     DUPLICATE = 13  # above 0 if the annotator has a near-copy

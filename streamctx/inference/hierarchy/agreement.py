@@ -59,16 +59,16 @@ class AgreementReport(BlockReport[D]):
         right, wrong = self.model.accuracy(inputs)
         all_right, all_wrong = self._marks_of_contexts(self.block.pairs.context.take(pairs))
         usual = all_right / np.maximum(all_right + all_wrong, 1)
-        tally[Tally.GRADED] = inputs.given[0]
+        tally[Tally.SCORED] = inputs.given[0]
         tally[Tally.RIGHT] = inputs.given[0] * right / (right + wrong)
         tally[Tally.COMPARED] = compared
         tally[Tally.CONFIRMED] = marks.right
         tally[Tally.LEAD] = marks.right - self.chance * compared
         tally[Tally.USUAL_LEAD] = np.maximum(usual - self.chance, 0) * compared
         tally[Tally.LEAD_VARIANCE] = compared / 4  # at most
-        tally[Tally.GOLD_GRADED] = marks.on_gold.round()
-        tally[Tally.GOLD_RIGHT] = np.minimum(marks.right_on_gold.round(CARD_DECIMALS), tally[Tally.GOLD_GRADED])
-        tally[Tally.GOLD_CHANCE] = np.maximum(self.chance, usual / 2) * tally[Tally.GOLD_GRADED]
+        tally[Tally.GOLD_SCORED] = marks.on_gold.round()
+        tally[Tally.GOLD_RIGHT] = np.minimum(marks.right_on_gold.round(CARD_DECIMALS), tally[Tally.GOLD_SCORED])
+        tally[Tally.GOLD_CHANCE] = np.maximum(self.chance, usual / 2) * tally[Tally.GOLD_SCORED]
         return tally
 
     def describe_pairs(self, pairs: Ints) -> Fields:

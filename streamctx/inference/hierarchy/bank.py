@@ -194,9 +194,9 @@ class HierarchyBank(Bank, Generic[D, R]):
             sweep.serve_contexts(block, part)
         for trust in self._own_trust:
             trust.step()
-        fit_rests = self._fit_rests
+        fit_is_idle = self._fit_is_idle
         for report in self.by_number.values():
-            report.advance(part, fit_rests=fit_rests)
+            report.advance(part, fit_is_idle=fit_is_idle)
 
     @property
     def converged(self) -> bool:
@@ -205,10 +205,10 @@ class HierarchyBank(Bank, Generic[D, R]):
     @property
     def fit_converged(self) -> bool:
         """Whether the fit and its calibration have no work left."""
-        return self._fit_rests and not any(report.is_busy for report in self.by_number.values())
+        return self._fit_is_idle and not any(report.is_busy for report in self.by_number.values())
 
     @property
-    def _fit_rests(self) -> bool:
+    def _fit_is_idle(self) -> bool:
         return not any(trust.is_busy for trust in self.shared_trust.values())
 
     @property
@@ -234,9 +234,9 @@ class HierarchyBank(Bank, Generic[D, R]):
         for report in self.by_number.values():
             report.refresh()
 
-    def grade(self) -> None:
+    def refresh_cards(self) -> None:
         for report in self.by_number.values():
-            report.grade()
+            report.refresh_cards()
 
     def trust(self) -> Floats:
         annotators = self.graph.annotators.size

@@ -193,7 +193,7 @@ class Block:
             trust=get(self.trust.value, get(self.pairs.trust, pairs)).astype(float_type, copy=False),
             trust_terms=get(self.pairs.trust_terms, pairs),
             runs=runs,
-            census=get(self.contexts.census, contexts),
+            context_stats=get(self.contexts.context_stats, contexts),
         )
 
     def blank_pair_inputs(self, contexts: Ints, annotator: int) -> PairInputs:
@@ -207,7 +207,7 @@ class Block:
             trust=self.trust.of_newcomer(annotator, get(self.contexts.trust_key, contexts)),
             trust_terms=np.zeros((self.trust.rule.terms, sizes.trust_keys, count)),
             runs=Segments(np.ones(count, np.intp)),
-            census=get(self.contexts.census, contexts),
+            context_stats=get(self.contexts.context_stats, contexts),
         )
 
     def context_inputs(self, contexts: Ints) -> ContextInputs:

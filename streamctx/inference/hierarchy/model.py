@@ -42,7 +42,7 @@ class Sizes:
     reals: int = 0  # floats in a label, besides its cell and value
     moments: int = 0  # what each label adds to its pair, besides a share
     neighbours: int = 0  # what an item reads of other items; its report keeps that up to date
-    census: int = 0  # statistics of a context, which only some of its pairs read
+    context_stats: int = 0  # statistics of a context, which only some of its pairs read
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class PairInputs:
     trust: Floats  # (trust, trust_keys, n)
     trust_terms: Floats  # (terms, trust_keys, n) each pair's own part of the sums behind that trust
     runs: Segments
-    census: Floats  # (census, c)
+    context_stats: Floats  # (context_stats, c)
 
 
 class PairUpdate(NamedTuple):
@@ -241,11 +241,11 @@ class Model(ABC):
         """Return the constants of contexts that are (re)starting, from all their labels; `None` leaves them alone."""
         return None
 
-    def census(self, contexts: ContextInputs) -> Floats:
+    def context_stats(self, contexts: ContextInputs) -> Floats:
         """Return the statistics of contexts that some of their pairs read."""
         return np.zeros((0, len(contexts.items)))
 
-    def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
+    def reads_context_stats(self, given: Floats, runs: Segments, context_stats: Floats) -> Bools:
         """Tell which pairs' tables depend on those statistics. The arguments are as in `PairInputs`."""
         return np.zeros(given.shape[1], bool)
 

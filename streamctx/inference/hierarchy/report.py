@@ -13,9 +13,9 @@ from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.alpha import Units
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.calibration import CalibrationPass, Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
-from streamctx.inference.hierarchy.survey import CalibrationPass, Calibrator
 from streamctx.inference.protocols import Fields, ItemLabels, Offers, Report
 from streamctx.inference.tally import Tally
 
@@ -25,7 +25,7 @@ DEFAULT_CONFIDENCE = 0.84
 """The confidence at which an item settles, unless its settings say otherwise."""
 
 
-class Belief(NamedTuple):
+class ItemSummary(NamedTuple):
     """The numbers from which the posteriors of `n` items are published."""
 
     value: Floats  # (rows, n)
@@ -34,7 +34,7 @@ class Belief(NamedTuple):
     against_vote: Bools  # (n,)
 
 
-class Beliefs(Table):
+class ItemSummaries(Table):
     """Each item's present summary, and the one that was last published."""
 
     def __init__(self, rows: int, float_type: type, top_type: type) -> None:
@@ -52,19 +52,21 @@ class BlockReport(Report, Generic[D]):
     `is_sure`, `doubt` and `offers`. The methods of `Report` take nodes, and the others take rows.
     """
 
-    def __init__(self, block: Block, domains: Mapping[int, D], beliefs: Beliefs, calibrator: Calibrator | None) -> None:
+    def __init__(
+        self, block: Block, domains: Mapping[int, D], summaries: ItemSummaries, calibrator: Calibrator | None
+    ) -> None:
         """Take the bank's `domains` by context, an empty table for summaries, and how to calibrate, if at all."""
         self.block = block
         self.domains = domains
-        self.beliefs = block.items.attach(beliefs)
-        self.survey = CalibrationPass(block, calibrator) if calibrator else None
+        self.summaries = block.items.attach(summaries)
+        self.calibration = CalibrationPass(block, calibrator) if calibrator else None
 
     @abstractmethod
     def encode(self, labels: ItemLabels) -> Encoded:
         """Return labels as arrays for the model. Every item has labels or gold, or is a part."""
 
     @abstractmethod
-    def believe(self, batch: Batch) -> Belief:
+    def summarise(self, batch: Batch) -> ItemSummary:
         """Return the summaries of a batch of items, from the present fit."""
 
     def attach_all_tables(self) -> None:
@@ -87,8 +89,8 @@ class BlockReport(Report, Generic[D]):
 
     def drop(self, items: Ints) -> None:
         """Called after `forget`, for items that are about to be removed."""
-        if self.survey:
-            self.survey.forget(items)
+        if self.calibration:
+            self.calibration.forget(items)
 
     def filled(self, items: Ints) -> None:
         """Called when items have their new labels, before they are updated."""
@@ -98,15 +100,15 @@ class BlockReport(Report, Generic[D]):
 
     def unfinished(self) -> Ints:
         """Return the contexts in which `advance` has work left, with repeats."""
-        return self.survey.unfinished() if self.survey else NO_ROWS
+        return self.calibration.unfinished() if self.calibration else NO_ROWS
 
     def refresh(self) -> None:
         """Compute the summaries that are stale."""
-        items, summaries, updated = self.block.items, self.beliefs, self.block.common.updated
+        items, summaries, updated = self.block.items, self.summaries, self.block.common.updated
         if not len(rows := items.stale.drain()):
             return
         for batch in self.block.batches(rows[items.alive[rows]]):
-            summary = self.believe(batch)
+            summary = self.summarise(batch)
             former = summaries.top_from_one[batch.items]
             updated.flips += int(np.count_nonzero((former != summary.top + 1) & (former > 0)))
             updated.items.mark(items.node[batch.items])
@@ -115,14 +117,14 @@ class BlockReport(Report, Generic[D]):
             summaries.against_vote[batch.items] = summary.against_vote
             items.sensitivity[batch.items] = np.maximum(items.sensitivity[batch.items], summary.sensitivity)
 
-    def grade(self) -> None:
+    def refresh_cards(self) -> None:
         """Bring summaries, and any sums behind cards, up to date."""
         self.refresh()
 
-    def advance(self, budget: int | None, *, fit_rests: bool) -> None:
-        """Do the report's part of a sweep. `fit_rests` tells whether no item, pair, context or trust waits."""
-        if self.survey:
-            self.survey.advance(budget, fit_rests=fit_rests)
+    def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
+        """Do the report's part of a sweep. `fit_is_idle` tells whether no item, pair, context or trust waits."""
+        if self.calibration:
+            self.calibration.advance(budget, fit_is_idle=fit_is_idle)
         items = self.block.items
         rows = self.block.fair_share(items.outdated.peek(), budget)
         items.outdated.clear(rows)
@@ -131,31 +133,31 @@ class BlockReport(Report, Generic[D]):
     @property
     def is_busy(self) -> bool:
         """Whether `advance` has work left."""
-        return bool(self.block.items.outdated or (self.survey and self.survey.is_busy))
+        return bool(self.block.items.outdated or (self.calibration and self.calibration.is_busy))
 
     def parameters(self) -> dict[str, dict[str, Array]]:
         """Return the columns to store, by kind of node."""
-        columns = {"contexts": {}, "pairs": {}, "items": self.beliefs.columns(), "labels": {}}
-        for kind, more in (self.survey.parameters() if self.survey else {}).items():
+        columns = {"contexts": {}, "pairs": {}, "items": self.summaries.columns(), "labels": {}}
+        for kind, more in (self.calibration.parameters() if self.calibration else {}).items():
             columns[kind] |= more
         return columns
 
     def recount(self, contexts: Ints, items: Ints) -> None:
         """Recompute the report's own sums for some contexts and all their items, after a snapshot is loaded."""
-        if self.survey:
-            self.survey.recount(contexts, items)
+        if self.calibration:
+            self.calibration.recount(contexts, items)
 
     def item_rows(self, items: Ints) -> Ints:
         """Return the rows of item nodes."""
         return self.block.items.places.rows(items)
 
-    def belief(self, rows: Ints) -> Floats:
+    def summary(self, rows: Ints) -> Floats:
         """Return the values of items' summaries: (rows, n)."""
-        return get(self.beliefs.value, rows).astype(float, copy=False)
+        return get(self.summaries.value, rows).astype(float, copy=False)
 
     def top(self, rows: Ints) -> Ints:
         """Return the `top` of items' summaries."""
-        return self.beliefs.top_from_one.take(rows).astype(np.int64) - 1
+        return self.summaries.top_from_one.take(rows).astype(np.int64) - 1
 
     def domains_of(self, contexts: Ints) -> list[D]:
         """Return the domain of each context row."""
@@ -189,17 +191,17 @@ class BlockReport(Report, Generic[D]):
         return self.block.pair_inputs(pairs)
 
     def against_vote(self, items: Ints) -> Bools:
-        return self.beliefs.against_vote.take(self.item_rows(items))
+        return self.summaries.against_vote.take(self.item_rows(items))
 
     def has_moved(self, items: Ints, threshold: float) -> Bools:
-        rows, summaries = self.item_rows(items), self.beliefs
+        rows, summaries = self.item_rows(items), self.summaries
         has_new_label = summaries.top_from_one.take(rows) != summaries.published_top_from_one.take(rows)
         distance = self.distance(get(summaries.published, rows), get(summaries.value, rows))
         moved: Bools = has_new_label | (distance > threshold)
         return moved
 
     def mark_published(self, items: Ints) -> None:
-        rows, summaries = self.item_rows(items), self.beliefs
+        rows, summaries = self.item_rows(items), self.summaries
         put(summaries.published, rows, get(summaries.value, rows))
         summaries.published_top_from_one[rows] = summaries.top_from_one[rows]
 

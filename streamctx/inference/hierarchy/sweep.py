@@ -41,7 +41,7 @@ def restart(block: Block, contexts: Ints) -> None:
     table.labels_at_start[contexts] = get(table.given, contexts).sum(axis=0)
     for batch in block.batches(items):
         block.set_shares(batch, model.seed(block.evidence(batch)))
-    table.census[:, contexts] = model.census(block.context_inputs(contexts))
+    table.context_stats[:, contexts] = model.context_stats(block.context_inputs(contexts))
     start_pairs(block, block.pairs_in(contexts))
     table.balance[:, contexts] = model.balance(block.context_inputs(contexts))
     block.items.residual[items] = block.items.sensitivity[items] = 1
@@ -186,7 +186,7 @@ def serve_contexts(block: Block, budget: int | None) -> None:
     block.common.updated.contexts.mark(table.node[contexts])
     unit = _threshold_unit(block, contexts)
     _step_challenges(block, contexts, FIT.prior_threshold * unit)
-    if block.model.sizes.census:
+    if block.model.sizes.context_stats:
         _pass_on_context_stats(block, contexts, FIT.prior_threshold * unit)
     _pass_on_balances(block, contexts, FIT.table_threshold * unit, budget)
 
@@ -218,17 +218,17 @@ def _pairs_in(block: Block, contexts: Ints) -> Ints:
 
 def _pass_on_context_stats(block: Block, contexts: Ints, threshold: Floats) -> None:
     table, model = block.contexts, block.model
-    new = model.census(block.context_inputs(contexts))
-    moves = relative_drift(get(table.census, contexts), new) > threshold
+    new = model.context_stats(block.context_inputs(contexts))
+    moves = relative_drift(get(table.context_stats, contexts), new) > threshold
     if not moves.any():
         return
     pairs = _pairs_in(block, contexts[moves])
     pairs = pairs[~block.pairs.waiting.marked[pairs]]
     given = get(block.pairs.given, pairs)
     runs, their_contexts = Segments.of_runs(block.pairs.context[pairs])
-    did_read = model.reads_census(given, runs, get(table.census, their_contexts))
-    put(table.census, contexts[moves], new[:, moves])
-    now_reads = model.reads_census(given, runs, get(table.census, their_contexts))
+    did_read = model.reads_context_stats(given, runs, get(table.context_stats, their_contexts))
+    put(table.context_stats, contexts[moves], new[:, moves])
+    now_reads = model.reads_context_stats(given, runs, get(table.context_stats, their_contexts))
     block.pairs.waiting.mark(pairs[did_read | now_reads])
 
 

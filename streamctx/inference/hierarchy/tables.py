@@ -103,13 +103,13 @@ class Contexts(Nodes):
         self.frame = column(float, sizes.frame)
         self.velocity = column(float, sizes.challenge)
         self.challenge = column(float, sizes.challenge)  # these three lag their targets by up to a threshold
-        self.census = column(float, sizes.census)
+        self.context_stats = column(float, sizes.context_stats)
         self.balance = column(float, sizes.balance)
 
     def parameters(self) -> dict[str, Array]:
         """Return the columns that a snapshot stores, by their stored names."""
         columns = self.columns_named("labels_at_start", "frame", "velocity", "challenge", "balance")
-        return columns | {"census": self.census}
+        return columns | {"census": self.context_stats}
 
 
 class Pairs(Nodes):

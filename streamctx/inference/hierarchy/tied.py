@@ -16,14 +16,12 @@ from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_
 PRIOR = np.array([[FIT.right_evidence], [FIT.wrong_evidence]])
 """The prior mean of right and of wrong evidence, in challenge and in trust: (2, 1)."""
 
-CHALLENGE_SHAPE = FIT.challenge_shape
-
 
 class Gain(NamedTuple):
     """The gain in a pseudo-count `a` from `n` more counts, as `reflexive` defines it."""
 
     value: Floats  # ψ(a + n) − ψ(a)
-    fall: Floats  # minus its derivative by a
+    decline: Floats  # minus its derivative by a
 
 
 def gain(prior: Floats, count: Floats, out: Floats | None = None) -> Gain:
@@ -52,7 +50,7 @@ def gain(prior: Floats, count: Floats, out: Floats | None = None) -> Gain:
 def row_sums(value: Floats, gains: Gain, costs: Gain) -> RowSums:
     """Return what a Newton step of some pseudo-counts needs, from the gains of their cells and of their rows."""
     scaled = value * gains.value
-    return RowSums(scaled, scaled - value**2 * gains.fall, costs.value, costs.fall)
+    return RowSums(scaled, scaled - value**2 * gains.decline, costs.value, costs.decline)
 
 
 class TiedTrust(TrustRule):
@@ -86,7 +84,7 @@ class TiedTrust(TrustRule):
         return trust[0], trust[1]
 
 
-def lead_of(trust: Floats) -> Floats:
+def expected_margin(trust: Floats) -> Floats:
     """Return the margin of right over wrong answers that trust expects, as a multiple of an unknown annotator's."""
     (right, wrong), (usual_right, usual_wrong) = trust, PRIOR
     lead: Floats = (right - wrong) / (right + wrong) * (usual_right + usual_wrong) / (usual_right - usual_wrong)

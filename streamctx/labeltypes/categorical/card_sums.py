@@ -27,7 +27,7 @@ class Values(Table):
 
 class _Pairs(Table):
     def __init__(self, rows: int, cells: int) -> None:
-        self.grades = column(float, rows, cells)  # confusion counts
+        self.confusion_counts = column(float, rows, cells)
         self.agreement = column(float, 3, cells)  # the labels compared, their agreement, and its square
         self.on_gold = column(float, 3, cells)  # labels by class given, right ones by class given, labels by true class
 
@@ -67,7 +67,7 @@ class CardSums:
     def _set_shares(self, batch: Batch, shares: Floats) -> None:
         rows = batch.items if self._block.model.shares_by_item else batch.places
         change = replace_terms(self._shares.value, rows, shares)
-        add(by_cell(self.pairs.grades), batch.cell, self._block.by_label(batch, change))
+        add(by_cell(self.pairs.confusion_counts), batch.cell, self._block.by_label(batch, change))
 
     def _count_agreement(self, batch: Batch, sign: int) -> None:
         block, weight = self._block, self._block.weights(batch)

@@ -11,8 +11,8 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats, get
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.model import ContextInputs
-from streamctx.inference.hierarchy.survey import Calibrator
 from streamctx.labeltypes.categorical.constants import ROBUST
 from streamctx.labeltypes.categorical.probabilities import one_hot, softmax
 from streamctx.labeltypes.categorical.robust import ORDINARY, Robust

@@ -82,7 +82,7 @@ class DuplicateFinder:
             due, former = table.due.peek(), table.partner[: table.size].copy()
             if not len(due):
                 break
-            self._bank.grade()
+            self._bank.refresh_cards()
             is_wanted = is_among(due, wanted)
             others = due[~is_wanted]
             others = others[np.argsort(table.labels_when_examined[others], kind="stable")]
@@ -202,11 +202,11 @@ def _one_sample(block: Block, batch: Batch) -> Bools:
 
 def _chance(report: ClassReport, pairs: Ints, owner: Ints, cell: Ints, gave_it_here: Bools) -> Floats:
     """Return how often `pairs[owner]` give the classes of some cells elsewhere, smoothed by their contexts'."""
-    in_context = report.grades.agreement_in(report.block.pairs.context[pairs])[0]
+    in_context = report.card_sums.agreement_in(report.block.pairs.context[pairs])[0]
     usual = report.chance(in_context + 1, pairs)[cell, owner]
     if report.block.model.sizes.cells == 1:
         return usual
-    given = get(report.grades.pairs.agreement[0], pairs)
+    given = get(report.card_sums.pairs.agreement[0], pairs)
     elsewhere = np.maximum(given[cell, owner] - gave_it_here, 0)
     chance: Floats = (elsewhere + usual) / np.maximum(given.sum(axis=0), 1)[owner]
     return chance

@@ -10,9 +10,9 @@ from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.inference.alpha import Units
 from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
+from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.report import Belief, Beliefs
-from streamctx.inference.hierarchy.survey import Calibrator
+from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels
 from streamctx.labeltypes.categorical.card_sums import Values
 from streamctx.labeltypes.categorical.classes import Classes, tag
@@ -39,7 +39,7 @@ class FewClassesReport(ClassReport):
         assert isinstance(block.model, FewClasses)
         self.model = block.model
         self.classes = block.model.classes
-        super().__init__(block, domains, gold, Beliefs(self.classes, self.model.float_type, np.uint8), calibrator)
+        super().__init__(block, domains, gold, ItemSummaries(self.classes, self.model.float_type, np.uint8), calibrator)
         self._rare = RareClassLabels(block, self.classes)
         self._fitted = block.items.attach(Values(self.model.float_type, self.classes))  # probabilities before any gold
         self._fitted_sums = block.contexts.attach(Values(float, self.classes))
@@ -73,10 +73,10 @@ class FewClassesReport(ClassReport):
             return [domain.place_of[domain.key(spelling)] for spelling in spellings]
 
         contexts = labels.labels.spread(self.block.graph.items.context.take(labels.items))
-        contexts, codes, place = unique_pairs(contexts, labels.said.codes)
+        contexts, codes, place = unique_pairs(contexts, labels.readings.codes)
         different = np.zeros((len(codes), self.classes), self.model.float_type)
         for row, context, code in zip(different, contexts.tolist(), codes.tolist(), strict=True):
-            if isinstance(reading := labels.said.values[code], Soft):
+            if isinstance(reading := labels.readings.values[code], Soft):
                 row[:] = np.bincount(cells(context, reading.named.spellings), reading.probabilities, self.classes)
         return get(different.T / np.maximum(different.sum(axis=1), TINY), place)
 
@@ -92,10 +92,10 @@ class FewClassesReport(ClassReport):
         change = replace_terms(self._fitted.value, items, probabilities)
         add_by_context(self._fitted_sums.value, self.block.items.context.take(items), change)
 
-    def believe(self, batch: Batch) -> Belief:
+    def summarise(self, batch: Batch) -> ItemSummary:
         """Take the model's probabilities, then apply the gold layer, gold itself and the rare classes."""
         evidence = self.block.evidence(batch)
-        correlation = self.survey.calibration(batch.context).astype(self.model.float_type) if self.survey else 0.0
+        correlation = self.calibration.of(batch.context).astype(self.model.float_type) if self.calibration else 0.0
         probabilities = self.model.probabilities(evidence, correlation)
         self._set_fitted(batch.rows, probabilities.value * (batch.labels.count > 0))
         if self.has_coefficients:
@@ -114,7 +114,7 @@ class FewClassesReport(ClassReport):
             if rare[0].probability > value[:, place].max() + TIE:
                 top[place] = self.classes
         self.uncounted.mark(batch.items)
-        return Belief(value, top, probabilities.sensitivity, against_vote)
+        return ItemSummary(value, top, probabilities.sensitivity, against_vote)
 
     def _vote_counts(self, batch: Batch) -> Ints:
         """Count items' labels by class, leaving out predictions: (K, n)."""
@@ -136,7 +136,7 @@ class FewClassesReport(ClassReport):
 
     def confidence(self, items: Ints) -> Floats:
         """A class that has not been seen yet is never the label."""
-        probabilities = self.belief(items)
+        probabilities = self.summary(items)
         has_several = self.class_counts(self.block.items.context.take(items)) > 1
         confidence: Floats = np.where(has_several, probabilities.max(axis=0), probabilities[0])
         for place, rare in self._rare.among(items):
@@ -157,7 +157,7 @@ class FewClassesReport(ClassReport):
 
     def posteriors(self, items: Ints) -> Fields:
         rows = self.item_rows(items)
-        domains, exact, floors = self._domains_of_items(rows), self.belief(rows), self.floors(rows)
+        domains, exact, floors = self._domains_of_items(rows), self.summary(rows), self.floors(rows)
         names = [domain.names for domain in domains]
         shown = _rounded(exact, floors)
         # A lone class leaves out the one not yet seen, so its names are one short.
@@ -185,15 +185,15 @@ class FewClassesReport(ClassReport):
         noise = entropy(confusion.swapaxes(0, 1))
         gains = []
         for at in pieces(np.arange(len(items)), self.classes**2, _NUMBERS_AT_ONCE):
-            truth = self.belief(items[at])
+            truth = self.summary(items[at])
             truth = truth + (1 - truth.sum(axis=0)) / self.classes  # what rare classes hold could be any class
             answer = (truth[:, None] * get(confusion, place[at])).sum(axis=0)
             gains.append(entropy(answer) - (truth * get(noise, place[at])).sum(axis=0))
         information: Floats = np.maximum(np.concatenate(gains), 0)
         return information
 
-    def grades_of(self, batch: Batch) -> Floats:
-        return get(self.beliefs.value, batch.items)
+    def published_shares(self, batch: Batch) -> Floats:
+        return get(self.summaries.value, batch.items)
 
     def _balance(self, contexts: Ints) -> Floats:
         """Return each class's share. Unlike the fit, it counts the items that only one-class sources labelled."""
@@ -223,7 +223,7 @@ class FewClassesReport(ClassReport):
     def rates(self, contexts: Ints, sampled: Ints) -> Fields:
         rows = self.block.contexts.places.rows(contexts)
         items, of_contexts = self.items_by_context(rows)
-        shares = np.array([self.belief(items), self.without_gold(items)])
+        shares = np.array([self.summary(items), self.without_gold(items)])
         return self.rate_fields(items, of_contexts, [domain.names for domain in self.domains_of(rows)], shares, sampled)
 
     def without_gold(self, items: Ints) -> Floats:
@@ -262,7 +262,7 @@ class FewClassesReport(ClassReport):
 
     def leads(self, pairs: Ints) -> Floats:
         """Hold a one-class source's lead at 0 or above."""
-        leads, compared = super().leads(pairs), get(self.grades.pairs.agreement[0], pairs)
+        leads, compared = super().leads(pairs), get(self.card_sums.pairs.agreement[0], pairs)
         has_one_class = (compared.max(axis=0) == compared.sum(axis=0)) & (compared.sum(axis=0) >= _LONG_RUN)
         leads[0, has_one_class] = np.maximum(leads[0, has_one_class], 0)
         return leads

@@ -10,7 +10,7 @@ from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
-from streamctx.inference.hierarchy.report import Belief, Beliefs
+from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import Fields
 from streamctx.labeltypes.categorical.card_sums import classes_given, or_gold
 from streamctx.labeltypes.categorical.classes import Classes, tag
@@ -42,7 +42,7 @@ class ManyClassesReport(ClassReport):
     def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer) -> None:
         assert isinstance(block.model, ManyClasses)
         self.model = block.model
-        super().__init__(block, domains, gold, Beliefs(_LEADING, float, np.int64), calibrator=None)
+        super().__init__(block, domains, gold, ItemSummaries(_LEADING, float, np.int64), calibrator=None)
         self._labels = block.pool.attach(_Labels())
 
     def set_domain(self, contexts: Ints, domain: Classes) -> None:
@@ -68,7 +68,7 @@ class ManyClassesReport(ClassReport):
     def class_number(self, domain: Classes, key: str) -> int:
         return tag(key)
 
-    def believe(self, batch: Batch) -> Belief:
+    def summarise(self, batch: Batch) -> ItemSummary:
         """Take the model's probabilities, then apply the gold layer and gold. Of tied classes, the lowest tag wins."""
         evidence = self.block.evidence(batch)
         given = GivenClasses(evidence)
@@ -90,13 +90,13 @@ class ManyClassesReport(ClassReport):
         against_vote = np.zeros(len(evidence), bool)
         against_vote[given.item] = (given.of_items.count[given.item] == 1) & (given.tag != top[given.item])
         self.uncounted.mark(batch.items)
-        return Belief(leading, top, probabilities.sensitivity, against_vote)
+        return ItemSummary(leading, top, probabilities.sensitivity, against_vote)
 
     def parameters(self) -> dict[str, dict[str, Array]]:
         return super().parameters() | {"labels": self._labels.columns()}
 
     def confidence(self, items: Ints) -> Floats:
-        return get(self.beliefs.value[0], items)
+        return get(self.summaries.value[0], items)
 
     def labels(self, items: Ints) -> list[str]:
         domains = self.domains_of(self.block.items.context.take(items))
@@ -132,7 +132,7 @@ class ManyClassesReport(ClassReport):
         information: Floats = entropy((truth * confusion).sum(axis=1)) - (truth * entropy(confusion)).sum(axis=0)
         return information
 
-    def grades_of(self, batch: Batch) -> Floats:
+    def published_shares(self, batch: Batch) -> Floats:
         right = or_gold(self.block, batch, get(self._labels.corrected, batch.places))
         return np.array([right, 1 - right])
 

@@ -51,20 +51,20 @@ def long_runs(given: Floats, runs: Segments, statistics: Floats) -> tuple[Ints, 
 
 def one_class_sources(inputs: PairInputs) -> OneClassSources | None:
     """Return the one-class sources among some pairs, or `None` if there are none."""
-    pairs, only, surprisal = long_runs(inputs.given, inputs.runs, inputs.census)
+    pairs, only, surprisal = long_runs(inputs.given, inputs.runs, inputs.context_stats)
     if not len(pairs):
         return None
     classes, context = len(inputs.given), _run_of(pairs, inputs.runs)
     certainty = np.interp(surprisal, [ONE_CLASS.chance_run, ONE_CLASS.certain_run], [0, 1])
 
     labels = inputs.given[only, pairs]
-    abstained = 1 - labels / np.maximum(inputs.census[-1, context], labels)
+    abstained = 1 - labels / np.maximum(inputs.context_stats[-1, context], labels)
     most = np.log(ONE_CLASS.rule_odds * (classes - 1)) * abstained  # λ_most
 
     # A pair's statistics count only its labels on items that have an ordinary annotator.
     checked = np.maximum(inputs.statistics[:, only, pairs].sum(axis=0), 0)
     right = np.clip(inputs.statistics[only, only, pairs], 0, checked)
-    balance = inputs.census[classes + only, context]
+    balance = inputs.context_stats[classes + only, context]
     precision = (right + ONE_CLASS.prior_labels * balance) / (checked + ONE_CLASS.prior_labels)
     measured = np.clip(np.log(precision / (1 - precision) * (1 - balance) / balance), 0, most)  # λ_checked
     return OneClassSources(pairs, only, certainty, most + (measured - most) * np.minimum(checked / labels, 1))

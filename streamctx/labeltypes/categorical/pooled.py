@@ -20,7 +20,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats
 from streamctx.inference.hierarchy.model import Evidence, ItemUpdate, PairInputs, PairUpdate
-from streamctx.inference.hierarchy.tied import lead_of
+from streamctx.inference.hierarchy.tied import expected_margin
 from streamctx.labeltypes.categorical.constants import POOLED
 from streamctx.labeltypes.categorical.ordinal import Ordinal
 from streamctx.labeltypes.categorical.probabilities import FLOOR, TINY, Probabilities, one_hot, softmax, steepest_slope
@@ -173,6 +173,6 @@ def _correlation(sums: _Moments, trust: Floats) -> Floats:
     own_squares = sums.own_squares - (sums.own**2).sum(axis=0) / count
     others_squares = sums.others_squares - (sums.others**2).sum(axis=0) / count
     measured = cross / np.sqrt((own_squares + 1) * (others_squares + 1))  # labels that never vary get 0
-    expected = np.clip(POOLED.prior_correlation * lead_of(trust), 0, POOLED.most_prior_correlation)
+    expected = np.clip(POOLED.prior_correlation * expected_margin(trust), 0, POOLED.most_prior_correlation)
     shrunk: Floats = ((count - 1) * measured + POOLED.prior_labels * expected) / (count - 1 + POOLED.prior_labels)
     return shrunk

@@ -14,13 +14,13 @@ from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
-from streamctx.inference.alpha import Units, nominal, ordinal
+from streamctx.inference.alpha import Units, by_rank, nominal
 from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates, rounded_estimates
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
-from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, Beliefs, BlockReport, single_offers
-from streamctx.inference.hierarchy.survey import Calibrator
+from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries, single_offers
 from streamctx.inference.protocols import Checks, Fields, ItemLabels, Offers
 from streamctx.inference.tally import Tally
 from streamctx.labeltypes.categorical.card_sums import CardSums, Values, chances_of_being_right, classes_given
@@ -52,10 +52,10 @@ class ClassReport(BlockReport[Classes]):
         block: Block,
         domains: dict[int, Classes],
         gold: GoldScorer,
-        beliefs: Beliefs,
+        summaries: ItemSummaries,
         calibrator: Calibrator | None,
     ) -> None:
-        super().__init__(block, domains, beliefs, calibrator)
+        super().__init__(block, domains, summaries, calibrator)
         self.gold = gold
         self.is_vote = block.common.settings.model == "vote"
         self.uses_gold_layer = not self.is_vote
@@ -71,13 +71,13 @@ class ClassReport(BlockReport[Classes]):
         return self.block.pairs.attach(Values(float, BIAS + (0 if sizes.value else sizes.cells)))
 
     @cached_property
-    def grades(self) -> CardSums:
+    def card_sums(self) -> CardSums:
         """The sums behind cards."""
         self._has_card_sums = True
         return CardSums(self.block)
 
     def attach_all_tables(self) -> None:
-        _ = self.coefficients, self.grades
+        _ = self.coefficients, self.card_sums
 
     @abstractmethod
     def class_number(self, domain: Classes, key: str) -> int:
@@ -96,7 +96,7 @@ class ClassReport(BlockReport[Classes]):
         """Return the information, in nats, expected from an annotator's label of each item."""
 
     @abstractmethod
-    def grades_of(self, batch: Batch) -> Floats:
+    def published_shares(self, batch: Batch) -> Floats:
         """Return the shares that a batch would have by what is published."""
 
     @abstractmethod
@@ -129,7 +129,7 @@ class ClassReport(BlockReport[Classes]):
     def encode(self, labels: ItemLabels) -> Encoded:
         """Put each label's class number in its cell or, where the model has only one cell, in its value."""
         contexts = self.block.graph.items.context.take(labels.items)
-        given = self._class_numbers(labels.labels.spread(contexts), labels.said)
+        given = self._class_numbers(labels.labels.spread(contexts), labels.readings)
         gold = self._class_numbers(contexts[labels.has_gold], labels.gold)[None]
         cell, value = (0 * given, given[None]) if self.block.model.sizes.value else (given, given[None][:0])
         return Encoded(labels.items, labels.labels, labels.pair, cell, value, labels.weight, labels.has_gold, gold)
@@ -159,13 +159,13 @@ class ClassReport(BlockReport[Classes]):
 
     def forget(self, items: Ints) -> None:
         if self._has_card_sums:
-            self.grades.forget(items)
+            self.card_sums.forget(items)
 
-    def grade(self) -> None:
+    def refresh_cards(self) -> None:
         self.refresh()
         block, items = self.block, self.uncounted.drain()
         for batch in block.batches(items[block.items.alive[items]]):
-            self.grades.replace(batch, self.grades_of(batch))
+            self.card_sums.replace(batch, self.published_shares(batch))
             block.common.updated.pairs.mark(block.pairs.node.take(batch.pair))
             block.common.updated.contexts.mark(block.contexts.node.take(batch.context))
 
@@ -181,7 +181,9 @@ class ClassReport(BlockReport[Classes]):
 
     def reported_inputs(self, pairs: Ints) -> PairInputs:
         """Put the cards' confusion counts in place of the fit's statistics."""
-        return replace(self.block.pair_inputs(pairs), statistics=np.maximum(get(self.grades.pairs.grades, pairs), 0))
+        return replace(
+            self.block.pair_inputs(pairs), statistics=np.maximum(get(self.card_sums.pairs.confusion_counts, pairs), 0)
+        )
 
     def scores(self, items: Ints) -> Floats:
         """Return the expected level of ratings."""
@@ -206,15 +208,15 @@ class ClassReport(BlockReport[Classes]):
         return sure
 
     def pair_tallies(self, pairs: Ints, *, checks_only: bool) -> Floats:
-        tally, sums = super().pair_tallies(pairs, checks_only=checks_only), self.grades.pairs
+        tally, sums = super().pair_tallies(pairs, checks_only=checks_only), self.card_sums.pairs
         by_given, right, by_truth = get(sums.on_gold, pairs)
-        tally[Tally.GOLD_GRADED] = by_given.sum(axis=0)
+        tally[Tally.GOLD_SCORED] = by_given.sum(axis=0)
         tally[Tally.GOLD_RIGHT] = right.sum(axis=0)
         tally[Tally.GOLD_CHANCE] = (by_given * self.chance(by_truth, pairs)).sum(axis=0)
         tally[Tally.COMPARED] = get(sums.agreement[0], pairs).sum(axis=0).round()
-        tally[Tally.CONFIRMED] = np.trace(get(sums.grades, pairs))
+        tally[Tally.CONFIRMED] = np.trace(get(sums.confusion_counts, pairs))
         if not checks_only:
-            tally[[Tally.GRADED, Tally.RIGHT]] = self._labels_and_right(pairs)
+            tally[[Tally.SCORED, Tally.RIGHT]] = self._labels_and_right(pairs)
             tally[[Tally.LEAD, Tally.USUAL_LEAD, Tally.LEAD_VARIANCE]] = self.leads(pairs)
         return tally
 
@@ -226,8 +228,8 @@ class ClassReport(BlockReport[Classes]):
 
     def leads(self, pairs: Ints) -> Floats:
         """Return by how much pairs' agreement beats chance, how much is usual in their contexts, and its variance."""
-        count, agreed, squares = get(self.grades.pairs.agreement, pairs)
-        all_count, all_agreed = self.grades.agreement_in(self.block.pairs.context[pairs])
+        count, agreed, squares = get(self.card_sums.pairs.agreement, pairs)
+        all_count, all_agreed = self.card_sums.agreement_in(self.block.pairs.context[pairs])
         chance = self.chance(all_count - count, pairs)
         lead = (agreed - count * chance).sum(axis=0)
         variance = (squares - 2 * chance * agreed + count * chance**2).sum(axis=0)
@@ -245,7 +247,7 @@ class ClassReport(BlockReport[Classes]):
         labels, right = sums = np.zeros((2, len(contexts)))
         for at in block.pair_pieces(np.flatnonzero(pairs >= 0)):
             sums += totals(self._labels_and_right(pairs[at]), owner[at], len(contexts))
-        compared, agreed = self.grades.agreement_in(contexts).sum(axis=1)
+        compared, agreed = self.card_sums.agreement_in(contexts).sum(axis=1)
         return {
             "difficulty": _shares_or_none(labels - right, labels),
             "agreement": _shares_or_none(agreed, compared),
@@ -287,7 +289,7 @@ class ClassReport(BlockReport[Classes]):
             numbers, given = numbered(given)
             context, given, place = unique_pairs(units.context, given)
             level = [levels[at][number] for at, number in zip(context.tolist(), numbers[given].tolist(), strict=True)]
-            alpha[is_ordered] = ordinal(units, np.array(level).take(place))
+            alpha[is_ordered] = by_rank(units, np.array(level).take(place))
         return alpha
 
     def _levels(self, domain: Classes) -> dict[int, float]:
@@ -312,7 +314,7 @@ class ClassReport(BlockReport[Classes]):
             right, wrong = np.concatenate([self.accuracy(some) for some in block.pair_pieces(different)], axis=1)
             accuracy = np.clip(right / (right + wrong), FLOOR, 1 - FLOOR).take(place)
             chance = chances_of_being_right(block, batch, accuracy, k)
-            compared, agreed = self.grades.agreement_in(batch.context).sum(axis=1)
+            compared, agreed = self.card_sums.agreement_in(batch.context).sum(axis=1)
             agreement = batch.labels.spread(agreed / np.maximum(compared, 1))
             usual = (1 + np.sqrt(np.maximum((k - 1) * (k * agreement - 1), 0))) / k  # a, in a² + (1 − a)² / (K − 1)
 

@@ -17,9 +17,10 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats
 from streamctx.core.columns.segments import Segments
+from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes, Step
 from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
-from streamctx.inference.hierarchy.tied import CHALLENGE_SHAPE, PRIOR, Gain, TiedTrust, gain, row_sums
+from streamctx.inference.hierarchy.tied import PRIOR, Gain, TiedTrust, gain, row_sums
 from streamctx.labeltypes.categorical import one_class
 from streamctx.labeltypes.categorical.constants import ROBUST
 from streamctx.labeltypes.categorical.few_classes import FewClasses, vote_shares
@@ -70,12 +71,12 @@ class Robust(FewClasses):
             challenge=classes**2,
             challenge_terms=2 * classes**2 + 2 * classes,
             detail=classes,
-            census=2 * classes + 1,
+            context_stats=2 * classes + 1,
         )
         errors = self._error_shares()
         # Each cell's share of φ_right and of φ_wrong: (2, K²).
         self._trust_shares = np.array([np.eye(classes), errors], self.float_type).reshape(2, -1)
-        shape = CHALLENGE_SHAPE * np.where(self.diagonal, 1, 1 / (classes - 1))
+        shape = FIT.challenge_shape * np.where(self.diagonal, 1, 1 / (classes - 1))
         self._challenge_prior = GammaPrior(shape, np.where(self.diagonal, PRIOR[0], PRIOR[1] * errors.T[:, :, None]))
 
     def _error_shares(self) -> Floats:
@@ -203,12 +204,12 @@ class Robust(FewClasses):
         step = newton_step(self._challenge_prior, sums, challenge, self._by_given(velocity))
         return Step(self._flat(step.value), self._flat(step.velocity), step.drift)
 
-    def census(self, contexts: ContextInputs) -> Floats:
+    def context_stats(self, contexts: ContextInputs) -> Floats:
         return one_class.class_statistics(contexts)
 
-    def reads_census(self, given: Floats, runs: Segments, census: Floats) -> Bools:
+    def reads_context_stats(self, given: Floats, runs: Segments, context_stats: Floats) -> Bools:
         is_one_class = np.zeros(given.shape[1], bool)
-        is_one_class[one_class.long_runs(given, runs, census)[0]] = True
+        is_one_class[one_class.long_runs(given, runs, context_stats)[0]] = True
         return is_one_class
 
     def balance(self, contexts: ContextInputs) -> Floats:

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.model import Model, TrustRule
-from streamctx.labeltypes.pairwise.codec import Scale
+from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.model import BradleyTerry
 from streamctx.labeltypes.pairwise.report import PairwiseReport
 
 
-class PairwiseBank(HierarchyBank[Scale, PairwiseReport]):
+class PairwiseBank(HierarchyBank[Unrestricted, PairwiseReport]):
     """Holds one block."""
 
-    def model(self, domain: Scale) -> Model:
+    def model(self, domain: Unrestricted) -> Model:
         """Return the only model. Under the plain vote, all annotators count alike."""
         return BradleyTerry(weighs_annotators=self.settings.model != "vote")
 

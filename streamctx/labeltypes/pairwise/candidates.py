@@ -103,7 +103,7 @@ class Candidates:
         is_new = ~get(self._items.in_level, candidates).any(axis=0)
         self._pass_on(candidates[is_new], self._estimates(candidates[is_new]))
         self._items.changed.mark(candidates)
-        self._tell(items[is_matchup])
+        self._copy_to_matchups(items[is_matchup])
 
     def restart(self, contexts: Ints) -> None:
         """Forget contexts' scores, which may have been learned upside down from their first few annotators."""
@@ -115,11 +115,11 @@ class Candidates:
         for _ in range(PAIRWISE.first_steps):
             self._pass_on(candidates, self._estimates(candidates))
             self._set_levels(contexts)
-            self._tell(matchups)
+            self._copy_to_matchups(matchups)
             self._update_terms(matchups)
         self._block.items.stale.mark(candidates)
 
-    def _tell(self, matchups: Ints) -> None:
+    def _copy_to_matchups(self, matchups: Ints) -> None:
         """Copy to matchups the scores that their candidates last passed on."""
         (first, second), variances = get(self._items.passed_on, self.of(matchups))
         put(self._block.items.neighbours, matchups, np.array(Neighbours(first, second, *variances)))
@@ -185,7 +185,7 @@ class Candidates:
         changed.mark(np.setdiff1d(candidates[drifted], candidates[chosen], assume_unique=True))
         self._pass_on(candidates[chosen], self._estimates(candidates[chosen]))
         matchups = self._matchups_of(candidates[chosen])
-        self._tell(matchups)
+        self._copy_to_matchups(matchups)
         block.items.residual[matchups] = drift.max(initial=0)
         block.items.waiting.mark(matchups)
         self._pass_on_levels()

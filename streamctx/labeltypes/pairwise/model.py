@@ -23,7 +23,7 @@ import numpy as np
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agreement, Marks
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
-from streamctx.inference.hierarchy.tied import lead_of
+from streamctx.inference.hierarchy.tied import expected_margin
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
 
 STEEPEST_PROBABILITY = 0.25  # the most that a chance of winning moves for a unit of score
@@ -143,7 +143,7 @@ class BradleyTerry(Agreement):
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
         """Return pairs' slopes, and their terms."""
         update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS:, 0]
-        prior_slope, prior_precision = np.maximum(lead_of(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
+        prior_slope, prior_precision = np.maximum(expected_margin(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
         slope = (weighted + prior_precision * prior_slope) / (damping + prior_precision)
         if not self._weighs_annotators:
             slope = np.ones_like(slope)

@@ -11,10 +11,10 @@ from streamctx.core.events import Column
 from streamctx.inference.hierarchy.agreement import AgreementReport
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.report import Belief, Beliefs
+from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
+from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.candidates import Candidates
-from streamctx.labeltypes.pairwise.codec import Scale
 from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, effective_slope
 from streamctx.labeltypes.pairwise.offers import close_pairs, components, information
 
@@ -22,19 +22,19 @@ _DECIMALS = 6
 _VARIANCE_APART = 2.0  # of the difference between candidates that nothing connects: that of the prior
 
 
-class PairwiseReport(AgreementReport[Scale]):
+class PairwiseReport(AgreementReport[Unrestricted]):
     """A candidate's summary is its score and the standard deviation of that. A matchup has none."""
 
     chance = 0.5
 
-    def __init__(self, block: Block, domains: Mapping[int, Scale]) -> None:
+    def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
         assert isinstance(block.model, BradleyTerry)
-        super().__init__(block, domains, Beliefs(2, float, np.uint8), None)
+        super().__init__(block, domains, ItemSummaries(2, float, np.uint8), None)
         self.model = block.model
         self.candidates = Candidates(block, block.model)
 
     def encode(self, labels: ItemLabels) -> Encoded:
-        return Encoded.in_one_cell(labels, _numbers(labels.said), _numbers(labels.gold))
+        return Encoded.in_one_cell(labels, _numbers(labels.readings), _numbers(labels.gold))
 
     def forget(self, items: Ints) -> None:
         self.candidates.forget(items)
@@ -48,7 +48,7 @@ class PairwiseReport(AgreementReport[Scale]):
     def restart(self, contexts: Ints) -> None:
         self.candidates.restart(contexts)
 
-    def advance(self, budget: int | None, *, fit_rests: bool) -> None:
+    def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
         self.candidates.advance(budget)
 
     def unfinished(self) -> Ints:
@@ -72,9 +72,9 @@ class PairwiseReport(AgreementReport[Scale]):
         self.block.items.stale.clear(stale[self.candidates.is_matchup(stale)])
         super().refresh()
 
-    def believe(self, batch: Batch) -> Belief:
+    def summarise(self, batch: Batch) -> ItemSummary:
         value, count = self.candidates.published(batch.rows), len(batch.rows)
-        return Belief(value, np.zeros(count, int), np.zeros(count), np.zeros(count, bool))
+        return ItemSummary(value, np.zeros(count, int), np.zeros(count), np.zeros(count, bool))
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change by what it can do to a chance of winning."""
@@ -82,16 +82,16 @@ class PairwiseReport(AgreementReport[Scale]):
         return distance
 
     def posteriors(self, items: Ints) -> Fields:
-        score, stddev = (self.belief(self.item_rows(items)).round(_DECIMALS) + 0.0).tolist()
+        score, stddev = (self.summary(self.item_rows(items)).round(_DECIMALS) + 0.0).tolist()
         return {"label": score, "stddev": stddev}
 
     def scores(self, items: Ints) -> Floats:
-        scores: Floats = self.belief(self.item_rows(items))[0]
+        scores: Floats = self.summary(self.item_rows(items))[0]
         return scores
 
     def doubt(self, items: Ints) -> Floats:
         """Return the standard deviation, which is 1 before any comparison."""
-        stddev: Floats = self.belief(self.item_rows(items))[1]
+        stddev: Floats = self.summary(self.item_rows(items))[1]
         return stddev
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
@@ -123,7 +123,7 @@ class PairwiseReport(AgreementReport[Scale]):
         slopes = self.model.update_pairs(self.inputs_of(annotator, contexts)).table[0, 0]
         slopes = effective_slope(slopes, block.contexts.balance[:, contexts])
         candidates, component = self._components(contexts)
-        score, stddev = self.belief(candidates)
+        score, stddev = self.summary(candidates)
         _, place = numbered(block.items.context.take(candidates))
         members = np.split(place.argsort(kind="stable"), np.bincount(place).cumsum()[:-1])
         pairs, gains = [], []

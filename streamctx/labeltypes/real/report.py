@@ -10,7 +10,7 @@ from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import Evidence
-from streamctx.inference.hierarchy.report import Belief, Beliefs, BlockReport, single_offers
+from streamctx.inference.hierarchy.report import BlockReport, ItemSummaries, ItemSummary, single_offers
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.real.codec import Length
 from streamctx.labeltypes.real.constants import REAL
@@ -32,25 +32,25 @@ class RealReport(BlockReport[Length]):
         self.model = block.model
         self.dimensions = block.model.dimensions
         self._by_vote = block.common.settings.model == "vote"
-        beliefs = Beliefs(2 * self.dimensions, float, np.uint8)
-        super().__init__(block, domains, beliefs, None if self._by_vote else CALIBRATOR)
+        summaries = ItemSummaries(2 * self.dimensions, float, np.uint8)
+        super().__init__(block, domains, summaries, None if self._by_vote else CALIBRATOR)
 
     def encode(self, labels: ItemLabels) -> Encoded:
-        return Encoded.in_one_cell(labels, self._numbers(labels.said), self._numbers(labels.gold))
+        return Encoded.in_one_cell(labels, self._numbers(labels.readings), self._numbers(labels.gold))
 
     def _numbers(self, readings: Column[tuple[float, ...]]) -> Floats:
         codes, place = numbered(readings.codes)
         different = np.array(list(map(readings.values.__getitem__, codes.tolist())), float)
         return get(different.reshape(-1, self.dimensions).T, place)
 
-    def believe(self, batch: Batch) -> Belief:
+    def summarise(self, batch: Batch) -> ItemSummary:
         """Return the estimates, with their standard deviations recalibrated on gold."""
         evidence, items = self.block.evidence(batch), len(batch.rows)
         estimate, stddev = _plain_mean(evidence) if self._by_vote else infer(evidence)[:2]
-        if self.survey:
-            stddev *= np.exp(self.survey.calibration(batch.context))
+        if self.calibration:
+            stddev *= np.exp(self.calibration.of(batch.context))
         value = np.concatenate([estimate, stddev])
-        return Belief(value, np.zeros(items, np.intp), np.full(items, REAL.sensitivity), np.zeros(items, bool))
+        return ItemSummary(value, np.zeros(items, np.intp), np.full(items, REAL.sensitivity), np.zeros(items, bool))
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change in standard deviations, and turn that into probability."""
@@ -59,14 +59,14 @@ class RealReport(BlockReport[Length]):
         return distance
 
     def _stddev(self, items: Ints) -> Floats:
-        return get(self.beliefs.value[self.dimensions :], items)
+        return get(self.summaries.value[self.dimensions :], items)
 
     def _published(self, values: Floats, contexts: Ints) -> list[float | list[float]]:
         return list(map(Length.published, self.domains_of(contexts), values.T.tolist()))
 
     def posteriors(self, items: Ints) -> Fields:
         rows = self.item_rows(items)
-        estimate, stddev = np.split(self.belief(rows), 2)
+        estimate, stddev = np.split(self.summary(rows), 2)
         contexts = self.block.items.context.take(rows)
         return {"label": self._published(estimate, contexts), "stddev": self._published(stddev, contexts)}
 
@@ -99,7 +99,7 @@ class RealReport(BlockReport[Length]):
 
     def scores(self, items: Ints) -> Floats:
         """Return the estimates, if they are single numbers."""
-        return self.belief(self.item_rows(items))[0] if self.dimensions == 1 else super().scores(items)
+        return self.summary(self.item_rows(items))[0] if self.dimensions == 1 else super().scores(items)
 
     def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
         return single_offers(items, answered, lambda some: self._gain(some, annotator))
@@ -133,7 +133,7 @@ class RealReport(BlockReport[Length]):
         is_noisy = noise > 0
         if not is_noisy.any():
             return None
-        estimates = get(self.beliefs.value[: self.dimensions], self.block.items_in(context))[is_noisy]
+        estimates = get(self.summaries.value[: self.dimensions], self.block.items_in(context))[is_noisy]
         low, high = np.percentile(estimates, _ONE_SIGMA, axis=1)
         spread_of_labels = np.hypot((high - low) / 2, noise[is_noisy])  # squaring either could overflow
         return round(float(np.mean((noise[is_noisy] / spread_of_labels) ** 2)), CARD_DECIMALS)

@@ -7,8 +7,8 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats, get
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
-from streamctx.inference.hierarchy.survey import Calibrator
 from streamctx.labeltypes.real.constants import REAL
 from streamctx.labeltypes.real.items import HUGE, infer
 

@@ -15,8 +15,8 @@ from rapidfuzz.distance import Levenshtein
 
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.id_keys import id_key
-from streamctx.core.words import split_words, word_key, word_keys
 from streamctx.labeltypes.text.constants import TEXT
+from streamctx.labeltypes.text.words import split_words, word_key, word_keys
 
 NO_VOTE = -1
 """The place in an alignment of a text that is left out of it."""

@@ -6,8 +6,8 @@ from statistics import fmean
 import msgspec
 from rapidfuzz.distance import Levenshtein
 
-from streamctx.core.words import word_keys
 from streamctx.labeltypes.base.metrics import OURS, Case, GivenLabels, Metrics
+from streamctx.labeltypes.text.words import word_keys
 
 
 class TextScores(msgspec.Struct):

@@ -11,10 +11,10 @@ from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.agreement import AgreementReport, Marks
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, Belief, Beliefs, single_offers
+from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, ItemSummaries, ItemSummary, single_offers
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
+from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.text.alignment import NO_VOTE, Aligned, align, error_rate
-from streamctx.labeltypes.text.codec import AnyText
 from streamctx.labeltypes.text.constants import TEXT
 from streamctx.labeltypes.text.model import WordAccuracy
 from streamctx.labeltypes.text.voting import Consensus, vote
@@ -40,14 +40,14 @@ class _Labels(Table):
         self.weight = column(float)  # with which its item's summary was computed
 
 
-class TextReport(AgreementReport[AnyText]):
+class TextReport(AgreementReport[Unrestricted]):
     """An item's summary is its confidence, with a digest of its consensus as `top`. The text is built when read."""
 
     chance = 0.0
 
-    def __init__(self, block: Block, domains: Mapping[int, AnyText]) -> None:
+    def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
         assert isinstance(block.model, WordAccuracy)
-        super().__init__(block, domains, Beliefs(1, float, np.int64), None)
+        super().__init__(block, domains, ItemSummaries(1, float, np.int64), None)
         self.model = block.model
         self._items = block.items.attach(_Items())
         self._labels = block.pool.attach(_Labels())
@@ -55,7 +55,7 @@ class TextReport(AgreementReport[AnyText]):
 
     def encode(self, labels: ItemLabels) -> Encoded:
         """Align each item's texts, and mark them against its gold or else each other."""
-        texts, gold = labels.said.tolist(), iter(labels.gold.tolist())
+        texts, gold = labels.readings.tolist(), iter(labels.gold.tolist())
         weight = np.ones(len(texts)) if labels.weight is None else labels.weight
         weights, pairs, self._encoded = weight.tolist(), labels.pair.tolist(), []
         for start, length, has_gold in zip(labels.labels.start, labels.labels.count, labels.has_gold, strict=True):
@@ -95,7 +95,7 @@ class TextReport(AgreementReport[AnyText]):
         of_texts = totals(weight[votes], cells, len(batch.rows) * TEXT.most_texts).reshape(-1, TEXT.most_texts)
         return vote(self._items.alignment[batch.rows].tolist(), of_texts, get(self.block.items.sources, batch.items))
 
-    def believe(self, batch: Batch) -> Belief:
+    def summarise(self, batch: Batch) -> ItemSummary:
         """Weigh the labels, and let them vote."""
         evidence = self.block.evidence(batch)
         by_vote = self.block.common.settings.model == "vote"
@@ -104,7 +104,7 @@ class TextReport(AgreementReport[AnyText]):
         consensus = self._vote(batch)
         confidence = np.where(evidence.has_gold, 1, np.minimum(consensus.confidence, _SUREST))
         against_vote = self._items.against_vote[batch.rows]
-        return Belief(confidence[None], consensus.digests(), np.zeros(len(evidence)), against_vote)
+        return ItemSummary(confidence[None], consensus.digests(), np.zeros(len(evidence)), against_vote)
 
     def posteriors(self, items: Ints) -> Fields:
         rows, texts = self.item_rows(items), []
@@ -113,11 +113,11 @@ class TextReport(AgreementReport[AnyText]):
             winners = np.split(consensus.spelling, consensus.slots.start[1:])
             for alignment, spellings in zip(self._items.alignment[batch.rows], winners, strict=True):
                 texts.append(alignment.text(spellings.tolist()))
-        return {"label": texts, "confidence": self.belief(rows)[0].round(_DECIMALS).tolist()}
+        return {"label": texts, "confidence": self.summary(rows)[0].round(_DECIMALS).tolist()}
 
     def doubt(self, items: Ints) -> Floats:
         """Return the chance that the least certain word is wrong."""
-        doubt: Floats = 1 - self.belief(self.item_rows(items))[0]
+        doubt: Floats = 1 - self.summary(self.item_rows(items))[0]
         return doubt
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:

@@ -49,7 +49,7 @@ class CalibrationPass:
         self._contexts = block.contexts.attach(_Contexts(calibrator.size))
         self._last_sweep = block.common.sweeps
 
-    def calibration(self, contexts: Ints) -> Floats:
+    def of(self, contexts: Ints) -> Floats:
         """Return the contexts' calibrations."""
         calibration: Floats = self._calibrator.first + self._contexts.from_first.take(contexts)
         return calibration
@@ -64,12 +64,12 @@ class CalibrationPass:
         """Whether any calibration may be out of date."""
         return bool(self._block.items.recently_updated or self._items.pending or self._contexts.changed)
 
-    def advance(self, budget: int | None, *, fit_rests: bool) -> None:
+    def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
         """Visit the items that are due, within the budget, and recalibrate the contexts that have none left."""
         block, pending, changed = self._block, self._items.pending, self._contexts.changed
-        if budget is None and not fit_rests:
+        if budget is None and not fit_is_idle:
             return
-        self._begin(everywhere=fit_rests)
+        self._begin(everywhere=fit_is_idle)
         rows = block.fair_share(pending.peek(), budget)
         pending.clear(rows)
         for batch in block.batches(rows):
@@ -107,7 +107,7 @@ class CalibrationPass:
         new = self._calibrator.estimate(get(self._contexts.sums, contexts), block.context_inputs(contexts))
         was_estimated = self._contexts.from_first[contexts] != 0
         band = FIT.calibration_threshold * block.common.settings.tolerance * was_estimated
-        moves = np.abs(new - self.calibration(contexts)) > band
+        moves = np.abs(new - self.of(contexts)) > band
         self._contexts.from_first[contexts[moves]] = new[moves] - self._calibrator.first
         block.items.outdated.mark(block.items_in(contexts[moves]))
         block.common.gold_touched |= bool(block.contexts.gold_items[contexts[moves]].any())
