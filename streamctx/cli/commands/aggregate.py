@@ -13,10 +13,9 @@ from streamctx.cli.summary import print_summary, sided_contexts
 from streamctx.cli.terminal import CommandError
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events
-from streamctx.core.messages import Posterior
 from streamctx.engine import Engine
 from streamctx.files.label_file import LabelFile
-from streamctx.files.writers.results import encode_cards, encode_posteriors
+from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_posteriors
 from streamctx.ingest.options import spread
 
 _BATCH = 250_000
@@ -54,7 +53,7 @@ def main(args: argparse.Namespace) -> None:
     if args.annotators:
         write(encode_cards([engine.cards.annotators(detail=True)], extension(args.annotators)), args.annotators)
     with Progress() as progress:
-        posteriors = pages(engine, progress if args.output else None)
+        posteriors = _pages(engine, progress if args.output else None)
         write(encode_posteriors(posteriors, extension(args.output), class_columns=args.class_columns), args.output)
     print_summary(engine, sum(file.n_labels for file in (*predictions, labels)))
 
@@ -96,16 +95,12 @@ def _resized(batches: Iterable[Events], size: int) -> Iterator[Events]:
         yield rest
 
 
-def pages(engine: Engine, progress: Progress | None = None) -> Iterator[list[Posterior]]:
+def _pages(engine: Engine, progress: Progress | None) -> Iterator[PosteriorPage]:
     """Yield all of an engine's posteriors. Those of ranked contexts come first, each context's in order of score."""
-    ranked = dict.fromkeys(context for context, columns in sided_contexts(engine).items() if columns.is_ranked)
+    ranked = [context for context, columns in sided_contexts(engine).items() if columns.is_ranked]
     for context in ranked:
         yield engine.posteriors.ranking(context, limit=sys.maxsize // 2)[0]
-    cursor: int | None = 0
-    done = 0
-    while cursor is not None:
-        page, cursor = engine.posteriors.page(cursor=cursor, limit=_PAGE)
-        yield [posterior for posterior in page if posterior.context not in ranked] if ranked else page
-        done += len(page)
+    for number, page in enumerate(engine.posteriors.columns(_PAGE, without=ranked)):
         if progress:
-            progress.show(f"writing: {done:,} posteriors")
+            progress.show(f"writing: {number * _PAGE:,} posteriors")
+        yield page

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from streamctx import labeltypes
-from streamctx.cli.commands.aggregate import fit, pages
+from streamctx.cli.commands.aggregate import fit
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
 from streamctx.cli.reading import (
@@ -77,7 +77,7 @@ def main(args: argparse.Namespace) -> None:
         return
     if labels is not None:
         engine = fit(inputs, settings)
-        posteriors = list(chain.from_iterable(pages(engine)))
+        posteriors = engine.posteriors.page(limit=engine.stats.counts().items)[0]
         given = given_labels(engine)
 
     evaluation = evaluate(posteriors or [], _answers(gold), given)

@@ -1,6 +1,6 @@
 """Find posteriors by name, status, flag, score or doubt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.posteriors import Posteriors
 from streamctx.engine.publish.publication_table import PublicationTable
-from streamctx.inference.protocols import Report
+from streamctx.inference.protocols import Fields, Report
 
 
 class PosteriorSearch:
@@ -47,6 +47,14 @@ class PosteriorSearch:
             found = keep(np.sort(self._graph.items.named(contexts, item)))
         found, following = page_from(found, cursor, limit)
         return self._posteriors.of(found, self._clock.iso()), following
+
+    def columns(self, page_size: int, without: Collection[str] = ()) -> Iterator[Fields]:
+        """Yield every posterior but those of the contexts in `without`, as columns, a page at a time."""
+        self._table.review()
+        items = self._passing(np.arange(self._graph.items.size))
+        items = items[~is_among(self._fit.contexts_of(items), self._graph.contexts.find(without))]
+        for start in range(0, len(items), page_size):
+            yield self._posteriors.columns(items[start : start + page_size], self._clock.iso())
 
     def ranking(
         self, context: str, *, cursor: int = 0, limit: int = 1000, **wanted: Any
