@@ -298,6 +298,8 @@ class Graph:
         portion = self.portions(pair, item)
         if portion is None and not self.annotators.grouped:
             return None if is_vote.all() else is_vote.astype(float)
+        if not self.annotators.grouped and is_vote.all():
+            return portion
         weight: Floats = is_vote * (1.0 if portion is None else portion)
         *_, place = unique_pairs(item, self.annotators.source[self.pairs.annotator[pair]])
         np.divide(weight, np.bincount(place, weight).take(place), out=weight, where=is_vote)

@@ -30,9 +30,12 @@ class Consistency:
         if not labels.graph.has_samples:
             return
         former = labels.of_item.members(items)
-        self._set(former[former < self._of_rows.size], 0.0)
+        former = former[former < self._of_rows.size]
+        self._set(former[self._of_rows.sums[0].take(former) > 0], 0.0)
 
-        at = np.flatnonzero(readings.outcome == Outcome.READABLE)
+        item = labels.item.take(rows)
+        has_samples = np.isin(item, item[labels.sample.take(rows) > 0])
+        at = np.flatnonzero(has_samples & (readings.outcome == Outcome.READABLE))
         *_, group = unique_pairs(labels.item[rows[at]], labels.pair[rows[at]])
         samples = np.bincount(group).take(group)
         at, group, samples = at[samples > 1], group[samples > 1], samples[samples > 1]

@@ -159,7 +159,7 @@ class Block:
             reals=get(self.pool.reals, batch.places),
             table=get(by_cell(self.pairs.table), batch.cell),
             weight=self.weights(batch),
-            samples=self.samples(batch),
+            find_samples=lambda: self.samples(batch),
             sources=get(self.items.sources, batch.items).astype(float_type, copy=False),
             balance=get(self.contexts.balance, batch.context).astype(float_type, copy=False),
             neighbours=get(self.items.neighbours, batch.items),

@@ -13,7 +13,7 @@ that counts as one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -56,7 +56,7 @@ class Evidence:
     reals: Floats  # (reals, L)
     table: Floats  # (table, L) from the label's pair, for its cell
     weight: Floats | None  # (L,) as in `ItemLabels`
-    samples: Ints | None  # (L,) as in `Block.samples`
+    find_samples: Callable[[], Ints | None]
     sources: Floats  # (n,) annotators, with a group counting as one
     balance: Floats  # (balance, n)
     neighbours: Floats  # (neighbours, n)
@@ -65,6 +65,11 @@ class Evidence:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def samples(self) -> Ints | None:
+        """A number for each label, as in `Block.samples`. It takes a sort, and most steps do not need it."""
+        return self.find_samples()
 
     def weighted(self, by_label: Floats) -> Floats:
         """Scale values so that the labels of one source count as one."""
