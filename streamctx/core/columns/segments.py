@@ -1,12 +1,14 @@
 """An array that is cut into consecutive segments, such as labels by item."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Ints, owners, spans, totals
+from streamctx.core.columns.arrays import MANY_ROWS, Array, Ints, owners, spans, totals
 from streamctx.core.columns.grouping import starts_of_runs
+
+_SHORT = 8  # up to this length, `reduceat` also adds the first value to the running sum of the others
 
 
 class Segments:
@@ -48,12 +50,22 @@ class Segments:
     def _none_is_empty(self) -> bool:
         return bool(len(self) and self.count.all())
 
+    @cached_property
+    def _common_length(self) -> int:
+        """The length of every segment, if they are many, short and equally long; or else 0."""
+        length = int(self.count[0]) if len(self) >= MANY_ROWS else 0
+        return length if 1 < length <= _SHORT and (self.count == length).all() else 0
+
     def places(self, segments: Ints) -> Ints:
         """Return the places in some segments, end to end."""
         return spans(self.start[segments], self.count[segments])
 
     def sum(self, values: Array) -> Array:
         """Sum each segment of floats."""
+        if length := self._common_length:  # `reduceat` is six times as slow on short segments
+            first, *others = (values[..., place::length] for place in range(length))
+            total: Array = first + reduce(np.add, others)
+            return total
         if self._none_is_empty:
             return np.add.reduceat(values, self.start, axis=-1)
         return totals(values, self.owner, len(self))
