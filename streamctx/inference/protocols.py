@@ -7,7 +7,7 @@ A *node* is a context, item, annotator or pair, by its number in the `Graph`. A 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -22,7 +22,7 @@ from streamctx.store.graph import Graph
 Reading: TypeAlias = Any
 """What a label says, in a form that only its label type understands."""
 
-Fields: TypeAlias = dict[str, list[Any]]
+Fields: TypeAlias = dict[str, Sequence[Any]]
 """Columns of message fields: for each field's name, its value in each of several messages."""
 
 

@@ -6,12 +6,15 @@ import json
 import stat
 
 import msgspec
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamctx.cli.output import extension, write
 from streamctx.cli.progress import Progress
+from streamctx.core.events import Column
+from streamctx.core.mappings import Mappings
 from streamctx.core.messages import Posterior
 from streamctx.engine.publish.fields import columns_of
 from streamctx.files.formats.sources import load
@@ -89,6 +92,18 @@ def test_columns_are_written_as_the_csv_module_would_write_their_rows(separator,
         quoting = csv.QUOTE_ALL if is_ambiguous else csv.QUOTE_MINIMAL
         csv.writer(expected, delimiter=separator, quoting=quoting).writerow(map(cell, row))
     assert delimited.rows(columns, separator).decode() == expected.getvalue()
+
+
+NAMES = st.lists(st.text('a%s",\n', max_size=3), min_size=1, max_size=3, unique=True).map(tuple)
+
+
+@given(st.lists(st.tuples(NAMES, st.lists(st.integers(0, 2), min_size=3, max_size=3)), min_size=1, max_size=6))
+@pytest.mark.parametrize("are_counts", [True, False])
+def test_a_matrix_of_mappings_is_written_as_its_dicts_would_be(are_counts, rows):
+    names, numbers = zip(*rows, strict=True)
+    counts = np.array(numbers).T
+    mappings = Mappings(Column.of(names), counts if are_counts else counts / 7e5, without_zeros=are_counts)
+    assert delimited.rows([mappings], ",") == delimited.rows([list(mappings)], ",")
 
 
 @pytest.mark.parametrize("extension", [".jsonl", ".json", ".csv", ".tsv", ".parquet"])

@@ -1,6 +1,6 @@
 """Make annotators' cards, and tell which have changed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +93,7 @@ class Scorecards:
             )
         ]
 
-        def fill(at: Ints, **fields: list[Any]) -> None:
+        def fill(at: Ints, **fields: Sequence[Any]) -> None:
             set_fields([cards[place] for place in at.tolist()], fields)
 
         for flag, flagged in self._flags(subjects, tally).items():

@@ -64,7 +64,7 @@ def _merged(groups: list[tuple[Ints, Fields]], order: Ints) -> tuple[Ints, Field
     items = np.concatenate([NO_ROWS, *(some for some, _ in groups)])
     row_of = {item: row for row, item in enumerate(items.tolist())}
     rows = [row_of[item] for item in order.tolist() if item in row_of]
-    merged = {}
+    merged: Fields = {}
     for name in {name for _, columns in groups for name in columns}:
         values = list(chain.from_iterable(columns.get(name) or [None] * len(some) for some, columns in groups))
         merged[name] = list(map(values.__getitem__, rows))

@@ -4,12 +4,16 @@ The bytes are those that the `csv` module would write. Working on whole columns 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import repeat
 from types import NoneType
 from typing import Any
 
 import msgspec
 
+from streamctx.core.columns.grouping import first_places, unique_pairs
+from streamctx.core.events import Column
+from streamctx.core.mappings import Mappings
 from streamctx.files.writers.formulas import escape_formula, may_hold_formula
 
 _JSON = msgspec.json.Encoder()
@@ -24,7 +28,7 @@ def header(names: Sequence[str], separator: str) -> bytes:
     return f"{separator.join(cells)}\r\n".encode()
 
 
-def rows(columns: Sequence[list[Any] | None], separator: str) -> bytes:
+def rows(columns: Sequence[Sequence[Any] | None], separator: str) -> bytes:
     """Return a line for each row. A column that is `None` is empty; the first may not be.
 
     Values other than text are written as JSON. A row is quoted throughout if some text in it, such as `a;=1+1`, has
@@ -42,8 +46,11 @@ def rows(columns: Sequence[list[Any] | None], separator: str) -> bytes:
     return "\r\n".join([*lines, ""]).encode()
 
 
-def _cells(values: list[Any], separator: str, fully_quoted: set[int]) -> list[str]:
+def _cells(values: Sequence[Any], separator: str, fully_quoted: set[int]) -> list[str]:
     """Return one column's cells, and add to `fully_quoted` the rows whose text has another separator."""
+    if isinstance(values, Mappings):
+        return _count_cells(values, separator) if values.without_zeros else _number_cells(values)
+    values = list(values)
     if isinstance(values[0], str) and _are_plain_texts(values):
         return values
     types = set(map(type, values))
@@ -64,7 +71,31 @@ def _cells(values: list[Any], separator: str, fully_quoted: set[int]) -> list[st
     ]
 
 
-def _are_plain_texts(values: list[Any]) -> bool:
+def _number_cells(mappings: Mappings) -> list[str]:
+    """Fill in one template for each row's keys, all at once."""
+
+    def template(names: tuple[str, ...]) -> str:
+        members = ",".join(_JSON.encode(name).decode().replace("%", "%%") + ":%s" for name in names)
+        return _quoted(f"{{{members}}}") + "%.0s" * (len(mappings.numbers) - len(names))
+
+    numbers = _JSON.encode(mappings.numbers.T.ravel().tolist()).decode()[1:-1].split(",")
+    templates = mappings.names.map(cache(template)).tolist()
+    return ("\n".join(templates) % tuple(numbers)).split("\n")
+
+
+def _count_cells(mappings: Mappings, separator: str) -> list[str]:
+    """Encode each distinct row of counts once."""
+    names = Column.of(mappings.names.values)
+    names = Column(names.values, names.codes.take(mappings.names.codes))
+    distinct, _, codes = unique_pairs(names.codes, mappings.numbers[0])
+    for counts in mappings.numbers[1:]:
+        distinct, _, codes = unique_pairs(codes, counts)
+    firsts = first_places(codes, len(distinct))
+    dicts = list(Mappings(names.take(firsts), mappings.numbers[:, firsts], without_zeros=True))
+    return list(map(_cells(dicts, separator, set()).__getitem__, codes.tolist()))
+
+
+def _are_plain_texts(values: Sequence[Any]) -> bool:
     """Tell whether all the values are texts that need neither quotes nor a guard against formulas."""
     try:
         joined = "\0" + "\0".join(values)

@@ -92,7 +92,7 @@ def _label_columns(labels: list[Label]) -> Fields:
     return columns_of(labels) | {"label": [None if each.label is msgspec.UNSET else each.label for each in labels]}
 
 
-def _column(table: Fields, name: str) -> list[Any]:
+def _column(table: Fields, name: str) -> Sequence[Any]:
     return table.get(name) or [None] * len(table["context"])
 
 

@@ -220,7 +220,7 @@ class BlockReport(Report, Generic[D]):
 
     def annotators(self, pairs: Ints) -> Fields:
         rows = self.block.pairs.places.rows(pairs)
-        fields: Fields = {}
+        fields: dict[str, Any] = {}
         for at in self.block.pair_pieces(np.flatnonzero(rows >= 0)):
             for name, values in self.describe_pairs(rows[at]).items():
                 column_of_all: list[Any] = fields.setdefault(name, [None] * len(pairs))

@@ -1,12 +1,16 @@
 """The report on contexts whose pairs have a full confusion matrix."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Array, Floats, Ints, get, pieces
 from streamctx.core.columns.grouping import numbered, unique_pairs
+from streamctx.core.events import Column
+from streamctx.core.mappings import Mappings
 from streamctx.inference.alpha import Units
 from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
@@ -157,21 +161,23 @@ class FewClassesReport(ClassReport):
 
     def posteriors(self, items: Ints) -> Fields:
         rows = self.item_rows(items)
+        contexts, of_context = numbered(self.block.items.context.take(rows))
         domains, exact, floors = self._domains_of_items(rows), self.summary(rows), self.floors(rows)
-        names = [domain.names for domain in domains]
-        shown = _rounded(exact, floors)
         # A lone class leaves out the one not yet seen, so its names are one short.
-        probabilities = list(map(dict, map(zip, names, zip(*shown.tolist(), strict=True))))
-        votes = list(map(dict.copy, map(_named_votes, names, *self._vote_counts(self.block.batch(rows)).tolist())))
-        for place, rare in self._rare.among(rows):
+        names = Column([domain.names for domain in self.domains_of(contexts)], of_context.astype(np.int32))
+        shown, labels = _rounded(exact, floors), self.labels(rows)
+        confidence = shown[self.top(rows) % self.classes, np.arange(len(rows))].tolist()
+        probabilities: Sequence[dict[str, Any]] = Mappings(names, shown)
+        votes: Sequence[dict[str, Any]] = Mappings(names, self._vote_counts(self.block.batch(rows)), without_zeros=True)
+        if with_rare_classes := list(self._rare.among(rows)):
+            probabilities, votes = list(probabilities), list(votes)
+        for place, rare in with_rare_classes:
             rare_votes = {domains[place].name_of_tag[each.tag]: each.labels for each in rare}
             with_rare = np.append(exact[:, place], [each.probability for each in rare])
             rounded = _rounded(with_rare[:, None], floors[place])[:, 0].tolist()
-            probabilities[place] = dict(zip([*names[place], *rare_votes], rounded, strict=True))
-            votes[place] |= rare_votes
-
-        labels = self.labels(rows)
-        confidence = list(map(dict.__getitem__, probabilities, labels))
+            probabilities[place].update(zip([*domains[place].names, *rare_votes], rounded, strict=True))
+            votes[place].update(rare_votes)
+            confidence[place] = probabilities[place][labels[place]]
         fields: Fields = {"label": labels, "confidence": confidence, "probabilities": probabilities, "votes": votes}
         is_lone = self.class_counts(self.block.items.context.take(rows)) == 1
         if is_lone.any():
@@ -315,8 +321,3 @@ def _rounded(probabilities: Floats, floor: Floats) -> Floats:
     shown = np.maximum(levelled.round(DECIMALS), floor)
     rounded: Floats = (shown + is_tied * (ties == 1) * (1 - shown.sum(axis=0))).round(DECIMALS)
     return rounded
-
-
-@lru_cache(maxsize=4096)
-def _named_votes(names: tuple[str, ...], *votes: int) -> dict[str, int]:
-    return {name: count for name, count in zip(names, votes, strict=False) if count}

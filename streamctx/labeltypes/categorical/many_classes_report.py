@@ -1,6 +1,7 @@
 """The report on contexts whose pairs have one accuracy."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -108,7 +109,13 @@ class ManyClassesReport(ClassReport):
         given, domains = GivenClasses(self.block.evidence(batch)), self.domains_of(batch.context)
         tags, counts = given.tag.tolist(), np.bincount(given.of_label).tolist()
         chances = given.from_labels(get(self._labels.corrected, batch.places)).tolist()
-        fields: Fields = {"label": self.labels(rows), "confidence": [], "probabilities": [], "other": [], "votes": []}
+        fields: dict[str, Any] = {
+            "label": self.labels(rows),
+            "confidence": [],
+            "probabilities": [],
+            "other": [],
+            "votes": [],
+        }
         columns = given.of_items.start, given.of_items.count, self.block.items.has_gold[rows], self.floors(rows)
         by_item = zip(domains, fields["label"], *(values.tolist() for values in columns), strict=True)
         for domain, label, start, count, has_gold, floor in by_item:
@@ -163,7 +170,7 @@ class ManyClassesReport(ClassReport):
     def rates(self, contexts: Ints, sampled: Ints) -> Fields:
         """Give the rates of the classes in each context's balance."""
         rows = self.block.contexts.places.rows(contexts)
-        fields: Fields = {"rates": [], "rates_corrected": []}
+        fields: dict[str, Any] = {"rates": [], "rates_corrected": []}
         for row, domain in zip(rows[:, None], self.domains_of(rows), strict=True):
             items = self.block.items_in(row)
             tags = list(self._commonest_classes(items, domain))

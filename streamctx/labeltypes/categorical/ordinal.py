@@ -8,6 +8,8 @@ A pair still has a whole confusion matrix, so an annotator can be lenient, harsh
 The fit is capped, so that it does not depend on the order in which a weak crowd's ratings arrive.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats
@@ -64,7 +66,7 @@ def bias_and_noise(confusion_counts: Floats, domains: list[Classes]) -> Fields:
 
     Both are `None` for a pair that has no counts, or whose classes are not levels.
     """
-    fields: Fields = {"bias": [None] * len(domains), "noise": [None] * len(domains)}
+    fields: dict[str, Any] = {"bias": [None] * len(domains), "noise": [None] * len(domains)}
     for place, domain in enumerate(domains):
         counts = confusion_counts[: len(domain.names), : len(domain.names), place]
         if not domain.is_ordered or (ratings := counts.sum()) < 0.5:
