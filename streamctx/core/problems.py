@@ -13,11 +13,16 @@ from streamctx.core.fields import Given, plain_names, read_name, shown
 T = TypeVar("T", bound=Hashable)
 
 
+class WrongTypeError(ValueError):
+    """A label belongs to another label type than its context's, which suggests that the type was not declared."""
+
+
 class Problems:
     """The first thing found wrong with each row."""
 
     def __init__(self) -> None:
         self.reasons: dict[int, str] = {}
+        self.wrong_type: set[int] = set()  # the rows whose reason is a `WrongTypeError`
 
     def add(self, rows: Bools, reason: str) -> None:
         """Refuse some rows."""

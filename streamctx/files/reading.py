@@ -28,8 +28,6 @@ from streamctx.ingest import declarations
 from streamctx.ingest.extras import Extras
 from streamctx.ingest.validate import Checked, check
 
-_NEEDS_A_TYPE = ("--type categorical", "--type vector")
-
 
 def read(
     files: str | Sequence[str | File],
@@ -129,14 +127,15 @@ def _check_input(one: Input, began: int) -> list[Checked]:
 def _check_part(part: Part, answers: Answers, began: int) -> Checked:
     options, report = answers.options, answers.report
     checked = check(part.rows, answers.settings, Column.full(options.context, len(part.lines)))
-    problems = checked.problems | ({} if answers.is_message_log else suspects.corrupted_cells(part))
+    corrupted = {} if answers.is_message_log else suspects.corrupted_cells(part)
+    problems = checked.problems | corrupted
     if problems:
         bad_times = Problems()
         bad_times.read("time", part.rows.time, read_time, NO_TIME)
         problems |= {row: f"{reason}; --time-column '' ignores times" for row, reason in bad_times.reasons.items()}
     for row, reason in problems.items():
         line = int(part.lines[row])
-        if reason.endswith(_NEEDS_A_TYPE):  # its whole-numbered neighbours would be misread as classes
+        if row in checked.wrong_type and row not in corrupted:  # whole numbers beside it would be misread as classes
             context = checked.context.values[checked.context.codes[row]]
             raise report.error(reason if context == options.context else f"in {shown(context)}, {reason}", line)
         report.skip(line, reason)

@@ -20,7 +20,7 @@ from streamctx.core.fields import read_name, read_time, shown
 from streamctx.core.id_keys import scope_of_context
 from streamctx.core.masks import named, only, where
 from streamctx.core.messages import Label
-from streamctx.core.problems import Problems
+from streamctx.core.problems import Problems, WrongTypeError
 from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 from streamctx.ingest import declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, Extras
@@ -133,6 +133,7 @@ class Checked:
     backfill: Bools
     variant: NDArray[np.uint8]
     problems: dict[int, str]
+    wrong_type: set[int]  # the rows among those whose label is of another type than its context's
 
     @property
     def has_composites(self) -> bool:
@@ -252,6 +253,7 @@ def check(
         backfill=rows.backfill,
         variant=variant,
         problems=dict(sorted(problems.reasons.items())),
+        wrong_type=problems.wrong_type,
     )
 
 
@@ -336,7 +338,7 @@ def _labels(
         codes = inverse.astype(np.int32)
 
     values: list[Value] = [None] * len(pairs)
-    reasons = {}
+    reasons, wrong_type = {}, []
     for code, (rules, given) in enumerate(pairs):
         if given is UNSET:
             reasons[code] = "`label` is missing; a skip is a `label` of null"
@@ -349,5 +351,9 @@ def _labels(
             values[code] = None if labeltypes.read(rules, label) is None else label
         except ValueError as error:
             reasons[code] = f"`label` {shown(given)} {error}"
+            if isinstance(error, WrongTypeError):
+                wrong_type.append(code)
+    if wrong_type:
+        problems.wrong_type = set(np.flatnonzero(np.isin(codes, wrong_type)).tolist()).difference(problems.reasons)
     problems.add_by_code(codes, reasons)
     return Column(values, codes)

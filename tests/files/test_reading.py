@@ -315,3 +315,9 @@ def test_a_name_that_spells_a_missing_value_is_kept_with_a_warning(read, row, wa
     assert len(result.rows) == 2
     assert warning in result.said
     assert "'Nan' is read" not in result.said
+
+
+def test_a_fraction_ends_the_reading_unless_its_row_is_refused_for_another_reason(read):
+    assert read(HEADER + "p1,ann,1\np2,ann,2\nmean,,1.5\n").labels == ["1", "2"]
+    with pytest.raises(FileError, match=r"line 4: `label` '1\.5' is fractional"):
+        read(HEADER + "p1,ann,1\np2,ann,2\np3,ann,1.5\n")

@@ -9,6 +9,7 @@ from typing import cast
 from streamctx.config.model import ContextSettings
 from streamctx.core import values
 from streamctx.core.limits import MAX_MATRIX_CLASSES
+from streamctx.core.problems import WrongTypeError
 from streamctx.core.values import Value
 from streamctx.labeltypes.base.codec import Codec
 from streamctx.labeltypes.categorical.classes import (
@@ -36,7 +37,7 @@ class CategoricalCodec(Codec):
         if values.tag_of(label):
             raise ValueError("is not a class, nor probabilities of classes")
         if label is None or isinstance(label, tuple):
-            raise ValueError(
+            raise WrongTypeError(
                 f"is an array, but the context is {settings.type or 'categorical'}; declare it with --type vector"
             )
         name = _read_class(settings, values.spelling(label))
@@ -96,9 +97,9 @@ def _read_class(settings: ContextSettings, name: str) -> str:
 
 def _check_is_no_number(name: str) -> None:
     if values.is_fractional(name):
-        raise ValueError("is fractional; say what it is with --type scalar or --type categorical")
+        raise WrongTypeError("is fractional; say what it is with --type scalar or --type categorical")
     if name.startswith("[") and _is_array(name):
-        raise ValueError("is an array; say what it is with --type vector or --type categorical")
+        raise WrongTypeError("is an array; say what it is with --type vector or --type categorical")
 
 
 def _read_soft(settings: ContextSettings, label: values.Tagged) -> Soft:
