@@ -141,8 +141,12 @@ class Block:
 
     def batches(self, rows: Ints) -> Iterator[Batch]:
         """Yield some items with their labels, in batches that fit the processor's cache."""
+        return map(self.batch, self.item_pieces(rows))
+
+    def item_pieces(self, rows: Ints) -> Iterator[Ints]:
+        """Yield some items in pieces whose labels fit the processor's cache."""
         labels_a_piece = max(2 * _PIECE // (self.model.sizes.table + 1), 1)
-        return map(self.batch, pieces(rows, self.items.count.take(rows), labels_a_piece))
+        return pieces(rows, self.items.count.take(rows), labels_a_piece)
 
     def pair_pieces(self, rows: Ints) -> Iterator[Ints]:
         """Yield some pairs in pieces that fit the processor's cache."""

@@ -5,15 +5,18 @@ That drift is added to the *residual* of each item that reads it. An item is upd
 probability by most of the tolerance. A `budget` is a number of labels to visit, or `None` for no limit.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, as_slice, get, put, totals
 from streamctx.core.columns.grouping import numbered
 from streamctx.core.columns.queue import fair, within_budget
 from streamctx.core.columns.segments import Segments
-from streamctx.inference.hierarchy.block import SCAN_FROM, Block
+from streamctx.core.map_ahead import map_ahead
+from streamctx.inference.hierarchy.block import SCAN_FROM, Batch, Block
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import relative_drift
+from streamctx.inference.hierarchy.model import ItemUpdate, relative_drift
 from streamctx.inference.hierarchy.tables import Nodes
 
 _PAIR_COST = 2  # of updating a pair, in labels visited
@@ -58,27 +61,33 @@ def _set_frames(block: Block, contexts: Ints, items: Ints) -> None:
 
 def start_pairs(block: Block, pairs: Ints) -> None:
     """Update pairs without passing drift to their items, which the caller is about to update."""
-    for piece in block.pair_pieces(pairs):
-        put(block.pairs.table, as_slice(piece), _new_tables(block, piece))
+    for piece, tables in _new_tables(block, pairs):
+        put(block.pairs.table, as_slice(piece), tables)
 
 
-def _new_tables(block: Block, pairs: Ints) -> Floats:
-    """Update pairs' terms, and return the tables that they would now have."""
-    rows = as_slice(pairs)
-    update = block.model.update_pairs(block.pair_inputs(rows))
-    block.set_terms(rows, update.challenge_terms, update.trust_terms)
-    if update.detail is not None:
-        put(block.pairs.detail, rows, update.detail)
-    block.pairs.waiting.clear(rows)
-    block.common.updated.pairs.mark(get(block.pairs.node, rows))
-    return update.table
+def _new_tables(block: Block, pairs: Ints) -> Iterator[tuple[Ints, Floats]]:
+    """Update pairs' terms a piece at a time. Yield each piece, with the tables that its pairs would now have."""
+    pieces = list(block.pair_pieces(pairs))
+    updates = map_ahead(lambda piece: block.model.update_pairs(block.pair_inputs(as_slice(piece))), pieces)
+    for piece, update in zip(pieces, updates, strict=True):
+        rows = as_slice(piece)
+        block.set_terms(rows, update.challenge_terms, update.trust_terms)
+        if update.detail is not None:
+            put(block.pairs.detail, rows, update.detail)
+        block.pairs.waiting.clear(rows)
+        block.common.updated.pairs.mark(get(block.pairs.node, rows))
+        yield piece, update.table
 
 
 def update_items(block: Block, rows: Ints) -> None:
     """Update items' shares now. Their summaries are computed when they are next read."""
     items, common = block.items, block.common
-    for batch in block.batches(rows):
-        update = block.model.update_items(block.evidence(batch))
+
+    def compute(piece: Ints) -> tuple[Batch, ItemUpdate]:
+        batch = block.batch(piece)
+        return batch, block.model.update_items(block.evidence(batch))
+
+    for batch, update in map_ahead(compute, list(block.item_pieces(rows))):
         block.set_shares(batch, update.share, update.moments)
         items.sensitivity[batch.items] = update.sensitivity
         items.residual[batch.items] = 0
@@ -117,8 +126,8 @@ def serve_pairs(block: Block, budget: int | None) -> None:
     pairs = block.pairs
     rows = _longest_waiting_pairs(block, budget) if budget else _all_if_most(pairs, pairs.waiting.peek())
     moved, drifts = [NO_ROWS], [np.zeros((block.model.sizes.cells, 0), np.float32)]
-    for piece in block.pair_pieces(rows):
-        some, drift = _pass_on_tables(block, piece)
+    for piece, tables in _new_tables(block, rows):
+        some, drift = _pass_on_tables(block, piece, tables)
         moved.append(some)
         drifts.append(drift.astype(np.float32, copy=False))
     _spread_drift_to_items(block, np.concatenate(moved), np.concatenate(drifts, axis=1))
@@ -139,10 +148,9 @@ def _longest_waiting_pairs(block: Block, budget: int) -> Ints:
     return rows
 
 
-def _pass_on_tables(block: Block, pairs: Ints) -> tuple[Ints, Floats]:
-    """Update pairs, and store the tables that have drifted. Return their pairs, and the drift by cell."""
+def _pass_on_tables(block: Block, pairs: Ints, new: Floats) -> tuple[Ints, Floats]:
+    """Store those of the new tables that have drifted. Return their pairs, and the drift by cell."""
     rows = as_slice(pairs)
-    new = _new_tables(block, pairs)
     drift = block.model.table_drift(get(block.pairs.table, rows), new)
     drift *= get(block.pairs.given, rows) > 0
     runs, contexts = Segments.of_runs(get(block.pairs.context, rows))
