@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from streamctx.inference.hierarchy.model import Model, TrustRule
 from streamctx.inference.hierarchy.report import BlockReport
 from streamctx.inference.hierarchy.shared_trust import SharedTrust
 from streamctx.inference.hierarchy.tables import Directory
+from streamctx.inference.hierarchy.tied import TiedTrust
 from streamctx.inference.hierarchy.trust import Trust
 from streamctx.inference.protocols import Backlog, Bank, Footprint, ItemLabels, Opened, Parameters, Shared, Updated
 from streamctx.store.graph import Graph
@@ -29,6 +30,8 @@ _INDEX_BYTES, _LINK_BYTES = 16, 8  # by which a row of trust, and a label, are f
 class HierarchyBank(Bank, Generic[D, R]):
     """Implements `Bank` for domains `D`. A subclass chooses each domain's model, and gives each block a report `R`."""
 
+    trust_rules: ClassVar[Sequence[TrustRule]] = (TiedTrust(),)  # of all models that the settings can lead to
+
     def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
         """Share trust with the `earlier` banks, for each rule that one of them has too."""
         self.graph = graph
@@ -42,7 +45,7 @@ class HierarchyBank(Bank, Generic[D, R]):
         others = [bank for bank in earlier if isinstance(bank, HierarchyBank)]
         known = {name: trust for bank in others for name, trust in bank.shared_trust.items()}
         self.shared_trust: dict[str, SharedTrust] = {  # by the name of its rule
-            rule.name: known.get(rule.name) or SharedTrust(rule, graph, settings) for rule in self.trust_rules()
+            rule.name: known.get(rule.name) or SharedTrust(rule, graph, settings) for rule in self.trust_rules
         }
         # The first bank that has a rule steps its trust, reports it, and exchanges it with other instances.
         self._own_trust = [trust for name, trust in self.shared_trust.items() if name not in known]
@@ -54,10 +57,6 @@ class HierarchyBank(Bank, Generic[D, R]):
     @abstractmethod
     def report(self, block: Block) -> R:
         """Return the report on a new block."""
-
-    @abstractmethod
-    def trust_rules(self) -> Sequence[TrustRule]:
-        """Return the rules of all models that the settings can lead to."""
 
     def trust_keys(self, domain: D) -> Sequence[str]:
         """Return the keys of the rows of an annotator's trust that a context with this domain reads."""
@@ -99,7 +98,7 @@ class HierarchyBank(Bank, Generic[D, R]):
             by_domain.setdefault(id(domains[context]), []).append(context)
         for contexts in by_domain.values():
             self._add_contexts(np.array(contexts), domains[contexts[0]])
-        renamed = [self.report_of(context).change_domain(context, old) for context, old in kept.items()]
+        renamed = [self.by_number[self._places.block[node]].change_domain(node, old) for node, old in kept.items()]
         return Opened(emptied, np.concatenate([NO_ROWS, *renamed]))
 
     def _add_contexts(self, contexts: Ints, domain: D) -> None:
@@ -139,10 +138,6 @@ class HierarchyBank(Bank, Generic[D, R]):
         for number, at in by_number(self._places.block.take(contexts)) if self.by_number else ():
             if number:
                 yield self.by_number[number], at
-
-    def report_of(self, context: int) -> R:
-        """Return the report on an open context."""
-        return self.by_number[int(self._places.block[context])]
 
     def replace(self, labels: ItemLabels) -> None:
         for report, at in self.reports(self.graph.items.context.take(labels.items)):
@@ -200,11 +195,6 @@ class HierarchyBank(Bank, Generic[D, R]):
 
     @property
     def converged(self) -> bool:
-        return self.fit_converged
-
-    @property
-    def fit_converged(self) -> bool:
-        """Whether the fit and its calibration have no work left."""
         return self._fit_is_idle and not any(report.is_busy for report in self.by_number.values())
 
     @property
@@ -235,8 +225,7 @@ class HierarchyBank(Bank, Generic[D, R]):
             report.refresh()
 
     def refresh_cards(self) -> None:
-        for report in self.by_number.values():
-            report.refresh_cards()
+        self.refresh()
 
     def trust(self) -> Floats:
         annotators = self.graph.annotators.size

@@ -59,11 +59,6 @@ class CalibrationPass:
         items = np.concatenate([self._block.items.recently_updated.peek(), self._items.pending.peek()])
         return np.concatenate([self._block.items.context[items], self._contexts.changed.peek()])
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether any calibration may be out of date."""
-        return bool(self._block.items.recently_updated or self._items.pending or self._contexts.changed)
-
     def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
         """Visit the items that are due, within the budget, and recalibrate the contexts that have none left."""
         block, pending, changed = self._block, self._items.pending, self._contexts.changed

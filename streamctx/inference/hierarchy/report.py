@@ -1,8 +1,8 @@
 """The base of reports on a block. It encodes labels for the model, and summarises items lazily, when they are read."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,9 +29,9 @@ class ItemSummary(NamedTuple):
     """The numbers from which the posteriors of `n` items are published."""
 
     value: Floats  # (rows, n)
-    top: Ints  # (n,) a number, from 0, that changes when the item's resulting label does
-    sensitivity: Floats  # (n,) as in `ItemUpdate`
-    against_vote: Bools  # (n,)
+    top: Ints | int = 0  # (n,) a number, from 0, that changes when the item's resulting label does
+    sensitivity: Floats | float = 0.0  # (n,) as in `ItemUpdate`
+    against_vote: Bools | bool = False  # (n,)
 
 
 class ItemSummaries(Table):
@@ -48,18 +48,20 @@ class ItemSummaries(Table):
 class BlockReport(Report, Generic[D]):
     """Implements `Report` for a block whose contexts have domains `D`.
 
-    A subclass writes `encode`, `summarise`, `describe_pairs` and `describe_contexts`, and from `Report`, `posteriors`,
-    `is_sure`, `doubt` and `offers`. The methods of `Report` take nodes, and the others take rows.
+    A subclass writes `encode`, `summarise`, `describe_pairs` and `describe_contexts`, and from `Report`, `posteriors`
+    and `doubt`. The methods of `Report` take nodes, and the others take rows.
     """
 
-    def __init__(
-        self, block: Block, domains: Mapping[int, D], summaries: ItemSummaries, calibrator: Calibrator | None
-    ) -> None:
-        """Take the bank's `domains` by context, an empty table for summaries, and how to calibrate, if at all."""
+    calibrator: ClassVar[Calibrator | None] = None  # the plain vote is never calibrated
+
+    def __init__(self, block: Block, domains: Mapping[int, D], summaries: ItemSummaries) -> None:
+        """Take the bank's `domains` by context, and an empty table for summaries."""
         self.block = block
+        self.model = block.model
+        self.is_vote = block.common.settings.model == "vote"
         self.domains = domains
         self.summaries = block.items.attach(summaries)
-        self.calibration = CalibrationPass(block, calibrator) if calibrator else None
+        self.calibration = CalibrationPass(block, self.calibrator) if self.calibrator and not self.is_vote else None
 
     @abstractmethod
     def encode(self, labels: ItemLabels) -> Encoded:
@@ -117,10 +119,6 @@ class BlockReport(Report, Generic[D]):
             summaries.against_vote[batch.items] = summary.against_vote
             items.sensitivity[batch.items] = np.maximum(items.sensitivity[batch.items], summary.sensitivity)
 
-    def refresh_cards(self) -> None:
-        """Bring summaries, and any sums behind cards, up to date."""
-        self.refresh()
-
     def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
         """Do the report's part of a sweep. `fit_is_idle` tells whether no item, pair, context or trust waits."""
         if self.calibration:
@@ -133,7 +131,7 @@ class BlockReport(Report, Generic[D]):
     @property
     def is_busy(self) -> bool:
         """Whether `advance` has work left."""
-        return bool(self.block.items.outdated or (self.calibration and self.calibration.is_busy))
+        return bool(self.block.items.outdated or len(self.unfinished()))
 
     def parameters(self) -> dict[str, dict[str, Array]]:
         """Return the columns to store, by kind of node."""
@@ -170,7 +168,7 @@ class BlockReport(Report, Generic[D]):
         return [graph.contexts.profiles[profile] for profile in profiles.tolist()], place
 
     def stddev_limits(self, items: Ints) -> Floats:
-        """Return the standard deviation at which each item node settles, or -1."""
+        """Return the standard deviation at which each item node settles, or -1 where the setting `stddev` is unset."""
         profiles, place = self.settings_of(items)
         return np.array([profile.stddev or -1.0 for profile in profiles]).take(place)
 
@@ -189,6 +187,25 @@ class BlockReport(Report, Generic[D]):
     def reported_inputs(self, pairs: Ints) -> PairInputs:
         """Return the inputs from which pairs' cards are computed."""
         return self.block.pair_inputs(pairs)
+
+    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
+        """Return the information, in nats, in a label of each item by the pair at its `place` in `inputs`."""
+        return self.doubt(self.block.items.node.take(items))
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        items = items[~is_among(items, answered)]
+        rows = self.item_rows(items)
+        contexts, place = numbered(self.block.items.context.take(rows))
+        gain = self.gain(rows, self.inputs_of(annotator, contexts), place) if len(items) else np.zeros(0)
+        return Offers(items, np.full(len(items), -1), gain)
+
+    def needed_confidence(self, items: Ints) -> Floats:
+        """Return the confidence at which each item node settles."""
+        profiles, place = self.settings_of(items)
+        return np.array([profile.confidence or DEFAULT_CONFIDENCE for profile in profiles]).take(place)
+
+    def is_sure(self, items: Ints, slack: Floats) -> Bools:
+        return self.doubt(items) <= slack * (1 - self.needed_confidence(items))
 
     def against_vote(self, items: Ints) -> Bools:
         return self.summaries.against_vote.take(self.item_rows(items))
@@ -254,9 +271,3 @@ class BlockReport(Report, Generic[D]):
         is_vote = np.ones(len(batch.pair), bool) if weight is None else weight > 0
         item = batch.labels.owner[is_vote]
         return batch, Units(len(contexts), of_contexts.owner.take(item), item, batch.pair[is_vote]), is_vote
-
-
-def single_offers(items: Ints, answered: Ints, gain: Callable[[Ints], Floats]) -> Offers:
-    """Return an offer for each item that is not `answered`. `gain` gives the information expected from items."""
-    items = items[~is_among(items, answered)]
-    return Offers(items, np.full(len(items), -1), gain(items) if len(items) else np.zeros(0))

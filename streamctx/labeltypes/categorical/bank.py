@@ -11,11 +11,10 @@ from streamctx.core.columns.arrays import NO_ROWS, Ints
 from streamctx.core.limits import MAX_MATRIX_CLASSES
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
-from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.hierarchy.tied import TiedTrust
 from streamctx.inference.protocols import Backlog, Bank, Copies, ItemLabels, Parameters, Shared, Updated
 from streamctx.labeltypes.categorical.classes import Classes
-from streamctx.labeltypes.categorical.correlation import CORRELATION
 from streamctx.labeltypes.categorical.duplicates import DuplicateFinder
 from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport, fitted_keys
 from streamctx.labeltypes.categorical.gold.examples import Examples
@@ -49,6 +48,8 @@ def _matrix_model(name: ModelName, classes: int, tolerance: float, *, is_ordered
 class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     """Holds a block for each small number of classes, and one for all contexts with many."""
 
+    trust_rules = TiedTrust(), CellTrust()
+
     def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated, earlier: Sequence[Bank]) -> None:
         super().__init__(graph, settings, updated, earlier)
         self._gold = GoldLayer(self.common, self.by_number)
@@ -69,13 +70,7 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     def report(self, block: Block) -> ClassReport:
         if isinstance(block.model, ManyClasses):
             return ManyClassesReport(block, self.domains, self._gold)
-        if isinstance(block.model, Paper):
-            return PaperReport(block, self.domains, self._gold)
-        calibrator = None if self.settings.model == "vote" else CORRELATION
-        return FewClassesReport(block, self.domains, self._gold, calibrator)
-
-    def trust_rules(self) -> Sequence[TrustRule]:
-        return TiedTrust(), CellTrust()
+        return (PaperReport if isinstance(block.model, Paper) else FewClassesReport)(block, self.domains, self._gold)
 
     def trust_keys(self, domain: Classes) -> Sequence[str]:
         """Name each cell for the published model, and nothing for the others."""
@@ -100,11 +95,11 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     def sweep(self, budget: int | None) -> None:
         super().sweep(budget)
         if self._gold.is_stale:
-            self._gold.advance(budget, fit_converged=self.fit_converged)
+            self._gold.advance(budget, fit_converged=super().converged)
 
     @property
     def converged(self) -> bool:
-        return self.fit_converged and not self._gold.is_stale
+        return super().converged and not self._gold.is_stale
 
     def backlog(self) -> Iterator[Backlog]:
         """Add the contexts that have gold, while the gold layer waits to be refitted."""
@@ -112,6 +107,10 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
         for report in self.by_number.values() if self._gold.is_stale else ():
             contexts = report.block.contexts
             yield Backlog(contexts=contexts.node[np.flatnonzero(contexts.gold_items[: contexts.size])])
+
+    def refresh_cards(self) -> None:
+        for report in self.by_number.values():
+            report.refresh_cards()
 
     def find_copies(self, wanted: Ints) -> Copies:
         return self._duplicates.find(wanted)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
 from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
+from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels
 from streamctx.labeltypes.categorical.card_sums import Values
 from streamctx.labeltypes.categorical.classes import Classes, tag
+from streamctx.labeltypes.categorical.correlation import CORRELATION
 from streamctx.labeltypes.categorical.few_classes import FewClasses
 from streamctx.labeltypes.categorical.gold.coefficients import correct_few_classes
 from streamctx.labeltypes.categorical.gold.examples import Examples
@@ -37,13 +39,12 @@ _NUMBERS_AT_ONCE = 2**18
 class FewClassesReport(ClassReport):
     """Keeps each item's probability of every fitted class. Its top is a class's place, or K for a rare class."""
 
-    def __init__(
-        self, block: Block, domains: dict[int, Classes], gold: GoldScorer, calibrator: Calibrator | None = None
-    ) -> None:
-        assert isinstance(block.model, FewClasses)
-        self.model = block.model
-        self.classes = block.model.classes
-        super().__init__(block, domains, gold, ItemSummaries(self.classes, self.model.float_type, np.uint8), calibrator)
+    model: FewClasses
+    calibrator: ClassVar[Calibrator | None] = CORRELATION
+
+    def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer) -> None:
+        self.classes = block.model.sizes.cells
+        super().__init__(block, domains, gold, ItemSummaries(self.classes, block.model.float_type, np.uint8))
         self._rare = RareClassLabels(block, self.classes)
         self._fitted = block.items.attach(Values(self.model.float_type, self.classes))  # probabilities before any gold
         self._fitted_sums = block.contexts.attach(Values(float, self.classes))
@@ -184,9 +185,8 @@ class FewClassesReport(ClassReport):
             fields["other"] = [other or None for other in (shown[1] * is_lone).tolist()]
         return with_means(fields, domains)
 
-    def gain(self, items: Ints, annotator: int) -> Floats:
-        contexts, place = numbered(self.block.items.context.take(items))
-        confusion = self.model.confusion(self.inputs_of(annotator, contexts))
+    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
+        confusion = self.model.confusion(inputs)
         confusion /= confusion.sum(axis=1, keepdims=True)
         noise = entropy(confusion.swapaxes(0, 1))
         gains = []

@@ -11,6 +11,7 @@ from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import Fields
 from streamctx.labeltypes.categorical.card_sums import classes_given, or_gold
@@ -40,10 +41,10 @@ class _Labels(Table):
 class ManyClassesReport(ClassReport):
     """Keeps each item's few largest probabilities. A class's number, and an item's top, is the class's tag."""
 
+    model: ManyClasses
+
     def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer) -> None:
-        assert isinstance(block.model, ManyClasses)
-        self.model = block.model
-        super().__init__(block, domains, gold, ItemSummaries(_LEADING, float, np.int64), calibrator=None)
+        super().__init__(block, domains, gold, ItemSummaries(_LEADING, float, np.int64))
         self._labels = block.pool.attach(_Labels())
 
     def set_domain(self, contexts: Ints, domain: Classes) -> None:
@@ -129,11 +130,11 @@ class ManyClassesReport(ClassReport):
             fields["votes"].append(_most_votes(list(zip(names, counts[own], strict=True))))
         return with_means(fields, domains)
 
-    def gain(self, items: Ints, annotator: int) -> Floats:
+    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
         """Return the information on whether the leading class is right: the answer names it, or does not."""
-        contexts, place = numbered(self.block.items.context.take(items))
-        right, wrong = self.model.accuracy(self.inputs_of(annotator, contexts))
-        names_it = (np.array([right, wrong / (self.class_counts(contexts) - 1)]) / (right + wrong))[:, place]
+        right, wrong = self.model.accuracy(inputs)[:, place]
+        classes = self.class_counts(self.block.items.context.take(items))
+        names_it = np.array([right, wrong / (classes - 1)]) / (right + wrong)
         truth = np.array([self.confidence(items), 1 - self.confidence(items)])
         confusion = np.array([names_it, 1 - names_it])  # (answer, truth, n)
         information: Floats = entropy((truth * confusion).sum(axis=1)) - (truth * entropy(confusion)).sum(axis=0)

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints
-from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.inference.hierarchy.model import (
     ContextInputs,
@@ -24,7 +23,6 @@ from streamctx.inference.hierarchy.model import (
     TrustRule,
 )
 from streamctx.inference.hierarchy.reflexive import GammaPrior, overshoot, plain_target
-from streamctx.labeltypes.categorical.classes import Classes
 from streamctx.labeltypes.categorical.few_classes import FewClasses, vote_shares
 from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport
 from streamctx.labeltypes.categorical.gold.examples import Scores
@@ -36,7 +34,6 @@ from streamctx.labeltypes.categorical.probabilities import (
     steepest_slope,
     with_first_class,
 )
-from streamctx.labeltypes.categorical.report import GoldScorer
 
 # The paper's rates for the Gamma priors of challenge and trust, on the diagonal and off it. Their shape is 1.
 RATE_RIGHT = 0.2
@@ -146,9 +143,8 @@ class Paper(FewClasses):
 class PaperReport(FewClassesReport):
     """The published model fits the gold itself, so it needs no gold layer, and its statistics describe its pairs."""
 
-    def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer) -> None:
-        super().__init__(block, domains, gold)
-        self.uses_gold_layer = False
+    calibrator = None
+    fits_gold = True
 
     def reported_inputs(self, pairs: Ints) -> PairInputs:
         return self.block.pair_inputs(pairs)

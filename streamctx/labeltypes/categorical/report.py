@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -17,11 +17,10 @@ from streamctx.core.messages import Calibration
 from streamctx.inference.alpha import Units, by_rank, nominal
 from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates, rounded_estimates
 from streamctx.inference.hierarchy.block import Batch, Block
-from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
-from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries, single_offers
-from streamctx.inference.protocols import Checks, Fields, ItemLabels, Offers
+from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries
+from streamctx.inference.protocols import Checks, Fields, ItemLabels
 from streamctx.inference.tally import Tally
 from streamctx.labeltypes.categorical.card_sums import CardSums, Values, chances_of_being_right, classes_given
 from streamctx.labeltypes.categorical.classes import Classes, tag
@@ -47,18 +46,12 @@ class GoldScorer(Protocol):
 class ClassReport(BlockReport[Classes]):
     """Describes items by the probabilities of classes, and pairs and contexts by how labels fare against those."""
 
-    def __init__(
-        self,
-        block: Block,
-        domains: dict[int, Classes],
-        gold: GoldScorer,
-        summaries: ItemSummaries,
-        calibrator: Calibrator | None,
-    ) -> None:
-        super().__init__(block, domains, summaries, calibrator)
+    fits_gold: ClassVar[bool] = False  # whether the model does so itself
+
+    def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer, summaries: ItemSummaries) -> None:
+        super().__init__(block, domains, summaries)
         self.gold = gold
-        self.is_vote = block.common.settings.model == "vote"
-        self.uses_gold_layer = not self.is_vote
+        self.uses_gold_layer = not (self.is_vote or self.fits_gold)
         self.has_coefficients = False  # whether the gold layer has given any pair some
         self.uncounted = block.items.attach(Flags())  # items whose probabilities are newer than the card sums
         self._has_card_sums = False
@@ -90,10 +83,6 @@ class ClassReport(BlockReport[Classes]):
     @abstractmethod
     def labels(self, items: Ints) -> list[str]:
         """Return the names of items' labels."""
-
-    @abstractmethod
-    def gain(self, items: Ints, annotator: int) -> Floats:
-        """Return the information, in nats, expected from an annotator's label of each item."""
 
     @abstractmethod
     def published_shares(self, batch: Batch) -> Floats:
@@ -162,6 +151,7 @@ class ClassReport(BlockReport[Classes]):
             self.card_sums.forget(items)
 
     def refresh_cards(self) -> None:
+        """Bring summaries, and the sums behind cards, up to date."""
         self.refresh()
         block, items = self.block, self.uncounted.drain()
         for batch in block.batches(items[block.items.alive[items]]):
@@ -189,15 +179,12 @@ class ClassReport(BlockReport[Classes]):
         """Return the expected level of ratings."""
         return np.array(self.posteriors(items).get("mean", [None] * len(items)), float)
 
-    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
-        return single_offers(items, answered, lambda some: self.gain(self.item_rows(some), annotator))
-
     def doubt(self, items: Ints) -> Floats:
         return 1 - self.confidence(self.item_rows(items))
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
+        needed = self.needed_confidence(items)
         profiles, place = self.settings_of(items)
-        needed = np.array([profile.confidence or DEFAULT_CONFIDENCE for profile in profiles]).take(place)
         for number, profile in enumerate(profiles):
             if profile.class_confidence:
                 labels = self.labels(self.item_rows(items[place == number]))

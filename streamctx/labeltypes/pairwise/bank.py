@@ -1,10 +1,8 @@
 """The bank of contexts of comparisons."""
 
-from collections.abc import Sequence
-
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
-from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.inference.hierarchy.model import Model
 from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.model import BradleyTerry
 from streamctx.labeltypes.pairwise.report import PairwiseReport
@@ -19,9 +17,6 @@ class PairwiseBank(HierarchyBank[Unrestricted, PairwiseReport]):
 
     def report(self, block: Block) -> PairwiseReport:
         return PairwiseReport(block, self.domains)
-
-    def trust_rules(self) -> Sequence[TrustRule]:
-        return (BradleyTerry.trust_rule,)
 
 
 BANK = PairwiseBank

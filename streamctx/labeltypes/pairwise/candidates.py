@@ -11,6 +11,7 @@ Only differences of scores can be known. A context's *level* is its mean score, 
 or, if it has gold scores, their mean.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,10 @@ from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, add, get, 
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags, fair, within_budget
 from streamctx.core.columns.table import Table, column
-from streamctx.inference.hierarchy.block import Block, replace_terms
+from streamctx.inference.hierarchy.agreement import AgreementReport
+from streamctx.inference.hierarchy.block import Batch, Block, replace_terms
+from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
+from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
 from streamctx.labeltypes.pairwise.model import BradleyTerry, Neighbours
 
@@ -49,41 +53,48 @@ class _Contexts(Table):
         self.changed = self.attach(Flags())
 
 
-class Candidates:
-    """Keeps the scores of a block. Methods take rows."""
+class CandidateScores(AgreementReport[Unrestricted]):
+    """The part of the report that fits scores. A candidate's summary is its score and standard deviation."""
 
-    def __init__(self, block: Block, model: BradleyTerry) -> None:
-        self._block = block
-        self._model = model
-        self._parts = block.graph.items.ensure_parts()
+    model: BradleyTerry
+
+    def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
+        super().__init__(block, domains, ItemSummaries(2, float, np.uint8))
+        self.parts = block.graph.items.ensure_parts()
         self._items = block.items.attach(_Items())
         self._contexts = block.contexts.attach(_Contexts())
         self._threshold = block.common.settings.tolerance  # in log odds, so a quarter of it in probability
 
     def is_matchup(self, items: Ints) -> Bools:
         """Tell which items are matchups. The others are candidates."""
-        return self._parts.is_composite(self._block.items.node.take(items))
+        return self.parts.is_composite(self.block.items.node.take(items))
 
-    def of(self, matchups: Ints) -> Ints:
+    def candidates_of(self, matchups: Ints) -> Ints:
         """Return the candidates of matchups: (2, n)."""
-        return self._block.items.places.rows(self._parts.of(self._block.items.node.take(matchups)))
+        return self.block.items.places.rows(self.parts.of(self.block.items.node.take(matchups)))
 
     def _matchups_of(self, candidates: Ints) -> Ints:
-        nodes = self._parts.composites.members(self._block.items.node.take(candidates))
-        return distinct(self._block.items.places.existing_rows(nodes))
+        nodes = self.parts.composites.members(self.block.items.node.take(candidates))
+        return distinct(self.block.items.places.existing_rows(nodes))
 
     def _estimates(self, candidates: Ints) -> Floats:
         """Return scores and their variances: (2, n)."""
-        items, sums = self._block.items, _Sums(*get(self._items.sums, candidates))
+        items, sums = self.block.items, _Sums(*get(self._items.sums, candidates))
         score = (self._contexts.level.take(items.context.take(candidates)) + sums.weighted_score) / (1 + sums.damping)
         has_gold = items.has_gold.take(candidates)
         return np.array([np.where(has_gold, items.gold[0].take(candidates), score), ~has_gold / (1 + sums.curvature)])
 
-    def published(self, candidates: Ints) -> Floats:
-        """Return scores and their standard deviations: (2, n)."""
-        (score, variance), contexts = self._estimates(candidates), self._block.items.context.take(candidates)
-        offset = self._contexts.level.take(contexts) * ~self._contexts.is_pinned.take(contexts)
-        return np.array([score - offset, np.sqrt(variance)])
+    def refresh(self) -> None:
+        """Compute the summaries of the candidates whose matchups have changed. A matchup has none."""
+        self._collect()
+        stale = self.block.items.stale.peek()
+        self.block.items.stale.clear(stale[self.is_matchup(stale)])
+        super().refresh()
+
+    def summarise(self, batch: Batch) -> ItemSummary:
+        score, variance = self._estimates(batch.rows)
+        offset = self._contexts.level.take(batch.context) * ~self._contexts.is_pinned.take(batch.context)
+        return ItemSummary(np.array([score - offset, np.sqrt(variance)]))
 
     def forget(self, items: Ints) -> None:
         """Take matchups out of the sums of their candidates."""
@@ -94,9 +105,9 @@ class Candidates:
         """Take candidates out of their contexts' levels."""
         self._set_in_level(items, np.zeros((len(self._items.in_level), len(items))))
         self._items.changed.clear(items)
-        self._block.items.recently_updated.clear(items)
+        self.block.items.recently_updated.clear(items)
 
-    def fill(self, items: Ints) -> None:
+    def filled(self, items: Ints) -> None:
         """Give new candidates their first scores, and matchups those of their candidates."""
         is_matchup = self.is_matchup(items)
         candidates = items[~is_matchup]
@@ -107,7 +118,7 @@ class Candidates:
 
     def restart(self, contexts: Ints) -> None:
         """Forget contexts' scores, which may have been learned upside down from their first few annotators."""
-        items = self._block.items_in(contexts)
+        items = self.block.items_in(contexts)
         is_matchup = self.is_matchup(items)
         candidates, matchups = items[~is_matchup], items[is_matchup]
         self.forget(matchups)
@@ -117,40 +128,40 @@ class Candidates:
             self._set_levels(contexts)
             self._copy_to_matchups(matchups)
             self._update_terms(matchups)
-        self._block.items.stale.mark(candidates)
+        self.block.items.stale.mark(candidates)
 
     def _copy_to_matchups(self, matchups: Ints) -> None:
         """Copy to matchups the scores that their candidates last passed on."""
-        (first, second), variances = get(self._items.passed_on, self.of(matchups))
-        put(self._block.items.neighbours, matchups, np.array(Neighbours(first, second, *variances)))
+        (first, second), variances = get(self._items.passed_on, self.candidates_of(matchups))
+        put(self.block.items.neighbours, matchups, np.array(Neighbours(first, second, *variances)))
 
     def _update_terms(self, matchups: Ints) -> None:
         """Recompute what matchups add to their candidates' sums."""
-        for batch in self._block.batches(matchups):
-            evidence = self._block.evidence(batch)
-            derivatives, read = self._model.derivatives(evidence), Neighbours(*evidence.neighbours)
+        for batch in self.block.batches(matchups):
+            evidence = self.block.evidence(batch)
+            derivatives, read = self.model.derivatives(evidence), Neighbours(*evidence.neighbours)
             damping = PAIRWISE.score_damping * derivatives.bound
             weighted = damping * read.first + derivatives.gradient, damping * read.second - derivatives.gradient
             self._set_terms(batch.rows, np.array([*weighted, damping, derivatives.curvature]))
 
     def _set_terms(self, matchups: Ints, terms: Floats) -> None:
         self._add_terms(matchups, replace_terms(self._items.terms, matchups, terms))
-        candidates = self.of(matchups).ravel()
+        candidates = self.candidates_of(matchups).ravel()
         self._items.changed.mark(candidates)
-        self._block.items.stale.mark(candidates)
+        self.block.items.stale.mark(candidates)
 
     def _add_terms(self, matchups: Ints, terms: Floats) -> None:
-        for side, candidates in enumerate(self.of(matchups)):
+        for side, candidates in enumerate(self.candidates_of(matchups)):
             add(self._items.sums, candidates, terms[[side, -2, -1]])
 
     def _pass_on(self, candidates: Ints, estimates: Floats) -> None:
         """Store the estimates that matchups are to read, and count them in their contexts' levels."""
         put(self._items.passed_on, candidates, estimates)
-        has_gold, score = self._block.items.has_gold.take(candidates), estimates[0]
+        has_gold, score = self.block.items.has_gold.take(candidates), estimates[0]
         self._set_in_level(candidates, np.array([score * ~has_gold, ~has_gold, score * has_gold, has_gold]))
 
     def _set_in_level(self, candidates: Ints, terms: Floats) -> None:
-        contexts = self._block.items.context.take(candidates)
+        contexts = self.block.items.context.take(candidates)
         add(self._contexts.sums, contexts, replace_terms(self._items.in_level, candidates, terms))
         self._contexts.changed.mark(contexts)
 
@@ -162,16 +173,16 @@ class Candidates:
     def _set_levels(self, contexts: Ints) -> None:
         self._contexts.level[contexts], self._contexts.is_pinned[contexts] = self._levels(contexts)
 
-    def collect(self) -> None:
+    def _collect(self) -> None:
         """Bring candidates' sums up to date with the matchups that have been updated."""
-        items = self._block.items.recently_updated.drain()
-        items = items[self._block.items.alive[items]]
+        items = self.block.items.recently_updated.drain()
+        items = items[self.block.items.alive[items]]
         self._update_terms(items[self.is_matchup(items)])
 
-    def advance(self, budget: int | None) -> None:
+    def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
         """Pass on the scores and levels that have drifted."""
-        self.collect()
-        block, changed = self._block, self._items.changed
+        self._collect()
+        block, changed = self.block, self._items.changed
         candidates = changed.drain()
         drift = np.abs(self._estimates(candidates) - get(self._items.passed_on, candidates)).max(axis=0)
         drift += block.items.has_gold.take(candidates) != self._items.in_level[-1].take(candidates)
@@ -179,7 +190,7 @@ class Candidates:
         chosen = within_budget(
             drifted,
             budget,
-            lambda at: self._parts.composites.count.take(block.items.node.take(candidates[at])),
+            lambda at: self.parts.composites.count.take(block.items.node.take(candidates[at])),
             lambda at: fair(drift[at], block.items.context.take(candidates[at])),
         )
         changed.mark(np.setdiff1d(candidates[drifted], candidates[chosen], assume_unique=True))
@@ -193,38 +204,32 @@ class Candidates:
     def _pass_on_levels(self) -> None:
         table = self._contexts
         contexts = table.changed.drain()
-        contexts = contexts[self._block.contexts.alive[contexts]]
+        contexts = contexts[self.block.contexts.alive[contexts]]
         level, is_pinned = self._levels(contexts)
         has_drifted = np.abs(level - table.level[contexts]) > self._threshold
         contexts = contexts[has_drifted | (is_pinned != table.is_pinned[contexts])]
         self._set_levels(contexts)
-        items = self._block.items_in(contexts)
+        items = self.block.items_in(contexts)
         candidates = items[~self.is_matchup(items)]
         self._items.changed.mark(candidates)
-        self._block.items.stale.mark(candidates)
+        self.block.items.stale.mark(candidates)
 
     def unfinished(self) -> Ints:
-        """Return the contexts whose scores may be out of date, with repeats."""
-        items = np.concatenate([self._block.items.recently_updated.peek(), self._items.changed.peek()])
-        return np.concatenate([self._block.items.context[items], self._contexts.changed.peek()])
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether any score may be out of date."""
-        return bool(self._block.items.recently_updated or self._items.changed or self._contexts.changed)
+        items = np.concatenate([self.block.items.recently_updated.peek(), self._items.changed.peek()])
+        return np.concatenate([self.block.items.context[items], self._contexts.changed.peek()])
 
     def parameters(self) -> dict[str, dict[str, Array]]:
-        """Return the columns to store, by kind of node."""
-        items = self._items.columns_named("terms", "passed_on", "in_level")
-        items["neighbours"] = self._block.items.neighbours
-        return {"items": items, "contexts": self._contexts.columns_named("level", "is_pinned")}
+        columns = super().parameters()
+        columns["items"] |= self._items.columns_named("terms", "passed_on", "in_level")
+        columns["items"]["neighbours"] = self.block.items.neighbours
+        columns["contexts"] |= self._contexts.columns_named("level", "is_pinned")
+        return columns
 
     def recount(self, contexts: Ints, items: Ints) -> None:
-        """Recompute the sums of contexts, and of their candidates, from the terms of all their items."""
         is_matchup = self.is_matchup(items)
         self._items.sums[:, items] = 0
         self._add_terms(items[is_matchup], get(self._items.terms, items[is_matchup]))
         self._contexts.sums[:, contexts] = 0
-        add(self._contexts.sums, self._block.items.context.take(items), get(self._items.in_level, items))
+        add(self._contexts.sums, self.block.items.context.take(items), get(self._items.in_level, items))
         self._items.changed.mark(items[~is_matchup])
         self._contexts.changed.mark(contexts)

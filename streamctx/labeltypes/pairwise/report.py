@@ -1,80 +1,28 @@
 """The report on contexts of comparisons."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, pack
+from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
 from streamctx.core.columns.grouping import distinct, is_among, numbered
 from streamctx.core.composites import MARK
 from streamctx.core.events import Column
-from streamctx.inference.hierarchy.agreement import AgreementReport
-from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
-from streamctx.labeltypes.base.codec import Unrestricted
-from streamctx.labeltypes.pairwise.candidates import Candidates
-from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, effective_slope
+from streamctx.labeltypes.pairwise.candidates import CandidateScores
+from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, effective_slope
 from streamctx.labeltypes.pairwise.offers import close_pairs, components, information
 
 _DECIMALS = 6
 _VARIANCE_APART = 2.0  # of the difference between candidates that nothing connects: that of the prior
 
 
-class PairwiseReport(AgreementReport[Unrestricted]):
-    """A candidate's summary is its score and the standard deviation of that. A matchup has none."""
+class PairwiseReport(CandidateScores):
+    """Publishes candidates' scores, and offers the comparisons that would tell most."""
 
     chance = 0.5
 
-    def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
-        assert isinstance(block.model, BradleyTerry)
-        super().__init__(block, domains, ItemSummaries(2, float, np.uint8), None)
-        self.model = block.model
-        self.candidates = Candidates(block, block.model)
-
     def encode(self, labels: ItemLabels) -> Encoded:
         return Encoded.in_one_cell(labels, _numbers(labels.readings), _numbers(labels.gold))
-
-    def forget(self, items: Ints) -> None:
-        self.candidates.forget(items)
-
-    def drop(self, items: Ints) -> None:
-        self.candidates.drop(items)
-
-    def filled(self, items: Ints) -> None:
-        self.candidates.fill(items)
-
-    def restart(self, contexts: Ints) -> None:
-        self.candidates.restart(contexts)
-
-    def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
-        self.candidates.advance(budget)
-
-    def unfinished(self) -> Ints:
-        return self.candidates.unfinished()
-
-    @property
-    def is_busy(self) -> bool:
-        return self.candidates.is_busy
-
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        columns, more = super().parameters(), self.candidates.parameters()
-        return {kind: own | more.get(kind, {}) for kind, own in columns.items()}
-
-    def recount(self, contexts: Ints, items: Ints) -> None:
-        self.candidates.recount(contexts, items)
-
-    def refresh(self) -> None:
-        """Compute the summaries of the candidates whose matchups have changed."""
-        self.candidates.collect()
-        stale = self.block.items.stale.peek()
-        self.block.items.stale.clear(stale[self.candidates.is_matchup(stale)])
-        super().refresh()
-
-    def summarise(self, batch: Batch) -> ItemSummary:
-        value, count = self.candidates.published(batch.rows), len(batch.rows)
-        return ItemSummary(value, np.zeros(count, int), np.zeros(count), np.zeros(count, bool))
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change by what it can do to a chance of winning."""
@@ -95,15 +43,14 @@ class PairwiseReport(AgreementReport[Unrestricted]):
         return stddev
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        """Compare with the setting `stddev`. Where that is unset, no candidate is sure."""
         return self.doubt(items) <= slack * self.stddev_limits(items)
 
     def _components(self, contexts: Ints) -> tuple[Ints, Ints]:
         """Return the candidates of some contexts in order of row, and a number for each one's component."""
         items = self.block.items_in(contexts)
-        is_matchup = self.candidates.is_matchup(items)
+        is_matchup = self.is_matchup(items)
         candidates = np.sort(items[~is_matchup])
-        links = candidates.searchsorted(self.candidates.of(items[is_matchup]))
+        links = candidates.searchsorted(self.candidates_of(items[is_matchup]))
         pinned = np.flatnonzero(self.block.items.has_gold[candidates])  # gold scores put candidates on one scale
         pinned_contexts = self.block.items.context[candidates[pinned]]
         _, first, place = np.unique(pinned_contexts, return_index=True, return_inverse=True)
@@ -140,10 +87,9 @@ class PairwiseReport(AgreementReport[Unrestricted]):
 
     def _asked(self, answered: Ints) -> Ints:
         """Return the keys of the `answered` item nodes that are matchups with no prompt."""
-        items = self.block.graph.items
-        parts = items.ensure_parts()
-        matchups = answered[parts.is_composite(answered)]
-        return _keys(*parts.of(matchups[np.strings.endswith(items.name.take(matchups), MARK)]))
+        matchups = answered[self.parts.is_composite(answered)]
+        has_no_prompt = np.strings.endswith(self.block.graph.items.name.take(matchups), MARK)
+        return _keys(*self.parts.of(matchups[has_no_prompt]))
 
 
 def _numbers(readings: Column[float]) -> Floats:

@@ -9,9 +9,9 @@ from streamctx.inference.alpha import interval
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.model import Evidence
-from streamctx.inference.hierarchy.report import BlockReport, ItemSummaries, ItemSummary, single_offers
-from streamctx.inference.protocols import Fields, ItemLabels, Offers
+from streamctx.inference.hierarchy.model import Evidence, PairInputs
+from streamctx.inference.hierarchy.report import BlockReport, ItemSummaries, ItemSummary
+from streamctx.inference.protocols import Fields, ItemLabels
 from streamctx.labeltypes.real.codec import Length
 from streamctx.labeltypes.real.constants import REAL
 from streamctx.labeltypes.real.items import infer
@@ -27,13 +27,12 @@ _TINY = 1e-150
 class RealReport(BlockReport[Length]):
     """An item's summary is its estimates, then their standard deviations."""
 
+    model: RealValues
+    calibrator = CALIBRATOR
+
     def __init__(self, block: Block, domains: dict[int, Length]) -> None:
-        assert isinstance(block.model, RealValues)
-        self.model = block.model
-        self.dimensions = block.model.dimensions
-        self._by_vote = block.common.settings.model == "vote"
-        summaries = ItemSummaries(2 * self.dimensions, float, np.uint8)
-        super().__init__(block, domains, summaries, None if self._by_vote else CALIBRATOR)
+        self.dimensions = block.model.sizes.value
+        super().__init__(block, domains, ItemSummaries(2 * self.dimensions, float, np.uint8))
 
     def encode(self, labels: ItemLabels) -> Encoded:
         return Encoded.in_one_cell(labels, self._numbers(labels.readings), self._numbers(labels.gold))
@@ -45,12 +44,11 @@ class RealReport(BlockReport[Length]):
 
     def summarise(self, batch: Batch) -> ItemSummary:
         """Return the estimates, with their standard deviations recalibrated on gold."""
-        evidence, items = self.block.evidence(batch), len(batch.rows)
-        estimate, stddev = _plain_mean(evidence) if self._by_vote else infer(evidence)[:2]
+        evidence = self.block.evidence(batch)
+        estimate, stddev = _plain_mean(evidence) if self.is_vote else infer(evidence)[:2]
         if self.calibration:
             stddev *= np.exp(self.calibration.of(batch.context))
-        value = np.concatenate([estimate, stddev])
-        return ItemSummary(value, np.zeros(items, np.intp), np.full(items, REAL.sensitivity), np.zeros(items, bool))
+        return ItemSummary(np.concatenate([estimate, stddev]), sensitivity=REAL.sensitivity)
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change in standard deviations, and turn that into probability."""
@@ -71,7 +69,6 @@ class RealReport(BlockReport[Length]):
         return {"label": self._published(estimate, contexts), "stddev": self._published(stddev, contexts)}
 
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        """Compare with the setting `stddev`. Where that is unset, no item is sure."""
         sure: Bools = self._stddev(self.item_rows(items)).max(axis=0) <= slack * self.stddev_limits(items)
         return sure
 
@@ -101,17 +98,11 @@ class RealReport(BlockReport[Length]):
         """Return the estimates, if they are single numbers."""
         return self.summary(self.item_rows(items))[0] if self.dimensions == 1 else super().scores(items)
 
-    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
-        return single_offers(items, answered, lambda some: self._gain(some, annotator))
-
-    def _gain(self, items: Ints, annotator: int) -> Floats:
-        """Return the information, in nats, that the annotator's label of each item would give."""
-        rows = self.item_rows(items)
-        contexts, place = numbered(self.block.items.context.take(rows))
-        tables = self.model.update_pairs(self.inputs_of(annotator, contexts)).table
-        noise = self._bias_and_noise(tables, contexts)[1][:, place]
+    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
+        tables = get(self.model.update_pairs(inputs).table, place)
+        _, noise = self._bias_and_noise(tables, self.block.items.context.take(items))
         is_noisy = noise > 0
-        stddev, noise = np.where(is_noisy, self._stddev(rows), 1), np.where(is_noisy, noise, 1)
+        stddev, noise = np.where(is_noisy, self._stddev(items), 1), np.where(is_noisy, noise, 1)
         information: Floats = (np.log(np.hypot(stddev, noise)) - np.log(noise)).sum(axis=0)  # their ratio can overflow
         return information
 

@@ -1,10 +1,8 @@
 """The bank of contexts of text."""
 
-from collections.abc import Sequence
-
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
-from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.protocols import Footprint
 from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.text.model import WordAccuracy
@@ -26,9 +24,6 @@ class TextBank(HierarchyBank[Unrestricted, TextReport]):
         """Add the alignments, which lie outside the tables."""
         tables = super().footprint(domain)
         return tables._replace(item=tables.item + _ALIGNMENT_BYTES, word=_WORD_BYTES)
-
-    def trust_rules(self) -> Sequence[TrustRule]:
-        return (WordAccuracy.trust_rule,)
 
 
 BANK = TextBank

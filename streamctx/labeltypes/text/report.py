@@ -5,18 +5,17 @@ from itertools import repeat
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, get, put, totals
-from streamctx.core.columns.grouping import numbered
+from streamctx.core.columns.arrays import Array, Floats, Ints, get, put, totals
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.agreement import AgreementReport, Marks
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, ItemSummaries, ItemSummary, single_offers
-from streamctx.inference.protocols import Fields, ItemLabels, Offers
+from streamctx.inference.hierarchy.model import PairInputs
+from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
+from streamctx.inference.protocols import Fields, ItemLabels
 from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.text.alignment import NO_VOTE, Aligned, align, error_rate
 from streamctx.labeltypes.text.constants import TEXT
-from streamctx.labeltypes.text.model import WordAccuracy
 from streamctx.labeltypes.text.voting import Consensus, vote
 
 _DECIMALS = 6
@@ -46,9 +45,7 @@ class TextReport(AgreementReport[Unrestricted]):
     chance = 0.0
 
     def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
-        assert isinstance(block.model, WordAccuracy)
-        super().__init__(block, domains, ItemSummaries(1, float, np.int64), None)
-        self.model = block.model
+        super().__init__(block, domains, ItemSummaries(1, float, np.int64))
         self._items = block.items.attach(_Items())
         self._labels = block.pool.attach(_Labels())
         self._encoded: list[tuple[Aligned, bool]] = []  # kept from `encode` to `filled`, with `against_vote`
@@ -98,13 +95,11 @@ class TextReport(AgreementReport[Unrestricted]):
     def summarise(self, batch: Batch) -> ItemSummary:
         """Weigh the labels, and let them vote."""
         evidence = self.block.evidence(batch)
-        by_vote = self.block.common.settings.model == "vote"
-        log_odds = np.full(len(batch.pair), _PLAIN_LOG_ODDS) if by_vote else evidence.table[0]
+        log_odds = np.full(len(batch.pair), _PLAIN_LOG_ODDS) if self.is_vote else evidence.table[0]
         put(self._labels.weight, batch.places, evidence.weighted(np.logaddexp(0, log_odds)))
         consensus = self._vote(batch)
         confidence = np.where(evidence.has_gold, 1, np.minimum(consensus.confidence, _SUREST))
-        against_vote = self._items.against_vote[batch.rows]
-        return ItemSummary(confidence[None], consensus.digests(), np.zeros(len(evidence)), against_vote)
+        return ItemSummary(confidence[None], consensus.digests(), against_vote=self._items.against_vote[batch.rows])
 
     def posteriors(self, items: Ints) -> Fields:
         rows, texts = self.item_rows(items), []
@@ -120,20 +115,10 @@ class TextReport(AgreementReport[Unrestricted]):
         doubt: Floats = 1 - self.summary(self.item_rows(items))[0]
         return doubt
 
-    def is_sure(self, items: Ints, slack: Floats) -> Bools:
-        profiles, place = self.settings_of(items)
-        needed = np.array([profile.confidence or DEFAULT_CONFIDENCE for profile in profiles]).take(place)
-        sure: Bools = self.doubt(items) <= slack * (1 - needed)
-        return sure
-
-    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
-        return single_offers(items, answered, lambda some: self._gain(some, annotator))
-
-    def _gain(self, items: Ints, annotator: int) -> Floats:
+    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
         """Return the entropy of the least certain word, times the chance that the annotator gets it right."""
-        contexts, place = numbered(self.block.items.context.take(self.item_rows(items)))
-        right, wrong = self.model.accuracy(self.inputs_of(annotator, contexts))
-        doubt = np.clip(self.doubt(items), 1 - _SUREST, 0.5)
+        right, wrong = self.model.accuracy(inputs)
+        doubt = np.clip(1 - self.summary(items)[0], 1 - _SUREST, 0.5)
         entropy = -doubt * np.log(doubt) - (1 - doubt) * np.log1p(-doubt)
         nats: Floats = entropy * (right / (right + wrong)).take(place)
         return nats

@@ -6,7 +6,7 @@ from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agre
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import ItemUpdate, Sizes
-from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, ItemSummaries, ItemSummary, single_offers
+from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 
 from .codec import as_degrees, as_vectors, degrees_apart
 
@@ -33,8 +33,7 @@ class BearingReport(AgreementReport):
     chance = 2 * NEAR / 360
 
     def __init__(self, block, domains):
-        super().__init__(block, domains, ItemSummaries(2, float, np.int64), None)
-        self.model = block.model
+        super().__init__(block, domains, ItemSummaries(2, float, np.int64))
 
     def encode(self, labels):
         items, degrees = labels.labels, np.array(labels.readings.tolist(), float)
@@ -54,8 +53,7 @@ class BearingReport(AgreementReport):
         pull = weight * as_vectors(evidence.value[0])
         mean = (evidence.total(pull.real) + 1j * evidence.total(pull.imag)) / (1 + evidence.total(weight))
         mean = np.where(evidence.has_gold, as_vectors(evidence.gold[0]), mean)
-        nothing = np.zeros(len(evidence), int)
-        return ItemSummary(np.array([mean.real, mean.imag]), nothing, nothing, against_vote=nothing > 0)
+        return ItemSummary(np.array([mean.real, mean.imag]))
 
     def _mean(self, items):
         north, east = self.summary(self.item_rows(items))
@@ -68,12 +66,6 @@ class BearingReport(AgreementReport):
     def doubt(self, items):
         return 1 - np.abs(self._mean(items))
 
-    def is_sure(self, items, slack):
-        return self.doubt(items) <= slack * (1 - DEFAULT_CONFIDENCE)
-
-    def offers(self, items, annotator, answered):
-        return single_offers(items, answered, self.doubt)
-
 
 class BearingBank(HierarchyBank):
     def model(self, domain):
@@ -81,9 +73,6 @@ class BearingBank(HierarchyBank):
 
     def report(self, block):
         return BearingReport(block, self.domains)
-
-    def trust_rules(self):
-        return (BearingModel.trust_rule,)
 
 
 BANK = BearingBank
