@@ -111,3 +111,16 @@ def by_number(numbers: Ints) -> Iterator[tuple[int, Ints]]:
     for number, count in enumerate(np.bincount(numbers).tolist()):
         if count:
             yield number, np.arange(count) if count == len(numbers) else np.flatnonzero(numbers == number)
+
+
+def components(nodes: int, first: Ints, second: Ints) -> Ints:
+    """Give the same number to the nodes that the links from `first` to `second` connect.
+
+    >>> components(5, np.array([0, 3]), np.array([2, 2])).tolist()
+    [0, 1, 0, 0, 2]
+    """
+    from scipy.sparse import coo_array, csgraph  # slow to import, and most fits do not need it
+
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(nodes, nodes))
+    numbers: Ints = csgraph.connected_components(links, directed=False)[1]
+    return numbers

@@ -113,3 +113,10 @@ class Table:
         """The memory of the rows in use, those of attached tables included."""
         own = sum(values[..., : self.size].nbytes for values in self.columns().values())
         return own + sum(other.nbytes for other in self._attached)
+
+
+class Values(Table):
+    """A table of one column."""
+
+    def __init__(self, dtype: type, *shape: int) -> None:
+        self.value = column(dtype, *shape)

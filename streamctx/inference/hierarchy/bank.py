@@ -11,12 +11,12 @@ from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get
 from streamctx.core.columns.grouping import by_number, distinct, is_among
 from streamctx.inference.hierarchy import membership, storage, sweep
 from streamctx.inference.hierarchy.block import Block, Common
-from streamctx.inference.hierarchy.model import Model, TrustRule
+from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.hierarchy.report import BlockReport
 from streamctx.inference.hierarchy.shared_trust import SharedTrust
 from streamctx.inference.hierarchy.tables import Directory
 from streamctx.inference.hierarchy.tied import TiedTrust
-from streamctx.inference.hierarchy.trust import Trust
+from streamctx.inference.hierarchy.trust import Trust, TrustRule
 from streamctx.inference.protocols import Backlog, Bank, Footprint, ItemLabels, Opened, Parameters, Shared, Updated
 from streamctx.store.graph import Graph
 

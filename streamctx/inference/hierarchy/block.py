@@ -6,20 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.core.columns.arrays import (
-    MANY_ROWS,
-    Array,
-    Bools,
-    Floats,
-    Ints,
-    Rows,
-    add,
-    as_slice,
-    get,
-    pieces,
-    put,
-    spans,
-)
+from streamctx.core.columns.arrays import MANY_ROWS, Array, Bools, Floats, Ints, Rows, add, as_slice, get, pieces, put
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.queue import fair, within_budget
@@ -132,7 +119,7 @@ class Block:
         """Return some items with their labels."""
         items = as_slice(rows)
         labels = Segments(get(self.items.count, items))
-        places = _places(get(self.items.start, items), labels)
+        places = labels.moved_to(get(self.items.start, items))
         pair = get(self.pool.pair, places).astype(np.intp)
         given = get(self.pool.given, places).astype(np.intp)
         cell = given * self.pairs.capacity
@@ -297,10 +284,3 @@ class Block:
     def nbytes(self) -> int:
         """The memory in use."""
         return sum(table.nbytes for table in (self.contexts, self.pairs, self.items, self.pool, self.links))
-
-
-def _places(start: Ints, labels: Segments) -> Rows:
-    """Return the places of items' labels in the pool: as a slice, if they follow each other."""
-    if len(start) >= MANY_ROWS and (start - labels.start == start[0]).all():
-        return slice(int(start[0]), int(start[-1] + labels.count[-1]))
-    return spans(start, labels.count)

@@ -13,7 +13,7 @@ that counts as one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -23,6 +23,7 @@ import numpy as np
 from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, get, totals
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.constants import FIT
+from streamctx.inference.hierarchy.trust import Step, TrustRule
 
 
 @dataclass(frozen=True)
@@ -154,39 +155,6 @@ class ContextInputs:
     items: Ints  # (n,) that have labels
 
 
-class Step(NamedTuple):
-    """A proposed move of challenge or trust."""
-
-    value: Floats
-    velocity: Floats  # to be passed to the next step
-    drift: Floats  # (n,) roughly how much it would change pairs' tables
-
-
-class TrustRule(ABC):
-    """How an annotator's trust follows from sums over their pairs. Models with the same rule share trust."""
-
-    name: ClassVar[str]
-    size: ClassVar[int]  # numbers in a row of trust
-    terms: ClassVar[int]  # sums that they follow from
-    sent_terms: ClassVar[int]  # how many of those, from the first, instances send to each other
-
-    @abstractmethod
-    def prior(self, key: str) -> Sequence[float]:
-        """Return the trust of an annotator who is not known yet."""
-
-    @abstractmethod
-    def target(self, prior: Floats, sums: Floats) -> Floats:
-        """Return the trust of shape (size, n) that one plain update gives, from sums of shape (terms, n)."""
-
-    @abstractmethod
-    def step(self, prior: Floats, sums: Floats, trust: Floats, velocity: Floats) -> Step:
-        """Return a step toward the fixed point of `target`, which may be accelerated."""
-
-    @abstractmethod
-    def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
-        """Return the evidence for and against each annotator, whose ratio ranks them on cards."""
-
-
 class Model(ABC):
     """A model for the contexts that have one shape, such as one number of classes. It has no state."""
 
@@ -253,9 +221,3 @@ class Model(ABC):
     def reads_context_stats(self, given: Floats, runs: Segments, context_stats: Floats) -> Bools:
         """Tell which pairs' tables depend on those statistics. The arguments are as in `PairInputs`."""
         return np.zeros(given.shape[1], bool)
-
-
-def relative_drift(old: Floats, new: Floats) -> Floats:
-    """Return the largest change in each column of pseudo-counts, relative to one more than the old count."""
-    drift: Floats = (np.abs(new - old) / (1 + np.abs(old))).max(axis=0, initial=0)
-    return drift

@@ -14,7 +14,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import Step, relative_drift
+from streamctx.inference.hierarchy.trust import Step, relative_drift
 
 _LEAST_CURVATURE = 1e-4
 

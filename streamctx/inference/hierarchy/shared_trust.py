@@ -10,8 +10,7 @@ from streamctx.core.columns.arrays import NO_ROWS, Ints, get
 from streamctx.core.columns.grouping import distinct
 from streamctx.inference.hierarchy.block import SCAN_FROM, Block
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import TrustRule
-from streamctx.inference.hierarchy.trust import Trust
+from streamctx.inference.hierarchy.trust import Trust, TrustRule
 from streamctx.store.graph import Graph
 
 

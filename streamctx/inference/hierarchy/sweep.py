@@ -16,8 +16,9 @@ from streamctx.core.columns.segments import Segments
 from streamctx.core.map_ahead import map_ahead
 from streamctx.inference.hierarchy.block import SCAN_FROM, Batch, Block
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import ItemUpdate, relative_drift
+from streamctx.inference.hierarchy.model import ItemUpdate
 from streamctx.inference.hierarchy.tables import Nodes
+from streamctx.inference.hierarchy.trust import relative_drift
 
 _PAIR_COST = 2  # of updating a pair, in labels visited
 _LINKS_A_LABEL = 4  # items to which a pair can pass its drift for the cost of visiting one label

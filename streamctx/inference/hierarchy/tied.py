@@ -10,8 +10,8 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import Step, TrustRule
 from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
+from streamctx.inference.hierarchy.trust import Step, TrustRule
 
 PRIOR = np.array([[FIT.right_evidence], [FIT.wrong_evidence]])
 """The prior mean of right and of wrong evidence, in challenge and in trust: (2, 1)."""

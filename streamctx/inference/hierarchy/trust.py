@@ -1,6 +1,8 @@
 """Annotators' trust: the only state that contexts, and so instances, have in common."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,7 +11,45 @@ from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
-from streamctx.inference.hierarchy.model import TrustRule, relative_drift
+
+
+class Step(NamedTuple):
+    """A proposed move of challenge or trust."""
+
+    value: Floats
+    velocity: Floats  # to be passed to the next step
+    drift: Floats  # (n,) roughly how much it would change pairs' tables
+
+
+class TrustRule(ABC):
+    """How an annotator's trust follows from sums over their pairs. Models with the same rule share trust."""
+
+    name: ClassVar[str]
+    size: ClassVar[int]  # numbers in a row of trust
+    terms: ClassVar[int]  # sums that they follow from
+    sent_terms: ClassVar[int]  # how many of those, from the first, instances send to each other
+
+    @abstractmethod
+    def prior(self, key: str) -> Sequence[float]:
+        """Return the trust of an annotator who is not known yet."""
+
+    @abstractmethod
+    def target(self, prior: Floats, sums: Floats) -> Floats:
+        """Return the trust of shape (size, n) that one plain update gives, from sums of shape (terms, n)."""
+
+    @abstractmethod
+    def step(self, prior: Floats, sums: Floats, trust: Floats, velocity: Floats) -> Step:
+        """Return a step toward the fixed point of `target`, which may be accelerated."""
+
+    @abstractmethod
+    def evidence(self, prior: Floats, trust: Floats) -> tuple[Floats, Floats]:
+        """Return the evidence for and against each annotator, whose ratio ranks them on cards."""
+
+
+def relative_drift(old: Floats, new: Floats) -> Floats:
+    """Return the largest change in each column of pseudo-counts, relative to one more than the old count."""
+    drift: Floats = (np.abs(new - old) / (1 + np.abs(old))).max(axis=0, initial=0)
+    return drift
 
 
 class Trust(Table):

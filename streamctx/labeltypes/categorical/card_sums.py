@@ -11,18 +11,11 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints, add, get, totals
 from streamctx.core.columns.grouping import numbered, unique_pairs
-from streamctx.core.columns.table import Table, column
+from streamctx.core.columns.table import Table, Values, column
 from streamctx.inference.hierarchy.block import Batch, Block, by_cell, replace_terms
 
 _LARGEST_LOG_ODDS = 20.0
 _LEAST_DOUBT = 0.03  # of a checked label, since the others may err together
-
-
-class Values(Table):
-    """A table of one column."""
-
-    def __init__(self, dtype: type, *shape: int) -> None:
-        self.value = column(dtype, *shape)
 
 
 class _Pairs(Table):

@@ -2,21 +2,43 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from streamctx.core import values
 from streamctx.core.id_keys import id_key
 from streamctx.core.limits import MAX_MATRIX_CLASSES
-from streamctx.labeltypes.categorical.soft import Named, Soft, as_class
+from streamctx.labeltypes.categorical.constants import RARE
 
-RARE_LABELS = 10  # a rare class has fewer labels than this,
-RARE_ONE_IN = 100  # and at most one in this many of its context's
-LONG_TAIL_ONE_IN = 20  # where such classes have more than one label in this many, they are no accident: none is rare
 _NEVER_RARE = 2  # the commonest classes
 _TAG_BITS = 52
 
 _class_key = lru_cache(maxsize=2**14)(values.class_key)
+
+
+class Named(NamedTuple):
+    """The classes to which a label gives probabilities: the part of it that bears on its context's domain."""
+
+    spellings: tuple[str, ...]
+    is_prediction: bool
+
+
+class Soft(NamedTuple):
+    """A parsed soft label or prediction."""
+
+    named: Named
+    probabilities: tuple[float, ...]  # of each spelling; their sum is near 1
+
+    @property
+    def likeliest(self) -> str:
+        """The spelling of its top class, and of tied ones the first."""
+        return self.named.spellings[self.probabilities.index(max(self.probabilities))]
+
+
+def as_class(reading: str | Soft) -> str:
+    """Return the spelling of the class that a label votes for."""
+    return reading if isinstance(reading, str) else reading.likeliest
 
 
 @lru_cache(maxsize=2**14)
@@ -90,33 +112,16 @@ def declared_classes(names: tuple[str, ...]) -> Classes:
     return Classes(tuple(key for key, _ in keyed), tuple(name for _, name in keyed), exact=exact)
 
 
-@lru_cache(maxsize=64)
-def as_levels(classes: Classes, declared: tuple[str, ...]) -> Classes:
-    """Put classes in order: as they are declared or, if they are not, by their numbers.
-
-    >>> as_levels(declared_classes(("10", "2", "1")), ()).names
-    ('1', '2', '10')
-    """
-    names = declared or tuple(sorted(classes.names, key=float))
-    return replace(classes, keys=tuple(map(classes.key, names)), names=names, is_ordered=True)
-
-
-@lru_cache(maxsize=64)
-def with_probabilities(classes: Classes) -> Classes:
-    """Note that some labels give probabilities."""
-    return replace(classes, has_probabilities=True)
-
-
 def found_classes(spellings: Mapping[str, int], of_gold: Collection[str]) -> tuple[Classes, float]:
     """Return the classes that labels name, each under its commonest spelling, and by how many labels that holds.
 
     >>> found_classes({"yes": 90, "Yes": 9, "no": 50, "yse": 1}, of_gold=())[0]
     Classes(keys=('no', 'yes'), names=('no', 'yes'), rare=(('yse', 'yse'),), ...)
     """
-    if min(spellings.values()) >= RARE_LABELS or len(spellings) <= _NEVER_RARE:
+    if min(spellings.values()) >= RARE.labels or len(spellings) <= _NEVER_RARE:
         plain = _one_class_each(frozenset(spellings))
         if plain:
-            return plain, min(spellings.values()) - RARE_LABELS if len(spellings) > _NEVER_RARE else float("inf")
+            return plain, min(spellings.values()) - RARE.labels if len(spellings) > _NEVER_RARE else float("inf")
 
     margin = float("inf")
     name_of: dict[str, str] = {}
@@ -149,11 +154,11 @@ def _rare(labels_of: Counter[str], of_gold: set[str]) -> tuple[set[str], float]:
     total = labels_of.total()
     ranked = sorted(labels_of, key=lambda key: (-labels_of[key], key))
     candidates = [key for key in ranked[_NEVER_RARE:] if key not in of_gold]
-    rare = {key for key in candidates if labels_of[key] < RARE_LABELS and labels_of[key] * RARE_ONE_IN <= total}
+    rare = {key for key in candidates if labels_of[key] < RARE.labels and labels_of[key] * RARE.one_in <= total}
     rare_labels = sum(map(labels_of.__getitem__, rare))
-    has_long_tail = rare_labels * LONG_TAIL_ONE_IN > total
+    has_long_tail = rare_labels * RARE.long_tail_one_in > total
     # Any one label can tip a small class, so only contexts with none have a margin.
-    margin = labels_of[ranked[-1]] - RARE_LABELS
+    margin = labels_of[ranked[-1]] - RARE.labels
     return set() if has_long_tail else rare, margin
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from typing import cast
@@ -12,14 +13,7 @@ from streamctx.core.limits import MAX_MATRIX_CLASSES
 from streamctx.core.problems import WrongTypeError
 from streamctx.core.values import Value
 from streamctx.labeltypes.base.codec import Codec
-from streamctx.labeltypes.categorical.classes import (
-    Classes,
-    as_levels,
-    declared_classes,
-    found_classes,
-    with_probabilities,
-)
-from streamctx.labeltypes.categorical.soft import Named, Soft
+from streamctx.labeltypes.categorical.classes import Classes, Named, Soft, declared_classes, found_classes
 
 _SHOWN_IN_ERROR = 10  # classes
 _LONGEST_SHOWN = 60  # characters
@@ -62,8 +56,25 @@ class CategoricalCodec(Codec):
             never_rare = {*of_gold, *chain.from_iterable(term.spellings for term in soft)}
             classes, margin = found_classes(_spellings(terms) if soft else cast("Mapping[str, int]", terms), never_rare)
         if settings.type == "ordinal":
-            classes = as_levels(classes, declared)
-        return with_probabilities(classes) if soft else classes, margin
+            classes = _as_levels(classes, declared)
+        return _with_probabilities(classes) if soft else classes, margin
+
+
+@lru_cache(maxsize=64)
+def _as_levels(classes: Classes, declared: tuple[str, ...]) -> Classes:
+    """Put classes in order: as they are declared or, if they are not, by their numbers.
+
+    >>> _as_levels(declared_classes(("10", "2", "1")), ()).names
+    ('1', '2', '10')
+    """
+    names = declared or tuple(sorted(classes.names, key=float))
+    return replace(classes, keys=tuple(map(classes.key, names)), names=names, is_ordered=True)
+
+
+@lru_cache(maxsize=64)
+def _with_probabilities(classes: Classes) -> Classes:
+    """Note that some labels give probabilities."""
+    return replace(classes, has_probabilities=True)
 
 
 def _without_stray_predictions(terms: Mapping[str | Named, int]) -> Mapping[str | Named, int]:

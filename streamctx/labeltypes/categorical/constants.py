@@ -59,6 +59,18 @@ class ManyClassesConstants:
 
 
 @dataclass(frozen=True)
+class RareConstants:
+    """Classes that stay out of the fit, since they are most often typos."""
+
+    # A rare class has fewer labels than this. Higher fits a true but small class later. [judgement]
+    labels: int = 10
+    # It also has at most one in this many of its context's. Higher lets typos into larger contexts' fits. [judgement]
+    one_in: int = 100
+    # None is rare if such classes have more than one label in this many. Higher sees a long tail sooner. [judgement]
+    long_tail_one_in: int = 20
+
+
+@dataclass(frozen=True)
 class OrdinalConstants:
     """Ratings."""
 
@@ -132,6 +144,7 @@ class DuplicateConstants:
 ROBUST = RobustConstants()
 ONE_CLASS = OneClassConstants()
 MANY_CLASSES = ManyClassesConstants()
+RARE = RareConstants()
 ORDINAL = OrdinalConstants()
 POOLED = PooledConstants()
 GOLD = GoldConstants()

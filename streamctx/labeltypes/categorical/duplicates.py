@@ -1,12 +1,21 @@
-"""Finds the annotators who nearly copy another, from a bounded sample of each one's labels."""
+"""Finds the annotators who nearly copy another, from a bounded sample of each one's labels.
+
+Let κ be two annotators' agreement beyond chance. If their errors are independent, κ_ab = s_a s_b, where `s` is skill.
+Other annotators then measure that skill, as Spearman's tetrads do:
+
+    s_a s_b = κ_a,others · κ_b,others / κ_among others
+
+Two experts agree about as well as that predicts. Duplicates disagree less than half as often as it predicts.
+It takes two others who are not duplicates themselves; with fewer, labels alone cannot tell.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pieces
-from streamctx.core.columns.grouping import first_places, is_among, unique_pairs
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pack, pieces, totals, unpack
+from streamctx.core.columns.grouping import components, first_places, is_among, starts_of_runs, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.bank import HierarchyBank
@@ -16,7 +25,6 @@ from streamctx.labeltypes.categorical.card_sums import classes_given
 from streamctx.labeltypes.categorical.classes import Classes
 from streamctx.labeltypes.categorical.constants import DUPLICATES
 from streamctx.labeltypes.categorical.report import ClassReport
-from streamctx.labeltypes.categorical.tetrads import Comparisons, are_duplicates, suspects
 
 _MOST_ITEMS = 1000  # in an annotator's sample
 _MOST_IN_SEARCH = 15_000  # comparisons to find an annotator's closest partner
@@ -26,6 +34,71 @@ _LABEL_COST = 100  # comparisons that a label is taken to need, in cutting the w
 _PIECE = 2**17  # comparisons
 _CHANGE = 0.2  # an annotator is examined again when this share of the labels on their items is new
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1, which samples without a seed
+
+
+class _Comparisons(NamedTuple):
+    """Comparisons of two labels on one item. The κ of any set of them is Σ excess / Σ disagreement."""
+
+    item: Ints
+    first: Ints  # annotators
+    second: Ints
+    excess: Floats  # 1 if the labels agree, less the chance of that
+    disagreement: Floats  # the chance that they differ
+
+    def kappas(self) -> tuple[Ints, Ints, Floats]:
+        """Return the first annotator, the second and their κ, for each two who have enough items in common."""
+        both, place = np.unique(pack(self.first, self.second), return_inverse=True)
+        excess, disagreement = totals(np.array([self.excess, self.disagreement]), place, len(both))
+        known = disagreement >= DUPLICATES.least_disagreements
+        return *unpack(both[known]), excess[known] / disagreement[known]
+
+
+def _suspects(comparisons: _Comparisons) -> tuple[Ints, Ints]:
+    """Return the first annotators who agree closely with someone, and the closest partner of each."""
+    first, second, kappa = comparisons.kappas()
+    order = np.lexsort((-kappa, first))
+    closest = order[starts_of_runs(first[order])]
+    closest = closest[kappa[closest] >= DUPLICATES.least_kappa]
+    return first[closest], second[closest]
+
+
+def _are_duplicates(comparisons: _Comparisons, one: int, other: int) -> bool:
+    """Tell whether two annotators agree far better than their skill explains, from all labels on their items."""
+    comparisons = comparisons._replace(item=np.unique(comparisons.item, return_inverse=True)[1])
+    first, second = comparisons.first, comparisons.second
+    mutual, mutual_errors = _kappa(comparisons, (first == one) & (second == other))
+    cluster = _clusters(comparisons, min(mutual, DUPLICATES.cluster_kappa) - DUPLICATES.cluster_margin)
+    outsider = (cluster[second] != cluster[one]) & (second != other)
+    among_outsiders = outsider & (cluster[first] != cluster[one]) & (first != other)
+    among_outsiders &= cluster[first] != cluster[second]
+    # Each comparison is there both ways round.
+    if comparisons.disagreement[among_outsiders].sum() < 2 * DUPLICATES.least_disagreements:
+        return False
+    among, among_errors = _kappa(comparisons, among_outsiders)
+    of_one, one_errors = _kappa(comparisons, outsider & (first == one))
+    of_other, other_errors = _kappa(comparisons, outsider & (first == other))
+
+    twice_the_disagreement = 1 - 2 * (1 - mutual)  # as a κ
+    statistic = twice_the_disagreement * among - of_one * of_other
+    errors = twice_the_disagreement * among_errors + 2 * among * mutual_errors
+    errors -= of_other * one_errors + of_one * other_errors
+    return bool(among > 0 and statistic > DUPLICATES.standard_errors * np.linalg.norm(errors))
+
+
+def _kappa(comparisons: _Comparisons, chosen: Bools) -> tuple[float, Floats]:
+    """Return the κ of some comparisons, and each item's part in its sampling error. Items are numbered from 0."""
+    parts = np.array([comparisons.excess[chosen], comparisons.disagreement[chosen]])
+    excess, disagreement = totals(parts, comparisons.item[chosen], int(comparisons.item.max()) + 1)
+    all_disagreement = max(disagreement.sum(), 1.0)
+    kappa = float(excess.sum() / all_disagreement)
+    return kappa, (excess - kappa * disagreement) / all_disagreement
+
+
+def _clusters(comparisons: _Comparisons, least_kappa: float) -> Ints:
+    """Return a cluster for each annotator, where any two whose κ is at least `least_kappa` share one."""
+    first, second, kappa = comparisons.kappas()
+    close, size = kappa >= least_kappa, int(max(comparisons.first.max(), comparisons.second.max())) + 1
+    return components(size, first[close], second[close])
 
 
 class _Items(Flags):
@@ -138,13 +211,13 @@ class DuplicateFinder:
                 comparisons -= self._find_partners(self._compare(sample))
         return annotators[:done]
 
-    def _find_partners(self, search: Comparisons) -> int:
+    def _find_partners(self, search: _Comparisons) -> int:
         """Test each suspect with their closest partner. Return the number of comparisons, the search's included."""
         comparisons = len(search.item)
-        for one, other in zip(*(part.tolist() for part in suspects(search)), strict=True):
+        for one, other in zip(*(part.tolist() for part in _suspects(search)), strict=True):
             shared = search.item[(search.first == one) & (search.second == other)]
             test = self._compare(self._labels_for_test(shared, one, other))
-            self._annotators.partner[one] = other if are_duplicates(test, one, other) else 0
+            self._annotators.partner[one] = other if _are_duplicates(test, one, other) else 0
             comparisons += len(test.item)
         return comparisons
 
@@ -170,13 +243,13 @@ class DuplicateFinder:
         excess = labels.item_labels[~by_suspect].sum() / _MOST_AMONG_OTHERS
         return labels.take(by_suspect | _one_in(excess, np.arange(len(by_suspect))))
 
-    def _compare(self, labels: _Labels) -> Comparisons:
+    def _compare(self, labels: _Labels) -> _Comparisons:
         """Compare each of these labels with the others on its item."""
         parts = [_compare(report, labels.item[at], labels.pair[at]) for report, at in self._by_report(labels.item)]
-        return Comparisons(*map(np.concatenate, zip(*parts, strict=True)))
+        return _Comparisons(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _compare(report: ClassReport, items: Ints, pairs: Ints) -> Comparisons:
+def _compare(report: ClassReport, items: Ints, pairs: Ints) -> _Comparisons:
     block = report.block
     batch, own_pair = block.batch(report.item_rows(items)), block.pairs.places.rows(pairs)
     given, is_own = classes_given(block, batch), batch.pair == batch.labels.spread(own_pair)
@@ -188,7 +261,7 @@ def _compare(report: ClassReport, items: Ints, pairs: Ints) -> Comparisons:
     agrees = own_class[owner] == given[others]
     chance = _chance(report, own_pair, owner, batch.given[others], agrees)
     first, second = block.annotators(own_pair[owner]), block.annotators(batch.pair[others])
-    return Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
+    return _Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
 
 
 def _one_sample(block: Block, batch: Batch) -> Bools:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.model import Evidence, Model, PairInputs
-from streamctx.labeltypes.categorical.probabilities import Probabilities, log_odds_range
+from streamctx.labeltypes.categorical.probabilities import Probabilities
 
 
 class FewClasses(Model):
@@ -41,3 +41,17 @@ def vote_shares(evidence: Evidence) -> Floats:
     """Return each class's share of each item's votes."""
     shares: Floats = evidence.votes / np.maximum(evidence.sources, 1)
     return shares
+
+
+def with_first_class(log_odds: Floats) -> Floats:
+    """Prepend a row of zeros for the first class, against which the other classes' log odds are taken."""
+    return np.concatenate([np.zeros_like(log_odds[:1]), log_odds])
+
+
+def log_odds_range(log_odds: Floats) -> Floats:
+    """Return the largest log odds between any two classes, from those against the first."""
+    if len(log_odds) == 1:
+        only: Floats = np.abs(log_odds[0])
+        return only
+    widest: Floats = log_odds.max(axis=0, initial=0) - log_odds.min(axis=0, initial=0)
+    return widest

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Array, Floats, Ints, get, pieces
 from streamctx.core.columns.grouping import numbered, unique_pairs
+from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
 from streamctx.inference.alpha import Units
@@ -19,8 +20,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels
-from streamctx.labeltypes.categorical.card_sums import Values
-from streamctx.labeltypes.categorical.classes import Classes, tag
+from streamctx.labeltypes.categorical.classes import Classes, Soft, tag
 from streamctx.labeltypes.categorical.correlation import CORRELATION
 from streamctx.labeltypes.categorical.few_classes import FewClasses
 from streamctx.labeltypes.categorical.gold.coefficients import correct_few_classes
@@ -29,7 +29,6 @@ from streamctx.labeltypes.categorical.ordinal import bias_and_noise
 from streamctx.labeltypes.categorical.probabilities import TIE, TINY, entropy, first_of_tied, one_hot
 from streamctx.labeltypes.categorical.rare_classes import RareClassLabels
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
-from streamctx.labeltypes.categorical.soft import Soft
 
 _NOT_YET_SEEN = ""  # the key of the class beside which a lone class is fitted
 _LONG_RUN = 10  # labels, all of one class, that are not taken for the opposite of the truth

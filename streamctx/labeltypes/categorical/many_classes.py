@@ -9,8 +9,8 @@ import numpy as np
 from streamctx.core.columns.arrays import Floats, Ints, largest, totals
 from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.columns.segments import Segments
+from streamctx.inference.hierarchy.agreement import CHALLENGE_TERMS, OneAccuracy
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, Sizes
-from streamctx.inference.hierarchy.one_accuracy import CHALLENGE_TERMS, OneAccuracy
 from streamctx.labeltypes.categorical.constants import MANY_CLASSES, ROBUST
 from streamctx.labeltypes.categorical.probabilities import Probabilities
 

@@ -12,28 +12,13 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints
 from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
-from streamctx.inference.hierarchy.model import (
-    ContextInputs,
-    Evidence,
-    ItemUpdate,
-    PairInputs,
-    PairUpdate,
-    Sizes,
-    Step,
-    TrustRule,
-)
+from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
 from streamctx.inference.hierarchy.reflexive import GammaPrior, overshoot, plain_target
-from streamctx.labeltypes.categorical.few_classes import FewClasses, vote_shares
+from streamctx.inference.hierarchy.trust import Step, TrustRule
+from streamctx.labeltypes.categorical.few_classes import FewClasses, log_odds_range, vote_shares, with_first_class
 from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport
 from streamctx.labeltypes.categorical.gold.examples import Scores
-from streamctx.labeltypes.categorical.probabilities import (
-    Probabilities,
-    log_odds_range,
-    one_hot,
-    softmax,
-    steepest_slope,
-    with_first_class,
-)
+from streamctx.labeltypes.categorical.probabilities import Probabilities, one_hot, softmax, steepest_slope
 
 # The paper's rates for the Gamma priors of challenge and trust, on the diagonal and off it. Their shape is 1.
 RATE_RIGHT = 0.2

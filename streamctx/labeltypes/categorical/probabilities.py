@@ -46,20 +46,6 @@ def first_of_tied(probabilities: Floats) -> Ints:
     return top
 
 
-def with_first_class(log_odds: Floats) -> Floats:
-    """Prepend a row of zeros for the first class, against which the other classes' log odds are taken."""
-    return np.concatenate([np.zeros_like(log_odds[:1]), log_odds])
-
-
-def log_odds_range(log_odds: Floats) -> Floats:
-    """Return the largest log odds between any two classes, from those against the first."""
-    if len(log_odds) == 1:
-        only: Floats = np.abs(log_odds[0])
-        return only
-    widest: Floats = log_odds.max(axis=0, initial=0) - log_odds.min(axis=0, initial=0)
-    return widest
-
-
 def steepest_slope(probabilities: Floats) -> Floats:
     """Bound the change of any probability for a unit change of log odds."""
     bound: Floats = (probabilities * (1 - probabilities)).max(axis=0)

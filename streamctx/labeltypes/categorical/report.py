@@ -12,6 +12,7 @@ from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, g
 from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
+from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
 from streamctx.inference.alpha import Units, by_rank, nominal
@@ -22,13 +23,12 @@ from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries
 from streamctx.inference.protocols import Checks, Fields, ItemLabels
 from streamctx.inference.tally import Tally
-from streamctx.labeltypes.categorical.card_sums import CardSums, Values, chances_of_being_right, classes_given
-from streamctx.labeltypes.categorical.classes import Classes, tag
+from streamctx.labeltypes.categorical.card_sums import CardSums, chances_of_being_right, classes_given
+from streamctx.labeltypes.categorical.classes import Classes, Soft, as_class, tag
 from streamctx.labeltypes.categorical.gold.coefficients import BIAS
 from streamctx.labeltypes.categorical.gold.examples import Examples, Numbering, Scores
 from streamctx.labeltypes.categorical.probabilities import FLOOR
 from streamctx.labeltypes.categorical.rates import rates
-from streamctx.labeltypes.categorical.soft import Soft, as_class
 
 DECIMALS = 6  # of a published probability
 

@@ -18,20 +18,14 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Floats
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes, Step
+from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
 from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
 from streamctx.inference.hierarchy.tied import PRIOR, Gain, TiedTrust, gain, row_sums
+from streamctx.inference.hierarchy.trust import Step
 from streamctx.labeltypes.categorical import one_class
 from streamctx.labeltypes.categorical.constants import ROBUST
-from streamctx.labeltypes.categorical.few_classes import FewClasses, vote_shares
-from streamctx.labeltypes.categorical.probabilities import (
-    TINY,
-    Probabilities,
-    log_odds_range,
-    softmax,
-    steepest_slope,
-    with_first_class,
-)
+from streamctx.labeltypes.categorical.few_classes import FewClasses, log_odds_range, vote_shares, with_first_class
+from streamctx.labeltypes.categorical.probabilities import TINY, Probabilities, softmax, steepest_slope
 
 ACCURACY = -2
 """The row of a table that holds the log odds of θ. The rows before it hold ln x, against the first true class's."""

@@ -1,11 +1,128 @@
-"""The bank of contexts of comparisons."""
+"""The bank of contexts of comparisons, and their report."""
 
+import numpy as np
+
+from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
+from streamctx.core.columns.grouping import components, distinct, is_among, numbered
+from streamctx.core.composites import MARK
+from streamctx.core.events import Column
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
+from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import Model
+from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.base.codec import Unrestricted
-from streamctx.labeltypes.pairwise.model import BradleyTerry
-from streamctx.labeltypes.pairwise.report import PairwiseReport
+from streamctx.labeltypes.pairwise.candidates import CandidateScores
+from streamctx.labeltypes.pairwise.constants import PAIRWISE
+from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, effective_slope, logistic
+
+_DECIMALS = 6
+_VARIANCE_APART = 2.0  # of the difference between candidates that nothing connects: that of the prior
+
+
+class PairwiseReport(CandidateScores):
+    """Publishes candidates' scores, and offers the comparisons that would tell most."""
+
+    chance = 0.5
+
+    def encode(self, labels: ItemLabels) -> Encoded:
+        return Encoded.in_one_cell(labels, _numbers(labels.readings), _numbers(labels.gold))
+
+    def distance(self, old: Floats, new: Floats) -> Floats:
+        """Measure a change by what it can do to a chance of winning."""
+        distance: Floats = STEEPEST_PROBABILITY * super().distance(old, new)
+        return distance
+
+    def posteriors(self, items: Ints) -> Fields:
+        score, stddev = (self.summary(self.item_rows(items)).round(_DECIMALS) + 0.0).tolist()
+        return {"label": score, "stddev": stddev}
+
+    def scores(self, items: Ints) -> Floats:
+        scores: Floats = self.summary(self.item_rows(items))[0]
+        return scores
+
+    def doubt(self, items: Ints) -> Floats:
+        """Return the standard deviation, which is 1 before any comparison."""
+        stddev: Floats = self.summary(self.item_rows(items))[1]
+        return stddev
+
+    def is_sure(self, items: Ints, slack: Floats) -> Bools:
+        return self.doubt(items) <= slack * self.stddev_limits(items)
+
+    def _components(self, contexts: Ints) -> tuple[Ints, Ints]:
+        """Return the candidates of some contexts in order of row, and a number for each one's component."""
+        items = self.block.items_in(contexts)
+        is_matchup = self.is_matchup(items)
+        candidates = np.sort(items[~is_matchup])
+        links = candidates.searchsorted(self.candidates_of(items[is_matchup]))
+        pinned = np.flatnonzero(self.block.items.has_gold[candidates])  # gold scores put candidates on one scale
+        pinned_contexts = self.block.items.context[candidates[pinned]]
+        _, first, place = np.unique(pinned_contexts, return_index=True, return_inverse=True)
+        return candidates, components(len(candidates), *np.hstack([links, [pinned, pinned[first][place]]]))
+
+    def describe_contexts(self, contexts: Ints) -> Fields:
+        """Add `n_components`."""
+        candidates, component = self._components(contexts)
+        one_of_each = candidates[np.unique(component, return_index=True)[1]]
+        counts = np.bincount(self.block.items.context[one_of_each], minlength=self.block.contexts.size)
+        return super().describe_contexts(contexts) | {"n_components": counts[contexts].tolist()}
+
+    def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
+        """Offer pairs in which a candidate is open. With a prompt, an annotator can compare the same two again."""
+        block, rows = self.block, self.item_rows(items)
+        contexts = distinct(block.items.context.take(rows))
+        slopes = self.model.update_pairs(self.inputs_of(annotator, contexts)).table[0, 0]
+        slopes = effective_slope(slopes, block.contexts.balance[:, contexts])
+        candidates, component = self._components(contexts)
+        score, stddev = self.summary(candidates)
+        _, place = numbered(block.items.context.take(candidates))
+        members = np.split(place.argsort(kind="stable"), np.bincount(place).cumsum()[:-1])
+        pairs, gains = [], []
+        for own, slope in zip(members, slopes.tolist(), strict=True):
+            first, second = own[_close_pairs(score[own])]
+            are_apart = component[first] != component[second]
+            variance = stddev[first] ** 2 + stddev[second] ** 2 + _VARIANCE_APART * are_apart
+            pairs.append(candidates[np.array([first, second])])
+            gains.append(_information(score[first] - score[second], variance, slope))
+        left, right = block.items.node[np.hstack(pairs)]
+        is_open = is_among(left, items) | is_among(right, items)
+        is_wanted = is_open & ~is_among(_keys(left, right), self._asked(answered))
+        return Offers(left[is_wanted], right[is_wanted], np.concatenate(gains)[is_wanted])
+
+    def _asked(self, answered: Ints) -> Ints:
+        """Return the keys of the `answered` item nodes that are matchups with no prompt."""
+        matchups = answered[self.parts.is_composite(answered)]
+        has_no_prompt = np.strings.endswith(self.block.graph.items.name.take(matchups), MARK)
+        return _keys(*self.parts.of(matchups[has_no_prompt]))
+
+
+def _numbers(readings: Column[float]) -> Floats:
+    return np.array(readings.values, float).take(readings.codes)[None]
+
+
+def _keys(first: Ints, second: Ints) -> Ints:
+    return pack(np.minimum(first, second), np.maximum(first, second))
+
+
+def _close_pairs(score: Floats) -> Ints:
+    """Pair each candidate with those that follow it most closely in score: (2, n).
+
+    >>> _close_pairs(np.array([0.0, 2.0, 1.0])).T.tolist()
+    [[1, 2], [1, 0], [2, 0]]
+    """
+    count, order = len(score), np.argsort(-score, kind="stable")
+    reach = count - 1 if count * (count - 1) <= 2 * PAIRWISE.most_offers else max(PAIRWISE.most_offers // count, 1)
+    first = np.arange(count).repeat(reach)
+    second = first + np.tile(np.arange(1, reach + 1), count)
+    return order[np.array([first, second])[:, second < count]]
+
+
+def _information(difference: Floats, variance: Floats, slope: float) -> Floats:
+    """Return the nats that one comparison is expected to tell of a Gaussian difference of scores."""
+    steepness = max(abs(slope), PAIRWISE.least_offer_slope)
+    chance = logistic(steepness * difference / np.sqrt(1 + np.pi / 8 * steepness**2 * variance))
+    nats: Floats = np.log1p(steepness**2 * chance * (1 - chance) * variance) / 2
+    return nats
 
 
 class PairwiseBank(HierarchyBank[Unrestricted, PairwiseReport]):

@@ -21,10 +21,8 @@ from streamctx.inference.hierarchy.model import (
     PairInputs,
     PairUpdate,
     Sizes,
-    Step,
-    TrustRule,
-    relative_drift,
 )
+from streamctx.inference.hierarchy.trust import Step, TrustRule, relative_drift
 from streamctx.labeltypes.real.constants import REAL
 from streamctx.labeltypes.real.frame import frame_of, one_for_each_annotator
 from streamctx.labeltypes.real.items import infer

@@ -1,6 +1,7 @@
 import pytest
 
-from streamctx.labeltypes.categorical.classes import RARE_LABELS, found_classes
+from streamctx.labeltypes.categorical.classes import found_classes
+from streamctx.labeltypes.categorical.constants import RARE
 from streamctx.simulation import Crowd, Design
 from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results
 
@@ -46,7 +47,7 @@ def test_a_rare_class_wins_where_annotators_agree_on_it_and_gold_still_overrules
 
 def test_a_class_that_grows_joins_the_fit_and_leaves_it_when_it_shrinks():
     engine = crowd_engine()
-    feed(engine, [label(f"new{at}", "a1", "maybe", "c0") for at in range(RARE_LABELS)])
+    feed(engine, [label(f"new{at}", "a1", "maybe", "c0") for at in range(RARE.labels)])
     assert list(engine.posteriors.get("c0", "i1").probabilities) == ["maybe", "no", "yes"]
     feed(engine, [{"op": "retract", "context": "c0", "item": "new0"}])
     assert list(engine.posteriors.get("c0", "i1").probabilities) == ["no", "yes"]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
 from streamctx.core.columns.arrays import Floats, Ints, pack, totals
+from streamctx.core.columns.grouping import components
 from streamctx.labeltypes.categorical.constants import GOLD
 from streamctx.labeltypes.categorical.gold.coefficients import GoldCoefficients, SparseVector, doubt
 from streamctx.labeltypes.categorical.gold.examples import NO_CLASS, Examples
@@ -53,9 +53,7 @@ def _crowds(examples: Examples) -> tuple[SparseVector, SparseVector]:
     """Return the crowd of each context and of each annotator: the connected components of the labels on gold."""
     contexts, context = np.unique(examples.context[examples.label_example], return_inverse=True)
     annotators, annotator = np.unique(examples.annotator, return_inverse=True)
-    nodes = len(contexts) + len(annotators)
-    links = sparse.coo_array((np.ones(len(context)), (context, len(contexts) + annotator)), shape=(nodes, nodes))
-    component = connected_components(links, directed=False)[1]
+    component = components(len(contexts) + len(annotators), context, len(contexts) + annotator)
     first_node = np.unique(component, return_index=True)[1]
     of_context, of_annotator = np.split(contexts[first_node[component]], [len(contexts)])
     return SparseVector(contexts, of_context), SparseVector(annotators, of_annotator)
