@@ -43,8 +43,7 @@ class _Paired(NamedTuple):
 
     def weight_of(self, group: Ints) -> Floats:
         """Return the weight of each label's group."""
-        weight: Floats = np.bincount(group, self.weight).take(group).astype(float)
-        return weight
+        return np.bincount(group, self.weight).take(group).astype(float)
 
 
 def nominal(units: Units, classes: Ints) -> Floats:
@@ -92,5 +91,4 @@ def _alpha(labels: _Paired, distances: Callable[[Ints], Floats]) -> Floats:
     observed = totals(within_item, labels.context, labels.contexts)
     count = totals(labels.weight, labels.context, labels.contexts)
     expected = totals(distances(labels.context) - own, labels.context, labels.contexts) / np.maximum(count - 1, 1)
-    alpha: Floats = 1 - observed / np.where(expected > 0, expected, np.nan)
-    return alpha
+    return 1 - observed / np.where(expected > 0, expected, np.nan)

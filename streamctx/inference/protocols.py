@@ -149,12 +149,10 @@ class Offers(NamedTuple):
 
     @staticmethod
     def join(*parts: "Offers") -> "Offers":
-        """Concatenate offers."""
         columns: list[Any] = list(map(np.concatenate, zip(*parts, strict=True)))
         return Offers(*columns)
 
     def take(self, at: Ints | Bools | slice) -> "Offers":
-        """Select offers by place or mask."""
         return Offers(self.items[at], self.partners[at], self.gain[at])
 
 
@@ -166,7 +164,6 @@ class Checks(NamedTuple):
     usual: Floats  # the accuracy of labels in its context
 
     def take(self, at: slice) -> "Checks":
-        """Select a range of the labels."""
         return Checks(self.chance[at], self.classes[at], self.usual[at])
 
 

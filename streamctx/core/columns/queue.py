@@ -21,11 +21,9 @@ class Flags(Table):
         return int(np.count_nonzero(self.marked[: self.size]))
 
     def mark(self, rows: Rows) -> None:
-        """Add rows."""
         self.marked[rows] = True
 
     def clear(self, rows: Rows) -> None:
-        """Remove rows."""
         self.marked[rows] = False
 
     def peek(self) -> Ints:

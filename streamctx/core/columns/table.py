@@ -51,11 +51,9 @@ class Table:
         return other
 
     def columns(self) -> dict[str, Array]:
-        """Return the columns by name."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and name[0] != "_"}
 
     def columns_named(self, *names: str) -> dict[str, Array]:
-        """Return some of the columns, by name."""
         return {name: getattr(self, name) for name in names}
 
     def ensure_size(self, size: int) -> None:

@@ -27,6 +27,7 @@ CHALLENGE_TERMS = 6
 """A pair's `Gain` by right and by wrong answers (4 rows), and by both (2 rows). A model may add more."""
 
 _CHALLENGE_PRIOR = GammaPrior(FIT.challenge_shape, PRIOR)
+
 D = TypeVar("D")
 
 
@@ -100,8 +101,7 @@ class AgreementReport(BlockReport[D]):
     chance: ClassVar[float]  # how right a label is if it is given at random
 
     def _marks_of_contexts(self, contexts: Ints) -> Floats:
-        marks: Floats = np.maximum(get(self.block.contexts.pair_sums[CHALLENGE_TERMS:AGREEMENT_TERMS], contexts), 0)
-        return marks
+        return np.maximum(get(self.block.contexts.pair_sums[CHALLENGE_TERMS:AGREEMENT_TERMS], contexts), 0)
 
     def pair_tallies(self, pairs: Ints, *, checks_only: bool) -> Floats:
         tally, inputs = super().pair_tallies(pairs, checks_only=checks_only), self.block.pair_inputs(pairs)

@@ -14,7 +14,6 @@ from streamctx.inference.hierarchy.block import Block, Common
 from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.hierarchy.report import BlockReport
 from streamctx.inference.hierarchy.shared_trust import SharedTrust
-from streamctx.inference.hierarchy.tables import Directory
 from streamctx.inference.hierarchy.tied import TiedTrust
 from streamctx.inference.hierarchy.trust import Trust, TrustRule
 from streamctx.inference.protocols import Backlog, Bank, Footprint, ItemLabels, Opened, Parameters, Shared, Updated
@@ -36,11 +35,11 @@ class HierarchyBank(Bank, Generic[D, R]):
         """Share trust with the `earlier` banks, for each rule that one of them has too."""
         self.graph = graph
         self.settings = settings
-        self.common = Common(graph, settings, updated, Directory(graph))
+        self.common = Common(graph, settings, updated)
         self.domains: dict[int, D] = {}  # by context
         self.by_number: dict[int, R] = {}  # by the number of their block
         self._numbers: dict[str, int] = {}  # by the name of the block's model
-        self._places = self.common.directory.contexts
+        self._places = self.common.context_places
         self._footprints: dict[str, Footprint] = {}  # by the name of the model
         others = [bank for bank in earlier if isinstance(bank, HierarchyBank)]
         known = {name: trust for bank in others for name, trust in bank.shared_trust.items()}

@@ -12,7 +12,7 @@ from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.queue import fair, within_budget
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, Model, PairInputs
-from streamctx.inference.hierarchy.tables import Contexts, Directory, Items, LabelPool, Pairs
+from streamctx.inference.hierarchy.tables import ContextPlaces, Contexts, Items, LabelPool, Pairs, Places
 from streamctx.inference.hierarchy.trust import Trust
 from streamctx.inference.protocols import Updated
 from streamctx.store.graph import Graph
@@ -22,17 +22,19 @@ _SPARSEST = 6  # cells a label, up to which a batch's statistics are added as a 
 SCAN_FROM = 0.1  # from this share of a table's rows, it is quicker to find them by a scan than by their lists
 
 
-@dataclass
 class Common:
     """The state that all blocks of a bank share."""
 
-    graph: Graph
-    settings: ModelSettings
-    updated: Updated
-    directory: Directory
-    sweeps: int = 0
-    visited_labels: int = 0
-    gold_touched: bool = False  # whether results may have changed in a context with gold; its reader resets it
+    def __init__(self, graph: Graph, settings: ModelSettings, updated: Updated) -> None:
+        self.graph = graph
+        self.settings = settings
+        self.updated = updated
+        self.context_places = graph.contexts.attach(ContextPlaces())
+        self.item_places = graph.items.attach(Places())
+        self.pair_places = graph.pairs.attach(Places())
+        self.sweeps = 0
+        self.visited_labels = 0
+        self.gold_touched = False  # whether results may have changed in a context with gold; its reader resets it
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,9 @@ class Block:
         self.trust = trust
         self.common = common
         self.graph = common.graph
-        self.contexts = Contexts(model, common.directory.contexts)
-        self.pairs = Pairs(model, common.directory.pairs)
-        self.items = Items(model, common.directory.items)
+        self.contexts = Contexts(model, common.context_places)
+        self.pairs = Pairs(model, common.pair_places)
+        self.items = Items(model, common.item_places)
         self.pool = LabelPool(model)
         self.links = Lists()  # by pair: item × cells + cell, for each label, including some that were removed
         self.lost_links = 0  # how many of those are of removed labels
@@ -90,7 +92,7 @@ class Block:
 
     def holds(self, contexts: Ints) -> Bools:
         """Tell which context nodes are in this block."""
-        held: Bools = self.common.directory.contexts.block.take(contexts) == self.number
+        held: Bools = self.common.context_places.block.take(contexts) == self.number
         return held
 
     def items_in(self, contexts: Ints) -> Ints:
@@ -112,7 +114,6 @@ class Block:
         return items * self.model.sizes.cells + cells
 
     def annotators(self, pairs: Ints) -> Ints:
-        """Return the pairs' annotators."""
         return self.graph.pairs.annotator.take(self.pairs.node.take(pairs))
 
     def batch(self, rows: Ints) -> Batch:
@@ -161,6 +162,11 @@ class Block:
     def weights(self, batch: Batch) -> Floats | None:
         """Return the labels' weights, as in `Evidence`."""
         return get(self.pool.weight, batch.places) if self.pool.has_weights else None
+
+    def all_weights(self, batch: Batch) -> Floats:
+        """Return the labels' weights, even where all are 1."""
+        weights = self.weights(batch)
+        return np.ones(len(batch.pair)) if weights is None else weights.astype(float)
 
     def samples(self, batch: Batch) -> Ints | None:
         """Number labels, item by item, so that an annotator's samples of one share a number. `None` if none do."""
@@ -282,5 +288,4 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return sum(table.nbytes for table in (self.contexts, self.pairs, self.items, self.pool, self.links))

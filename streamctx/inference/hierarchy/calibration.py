@@ -51,8 +51,7 @@ class CalibrationPass:
 
     def of(self, contexts: Ints) -> Floats:
         """Return the contexts' calibrations."""
-        calibration: Floats = self._calibrator.first + self._contexts.from_first.take(contexts)
-        return calibration
+        return self._calibrator.first + self._contexts.from_first.take(contexts)
 
     def unfinished(self) -> Ints:
         """Return the contexts whose calibration may be out of date, with repeats."""

@@ -1,6 +1,7 @@
 """Adding and removing a block's labels, items and pairs, while keeping its sums exact."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +34,7 @@ class Encoded:
         return cls(labels.items, labels.labels, labels.pair, given, value, labels.weight, labels.has_gold, gold, reals)
 
 
-@dataclass(frozen=True)
-class Cleared:
+class Cleared(NamedTuple):
     """The labels that `clear_items` removed."""
 
     links: Ints  # (L,)

@@ -28,8 +28,7 @@ class GammaPrior(NamedTuple):
 
 def plain_target(prior: GammaPrior, gains: Floats, costs: Floats) -> Floats:
     """Return the next x, from Σ x · gain and Σ cost."""
-    mean: Floats = (prior.shape + np.maximum(gains, 0)) / (prior.shape / prior.mean + np.maximum(costs, 0))
-    return mean
+    return (prior.shape + np.maximum(gains, 0)) / (prior.shape / prior.mean + np.maximum(costs, 0))
 
 
 def overshoot(value: Floats, target: Floats, velocity: Floats) -> Step:

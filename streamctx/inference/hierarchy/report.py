@@ -154,7 +154,6 @@ class BlockReport(Report, Generic[D]):
         return get(self.summaries.value, rows).astype(float, copy=False)
 
     def top(self, rows: Ints) -> Ints:
-        """Return the `top` of items' summaries."""
         return self.summaries.top_from_one.take(rows).astype(np.int64) - 1
 
     def domains_of(self, contexts: Ints) -> list[D]:
@@ -267,7 +266,6 @@ class BlockReport(Report, Generic[D]):
         """Return the items of distinct context nodes, their votes as `Units`, and which of their labels are votes."""
         items, of_contexts = self.items_by_context(self.block.contexts.places.rows(contexts))
         batch = self.block.batch(items)
-        weight = self.block.weights(batch)
-        is_vote = np.ones(len(batch.pair), bool) if weight is None else weight > 0
+        is_vote = self.block.all_weights(batch) > 0
         item = batch.labels.owner[is_vote]
         return batch, Units(len(contexts), of_contexts.owner.take(item), item, batch.pair[is_vote]), is_vote

@@ -27,10 +27,10 @@ def dump(report: BlockReport[Any], contexts: Ints) -> dict[str, Parameters]:
     trust_rows = get(block.pairs.trust, rows["pairs"])
     trust = {name: get(values, trust_rows) for name, values in block.trust.columns_named(*_TRUST_COLUMNS).items()}
     dumped["trust"] = Parameters("pairs", dumped["pairs"].nodes, trust)
-    if _has_label_columns(block):
+    if of_labels := _label_columns(report):
         batch = block.batch(rows["items"])
         item_of_label = batch.labels.spread(dumped["items"].nodes)
-        columns = {name: get(values, batch.places).copy() for name, values in _label_columns(report).items()}
+        columns = {name: get(values, batch.places).copy() for name, values in of_labels.items()}
         dumped["labels"] = Parameters("items", item_of_label, columns)
     return dumped
 
@@ -49,10 +49,10 @@ def load(report: BlockReport[Any], dumped: Mapping[str, Parameters]) -> None:
                 put(values, rows[kind], stored)
     for name in _TRUST_COLUMNS:
         getattr(block.trust, name)[:, trust_rows] = dumped["trust"].columns[name]
-    if _has_label_columns(block):
+    if of_labels := _label_columns(report):
         _, items = Segments.of_runs(dumped["labels"].nodes)
         places = block.batch(report.item_rows(items)).places
-        for name, values in _label_columns(report).items():
+        for name, values in of_labels.items():
             put(values, places, dumped["labels"].columns[name])
 
     block.trust.add_terms(trust_rows, get(block.pairs.trust_terms, pairs).astype(float))
@@ -64,22 +64,15 @@ def load(report: BlockReport[Any], dumped: Mapping[str, Parameters]) -> None:
 
 
 def _columns(report: BlockReport[Any]) -> dict[str, tuple[Nodes, dict[str, Array]]]:
-    block, of_report = report.block, report.parameters()
-    return {
-        "contexts": (block.contexts, block.contexts.parameters() | of_report["contexts"]),
-        "pairs": (block.pairs, block.pairs.parameters() | of_report["pairs"]),
-        "items": (block.items, block.items.parameters() | of_report["items"]),
-    }
-
-
-def _has_label_columns(block: Block) -> bool:
-    return not block.model.shares_by_item or block.model.sizes.moments > 0
+    tables = {kind: getattr(report.block, kind) for kind in ("contexts", "pairs", "items")}
+    return {kind: (table, table.parameters() | report.parameters()[kind]) for kind, table in tables.items()}
 
 
 def _label_columns(report: BlockReport[Any]) -> dict[str, Array]:
+    """Return the columns of labels to store: none, if labels have neither shares nor moments of their own."""
     pool = report.block.pool
     moments = {"moments": pool.moments} if len(pool.moments) else {}
-    return {"share": pool.share} | moments | report.parameters()["labels"]
+    return {"share": pool.share} | moments | report.parameters()["labels"] if len(pool.share) or moments else {}
 
 
 def _recount(block: Block, contexts: Ints, pairs: Ints, items: Ints) -> None:

@@ -9,7 +9,6 @@ from streamctx.core.columns.arrays import Array, Bools, Floats, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.model import Model
-from streamctx.store.graph import Graph
 
 _PORTION_STEP = 2.0**-24
 """Portions are multiples of this, so that their sums are exact, and come back to 0 when the labels go."""
@@ -23,8 +22,7 @@ class Places(Table):
 
     def rows(self, nodes: Ints) -> Ints:
         """Return the nodes' rows, and -1 for those that have none."""
-        rows: Ints = np.subtract(self.row_from_one.take(nodes), 1, dtype=np.intp)
-        return rows
+        return np.subtract(self.row_from_one.take(nodes), 1, dtype=np.intp)
 
     def existing_rows(self, nodes: Ints) -> Ints:
         """Return the rows of those nodes that have one."""
@@ -32,19 +30,12 @@ class Places(Table):
         return rows[rows >= 0]
 
 
-class _ContextPlaces(Places):
+class ContextPlaces(Places):
+    """Also maps each context to its block."""
+
     def __init__(self) -> None:
         super().__init__()
         self.block = column(np.int32)  # its number, from 1; 0 for a context that is not in the bank
-
-
-class Directory:
-    """Finds a bank's row for each node, and its block for each context."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.contexts = graph.contexts.attach(_ContextPlaces())
-        self.items = graph.items.attach(Places())
-        self.pairs = graph.pairs.attach(Places())
 
 
 class Nodes(Table):

@@ -36,7 +36,6 @@ class Design:
     context_names: tuple[str, ...] = ()  # c0, c1, ... where these run out
 
     def __post_init__(self) -> None:
-        """Refuse a crowd that cannot exist."""
         least = dict.fromkeys(("classes", "candidates"), 2)
         least |= dict.fromkeys(("seed", "skew", "window", "spammers", "inverters", "soft", "models"), 0)
         least |= dict.fromkeys(("labels", "labels_per_item", "contexts", "annotators", "dimensions"), 1)

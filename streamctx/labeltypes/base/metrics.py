@@ -28,7 +28,6 @@ class Case(NamedTuple):
 
     @property
     def key(self) -> Key:
-        """The context and the item."""
         return self.posterior.context, self.posterior.item
 
 

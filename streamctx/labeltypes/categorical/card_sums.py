@@ -92,8 +92,7 @@ def or_gold(block: Block, batch: Batch, chance: Floats) -> Floats:
 
 
 def _is_checked(block: Block, batch: Batch) -> Bools:
-    checked: Bools = (get(block.items.sources, batch.items) > 1) | get(block.items.has_gold, batch.items)
-    return checked
+    return (get(block.items.sources, batch.items) > 1) | get(block.items.has_gold, batch.items)
 
 
 def _answers(block: Block, batch: Batch) -> tuple[Ints, Ints]:
@@ -131,5 +130,4 @@ def chances_of_being_right(block: Block, batch: Batch, accuracy: Floats, classes
 
 
 def _odds(log_odds: Floats) -> Floats:
-    odds: Floats = np.exp(np.clip(log_odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS))
-    return odds
+    return np.exp(np.clip(log_odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS))

@@ -30,15 +30,12 @@ class Soft(NamedTuple):
     named: Named
     probabilities: tuple[float, ...]  # of each spelling; their sum is near 1
 
-    @property
-    def likeliest(self) -> str:
-        """The spelling of its top class, and of tied ones the first."""
-        return self.named.spellings[self.probabilities.index(max(self.probabilities))]
-
 
 def as_class(reading: str | Soft) -> str:
-    """Return the spelling of the class that a label votes for."""
-    return reading if isinstance(reading, str) else reading.likeliest
+    """Return the spelling of the class that a label votes for: its likeliest, and of tied ones the first."""
+    if isinstance(reading, str):
+        return reading
+    return reading.named.spellings[reading.probabilities.index(max(reading.probabilities))]
 
 
 @lru_cache(maxsize=2**14)
@@ -93,7 +90,7 @@ class Classes:
         return spelling if self.exact else _class_key(spelling)
 
     def accepts(self, term: str | Named) -> bool:
-        """Say yes to labels, whose spellings all name a class; but no to predictions among others or too many."""
+        """Accept every label, but a prediction only if it names a known class and the classes are few enough."""
         if isinstance(term, str) or not term.is_prediction:
             return True
         return len(self.keys) <= MAX_MATRIX_CLASSES and self.key(term.spellings[0]) in self.name_of

@@ -40,7 +40,6 @@ class CategoricalCodec(Codec):
         return name
 
     def term(self, reading: str | Soft) -> str | Named:
-        """Return the spellings."""
         return reading if isinstance(reading, str) else reading.named
 
     def domain(
@@ -73,7 +72,6 @@ def _as_levels(classes: Classes, declared: tuple[str, ...]) -> Classes:
 
 @lru_cache(maxsize=64)
 def _with_probabilities(classes: Classes) -> Classes:
-    """Note that some labels give probabilities."""
     return replace(classes, has_probabilities=True)
 
 
@@ -101,9 +99,18 @@ def _spellings(terms: Mapping[str | Named, int]) -> Counter[str]:
 
 
 def _read_class(settings: ContextSettings, name: str) -> str:
-    if settings.class_names:
-        return _read_declared(settings, name)
-    return _read_level(name) if settings.type == "ordinal" else name
+    if names := settings.class_names:
+        if (declared := settings.declared_class(name)) is None:
+            shown = ", ".join(names[:_SHOWN_IN_ERROR]) + (", …" if len(names) > _SHOWN_IN_ERROR else "")
+            raise ValueError(f"is not one of the declared classes ({shown})")
+        return declared
+    if settings.type != "ordinal":
+        return name
+    if not values.is_number(name):
+        raise ValueError(
+            "is not a number, so its place on the scale is unknown; name the levels in order with --classes"
+        )
+    return values.spelling(float(name))
 
 
 def _check_is_no_number(name: str) -> None:
@@ -127,23 +134,6 @@ def _read_soft(settings: ContextSettings, label: values.Tagged) -> Soft:
         except ValueError as error:
             raise ValueError(f"names {name[:_LONGEST_SHOWN]!r}, which {error}") from None
     return Soft(Named(tuple(spellings), is_prediction), probabilities)
-
-
-def _read_declared(settings: ContextSettings, name: str) -> str:
-    found = settings.declared_class(name)
-    if found is None:
-        names = settings.class_names
-        shown = ", ".join(names[:_SHOWN_IN_ERROR]) + (", …" if len(names) > _SHOWN_IN_ERROR else "")
-        raise ValueError(f"is not one of the declared classes ({shown})")
-    return found
-
-
-def _read_level(name: str) -> str:
-    if not values.is_number(name):
-        raise ValueError(
-            "is not a number, so its place on the scale is unknown; name the levels in order with --classes"
-        )
-    return values.spelling(float(name))
 
 
 def _is_array(text: str) -> bool:

@@ -287,5 +287,4 @@ def _chance(report: ClassReport, pairs: Ints, owner: Ints, cell: Ints, gave_it_h
 
 def _one_in(ratio: Floats, numbers: Ints) -> Bools:
     """Pick about one in `ratio` of some numbers, with no randomness."""
-    picked: Bools = numbers * _GOLDEN_RATIO % 1 * ratio < 1
-    return picked
+    return numbers * _GOLDEN_RATIO % 1 * ratio < 1

@@ -39,8 +39,7 @@ class FewClasses(Model):
 
 def vote_shares(evidence: Evidence) -> Floats:
     """Return each class's share of each item's votes."""
-    shares: Floats = evidence.votes / np.maximum(evidence.sources, 1)
-    return shares
+    return evidence.votes / np.maximum(evidence.sources, 1)
 
 
 def with_first_class(log_odds: Floats) -> Floats:

@@ -303,7 +303,7 @@ class FewClassesReport(ClassReport):
             is_gold=(block.items.gold[0, items, None] == np.arange(self.classes)).ravel(),
             label_option=batch.labels.owner * self.classes + batch.given,
             annotator=self.gold.numbering.annotators(block.pairs.node[batch.pair]),
-            weight=self.label_weights(batch),
+            weight=block.all_weights(batch),
         )
 
 

@@ -34,8 +34,7 @@ class GivenClasses:
     def shares(self, by_label: Floats) -> Floats:
         """Return each entry's share of its item's votes, given the weight of each label."""
         votes = self.total(by_label)
-        shares: Floats = votes / self.of_items.sum(votes)[self.item]
-        return shares
+        return votes / self.of_items.sum(votes)[self.item]
 
     def from_labels(self, by_label: Floats) -> Floats:
         """Return for each entry a value that all of its labels have."""

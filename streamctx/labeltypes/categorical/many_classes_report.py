@@ -149,8 +149,7 @@ class ManyClassesReport(ClassReport):
 
     def chance(self, counts: Floats, pairs: Ints) -> Floats:
         """Take all classes to be alike."""
-        chance: Floats = 1 / self.class_counts(self.block.pairs.context[pairs])[None]
-        return chance
+        return 1 / self.class_counts(self.block.pairs.context[pairs])[None]
 
     def _commonest_classes(self, items: Ints, domain: Classes) -> dict[int, float]:
         """Return the commonest classes' shares of some items' labels and gold, by tag."""
@@ -212,7 +211,7 @@ class ManyClassesReport(ClassReport):
             is_gold=np.insert(is_gold, ends, given.of_items.sum(is_gold.astype(float)) == 0),
             label_option=given.of_label + batch.labels.owner,
             annotator=self.gold.numbering.annotators(block.pairs.node[batch.pair]),
-            weight=self.label_weights(batch),
+            weight=block.all_weights(batch),
         )
 
 

@@ -51,8 +51,7 @@ class Ordinal(Robust):
         return Probabilities(softmax(power * np.log(np.maximum(blurred.value, TINY))), power * blurred.sensitivity)
 
     def _logits_by_accuracy(self, evidence: Evidence) -> Floats:
-        logits: Floats = super()._logits_by_accuracy(evidence) + self._log_nearness @ evidence.votes
-        return logits
+        return super()._logits_by_accuracy(evidence) + self._log_nearness @ evidence.votes
 
     def _spill(self, votes: Floats, evidence: Evidence) -> Floats:
         """Let votes spill as far as an item's ratings differ: in full once two of them differ half of the time."""

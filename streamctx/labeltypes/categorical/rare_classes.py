@@ -81,6 +81,5 @@ class RareClassLabels:
         return [(place, self.of_item[nodes[place]]) for place in places.tolist()]
 
     def forget(self, items: Ints) -> None:
-        """Drop the rare classes of item rows."""
         for place, _ in self.among(items):
             del self.of_item[self._block.items.node[items[place]]]

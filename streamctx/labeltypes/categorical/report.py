@@ -65,7 +65,6 @@ class ClassReport(BlockReport[Classes]):
 
     @cached_property
     def card_sums(self) -> CardSums:
-        """The sums behind cards."""
         self._has_card_sums = True
         return CardSums(self.block)
 
@@ -137,11 +136,6 @@ class ClassReport(BlockReport[Classes]):
         ]
         return np.array(numbers, np.int64).take(place)
 
-    def label_weights(self, batch: Batch) -> Floats:
-        """Return the weight of every label."""
-        weights = self.block.weights(batch)
-        return np.ones(len(batch.pair)) if weights is None else weights.astype(float)
-
     def floors(self, items: Ints) -> Floats:
         """Return the least probability to publish. Only gold and the plain vote may be exactly 0 or 1."""
         return np.where(self.block.items.has_gold[items], 0, FLOOR * (not self.is_vote))
@@ -171,9 +165,8 @@ class ClassReport(BlockReport[Classes]):
 
     def reported_inputs(self, pairs: Ints) -> PairInputs:
         """Put the cards' confusion counts in place of the fit's statistics."""
-        return replace(
-            self.block.pair_inputs(pairs), statistics=np.maximum(get(self.card_sums.pairs.confusion_counts, pairs), 0)
-        )
+        counts = np.maximum(get(self.card_sums.pairs.confusion_counts, pairs), 0)
+        return replace(self.block.pair_inputs(pairs), statistics=counts)
 
     def scores(self, items: Ints) -> Floats:
         """Return the expected level of ratings."""
@@ -191,8 +184,7 @@ class ClassReport(BlockReport[Classes]):
                 usual = profile.confidence or DEFAULT_CONFIDENCE
                 of_class = {name: profile.confidence_of(name) or usual for name in set(labels)}
                 needed[place == number] = list(map(of_class.__getitem__, labels))
-        sure: Bools = self.doubt(items) - _ROUNDING <= slack * (1 - needed)
-        return sure
+        return self.doubt(items) - _ROUNDING <= slack * (1 - needed)
 
     def pair_tallies(self, pairs: Ints, *, checks_only: bool) -> Floats:
         tally, sums = super().pair_tallies(pairs, checks_only=checks_only), self.card_sums.pairs
@@ -305,7 +297,7 @@ class ClassReport(BlockReport[Classes]):
             agreement = batch.labels.spread(agreed / np.maximum(compared, 1))
             usual = (1 + np.sqrt(np.maximum((k - 1) * (k * agreement - 1), 0))) / k  # a, in a² + (1 − a)² / (K − 1)
 
-            votes = np.flatnonzero(self.label_weights(batch) > 0)
+            votes = np.flatnonzero(block.all_weights(batch) > 0)
             held = pack(batch.labels.spread(block.items.node[batch.rows]), block.pairs.node[batch.pair])[votes]
             _, wanted, found = np.intersect1d(pack(items, pairs), held, return_indices=True)
             columns[:, wanted] = np.array([chance, k, usual])[:, votes[found]]

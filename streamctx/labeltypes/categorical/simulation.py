@@ -16,7 +16,6 @@ class Classes(Task):
 
     @property
     def class_names(self) -> list[str]:
-        """Yes and no, or else numbered names."""
         return ["no", "yes"] if self.design.classes == 2 else [f"k{k}" for k in range(self.design.classes)]
 
     def draw_truth(self, rng: np.random.Generator) -> Indices:
@@ -71,7 +70,6 @@ class Ratings(Classes):
 
     @property
     def class_names(self) -> list[str]:
-        """The numbers from 1."""
         return [str(level + 1) for level in range(self.design.classes)]
 
     def leniency(self, annotator: Indices) -> Floats:

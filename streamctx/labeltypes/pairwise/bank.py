@@ -30,8 +30,7 @@ class PairwiseReport(CandidateScores):
 
     def distance(self, old: Floats, new: Floats) -> Floats:
         """Measure a change by what it can do to a chance of winning."""
-        distance: Floats = STEEPEST_PROBABILITY * super().distance(old, new)
-        return distance
+        return STEEPEST_PROBABILITY * super().distance(old, new)
 
     def posteriors(self, items: Ints) -> Fields:
         score, stddev = (self.summary(self.item_rows(items)).round(_DECIMALS) + 0.0).tolist()
@@ -61,7 +60,6 @@ class PairwiseReport(CandidateScores):
         return candidates, components(len(candidates), *np.hstack([links, [pinned, pinned[first][place]]]))
 
     def describe_contexts(self, contexts: Ints) -> Fields:
-        """Add `n_components`."""
         candidates, component = self._components(contexts)
         one_of_each = candidates[np.unique(component, return_index=True)[1]]
         counts = np.bincount(self.block.items.context[one_of_each], minlength=self.block.contexts.size)
@@ -121,8 +119,7 @@ def _information(difference: Floats, variance: Floats, slope: float) -> Floats:
     """Return the nats that one comparison is expected to tell of a Gaussian difference of scores."""
     steepness = max(abs(slope), PAIRWISE.least_offer_slope)
     chance = logistic(steepness * difference / np.sqrt(1 + np.pi / 8 * steepness**2 * variance))
-    nats: Floats = np.log1p(steepness**2 * chance * (1 - chance) * variance) / 2
-    return nats
+    return np.log1p(steepness**2 * chance * (1 - chance) * variance) / 2
 
 
 class PairwiseBank(HierarchyBank[Unrestricted, PairwiseReport]):

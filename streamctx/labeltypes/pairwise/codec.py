@@ -12,7 +12,6 @@ class PairwiseCodec(Codec):
     """A reading is the first candidate's share of the win or, as the gold of one candidate, its score."""
 
     def read(self, settings: ContextSettings, label: Value) -> float:
-        """Return the number."""
         if tag_of(label) not in (Tag.COMPARISON, Tag.SCORE):
             raise ValueError("is not a comparison or, as the gold of one candidate, a number")
         number = float(as_sent(label))

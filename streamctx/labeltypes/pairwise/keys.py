@@ -71,12 +71,7 @@ def _composites(names: list[str], first: Array, second: Array, prompt: Column[st
 
 
 def _outcomes(
-    rows: Bools,
-    label: Column[Any],
-    rank: dict[str, int],
-    first: Array,
-    second: Array,
-    problems: Problems,
+    rows: Bools, label: Column[Any], rank: dict[str, int], first: Array, second: Array, problems: Problems
 ) -> Column[Any]:
     """Turn winners into outcomes. A label that is blank or missing stays as it is."""
     spelled = label.map(_as_name)

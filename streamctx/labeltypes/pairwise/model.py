@@ -141,7 +141,6 @@ class BradleyTerry(Agreement):
         return ItemUpdate(share, np.full(len(evidence), STEEPEST_PROBABILITY))
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        """Return pairs' slopes, and their terms."""
         update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS:, 0]
         prior_slope, prior_precision = np.maximum(expected_margin(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
         slope = (weighted + prior_precision * prior_slope) / (damping + prior_precision)
@@ -152,7 +151,6 @@ class BradleyTerry(Agreement):
         return update._replace(table=slope[None, None], challenge_terms=terms)
 
     def balance(self, contexts: ContextInputs) -> Floats:
-        """Return ā and the lift."""
         sums = _SlopeTerms(*contexts.pair_sums[AGREEMENT_TERMS:])
         in_mean, in_scale = PAIRWISE.mean_prior_pairs, PAIRWISE.scale_prior_pairs
         shortfall = PAIRWISE.least_mean_slope * (sums.weight + in_mean) - (sums.slope + in_mean)

@@ -77,8 +77,7 @@ class RealReport(BlockReport[Length]):
         """Return the standard deviation of a usual label's noise, in the labels' units."""
         table = self.block.contexts
         log_variance = self.model.split(Challenge, get(table.challenge, contexts)).log_variance
-        noise: Floats = np.exp(log_variance / 2) * self.model.split(Frame, get(table.frame, contexts)).unit
-        return noise
+        return np.exp(log_variance / 2) * self.model.split(Frame, get(table.frame, contexts)).unit
 
     def doubt(self, items: Ints) -> Floats:
         """Return each item's standard deviation, as a share of its sum with a usual label's noise."""

@@ -22,7 +22,6 @@ class Length:
     classes: tuple[str, ...] = ()
 
     def accepts(self, term: int) -> bool:
-        """Tell whether labels of this length count."""
         return term == self.dimensions
 
     def published(self, reading: tuple[float, ...] | list[float]) -> float | list[float]:
@@ -41,7 +40,6 @@ class RealCodec(Codec):
         return read_text(label, MAX_VECTOR_LENGTH * _LONGEST_NUMBER)
 
     def read(self, settings: ContextSettings, label: Value) -> tuple[float, ...]:
-        """Return the label's numbers."""
         assert label is not None
         numbers = values.as_reals(label)
         length = 1 if settings.type == "scalar" else settings.dimensions
@@ -50,7 +48,6 @@ class RealCodec(Codec):
         return numbers
 
     def term(self, reading: tuple[float, ...]) -> int:
-        """Return the length."""
         return len(reading)
 
     def domain(

@@ -27,8 +27,7 @@ class Reals(Task):
         bias = 0.2 * self.noise.normal(context, annotator, streams + 2)
         seen = (self.truth[asked.item] - centre) / unit * np.where(role == Role.INVERTER, -1, 1)
         standard = np.where(role == Role.SPAMMER, 1.5 * noise, seen + bias + 0.6 * np.exp(-skill / 2) * noise)
-        answers: Floats = np.round(centre + unit * standard, 4)
-        return answers
+        return np.round(centre + unit * standard, 4)
 
     def as_labels(self, answers: Array) -> Column[Value]:
         rows = answers[:, 0].tolist() if self.design.type == "scalar" else list(map(tuple, answers.tolist()))

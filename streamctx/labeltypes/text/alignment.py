@@ -50,7 +50,6 @@ class Alignment(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return sum(map(sys.getsizeof, chain([self], self, self.written)))
 
 

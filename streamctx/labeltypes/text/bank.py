@@ -96,7 +96,6 @@ class TextReport(AgreementReport[Unrestricted]):
         self._encoded = []
 
     def drop(self, items: Ints) -> None:
-        """Free the alignments."""
         self._items.alignment[items] = None
         self._items.alignment_bytes[items] = 0
 

@@ -38,8 +38,7 @@ def vote(alignments: Sequence[Alignment], weight: Floats, sources: Floats) -> Co
     cells = texts.count * slots.count
 
     def joined(parts: list[Ints], offsets: Ints, lengths: Ints) -> Ints:
-        numbers: Ints = np.concatenate(parts, axis=None) + offsets.repeat(lengths)
-        return numbers
+        return np.concatenate(parts, axis=None) + offsets.repeat(lengths)
 
     spelling = joined([each.spelling for each in alignments], spellings.start, cells)
     choice = joined([each.choice for each in alignments], choices.start, spellings.count)

@@ -50,7 +50,6 @@ _remembered_key = lru_cache(maxsize=2**16)(_key)
 
 
 def word_keys(text: str) -> list[str]:
-    """Return the keys of a text's words."""
     return list(map(word_key, split_words(text)))
 
 

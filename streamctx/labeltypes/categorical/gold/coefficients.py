@@ -36,7 +36,6 @@ class SparseVector(NamedTuple):
     values: Array = NO_ROWS
 
     def at(self, keys: Ints) -> Array:
-        """Return the keys' numbers."""
         if not len(self.keys):
             return np.zeros(keys.shape, self.values.dtype)
         places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
@@ -81,20 +80,17 @@ class GoldCoefficients:
         return np.exp(examples.log_softmax(examples.log_probability + support * change))
 
     def _bias(self, context: Ints, crowd: Ints, classes: Ints) -> Floats:
-        bias: Floats = self.context_bias.at(pack(context, classes)) + self.crowd_bias.at(pack(crowd, classes))
-        return bias
+        return self.context_bias.at(pack(context, classes)) + self.crowd_bias.at(pack(crowd, classes))
 
 
 def doubt(confidence: Floats) -> Floats:
     """Return `d` for items whose likeliest class has this probability."""
-    d: Floats = np.maximum(1 - confidence, GOLD.least_doubt)
-    return d
+    return np.maximum(1 - confidence, GOLD.least_doubt)
 
 
 def _support(confidence: Floats, mass: Floats) -> Floats:
     g = mass * doubt(confidence) ** 2
-    support: Floats = g / (g + GOLD.half_support)
-    return support
+    return g / (g + GOLD.half_support)
 
 
 def drift(old: Floats, new: Floats) -> Floats:

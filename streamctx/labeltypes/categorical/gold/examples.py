@@ -66,7 +66,6 @@ class Examples:
         return cls(**{name: np.concatenate([empty.get(name, NO_ROWS), *arrays]) for name, arrays in columns.items()})
 
     def take(self, kept: Bools) -> Self:
-        """Return some of the examples."""
         options = kept[self.option_example]
         labels = options[self.label_option]
         return type(self)(
@@ -93,12 +92,10 @@ class Examples:
 
     @cached_property
     def option_context(self) -> Ints:
-        """Each option's context."""
         return self.context[self.option_example]
 
     @cached_property
     def label_example(self) -> Ints:
-        """Each label's example."""
         return self.option_example[self.label_option]
 
     @cached_property
@@ -115,8 +112,7 @@ class Examples:
     def log_probability(self) -> Floats:
         """The log of each option's probability, less its expectation over the example's options."""
         logs = np.log(np.maximum(self.probability, FLOOR))
-        centred: Floats = logs - self.total(self.probability * logs)[self.option_example]
-        return centred
+        return logs - self.total(self.probability * logs)[self.option_example]
 
     def total(self, by_option: Floats) -> Floats:
         """Sum values over each example's options."""
@@ -124,8 +120,7 @@ class Examples:
 
     def largest(self, by_option: Floats) -> Floats:
         """Return the largest value among each example's options."""
-        largest: Floats = np.maximum.reduceat(by_option, self._first_option)
-        return largest
+        return np.maximum.reduceat(by_option, self._first_option)
 
     @cached_property
     def _first_option(self) -> Ints:
@@ -141,8 +136,7 @@ class Examples:
     def log_softmax(self, logits: Floats) -> Floats:
         """Turn the options' log weights into log probabilities."""
         shifted = logits - self.largest(logits)[self.option_example]
-        logs: Floats = shifted - np.log(self.total(np.exp(shifted)))[self.option_example]
-        return logs
+        return shifted - np.log(self.total(np.exp(shifted)))[self.option_example]
 
 
 class Numbering:
