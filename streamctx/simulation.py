@@ -34,11 +34,9 @@ class Assignments:
     annotator: Indices
 
     def __len__(self) -> int:
-        """Count the labels."""
         return len(self.item)
 
     def __getitem__(self, rows: slice | Array) -> "Assignments":
-        """Select rows."""
         return Assignments(self.item[rows], self.annotator[rows])
 
     def batches(self, size: int) -> Iterator["Assignments"]:
@@ -57,7 +55,6 @@ class Crowd:
     """
 
     def __init__(self, design: Design) -> None:
-        """Draw the contexts, the items and the annotators."""
         self.design = design
         rng = np.random.default_rng([design.seed, 0])
         self._noise = Noise(rng)
@@ -107,9 +104,9 @@ class Crowd:
     def columns(self, rows: Assignments) -> tuple[Column[str], Column[str], Column[str], Column[Value]]:
         """Return the context, item, annotator and label of each row, as the journal keeps them."""
         return (
-            _encode(self.context[rows.item]).map(self.context_names.__getitem__),
-            _encode(rows.item).map(self.task.item_name),
-            _encode(rows.annotator).map("a{}".format),
+            Column.of_numbers(self.context[rows.item]).map(self.context_names.__getitem__),
+            Column.of_numbers(rows.item).map(self.task.item_name),
+            Column.of_numbers(rows.annotator).map("a{}".format),
             self.task.labels(self._asked(rows.item, rows.annotator)),
         )
 
@@ -151,8 +148,3 @@ class Crowd:
         rank = (rng.permutation(design.annotators) + 0.5) / design.annotators
         kinds = [rank < design.spammers, rank < design.spammers + design.inverters]
         return np.select(kinds, [Role.SPAMMER, Role.INVERTER], Role.HONEST)
-
-
-def _encode(numbers: Indices) -> Column[int]:
-    distinct, codes = np.unique(numbers, return_inverse=True)
-    return Column(distinct.tolist(), codes.astype(np.int32))

@@ -285,7 +285,7 @@ class Aggregator:
         """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
         return export(self._writer.caught_up().fit.labels, _optional(context))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
         saved = self._saved()
         with replacing(Path(path)) as file:
@@ -293,7 +293,7 @@ class Aggregator:
             file.write(msgspec.msgpack.encode(saved))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, clock: Callable[[], float] = wall_clock.time) -> Self:
+    def load(cls, path: FilePath, *, clock: Callable[[], float] = wall_clock.time) -> Self:
         """Open a file that `save` wrote. Raises `ValueError` if the file is damaged, or from a newer release."""
         data = Path(path).read_bytes()
         if not data.startswith(_MAGIC):
@@ -312,7 +312,6 @@ class Aggregator:
         return msgspec.msgpack.encode(self._saved()), self._clock, self.outranked
 
     def __setstate__(self, state: tuple[bytes, Callable[[], float], int]) -> None:
-        """Restore what `__getstate__` returned."""
         data, clock, n_outranked = state
         self._restore(msgspec.msgpack.decode(data, type=_Saved), clock)
         self._writer.n_outranked = n_outranked
@@ -324,8 +323,7 @@ class Aggregator:
         self._settings, self._clock = saved.settings, clock
         engine = Engine(saved.settings, clock=clock)
         engine.snapshots.restore([saved.snapshot])
-        self._writer = Writer(engine, clock)
-        self._writer.received = saved.received
+        self._writer = Writer(engine, clock, saved.received)
 
     def _add(self, **fields: object) -> None:
         for rejection in self._writer.add(to_label(fields)):

@@ -1,32 +1,36 @@
-"""Bring a data frame to Crowd-Kit's columns, from other names or from a column for each rater."""
+"""Bring a data frame to Crowd-Kit's columns, with one label in each row."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from streamctx.config.model import ContextSettings, ModelSettings
+from streamctx.core.fields import shown
+from streamctx.core.options import NO, YES, option_context
+from streamctx.core.values import Tag
 from streamctx.files.columns import Naming
 from streamctx.files.formats.table import HEAD
 from streamctx.files.layouts.raters import Rater, numbered_places
 from streamctx.files.layouts.wide_columns import WideColumns, item_rank
 from streamctx.files.options import ReadOptions
-from streamctx.files.values import cell_text
+from streamctx.files.values import cell_text, structure
+from streamctx.ingest.options import read_list
 from streamctx.ingest.parse import builtin
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Wide: TypeAlias = bool | Sequence[Hashable]
 """Whether a frame has a column for each rater, or which columns those are."""
 
 _CROWD_KIT = {"item": "task", "annotator": "worker", "label": "label"}
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def as_long(data: pd.DataFrame, wide: Wide) -> pd.DataFrame:
-    """Return a frame with `task`, `worker` and `label`. Raises `ValueError` if they cannot be found."""
+    """Return a frame with `task`, `worker` and `label`, from other names or from a column for each rater."""
     if isinstance(wide, str):
         raise ValueError("`wide` is true, false or a list of columns, not one string")
     header = list(map(str, data.columns))
@@ -54,19 +58,15 @@ def _renamed(data: pd.DataFrame, header: list[str]) -> pd.DataFrame:
 
 def _stacked(data: pd.DataFrame, columns: WideColumns) -> pd.DataFrame:
     """Put the raters' columns one below another. The tasks are the index, unless a column is named like an item."""
-    import pandas as pd
-
     item, context = columns.places.get("item"), columns.places.get("context")
     by_index = item is None or (item_rank(str(data.columns[item])) is None and not _only_counts_rows(data))
-    shared = pd.DataFrame(
-        {"task": data.index.to_flat_index() if by_index or item is None else data.iloc[:, item].array}
-    )
+    tasks = data.index.to_flat_index() if by_index or item is None else data.iloc[:, item].array
+    shared = pd.DataFrame({"task": tasks})
     if context is not None:
         shared["context"] = data.iloc[:, context].array
     if (repeats := shared.duplicated()).any():
-        raise ValueError(
-            f"the task {shared['task'][repeats].tolist()[0]!r} has several rows; a wide frame has one each"
-        )
+        task = shared["task"][repeats].tolist()[0]
+        raise ValueError(f"the task {task!r} has several rows; a wide frame has one each")
     stacked = pd.concat([_labels_of(rater, data, shared) for rater in columns.raters]).sort_index(kind="stable")
     stacked.index = data.index[stacked.index]
     return stacked
@@ -82,3 +82,58 @@ def _labels_of(rater: Rater, data: pd.DataFrame, shared: pd.DataFrame) -> pd.Dat
     if rater.context is not None:
         labels["context"] = labels["context"].map(str) + f"/{rater.context}" if "context" in labels else rater.context
     return labels[labels["label"].notna()]
+
+
+def read_cells(
+    data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings
+) -> tuple[pd.DataFrame, pd.Series[Any] | None]:
+    """Return labels and gold with JSON parsed, and with a row in a yes/no context for each option of a list."""
+    if not any(map(_may_be_structured, data["label"].tolist() if data["label"].dtype.kind == "O" else ())):
+        return data, true_labels
+    spread = _spread(data, settings, "row")
+    if true_labels is None or "context" not in spread.columns:
+        return spread, true_labels
+    keys, gold = ["context", "task"] if "context" in data.columns else ["task"], pd.Series(true_labels)
+    if gold.index.nlevels != len(keys):
+        raise ValueError(f"index `true_labels` by {' and '.join(keys)}")
+    rows = gold.rename("label").rename_axis(keys).reset_index().set_axis(gold.index)
+    spread_gold = _spread(rows, settings, "true_labels at", with_context=True)
+    return spread, spread_gold.set_index(["context", "task"])["label"]
+
+
+def _may_be_structured(label: Any) -> bool:
+    return label.startswith(("{", "[")) if isinstance(label, str) else isinstance(label, _LISTS)
+
+
+def _spread(data: pd.DataFrame, settings: ModelSettings, place: str, *, with_context: bool = False) -> pd.DataFrame:
+    questions = data["context"].tolist() if "context" in data.columns else ["default"] * len(data)
+    rows: list[int] = []
+    contexts: list[Any] = []
+    labels: list[Any] = []
+    for row, (question, cell) in enumerate(zip(questions, data["label"].tolist(), strict=True)):
+        try:
+            answers = _answers(question, cell, settings.for_context(str(question)))
+        except ValueError as error:
+            raise ValueError(f"{place} {builtin(data.index[row])!r}: `label` {shown(cell)} {error}") from None
+        rows += [row] * len(answers)
+        contexts += answers.keys()
+        labels += answers.values()
+    if contexts != questions or with_context:
+        data = data.iloc[rows].assign(context=contexts)
+    elif all(new is old for new, old in zip(labels, data["label"].tolist(), strict=True)):
+        return data
+    return data.assign(label=pd.Series(labels, dtype=object).to_numpy())
+
+
+def _answers(question: Any, cell: Any, rules: ContextSettings) -> dict[Any, Any]:
+    """Return a cell's labels by their contexts."""
+    if not (rules.has_classes and _may_be_structured(cell)):
+        return {question: cell}
+    value = structure(cell) if isinstance(cell, str) and cell not in rules.class_names else cell
+    if isinstance(value, dict):
+        return {question: value if all(isinstance(p, int | float) for p in value.values()) else cell}
+    names_options = not isinstance(cell, str) and any(isinstance(part, str) for part in cell)
+    if isinstance(value, str) or not (rules.options or names_options):
+        return {question: cell}
+    ticked = read_list((Tag.OPTIONS, *(str(builtin(part)) for part in value)), rules)[1:]
+    return {option_context(question, name): YES if key in ticked else NO for key, name in rules.option_names.items()}

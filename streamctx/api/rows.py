@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from streamctx.api.aggregator import as_keywords
 from streamctx.config.model import ModelSettings
@@ -20,22 +21,11 @@ from streamctx.ingest import predictions
 from streamctx.ingest.parse import builtin
 from streamctx.ingest.validate import Unchecked, check
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _PLACES = {"label": "row", "predict": "predictions at", "gold": "true_labels at"}
-
-
-def numbered(codes: Array) -> Column[str]:
-    """Name things by their numbers."""
-    used, places = np.unique(codes, return_inverse=True)
-    return Column(list(map(str, used.tolist())), places.astype(np.int32))
 
 
 def sample_and_time(data: pd.DataFrame, same_label: list[Array]) -> dict[str, Column[Any]]:
     """Return a frame's columns of samples and times, if it has them and some rows are equal in `same_label`."""
-    import pandas as pd
-
     header, naming = list(map(str, data.columns)), Naming({})
     fields = [field for field in ("sample", "time") if naming.has(field, header)]
     if not fields or not pd.DataFrame(dict(enumerate(same_label))).duplicated().any():

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from streamctx.api.rows import events_of, numbered, sample_and_time
+from streamctx.api.rows import events_of, sample_and_time
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Array
-from streamctx.core.events import Column, Events
-from streamctx.core.masks import where
+from streamctx.core.events import Column, Events, where
 from streamctx.engine import Engine
 from streamctx.ingest.parse import builtin
 from streamctx.ingest.validate import label_column
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NEEDED = ("worker", "left", "right", "label")
 _NUMBER_MARK = "\ue000"  # from Unicode's private use area, so that no label spells an item's number by chance
@@ -29,8 +26,6 @@ def has_sides(data: pd.DataFrame) -> bool:
 
 def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings) -> pd.Series[Any]:
     """Return each item's score, the best of each context first. `true_labels` are gold scores."""
-    import pandas as pd
-
     for name in _NEEDED:
         if name not in data.columns:
             raise ValueError(f"the data frame has no `{name}` column; it needs {', '.join(_NEEDED)}")
@@ -55,15 +50,13 @@ def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: 
 
 
 def _named(numbers: Array) -> Column[str]:
-    return numbered(numbers).map(lambda number: _NUMBER_MARK + number)
+    return Column.of_numbers(numbers).map(lambda number: f"{_NUMBER_MARK}{number}")
 
 
 def _labels(
     data: pd.DataFrame, sides: Array, items: pd.Index[Any], contexts: Column[str], settings: ModelSettings
 ) -> Events:
     """Return a label for each row. Crowd-Kit counts every row, so without a `prompt` or a `task`, each has its own."""
-    import pandas as pd
-
     named_item = items.get_indexer(pd.Index(data["label"], tupleize_cols=False))
     names_a_side = (named_item == sides).any(axis=0)
     as_given = label_column(list(map(builtin, data["label"].astype(object).where(data["label"].notna(), None))))
@@ -75,10 +68,10 @@ def _labels(
         data.index,
         settings,
         context=contexts,
-        annotator=numbered(workers),
+        annotator=Column.of_numbers(workers).map(str),
         left=_named(sides[0]),
         right=_named(sides[1]),
-        prompt=numbered(prompts),
+        prompt=Column.of_numbers(prompts).map(str),
         label=where(names_a_side, _named(named_item), as_given),
         **sample_and_time(data, [contexts.codes, prompts, workers, *sides]),
     )

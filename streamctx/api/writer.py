@@ -29,17 +29,15 @@ _BUFFER_SIZE = 50_000
 class Writer:
     """Buffers messages that are plainly valid, since checking and applying them in bulk is far cheaper."""
 
-    def __init__(self, engine: Engine, clock: Callable[[], float]) -> None:
-        self.received = 0
-        """The last time that `now` gave."""
-        self.n_outranked = 0
-        """How many of the events applied so far lost to others."""
+    def __init__(self, engine: Engine, clock: Callable[[], float], received: int = 0) -> None:
+        self.received = received  # the last time that `now` gave
+        self.n_outranked = 0  # how many of the events applied so far lost to others
         self._clock = clock
         self._has_buffered_labels = False
         self.write_to(engine)
 
     def write_to(self, engine: Engine) -> None:
-        """Check messages by an engine's present settings, and apply them to it. None may be buffered."""
+        """Switch to an engine, or to its new settings. The buffer must be empty."""
         self._engine, self._decoder = engine, Decoder(engine.settings, self._clock)
 
     def now(self) -> int:

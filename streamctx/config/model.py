@@ -80,12 +80,12 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
             raise ValueError(f"`gold_share` must be from 0 to 1, not {self.gold_share}")
 
     def given(self) -> dict[str, Any]:
-        """Return those settings of a context that are set."""
+        """Return the context settings that are not `None`, by name."""
         fields = ((name, getattr(self, name)) for name in ContextSettings.__struct_fields__)
         return {name: value for name, value in fields if value is not None}
 
     def for_fit(self) -> dict[str, Any]:
-        """Return the settings that shape a fit. The others bear only on statuses, assignments or input."""
+        """Return the settings that shape a fit. The others affect only statuses, assignments or input."""
         given = self.given()
         return {name: given[name] for name in ("type", "dimensions") if name in given} | {"classes": self.class_names}
 
@@ -205,14 +205,14 @@ class ModelSettings(ContextSettings, kw_only=True):
         return {}
 
     def with_declared(self, declared: Mapping[str, bytes], closed: Mapping[str, int]) -> Self:
-        """Return the same settings with these declarations, in place of any others."""
+        """Return a copy of the settings that has these declarations and no others."""
         settings = msgspec.structs.replace(self)
         vars(settings).update(declared=declared, closed=closed, _merged=self._merged)
         return settings
 
     @cached_property
     def layers(self) -> tuple[ContextSettings, ...]:
-        """All that the settings of contexts are merged from: the top level, the patterns and the declarations."""
+        """The sources from which contexts' settings are merged: the top level, the patterns and the declarations."""
         return self, *self.contexts.values(), *map(_declaration, set(self.declared.values()))
 
     @property

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import by_number, numbered
 from streamctx.core.id_keys import id_key, scope_key
 from streamctx.core.values import Value
@@ -28,7 +29,7 @@ CLOCK_SKEW = 300_000_000
 """A `time` more than this many microseconds ahead of its arrival counts as missing, so it cannot lock a label."""
 
 SHARED = -1
-"""Stands for a partition where a snapshot is of what bears on all of them: ids, and global exclusions."""
+"""The partition number of the snapshot that all partitions share, which holds ids and global exclusions."""
 
 _BACKFILL = -(2**62)
 _RETRACTION_FIRST = 2**63 - 1
@@ -44,10 +45,10 @@ class Kind(IntEnum):
     GOLD = 4  # context, item, label; a label of None withdraws it
     EXCLUDE = 5  # annotator, and a context or none; the label is the time from which it holds, or None
     INCLUDE = 6
-    ID_VERSION = 7  # id, id_scope: it has this version, in an event that is kept elsewhere or no longer
+    ID_VERSION = 7  # id, id_scope: the version of an event that is in another partition, or compacted away
     DECLARE = 8  # context; the label is a JSON object of its settings and `closed`, in which null unsets
     ITEM = 9  # context, item; the label has its text and its URL
-    FREEZE = 10  # context, item; the label is its posterior, and what that holds for, in JSON
+    FREEZE = 10  # context, item; the label is its posterior and the conditions under which that holds, in JSON
     LEASE = 11  # context, item, annotator; `time` is when it ends
     ERASE = 12  # `id_key` stands for an annotator or a context, and `order` is the stage reached
 
@@ -77,6 +78,12 @@ class Column(Generic[T]):
         return Column(list(code), codes)
 
     @staticmethod
+    def of_numbers(rows: Ints) -> Column[int]:
+        """Encode an array of integers. The values come out sorted."""
+        different, codes = numbered(rows)
+        return Column(different.tolist(), codes.astype(np.int32))
+
+    @staticmethod
     def full(value: U, length: int) -> Column[U]:
         """Repeat one value."""
         return Column([value], np.zeros(length, np.int32))
@@ -88,13 +95,12 @@ class Column(Generic[T]):
         codes = np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=True)])
         return Column(list(chain.from_iterable(column.values for column in columns)), codes)
 
-    def take(self, rows: NDArray[Any] | slice) -> Column[T]:
+    def take(self, rows: Array | slice) -> Column[T]:
         """Select rows, keeping only the values that they use."""
         taken = self.codes[rows]
         if len(self.values) == 1 and len(taken):
             return Column(self.values.copy(), taken)
-        used, codes = numbered(taken)
-        return Column([self.values[code] for code in used.tolist()], codes.astype(np.int32))
+        return Column.of_numbers(taken).map(self.values.__getitem__)
 
     def map(self, function: Callable[[T], U]) -> Column[U]:
         """Apply a function once for each value."""
@@ -104,9 +110,31 @@ class Column(Generic[T]):
         """Return an integer function of every row, computed once for each value."""
         return np.fromiter(map(function, self.values), np.int64, len(self.values)).take(self.codes)
 
+    def mask(self, test: Callable[[T], object]) -> Bools:
+        """Tell which rows pass a test, which is run once for each value."""
+        return np.fromiter(map(test, self.values), bool, len(self.values)).take(self.codes)
+
     def tolist(self) -> list[T]:
         """Decode the rows."""
         return list(map(self.values.__getitem__, self.codes.tolist()))
+
+
+def named(column: Column[str]) -> Bools:
+    """Tell which rows have a name."""
+    return column.mask(bool) if "" in column.values else np.ones(len(column.codes), bool)
+
+
+def only(rows: Bools, column: Column[T], blank: T) -> Column[T]:
+    """Blank the rows to which a field does not apply."""
+    return column if rows.all() else where(rows, column, Column.full(blank, len(rows)))
+
+
+def where(rows: Bools, chosen: Column[T], otherwise: Column[T]) -> Column[T]:
+    """Take some rows from one column, and the rest from another."""
+    if rows.all():
+        return chosen
+    codes = np.where(rows, chosen.codes, otherwise.codes + len(chosen.values)).astype(np.int32)
+    return Column(chosen.values + otherwise.values, codes).take(slice(None))
 
 
 def partition_of(context: str, partitions: int) -> int:
@@ -114,13 +142,13 @@ def partition_of(context: str, partitions: int) -> int:
     return zlib.crc32(context.encode()) % partitions
 
 
-def is_backfill(time: NDArray[np.int64]) -> NDArray[np.bool_]:
+def is_backfill(time: NDArray[np.int64]) -> Bools:
     """Tell which versions are those of backfill."""
     return time < _BACKFILL // 2
 
 
 def moments(time: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return the times behind versions, in microseconds since 1970, whether or not they are of backfill."""
+    """Return the times that versions stand for, in microseconds since 1970, whether or not they are of backfill."""
     return np.where(is_backfill(time), time - _BACKFILL, time)
 
 
@@ -142,8 +170,7 @@ class Events:
     order: NDArray[np.int64]
     variant: NDArray[np.uint8]
     sample: Column[str]
-    id_scope: NDArray[np.int64]
-    """The key of the scope in which `id_key` holds."""
+    id_scope: NDArray[np.int64]  # the key of the scope in which `id_key` holds
 
     @classmethod
     def stamp(
@@ -178,7 +205,7 @@ class Events:
         if (by_content := timed & ~backfill).any():
             content = (label.numbers(lambda value: id_key(repr(value))) ^ keys ^ kinds) | _BACKFILL
             retracts = np.isin(kinds, (Kind.RETRACT_LABEL, Kind.RETRACT_ITEM, Kind.RETRACT_ID, Kind.EXCLUDE))
-            retracts |= (kinds == Kind.GOLD) & label.numbers(lambda value: value is None).astype(bool)
+            retracts |= (kinds == Kind.GOLD) & label.mask(lambda value: value is None)
             order = np.where(by_content, np.where(retracts, _RETRACTION_FIRST, content), order)
         version = (np.where(timed, given, received) + np.where(backfill, _BACKFILL, 0)).astype(np.int64)
         variants = np.full(kinds.shape, variant, np.uint8)
@@ -240,10 +267,9 @@ class Events:
         return cls(*columns)
 
     def __len__(self) -> int:
-        """Count the events."""
         return len(self.kind)
 
-    def take(self, rows: NDArray[Any] | slice) -> Events:
+    def take(self, rows: Array | slice) -> Events:
         """Select rows by mask, index or slice."""
         columns = (getattr(self, field.name) for field in fields(self))
         taken: list[Any] = [column.take(rows) if isinstance(column, Column) else column[rows] for column in columns]
@@ -255,24 +281,23 @@ class Events:
         return {partition: self.take(rows) for partition, rows in by_number(home)}
 
     @property
-    def is_about_id(self) -> NDArray[np.bool_]:
+    def is_about_id(self) -> Bools:
         """Which events name nothing but an id."""
-        about: NDArray[np.bool_] = (self.kind == Kind.RETRACT_ID) | (self.kind == Kind.ID_VERSION)
-        return about
+        return np.isin(self.kind, (Kind.RETRACT_ID, Kind.ID_VERSION))
 
     def across_contexts(self) -> Events:
-        """Return what bears on other contexts: the events that name none, the version of each `id`, and declarations.
+        """Return the events that other instances need: those with no context, each `id`'s version, and declarations.
 
         A newer version of an id replaces its labels, which may lie in any context of its scope. And any instance may
         be sent labels for a context, which it checks against the declarations.
         """
-        has_context = self.context.numbers(bool).astype(bool)
+        has_context = named(self.context)
         versioned = has_context & (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
         keys, scopes = self.id_key[versioned], self.id_scope[versioned]
         versions = Events.of(Kind.ID_VERSION, self.time[versioned], id_key=keys, id_scope=scopes)
-        bearing = self.take(~has_context | (self.kind == Kind.DECLARE))
-        bearing.variant[bearing.kind == Kind.DECLARE] = Variant.FOREIGN
-        return Events.concat([bearing, versions])
+        shared = self.take(~has_context | (self.kind == Kind.DECLARE))
+        shared.variant[shared.kind == Kind.DECLARE] = Variant.FOREIGN
+        return Events.concat([shared, versions])
 
     def to_record(self) -> dict[str, Any]:
         """Return the batch as values that MessagePack can hold."""
@@ -290,7 +315,7 @@ class Events:
     def from_record(cls, record: dict[str, Any]) -> Events:
         """Read a record of any stored format, whose MessagePack arrays were read as tuples (`use_list=False`)."""
 
-        def read(data: bytes, stored: str, dtype: type[np.generic]) -> NDArray[Any]:
+        def read(data: bytes, stored: str, dtype: type[np.generic]) -> Array:
             return np.frombuffer(data, stored).astype(dtype) if data else np.zeros(record["rows"], dtype)
 
         columns: dict[str, Any] = {name: read(record.get(name, b""), "u1", np.uint8) for name in ("kind", "variant")}

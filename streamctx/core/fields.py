@@ -1,21 +1,25 @@
-"""Read one field of an event. Each reader raises `ValueError` with the rest of a sentence about the field."""
+"""Read the fields of events, and collect the reasons for which rows are refused.
+
+A reader raises `ValueError` with the rest of a sentence about its field, such as "is before the year 1".
+"""
 
 import math
 import re
 import unicodedata
+from collections.abc import Callable, Hashable
 from datetime import datetime
 from hashlib import blake2b
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
-from streamctx.core.events import NO_TIME
-from streamctx.core.limits import (
-    MAX_NAME_LENGTH,
-    MAX_NAMED_CLASSES,
-    MAX_NAMED_LENGTH,
-    MAX_VECTOR_LENGTH,
-)
+import numpy as np
+
+from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.events import NO_TIME, Column
+from streamctx.core.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_VECTOR_LENGTH
 from streamctx.core.times import EARLIEST, LATEST, microseconds
 from streamctx.core.values import LARGEST_REAL, as_sent
+
+T = TypeVar("T", bound=Hashable)
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""
@@ -33,17 +37,14 @@ def shown(value: object, length: int = 60) -> str:
     """
     if isinstance(value, int) and abs(value) > 10**length:
         return "a huge integer"
-    text = (
-        value
-        if isinstance(value, str)
-        else repr(as_sent(value[: 2 * length + 1]) if isinstance(value, tuple) else value)
-    )
-    short = repr(text[:length]) if isinstance(value, str) else text[:length]
-    return short + "…" * (len(text) > length)
+    if isinstance(value, str):
+        return repr(value[:length]) + "…" * (len(value) > length)
+    text = repr(as_sent(value[: 2 * length + 1]) if isinstance(value, tuple) else value)
+    return text[:length] + "…" * (len(text) > length)
 
 
 def read_name(value: Given) -> str:
-    """Return a context, item, annotator or id as it is known, or the empty string for none.
+    """Return the normal form of a context, item, annotator or id, or the empty string for none.
 
     >>> [read_name(v) for v in (7, 7.0, " w7 ", None)]
     ['7', '7', 'w7', '']
@@ -58,13 +59,13 @@ def read_name(value: Given) -> str:
 
 
 def read_long_name(value: Given) -> str:
-    """Read a name that may be a whole text, such as a prompt. One past the limit is known by its hash."""
+    """Read a name that may be a whole text, such as a prompt. A name that is too long is replaced by its hash."""
     if isinstance(value, str) and len(text := value.strip()) > MAX_NAME_LENGTH:
         return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
     return read_name(value)
 
 
-def plain_names(values: list[Any]) -> list[str] | None:
+def _plain_names(values: list[Any]) -> list[str] | None:
     """Read many names at once if all are short ASCII text or all are integers, as most are; or else return `None`."""
     if values and type(values[0]) is int and set(map(type, values)) == {int}:
         return list(map(str, values)) if max(map(abs, values)) <= LARGEST_REAL else None
@@ -76,7 +77,7 @@ def plain_names(values: list[Any]) -> list[str] | None:
 
 
 def check_names(names: tuple[str, ...], what: str) -> None:
-    """Hold the classes or options that one label names to their limits."""
+    """Refuse a label whose classes or options are too many or too long."""
     if len(names) > MAX_NAMED_CLASSES:
         raise ValueError(f"names {len(names):,} {what}, more than the limit of {MAX_NAMED_CLASSES:,}")
     if len(read_text("".join(names), MAX_NAMED_LENGTH)) > MAX_NAME_LENGTH:
@@ -84,7 +85,7 @@ def check_names(names: tuple[str, ...], what: str) -> None:
 
 
 def check_numbers(numbers: int) -> None:
-    """Hold the count of numbers in one label to its limit."""
+    """Refuse a label that has too many numbers."""
     if numbers > MAX_VECTOR_LENGTH:
         raise ValueError(f"has {numbers:,} numbers, more than the limit of {MAX_VECTOR_LENGTH:,}")
 
@@ -132,3 +133,46 @@ def _unix_time(number: float) -> int:
     if micros < EARLIEST:
         raise ValueError("is before the year 1")
     return min(micros, LATEST)
+
+
+class WrongTypeError(ValueError):
+    """A label belongs to another label type than its context's, which suggests that the type was not declared."""
+
+
+class Problems:
+    """The first thing found wrong with each row."""
+
+    def __init__(self) -> None:
+        self.reasons: dict[int, str] = {}
+        self.wrong_type: set[int] = set()  # the rows whose reason is a `WrongTypeError`
+
+    def add(self, rows: Bools, reason: str) -> None:
+        """Refuse some rows."""
+        for row in np.flatnonzero(rows).tolist():
+            self.reasons.setdefault(row, reason)
+
+    def add_by_code(self, codes: Ints, reasons: dict[int, str]) -> None:
+        """Refuse the rows whose codes have a reason."""
+        if reasons:
+            rows = np.flatnonzero(np.isin(codes, list(reasons)))
+            for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
+                self.reasons.setdefault(row, reasons[code])
+
+    def read(
+        self, field: str, column: Column[Any], reader: Callable[[Any], T], fallback: T, rows: Bools | None = None
+    ) -> Column[T]:
+        """Read each distinct value. One that cannot be read refuses its rows, among `rows`, and becomes `fallback`."""
+        values, reasons = [], {}
+        for code, value in enumerate(column.values):
+            try:
+                values.append(reader(value))
+            except ValueError as error:
+                values.append(fallback)
+                reasons[code] = f"`{field}` {shown(value)} {error}"
+        self.add_by_code(column.codes if rows is None else np.where(rows, column.codes, -1), reasons)
+        return Column(values, column.codes)
+
+    def names(self, field: str, column: Column[Any], rows: Bools | None = None) -> Column[str]:
+        """Read a column of names."""
+        plain = _plain_names(column.values)
+        return self.read(field, column, read_name, "", rows) if plain is None else Column(plain, column.codes)

@@ -1,7 +1,7 @@
 """The public messages: what users send, and what the output topics and HTTP routes carry."""
 
-from collections.abc import Container
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
@@ -11,6 +11,8 @@ Status: TypeAlias = Literal["open", "settled", "escalated"]
 AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "drifted", "excluded"]
 Op: TypeAlias = Literal["label", "retract", "gold", "exclude", "include", "predict", "item", "context"]
 Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[str, float] | None
+ListedOp: TypeAlias = Literal["context", "exclude", "item", "gold", "label"]
+"""Each kind of message that can be listed. Labels come with skips and predictions, and exclusions with inclusions."""
 
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -223,8 +225,20 @@ class Departure(NamedTuple):
     former: Status | None
 
 
+def in_sending_order(listed: Callable[[ListedOp], Iterable[Label]]) -> Iterator[Label]:
+    """Yield a full export in an order in which it can be sent again: settings first, and closings last."""
+    closings = []
+    for op in get_args(ListedOp):
+        for message in listed(op):
+            if message.closed:
+                closings.append(Label(op="context", context=message.context, closed=True))
+                message.closed = None
+            yield message
+    yield from closings
+
+
 def tombstone_of(update: Posterior | Tombstone) -> Tombstone:
-    """Return the tombstone that stands for an update, for those who are no longer to hold its item."""
+    """Return the tombstone that tells a subscriber to drop the item of an update."""
     return Tombstone(context=update.context, item=update.item, revision=update.revision)
 
 

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, TypeAlias, TypeGuard, cast
 
 Tagged: TypeAlias = tuple[str | float, ...]
-"""A vector or, if it begins with a `Tag`, what that says."""
+"""An array of numbers; or a `Tag`, followed by the parts that the tag describes."""
 
 Value: TypeAlias = str | int | float | Tagged | None
 """A label as it was given. `None` is a skip; booleans travel as "true" and "false"."""
@@ -83,7 +83,7 @@ def spelling(value: str | float) -> str:
 
 
 def class_key(name: str) -> str:
-    """Return what all spellings of one class have in common."""
+    """Return the case-folded key that all spellings of one class share."""
     return unicodedata.normalize("NFC", name.casefold())
 
 
@@ -95,7 +95,7 @@ def class_keys(value: Value) -> list[str]:
 
 
 def linked_keys(known: Iterable[str], groups: Iterable[Set[str]]) -> set[str]:
-    """Return some class keys, and those of every group that shares one with them or with such a group.
+    """Return the `known` class keys, and the keys of every group that a chain of shared keys links to them.
 
     >>> sorted(linked_keys({"cat"}, [{"dog", "fox"}, {"cat", "dog"}, {"0", "1"}]))
     ['cat', 'dog', 'fox']

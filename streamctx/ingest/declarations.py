@@ -8,12 +8,10 @@ import msgspec
 from streamctx.config.loading import suggestion
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Bools
-from streamctx.core.events import Column, Events, Kind
-from streamctx.core.fields import shown
+from streamctx.core.events import Column, Events, Kind, where
+from streamctx.core.fields import Problems, shown
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.limits import MAX_CLASSES, MAX_DECLARATION_LENGTH
-from streamctx.core.masks import where
-from streamctx.core.problems import Problems
 from streamctx.core.values import Value, spelling
 from streamctx.ingest.extras import Extras
 from streamctx.store.declarations import CLOSED, as_json
@@ -28,7 +26,7 @@ class _Draft:
 
     def __init__(self, settings: ModelSettings) -> None:
         self.declared, self.closed = dict(settings.declared), dict(settings.closed)
-        self.settings = settings.with_declared(self.declared, self.closed)  # follows them, but for what it caches
+        self.settings = settings.with_declared(self.declared, self.closed)  # sees their changes, except in its caches
 
     def merged(self, context: str, fields: dict[str, Any]) -> bytes:
         return as_json(msgspec.json.decode(self.declared.get(context, b"{}")) | fields)
@@ -48,7 +46,7 @@ def check(
 
     Any other row is refused if its context, or the question of that, is closed at that point.
     """
-    is_closed = contexts.numbers(settings.is_closed).astype(bool) if settings.closed else rows & False
+    is_closed = contexts.mask(settings.is_closed) if settings.closed else rows & False
     labels: Column[Value] = Column.full(None, len(rows))
     if rows.any():
         draft, texts = _Draft(settings), list[Value]([None] * len(rows))
@@ -116,7 +114,7 @@ def _reason_to_refuse(draft: _Draft, context: str, fields: dict[str, Any]) -> st
 
 
 def unset_among(fields: dict[str, Any], context: str, present: ContextSettings) -> dict[str, Any]:
-    """Return those fields that a context's settings leave open. Raises `ValueError` if they contradict another."""
+    """Return the fields that are not yet set in a context. Raises `ValueError` if one is set to another value."""
     given = present.given()
     asks_for_levels = any(traits.is_ordered and name == fields.get("type") for name, traits in LABEL_TYPES.items())
     if present.classes and not present.type and not asks_for_levels:
@@ -133,7 +131,7 @@ def unset_among(fields: dict[str, Any], context: str, present: ContextSettings) 
 
 
 def _comparable(value: Any, present: ContextSettings) -> Any:
-    """Spell names in one way. Their order matters only if they are levels."""
+    """Normalise a list of names. Their order matters only if they are levels."""
     if isinstance(value, str | dict) or not isinstance(value, Iterable):
         return value
     names = list(map(spelling, value))

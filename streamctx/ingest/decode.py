@@ -2,27 +2,29 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
-from operator import is_
+from itertools import chain, count, repeat
+from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.core.columns.arrays import Ints
+from streamctx.core.columns.arrays import NO_ROWS, Ints
 from streamctx.core.events import Column, Events
 from streamctx.core.id_keys import id_key
 from streamctx.core.limits import MAX_MESSAGE_EVENTS
 from streamctx.core.messages import Label, Rejection
-from streamctx.ingest.bare import BareLabels
 from streamctx.ingest.parse import Refusal, parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
 
 _INDEX_BITS = MAX_MESSAGE_EVENTS.bit_length()
 _SOURCE_BITS = 8  # of a hash, to order messages of different partitions that have the same time and offset
 _OFFSETS = 2 ** (62 - _SOURCE_BITS - _INDEX_BITS)
+_LONGEST_BARE = 65_536  # bytes; a longer message takes the general path, which checks limits
 
 _WEBHOOK = re.compile(r'"action":\s*"(ANNOTATION|TASK|PROJECT)S?_[A-Z]+"|"task_data_password"')
 _MISDIRECTED = "a Label Studio webhook belongs at /v1/webhooks/label-studio; it is not quoted, as it can hold secrets"
@@ -43,7 +45,7 @@ class Run(NamedTuple):
 
 
 class Translation(NamedTuple):
-    """A message that has been read already. `original` is what a rejection quotes, or `None` for an array."""
+    """A message that has been parsed already. `original` is what a rejection quotes, or `None` for an array."""
 
     elements: Sequence[Any]
     original: object
@@ -56,6 +58,50 @@ class Decoded(NamedTuple):
     rejections: list[Rejection]
     messages: Ints  # for each event, the number of its message
     indexes: Ints  # and its place in that array, or -1
+
+
+class _BareLabel(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    item: str | int
+    annotator: str | int
+    label: str | int | float | None  # no boolean, which a dictionary would take for a number
+    context: str | int | None = None
+    time: str | int | float | None = None
+    id: str | int | None = None
+
+
+_FIELDS = _BareLabel.__struct_fields__
+_DECODE = msgspec.json.Decoder(_BareLabel).decode
+
+
+class _BareLabels:
+    """A fast path for the commonest messages: one label in JSON, with only the usual fields.
+
+    They become columns a few at a time, while their text is still in the processor's cache.
+    """
+
+    def __init__(self) -> None:
+        self.payloads: list[Any] = []
+        self._codes: dict[str, dict[Any, int]] = {field: defaultdict(count().__next__) for field in _FIELDS}
+        self._rows: dict[str, list[Ints]] = {field: [] for field in _FIELDS}
+
+    def add(self, payloads: Sequence[Any]) -> bool:
+        """Take some messages if all are bare, and tell whether they were."""
+        try:
+            if max(map(len, payloads), default=0) > _LONGEST_BARE:
+                return False
+            labels = list(map(_DECODE, payloads))
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
+            return False
+        for field, code in self._codes.items():
+            values = map(attrgetter(field), labels)
+            self._rows[field].append(np.fromiter(map(code.__getitem__, values), np.int32, len(labels)))
+        self.payloads += payloads
+        return True
+
+    def columns(self) -> Unchecked:
+        """Return the labels that were added, which must be at least one."""
+        columns = {field: Column(list(self._codes[field]), np.concatenate(self._rows[field])) for field in _FIELDS}
+        return Unchecked.of_columns(np.zeros(len(self.payloads), bool), **columns)
 
 
 class Decoder:
@@ -76,7 +122,7 @@ class Decoder:
         self._clear()
 
     def _clear(self) -> None:
-        self._bare = BareLabels()  # which holds all the messages, or none
+        self._bare = _BareLabels()  # which holds all the messages, or none
         self._labels: list[Label] = []
         self._runs: list[Run] = []
         self._originals: list[object] = []  # for each message, what a rejection quotes; `None` for an array
@@ -118,7 +164,7 @@ class Decoder:
     def _leave_fast_path(self) -> None:
         """Move the bare labels so far to the general path, since other messages follow them."""
         if payloads := self._bare.payloads:
-            self._bare = BareLabels()
+            self._bare = _BareLabels()
             for payload in payloads:
                 self._add_message(payload)
 
@@ -157,9 +203,7 @@ class Decoder:
         context: str = "default",
     ) -> None:
         """Add messages that are already Python values, as if they were one array."""
-        self._runs.append(Run(source, None, context, [offset], [received], [0]))
-        self._leave_fast_path()
-        self._add_message(Translation(list(messages), None))
+        self.add_run(Run(source, None, context, [offset], [received], [0]), [Translation(list(messages), None)])
 
     def _add_elements(self, elements: Sequence[Any]) -> None:
         for element in elements:
@@ -176,7 +220,7 @@ class Decoder:
         self._labels.append(_PLACEHOLDER)
 
     def take(self) -> tuple[Events, list[Rejection]]:
-        """Return all that was added since the last call, in order, one event a message; see `options.spread`."""
+        """Return the events and rejections since the last call, in order. Lists of options still need `spread`."""
         events, rejections, *_ = self.take_traced()
         return events, rejections
 
@@ -189,14 +233,14 @@ class Decoder:
             unchecked, originals, ends = Unchecked.of(labels), self._originals, np.array(self._ends, np.int64)
         self._clear()
         if not len(unchecked):
-            return Decoded(Events.empty(), [], np.zeros(0, np.int64), np.zeros(0, np.int64))
+            return Decoded(Events.empty(), [], NO_ROWS, NO_ROWS)
         sizes = np.diff(ends, prepend=0)
         message = np.repeat(np.arange(len(ends)), sizes)
         index = np.arange(len(unchecked)) - (ends - sizes)[message]
         run = np.repeat(np.arange(len(runs)), [len(each.offsets) for each in runs])[message]
         sources, partitions, contexts, *numbers = zip(*runs, strict=True)
         offset, received, now = (np.fromiter(chain.from_iterable(lists), np.int64)[message] for lists in numbers)
-        checked = check(unchecked, self._settings, _context_of_rows(contexts, run), takes_lists=True)
+        checked = check(unchecked, self._settings, Column.of(contexts).take(run), takes_lists=True)
 
         rejections = []
         for row, problem in checked.problems.items():
@@ -227,12 +271,6 @@ class Decoder:
         kept = np.delete(np.arange(len(unchecked)), list(checked.problems))
         is_array = np.fromiter(map(is_, originals, repeat(None)), bool, len(originals))
         return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept])
-
-
-def _context_of_rows(contexts: Sequence[str], run: Ints) -> Column[str]:
-    """Give each row the context of its run."""
-    column = Column.of(contexts)
-    return Column(column.values, column.codes[run])
 
 
 def _place_name(run: Run, received: int, offset: int, index: int) -> str:

@@ -1,17 +1,15 @@
 """The fields that only one `op` has. They share a column, and end up in the event's label or its variant."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
 from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import NO_TIME, Column
-from streamctx.core.fields import Given, read_text, read_time, shown
+from streamctx.core.fields import Given, Problems, read_text, read_time
 from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
-from streamctx.core.masks import only, where
 from streamctx.core.messages import Label
-from streamctx.core.problems import Problems
 from streamctx.core.values import Tag, Value
 
 
@@ -42,7 +40,7 @@ NO_EXTRAS = Extras()
 OP_OF_FIELD = {"text": "item", "url": "item", "sampled": "gold", "since": "exclude"} | dict.fromkeys(
     ("settings", "closed", "if_unset"), "context"
 )
-"""Beside any other `op`, a field of one of these names is the sender's own."""
+"""The `op` that each field belongs to. Beside any other `op`, the field is ignored."""
 
 
 def _as_json(settings: dict[str, Any]) -> str:
@@ -52,44 +50,16 @@ def _as_json(settings: dict[str, Any]) -> str:
         return "text that is not valid Unicode"
 
 
-def as_labels(
-    rows: Bools,
-    extras: Column[Extras],
-    read: Callable[[Extras], Value],
-    labels: Column[Value],
-    problems: Problems,
-) -> Column[Value]:
-    """Return labels with what `read` makes of the extras in some rows. Its `ValueError` refuses a row."""
-    if not rows.any():
-        return labels
-    extras = only(rows, extras, NO_EXTRAS)
-    values: list[Value] = [None] * len(extras.values)
-    reasons = {}
-    for code, given in enumerate(extras.values):
-        try:
-            values[code] = read(given)
-        except ValueError as error:
-            reasons[code] = str(error)
-    problems.add_by_code(extras.codes, reasons)
-    return where(rows, Column(values, extras.codes), labels)
+def descriptions(rows: Bools, extras: Column[Extras], problems: Problems) -> Column[Value]:
+    """Return the text and URL of each row as a stored value. Only the marked rows can be refused."""
+    texts, urls = extras.map(lambda given: given.text or ""), extras.map(lambda given: given.url or "")
+    texts = problems.read("text", texts, partial(read_text, limit=MAX_TEXT_LENGTH), "", rows)
+    urls = problems.read("url", urls, partial(read_text, limit=MAX_NAME_LENGTH), "", rows)
+    pairs = zip(texts.values, urls.values, strict=True)
+    return Column([(Tag.ITEM, text, url.strip()) for text, url in pairs], extras.codes)
 
 
-def description(extras: Extras) -> Value:
-    """Return an item's text and URL as a stored value."""
-    return Tag.ITEM, _text("text", extras.text, MAX_TEXT_LENGTH), _text("url", extras.url, MAX_NAME_LENGTH).strip()
-
-
-def _text(field: str, text: str | None, limit: int) -> str:
-    try:
-        return read_text(text or "", limit)
-    except ValueError as error:
-        raise ValueError(f"`{field}` {shown(text)} {error}") from None
-
-
-def since(extras: Extras) -> Value:
-    """Read the time from which an exclusion holds."""
-    try:
-        moment = read_time(extras.since)
-    except ValueError as error:
-        raise ValueError(f"`since` {shown(extras.since)} {error}") from None
-    return None if moment == NO_TIME else moment
+def exclusion_times(rows: Bools, extras: Column[Extras], problems: Problems) -> Column[Value]:
+    """Return the time from which each row's exclusion holds, or `None`. Only the marked rows can be refused."""
+    times = problems.read("since", extras.map(lambda given: given.since), read_time, NO_TIME, rows)
+    return times.map(lambda time: None if time == NO_TIME else time)

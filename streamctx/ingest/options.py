@@ -13,7 +13,7 @@ from streamctx.core.values import Tag, Tagged, Value, spelling, tag_of
 
 
 def is_list(label: object, settings: ContextSettings) -> bool:
-    """Tell whether a label lists options. One of numbers does so only where there are options."""
+    """Tell whether a label lists options. A list of numbers does so only in a context with `options`."""
     if tag_of(label) == Tag.OPTIONS:
         return True
     return isinstance(label, tuple) and not tag_of(label) and bool(settings.option_names)
@@ -41,8 +41,8 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, Array]:
     if not settings.may_have_options:
         return events, source
     options = [_open_options(context, settings) for context in events.context.values]
-    lists = events.label.numbers(lambda label: tag_of(label) == Tag.OPTIONS).astype(bool)
-    is_blank = events.label.numbers(lambda label: label is None).astype(bool)
+    lists = events.label.mask(lambda label: tag_of(label) == Tag.OPTIONS)
+    is_blank = events.label.mask(lambda label: label is None)
     is_repeated = is_blank | (events.kind == Kind.EXCLUDE) | (events.kind == Kind.ITEM)
     added = np.array(list(map(len, options)), int).take(events.context.codes) * (lists | is_repeated)
     if not (added.any() or lists.any()):

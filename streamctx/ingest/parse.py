@@ -12,7 +12,7 @@ import msgpack
 import msgspec
 import numpy as np
 
-from streamctx.core.events import Events
+from streamctx.core.events import Column, Events
 from streamctx.core.limits import (
     MAX_MESSAGE_BYTES,
     MAX_MESSAGE_CONTAINERS,
@@ -186,15 +186,15 @@ def to_label(element: object) -> Label:
         try:
             msgspec.convert({name: value}, Label)
         except (msgspec.ValidationError, ValueError, OverflowError, SystemError):
-            if _is_senders_own(name, fields):
+            if _is_ignored(name, fields):
                 del fields[name]
                 continue
             raise ValueError(f"`{name}` must be {_EXPECTED.get(name, _NAME)}") from None
     return msgspec.convert(fields, Label)
 
 
-def _is_senders_own(name: str, fields: Mapping[str, object]) -> bool:
-    """Tell whether a field means nothing in this message, although it does in others."""
+def _is_ignored(name: str, fields: Mapping[str, object]) -> bool:
+    """Tell whether a known field does not apply to this message, so that its sender may put anything in it."""
     if name in OP_OF_FIELD:
         return fields.get("op") != OP_OF_FIELD[name]
     return name in Sides._fields and "item" in fields
@@ -246,8 +246,6 @@ def quote(refused: object) -> str:
 
 def quote_event(events: Events, row: int) -> str:
     """Return the start of the message behind an event that is refused after it was read."""
-    context, item, annotator, sample = (
-        column.values[column.codes[row]] for column in (events.context, events.item, events.annotator, events.sample)
-    )
-    label = events.label.values[events.label.codes[row]]
-    return quote(message_of(int(events.kind[row]), int(events.variant[row]), context, item, annotator, label, sample))
+    columns: list[Column[Any]] = [events.context, events.item, events.annotator, events.label, events.sample]
+    fields = [column.values[column.codes[row]] for column in columns]
+    return quote(message_of(int(events.kind[row]), int(events.variant[row]), *fields))

@@ -2,36 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.grouping import unique_pairs
-from streamctx.core.events import Column, Kind
+from streamctx.core.events import Events, Kind
 from streamctx.core.fields import shown
 from streamctx.core.values import Tag, Value, class_key, class_keys, linked_keys, tag_of
+from streamctx.ingest.validate import Checked
 
 _SHOWN = 3  # classes of each side, in a reason
 
-
-class Rows(Protocol):
-    """Events, before or after they have versions."""
-
-    @property
-    def kind(self) -> NDArray[np.uint8]: ...
-    @property
-    def context(self) -> Column[str]: ...
-    @property
-    def label(self) -> Column[Value]: ...
+Rows: TypeAlias = Events | Checked
 
 
 def predicted_contexts(rows: Rows) -> list[str]:
     """Return the contexts in which there are predictions."""
     if tuple not in map(type, rows.label.values):
         return []
-    return sorted(set(rows.context.take(rows.label.numbers(_is_prediction).astype(bool)).values))
+    return sorted(set(rows.context.take(rows.label.mask(_is_prediction)).values))
 
 
 def classes_named(batches: Iterable[Rows]) -> defaultdict[str, set[str]]:

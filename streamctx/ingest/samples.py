@@ -7,14 +7,13 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.composites import sample_in_order
-from streamctx.core.events import NO_TIME, Column
+from streamctx.core.events import NO_TIME, Column, named, where
 from streamctx.core.fields import Given, read_long_name
-from streamctx.core.masks import named, where
 from streamctx.core.times import iso_time
 
 
 def read_sample(value: Given) -> str | None:
-    """Return a sample's name, or `None` if none is given. A blank one names the sample that such labels share."""
+    """Return a sample's name, or `None` if none is given. A blank name means the unnamed sample."""
     return None if value is None else read_long_name(value)
 
 
@@ -32,7 +31,7 @@ class Samples(NamedTuple):
         """Name the rows that `keeps_all` marks, unless their sample is given: by their id, or else their time."""
         if not keeps_all.any():
             return cls(given, is_swapped, keeps_all)
-        samples = cls(given, is_swapped, keeps_all & given.numbers(lambda name: name is None).astype(bool))
+        samples = cls(given, is_swapped, keeps_all & given.mask(lambda name: name is None))
         by_id = samples.needs_name & named(ids)
         samples = samples.with_names(by_id, ids.take(by_id).tolist())
         by_time = samples.needs_name & (time != NO_TIME)

@@ -1,11 +1,9 @@
 """Check events column by column, once for each distinct value, and give the good ones their versions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec import UNSET
@@ -13,14 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.core.columns.arrays import Bools
+from streamctx.core.columns.arrays import Array, Bools
 from streamctx.core.composites import MARK
-from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
-from streamctx.core.fields import read_name, read_time, shown
+from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant, named, only, where
+from streamctx.core.fields import Problems, WrongTypeError, read_name, read_time, shown
 from streamctx.core.id_keys import scope_of_context
-from streamctx.core.masks import named, only, where
 from streamctx.core.messages import Label
-from streamctx.core.problems import Problems, WrongTypeError
 from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 from streamctx.ingest import declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, Extras
@@ -68,7 +64,7 @@ class Unchecked:
     backfill: Bools
 
     @classmethod
-    def of(cls, messages: Sequence[Label]) -> Unchecked:
+    def of(cls, messages: Sequence[Label]) -> Self:
         """Turn messages into columns."""
 
         def column(field: str) -> Column[Any]:
@@ -84,12 +80,11 @@ class Unchecked:
         return cls.of_columns(backfill, **columns)
 
     @classmethod
-    def of_columns(cls, backfill: Bools, **columns: Column[Any]) -> Unchecked:
-        """Take the fields that have a column, and leave out the others."""
-        absent: dict[str, Column[Any]] = {
-            field: Column.full(value, len(backfill)) for field, value in ABSENT.items() if field not in columns
-        }
-        return cls(**absent | columns, backfill=backfill)
+    def of_columns(cls, backfill: Bools, **columns: Column[Any]) -> Self:
+        """Take some fields as columns. Every other field is left out of all rows."""
+        for field in ABSENT.keys() - columns.keys():
+            columns[field] = Column.full(ABSENT[field], len(backfill))
+        return cls(**columns, backfill=backfill)
 
     @property
     def sides(self) -> Sides:
@@ -97,7 +92,6 @@ class Unchecked:
         return Sides(self.left, self.right, self.prompt)
 
     def __len__(self) -> int:
-        """Count the rows."""
         return len(self.backfill)
 
 
@@ -127,8 +121,7 @@ class Checked:
     label: Column[Value]
     samples: Samples
     id: Column[str]
-    id_scope: Column[str]
-    """As it was given. See `scopes`."""
+    id_scope: Column[str]  # as it was given; see `scopes`
     time: NDArray[np.int64]
     backfill: Bools
     variant: NDArray[np.uint8]
@@ -183,7 +176,7 @@ def check(
     """Check every row. An event about an item that names no context takes its row of `default_context`.
 
     A caller that `takes_lists` of options must pass the events through `options.spread`. Declarations among the
-    rows bear on all the others.
+    rows apply to all the others.
     """
     problems = Problems()
     op = rows.op.numbers(lambda name: OPS.get(name, -1))
@@ -193,7 +186,7 @@ def check(
     )
     sample = problems.read("sample", rows.sample, read_sample, None)
     has_annotator, has_id = named(annotator), named(ids)
-    has_sample = sample.numbers(lambda name: name is not None).astype(bool)
+    has_sample = sample.mask(lambda name: name is not None)
 
     retracts = op == Kind.RETRACT_LABEL
     kind = np.maximum(op, 0).astype(np.uint8)
@@ -219,15 +212,15 @@ def check(
     problems.add(lacks_item, "a retraction needs an `id`, or an `item` with or without an `annotator`")
     problems.add(needs_annotator & ~has_annotator, "`annotator` is missing or blank")
     if (whole_item := kind == Kind.RETRACT_ITEM).any():
-        blank = rows.annotator.numbers(lambda value: value is not None).astype(bool)
+        blank = rows.annotator.mask(lambda value: value is not None)
         problems.add(whole_item & blank, "`annotator` is blank; leave it out to retract the whole item")
 
     if "predict" in rows.op.values:
-        predicts = rows.op.numbers(lambda name: name == "predict").astype(bool)
-        kind[predicts & label.numbers(lambda value: value is None or value == "").astype(bool)] = Kind.RETRACT_LABEL
+        predicts = rows.op.mask(lambda name: name == "predict")
+        kind[predicts & label.mask(lambda value: value is None or value == "")] = Kind.RETRACT_LABEL
         label = _predictions(label, predicts, problems)
     if "gold" in rows.op.values:
-        is_soft = label.numbers(has_probabilities).astype(bool)
+        is_soft = label.mask(has_probabilities)
         problems.add((op == Kind.GOLD) & is_soft, "`label` has probabilities, but gold is one known answer")
 
     problems.add(unnamed & ~named(context), "`context` is missing or blank")
@@ -235,8 +228,10 @@ def check(
     time = np.array(times.values, np.int64)[times.codes]
     label = _labels(label, context, settings, problems, takes_lists)
     label = where(declares, declared, label) if declares.any() else label
-    label = extras.as_labels(describes, rows.extras, extras.description, label, problems)
-    label = extras.as_labels(op == Kind.EXCLUDE, rows.extras, extras.since, label, problems)
+    if describes.any():
+        label = where(describes, extras.descriptions(describes, rows.extras, problems), label)
+    if (excludes := op == Kind.EXCLUDE).any():
+        label = where(excludes, extras.exclusion_times(excludes, rows.extras, problems), label)
     variant = _variants(kind, _votes_under("first", kind, context, label, settings), has_sample, rows.extras)
     is_of_one_sample = (kind == Kind.LABEL) | (variant == Variant.ONE_SAMPLE)
     keeps_all = _votes_under("all", kind, context, label, settings)
@@ -257,32 +252,29 @@ def check(
     )
 
 
-def _variants(
-    kind: NDArray[np.uint8], keeps_first: Bools, has_sample: Bools, given: Column[Extras]
-) -> NDArray[np.uint8]:
+def _variants(kind: Array, keeps_first: Bools, has_sample: Bools, given: Column[Extras]) -> Array:
     variants = np.zeros(len(kind), np.uint8)
     if (is_gold := kind == Kind.GOLD).any():
-        variants[is_gold & given.numbers(attrgetter("sampled")).astype(bool)] = Variant.SAMPLED
+        variants[is_gold & given.mask(attrgetter("sampled"))] = Variant.SAMPLED
     variants[keeps_first] = Variant.FIRST
     variants[(kind == Kind.RETRACT_LABEL) & has_sample] = Variant.ONE_SAMPLE
     return variants
 
 
 def _votes_under(
-    repeats: str, kind: NDArray[np.uint8], contexts: Column[str], labels: Column[Value], settings: ModelSettings
+    repeats: str, kind: Array, contexts: Column[str], labels: Column[Value], settings: ModelSettings
 ) -> Bools:
     """Tell which rows are labels or skips in contexts that have this value for `repeats`."""
     if all(layer.repeats != repeats for layer in settings.layers):
         return np.zeros(len(kind), bool)
-    has_it = contexts.numbers(lambda name: settings.for_context(name).repeats == repeats).astype(bool)
-    votes: Bools = has_it & _are_votes(kind, labels)
-    return votes
+    has_it = contexts.mask(lambda name: settings.for_context(name).repeats == repeats)
+    return has_it & _are_votes(kind, labels)
 
 
 def _are_votes(kind: NDArray[np.uint8], labels: Column[Value]) -> Bools:
     are_votes: Bools = kind == Kind.LABEL
     if tuple in map(type, labels.values):
-        are_votes &= labels.numbers(lambda value: tag_of(value) != Tag.PREDICTION).astype(bool)
+        are_votes &= labels.mask(lambda value: tag_of(value) != Tag.PREDICTION)
     return are_votes
 
 
@@ -314,7 +306,7 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
 
 def _predictions(labels: Column[Any], predicts: Bools, problems: Problems) -> Column[Any]:
     """Tag the labels of some rows as predictions."""
-    is_other = labels.numbers(lambda value: value not in (None, "") and not has_probabilities(value)).astype(bool)
+    is_other = labels.mask(lambda value: value not in (None, "") and not has_probabilities(value))
     problems.add(
         predicts & is_other, 'the `label` of a prediction gives probabilities, such as {"cat": 0.8, "dog": 0.2}'
     )
@@ -333,9 +325,9 @@ def _labels(
         pairs, codes = [(declared[0], label) for label in labels.values], labels.codes
     else:
         groups, width = Column.of(list(map(id, declared))), len(labels.values)
-        keys, inverse = np.unique(groups.codes[contexts.codes] * np.int64(width) + labels.codes, return_inverse=True)
-        pairs = [(distinct[groups.values[key // width]], labels.values[key % width]) for key in keys.tolist()]
-        codes = inverse.astype(np.int32)
+        keys = Column.of_numbers(groups.codes[contexts.codes] * np.int64(width) + labels.codes)
+        pairs = [(distinct[groups.values[key // width]], labels.values[key % width]) for key in keys.values]
+        codes = keys.codes
 
     values: list[Value] = [None] * len(pairs)
     reasons, wrong_type = {}, []

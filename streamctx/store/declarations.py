@@ -25,13 +25,13 @@ class _Field(NamedTuple):
 
 
 def as_json(fields: dict[str, Any]) -> bytes:
-    """Spell the settings among some fields in one way, leaving out those that are unset."""
+    """Return the settings among some fields as canonical JSON, leaving out those that are unset."""
     settings = {name: value for name, value in fields.items() if value is not None and name != CLOSED}
     return msgspec.json.encode(settings, order="sorted")
 
 
 class Declarations:
-    """Keeps the declared fields, and `model_settings` in line with them."""
+    """Keeps the declared fields, and updates the contexts' `model_settings` from them."""
 
     def __init__(self, contexts: Contexts) -> None:
         self.fields: dict[str, dict[str, _Field]] = {}  # by context's name, since other instances' have no number here

@@ -1,7 +1,7 @@
 """Which annotators and contexts have been erased, known only by a hash of the name.
 
-Whatever stores events, be it a journal chunk or a snapshot, notes the time of the latest erasure that its writer knew
-of. An erasure covers its subject's events in all that was written without knowing of it, whatever their own times. So
+Each journal chunk and snapshot notes the time of the latest erasure that its writer knew of. An erasure covers its
+subject's events in every chunk or snapshot that was written without knowing of it, whatever the events' own times. So
 the name can be used again afterwards, and an old copy of the events cannot come back.
 """
 
@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamctx.core.columns.arrays import Bools, Ints
-from streamctx.core.columns.grouping import numbered
-from streamctx.core.events import Events, Kind
+from streamctx.core.events import Column, Events, Kind
 from streamctx.core.id_keys import id_key, scope_of_context
 
 Subject: TypeAlias = Literal["annotator", "context"]
@@ -58,7 +57,6 @@ class Erasures:
         """The time of the latest erasure, or 0."""
 
     def __bool__(self) -> bool:
-        """Tell whether there is any erasure."""
         return bool(self._by_key)
 
     def of(self, subject: Subject, name: str) -> Erasure:
@@ -104,14 +102,13 @@ class Erasures:
         return bool(self) and any(_key(subject, name) in self._by_key for name in names)
 
     def name_any_scope(self, scopes: Ints) -> bool:
-        """Tell whether any of some keys is that of the scope of an erased context's ids."""
+        """Tell whether any of some id scopes, given by key, belongs to an erased context."""
         return bool(np.isin(scopes, list(self._by_key)).any())
 
     def cover(self, events: Events, written: ArrayLike) -> Bools:
-        """Tell which events are erased, given for all or for each the time of the latest erasure that it knew of."""
+        """Tell which events are erased. `written` is the latest erasure that their writer knew of, or one an event."""
         of_annotator = events.annotator.numbers(lambda name: self.of("annotator", name).time)
         of_context = events.context.numbers(lambda name: self.of("context", name).time)
-        scopes, place = numbered(events.id_scope)
-        of_scope = np.array([self._by_key.get(scope, _NONE).time for scope in scopes.tolist()], np.int64).take(place)
+        of_scope = Column.of_numbers(events.id_scope).numbers(lambda scope: self._by_key.get(scope, _NONE).time)
         covered: Bools = np.maximum.reduce([of_annotator, of_context, of_scope]) > written
         return covered

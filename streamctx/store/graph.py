@@ -30,7 +30,7 @@ class Contexts(Table):
         self.profile = column(np.int32)  # its place in `profiles`
         self.profiles: list[ContextSettings] = [settings]  # each is shared by the contexts that match the same patterns
         self.names = Names("")
-        self.model_settings = settings  # with the declarations so far; the engine brings `profile` into line
+        self.model_settings = settings  # with the declarations so far; the engine updates `profile`
         self._partitions = partitions
         self._profile_by_identity: dict[int, int] = {}
         self.ensure_size(1)
@@ -78,7 +78,7 @@ class Contexts(Table):
         return self.profiles[int(self.profile[context])]
 
     def with_options(self, name: str | None) -> Ints:
-        """Return those that exist of a context and its options or, with no name, all contexts."""
+        """Return a context and its options, as far as they exist; or all contexts, given no name."""
         return np.arange(1, self.size) if name is None else self._existing(self.model_settings.with_options(name))
 
     def in_partition(self, partition: int) -> Ints:
@@ -245,21 +245,18 @@ class Pairs(Table):
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return super().nbytes + self._index.nbytes
 
 
 def name_column(names: Names[str], numbers: Ints) -> Column[str]:
     """Return the names with these numbers, as a column."""
-    different, place = numbered(numbers)
-    return Column(names.at(different), place.astype(np.int32))
+    return Column.of_numbers(numbers).map(names.names.__getitem__)
 
 
 class Graph:
     """Numbers every node that an event has named. Others attach their own columns to its tables."""
 
     def __init__(self, settings: ModelSettings, partitions: int) -> None:
-        """Start with nothing but `NO_CONTEXT` and `GOLD`."""
         self.partitions = partitions
         self.contexts = Contexts(settings, partitions)
         self.annotators = Annotators(settings)

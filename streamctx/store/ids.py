@@ -14,8 +14,8 @@ from streamctx.core.id_keys import EVERYWHERE
 class Ids(Table):
     """A row for each id in each scope. Row 0 is "no id".
 
-    A label is undone by a retraction or a newer version of its id: in its own scope, or in one that overlaps it. Two
-    scopes overlap only if one of them is `EVERYWHERE`.
+    A label is superseded by a retraction or a newer version of its id: in its own scope, or in one that overlaps it.
+    Two scopes overlap only if one of them is `EVERYWHERE`.
     """
 
     def __init__(self) -> None:
@@ -59,14 +59,14 @@ class Ids(Table):
         self.retracted[rows[(rows > 0) & (kind == Kind.RETRACT_ID)]] = True
         return rows
 
-    def undo(self, rows: Ints, time: Ints) -> Bools:
+    def are_superseded(self, rows: Ints, time: Ints) -> Bools:
         """Tell which labels' ids are retracted or have a newer version, given the id row and the time of each."""
-        rivals, place = self.with_overlapping(rows)
-        undone = np.zeros(len(rows), bool)
-        undone[place[self.retracted[rivals] | (time[place] < self.time[rivals])]] = True
-        return undone
+        rivals, place = self._with_overlapping(rows)
+        superseded = np.zeros(len(rows), bool)
+        superseded[place[self.retracted[rivals] | (time[place] < self.time[rivals])]] = True
+        return superseded
 
-    def with_overlapping(self, rows: Ints) -> tuple[Ints, Ints]:
+    def _with_overlapping(self, rows: Ints) -> tuple[Ints, Ints]:
         """Return some rows and those of the same ids in overlapping scopes, and for each the place in `rows`."""
         overlapping, place = self._overlapping(rows)
         return np.concatenate([rows, overlapping]), np.concatenate([np.arange(len(rows)), place])
@@ -91,7 +91,6 @@ class Ids(Table):
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return super().nbytes + self._index.nbytes + self._scoped.nbytes
 
 
@@ -139,6 +138,6 @@ class IdLedger(Ids):
         """Return the events about ids that are to be kept."""
         outdates_a_label = np.zeros(self.size, bool)
         for rows, time in self._winners:
-            rivals, place = self.with_overlapping(rows)
+            rivals, place = self._with_overlapping(rows)
             outdates_a_label[rivals[time[place] < self.time[rivals]]] = True
         return self.events(versions_of=outdates_a_label)

@@ -30,7 +30,7 @@ class Notes(Versions):
             return NO_ROWS
         items = _items_of(self._graph, events)
         self.ensure_size(self._graph.items.size)
-        winners = self.contest(items, events.time, events.order)
+        winners = self.keep_highest(items, events.time, events.order)
         items = items.take(winners)
         replaced = self.value.take(items)
         self.value[items] = self._values.hold(events.label, winners)

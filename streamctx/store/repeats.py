@@ -35,7 +35,7 @@ def are_earliest(labels: LabelColumns, wanted: Ints, is_unretracted: Callable[[I
 
     competes = is_unretracted(rows)
     at = np.flatnonzero(is_first & (plain_row[group] >= 0))
-    competes[at] &= labels.beaten(plain_row[group[at]], labels.time[rows[at]], labels.order[rows[at]])
+    competes[at] &= labels.are_older_than(plain_row[group[at]], labels.time[rows[at]], labels.order[rows[at]])
     rows, group = rows[competes], group[competes]
 
     is_skip = labels.said(rows).values.numbers(lambda value: value is None)

@@ -25,8 +25,8 @@ _ROWS_AT_ONCE = 2**18
 class Change(NamedTuple):
     """What a batch of events altered."""
 
-    removed: LabelRows  # what no longer stands
-    added: LabelRows  # what now does
+    removed: LabelRows  # the labels that no longer stand
+    added: LabelRows  # the labels that newly stand
     excluded_pairs: Ints  # that were excluded or included, or are excluded and have a label on an item that changed
     ruled_annotators: Ints  # who were excluded or included
     declared_contexts: Ints = NO_ROWS  # whose declarations changed
@@ -55,7 +55,7 @@ class Labels(LabelColumns):
         self.descriptions = Notes(graph, self.values, Kind.ITEM)
         self.frozen = Notes(graph, self.values, Kind.FREEZE)
         self.leases = Leases(graph)
-        self.erasures = Erasures()  # whoever feeds the table leaves out what they cover
+        self.erasures = Erasures()  # the caller of `apply` must leave out the events that these cover
 
     def apply(self, events: Events) -> Change:
         """Merge a batch into the table."""
@@ -82,9 +82,9 @@ class Labels(LabelColumns):
 
         at = np.flatnonzero((kind <= Kind.RETRACT_LABEL) | (kind == Kind.GOLD))
         if len(at) == len(events):
-            cleared, won, values = self._contest(events, context, annotator, ids)
+            cleared, won, values = self._merge_into_rows(events, context, annotator, ids)
         else:
-            cleared, won, values = self._contest(events.take(at), context[at], annotator[at], ids[at])
+            cleared, won, values = self._merge_into_rows(events.take(at), context[at], annotator[at], ids[at])
         retracted_items = self._retract_items(events, context)
         reached = [won, reached_by_ids, self.bearing_on(retracted_items), self.of_item.members(distinct(cleared))]
 
@@ -107,7 +107,7 @@ class Labels(LabelColumns):
         self.values.release(replaced)
         return change
 
-    def _contest(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints, Ints]:
+    def _merge_into_rows(self, events: Events, context: Ints, annotator: Ints, ids: Ints) -> tuple[Ints, Ints, Ints]:
         """Keep the highest label, skip, gold or retraction for each row.
 
         Return the items on which all of somebody's samples were retracted, the rows won, and those rows' new values.
@@ -117,10 +117,9 @@ class Labels(LabelColumns):
         self.has_firsts |= bool((events.variant == Variant.FIRST).any())
         cleared = self._retract_samples(item, pair, events)
         rows = self._rows(item, pair, events)
-        winners = self.contest(rows, events.time, events.order)
+        winners = self.keep_highest(rows, events.time, events.order)
         rows = rows.take(winners)
-        self._set_ids(rows, ids.take(winners))
-        self._set_variants(rows, events.variant.take(winners))
+        self._set_ids_and_variants(rows, ids.take(winners), events.variant.take(winners))
         return cleared, rows, self._hold_values(events, winners)
 
     def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> Ints:
@@ -135,14 +134,13 @@ class Labels(LabelColumns):
         values[gives_value] = self.values.hold(events.label, at[gives_value])
         return values
 
-    def _set_ids(self, rows: Ints, ids: Ints) -> None:
-        if self.ids.size > 1:  # otherwise the column is never written, and takes no memory
+    def _set_ids_and_variants(self, rows: Ints, ids: Ints, variants: Array) -> None:
+        """Write only what is needed, since a column that is never written takes no memory."""
+        if self.ids.size > 1:
             newly_won = (ids != self.id[rows]) & (ids > 0)
             self.ids.labels.extend(ids[newly_won], rows[newly_won])
             self.id[rows] = ids
-
-    def _set_variants(self, rows: Ints, variants: Array) -> None:
-        differs = variants != self.variant.take(rows)  # a column that is never written takes no memory
+        differs = variants != self.variant.take(rows)
         self.variant[rows[differs]] = variants[differs]
 
     def _rows(self, item: Ints, pair: Ints, events: Events) -> Ints:
@@ -169,11 +167,11 @@ class Labels(LabelColumns):
             return NO_ROWS
         items = self.graph.items.numbers(context[at], events.item.take(at))
         self.item_retractions.ensure_size(self.graph.items.size)
-        winners = self.item_retractions.contest(items, events.time[at], events.order[at])
+        winners = self.item_retractions.keep_highest(items, events.time[at], events.order[at])
         return items.take(winners)
 
     def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
-        """Add rows as a snapshot held them, one an event, standing or not as they then did. Return them in order."""
+        """Add a row for each of a snapshot's events, standing or not as `stands` says. Return them in order."""
         context = self.graph.contexts.numbers(events.context)
         item = self.graph.items.numbers(context, events.item)
         if self.of_item.count.take(item).any():
@@ -182,8 +180,7 @@ class Labels(LabelColumns):
         rows = self._append_rows(item, pair, self.graph.sample_numbers(events.sample))
         self.time[rows] = events.time
         self.order[rows] = events.order
-        self._set_ids(rows, self.ids.rows(events.id_key, events.id_scope))
-        self._set_variants(rows, events.variant)
+        self._set_ids_and_variants(rows, self.ids.rows(events.id_key, events.id_scope), events.variant)
         self.has_firsts |= bool((events.variant == Variant.FIRST).any())
         self._retract_samples(item, pair, events)
         self.value[rows] = self._hold_values(events, np.arange(len(rows)))
@@ -209,19 +206,19 @@ class Labels(LabelColumns):
         return self.exclusions.cover(self.pair.take(rows), self.time.take(rows))
 
     def is_unretracted(self, rows: Ints) -> Bools:
-        """Tell which rows hold a value that nothing has taken back."""
+        """Tell which rows hold a value that has not been retracted or superseded."""
         current: Bools = self.value.take(rows) != NOTHING
         if self.ids.size > 1:
-            current &= ~self.ids.undo(self.id[rows], self.time[rows])
+            current &= ~self.ids.are_superseded(self.id[rows], self.time[rows])
         if self.graph.has_samples and self.annotator_retractions.size:
             current &= ~self.is_retracted_with_all_samples(rows)
         if self.item_retractions.size:
             items = self.item[rows]
-            current &= self._outlast_retractions(self, rows, items)
+            current &= self._are_after_retraction(self, rows, items)
             if (parts := self.graph.items.parts) is not None:
                 at = np.flatnonzero(parts.is_composite(items))
                 for part in parts.of(items[at]):
-                    current[at] &= self._outlast_retractions(self, rows[at], part)
+                    current[at] &= self._are_after_retraction(self, rows[at], part)
         return current
 
     def is_retracted_with_all_samples(self, rows: Ints) -> Bools:
@@ -232,7 +229,7 @@ class Labels(LabelColumns):
         """Tell which items have been made known, and not retracted since."""
         described = self.descriptions.has(items)
         at = np.flatnonzero(described)
-        described[at] = self._outlast_retractions(self.descriptions, items[at], items[at])
+        described[at] = self._are_after_retraction(self.descriptions, items[at], items[at])
         return described
 
     def text_and_url(self, items: Ints) -> list[tuple[str | None, str | None]]:
@@ -250,12 +247,12 @@ class Labels(LabelColumns):
         found[at] = found_in([f"{text}\n{url}" for _, text, url in self.descriptions.at(items[at])], search)
         return found
 
-    def _outlast_retractions(self, table: Versions, rows: Ints, items: Ints) -> Bools:
-        """Tell which rows of a table are later than any retraction of an item for each."""
-        outlast = items >= self.item_retractions.size
-        at = np.flatnonzero(~outlast)
-        outlast[at] = self.item_retractions.beaten(items[at], table.time[rows[at]], table.order[rows[at]])
-        return outlast
+    def _are_after_retraction(self, table: Versions, rows: Ints, items: Ints) -> Bools:
+        """Tell which rows of a table are later than the last retraction of the item given for each."""
+        is_after = items >= self.item_retractions.size
+        at = np.flatnonzero(~is_after)
+        is_after[at] = self.item_retractions.are_older_than(items[at], table.time[rows[at]], table.order[rows[at]])
+        return is_after
 
     def _excluded_pairs_near(self, rows: Ints) -> Ints:
         """Return the excluded pairs on the items of these rows. Their cards still count labels, and hits on gold."""

@@ -74,10 +74,8 @@ class Values(Table):
 
     def at(self, numbers: Ints) -> Column[Value]:
         """Return the values with these numbers; `None` for `NOTHING`."""
-        different, place = numbered(numbers)
-        return Column(list(map(self._values.__getitem__, different.tolist())), place.astype(np.int32))
+        return Column.of_numbers(numbers).map(self._values.__getitem__)
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return super().nbytes + ENTRY_BYTES * len(self._values) + self._value_bytes

@@ -25,15 +25,15 @@ class Versions(Table):
         super().ensure_size(size)
         self.time[first : self.size] = NO_TIME
 
-    def beaten(self, rows: Ints, time: Ints, order: Ints) -> Bools:
-        """Tell where the given versions are higher than the rows'."""
+    def are_older_than(self, rows: Ints, time: Ints, order: Ints) -> Bools:
+        """Tell which rows hold a lower version than the one given for each."""
         held = self.time.take(rows)
-        beaten: Bools = (time > held) | ((time == held) & (order > self.order.take(rows)))
-        return beaten
+        older: Bools = (time > held) | ((time == held) & (order > self.order.take(rows)))
+        return older
 
-    def contest(self, rows: Ints, time: Ints, order: Ints) -> Ints:
+    def keep_highest(self, rows: Ints, time: Ints, order: Ints) -> Ints:
         """Give each row the highest version offered for it, if that beats its own. Return the places of the winners."""
-        won = self.beaten(rows, time, order).nonzero()[0]
+        won = self.are_older_than(rows, time, order).nonzero()[0]
         if len(distinct(rows)) < len(rows):
             highest_first = won[np.lexsort((order[won], time[won], rows[won]))[::-1]]
             won = highest_first[starts_of_runs(rows[highest_first])]
@@ -58,18 +58,17 @@ class AnnotatorRetractions(Versions):
             rows, new = self._index.numbers(pack(item, pair))
             added = self.append(len(new))
             self.item[added], self.pair[added] = item[new], pair[new]
-            self.contest(rows, time, order)
+            self.keep_highest(rows, time, order)
 
     def cover(self, item: Ints, pair: Ints, time: Ints, order: Ints) -> Bools:
         """Tell which labels, given by item, pair and version, are no later than such a retraction."""
         rows = self._index.find(pack(item, pair))
         covered: Bools = rows >= 0
-        covered[covered] = ~self.beaten(rows[covered], time[covered], order[covered])
+        covered[covered] = ~self.are_older_than(rows[covered], time[covered], order[covered])
         return covered
 
     @property
     def nbytes(self) -> int:
-        """The memory in use."""
         return super().nbytes + self._index.nbytes
 
 

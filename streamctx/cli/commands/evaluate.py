@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamctx import labeltypes
 from streamctx.cli.commands.aggregate import fit
@@ -25,6 +26,7 @@ from streamctx.cli.reading import (
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.atomic import replacing
+from streamctx.core.events import Events
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.messages import Posterior
 from streamctx.core.values import Value
@@ -127,16 +129,10 @@ def _gold_settings_for_labels(settings: ModelSettings) -> ModelSettings:
 
 
 def _answers(gold: LabelFile) -> dict[Key, Value]:
-    versions = chain.from_iterable(
-        zip(
-            batch.time.tolist(),
-            batch.order.tolist(),
-            *(c.tolist() for c in (batch.context, batch.item, batch.label)),
-            strict=True,
-        )
-        for batch in gold.events()
-    )
-    latest = {(context, item): label for _, _, context, item, label in sorted(versions, key=lambda row: row[:2])}
+    events = Events.concat(gold.events())
+    events = events.take(np.lexsort((events.order, events.time)))
+    keys = zip(events.context.tolist(), events.item.tolist(), strict=True)
+    latest = dict(zip(keys, events.label.tolist(), strict=True))
     return {key: label for key, label in latest.items() if label is not None}
 
 

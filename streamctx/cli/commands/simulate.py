@@ -15,7 +15,7 @@ import msgspec
 
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect, report_sending
-from streamctx.cli.output import check_output
+from streamctx.cli.output import check_output, extension
 from streamctx.cli.terminal import UsageError
 from streamctx.config.service import Settings
 from streamctx.core.label_types import LABEL_TYPES, LabelType
@@ -107,7 +107,8 @@ def paced(rows: Assignments, rate: int | None, most: int) -> Iterator[Assignment
 
 
 def _write(path: Path | None, header: Sequence[str], pages: Iterable[list[dict[str, object]]]) -> None:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+    """Write each page as it comes, so that a file that is written at a `--rate` can be followed."""
+    suffix = extension(path)
     with _open(path) as file:
         table = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
         if tabular := suffix in (".csv", ".tsv"):

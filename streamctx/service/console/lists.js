@@ -1,9 +1,10 @@
 // The full lists, and search. The daemon does the paging, sorting and filtering.
 
 import { get } from "./api.js";
+import { html } from "./dom.js";
 import { count, counted } from "./format.js";
-import { PAGE, card, contextLink, field, filters, heading, itemLink, link, menu, muted, name, pager, table, whole } from "./parts.js";
-import { session } from "./session.js";
+import { PAGE, card, contextLink, field, heading, itemLink, link, menu, muted, name, pager, table, whole } from "./parts.js";
+import { go, session } from "./session.js";
 import { annotatorsTable, contextsTable, itemsTable, leaderboard } from "./tables.js";
 
 const FOUND = 10; // of each kind
@@ -11,22 +12,27 @@ const NOTHING = "Nothing matches.";
 
 const scope = ({ context }, view) => context && [muted("in ", contextLink(context)), link(view, {}, "Show all")];
 
+/** A list's card: its search box, its menus as [title, parameter, options], one page of it, and the pager. */
+function listCard(view, parameters, menus, shown, next) {
+  const apply = (event) => {
+    event.preventDefault();
+    go(view, { context: parameters.context, ...Object.fromEntries(new FormData(event.currentTarget)) }); // its first page
+  };
+  const search = html("input", { type: "search", name: "search", value: parameters.search ?? "" });
+  const controls = menus.map(([title, parameter, options]) => field(title, menu({ name: parameter }, parameters[parameter], options)));
+  const filters = html("form", { class: "row filters", onsubmit: apply, onchange: apply }, field("Find", search), controls);
+  return card({ id: view, wide: true }, filters, shown, pager(view, parameters, next));
+}
+
+const CONTEXT_ORDERS = { name: "By name", labels: "Most labels", open: "Most open", escalated: "Most escalated" };
+
 export const contexts = {
   isList: true,
   title: () => "Contexts",
   load: ({ search, order = "name", cursor }) => get("contexts", { search, order, cursor, limit: PAGE }),
   render: (page, parameters) => [
     heading("", "Contexts", muted(`${count(session.status.n_contexts)} in all`)),
-    card(
-      { id: "contexts", wide: true },
-      filters(
-        "contexts",
-        parameters,
-        field("Order", menu({ name: "order" }, parameters.order, { name: "By name", labels: "Most labels", open: "Most open", escalated: "Most escalated" })),
-      ),
-      contextsTable(page.contexts, NOTHING),
-      pager("contexts", parameters, page.next),
-    ),
+    listCard("contexts", parameters, [["Order", "order", CONTEXT_ORDERS]], contextsTable(page.contexts, NOTHING), page.next),
   ],
 };
 
@@ -39,19 +45,10 @@ export const annotators = {
   load: ({ context, search, flag, order = "flagged", cursor }) => get("annotators", { context, search, flag, order, cursor, limit: PAGE }),
   render(page, parameters) {
     const { n_annotators: all, n_flagged: flagged } = session.status;
+    const menus = [["Flag", "flag", FLAGS], ["Order", "order", ANNOTATOR_ORDERS]];
     return [
       heading("", "Annotators", scope(parameters, "annotators") || muted(`${count(flagged)} of ${count(all)} flagged`)),
-      card(
-        { id: "annotators", wide: true },
-        filters(
-          "annotators",
-          parameters,
-          field("Flag", menu({ name: "flag" }, parameters.flag, FLAGS)),
-          field("Order", menu({ name: "order" }, parameters.order, ANNOTATOR_ORDERS)),
-        ),
-        annotatorsTable(page.annotators, NOTHING),
-        pager("annotators", parameters, page.next),
-      ),
+      listCard("annotators", parameters, menus, annotatorsTable(page.annotators, NOTHING), page.next),
     ];
   },
 };
@@ -68,22 +65,14 @@ export const items = {
     const { context, order, status } = parameters;
     const orders = { doubt: "Least certain", arrival: "As they came", ...(context && { score: "Highest score" }) };
     const review = link("review", { queue: status === "escalated" ? status : "uncertain", context }, "Review them");
+    const menus = [["Status", "status", STATUSES], ["Flag", "flag", ITEM_FLAGS], ["Order", "order", orders]];
+    const shown =
+      order === "score"
+        ? leaderboard(page.posteriors, `${NOTHING} Not every type of label has scores.`, { before: Number(parameters.from ?? 0) })
+        : itemsTable(page.posteriors, NOTHING, { withContext: !context });
     return [
       heading("", "Items", scope(parameters, "items"), status !== "settled" && review),
-      card(
-        { id: "items", wide: true },
-        filters(
-          "items",
-          parameters,
-          field("Status", menu({ name: "status" }, status, STATUSES)),
-          field("Flag", menu({ name: "flag" }, parameters.flag, ITEM_FLAGS)),
-          field("Order", menu({ name: "order" }, order, orders)),
-        ),
-        order === "score"
-          ? leaderboard(page.posteriors, `${NOTHING} Not every type of label has scores.`, { before: Number(parameters.from ?? 0) })
-          : itemsTable(page.posteriors, NOTHING, { withContext: !context }),
-        pager("items", parameters, page.next),
-      ),
+      listCard("items", parameters, menus, shown, page.next),
     ];
   },
 };

@@ -2,7 +2,7 @@
 
 import { html, svg } from "./dom.js";
 import { percent, rounded, shortened } from "./format.js";
-import { act, address, canWrite, go } from "./session.js";
+import { act, address, canWrite } from "./session.js";
 
 export const PAGE = 50; // rows
 
@@ -104,16 +104,6 @@ export const menu = (attributes, chosen, options) =>
     attributes,
     Object.entries(options).map(([value, words]) => html("option", { value, selected: value === String(chosen ?? "") }, words)),
   );
-
-/** A list's search box and menus. A change goes to the first page of the new list. */
-export function filters(view, parameters, ...controls) {
-  const apply = (event) => {
-    event.preventDefault();
-    go(view, { context: parameters.context, ...Object.fromEntries(new FormData(event.currentTarget)) });
-  };
-  const search = html("input", { type: "search", name: "search", value: parameters.search ?? "" });
-  return html("form", { class: "row filters", onsubmit: apply, onchange: apply }, field("Find", search), controls);
-}
 
 /** A button that changes something. A token that only reads gets none. */
 export const action = (words, perform, attributes = {}) =>

@@ -2,8 +2,8 @@
 
 `labels` and `rules` are the shortest journal that gives the partition's label table, and `stands` says which labels
 stood. `kept` holds columns that mean the same under any settings, such as revisions, by item in order of first
-appearance in `labels`. `owed` names the items that have no labels and whose tombstones are yet to be sent. Every later
-release must read those. `fit` is the engine's own, and is only ever a warm start.
+appearance in `labels`. `pending_tombstones`, stored as "owed", names the items that have no labels and whose
+tombstones are yet to be sent. Every later release must read those. `fit` is only ever a warm start.
 
 Ids, global exclusions and all declarations are among the `rules` of the snapshot of `SHARED`, or of the only partition.
 In format 1, every partition's snapshot has the first two. Every snapshot has the erasures that it has been through.
