@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from streamctx.api.aggregator import model_settings
-from streamctx.api.reshaping import read_cells
-from streamctx.api.rows import events_of, sample_and_time
+from streamctx.api.rows import events_of, read_cells, sample_and_time
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events

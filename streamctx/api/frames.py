@@ -14,7 +14,7 @@ from streamctx.api.aggregator import model_settings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from streamctx.api.reshaping import Wide
+    from streamctx.api.rows import Wide
 
 _NO_PROBABILITIES = "these labels have no class probabilities; use fit_predict"
 
@@ -46,7 +46,7 @@ def fit_predict(
     """
     import pandas as pd
 
-    from streamctx.api import frame_fit, reshaping, sides
+    from streamctx.api import frame_fit, rows, sides
 
     if sides.has_sides(data) and not {"task", "type"} & {*data.columns, *settings}:
         settings["type"] = "pairwise"
@@ -55,7 +55,7 @@ def fit_predict(
     rules = model_settings(**settings)
     if rules.has_sides or (rules.may_have_sides and sides.has_sides(data)):
         return sides.scores_of(data, true_labels, rules)
-    fit = frame_fit.FrameFit.of(reshaping.as_long(data, wide), true_labels, predictions, rules)
+    fit = frame_fit.FrameFit.of(rows.as_long(data, wide), true_labels, predictions, rules)
     labels = [fit.classes[fit.places[p.context][str(p.label)]] if p.probabilities else p.label for p in fit.posteriors]
     dtype = fit.dtype if all(p.probabilities for p in fit.posteriors) else None
     return pd.Series(labels, index=fit.index, name="agg_text" if rules.is_free_text else "agg_label", dtype=dtype)
@@ -72,12 +72,12 @@ def fit_predict_proba(
     """Return class probabilities, with a row for each `task` and a column for each `label`. See `fit_predict`."""
     import pandas as pd
 
-    from streamctx.api import frame_fit, reshaping
+    from streamctx.api import frame_fit, rows
 
     rules = model_settings(**settings)
     if rules.has_sides:
         raise ValueError(_NO_PROBABILITIES)
-    fit = frame_fit.FrameFit.of(reshaping.as_long(data, wide), true_labels, predictions, rules)
+    fit = frame_fit.FrameFit.of(rows.as_long(data, wide), true_labels, predictions, rules)
     table = np.zeros((len(fit.posteriors), len(fit.classes)))
     for row, posterior in zip(table, fit.posteriors, strict=True):
         if posterior.probabilities is None:
