@@ -10,7 +10,7 @@ from benchmarks.cases import Case
 from streamctx.core.messages import Posterior
 from streamctx.engine import Engine
 from streamctx.labeltypes.base.metrics import Key
-from streamctx.labeltypes.categorical.scores import ClassScores, class_scores
+from streamctx.labeltypes.categorical.metrics import ClassScores, class_scores
 
 Posteriors: TypeAlias = Mapping[Key, Posterior]
 

@@ -6,6 +6,8 @@ The names in `__all__` are the public Python interface. They load on first use, 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from streamctx.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from streamctx.api.aggregator import Aggregator
     from streamctx.api.client import Client, DaemonError, Receipt, Subscription
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
         Suggestion,
         Tombstone,
     )
-
-__version__ = "0.2.0"
 
 __all__ = [
     "Aggregator",

@@ -4,7 +4,7 @@ import pytest
 
 from streamctx.core.messages import Posterior
 from streamctx.evaluation import evaluate
-from streamctx.labeltypes.categorical.scores import class_scores
+from streamctx.labeltypes.categorical.metrics import class_scores
 from streamctx.labeltypes.real.metrics import real_scores
 
 

@@ -12,7 +12,7 @@ from benchmarks.accuracy.peers import Figures, read_peers
 from benchmarks.cases import Case, load_group
 from benchmarks.fitting import Posteriors, fit, published, score, smoothed_vote
 from benchmarks.report import Report, signed
-from streamctx.labeltypes.categorical.scores import class_scores
+from streamctx.labeltypes.categorical.metrics import class_scores
 
 STREAM = 100
 """Labels to a sweep, when a case is fed as a stream."""

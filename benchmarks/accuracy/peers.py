@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.cases import DataError, read_rows
-from streamctx.labeltypes.categorical.scores import ClassScores
+from streamctx.labeltypes.categorical.metrics import ClassScores
 
 _TITLES = {"crowdkit-ds": "DS", "crowdkit-ds-per-context": "DS by context", "bwa": "BWA", "ebcc": "EBCC"}
 

@@ -93,7 +93,7 @@ def _fit(design: Design, path: Path) -> State:
         engine.apply(next(batches))
     engine.converge()
     seconds = time.process_time() - began
-    while engine.publisher.publications(_BATCH // 10):
+    while engine.publisher.publish(_BATCH // 10).updates:
         pass
     gc.collect()
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -102,9 +102,9 @@ def _fit(design: Design, path: Path) -> State:
     for events in batches:
         began = time.process_time()
         engine.apply(events)
-        engine.publisher.publications(revisions=False)
+        engine.publisher.publish(revisions=False)
         ready.append(time.process_time() - began)
         engine.converge()
-        engine.publisher.publications()
+        engine.publisher.publish()
         converged.append(time.process_time() - began)
     return State(seconds, resident, median(ready), median(converged))

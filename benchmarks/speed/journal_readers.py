@@ -57,11 +57,11 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     from streamctx.core.events import Events
     from streamctx.engine import Engine
     from streamctx.service import replay as service
-    from streamctx.service.journal_reader import JournalReader
-    from streamctx.service.metrics import Metrics, Standing
+    from streamctx.service.journal import JournalReader
+    from streamctx.service.metrics import DaemonState, Metrics
 
     settings = Settings(bootstrap_servers=bootstrap, prefix=prefix)
-    metrics = Metrics(settings.model, lambda: Standing(0, None))
+    metrics = Metrics(settings.model, lambda: DaemonState(0, None))
     whole, in_engine = Stopwatch(), Stopwatch()
     with closing(KafkaBackend(settings, "")) as backend:
         engine = Engine(settings, partitions=backend.journal.partitions)

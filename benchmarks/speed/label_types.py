@@ -84,17 +84,17 @@ class _Trickle:
         self._engine.apply_all(_predictions(crowd, settings))
         self._engine.apply_all(map(crowd.events, crowd.assignments[: design.labels].batches(_BATCH)))
         self._engine.converge()
-        while self._engine.publisher.publications():
+        while self._engine.publisher.publish().updates:
             pass
 
     def take_one(self) -> tuple[float, float]:
         """Return the CPU seconds until the label's posteriors are made, and until all has converged again."""
         events, began = next(self._new), time.process_time()
         self._engine.apply(events)
-        self._engine.publisher.publications(revisions=False)
+        self._engine.publisher.publish(revisions=False)
         ready = time.process_time() - began
         self._engine.converge()
-        self._engine.publisher.publications()
+        self._engine.publisher.publish()
         return ready, time.process_time() - began
 
 

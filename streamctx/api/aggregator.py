@@ -84,7 +84,7 @@ class Aggregator:
     @property
     def outranked(self) -> int:
         """How many writes have changed nothing, because an event that outranks them says otherwise."""
-        self._writer.caught_up()
+        self._writer.flushed_engine()
         return self._writer.n_outranked
 
     def update(
@@ -161,7 +161,7 @@ class Aggregator:
         if not paths:
             raise ValueError("there is no file to read")
         how = ReadOptions(gold=gold, context=_name(context), **options)
-        settings = self._writer.caught_up().settings
+        settings = self._writer.flushed_engine().settings
         if repeats is not None:
             for_the_file = msgspec.structs.replace(settings, repeats=model_settings(repeats=repeats).repeats)
             settings = for_the_file.with_declared(settings.declared, settings.closed)
@@ -204,14 +204,14 @@ class Aggregator:
 
     def declare(self, context: Name, *, closed: bool | None = None, **settings: Any) -> None:
         """Change some of a context's settings, where `None` unsets one; or close it, which freezes its results."""
-        self._writer.caught_up()
+        self._writer.flushed_engine()
         self._add(op="context", context=context, settings=settings, closed=closed)
         if closed:
             self._converged()
 
     def delete_context(self, context: Name) -> None:
         """Forget a context, with its labels, its declared settings and its options."""
-        self._erase("context", self._writer.caught_up().settings.with_options(_required("context", context)))
+        self._erase("context", self._writer.flushed_engine().settings.with_options(_required("context", context)))
 
     def erase_annotator(self, annotator: Name) -> None:
         """Forget an annotator and all their labels."""
@@ -272,18 +272,18 @@ class Aggregator:
 
     def audit(self, *, context: Name = "default", limit: int = 100) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold."""
-        return self._writer.caught_up().assigner.audit(_name(context), limit)
+        return self._writer.flushed_engine().assigner.audit(_name(context), limit)
 
     def labels(
         self, *, context: Name | None = None, item: Name | None = None, annotator: Name | None = None
     ) -> list[Label]:
         """Return the labels, skips and predictions that stand."""
         listing = Listing(context=_optional(context), item=_optional(item), annotator=_optional(annotator))
-        return list(listing.all(self._writer.caught_up().fit.labels))
+        return list(listing.all(self._writer.flushed_engine().labels))
 
     def export(self, *, context: Name | None = None) -> Iterator[Label]:
         """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
-        return export(self._writer.caught_up().fit.labels, _optional(context))
+        return export(self._writer.flushed_engine().labels, _optional(context))
 
     def save(self, path: FilePath) -> None:
         """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
@@ -331,11 +331,11 @@ class Aggregator:
 
     def _erase(self, subject: Subject, names: list[str]) -> None:
         engine = Engine(self._settings, clock=self._clock)
-        engine.apply(without(self._writer.caught_up().fit, subject, names))
+        engine.apply(without(self._writer.flushed_engine().fit, subject, names))
         self._writer.write_to(engine)
 
     def _converged(self) -> Engine:
-        engine = self._writer.caught_up()
+        engine = self._writer.flushed_engine()
         engine.converge()
         return engine
 

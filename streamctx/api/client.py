@@ -10,7 +10,6 @@ from typing import Any, Literal
 import msgspec
 import tenacity
 
-from streamctx.core.export_order import ListedOp, in_sending_order
 from streamctx.core.limits import DEFAULT_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
@@ -18,10 +17,12 @@ from streamctx.core.messages import (
     Compacted,
     ContextCard,
     Label,
+    ListedOp,
     Posterior,
     Status,
     Suggestion,
     Tombstone,
+    in_sending_order,
 )
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote, publications

@@ -20,7 +20,7 @@ from streamctx.ingest import declarations, predictions
 from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
-from streamctx.ingest.validate import is_sound
+from streamctx.ingest.validate import is_plainly_valid
 
 _SOURCE = "python"
 _BUFFER_SIZE = 50_000
@@ -45,7 +45,7 @@ class Writer:
         self.received = max(self.received + 1, int(self._clock() * 1e6))
         return self.received
 
-    def caught_up(self) -> Engine:
+    def flushed_engine(self) -> Engine:
         """Apply the buffered messages, and return the engine."""
         self._flush(first_new=len(self._decoder))
         return self._engine
@@ -54,20 +54,24 @@ class Writer:
         """Add one message, and return its rejection if there is one."""
         buffered = len(self._decoder)
         self._decoder.add_messages([message], source=_SOURCE, received=self.now(), offset=0)
-        if buffered < _BUFFER_SIZE and is_sound(message, self._engine.settings) and self._has_known_classes(message):
+        if (
+            buffered < _BUFFER_SIZE
+            and is_plainly_valid(message, self._engine.settings)
+            and self._has_known_classes(message)
+        ):
             self._has_buffered_labels |= message.op == "label"
             return []
         return self._flush(first_new=buffered)
 
     def add_many(self, messages: Iterable[Label | Mapping[str, Any]], context: str) -> list[Rejection]:
         """Apply messages, and return those that were refused."""
-        self.caught_up()
+        self.flushed_engine()
         self._decoder.add_messages(messages, source=_SOURCE, received=self.now(), offset=0, context=context)
         return self._flush(first_new=0)
 
     def add_file(self, file: LabelFile, *, overwrite: bool) -> int:
         """Apply a file, and count its outranked rows. Raises `FileError` for mismatched predictions."""
-        file.check_predictions(self.caught_up().contexts.classes_in_use)
+        file.check_predictions(self.flushed_engine().contexts.classes_in_use)
         lost = Outranked([file], self._apply(Events.concat(file.events(keep=True))).tolist())
         if overwrite:
             lost.overwrite(self._apply_messages)
@@ -113,5 +117,5 @@ class Writer:
         events, source = spread(given, declarations.after(given, self._engine.settings))
         self._engine.apply(events)
         self.write_to(self._engine)  # whose declarations may have changed
-        lost = outranked.lose(self._engine.fit.labels, events)
+        lost = outranked.in_table(self._engine.labels, events)
         return distinct(source[outranked.without_own_corrections(lost, events)])

@@ -157,7 +157,7 @@ def decode_all(records: JournalRecords, partitions: int) -> Iterator[tuple[int, 
         yield offset, chunk
 
 
-def lost_head(partition: int, start: int) -> StartupError:
+def missing_records_error(partition: int, start: int) -> StartupError:
     """Return the error for a partition whose first records were deleted, and not by a compaction."""
     return StartupError(
         f"journal partition {partition} has lost its records before offset {start}; restore them from a backup"

@@ -16,10 +16,10 @@ from streamctx.backends.protocols import JournalStore
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events, Kind, partition_of
 from streamctx.core.messages import Compacted
+from streamctx.store.as_events import label_events, rule_events
 from streamctx.store.erasures import Erasures
-from streamctx.store.formats.snapshot import label_events, rule_events
 from streamctx.store.graph import Graph
-from streamctx.store.ledger import IdLedger
+from streamctx.store.ids import IdLedger
 from streamctx.store.table import Labels
 
 _EVENTS_AT_ONCE = 50_000
@@ -67,7 +67,7 @@ def read_erasures(store: JournalStore, extent: range, known: Erasures | None = N
     erasures = known or Erasures()
     for records in store.read(0, extent):
         decoded = (chunk for _, chunk in chunks.decode_all(records, store.partitions))
-        erasures = erasures.with_those_in(chunks.join([c for c in decoded if c and Kind.ERASE in c.stored.kind]))
+        erasures = erasures.updated_by(chunks.join([c for c in decoded if c and Kind.ERASE in c.stored.kind]))
     return erasures
 
 
@@ -79,7 +79,7 @@ def _read_events(store: JournalStore, partition: int, extent: range, erasures: E
         is_complete = is_complete or any(chunk.cut == extent.start for chunk in decoded)
         yield chunks.join(decoded, erasures)
     if not is_complete and store.extents()[partition].start == extent.start:
-        raise chunks.lost_head(partition, extent.start)
+        raise chunks.missing_records_error(partition, extent.start)
 
 
 def read_labels(store: JournalStore, settings: ModelSettings, contexts: Collection[str] | None = None) -> Labels:

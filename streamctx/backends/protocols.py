@@ -173,7 +173,7 @@ class TrustChannel(Protocol):
     def rewind(self) -> None:
         """Forget which sums were sent and received, for a new engine."""
 
-    def news(self, assignment: Assignment) -> dict[int, bytes]:
+    def changed_sums(self, assignment: Assignment) -> dict[int, bytes]:
         """Return the sums of other partitions that have changed since the last call, or `rewind`."""
 
 

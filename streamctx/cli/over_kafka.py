@@ -145,7 +145,7 @@ class _Replica:
         self._decoder.add_messages(batch, source="command", received=time.time_ns() // 1000, offset=0)
         decoded = self._decoder.take_traced()
         self._labels.apply(decoded.events)
-        lost = outranked.without_own_corrections(outranked.lose(self._labels, decoded.events), decoded.events)
+        lost = outranked.without_own_corrections(outranked.in_table(self._labels, decoded.events), decoded.events)
         places = decoded.indexes[lost].tolist()
         return Receipt(len(batch), [], len(places), places)
 

@@ -216,7 +216,7 @@ class ModelSettings(ContextSettings, kw_only=True):
         return self, *self.contexts.values(), *map(_declaration, set(self.declared.values()))
 
     @property
-    def vary(self) -> bool:
+    def varies_by_context(self) -> bool:
         """Whether contexts can differ in their settings."""
         return bool(self.contexts or self.declared)
 

@@ -147,7 +147,7 @@ def is_backfill(time: NDArray[np.int64]) -> Bools:
     return time < _BACKFILL // 2
 
 
-def moments(time: NDArray[np.int64]) -> NDArray[np.int64]:
+def event_times(time: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return the times that versions stand for, in microseconds since 1970, whether or not they are of backfill."""
     return np.where(is_backfill(time), time - _BACKFILL, time)
 

@@ -15,18 +15,13 @@ Value: TypeAlias = str | int | float | Tagged | None
 
 
 class Tag:
-    """What a value that has several parts begins with. Journals store these."""
+    """What a value that has several parts begins with. Journals store these. A label type may add its own."""
 
     PROBABILITIES = "probabilities"  # then each class and its probability
     PREDICTION = "prediction"  # likewise, from a model
-    COMPARISON = "comparison"  # then 1 if the first part of its item won, 0 if the second did, and 0.5 for a tie
-    SCORE = "score"  # then the gold score of a candidate
     ITEM = "item"  # then its text and its URL, either of which may be blank
     OPTIONS = "options"  # then those that were ticked; never stored
 
-
-TIE = "tie"
-"""The label of a comparison that neither side won."""
 
 LARGEST_REAL = 1e100
 """Beyond this, sums of squares overflow."""
@@ -64,8 +59,8 @@ def as_sent(value: Value) -> Any:
     """Return a value as the `label` of a message."""
     if has_probabilities(value):
         return dict(zip(*names_and_probabilities(value), strict=True))
-    if isinstance(value, tuple) and tag_of(value) in (Tag.COMPARISON, Tag.SCORE):
-        return value[1]
+    if isinstance(value, tuple) and tag_of(value) and len(value) == 2 and not isinstance(value[1], str):
+        return value[1]  # a label type's own tag, on one number
     return list(value[1:] if tag_of(value) else value) if isinstance(value, tuple) else value
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from streamctx import labeltypes
 from streamctx.core.composites import MARK, split_composite, split_sample
-from streamctx.core.events import Events, Kind, Variant, is_backfill, moments
+from streamctx.core.events import Events, Kind, Variant, event_times, is_backfill
 from streamctx.core.id_keys import scope_key, scope_of_context, spelled_key
 from streamctx.core.messages import Label, Op
 from streamctx.core.times import iso_time
@@ -66,7 +66,7 @@ def messages_of(events: Events) -> list[Label]:
     """Return the messages for some events, with their times. Ids and scopes get names that mean the same."""
     columns = (events.kind, events.variant, events.context, events.item, events.annotator, events.label, events.sample)
     messages = list(map(message_of, *(column.tolist() for column in columns)))
-    versions = (moments(events.time), is_backfill(events.time), events.id_key, events.id_scope)
+    versions = (event_times(events.time), is_backfill(events.time), events.id_key, events.id_scope)
     for message, time, backfill, key, scope in zip(messages, *(column.tolist() for column in versions), strict=True):
         message.time, message.backfill = iso_time(time), backfill
         if key:

@@ -5,7 +5,7 @@ import logging
 from streamctx.core.columns.arrays import Ints
 from streamctx.engine.core import Engine
 from streamctx.engine.fit.fit import Fit
-from streamctx.store.formats.snapshot import label_events
+from streamctx.store.as_events import label_events
 
 log = logging.getLogger(__name__)
 

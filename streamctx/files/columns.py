@@ -10,7 +10,7 @@ from streamctx.files.errors import MissingColumnError
 from streamctx.files.layouts.sides import SIDES, UsualNames
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
-from streamctx.ingest.extras import Extras
+from streamctx.ingest.extras import ExtraFields
 
 NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt")
 """The fields whose column a user can name."""
@@ -47,7 +47,7 @@ _USUAL: dict[str, UsualNames] = {
     "op": [[("op",)]],
     "backfill": [[("backfill",)]],
 }
-_OF_OTHER_OPS = {field: [[(field.replace("_", ""),)]] for field in Extras._fields}
+_OF_OTHER_OPS = {field: [[(field.replace("_", ""),)]] for field in ExtraFields._fields}
 _OF_FREE_TEXT: UsualNames = [[("transcription", "transcript")], [("translation",)], [("text",)]]
 _GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
 

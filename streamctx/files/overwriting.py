@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streamctx.core.events import Events
 from streamctx.core.messages import Label
-from streamctx.engine.fit.outranked import lose_to_each_other
+from streamctx.engine.fit.outranked import outranked_within
 from streamctx.files.label_file import LabelFile, in_batches
 
 _BATCH = 500
@@ -22,7 +22,7 @@ class Outranked:
         self._final: dict[int, Label] = {}  # by place, the messages that no other row of the files replaces
         if places:
             events = Events.concat(batch for file in files for batch in file.events(keep=True))
-            is_corrected = lose_to_each_other(events)
+            is_corrected = outranked_within(events)
             messages = chain.from_iterable(batch for file in files for batch in file.messages(_BATCH))
             self._final = {place: message for place, message in enumerate(messages) if not is_corrected[place]}
         self.messages = [self._final[place] for place in places if place in self._final]

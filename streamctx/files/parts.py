@@ -13,7 +13,7 @@ from streamctx.core.messages import Label
 from streamctx.files.cells.numbers import whole_number
 from streamctx.files.report import FileReport
 from streamctx.files.values import is_number, is_true
-from streamctx.ingest.extras import NO_EXTRAS, Extras
+from streamctx.ingest.extras import NO_EXTRAS, ExtraFields
 from streamctx.ingest.validate import ABSENT, Unchecked
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average|count)\s*:?\s*", re.IGNORECASE)
@@ -47,7 +47,7 @@ class Part(NamedTuple):
     def where(self, field: str, test: Callable[[Any], bool]) -> NDArray[np.bool_]:
         """Tell in which rows a field passes a test, which is run once for each distinct value."""
         column: Column[Any] = getattr(self.rows, field)
-        return column.numbers(test).astype(bool)
+        return column.mask(test)
 
     def with_column(self, field: str, column: Any) -> "Part":
         """Return a copy with another column for one field."""
@@ -62,18 +62,18 @@ class Part(NamedTuple):
         return zip(self.lines.tolist(), *(getattr(self.rows, field).tolist() for field in fields), strict=True)
 
 
-def extras_column(columns: dict[str, Column[str]], length: int) -> Column[Extras]:
-    """Remove from `columns` the fields of `Extras`, which only some ops have, and return them as one column."""
-    if not (given := {field: columns.pop(field).tolist() for field in Extras._fields if field in columns}):
+def extras_column(columns: dict[str, Column[str]], length: int) -> Column[ExtraFields]:
+    """Remove from `columns` the fields of `ExtraFields`, which only some ops have, and return them as one column."""
+    if not (given := {field: columns.pop(field).tolist() for field in ExtraFields._fields if field in columns}):
         return Column.full(NO_EXTRAS, length)
     rows = Column.of(list(zip(*given.values(), strict=True)))
     return rows.map(lambda cells: _extras(dict(zip(given, cells, strict=True))))
 
 
-def _extras(cells: dict[str, str]) -> Extras:
+def _extras(cells: dict[str, str]) -> ExtraFields:
     filled: dict[str, Any] = {name: cell for name, cell in cells.items() if cell.strip()}
     filled |= {name: is_true(filled[name]) for name in filled.keys() & _FLAGS}
-    return Extras(**filled)
+    return ExtraFields(**filled)
 
 
 def drop_number_formats(parts: list[Part], keywords: Collection[str] = ()) -> None:

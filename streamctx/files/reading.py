@@ -9,8 +9,7 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
-from streamctx.core.fields import read_time, shown
-from streamctx.core.problems import Problems
+from streamctx.core.fields import Problems, read_time, shown
 from streamctx.files import repeats
 from streamctx.files.answers import Answers
 from streamctx.files.cells import lists, probabilities
@@ -25,7 +24,7 @@ from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import count
 from streamctx.ingest import declarations
-from streamctx.ingest.extras import Extras
+from streamctx.ingest.extras import ExtraFields
 from streamctx.ingest.validate import Checked, check
 
 
@@ -103,7 +102,7 @@ def _check_input(one: Input, began: int) -> list[Checked]:
     if options.predictions:
         parts = [part.filled("op", "predict") for part in parts]
     if options.sampled:
-        parts = [part.filled("extras", Extras(sampled=True)) for part in parts]
+        parts = [part.filled("extras", ExtraFields(sampled=True)) for part in parts]
     if not (one.answers.is_message_log and report.form == "JSON"):
         normalize_values(parts, one.answers)
     checked = []

@@ -59,7 +59,7 @@ def _with_untimed_named(part: Checked, name: str) -> Checked:
     """Name the samples of untimed rows, which a daemon with `repeats = "all"` would name by their arrival."""
     given, needs_name = part.samples.name, part.samples.needs_name
     is_untimed = part.is_vote & (part.time == NO_TIME) & ~needs_name
-    is_unnamed = is_untimed & given.numbers(lambda sample: sample is None).astype(bool)
+    is_unnamed = is_untimed & given.mask(lambda sample: sample is None)
     samples = part.samples.with_name(needs_name, name).with_name(is_unnamed, "")
     return replace(part, samples=samples)
 

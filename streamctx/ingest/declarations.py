@@ -13,7 +13,7 @@ from streamctx.core.fields import Problems, shown
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.limits import MAX_CLASSES, MAX_DECLARATION_LENGTH
 from streamctx.core.values import Value, spelling
-from streamctx.ingest.extras import Extras
+from streamctx.ingest.extras import ExtraFields
 from streamctx.store.declarations import CLOSED, as_json
 
 S = TypeVar("S", bound=ModelSettings)
@@ -40,7 +40,7 @@ class _Draft:
 
 
 def check(
-    rows: Bools, contexts: Column[str], extras: Column[Extras], settings: S, problems: Problems
+    rows: Bools, contexts: Column[str], extras: Column[ExtraFields], settings: S, problems: Problems
 ) -> tuple[Column[Value], S]:
     """Read the declarations in some rows, in order. Return their labels, and the settings that they leave.
 
@@ -74,7 +74,7 @@ def after(events: Events, settings: S) -> S:
     return settings.with_declared(draft.declared, draft.closed)
 
 
-def _declare(draft: _Draft, context: str, given: Extras) -> str:
+def _declare(draft: _Draft, context: str, given: ExtraFields) -> str:
     fields = _read_settings(given.settings or "{}")
     if given.if_unset:
         fields = unset_among(fields, context, draft.settings.for_context(context))

@@ -33,7 +33,7 @@ _PLACEHOLDER = Label()
 """Keeps the place of an element that is not a label, so that a row's index in its array can be counted."""
 
 
-class Run(NamedTuple):
+class MessageRun(NamedTuple):
     """The origin of consecutive messages from one source. The lists have an entry for each; see `Decoder.add`."""
 
     source: str
@@ -44,7 +44,7 @@ class Run(NamedTuple):
     as_of: list[int]
 
 
-class Translation(NamedTuple):
+class ParsedMessage(NamedTuple):
     """A message that has been parsed already. `original` is what a rejection quotes, or `None` for an array."""
 
     elements: Sequence[Any]
@@ -124,7 +124,7 @@ class Decoder:
     def _clear(self) -> None:
         self._bare = _BareLabels()  # which holds all the messages, or none
         self._labels: list[Label] = []
-        self._runs: list[Run] = []
+        self._runs: list[MessageRun] = []
         self._originals: list[object] = []  # for each message, what a rejection quotes; `None` for an array
         self._ends: list[int] = []  # for each message, the row after its last
         self._refused: dict[int, tuple[str, str | None]] = {}  # reason and quotation, by row
@@ -149,11 +149,11 @@ class Decoder:
         `received` is in microseconds since 1970, `offset` orders the messages of one source, and `context` is for
         events about an item that name none. A `time` is in the future if it is well after `as_of`, or else the clock.
         """
-        self._runs.append(Run(source, partition, context, [offset], [received], [as_of]))
+        self._runs.append(MessageRun(source, partition, context, [offset], [received], [as_of]))
         self._leave_fast_path()
         self._add_message(payload)
 
-    def add_run(self, run: Run, payloads: Sequence[bytes | Translation | None]) -> None:
+    def add_run(self, run: MessageRun, payloads: Sequence[bytes | ParsedMessage | None]) -> None:
         """Add many messages of one source. Never raises."""
         self._runs.append(run)
         if self._ends or not self._bare.add(payloads):
@@ -168,9 +168,9 @@ class Decoder:
             for payload in payloads:
                 self._add_message(payload)
 
-    def _add_message(self, payload: bytes | Translation | None) -> None:
+    def _add_message(self, payload: bytes | ParsedMessage | None) -> None:
         original: object = payload or b""
-        if isinstance(payload, Translation):
+        if isinstance(payload, ParsedMessage):
             self._add_elements(payload.elements)
             original = payload.original
         elif isinstance(parsed := parse_plain(payload) if payload else None, Label):
@@ -203,7 +203,9 @@ class Decoder:
         context: str = "default",
     ) -> None:
         """Add messages that are already Python values, as if they were one array."""
-        self.add_run(Run(source, None, context, [offset], [received], [0]), [Translation(list(messages), None)])
+        self.add_run(
+            MessageRun(source, None, context, [offset], [received], [0]), [ParsedMessage(list(messages), None)]
+        )
 
     def _add_elements(self, elements: Sequence[Any]) -> None:
         for element in elements:
@@ -273,7 +275,7 @@ class Decoder:
         return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept])
 
 
-def _place_name(run: Run, received: int, offset: int, index: int) -> str:
+def _place_name(run: MessageRun, received: int, offset: int, index: int) -> str:
     """Name a label by where it came from. A Kafka record keeps its name if it is read again."""
     origin = received if run.partition is None else f"{run.source}:{run.partition}"
     return f"{origin}:{offset}:{index}"

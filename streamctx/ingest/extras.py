@@ -13,7 +13,7 @@ from streamctx.core.messages import Label
 from streamctx.core.values import Tag, Value
 
 
-class Extras(NamedTuple):
+class ExtraFields(NamedTuple):
     """The fields of one message that belong to its `op`, as they were given."""
 
     text: str | None = None
@@ -25,7 +25,7 @@ class Extras(NamedTuple):
     if_unset: bool = False
 
     @classmethod
-    def of(cls, message: Label) -> "Extras":
+    def of(cls, message: Label) -> "ExtraFields":
         """Take these fields from a message. A label has none."""
         if message.op == "label":
             return NO_EXTRAS
@@ -35,7 +35,7 @@ class Extras(NamedTuple):
         )
 
 
-NO_EXTRAS = Extras()
+NO_EXTRAS = ExtraFields()
 
 OP_OF_FIELD = {"text": "item", "url": "item", "sampled": "gold", "since": "exclude"} | dict.fromkeys(
     ("settings", "closed", "if_unset"), "context"
@@ -50,7 +50,7 @@ def _as_json(settings: dict[str, Any]) -> str:
         return "text that is not valid Unicode"
 
 
-def descriptions(rows: Bools, extras: Column[Extras], problems: Problems) -> Column[Value]:
+def descriptions(rows: Bools, extras: Column[ExtraFields], problems: Problems) -> Column[Value]:
     """Return the text and URL of each row as a stored value. Only the marked rows can be refused."""
     texts, urls = extras.map(lambda given: given.text or ""), extras.map(lambda given: given.url or "")
     texts = problems.read("text", texts, partial(read_text, limit=MAX_TEXT_LENGTH), "", rows)
@@ -59,7 +59,7 @@ def descriptions(rows: Bools, extras: Column[Extras], problems: Problems) -> Col
     return Column([(Tag.ITEM, text, url.strip()) for text, url in pairs], extras.codes)
 
 
-def exclusion_times(rows: Bools, extras: Column[Extras], problems: Problems) -> Column[Value]:
+def exclusion_times(rows: Bools, extras: Column[ExtraFields], problems: Problems) -> Column[Value]:
     """Return the time from which each row's exclusion holds, or `None`. Only the marked rows can be refused."""
     times = problems.read("since", extras.map(lambda given: given.since), read_time, NO_TIME, rows)
     return times.map(lambda time: None if time == NO_TIME else time)

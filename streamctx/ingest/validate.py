@@ -19,7 +19,7 @@ from streamctx.core.id_keys import scope_of_context
 from streamctx.core.messages import Label
 from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 from streamctx.ingest import declarations, extras, options
-from streamctx.ingest.extras import NO_EXTRAS, Extras
+from streamctx.ingest.extras import NO_EXTRAS, ExtraFields
 from streamctx.ingest.labels import read_label
 from streamctx.ingest.samples import Samples, read_sample
 from streamctx.labeltypes.base.keys import Keyed, Sides
@@ -60,7 +60,7 @@ class Unchecked:
     left: Column[Any]
     right: Column[Any]
     prompt: Column[Any]
-    extras: Column[Extras]
+    extras: Column[ExtraFields]
     backfill: Bools
 
     @classmethod
@@ -76,7 +76,7 @@ class Unchecked:
         backfill = np.fromiter(map(attrgetter("backfill"), messages), bool, len(messages))
         columns = {field: column(field) for field in ABSENT if field != "extras"}
         if columns["op"].values != ["label"]:
-            columns["extras"] = Column.of(list(map(Extras.of, messages)))
+            columns["extras"] = Column.of(list(map(ExtraFields.of, messages)))
         return cls.of_columns(backfill, **columns)
 
     @classmethod
@@ -252,7 +252,7 @@ def check(
     )
 
 
-def _variants(kind: Array, keeps_first: Bools, has_sample: Bools, given: Column[Extras]) -> Array:
+def _variants(kind: Array, keeps_first: Bools, has_sample: Bools, given: Column[ExtraFields]) -> Array:
     variants = np.zeros(len(kind), np.uint8)
     if (is_gold := kind == Kind.GOLD).any():
         variants[is_gold & given.mask(attrgetter("sampled"))] = Variant.SAMPLED
@@ -278,7 +278,7 @@ def _are_votes(kind: NDArray[np.uint8], labels: Column[Value]) -> Bools:
     return are_votes
 
 
-def is_sound(message: Label, settings: ModelSettings) -> bool:
+def is_plainly_valid(message: Label, settings: ModelSettings) -> bool:
     """Tell cheaply that `check` would accept one label or prediction. `False` means that only `check` can tell."""
     label = _hashable(message.label)
     if message.op == "predict" and has_probabilities(label):
@@ -296,7 +296,7 @@ def is_sound(message: Label, settings: ModelSettings) -> bool:
         if options.is_list(label, rules):
             options.read_list(label, rules)
         elif rules.has_sides:
-            return bool(context and annotator) and labeltypes.keys_of(rules).is_sound(message)
+            return bool(context and annotator) and labeltypes.keys_of(rules).is_plainly_valid(message)
         else:
             labeltypes.read(rules, read_label(label, rules))
     except ValueError:
@@ -318,7 +318,7 @@ def _labels(
     labels: Column[Any], contexts: Column[str], settings: ModelSettings, problems: Problems, takes_lists: bool
 ) -> Column[Value]:
     """Check each label once under each of the context settings that it meets. A blank one becomes `None`."""
-    declared = list(map(settings.for_context, contexts.values if settings.vary else [""]))
+    declared = list(map(settings.for_context, contexts.values if settings.varies_by_context else [""]))
     distinct = {id(rules): rules for rules in declared}
     pairs: list[tuple[ContextSettings, Any]]
     if len(distinct) == 1:

@@ -13,12 +13,12 @@ from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.engine.state.erasing import affected_items
 from streamctx.service.checkpoints import SnapshotSchedule
+from streamctx.service.engine_factory import why_set_aside
 from streamctx.service.erasure import Erased, ErasedError
-from streamctx.service.journal_reader import JournalWriter
+from streamctx.service.journal import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.output_writer import OutputWriter
 from streamctx.service.replay import Recovered
-from streamctx.service.set_aside import why_set_aside
 from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError
 
 log = logging.getLogger(__name__)
@@ -191,7 +191,7 @@ class AssignmentLoop:
 
     def _import_trust(self) -> None:
         if self._backend.trust is not None:
-            for partition, data in self._backend.trust.news(self.shared.assignment).items():
+            for partition, data in self._backend.trust.changed_sums(self.shared.assignment).items():
                 try:
                     with self.shared.locked() as engine:
                         engine.exchange.receive(partition, data)

@@ -16,7 +16,7 @@ from streamctx.core.events import Events, partition_of
 from streamctx.core.messages import Compacted, Rejection
 from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
-from streamctx.service.metrics import Metrics, Standing
+from streamctx.service.metrics import DaemonState, Metrics
 from streamctx.service.rejections import Reason
 from streamctx.service.supervisor import Supervisor
 from streamctx.store import erasures
@@ -46,7 +46,7 @@ class Daemon(Supervisor):
     """Journals labels, keeps the engine up to date with them, and publishes its posteriors."""
 
     def __init__(self, settings: Settings) -> None:
-        metrics = Metrics(settings.model, lambda: Standing(self.partitions, self._current.shared, self.ready))
+        metrics = Metrics(settings.model, lambda: DaemonState(self.partitions, self._current.shared, self.ready))
         super().__init__(settings, metrics, self._notify_subscribers)
         self.registry = metrics.registry
         self._reading = threading.local()
@@ -64,7 +64,7 @@ class Daemon(Supervisor):
         return loaded is not None and loaded.intake.writer.works and loaded.shared.backend.journal.is_still_owner()
 
     @property
-    def share_id(self) -> str:
+    def assignment_id(self) -> str:
         """An id that changes at each rebalance, but not when the same partitions are loaded again."""
         return self._current.id
 
@@ -151,7 +151,7 @@ class Daemon(Supervisor):
         log.info("compacted the journal from %d events to %d", counts.before, counts.after)
         return counts
 
-    def subscribe_to_all(self, callback: Callable[[Published], None]) -> Callable[[], object]:
+    def subscribe(self, callback: Callable[[Published], None]) -> Callable[[], object]:
         """Pass each published batch to a callback, which must not block. Return a function that unsubscribes."""
         token = object()
         self._subscribers[token] = callback

@@ -10,7 +10,7 @@ from streamctx.backends.protocols import Delivery, InputSource
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.events import CLOCK_SKEW
 from streamctx.core.messages import Rejection
-from streamctx.ingest.decode import Run
+from streamctx.ingest.decode import MessageRun
 from streamctx.ingest.topics.record import with_key_and_headers
 
 _LATEST_MS = 2**52  # so that any timestamp fits in microseconds
@@ -19,7 +19,7 @@ _LATEST_MS = 2**52  # so that any timestamp fits in microseconds
 class RecordTimes(NamedTuple):
     """The times of one delivery's records, in microseconds."""
 
-    run: Run
+    run: MessageRun
     sent: Ints  # each record's timestamp or, if it has none, the present
     last_misdated: int | None  # the offset of the last with no timestamp, or one in the future
 
@@ -43,7 +43,7 @@ class RecordTimer:
         as_of = np.where(is_sound, stamps, now)
         as_of[is_repeat] = 1  # journaled before, so the lowest version leaves that as it was
         misdated = offsets[~is_sound & ~is_repeat].tolist()
-        run = Run(*place, delivery.context, offsets.tolist(), received.tolist(), as_of.tolist())
+        run = MessageRun(*place, delivery.context, offsets.tolist(), received.tolist(), as_of.tolist())
         return RecordTimes(run, np.where(stamps > 0, stamps, now), misdated[-1] if misdated else None)
 
 

@@ -49,7 +49,7 @@ class Gate:
 
     def admit(self, events: Events, declared: ModelSettings) -> Admission:
         """Check a batch against the limits. Only labels, skips, gold and items take room, so retractions pass."""
-        has_value = events.label.numbers(lambda value: value is not None).astype(bool)
+        has_value = events.label.mask(lambda value: value is not None)
         answers = (events.kind == Kind.LABEL) | ((events.kind == Kind.GOLD) & has_value)
         adds = answers | (events.kind == Kind.ITEM)
         reasons = self._over_limits(events, adds | (events.kind == Kind.DECLARE), answers, declared)
@@ -70,12 +70,12 @@ class Gate:
                     self._classes.pop(name, None)
                 self._declared = declared
             self._admit_contexts([context.values[code] for code in np.unique(context.codes[adds]).tolist()])
-            known = context.numbers(self._classes.__contains__).astype(bool)
+            known = context.mask(self._classes.__contains__)
             limit = self._settings.max_contexts
             reason = f"the context is new, and the limit of {limit:,} contexts (`max_contexts`) is reached"
             refused = dict.fromkeys(np.flatnonzero(adds & ~known).tolist(), reason)
 
-            growing = context.numbers(lambda name: self._classes.get(name) is not None).astype(bool)
+            growing = context.mask(lambda name: self._classes.get(name) is not None)
             rows = np.flatnonzero(growing & answers)
             contexts, codes, spelling = unique_pairs(context.codes[rows], label.codes[rows])
             keys = {code: class_keys(label.values[code]) for code in np.unique(codes).tolist()}

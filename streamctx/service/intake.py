@@ -24,7 +24,7 @@ from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.deliveries import RecordTimer, origins_of, unreadable, with_records
 from streamctx.service.gate import Admission, Gate
-from streamctx.service.journal_reader import JournalWriter
+from streamctx.service.journal import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.replay import rare_garbage_collection

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client import Counter as LabelledCounter
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from streamctx import __version__
+from streamctx.core.version import __version__
 from streamctx.engine import Engine
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.shared_engine import SharedEngine
@@ -28,7 +28,7 @@ class Counter(LabelledCounter):
         return int(next(iter(self.collect())).samples[0].value)
 
 
-class Standing(NamedTuple):
+class DaemonState(NamedTuple):
     """What a scrape needs of the daemon: the journal's partition count, its engine if one is loaded, and readiness."""
 
     partitions: int
@@ -39,7 +39,7 @@ class Standing(NamedTuple):
 class Metrics:
     """What the daemon counts as it goes; the rest is worked out at each scrape."""
 
-    def __init__(self, model: str, state: Callable[[], Standing]) -> None:
+    def __init__(self, model: str, state: Callable[[], DaemonState]) -> None:
         self._model, self._state = model, state
         self.registry = registry = CollectorRegistry()
         self.input_lag = self.journal_lag = 0

@@ -14,7 +14,7 @@ from streamctx.core.events import SHARED, Events
 from streamctx.engine import Engine
 from streamctx.engine.state.erasing import is_named_in_fit, is_named_in_snapshot
 from streamctx.service.erasure import Erased, ErasedError
-from streamctx.service.journal_reader import JournalReader
+from streamctx.service.journal import JournalReader
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 from streamctx.store.erasures import Erasures
@@ -83,7 +83,7 @@ def _restore(
         if (snapshot := _load(backend, partition, metrics)) is None:
             return None
         state = PartitionState.decode(snapshot.data)
-        erased_until[partition] = Erasures().with_those_in(state.rules).latest
+        erased_until[partition] = Erasures().updated_by(state.rules).latest
         if (later := erasures.after(erased_until[partition])) and is_named_in_snapshot(later, state):
             return None
         snapshots[partition] = snapshot._replace(data=b"")

@@ -21,13 +21,13 @@ from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.assignment_loop import AssignmentLoop
 from streamctx.service.current_assignment import CurrentAssignment, Loaded
+from streamctx.service.engine_factory import EngineFactory, ReloadError
 from streamctx.service.erasure import Erased, ErasedError, Eraser
 from streamctx.service.intake import Intake
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.replay import recover
-from streamctx.service.set_aside import EngineFactory, ReloadError
 from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)

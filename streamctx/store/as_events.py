@@ -23,7 +23,7 @@ def label_events(labels: Labels, rows: Ints) -> Events:
         context=context,
         item=item,
         annotator=name_column(graph.annotators.names, annotator),
-        label=labels.said(rows).values,
+        label=labels.with_values(rows).values,
         id_key=labels.ids.key[labels.id[rows]],
         variant=labels.variant[rows],
         sample=name_column(graph.samples, labels.sample[rows]),

@@ -77,7 +77,7 @@ class Erasures:
         """Return the erasures that are later than a time."""
         return Erasures({key: erasure for key, erasure in self._by_key.items() if erasure.time > time})
 
-    def with_those_in(self, events: Events) -> "Erasures":
+    def updated_by(self, events: Events) -> "Erasures":
         """Add the erasures among some events, which are in the journal's order."""
         if not len(at := np.flatnonzero(events.kind == Kind.ERASE)):
             return self
@@ -97,11 +97,11 @@ class Erasures:
         stages = [max(erasure.stage, at_least) for erasure in self._by_key.values()]
         return Events.of(Kind.ERASE, times, order=stages, id_key=list(self._by_key))
 
-    def name_any(self, subject: Subject, names: Iterable[str]) -> bool:
+    def includes_any(self, subject: Subject, names: Iterable[str]) -> bool:
         """Tell whether any of some annotators, or contexts, is among those erased."""
         return bool(self) and any(_key(subject, name) in self._by_key for name in names)
 
-    def name_any_scope(self, scopes: Ints) -> bool:
+    def includes_any_scope(self, scopes: Ints) -> bool:
         """Tell whether any of some id scopes, given by key, belongs to an erased context."""
         return bool(np.isin(scopes, list(self._by_key)).any())
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.grouping import distinct, is_among, numbered, starts_of_runs, unique_pairs
-from streamctx.core.events import Events, Variant, moments
+from streamctx.core.events import Events, Variant, event_times
 from streamctx.store.rows import LabelColumns
 
 
@@ -38,6 +38,6 @@ def are_earliest(labels: LabelColumns, wanted: Ints, is_unretracted: Callable[[I
     competes[at] &= labels.are_older_than(plain_row[group[at]], labels.time[rows[at]], labels.order[rows[at]])
     rows, group = rows[competes], group[competes]
 
-    is_skip = labels.said(rows).values.numbers(lambda value: value is None)
-    ranked = np.lexsort((labels.time[rows], labels.order[rows], moments(labels.time[rows]), is_skip, group))
+    is_skip = labels.with_values(rows).values.numbers(lambda value: value is None)
+    ranked = np.lexsort((labels.time[rows], labels.order[rows], event_times(labels.time[rows]), is_skip, group))
     return is_among(wanted, rows[ranked[starts_of_runs(group[ranked])]])

@@ -47,7 +47,7 @@ class LabelColumns(Versions):
         self.of_item.extend(item, rows)
         return rows
 
-    def bearing_on(self, items: Ints) -> Ints:
+    def rows_involving(self, items: Ints) -> Ints:
         """Return the rows of some items, and of the composites of which they are parts."""
         if (parts := self.graph.items.parts) is not None:
             items = np.concatenate([items, parts.composites.members(items)])
@@ -59,7 +59,7 @@ class LabelColumns(Versions):
             return NO_ROWS
         return np.flatnonzero(self.graph.pairs.among(pairs)[self.pair[: self.size]])
 
-    def said(self, rows: Ints) -> LabelRows:
+    def with_values(self, rows: Ints) -> LabelRows:
         """Return rows with their values."""
         return LabelRows(rows, self.values.at(self.value.take(rows)))
 

@@ -66,7 +66,7 @@ class Labels(LabelColumns):
         described = self.descriptions.record(events.take(kind == Kind.ITEM))
         change = self._apply_labels(events.take(kind < Kind.DECLARE))
         self.leases.record(events.take(kind == Kind.LEASE))
-        self.erasures = self.erasures.with_those_in(events)
+        self.erasures = self.erasures.updated_by(events)
         return change._replace(
             declared_contexts=declared,
             frozen_items=self.frozen.record(events.take(kind == Kind.FREEZE)),
@@ -86,7 +86,7 @@ class Labels(LabelColumns):
         else:
             cleared, won, values = self._merge_into_rows(events.take(at), context[at], annotator[at], ids[at])
         retracted_items = self._retract_items(events, context)
-        reached = [won, reached_by_ids, self.bearing_on(retracted_items), self.of_item.members(distinct(cleared))]
+        reached = [won, reached_by_ids, self.rows_involving(retracted_items), self.of_item.members(distinct(cleared))]
 
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
         self.exclusions.record(events, at, context, annotator)
@@ -170,7 +170,7 @@ class Labels(LabelColumns):
         winners = self.item_retractions.keep_highest(items, events.time[at], events.order[at])
         return items.take(winners)
 
-    def reinstate(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
+    def restore_rows(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
         """Add a row for each of a snapshot's events, standing or not as `stands` says. Return them in order."""
         context = self.graph.contexts.numbers(events.context)
         item = self.graph.items.numbers(context, events.item)
@@ -187,7 +187,7 @@ class Labels(LabelColumns):
         self.stands[rows] = stands
         return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
 
-    def review(self) -> Iterator[Change]:
+    def recheck_rows(self) -> Iterator[Change]:
         """Decide again whether each row stands, once all ids and exclusions have been loaded. Yield the changes."""
         for start in range(0, self.size, _ROWS_AT_ONCE):
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, self.size))
@@ -240,7 +240,7 @@ class Labels(LabelColumns):
             found[place] = text or None, url or None
         return found
 
-    def are_found(self, items: Ints, search: str) -> Bools:
+    def match_search(self, items: Ints, search: str) -> Bools:
         """Tell which items a search finds, by their names or descriptions."""
         found = found_in(self.graph.items.names_at(items), search)
         at = np.flatnonzero(~found & self.is_described(items))

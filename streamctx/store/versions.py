@@ -8,7 +8,7 @@ from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, pack
 from streamctx.core.columns.grouping import distinct, is_among, starts_of_runs
 from streamctx.core.columns.index import Index
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import NO_TIME, Events, Kind, moments
+from streamctx.core.events import NO_TIME, Events, Kind, event_times
 from streamctx.store.graph import NO_CONTEXT, Graph
 
 
@@ -121,7 +121,7 @@ class Exclusions(Table):
         """Tell which labels are excluded, given the pair and the version of each."""
         covered: Bools = self.of_pair.take(pairs)
         at = np.flatnonzero(covered)
-        covered[at] = moments(time[at]) >= self.since[pairs[at]]
+        covered[at] = event_times(time[at]) >= self.since[pairs[at]]
         return covered
 
     def excludes(self, contexts: Ints, annotators: Ints) -> Bools:

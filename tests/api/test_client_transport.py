@@ -65,6 +65,7 @@ def test_no_redirect_is_followed_and_no_proxy_used(serve, monkeypatch):
     assert reached == []
 
 
+@pytest.mark.programs
 def test_https_trusts_only_the_systems_authorities(serve, tmp_path, monkeypatch):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]

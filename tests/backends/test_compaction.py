@@ -75,6 +75,7 @@ def kill():
 
 @settings(deadline=None)
 @given(messages=st.lists(event(), min_size=8, max_size=40), step=st.integers(0, 22))
+@pytest.mark.slow
 def test_a_kill_at_any_step_changes_no_label_and_neither_does_reading_old_input_again(messages, step):
     store = Store(messages)
     expected, old_input = store.replayed(), [list(records) for records in store.records]
@@ -91,6 +92,7 @@ def test_a_kill_at_any_step_changes_no_label_and_neither_does_reading_old_input_
 
 @settings(deadline=None)
 @given(messages=st.lists(event(), min_size=8, max_size=40), step=st.integers(0, 22))
+@pytest.mark.slow
 def test_a_compaction_that_stalls_behind_new_labels_and_another_compaction_loses_nothing(messages, step):
     store, expected = Store(messages), Store(messages)
     newer = [label("new", "p", "yes", context) for context in "abcdef"]

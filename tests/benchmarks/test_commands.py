@@ -74,11 +74,11 @@ def test_label_types_are_scored_beside_their_recorded_peers_and_losses_are_liste
 
 
 def test_constants_are_moved_and_put_back(data, capsys, monkeypatch):
-    monkeypatch.setattr(constants, "OF_THE_FIT", {"robust.TEMPER": (0.0, 400.0)})
+    monkeypatch.setattr(constants, "OF_THE_FIT", {"robust.temper": (0.0, 400.0)})
     monkeypatch.setattr(constants, "OF_GOLD", {})
     constants.main(["--data", str(data)])
     ((name, values, lower, higher, _),) = rows_of(capsys.readouterr().out, "constants")
-    assert (name, values) == ("`TEMPER`", "0, **4**, 400")
+    assert (name, values) == ("`temper`", "0, **4**, 400")
     assert float(higher.split(",")[1]) > max(float(lower.split(",")[1]), 0)
 
 

@@ -58,7 +58,7 @@ def test_its_user_is_not_root_and_cannot_change_the_package(container):
 
 def test_it_has_what_kafka_needs(container):
     assert "STREAMCTX_KAFKA_CLIENT=confluent" in container.config["Env"]
-    modules = "streamctx.backends.kafka.backend, streamctx.backends.kafka.confluent.client"
+    modules = "streamctx.backends.kafka.backend, streamctx.backends.kafka.confluent"
     modules += ", streamctx.ingest.topics.registry, aws_msk_iam_sasl_signer"
     check(*container.command("python", "-c", f"import {modules}"))
 

@@ -74,9 +74,9 @@ def test_a_quiet_context_converges_while_another_has_a_backlog():
 def test_a_repeated_event_makes_no_work():
     labels = [label("x", "p", "yes", time=1), label("x", "q", "no", time=1)]
     engine = fitted(labels)
-    engine.publisher.publications()
+    engine.publisher.publish()
     assert feed(engine, labels, converge=False).converged
-    assert engine.publisher.publications() == []
+    assert engine.publisher.publish().updates == []
 
 
 @pytest.mark.parametrize("model", ["robust", "paper"])

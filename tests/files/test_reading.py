@@ -285,6 +285,7 @@ def test_a_line_break_inside_a_quoted_cell_stays_as_it_is(read, inside, line_end
 
 @pytest.mark.parametrize("text", ["\x1b[32mé\x1b[0m", "\x01\x02\x03é", "§¶†‡" * 50, "ÀÉÎÕÜàéîõü", "a狡б깡ع", "Ã©"])
 @pytest.mark.parametrize("rows_before", [0, 600_000])
+@pytest.mark.slow
 def test_utf8_is_read_as_such_however_odd_its_text_and_however_late(read, text, rows_before):
     found = read(HEADER + "item-with-a-long-name,w,cat\n" * rows_before + f"p1,{text},cat\n")
     assert found.events.annotator.values[-1] == text

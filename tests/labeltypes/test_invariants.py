@@ -35,7 +35,7 @@ def timed(messages):
 
 
 def restored(engine):
-    new = Engine(engine.fit.settings, clock=lambda: 0.0)
+    new = Engine(engine.settings, clock=lambda: 0.0)
     new.snapshots.restore(engine.snapshots.take([0]).values())
     return new
 
@@ -64,7 +64,7 @@ def test_it_converges_and_then_a_full_sweep_stays_within_the_tolerance(case, bud
         if engine.converged:
             break
     assert engine.converged
-    assert move_of_a_full_sweep(engine) <= engine.fit.settings.tolerance
+    assert move_of_a_full_sweep(engine) <= engine.settings.tolerance
     assert_sums_equal_a_recount(engine)
 
 
@@ -131,7 +131,7 @@ def test_its_memory_is_foreseen(case):
     engine = Engine(settings, memory_limit=2**40)
     _, growth = forecast(engine.fit, demand := demand_of(labels, settings), [None] * len(demand.contexts))
     engine.apply(labels)
-    engine.publisher.publications()
+    engine.publisher.publish()
     engine.cards.annotators()
     estimate = engine.fit.memory.contexts.model_bytes.sum()
     assert 0.95 * bank_bytes(engine) < estimate < 3 * bank_bytes(engine)

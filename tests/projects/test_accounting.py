@@ -112,7 +112,10 @@ def send_file(project, url, path):
         assert sent.returncode == 0 or "--overwrite" in sent.stderr
 
 
-@pytest.mark.parametrize(("seed", "has_daemon"), [*((seed, False) for seed in range(25)), (25, True), (26, True)])
+@pytest.mark.parametrize(
+    ("seed", "has_daemon"),
+    [pytest.param(seed, seed >= 25, marks=[pytest.mark.slow] if 2 < seed < 26 else []) for seed in range(27)],
+)
 def test_every_label_is_accounted_for(seed, has_daemon, serve, tmp_path):
     rng, url = random.Random(seed), serve() if has_daemon else None
     project = InDaemon(url) if url else InPython()

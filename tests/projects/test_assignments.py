@@ -38,6 +38,7 @@ def crowd_of(messages, **settings):
 
 
 @pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.slow
 def test_thirty_annotators_at_once_beat_random_assignment_and_never_pass_the_limit(classes):
     runs = assignments.compare(classes, seeds=3, policies=("assigned", "random", "fewest labels first"))
     for ours, *others in zip(*runs.values(), strict=True):

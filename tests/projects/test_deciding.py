@@ -52,9 +52,9 @@ def test_an_item_is_not_shown_as_settled_before_it_is_frozen():
     engine = feed(fitted(final=True), votes("c", CROWD), converge=False)
     while not engine.converged:
         engine.sweep()
-    assert {each.status for each in engine.publisher.publications()} == {"open"}
+    assert {each.status for each in engine.publisher.publish().updates} == {"open"}
     engine.apply(engine.publisher.freeze_events())
-    assert {each.status for each in engine.publisher.publications()} == {"settled"}
+    assert {each.status for each in engine.publisher.publish().updates} == {"settled"}
 
 
 @pytest.mark.parametrize(
@@ -70,17 +70,17 @@ def test_nothing_moves_a_closed_context_until_it_is_reopened(settings, messages)
     engine = fitted(
         [{"op": "context", "context": "c", "settings": settings}, *(m | {"id": "all"} for m in messages), CLOSE]
     )
-    before, ranking = of_c(engine.publisher.publications()), engine.posteriors.ranking("c")[0]
+    before, ranking = of_c(engine.publisher.publish().updates), engine.posteriors.ranking("c")[0]
     for news in (UPHEAVAL, [{"op": "exclude", "annotator": "ann"}], [CLOSE], [{"op": "retract", "id": "all"}]):
-        assert not [each for each in feed(engine, news).publisher.publications() if each.context == "c"]
+        assert not [each for each in feed(engine, news).publisher.publish().updates if each.context == "c"]
         assert of_c(results_of(engine).values()) == before
         assert engine.posteriors.ranking("c")[0] == ranking
     restored = Engine(fitted().settings)
     restored.snapshots.restore(engine.snapshots.take([0]).values())
     assert of_c(results_of(restored).values()) == before
-    assert not restored.publisher.publications()
+    assert not restored.publisher.publish().updates
     assert sum(restored.cards.contexts("c")[0].statuses.values()) == len(before)
-    gone = feed(restored, [CLOSE | {"closed": False}]).publisher.publications()
+    gone = feed(restored, [CLOSE | {"closed": False}]).publisher.publish().updates
     assert {each.item for each in gone if each.context == "c" and each.deleted} == {item for _, item in before}
 
 

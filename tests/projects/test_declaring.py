@@ -88,8 +88,8 @@ def test_labels_are_read_again_under_new_settings_and_under_the_old_ones_after_t
 
 def test_new_rules_change_statuses_and_nothing_else():
     engine = fitted(votes("c", CROWD))
-    before = {each.item: each for each in engine.publisher.publications()}
-    changed = feed(engine, [declare(min_annotators=4)]).publisher.publications()
+    before = {each.item: each for each in engine.publisher.publish().updates}
+    changed = feed(engine, [declare(min_annotators=4)]).publisher.publish().updates
     assert {each.item for each in changed} == {item for item, each in before.items() if each.status == "settled"}
     assert all((each.status, each.confidence) == ("open", before[each.item].confidence) for each in changed)
 
@@ -98,11 +98,11 @@ def test_a_snapshot_keeps_the_declarations_and_the_fit_under_them():
     engine = fitted(
         [declare(type="scalar", stddev=0.4), *(label(i, who, i + len(who) / 9) for i in range(9) for who in CROWD)]
     )
-    engine.publisher.publications()
+    engine.publisher.publish()
     restored = Engine(fitted().settings, clock=lambda: 0.0)
     restored.snapshots.restore(engine.snapshots.take([0]).values())
     assert results_of(restored) == results_of(engine)
-    assert not restored.publisher.publications()
+    assert not restored.publisher.publish().updates
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])

@@ -8,7 +8,7 @@ from streamctx import Aggregator, Client, DaemonError, Tombstone
 from streamctx.backends import chunks, sqlite
 from streamctx.backends.compaction import compact
 from streamctx.engine import Engine
-from streamctx.service import erasure, set_aside
+from streamctx.service import engine_factory, erasure
 from streamctx.store import erasures
 from streamctx.store.erasures import Erasures
 from tests.projects.support import are_close, await_instances, bytes_in, compacted_bytes, results, table, votes
@@ -196,9 +196,9 @@ def test_a_copy_that_a_stalled_compaction_writes_afterwards_does_not_count(runni
 
 
 def test_an_erasure_from_a_slow_clock_still_ranks_after_the_earlier_ones():
-    known = Erasures().with_those_in(erasures.request("annotator", "a", 100))
+    known = Erasures().updated_by(erasures.request("annotator", "a", 100))
     late = erasures.request("annotator", "b", 50)
-    assert known.with_those_in(late).with_those_in(late).of("annotator", "b").time == 101
+    assert known.updated_by(late).updated_by(late).of("annotator", "b").time == 101
 
 
 def test_two_erasures_at_once_and_the_labels_sent_meanwhile_all_hold(clients):
@@ -240,7 +240,7 @@ def test_the_former_state_is_freed_before_the_next_is_loaded(request, monkeypatc
         fits.add(engine.fit)
         return engine
 
-    monkeypatch.setattr(set_aside, "Engine", watched_engine)
+    monkeypatch.setattr(engine_factory, "Engine", watched_engine)
     client = Client(request.getfixturevalue("serve")(**settings))
     client.send(MESSAGES)
     for name in (NAME, "cleo"):

@@ -4,12 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from streamctx import Client
 from tests.support.command import environment
 
 GUIDE = Path(__file__).parents[2] / "docs" / "projects.md"
 
 
+@pytest.mark.programs
 def test_the_guides_commands_take_a_project_to_its_end(serve, tmp_path):
     address = (url := serve()).removeprefix("http://")
     variables = environment(STREAMCTX_LISTEN=address, no_proxy="127.0.0.1")

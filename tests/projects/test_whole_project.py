@@ -115,11 +115,12 @@ def test_a_project_runs_from_its_first_item_to_its_last(daemon_process, topics, 
 
     # Report
     assert reader.context("reviews").rates_corrected is False
-    lead.send(gold(each.item, truth(each.item), "reviews", sampled=True) for each in reader.audit("reviews"))
+    candidates = sorted(each.item for each in reader.audit("reviews", limit=ITEMS))
+    sample = np.random.default_rng(0).choice(candidates, 100, replace=False).tolist()  # the daemon's draw has no seed
+    lead.send(gold(item, truth(item), "reviews", sampled=True) for item in sample)
     card = wait_until(lambda: (card := reader.context("reviews")).n_sampled == 100 and card)
     assert card.rates_corrected
-    rate = card.rates["bad"]
-    assert abs(rate.mean - 0.25) < 2 * (rate.high - rate.low) < 0.3  # the draw is not seeded
+    assert abs(card.rates["bad"].mean - 0.25) < 0.05
     assert 0.4 < card.alpha < 0.9
 
     # Close, and read back

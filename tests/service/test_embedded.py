@@ -51,8 +51,8 @@ def test_a_read_sees_every_write_acknowledged_before_it(running):
 
 def test_subscribers_get_growing_revisions_and_a_tombstone_until_they_leave(running):
     daemon, heard = running().await_ready(), []
-    daemon.subscribe_to_all(lambda _: 1 / 0)
-    unsubscribe = daemon.subscribe_to_all(lambda batch: heard.extend(batch.updates))
+    daemon.subscribe(lambda _: 1 / 0)
+    unsubscribe = daemon.subscribe(lambda batch: heard.extend(batch.updates))
     for message in (label("i", "a"), label("i", "b"), {"op": "retract", "context": "c", "item": "i"}):
         daemon.post([message])
         daemon.read(lambda _: None)
@@ -151,7 +151,7 @@ def test_writes_are_refused_while_the_engine_is_far_behind(running, monkeypatch)
     monkeypatch.setattr(intake, "_SUBMIT_BACKLOG", 100)
     monkeypatch.setattr(intake, "_SUBMIT_SECONDS", 0.1)
     daemon, stalled, resume = running().await_ready(), threading.Event(), threading.Event()
-    daemon.subscribe_to_all(lambda _: (stalled.set(), resume.wait(30)))
+    daemon.subscribe(lambda _: (stalled.set(), resume.wait(30)))
     daemon.post([label("first")])
     assert stalled.wait(30)
     daemon.post([label(item) for item in range(101)])

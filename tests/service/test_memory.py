@@ -3,7 +3,7 @@ import pytest
 from streamctx.config.service import Settings
 from streamctx.core.messages import Tombstone
 from streamctx.inference.hierarchy import sweep
-from streamctx.service.set_aside import memory_limit
+from streamctx.service.engine_factory import memory_limit
 from tests.faults.test_memory import each_from_a_new_annotator
 from tests.service.crowds import label
 from tests.support import wait_until
@@ -89,7 +89,7 @@ def test_a_context_that_is_set_aside_keeps_its_published_results_and_returns_whe
 
     published = []
     daemon = running(memory_limit="200MiB")
-    daemon.subscribe_to_all(lambda batch: published.extend(batch.updates))
+    daemon.subscribe(lambda batch: published.extend(batch.updates))
     assert daemon.await_ready().await_settled(1000).read(lambda engine: engine.contexts.set_aside()) == ["largest"]
     daemon.post([{"op": "retract", "context": "largest", "item": "i0"}])
     daemon.await_settled(1000)

@@ -42,6 +42,7 @@ def test_only_the_largest_contexts_have_series(daemon):
     assert 'context_labels:say "yes"\\\nor no' in series
 
 
+@pytest.mark.programs
 def test_promtool_finds_no_fault(daemon):
     promtool = require_program("promtool", install="Prometheus (Debian: prometheus)")
     exposition = generate_latest(daemon.registry)

@@ -12,7 +12,7 @@ def test_posteriors_from_a_store_of_format_2_are_published_again_with_their_type
     heard, start = [], Daemon.start
 
     def subscribe_and_start(daemon, url):
-        daemon.subscribe_to_all(lambda published: heard.extend(published.updates))
+        daemon.subscribe(lambda published: heard.extend(published.updates))
         start(daemon, url)
 
     monkeypatch.setattr(Daemon, "start", subscribe_and_start)

@@ -93,7 +93,7 @@ def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(
         for shares in journal[:count]:
             owner.apply(seen_by_owner(max(partition, 0), shares))
             if partition != SHARED:
-                subscriber |= {(p.context, p.item): p for p in owner.publisher.publications()}
+                subscriber |= {(p.context, p.item): p for p in owner.publisher.publish().updates}
         snapshots.append(owner.snapshots.take([partition])[partition])
     engine = Engine(config, partitions=partitions)
     engine.snapshots.restore(snapshots)
@@ -102,7 +102,7 @@ def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(
             engine.apply(shares.get(partition, events([])))
     assert_sums_equal_a_recount(engine)
     assert table(engine) == table(fitted(messages, contexts=CONTEXTS))
-    subscriber |= {(p.context, p.item): p for p in engine.publisher.publications()}
+    subscriber |= {(p.context, p.item): p for p in engine.publisher.publish().updates}
     heard = {key: (p.votes, p.n_labels) for key, p in subscriber.items() if hasattr(p, "label")}
     assert heard == {key: (p.votes, p.n_labels) for key, p in results(engine).items()}
 
@@ -186,10 +186,10 @@ def test_a_retracted_typo_stops_being_a_class():
 
 def test_a_class_is_published_in_its_commonest_spelling():
     engine = fitted([label("x", "p", "yes"), label("x", "q", "Yes"), label("y", "q", "Yes"), label("z", "q", "no")])
-    engine.publisher.publications()
+    engine.publisher.publish()
     assert engine.posteriors.get("c", "x").votes == {"Yes": 2}
     feed(engine, [label("y", "p", "yes"), label("y", "r", "yes")])
-    classes = {p.item: list(p.probabilities) for p in engine.publisher.publications()}
+    classes = {p.item: list(p.probabilities) for p in engine.publisher.publish().updates}
     assert classes == {item: ["no", "yes"] for item in "xyz"}
 
 

@@ -73,7 +73,7 @@ def _living(nodes):
 
 
 def move_of_a_full_sweep(engine):
-    """Update every node of a copy once, whatever it thinks is due, and return the largest move of a belief."""
+    """Update every node of a copy once, whatever it thinks is due, and return the largest move of a summary."""
     engine = copy.deepcopy(engine)
     engine.fit.refresh()
     for report in reports(engine):
@@ -85,25 +85,25 @@ def move_of_a_full_sweep(engine):
     for report in reports(engine):
         block, contexts, items = report.block, _living(report.block.contexts), _living(report.block.items)
         block.contexts.challenge[:, contexts] = block.model.challenge_target(block.context_inputs(contexts))
-        block.contexts.census[:, contexts] = block.model.census(block.context_inputs(contexts))
+        block.contexts.context_stats[:, contexts] = block.model.context_stats(block.context_inputs(contexts))
         block.contexts.balance[:, contexts] = block.model.balance(block.context_inputs(contexts))
         sweep.start_pairs(block, _living(block.pairs))
-        before = report.belief(items).copy()
-        if candidates := getattr(report, "candidates", None):
-            is_matchup = candidates.is_matchup(items)
-            candidates._pass_on(items[~is_matchup], candidates._estimates(items[~is_matchup]))
-            candidates._set_levels(contexts)
-            candidates._tell(items[is_matchup])
+        before = report.summary(items).copy()
+        if hasattr(report, "is_matchup"):
+            is_matchup = report.is_matchup(items)
+            report._pass_on(items[~is_matchup], report._estimates(items[~is_matchup]))
+            report._set_levels(contexts)
+            report._copy_to_matchups(items[is_matchup])
         sweep.update_items(block, items)
         report.refresh()
-        largest = max(largest, report.distance(before, report.belief(items)).max())
+        largest = max(largest, report.distance(before, report.summary(items)).max())
     return largest
 
 
 def assert_sums_equal_a_recount(engine):
     """Recount, label by label, every sum that the engine keeps by adding and subtracting."""
     fit = engine.fit
-    fit.grade()
+    fit.refresh_cards()
     labels_in = Counter(context for context, *_ in engine.standing())
     assert fit.contexts.labels[: fit.contexts.size].tolist() == [labels_in[n] for n in fit.graph.contexts.names.names]
     trust_sums = {report.block.trust: np.zeros_like(report.block.trust.sums) for report in reports(engine)}
@@ -115,17 +115,17 @@ def assert_sums_equal_a_recount(engine):
             pair_sums[:, block.pairs.context[pair]] += block.pairs.challenge_terms[:, pair]
             trust_sums[block.trust][:, block.pairs.trust[:, pair]] += block.pairs.trust_terms[..., pair]
         np.testing.assert_allclose(block.contexts.pair_sums, pair_sums, atol=ROUNDING)
-        if hasattr(report, "candidates"):
-            _assert_recount_changes_nothing(report, lambda report: report.candidates._items.sums)
-            _assert_recount_changes_nothing(report, lambda report: report.candidates._contexts.sums)
-        if report.survey:
-            _assert_recount_changes_nothing(report, lambda report: report.survey._contexts.sums)
+        if hasattr(report, "is_matchup"):
+            _assert_recount_changes_nothing(report, lambda report: report._items.sums)
+            _assert_recount_changes_nothing(report, lambda report: report._contexts.sums)
+        if report.calibration:
+            _assert_recount_changes_nothing(report, lambda report: report.calibration._contexts.sums)
     for trust, sums in trust_sums.items():
         np.testing.assert_allclose(trust.sums, sums, atol=ROUNDING)
 
 
 def _assert_sums_of_items(report):
-    block, has_grades = report.block, hasattr(report, "grades")
+    block, has_grades = report.block, hasattr(report, "card_sums")
     statistics, grades = np.zeros((2, *block.pairs.statistics.shape))
     given, compared = np.zeros((2, *block.pairs.given.shape))
     moments = np.zeros_like(block.pairs.moments)
@@ -143,15 +143,15 @@ def _assert_sums_of_items(report):
         np.add.at(on_gold, batch.pair, has_gold)
         item_sums[:, block.items.context[item]] += block.items.share[:, item]
         if has_grades:
-            np.add.at(grades, (every, *cells), is_checked * block.by_label(batch, report.grades_of(batch)))
+            np.add.at(grades, (every, *cells), is_checked * block.by_label(batch, report.published_shares(batch)))
     np.testing.assert_allclose(block.pairs.statistics, statistics, atol=ROUNDING)
     np.testing.assert_allclose(block.contexts.item_sums, item_sums, atol=ROUNDING)
     np.testing.assert_allclose(block.pairs.moments, moments, atol=ROUNDING, rtol=ROUNDING)
     np.testing.assert_allclose(block.pairs.given, given, rtol=1e-5)
     np.testing.assert_array_equal(block.pairs.on_gold, on_gold)
     if has_grades:
-        np.testing.assert_allclose(report.grades.pairs.agreement[0], compared, atol=ROUNDING)
-        np.testing.assert_allclose(report.grades.pairs.grades, grades, atol=ROUNDING)
+        np.testing.assert_allclose(report.card_sums.pairs.agreement[0], compared, atol=ROUNDING)
+        np.testing.assert_allclose(report.card_sums.pairs.confusion_counts, grades, atol=ROUNDING)
 
 
 def _assert_recount_changes_nothing(report, sums_of):

@@ -206,7 +206,7 @@ class KafkaTrust:
     def rewind(self) -> None:
         self._shared, self._seen = {}, {}
 
-    def news(self, assignment: Assignment) -> dict[int, bytes]:
+    def changed_sums(self, assignment: Assignment) -> dict[int, bytes]:
         if not assignment.elsewhere:
             return {}
         blobs, news = self._blobs, {}

@@ -37,7 +37,7 @@ class KafkaCluster:
         if self.settings.kafka_client == "kafka-python":
             return KafkaPythonClient(self.control, self.timeout_ms)
         try:
-            from streamctx.backends.kafka.confluent.client import ConfluentClient
+            from streamctx.backends.kafka.confluent import ConfluentClient
         except ImportError:
             raise StartupError("`kafka_client` confluent needs streamctx's `confluent` extra") from None
         return ConfluentClient(self.settings, self.timeout_ms, tokens)

@@ -94,7 +94,7 @@ class KafkaOutput:
     def _erased_contexts(self, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
         for partition in owned:
             cards = records.latest_cards(self._reader.read_all(self._topics.contexts, partition))
-            yield from (key for key, value in cards.items() if value and erasures.name_any("context", key[:1]))
+            yield from (key for key, value in cards.items() if value and erasures.includes_any("context", key[:1]))
 
     def _erased_annotators(self, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
         """Yield the keys of erased scorecards, and of the overall cards of annotators whose contexts are all erased."""
@@ -103,12 +103,12 @@ class KafkaOutput:
         for partition in range(self._partitions):
             for key, value in records.latest_cards(self._reader.read_all(self._topics.annotators, partition)).items():
                 if len(key) == 2:
-                    is_live = value is not None and not erasures.name_any("context", key[1:])
+                    is_live = value is not None and not erasures.includes_any("context", key[1:])
                     has_a_context[key[0]] = has_a_context.get(key[0], False) or is_live
                 if key and value is not None and partition in owned:
                     keys.append(key)
         for key in keys:
-            is_erased = erasures.name_any("annotator", key[:1]) or erasures.name_any("context", key[1:])
+            is_erased = erasures.includes_any("annotator", key[:1]) or erasures.includes_any("context", key[1:])
             if is_erased or not has_a_context.get(key[0], True):
                 yield key
 

@@ -2,7 +2,6 @@
 
 import argparse
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any
 

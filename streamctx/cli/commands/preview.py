@@ -12,7 +12,7 @@ from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.service import Settings
 from streamctx.core.id_keys import scope_key, spelled_key
 from streamctx.engine.event_messages import messages_of
-from streamctx.ingest.decode import Decoded, Decoder, Run
+from streamctx.ingest.decode import Decoded, Decoder, MessageRun
 from streamctx.ingest.topics.errors import RegistrySetupError, RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.ingest.topics.record import with_key_and_headers
@@ -52,7 +52,7 @@ def _decode(reader: RecordReader, settings: Settings, delivery: Delivery) -> Dec
     now = time.time_ns() // 1000
     sent = record.timestamp * 1000 if 0 < record.timestamp * 1000 < now else now
     decoder = Decoder(settings)
-    run = Run(delivery.topic, delivery.partition, delivery.context, [record.offset], [sent], [sent])
+    run = MessageRun(delivery.topic, delivery.partition, delivery.context, [record.offset], [sent], [sent])
     reader.add(decoder, run, [record])
     return decoder.take_traced()
 

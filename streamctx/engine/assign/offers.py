@@ -20,7 +20,7 @@ class AnnotatorOffers:
 
     def __init__(self, fit: Fit, table: PublicationTable, annotator: str, context: str | None) -> None:
         table.review()
-        fit.grade()
+        fit.refresh_cards()
         self.context = context
         self._fit, self._table, self._name = fit, table, annotator
         graph, labels = fit.graph, fit.labels

@@ -60,7 +60,7 @@ class Cards:
         pairs = None if context is None else self._graph.pairs.of_context.members(self._graph.contexts.named(context))
         if item is not None:
             labels = self._fit.labels
-            rows = labels.bearing_on(self._graph.items.named(self._graph.contexts.named(context), item))
+            rows = labels.rows_involving(self._graph.items.named(self._graph.contexts.named(context), item))
             pairs = labels.pair[rows[labels.is_current(rows)]]
         return self.scorecards.cards(self._annotator_pages.first(pairs, wanted, after, limit))
 
@@ -97,7 +97,7 @@ class Cards:
 
     def collect_changes(self) -> None:
         """Mark the cards of the pairs and contexts that the fit has updated."""
-        self._fit.grade()
+        self._fit.refresh_cards()
         pairs = self._fit.updated.pairs.drain()
         contexts = distinct(np.concatenate([self._fit.updated.contexts.drain(), self._graph.pairs.context.take(pairs)]))
         self.scorecards.touch(pairs, self._fit.ruled_annotators.drain())

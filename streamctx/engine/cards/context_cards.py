@@ -79,7 +79,7 @@ class ContextCards:
         """Return the cards of distinct contexts. Unless `exact`, a large context's alpha may lag."""
         fit, graph, count = self._fit, self._graph, len(contexts)
         self._table.review()
-        fit.grade()
+        fit.refresh_cards()
         pairs, of_pair = graph.pairs.of_context.grouped(contexts)
         standing = get(fit.pairs.standing, pairs) * (graph.pairs.annotator[pairs] != GOLD)
         by_outcome = totals(standing, of_pair, count).astype(int)

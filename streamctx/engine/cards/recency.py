@@ -11,7 +11,7 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, totals
 from streamctx.core.columns.grouping import numbered
 from streamctx.core.columns.segments import Segments
-from streamctx.core.events import moments
+from streamctx.core.events import event_times
 from streamctx.engine.cards.change_points import TUNED, change_point, recent_counts
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
@@ -125,7 +125,7 @@ class Recency:
         can_be_checked = (fit.items.own_sources.take(items) > 1) | fit.items.has_gold.take(items)
         rows = rows[labels.stands.take(rows) & can_be_checked]
         subjects = subject_of.take(labels.pair.take(rows))
-        rows = rows[np.lexsort((labels.order.take(rows), moments(labels.time.take(rows)), subjects))]
+        rows = rows[np.lexsort((labels.order.take(rows), event_times(labels.time.take(rows)), subjects))]
         counts = Segments(np.bincount(subjects, minlength=subject.max(initial=-1) + 1))
         runs = np.split(rows, counts.start[1:])[: len(counts)]
         found = []
@@ -143,7 +143,7 @@ class Recency:
             return *recent_counts(checks), 0, 0
         [(rows, checks)] = self._checks([_thinned(run, TUNED.earlier_read_on_suspicion)])
         place = change_point(checks)
-        since = 0 if place is None else moments(self._fit.labels.time[rows[[place]]])[0]
+        since = 0 if place is None else event_times(self._fit.labels.time[rows[[place]]])[0]
         return *recent_counts(checks), float(place is not None), float(since)
 
     def _checks(self, runs: list[Ints]) -> list[tuple[Ints, Checks]]:

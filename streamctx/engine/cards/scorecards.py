@@ -99,14 +99,14 @@ class Scorecards:
         for flag, flagged in self._flags(subjects, tally).items():
             for place in np.flatnonzero(flagged):
                 cards[place].flags += (flag,)
-        if len(tested := np.flatnonzero(tally[Tally.GOLD_GRADED])):
-            fill(tested, gold_accuracy=[*share_estimates(*tally[[Tally.GOLD_RIGHT, Tally.GOLD_GRADED]][:, tested])])
+        if len(tested := np.flatnonzero(tally[Tally.GOLD_SCORED])):
+            fill(tested, gold_accuracy=[*share_estimates(*tally[[Tally.GOLD_RIGHT, Tally.GOLD_SCORED]][:, tested])])
         resampled = np.flatnonzero(tally[Tally.RESAMPLED].round())
         fill(resampled, consistency=verdicts.consistency(tally[:, resampled]).round(CARD_DECIMALS).tolist())
         if subjects.pairs is not None:
             for report, at in self._fit.reports(contexts):
                 fill(at, **report.annotators(subjects.pairs[at]))
-        elif len(scored := np.flatnonzero(tally[Tally.GRADED])):
+        elif len(scored := np.flatnonzero(tally[Tally.SCORED])):
             fill(scored, accuracy=[*beta_estimates(*verdicts.overall_beta(tally[:, scored]))])
         self._add_recency(cards, tally)
         return cards

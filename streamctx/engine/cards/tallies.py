@@ -35,7 +35,7 @@ class Tallies:
     def of_pairs(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
         """Return pairs' tallies. `DUPLICATE` is the annotator's own, and is the same in all of their pairs."""
         fit = self._fit
-        fit.grade()
+        fit.refresh_cards()
         tally = np.zeros((len(Tally), len(pairs)))
         for report, at in fit.reports(self._graph.pairs.context.take(pairs)):
             tally[:, at] = report.tallies(pairs[at], checks_only=checks_only)
@@ -103,7 +103,7 @@ class Tallies:
 
     def _have_met_gold(self, annotators: Ints) -> Bools:
         fit = self._fit
-        have_met: Bools = self.annotators.elsewhere[Tally.GOLD_GRADED].take(annotators) > 0
+        have_met: Bools = self.annotators.elsewhere[Tally.GOLD_SCORED].take(annotators) > 0
         gold_pairs = self._graph.pairs.of_annotator.members(np.array([GOLD]))
         if fit.pairs.standing[Outcome.READABLE, gold_pairs].any():
             rows = fit.labels.of_item.members(np.flatnonzero(fit.items.has_gold[: fit.items.size]))
@@ -115,7 +115,7 @@ class Tallies:
         fit, labels = self._fit, self._fit.labels
         rows = labels.of_pairs(pairs)
         rows = rows[labels.is_current(rows) & labels.is_excluded(rows)]
-        readings = LabelReader(labels).read(labels.said(rows))
+        readings = LabelReader(labels).read(labels.with_values(rows))
         order = pairs.argsort()
         owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
         is_readable = readings.outcome >= Outcome.READABLE
@@ -132,7 +132,7 @@ class Tallies:
             (Tally.SKIPS, readings.outcome == Outcome.SKIP),
             (Tally.LABELS, is_readable),
             (Tally.ON_GOLD, on_gold),
-            (Tally.GOLD_GRADED, scored),
+            (Tally.GOLD_SCORED, scored),
             (Tally.GOLD_RIGHT, right),
             (Tally.GOLD_CHANCE, right),  # so that these labels clear nobody
         ):

@@ -45,7 +45,7 @@ def flags(tally: Floats) -> dict[AnnotatorFlag, Bools]:
 
 def _cleared_by_gold(tally: Floats) -> Bools:
     """Tell who clearly beats chance on gold. If they disagree with the others, it is the others who are wrong."""
-    labels, right, chance = tally[[Tally.GOLD_GRADED, Tally.GOLD_RIGHT, Tally.GOLD_CHANCE]]
+    labels, right, chance = tally[[Tally.GOLD_SCORED, Tally.GOLD_RIGHT, Tally.GOLD_CHANCE]]
     variance = np.maximum(chance * (1 - chance / np.maximum(labels, 1)), TUNED.min_gold_variance)
     cleared: Bools = right - chance > TUNED.sure_z * np.sqrt(variance)
     return cleared
@@ -53,7 +53,7 @@ def _cleared_by_gold(tally: Floats) -> Bools:
 
 def overall_beta(tally: Floats) -> Floats:
     """Return Beta parameters of the accuracy over all contexts. A label that nothing has checked adds none."""
-    prior = tally[Tally.RIGHT] / np.maximum(tally[Tally.GRADED], 1)
+    prior = tally[Tally.RIGHT] / np.maximum(tally[Tally.SCORED], 1)
     right = np.clip(tally[Tally.CONFIRMED], 0, tally[Tally.COMPARED])
     wrong = tally[Tally.COMPARED] - right
     return np.array([right + TUNED.prior_labels * prior, wrong + TUNED.prior_labels * (1 - prior)])
@@ -74,7 +74,7 @@ def measures(tally: Floats) -> Floats:
 
 def tested_trust(trust: Floats, tally: Floats) -> Floats:
     """Move the fit's trust, which never sees gold, toward the accuracy of those whom gold has tested."""
-    on_gold = np.minimum(tally[Tally.GOLD_GRADED], tally[Tally.COMPARED])  # excluded labels are not compared
+    on_gold = np.minimum(tally[Tally.GOLD_SCORED], tally[Tally.COMPARED])  # excluded labels are not compared
     accuracy = tally[Tally.CONFIRMED] / np.maximum(tally[Tally.COMPARED], 1)
     tested: Floats = trust + (accuracy - trust) * on_gold / (on_gold + TUNED.prior_labels)
     return tested

@@ -19,7 +19,8 @@ from streamctx.engine.fit.memory import Memory
 from streamctx.engine.fit.readings import LabelReader, Outcome, Readings
 from streamctx.inference.protocols import Backlog, Bank, Domain, Footprint, ItemLabels, Report, Updated
 from streamctx.store.graph import GOLD, Graph
-from streamctx.store.table import Change, LabelRows, Labels
+from streamctx.store.rows import LabelRows
+from streamctx.store.table import Change, Labels
 
 _LABELS_AT_ONCE = 2**18
 
@@ -131,7 +132,7 @@ class Fit:
             for context, profile in zip(contexts.tolist(), profiles, strict=True)
         ]
         rows = labels.of_item.members(self.items_in(contexts[is_reshaped]))
-        standing = labels.said(rows[labels.stands.take(rows)])
+        standing = labels.with_values(rows[labels.stands.take(rows)])
         self._count(LabelReader(labels), standing, -1)
         renamed = self._open_and_close()  # while their settings still lead to their former banks
         table.profile[contexts] = profiles
@@ -213,7 +214,7 @@ class Fit:
         rows, owner = self.labels.of_item.grouped(items)
         if not (stands := self.labels.stands.take(rows)).all():
             rows, owner = rows[stands], owner[stands]
-        readings = (reader or LabelReader(self.labels)).read(self.labels.said(rows))
+        readings = (reader or LabelReader(self.labels)).read(self.labels.with_values(rows))
         if (accepted := self.domains.accepted(readings, self.set_aside)).all():
             return CountedLabels(rows, owner, readings)
         return CountedLabels(rows[accepted], owner[accepted], readings.take(accepted.nonzero()[0]))
@@ -232,7 +233,7 @@ class Fit:
             items=items,
             labels=Segments(np.bincount(owner, minlength=len(items))),
             pair=pair,
-            said=answers,
+            readings=answers,
             time=self.labels.time.take(rows),
             weight=self.graph.weights(pair, owner, is_vote),
             has_gold=has_gold,
@@ -300,10 +301,10 @@ class Fit:
         for bank in self.banks.values():
             bank.refresh()
 
-    def grade(self) -> None:
+    def refresh_cards(self) -> None:
         """Update what the reports give for items, pairs and contexts."""
         for bank in self.banks.values():
-            bank.grade()
+            bank.refresh_cards()
 
     def reports(self, contexts: Ints) -> Iterator[tuple[Report, Ints]]:
         """Yield each report that covers some of these contexts, which may repeat, and the places of those."""

@@ -19,7 +19,7 @@ from streamctx.store.table import Labels
 _ABOUT_ANSWERS = (Kind.LABEL, Kind.GOLD, Kind.RETRACT_LABEL)
 
 
-def lose(labels: Labels, events: Events) -> Bools:
+def in_table(labels: Labels, events: Events) -> Bools:
     """Tell which events a table contradicts, once it has applied them. A repeat of what stands is not outranked."""
     graph, kind = labels.graph, events.kind
     context = events.context.numbers(lambda name: graph.contexts.names.number.get(name, graph.contexts.size))
@@ -37,8 +37,8 @@ def lose(labels: Labels, events: Events) -> Bools:
     if len(at):
         lost[at] = _answers_lose(labels, rows, events.take(at), item[at], pair[at])
     for place in np.flatnonzero((kind == Kind.RETRACT_ITEM) & (item >= 0)).tolist():
-        rows = labels.bearing_on(item[[place]])
-        lost[place] = _has_answer(labels.said(rows[labels.is_current(rows)]).values.values)
+        rows = labels.rows_involving(item[[place]])
+        lost[place] = _has_answer(labels.with_values(rows[labels.is_current(rows)]).values.values)
     if len(at := np.flatnonzero((kind == Kind.ITEM) & (item >= 0))):
         lost[at] = True
         at = at[labels.is_described(item[at])]
@@ -55,7 +55,7 @@ def _answers_lose(labels: Labels, rows: Ints, events: Events, item: Ints, pair: 
         pack(labels.item[rows], labels.pair[rows]).tolist(), labels.graph.samples.at(labels.sample[rows]), strict=True
     )
     current: dict[int, dict[str, Value]] = {}  # by item and pair, and then by sample
-    for (key, sample), value in zip(keys, labels.said(rows).values.tolist(), strict=True):
+    for (key, sample), value in zip(keys, labels.with_values(rows).values.tolist(), strict=True):
         current.setdefault(key, {})[sample] = value
 
     takes_all = (events.kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE)
@@ -85,11 +85,11 @@ def _meaning(value: Value, settings: ContextSettings) -> object:
     return value
 
 
-def lose_to_each_other(events: Events) -> Bools:
+def outranked_within(events: Events) -> Bools:
     """Tell which events are outranked by others in the same batch."""
     labels = Labels(Graph(ModelSettings(), partitions=1))
     labels.apply(events)
-    return lose(labels, events)
+    return in_table(labels, events)
 
 
 def without_own_corrections(lost: Bools, events: Events) -> Bools:
@@ -102,4 +102,4 @@ def without_own_corrections(lost: Bools, events: Events) -> Bools:
         order=np.arange(len(events)),
         variant=np.where(events.variant == Variant.FIRST, Variant.PLAIN, events.variant).astype(np.uint8),
     )
-    return lost & ~lose_to_each_other(in_turn)
+    return lost & ~outranked_within(in_turn)

@@ -12,7 +12,8 @@ from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column
 from streamctx.core.values import Tag, Value, tag_of
 from streamctx.inference.protocols import Reading
-from streamctx.store.table import LabelRows, Labels
+from streamctx.store.rows import LabelRows
+from streamctx.store.table import Labels
 
 
 class Outcome(IntEnum):

@@ -97,7 +97,7 @@ class Frozen:
         graph, labels = self._graph, self._fit.labels
         rows, owner = self._rows(items)
         rows, owner = rows[labels.stands[rows]], owner[labels.stands[rows]]
-        answer = labels.said(rows).values.numbers(lambda value: 0 if value is None else id_key(repr(value)))
+        answer = labels.with_values(rows).values.numbers(lambda value: 0 if value is None else id_key(repr(value)))
         who = name_column(graph.annotators.names, self._fit.annotators_of(rows)).numbers(id_key)
         if graph.items.parts is not None:
             who += graph.item_columns(labels.item[rows])[1].numbers(id_key)

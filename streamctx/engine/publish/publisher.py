@@ -63,10 +63,6 @@ class Publisher:
         decisions = self._new_decisions(np.concatenate([items, gone]), updates)
         return Published(updates, decisions, _departures(posteriors, former_status[has_posterior]))
 
-    def publications(self, limit: int | None = None, *, revisions: bool = True) -> list[Posterior | Tombstone]:
-        """Publish what is due, and return only the posteriors and tombstones."""
-        return self.publish(limit, revisions=revisions).updates
-
     def _due(self, limit: int | None, least_reason: int) -> Ints:
         """Choose the items to publish now. Those of a context that is set aside keep their last posteriors."""
         self._table.review()

@@ -98,7 +98,7 @@ class PosteriorSearch:
             items = items[self._table.frozen.is_closed(items) == closed]
         if flag is not None:
             items = items[self._has_flag(items, flag)]
-        return items if search is None else items[self._fit.labels.are_found(items, search)]
+        return items if search is None else items[self._fit.labels.match_search(items, search)]
 
     def _has_flag(self, items: Ints, flag: str) -> Bools:
         def of_fitted(report: Report, some: Ints) -> Bools:

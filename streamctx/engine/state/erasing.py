@@ -8,8 +8,9 @@ from streamctx.core.columns.arrays import Ints
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.events import Events
 from streamctx.engine.fit.fit import Fit
+from streamctx.store.as_events import label_events, rule_events
 from streamctx.store.erasures import Erasures, Subject, request
-from streamctx.store.formats.snapshot import PartitionState, label_events, rule_events
+from streamctx.store.formats.snapshot import PartitionState
 
 
 def is_named_in_fit(erasures: Erasures, fit: Fit) -> bool:
@@ -22,15 +23,19 @@ def is_named_in_fit(erasures: Erasures, fit: Fit) -> bool:
 
 def is_named_in_snapshot(erasures: Erasures, state: PartitionState) -> bool:
     annotators = {*state.labels.annotator.values, *state.rules.annotator.values}
-    contexts = {*state.labels.context.values, *state.rules.context.values, *(context for context, _ in state.owed)}
+    contexts = {
+        *state.labels.context.values,
+        *state.rules.context.values,
+        *(context for context, _ in state.pending_tombstones),
+    }
     return _are_named(erasures, annotators, contexts, state.rules.id_scope)
 
 
 def _are_named(erasures: Erasures, annotators: Iterable[str], contexts: Iterable[str], id_scopes: Ints) -> bool:
     return (
-        erasures.name_any("annotator", annotators)
-        or erasures.name_any("context", contexts)
-        or erasures.name_any_scope(id_scopes)
+        erasures.includes_any("annotator", annotators)
+        or erasures.includes_any("context", contexts)
+        or erasures.includes_any_scope(id_scopes)
     )
 
 
@@ -52,4 +57,4 @@ def without(fit: Fit, subject: Subject, names: Sequence[str]) -> Events:
     labels = fit.labels
     rules = rule_events(labels, np.arange(fit.graph.contexts.size))
     events = Events.concat([rules, labels.ids.events(), label_events(labels, np.arange(labels.size))])
-    return events.take(~Erasures().with_those_in(request(subject, names, 1)).cover(events, 0))
+    return events.take(~Erasures().updated_by(request(subject, names, 1)).cover(events, 0))

@@ -9,11 +9,10 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.searching import scan
-from streamctx.core.export_order import ListedOp, in_sending_order
-from streamctx.core.messages import Label
+from streamctx.core.messages import Label, ListedOp, in_sending_order
 from streamctx.engine.event_messages import messages_of
 from streamctx.engine.publish.search import page_from
-from streamctx.store.formats.snapshot import label_events, rulings
+from streamctx.store.as_events import label_events, rulings
 from streamctx.store.graph import GOLD, NO_CONTEXT
 from streamctx.store.table import Labels
 
@@ -48,7 +47,7 @@ class Listing:
         if self.item is None:
             rows = scan(labels.size, lambda rows: rows[self._are_wanted(labels, rows)], cursor, limit + 1)
         else:
-            rows = np.sort(labels.bearing_on(labels.graph.items.named(self._contexts(labels), self.item)))
+            rows = np.sort(labels.rows_involving(labels.graph.items.named(self._contexts(labels), self.item)))
             rows = rows[self._are_wanted(labels, rows)]
         rows, following = page_from(rows, cursor, limit)
         return messages_of(label_events(labels, rows)), following
@@ -68,7 +67,7 @@ class Listing:
         else:
             items = labels.graph.items.named(self._contexts(labels), self.item)
         items = np.sort(items[labels.is_described(items)])
-        return items if self.search is None else items[labels.are_found(items, self.search)]
+        return items if self.search is None else items[labels.match_search(items, self.search)]
 
     def _are_wanted(self, labels: Labels, rows: Ints) -> Bools:
         graph, pairs = labels.graph, labels.pair.take(rows)
@@ -80,9 +79,9 @@ class Listing:
             wanted &= is_among(graph.pairs.context.take(pairs), self._contexts(labels))
         wanted[wanted] = labels.is_current(rows[wanted]) if self.excluded else labels.stands.take(rows[wanted])
         if self.search is not None:
-            wanted[wanted] = labels.are_found(labels.item[rows[wanted]], self.search)
+            wanted[wanted] = labels.match_search(labels.item[rows[wanted]], self.search)
         if self.op == "gold":  # leave out gold that has been withdrawn
-            wanted[wanted] = labels.said(rows[wanted]).values.numbers(lambda value: value is not None)
+            wanted[wanted] = labels.with_values(rows[wanted]).values.numbers(lambda value: value is not None)
         return wanted
 
     def _rulings(self, labels: Labels, cursor: int, limit: int) -> Page:

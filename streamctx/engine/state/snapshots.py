@@ -17,7 +17,8 @@ from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.engine.publish.publisher import Publisher
 from streamctx.inference.protocols import Parameters
-from streamctx.store.formats.snapshot import PartitionState, label_events, rule_events
+from streamctx.store.as_events import label_events, rule_events
+from streamctx.store.formats.snapshot import PartitionState
 from streamctx.store.graph import NO_CONTEXT
 from streamctx.store.table import Labels
 
@@ -58,7 +59,7 @@ class Snapshots:
             labels=label_events(fit.labels, rows),
             stands=fit.labels.stands[rows],
             rules=_rules(fit.labels, partition),
-            owed=list(zip(*graph.item_keys(without_rows), strict=True)),
+            pending_tombstones=list(zip(*graph.item_keys(without_rows), strict=True)),
             kept={stored: getattr(table, name)[nodes["items"]] for stored, name in _KEPT_COLUMNS.items()},
             fit={
                 "fingerprints": _fingerprints(fit, nodes["contexts"]),
@@ -74,18 +75,18 @@ class Snapshots:
             state = each if isinstance(each, PartitionState) else PartitionState.decode(each)
             self._restore_partition(state)
             rules.append(state.rules.take(~state.rules.is_about_id & (state.rules.kind < Kind.DECLARE)))
-            tombstones += state.owed
+            tombstones += state.pending_tombstones
             del each, state  # before the next one is read
         # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
         self._apply(Events.concat(rules))
-        self._table.note_relabelled(self._fit.absorb(self._fit.labels.review()))
+        self._table.note_relabelled(self._fit.absorb(self._fit.labels.recheck_rows()))
         self._publisher.republish(tombstones)
 
     def _restore_partition(self, state: PartitionState) -> None:
         for start in range(0, len(state.rules), _IDS_AT_ONCE):
             self._fit.labels.ids.merge(state.rules.take(slice(start, start + _IDS_AT_ONCE)))
         self._apply(state.rules.take(state.rules.kind == Kind.DECLARE))
-        rows, change = self._fit.labels.reinstate(state.labels, state.stands)
+        rows, change = self._fit.labels.restore_rows(state.labels, state.stands)
         self._table.note_relabelled(self._fit.absorb([change]))
         self._apply(state.rules.take(state.rules.kind > Kind.DECLARE))
         if not len(rows):

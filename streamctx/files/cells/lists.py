@@ -76,7 +76,7 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
         return Tag.OPTIONS in map(tag_of, part.rows.label.values)
     if settings.may_have_options:
         return True
-    if not (settings.has_classes or settings.vary):
+    if not (settings.has_classes or settings.varies_by_context):
         return False
     if any(tag_of(label) == Tag.OPTIONS for label in part.rows.label.values if isinstance(label, tuple)):
         return True

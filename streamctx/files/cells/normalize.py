@@ -6,8 +6,8 @@ from typing import Any
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.columns.arrays import Bools
+from streamctx.core.events import where
 from streamctx.core.fields import shown
-from streamctx.core.masks import where
 from streamctx.files.answers import Answers
 from streamctx.files.cells import dates, numbers
 from streamctx.files.errors import AmbiguousError
@@ -22,7 +22,7 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
     settings, options, report = answers.settings, answers.options, answers.report
 
     def labels(respell: _Respell, applies: Callable[[ContextSettings], bool]) -> None:
-        if settings.vary:
+        if settings.varies_by_context:
             masks = [part.where("context", lambda name: applies(answers.settings_of(name))) for part in parts]
             _respell(parts, "label", respell, report, masks)
         elif applies(settings):

@@ -62,7 +62,7 @@ def _counts(parts: list[Checked], settings: ModelSettings) -> dict[str, Counter[
     """Count each context's labels by their spelling."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for part in parts:
-        if not (settings.has_classes or settings.vary) or len(part.label.values) > 10 * MAX_CLASSES:
+        if not (settings.has_classes or settings.varies_by_context) or len(part.label.values) > 10 * MAX_CLASSES:
             continue
         width = len(part.label.values)
         answers = (part.kind == Kind.LABEL) | (part.kind == Kind.GOLD)

@@ -32,7 +32,7 @@ def excess(parts: list[Checked], settings: ModelSettings) -> str | None:
     if (n_contexts := len(contexts(parts))) > MAX_CONTEXTS:
         return f"there are {n_contexts:,} contexts, more than the limit of {MAX_CONTEXTS:,}"
     named = sum(len(label) if isinstance(label, tuple) else 1 for part in parts for label in part.label.values)
-    if not (settings.has_classes or settings.vary) or named <= MAX_CLASSES:
+    if not (settings.has_classes or settings.varies_by_context) or named <= MAX_CLASSES:
         return None
     classes = defaultdict(set)
     for part in parts:

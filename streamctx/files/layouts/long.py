@@ -24,7 +24,7 @@ from streamctx.files.parts import Part, drop_number_formats, extras_column, with
 from streamctx.files.report import FileReport, listed
 from streamctx.files.values import cell_text, is_true
 from streamctx.files.writers.formulas import unescape_formula
-from streamctx.ingest.extras import Extras
+from streamctx.ingest.extras import ExtraFields
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
 
@@ -130,7 +130,7 @@ class Long:
                 columns["op"] = columns["op"].map(lambda cell: cell.strip().lower() or "label")
             for field in columns.keys() & ({"annotator", "sample"} if "op" in places else {"sample"}):
                 columns[field] = columns[field].map(lambda cell: cell.strip() or None)  # a cell cannot be left out
-            backfill = columns.pop("backfill", Column.full("", len(lines))).numbers(is_true).astype(bool)
+            backfill = columns.pop("backfill", Column.full("", len(lines))).mask(is_true)
             yield Part.of_columns(lines, columns, backfill)
 
     def _from_records(self, records: Records, answers: Answers) -> Iterator[Part]:
@@ -168,7 +168,7 @@ def _check_for_sides(header: list[str], options: ReadOptions) -> None:
 
 def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, str]) -> Part | None:
     """Take each field from the column that `names` gives it, or return `None` if a value has the wrong type."""
-    if not names.keys().isdisjoint(Extras._fields):
+    if not names.keys().isdisjoint(ExtraFields._fields):
         return None
     n_rows = len(batch.lines)
     columns = {field: Column.full(value, n_rows) for field, value in fixed.items()}
@@ -180,7 +180,7 @@ def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, s
             return None
         distinct = label_column(values) if field == "label" else Column.of(values)  # 1 and 1.0 are one value
         columns[field] = Column(distinct.values, distinct.codes.take(given.codes))
-    backfill = columns.pop("backfill").numbers(bool).astype(bool) if "backfill" in columns else None
+    backfill = columns.pop("backfill").mask(bool) if "backfill" in columns else None
     return Part.of_columns(np.arange(n_rows) + batch.lines[0], columns, backfill)
 
 

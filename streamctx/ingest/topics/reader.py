@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamctx.config.service import Settings
 from streamctx.ingest import framing
-from streamctx.ingest.decode import Decoder, Run, Translation
+from streamctx.ingest.decode import Decoder, MessageRun, ParsedMessage
 from streamctx.ingest.parse import Refusal, check_count, parse_any, parse_json
 from streamctx.ingest.topics.envelopes import unwrap, without_schema
 from streamctx.ingest.topics.errors import RegistrySetupError
@@ -28,9 +28,9 @@ class RecordReader:
         self._mapper = cache(self._make_mapper)
         self._deleted_keys: dict[tuple[str, int | None], bytes | None] = {}  # of each partition's last deletion
 
-    def add(self, decoder: Decoder, run: Run, records: Sequence[Message]) -> None:
+    def add(self, decoder: Decoder, run: MessageRun, records: Sequence[Message]) -> None:
         """Add one message for each record. Raises `RegistryUnavailableError`; the decoder is then of no use."""
-        values: Sequence[bytes | Translation | None]
+        values: Sequence[bytes | ParsedMessage | None]
         if (mapper := self._mapper(run.source)) is not None:
             values = [self._mapped(mapper, run, record) for record in records]
         elif self._registry is not None:
@@ -43,30 +43,30 @@ class RecordReader:
         mapping = self._settings.mapping_of(topic)
         return None if mapping is None else Mapper(topic, mapping, self._key)
 
-    def _unframed(self, record: Message) -> bytes | Translation | None:
+    def _unframed(self, record: Message) -> bytes | ParsedMessage | None:
         if (framed := framing.framed(record.value, record.headers, framing.VALUE_HEADER)) is None:
             return record.value
         try:
             value = self._deserialized(framed, "message")
         except ValueError as error:
-            return Translation([Refusal(str(error))], record.value)
-        return Translation(value, None) if isinstance(value, list) else Translation([value], value)
+            return ParsedMessage([Refusal(str(error))], record.value)
+        return ParsedMessage(value, None) if isinstance(value, list) else ParsedMessage([value], value)
 
-    def _mapped(self, mapper: Mapper, run: Run, record: Message) -> Translation:
+    def _mapped(self, mapper: Mapper, run: MessageRun, record: Message) -> ParsedMessage:
         quoted: Any = record.value or b""
         try:
             value = self._value(record, may_be_text=mapper.reads_whole_value)
             if (payload := without_schema(value)) is None:
                 follows_its_deletion = record.key == self._deleted_keys.get((run.source, run.partition), b"")
-                return Translation([] if follows_its_deletion else [mapper.tombstone(record)], quoted)
+                return ParsedMessage([] if follows_its_deletion else [mapper.tombstone(record)], quoted)
             if isinstance(payload, list) and not mapper.reads_whole_value:
-                return Translation([each for element in payload for each in _map_one(mapper, record, element)], None)
+                return ParsedMessage([each for element in payload for each in _map_one(mapper, record, element)], None)
             quoted = payload
             row = unwrap(value)
             self._deleted_keys[run.source, run.partition] = record.key if row.is_deleted else b""
-            return Translation(mapper.messages(record, row), quoted)
+            return ParsedMessage(mapper.messages(record, row), quoted)
         except ValueError as error:
-            return Translation([Refusal(str(error))], quoted)
+            return ParsedMessage([Refusal(str(error))], quoted)
 
     def _value(self, record: Message, *, may_be_text: bool) -> Any:
         if record.value is None:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, Protocol
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.events import Column
+from streamctx.core.fields import Problems
 from streamctx.core.messages import Label
-from streamctx.core.problems import Problems
 from streamctx.core.values import Value
 
 
@@ -36,7 +36,7 @@ class Keys(Protocol):
     def key(self, rows: Bools, kind: Ints, sides: Sides, given: Keyed, problems: Problems) -> Keyed:
         """Rewrite the items and labels of some rows, each of an event `Kind`, and refuse the bad ones."""
 
-    def is_sound(self, message: Label) -> bool:
+    def is_plainly_valid(self, message: Label) -> bool:
         """Tell cheaply that `key` would accept one label. It may raise `ValueError` in place of saying no."""
 
     def restore_label(self, message: Label, label: Value) -> None:

@@ -9,8 +9,8 @@ from typing import cast
 
 from streamctx.config.model import ContextSettings
 from streamctx.core import values
+from streamctx.core.fields import WrongTypeError
 from streamctx.core.limits import MAX_MATRIX_CLASSES
-from streamctx.core.problems import WrongTypeError
 from streamctx.core.values import Value
 from streamctx.labeltypes.base.codec import Codec
 from streamctx.labeltypes.categorical.classes import Classes, Named, Soft, declared_classes, found_classes

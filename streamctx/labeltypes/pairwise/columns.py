@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.core.events import Column
-from streamctx.core.masks import where
+from streamctx.core.events import Column, where
 from streamctx.core.messages import ContextCard
-from streamctx.core.values import TIE
+from streamctx.labeltypes.pairwise.codec import TIE
 
 _TIES = frozenset({"tie", "draw", "equal", "same", "tiebothbad", "bothbad", "bothgood"})
 _USUAL_NAMES = {
@@ -40,11 +39,11 @@ class PairwiseColumns:
             return label
         cells = zip(*(column.map(_stripped).tolist() for column in (label, *sides.values())), strict=True)
         names_neither = np.array([cell not in names for cell, *names in cells])
-        for_a_side = [side.numbers(lambda name: name not in (None, "")).astype(bool) for side in sides.values()]
+        for_a_side = [side.mask(lambda name: name not in (None, "")) for side in sides.values()]
         is_keyword = names_neither & np.any(for_a_side, axis=0)
         label = where(is_keyword, label.map(lambda cell: TIE if key(str(cell)) in _TIES else cell), label)
         for side, names in sides.items():
-            label = where(is_keyword & keys.numbers(words[side].__contains__).astype(bool), names, label)
+            label = where(is_keyword & keys.mask(words[side].__contains__), names, label)
         return label
 
     def warning(self, card: ContextCard) -> str | None:

@@ -8,16 +8,15 @@ from msgspec import UNSET
 from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.composites import MARK, composite_name
-from streamctx.core.events import Column, Kind
-from streamctx.core.fields import read_long_name, read_name, shown
-from streamctx.core.masks import named, only, where
+from streamctx.core.events import Column, Kind, named, only, where
+from streamctx.core.fields import Problems, read_long_name, read_name, shown
 from streamctx.core.messages import Label
-from streamctx.core.problems import Problems
-from streamctx.core.values import TIE, Tag, Value, as_reals, as_sent, is_blank, tag_of
+from streamctx.core.values import Value, as_reals, as_sent, is_blank, tag_of
 from streamctx.labeltypes.base.keys import Keyed, Sides
+from streamctx.labeltypes.pairwise.codec import COMPARISON, GOLD_SCORE, TIE
 
 _SECOND_WON, _TIED, _FIRST_WON = range(3)
-_OUTCOMES: list[Value] = [(Tag.COMPARISON, 0.0), (Tag.COMPARISON, 0.5), (Tag.COMPARISON, 1.0)]
+_OUTCOMES: list[Value] = [(COMPARISON, 0.0), (COMPARISON, 0.5), (COMPARISON, 1.0)]
 
 
 class ComparisonKeys:
@@ -30,13 +29,13 @@ class ComparisonKeys:
             given = given._replace(label=where(is_score, given.label.map(_as_score), given.label))
         return _key_comparisons(compares, sides, given, problems) if compares.any() else given
 
-    def is_sound(self, message: Label) -> bool:
+    def is_plainly_valid(self, message: Label) -> bool:
         sides = {read_name(message.left), read_name(message.right)} - {"", TIE}
         read_long_name(message.prompt)
         return len(sides) == 2 and MARK not in "".join(sides) and _as_name(message.label) in (*sides, TIE)
 
     def restore_label(self, message: Label, label: Value) -> None:
-        if tag_of(label) == Tag.COMPARISON:
+        if tag_of(label) == COMPARISON:
             message.label = {1: message.left, 0: message.right}.get(as_sent(label), TIE)
 
 
@@ -47,10 +46,8 @@ def _key_comparisons(rows: Bools, sides: Sides, given: Keyed, problems: Problems
     prompt = only(rows, problems.read("prompt", sides.prompt, read_long_name, "", rows), "")
     for field, side in (("left", left), ("right", right)):
         problems.add(rows & ~named(side), f"`{field}` is missing or blank")
-        problems.add(side.numbers(lambda name: name == TIE).astype(bool), f"`{field}` cannot be named {TIE!r}")
-        problems.add(
-            side.numbers(lambda name: MARK in name).astype(bool), f"`{field}` holds the control character U+001F"
-        )
+        problems.add(side.mask(lambda name: name == TIE), f"`{field}` cannot be named {TIE!r}")
+        problems.add(side.mask(lambda name: MARK in name), f"`{field}` holds the control character U+001F")
 
     names = sorted({*left.values, *right.values})
     rank = {name: place for place, name in enumerate(names)}
@@ -76,9 +73,9 @@ def _outcomes(
     """Turn winners into outcomes. A label that is blank or missing stays as it is."""
     spelled = label.map(_as_name)
     winner = spelled.numbers(lambda name: rank.get(name, -1))
-    is_tie = spelled.numbers(lambda name: name.casefold() == TIE).astype(bool)
+    is_tie = spelled.mask(lambda name: name.casefold() == TIE)
     outcome = np.select([winner == first, winner == second, is_tie], [_FIRST_WON, _SECOND_WON, _TIED], -1)
-    is_empty = label.numbers(lambda value: value is UNSET or is_blank(value)).astype(bool)
+    is_empty = label.mask(lambda value: value is UNSET or is_blank(value))
     if (is_wrong := rows & (outcome < 0) & ~is_empty).any():
         cause = f"is neither `left` nor `right`; it is the name of the winner, or {TIE!r}"
         reasons = {code: f"`label` {shown(label.values[code])} {cause}" for code in set(label.codes[is_wrong].tolist())}
@@ -100,7 +97,7 @@ def _as_score(label: Any) -> Any:
         [score] = as_reals(label) if isinstance(label, str | int | float) else ()
     except ValueError:
         return label
-    return Tag.SCORE, score
+    return GOLD_SCORE, score
 
 
 KEYS = ComparisonKeys()

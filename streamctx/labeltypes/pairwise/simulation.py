@@ -5,9 +5,10 @@ import numpy as np
 from streamctx.core.columns.arrays import Array
 from streamctx.core.composites import composite_name
 from streamctx.core.events import Column
-from streamctx.core.values import Tag, Value
+from streamctx.core.values import Value
 from streamctx.labeltypes.base.design import Role
 from streamctx.labeltypes.base.simulation import Asked, Floats, Task
+from streamctx.labeltypes.pairwise.codec import COMPARISON
 
 _TIED_WITHIN = 0.2  # of log odds
 
@@ -40,7 +41,7 @@ class Comparisons(Task):
     def as_labels(self, answers: Array) -> Column[Value]:
         """Call a small lead a tie."""
         outcome = 1 + np.sign(answers) * (np.abs(answers) > _TIED_WITHIN)
-        return Column([(Tag.COMPARISON, won) for won in (0.0, 0.5, 1.0)], outcome.astype(np.int32))
+        return Column([(COMPARISON, won) for won in (0.0, 0.5, 1.0)], outcome.astype(np.int32))
 
     def item_name(self, item: int) -> str:
         """Name the composite of the item's two candidates and its prompt."""

@@ -16,9 +16,9 @@ from streamctx.backends.protocols import Offsets
 from streamctx.core.events import Events, partition_of
 from streamctx.engine import Engine
 from streamctx.service.daemon import Daemon
+from streamctx.service.engine_factory import why_set_aside
 from streamctx.service.http.queries import Ping, Query
 from streamctx.service.http.transport import DaemonError, Remote
-from streamctx.service.set_aside import why_set_aside
 
 T = TypeVar("T")
 
@@ -104,7 +104,7 @@ class Cluster:
             if query.context is not None and engine.contexts.is_set_aside(query.context):
                 raise UnavailableError(why_set_aside(engine, query.context))
             name = self._engines.setdefault(engine, secrets.token_hex(8))
-            ownership = Ownership(name, self.daemon.owned, self.daemon.partitions, self.daemon.share_id)
+            ownership = Ownership(name, self.daemon.owned, self.daemon.partitions, self.daemon.assignment_id)
             result, events = query.update(self.daemon, engine)
             return Answer(ownership, result), events
 

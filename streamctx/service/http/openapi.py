@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from streamctx import __version__
 from streamctx.config.service import TOKENS
+from streamctx.core.version import __version__
 from streamctx.service.http.routes import Route, tokens_accepted
 from streamctx.service.http.wire import Problem
 

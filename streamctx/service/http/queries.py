@@ -12,9 +12,17 @@ import numpy as np
 
 from streamctx.backends.protocols import Offsets
 from streamctx.core.events import Events
-from streamctx.core.export_order import ListedOp
 from streamctx.core.limits import LONGEST_LEASE
-from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Status, Suggestion
+from streamctx.core.messages import (
+    AnnotatorCard,
+    AuditItem,
+    ContextCard,
+    Label,
+    ListedOp,
+    Posterior,
+    Status,
+    Suggestion,
+)
 from streamctx.engine import Engine
 from streamctx.engine.cards import annotator_pages, context_cards
 from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
@@ -66,7 +74,7 @@ class Outranked(Query[list[int]], kw_only=True):
 
     def run(self, daemon: Daemon, engine: Engine) -> list[int]:
         events = Events.from_record(msgpack.unpackb(self.events, use_list=False))
-        return np.flatnonzero(outranked.lose(engine.fit.labels, events)).tolist()
+        return np.flatnonzero(outranked.in_table(engine.labels, events)).tolist()
 
 
 class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
@@ -104,7 +112,7 @@ class Labels(ScanQuery[Label]):
             excluded=self.excluded,
             global_rulings=self.context is not None or 0 in daemon.owned,  # every instance has them
         )
-        return listing.page(engine.fit.labels, int(self.cursor or 0), self.limit)
+        return listing.page(engine.labels, int(self.cursor or 0), self.limit)
 
 
 class Posteriors(ScanQuery[Posterior]):
@@ -125,7 +133,7 @@ class Posteriors(ScanQuery[Posterior]):
 
     @property
     def filters(self) -> dict[str, Any]:
-        """The fields of an `ItemFilter`."""
+        """The conditions on items, as `PosteriorSearch` takes them."""
         return {"status": self.status, "flag": self.flag, "search": self.search, "closed": self.closed}
 
     def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
@@ -315,7 +323,7 @@ class Totals(Query[Summary]):
             model=daemon.settings.model,
             n_labels=stats.labels,
             n_items=sum(stats.statuses.values()),
-            n_contexts=engine.fit.graph.contexts.size - 1,
+            n_contexts=engine.contexts.count,
             n_annotators=stats.annotators,
             n_flagged=stats.with_a_flag,
             statuses=stats.statuses,

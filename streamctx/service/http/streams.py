@@ -61,7 +61,7 @@ class Streams:
         self._cluster = cluster
         self._mailboxes = Mailboxes()
         self._local_mailboxes: set[Mailbox] = set()
-        cluster.daemon.subscribe_to_all(self._deliver)
+        cluster.daemon.subscribe(self._deliver)
 
     def _deliver(self, published: Published) -> None:
         mailboxes = self._local_mailboxes.copy()

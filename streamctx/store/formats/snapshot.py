@@ -37,7 +37,7 @@ class PartitionState:
     labels: Events
     stands: Bools
     rules: Events
-    owed: list[tuple[str, str]]
+    pending_tombstones: list[tuple[str, str]]
     kept: dict[str, Array]
     fit: dict[str, Any] | None
 
@@ -47,7 +47,10 @@ class PartitionState:
             "labels": self.labels.to_record(),
             "stands": np.packbits(self.stands),
             "rules": self.rules.to_record(),
-            "owed": ([context for context, _ in self.owed], [item for _, item in self.owed]),
+            "owed": (
+                [context for context, _ in self.pending_tombstones],
+                [item for _, item in self.pending_tombstones],
+            ),
             "kept": {"items": self.kept},
             "fit": self.fit,
         }
@@ -62,7 +65,7 @@ class PartitionState:
             labels=labels,
             stands=np.unpackbits(content["stands"], count=len(labels)).astype(bool),
             rules=Events.from_record(content["rules"]),
-            owed=list(zip(*content["owed"], strict=True)),
+            pending_tombstones=list(zip(*content["owed"], strict=True)),
             kept=content["kept"]["items"],
             fit=content.get("fit"),
         )

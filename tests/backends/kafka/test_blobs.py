@@ -65,9 +65,9 @@ def test_the_shared_snapshot_and_the_first_partitions_do_not_disturb_each_other(
 def test_trust_arrives_once_and_its_owner_overrules_a_former_one(blobs):
     owner, former, reader = (KafkaTrust(blobs(), 2) for _ in range(3))
     owning, reading = Assignment((0,), {1: "reader"}), Assignment((1,), {0: "owner"})
-    assert owner.news(owning) == reader.news(reading) == {}
+    assert owner.changed_sums(owning) == reader.changed_sums(reading) == {}
     owner.share({0: b"fresh"})
-    assert (reader.news(reading), reader.news(reading)) == ({0: b"fresh"}, {})
+    assert (reader.changed_sums(reading), reader.changed_sums(reading)) == ({0: b"fresh"}, {})
     former.share({0: b"stale"})
-    owner.news(owning)
-    assert reader.news(reading) == {0: b"fresh"}
+    owner.changed_sums(owning)
+    assert reader.changed_sums(reading) == {0: b"fresh"}

@@ -111,7 +111,7 @@ def test_a_wrong_property_needs_an_operator(topics, properties, complaint):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "streamctx.backends.kafka.confluent.client", None)
+    monkeypatch.setitem(sys.modules, "streamctx.backends.kafka.confluent", None)
     monkeypatch.setitem(sys.modules, "gssapi", None)
     with pytest.raises(StartupError, match="`confluent` extra"):
         KafkaCluster(Settings(kafka_client="confluent"))

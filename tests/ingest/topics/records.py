@@ -9,7 +9,7 @@ from streamctx.config.loading import load
 from streamctx.config.service import Settings
 from streamctx.core.id_keys import scope_key, spelled_key
 from streamctx.engine.event_messages import messages_of
-from streamctx.ingest.decode import Decoder, Run
+from streamctx.ingest.decode import Decoder, MessageRun
 from streamctx.ingest.topics.reader import RecordReader
 
 TOPIC = "reviews"
@@ -46,7 +46,9 @@ def decode(mapping, *records, **settings):
     settings = load(Settings, settings | {"inputs": {} if mapping is None else {TOPIC: mapping}}, None, {})
     decoder, offsets = Decoder(settings), list(range(len(records)))
     times = [1_800_000_000_000_000 + offset for offset in offsets]
-    RecordReader(settings).add(decoder, Run(TOPIC, 0, settings.context_of(TOPIC), offsets, times, times), records)
+    RecordReader(settings).add(
+        decoder, MessageRun(TOPIC, 0, settings.context_of(TOPIC), offsets, times, times), records
+    )
     return decoder.take()
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.limits import MAX_QUOTED_LENGTH
 from streamctx.core.messages import Rejection
-from streamctx.ingest.decode import Decoder, Run
+from streamctx.ingest.decode import Decoder, MessageRun
 from streamctx.ingest.topics.record import with_key_and_headers
 from tests.ingest.topics.records import TOPIC, Record, decode, read, reasons, record
 from tests.support.engines import compare, fitted
@@ -179,7 +179,7 @@ def test_records_that_are_parsed_together_give_what_they_would_one_by_one(messag
 def test_bare_records_keep_their_place_when_others_follow():
     decoder = Decoder(ModelSettings())
     for offset, value in enumerate([LABEL, LABEL | {"item": " "}, [LABEL | {"item": "t2"}], LABEL | {"item": "t3"}]):
-        decoder.add_run(Run("t", 0, "c", [offset], [1], [1]), [json.dumps(value).encode()])
+        decoder.add_run(MessageRun("t", 0, "c", [offset], [1], [1]), [json.dumps(value).encode()])
     events, (rejection,), messages, indexes = decoder.take_traced()
     assert (events.item.tolist(), rejection.offset) == (["t1", "t2", "t3"], 1)
     assert (messages.tolist(), indexes.tolist()) == ([0, 2, 3], [-1, 0, -1])
@@ -222,6 +222,6 @@ def test_where_all_repeats_count_a_record_that_is_read_again_counts_once():
     engine = fitted(repeats="all")
     for received in (1, 2):  # as when its timestamp is no longer believed
         decoder = Decoder(settings)
-        decoder.add_run(Run("t", 0, "c", [5, 6], [received] * 2, [1, 1]), [json.dumps(LABEL).encode()] * 2)
+        decoder.add_run(MessageRun("t", 0, "c", [5, 6], [received] * 2, [1, 1]), [json.dumps(LABEL).encode()] * 2)
         engine.apply(decoder.take()[0])
     assert len(engine.standing()) == 2

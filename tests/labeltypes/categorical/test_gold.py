@@ -103,8 +103,8 @@ def test_gold_of_one_class_in_one_context_and_of_the_other_in_the_next_does_no_h
 def test_gold_updates_no_item_of_another_crowd():
     panel = judges_with_copies(2, items=600)
     engine = fitted([*panel.labels(), *(label(str(i), j, i % 2, "apart") for i in range(50) for j in "pq")])
-    engine.publisher.publications()
-    assert {p.context for p in feed(engine, panel.gold(range(100))).publisher.publications()} == {"c"}
+    engine.publisher.publish()
+    assert {p.context for p in feed(engine, panel.gold(range(100))).publisher.publish().updates} == {"c"}
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -143,12 +143,12 @@ def test_a_new_item_is_corrected_by_gold_in_its_first_posterior():
 def test_the_corrections_are_kept_over_a_restart_and_nothing_is_published_again():
     panel = judges_with_copies(2, items=600)
     engine = fitted([*panel.labels(), *panel.gold(range(100))])
-    engine.publisher.publications()
-    restarted = Engine(engine.fit.settings, clock=lambda: 0.0)
+    engine.publisher.publish()
+    restarted = Engine(engine.settings, clock=lambda: 0.0)
     restarted.snapshots.restore(engine.snapshots.take([0]).values())
     assert results(restarted) == results(engine)
     restarted.converge()
-    assert restarted.publisher.publications() == []
+    assert restarted.publisher.publish().updates == []
     for ours, theirs in zip(restarted.cards.annotators(), engine.cards.annotators(), strict=True):
         assert (ours.annotator, ours.gold_accuracy, ours.flags) == (
             theirs.annotator,

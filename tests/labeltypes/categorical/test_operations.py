@@ -110,6 +110,7 @@ def test_no_way_of_picking_gold_puts_it_far_behind_the_vote(pick, rule, balance,
 @balances
 @pytest.mark.parametrize("rule", [lambda answers: 1, three_each, recheck_positives], ids=["one", "three", "recheck"])
 @pytest.mark.parametrize("most", [2, 100])
+@pytest.mark.slow
 def test_gold_that_agrees_with_the_annotators_flips_nothing(most, rule, balance, seed):
     panel = operation(rule, balance, seed)
     engine = fitted(panel.labels())

@@ -100,8 +100,8 @@ def test_a_prediction_is_a_posterior_but_no_vote_and_no_annotator():
 )
 def test_a_prediction_can_be_taken_back_and_leaves_a_tombstone(undo):
     engine = fitted([predict(1, "net", PETS, id="run-1")])
-    assert [posterior.label for posterior in engine.publisher.publications()] == ["cat"]
-    assert [tombstone.deleted for tombstone in feed(engine, [undo]).publisher.publications()] == [True]
+    assert [posterior.label for posterior in engine.publisher.publish().updates] == ["cat"]
+    assert [tombstone.deleted for tombstone in feed(engine, [undo]).publisher.publish().updates] == [True]
 
 
 def test_the_items_that_a_model_doubts_are_offered_first():

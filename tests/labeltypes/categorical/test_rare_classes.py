@@ -11,7 +11,7 @@ TYPOS = [label(f"i{at}", "careless", f"typo{at}", "c0", id="typos", time=1) for 
 def crowd_engine(labels=2000, annotators=50, classes=2, **settings):
     crowd = Crowd(Design(labels=labels, contexts=1, annotators=annotators, classes=classes, skew=0))
     engine = fitted(crowd.messages(crowd.assignments), **settings)
-    engine.publisher.publications()
+    engine.publisher.publish()
     return engine
 
 
@@ -27,8 +27,8 @@ def test_typos_cost_in_proportion_to_their_labels_and_retracting_them_leaves_not
 @pytest.mark.parametrize(("classes", "model"), [(2, "robust"), (2, "paper"), (2, "vote"), (30, "robust")])
 def test_a_typo_is_listed_with_its_own_item_alone(classes, model):
     engine = crowd_engine(classes=classes, model=model)
-    published, *others = feed(engine, TYPOS[:1]).publisher.publications()
-    assert len(others) < 10  # of 400; like any label, it can tip those that were on the edge of settling
+    published, *others = feed(engine, TYPOS[:1]).publisher.publish().updates
+    assert len(others) < 5  # of 400; like any label, it can tip those that were on the edge of settling
     assert (published.item, published.n_labels, published.votes["typo0"]) == ("i0", 6, 1)
     assert 0 < published.probabilities["typo0"] < 0.2
     assert sum(published.probabilities.values()) == pytest.approx(1, abs=1e-4)
@@ -56,9 +56,9 @@ def test_a_class_that_grows_joins_the_fit_and_leaves_it_when_it_shrinks():
 
 def test_respelling_a_rare_class_publishes_its_items_again():
     engine = feed(crowd_engine(), [label("odd", "a1", "maybe", "c0")])
-    engine.publisher.publications()
+    engine.publisher.publish()
     feed(engine, [label("other", annotator, "Maybe", "c0") for annotator in ("a1", "a2")])
-    assert {p.item: p.label for p in engine.publisher.publications()} == {"odd": "Maybe", "other": "Maybe"}
+    assert {p.item: p.label for p in engine.publisher.publish().updates} == {"odd": "Maybe", "other": "Maybe"}
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ def test_a_new_comparison_moves_its_candidates_at_once_and_leaves_most_others_al
     crowd = Crowd(replace(ARENA, labels=20_000, candidates=1000, annotators=500, skew=0, context_names=("c",)))
     engine = ranked(crowd.messages(crowd.assignments))
     before, updates = engine.posteriors.get("c", "m001").label, engine.fit.updated.item_updates
-    engine.apply(events([compare("m001", "m002", "new", "m001")], engine.fit.settings))
+    engine.apply(events([compare("m001", "m002", "new", "m001")], engine.settings))
     assert engine.posteriors.get("c", "m001").label > before
     engine.converge()
     assert engine.fit.updated.item_updates - updates < 10_000
@@ -201,11 +201,11 @@ def test_candidates_settle_on_their_standard_deviation_and_are_then_not_offered(
 
 def test_retracting_a_comparison_or_a_whole_candidate_leaves_tombstones():
     engine = ranked([compare(*pair, "ann", pair[0]) for pair in ("ab", "bc", "cd", "de")])
-    engine.publisher.publications()
+    engine.publisher.publish()
     feed(engine, [{"op": "retract", "context": "c", "left": "e", "right": "d", "annotator": "ann"}])
-    assert [message.item for message in engine.publisher.publications() if hasattr(message, "deleted")] == ["e"]
+    assert [message.item for message in engine.publisher.publish().updates if hasattr(message, "deleted")] == ["e"]
     feed(engine, [{"op": "retract", "context": "c", "item": "b"}])
-    assert {message.item for message in engine.publisher.publications() if hasattr(message, "deleted")} == {"a", "b"}
+    assert {message.item for message in engine.publisher.publish().updates if hasattr(message, "deleted")} == {"a", "b"}
     assert order(engine) == ["c", "d"]
     assert order(feed(engine, [compare("b", "c", "ann", "b")])) == ["b", "c", "d"]
     assert_sums_equal_a_recount(engine)
@@ -233,12 +233,15 @@ def test_a_gold_score_anchors_the_scale_until_it_is_withdrawn():
 
 def test_a_snapshot_keeps_candidates_revisions_and_opens_under_another_type():
     engine = ranked([compare("a", "b", "ann", "a")])
-    engine.publisher.publications()
-    same, other = Engine(engine.fit.settings, clock=lambda: 0.0), Engine(fitted().fit.settings)
+    engine.publisher.publish()
+    same, other = Engine(engine.settings, clock=lambda: 0.0), Engine(fitted().fit.settings)
     for new in (same, other):
         new.snapshots.restore(engine.snapshots.take([0]).values())
-    assert (results(same), same.publisher.publications()) == (results(engine), [])
-    assert [(message.item, message.deleted) for message in other.publisher.publications()] == [("a", True), ("b", True)]
+    assert (results(same), same.publisher.publish().updates) == (results(engine), [])
+    assert [(message.item, message.deleted) for message in other.publisher.publish().updates] == [
+        ("a", True),
+        ("b", True),
+    ]
     assert other.stats.counts().ignored == 1
 
 

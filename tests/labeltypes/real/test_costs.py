@@ -14,7 +14,7 @@ def test_correcting_the_same_labels_for_ever_takes_no_more_memory():
     def memory_after(rounds):
         for _ in range(rounds):
             feed(engine, [label(str(at // 5), str(at % 5), rng.normal()) for at in range(100)], converge=False)
-            engine.publisher.publications()
+            engine.publisher.publish()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
@@ -29,7 +29,7 @@ def test_correcting_the_same_labels_for_ever_takes_no_more_memory():
 def test_a_contexts_first_labels_take_no_python_step_for_each_dimension():
     def calls_in_the_fit(dimensions):
         rng, engine = np.random.default_rng(0), fitted(type="vector")
-        batch = events([label("x", name, rng.normal(size=dimensions).tolist()) for name in "pqr"], engine.fit.settings)
+        batch = events([label("x", name, rng.normal(size=dimensions).tolist()) for name in "pqr"], engine.settings)
         with cProfile.Profile() as profile:
             engine.apply(batch)
         calls = pstats.Stats(profile).stats

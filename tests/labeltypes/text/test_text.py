@@ -81,10 +81,10 @@ def test_a_known_spammer_is_discounted_on_their_first_text(texts):
 
 def test_a_consensus_is_published_again_when_trust_alone_changes_it():
     engine = fitted([label(0, "ann", "aaa"), label(0, "bob", "zzz")], type="text", publish_threshold=0.99)
-    assert [posterior.label for posterior in engine.publisher.publications()] == ["aaa"]
+    assert [posterior.label for posterior in engine.publisher.publish().updates] == ["aaa"]
     given = {"ann": "wrong", "bob": "right", "cleo": "right"}
     feed(engine, [label(item, who, text) for item in range(1, 9) for who, text in given.items()])
-    assert {posterior.item: posterior.label for posterior in engine.publisher.publications()}["0"] == "zzz"
+    assert {posterior.item: posterior.label for posterior in engine.publisher.publish().updates}["0"] == "zzz"
 
 
 def test_gold_is_published_as_given_and_grades_labels_by_their_words():

@@ -98,6 +98,7 @@ def test_a_wrong_request_is_explained(url, path, cause):
     assert (reply.status, cause in reply.json["error"]) == (400, True)
 
 
+@pytest.mark.slow
 def test_among_200_000_annotators_only_those_on_the_page_or_who_could_be_flagged_are_worked_out(monkeypatch):
     engine = fitted([*(label(who // 4, who, who % 3 % 2) for who in range(200_000)), gold(0, 0)])
     engine.stats.engine()

@@ -38,12 +38,12 @@ def restored(engine, **settings):
 
 def test_a_restored_engine_says_the_same_and_republishes_nothing():
     engine = mixed()
-    engine.publisher.publications()
+    engine.publisher.publish()
     new = restored(engine)
     assert results(new) == results(engine)
     assert_sums_equal_a_recount(new)
     new.converge()
-    assert new.publisher.publications() == []
+    assert new.publisher.publish().updates == []
     for ours, theirs in zip(new.cards.contexts(), engine.cards.contexts(), strict=True):
         assert ours.difficulty == pytest.approx(theirs.difficulty, abs=1e-3)
         assert msgspec.structs.replace(ours, difficulty=theirs.difficulty) == theirs
@@ -51,20 +51,20 @@ def test_a_restored_engine_says_the_same_and_republishes_nothing():
 
 def test_what_was_due_is_still_due():
     engine = mixed()
-    engine.publisher.publications()
+    engine.publisher.publish()
     feed(engine, [label("new", "p", "yes", "c0"), {"op": "retract", "context": "c1", "item": "i1"}], converge=False)
     engine.publisher.republish([("c2", "never")])
-    due = {p.item: type(p) is Tombstone for p in restored(engine).publisher.publications(revisions=False)}
+    due = {p.item: type(p) is Tombstone for p in restored(engine).publisher.publish(revisions=False).updates}
     assert due == {"new": False, "i1": True, "never": True}
 
 
 def test_other_settings_keep_the_labels_and_refit():
     engine = mixed()
-    before = {(p.context, p.item): p.revision for p in engine.publisher.publications()}
+    before = {(p.context, p.item): p.revision for p in engine.publisher.publish().updates}
     new = restored(engine, model="vote")
     new.converge()
     assert new.standing() == engine.standing()
-    published = new.publisher.publications()
+    published = new.publisher.publish().updates
     assert all(p.revision > before.pop((p.context, p.item)) for p in published)
     assert not before
     assert all(p.confidence == max(p.votes.values()) / 5 for p in published if p.votes and not p.flags)
@@ -80,30 +80,30 @@ def test_other_settings_keep_the_labels_and_refit():
 )
 def test_only_the_contexts_whose_own_settings_changed_are_refitted(table, refitted):
     engine = mixed(share_trust=False)
-    engine.publisher.publications()
+    engine.publisher.publish()
     new = Engine(ModelSettings(contexts=CONTEXTS | table, share_trust=False), partitions=3, clock=lambda: 0.0)
     new.snapshots.restore(engine.snapshots.take([SHARED, *range(3)]).values())
     new.converge()
-    assert {posterior.context for posterior in new.publisher.publications()} == refitted
+    assert {posterior.context for posterior in new.publisher.publish().updates} == refitted
     statuses = {key: posterior.status for key, posterior in results(engine).items() if key[0] not in refitted}
     assert statuses.items() <= {key: posterior.status for key, posterior in results(new).items()}.items()
 
 
 def test_a_new_decision_rule_publishes_only_the_items_whose_status_it_changes():
     engine = mixed()
-    before = {(posterior.context, posterior.item): posterior.status for posterior in engine.publisher.publications()}
+    before = {(posterior.context, posterior.item): posterior.status for posterior in engine.publisher.publish().updates}
     new = restored(engine, confidence=0.99)
     new.converge()
     changed = {key for key, posterior in results(new).items() if posterior.status != before[key]}
     assert changed
-    assert {(posterior.context, posterior.item) for posterior in new.publisher.publications()} == changed
+    assert {(posterior.context, posterior.item) for posterior in new.publisher.publish().updates} == changed
 
 
 def test_labels_that_new_settings_cannot_read_get_tombstones_and_return_with_the_old_settings():
     engine = fitted([label("x", "p", "cat")], partitions=3)
-    engine.publisher.publications()
+    engine.publisher.publish()
     narrow = restored(engine, classes=["yes", "no"])
-    assert [type(p) for p in narrow.publisher.publications()] == [Tombstone]
+    assert [type(p) for p in narrow.publisher.publish().updates] == [Tombstone]
     assert restored(narrow).standing() == [("c", "x", "p", "cat")]
 
 

@@ -46,7 +46,7 @@ class EngineFactory:
         return self._latest
 
     def forget_erased(self, erasures: Erasures) -> None:
-        self._faulty = [context for context in self._faulty if not erasures.name_any("context", [context])]
+        self._faulty = [context for context in self._faulty if not erasures.includes_any("context", [context])]
 
     def isolate_fault(self, error: Exception) -> bool:
         """After a failure, look for a context that causes one. Tell whether later engines will set one more aside."""

@@ -88,7 +88,7 @@ class JournalReader:
         for partition, offset in snapshots.items():
             start = self._extents[partition].start
             if offset < start and (partition, start) not in self._cuts:
-                raise chunks.lost_head(partition, start)
+                raise chunks.missing_records_error(partition, start)
 
     def poll(self, timeout: float) -> tuple[Events, list[int]]:
         """Wait up to `timeout` seconds for events. Return them, and when each owned chunk came, in microseconds."""

@@ -1,1 +1,0 @@
-"""confluent-kafka, as the client for records."""

@@ -1,5 +1,0 @@
-"""Moved to `fields`."""
-
-from streamctx.core.fields import Problems
-
-__all__ = ["Problems"]
