@@ -4,62 +4,89 @@ import argparse
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from http import HTTPStatus
+from typing import TYPE_CHECKING, TypeAlias
 
-from streamctx.api.client import DaemonError, Receipt
+import msgspec
+
+from streamctx.api.client import Client, DaemonError, Receipt
 from streamctx.cli import options
-from streamctx.cli.over_http import OverHttp
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
-from streamctx.core.messages import AnnotatorCard, Compacted, ContextCard, Label, Posterior, Status, Tombstone
+from streamctx.core.messages import Compacted, Label
 from streamctx.store.erasures import Subject
 
+if TYPE_CHECKING:
+    from streamctx.cli.over_kafka import OverKafka
+
+Connection: TypeAlias = "OverHttp | OverKafka"
+
 _REASONS_SHOWN = 5
+_COMPACTION_SECONDS = 86_400.0
 
 
-class Connection(Protocol):
-    """What commands can ask of a daemon. `name` describes its address, for messages."""
+class OverHttp(Client):
+    """A `Client` with the methods that commands need besides. `name` describes the daemon's address, for messages."""
 
-    name: str
+    def __init__(self, url: str | None, settings: Settings) -> None:
+        own = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
+        self.name = url or f"http://{own}"
+        try:
+            super().__init__(self.name, token=settings.token)
+        except ValueError as error:
+            raise UsageError(f"--url: {error}") from None
+        self._patient = Client(self.name, token=settings.token, timeout=_COMPACTION_SECONDS)
 
     def expect(self, contexts: Collection[str], settings: Settings) -> None:
-        """Prepare to report which labels sent to these contexts lose to existing events. `settings` reads them."""
+        """Do nothing, since the daemon's receipts say which labels sent to these contexts lose to existing events."""
 
-    def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
+    def send_all(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         """Send labels in order, after any declarations, and return once they are durable."""
-
-    def follow(
-        self, context: str | None, status: Status | None, *, from_start: bool
-    ) -> Iterator[Posterior | Tombstone]:
-        """Yield posteriors and tombstones as they are published, without end."""
-
-    def dump(self, context: str | None, status: Status | None) -> Iterator[Posterior]:
-        """Yield the current posterior of every item that passes the filters."""
-
-    def annotators(self, context: str | None) -> Iterator[AnnotatorCard]:
-        """Yield the scorecards of one context, or the overall ones, the most trusted first."""
-
-    def export(self, context: str | None) -> Iterator[Label]:
-        """Yield the input messages that would rebuild the daemon's state elsewhere."""
+        for rejection in self.send(declarations).rejected:
+            raise CommandError(f"{rejection.reason}; no label was sent")
+        total, sent = Receipt(0, []), 0
+        for batch in batches:
+            try:
+                receipt = self.send(batch)
+            except DaemonError as error:
+                progress = f"; {total.accepted:,} labels had been accepted, and sending them again is safe"
+                raise CommandError(f"{error}{progress if total.accepted else ''}") from None
+            total.add(receipt, sent)
+            sent += len(batch)
+        return total
 
     def settings_of_contexts(self) -> dict[str, ContextSettings]:
         """Return the settings of each context, or none if the daemon will not show them."""
+        with _unless_forbidden():
+            declared = (each for each in self.labels(op="context") if each.settings)
+            return {str(each.context): msgspec.convert(each.settings, ContextSettings) for each in declared}
+        return {}
 
     def repeats_by_pattern(self) -> dict[str, Repeats]:
         """Return the daemon's own `repeats` for each pattern of contexts, which also covers new contexts."""
-
-    def context(self, context: str) -> ContextCard | None:
-        """Return a context's card."""
-
-    def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
-        """Change a context, and return its card once that shows the change."""
+        with _unless_forbidden():
+            own = self.settings()
+            layers = [("*", own.settings), *own.contexts.items()]
+            return {pattern: fields["repeats"] for pattern, fields in layers if "repeats" in fields}
+        return {}
 
     def erase(self, subject: Subject, name: str) -> int | None:
         """Erase an annotator or a context, and return how many labels it had, if that is known."""
+        return self._patient.erase_annotator(name) if subject == "annotator" else self._patient.delete_context(name)
 
     def compact(self) -> Compacted:
-        """Drop superseded events from the journal."""
+        return self._patient.compact()
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Ignore the daemon's refusal of a read, which is its answer to a `label_token`."""
+    try:
+        yield
+    except DaemonError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
 
 
 def add_connection(parser: argparse.ArgumentParser) -> None:
@@ -71,8 +98,9 @@ def add_connection(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def connect(args: argparse.Namespace, settings: Settings) -> Iterator[Connection]:
+def connect(args: argparse.Namespace, settings: Settings | None = None) -> Iterator[Connection]:
     """Yield the connection that the flags and settings ask for. A refusal by the daemon fails the command."""
+    settings = settings or options.settings_from(args, Settings)
     if args.url and options.flags_from(args).get("bootstrap_servers"):
         raise UsageError("give --url or --bootstrap-servers, not both")
     try:

@@ -38,7 +38,7 @@ _UNSET_SECONDS = 10.0  # the wait for an unset value to change, which it never d
 
 
 class OverKafka:
-    """Implements `Connection` with a Kafka client."""
+    """Has the methods of `OverHttp` that commands call, with the same meanings."""
 
     def __init__(self, settings: Settings) -> None:
         self.name = f"the {settings.prefix} topics at {settings.bootstrap_servers}"
@@ -50,7 +50,7 @@ class OverKafka:
         with suppress(StartupError):  # such as for a user who may only write
             self._replica = _Replica(client.read_journal(self._settings, contexts), settings)
 
-    def send(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
+    def send_all(self, batches: Iterable[list[Label]], declarations: Sequence[Label] = ()) -> Receipt:
         total = Receipt(0, [])
 
         def encode(batch: list[Label]) -> bytes:
@@ -61,13 +61,13 @@ class OverKafka:
         client.send_messages(self._settings, chain(map(msgspec.json.encode, declarations), map(encode, batches)))
         return total
 
-    def follow(
-        self, context: str | None, status: Status | None, *, from_start: bool
+    def subscribe(
+        self, *, context: str | None, status: Status | None, from_start: bool
     ) -> Iterator[Posterior | Tombstone]:
         updates = client.follow_posteriors(self._settings, from_start=from_start)
         return _filtered(updates, self._with_options(context), status)
 
-    def dump(self, context: str | None, status: Status | None) -> Iterator[Posterior]:
+    def posteriors(self, *, context: str | None, status: Status | None) -> Iterator[Posterior]:
         contexts = self._with_options(context)
         return (found for found in client.dump_posteriors(self._settings) if is_wanted(found, contexts, status))
 
@@ -80,11 +80,11 @@ class OverKafka:
         declared = {card.context: as_json(card.settings) for card in cards if card.settings}
         return self._settings.with_declared(declared, {card.context: 0 for card in cards if card.closed})
 
-    def annotators(self, context: str | None) -> Iterator[AnnotatorCard]:
+    def annotators(self, *, context: str | None) -> list[AnnotatorCard]:
         cards = (card for card in client.dump_annotators(self._settings) if card.context == context)
-        return iter(sorted(cards, key=lambda card: (-card.trust, card.annotator)))
+        return sorted(cards, key=lambda card: (-card.trust, card.annotator))
 
-    def export(self, context: str | None) -> Iterator[Label]:
+    def export(self, *, context: str | None) -> Iterator[Label]:
         """Read the journal, and add the settings from the daemon's own file, which only the cards show."""
         known, labels = self.settings_of_contexts(), client.read_journal(self._settings)
         for message in export(labels, context):
@@ -103,15 +103,14 @@ class OverKafka:
 
     def context(self, context: str) -> ContextCard | None:
         cards = list(client.dump_contexts(self._settings))
-        return next(
-            (card for card in with_question_cards(cards, self._overlaid(cards)) if card.context == context),
-            None,
-        )
+        cards = with_question_cards(cards, self._overlaid(cards))
+        return next((card for card in cards if card.context == context), None)
 
-    def declare(self, context: str, fields: dict[str, Any], *, closed: bool | None) -> ContextCard:
+    def declare(self, context: str, *, closed: bool | None, **fields: Any) -> ContextCard:
+        """Change a context, and return its card once that shows the change."""
         message, before = Label(op="context", context=context, settings=fields, closed=closed), self.context(context)
         _check_declaration(message, before)
-        self.send([], [message])
+        self.send_all([], [message])
         sent = time.monotonic()
         while (waited := time.monotonic() - sent) < _CONFIRMATION_SECONDS:
             card = self.context(context)

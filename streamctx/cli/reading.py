@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamctx.cli.output import print_json
-from streamctx.cli.progress import Progress
-from streamctx.cli.terminal import CommandError, UsageError, say
+from streamctx.cli.terminal import CommandError, Progress, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.core.fields import shown
 from streamctx.files import reading
@@ -117,8 +116,7 @@ def open_gold(args: argparse.Namespace, settings: ModelSettings, labels: LabelFi
     contexts = labels if isinstance(labels, set) else labels.contexts
     asked = labels if isinstance(labels, set) else labels.asked()
     options = replace(gold_options(args), context=min(asked)) if len(asked) == 1 else gold_options(args)
-    questions = None if isinstance(labels, set) else labels.questions.with_settings(settings)
-    gold = read_files([args.gold], settings, options, questions)
+    gold = read_files([args.gold], settings, options, None if isinstance(labels, set) else labels.questions)
     if unlabelled := sorted(gold.contexts - contexts):
         if contexts and len(unlabelled) == len(gold.contexts):
             cause = f"its context {shown(unlabelled[0])} is not one of those labelled, such as {shown(min(contexts))}"

@@ -1,6 +1,6 @@
-"""Collect one file's answers, and turn those to multi-select questions into yes/no labels."""
+"""Collect what is read from one table, and turn answers to multi-select questions into yes/no labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from streamctx.core.limits import MAX_CLASSES
 from streamctx.core.messages import Label
 from streamctx.core.options import NO, YES, Options
 from streamctx.files.cells.dates import DateOrder
+from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
@@ -45,17 +46,22 @@ class _Choice(NamedTuple):
 
 
 class Answers:
-    """Holds one table's answers until all files are read, since any file may add to a question's options."""
+    """What has been read from one table.
+
+    Answers to questions join its `parts` only on `finish`, since any file may add to a question's options.
+    """
 
     def __init__(self, questions: Questions, options: ReadOptions, report: FileReport) -> None:
         """`questions` is shared by all the files that are read together."""
         self.questions = questions
         self.options = options
         self.report = report
-        self.implied_annotator: str | None = None  # the name of the file or sheet, if it is one of several
+        self.default_annotator = options.annotator  # or else the name of the file or sheet, if it is one of several
         self.item_contents: dict[str, str] = {}  # what each item is, where the file only numbers its items
         self.usual_date_order: DateOrder | None = None  # of the platform that wrote the file
         self.is_message_log = False  # whether rows are input messages, to be read without guessing
+        self.repeat_advice: str | None = None  # as in `Layout`
+        self.parts: list[Part] = []
         self._answers: list[tuple[Origin, str | None, Any]] = []
 
     @property
@@ -72,6 +78,10 @@ class Answers:
     def settings_of(self, given: Any) -> ContextSettings:
         """Return the settings for a row, given its context cell."""
         return self.settings.for_context(self.context_of(given))
+
+    def fill(self, field: str, value: object) -> None:
+        """Give a field one value in every row of `parts`."""
+        self.parts = [part.filled(field, value) for part in self.parts]
 
     def add(self, origin: Origin, context: str, value: Any) -> None:
         """Add an answer that is one label, or `None` for a skip."""
@@ -114,11 +124,11 @@ class Answers:
             self._answers.append((retraction, None, None))
 
     def unsupported(self, context: str, what: str) -> None:
-        """FileReport an answer that is left out because it cannot be a label."""
+        """Report an answer that is left out because it cannot be a label."""
         self.report.left_out[f"unsupported {what} to {shown(context)}"] += 1
 
     def free_text(self, context: str) -> None:
-        """FileReport an answer that is left out because it is free text."""
+        """Report an answer that is left out because it is free text."""
         self.unsupported(context, "free-text answers")
         self.report.note("free text is left out; to read it, declare its context's type as text or categorical")
 
@@ -147,17 +157,26 @@ class Answers:
             else:
                 yield origin.line, message
 
-    def parts(self) -> Iterator[Part]:
-        """Yield the label messages as columns."""
+    def finish(self) -> None:
+        """Add the label messages to `parts`."""
         labels = self.labels()
         while some := list(islice(labels, _PART)):
-            yield Part.of(*zip(*some, strict=True))
+            self.parts.append(Part.of(*zip(*some, strict=True)))
 
     def _option_contexts(self, question: str) -> dict[str, str]:
         contexts = self.questions.option_contexts(question)
         if len(contexts) > MAX_CLASSES:
             raise self.report.error(f"{shown(question)} has more options than the limit of {MAX_CLASSES:,}")
         return contexts
+
+
+class Layout(NamedTuple):
+    """A table whose columns are understood."""
+
+    table: Table
+    read: Callable[[Answers], None]  # adds the table's parts or answers, and describes the layout in the report
+    names_annotators: bool = True
+    repeat_advice: str | None = None  # what to advise if a guessed column leaves someone two labels for one item
 
 
 def _votes(value: Any, contexts: dict[str, str]) -> list[tuple[str, str | None]]:

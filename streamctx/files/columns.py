@@ -91,9 +91,8 @@ class Naming:
 
     @classmethod
     def of(cls, options: ReadOptions) -> "Naming":
-        return cls(
-            options.columns, options.gold, options.sides.usual_names if options.sides else None, options.free_text
-        )
+        side_names = options.sides.usual_names if options.sides else None
+        return cls(options.columns, options.gold, side_names, options.free_text)
 
     @property
     def required(self) -> tuple[str, ...]:

@@ -1,57 +1,49 @@
-"""Choose the tables to read from files and sheets, and imply an annotator for those that name none."""
+"""Choose the tables to read from files and sheets, and read each by the layout that it has."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import NamedTuple
 
 from streamctx.core.fields import shown
-from streamctx.files.answers import Answers
-from streamctx.files.columns import words
-from streamctx.files.errors import NoLabelsError
-from streamctx.files.formats.sources import File
-from streamctx.files.layouts.detect import Layout, find_layout
-from streamctx.files.layouts.raters import is_summary
+from streamctx.files.answers import Answers, Layout
+from streamctx.files.columns import Naming, holds_messages, words
+from streamctx.files.errors import MissingColumnError, NoLabelsError
+from streamctx.files.formats.sources import File, Source
+from streamctx.files.formats.table import Table
+from streamctx.files.layouts import long, predictions, raters, wide
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part
+from streamctx.files.platforms.detect import find_export, platform_of
 from streamctx.files.questions import Questions
-from streamctx.files.report import FileReport, listed
+from streamctx.files.report import FileReport, count, listed
 
 _GOLD_SHEET = frozenset({"gold", "truth"})
 _PLACEHOLDER = re.compile(r"\{(file|sheet)\}")
 
 
-class Input(NamedTuple):
-    """One file or sheet, as read: its rows, and the answers that are yet to become rows."""
-
-    parts: list[Part]
-    answers: Answers
-    repeat_advice: str | None  # as in `Layout`
-
-
 def open_inputs(
     files: Sequence[File], options: ReadOptions, questions: Questions, progress: Callable[[float], None]
-) -> list[Input]:
+) -> list[Answers]:
     """Read every table. Among several, one with no annotator column is credited to its sheet's or file's name."""
     inputs = []
     for file, file_name in zip(files, _names(files), strict=True):
-        tables = _tables(file, options)
-        n_nameless = sum(not layout.names_annotators for _, layout in tables)
+        layouts = _layouts(file, options)
+        n_nameless = sum(not layout.names_annotators for layout in layouts)
         if n_nameless > 1 and len(files) > 1 and options.annotator is None:
             cause = "either its sheets or the file could be named after the annotator"
             raise FileReport(file.name).error(f"{cause}; pass --annotator '{{sheet}}' or --annotator '{{file}}'")
-        for report, layout in tables:
+        for layout in layouts:
+            report = layout.table.report
             names = {"file": file_name, "sheet": report.sheet or file_name}
             answers = Answers(questions, _with_names(options, names), report)
-            if len(tables) > 1:
-                answers.implied_annotator = names["sheet"]
-            elif len(files) > 1 or options.predictions:
-                answers.implied_annotator = names["file"]
-            if len(files) > 1 or len(tables) > 1:
-                report.row_prefix = f"{file_name}:{report.sheet}:" if len(tables) > 1 else f"{file_name}:"
+            answers.repeat_advice = layout.repeat_advice
+            if not answers.default_annotator and (len(files) > 1 or len(layouts) > 1 or options.predictions):
+                answers.default_annotator = names["sheet" if len(layouts) > 1 else "file"]
+            if len(files) > 1 or len(layouts) > 1:
+                report.row_prefix = f"{file_name}:{report.sheet}:" if len(layouts) > 1 else f"{file_name}:"
             report.progress = progress
-            inputs.append(Input(layout.read(answers), answers, layout.repeat_advice))
+            layout.read(answers)
+            inputs.append(answers)
     return inputs
 
 
@@ -72,34 +64,61 @@ def _with_names(options: ReadOptions, names: dict[str, str]) -> ReadOptions:
     return replace(options, context=filled(options.context), annotator=options.annotator and filled(options.annotator))
 
 
-def _tables(file: File, options: ReadOptions) -> list[tuple[FileReport, Layout]]:
-    """Return the file's table or, of a workbook, the sheets that hold labels."""
+def _layouts(file: File, options: ReadOptions) -> list[Layout]:
+    """Return the layout of a file's table or, of a workbook, of each sheet that holds labels."""
     if len(file.sources) == 1 or options.sheets:
-        return [(source.report, find_layout(source, options)) for source in file.sources]
-    found, failures = [], []
+        return [_find_layout(source, options) for source in file.sources]
+    found, failures = {}, []
     for source in file.sources:
         try:
-            found.append((source.report, find_layout(source, options)))
+            found[source.report.sheet or ""] = _find_layout(source, options)
         except NoLabelsError as error:
             failures.append(error)
     if not found:
         raise max(failures, key=lambda error: error.score)
-    kept = _gold_sheet(found, file) if options.gold else _label_sheets(found)
-    reports = [report for report, _ in kept]
-    if passed_over := [source.report.sheet or "" for source in file.sources if source.report not in reports]:
-        reports[0].note(f"passed over the sheets {listed(passed_over)}; {options.sheet_flag} chooses")
-    return kept
+    if options.gold:
+        kept = [sheet for sheet in found if _GOLD_SHEET & set(words(sheet))] or list(found)
+        if len(kept) > 1:
+            cause = f"the sheets {shown(kept[0])} and {shown(kept[1])} could each be the gold"
+            raise FileReport(file.name).error(f"{cause}; choose with --gold-sheet")
+    else:
+        kept = [sheet for sheet in found if found[sheet].names_annotators] or list(found)
+        kept = [sheet for sheet in kept if not raters.is_summary(sheet)] or kept
+    if passed_over := [source.report.sheet or "" for source in file.sources if source.report.sheet not in kept]:
+        found[kept[0]].table.report.note(f"passed over the sheets {listed(passed_over)}; {options.sheet_flag} chooses")
+    return [found[sheet] for sheet in kept]
 
 
-def _label_sheets(found: list[tuple[FileReport, Layout]]) -> list[tuple[FileReport, Layout]]:
-    """Prefer sheets that name annotators, and then those that are not named as gold or as a summary."""
-    found = [(report, layout) for report, layout in found if layout.names_annotators] or found
-    return [(report, layout) for report, layout in found if not is_summary(report.sheet or "")] or found
+def _find_layout(source: Source, options: ReadOptions) -> Layout:
+    """Find a source's table and its layout. Raises `FileError`, or `NoLabelsError` if columns are missing."""
+    naming = Naming.of(options)
+
+    def score(header: list[str]) -> float:
+        if options.items:
+            return float(naming.has("item", header) or naming.has("id", header))
+        if platform_of(header) or (not options.gold and raters.are_named_in(header, options)):
+            return 1
+        return naming.score(header)
+
+    table = source.table(score, source.report)
+    with source.report.failing_at(table.header_line):
+        try:
+            layout = _layout_of(table, options)
+        except MissingColumnError as error:
+            message = str(source.report.error(str(error), table.header_line))
+            raise NoLabelsError(message, score(table.header)) from None
+    if layout.table.lines_above:
+        source.report.note(f"passed over {count(table.lines_above, source.report.unit)} above the header")
+    return layout
 
 
-def _gold_sheet(found: list[tuple[FileReport, Layout]], file: File) -> list[tuple[FileReport, Layout]]:
-    gold = [(report, layout) for report, layout in found if _GOLD_SHEET & set(words(report.sheet or ""))] or found
-    if len(gold) > 1:
-        sheets = " and ".join(shown(report.sheet) for report, _ in gold[:2])
-        raise FileReport(file.name).error(f"the sheets {sheets} could each be the gold; choose with --gold-sheet")
-    return gold
+def _layout_of(table: Table, options: ReadOptions) -> Layout:
+    if options.predictions:
+        return predictions.find(table, options)
+    if options.items:
+        return long.of_items(table, options)
+    if holds_messages(table.header) and not options.gold:
+        return long.of_messages(table, options)
+    has_sides = Naming.of(options).has_sides(table.header)
+    special = None if options.gold or has_sides else find_export(table, options) or wide.find(table, options)
+    return special or long.find(table, options)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from streamctx.core.values import class_key, spelling
 from streamctx.files.cells.dates import DateOrder
 from streamctx.files.cells.numbers import DecimalMark
 from streamctx.files.layouts.sides import SideColumns
+from streamctx.files.values import label_key
 
 DEFAULT_CONTEXT = "default"
 
@@ -69,10 +69,10 @@ class ReadOptions:
 
     @cached_property
     def _missing_keys(self) -> set[str]:
-        return {class_key(spelling(name)) for name in self.missing}
+        return {label_key(name) for name in self.missing}
 
     def is_missing(self, label: object) -> bool:
         """Tell whether a label is one of `missing`."""
         if not self.missing or not isinstance(label, str | int | float):
             return False
-        return class_key(spelling(label)) in self._missing_keys
+        return label_key(label) in self._missing_keys

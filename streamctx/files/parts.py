@@ -100,16 +100,15 @@ def _drop_number_format(columns: list[Column[Any]], keywords: Collection[str]) -
         column.values[:] = [name if not name or name in keywords else whole_number(name) for name in column.values]
 
 
-def without_totals(parts: list[Part], report: FileReport) -> list[Part]:
-    """Drop the last rows if their item is a word such as `Total`, and their labels are numbers."""
+def drop_totals(parts: list[Part], report: FileReport) -> None:
+    """Drop, in place, the last rows if their item is a word such as `Total` and their labels are numbers."""
     if not parts:
-        return parts
-    *others, last = parts
+        return
+    last = parts[-1]
     named = last.where("item", lambda item: _TOTAL.fullmatch(str(item)) is not None)
-    if not named.any():
-        return parts
-    numeric = last.where("label", lambda label: is_number(str(label)))
-    totals = np.logical_and.accumulate((named & numeric)[::-1])[::-1]
-    if totals.any():
-        report.left_out["rows of totals"] += len(set(last.lines[totals].tolist()))
-    return [*others, last.take(~totals)]
+    if named.any():
+        numeric = last.where("label", lambda label: is_number(str(label)))
+        totals = np.logical_and.accumulate((named & numeric)[::-1])[::-1]
+        if totals.any():
+            report.left_out["rows of totals"] += len(set(last.lines[totals].tolist()))
+        parts[-1] = last.take(~totals)

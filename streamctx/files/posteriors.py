@@ -12,7 +12,7 @@ from streamctx.files.formats.records import Record, Records
 from streamctx.files.formats.sources import File
 from streamctx.files.formats.table import Table
 from streamctx.files.values import structure
-from streamctx.files.writers.formulas import unescape_formula
+from streamctx.files.writers.delimited import unescape_formula
 
 _IDENTIFYING = {"item", "revision"}
 _TEXT = ("context", "item", "status", "time")

@@ -1,7 +1,6 @@
 """Track, across the files of one command, which questions are multi-select and what their options are."""
 
 from collections import Counter, defaultdict
-from copy import copy
 from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
@@ -17,19 +16,13 @@ class Question:
     options: Options = field(default_factory=Options)
 
 
+@dataclass
 class Questions:
     """The questions, by context."""
 
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings = settings
-        self._questions: defaultdict[str, Question] = defaultdict(Question)
-        self._texts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-
-    def with_settings(self, settings: ModelSettings) -> "Questions":
-        """Return a view of these questions, for a file that is read under other settings."""
-        same = copy(self)
-        same.settings = settings
-        return same
+    settings: ModelSettings
+    _questions: defaultdict[str, Question] = field(default_factory=lambda: defaultdict(Question))
+    _texts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     def __getitem__(self, context: str) -> Question:
         """Return a context's question, adding it if it is new."""
@@ -47,10 +40,8 @@ class Questions:
     def option_contexts(self, context: str) -> dict[str, str]:
         """Return the context of each option of a multi-select question, by the option's class key."""
         declared = self.settings.for_context(context).option_names
-        return {
-            key: option_context(context, name)
-            for key, name in sorted((self._questions[context].options | declared).items())
-        }
+        options = self._questions[context].options | declared
+        return {key: option_context(context, name) for key, name in sorted(options.items())}
 
     def count_text(self, context: str, answer: str) -> None:
         """Count an answer that may be free text."""

@@ -12,11 +12,11 @@ from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
 from streamctx.core.fields import Problems, read_time, shown
 from streamctx.files import repeats
 from streamctx.files.answers import Answers
-from streamctx.files.cells import lists, probabilities
+from streamctx.files.cells.lists import read_structures
 from streamctx.files.cells.normalize import normalize_values
 from streamctx.files.checks import classes, input_limits, overlaps, suspects
 from streamctx.files.formats.sources import File, load
-from streamctx.files.inputs import Input, open_inputs
+from streamctx.files.inputs import open_inputs
 from streamctx.files.label_file import LabelFile
 from streamctx.files.layouts.sides import side_columns
 from streamctx.files.options import ReadOptions
@@ -44,14 +44,16 @@ def read(
     """
     options = replace(options or ReadOptions(), sides=side_columns(*settings.layers), free_text=settings.may_be_text)
     began = began or time.time_ns() // 1000
-    questions = questions or Questions(settings)
+    questions = replace(questions, settings=settings) if questions else Questions(settings)
     given = [files] if isinstance(files, str) else files
     inputs = open_inputs([load(f, options) if isinstance(f, str) else f for f in given], options, questions, progress)
     overlaps.check_overlaps(inputs)
     settings = questions.settings = _with_declarations(inputs, settings)
-    _gather_answers(inputs, questions)
+    read_structures(inputs)
+    for one in inputs:
+        one.finish()
     checked = [part for one in inputs for part in _check_input(one, began)]
-    reports = [one.answers.report for one in inputs]
+    reports = [one.report for one in inputs]
     if cause := input_limits.excess(checked, settings):
         raise reports[-1].error(cause)
     suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.is_free_text)
@@ -66,60 +68,46 @@ def _n_usable(parts: list[Checked]) -> int:
     return sum(len(part.kind) - len(part.problems) for part in parts)
 
 
-def _with_declarations(inputs: list[Input], settings: ModelSettings) -> ModelSettings:
+def _with_declarations(inputs: list[Answers], settings: ModelSettings) -> ModelSettings:
     """Return the settings after the files' own declarations, ignoring those that close a context."""
     declared = settings
     for one in inputs:
         for part in (part for part in one.parts if "context" in part.rows.op.values):
             rows, lines = part.take(part.where("op", lambda op: op == "context"))
-            checked = check(rows, declared, Column.full(one.answers.options.context, len(rows)))
+            checked = check(rows, declared, Column.full(one.options.context, len(rows)))
             for row, reason in checked.problems.items():  # without it, the other rows would be misread
-                raise one.answers.report.error(reason, int(lines[row]))
+                raise one.report.error(reason, int(lines[row]))
             events = checked.stamp(received=0, position=np.arange(len(rows)), now=0)
             declared = settings.with_declared(declarations.after(events, declared).declared, settings.closed)
     return declared
 
 
-def _gather_answers(inputs: list[Input], questions: Questions) -> None:
-    """Turn each input's collected answers into parts, now that all the options are known."""
-    for one in inputs:
-        one.parts[:] = [probabilities.read_probabilities(part, one.answers) for part in one.parts]
-    with_lists = set().union(*(lists.contexts_with_lists(one.parts, one.answers) for one in inputs))
-    if with_options := with_lists | set(questions.multiple()):
-        for one in inputs:
-            one.parts[:] = [lists.move_to_answers(part, with_options, one.answers) for part in one.parts]
-    lists.note_lists(with_lists, inputs[0].answers)
-    for one in inputs:
-        one.parts.extend(one.answers.parts())
-
-
-def _check_input(one: Input, began: int) -> list[Checked]:
-    options, report = one.answers.options, one.answers.report
+def _check_input(one: Answers, began: int) -> list[Checked]:
+    options, report = one.options, one.report
+    if options.columns.get("time") == "":
+        one.fill("time", None)
+    if options.predictions:
+        one.fill("op", "predict")
+    if options.sampled:
+        one.fill("extras", Extras(sampled=True))
     parts = [part for part in one.parts if len(part.lines)]
     one.parts.clear()
-    if options.columns.get("time") == "":
-        parts = [part.filled("time", None) for part in parts]
-    if options.predictions:
-        parts = [part.filled("op", "predict") for part in parts]
-    if options.sampled:
-        parts = [part.filled("extras", ExtraFields(sampled=True)) for part in parts]
-    if not (one.answers.is_message_log and report.form == "JSON"):
-        normalize_values(parts, one.answers)
+    if not (one.is_message_log and report.form == "JSON"):
+        normalize_values(parts, one)
     checked = []
     while parts:
-        checked.append(_check_part(parts.pop(0), one.answers, began))
+        checked.append(_check_part(parts.pop(0), one, began))
     n_events = _n_usable(checked)
     if report.n_skipped and (options.strict or report.n_skipped > n_events):
         line, reason = report.skipped[0]
         raise report.error(f"{reason} ({count(report.n_skipped, 'row')} cannot be used, and {n_events:,} can)", line)
-    checked = [_as_backfill(part, began) for part in _with_samples(checked, one.answers)]
+    checked = [_as_backfill(part, began) for part in _with_samples(checked, one)]
     report.contexts = input_limits.contexts(checked)
     report.is_empty = not n_events or (bool(report.left_out) and all(map(input_limits.only_skips, checked)))
     if report.is_empty:
         report.note("there are no labels in it")
-    classes.warn_of_classes(checked, one.answers.settings, report)
-    suspects.warn_of_missing_names(checked, report)
-    suspects.warn_of_durations(checked, report)
+    classes.warn_of_classes(checked, one.settings, report)
+    suspects.warn_of_names_and_times(checked, report)
     return checked
 
 

@@ -83,9 +83,8 @@ def _rows(part: Checked, wanted: Bools) -> Iterator[tuple[Any, ...]]:
     if len(rows := np.flatnonzero(wanted)):
         columns: list[Column[Any]] = [*_keys(part), part.samples.name, part.id, part.label]
         *key, samples, ids, labels = (Column(column.values, column.codes[rows]).tolist() for column in columns)
-        yield from zip(
-            rows.tolist(), zip(*key, strict=True), samples, ids, part.time[rows].tolist(), labels, strict=True
-        )
+        keys = zip(*key, strict=True)
+        yield from zip(rows.tolist(), keys, samples, ids, part.time[rows].tolist(), labels, strict=True)
 
 
 def _check_corrections(n_corrections: int, parts: list[Checked]) -> None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from streamctx.core.values import is_blank
+from streamctx.core.values import class_key, is_blank, spelling
 
 JOINERS = re.compile(r"[;|,#\n]")
 """What people put between the options in one cell."""
@@ -65,10 +65,20 @@ def is_true(cell: str) -> bool:
     return cell.strip().lower() in _TRUE
 
 
+def label_key(label: str | float) -> str:
+    """Return the key of the class that a label names."""
+    return class_key(spelling(label))
+
+
+def as_number(cell: str) -> float:
+    """Read a cell that is a number with a decimal point or comma."""
+    return float(cell.replace(",", "."))
+
+
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a plain number, with a point or a comma."""
     with suppress(ValueError):
-        return math.isfinite(float(cell.replace(",", ".")))
+        return math.isfinite(as_number(cell))
     return False
 
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamctx.cli.output import extension, write
-from streamctx.cli.progress import Progress
+from streamctx.cli.terminal import Progress
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
 from streamctx.core.messages import Posterior
@@ -21,7 +21,7 @@ from streamctx.files.formats.sources import load
 from streamctx.files.options import ReadOptions
 from streamctx.files.posteriors import read_posteriors
 from streamctx.files.writers import delimited
-from streamctx.files.writers.formulas import escape_formula
+from streamctx.files.writers.delimited import escape_formula
 from streamctx.files.writers.results import encode_posteriors
 
 COMMON = {"context": "c", "n_labels": 2, "status": "open", "revision": 1, "time": "2020-01-01T00:00:00Z"}

@@ -3,23 +3,25 @@
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from streamctx.cli import reading
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
-from streamctx.cli.progress import Progress
-from streamctx.cli.summary import print_summary, sided_contexts
-from streamctx.cli.terminal import CommandError
+from streamctx.cli.terminal import CommandError, Progress, say
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events
 from streamctx.engine import Engine
 from streamctx.files.label_file import LabelFile
+from streamctx.files.layouts.sides import SideColumns, side_columns
+from streamctx.files.report import count
 from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_posteriors
 from streamctx.ingest.options import spread
 
 _BATCH = 250_000
 _PAGE = 5000
+_MOST_WARNINGS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +57,7 @@ def main(args: argparse.Namespace) -> None:
     with Progress() as progress:
         posteriors = _pages(engine, progress if args.output else None)
         write(encode_posteriors(posteriors, extension(args.output), class_columns=args.class_columns), args.output)
-    print_summary(engine, sum(file.n_labels for file in (*predictions, labels)))
+    _print_summary(engine, sum(file.n_labels for file in (*predictions, labels)))
 
 
 def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = None) -> Engine:
@@ -97,10 +99,48 @@ def _resized(batches: Iterable[Events], size: int) -> Iterator[Events]:
 
 def _pages(engine: Engine, progress: Progress | None) -> Iterator[PosteriorPage]:
     """Yield all of an engine's posteriors. Those of ranked contexts come first, each context's in order of score."""
-    ranked = [context for context, columns in sided_contexts(engine).items() if columns.is_ranked]
+    ranked = [context for context, columns in _sided_contexts(engine).items() if columns.is_ranked]
     for context in ranked:
         yield engine.posteriors.ranking(context, limit=sys.maxsize // 2)[0]
     for number, page in enumerate(engine.posteriors.columns(_PAGE, without=ranked)):
         if progress:
             progress.show(f"writing: {number * _PAGE:,} posteriors")
         yield page
+
+
+def _print_summary(engine: Engine, n_read: int) -> None:
+    """Print what became of the `n_read` labels and predictions that an engine was given, and any warnings."""
+    stats = engine.stats.counts()
+    always = {"label": stats.labels, "item": stats.items, "annotator": stats.annotators, "context": stats.contexts}
+    if_any = {"prediction": stats.predictions, "blank answer": stats.skips}
+    counts = [count(number, noun) for noun, number in (always | if_any).items() if number or noun in always]
+    if stats.ignored:
+        counts.append(f"{stats.ignored:,} ignored for not having their context's vector length or classes")
+    if (replaced := n_read - stats.labels - stats.predictions - stats.skips - stats.ignored) > 0:
+        counts.append(f"{replaced:,} replaced by a later label or taken back")
+    say(", ".join(counts))
+    _warn_of_collapses(engine)
+    warnings = (
+        f"warning: context {context!r}: {warning}"
+        for context, columns in _sided_contexts(engine).items()
+        for warning in filter(None, map(columns.warning, engine.cards.contexts(context)))
+    )
+    for line in islice(warnings, _MOST_WARNINGS):
+        say(line)
+
+
+def _sided_contexts(engine: Engine) -> dict[str, SideColumns]:
+    """Return the contexts in use whose label type has sides, each with that type's `COLUMNS`."""
+    contexts = engine.contexts.in_use() if engine.settings.may_have_sides else []
+    return {name: columns for name in contexts if (columns := side_columns(engine.settings.for_context(name)))}
+
+
+def _warn_of_collapses(engine: Engine) -> None:
+    collapses = engine.stats.collapses()
+    for collapse in collapses[:_MOST_WARNINGS]:
+        say(
+            f"warning: context {collapse.context!r}: {collapse.item_share:.1%} of the results are {collapse.label!r}, "
+            f"but only {collapse.vote_share:.1%} of the labels are; check some by hand, or compare with --model vote"
+        )
+    if len(collapses) > _MOST_WARNINGS:
+        say(f"warning: the same goes for {count(len(collapses) - _MOST_WARNINGS, 'other context')}")

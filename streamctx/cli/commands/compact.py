@@ -9,7 +9,6 @@ from streamctx.backends.compaction import compact
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.terminal import CommandError, UsageError, say
-from streamctx.config.service import Settings
 from streamctx.core.messages import Compacted
 
 
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     """Compact a stopped daemon's directory, Kafka's journal topic, or the journal of the daemon at a URL."""
     if args.data_dir is None:
-        with connect(args, options.settings_from(args, Settings)) as connection:
+        with connect(args) as connection:
             counts = connection.compact()
     elif args.url or options.flags_from(args).get("bootstrap_servers"):
         raise UsageError("give only one of --data-dir, --url and --bootstrap-servers")

@@ -33,8 +33,8 @@ def main(args: argparse.Namespace) -> None:
         if args.delete:
             report_erasure(f"the context {args.name!r}", connection.erase("context", args.name))
             return
-        is_change = fields or args.closed is not None
-        card = connection.declare(args.name, fields, closed=args.closed) if is_change else connection.context(args.name)
+        is_read = not fields and args.closed is None
+        card = connection.context(args.name) if is_read else connection.declare(args.name, closed=args.closed, **fields)
     if card is None:
         raise CommandError(f"there is no context {args.name!r}; declare it with a flag such as --classes or --type")
     print_json([card], indent=2)

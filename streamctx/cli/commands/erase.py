@@ -4,7 +4,6 @@ import argparse
 
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect, report_erasure
-from streamctx.config.service import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,5 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    with connect(args, options.settings_from(args, Settings)) as connection:
+    with connect(args) as connection:
         report_erasure("the annotator", connection.erase("annotator", args.annotator))

@@ -1,7 +1,7 @@
 """`streamctx export`: a daemon's current posteriors, scorecards or labels."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +10,6 @@ from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
 from streamctx.cli.terminal import UsageError
-from streamctx.config.service import Settings
 from streamctx.files.writers.results import encode_cards, encode_labels, encode_posteriors
 
 T = TypeVar("T")
@@ -33,15 +32,15 @@ def main(args: argparse.Namespace) -> None:
     for what, path in files.items():
         check_output(path, args.config, *(other for name, other in files.items() if name != what))
     check_class_columns(args)
-    with connect(args, options.settings_from(args, Settings)) as connection:
+    with connect(args) as connection:
         for what, path in files.items():
             if what == "posteriors":
-                posteriors = _pages(connection.dump(args.context, args.status))
+                posteriors = _pages(connection.posteriors(context=args.context, status=args.status))
                 write(encode_posteriors(posteriors, extension(path), class_columns=args.class_columns), path)
             elif what == "annotators":
-                write(encode_cards(_pages(connection.annotators(args.context)), extension(path)), path)
+                write(encode_cards(_pages(connection.annotators(context=args.context)), extension(path)), path)
             else:
-                write(encode_labels(_pages(connection.export(args.context)), extension(path)), path)
+                write(encode_labels(_pages(connection.export(context=args.context)), extension(path)), path)
 
 
 def _files(args: argparse.Namespace) -> dict[str, Path | None]:
@@ -57,5 +56,6 @@ def _files(args: argparse.Namespace) -> dict[str, Path | None]:
     return dict.fromkeys(in_place, args.output) | {what: path for what, path in given.items() if what not in in_place}
 
 
-def _pages(messages: Iterator[T]) -> Iterator[list[T]]:
-    return iter(lambda: list(islice(messages, _PAGE)), [])
+def _pages(messages: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(messages)
+    return iter(lambda: list(islice(rest, _PAGE)), [])

@@ -1,18 +1,30 @@
 """`streamctx send`: files of labels, gold or items to a daemon."""
 
 import argparse
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import chain
+
+from msgspec import structs
 
 from streamctx.api.client import DaemonError
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options, reading
-from streamctx.cli.connection import add_connection, connect
-from streamctx.cli.sending import DECLARED, declarations, send_files, with_daemons_settings
-from streamctx.cli.terminal import UsageError
+from streamctx.cli.connection import Connection, add_connection, connect, report_sending
+from streamctx.cli.terminal import CommandError, Progress, UsageError, say
+from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
+from streamctx.core.fields import shown
+from streamctx.core.label_types import DEFAULT_TYPE
+from streamctx.core.messages import Label
 from streamctx.files.label_file import LabelFile
+from streamctx.files.overwriting import Outranked
+from streamctx.ingest.declarations import unset_among
+from streamctx.store.declarations import as_json
 
 _ALL_FILES = True  # where --gold or --items names no file of its own
+_BATCH = 5000
+_DECLARED = ("type", "classes", "dimensions", "options", "repeats")  # the settings whose flags declare the contexts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help=overwrite)
     reading.add_predictions(parser)
     reading.add_reading(parser, gold=True)
-    options.add_settings(parser, "labels", DECLARED)
+    options.add_settings(parser, "labels", _DECLARED)
     add_connection(parser)
 
 
@@ -43,12 +55,12 @@ def main(args: argparse.Namespace) -> None:
             _open(args, settings)  # so that the files' own faults are reported too
             raise
         flags = options.flags_from(args)
-        as_daemon = with_daemons_settings(settings, flags, known, repeats)
+        as_daemon = _with_daemons_settings(settings, flags, known, repeats)
         files = _open(args, as_daemon)
-        declared = declarations(files, settings, flags, known)
+        declared = _declarations(files, settings, flags, known)
         connection.expect({context for file in files for context in file.contexts}, as_daemon)
         has_only_items = args.items is _ALL_FILES or not (args.files or args.gold or args.predictions)
-        send_files(connection, files, declared, "items" if has_only_items else "labels", overwrite=args.overwrite)
+        _send_files(connection, files, declared, "items" if has_only_items else "labels", overwrite=args.overwrite)
 
 
 def _check_files(args: argparse.Namespace) -> None:
@@ -82,3 +94,78 @@ def _open(args: argparse.Namespace, settings: Settings) -> list[LabelFile]:
     for file in files:
         reading.report_reading(file)
     return files
+
+
+def _with_daemons_settings(
+    settings: Settings, flags: Collection[str], known: Mapping[str, ContextSettings], repeats: Mapping[str, Repeats]
+) -> Settings:
+    """Return settings with the daemon's `type`, `options` and `repeats`, except where a flag sets them.
+
+    The daemon's classes are left out, so that it is the daemon that refuses a label outside them.
+    """
+    if repeats and "repeats" not in flags:
+        patterns = dict(settings.contexts)
+        for pattern, value in repeats.items():
+            patterns[pattern] = structs.replace(patterns.get(pattern, ContextSettings()), repeats=value)
+        settings = structs.replace(settings, contexts=patterns)
+    declared = {}
+    for context, own in known.items():
+        label_type = (DEFAULT_TYPE if own.has_classes else own.type) if own.type or own.classes else None
+        fields = {"type": label_type, "options": own.options, "repeats": own.repeats}
+        if taken := {name: value for name, value in fields.items() if value and name not in flags}:
+            declared[context] = as_json(taken)
+    return settings.with_declared(declared, {})
+
+
+def _declarations(
+    files: list[LabelFile], settings: Settings, flags: Collection[str], known: Mapping[str, ContextSettings]
+) -> list[Label]:
+    """Return the messages that declare the flags' settings where the daemon lacks them. Fails on a conflict."""
+    messages = []
+    for context in sorted({context for file in files for context in file.asked()}):
+        given = settings.for_context(context).given()
+        fields = {name: given[name] for name in _DECLARED if name in flags and name in given}
+        try:
+            if fields and unset_among(fields, context, known.get(context) or ContextSettings()):
+                messages.append(Label(op="context", context=context, settings=fields, if_unset=True))
+        except ValueError as error:
+            raise CommandError(f"{error}; nothing was sent. `streamctx context` changes a declaration") from None
+    return messages
+
+
+def _send_files(
+    connection: Connection, files: list[LabelFile], declared: list[Label], what: str, *, overwrite: bool
+) -> None:
+    """Send declarations and then the files' rows, which messages call `what`. Fails if any is refused or loses."""
+    with Progress() as progress:
+        batches = chain.from_iterable(file.messages(_BATCH) for file in files)
+        total = sum(file.n_events for file in files)
+        receipt = connection.send_all(progress.counting("sending", batches, total), declared)
+    lost = Outranked(files, receipt.outranked_at)
+    n_lost = len(lost.messages)
+
+    def send_again(batches: list[list[Label]]) -> list[int]:
+        again = connection.send_all(batches)
+        receipt.rejected += again.rejected
+        if again.outranked is None:
+            receipt.outranked = None
+        return again.outranked_at
+
+    if overwrite:
+        lost.overwrite(send_again)
+    report_sending(receipt, connection.name, what)
+    if n_lost > len(lost.messages):
+        say(f"{n_lost - len(lost.messages):,} of them overwrote later or live events")
+    if receipt.outranked is None:
+        cause = "could not find out whether later or live events outrank any of them"
+        if overwrite:
+            raise CommandError(f"{cause}; run this again")
+        say(cause)
+    if lost.messages:
+        example = shown(lost.messages[0].item or lost.messages[0].left or lost.messages[0].annotator)
+        cause = f"{len(lost.messages):,} of them changed nothing, as later or live events outrank them"
+        if overwrite:
+            fix = "those events are dated in the future, so run this again later"
+        else:
+            fix = "--overwrite makes the file win"
+        raise CommandError(f"{cause}, such as for {example}; {fix}")

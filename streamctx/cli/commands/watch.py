@@ -7,7 +7,6 @@ from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.output import print_json
 from streamctx.cli.terminal import say
-from streamctx.config.service import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     """Print until interrupted."""
-    with suppress(KeyboardInterrupt), connect(args, options.settings_from(args, Settings)) as connection:
-        updates = connection.follow(args.context, args.status, from_start=args.from_start)
+    with suppress(KeyboardInterrupt), connect(args) as connection:
+        updates = connection.subscribe(context=args.context, status=args.status, from_start=args.from_start)
         say(f"watching {connection.name}")
         print_json(updates)

@@ -1,17 +1,14 @@
 """Convert to ISO 8601 the dates that people, spreadsheets and platforms write."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from itertools import filterfalse
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from streamctx.files.errors import AmbiguousError
-
-if TYPE_CHECKING:
-    from dateutil.parser import parser
 
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
@@ -46,9 +43,8 @@ def respell(texts: Collection[str], order: DateOrder | None, usual: DateOrder | 
     days = {text: float(text.replace(",", ".")) for text in not_iso if _NUMBER.fullmatch(text)}
     spellings = {}
     if all(_SERIAL_DAYS[0] <= number <= _SERIAL_DAYS[1] for number in days.values()):
-        spellings = {
-            text: (_SERIAL_EPOCH + timedelta(seconds=round(n * 86400))).isoformat() for text, n in days.items()
-        }
+        for text, number in days.items():
+            spellings[text] = (_SERIAL_EPOCH + timedelta(seconds=round(number * 86400))).isoformat()
     matches = [match for text in not_iso if (match := _EITHER_WAY.match(text))]
     dotted = order or _order([match for match in matches if match[2] == "."], "dmy")
     slashed = order or _order([match for match in matches if match[2] != "."], usual)
@@ -86,7 +82,7 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
 @lru_cache(maxsize=2**16)
 def _parse_hour(text: str, order: DateOrder | None) -> datetime:
     plain = _DOTTED_HALF_DAY.sub(r"\1M", _IGNORED.sub("", " ".join(text.upper().split())))
-    parse = _parser().parse
+    parse = _parser()
     moment, other = (parse(plain, default, dayfirst=order == "dmy", tzinfos=_offset) for default in _DEFAULTS)
     if moment != other:
         raise ValueError("the year, the month or the day is missing")
@@ -96,7 +92,7 @@ def _parse_hour(text: str, order: DateOrder | None) -> datetime:
 
 
 @cache
-def _parser() -> "parser":
+def _parser() -> Callable[..., datetime]:
     from dateutil.parser import parser, parserinfo  # slow to import, and ISO 8601 needs none of it
 
     class Words(parserinfo):
@@ -105,7 +101,7 @@ def _parser() -> "parser":
             for english, *others in zip(parserinfo.MONTHS, *map(str.split, _OTHER_MONTHS), strict=True)
         ]
 
-    return parser(Words())
+    return parser(Words()).parse
 
 
 def _offset(zone: str | None, seconds: int | None) -> int:

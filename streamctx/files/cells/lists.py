@@ -1,15 +1,24 @@
 """Read the label cells that hold a list or an object, so that none is taken for a class."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from msgspec import UNSET
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.fields import shown
+from streamctx.core.masks import where
 from streamctx.core.options import Options
-from streamctx.core.values import Tag, as_sent, has_probabilities, is_blank, spelling, tag_of
+from streamctx.core.values import (
+    LARGEST_REAL,
+    Tag,
+    as_sent,
+    from_probabilities,
+    has_probabilities,
+    is_blank,
+    spelling,
+    tag_of,
+)
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.parts import Part
 from streamctx.files.report import listed
@@ -19,10 +28,26 @@ _OPENING = re.compile(r"\0\s*[\[{]")
 _OF_AN_ORIGIN = ("item", "annotator", "sample", "time", "id", "id_scope", "op")
 
 
-def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
+def read_structures(inputs: list[Answers]) -> None:
+    """Read objects of numbers as probabilities, and turn the rows of contexts with options into answers."""
+    for one in inputs:
+        one.parts = [_read_probabilities(part, one) for part in one.parts]
+    with_lists = set().union(*map(_contexts_with_lists, inputs))
+    questions, report = inputs[0].questions, inputs[0].report
+    if with_options := with_lists | set(questions.multiple()):
+        for one in inputs:
+            one.parts = [_move_to_answers(part, with_options, one) for part in one.parts]
+    if multiple := sorted(filter(questions.is_multiple, with_lists)):
+        report.note(f"the labels of {listed(multiple, 5)} are lists, so each option is a yes/no context")
+    if single := sorted(name for name in with_lists.difference(multiple) if questions[name].options):
+        advice = "for a yes/no context each, name the options with --options"
+        report.note(f"no list in {listed(single, 5)} has two options, so they are classes; {advice}")
+
+
+def _contexts_with_lists(answers: Answers) -> set[str]:
     """Return the contexts in which some label is a list of options, or an object."""
     found = set()
-    for part in parts:
+    for part in answers.parts:
         if _may_hold_lists(part, answers):
             for given, label in set(zip(part.rows.context.tolist(), part.rows.label.tolist(), strict=True)):
                 context = answers.context_of(given)
@@ -31,7 +56,7 @@ def contexts_with_lists(parts: Iterable[Part], answers: Answers) -> set[str]:
     return found
 
 
-def move_to_answers(part: Part, contexts: set[str], answers: Answers) -> Part:
+def _move_to_answers(part: Part, contexts: set[str], answers: Answers) -> Part:
     """Add the rows of `contexts` to `answers` as choices among options, and return the other rows."""
     is_moved = part.where("context", lambda given: answers.context_of(given) in contexts)
     about_item = part.where("item", lambda item: item not in (None, ""))
@@ -46,15 +71,6 @@ def move_to_answers(part: Part, contexts: set[str], answers: Answers) -> Part:
         origin = Origin(line, **fields, backfill=backfill, sampled=extras.sampled, since=extras.since)
         _add(answers, origin, answers.context_of(context), label)
     return part.take(~is_moved)
-
-
-def note_lists(contexts: set[str], answers: Answers) -> None:
-    """Note how the lists of these contexts were read."""
-    if multiple := sorted(filter(answers.questions.is_multiple, contexts)):
-        answers.report.note(f"the labels of {listed(multiple, 5)} are lists, so each option is a yes/no context")
-    if single := sorted(name for name in contexts.difference(multiple) if answers.questions[name].options):
-        advice = "for a yes/no context each, name the options with --options"
-        answers.report.note(f"no list in {listed(single, 5)} has two options, so they are classes; {advice}")
 
 
 def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
@@ -107,3 +123,40 @@ def _joined_options(label: str, declared: ContextSettings) -> list[str] | None:
         return None
     given = Options.of(JOINERS.split(label))
     return list(given.values()) if given and given.keys() <= declared.option_names.keys() else None
+
+
+def _read_probabilities(part: Part, answers: Answers) -> Part:
+    """Turn the cells that spell an object of numbers into probabilities, where labels name classes.
+
+    Among such cells, one that was cut short or mangled skips its row.
+    """
+    settings, label = answers.settings, part.rows.label
+    if not (settings.has_classes or settings.vary):
+        return part
+    if not any("{" in cell for cell in label.values if isinstance(cell, str)):
+        return part
+    declared = {name for rules in settings.layers for name in rules.class_names}
+    read = label.map(lambda cell: cell if cell in declared else _probabilities(cell))
+    has_classes = part.where("context", lambda given: answers.settings_of(given).has_classes)
+    part = part.with_column("label", where(has_classes, read, label))
+    if not any(map(has_probabilities, read.values)):
+        return part
+    is_broken = has_classes & read.numbers(lambda cell: cell not in declared and _is_broken(cell)).astype(bool)
+    for line, cell in part.take(is_broken).cells("label"):
+        answers.report.skip(line, f"`label` {shown(cell)} begins like probabilities, but is not valid JSON")
+    return part.take(~is_broken)
+
+
+def _is_broken(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith("{") and isinstance(structure(cell), str)
+
+
+def _probabilities(cell: Any) -> Any:
+    given = structure(cell) if isinstance(cell, str) else None
+    if not (given and isinstance(given, dict) and all(map(_is_number, given.values()))):
+        return cell
+    return from_probabilities({name: float(number) for name, number in given.items()})
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, float) or (type(value) is int and abs(value) <= LARGEST_REAL)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streamctx.core.fields import shown
-from streamctx.core.values import class_key, is_blank, spelling
-from streamctx.files.inputs import Input
+from streamctx.core.values import is_blank
+from streamctx.files.answers import Answers
 from streamctx.files.layouts import ids
 from streamctx.files.report import FileReport
-from streamctx.files.values import cell_text
+from streamctx.files.values import cell_text, label_key
 
 
 class _FirstLabel(NamedTuple):
@@ -17,60 +17,53 @@ class _FirstLabel(NamedTuple):
     label: Any
 
 
-def check_overlaps(inputs: list[Input]) -> None:
+def check_overlaps(inputs: list[Answers]) -> None:
     """Raise `FileError` or add a note where one name stands for two items. Drop ids that annotators share."""
     if len(inputs) > 1:
         _check_contents(inputs)
-        _check_ids(inputs)
+        if "id" not in inputs[0].options.columns:
+            ids.drop_shared_ids(inputs)
     if len(inputs) > 1 or inputs[0].repeat_advice:
         _check_labels(inputs)
 
 
-def _check_contents(inputs: list[Input]) -> None:
+def _check_contents(inputs: list[Answers]) -> None:
     first: dict[str, tuple[str, FileReport]] = {}
     for one in inputs:
-        report = one.answers.report
-        for item, content in one.answers.item_contents.items():
-            known, other = first.setdefault(f"{one.answers.options.context}\0{item}", (content, report))
+        for item, content in one.item_contents.items():
+            known, other = first.setdefault(f"{one.options.context}\0{item}", (content, one.report))
             if known and content and known != content:
                 cause = f"the item {shown(item)} is {shown(content)} here, but {shown(known)} in {other.name}"
                 fix = "name a column that tells them apart with --item-column, or read each alone"
-                raise report.error(f"{cause}; {fix}")
+                raise one.report.error(f"{cause}; {fix}")
 
 
-def _check_ids(inputs: list[Input]) -> None:
-    if "id" not in inputs[0].answers.options.columns and ids.are_shared([p for one in inputs for p in one.parts]):
-        cause = "the `id` column is shared by different annotators across the files, so it is ignored"
-        inputs[0].answers.report.note(f"{cause}; to use it, name it with --id-column")
-        for one in inputs:
-            one.parts[:] = [part.filled("id", None) for part in one.parts]
-
-
-def _check_labels(inputs: list[Input]) -> None:
+def _check_labels(inputs: list[Answers]) -> None:
     """Look for an annotator with two labels for one item, and no times to say which is the later."""
     first: dict[tuple[str, ...], _FirstLabel] = {}
     noted = set()
     for one in inputs:
-        report = one.answers.report
+        report = one.report
         for key, line, label in _untimed_labels(one):
             earlier = first.setdefault(key, _FirstLabel(report, line, label))
-            if earlier.label == label or _key(earlier.label) == _key(label) or (earlier.report, report) in noted:
+            is_same = earlier.label == label or label_key(str(earlier.label)) == label_key(str(label))
+            if is_same or (earlier.report, report) in noted:
                 continue
             place = earlier.report.place(earlier.line)
             clash = f"{shown(key[2])} has another label for the item {shown(key[1])}"
             if earlier.report is report and one.repeat_advice:
                 raise report.error(f"{clash} in {place}; {one.repeat_advice}", line)
-            if earlier.report is not report and earlier.report.file == report.file and not one.answers.options.sheets:
+            if earlier.report is not report and earlier.report.file == report.file and not one.options.sheets:
                 fix = "choose with --sheet, or pass --context '{sheet}' if the sheets ask different questions"
                 raise report.error(f"{clash} in the sheet {shown(earlier.report.sheet)}; {fix}", line)
-            if earlier.report is not report and one.answers.settings_of(key[0]).repeats != "all":
+            if earlier.report is not report and one.settings_of(key[0]).repeats != "all":
                 fix = "if the files have different items or questions, pass --context '{file}'"
                 report.note(f"{clash} in {earlier.report.name}, and the later counts; {fix}, or else --repeats all")
             noted.add((earlier.report, report))
 
 
-def _untimed_labels(one: Input) -> Iterator[tuple[tuple[str, ...], int, Any]]:
-    default = one.answers.options.context
+def _untimed_labels(one: Answers) -> Iterator[tuple[tuple[str, ...], int, Any]]:
+    default = one.options.context
     fields = ("context", "item", "annotator", "sample")
     for part in one.parts:
         names = (getattr(part.rows, field).map(cell_text).map(str.strip) for field in fields)
@@ -78,7 +71,3 @@ def _untimed_labels(one: Input) -> Iterator[tuple[tuple[str, ...], int, Any]]:
         for context, item, annotator, sample, (line, label, time, op) in rows:
             if item and annotator and op == "label" and not time and not is_blank(label):
                 yield (context or default, item, annotator, sample), line, label
-
-
-def _key(label: Any) -> str:
-    return class_key(spelling(str(label)))

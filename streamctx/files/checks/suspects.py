@@ -9,21 +9,18 @@ import numpy as np
 
 from streamctx.core.composites import MARK, split_composite
 from streamctx.core.fields import shown
-from streamctx.core.values import class_key, spelling
+from streamctx.core.values import spelling
 from streamctx.files.parts import Part
 from streamctx.files.report import FileReport
+from streamctx.files.values import label_key
 from streamctx.ingest.validate import Checked
 
 _NAMES = ("id", "annotator", "item", "context")
+_ROUNDED = re.compile(r"\d[.,](\d{1,5}|\d{14})E\+\d\d")
 # The fields to search, a substring that rules most columns out, the pattern of the fault, and its description.
 _CORRUPTIONS = (
     (("label", *_NAMES), "#", re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"), "is a spreadsheet's error"),
-    (
-        _NAMES,
-        "E+",
-        re.compile(r"\d[.,](\d{1,5}|\d{14})E\+\d\d"),
-        "was rounded by a spreadsheet; save the column as text",
-    ),
+    (_NAMES, "E+", _ROUNDED, "was rounded by a spreadsheet; save the column as text"),
     (("annotator",), "-", re.compile(r"\s*:?-+:?\s*"), "is a placeholder, not a name"),
 )
 _MOST_COMPARED = 20_000  # more names than this in a column were not typed by hand
@@ -64,21 +61,17 @@ def warn_of_look_alikes(parts: list[Checked], report: FileReport, *, labels: boo
                 is_composite = field == "item" and part.has_composites
                 names.update(_items([part]) if is_composite else _texts(getattr(part, field).values))
         if field == "label" and len(names) <= _MOST_COMPARED:
-            names = set({class_key(spelling(name)): spelling(name) for name in sorted(names, reverse=True)}.values())
+            names = set({label_key(name): spelling(name) for name in sorted(names, reverse=True)}.values())
         if len(names) <= _MOST_COMPARED and (pair := _alike(names, _MARKUP if field == "label" else "")):
             report.note(f"{shown(pair[0])} and {shown(pair[1])} look alike, but count as different {field}s")
 
 
-def warn_of_missing_names(parts: list[Checked], report: FileReport) -> None:
-    """Note names that programs write for a missing value, under which unrelated rows would be pooled."""
+def warn_of_names_and_times(parts: list[Checked], report: FileReport) -> None:
+    """Note names that stand for a missing value, which would pool unrelated rows, and times that may be durations."""
     for field in ("item", "annotator"):
         found = {name for part in parts for name in _MISSING_NAMES.intersection(getattr(part, field).values)}
         for name in sorted(found):
             report.note(f"{shown(name)} is read as one {field}; if it means unknown, leave it blank")
-
-
-def warn_of_durations(parts: list[Checked], report: FileReport) -> None:
-    """Note times that look like durations."""
     if any(np.any((part.time > 0) & (part.time < _YEAR_1973)) for part in parts):
         report.note("some times are before 1974; if they are durations, ignore them with --time-column ''")
 
@@ -91,8 +84,7 @@ def warn_of_gold(gold: list[Checked], labels: list[Checked], report: FileReport,
     if not has_classes:
         return
     known, used = (
-        {class_key(spelling(v)) for v in _values(parts, "label") if isinstance(v, str | int)}
-        for parts in (gold, labels)
+        {label_key(v) for v in _values(parts, "label") if isinstance(v, str | int)} for parts in (gold, labels)
     )
     if known and used and known.isdisjoint(used):
         report.note(f"no annotator gave any of its answers, such as {shown(min(known))}; they gave {shown(min(used))}")

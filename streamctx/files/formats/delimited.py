@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from streamctx.core.limits import MAX_MESSAGE_BYTES
@@ -22,18 +22,12 @@ _FENCE = re.compile(r"\s*```\w*\s*")
 
 @dataclass(frozen=True)
 class Delimited(Table):
-    """A table in text. Its rows begin at the character `start`."""
+    """A table in text."""
 
     text: str
     separator: str
-    start: int
-    first_line: int  # where the header begins; it ends on `header_line`
 
     may_lack_header = True
-
-    @property
-    def lines_above(self) -> int:
-        return self.first_line - 1
 
     @classmethod
     def find(cls, text: str, report: FileReport, score: HeaderScore) -> "Delimited":
@@ -46,14 +40,12 @@ class Delimited(Table):
             for separator in FORMS:
                 header, n_lines = _first_row(lines[at:], separator)
                 below, _ = _first_row(filter(str.strip, lines[at + n_lines :]), separator)
-                table = cls(report, header, at + n_lines, text, separator, top[at + n_lines - 1].end(), at + 1)
+                start = top[at + n_lines - 1].end()
+                table = cls(report, header, at + n_lines, text, separator, start=start, lines_above=at)
                 candidates.append((header_rank(score, at, header, len(below)), table))
             if max(rank for rank, _ in candidates[-len(FORMS) :])[0] >= 1:
                 break
         return max(candidates, key=lambda candidate: candidate[0])[1]
-
-    def without_header(self) -> "Delimited":
-        return replace(self, header=self._numbered_header(), header_line=0, start=0, first_line=1)
 
     def head(self) -> list[list[str]]:
         lines = (line[0] for line in _LINE.finditer(self.text, self.start))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import ClassVar, NamedTuple, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.core.events import Column
+from streamctx.core.fields import shown
 from streamctx.files.report import FileReport
 
 HeaderScore: TypeAlias = Callable[[list[str]], float]
@@ -39,13 +40,10 @@ class Table(ABC):
     report: FileReport
     header: list[str]
     header_line: int
+    start: int = field(default=0, kw_only=True)  # where the rows begin: a character of text, or a row of a `Grid`
+    lines_above: int = field(default=0, kw_only=True)  # how many were passed over to reach the header
 
     may_lack_header: ClassVar[bool] = False  # whether the header is a row like the others, and so was guessed
-
-    @property
-    def lines_above(self) -> int:
-        """The number of lines that were passed over to reach the header."""
-        return 0
 
     @abstractmethod
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
@@ -61,7 +59,10 @@ class Table(ABC):
 
     def without_header(self) -> "Table":
         """Return the table in which every row is data."""
-        raise self.report.error("its columns have names, so --no-header does not apply")
+        if not self.may_lack_header:
+            raise self.report.error("its columns have names, so --no-header does not apply")
+        header = [f"column{place + 1}" for place in range(len(self.header))]
+        return replace(self, header=header, header_line=0, lines_above=0, start=0)
 
     def rows(self, names: list[str], needed: int) -> Iterator[tuple[int, dict[str, str]]]:
         """Yield each row's line, and its stripped cells by the column names in `names`."""
@@ -69,8 +70,9 @@ class Table(ABC):
             for line, *row in zip(lines.tolist(), *(c.map(str.strip).tolist() for c in columns), strict=True):
                 yield line, dict(zip(names, row, strict=True))
 
-    def _numbered_header(self) -> list[str]:
-        return [f"column{place + 1}" for place in range(len(self.header))]
+    def describe(self, places: dict[str, int]) -> list[str]:
+        """Return each field with the name of its column, for the report."""
+        return [f"{field} {shown(self.header[place], 40)}" for field, place in places.items()]
 
     def _holds_data(self, row: Sequence[str]) -> bool:
         stripped = [cell.strip() for cell in row]
@@ -100,20 +102,15 @@ class Grid(Table):
 
     lines: Sequence[int]
     cells: list[list[str]]
-    start: int = 0  # the first row of `cells` that is below the header
 
     may_lack_header = True
-
-    @property
-    def lines_above(self) -> int:
-        return max(self.start - 1, 0)
 
     @classmethod
     def find(cls, cells: list[list[str]], score: HeaderScore, report: FileReport) -> "Grid":
         """Find the header among the first rows of a sheet."""
         top = [[cell.strip() for cell in row] for row in cells[:LINES_ABOVE_HEADER]]
         at = max(range(len(top)), key=lambda at: header_rank(score, at, top[at], len(top[at])))
-        return cls(report, top[at], at + 1, range(1, len(cells) + 1), cells, at + 1)
+        return cls(report, top[at], at + 1, range(1, len(cells) + 1), cells, start=at + 1, lines_above=at)
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
         if kept := [at for at in range(self.start, len(self.cells)) if self._holds_data(self.cells[at])]:
@@ -121,6 +118,3 @@ class Grid(Table):
 
     def head(self) -> list[list[str]]:
         return self._as_head(self.cells[self.start : self.start + HEAD])
-
-    def without_header(self) -> "Grid":
-        return replace(self, header=self._numbered_header(), header_line=0, start=0)

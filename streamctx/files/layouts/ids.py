@@ -8,39 +8,41 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+from streamctx.files.answers import Answers
 from streamctx.files.parts import Part
-from streamctx.files.report import FileReport
 from streamctx.files.values import cell_text
 
 
-def without_false_ids(parts: list[Part], report: FileReport, *, table: bool) -> list[Part]:
-    """Blank the ids if they evidently do not identify labels. JSON, which is not a `table`, keeps doubtful ones."""
+def drop_false_ids(answers: Answers, *, keep_doubtful: bool) -> None:
+    """Blank one table's ids if different annotators share them or, unless `keep_doubtful`, if they look wrong."""
+    parts = answers.parts
     if not _are_labels_with_ids(parts):
-        return parts
+        return
     ids = _scoped_ids(parts)
-    distinct = set(ids)
-    drop = table
-    if len(distinct) == len(ids):
+    doubt = None
+    if len(set(ids)) == len(ids):
         doubt = "only numbers the rows" if _are_row_numbers(set(_cells(parts, "id")), len(ids)) else None
     elif _varies(ids, _cells(parts, "annotator")):
-        doubt, drop = "is shared by different annotators", True
+        doubt, keep_doubtful = "is shared by different annotators", False
     elif _varies(ids, _cells(parts, "item")) & _varies(ids, _cells(parts, "time")):
         doubt = "is shared by different items at different times"
-    else:
-        doubt = None
-    if doubt and drop:
-        report.note(f"the `id` column {doubt}, so it is ignored; to use it, name it with --id-column")
-        return [part.filled("id", None) for part in parts]
-    if doubt:
-        report.note(f"`id` {doubt}, and newer labels replace all with their id; --id-column '' ignores it")
-    return parts
+    if doubt and keep_doubtful:
+        answers.report.note(f"`id` {doubt}, and newer labels replace all with their id; --id-column '' ignores it")
+    elif doubt:
+        _drop([answers], doubt)
 
 
-def are_shared(parts: list[Part]) -> bool:
-    """Tell whether all rows are labels, and different annotators have the same id."""
-    if not _are_labels_with_ids(parts):
-        return False
-    return bool(_varies(_scoped_ids(parts), map(cell_text, _cells(parts, "annotator"))))
+def drop_shared_ids(inputs: list[Answers]) -> None:
+    """Blank the ids of several tables if different annotators share them."""
+    parts = [part for one in inputs for part in one.parts]
+    if _are_labels_with_ids(parts) and _varies(_scoped_ids(parts), map(cell_text, _cells(parts, "annotator"))):
+        _drop(inputs, "is shared by different annotators across the files")
+
+
+def _drop(inputs: list[Answers], doubt: str) -> None:
+    inputs[0].report.note(f"the `id` column {doubt}, so it is ignored; to use it, name it with --id-column")
+    for one in inputs:
+        one.fill("id", None)
 
 
 def _are_labels_with_ids(parts: list[Part]) -> bool:

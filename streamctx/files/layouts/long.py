@@ -1,7 +1,9 @@
-"""Read a table with one event a row, or JSON objects with one event each."""
+"""Read a table, or JSON objects, with one event a row: a label, any input message, or an item to be labelled."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,19 +14,19 @@ from streamctx.core.events import Column
 from streamctx.core.fields import shown
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
-from streamctx.files.answers import Answers
-from streamctx.files.columns import Naming, name_key
+from streamctx.files.answers import Answers, Layout
+from streamctx.files.columns import Naming, name_key, usual_names
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
-from streamctx.files.layouts import ids, other_columns
+from streamctx.files.layouts import ids, raters
 from streamctx.files.layouts.sides import SIDES, SideColumns, side_columns
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part, drop_number_formats, extras_column, without_totals
+from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
 from streamctx.files.report import FileReport, listed
 from streamctx.files.values import cell_text, is_true
-from streamctx.files.writers.formulas import unescape_formula
-from streamctx.ingest.extras import ExtraFields
+from streamctx.files.writers.delimited import unescape_formula
+from streamctx.ingest.extras import Extras
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
 
@@ -32,94 +34,122 @@ _CONTENT = ("text", "sentence", "data", "filename", "url")
 _WIDE = "if each rater has a column, pass --wide"
 _LIST_TYPES = {field.name: list[field.type] for field in msgspec.structs.fields(Label)}  # type: ignore[name-defined]
 _WRONG_TYPE = (msgspec.ValidationError, ValueError, OverflowError, SystemError)
+_UNANIMOUS_ITEMS = 10  # a column with no disagreement on this many items is not a crowd's
+_ITEM_FIELDS = {"text": ("text", "sentence", "content"), "url": ("url", "link", "imageurl")}
+
+
+def find(table: Table, options: ReadOptions) -> Layout:
+    """Find the columns. Raises `MissingColumnError`, or `ValueError` if one is ambiguous."""
+    header, naming = table.header, Naming.of(options)
+    places = naming.locate(header)
+    lacks_annotator = "annotator" not in places and "op" not in places
+    keys, content = list(map(name_key, header)), None
+    has_sides = places.keys() >= set(SIDES)
+    lacks_item = "item" not in places and not has_sides
+    if lacks_annotator and lacks_item and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
+        naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
+        descriptive = (keys.index(key) for key in _CONTENT if key in keys)
+        content = next((place for place in descriptive if place not in places.values()), None)
+    if lacks_annotator:  # an `id` in one person's file numbers its rows or items, and so do the others'
+        naming = replace(naming, named={"id": ""} | dict(naming.named))
+        places = naming.locate(header)
+    naming.check_named(places, header)
+    if "item" not in places and not has_sides:
+        _check_for_sides(header, options)
+    for field in ("label",) if has_sides else ("item", "label"):
+        if field not in places and "op" not in places:
+            hint = f"; or, {_WIDE}" if lacks_annotator and not options.gold else ""
+            cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
+            raise MissingColumnError(cause)
+    if not (options.gold or has_sides):
+        _check_alternatives(table, naming, places)
+    guessed = lacks_annotator and not options.gold and options.annotator is None
+    advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
+    rows = _Long(table, naming, places, options.gold or not lacks_annotator, content)
+    return Layout(table, rows.read, rows.names_annotators, advice if guessed else None)
+
+
+def of_messages(table: Table, options: ReadOptions) -> Layout:
+    """Find the columns of a log of messages."""
+    naming = Naming(options.columns, side_names={field: [[(field,)]] for field in (*SIDES, "prompt")})
+    return Layout(table, _Long(table, naming, naming.locate(table.header)).read_messages)
+
+
+def of_items(table: Table, options: ReadOptions) -> Layout:
+    """Find the columns of items to be labelled: the item, which may be `id`, and any context, text and URL."""
+    keys = list(map(name_key, table.header))
+    places = Naming(options.columns).locate(table.header, only=("context", "item"))
+    if "item" not in places and "id" in keys:
+        places["item"] = keys.index("id")
+    if "item" not in places:
+        raise MissingColumnError(f"found no item column among {listed(table.header)}; name it with --item-column")
+    for field, names in _ITEM_FIELDS.items():
+        if found := [keys.index(name) for name in names if name in keys]:
+            places[field] = found[0]
+    return Layout(table, partial(_read_items, table, places))
+
+
+def _read_items(table: Table, places: dict[str, int], answers: Answers) -> None:
+    answers.report.layout = f"a row for each item ({', '.join(table.describe(places))})"
+    for lines, cells in table.blocks(list(places.values()), needed=places["item"] + 1):
+        columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
+        if "text" in columns:
+            columns["text"] = columns["text"].map(str.strip)
+        columns["extras"] = extras_column(columns, len(lines))
+        answers.parts.append(Part.of_columns(lines, columns).filled("op", "item"))
+    drop_number_formats(answers.parts)
 
 
 @dataclass(frozen=True)
-class Long:
-    """A table with a row for each label. `places` has each field's column."""
+class _Long:
+    """A table with a row for each event. `places` has each field's column."""
 
     table: Table
     naming: Naming
     places: dict[str, int]
-    names_annotators: bool
-    repeat_advice: str | None
-    content: int | None  # the column that shows what an item is, if `id` was taken for the item
-    is_message_log: bool = False  # whether the rows are input messages, to be read as a daemon would
+    names_annotators: bool = True
+    content: int | None = None  # the column that shows what an item is, if `id` was taken for the item
 
-    @classmethod
-    def of_messages(cls, table: Table, options: ReadOptions) -> "Long":
-        """Find the columns of a log of messages."""
-        naming = Naming(options.columns, side_names={field: [[(field,)]] for field in (*SIDES, "prompt")})
-        return cls(table, naming, naming.locate(table.header), True, None, None, is_message_log=True)
+    def read_messages(self, answers: Answers) -> None:
+        """Read the rows as a daemon would."""
+        answers.report.layout, answers.is_message_log = "a row for each message", True
+        answers.parts.extend(self._parts(answers))
 
-    @classmethod
-    def find(cls, table: Table, options: ReadOptions) -> "Long":
-        """Find the columns. Raises `MissingColumnError`, or `ValueError` if one is ambiguous."""
-        header, naming = table.header, Naming.of(options)
-        places = naming.locate(header)
-        lacks_annotator = "annotator" not in places and "op" not in places
-        keys, content = list(map(name_key, header)), None
-        has_sides = places.keys() >= set(SIDES)
-        lacks_item = "item" not in places and not has_sides
-        if lacks_annotator and lacks_item and "id" in keys and naming.named.keys().isdisjoint(("item", "id")):
-            naming = replace(naming, named={**naming.named, "item": header[keys.index("id")]})
-            descriptive = (keys.index(key) for key in _CONTENT if key in keys)
-            content = next((place for place in descriptive if place not in places.values()), None)
-        if lacks_annotator:  # an `id` in one person's file numbers its rows or items, and so do the others'
-            naming = replace(naming, named={"id": ""} | dict(naming.named))
-            places = naming.locate(header)
-        naming.check_named(places, header)
-        if "item" not in places and not has_sides:
-            _check_for_sides(header, options)
-        for field in ("label",) if has_sides else ("item", "label"):
-            if field not in places and "op" not in places:
-                hint = f"; or, {_WIDE}" if lacks_annotator and not options.gold else ""
-                cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
-                raise MissingColumnError(cause)
-        if not (options.gold or has_sides):
-            other_columns.check_alternatives(table, naming, places)
-        guessed = lacks_annotator and not options.gold and options.annotator is None
-        advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
-        return cls(table, naming, places, options.gold or not lacks_annotator, advice if guessed else None, content)
-
-    def read(self, answers: Answers) -> list[Part]:
-        table, report = self.table, answers.report
-        annotator = answers.options.annotator or answers.implied_annotator
-        columns = [f"{field} {shown(table.header[place], 40)}" for field, place in self.places.items()]
+    def read(self, answers: Answers) -> None:
+        table, report, annotator = self.table, answers.report, answers.default_annotator
+        columns = table.describe(self.places)
         if not self.names_annotators:
             if annotator is None:
                 cause = f"found no annotator column among {listed(table.header)}; name it with --annotator-column"
                 raise report.error(f"{cause}, or name the one person with --annotator; or, {_WIDE}", table.header_line)
             columns.append(f"all by {shown(annotator)}")
         report.layout = f"a row for each label ({', '.join(columns)})"
-        parts = list(self._from_records(table, answers) if isinstance(table, Records) else self._from_table(answers))
-        if self.is_message_log:
-            report.layout, answers.is_message_log = "a row for each message", True
-            return parts
+        answers.parts.extend(self._parts(answers))
         if (sides := answers.options.sides) and self.places.keys() >= set(SIDES):
-            parts = [self._with_side_labels(part, sides) for part in parts]
+            answers.parts = [self._with_side_labels(part, sides) for part in answers.parts]
         if not isinstance(table, Records):
-            drop_number_formats(parts, sides.keywords if sides else ())
+            drop_number_formats(answers.parts, sides.keywords if sides else ())
         if not self.names_annotators:
-            parts = without_totals([part.filled("annotator", annotator) for part in parts], report)
-        return (
-            parts
-            if "id" in self.naming.named
-            else ids.without_false_ids(parts, report, table=not isinstance(table, Records))
-        )
+            answers.fill("annotator", annotator)
+            drop_totals(answers.parts, report)
+        if "id" not in self.naming.named:
+            ids.drop_false_ids(answers, keep_doubtful=isinstance(table, Records))
 
     def _with_side_labels(self, part: Part, columns: SideColumns) -> Part:
         cells = {side: getattr(part.rows, side) for side in SIDES}
         headings = {side: self.table.header[self.places[side]] for side in SIDES}
         return part.with_column("label", columns.read_labels(part.rows.label, cells, headings, name_key))
 
-    def _from_table(self, answers: Answers) -> Iterator[Part]:
+    def _parts(self, answers: Answers) -> Iterator[Part]:
+        if isinstance(self.table, Records):
+            yield from self._from_records(self.table, answers)
+            return
         places = self.places if self.content is None else self.places | {"content": self.content}
         required = ("op",) if "op" in places else (*self.naming.required, *SIDES)
         last = max(places.get(field, 0) for field in required)
         for lines, cells in self.table.blocks(list(places.values()), needed=last + 1):
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
-            if self.is_message_log and answers.report.form != "Parquet":
+            if answers.is_message_log and answers.report.form != "Parquet":
                 columns = {field: column.map(unescape_formula) for field, column in columns.items()}
             columns["extras"] = extras_column(columns, len(lines))
             if "content" in columns:
@@ -203,3 +233,52 @@ def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report:
         except (ValueError, RecursionError) as error:
             report.skip(line, str(error))
     return Part.of(kept, labels)
+
+
+def _check_alternatives(table: Table, naming: Naming, places: dict[str, int]) -> None:
+    """Note other columns that could be the label. Raises `ValueError` if another fits the item or label better."""
+    header = table.header
+    if "item" not in places or "label" not in places:
+        return
+    context = [places["context"]] if "context" in places else []
+    if "item" not in naming.named and "annotator" in places and not name_key(header[places["item"]]).startswith("item"):
+        one_label = [*context, places["item"], places["annotator"]]
+        for alternative in _named_like("item", header, places):
+            if any(len(set(cells)) > 1 for cells in _grouped(table.head(), one_label, alternative)):
+                item, other = shown(header[places["item"]]), shown(header[alternative])
+                cause = f"{item} as the item would merge rows whose {other} differs"
+                raise ValueError(f"{cause}; choose with --item-column, or add --context-column")
+    if "label" in naming.named:
+        return
+    chosen, alternatives = places["label"], _named_like("label", header, places)
+    if alternatives and name_key(header[chosen]) != "label":
+        _check_for_disagreement(table, [*context, places["item"]], chosen, alternatives)
+    others = [header[place] for place in sorted({*alternatives, *raters.numbered_places(header)} - {*places.values()})]
+    if others:
+        table.report.note(f"the label is {shown(header[chosen])}, not {listed(others, 5)}; --label-column chooses")
+
+
+def _check_for_disagreement(table: Table, item: list[int], chosen: int, alternatives: list[int]) -> None:
+    head = table.head()
+    answers = [cells for cells in _grouped(head, item, chosen) if len(cells) > 1]
+    if len(answers) < _UNANIMOUS_ITEMS or any(len(set(cells)) > 1 for cells in answers):
+        return
+    for alternative in alternatives:
+        if any(len(set(cells)) > 1 for cells in _grouped(head, item, alternative)):
+            names = f"{shown(table.header[chosen])} and {shown(table.header[alternative])} could each be the label"
+            cause = f"the columns {names}, and only the second differs by annotator"
+            raise ValueError(f"{cause}; choose with --label-column")
+
+
+def _named_like(field: str, header: Sequence[str], places: dict[str, int]) -> list[int]:
+    usual = usual_names(field)
+    return [place for place, name in enumerate(header) if name_key(name) in usual and place not in places.values()]
+
+
+def _grouped(rows: list[list[str]], by: list[int], place: int) -> list[list[str]]:
+    """Return the filled cells of one column, grouped by the cells of others."""
+    groups = defaultdict(list)
+    for row in rows:
+        if row[place]:
+            groups[tuple(row[key] for key in by)].append(row[place])
+    return list(groups.values())

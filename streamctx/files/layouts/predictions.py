@@ -1,25 +1,26 @@
 """Read a file of models' predictions: with the probabilities in one cell, or with a column for each class."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 from streamctx.core.events import Column
 from streamctx.core.values import Value, from_probabilities
-from streamctx.files.answers import Answers
+from streamctx.files.answers import Answers, Layout
 from streamctx.files.columns import Naming, name_key
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.table import Table
-from streamctx.files.layouts.long import Long
+from streamctx.files.layouts import long
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
 from streamctx.files.report import listed
-from streamctx.files.values import is_number
+from streamctx.files.values import as_number, is_number
 
 _MODEL = ("model", "modelname", "modelid", "classifier")
 _PREFIX = re.compile(r"(p|prob|proba|probability)[_ .:]", re.IGNORECASE)
 
 
-def find(table: Table, options: ReadOptions) -> "Long | ClassColumns":
+def find(table: Table, options: ReadOptions) -> Layout:
     """Find the columns. Flags such as `--item-column` are for the labels, so any that name no column are ignored."""
     header, head = table.header, table.head()
     keys = list(map(name_key, header))
@@ -28,7 +29,7 @@ def find(table: Table, options: ReadOptions) -> "Long | ClassColumns":
         named["annotator"] = model
     for place, name in enumerate(header):
         if any(row[place].startswith("{") for row in head):
-            return Long.find(table, replace(options, columns=named | {"label": name}))
+            return long.find(table, replace(options, columns=named | {"label": name}))
 
     places = Naming(named).locate(header, ("context", "item", "annotator", "time"))
     if "item" not in places and "id" in keys:
@@ -38,7 +39,8 @@ def find(table: Table, options: ReadOptions) -> "Long | ClassColumns":
     if "item" not in places or len(classes) < 2:
         needs = 'an item column, and probabilities: a column for each class, or cells such as {"cat": 0.8, "dog": 0.2}'
         raise MissingColumnError(f"predictions need {needs}; found {listed(header)}")
-    return ClassColumns(table, places, [place for place in classes if _PREFIX.match(header[place])] or classes)
+    classes = [place for place in classes if _PREFIX.match(header[place])] or classes
+    return Layout(table, partial(_read, table, places, classes), names_annotators="annotator" in places)
 
 
 def _holds_probabilities(head: list[list[str]], place: int) -> bool:
@@ -50,32 +52,20 @@ def _holds_probabilities(head: list[list[str]], place: int) -> bool:
 def _number(cell: str) -> float:
     if not cell.strip():
         return 0.0
-    return float(cell.replace(",", ".")) if is_number(cell) else float("nan")
+    return as_number(cell) if is_number(cell) else float("nan")
 
 
-@dataclass(frozen=True)
-class ClassColumns:
-    """A table with a row for each prediction, and a column for each class."""
-
-    table: Table
-    places: dict[str, int]
-    classes: list[int]
-    repeat_advice = None
-
-    @property
-    def names_annotators(self) -> bool:
-        return "annotator" in self.places
-
-    def read(self, answers: Answers) -> list[Part]:
-        headings = (self.table.header[place] for place in self.classes)
-        names = [name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name for name in headings]
-        answers.report.layout = f"a column for each class ({listed(names, 10)})"
-        wanted, parts = [*self.places.values(), *self.classes], []
-        for lines, cells in self.table.blocks(wanted, needed=max(wanted) + 1):
-            rows = zip(*(column.map(_number).tolist() for column in cells[len(self.places) :]), strict=True)
-            labels: list[Value] = [from_probabilities(dict(zip(names, row, strict=True))) for row in rows]
-            columns = dict(zip(self.places, cells, strict=False))
-            parts.append(Part.of_columns(lines, columns | {"label": Column.of(labels)}))
-        drop_number_formats(parts)
-        model = answers.options.annotator or answers.implied_annotator
-        return parts if self.names_annotators else [part.filled("annotator", model) for part in parts]
+def _read(table: Table, places: dict[str, int], classes: list[int], answers: Answers) -> None:
+    """Read a table with a row for each prediction, and a column for each class."""
+    headings = (table.header[place] for place in classes)
+    names = [name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name for name in headings]
+    answers.report.layout = f"a column for each class ({listed(names, 10)})"
+    wanted = [*places.values(), *classes]
+    for lines, cells in table.blocks(wanted, needed=max(wanted) + 1):
+        rows = zip(*(column.map(_number).tolist() for column in cells[len(places) :]), strict=True)
+        labels: list[Value] = [from_probabilities(dict(zip(names, row, strict=True))) for row in rows]
+        columns = dict(zip(places, cells, strict=False))
+        answers.parts.append(Part.of_columns(lines, columns | {"label": Column.of(labels)}))
+    drop_number_formats(answers.parts)
+    if "annotator" not in places:
+        answers.fill("annotator", answers.default_annotator)

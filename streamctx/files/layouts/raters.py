@@ -7,12 +7,12 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
 from streamctx.core.fields import shown
-from streamctx.core.values import class_key, is_blank, spelling
+from streamctx.core.values import is_blank
 from streamctx.files.columns import name_key, usual_names, words
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
-from streamctx.files.values import is_free_text, is_number
+from streamctx.files.values import as_number, is_free_text, is_number, label_key
 
 Cells: TypeAlias = Sequence[Sequence[str]]
 """A table's first rows, column by column."""
@@ -118,22 +118,13 @@ def is_summary(name: str) -> bool:
 
 def answers_alike(column: Sequence[str], others: Cells) -> bool:
     """Tell whether at least half of a column's answers occur in the others or, if numbers, lie near theirs."""
-    own = [_key(cell) for cell in column if not is_blank(cell)]
-    theirs = {_key(cell) for other in others for cell in set(other) if not is_blank(cell)}
+    own = [label_key(cell) for cell in column if not is_blank(cell)]
+    theirs = {label_key(cell) for other in others for cell in set(other) if not is_blank(cell)}
     numbers = [as_number(cell) for cell in theirs if is_number(cell)]
     low, high = min(numbers, default=1), max(numbers, default=0)
     margin = (high - low) / 2
     near = sum(cell in theirs or (is_number(cell) and low - margin <= as_number(cell) <= high + margin) for cell in own)
     return bool(own) and near >= len(own) / 2
-
-
-def _key(cell: str) -> str:
-    return class_key(spelling(cell))
-
-
-def as_number(cell: str) -> float:
-    """Read a cell that is a number with a decimal point or comma."""
-    return float(cell.replace(",", "."))
 
 
 def _counts_rows(column: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from streamctx.files.layouts import raters
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
-from streamctx.files.values import is_number
+from streamctx.files.values import as_number, is_number
 
 _ROWS_TO_ADD_UP = 6  # with fewer, raters' labels may do so by chance
 
@@ -44,15 +44,17 @@ class WideColumns:
         _check_names(found, header)
         if options.rater_columns:
             return cls(found, places, None)
-        note = _unnamed_raters(header, cells, found, free) if named else _guess(header, found, free)
+        if named:
+            return cls(found, places, _unnamed_raters(header, cells, found, free))
+        others = f", and passed over {listed([header[place] for place in free], 8)}" if free else ""
+        note = f"took {len(found)} columns with like answers for raters{others}; --rater-columns chooses"
         return cls(found, places, note)
 
 
 def _by_names(header: Sequence[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
     if options.rater_columns:
-        return [
-            rater for rater in raters.by_patterns(header, options.rater_columns) if rater.place not in places.values()
-        ]
+        named = raters.by_patterns(header, options.rater_columns)
+        return [rater for rater in named if rater.place not in places.values()]
     naming = Naming(options.columns)
     found = raters.by_names(header, cells)
     names_people = any(isinstance(rater.annotator, int) for rater in found)
@@ -85,20 +87,14 @@ def _add_up_alike(columns: Cells) -> bool:
     rows = list(zip(*columns, strict=True))
     if len(rows) < _ROWS_TO_ADD_UP or not all(is_number(cell) for row in rows for cell in row):
         return False
-    return len(set(rows)) > 1 and len({round(sum(map(raters.as_number, row)), 1) for row in rows}) == 1
+    return len(set(rows)) > 1 and len({round(sum(map(as_number, row)), 1) for row in rows}) == 1
 
 
 def _unnamed_raters(header: Sequence[str], cells: Cells, found: list[Rater], free: list[int]) -> str | None:
     labels = [cells[rater.place] for rater in found]
-    alike = [
-        header[p] for p in free if not raters.is_note_or_summary(header[p]) and raters.answers_alike(cells[p], labels)
-    ]
+    others = (place for place in free if not raters.is_note_or_summary(header[place]))
+    alike = [header[place] for place in others if raters.answers_alike(cells[place], labels)]
     return f"passed over {listed(alike, 5)}, with cells like the raters'; --rater-columns chooses" if alike else None
-
-
-def _guess(header: Sequence[str], found: list[Rater], free: list[int]) -> str:
-    others = f", and passed over {listed([header[place] for place in free], 8)}" if free else ""
-    return f"took {len(found)} columns with like answers for raters{others}; --rater-columns chooses"
 
 
 def item_rank(name: str) -> int | None:

@@ -1,1 +1,1 @@
-"""Import the exports of labelling platforms. `detect.py` lists them, and says what each module provides."""
+"""Import the exports of labelling platforms. `detect.py` lists them."""

@@ -1,30 +1,22 @@
 """The full report of CrowdFlower, Figure Eight and Appen: one judgment a row."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.table import Table
-from streamctx.files.platforms.mixed_columns import answer_columns
-from streamctx.files.platforms.names import event_id, named_columns
+from streamctx.files.platforms.names import answer_columns, event_id, named_columns
 from streamctx.files.report import listed
 from streamctx.files.values import is_true, structure
-
-NAME = "a CrowdFlower or Appen report"
-NAMEABLE: tuple[str, ...] = ("item", "annotator", "label")
 
 _REQUIRED = ("_unit_id", "_worker_id")
 _NOT_ANSWERS = ("_gold", "_gold_reason")
 
 
-def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+def recognises(header: list[str]) -> bool:
     return set(_REQUIRED) <= set(_names(header))
 
 
 def read(table: Table, answers: Answers) -> str:
     """Read every question as a context. Tainted judgments are retracted, and test questions give gold."""
-    table = table.whole()
     names = _names(table.header)
     named = named_columns(names, answers.options)
     item, annotator = named.get("item", "_unit_id"), named.get("annotator", "_worker_id")

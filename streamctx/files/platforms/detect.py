@@ -1,61 +1,57 @@
-"""Recognise the exports of labelling platforms. Each is a module that is a `Platform`."""
+"""Recognise the exports of labelling platforms."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from streamctx.files.answers import Answers
+from streamctx.files.answers import Answers, Layout
 from streamctx.files.formats.records import Records
 from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part
 from streamctx.files.platforms import appen, mturk, prodigy, sagemaker, toloka, zooniverse
 from streamctx.files.platforms.label_studio import export, flat
 
 
-class Platform(Protocol):
+class Platform(NamedTuple):
     """One platform's export."""
 
-    NAME: str
-    NAMEABLE: tuple[str, ...]  # the fields whose column a user may choose; choosing another's makes it a plain table
-
-    def recognises(self, header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-        """Tell whether the platform wrote a header or, if the file is JSON, its first objects."""
-
-    def read(self, table: Any, answers: Answers) -> str:
-        """Add a recognised table's answers to `answers`, and return a description of the columns that were used."""
+    name: str
+    recognises: Callable[[list[str]], bool]  # a header, or the keys of the first objects
+    read: Callable[[Any, Answers], str]  # adds a table's answers, and returns a description of the columns used
+    nameable: tuple[str, ...] = ()  # the fields whose column a user may choose; another makes it a plain table
+    is_own: Callable[[dict[str, Any]], bool] | None = None  # if it is always JSON, a test that some object must pass
 
 
-PLATFORMS: tuple[Platform, ...] = (export, flat, mturk, toloka, zooniverse, appen, prodigy, sagemaker)
-
-
-@dataclass(frozen=True)
-class Export:
-    """A table and the platform that wrote it."""
-
-    platform: Platform
-    table: Table
-    names_annotators: bool = True
-    repeat_advice: None = None
-
-    def read(self, answers: Answers) -> list[Part]:
-        with answers.report.failing_at(self.table.header_line):
-            answers.report.layout = f"{self.platform.NAME} ({self.platform.read(self.table, answers)})"
-        return []
+_PLATFORMS = (
+    Platform("a Label Studio export", export.recognises, export.read, is_own=export.is_own),
+    Platform("a flat Label Studio export", flat.recognises, flat.read, ("item", "annotator", "label")),
+    Platform("Mechanical Turk batch results", mturk.COLUMNS.are_in, mturk.read),
+    Platform("Toloka assignments", toloka.COLUMNS.are_in, toloka.read),
+    Platform("Zooniverse classifications", zooniverse.COLUMNS.are_in, zooniverse.read),
+    Platform("a CrowdFlower or Appen report", appen.recognises, appen.read, ("item", "annotator", "label")),
+    Platform("a Prodigy data set", prodigy.recognises, prodigy.read, ("item", "annotator"), is_own=bool),
+    Platform("a SageMaker consolidation request", sagemaker.recognises, sagemaker.read, is_own=bool),
+)
 
 
 def platform_of(header: list[str], objects: Sequence[dict[str, Any]] = ()) -> Platform | None:
     """Return the platform that writes this header, if one does."""
-    return next((platform for platform in PLATFORMS if platform.recognises(header, objects)), None)
+    recognised = (platform for platform in _PLATFORMS if platform.recognises(header))
+    return next((each for each in recognised if each.is_own is None or any(map(each.is_own, objects))), None)
 
 
-def find_export(table: Table, options: ReadOptions) -> Export | None:
+def find_export(table: Table, options: ReadOptions) -> Layout | None:
     """Return a table as a platform's export, unless it is not one or the user's flags ask for a plain table."""
     platform = platform_of(table.header, table.first.objects if isinstance(table, Records) else ())
     if platform is None or options.rater_columns:
         return None
     for field in ("item", "annotator", "label", "context"):
-        if options.columns.get(field) and field not in platform.NAMEABLE:
-            table.report.note(f"read as a plain table, for --{field}-column; without it, it is read as {platform.NAME}")
+        if options.columns.get(field) and field not in platform.nameable:
+            table.report.note(f"read as a plain table, for --{field}-column; without it, it is read as {platform.name}")
             return None
-    return Export(platform, table)
+
+    def read(answers: Answers) -> None:
+        with answers.report.failing_at(table.header_line):
+            columns = platform.read(table if platform.is_own else table.whole(), answers)
+        answers.report.layout = f"{platform.name} ({columns})"
+
+    return Layout(table, read)

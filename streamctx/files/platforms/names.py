@@ -1,15 +1,50 @@
-"""How the importers name items, ids and a platform's own columns."""
+"""What the importers share: finding an export's columns, and naming its items and ids."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 
 from streamctx.core.values import spelling
-from streamctx.files.columns import Naming, name_key
+from streamctx.files.columns import Naming, name_key, words
+from streamctx.files.errors import MissingColumnError
+from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
+from streamctx.files.report import FileReport, listed
+from streamctx.files.values import is_free_text
 
 _LONGEST_ITEM = 2000
 _LINE_BREAK = re.compile(r"\r{1,2}\n|\r")
+_INPUT_WORDS = frozenset({"audio", "html", "id", "image", "img", "ocr", "sentence", "text", "title", "url", "video"})
+_ADDRESS = re.compile(r"\w+://|/\w+/|.*\.(jpe?g|png|gif|tiff?|wav|mp[34]|pdf|txt)$", re.IGNORECASE)
+
+
+class OwnColumns(NamedTuple):
+    """The columns that a platform names itself. They are recognised in whatever case they have since been given."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    prefixes: tuple[str, ...] = ()  # of the columns that a project names; the first marks an answer
+
+    def respell(self, header: list[str]) -> list[str]:
+        """Return a header with these names and prefixes spelt as the platform writes them."""
+        own = {name_key(name): name for name in (*self.required, *self.optional) if name not in header}
+        names = [own.get(name_key(name), name) for name in header]
+        for prefix in self.prefixes:
+            names = [prefix + n[len(prefix) :] if n.lower().startswith(prefix.lower()) else n for n in names]
+        return names
+
+    def are_in(self, header: list[str]) -> bool:
+        """Tell whether a header has the required columns and, if answers have a prefix, an answer."""
+        names = self.respell(header)
+        has_answer = not self.prefixes or any(name.startswith(self.prefixes[0]) for name in names)
+        return has_answer and set(self.required) <= set(names)
+
+    def rows(self, table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+        """Yield each row's line, and its cells by the respelt names."""
+        names = self.respell(table.header)
+        return table.rows(names, needed=max(map(names.index, self.required)) + 1)
 
 
 def item_of(inputs: Iterable[str]) -> str:
@@ -28,15 +63,6 @@ def event_id(platform: str, *parts: object) -> str | None:
     return "/".join(spelling(str(part)) for part in (platform, *parts))
 
 
-def rename(header: list[str], known: Iterable[str], prefixes: Iterable[str] = ()) -> list[str]:
-    """Return a header with a platform's own names, and prefixes of names, spelt as it writes them."""
-    names = {name_key(name): name for name in known if name not in header}
-    renamed = [names.get(name_key(name), name) for name in header]
-    for prefix in prefixes:
-        renamed = [prefix + n[len(prefix) :] if n.lower().startswith(prefix.lower()) else n for n in renamed]
-    return renamed
-
-
 def named_columns(header: list[str], options: ReadOptions) -> dict[str, str]:
     """Return the columns that the user named for the item, the annotator and the label."""
     named = {field: name for field in ("item", "annotator", "label") if (name := options.columns.get(field))}
@@ -44,3 +70,34 @@ def named_columns(header: list[str], options: ReadOptions) -> dict[str, str]:
     places = naming.locate(header, named)
     naming.check_named(places, header)
     return {field: header[place] for field, place in places.items()}
+
+
+def answer_columns(
+    rows: Sequence[dict[str, str]], item: str, candidates: Collection[str], known: Collection[str], report: FileReport
+) -> list[str]:
+    """Return the `candidates` that are `known` to be answers or that differ within an item, since inputs cannot.
+
+    Where everyone agreed, an answer looks like an input. Such columns are named, and one alone is taken for the answer.
+    """
+    found = [name for name in candidates if name in known or _differs_within_an_item(rows, item, name)]
+    doubtful = [name for name in candidates if name not in found and _could_be_classes(rows, item, name)]
+    if found or not rows:
+        if doubtful:
+            report.note(f"took {listed(doubtful, 8)} for inputs, as no item has two values; --label-column reads one")
+        return found
+    if len(doubtful) != 1:
+        cause = f"no item has two different answers, so any of {listed(doubtful or candidates)} could be the label"
+        raise MissingColumnError(f"{cause}; name it with --label-column")
+    report.note(f"no item has two different answers, so {listed(doubtful)} is only a guess; --label-column chooses")
+    return doubtful
+
+
+def _differs_within_an_item(rows: Sequence[dict[str, str]], item: str, name: str) -> bool:
+    first: dict[str, str] = {}
+    return any(first.setdefault(row[item], row[name]) != row[name] for row in rows)
+
+
+def _could_be_classes(rows: Sequence[dict[str, str]], item: str, name: str) -> bool:
+    counts = Counter(filter(None, {row[item]: row[name] for row in rows}.values()))
+    named_as_input = not _INPUT_WORDS.isdisjoint(words(name)[-1:])
+    return bool(counts) and not (named_as_input or is_free_text(counts) or any(map(_ADDRESS.match, counts)))

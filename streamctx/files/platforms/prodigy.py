@@ -1,6 +1,5 @@
 """Prodigy's JSON Lines, from `db-out`: one answer a line."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from streamctx.core.fields import shown
@@ -8,32 +7,28 @@ from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.records import Records
 from streamctx.files.platforms.names import named_columns
 
-NAME = "a Prodigy data set"
-NAMEABLE: tuple[str, ...] = ("item", "annotator")
-
 _ANSWERS = ("accept", "reject", "ignore")
 _WHO = ("_annotator_id", "_session_id")
 _EDITED_VIEWS = ("_manual", "text_input", "relations", "blocks")
 
 
-def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    return bool(objects) and {"_task_hash", "answer"} <= set(header)
+def recognises(header: list[str]) -> bool:
+    return {"_task_hash", "answer"} <= set(header)
 
 
 def read(table: Records, answers: Answers) -> str:
     """Read the picks of a choice task, and the `answer` to a binary task under its `label`."""
     named = named_columns(table.header, answers.options)
     item, who = named.get("item", "_task_hash"), [named["annotator"]] if "annotator" in named else _WHO
-    default_annotator = answers.options.annotator or answers.implied_annotator
-    if default_annotator is None and all(record.get(key) is None for record in table.first.objects for key in who):
+    if answers.default_annotator is None and all(each.get(key) is None for each in table.first.objects for key in who):
         raise ValueError("its sessions have no names; name the one person with --annotator")
     for line, record in table.one_by_one():
-        annotator = next((record[key] for key in who if record.get(key) is not None), default_annotator)
+        annotator = next((record[key] for key in who if record.get(key) is not None), answers.default_annotator)
         if record.get("answer") in _ANSWERS:
             _add(answers, Origin(line, record.get(item), annotator, record.get("_timestamp")), record)
         else:
             answers.report.skip(line, f"`answer` is not one of {', '.join(_ANSWERS)}")
-    fallback = f", else {shown(default_annotator)}" if default_annotator else ""
+    fallback = f", else {shown(answers.default_annotator)}" if answers.default_annotator else ""
     return f"item {shown(item)}, annotator {' or '.join(map(shown, who))}{fallback}"
 
 

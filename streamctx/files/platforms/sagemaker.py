@@ -1,6 +1,5 @@
 """SageMaker Ground Truth's consolidation requests: each data object with its workers' forms."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,9 +9,6 @@ from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.records import Records
 from streamctx.files.platforms import crowd_html
 from streamctx.files.values import cell_text
-
-NAME = "a SageMaker consolidation request"
-NAMEABLE: tuple[str, ...] = ()
 
 
 class _Data(msgspec.Struct):
@@ -30,8 +26,8 @@ class _DataObject(msgspec.Struct, rename="camel"):
     data_object: Any = None
 
 
-def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    return bool(objects) and {"datasetObjectId", "annotations"} <= set(header)
+def recognises(header: list[str]) -> bool:
+    return {"datasetObjectId", "annotations"} <= set(header)
 
 
 def read(table: Records, answers: Answers) -> str:

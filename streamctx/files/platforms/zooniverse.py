@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,16 +10,15 @@ from streamctx.core.fields import shown
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.formats.table import Table
-from streamctx.files.platforms.names import event_id, rename
+from streamctx.files.platforms.names import OwnColumns, event_id
 from streamctx.files.report import listed
 from streamctx.files.values import is_true
 from streamctx.ingest.parse import parse_json
 
-NAME = "Zooniverse classifications"
-NAMEABLE: tuple[str, ...] = ()
-
-_REQUIRED = ("classification_id", "user_name", "workflow_id", "annotations", "subject_ids")
-_NAMES = (*_REQUIRED, "created_at", "gold_standard", "workflow_version")
+COLUMNS = OwnColumns(
+    required=("classification_id", "user_name", "workflow_id", "annotations", "subject_ids"),
+    optional=("created_at", "gold_standard", "workflow_version"),
+)
 
 
 class _Answer(NamedTuple):
@@ -30,13 +29,9 @@ class _Answer(NamedTuple):
     value: Any
 
 
-def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    return set(_REQUIRED) <= set(rename(header, _NAMES))
-
-
 def read(table: Table, answers: Answers) -> str:
     """Read every task of every workflow as a context."""
-    given = list(_answers(table.whole(), answers))
+    given = list(_answers(table, answers))
     shapes = _shapes(given)
     for answer, shape, context in zip(given, shapes, _contexts(given, shapes, answers), strict=True):
         if shape == "a survey" and answer.value is not None:
@@ -49,8 +44,7 @@ def read(table: Table, answers: Answers) -> str:
 
 
 def _answers(table: Table, answers: Answers) -> Iterator[_Answer]:
-    names = rename(table.header, _NAMES)
-    for line, row in table.rows(names, needed=max(map(names.index, _REQUIRED)) + 1):
+    for line, row in COLUMNS.rows(table):
         try:
             tasks = parse_json(row["annotations"])
         except ValueError as error:

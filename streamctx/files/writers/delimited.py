@@ -3,6 +3,7 @@
 The bytes are those that the `csv` module would write. Working on whole columns is several times as fast.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import repeat
@@ -14,11 +15,13 @@ import msgspec
 from streamctx.core.columns.grouping import first_places, unique_pairs
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
-from streamctx.files.writers.formulas import escape_formula, may_hold_formula
 
 _JSON = msgspec.json.Encoder()
 _GUESSED_SEPARATORS = frozenset(",;\t")  # a spreadsheet may cut a row at any of these, whatever the file's own is
 _SPECIAL_CHARACTERS = '",;\t\r\n'
+_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r\n]")
+_FORMULA_AFTER_NUL = re.compile(r"\0['\s=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?", re.ASCII)
 
 
 def header(names: Sequence[str], separator: str) -> bytes:
@@ -101,7 +104,7 @@ def _are_plain_texts(values: Sequence[Any]) -> bool:
         joined = "\0" + "\0".join(values)
     except TypeError:
         return False
-    return not (any(map(joined.__contains__, _SPECIAL_CHARACTERS)) or may_hold_formula(joined))
+    return not (any(map(joined.__contains__, _SPECIAL_CHARACTERS)) or _FORMULA_AFTER_NUL.search(joined))
 
 
 def _escaped(text: str, separator: str) -> str:
@@ -111,3 +114,17 @@ def _escaped(text: str, separator: str) -> str:
 
 def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    >>> [escape_formula(text) for text in ("=1+1", "-1", "yes")]
+    ["'=1+1", '-1', 'yes']
+    """
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unescape_formula(cell: str) -> str:
+    """Undo `escape_formula`."""
+    return cell[1:] if cell.startswith("'") and escape_formula(cell[1:]) == cell else cell

@@ -1,6 +1,6 @@
 """Label Studio's JSON: tasks with their annotations, or annotations with their tasks as cloud storage gets them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -8,21 +8,19 @@ import msgspec
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
 from streamctx.files.formats.records import Records
-from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
-from streamctx.files.platforms.label_studio.origins import Entry
+from streamctx.files.platforms.label_studio.form import Entry, Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation, Id, Task, id_of
 from streamctx.files.report import FileReport
 
-NAME = "a Label Studio export"
-NAMEABLE: tuple[str, ...] = ()
+
+def recognises(header: list[str]) -> bool:
+    return not {"annotations", "result"}.isdisjoint(header)
 
 
-def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
-    return not {"annotations", "result"}.isdisjoint(header) and any(_is_task(o) or _is_annotation(o) for o in objects)
-
-
-def _is_task(record: dict[str, Any]) -> bool:
-    return isinstance(record.get("annotations"), list) and "id" in record and not {"data", "project"}.isdisjoint(record)
+def is_own(record: dict[str, Any]) -> bool:
+    """Tell whether an object is a task or an annotation."""
+    has_annotations = isinstance(record.get("annotations"), list) and "id" in record
+    return (has_annotations and not {"data", "project"}.isdisjoint(record)) or _is_annotation(record)
 
 
 def _is_annotation(record: dict[str, Any]) -> bool:

@@ -1,7 +1,6 @@
 """Label Studio's CSV, TSV and JSON-MIN: one annotation a row, with a column for each control among the task's data."""
 
 import re
-from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -12,36 +11,28 @@ from streamctx.files.answers import Answers
 from streamctx.files.columns import Naming
 from streamctx.files.formats.table import Table
 from streamctx.files.options import DEFAULT_CONTEXT
-from streamctx.files.platforms.label_studio.form import SUPPORTED, Form, option_lists, project_name
-from streamctx.files.platforms.label_studio.origins import Entry
+from streamctx.files.platforms.label_studio.form import SUPPORTED, Entry, Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation
-from streamctx.files.platforms.mixed_columns import answer_columns
-from streamctx.files.platforms.names import named_columns, rename
+from streamctx.files.platforms.names import OwnColumns, answer_columns, named_columns
 from streamctx.files.report import listed
 from streamctx.files.values import structure
 
-NAME = "a flat Label Studio export"
-NAMEABLE: tuple[str, ...] = ("item", "annotator", "label")
-
-_REQUIRED = ("annotation_id", "annotator", "id")
-_OWN = (*_REQUIRED, "created_at", "updated_at", "lead_time", "agreement")
+_OWN = OwnColumns(("annotation_id", "annotator", "id"), ("created_at", "updated_at", "lead_time", "agreement"))
 _EXPORT_NAME = re.compile(r"project-(\d+)-at-")
 
 
-def recognises(header: list[str], objects: Sequence[dict[str, Any]]) -> bool:
+def recognises(header: list[str]) -> bool:
     """Require `lead_time` too of a table that has an `item` column, since that may be a plain table."""
-    names = set(rename(header, _OWN))
-    return set(_REQUIRED) <= names and ("lead_time" in names or "item" not in names)
+    names = _OWN.respell(header)
+    return _OWN.are_in(header) and ("lead_time" in names or "item" not in names)
 
 
 def read(table: Table, answers: Answers) -> str:
     """Read every control as a context."""
-    table = table.whole()
-    names = rename(table.header, _OWN)
+    names = _OWN.respell(table.header)
     named = named_columns(names, answers.options)
     item, annotator = named.get("item") or _usual_item(names, named), named.get("annotator", "annotator")
-    every_row = table.rows(names, needed=max(map(names.index, _REQUIRED)) + 1)
-    annotated = [(line, row) for line, row in every_row if row["annotation_id"] or row["annotator"]]
+    annotated = [(line, row) for line, row in _OWN.rows(table) if row["annotation_id"] or row["annotator"]]
     controls = [named["label"]] if "label" in named else _controls(names, [row for _, row in annotated], answers)
     is_one_context = bool(named) and len(controls) == 1
     form = Form(answers.options.context if is_one_context else _project(answers), answers)
@@ -79,7 +70,8 @@ def _project(answers: Answers) -> str:
 
 
 def _controls(names: list[str], rows: list[dict[str, str]], answers: Answers) -> list[str]:
-    columns = {name: list(map(structure, {row[name] for row in rows})) for name in names if name and name not in _OWN}
+    others = (name for name in names if name and name not in (*_OWN.required, *_OWN.optional))
+    columns = {name: list(map(structure, {row[name] for row in rows})) for name in others}
     known = [name for name, cells in columns.items() if any(map(_is_result, cells))]
     candidates = [name for name, cells in columns.items() if name in known or all(isinstance(c, str) for c in cells)]
     return answer_columns(rows, "id", candidates, known, answers.report)

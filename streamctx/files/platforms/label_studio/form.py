@@ -1,20 +1,33 @@
 """One Label Studio project's questions, and the annotations that answer them."""
 
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from streamctx.core.fields import shown
+from streamctx.core.events import NO_TIME
+from streamctx.core.fields import read_time, shown
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
-from streamctx.files.platforms.label_studio.origins import Entry, origins
-from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Result
-
-if TYPE_CHECKING:
-    from xml.etree.ElementTree import Element
+from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Result, id_of
+from streamctx.files.platforms.names import event_id
 
 SUPPORTED = ("choices", "taxonomy", "rating", "number")
 _TEXT_AREA = "textarea"
 _BETWEEN_LEVELS = {"choices": " > ", "taxonomy": "/"}
+
+ID_SCOPE = "label-studio"
+"""The scope of annotations' ids, each of which spans the contexts of all the questions on a form."""
+
+
+class Entry(NamedTuple):
+    """An annotation, with what is known of its task."""
+
+    line: int
+    task: Id | None
+    annotation: Annotation
+    lists: dict[str, list[str]]  # the fields of the task's data that list options
+    seen_at: str | None = None  # when the task last changed, if the annotation is known to have existed then
 
 
 class _FilledForm(NamedTuple):
@@ -52,50 +65,14 @@ class Form:
         self.name = "/".join(filter(None, (answers.options.installation, name)))
         self.questions: dict[str, None] = {}
         self.option_fields: dict[str, str] = {}  # by question, the field of the task's data that lists its options
+        self.configured_options: dict[str, list[str]] = {}  # by question, those in the labelling config
+        self.per_region: set[str] = set()
         self._answers = answers
-        self._configured_options: dict[str, list[str]] = {}
-        self._per_region: set[str] = set()
         self._tasks: defaultdict[str, dict[object, Entry]] = defaultdict(dict)
 
     def context(self, control: str) -> str:
         """Return a control's context."""
         return f"{self.name}/{control.strip()}" if control else self.name
-
-    def configure(self, config: str | None) -> None:
-        """Learn the questions from the labelling config and the settings."""
-        settings = self._answers.settings
-        for pattern in (*settings.contexts, *settings.declared):
-            if pattern.rpartition("/")[0] == self.name and not {"*", "?"} & set(pattern):
-                self.questions[pattern] = None
-                if settings.contexts.get(pattern, settings.for_context(pattern)).options:
-                    self._answers.questions[pattern].multiple = True
-        if not config:
-            return
-        from xml.etree import ElementTree  # slow to import, and only a labelling config needs it
-
-        try:
-            if "<!DOCTYPE" in config:
-                raise ValueError("entities could make it huge")
-            root = ElementTree.fromstring(config)
-        except (ElementTree.ParseError, ValueError):
-            self._answers.report.left_out["a labelling config that is not plain XML"] += 1
-            return
-        for tag in root.iter():
-            if tag.tag.lower() in SUPPORTED and (name := tag.get("name")):
-                self._configure_control(self.context(name), tag)
-
-    def _configure_control(self, context: str, tag: "Element") -> None:
-        if "true" in (tag.get("perRegion"), tag.get("perItem"), tag.get("labeling")):
-            self._per_region.add(context)
-            return
-        self.questions[context] = None
-        if tag.get("choice") == "multiple":
-            options = [c.get("alias") or c.get("value", "") for c in tag.iter() if c.tag.lower() == "choice"]
-            self._configured_options[context] = options
-            self._answers.questions[context].multiple = True
-            self._answers.questions[context].options.add(options)
-            if tag.get("value", "").startswith("$"):
-                self.option_fields[context] = tag.attrib["value"][1:]
 
     def add(self, entry: Entry) -> None:
         """Collect an annotation. Of several with one id, the latest is kept."""
@@ -109,10 +86,9 @@ class Form:
         filled = []
         for task in self._tasks.values():
             entries = list(task.values())
-            for origin, entry in zip(origins(entries, self._answers), entries, strict=True):
-                filled.append(
-                    _FilledForm(origin, entry, self._answers_in(entry.annotation, whole_project=whole_project))
-                )
+            for origin, entry in zip(_origins(entries, self._answers), entries, strict=True):
+                given = self._answers_in(entry.annotation, whole_project=whole_project)
+                filled.append(_FilledForm(origin, entry, given))
         if whole_project:
             self._find_option_fields(filled)
         for one in filled:
@@ -136,7 +112,7 @@ class Form:
                 self._answers.unsupported(context, f"{shown(result.type)} answers")
                 continue
             in_region = result.id in regions or (result.value is not None and result.value.start is not None)
-            in_part = result.item_index is not None or context in self._per_region or repeats[result.from_name] > 1
+            in_part = result.item_index is not None or context in self.per_region or repeats[result.from_name] > 1
             value = _text_of(result) if result.type == _TEXT_AREA else getattr(result.value, result.type, None)
             if in_region or in_part:
                 self._answers.unsupported(context, "per-region answers")
@@ -172,7 +148,7 @@ class Form:
     def _offered(self, one: _FilledForm, context: str) -> list[str] | None:
         """Return the options that a task offered, if it lists its own."""
         listed = one.entry.lists.get(self.option_fields.get(context, ""))
-        return None if listed is None else [*self._configured_options.get(context, ()), *listed]
+        return None if listed is None else [*self.configured_options.get(context, ()), *listed]
 
     def _add_unanswered(self, one: _FilledForm, multiple: list[str]) -> None:
         """Add what an annotation means by leaving questions out: a skip, or no ticks in a multi-select question."""
@@ -184,3 +160,54 @@ class Form:
             for context in self.questions or [self.name]:
                 self._answers.questions[context].options.add(self._offered(one, context) or ())
                 self._answers.add(one.origin._replace(op="label"), context, None)
+
+
+def annotation_id(number: Id | None, installation: str | None) -> str | None:
+    """Return the id of an annotation's labels."""
+    return event_id("label-studio", *([installation] if installation else []), number)
+
+
+def _origins(entries: Sequence[Entry], answers: Answers) -> Iterator[Origin]:
+    """Yield an origin for each annotation of one task.
+
+    Label Studio marks every imported annotation as ground truth, so several on one task are votes. It also credits
+    those that name nobody to whoever imported them, so they are told apart by a count.
+    """
+    installation = answers.options.installation
+    marked = [entry for entry in entries if entry.annotation.ground_truth and not entry.annotation.was_cancelled]
+    if len(marked) > 1:
+        answers.report.note("a task with several ground-truth annotations, as an import makes, has them as votes")
+    elif marked and marked[0].annotation.updated_by is None:
+        answers.report.note("an imported annotation that is the only ground truth of its task is gold")
+    credited: Counter[object] = Counter()
+    found = []
+    for entry in entries:
+        annotation, is_marked = entry.annotation, any(entry is other for other in marked)
+        annotator = _annotator(id_of(annotation.completed_by), installation)
+        credited[annotator] += is_marked
+        if is_marked and credited[annotator] > 1:
+            answers.report.note("imported annotations that share a task and a user count as those of 1, 1#2, 1#3, …")
+            annotator = f"{annotator}#{credited[annotator]}"
+        op = "gold" if is_marked and len(marked) == 1 else "label"
+        event = annotation_id(annotation.id, installation)
+        found.append(Origin(entry.line, entry.task, annotator, annotation.time, event, op, id_scope=ID_SCOPE))
+
+    # Date each person's latest label at the task's last change, so that it beats any that was deleted earlier.
+    votes = sorted((origin for origin in found if origin.op == "label"), key=lambda origin: _micros(origin.time))
+    latest = {origin.annotator: origin for origin in votes}
+    for origin, entry in zip(found, entries, strict=True):
+        is_renewed = latest.get(origin.annotator) is origin and NO_TIME < _micros(origin.time) < _micros(entry.seen_at)
+        yield origin._replace(time=entry.seen_at) if is_renewed else origin
+
+
+def _annotator(user: Id | None, installation: str | None) -> Id | None:
+    """Prefix a user's number with the installation's name. An email address is the same person in any installation."""
+    if installation is None or user in (None, "") or "@" in str(user):
+        return user
+    return f"{installation}/{spelling(user)}"
+
+
+def _micros(time: str | None) -> int:
+    with suppress(ValueError):
+        return read_time(time)
+    return NO_TIME

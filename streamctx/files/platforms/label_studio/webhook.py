@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from xml.etree import ElementTree
 
 import msgspec
 
@@ -11,8 +12,15 @@ from streamctx.core.limits import MAX_MESSAGE_EVENTS
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
 from streamctx.files.options import ReadOptions
-from streamctx.files.platforms.label_studio.form import Form, option_lists, project_name
-from streamctx.files.platforms.label_studio.origins import ID_SCOPE, Entry, annotation_id
+from streamctx.files.platforms.label_studio.form import (
+    ID_SCOPE,
+    SUPPORTED,
+    Entry,
+    Form,
+    annotation_id,
+    option_lists,
+    project_name,
+)
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Reference, Task, id_of
 from streamctx.files.questions import Questions
 from streamctx.files.report import FileReport
@@ -56,13 +64,49 @@ def webhook_messages(
         raise ValueError("the webhook has no `project`; turn on Label Studio's option to send the payload")
     else:
         form = Form(project_name(project.id), answers)
-        form.configure(project.label_config)
+        _configure(form, project.label_config, answers)
         is_deletion = hook.action == "TASKS_DELETED"
         messages = _deleted(hook, form, answers) if is_deletion else _annotated(hook, project, form, answers)
     labels = list(islice(messages, MAX_MESSAGE_EVENTS + 1))
     if len(labels) > MAX_MESSAGE_EVENTS:
         raise ValueError(f"the webhook stands for more events than the limit of {MAX_MESSAGE_EVENTS:,}")
     return labels, list(answers.report.left_out)
+
+
+def _configure(form: Form, config: str | None, answers: Answers) -> None:
+    """Give a form the questions that the settings and the labelling config name."""
+    settings = answers.settings
+    for pattern in (*settings.contexts, *settings.declared):
+        if pattern.rpartition("/")[0] == form.name and not {"*", "?"} & set(pattern):
+            form.questions[pattern] = None
+            if settings.contexts.get(pattern, settings.for_context(pattern)).options:
+                answers.questions[pattern].multiple = True
+    if not config:
+        return
+    try:
+        if "<!DOCTYPE" in config:
+            raise ValueError("entities could make it huge")
+        root = ElementTree.fromstring(config)
+    except (ElementTree.ParseError, ValueError):
+        answers.report.left_out["a labelling config that is not plain XML"] += 1
+        return
+    for tag in root.iter():
+        if tag.tag.lower() in SUPPORTED and (name := tag.get("name")):
+            _add_control(form, form.context(name), tag, answers.questions)
+
+
+def _add_control(form: Form, context: str, tag: ElementTree.Element, questions: Questions) -> None:
+    if "true" in (tag.get("perRegion"), tag.get("perItem"), tag.get("labeling")):
+        form.per_region.add(context)
+        return
+    form.questions[context] = None
+    if tag.get("choice") == "multiple":
+        options = [c.get("alias") or c.get("value", "") for c in tag.iter() if c.tag.lower() == "choice"]
+        form.configured_options[context] = options
+        questions[context].multiple = True
+        questions[context].options.add(options)
+        if tag.get("value", "").startswith("$"):
+            form.option_fields[context] = tag.attrib["value"][1:]
 
 
 def _annotated(hook: _Webhook, project: _Project, form: Form, answers: Answers) -> Iterable[Label]:
