@@ -13,9 +13,9 @@ from streamctx.files import reading
 from streamctx.files.columns import NAMEABLE
 from streamctx.files.formats.sources import File
 from streamctx.files.label_file import LabelFile
-from streamctx.files.layouts.sides import SIDES
 from streamctx.files.options import DEFAULT_CONTEXT, ReadOptions
 from streamctx.files.questions import Questions
+from streamctx.files.sides import SIDES
 
 FILES_HELP = "CSV, TSV, JSON, a workbook, Parquet or a platform's export; gzipped or not; - for stdin"
 

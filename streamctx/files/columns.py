@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from streamctx.core.fields import shown
 from streamctx.files.errors import MissingColumnError
-from streamctx.files.layouts.sides import SIDES, UsualNames
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
-from streamctx.ingest.extras import ExtraFields
+from streamctx.files.sides import SIDES, UsualNames
+from streamctx.ingest.extras import Extras
 
 NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt")
 """The fields whose column a user can name."""

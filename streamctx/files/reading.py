@@ -12,17 +12,17 @@ from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
 from streamctx.core.fields import Problems, read_time, shown
 from streamctx.files import repeats
 from streamctx.files.answers import Answers
-from streamctx.files.cells.lists import read_structures
-from streamctx.files.cells.normalize import normalize_values
 from streamctx.files.checks import classes, input_limits, overlaps, suspects
 from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import open_inputs
 from streamctx.files.label_file import LabelFile
-from streamctx.files.layouts.sides import side_columns
+from streamctx.files.normalize import normalize_values
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.questions import Questions
 from streamctx.files.report import count
+from streamctx.files.sides import side_columns
+from streamctx.files.structures import read_structures
 from streamctx.ingest import declarations
 from streamctx.ingest.extras import ExtraFields
 from streamctx.ingest.validate import Checked, check

@@ -14,8 +14,8 @@ from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events
 from streamctx.engine import Engine
 from streamctx.files.label_file import LabelFile
-from streamctx.files.layouts.sides import SideColumns, side_columns
 from streamctx.files.report import count
+from streamctx.files.sides import SideColumns, side_columns
 from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_posteriors
 from streamctx.ingest.options import spread
 

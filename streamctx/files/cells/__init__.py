@@ -1,1 +1,1 @@
-"""Read what a cell spells: a date, a number, a list of options or probabilities."""
+"""Read what a cell spells: a date, a number, or another value."""

@@ -20,10 +20,10 @@ from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import ids, raters
-from streamctx.files.layouts.sides import SIDES, SideColumns, side_columns
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
 from streamctx.files.report import FileReport, listed
+from streamctx.files.sides import SIDES, SideColumns, side_columns
 from streamctx.files.values import cell_text, is_true
 from streamctx.files.writers.delimited import unescape_formula
 from streamctx.ingest.extras import Extras

@@ -19,7 +19,7 @@ _USUAL_NAMES = {
 
 
 class PairwiseColumns:
-    """Implements `SideColumns`, of `streamctx.files.layouts.sides`."""
+    """Implements `SideColumns`, of `streamctx.files.sides`."""
 
     usual_names = _USUAL_NAMES
     keywords = frozenset({TIE})
