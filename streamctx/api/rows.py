@@ -17,14 +17,13 @@ from streamctx.core.events import Column, Events
 from streamctx.core.fields import shown
 from streamctx.core.options import NO, YES, option_context
 from streamctx.core.values import Tag
-from streamctx.files import repeats
-from streamctx.files.checks import input_limits
-from streamctx.files.columns import Naming
+from streamctx.files.cells.values import cell_text, structure
+from streamctx.files.checks import input_limits, repeats
 from streamctx.files.formats.table import HEAD
+from streamctx.files.layouts.columns import Naming
 from streamctx.files.layouts.raters import Rater, numbered_places
 from streamctx.files.layouts.wide_columns import WideColumns, item_rank
 from streamctx.files.options import ReadOptions
-from streamctx.files.values import cell_text, structure
 from streamctx.ingest import predictions
 from streamctx.ingest.options import read_list
 from streamctx.ingest.parse import builtin

@@ -10,9 +10,9 @@ from streamctx.cli.terminal import CommandError, Progress, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.core.fields import shown
 from streamctx.files import reading
-from streamctx.files.columns import NAMEABLE
 from streamctx.files.formats.sources import File
 from streamctx.files.label_file import LabelFile
+from streamctx.files.layouts.columns import NAMEABLE
 from streamctx.files.options import DEFAULT_CONTEXT, ReadOptions
 from streamctx.files.questions import Questions
 from streamctx.files.sides import SIDES

@@ -7,11 +7,11 @@ from pathlib import PurePath
 
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Layout
-from streamctx.files.columns import Naming, holds_messages, words
 from streamctx.files.errors import MissingColumnError, NoLabelsError
 from streamctx.files.formats.sources import File, Source
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import long, predictions, raters, wide
+from streamctx.files.layouts.columns import Naming, holds_messages, words
 from streamctx.files.options import ReadOptions
 from streamctx.files.platforms.detect import find_export, platform_of
 from streamctx.files.questions import Questions

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from streamctx.files.cells.dates import DateOrder
 from streamctx.files.cells.numbers import DecimalMark
+from streamctx.files.cells.values import label_key
 from streamctx.files.sides import SideColumns
-from streamctx.files.values import label_key
 
 DEFAULT_CONTEXT = "default"
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from streamctx.core.events import Column
 from streamctx.core.messages import Label
 from streamctx.files.cells.numbers import whole_number
+from streamctx.files.cells.values import is_number, is_true
 from streamctx.files.report import FileReport
-from streamctx.files.values import is_number, is_true
 from streamctx.ingest.extras import NO_EXTRAS, ExtraFields
 from streamctx.ingest.validate import ABSENT, Unchecked
 

@@ -8,10 +8,10 @@ import msgspec
 
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Posterior, Tombstone
+from streamctx.files.cells.values import structure
 from streamctx.files.formats.records import Record, Records
 from streamctx.files.formats.sources import File
 from streamctx.files.formats.table import Table
-from streamctx.files.values import structure
 from streamctx.files.writers.delimited import unescape_formula
 
 _IDENTIFYING = {"item", "revision"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.options import Options, option_context
-from streamctx.files.values import is_free_text
+from streamctx.files.cells.values import is_free_text
 
 
 @dataclass

@@ -10,9 +10,8 @@ import numpy as np
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
 from streamctx.core.fields import Problems, read_time, shown
-from streamctx.files import repeats
 from streamctx.files.answers import Answers
-from streamctx.files.checks import classes, input_limits, overlaps, suspects
+from streamctx.files.checks import classes, input_limits, overlaps, repeats, suspects
 from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import open_inputs
 from streamctx.files.label_file import LabelFile
@@ -89,7 +88,7 @@ def _check_input(one: Answers, began: int) -> list[Checked]:
     if options.predictions:
         one.fill("op", "predict")
     if options.sampled:
-        one.fill("extras", Extras(sampled=True))
+        one.fill("extras", ExtraFields(sampled=True))
     parts = [part for part in one.parts if len(part.lines)]
     one.parts.clear()
     if not (one.is_message_log and report.form == "JSON"):

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import UNSET
 
 from streamctx.config.model import ContextSettings
+from streamctx.core.events import where
 from streamctx.core.fields import shown
-from streamctx.core.masks import where
 from streamctx.core.options import Options
 from streamctx.core.values import (
     LARGEST_REAL,
@@ -20,9 +20,9 @@ from streamctx.core.values import (
     tag_of,
 )
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.cells.values import JOINERS, cell_text, structure
 from streamctx.files.parts import Part
 from streamctx.files.report import listed
-from streamctx.files.values import JOINERS, cell_text, structure
 
 _OPENING = re.compile(r"\0\s*[\[{]")
 _OF_AN_ORIGIN = ("item", "annotator", "sample", "time", "id", "id_scope", "op")
@@ -131,7 +131,7 @@ def _read_probabilities(part: Part, answers: Answers) -> Part:
     Among such cells, one that was cut short or mangled skips its row.
     """
     settings, label = answers.settings, part.rows.label
-    if not (settings.has_classes or settings.vary):
+    if not (settings.has_classes or settings.varies_by_context):
         return part
     if not any("{" in cell for cell in label.values if isinstance(cell, str)):
         return part
@@ -141,7 +141,7 @@ def _read_probabilities(part: Part, answers: Answers) -> Part:
     part = part.with_column("label", where(has_classes, read, label))
     if not any(map(has_probabilities, read.values)):
         return part
-    is_broken = has_classes & read.numbers(lambda cell: cell not in declared and _is_broken(cell)).astype(bool)
+    is_broken = has_classes & read.mask(lambda cell: cell not in declared and _is_broken(cell))
     for line, cell in part.take(is_broken).cells("label"):
         answers.report.skip(line, f"`label` {shown(cell)} begins like probabilities, but is not valid JSON")
     return part.take(~is_broken)

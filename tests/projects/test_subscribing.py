@@ -41,7 +41,7 @@ def test_an_item_that_stops_being_settled_gets_a_tombstone(clients, context):
 
 def test_watching_through_kafka_gives_the_same_tombstone(topics, serve):
     client = Client(serve(**topics.settings, **RULES))
-    updates = OverKafka(Settings(**topics.settings)).follow(None, "settled", from_start=True)
+    updates = OverKafka(Settings(**topics.settings)).subscribe(context=None, status="settled", from_start=True)
     client.send([label("open", "ann", "no"), label("i", "ann", "yes"), gold("i", "yes")])
     assert next_of(updates).item == "i"
     client.send(gold("i", None))

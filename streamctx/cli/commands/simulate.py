@@ -80,7 +80,7 @@ def main(args: argparse.Namespace) -> None:
     if feeding:
         numbers = crowd.design.classes if crowd.design.soft or crowd.design.models else crowd.truth[0].size
         with connect(args, options.settings_from(args, Settings)) as connection:
-            receipt = connection.send(_batches(crowd, args.rate, max(1, min(_BATCH, _BATCH_NUMBERS // numbers))))
+            receipt = connection.send_all(_batches(crowd, args.rate, max(1, min(_BATCH, _BATCH_NUMBERS // numbers))))
         report_sending(receipt, connection.name)
     else:
         subject = ("prompt", "left", "right") if LABEL_TYPES[crowd.design.type].has_sides else ("item",)

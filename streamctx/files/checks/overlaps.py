@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from streamctx.core.fields import shown
 from streamctx.core.values import is_blank
 from streamctx.files.answers import Answers
+from streamctx.files.cells.values import cell_text, label_key
 from streamctx.files.layouts import ids
 from streamctx.files.report import FileReport
-from streamctx.files.values import cell_text, label_key
 
 
 class _FirstLabel(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 from streamctx.core.composites import MARK, split_composite
 from streamctx.core.fields import shown
 from streamctx.core.values import spelling
+from streamctx.files.cells.values import label_key
 from streamctx.files.parts import Part
 from streamctx.files.report import FileReport
-from streamctx.files.values import label_key
 from streamctx.ingest.validate import Checked
 
 _NAMES = ("id", "annotator", "item", "context")

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamctx.core.events import Column
+from streamctx.files.cells.values import cell_text
 from streamctx.files.formats.table import HEAD, Block, Table
 from streamctx.files.report import FileReport
-from streamctx.files.values import cell_text
 
 _BATCH = 200_000
 

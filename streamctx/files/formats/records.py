@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 
 from streamctx.core.events import Column
+from streamctx.files.cells.values import cell_text
 from streamctx.files.formats import uniform_json
 from streamctx.files.formats.table import HEAD, Block, Grid, Table
 from streamctx.files.formats.text import blocks
 from streamctx.files.report import FileReport
-from streamctx.files.values import cell_text
 from streamctx.ingest.parse import LENIENT_JSON, TOO_DEEP
 
 Record: TypeAlias = tuple[int, dict[str, Any]]

@@ -5,9 +5,9 @@ import io
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamctx.core.fields import shown
+from streamctx.files.cells.values import cell_text
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import FileReport, listed
-from streamctx.files.values import cell_text
 
 MAX_CELLS = 50_000_000
 """The cells of a sheet, from A1 to the last that is filled."""

@@ -9,8 +9,8 @@ from itertools import chain
 from typing import Any
 
 from streamctx.files.answers import Answers
+from streamctx.files.cells.values import cell_text
 from streamctx.files.parts import Part
-from streamctx.files.values import cell_text
 
 
 def drop_false_ids(answers: Answers, *, keep_doubtful: bool) -> None:

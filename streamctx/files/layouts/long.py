@@ -15,18 +15,18 @@ from streamctx.core.fields import shown
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers, Layout
-from streamctx.files.columns import Naming, name_key, usual_names
+from streamctx.files.cells.values import cell_text, is_true
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import ids, raters
+from streamctx.files.layouts.columns import Naming, name_key, usual_names
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
 from streamctx.files.report import FileReport, listed
 from streamctx.files.sides import SIDES, SideColumns, side_columns
-from streamctx.files.values import cell_text, is_true
 from streamctx.files.writers.delimited import unescape_formula
-from streamctx.ingest.extras import Extras
+from streamctx.ingest.extras import ExtraFields
 from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
 

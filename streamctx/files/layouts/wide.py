@@ -11,9 +11,9 @@ import numpy as np
 from streamctx.core.events import Column
 from streamctx.core.values import is_blank
 from streamctx.files.answers import Answers, Layout
-from streamctx.files.columns import Naming
 from streamctx.files.formats.table import Block, Table
 from streamctx.files.layouts import raters
+from streamctx.files.layouts.columns import Naming
 from streamctx.files.layouts.raters import Rater
 from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamctx.core.fields import shown
-from streamctx.files.columns import Naming, name_key, usual_names, words
+from streamctx.files.cells.values import as_number, is_number
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.layouts import raters
+from streamctx.files.layouts.columns import Naming, name_key, usual_names, words
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
-from streamctx.files.values import as_number, is_number
 
 _ROWS_TO_ADD_UP = 6  # with fewer, raters' labels may do so by chance
 

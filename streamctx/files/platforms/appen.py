@@ -2,10 +2,10 @@
 
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.cells.values import is_true, structure
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import answer_columns, event_id, named_columns
 from streamctx.files.report import listed
-from streamctx.files.values import is_true, structure
 
 _REQUIRED = ("_unit_id", "_worker_id")
 _NOT_ANSWERS = ("_gold", "_gold_reason")

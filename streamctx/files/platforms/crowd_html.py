@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamctx.files.answers import Answers, Origin
-from streamctx.files.values import structure
+from streamctx.files.cells.values import structure
 
 _FREE_TEXT = re.compile(r"comment|feedback", re.IGNORECASE)
 _IMAGE_SIZE = "inputImageProperties"

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
-from streamctx.files.columns import name_key, words
+from streamctx.files.cells.values import structure
 from streamctx.files.formats.table import Table
+from streamctx.files.layouts.columns import name_key, words
 from streamctx.files.platforms import crowd_html
 from streamctx.files.platforms.names import OwnColumns, event_id, item_of
 from streamctx.files.report import FileReport, listed
-from streamctx.files.values import structure
 
 COLUMNS = OwnColumns(
     required=("HITId", "WorkerId"),

@@ -6,9 +6,9 @@ import msgspec
 
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.cells.values import cell_text
 from streamctx.files.formats.records import Records
 from streamctx.files.platforms import crowd_html
-from streamctx.files.values import cell_text
 
 
 class _Data(msgspec.Struct):

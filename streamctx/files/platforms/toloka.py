@@ -2,9 +2,9 @@
 
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers, Origin
+from streamctx.files.cells.values import structure
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import OwnColumns, event_id, item_of
-from streamctx.files.values import structure
 
 _WORKER, _ASSIGNMENT, _TASK, _STATUS, _STARTED = (
     f"ASSIGNMENT:{name}" for name in ("worker_id", "assignment_id", "task_id", "status", "started")

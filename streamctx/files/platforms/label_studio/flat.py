@@ -8,14 +8,14 @@ import msgspec
 
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
-from streamctx.files.columns import Naming
+from streamctx.files.cells.values import structure
 from streamctx.files.formats.table import Table
+from streamctx.files.layouts.columns import Naming
 from streamctx.files.options import DEFAULT_CONTEXT
 from streamctx.files.platforms.label_studio.form import SUPPORTED, Entry, Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation
 from streamctx.files.platforms.names import OwnColumns, answer_columns, named_columns
 from streamctx.files.report import listed
-from streamctx.files.values import structure
 
 _OWN = OwnColumns(("annotation_id", "annotator", "id"), ("created_at", "updated_at", "lead_time", "agreement"))
 _EXPORT_NAME = re.compile(r"project-(\d+)-at-")

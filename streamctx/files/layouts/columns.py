@@ -10,7 +10,7 @@ from streamctx.files.errors import MissingColumnError
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import listed
 from streamctx.files.sides import SIDES, UsualNames
-from streamctx.ingest.extras import Extras
+from streamctx.ingest.extras import ExtraFields
 
 NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt")
 """The fields whose column a user can name."""
