@@ -11,6 +11,8 @@ import pytest
 from tests.support.command import daemon_in, environment
 
 ROOT = Path(__file__).parents[1]
+FOLDERS = ("benchmarks", "deploy", "docker", "docs", "examples", "streamctx", "tests")
+PAGES = sorted([*ROOT.glob("*.md"), *(page for folder in FOLDERS for page in (ROOT / folder).rglob("*.md"))])
 
 
 def prose(page):
@@ -36,6 +38,11 @@ def resolves(link, page):
     if anchor and target.suffix == ".md":
         return target.exists() and anchor in anchors(target)
     return target.exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_relative_link_and_anchor_resolves(page):
+    assert [link for link in relative_links(page) if not resolves(link, page)] == []
 
 
 def test_every_page_that_the_code_names_exists():
