@@ -117,6 +117,8 @@ class Daemon(Supervisor):
         self._reading.shared = shared
         try:
             with shared.locked() as engine:
+                if shared.has_failed:
+                    raise UnavailableError("the daemon is loading its state again")
                 result, events = function(engine)
         finally:
             self._reading.shared = None

@@ -85,7 +85,7 @@ class Metrics:
             yield _gauge("memory_limit_bytes", "The value of `memory_limit`.", shared.memory.limit)
             yield _gauge("memory_needed_bytes", "What the state needs at its peak, by estimate.", shared.memory.needed)
             with shared.locked() as engine:
-                gauges = [*_of_engine(engine), *_of_contexts(engine)]
+                gauges = [] if shared.has_failed else [*_of_engine(engine), *_of_contexts(engine)]
             yield from gauges
 
 

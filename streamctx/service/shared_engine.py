@@ -25,6 +25,7 @@ class SharedEngine:
         assert engine.fit.memory is not None
         self.memory = engine.fit.memory
         self.released = threading.Event()
+        self.has_failed = False  # if so, the engine gives no true results. Read it inside `locked`.
         self._lock, self._next_in_line = threading.Lock(), threading.Lock()
         self._progress = threading.Condition()
         self._appended: deque[_Write] = deque()  # by this instance, and not yet applied
@@ -41,6 +42,11 @@ class SharedEngine:
             yield self.engine
         finally:
             self._lock.release()
+
+    def mark_failed(self) -> None:
+        """Wait for any read that holds the engine, and warn off those that are about to lock it."""
+        with self.locked():
+            self.has_failed = True
 
     def room(self) -> int:
         """Return the memory that is left for labels, beyond those on their way to the engine."""

@@ -158,6 +158,8 @@ class Supervisor:
             raise
         except Exception as error:
             self._current.withdraw()
+            if self._loop is not None:
+                self._loop.shared.mark_failed()
             if self._stopping.is_set() or not self._engines.isolate_fault(error):
                 raise
             self._metrics.errors.labels("engine").inc()

@@ -1,9 +1,11 @@
 import pytest
 
+from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.core.messages import Tombstone
 from streamctx.inference.hierarchy import sweep
 from streamctx.service.engine_factory import memory_limit
+from streamctx.service.shared_engine import SharedEngine
 from tests.faults.test_memory import each_from_a_new_annotator
 from tests.service.crowds import label
 from tests.support import wait_until
@@ -116,6 +118,23 @@ def fault_in(monkeypatch):
         monkeypatch.setattr(sweep, "serve_contexts", serve_or_fail)
 
     return plant
+
+
+def test_a_read_under_way_when_a_model_fails_is_refused(running, fault_in, monkeypatch):
+    fault_in("cursed".__eq__)
+    daemon = running().await_ready()
+    daemon.post([label("i", context="a")])
+    daemon.await_settled(1)
+
+    def fail_before_the_read_locks(*_):
+        monkeypatch.setattr(SharedEngine, "await_acknowledged", original)
+        daemon.post([label("i", context="cursed")])
+        wait_until(lambda: daemon.metrics().get("context_set_aside:cursed"), timeout=60)
+
+    original = SharedEngine.await_acknowledged
+    monkeypatch.setattr(SharedEngine, "await_acknowledged", fail_before_the_read_locks)
+    with pytest.raises(UnavailableError):
+        daemon.read(lambda engine: engine.posteriors.get("a", "i"))
 
 
 @pytest.mark.parametrize("on_kafka", [False, True])
