@@ -5,8 +5,7 @@
 
 from functools import cache
 from importlib import import_module
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Any
 
 from streamctx.config.model import ContextSettings
@@ -25,9 +24,9 @@ def load(folder: str, module: str) -> Any:
     return getattr(import_module(f"{__name__}.{folder}.{module}"), module.upper())
 
 
-def folder_of(label_type: LabelType) -> Traversable:
+def folder_of(label_type: LabelType) -> Path:
     """Return the directory of a label type."""
-    return files(__name__) / LABEL_TYPES[label_type].folder
+    return Path(__file__).parent / LABEL_TYPES[label_type].folder
 
 
 def codec_of(settings: ContextSettings) -> Codec:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
-from streamctx.core.columns.grouping import numbered, unique_pairs
+from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
@@ -283,16 +283,22 @@ class Graph:
         """Whether any label has named a sample. Until then, nobody has two labels that count on one item."""
         return len(self.samples) > 1
 
-    def portions(self, pair: Ints, item: Ints) -> Floats | None:
-        """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1."""
-        if not self.has_samples:
-            return None
-        different, _, place = unique_pairs(item, pair)
-        return None if len(different) == len(pair) else 1 / np.bincount(place).take(place)
+    def portions(self, pair: Ints, item: Ints, may_be_sample: Bools) -> Floats | None:
+        """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1.
 
-    def weights(self, pair: Ints, item: Ints, is_vote: Bools) -> Floats | None:
+        Only the items that have a label marked in `may_be_sample` are searched.
+        """
+        at = np.flatnonzero(is_among(item, item[may_be_sample]))
+        different, _, place = unique_pairs(item[at], pair[at])
+        if len(different) == len(at):
+            return None
+        portion = np.ones(len(pair))
+        portion[at] = 1 / np.bincount(place).take(place)
+        return portion
+
+    def weights(self, pair: Ints, item: Ints, is_vote: Bools, sample: Ints) -> Floats | None:
         """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""
-        portion = self.portions(pair, item)
+        portion = self.portions(pair, item, sample > 0) if self.has_samples else None
         if portion is None and not self.annotators.grouped:
             return None if is_vote.all() else is_vote.astype(float)
         if not self.annotators.grouped and is_vote.all():

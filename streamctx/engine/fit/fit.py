@@ -235,7 +235,7 @@ class Fit:
             pair=pair,
             readings=answers,
             time=self.labels.time.take(rows),
-            weight=self.graph.weights(pair, owner, is_vote),
+            weight=self.graph.weights(pair, owner, is_vote, self.labels.sample.take(rows)),
             has_gold=has_gold,
             gold=gold,
         )

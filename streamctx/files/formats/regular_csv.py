@@ -13,7 +13,7 @@ from streamctx.core.events import Column
 _WORD = 8
 _LONGEST_CELL = 32 * _WORD
 _KEEP_BYTES = np.array([2 ** (8 * length) - 1 for length in range(_WORD + 1)], np.uint64)
-_SLOT_BITS = 18
+_SLOT_BITS = 20
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 

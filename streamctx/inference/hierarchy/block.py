@@ -137,8 +137,8 @@ class Block:
         return pieces(rows, self.items.count.take(rows), labels_a_piece)
 
     def pair_pieces(self, rows: Ints) -> Iterator[Ints]:
-        """Yield some pairs in pieces that fit the processor's cache."""
-        return pieces(rows, self.model.sizes.cells * (self.model.sizes.share + 1), _PIECE)
+        """Yield some pairs in pieces that fit the processor's cache. Smaller ones would keep two threads waiting."""
+        return pieces(rows, self.model.sizes.cells * (self.model.sizes.share + 1), 2 * _PIECE)
 
     def evidence(self, batch: Batch) -> Evidence:
         """Return what the model needs to update a batch."""

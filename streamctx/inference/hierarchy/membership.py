@@ -71,7 +71,10 @@ def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, 
     pool.value[:, places] = encoded.value
     if encoded.reals is not None:
         pool.reals[:, places] = encoded.reals
-    pool.set_weights(places, encoded.weight, block.graph.portions(encoded.pair, labels.owner))
+    portion = None
+    if encoded.weight is not None and block.graph.has_samples:
+        portion = block.graph.portions(encoded.pair, labels.owner, encoded.weight != 1)
+    pool.set_weights(places, encoded.weight, portion)
     items.start[rows] = places.start + labels.start
     items.count[rows] = labels.count
     items.sources[rows] = labels.count if encoded.weight is None else labels.sum(encoded.weight).round()

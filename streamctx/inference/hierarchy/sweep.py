@@ -102,8 +102,9 @@ def update_items(block: Block, rows: Ints) -> None:
 
 def risks(block: Block, items: Ints) -> Floats:
     """Return a bound on how far each item's probabilities are from those of an update."""
-    odds = np.expm1(np.minimum(block.items.residual.take(items), _LARGEST_RESIDUAL))
-    risk: Floats = np.minimum(block.items.sensitivity.take(items) * odds, 1)
+    rows = as_slice(items)
+    odds = np.expm1(np.minimum(get(block.items.residual, rows), _LARGEST_RESIDUAL))
+    risk: Floats = np.minimum(get(block.items.sensitivity, rows) * odds, 1)
     return risk
 
 
