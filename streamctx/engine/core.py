@@ -17,7 +17,6 @@ from streamctx.engine.fit.readings import Outcome
 from streamctx.engine.publish.posteriors import Posteriors
 from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.engine.publish.publisher import Publisher
-from streamctx.engine.publish.search import PosteriorSearch
 from streamctx.engine.state.exchange import Exchange
 from streamctx.engine.state.snapshots import Snapshots
 from streamctx.engine.state.stats import Stats
@@ -50,10 +49,9 @@ class Engine:
         self.fit = Fit(settings, partitions, memory_limit, faulty)
         self.labels = self.fit.labels
         self._table = PublicationTable(self.fit)
-        messages = Posteriors(self.fit, self._table)
         self.contexts = ContextQueries(self.fit)
-        self.posteriors = PosteriorSearch(self.fit, self._table, messages, time_source)
-        self.publisher = Publisher(self.fit, self._table, messages, time_source)
+        self.posteriors = Posteriors(self.fit, self._table, time_source)
+        self.publisher = Publisher(self.fit, self._table, self.posteriors, time_source)
         self.cards = Cards(self.fit, self._table, time_source)
         self.assigner = Assigner(self.fit, self._table, self.apply, time_source, rng)
         self.snapshots = Snapshots(self.fit, self._table, self.publisher, self.apply, time_source)

@@ -90,7 +90,7 @@ class Metrics:
 
 
 def _of_engine(engine: Engine) -> Iterator[Metric]:
-    stats = engine.stats.engine()
+    stats, collapses = engine.stats.engine(), engine.stats.collapses()
     unpublished = engine.publisher.unpublished
     yield _gauge("unpublished_items", "Items that have changed since they were last published.", unpublished)
     converged = engine.converged and not engine.publisher.waits_to_freeze
@@ -101,7 +101,7 @@ def _of_engine(engine: Engine) -> Iterator[Metric]:
     yield _gauge("ignored_labels", "Labels that do not fit their context's type, classes or length.", stats.ignored)
     yield _gauges("items", "Items, by decision.", "status", stats.statuses)
     yield _gauge("contexts", "Contexts held here.", stats.contexts)
-    yield _gauge("collapsed_contexts", "Contexts nearly all one class, against their votes.", stats.collapsed_contexts)
+    yield _gauge("collapsed_contexts", "Contexts nearly all one class, against their votes.", len(collapses))
     yield _gauge("annotators", "Annotators known here.", stats.annotators)
     yield _gauges("flagged_annotators", "Annotators known here that have a flag.", "flag", stats.flagged)
     levels = np.percentile(stats.trust, _PERCENTILES).tolist() if len(stats.trust) else []

@@ -34,7 +34,8 @@ class OutputWriter:
     """Sends posteriors and cards to the output, and waits until they are acknowledged."""
 
     def __init__(self, shared: SharedEngine, metrics: Metrics, notify: Callable[[Published], None]) -> None:
-        self._shared, self._backend, self._metrics, self._notify = shared, shared.backend, metrics, notify
+        self._shared, self._backend = shared, shared.backend
+        self._metrics, self._notify = metrics, notify
         self._epochs: dict[int, int] = {}
         self._received: deque[int] = deque(maxlen=10_000)  # when each chunk with unpublished posteriors arrived
         self._credit, self._ration = 0.0, 0  # revisions allowed by labels, and those left for this second

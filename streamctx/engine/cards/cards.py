@@ -7,8 +7,8 @@ import numpy as np
 from streamctx.core.columns.grouping import distinct, is_among
 from streamctx.core.columns.queue import Flags
 from streamctx.core.messages import AnnotatorCard, ContextCard
-from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorPages
-from streamctx.engine.cards.context_cards import ContextCards, ContextOrder
+from streamctx.engine.cards.context_cards import ContextCards
+from streamctx.engine.cards.pages import Pages
 from streamctx.engine.cards.scorecards import Scorecards, Subjects
 from streamctx.engine.cards.tallies import Tallies
 from streamctx.engine.clock import Clock
@@ -24,8 +24,8 @@ class Cards:
         self.scorecards = Scorecards(fit, self.tallies, clock)
         self.changed_contexts = fit.graph.contexts.attach(Flags())  # since their partitions' sums were exported
         self._fit, self._graph = fit, fit.graph
-        self._annotator_pages = AnnotatorPages(fit, self.scorecards)
         self._context_cards = ContextCards(fit, table, clock)
+        self.pages = Pages(fit, self.scorecards, self._context_cards)
 
     def annotators(
         self, *, annotator: str | None = None, context: str | None = None, detail: bool = False
@@ -47,39 +47,11 @@ class Cards:
         cards = [card for some in subjects for card in self.scorecards.cards(some)]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
 
-    def annotator_page(
-        self,
-        limit: int,
-        wanted: AnnotatorFilter,
-        *,
-        context: str | None = None,
-        item: str | None = None,
-        after: tuple[float, str] | None = None,
-    ) -> list[AnnotatorCard]:
-        """Return the first scorecards after a rank and a name: overall, in a context, or on one of its items."""
-        pairs = None if context is None else self._graph.pairs.of_context.members(self._graph.contexts.named(context))
-        if item is not None:
-            labels = self._fit.labels
-            rows = labels.rows_involving(self._graph.items.named(self._graph.contexts.named(context), item))
-            pairs = labels.pair[rows[labels.is_current(rows)]]
-        return self.scorecards.cards(self._annotator_pages.first(pairs, wanted, after, limit))
-
     def contexts(self, context: str | None = None) -> list[ContextCard]:
         """Return the cards of one context and its options or, in order of name, of all."""
         if context is None:
-            return self.context_page(None)
+            return self.pages.contexts(None, "name")
         return self._context_cards.cards(self._graph.contexts.with_options(context))
-
-    def context_page(
-        self,
-        limit: int | None,
-        *,
-        order: ContextOrder = "name",
-        search: str | None = None,
-        after: tuple[float, str] | None = None,
-    ) -> list[ContextCard]:
-        """Return the first cards of contexts in some order, after a rank and a name."""
-        return self._context_cards.cards(self._context_cards.in_order(order, search, after)[:limit])
 
     def changed(self, limit: int, owned: Collection[int]) -> list[AnnotatorCard | ContextCard]:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""

@@ -1,17 +1,15 @@
 """Make contexts' cards, and tell which have changed."""
 
 import math
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints, get, totals
 from streamctx.core.columns.grouping import is_among
-from streamctx.core.columns.index import Alphabet
-from streamctx.core.columns.searching import found_in
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Variant
-from streamctx.core.messages import ContextCard
+from streamctx.core.messages import ContextCard, Status
 from streamctx.engine.cards.change_tracker import CardChangeTracker
 from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
@@ -21,8 +19,6 @@ from streamctx.engine.publish.fields import set_fields
 from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import Report
 from streamctx.store.graph import GOLD
-
-ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
 
 _COUNTS = ("n_labels", "n_skips", "n_ignored", "n_gold", "n_sampled", "n_predictions", "n_unlabelled", "n_components")
 _EXACT_FIELDS = (*_COUNTS, "statuses", "settings", "closed", "converged")
@@ -38,41 +34,23 @@ class _Alphas(Table):
         self.changes = column(np.int64)  # the context's count of changes when that value was worked out
 
 
-def rank_of(card: ContextCard, order: ContextOrder) -> float:
-    """Return a card's place in an order, the lowest first."""
-    return 0.0 if order == "name" else -float(card.n_labels if order == "labels" else card.statuses[order])
-
-
 class ContextCards:
     """Describes contexts, at a cost in proportion to their size."""
 
     def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
-        self._alphabet = Alphabet(fit.graph.contexts.names)
         self.tracker = fit.graph.contexts.attach(CardChangeTracker(measures=3))
         self._alphas = fit.graph.contexts.attach(_Alphas())
-        self._fit, self._graph, self._table, self._clock = fit, fit.graph, table, clock
+        self._fit, self._graph = fit, fit.graph
+        self._table, self._clock = table, clock
         self.waiting = False  # whether `changed` has left cards to look at
 
-    def in_order(self, order: ContextOrder, search: str | None, after: tuple[float, str] | None) -> Ints:
-        """Return the contexts that a search finds and that follow a rank and a name. Equal ranks go by name."""
-        graph, contexts = self._graph, self._alphabet.after("")
-        if search is not None:
-            contexts = contexts[found_in(graph.contexts.names.at(contexts), search)]
-        rank = -self._sizes(order).take(contexts)
-        if after is not None:
-            is_later_by_name = graph.contexts.among(self._alphabet.after(after[1])).take(contexts)
-            is_later = (rank > after[0]) | ((rank == after[0]) & is_later_by_name)
-            contexts, rank = contexts[is_later], rank[is_later]
-        return contexts.take(rank.argsort(kind="stable"))
-
-    def _sizes(self, order: ContextOrder) -> Ints:
+    def counts(self, of: Literal["labels"] | Status) -> Ints:
+        """Return every context's number of labels, or of items with a status."""
         graph, table = self._graph, self._table
-        if order == "name":
-            return np.zeros(graph.contexts.size, np.int64)
-        if order == "labels":
+        if of == "labels":
             return self._fit.contexts.labels
         table.review()
-        items = np.flatnonzero(table.status[: table.size] == STATUSES.index(order))
+        items = np.flatnonzero(table.status[: table.size] == STATUSES.index(of))
         return np.bincount(graph.items.context[items[table.has_posterior(items)]], minlength=graph.contexts.size)
 
     def cards(self, contexts: Ints, *, exact: bool = True) -> list[ContextCard]:

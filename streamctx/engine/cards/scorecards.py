@@ -41,7 +41,8 @@ class Scorecards:
     """Makes the cards of annotators, overall or in a context."""
 
     def __init__(self, fit: Fit, tallies: Tallies, clock: Clock) -> None:
-        self._fit, self._graph, self.tallies, self._clock = fit, fit.graph, tallies, clock
+        self._fit, self._graph = fit, fit.graph
+        self.tallies, self._clock = tallies, clock
         self._changed_pairs = fit.graph.pairs.attach(CardChangeTracker(measures=4))
         self._changed_annotators = fit.graph.annotators.attach(CardChangeTracker(measures=4))
         self._copies_are_due = False

@@ -1,42 +1,152 @@
-"""Gather the fields of items' posteriors, as columns or as messages."""
+"""Find posteriors by name, status, flag, score or doubt, and give them as messages or as columns."""
 
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Ints
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints, highest_first
+from streamctx.core.columns.grouping import is_among
+from streamctx.core.columns.searching import scan
 from streamctx.core.messages import Posterior
+from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.fields import columns_of, posteriors_of
 from streamctx.engine.publish.publication_table import PublicationTable
 from streamctx.inference.protocols import Fields, Report
 
+Doubt: TypeAlias = tuple[float, int, Posterior]
+"""An item's uncertainty, its number in the engine, and its posterior."""
+
 _STATUSES = np.array(STATUSES, object)
 _FLAGS = np.array([(), ("gold",), ("against_vote",), ("gold", "against_vote")], object)
 
 
 class Posteriors:
-    """Describes items as they were at the publication table's last review."""
+    """Answers every query for posteriors, without counting them as published.
 
-    def __init__(self, fit: Fit, table: PublicationTable) -> None:
-        self._fit = fit
-        self._table = table
+    `wanted` are conditions on items: a `status`, a `flag`, a `search`, and whether their context is `closed`.
+    """
 
-    def of(self, items: Ints, time: str) -> list[Posterior]:
-        """Return a message for each of the items that has a posterior, in the order given."""
-        return posteriors_of(self.columns(items, time))
+    def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
+        self._fit, self._graph = fit, fit.graph
+        self._table, self._clock = table, clock
 
-    def columns(self, items: Ints, time: str) -> Fields:
+    def get(self, context: str, item: str) -> Posterior | None:
+        """Return one item's posterior."""
+        return next((each for each in self.page(context=context, item=item)[0] if each.context == context), None)
+
+    def page(
+        self, *, context: str | None = None, item: str | None = None, cursor: int = 0, limit: int = 1000, **wanted: Any
+    ) -> tuple[list[Posterior], int | None]:
+        """Return a page of the posteriors that are wanted, and the cursor of the next page."""
+        self._table.review()
+        contexts = self._graph.contexts.with_options(context)
+
+        def keep(items: Ints) -> Ints:
+            is_in_context = slice(None) if context is None else is_among(self._fit.contexts_of(items), contexts)
+            return self._passing(items[is_in_context], **wanted)
+
+        if item is None:
+            found = scan(self._graph.items.size, keep, cursor, limit + 1)
+        else:
+            found = keep(np.sort(self._graph.items.named(contexts, item)))
+        found, following = page_from(found, cursor, limit)
+        return self.of(found), following
+
+    def columns(self, page_size: int, without: Collection[str] = ()) -> Iterator[Fields]:
+        """Yield every posterior but those of the contexts in `without`, as columns, a page at a time."""
+        self._table.review()
+        items = self._passing(np.arange(self._graph.items.size))
+        items = items[~is_among(self._fit.contexts_of(items), self._graph.contexts.find(without))]
+        for start in range(0, len(items), page_size):
+            yield self._columns(items[start : start + page_size])
+
+    def ranking(
+        self, context: str, *, cursor: int = 0, limit: int = 1000, **wanted: Any
+    ) -> tuple[list[Posterior], int | None]:
+        """Return a page of a context's posteriors that have a score, the highest first; and the next cursor."""
+        items, end = self._all_passing(context, wanted), cursor + limit
+        scores = self._values(items, np.nan, lambda report, some: report.scores(some), _score)
+        has_score = ~np.isnan(scores)
+        ranked = items[has_score].take(highest_first(scores[has_score], end + 1))
+        return self.of(ranked[cursor:end]), end if len(ranked) > end else None
+
+    def uncertain(
+        self, limit: int, context: str | None = None, start: tuple[float, int] | None = None, **wanted: Any
+    ) -> list[Doubt]:
+        """Return the least certain items first, from a doubt and an item's number on."""
+        items = np.sort(self._all_passing(context, wanted))
+        doubt = self._values(items, 0.0, lambda report, some: report.doubt(some))
+        if start is not None:
+            is_later = (doubt < start[0]) | ((doubt == start[0]) & (items >= start[1]))
+            items, doubt = items[is_later], doubt[is_later]
+        at = highest_first(doubt, limit)
+        return list(zip(doubt[at].tolist(), items[at].tolist(), self.of(items[at]), strict=True))
+
+    def _all_passing(self, context: str | None, wanted: dict[str, Any]) -> Ints:
+        self._table.review()
+        return self._passing(self._fit.items_in(self._graph.contexts.with_options(context)), **wanted)
+
+    def _passing(
+        self,
+        items: Ints,
+        status: str | None = None,
+        flag: str | None = None,
+        search: str | None = None,
+        closed: bool | None = None,
+    ) -> Ints:
+        items = items[self._table.has_posterior(items)]
+        if status is not None:
+            items = items[np.array([status == name for name in STATUSES])[self._table.status[items]]]
+        if closed is not None:
+            items = items[self._table.frozen.is_closed(items) == closed]
+        if flag is not None:
+            items = items[self._has_flag(items, flag)]
+        return items if search is None else items[self._fit.labels.match_search(items, search)]
+
+    def _has_flag(self, items: Ints, flag: str) -> Bools:
+        def of_fitted(report: Report, some: Ints) -> Bools:
+            if flag == "against_vote":
+                return report.against_vote(some)
+            return self._fit.items.has_gold[some] & (flag == "gold")
+
+        return self._values(items, False, of_fitted, lambda posterior: flag in posterior.flags)
+
+    def _values(
+        self,
+        items: Ints,
+        default: float,
+        of_fitted: Callable[[Report, Ints], Array],
+        of_frozen: Callable[[Posterior], float] | None = None,
+    ) -> Array:
+        """Return a value for each item: from its frozen posterior if `of_frozen` is given, or else from its report."""
+        values, is_fitted = np.full(len(items), default), self._fit.items.is_present(items)
+        if of_frozen is not None:
+            is_frozen = self._table.frozen.held.marked.take(items)
+            values[is_frozen] = list(map(of_frozen, self._table.frozen.posteriors(items[is_frozen])))
+            is_fitted &= ~is_frozen
+        fitted = np.flatnonzero(is_fitted)
+        for report, at in self._fit.reports(self._fit.contexts_of(items[fitted])):
+            values[fitted[at]] = of_fitted(report, items[fitted[at]])
+        return values
+
+    def of(self, items: Ints) -> list[Posterior]:
+        """Return a message for each of the items that has a posterior, in order, as of the table's last review."""
+        return posteriors_of(self._columns(items))
+
+    def _columns(self, items: Ints) -> Fields:
         """Return a row for each of the items that has a posterior, in the order given. Unused fields may be absent."""
         is_frozen = self._table.frozen.held.marked.take(items)
         groups = [(some, self._fitted(report, some)) for report, some in self._fit.item_reports(items[~is_frozen])]
         if is_frozen.any():
             groups.append((items[is_frozen], self._frozen(items[is_frozen])))
         items, columns = groups[0] if len(groups) == 1 else _merged(groups, items)
-        contexts, names = self._fit.graph.item_keys(items)
-        revisions = self._table.revision.take(items).tolist()
-        return columns | {"context": contexts, "item": names, "revision": revisions, "time": [time] * len(items)}
+        contexts, names = self._graph.item_keys(items)
+        revisions, times = self._table.revision.take(items).tolist(), [self._clock.iso()] * len(items)
+        return columns | {"context": contexts, "item": names, "revision": revisions, "time": times}
 
     def _fitted(self, report: Report, items: Ints) -> Fields:
         flags = self._fit.items.has_gold.take(items) + 2 * report.against_vote(items)
@@ -53,9 +163,9 @@ class Posteriors:
         return columns | {"type": [stored or current for stored, current in types]}  # format 2 stored none
 
     def _types(self, items: Ints) -> list[str]:
-        contexts = self._fit.graph.contexts
+        contexts = self._graph.contexts
         of_profile = np.array([profile.label_type for profile in contexts.profiles], object)
-        types: list[str] = of_profile.take(contexts.profile.take(self._fit.graph.items.context.take(items))).tolist()
+        types: list[str] = of_profile.take(contexts.profile.take(self._graph.items.context.take(items))).tolist()
         return types
 
 
@@ -69,3 +179,16 @@ def _merged(groups: list[tuple[Ints, Fields]], order: Ints) -> tuple[Ints, Field
         values = list(chain.from_iterable(columns.get(name) or [None] * len(some) for some, columns in groups))
         merged[name] = list(map(values.__getitem__, rows))
     return items[rows], merged
+
+
+def page_from(numbers: Ints, cursor: int, limit: int) -> tuple[Ints, int | None]:
+    """Return at most `limit` of some sorted numbers, from `cursor` on; and the next number, if there is one."""
+    numbers = numbers[numbers >= cursor]
+    return numbers[:limit], int(numbers[limit]) if len(numbers) > limit else None
+
+
+def _score(posterior: Posterior) -> float:
+    """Return what `Report.scores` gave when a posterior was frozen."""
+    if isinstance(posterior.label, float):
+        return posterior.label
+    return np.nan if posterior.mean is None else posterior.mean

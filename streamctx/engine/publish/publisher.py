@@ -35,7 +35,8 @@ class Publisher:
     """Turns the items that are due into messages, and counts them as published."""
 
     def __init__(self, fit: Fit, table: PublicationTable, posteriors: Posteriors, clock: Clock) -> None:
-        self._fit, self._graph, self._table, self._posteriors, self._clock = fit, fit.graph, table, posteriors, clock
+        self._fit, self._graph, self._table = fit, fit.graph, table
+        self._posteriors, self._clock = posteriors, clock
         self._epochs: Ints = np.zeros(fit.graph.partitions, np.int64)
 
     def publish(self, limit: int | None = None, *, revisions: bool = True) -> Published:
@@ -56,7 +57,7 @@ class Publisher:
             report.mark_published(some)
 
         items, gone = items[has_posterior], items[~has_posterior]
-        posteriors = self._posteriors.of(items, self._clock.iso())
+        posteriors = self._posteriors.of(items)
         rows = zip(*self._graph.item_keys(gone), table.revision[gone].tolist(), strict=True)
         tombstones = [Tombstone(context=context, item=item, revision=revision) for context, item, revision in rows]
         updates: list[Posterior | Tombstone] = [*posteriors, *tombstones]
@@ -143,7 +144,7 @@ class Publisher:
         statuses = table.status.take(items)
         for report, some in fit.item_reports(items[~frozen.held.marked.take(items)]):
             statuses[items.searchsorted(some)] = decide(fit, report, some, table.status.take(some))
-        posteriors = self._posteriors.of(items, "")
+        posteriors = self._posteriors.of(items)
         for posterior, status in zip(posteriors, statuses.tolist(), strict=True):
             posterior.status = STATUSES[status]
         return frozen.events(items, posteriors, self._clock.microseconds())

@@ -11,7 +11,7 @@ from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.searching import scan
 from streamctx.core.messages import Label, ListedOp, in_sending_order
 from streamctx.engine.event_messages import messages_of
-from streamctx.engine.publish.search import page_from
+from streamctx.engine.publish.posteriors import page_from
 from streamctx.store.as_events import label_events, rulings
 from streamctx.store.graph import GOLD, NO_CONTEXT
 from streamctx.store.table import Labels

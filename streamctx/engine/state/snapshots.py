@@ -35,7 +35,8 @@ class Snapshots:
     def __init__(
         self, fit: Fit, table: PublicationTable, publisher: Publisher, apply: Callable[[Events], None], clock: Clock
     ) -> None:
-        self._fit, self._table, self._publisher, self._apply, self._clock = fit, table, publisher, apply, clock
+        self._fit, self._table, self._publisher = fit, table, publisher
+        self._apply, self._clock = apply, clock
 
     def take(self, partitions: Iterable[int]) -> dict[int, bytes]:
         """Return a snapshot of each partition, or of `SHARED`. Take it once all publications are acknowledged."""

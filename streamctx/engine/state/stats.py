@@ -43,7 +43,6 @@ class EngineStats(Counts):
     flagged: dict[str, int]
     with_a_flag: int
     trust: Floats  # by annotator
-    collapsed_contexts: int
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,6 @@ class Stats:
             flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
             with_a_flag=int(np.any(list(flags.values()), axis=0).sum()),
             trust=self._scorecards.tallies.trust(annotators),
-            collapsed_contexts=len(self.collapses()),
         )
 
     def contexts(self, limit: int) -> dict[str, dict[str, float]]:

@@ -4,6 +4,7 @@ import base64
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
 
 import msgpack
@@ -24,10 +25,10 @@ from streamctx.core.messages import (
     Suggestion,
 )
 from streamctx.engine import Engine
-from streamctx.engine.cards import annotator_pages, context_cards
-from streamctx.engine.cards.annotator_pages import AnnotatorFilter, AnnotatorOrder, FlagFilter
-from streamctx.engine.cards.context_cards import ContextOrder
+from streamctx.engine.cards import pages
+from streamctx.engine.cards.pages import SortKey
 from streamctx.engine.fit import outranked
+from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.state.listing import Listing, Page
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
@@ -39,7 +40,6 @@ C = TypeVar("C")
 Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
 Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
 Cursor: TypeAlias = Annotated[str | None, msgspec.Meta(description="The `next` of the page before.")]
-SortKey: TypeAlias = tuple[float, str, str]
 
 _DIGITS = 12  # of an item's number in a sort key, padded so that it sorts as text
 
@@ -103,15 +103,9 @@ class Labels(ScanQuery[Label]):
     excluded: bool = False
 
     def run(self, daemon: Daemon, engine: Engine) -> Page:
-        listing = Listing(
-            op=self.op,
-            context=self.context,
-            item=self.item,
-            annotator=self.annotator,
-            search=self.search,
-            excluded=self.excluded,
-            global_rulings=self.context is not None or 0 in daemon.owned,  # every instance has them
-        )
+        listing = msgspec.convert(self, Listing, from_attributes=True)
+        if self.context is None and 0 not in daemon.owned:  # every instance has them, so only one lists them
+            listing = replace(listing, global_rulings=False)
         return listing.page(engine.labels, int(self.cursor or 0), self.limit)
 
 
@@ -133,7 +127,7 @@ class Posteriors(ScanQuery[Posterior]):
 
     @property
     def filters(self) -> dict[str, Any]:
-        """The conditions on items, as `PosteriorSearch` takes them."""
+        """The conditions on items, as `engine.posteriors` takes them."""
         return {"status": self.status, "flag": self.flag, "search": self.search, "closed": self.closed}
 
     def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
@@ -179,14 +173,6 @@ class SortedQuery(Query[list[C]]):
             raise ValueError(BAD_CURSOR) from None
 
 
-class Doubt(msgspec.Struct):
-    """A posterior with its sort key: its uncertainty, and its item's number in the engine."""
-
-    doubt: float
-    number: int
-    posterior: Posterior
-
-
 class Doubts(SortedQuery[Doubt], kw_only=True):
     """Posteriors, the least certain first."""
 
@@ -198,13 +184,12 @@ class Doubts(SortedQuery[Doubt], kw_only=True):
 
     def run(self, daemon: Daemon, engine: Engine) -> list[Doubt]:
         start = self._start()
-        found = engine.posteriors.uncertain(
-            self.limit + 2, self.context, start and (-start[0], int(start[1])), **self.filters
-        )
-        return self.first(Doubt(*each) for each in found)
+        doubt_and_number = start and (-start[0], int(start[1]))
+        return self.first(engine.posteriors.uncertain(self.limit + 2, self.context, doubt_and_number, **self.filters))
 
     def key(self, card: Doubt) -> SortKey:
-        return -card.doubt, f"{card.number:0{_DIGITS}}", card.posterior.context
+        doubt, number, posterior = card
+        return -doubt, f"{number:0{_DIGITS}}", posterior.context
 
 
 class Annotators(SortedQuery[AnnotatorCard]):
@@ -212,9 +197,9 @@ class Annotators(SortedQuery[AnnotatorCard]):
 
     annotator: str | None = None
     item: str | None = None
-    flag: FlagFilter | None = None
+    flag: pages.FlagFilter | None = None
     search: str | None = None
-    order: AnnotatorOrder = "name"
+    order: pages.AnnotatorOrder = "name"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -224,17 +209,16 @@ class Annotators(SortedQuery[AnnotatorCard]):
             raise ValueError("`annotator` names one, so it takes no `item` or `search`")
 
     def run(self, daemon: Daemon, engine: Engine) -> list[AnnotatorCard]:
-        if self.annotator is None:
-            wanted, start = AnnotatorFilter(flag=self.flag, search=self.search, order=self.order), self._start()
-            after = start and start[:2]
-            return engine.cards.annotator_page(
-                self.limit + 1, wanted, context=self.context, item=self.item, after=after
-            )
-        cards = engine.cards.annotators(annotator=self.annotator, context=self.context, detail=self.context is None)
-        return self.first(card for card in cards if self.flag in (None, *card.flags, "any" if card.flags else None))
+        if self.annotator is not None:
+            cards = engine.cards.annotators(annotator=self.annotator, context=self.context, detail=self.context is None)
+            return self.first(card for card in cards if self.flag in (None, *card.flags, "any" if card.flags else None))
+        limit, after = self.limit + 1, self._start()
+        return engine.cards.pages.annotators(
+            limit, self.order, context=self.context, item=self.item, flag=self.flag, search=self.search, after=after
+        )
 
     def key(self, card: AnnotatorCard) -> SortKey:
-        rank = annotator_pages.rank_of(card, self.order) if self.annotator is None else 0.0
+        rank = pages.annotator_rank(card, self.order) if self.annotator is None else 0.0
         return rank, card.annotator, card.context or ""
 
 
@@ -242,18 +226,15 @@ class Contexts(SortedQuery[ContextCard]):
     """Context cards."""
 
     search: str | None = None
-    order: ContextOrder = "name"
+    order: pages.ContextOrder = "name"
 
     def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
         if self.context is not None:
             return self.first(engine.cards.contexts(self.context))
-        start = self._start()
-        return engine.cards.context_page(
-            self.limit + 1, order=self.order, search=self.search, after=start and start[:2]
-        )
+        return engine.cards.pages.contexts(self.limit + 1, self.order, search=self.search, after=self._start())
 
     def key(self, card: ContextCard) -> SortKey:
-        return context_cards.rank_of(card, self.order), card.context, ""
+        return pages.context_rank(card, self.order), card.context, ""
 
 
 class Suggest(Query[list[Suggestion]], kw_only=True):

@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from streamctx.backends.protocols import Offsets
 from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
+from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
 from streamctx.service.http.cluster import Cluster
@@ -46,8 +47,8 @@ class Reads:
             )
         except ValueError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
-        page, following = doubts.page(await self._cluster.gather(doubts, queries.Doubt))
-        return wire.PosteriorPage([each.posterior for each in page], following)
+        page, following = doubts.page(await self._cluster.gather(doubts, Doubt))  # type: ignore[arg-type]
+        return wire.PosteriorPage([posterior for _, _, posterior in page], following)
 
     async def list_labels(self, query: queries.Labels) -> wire.LabelPage:
         """List the labels in effect, or the messages of another `op`.

@@ -90,6 +90,8 @@ def reads_cover_both(daemon):
     assert {partition_of(suggestion.context, 2) for suggestion in suggested} == {0, 1}
     assert [s.gain for s in suggested] == sorted((s.gain for s in suggested), reverse=True)
     assert get(daemon, "/v1/status").json["n_labels"] == len(MESSAGES)
+    by_doubt = get(daemon, "/v1/posteriors?order=doubt").json["posteriors"]
+    assert sorted((p["context"], p["item"]) for p in by_doubt) == sorted(CROWD.gold())
 
 
 def pages_may_alternate(first, second):

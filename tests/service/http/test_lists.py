@@ -5,7 +5,6 @@ from urllib.parse import urlencode
 import pytest
 
 from streamctx import Client
-from streamctx.engine.cards.annotator_pages import AnnotatorFilter
 from streamctx.engine.cards.tallies import Tallies
 from streamctx.simulation import Crowd, Design
 from tests.support import wait_until
@@ -108,6 +107,6 @@ def test_among_200_000_annotators_only_those_on_the_page_or_who_could_be_flagged
     )
     engine.stats.engine()
     for order in ("name", "trust", "labels", "flagged"):
-        assert len(engine.cards.annotator_page(50, AnnotatorFilter(order=order))) == 50
-    assert engine.cards.annotator_page(50, AnnotatorFilter(flag="any")) == []
+        assert len(engine.cards.pages.annotators(50, order)) == 50
+    assert engine.cards.pages.annotators(50, flag="any") == []
     assert 0 < max(worked_out) <= 50
