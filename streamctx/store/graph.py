@@ -296,9 +296,9 @@ class Graph:
         portion[at] = 1 / np.bincount(place).take(place)
         return portion
 
-    def weights(self, pair: Ints, item: Ints, is_vote: Bools, sample: Ints) -> Floats | None:
+    def weights(self, pair: Ints, item: Ints, is_vote: Bools, may_be_sample: Bools) -> Floats | None:
         """Share a weight of 1 between the votes that each source gave to each item. Return `None` if all weigh 1."""
-        portion = self.portions(pair, item, sample > 0) if self.has_samples else None
+        portion = self.portions(pair, item, may_be_sample) if self.has_samples else None
         if portion is None and not self.annotators.grouped:
             return None if is_vote.all() else is_vote.astype(float)
         if not self.annotators.grouped and is_vote.all():

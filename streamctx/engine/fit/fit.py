@@ -235,7 +235,7 @@ class Fit:
             pair=pair,
             readings=answers,
             time=self.labels.time.take(rows),
-            weight=self.graph.weights(pair, owner, is_vote, self.labels.sample.take(rows)),
+            weight=self.graph.weights(pair, owner, is_vote, self.labels.sample.take(rows) > 0),
             has_gold=has_gold,
             gold=gold,
         )

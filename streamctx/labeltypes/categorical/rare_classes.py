@@ -54,7 +54,7 @@ class RareClassLabels:
             pair=pair,
             given=encoded.given[is_fitted],
             value=encoded.value[:, is_fitted],
-            weight=self._block.graph.weights(pair, owner, weight[is_fitted] > 0),
+            weight=self._block.graph.weights(pair, owner, weight[is_fitted] > 0, weight[is_fitted] != 1),
             reals=None if encoded.reals is None else encoded.reals[:, is_fitted],
         )
 
