@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, count, repeat
 from operator import attrgetter, is_
@@ -34,14 +34,14 @@ _PLACEHOLDER = Label()
 
 
 class MessageRun(NamedTuple):
-    """The origin of consecutive messages from one source. The lists have an entry for each; see `Decoder.add`."""
+    """The origin of consecutive messages from one source. The lists have an entry for each."""
 
     source: str
     partition: int | None
-    context: str
-    offsets: list[int]
-    received: list[int]
-    as_of: list[int]
+    context: str  # for the events about an item that name none
+    offsets: list[int]  # which order the messages of one source
+    received: list[int]  # in microseconds since 1970
+    as_of: list[int]  # a `time` is in the future if it is well after this; 0 stands for the clock
 
 
 class ParsedMessage(NamedTuple):
@@ -133,23 +133,9 @@ class Decoder:
         """Count the events, good or bad, added since the last `take`."""
         return len(self._labels) + len(self._bare.payloads)
 
-    def add(
-        self,
-        payload: bytes | None,
-        *,
-        source: str,
-        received: int,
-        partition: int | None = None,
-        offset: int,
-        context: str = "default",
-        as_of: int = 0,
-    ) -> None:
-        """Add JSON or MessagePack: one object or an array of them. Never raises.
-
-        `received` is in microseconds since 1970, `offset` orders the messages of one source, and `context` is for
-        events about an item that name none. A `time` is in the future if it is well after `as_of`, or else the clock.
-        """
-        self._runs.append(MessageRun(source, partition, context, [offset], [received], [as_of]))
+    def add(self, payload: bytes | None, *, source: str, received: int, offset: int, context: str = "default") -> None:
+        """Add JSON or MessagePack: one object or an array of them. Never raises. See `MessageRun` for the rest."""
+        self._runs.append(MessageRun(source, None, context, [offset], [received], [0]))
         self._leave_fast_path()
         self._add_message(payload)
 
@@ -194,18 +180,11 @@ class Decoder:
         return isinstance(parsed, list)
 
     def add_messages(
-        self,
-        messages: Iterable[Label | Mapping[str, Any]],
-        *,
-        source: str,
-        received: int,
-        offset: int,
-        context: str = "default",
+        self, messages: Iterable[object], *, source: str, received: int, offset: int, context: str = "default"
     ) -> None:
-        """Add messages that are already Python values, as if they were one array."""
-        self.add_run(
-            MessageRun(source, None, context, [offset], [received], [0]), [ParsedMessage(list(messages), None)]
-        )
+        """Add mappings or `Label`s, as if they were one array."""
+        run = MessageRun(source, None, context, [offset], [received], [0])
+        self.add_run(run, [ParsedMessage(list(messages), None)])
 
     def _add_elements(self, elements: Sequence[Any]) -> None:
         for element in elements:

@@ -11,7 +11,7 @@ from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core import limits
 from streamctx.core.events import Events, Kind
 from streamctx.core.messages import Label
-from streamctx.ingest.decode import Decoder
+from streamctx.ingest.decode import Decoder, MessageRun
 from tests.files.rows import rows_of
 
 NOW = 1_800_000_000
@@ -26,7 +26,7 @@ def decode(*payloads, context="default", **declared):
     for offset, payload in enumerate(payloads):
         if isinstance(payload, dict | list):
             payload = json.dumps(payload).encode()  # noqa: PLW2901
-        decoder.add(payload, source="topic", received=NOW * 10**6, partition=3, offset=offset, context=context)
+        decoder.add(payload, source="topic", received=NOW * 10**6, offset=offset, context=context)
     return decoder.take()
 
 
@@ -49,7 +49,7 @@ def test_objects_and_arrays_are_read_and_unknown_fields_ignored(encode):
 def test_a_bad_element_rejects_only_itself_and_says_where(encode, bad):
     events, (rejection,) = decode(encode(GOOD), encode([GOOD, bad, GOOD]))
     assert len(events) == 3
-    assert (rejection.source, rejection.partition, rejection.offset, rejection.index) == ("topic", 3, 1, 1)
+    assert (rejection.source, rejection.partition, rejection.offset, rejection.index) == ("topic", None, 1, 1)
     assert json.loads(rejection.payload) == bad
 
 
@@ -188,7 +188,7 @@ def test_whether_a_time_is_in_the_future_does_not_depend_on_when_its_record_is_r
     def version(read_at):
         decoder = Decoder(ModelSettings(), clock=lambda: read_at)
         payload = msgpack.packb(GOOD | {"time": NOW + 3600})
-        decoder.add(payload, source="topic", received=NOW * 10**6, as_of=NOW * 10**6, offset=0)
+        decoder.add_run(MessageRun("topic", 0, "default", [0], [NOW * 10**6], as_of=[NOW * 10**6]), [payload])
         return decoder.take()[0].time.tolist()
 
     assert version(NOW) == version(NOW + 60) == version(NOW + 7200) == [NOW * 10**6]
@@ -290,9 +290,11 @@ def test_the_manual_states_every_limit():
 def test_messages_of_different_partitions_with_the_same_time_and_offset_do_not_tie():
     decoder = Decoder(ModelSettings())
     for partition in (1, 0):
-        decoder.add(b'{"item": 1, "annotator": "w", "label": 1}', source="t", received=5, partition=partition, offset=0)
-    events, _ = decoder.take()
+        run = MessageRun("t", partition, "default", offsets=[0, 1], received=[5, 5], as_of=[0, 0])
+        decoder.add_run(run, [b'{"item": 1, "annotator": "w", "label": 1}', b"{}"])
+    events, rejections = decoder.take()
     assert events.order[0] != events.order[1]
+    assert [(rejection.partition, rejection.offset) for rejection in rejections] == [(1, 1), (0, 1)]
 
 
 def test_a_misdirected_webhook_is_named_and_not_quoted():
