@@ -32,7 +32,6 @@ _METAVARS = {
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
-    """Add `--config`."""
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
 
 

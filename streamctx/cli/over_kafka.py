@@ -72,13 +72,9 @@ class OverKafka:
         return (found for found in client.dump_posteriors(self._settings) if is_wanted(found, contexts, status))
 
     def _with_options(self, context: str | None) -> list[str] | None:
-        return None if context is None else self._overlaid(client.dump_contexts(self._settings)).with_options(context)
-
-    def _overlaid(self, cards: Iterable[ContextCard]) -> ModelSettings:
-        """Return this command's settings, overlaid with those that the contexts' cards show."""
-        cards = list(cards)
-        declared = {card.context: as_json(card.settings) for card in cards if card.settings}
-        return self._settings.with_declared(declared, {card.context: 0 for card in cards if card.closed})
+        if context is None:
+            return None
+        return _overlaid(self._settings, list(client.dump_contexts(self._settings))).with_options(context)
 
     def annotators(self, *, context: str | None) -> list[AnnotatorCard]:
         cards = (card for card in client.dump_annotators(self._settings) if card.context == context)
@@ -103,7 +99,7 @@ class OverKafka:
 
     def context(self, context: str) -> ContextCard | None:
         cards = list(client.dump_contexts(self._settings))
-        cards = with_question_cards(cards, self._overlaid(cards))
+        cards = with_question_cards(cards, _overlaid(self._settings, cards))
         return next((card for card in cards if card.context == context), None)
 
     def declare(self, context: str, *, closed: bool | None, **fields: Any) -> ContextCard:
@@ -164,13 +160,15 @@ def _filtered(
             held.discard(key)
 
 
+def _overlaid(settings: ModelSettings, cards: list[ContextCard]) -> ModelSettings:
+    """Return settings, overlaid with those that some contexts' cards show."""
+    declared = {card.context: as_json(card.settings) for card in cards if card.settings}
+    return settings.with_declared(declared, {card.context: 0 for card in cards if card.closed})
+
+
 def _check_declaration(message: Label, card: ContextCard | None) -> None:
     """Fail here on a declaration that the daemon would only report in its topic of rejections."""
-    settings = ModelSettings()
-    if card is not None:
-        closed = {card.context: 0} if card.closed else {}
-        settings = settings.with_declared({card.context: as_json(card.settings or {})}, closed)
-    decoder = Decoder(settings)
+    decoder = Decoder(_overlaid(ModelSettings(), [card] if card else []))
     decoder.add_messages([message], source="command", received=0, offset=0)
     for rejection in decoder.take()[1]:
         raise CommandError(rejection.reason)

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from streamctx.cli.output import print_json
@@ -86,7 +87,6 @@ def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings:
 
 
 def add_predictions(parser: argparse.ArgumentParser) -> None:
-    """Add `--predictions`."""
     text = "a model's probabilities for each item, as its prior; may be repeated"
     parser.add_argument("--predictions", action="append", default=[], metavar="FILE", help=text)
 
@@ -95,7 +95,7 @@ def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: 
     """Read the files of `--predictions`, if there are any. If the labels have one context, they need not name it."""
     if not args.predictions:
         return []
-    if [*args.files, *args.predictions, getattr(args, "gold", None)].count("-") > 1:
+    if [*args.files, *args.predictions, args.gold].count("-") > 1:
         raise UsageError("only one file can come from stdin")
     options = replace(
         read_options(args), predictions=True, annotator=None, sheets=(), wide=False, rater_columns=(), header=None
@@ -143,9 +143,9 @@ def read_files(
     return read
 
 
-def report_reading(read: LabelFile) -> None:
+def report_reading(*files: LabelFile) -> None:
     """Print how each file was understood, and what was assumed, left out and skipped."""
-    for report in read.reports:
+    for report in chain.from_iterable(file.reports for file in files):
         for line in (report.summary(), *report.lines()):
             say(line)
 

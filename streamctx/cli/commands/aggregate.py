@@ -44,8 +44,7 @@ def main(args: argparse.Namespace) -> None:
     gold = [reading.open_gold(args, settings, labels)] if args.gold else []
     predictions = reading.open_predictions(args, settings, labels)
     inputs = [*gold, *predictions, labels]
-    for file in inputs:
-        reading.report_reading(file)
+    reading.report_reading(*inputs)
     if args.dry_run:
         reading.print_preview(labels)
         return

@@ -13,7 +13,6 @@ import msgspec
 import numpy as np
 
 from streamctx.api.client import Client, DaemonError
-from streamctx.backends.errors import StartupError
 from streamctx.cli import options
 from streamctx.cli.commands.simulate import paced
 from streamctx.cli.logs import start_logging
@@ -33,7 +32,6 @@ _ROW = "{:>9} {:>8} {:>14} {:>10} {:>8}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
     number: dict[str, Any] = {"type": options.positive, "metavar": "N"}
     parser.add_argument("--labels", default=_LABELS, help=f"how many labels ({_LABELS})", **number)
     parser.add_argument("--rate", help=f"labels a second ({_RATE}; unlimited if nobody is watching)", **number)
@@ -65,7 +63,7 @@ def main(args: argparse.Namespace) -> None:
         try:
             with _any_listener(settings) as listener, Serving(settings, listener) as serving:
                 _show(args, Crowd(design), serving, Client(serving.url, token=settings.token))
-        except (StartupError, DaemonError) as error:
+        except DaemonError as error:
             raise CommandError(str(error)) from None
 
 

@@ -9,19 +9,10 @@ import msgspec
 import numpy as np
 
 from streamctx import labeltypes
+from streamctx.cli import reading
 from streamctx.cli.commands.aggregate import fit
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
-from streamctx.cli.reading import (
-    add_predictions,
-    add_reading,
-    open_gold,
-    open_labels,
-    open_predictions,
-    print_preview,
-    read_options,
-    report_reading,
-)
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.atomic import replacing
@@ -30,7 +21,6 @@ from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.messages import Posterior
 from streamctx.core.values import Value
 from streamctx.evaluation import Evaluation, evaluate, given_labels, metrics_of, tables
-from streamctx.files.errors import FileError
 from streamctx.files.formats.sources import File, load
 from streamctx.files.label_file import LabelFile
 from streamctx.files.posteriors import read_posteriors
@@ -41,29 +31,26 @@ _IMAGES = (".png", ".svg", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
     parser.add_argument("files", nargs="+", metavar="FILE", help="posteriors; or labels, to aggregate without the gold")
     parser.add_argument("--gold", required=True, metavar="FILE", help="the right answers, with item and label columns")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a reliability plot: .png, .svg or .pdf")
     parser.add_argument("--json", action="store_true", help="print the scores as JSON")
-    add_predictions(parser)
+    reading.add_predictions(parser)
     add_model(parser)
-    add_reading(parser, gold=True)
+    reading.add_reading(parser, gold=True)
 
 
 def main(args: argparse.Namespace) -> None:
-    """Print the scores."""
     settings = settings_from(args, ModelSettings)
     if args.plot:
         _check_plot(args.plot)
     files, posteriors = _open(args)
     labels = given = None
     if posteriors is None:
-        labels = open_labels(files, args, settings)
-        inputs = [*open_predictions(args, settings, labels), labels]
-        for file in inputs:
-            report_reading(file)
-        gold = open_gold(args, _gold_settings_for_labels(settings), labels)
+        labels = reading.open_labels(files, args, settings)
+        inputs = [*reading.open_predictions(args, settings, labels), labels]
+        reading.report_reading(*inputs)
+        gold = reading.open_gold(args, _gold_settings_for_labels(settings), labels)
     elif args.predictions:
         raise UsageError("--predictions goes with labels, and this file holds posteriors")
     else:
@@ -71,10 +58,10 @@ def main(args: argparse.Namespace) -> None:
         for posterior in posteriors:
             posterior.type = posterior.type or settings.for_context(posterior.context).label_type
         contexts = {posterior.context for posterior in posteriors}
-        gold = open_gold(args, _gold_settings_for_posteriors(posteriors), contexts)
-    report_reading(gold)
+        gold = reading.open_gold(args, _gold_settings_for_posteriors(posteriors), contexts)
+    reading.report_reading(gold)
     if args.dry_run:
-        print_preview(labels or gold)
+        reading.print_preview(labels or gold)
         return
     if labels is not None:
         engine = fit(inputs, settings)
@@ -97,11 +84,8 @@ def _open(args: argparse.Namespace) -> tuple[list[str | File], list[Posterior] |
     """Return the files and, if there is one and it holds posteriors, those."""
     if len(args.files) > 1:
         return args.files, None
-    try:
-        file = load(args.files[0], read_options(args))
-        return [file], read_posteriors(file)
-    except FileError as error:
-        raise CommandError(str(error)) from None
+    file = load(args.files[0], reading.read_options(args))
+    return [file], read_posteriors(file)
 
 
 def _gold_type(label_type: LabelType) -> LabelType:

@@ -91,8 +91,7 @@ def _open(args: argparse.Namespace, settings: Settings) -> list[LabelFile]:
         paths = args.files if args.gold is _ALL_FILES else [args.gold]
         files.append(reading.read_files(paths, settings, reading.gold_options(args)))
     files += [*reading.open_predictions(args, settings, labels), *([labels] if labels else [])]
-    for file in files:
-        reading.report_reading(file)
+    reading.report_reading(*files)
     return files
 
 

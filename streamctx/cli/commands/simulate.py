@@ -17,7 +17,6 @@ from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect, report_sending
 from streamctx.cli.output import check_output, extension
 from streamctx.cli.terminal import UsageError
-from streamctx.config.service import Settings
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.messages import Label
 from streamctx.core.values import as_sent
@@ -45,10 +44,8 @@ _DESIGN = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the flags."""
-    parser.add_argument(
-        "--output", "-o", type=Path, metavar="FILE", help=".jsonl, .csv or .tsv; JSON Lines on stdout by default"
-    )
+    formats = ".jsonl, .csv or .tsv; JSON Lines on stdout by default"
+    parser.add_argument("--output", "-o", type=Path, metavar="FILE", help=formats)
     parser.add_argument("--truth", type=Path, metavar="FILE", help="also write the true labels, as gold")
     parser.add_argument("--rate", type=options.positive, metavar="N", help="labels a second; unlimited by default")
     crowd = parser.add_argument_group("crowd")
@@ -79,7 +76,7 @@ def main(args: argparse.Namespace) -> None:
         _write(args.truth, ("context", "item", "label"), [gold])
     if feeding:
         numbers = crowd.design.classes if crowd.design.soft or crowd.design.models else crowd.truth[0].size
-        with connect(args, options.settings_from(args, Settings)) as connection:
+        with connect(args) as connection:
             receipt = connection.send_all(_batches(crowd, args.rate, max(1, min(_BATCH, _BATCH_NUMBERS // numbers))))
         report_sending(receipt, connection.name)
     else:
