@@ -21,42 +21,43 @@ _ABOUT_ANSWERS = ("type", "classes", "dimensions", "options")
 """The settings that an option does not take from its question."""
 
 
-def _about(description: str) -> Meta:
+def about(description: str) -> Meta:
+    """Annotate a setting with the text of its help."""
     return Meta(description=description)
 
 
 class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, dict=True):
     """What is declared about a context, at the top level or under a pattern in `contexts`."""
 
-    type: Annotated[LabelType | None, _about(f"The kind of label. Undeclared, it is {DEFAULT_TYPE}.")] = None
+    type: Annotated[LabelType | None, about(f"The kind of label. Undeclared, it is {DEFAULT_TYPE}.")] = None
     classes: Annotated[
         Sequence[str | int | float] | None,
-        _about("The classes, or levels in order. Undeclared, they grow as they appear."),
+        about("The classes, or levels in order. Undeclared, they grow as they appear."),
     ] = None
     dimensions: Annotated[
-        int | None, _about("The length of a vector label. Undeclared, it is the commonest length.")
+        int | None, about("The length of a vector label. Undeclared, it is the commonest length.")
     ] = None
     options: Annotated[
-        Sequence[str] | None, _about("The options of a multi-select question; each becomes a yes/no context.")
+        Sequence[str] | None, about("The options of a multi-select question; each becomes a yes/no context.")
     ] = None
-    min_annotators: Annotated[int | None, _about("Fewest annotators before an item can settle; 2 if unset.")] = None
+    min_annotators: Annotated[int | None, about("Fewest annotators before an item can settle; 2 if unset.")] = None
     max_annotators: Annotated[
-        int | None, _about("An item still unsettled with this many annotators is escalated; 20 if unset.")
+        int | None, about("An item still unsettled with this many annotators is escalated; 20 if unset.")
     ] = None
-    confidence: Annotated[float | None, _about("The confidence at which an item settles; 0.84 if unset.")] = None
+    confidence: Annotated[float | None, about("The confidence at which an item settles; 0.84 if unset.")] = None
     class_confidence: Annotated[
-        dict[str, float] | None, _about("Confidence needed for particular classes, in place of `confidence`.")
+        dict[str, float] | None, about("Confidence needed for particular classes, in place of `confidence`.")
     ] = None
     stddev: Annotated[
-        float | None, _about("The standard deviation at which a real value or a score settles; never if unset.")
+        float | None, about("The standard deviation at which a real value or a score settles; never if unset.")
     ] = None
-    final: Annotated[bool | None, _about("Whether a settled item moves only on its own new labels or gold.")] = None
+    final: Annotated[bool | None, about("Whether a settled item moves only on its own new labels or gold.")] = None
     repeats: Annotated[
         Repeats | None,
-        _about("Which of an annotator's labels of one item count; if unset, the last, and all a file's untimed rows."),
+        about("Which of an annotator's labels of one item count; if unset, the last, and all a file's untimed rows."),
     ] = None
     gold_share: Annotated[
-        float | None, _about("The share of an annotator's assignments that are gold items, as tests; 0 if unset.")
+        float | None, about("The share of an annotator's assignments that are gold items, as tests; 0 if unset.")
     ] = None
 
     def __post_init__(self) -> None:
@@ -162,24 +163,23 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
 class ModelSettings(ContextSettings, kw_only=True):
     """Everything that the engine needs. Its own context fields apply to every context."""
 
-    model: Annotated[ModelName, _about("The model: robust, paper or vote.")] = "robust"
+    model: Annotated[ModelName, about("The model: robust, paper or vote.")] = "robust"
     tolerance: Annotated[
-        float, _about("Converged means that one more full sweep would move no probability by more than this.")
+        float, about("Converged means that one more full sweep would move no probability by more than this.")
     ] = 1e-3
-    share_trust: Annotated[bool, _about("Whether what an annotator did in one context counts in the others.")] = True
+    share_trust: Annotated[bool, about("Whether what an annotator did in one context counts in the others.")] = True
     groups: Annotated[
         dict[str, Sequence[str]],
-        _about("Annotators that count as one source: for each group, their names or patterns (`*`, `?`)."),
+        about("Annotators that count as one source: for each group, their names or patterns (`*`, `?`)."),
     ] = {}
-    publish_threshold: Annotated[
-        float, _about("How far a probability must move before an item is published again.")
-    ] = 0.02
+    publish_threshold: Annotated[float, about("How far a probability must move before an item is published again.")] = (
+        0.02
+    )
     contexts: Annotated[
-        dict[str, ContextSettings], _about("Settings by context name or pattern (`*`, `?`); the longest match wins.")
+        dict[str, ContextSettings], about("Settings by context name or pattern (`*`, `?`); the longest match wins.")
     ] = {}
 
     def __post_init__(self) -> None:
-        """Refuse settings that cannot be met or that contradict each other."""
         super().__post_init__()
         if not 1e-12 <= self.tolerance < 1:
             raise ValueError(f"`tolerance` must be at least 1e-12 and below 1, not {self.tolerance}")

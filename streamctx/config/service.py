@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from msgspec import Meta, structs
+from msgspec import structs
 
 from streamctx.config import properties, secrets
 from streamctx.config.inputs import InputMapping
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ModelSettings, about
 from streamctx.config.properties import Properties
-from streamctx.config.sizes import read_size
 from streamctx.core.limits import MAX_CLASSES, MAX_CONTEXTS
 
 DEFAULT_CONTEXT = "default"
@@ -29,6 +28,8 @@ _TOPIC_PATTERN = re.compile(r"[A-Za-z0-9._*?-]{1,249}")
 _URL = re.compile(r"https?://[^\s/?#]+(/[^\s@]*)?")
 _PREFIX = re.compile(r"[A-Za-z0-9._-]{1,200}")
 _ADDRESS = re.compile(r"(\[[^\]\s]+\]|[^:\s/]+):(\d{1,5})", re.ASCII)
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(I?)B?", re.ASCII | re.IGNORECASE)
+_UNITS = "KMGT"
 _LEAST_MEMORY = "160MiB"
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _MECHANISM_OF = {
@@ -38,117 +39,123 @@ _MECHANISM_OF = {
 }
 
 
-def _about(description: str) -> Meta:
-    return Meta(description=description)
+def read_size(text: str) -> int:
+    """Return the bytes in a size such as `2GiB`, `2Gi` or `1.5 GB`."""
+    if not (size := _SIZE.fullmatch(text.strip())):
+        raise ValueError(f"must be a number with a unit, such as 2GiB or 1500MB, not {text!r}")
+    return int(float(size[1]) * (1024 if size[3] else 1000) ** (1 + _UNITS.index(size[2].upper())))
+
+
+def size_in_words(size: float) -> str:
+    """Write a number of bytes in the largest unit of which there is at least one."""
+    power = min(max((int(size).bit_length() - 1) // 10, 1), len(_UNITS))
+    return f"{size / 1024**power:.4g} {_UNITS[power - 1]}iB"
 
 
 class Settings(ModelSettings, kw_only=True):
     """Everything that `streamctx run` needs."""
 
     bootstrap_servers: Annotated[
-        str | None, _about("Kafka brokers, as `host:port,host:port`. Unset, the daemon runs on SQLite.")
+        str | None, about("Kafka brokers, as `host:port,host:port`. Unset, the daemon runs on SQLite.")
     ] = None
-    prefix: Annotated[str, _about("Starts every topic and group name. Instances with one prefix share the work.")] = (
+    prefix: Annotated[str, about("Starts every topic and group name. Instances with one prefix share the work.")] = (
         "streamctx"
     )
-    data_dir: Annotated[str, _about("Where the embedded daemon keeps its data. Unused with Kafka.")] = "streamctx-data"
+    data_dir: Annotated[str, about("Where the embedded daemon keeps its data. Unused with Kafka.")] = "streamctx-data"
 
-    listen: Annotated[str, _about("The HTTP address, as `host:port`. Port 0 picks a free one.")] = "127.0.0.1:8470"
+    listen: Annotated[str, about("The HTTP address, as `host:port`. Port 0 picks a free one.")] = "127.0.0.1:8470"
     advertise_url: Annotated[
-        str | None, _about("The URL at which other instances reach this one. Unset, it follows `listen`.")
+        str | None, about("The URL at which other instances reach this one. Unset, it follows `listen`.")
     ] = None
-    token: Annotated[str | None, _about("The bearer token that HTTP requests must carry.")] = None
-    read_token: Annotated[str | None, _about("A further token, which only reads.")] = None
+    token: Annotated[str | None, about("The bearer token that HTTP requests must carry.")] = None
+    read_token: Annotated[str | None, about("A further token, which only reads.")] = None
     label_token: Annotated[
-        str | None, _about("A further token, which only takes assignments and posts labels and skips.")
+        str | None, about("A further token, which only takes assignments and posts labels and skips.")
     ] = None
-    allow_anonymous: Annotated[bool, _about("Listen beyond loopback without a token.")] = False
+    allow_anonymous: Annotated[bool, about("Listen beyond loopback without a token.")] = False
     allowed_hosts: Annotated[
-        Sequence[str], _about("Further host names by which a daemon without a token may be reached.")
+        Sequence[str], about("Further host names by which a daemon without a token may be reached.")
     ] = ()
 
-    log_format: Annotated[Literal["text", "json"], _about("The form of log lines.")] = "text"
+    log_format: Annotated[Literal["text", "json"], about("The form of log lines.")] = "text"
     log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], _about("The least severe log lines to write.")
+        Literal["debug", "info", "warning", "error"], about("The least severe log lines to write.")
     ] = "info"
 
     max_contexts: Annotated[
-        int, _about("Most contexts with labels on one instance. Labels that would open another are rejected.")
+        int, about("Most contexts with labels on one instance. Labels that would open another are rejected.")
     ] = MAX_CONTEXTS
     max_classes: Annotated[
-        int, _about("Most undeclared classes in a context. Labels that would add another are rejected.")
+        int, about("Most undeclared classes in a context. Labels that would add another are rejected.")
     ] = MAX_CLASSES
     memory_limit: Annotated[
-        str | None, _about("Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what is available.")
+        str | None, about("Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what is available.")
     ] = None
     snapshot_interval: Annotated[
-        float, _about("Seconds between snapshots while labels arrive; longer when the state is large.")
+        float, about("Seconds between snapshots while labels arrive; longer when the state is large.")
     ] = 30.0
 
     topics: Annotated[
-        Sequence[str], _about("Input topics to read besides `<prefix>.labels` and `<prefix>.labels.*`.")
+        Sequence[str], about("Input topics to read besides `<prefix>.labels` and `<prefix>.labels.*`.")
     ] = ()
     inputs: Annotated[
         dict[str, InputMapping],
-        _about("Further input topics, by name or pattern (`*`, `?`), and where each field is in them."),
+        about("Further input topics, by name or pattern (`*`, `?`), and where each field is in them."),
     ] = {}
     schema_registry_url: Annotated[
-        str | None, _about("The Schema Registry of Avro, JSON Schema and Protobuf input.")
+        str | None, about("The Schema Registry of Avro, JSON Schema and Protobuf input.")
     ] = None
-    schema_registry_properties: Annotated[
-        Properties, _about("Further properties of the Schema Registry's client.")
-    ] = {}
+    schema_registry_properties: Annotated[Properties, about("Further properties of the Schema Registry's client.")] = {}
     kafka_client: Annotated[
-        Literal["kafka-python", "confluent"], _about("The library that reads and writes records.")
+        Literal["kafka-python", "confluent"], about("The library that reads and writes records.")
     ] = "kafka-python"
     kafka_python_properties: Annotated[
-        Properties, _about("Further properties of kafka-python, which always manages groups and topics.")
+        Properties, about("Further properties of kafka-python, which always manages groups and topics.")
     ] = {}
-    confluent_properties: Annotated[Properties, _about("Further properties of confluent-kafka.")] = {}
-    topic_config: Annotated[Properties, _about("Kafka's settings for the topics that streamctx creates.")] = {}
-    output_format: Annotated[Literal["json", "msgpack"], _about("The encoding of records on the output topics.")] = (
+    confluent_properties: Annotated[Properties, about("Further properties of confluent-kafka.")] = {}
+    topic_config: Annotated[Properties, about("Kafka's settings for the topics that streamctx creates.")] = {}
+    output_format: Annotated[Literal["json", "msgpack"], about("The encoding of records on the output topics.")] = (
         "json"
     )
     partitions: Annotated[
-        int | None, _about("Journal partitions, the most instances that can share the work. Fixed at creation; 8.")
+        int | None, about("Journal partitions, the most instances that can share the work. Fixed at creation; 8.")
     ] = None
     replication_factor: Annotated[
-        int | None, _about("Replicas of the topics that the daemon creates. Unset, the broker's default.")
+        int | None, about("Replicas of the topics that the daemon creates. Unset, the broker's default.")
     ] = None
     session_timeout: Annotated[
-        float, _about("Seconds of silence after which an instance's partitions go to the others.")
+        float, about("Seconds of silence after which an instance's partitions go to the others.")
     ] = 10.0
     delivery_timeout: Annotated[
-        float, _about("Seconds after which a write to Kafka counts as failed, and is made again.")
+        float, about("Seconds after which a write to Kafka counts as failed, and is made again.")
     ] = 30.0
 
     security_protocol: Annotated[
-        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], _about("How to connect to Kafka.")
+        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], about("How to connect to Kafka.")
     ] = "PLAINTEXT"
     ssl_cafile: Annotated[
-        str | None, _about("PEM file of the authorities that sign the brokers. Unset, the system's.")
+        str | None, about("PEM file of the authorities that sign the brokers. Unset, the system's.")
     ] = None
-    ssl_certfile: Annotated[str | None, _about("PEM file of the client's certificate.")] = None
-    ssl_keyfile: Annotated[str | None, _about("PEM file of the client's private key.")] = None
-    ssl_password: Annotated[str | None, _about("The password of the client's private key.")] = None
+    ssl_certfile: Annotated[str | None, about("PEM file of the client's certificate.")] = None
+    ssl_keyfile: Annotated[str | None, about("PEM file of the client's private key.")] = None
+    ssl_password: Annotated[str | None, about("The password of the client's private key.")] = None
     sasl_mechanism: Annotated[
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM", "GSSAPI"],
-        _about("The SASL mechanism."),
+        about("The SASL mechanism."),
     ] = "PLAIN"
-    sasl_username: Annotated[str | None, _about("The SASL user, or the OAuth client's id.")] = None
-    sasl_password: Annotated[str | None, _about("The SASL password, or the OAuth client's secret.")] = None
+    sasl_username: Annotated[str | None, about("The SASL user, or the OAuth client's id.")] = None
+    sasl_password: Annotated[str | None, about("The SASL password, or the OAuth client's secret.")] = None
     sasl_oauth_token_url: Annotated[
-        str | None, _about("The endpoint that gives OAuth tokens for the client's id and secret.")
+        str | None, about("The endpoint that gives OAuth tokens for the client's id and secret.")
     ] = None
-    sasl_oauth_scope: Annotated[str | None, _about("The scope to ask of that endpoint.")] = None
+    sasl_oauth_scope: Annotated[str | None, about("The scope to ask of that endpoint.")] = None
     sasl_oauth_token_file: Annotated[
-        str | None, _about("A file that holds the current OAuth token, in place of an endpoint.")
+        str | None, about("A file that holds the current OAuth token, in place of an endpoint.")
     ] = None
-    sasl_oauth_extensions: Annotated[dict[str, str], _about("SASL extensions to send with the OAuth token.")] = {}
-    sasl_aws_region: Annotated[str | None, _about("The cluster's region, for `AWS_MSK_IAM`.")] = None
+    sasl_oauth_extensions: Annotated[dict[str, str], about("SASL extensions to send with the OAuth token.")] = {}
+    sasl_aws_region: Annotated[str | None, about("The cluster's region, for `AWS_MSK_IAM`.")] = None
 
     def __post_init__(self) -> None:
-        """Refuse settings that cannot be met or that contradict each other."""
         super().__post_init__()
         for name in (
             *("max_contexts", "max_classes", "snapshot_interval", "partitions", "replication_factor"),

@@ -63,7 +63,8 @@ class AssignmentLoop:
         self._snapshots = SnapshotSchedule(shared, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
-        self._labels_at = self._sweep_due = self._exchanged_at = self._heard_at = float("-inf")
+        self._labels_at = self._sweep_due = float("-inf")
+        self._exchanged_at = self._heard_at = float("-inf")  # of trust
         self._wait, self._budget = 0.0, _FIRST_QUIET_BUDGET
         self._set_aside: set[str] = set()
         self._waits_to_freeze_since: float | None = None

@@ -26,7 +26,8 @@ class SnapshotSchedule:
     def __init__(
         self, shared: SharedEngine, loaded: dict[int, StoredSnapshot], interval: float, metrics: Metrics
     ) -> None:
-        self._shared, self._backend, self._interval, self._metrics = shared, shared.backend, interval, metrics
+        self._shared, self._backend = shared, shared.backend
+        self._interval, self._metrics = interval, metrics
         self._saved = dict(loaded)  # without their data
         if 0 not in shared.assignment.owned:  # the first partition's owner saves what all of them share
             self._saved.pop(SHARED, None)
@@ -41,7 +42,8 @@ class SnapshotSchedule:
         """Save one partition if that is due."""
         now, records = time.monotonic(), sum(self._shared.applied.values())
         if not self._round and (now >= self._due or records - self._records >= REPLAY_RECORDS):
-            self._round, self._spent, self._due, self._records = self._changed(), 0.0, now, records
+            self._round, self._spent = self._changed(), 0.0
+            self._due, self._records = now, records
         if now < self._due:
             return
         if self._round:

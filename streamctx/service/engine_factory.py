@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.config.service import Settings
-from streamctx.config.sizes import read_size
+from streamctx.config.service import Settings, read_size
 from streamctx.engine import Engine
 from streamctx.engine.fault_isolation import find_faulty_context
 from streamctx.store.erasures import Erasures

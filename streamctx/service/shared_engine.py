@@ -21,7 +21,8 @@ class SharedEngine:
     """The state of one back end's assignment of partitions. Use `engine` only inside `locked`."""
 
     def __init__(self, engine: Engine, backend: Backend, assignment: Assignment, applied: Offsets) -> None:
-        self.engine, self.backend, self.assignment, self.applied = engine, backend, assignment, applied
+        self.engine, self.applied = engine, applied
+        self.backend, self.assignment = backend, assignment
         assert engine.fit.memory is not None
         self.memory = engine.fit.memory
         self.released = threading.Event()

@@ -54,7 +54,8 @@ class Blobs:
     """Reads and writes the values of one topic whose keys begin with `prefix`."""
 
     def __init__(self, topic: str, reader: Reader, writer: Writer, prefix: bytes = b"") -> None:
-        self.topic, self.reader, self._writer, self._prefix = topic, reader, writer, prefix
+        self.topic, self._prefix = topic, prefix
+        self.reader, self._writer = reader, writer
         self.ends: dict[int, int] = {}  # by partition, the offset after the last head written here
 
     def head(self, partition: int, end: int | None = None) -> Head | None:

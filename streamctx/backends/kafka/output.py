@@ -35,10 +35,10 @@ class KafkaOutput:
     def __init__(
         self, topics: Topics, partitions: int, encoding: str, reader: Reader, writer: Writer, intake: Writer
     ) -> None:
-        self._topics, self._reader, self._writer, self._intake = topics, reader, writer, intake
+        self._topics, self._partitions = topics, partitions
+        self._reader, self._writer, self._intake = reader, writer, intake
         self._encode = records.ENCODERS[encoding]
         self._encode_within_limit = partial(records.encode_within, _LARGEST_VALUE, self._encode)
-        self._partitions = partitions
         self._partition_of = lru_cache(2**16)(lambda name: partition_of(name, partitions))
         self._expected: Offsets = {}  # where the next posterior lands if nobody else writes
         self._gaps: dict[int, deque[tuple[int, int]]] = {}  # (start, end) of offsets that others wrote

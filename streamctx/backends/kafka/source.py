@@ -42,7 +42,8 @@ class KafkaSource:
         self, cluster: KafkaCluster, partitions: int, owned: Collection[int], on_expired: Callable[[int], None]
     ) -> None:
         self.lag = 0
-        self._cluster, self._partitions, self._owned, self._on_expired = cluster, partitions, owned, on_expired
+        self._cluster, self._on_expired = cluster, on_expired
+        self._partitions, self._owned = partitions, owned
         self._topics, self._context = cluster.topics, cluster.settings.context_of
         self._group = f"{cluster.settings.prefix}.ingest"
         self._bookmarks = Bookmarks(cluster, self._topics.state, partitions)
@@ -57,7 +58,8 @@ class KafkaSource:
         self._misdated: dict[TopicPartition, int] = {}  # of partitions that are being read again
         self._is_stuck = False  # at a record that cannot be parsed
         self._warn_once = cache(partial(log.warning, "%s"))
-        self._live_at = self._discovered_at = self._committed_at = self._renewed_at = float("-inf")
+        self._live_at = self._discovered_at = float("-inf")
+        self._committed_at = self._renewed_at = float("-inf")
 
     def poll(self) -> list[Delivery]:
         now = time.monotonic()
@@ -195,7 +197,8 @@ class KafkaSource:
     def _start_reading(self, admin: KafkaAdminClient) -> None:
         self._committer = self._committer or self._cluster.control.consumer(group_id=self._group)
         self._consumer = consumer = self._cluster.client.consumer(_FETCH_OPTIONS)
-        self._positions, self._lags, self._committed, self._is_stuck = {}, {}, {}, False
+        self._positions, self._lags, self._committed = {}, {}, {}
+        self._is_stuck = False
         if not (tps := list(self._topic_ids)):
             return
         with attempt("find where the input was left"):

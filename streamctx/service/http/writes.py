@@ -74,7 +74,8 @@ class _Webhook:
     unsupported: list[str]
 
     def __init__(self, body: bytes, installation: str | None, received: int, offset: int) -> None:
-        self._body, self._installation, self._received, self._offset = body, installation, received, offset
+        self._body, self._installation = body, installation
+        self._received, self._offset = received, offset
         self._settings: ModelSettings | None = None
         self.refused: asyncio.Future[list[Rejection]] = asyncio.get_running_loop().create_future()
 
