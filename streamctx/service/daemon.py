@@ -123,7 +123,9 @@ class Daemon(Supervisor):
         finally:
             self._reading.shared = None
         if events:
-            intake.writer.append(events, time.time_ns() // 1000)
+            offsets = intake.writer.append(events, time.time_ns() // 1000)
+            if not offsets.keys() <= set(shared.assignment.owned):  # so that `progress` tells peers how far to read
+                shared.note_appended(offsets, 0, reads_wait=True)
         return result
 
     def request_erasure(self, subject: Subject, *names: str) -> int:

@@ -110,9 +110,9 @@ class Cluster:
 
         return await to_thread.run_sync(self.daemon.update, run, limiter=self._local_threads)
 
-    async def await_peers(self, peers: Sequence[str]) -> None:
-        """Wait until some other instances have applied all that this one has stored, or raise `UnavailableError`."""
-        wanted = (await self.answer(Ping())).result
+    async def await_peers(self, peers: Sequence[str | None], writer: str | None = None) -> None:
+        """Wait until some instances have applied all that the `writer` has stored, or raise `UnavailableError`."""
+        wanted = (await self.ask(writer, Ping(), Offsets)).result
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         for peer in peers:
             while not _has_reached((await self.ask(peer, Ping(), Offsets)).result, wanted):
@@ -120,11 +120,11 @@ class Cluster:
                     raise UnavailableError("another instance is behind in the journal; try again shortly")
                 await asyncio.sleep(_POLL_SECONDS)
 
-    async def let_peers_catch_up(self) -> None:
-        """Wait for all peers to catch up, unless one is down: it applies the whole journal before it serves again."""
+    async def let_peers_catch_up(self, writer: str | None = None) -> None:
+        """Wait for the other instances to catch up with one. One that is down will do so before it serves again."""
         with suppress(UnavailableError):
-            if peers := self.daemon.peers():
-                await self.await_peers(peers)
+            if others := [instance for instance in self.instances(None) if instance != writer]:
+                await self.await_peers(others, writer)
 
 
 def _has_reached(reached: Offsets, wanted: Offsets) -> bool:

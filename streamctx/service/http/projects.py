@@ -81,7 +81,10 @@ class Projects:
             if limit := body.limit - len(items):
                 taken = frozenset((each.context, each.item) for each in items if each.item)
                 query = queries.Assign(context=context, annotator=annotator, limit=limit, lease=body.lease, taken=taken)
-                items += (await self._cluster.ask(instance, query, list[Suggestion])).result
+                leased = (await self._cluster.ask(instance, query, list[Suggestion])).result
+                if any(self._cluster.is_question(each.context) for each in leased):  # its options may be anywhere
+                    await self._cluster.let_peers_catch_up(writer=instance)
+                items += leased
         return wire.Suggestions(items)
 
     async def delete_context(self, query: _ContextQuery) -> wire.Erased:
