@@ -28,7 +28,7 @@ class CurrentAssignment:
         self.id = ""  # new for each assignment
         self._assignment: Assignment | None = None
         self._last_settings = settings
-        self._outage: str | None = None
+        self.outage: str | None = None  # why the back end cannot be used, until the next load begins
         self._stopping = stopping
         self._changed = threading.Condition()
 
@@ -60,7 +60,7 @@ class CurrentAssignment:
     def note_outage(self, cause: str | None) -> None:
         """Refuse waiting requests at once, with this cause. `None` ends the outage."""
         with self._changed:
-            self._outage = cause
+            self.outage = cause
             self._changed.notify_all()
 
     @property
@@ -86,7 +86,7 @@ class CurrentAssignment:
     def wait(self) -> Loaded:
         """Wait for any load that is under way, and return what is being served; or raise `UnavailableError`."""
         with self._changed:
-            self._changed.wait_for(lambda: self.loaded or self._outage or self._stopping.is_set(), _TAKEOVER_SECONDS)
+            self._changed.wait_for(lambda: self.loaded or self.outage or self._stopping.is_set(), _TAKEOVER_SECONDS)
         return self.require()
 
     def require(self) -> Loaded:
@@ -95,4 +95,4 @@ class CurrentAssignment:
             return loaded
         if self._stopping.is_set():
             raise UnavailableError("the daemon is stopping")
-        raise UnavailableError(self._outage or "the daemon is loading its share of the partitions; try again shortly")
+        raise UnavailableError(self.outage or "the daemon is loading its share of the partitions; try again shortly")

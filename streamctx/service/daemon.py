@@ -92,9 +92,9 @@ class Daemon(Supervisor):
         """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
         try:
             return self._current.wait().intake.submit(events, rejections)
-        except UnavailableError:
+        except UnavailableError as error:
             self._metrics.errors.labels("submit").inc()
-            raise
+            raise UnavailableError(self._current.outage or str(error)) from error
         except StartupError as error:
             self._fail(error)
             raise UnavailableError(str(error)) from error

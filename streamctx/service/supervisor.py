@@ -154,7 +154,10 @@ class Supervisor:
             log.debug("the partitions have been revoked")
         except ErasedError as error:
             self._note_erasure(error.erased)
-        except (StartupError, UnavailableError):
+        except UnavailableError as error:
+            self._current.note_outage(str(error))  # before the requests under way are cut short
+            raise
+        except StartupError:
             raise
         except Exception as error:
             self._current.withdraw()

@@ -1,6 +1,7 @@
 """A broker that restarts, stays away, or forgets."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,6 +41,26 @@ def test_a_restart_and_a_long_outage_of_the_broker_lose_nothing(
     daemon.start()
     broker.kill()
     daemon.stop()
+
+
+def test_writes_that_an_outage_cuts_short_are_told_its_cause(daemon_process, private_broker, prefix):
+    broker = private_broker()
+    daemon = daemon_process(**Topics(broker.bootstrap, prefix).settings, delivery_timeout=4).start()
+    label = b'{"item": 1, "annotator": "a", "label": "yes"}'
+    assert daemon.request("/v1/labels", label)[0] == 200
+    writes = []
+
+    def write_until_disconnected():
+        writes.append(pool.submit(daemon.request, "/v1/labels", label))
+        time.sleep(0.2)
+        return "cannot reach Kafka" in daemon.log
+
+    broker.kill()
+    with ThreadPoolExecutor(30) as pool:
+        wait_until(write_until_disconnected, "the daemon to drop its connections", timeout=90)
+
+    answers = {write.result() for write in writes}
+    assert [body for status, body in answers if status != 503 or b"cannot" not in body] == []
 
 
 @pytest.mark.slow
