@@ -6,8 +6,8 @@ from operator import ne
 import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
-from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
+from streamctx.core.columns.arrays import Bools, Floats, Ints, as_slice, pack
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
@@ -204,7 +204,7 @@ class Items(Table):
 
     def names_at(self, items: Ints) -> list[str]:
         """Return the items' names."""
-        names: list[str] = self.name.take(items).tolist()
+        names: list[str] = self.name[as_slice(items)].tolist()
         return names
 
     @property
@@ -288,7 +288,7 @@ class Graph:
 
         Only the items that have a label marked in `may_be_sample` are searched.
         """
-        at = np.flatnonzero(is_among(item, item[may_be_sample]))
+        at = np.flatnonzero(np.isin(item, item[may_be_sample]))
         different, _, place = unique_pairs(item[at], pair[at])
         if len(different) == len(at):
             return None

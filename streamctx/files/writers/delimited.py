@@ -101,7 +101,7 @@ def _count_cells(mappings: Mappings, separator: str) -> list[str]:
 def _are_plain_texts(values: Sequence[Any]) -> bool:
     """Tell whether all the values are texts that need neither quotes nor a guard against formulas."""
     try:
-        joined = "\0" + "\0".join(values)
+        joined = "\0" + "\0".join(set(values))
     except TypeError:
         return False
     return not (any(map(joined.__contains__, _SPECIAL_CHARACTERS)) or _FORMULA_AFTER_NUL.search(joined))

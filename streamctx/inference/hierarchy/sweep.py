@@ -103,7 +103,8 @@ def update_items(block: Block, rows: Ints) -> None:
 def risks(block: Block, items: Ints) -> Floats:
     """Return a bound on how far each item's probabilities are from those of an update."""
     rows = as_slice(items)
-    odds = np.expm1(np.minimum(get(block.items.residual, rows), _LARGEST_RESIDUAL))
+    residual = np.minimum(get(block.items.residual, rows), _LARGEST_RESIDUAL)
+    odds = np.maximum(np.exp(residual) - 1, residual)  # `expm1` takes three times as long
     risk: Floats = np.minimum(get(block.items.sensitivity, rows) * odds, 1)
     return risk
 

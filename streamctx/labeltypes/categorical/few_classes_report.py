@@ -147,24 +147,23 @@ class FewClassesReport(ClassReport):
             confidence[place] = max(confidence[place], rare[0].probability)
         return confidence
 
-    def _domains_of_items(self, items: Ints) -> list[Classes]:
-        contexts, place = numbered(self.block.items.context.take(items))
-        return list(map(self.domains_of(contexts).__getitem__, place.tolist()))
-
     def labels(self, items: Ints) -> list[str]:
-        domains, top = self._domains_of_items(items), self.top(items)
-        labels = [domain.names[place] for domain, place in zip(domains, (top % self.classes).tolist(), strict=True)]
+        of_items, top = self.block.items.context.take(items), self.top(items)
+        contexts, classes, codes = unique_pairs(of_items, top % self.classes)
+        names = [domain.names[at] for domain, at in zip(self.domains_of(contexts), classes.tolist(), strict=True)]
+        labels = list(map(names.__getitem__, codes.tolist()))
         for place, rare in self._rare.among(items):
             if top[place] == self.classes:
-                labels[place] = domains[place].name_of_tag[rare[0].tag]
+                labels[place] = self.domains_of(of_items[[place]])[0].name_of_tag[rare[0].tag]
         return labels
 
     def posteriors(self, items: Ints) -> Fields:
         rows = self.item_rows(items)
         contexts, of_context = numbered(self.block.items.context.take(rows))
-        domains, exact, floors = self._domains_of_items(rows), self.summary(rows), self.floors(rows)
+        distinct_domains, exact, floors = self.domains_of(contexts), self.summary(rows), self.floors(rows)
+        domains = list(map(distinct_domains.__getitem__, of_context.tolist()))
         # A lone class leaves out the one not yet seen, so its names are one short.
-        names = Column([domain.names for domain in self.domains_of(contexts)], of_context.astype(np.int32))
+        names = Column([domain.names for domain in distinct_domains], of_context.astype(np.int32))
         shown, labels = _rounded(exact, floors), self.labels(rows)
         confidence = shown[self.top(rows) % self.classes, np.arange(len(rows))].tolist()
         probabilities: Sequence[dict[str, Any]] = Mappings(names, shown)
