@@ -57,6 +57,29 @@ def test_an_item_is_not_shown_as_settled_before_it_is_frozen():
     assert {each.status for each in engine.publisher.publish().updates} == {"settled"}
 
 
+def test_an_item_that_a_label_frees_is_neither_shown_as_settled_nor_assigned_until_it_is_frozen_again():
+    engine = fitted([*votes("c", CROWD), *(label("x", who, "yes") for who in CROWD)], final=True)
+    assert engine.posteriors.get("c", "x").status == "settled"
+    feed(engine, [label("x", "dan", "yes")], converge=False)
+    assert engine.posteriors.get("c", "x").status == "open"
+    offered = {offer.item for offer in engine.assigner.suggest("eve", limit=1000)}
+    assert offered
+    assert "x" not in offered
+    engine.converge()
+    assert engine.posteriors.get("c", "x").status == "settled"
+
+
+def test_a_freed_item_reopens_only_past_the_wider_limit():
+    messages = [*votes("c", CROWD), *(label("x", who, "yes") for who in CROWD)]
+    dissent = [label("x", "dan", "no")]
+    limit = 1 - (1 - fitted(messages + dissent).posteriors.get("c", "x").confidence) / 1.1
+    engine = feed(fitted(messages, final=True, confidence=limit), dissent, converge=False)
+    assert engine.posteriors.get("c", "x").status == "open"
+    engine.converge()
+    posterior = engine.posteriors.get("c", "x")
+    assert (posterior.status, posterior.n_labels, posterior.confidence < limit) == ("settled", 4, True)
+
+
 @pytest.mark.parametrize(
     ("settings", "messages"),
     [

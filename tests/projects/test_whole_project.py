@@ -94,7 +94,8 @@ def test_a_project_runs_from_its_first_item_to_its_last(daemon_process, topics, 
 
     # Decide
     now = results(reader.posteriors())
-    assert all(now[key] == each for key, each in settled.items() if each.n_labels == now[key].n_labels)
+    untouched = {key: each for key, each in settled.items() if each.n_labels == now[key].n_labels}
+    assert {key: now[key] for key in untouched} == untouched
 
     def decided():
         return {

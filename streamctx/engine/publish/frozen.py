@@ -55,6 +55,12 @@ class Frozen:
         """Tell which items are in a `final` context."""
         return self._fit.map_settings(lambda settings: bool(settings.final), self._fit.contexts_of(items))
 
+    def is_freed(self, items: Ints) -> Bools:
+        """Tell which of some items that are not held were frozen before, and are in an open `final` context."""
+        is_freed = self._notes.has(items)
+        is_freed[is_freed] = self.is_final(items[is_freed]) & ~self.is_closed(items[is_freed])
+        return is_freed
+
     def update(self, items: Ints) -> tuple[Ints, Ints]:
         """Check whether distinct items' frozen posteriors hold. Return the items where they do, and their statuses."""
         items = items[self._notes.has(items)]

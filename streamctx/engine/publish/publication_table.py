@@ -70,12 +70,21 @@ class PublicationTable(Table):
                 has_new_status = self.status.take(items) != self.published_status.take(items)
                 self.due[items] = DRIFTED * (has_new_status | report.has_moved(items, fit.settings.publish_threshold))
 
-    def _decide(self, report: Report, items: Ints) -> Ints:
-        """Return items' statuses. In a `final` context, only gold settles an item before it is frozen."""
+    def next_statuses(self, report: Report, items: Ints) -> Ints:
+        """Return the statuses that items deserve now. One that waits to be frozen again counts as settled so far."""
         former = self.status.take(items)
-        status = decide(self._fit, report, items, former)
+        waiting = np.flatnonzero(self.frozen.waiting.marked.take(items))
+        if len(waiting):
+            former[waiting[self.frozen.is_freed(items[waiting])]] = SETTLED
+        return decide(self._fit, report, items, former)
+
+    def _decide(self, report: Report, items: Ints) -> Ints:
+        """Return the statuses to show. In a `final` context, only gold settles an item that is not frozen."""
+        status = self.next_statuses(report, items)
         is_final = self.frozen.is_final(items) & (status == SETTLED)
         waits = is_final | self.frozen.is_closed(items)
         if waits.any() or self.frozen.waiting.marked.take(items).any():
             self.frozen.waiting.marked[items] = waits
-        return np.where(is_final & ~self._fit.items.has_gold.take(items), former, status)
+        if len(at := np.flatnonzero(is_final & ~self._fit.items.has_gold.take(items))):
+            status[at] = np.where(self.frozen.is_freed(items[at]), OPEN, self.status.take(items[at]))
+        return status

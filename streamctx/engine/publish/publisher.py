@@ -12,7 +12,7 @@ from streamctx.core.events import Column, Events
 from streamctx.core.messages import Departure, Posterior, Tombstone, tombstone_of
 from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.decisions import STATUSES, decide
+from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.posteriors import Posteriors
 from streamctx.engine.publish.publication_table import ANY_STATUS, DRIFTED, EPOCH_LIMIT, RELABELLED, PublicationTable
 
@@ -143,7 +143,7 @@ class Publisher:
         items = frozen.waiting.peek()[:limit]
         statuses = table.status.take(items)
         for report, some in fit.item_reports(items[~frozen.held.marked.take(items)]):
-            statuses[items.searchsorted(some)] = decide(fit, report, some, table.status.take(some))
+            statuses[items.searchsorted(some)] = table.next_statuses(report, some)
         posteriors = self._posteriors.of(items)
         for posterior, status in zip(posteriors, statuses.tolist(), strict=True):
             posterior.status = STATUSES[status]
