@@ -14,13 +14,13 @@ from streamctx.core.columns.arrays import Bools, Floats
 from streamctx.core.columns.grouping import first_places, unique_pairs
 from streamctx.core.events import Events, Kind
 from streamctx.core.values import class_key, class_keys
-from streamctx.engine import Engine
 from streamctx.engine.fit.forecast import demand_of, forecast
 from streamctx.engine.fit.memory import smallest_that_fit
 from streamctx.service.shared_engine import SharedEngine
 
 _RECOUNT_SECONDS = 5.0
 _RECOUNT_CONTEXTS_SECONDS = 1.0
+_CATCH_UP_SECONDS = 5.0
 _LABELS_A_FORECAST = 1000  # forecasts expire, since a model can grow with no new term, as when a rare class gets common
 
 
@@ -106,9 +106,9 @@ class Gate:
         if not (new := [context for context in dict.fromkeys(contexts) if context not in self._classes]):
             return
         limit = self._settings.max_contexts
+        if len(self._contexts) + len(new) > limit:
+            self._recount_contexts(keep=contexts)
         with self._shared.locked() as engine:
-            if len(self._contexts) + len(new) > limit:
-                self._recount_contexts(engine, keep=contexts)
             for context in new:
                 if len(self._contexts) < limit or context in self._contexts or engine.contexts.is_in_use(context):
                     self._contexts.add(context)
@@ -116,12 +116,15 @@ class Gate:
                     names = engine.contexts.class_names(context)
                     self._classes[context] = set(map(class_key, names)) if is_open else None
 
-    def _recount_contexts(self, engine: Engine, keep: list[str]) -> None:
+    def _recount_contexts(self, keep: list[str]) -> None:
         """Forget the contexts whose labels have all been taken back. Those that the engine has yet to see stay."""
         if time.monotonic() < self._next_recount_of_contexts:
             return
         self._next_recount_of_contexts = time.monotonic() + _RECOUNT_CONTEXTS_SECONDS
-        for context in filter(engine.contexts.has, self._contexts.difference(engine.contexts.in_use(), keep)):
+        self._shared.await_room(0, _CATCH_UP_SECONDS)  # a context's first label may still be on its way
+        with self._shared.locked() as engine:
+            unused = list(filter(engine.contexts.has, self._contexts.difference(engine.contexts.in_use(), keep)))
+        for context in unused:
             self._contexts.remove(context)
             self._classes.pop(context, None)
             self._recounted.pop(context, None)

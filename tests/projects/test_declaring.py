@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -6,6 +7,7 @@ from streamctx import Aggregator, Client, DaemonError
 from streamctx.config.model import ContextSettings
 from streamctx.core.events import Events
 from streamctx.engine import Engine
+from streamctx.service.assignment_loop import AssignmentLoop
 from tests.projects.support import are_close, results, table, votes
 from tests.support import wait_until
 from tests.support.command import request, streamctx
@@ -138,7 +140,14 @@ def test_a_bad_declaration_is_refused_with_its_cause_and_changes_nothing(serve, 
     assert Client(url).context("c").settings == before
 
 
-def test_declarations_count_toward_the_limit_on_contexts(serve):
+@pytest.mark.parametrize("lag", [0, 0.2])
+def test_declarations_count_toward_the_limit_on_contexts(serve, monkeypatch, lag):
+    def late_step(loop):
+        time.sleep(lag)
+        step(loop)
+
+    step = AssignmentLoop.step
+    monkeypatch.setattr(AssignmentLoop, "step", late_step)
     client = Client(serve(max_contexts=1))
     client.declare("c", confidence=0.9)
     client.send(label("i", "ann", "yes"))
