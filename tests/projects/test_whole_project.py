@@ -12,11 +12,13 @@ from streamctx import Aggregator, Client, DaemonError
 from streamctx.core.events import partition_of
 from tests.projects.support import are_close, await_instances, compacted_bytes, results, table
 from tests.support import wait_until
-from tests.support.command import streamctx
+from tests.support.command import request, streamctx
+from tests.support.daemons import is_settled, samples
 from tests.support.engines import gold, label
 
 ITEMS, MOST = 500, 4
 TOKENS = {"token": "lead", "read_token": "reader", "label_token": "page"}
+AS_LEAD = {"Authorization": "Bearer lead"}
 ACCURACY = {"ann": 0.95, "bob": 0.9, "cleo": 0.9, "dan": 0.85, "Tired Theodora": 0.95}
 TIRED, GOOD_LABELS = "Tired Theodora", 130
 
@@ -78,6 +80,8 @@ def test_a_project_runs_from_its_first_item_to_its_last(daemon_process, topics, 
     for _ in range(15):
         team.answer(page, team.take(page))
     settled = wait_until(lambda: results(each for each in reader.posteriors(status="settled") if each.n_labels))
+    # A leased item that then settles is not offered again, so let the fit converge first.
+    wait_until(lambda: is_settled(samples(request(owner.url, "/metrics", headers=AS_LEAD).text)))
     taken = team.take(page)
     owner.kill()
     await_instances([other.url], "lead")

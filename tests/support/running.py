@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from prometheus_client import generate_latest
 
+from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.core.messages import Label, Posterior, Rejection
 from streamctx.ingest.decode import Decoder
@@ -41,6 +42,10 @@ class Running(Daemon):
         def settled() -> bool:
             if self.failure:
                 raise self.failure
+            try:
+                self.read(lambda engine: None)  # the lag in the metrics may predate the last write
+            except UnavailableError:
+                return False
             metrics = self.metrics()
             return is_settled(metrics) and labels in (None, metrics["labels"])
 
