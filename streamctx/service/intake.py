@@ -6,8 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
-from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,16 +14,15 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Delivery, InputSource
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
-from streamctx.core.columns.arrays import Ints
-from streamctx.core.events import CLOCK_SKEW, Events, Kind
+from streamctx.core.events import Events, Kind
 from streamctx.core.messages import Rejection
 from streamctx.ingest import declarations, predictions
-from streamctx.ingest.decode import Decoder, MessageRun
+from streamctx.ingest.decode import Decoder
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
-from streamctx.ingest.topics.record import with_key_and_headers
+from streamctx.service.deliveries import RecordTimer, origins_of, unreadable, with_records
 from streamctx.service.gate import Admission, Gate
 from streamctx.service.journal import JournalWriter
 from streamctx.service.metrics import Metrics
@@ -42,7 +39,6 @@ _GATHER_SECONDS = 0.02  # between reads of the input, at least; this spreads a b
 _DECLARATION_SECONDS = 10.0
 _WARN_SECONDS = 60.0
 _REST_OF_A_MILLISECOND = 999
-_LATEST_MS = 2**52  # so that any timestamp fits in microseconds
 
 
 class Intake:
@@ -54,7 +50,7 @@ class Intake:
         self._shared, self._metrics = shared, metrics
         self._gate = Gate(settings, shared)
         self.writer = writer
-        self._reader, self._timer = reader, _RecordTimer()
+        self._reader, self._timer = reader, RecordTimer()
         self._warned = float("-inf")
 
     def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
@@ -104,15 +100,15 @@ class Intake:
             self._metrics.input_lag += sum(len(delivery.messages) for delivery in deliveries)
             raise UnavailableError(f"{error}; the input waits in its topics") from error
         events, rejections, messages, indexes = decoder.take_traced()
-        rejections += [_unreadable(delivery) for delivery in deliveries if delivery.unreadable]
+        rejections += [unreadable(delivery) for delivery in deliveries if delivery.unreadable]
         sent = np.concatenate([timing.sent for timing in timings])
         oldest = int(sent.min(initial=now))
         if oldest <= (erasures := self._shared.engine.erasures).latest:
             # Input that is read again, or late, must not bring back what was erased after it was sent.
             is_kept = ~erasures.cover(events, (sent[messages] + _REST_OF_A_MILLISECOND).tolist())
             events, messages, indexes = events.take(is_kept), messages[is_kept], indexes[is_kept]
-        origins = partial(_origins_of, deliveries, messages, indexes)
-        self._store(events, _with_records(rejections, deliveries), origins, oldest, reads_wait=False)
+        origins = partial(origins_of, deliveries, messages, indexes)
+        self._store(events, with_records(rejections, deliveries), origins, oldest, reads_wait=False)
         for delivery, timing in zip(deliveries, timings, strict=True):
             if timing.last_misdated is not None:
                 source.note_misdated(delivery.topic, delivery.partition, timing.last_misdated)
@@ -171,64 +167,3 @@ class Intake:
             raise
         self._shared.note_appended(offsets, len(events), reserved=reserved, reads_wait=reads_wait)
         self._metrics.accepted.inc(len(events))
-
-
-class _RecordTimes(NamedTuple):
-    """The times of one delivery's records, in microseconds."""
-
-    run: MessageRun
-    sent: Ints  # each record's timestamp or, if it has none, the present
-    last_misdated: int | None  # the offset of the last with no timestamp, or one in the future
-
-
-class _RecordTimer:
-    """Gives a record with no timestamp, or one in the future, the time of the last sound record before it."""
-
-    def __init__(self) -> None:
-        self._last_sound: dict[tuple[str, int], int] = {}  # by input partition
-
-    def of(self, delivery: Delivery, source: InputSource, now: int) -> _RecordTimes:
-        """Return the times of a delivery's records. Call this in the order of each partition's records."""
-        place, records = (delivery.topic, delivery.partition), delivery.messages
-        offsets = np.fromiter(map(attrgetter("offset"), records), np.int64, len(records))
-        stamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)).clip(0, _LATEST_MS) * 1000
-        is_repeat = offsets < source.misdated_before(*place)
-        is_sound = ~is_repeat & (stamps > 0) & (stamps <= now + CLOCK_SKEW)
-        sound_stamps = np.concatenate([[self._last_sound.get(place, 0)], stamps[is_sound]])
-        self._last_sound[place] = int(sound_stamps[-1])
-        received = sound_stamps[np.cumsum(is_sound)]
-        as_of = np.where(is_sound, stamps, now)
-        as_of[is_repeat] = 1  # journaled before, so the lowest version leaves that as it was
-        misdated = offsets[~is_sound & ~is_repeat].tolist()
-        run = MessageRun(*place, delivery.context, offsets.tolist(), received.tolist(), as_of.tolist())
-        return _RecordTimes(run, np.where(stamps > 0, stamps, now), misdated[-1] if misdated else None)
-
-
-def _unreadable(delivery: Delivery) -> Rejection:
-    """Return the rejection of the offsets that the client could not parse."""
-    first, last = delivery.unreadable[0], delivery.unreadable[-1]
-    place = f"offsets {first} to {last} of {delivery.topic} partition {delivery.partition}"
-    reason = f"the Kafka client cannot read {place}: {delivery.cause}"
-    return Rejection(reason=reason, source=delivery.topic, partition=delivery.partition, offset=first)
-
-
-def _origins_of(deliveries: Sequence[Delivery], messages: Ints, indexes: Ints) -> Iterator[Rejection]:
-    """Yield a rejection with no reason for each event, given `Decoded.messages` and `Decoded.indexes`."""
-    records = [(delivery, record) for delivery in deliveries for record in delivery.messages]
-    for number, index in zip(messages.tolist(), indexes.tolist(), strict=True):
-        (topic, partition, *_), record = records[number]
-        place = None if index < 0 else index
-        rejection = Rejection(reason="", source=topic, partition=partition, offset=record.offset, index=place)
-        yield with_key_and_headers(rejection, record)
-
-
-def _with_records(rejections: list[Rejection], deliveries: Sequence[Delivery]) -> list[Rejection]:
-    """Give rejections the keys and headers of their records."""
-    if not rejections:
-        return []
-    records = {(one.topic, one.partition, record.offset): record for one in deliveries for record in one.messages}
-    found = (records.get((each.source, each.partition or 0, each.offset or 0)) for each in rejections)
-    return [
-        rejection if record is None else with_key_and_headers(rejection, record)
-        for rejection, record in zip(rejections, found, strict=True)
-    ]
