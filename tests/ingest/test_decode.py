@@ -51,6 +51,11 @@ def test_a_bad_element_rejects_only_itself_and_says_where(encode, bad):
     assert len(events) == 3
     assert (rejection.source, rejection.partition, rejection.offset, rejection.index) == ("topic", None, 1, 1)
     assert json.loads(rejection.payload) == bad
+    decoder = Decoder(ModelSettings())
+    run = MessageRun("topic", 3, "default", offsets=[0, 1], received=[NOW * 10**6] * 2, as_of=[0, 0])
+    decoder.add_run(run, [encode(GOOD), encode([GOOD, bad, GOOD])])
+    (rejection,) = decoder.take()[1]
+    assert (rejection.source, rejection.partition, rejection.offset, rejection.index) == ("topic", 3, 1, 1)
 
 
 @pytest.mark.parametrize(
