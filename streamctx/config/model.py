@@ -1,5 +1,7 @@
 """The settings that decide what the engine concludes."""
 
+import copy
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -8,6 +10,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import msgspec
 from msgspec import Meta
 
+from streamctx.config.frozen_map import FrozenMap
 from streamctx.core import values
 from streamctx.core.label_types import DEFAULT_TYPE, LABEL_TYPES, LabelType, Traits
 from streamctx.core.options import Options, as_option, option_context
@@ -195,19 +198,34 @@ class ModelSettings(ContextSettings, kw_only=True):
                 raise ValueError(f"{shared[0]!r} is in two groups, {group!r} and {other!r}")
 
     @cached_property
-    def declared(self) -> Mapping[str, bytes]:
+    def declared(self) -> FrozenMap[bytes]:
         """The settings that were declared for contexts while running, as JSON, by exact name. They beat all others."""
-        return {}
+        return FrozenMap({})
 
     @cached_property
-    def closed(self) -> Mapping[str, int]:
+    def closed(self) -> FrozenMap[int]:
         """The contexts that take no labels, each with a number that is new whenever it is closed."""
-        return {}
+        return FrozenMap({})
 
     def with_declared(self, declared: Mapping[str, bytes], closed: Mapping[str, int]) -> Self:
         """Return a copy of the settings that has these declarations and no others."""
-        settings = msgspec.structs.replace(self)
-        vars(settings).update(declared=declared, closed=closed, _merged=self._merged)
+        return self._copy(declared=FrozenMap(declared), closed=FrozenMap(closed))
+
+    def with_declaration(self, context: str, declared: bytes, closing: int | None) -> Self:
+        """Return a copy in which one context has these entries in `declared` and `closed`. It reads no others."""
+        features = self._features.copy()
+        features.subtract(_features_of(_declaration(self.declared.get(context) or b"{}")))
+        features.update(_features_of(_declaration(declared)))
+        return self._copy(
+            declared=self.declared.with_entry(context, declared),
+            closed=self.closed.with_entry(context, closing),
+            _features=features,
+        )
+
+    def _copy(self, **cached: object) -> Self:
+        """Return a copy with some cached properties set. It shares the caches that hold under any declarations."""
+        settings = copy.copy(self)
+        vars(settings).update(cached, _merged=self._merged, _group_of_pattern=self._group_of_pattern)
         return settings
 
     @cached_property
@@ -221,19 +239,29 @@ class ModelSettings(ContextSettings, kw_only=True):
         return bool(self.contexts or self.declared)
 
     @cached_property
+    def _features(self) -> Counter[str]:
+        """How many patterns and declarations, the top level included, have each of `_features_of`."""
+        sources = self, *self.contexts.values(), *map(_declaration, self.declared.values())
+        return Counter(feature for settings in sources for feature in _features_of(settings))
+
+    @property
     def may_have_sides(self) -> bool:
         """Whether any context can have labels about two items."""
-        return any(settings.has_sides for settings in self.layers)
+        return self._features["sides"] > 0
 
-    @cached_property
+    @property
     def may_have_options(self) -> bool:
         """Whether any context can be a question with options."""
-        return any(settings.options for settings in self.layers)
+        return self._features["options"] > 0
 
-    @cached_property
+    @property
     def may_be_text(self) -> bool:
         """Whether any context can have labels of free text."""
-        return any(settings.is_free_text for settings in self.layers)
+        return self._features["text"] > 0
+
+    def may_have_repeats(self, repeats: str) -> bool:
+        """Tell whether any context can have this value for `repeats`."""
+        return self._features[f"repeats={repeats}"] > 0
 
     @cached_property
     def _group_of_pattern(self) -> dict[str, str]:
@@ -312,6 +340,13 @@ class ModelSettings(ContextSettings, kw_only=True):
 @lru_cache(maxsize=4096)
 def _declaration(text: bytes) -> ContextSettings:
     return msgspec.json.decode(text, type=ContextSettings)
+
+
+def _features_of(settings: ContextSettings) -> list[str]:
+    """Return what some settings ask for that input need not be checked for, while no context asks for it."""
+    has = {"sides": settings.has_sides, "options": settings.options, "text": settings.is_free_text}
+    has[f"repeats={settings.repeats}"] = settings.repeats is not None
+    return [feature for feature in has if has[feature]]
 
 
 def _merge(layers: Sequence[ContextSettings]) -> ContextSettings:

@@ -21,22 +21,17 @@ S = TypeVar("S", bound=ModelSettings)
 _IS_CLOSED = "the context is closed"
 
 
-class _Draft:
-    """A mutable copy of the declarations, to which a batch's own are applied in order."""
+def _merged(settings: ModelSettings, context: str, fields: dict[str, Any]) -> bytes:
+    """Return a context's declaration with some fields changed."""
+    return as_json(msgspec.json.decode(settings.declared.get(context) or b"{}") | fields)
 
-    def __init__(self, settings: ModelSettings) -> None:
-        self.declared, self.closed = dict(settings.declared), dict(settings.closed)
-        self.settings = settings.with_declared(self.declared, self.closed)  # sees their changes, except in its caches
 
-    def merged(self, context: str, fields: dict[str, Any]) -> bytes:
-        return as_json(msgspec.json.decode(self.declared.get(context, b"{}")) | fields)
-
-    def change(self, context: str, fields: dict[str, Any]) -> None:
-        self.declared[context] = self.merged(context, fields)
-        if fields.get(CLOSED):
-            self.closed[context] = 0
-        elif CLOSED in fields:
-            self.closed.pop(context, None)
+def _changed(settings: S, context: str, fields: dict[str, Any]) -> S:
+    """Return the settings that a declaration of some fields leaves."""
+    closing = settings.closed.get(context)
+    if CLOSED in fields:
+        closing = 0 if fields[CLOSED] else None
+    return settings.with_declaration(context, _merged(settings, context, fields), closing)
 
 
 def check(
@@ -49,15 +44,16 @@ def check(
     is_closed = contexts.mask(settings.is_closed) if settings.closed else rows & False
     labels: Column[Value] = Column.full(None, len(rows))
     if rows.any():
-        draft, texts = _Draft(settings), list[Value]([None] * len(rows))
+        texts = list[Value]([None] * len(rows))
         for row, (context, given) in enumerate(zip(contexts.tolist(), extras.tolist(), strict=True)):
-            is_closed[row] = draft.settings.is_closed(context)
+            is_closed[row] = settings.is_closed(context)
             if rows[row] and row not in problems.reasons:
                 try:
-                    texts[row] = _declare(draft, context, given)
+                    fields = _fields_to_declare(settings, context, given)
+                    texts[row], settings = msgspec.json.encode(fields).decode(), _changed(settings, context, fields)
                 except ValueError as error:
                     problems.reasons[row] = str(error)
-        labels, settings = where(rows, Column.of(texts), labels), settings.with_declared(draft.declared, draft.closed)
+        labels = where(rows, Column.of(texts), labels)
     problems.add(is_closed & ~rows, _IS_CLOSED)
     return labels, settings
 
@@ -66,24 +62,23 @@ def after(events: Events, settings: S) -> S:
     """Return the settings that the declarations among some events leave."""
     if not (is_declaration := events.kind == Kind.DECLARE).any():
         return settings
-    draft, own = _Draft(settings), events.take(is_declaration)
+    own = events.take(is_declaration)
     for context, text in zip(own.context.tolist(), own.label.tolist(), strict=True):
         fields = msgspec.json.decode(str(text))
-        if not _reason_to_refuse(draft, context, fields):  # the settings may have moved on since
-            draft.change(context, fields)
-    return settings.with_declared(draft.declared, draft.closed)
+        if not _reason_to_refuse(settings, context, fields):  # the settings may have moved on since
+            settings = _changed(settings, context, fields)
+    return settings
 
 
-def _declare(draft: _Draft, context: str, given: ExtraFields) -> str:
+def _fields_to_declare(settings: ModelSettings, context: str, given: ExtraFields) -> dict[str, Any]:
     fields = _read_settings(given.settings or "{}")
     if given.if_unset:
-        fields = unset_among(fields, context, draft.settings.for_context(context))
-    if given.closed is not None and not (given.closed and context in draft.closed):  # closing again changes nothing
+        fields = unset_among(fields, context, settings.for_context(context))
+    if given.closed is not None and not (given.closed and context in settings.closed):  # closing again changes nothing
         fields[CLOSED] = given.closed
-    if reason := _reason_to_refuse(draft, context, fields):
+    if reason := _reason_to_refuse(settings, context, fields):
         raise ValueError(reason)
-    draft.change(context, fields)
-    return msgspec.json.encode(fields).decode()
+    return fields
 
 
 def _read_settings(text: str) -> dict[str, Any]:
@@ -102,13 +97,13 @@ def _read_settings(text: str) -> dict[str, Any]:
     return fields
 
 
-def _reason_to_refuse(draft: _Draft, context: str, fields: dict[str, Any]) -> str | None:
-    merged = draft.merged(context, fields)
+def _reason_to_refuse(settings: ModelSettings, context: str, fields: dict[str, Any]) -> str | None:
+    merged = _merged(settings, context, fields)
     try:
-        draft.settings.check_declaration(context, msgspec.json.decode(merged, type=ContextSettings))
+        settings.check_declaration(context, msgspec.json.decode(merged, type=ContextSettings))
     except (msgspec.ValidationError, ValueError) as error:
         return f"bad settings: {error}".replace("`$.", "`")
-    if context in draft.closed and fields.get(CLOSED, True) and merged != draft.merged(context, {}):
+    if context in settings.closed and fields.get(CLOSED, True) and merged != _merged(settings, context, {}):
         return f"{_IS_CLOSED}; open it again to change its settings"
     return None
 

@@ -39,9 +39,9 @@ class Gate:
         self._settings = settings
         self._shared = shared
         self._memory = MemoryGate(shared)
-        self._declared = shared.engine.settings  # the settings under which `_classes` was gathered
         self._lock = threading.Lock()
         self._classes: dict[str, set[str] | None] = {}  # by admitted context; `None` where they cannot grow
+        self._declared: dict[str, bytes | None] = {}  # the declaration under which each of `_classes` was gathered
         self._recounted: dict[str, float] = {}
         self._next_recount_of_contexts = 0.0
         with shared.locked() as engine:
@@ -65,11 +65,10 @@ class Gate:
         """Return reasons for the rows of `adds` that pass `max_contexts`, and of `answers` that pass `max_classes`."""
         context, label = events.context, events.label
         with self._lock:
-            if declared is not self._declared:
-                for name, _ in declared.declared.items() ^ self._declared.declared.items():
+            for name in context.values if declared.declared else ():
+                if declared.declared.get(name) != self._declared.get(name):
                     self._classes.pop(name, None)
-                self._declared = declared
-            self._admit_contexts([context.values[code] for code in np.unique(context.codes[adds]).tolist()])
+            self._admit_contexts([context.values[code] for code in np.unique(context.codes[adds]).tolist()], declared)
             known = context.mask(self._classes.__contains__)
             limit = self._settings.max_contexts
             reason = f"the context is new, and the limit of {limit:,} contexts (`max_contexts`) is reached"
@@ -98,7 +97,7 @@ class Gate:
                 if not engine.contexts.is_in_use(context):
                     self._contexts.discard(context)
 
-    def _admit_contexts(self, contexts: list[str]) -> None:
+    def _admit_contexts(self, contexts: list[str], declared: ModelSettings) -> None:
         if not (new := [context for context in dict.fromkeys(contexts) if context not in self._classes]):
             return
         limit = self._settings.max_contexts
@@ -108,7 +107,8 @@ class Gate:
             for context in new:
                 if len(self._contexts) < limit or context in self._contexts or engine.contexts.is_in_use(context):
                     self._contexts.add(context)
-                    is_open = self._declared.for_context(context).has_open_classes
+                    self._declared[context] = declared.declared.get(context)
+                    is_open = declared.for_context(context).has_open_classes
                     names = engine.contexts.class_names(context)
                     self._classes[context] = set(map(class_key, names)) if is_open else None
 
@@ -123,6 +123,7 @@ class Gate:
         for context in unused:
             self._contexts.remove(context)
             self._classes.pop(context, None)
+            self._declared.pop(context, None)
             self._recounted.pop(context, None)
 
     def _admit_class(self, context: str, key: str) -> bool:

@@ -64,14 +64,12 @@ class Declarations:
 
     def _update_settings(self, contexts: Iterable[str]) -> None:
         settings = self._contexts.model_settings
-        declared, closed = dict(settings.declared), dict(settings.closed)
         for context in contexts:
             fields = self.fields[context]
-            declared[context] = as_json(_consistent(fields))
-            closed.pop(context, None)
-            if CLOSED in fields and msgspec.json.decode(fields[CLOSED].text):
-                closed[context] = fields[CLOSED].time
-        self._contexts.model_settings = settings.with_declared(declared, closed)
+            is_closed = CLOSED in fields and msgspec.json.decode(fields[CLOSED].text)
+            closing = fields[CLOSED].time if is_closed else None
+            settings = settings.with_declaration(context, as_json(_consistent(fields)), closing)
+        self._contexts.model_settings = settings
 
     def events(self, contexts: Iterable[str], variant: Variant = Variant.PLAIN) -> Events:
         """Return an event for each field of some contexts."""
