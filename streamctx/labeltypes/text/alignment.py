@@ -7,7 +7,7 @@ lasts until the item's labels change.
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate, chain, combinations, pairwise
+from itertools import chain, combinations, compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,8 +21,8 @@ from streamctx.labeltypes.text.words import split_words, word_key, word_keys
 NO_VOTE = -1
 """The place in an alignment of a text that is left out of it."""
 
-_Span: TypeAlias = tuple[int, int]
-"""The words that a text has in a slot: where they start and end."""
+_Key: TypeAlias = str | tuple[str, ...]
+"""What a text has in a slot, as it is compared: the key of a word, or the keys of any number in a gap."""
 
 
 class _Text(NamedTuple):
@@ -90,7 +90,7 @@ def align(labels: Sequence[str], weights: Sequence[float], annotators: Sequence[
         for label, weight in zip(labels, map(own_weight.__getitem__, zip(labels, annotators, strict=True)), strict=True)
     ]
     ordered = [texts[at] for at in central_first]
-    return Aligned(_numbered(_slots(ordered), ordered), [place.get(label, NO_VOTE) for label in labels], error)
+    return Aligned(_numbered(ordered), [place.get(label, NO_VOTE) for label in labels], error)
 
 
 def _distances(texts: list[_Text]) -> list[float]:
@@ -103,47 +103,46 @@ def _distances(texts: list[_Text]) -> list[float]:
     return total
 
 
-def _slots(texts: list[_Text]) -> list[tuple[_Span, ...]]:
-    """Return each text's span in each slot: one slot for every word of the first text, and one for every gap in use."""
-    bounds = [_bounds(texts[0].keys, text.keys) for text in texts]
-    edges = list(zip(*bounds, strict=True))
-    return [tuple(zip(starts, ends, strict=True)) for starts, ends in pairwise(edges) if starts != ends]
+def _cut(text: _Text, backbone: list[str]) -> tuple[list[str], list[_Key]]:
+    """Cut a text into gap, word, gap, …, word, gap, along a backbone's words. Return each part's spelling and key."""
+    spelled = [""] * (2 * len(backbone) + 1)
+    keys: list[_Key] = [()] * len(spelled)
+    for tag, start, end, own_start, own_end in Levenshtein.opcodes(backbone, text.keys).as_list():
+        own = slice(own_start, own_end)
+        if tag == "insert":
+            spelled[2 * start], keys[2 * start] = "".join(text.words[own]), tuple(text.keys[own])
+        elif tag != "delete":
+            words = slice(2 * start + 1, 2 * end, 2)
+            spelled[words], keys[words] = text.words[own], text.keys[own]
+    return spelled, keys
 
 
-def _bounds(backbone: list[str], keys: list[str]) -> list[int]:
-    """Cut a text into gap, word, gap, …, word, gap. Return where each begins, and where the last ends."""
-    lengths = [0, 1] * len(backbone) + [0]
-    for edit in Levenshtein.editops(backbone, keys):
-        if edit.tag == "insert":
-            lengths[2 * edit.src_pos] += 1
-        elif edit.tag == "delete":
-            lengths[2 * edit.src_pos + 1] = 0
-    return list(accumulate(lengths, initial=0))
+def _numbered(texts: list[_Text]) -> Alignment:
+    """Number the spellings and choices in each slot: every word of the first text, and every gap in use.
 
-
-def _numbered(slots: list[tuple[_Span, ...]], texts: list[_Text]) -> Alignment:
-    """Number the spellings and choices. Slots that follow each other, and on which all texts agree, become one."""
-    columns: list[list[int]] = []
+    Slots that follow each other, and on which all texts agree, become one.
+    """
+    cells: list[int] = []  # slot by slot, each text's spelling
     choice: list[int] = []
     slot: list[int] = []
     written: list[str] = []
     was_agreed = False
-    for spans in slots:
-        given = ["".join(text.words[start:end]) for (start, end), text in zip(spans, texts, strict=True)]
+    all_spelled, all_keys = zip(*(_cut(text, texts[0].keys) for text in texts), strict=True)
+    parts = zip(zip(*all_spelled, strict=True), zip(*all_keys, strict=True), strict=True)
+    for given, keys in compress(parts, map(any, zip(*all_spelled, strict=True))):
         is_agreed = given.count(given[0]) == len(given)
         if is_agreed and was_agreed:
             written[-1] += given[0]
             continue
         was_agreed = is_agreed
         spellings: dict[str, int] = {}
-        choices: dict[tuple[str, ...], int] = {}
-        for spelled, (start, end), text in zip(given, spans, texts, strict=True):
+        choices: dict[_Key, int] = {}
+        for at, spelled in enumerate(given):
             if spelled not in spellings:
                 spellings[spelled] = len(written)
                 written.append(spelled)
-                choice.append(choices.setdefault(tuple(text.keys[start:end]), len(slot) + len(choices)))
-        slot += [len(columns)] * len(choices)
-        columns.append(list(map(spellings.__getitem__, given)))
-    return Alignment(
-        np.array(columns, np.int32).T.copy(), np.array(choice, np.int32), np.array(slot, np.int32), tuple(written)
-    )
+                choice.append(choices.setdefault(keys[at], len(slot) + len(choices)))
+        slot += [len(cells) // len(texts)] * len(choices)
+        cells += map(spellings.__getitem__, given)
+    spelling = np.array(cells, np.int32).reshape(-1, len(texts)).T.copy()
+    return Alignment(spelling, np.array(choice, np.int32), np.array(slot, np.int32), tuple(written))
