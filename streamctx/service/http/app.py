@@ -22,15 +22,19 @@ from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Compacted, Label
 from streamctx.labeltypes import folder_of
 from streamctx.service.daemon import Daemon
-from streamctx.service.http import openapi, wire
+from streamctx.service.engine_factory import memory_limit
+from streamctx.service.http import openapi, queries, wire
 from streamctx.service.http.cluster import PEER_QUERY_PATH, Cluster
 from streamctx.service.http.guards import Guard
-from streamctx.service.http.projects import Declaration, Projects
+from streamctx.service.http.outbox import Outbox
+from streamctx.service.http.projects import AssignmentRequest, Declaration, Projects
 from streamctx.service.http.reads import Reads
 from streamctx.service.http.routes import Route, problem
 from streamctx.service.http.streams import EVENT_STREAM, PEER_EVENTS_PATH, Streams
 from streamctx.service.http.writes import WebhookQuery, WebhookReceipt, Writes
 
+_READERS_SHARE = 1 / 16  # of `memory_limit`, for answers that are being read; and as much for queued events
+_MOST_READERS_BYTES = 256 * 2**20
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "svg": "image/svg+xml", "js": "text/javascript"}
 
 
@@ -40,7 +44,9 @@ class App:
     def __init__(self, daemon: Daemon, settings: Settings) -> None:
         self._daemon = daemon
         cluster = Cluster(daemon, settings.token)
-        self.streams, self.writes = streams, writes = Streams(cluster), Writes(cluster)
+        room = min(int(_READERS_SHARE * memory_limit(settings)), _MOST_READERS_BYTES)
+        self.outbox = Outbox(room)
+        self.streams, self.writes = streams, writes = Streams(cluster, room), Writes(cluster)
         reads = Reads(cluster)
         projects = Projects(cluster, reads, writes)
         documented = [
@@ -68,7 +74,7 @@ class App:
             Route("PUT", "/v1/contexts", projects.declare_context, body=Declaration),
             Route("DELETE", "/v1/contexts", projects.delete_context),
             Route("GET", "/v1/next", reads.suggest_items, "annotator"),
-            Route("POST", "/v1/assignments", projects.assign_items, "annotator"),
+            Route("POST", "/v1/assignments", projects.assign_items, "annotator", preview=partial(_unleased, reads)),
             Route("GET", "/v1/audit", reads.draw_audit),
             Route("GET", "/v1/events", streams.follow, answers={200: EVENT_STREAM}, media_type=wire.SSE),
             Route("GET", "/v1/status", reads.get_status),
@@ -86,7 +92,7 @@ class App:
             Route("GET", PEER_EVENTS_PATH, streams.stream_to_peer),
             *_console_routes(),
         ]
-        self.asgi = Guard(_starlette(self.routes), settings, self.routes)
+        self.asgi = Guard(_starlette(self.routes, self.outbox), settings, self.routes)
 
     async def compact_journal(self) -> Compacted:
         """Drop superseded events from the journal."""
@@ -114,21 +120,30 @@ class App:
         return self._openapi()
 
 
-def _starlette(routes: list[Route]) -> Starlette:
+async def _unleased(reads: Reads, wanted: AssignmentRequest) -> wire.Suggestions:
+    """Return items like those that an assignment would give, without reserving them."""
+    context = None if wanted.context is None else str(wanted.context)
+    query = queries.Suggest(annotator=str(wanted.annotator), context=context, limit=wanted.limit)
+    return await reads.suggest_items(query)
+
+
+def _starlette(routes: list[Route], outbox: Outbox) -> Starlette:
     """Route by path and then by method, so that a 405 lists all the methods of its path."""
     by_path: dict[str, dict[str, Route]] = defaultdict(dict)
     for route in routes:
         by_path[route.path][route.method] = route
     app = Starlette(
-        routes=[routing.Route(path, partial(_serve, each), methods=list(each)) for path, each in by_path.items()],
+        routes=[
+            routing.Route(path, partial(_serve, each, outbox), methods=list(each)) for path, each in by_path.items()
+        ],
         exception_handlers=dict.fromkeys((HTTPException, UnavailableError, Exception), _error_response),
     )
     app.router.redirect_slashes = False
     return app
 
 
-async def _serve(by_method: Mapping[str, Route], request: Request) -> Response:
-    return await by_method["GET" if request.method == "HEAD" else request.method].serve(request)
+async def _serve(by_method: Mapping[str, Route], outbox: Outbox, request: Request) -> Response:
+    return await by_method["GET" if request.method == "HEAD" else request.method].serve(request, outbox)
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

@@ -15,9 +15,6 @@ from streamctx.core.messages import Departure, Status, Tombstone, is_wanted, rec
 MAX_BACKLOG = 200_000
 """Items that may wait for one reader."""
 
-MAX_WAITING_BYTES = 128 * 2**20
-"""The memory of the queued events of all readers together."""
-
 _FRAME_BYTES, _ENTRY_BYTES = 130, 110  # Python's overhead for a frame, and for its entry in one mailbox
 _BYTES_PER_TAKE = 2**16
 _PUBLICATIONS_AT_ONCE = 100
@@ -69,7 +66,9 @@ class Mailbox:
 class Mailboxes:
     """The mailboxes of one instance, which share the frames that several of them hold. Any thread may `put`."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
+        """`limit` bounds the memory of the queued events of all readers together, in bytes."""
+        self.limit = limit
         self.open: list[Mailbox] = []
         self.size = 0  # in bytes
         self._lock = threading.Lock()
@@ -116,8 +115,8 @@ class Mailboxes:
             self._account(mailbox, held, 1)
             if len(mailbox.waiting) > MAX_BACKLOG:
                 self._abandon(mailbox, f"the reader fell more than the limit of {MAX_BACKLOG} items behind")
-        while self.size > MAX_WAITING_BYTES:
-            reason = f"the reader was furthest behind when all streams reached the limit of {MAX_WAITING_BYTES} bytes"
+        while self.size > self.limit:
+            reason = f"the reader was furthest behind when all streams reached the limit of {self.limit:,} bytes"
             self._abandon(max(self.open, key=lambda mailbox: mailbox.size), reason)
 
     def _account(self, mailbox: Mailbox, held: _Frame, sign: int) -> None:

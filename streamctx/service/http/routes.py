@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from streamctx.config.loading import suggestion
 from streamctx.core.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
+from streamctx.service.http.outbox import Outbox
 from streamctx.service.http.wire import Problem
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ READ_METHODS = ("GET", "HEAD")
 
 _BODY_PAUSE = 30.0
 _LARGE_BODY = 2**19  # bytes
+_SAMPLE_ROWS = 32  # from which the size of a longer page is estimated
 
 
 def tokens_accepted(method: str, access: Access) -> list[str]:
@@ -39,6 +41,9 @@ class Route:
     An argument `query` gets the query string as a struct, `body` the decoded JSON body, and `request` the request.
     A result other than a `Response` is sent as JSON. For a handler that reads the request or builds the response
     itself, give the types here as `query`, `body` and `answers`, the last by status.
+
+    A `limit` in the query or body is lowered to the rows that fit in the largest page, as judged by a first call for
+    a few. A handler that changes something needs a `preview`, which gives such rows and changes nothing.
     """
 
     def __init__(
@@ -52,23 +57,48 @@ class Route:
         body: Any = None,
         answers: Mapping[int, Any] | None = None,
         media_type: str = "application/json",
+        preview: Callable[..., Awaitable[object]] | None = None,
     ) -> None:
         self.method, self.path, self.handler = method, path, handler
         self.access, self.media_type = access, media_type
+        self._preview = preview
         self._hints = get_type_hints(handler)
         self.query = query or self._hints.get("query")
         self.body = body or self._hints.get("body")
+        self._has_limit = "limit" in getattr(self.query or self.body, "__struct_fields__", ())
         self.answers = answers or {HTTPStatus.OK: self._hints["return"]}
 
-    async def serve(self, request: Request) -> Response:
+    async def serve(self, request: Request, outbox: Outbox) -> Response:
         """Decode the handler's arguments from a request, call it, and encode its result."""
         arguments: dict[str, object] = {"request": request} if "request" in self._hints else {}
         if "query" in self._hints:
             arguments["query"] = _parameters(request, self._hints["query"])
         if "body" in self._hints:
             arguments["body"] = await _read_json(request, self._hints["body"])
-        result = await self.handler(**arguments)
-        return result if isinstance(result, Response) else reply(result)
+        if self._has_limit:
+            result = await self._page(arguments.get("query") or arguments["body"], outbox)
+        else:
+            result = await self.handler(**arguments)
+        if isinstance(result, Response):
+            return result
+        response = reply(result)
+        outbox.check_room(len(response.body))
+        return response
+
+    async def _page(self, wanted: Any, outbox: Outbox) -> object:
+        """Call the handler for as many rows as are wanted and fit. Its result has them as its first field."""
+        if wanted.limit <= _SAMPLE_ROWS:
+            return await self.handler(wanted)
+        sample: Any = await (self._preview or self.handler)(msgspec.structs.replace(wanted, limit=_SAMPLE_ROWS))
+        rows = msgspec.structs.astuple(sample)[0]
+        is_all = sample.next is None if hasattr(sample, "next") else len(rows) < _SAMPLE_ROWS
+        if is_all and not self._preview:
+            return sample
+        row_bytes = len(msgspec.json.encode(rows)) // max(len(rows), 1)
+        del sample, rows
+        limit = min(wanted.limit, max(outbox.largest_page // row_bytes, 1))
+        async with outbox.making(limit * row_bytes):
+            return await self.handler(msgspec.structs.replace(wanted, limit=limit))
 
 
 def reply(body: object, status: int = HTTPStatus.OK, headers: Mapping[str, str] | None = None) -> Response:

@@ -11,6 +11,7 @@ from ipaddress import ip_address
 
 import uvicorn
 from starlette.types import Message, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from streamctx.backends.errors import StartupError
 from streamctx.config.loading import SettingsError
@@ -22,6 +23,8 @@ from streamctx.service.http.routes import problem
 _GRACE_SECONDS = 1.0  # at a stop, for requests in flight
 _HANG_UP_SECONDS = 2  # at a stop, for replies that nobody reads
 _JOIN_SECONDS = 3.0
+_UNSENT_BYTES = 2**17  # that the system keeps for a connection, in place of megabytes; a container is charged for them
+_HANG_UP = "streamctx.hang_up"  # the key in a request's state for the function that drops its connection
 
 
 class AddressInUseError(StartupError):
@@ -44,6 +47,8 @@ def listen(settings: Settings) -> socket.socket:
     try:
         if os.name == "posix":
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with suppress(AttributeError, OSError):  # not every system has it
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
         listener.bind(address)
         listener.listen()
     except OSError as error:
@@ -64,6 +69,15 @@ def url_of(listener: socket.socket, *, for_peers: bool = False) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Connection(H11Protocol):
+    """A connection on which a send waits until the system has taken the one before, and which a request can drop."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        transport.set_write_buffer_limits(0)
+        self.app_state = self.app_state | {_HANG_UP: transport.abort}
+
+
 class Server:
     """Serves a daemon's routes from a thread of its own."""
 
@@ -72,6 +86,7 @@ class Server:
         config = uvicorn.Config(
             self._answer,
             interface="asgi3",
+            http=_Connection,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -113,7 +128,7 @@ class Server:
         async def send_and_note(message: Message) -> None:
             nonlocal begun
             begun = True
-            await send(message)
+            await self._app.outbox.send(message, send, scope["state"][_HANG_UP])
 
         try:
             async with asyncio.timeout(_GRACE_SECONDS if self._uvicorn.should_exit else None) as deadline:

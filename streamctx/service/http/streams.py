@@ -57,9 +57,10 @@ class _Stream(StreamingResponse):
 class Streams:
     """The open event streams of one instance."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, limit: int) -> None:
+        """`limit` bounds the bytes of the events that wait for readers."""
         self._cluster = cluster
-        self._mailboxes = Mailboxes()
+        self._mailboxes = Mailboxes(limit)
         self._local_mailboxes: set[Mailbox] = set()
         cluster.daemon.subscribe(self._deliver)
 

@@ -50,7 +50,7 @@ def test_a_slow_reader_gets_the_latest_of_each_item_until_it_is_too_far_behind(m
     monkeypatch.setattr(mailboxes, "MAX_BACKLOG", 3)
 
     async def scenario():
-        boxes = mailboxes.Mailboxes()
+        boxes = mailboxes.Mailboxes(2**20)
         mailbox = boxes.add(None)
         for revision in range(10):
             boxes.put(tombstones("i", revision=revision), [mailbox])
@@ -63,11 +63,9 @@ def test_a_slow_reader_gets_the_latest_of_each_item_until_it_is_too_far_behind(m
     asyncio.run(scenario())
 
 
-def test_stalled_readers_share_one_bound_and_do_not_cost_a_prompt_one_its_stream(monkeypatch):
-    monkeypatch.setattr(mailboxes, "MAX_WAITING_BYTES", 2_000_000)
-
+def test_stalled_readers_share_one_bound_and_do_not_cost_a_prompt_one_its_stream():
     async def scenario():
-        boxes, heard = mailboxes.Mailboxes(), 0
+        boxes, heard = mailboxes.Mailboxes(2_000_000), 0
         stalled, prompt = [boxes.add(context) for context in (None, "c0", "c1", "c2") * 5], boxes.add(None)
         tracemalloc.start()
         for start in range(0, 30_000, 100):
@@ -75,7 +73,7 @@ def test_stalled_readers_share_one_bound_and_do_not_cost_a_prompt_one_its_stream
             heard += (await boxes.take(prompt, 0)).count(b"event: ")
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        assert peak < 1.25 * mailboxes.MAX_WAITING_BYTES
+        assert peak < 1.25 * boxes.limit
         assert all("furthest behind" in mailbox.ending for mailbox in stalled)
         assert (heard, prompt.ending, boxes.size) == (30_000, None, 0)
 
