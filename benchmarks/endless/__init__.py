@@ -1,0 +1,1 @@
+"""Benchmarks of a daemon that is left running."""
