@@ -11,11 +11,11 @@ from streamctx.core.columns.arrays import Ints
 from streamctx.core.events import Column, Events, Kind
 
 # Work is counted in characters, each of which takes about a microsecond to align.
-SLICE_WORK = 50_000
+SLICE_WORK = 150_000
 """The work of a slice, beyond that of its last item. Higher makes reads wait longer."""
 
 _LABEL_WORK = 50  # beside its characters
-_MOST_SLICES = 400  # that wait before the journal is left unread, which bounds their memory
+_MOST_SLICES = 150  # that wait before the journal is left unread, which bounds their memory
 
 
 class _Slice(NamedTuple):
