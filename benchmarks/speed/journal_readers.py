@@ -53,11 +53,12 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     """Fetch, check and decode the records, and apply them to a new engine."""
     # Imported here, so that the bare consumer's process does not carry them.
     from streamctx.backends.kafka.backend import KafkaBackend
+    from streamctx.backends.protocols import StoredSnapshot
     from streamctx.config.service import Settings
     from streamctx.core.events import Events
     from streamctx.engine import Engine
     from streamctx.service import replay as service
-    from streamctx.service.journal import JournalReader
+    from streamctx.service.journal_reader import JournalReader
     from streamctx.service.metrics import DaemonState, Metrics
 
     settings = Settings(bootstrap_servers=bootstrap, prefix=prefix)
@@ -74,7 +75,8 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
         while assignment is None:
             assignment = backend.journal.join(lambda in_time: None)
         with whole.running():
-            reader = JournalReader(backend.journal, dict.fromkeys(assignment.owned, 0), assignment.owned, metrics)
+            reader = JournalReader(backend.journal, StoredSnapshot(b""), metrics)
+            reader.own(dict.fromkeys(assignment.owned, StoredSnapshot(b"")))
             service.replay(reader, apply, threading.Event())
     if (labels := engine.stats.engine().labels) != records:
         sys.exit(f"the replay left {labels} labels, not {records}")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from streamctx.backends.errors import StartupError
 from streamctx.backends.protocols import JournalRecords
+from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import Column, Events, code_type
 from streamctx.core.values import Value
 from streamctx.store.erasures import Erasures
@@ -68,6 +69,8 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
     padding: bytes = b""
     erased_until: int = 0
     """The time of the latest erasure that its writer knew of."""
+    repeats_before: int = 0
+    """If a compaction wrote it, the offset before which this partition had all its events already."""
 
 
 class _Format1Events(_StoredEvents, array_like=False, gc=False):
@@ -93,16 +96,19 @@ def encode(events: Events, partitions: int, received: int, erased_until: int = 0
             yield partition, data
 
 
-def pack(events: Events, partitions: int, received: int, erased_until: int = 0) -> Iterator[bytes]:
+def pack(
+    events: Events, partitions: int, received: int, erased_until: int = 0, repeats_before: int = 0
+) -> Iterator[bytes]:
     """Encode the events of one partition, halving a batch until its chunks fit."""
     step = _MAX_ROWS
     if len(events) <= step:
-        if len(data := _with_header(partitions, received, _columns(events), 0, b"", erased_until)) <= LARGEST:
+        data = _with_header(partitions, received, _columns(events), 0, b"", erased_until, repeats_before)
+        if len(data) <= LARGEST:
             yield data
             return
         step = (len(events) + 1) // 2
     for start in range(0, len(events), step):
-        yield from pack(events.take(slice(start, start + step)), partitions, received, erased_until)
+        yield from pack(events.take(slice(start, start + step)), partitions, received, erased_until, repeats_before)
 
 
 def cut(partitions: int, offset: int) -> bytes:
@@ -183,9 +189,16 @@ def join(chunks: Sequence[Chunk], erasures: Erasures | None = None) -> Events:
         sample=_join_columns([each.sample for each in stored], rows),
         id_scope=_join_numbers([each.id_scope for each in stored], rows, np.int64),
     )
-    if not erasures or min(written := [chunk.erased_until for chunk in chunks if chunk.stored.rows]) >= erasures.latest:
-        return events
-    return events.take(~erasures.cover(events, np.repeat(written, rows)))
+    if erasures and (is_erased := are_erased(events, chunks, erasures)).any():
+        return events.take(~is_erased)
+    return events
+
+
+def are_erased(events: Events, chunks: Sequence[Chunk], erasures: Erasures) -> Bools:
+    """Tell which events `erasures` cover, given all the events of some chunks."""
+    if not erasures or min(written := [chunk.erased_until for chunk in chunks]) >= erasures.latest:
+        return np.zeros(len(events), bool)
+    return erasures.cover(events, np.repeat(written, [chunk.stored.rows for chunk in chunks]))
 
 
 def _join_numbers(arrays: list[bytes], rows: list[int], dtype: type[np.generic]) -> NDArray[Any]:

@@ -5,64 +5,97 @@ effect, and then delete the records that were there before. That takes no lock a
 that is killed, or that stalls and wakes up, leaves at worst some repeats.
 """
 
+import threading
 import time
 from collections.abc import Collection, Iterator
+from contextlib import closing
 
 import numpy as np
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import JournalStore
+from streamctx.backends.protocols import JournalStore, PartitionedLog
+from streamctx.backends.winners import IdVersions, Winners
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events, Kind, partition_of
 from streamctx.core.messages import Compacted
-from streamctx.store.as_events import label_events, rule_events
 from streamctx.store.erasures import Erasures
 from streamctx.store.graph import Graph
-from streamctx.store.ids import IdLedger
 from streamctx.store.table import Labels
 
-_EVENTS_AT_ONCE = 50_000
 _CHUNKS_PER_WRITE = 8
+_SHORTENED = "another compaction has just shortened the journal; try again"
 
 
 def compact(store: JournalStore) -> Compacted:
-    """Rewrite the journal without its superseded events. Memory holds one partition's labels, and all ids."""
-    extents = store.extents()
-    erasures = read_erasures(store, extents[0])
-    ids = IdLedger()  # the latest event of every id
-    read, written = 0, _append(store, erasures.events(), erasures)
-    for partition, extent in extents.items():
-        labels = Labels(Graph(ModelSettings(), store.partitions))
-        for events in _read_events(store, partition, extent, erasures):
-            read += len(events)
-            ids.merge(events)
-            labels.apply(events.take(~events.is_about_id))
-        labels.leases.expire(time.time_ns() // 1000)
-        for start in range(0, labels.size, _EVENTS_AT_ONCE):
-            winners = label_events(labels, np.arange(start, min(start + _EVENTS_AT_ONCE, labels.size)))
-            ids.note_winners(winners)
-            written += _append(store, winners, erasures)
-        written += _append(store, rule_events(labels, np.arange(labels.graph.contexts.size)), erasures)
-        del labels  # to make room for the ids' events
-    _check_not_shortened(store, extents)
-    written += _append(store, ids.deciding_events(), erasures)
-    if cuts := {partition: extent.stop for partition, extent in extents.items() if extent}:
-        store.append([(partition, chunks.cut(store.partitions, offset)) for partition, offset in cuts.items()])
-        store.delete_before(cuts)
-    return Compacted(read, written)
+    """Rewrite the journal without its superseded and erased events."""
+    return Compaction(store).rewrite()
 
 
-def _append(store: JournalStore, events: Events, erasures: Erasures) -> int:
-    """Write events, each to the partition of its context, which a bad copy may have moved it from. Return how many."""
-    if len(events):
-        encoded = list(chunks.encode(events, store.partitions, time.time_ns() // 1000, erasures.latest))
-        for start in range(0, len(encoded), _CHUNKS_PER_WRITE):
-            store.append(encoded[start : start + _CHUNKS_PER_WRITE])
-    return len(events)
+class Compaction:
+    """Reads the journal to find which events to keep. `rewrite` reads it again and repeats those, in the same order.
+
+    Both use temporary files in place of memory. Both raise `UnavailableError` soon after `cancelled` is set.
+    """
+
+    def __init__(self, store: JournalStore, cancelled: threading.Event | None = None) -> None:
+        self._store, self._cancelled = store, cancelled or threading.Event()
+        self._extents = store.extents()
+        self._erasures = read_erasures(store, self._extents[0])
+        self._written = restated = 0
+        with closing(Winners(store.directory, time.time_ns() // 1000)) as self._winners:
+            for _, events in self._batches():
+                self._winners.add(events)
+                restated += int(np.isin(events.kind, (Kind.ERASE, Kind.ID_VERSION)).sum())
+            self._winners.decide()
+        self.events = self._winners.events
+        self.waste = self.events - self._winners.kept - restated
+        """About how many events `rewrite` would drop."""
+
+    def _batches(self) -> Iterator[tuple[int, Events]]:
+        for partition, extent in self._extents.items():
+            for events in filter(len, _read_events(self._store, partition, extent, self._erasures)):
+                if self._cancelled.is_set():
+                    raise UnavailableError("the compaction was cancelled")
+                yield partition, events
+        _check_not_shortened(self._store, self._extents)
+
+    def rewrite(self) -> Compacted:
+        """Append the events to keep, and delete all that was read."""
+        store, read = self._store, 0
+        self._append(self._erasures.events())
+        with closing(IdVersions(store.directory)) as versions:
+            for partition, events in self._batches():
+                is_kept = self._winners.include(read + np.arange(len(events)))
+                read += len(events)
+                versions.add(events, is_kept)
+                self._append(events.take(is_kept), read_from=partition)
+            if read != self.events:  # the numbers then stood for other events
+                raise UnavailableError(_SHORTENED)
+            for events, is_repeat in versions.deciding():
+                self._append(events.take(is_repeat), read_from=0)
+                self._append(events.take(~is_repeat))
+        if cuts := {partition: extent.stop for partition, extent in self._extents.items() if extent}:
+            store.append([(partition, chunks.cut(store.partitions, offset)) for partition, offset in cuts.items()])
+            store.delete_before(cuts)
+        return Compacted(self.events, self._written)
+
+    def _append(self, events: Events, read_from: int | None = None) -> None:
+        """Write events, each to the partition of its context, which a bad copy may have moved it from."""
+        if not len(events):
+            return
+        partitions, now = self._store.partitions, time.time_ns() // 1000
+        for home, part in (events.split(partitions) if partitions > 1 else {0: events}).items():
+            repeats_before = self._extents[home].stop if home == read_from else 0
+            packed = [
+                (home, data) for data in chunks.pack(part, partitions, now, self._erasures.latest, repeats_before)
+            ]
+            for start in range(0, len(packed), _CHUNKS_PER_WRITE):
+                self._store.append(packed[start : start + _CHUNKS_PER_WRITE])
+        self._written += len(events)
 
 
-def read_erasures(store: JournalStore, extent: range, known: Erasures | None = None) -> Erasures:
+def read_erasures(store: PartitionedLog, extent: range, known: Erasures | None = None) -> Erasures:
     """Add to `known` the erasures in a range of offsets of partition 0, which has a copy of every erasure."""
     erasures = known or Erasures()
     for records in store.read(0, extent):
@@ -97,4 +130,4 @@ def read_labels(store: JournalStore, settings: ModelSettings, contexts: Collecti
 def _check_not_shortened(store: JournalStore, extents: dict[int, range]) -> None:
     """Raise `UnavailableError` if a compaction has deleted records since the journal had these extents."""
     if any(extent.start != extents[partition].start for partition, extent in store.extents().items()):
-        raise UnavailableError("another compaction has just shortened the journal; try again")
+        raise UnavailableError(_SHORTENED)

@@ -5,6 +5,7 @@ any thread, an `InputSource` from one of its own, and the rest from the daemon's
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias
 
 from streamctx.core.messages import AnnotatorCard, ContextCard, Posterior, Rejection, Tombstone
@@ -26,6 +27,19 @@ class JournalRecords(NamedTuple):
     end: int  # the offset from which to go on
 
 
+class Report(NamedTuple):
+    """A record of the crossing log: what a partition's owner found in the journal from `start` up to `stop`."""
+
+    partition: int
+    start: int
+    stop: int
+    crossed: int  # the offset after the last record with a crossing event
+    chunks: list[bytes]  # of all the crossing events there
+    dated_until: int  # the latest time of an event that was dated in the future
+    events: int  # in the whole partition
+    waste: int  # about how many of those a compaction would drop
+
+
 class Assignment(NamedTuple):
     """The partitions owned here, and the URL of the owner of each of the others."""
 
@@ -36,13 +50,16 @@ class Assignment(NamedTuple):
 class StoredSnapshot(NamedTuple):
     """One partition's state after the journal up to `journal`, and the posteriors up to `output`.
 
-    The `SHARED` snapshot covers all journal partitions, and `followed` has its offset in each.
+    It has seen each journal partition's crossing events up to its offset in `followed`. The `SHARED` snapshot also
+    says, in `crossed`, where the last of those ended: another that has followed so far lacks none that this one has.
     """
 
     data: bytes
     journal: int = 0
     output: int = 0
     followed: tuple[int, ...] = ()
+    crossed: tuple[int, ...] = ()
+    tally: bytes = b""  # a `WasteTally` of the journal partition
 
 
 class ForeignPosteriors(NamedTuple):
@@ -64,7 +81,9 @@ class Delivery(NamedTuple):
     cause: str = ""  # why it could not
 
 
-class _PartitionedLog(Protocol):
+class PartitionedLog(Protocol):
+    """What both an owner and a compaction do with the journal."""
+
     partitions: int
 
     def extents(self) -> dict[int, range]:
@@ -73,12 +92,18 @@ class _PartitionedLog(Protocol):
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
         """Store each (partition, chunk) durably, and return the offsets just past them."""
 
-
-class JournalStore(_PartitionedLog, Protocol):
-    """Access to the journal from outside the group of its owners, as for a compaction."""
-
     def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
         """Yield the records that remain in an extent, a bounded number at a time."""
+
+
+class JournalStore(PartitionedLog, Protocol):
+    """Access to the journal from outside the group of its owners, as for a compaction."""
+
+    directory: Path
+    """Where temporary files may go."""
+
+    def delete_reports(self) -> None:
+        """Empty the crossing log."""
 
     def delete_before(self, offsets: Offsets) -> None:
         """Delete the records before these offsets."""
@@ -87,11 +112,8 @@ class JournalStore(_PartitionedLog, Protocol):
         """Close the connections that were opened for this store."""
 
 
-class Journal(_PartitionedLog, Protocol):
-    """The durable log of events, and the sharing of its partitions between instances.
-
-    Every instance reads all partitions, for the events that bear on every context.
-    """
+class Journal(PartitionedLog, Protocol):
+    """The durable log of events, the crossing log that is derived from it, and the sharing of partitions."""
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
         """Wait briefly for an assignment of partitions.
@@ -100,10 +122,16 @@ class Journal(_PartitionedLog, Protocol):
         """
 
     def seek(self, offsets: Offsets) -> None:
-        """Start reading at these offsets."""
+        """Read these partitions and no others, from these offsets."""
 
-    def poll(self, timeout: float) -> list[JournalRecords]:
-        """Return a bounded number of further records.
+    def listen(self, partitions: Collection[int]) -> None:
+        """Hear the reports that are sent of these partitions from now on, and of no others. Call `seek` next."""
+
+    def report(self, reports: Sequence[Report]) -> None:
+        """Send reports of owned partitions."""
+
+    def poll(self, timeout: float) -> Sequence[JournalRecords | Report]:
+        """Return a bounded number of further records, and then reports. Reports can be lost.
 
         Raises `RevokedError` once the assignment is revoked, or a compaction has deleted what was to be read next.
         """

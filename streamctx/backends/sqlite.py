@@ -2,8 +2,9 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from streamctx.backends import epochs
@@ -16,6 +17,7 @@ from streamctx.backends.protocols import (
     JournalStore,
     Offsets,
     Publication,
+    Report,
     StoredSnapshot,
 )
 from streamctx.core.messages import Rejection
@@ -36,6 +38,16 @@ INSERT INTO owner VALUES (0);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_ADDED_IN_FORMAT_3 = """
+CREATE TABLE IF NOT EXISTS journal_start (position INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS tally (data BLOB NOT NULL);
+"""
+_INCREMENTAL = 2  # as a value of `auto_vacuum`
+_STEP_BYTES = 2**22  # that one transaction deletes, or gives back to the file system, while writes wait
+_STEP_ROWS = 20_000
+_PAUSE_SECONDS = 0.002  # between those transactions, in which a waiting thread takes the connection
+_ROW_OVERHEAD = 39  # a page's size less this is the longest chunk that stays within it; see SQLite's file format
+_FILLED_PAGES = 8  # SQLite moves rows among three neighbouring pages
 _PART_BYTES = 2**24
 _POLL_BYTES = 2**21
 
@@ -67,11 +79,37 @@ class _Database:
             raise StartupError(
                 f"{self.path} has format {version}, newer than the {FORMAT} that this release reads; upgrade streamctx"
             )
+        self._connection.execute("PRAGMA secure_delete = ON")
+        if version == 0:  # before anything is written
+            self._connection.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
         self._connection.execute("PRAGMA journal_mode = WAL")
         self._connection.execute("PRAGMA synchronous = FULL")
         self._connection.execute(f"PRAGMA journal_size_limit = {_PART_BYTES}")
         if version == 0:
             self._connection.executescript(_SCHEMA)
+        self._connection.executescript(_ADDED_IN_FORMAT_3)
+        with suppress(UnavailableError):  # such as for a full disk; the next compaction tries again
+            self._convert()
+
+    def _convert(self) -> None:
+        """Rebuild a file of format 1 or 2, whose free pages cannot be given back a few at a time, nor were wiped."""
+        with self.transaction() as connection:
+            if connection.execute("PRAGMA auto_vacuum").fetchone()[0] != _INCREMENTAL:
+                connection.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
+                connection.execute("VACUUM")
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def shrink(self) -> None:
+        """Give the free pages back to the file system, in short steps, and empty the write-ahead log."""
+        self._convert()
+        while True:
+            with self.transaction() as connection:
+                if not connection.execute("PRAGMA freelist_count").fetchone()[0]:
+                    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    return
+                (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
+                connection.executescript(f"PRAGMA incremental_vacuum({_STEP_BYTES // page_bytes})")
+            time.sleep(_PAUSE_SECONDS)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -117,13 +155,15 @@ class _SqliteJournal:
 
     def __init__(self, database: _Database) -> None:
         self._database = database
+        self.directory = database.path.parent
         self._grown = threading.Event()
         self._next = 0
         self._assignment = Assignment((0,), {})
         with database.transaction() as connection:
             (first,) = connection.execute("SELECT min(position) FROM journal").fetchone()
             (last,) = connection.execute("SELECT max(position) FROM journal").fetchone()
-        self._start: int = first or 0
+            (start,) = connection.execute("SELECT max(position) FROM journal_start").fetchone()
+        self._start: int = max(first or 0, start or 0)
         self._end: int = 0 if last is None else last + 1
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
@@ -143,6 +183,15 @@ class _SqliteJournal:
 
     def seek(self, offsets: Offsets) -> None:
         self._next = offsets[0]
+
+    def listen(self, partitions: Collection[int]) -> None:
+        """Hear nothing, since there is no other instance."""
+
+    def report(self, reports: Sequence[Report]) -> None:
+        """Tell nobody."""
+
+    def delete_reports(self) -> None:
+        """Delete nothing, since none are stored."""
 
     def poll(self, timeout: float) -> list[JournalRecords]:
         self._grown.clear()
@@ -183,12 +232,41 @@ class _SqliteJournal:
         return max(0, self._end - self._next)
 
     def delete_before(self, offsets: Offsets) -> None:
+        """Move the start at once, and then remove the rows before it in short steps, which a crash may interrupt."""
         with self._database.transaction() as connection:
-            connection.execute("DELETE FROM journal WHERE position < ?", (offsets[0],))
+            start = max(self._start, offsets[0])
+            connection.execute("DELETE FROM journal_start")
+            connection.execute("INSERT INTO journal_start VALUES (?)", (start,))
             connection.commit()
-            self._start = max(self._start, offsets[0])
-            connection.execute("VACUUM")  # which gives the space back to the file system
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._start = start
+        while self._delete_some(start):
+            time.sleep(_PAUSE_SECONDS)
+        self._overwrite_first_pages()
+        self._database.shrink()
+
+    def _delete_some(self, stop: int) -> bool:
+        """Delete a few megabytes of the rows before a position, and tell whether there were any."""
+        query = "SELECT position, length(chunk) FROM journal WHERE position < ? ORDER BY position LIMIT ?"
+        last, size = None, 0
+        with self._database.transaction() as connection:
+            with closing(connection.execute(query, (stop, _STEP_ROWS))) as rows:
+                for position, length in rows:
+                    last, size = position, size + length
+                    if size >= _STEP_BYTES:
+                        break
+            connection.execute("DELETE FROM journal WHERE position <= ?", (last,))
+        return last is not None
+
+    def _overwrite_first_pages(self) -> None:
+        """Fill the table's first pages with zeros for a moment.
+
+        Deleting moves rows between those pages, and `secure_delete` does not wipe the copies that this leaves behind.
+        """
+        with self._database.transaction() as connection:
+            (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
+            fillers = [(position, page_bytes - _ROW_OVERHEAD) for position in range(-_FILLED_PAGES, 0)]
+            connection.executemany("INSERT INTO journal VALUES (?, zeroblob(?))", fillers)
+            connection.execute("DELETE FROM journal WHERE position < 0")
 
     def close(self) -> None:
         """Leave the file open: it is the back end's."""
@@ -202,9 +280,10 @@ class _SqliteSnapshots:
         try:
             with self._database.transaction() as connection:
                 parts = connection.execute("SELECT journal, CAST(data AS BLOB) FROM snapshot ORDER BY part").fetchall()
+                (tally,) = connection.execute("SELECT CAST(max(data) AS BLOB) FROM tally").fetchone()
         except StartupError as error:
             raise DamagedSnapshotError(str(error.__cause__)) from error
-        return StoredSnapshot(b"".join(data for _, data in parts), parts[0][0], 0) if parts else None
+        return StoredSnapshot(b"".join(data for _, data in parts), parts[0][0], tally=tally or b"") if parts else None
 
     def save(self, partition: int, snapshot: StoredSnapshot) -> None:
         data = memoryview(snapshot.data)
@@ -213,10 +292,12 @@ class _SqliteSnapshots:
             connection.execute("DELETE FROM snapshot")
             parts = ((part, snapshot.journal, data[start : start + _PART_BYTES]) for part, start in starts)
             connection.executemany("INSERT INTO snapshot VALUES (?, ?, ?)", parts)
+            connection.execute("DELETE FROM tally")
+            connection.execute("INSERT INTO tally VALUES (?)", (snapshot.tally,))
 
     def discard(self, partition: int) -> None:
         with self._database.transaction() as connection:
-            connection.execute("DELETE FROM snapshot")  # its pages go at the next compaction
+            connection.execute("DELETE FROM snapshot")
 
     def claim(self, partition: int, above: int = 0) -> int:
         with self._database.transaction() as connection:

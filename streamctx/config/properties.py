@@ -6,12 +6,16 @@ from typing import TypeAlias
 
 Properties: TypeAlias = dict[str, str | bool | int | float]
 
-WRITTEN_TOPICS = ("posteriors", "decisions", "annotators", "contexts", "rejected", "journal", "state", "trust")
+WRITTEN_TOPICS = (
+    *("posteriors", "decisions", "annotators", "contexts", "rejected"),
+    *("journal", "crossing", "state", "trust"),
+)
 """The suffixes of the topics that the daemon writes."""
 
 NEEDED_TOPIC_CONFIG: dict[str, dict[str, str]] = {
     **{suffix: {"cleanup.policy": "compact"} for suffix in WRITTEN_TOPICS},
     "journal": {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
+    "crossing": {"cleanup.policy": "delete"},
     "rejected": {"cleanup.policy": "delete"},
     "labels": {},
 }

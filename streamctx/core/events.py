@@ -29,7 +29,7 @@ CLOCK_SKEW = 300_000_000
 """A `time` more than this many microseconds ahead of its arrival counts as missing, so it cannot lock a label."""
 
 SHARED = -1
-"""The partition number of the snapshot that all partitions share, which holds ids and global exclusions."""
+"""The partition number of the snapshot that all partitions share, which holds what crosses contexts."""
 
 _BACKFILL = -(2**62)
 _RETRACTION_FIRST = 2**63 - 1
@@ -285,19 +285,32 @@ class Events:
         """Which events name nothing but an id."""
         return np.isin(self.kind, (Kind.RETRACT_ID, Kind.ID_VERSION))
 
-    def across_contexts(self) -> Events:
-        """Return the events that other instances need: those with no context, each `id`'s version, and declarations.
+    @property
+    def is_version_of_id(self) -> Bools:
+        """Which events supersede the labels that have their id, in its scope, and an earlier time."""
+        is_version: Bools = (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
+        return is_version
 
-        A newer version of an id replaces its labels, which may lie in any context of its scope. And any instance may
-        be sent labels for a context, which it checks against the declarations.
+    @property
+    def crosses(self) -> Bools:
+        """Which events bear on instances that do not hold their context.
+
+        They are those with no context; declarations, since any instance checks labels against them; and versions of
+        ids, which replace labels in any context of their scope.
         """
-        has_context = named(self.context)
-        versioned = has_context & (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD))
-        keys, scopes = self.id_key[versioned], self.id_scope[versioned]
-        versions = Events.of(Kind.ID_VERSION, self.time[versioned], id_key=keys, id_scope=scopes)
-        shared = self.take(~has_context | (self.kind == Kind.DECLARE))
-        shared.variant[shared.kind == Kind.DECLARE] = Variant.FOREIGN
-        return Events.concat([shared, versions])
+        crosses: Bools = ~named(self.context) | (self.kind == Kind.DECLARE) | self.is_version_of_id
+        return crosses
+
+    def versions_of_ids(self, rows: Array) -> Events:
+        """Return only what some labels say of their ids."""
+        return Events.of(Kind.ID_VERSION, self.time[rows], id_key=self.id_key[rows], id_scope=self.id_scope[rows])
+
+    def across_contexts(self) -> Events:
+        """Return the events that cross, as other instances need them: of a label, only the version of its id."""
+        is_whole = ~named(self.context) | (self.kind == Kind.DECLARE)
+        whole = self.take(is_whole)
+        whole.variant[whole.kind == Kind.DECLARE] = Variant.FOREIGN
+        return Events.concat([whole, self.versions_of_ids(self.crosses & ~is_whole)])
 
     def to_record(self) -> dict[str, Any]:
         """Return the batch as values that MessagePack can hold."""

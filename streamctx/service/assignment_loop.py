@@ -8,7 +8,7 @@ import numpy as np
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
-from streamctx.core.events import Kind
+from streamctx.core.events import Events, Kind
 from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.engine.state.erasing import affected_items
@@ -54,13 +54,16 @@ class AssignmentLoop:
         notify: Callable[[Published], None],
         erased: Erased,
     ) -> None:
-        shared, self._reader, snapshots, erased_until = recovered
+        shared, self._reader, snapshots, erased_until, self._unscoped_ids, overlapping = recovered
         engine, backend, assignment = shared.engine, shared.backend, shared.assignment
         self.shared, self._backend, self._metrics = shared, backend, metrics
-        self.writer = JournalWriter(backend.journal, shared.released, engine.erasures.latest, self._reader.conflicts)
+        self.sizes = self._reader.sizes  # of the journal's partitions
+        self._erased_until = engine.erasures.latest
+        self.writer = JournalWriter(shared, self._erased_until, self._reader.conflicts)
+        self._make_cross(overlapping)
         self._output = OutputWriter(shared, metrics, notify)
         self._output.take_over({partition: snapshots[partition].output for partition in assignment.owned})
-        self._snapshots = SnapshotSchedule(shared, snapshots, settings.snapshot_interval, metrics)
+        self._snapshots = SnapshotSchedule(shared, self._reader, snapshots, settings.snapshot_interval, metrics)
         # Alone, trust is stored only so that an instance that joins later has something to start from.
         self._trust_seconds = _TRUST_SECONDS if assignment.elsewhere else settings.snapshot_interval
         self._labels_at = self._sweep_due = float("-inf")
@@ -102,8 +105,10 @@ class AssignmentLoop:
                 engine.apply(events)
                 self._check_for_erasures(engine)
                 self._report_set_aside(engine)
+                overlapping = self._unscoped_ids.overlapping(events) if self._unscoped_ids else None
+            self._make_cross(overlapping)
             self._output.note_change()
-        self.shared.note_applied(self._reader.offsets)
+        self.shared.note_applied(self._reader.offsets, self._reader.crossed)
         quiet = now - self._labels_at >= (_STALLED_SECONDS if self._metrics.input_lag else _QUIET_SECONDS)
         self._output.publish(labels, received if labels else [], quiet=quiet)
         swept = self._refine(quiet=quiet)
@@ -121,9 +126,14 @@ class AssignmentLoop:
             working = repairing or froze or self._output.busy or (quiet and (swept or not engine.converged))
         self._wait = 0.0 if working else _IDLE_SECONDS if quiet and not is_exchanging else _QUIET_SECONDS
 
+    def _make_cross(self, overlapping: Events | None) -> None:
+        """Journal what `UnscopedIds` has found, before any snapshot covers the events that led to it."""
+        if overlapping:
+            self.shared.note_appended(self.writer.append(overlapping, time.time_ns() // 1000), 0, reads_wait=True)
+
     def _check_for_erasures(self, engine: Engine) -> None:
-        if engine.erasures.latest > self._reader.erasures.latest:
-            new = engine.erasures.after(self._reader.erasures.latest)
+        if engine.erasures.latest > self._erased_until:
+            new = engine.erasures.after(self._erased_until)
             items = None if self._backend.output.is_retained else affected_items(new, engine.fit)
             raise ErasedError(Erased(engine.erasures, items))
 

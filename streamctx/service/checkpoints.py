@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import StoredSnapshot
 from streamctx.core.events import SHARED
+from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 
@@ -24,9 +25,15 @@ class SnapshotSchedule:
     """
 
     def __init__(
-        self, shared: SharedEngine, loaded: dict[int, StoredSnapshot], interval: float, metrics: Metrics
+        self,
+        shared: SharedEngine,
+        reader: JournalReader,
+        loaded: dict[int, StoredSnapshot],
+        interval: float,
+        metrics: Metrics,
     ) -> None:
         self._shared, self._backend = shared, shared.backend
+        self._reader = reader
         self._interval, self._metrics = interval, metrics
         self._saved = dict(loaded)  # without their data
         if 0 not in shared.assignment.owned:  # the first partition's owner saves what all of them share
@@ -68,13 +75,21 @@ class SnapshotSchedule:
 
     def _offsets(self, partition: int) -> StoredSnapshot:
         """Return the offsets that a snapshot would have now."""
-        applied = self._shared.applied
-        if partition == SHARED:
-            return StoredSnapshot(b"", followed=tuple(applied[each] for each in sorted(applied)))
-        return StoredSnapshot(b"", applied[partition], self._backend.output.position(partition))
+        position = self._reader.position(partition)
+        return position if partition == SHARED else position._replace(output=self._backend.output.position(partition))
 
     def _changed(self) -> list[int]:
-        return [partition for partition, saved in self._saved.items() if self._offsets(partition) != saved]
+        return [partition for partition, saved in self._saved.items() if self._has_changed(partition, saved)]
+
+    def _has_changed(self, partition: int, saved: StoredSnapshot) -> bool:
+        """Tell whether a snapshot is behind. A partition's need not follow other partitions where nothing crosses."""
+        now, crossed = self._offsets(partition), self._reader.crossed
+        if partition == SHARED:
+            return now.followed != saved.followed
+        if (now.journal, now.output) != (saved.journal, saved.output):
+            return True
+        followed = dict(enumerate(saved.followed)) | {partition: saved.journal}
+        return any(followed.get(each, 0) < offset for each, offset in crossed.items())
 
     def _save(self, partition: int) -> bool:
         offsets = self._offsets(partition)

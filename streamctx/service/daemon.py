@@ -18,6 +18,7 @@ from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.service.metrics import DaemonState, Metrics
 from streamctx.service.rejections import Reason
+from streamctx.service.shared_engine import Horizon
 from streamctx.service.supervisor import Supervisor
 from streamctx.store import erasures
 from streamctx.store.erasures import Subject
@@ -139,6 +140,10 @@ class Daemon(Supervisor):
     def progress(self) -> Offsets:
         """Return the journal offsets that the engine has reached."""
         return dict(self._current.require().shared.applied)
+
+    def horizon(self) -> Horizon:
+        """Return how far other instances must get to have seen this one's writes, once a read has waited for them."""
+        return self._current.require().shared.horizon()
 
     def compact(self) -> Compacted:
         """Drop superseded events from the journal, while labels go on arriving. Raises `UnavailableError`."""

@@ -2,7 +2,8 @@
 
 1. Every instance that reads it builds its engine again, from the journal without what is erased.
 2. Each then tombstones the cards, and replaces the snapshots and the trust, of its partitions.
-3. The first partition's owner waits until all have sent new trust, compacts the journal, and records the completion.
+3. The first partition's owner waits until all have sent new trust, compacts the journal, empties the crossing log,
+   and records the completion.
 
 Each step follows from what is stored, so after a crash the next owner goes on with it.
 """
@@ -60,6 +61,7 @@ class Eraser:
         try:
             with self.compacting, closing(backend.store()) as store:
                 compact(store)
+                store.delete_reports()
                 completion = erasures.events(Stage.COMPLETE)
                 store.append(list(chunks.encode(completion, store.partitions, time.time_ns() // 1000)))
         except StartupError as error:

@@ -13,8 +13,9 @@ from streamctx.backends.protocols import Assignment, Backend, StoredSnapshot
 from streamctx.core.events import SHARED, Events
 from streamctx.engine import Engine
 from streamctx.engine.state.erasing import is_named_in_fit, is_named_in_snapshot
+from streamctx.service.crossing import UnscopedIds
 from streamctx.service.erasure import Erased, ErasedError
-from streamctx.service.journal import JournalReader
+from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
 from streamctx.store.erasures import Erasures
@@ -36,6 +37,8 @@ class Recovered(NamedTuple):
     reader: JournalReader
     snapshots: dict[int, StoredSnapshot]
     erased_until: dict[int, int]  # for each stored snapshot, used or not, the time of its latest erasure, or 0
+    unscoped_ids: UnscopedIds | None  # if there are other partitions for them to reach
+    overlapping: Events  # what that found in the replay, which must be journaled before any snapshot is saved
 
 
 def recover(
@@ -54,22 +57,26 @@ def recover(
     wanted = owned if len(owned) == partitions == 1 else (SHARED, *owned)
     engine, snapshots, erased_until = _restore(new_engine, backend, wanted, metrics, erasures)
     engine.apply(erasures.events())
-    covered = {partition: snapshots[partition].journal for partition in owned}
-    offsets = dict(covered)
-    if SHARED in snapshots:
-        followed = snapshots[SHARED].followed or (0,) * partitions
-        offsets = {partition: min(at, covered.get(partition, at)) for partition, at in enumerate(followed)}
-    reader = JournalReader(backend.journal, offsets, owned, metrics)
+    crossing = snapshots[SHARED] if SHARED in snapshots else StoredSnapshot(b"", followed=(snapshots[0].journal,))
+    reader = JournalReader(backend.journal, crossing, metrics)
     reader.erasures = engine.erasures
-    if any(offsets.values()):
-        reader.conflicts.note_snapshots(retract_ids=bool(engine.labels.ids.retracted.any()))
-    reader.check_ends(covered)
-    replay(reader, engine.apply, stopping)
-    reader.check_starts(covered)
+    if any(snapshot.journal or any(snapshot.followed) for snapshot in snapshots.values()):
+        may_retract_elsewhere = len(owned) < partitions and reader.crossed[0] > 0
+        reader.conflicts.note_snapshots(retract_ids=may_retract_elsewhere or bool(engine.labels.ids.retracted.any()))
+    reader.own({partition: snapshots[partition] for partition in owned})
+    unscoped_ids, overlapping = UnscopedIds(engine.labels.ids) if partitions > 1 else None, []
+
+    def apply(events: Events) -> None:
+        engine.apply(events)
+        if unscoped_ids is not None:
+            overlapping.append(unscoped_ids.overlapping(events))
+
+    replay(reader, apply, stopping)
     if is_named_in_fit(engine.erasures.after(max(erasures.latest, min(erased_until.values()))), engine.fit):
         raise ErasedError(Erased(engine.erasures))
-    reader.erasures = engine.erasures
-    return Recovered(SharedEngine(engine, backend, assignment, dict(reader.offsets)), reader, snapshots, erased_until)
+    shared = SharedEngine(engine, backend, assignment, reader.offsets)
+    shared.note_applied(reader.offsets, reader.crossed)
+    return Recovered(shared, reader, snapshots, erased_until, unscoped_ids, Events.concat(overlapping))
 
 
 def _restore(

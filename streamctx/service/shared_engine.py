@@ -17,6 +17,13 @@ class _Write(NamedTuple):
     reserved: int
 
 
+class Horizon(NamedTuple):
+    """How far another instance must have got to have seen what this one has."""
+
+    written: Offsets  # in a partition that it owns
+    crossed: Offsets  # in any partition
+
+
 class SharedEngine:
     """The state of one back end's assignment of partitions. Use `engine` only inside `locked`."""
 
@@ -33,6 +40,7 @@ class SharedEngine:
         self._backlog = 0  # the events in `_appended`
         self._reserved = 0  # the memory for `_appended`, and for writes under way
         self._acknowledged: Offsets = {}  # the offsets that reads must wait for
+        self._written, self._crossed = dict(applied), dict.fromkeys(applied, 0)
 
     @contextmanager
     def locked(self) -> Iterator[Engine]:
@@ -72,10 +80,21 @@ class SharedEngine:
                 if reads_wait:
                     self._acknowledged |= {p: max(offset, self._acknowledged.get(p, 0)) for p, offset in here.items()}
 
-    def note_applied(self, offsets: Offsets) -> None:
-        """Record that the engine has taken the journal up to these offsets."""
+    def note_written(self, offsets: Offsets) -> None:
+        """Record the offsets just past any write of this instance."""
+        with self._progress:
+            self._written |= {partition: max(offset, self._written[partition]) for partition, offset in offsets.items()}
+
+    def horizon(self) -> Horizon:
+        """Return the ends of all that this instance has written, and of the crossing events that it has applied."""
+        with self._progress:
+            return Horizon(dict(self._written), dict(self._crossed))
+
+    def note_applied(self, offsets: Offsets, crossed: Offsets) -> None:
+        """Record that the engine has taken the journal up to these offsets, and where its last crossing events end."""
         with self._progress:
             self.applied |= offsets
+            self._crossed |= crossed
             while self._appended and self._reached(self._appended[0].offsets):
                 write = self._appended.popleft()
                 self._backlog -= write.rows

@@ -20,6 +20,7 @@ from streamctx.engine.publish.publisher import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.assignment_loop import AssignmentLoop
+from streamctx.service.compactor import Compactor
 from streamctx.service.current_assignment import CurrentAssignment, Loaded
 from streamctx.service.engine_factory import EngineFactory, ReloadError
 from streamctx.service.erasure import Erased, ErasedError, Eraser
@@ -43,6 +44,7 @@ class Supervisor:
     def __init__(self, settings: Settings, metrics: Metrics, notify: Callable[[Published], None]) -> None:
         self.settings, self._metrics, self._notify = settings, metrics, notify
         self.eraser = Eraser()
+        self._compactor = Compactor(self.eraser.compacting)
         self.failure: BaseException | None = None  # why it has stopped by itself, if it has
         self.partitions = 0  # of the journal; 0 until the first connection
         self._stopping = threading.Event()
@@ -191,6 +193,8 @@ class Supervisor:
             return
         if 0 in assignment.owned and not shared.engine.erasures.are_complete:
             self._spawn("eraser", lambda: self.eraser.finish(shared))
+        if 0 in assignment.owned:
+            self._spawn("compactor", partial(self._compactor.run, backend, loop.sizes, shared.released))
         if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
             self._spawn("input", lambda: intake.consume(source))
         self._metrics.takeovers.inc()

@@ -1,17 +1,19 @@
 """Compaction against a journal in memory, where it can be killed or overtaken at every step."""
 
 import itertools
+import time
 from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamctx.backends import chunks
+from streamctx.backends import chunks, spill
 from streamctx.backends.compaction import compact
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import JournalRecords
 from streamctx.config.model import ModelSettings
+from streamctx.core.events import Column, Events, Kind, Variant
 from tests.store.test_table import CONTEXTS, event, table
 from tests.support.engines import events, fitted, label
 
@@ -24,6 +26,8 @@ class Killed(Exception):
 
 class Store:
     """A `JournalStore` that calls `interrupt` before the step with the number `at`."""
+
+    directory = None  # few events need none
 
     def __init__(self, messages, partitions=3):
         self.partitions = partitions
@@ -124,3 +128,62 @@ def test_the_version_of_an_id_is_kept_while_it_holds_down_a_label_elsewhere():
     )
     expected = store.replayed()
     assert (compact(store).after, store.replayed()) == (3, expected)
+
+
+def spilling(store, directory, patch, records):
+    patch.setattr(spill, "RECORDS_IN_MEMORY", records)
+    store.directory = directory
+    return store
+
+
+def stored_events(store):
+    records = (data for records, start in zip(store.records, store.starts, strict=True) for data in records[start:])
+    return chunks.join([chunks.decode(data, store.partitions) for data in records])
+
+
+@settings(deadline=None, max_examples=25)
+@given(messages=st.lists(event(), min_size=8, max_size=40), later=st.lists(event(), max_size=8))
+@pytest.mark.slow
+def test_spilling_to_disk_keeps_the_same_events(messages, later, tmp_path_factory):
+    in_memory, on_disk = Store(messages), Store(messages)
+    counts = compact(in_memory)
+    with pytest.MonkeyPatch.context() as patch:
+        assert compact(spilling(on_disk, tmp_path_factory.getbasetemp(), patch, 4)) == counts
+    for store in (in_memory, on_disk):
+        store.write(*later)
+    assert on_disk.replayed() == in_memory.replayed()
+
+
+def test_buckets_that_are_too_large_are_split_and_what_is_kept_stays_in_order(tmp_path, monkeypatch):
+    store = spilling(Store([], partitions=1), tmp_path, monkeypatch, 12)
+    for turn in range(2):
+        store.write(*(label(f"i{n}", "p", "yes", id=f"{turn}-{n}", time=turn + 1) for n in range(1500)))
+    assert compact(store).after == 1500
+    kept = stored_events(store)
+    assert (kept.item.tolist(), set(kept.time.tolist())) == ([f"i{n}" for n in range(1500)], {2_000_000})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_disk_that_takes_no_temporary_file_fails_it_before_any_write(tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    store = spilling(Store(label(n, "p", "yes") for n in range(9)), tmp_path / "a file", monkeypatch, 4)
+    with pytest.raises(UnavailableError, match="cannot use a temporary file"):
+        compact(store)
+    assert (sum(map(len, store.records)), store.starts) == (9, [0, 0, 0])
+
+
+def test_a_declaration_stays_while_it_has_the_latest_value_of_any_field():
+    fields = [{"min_annotators": 1, "confidence": 0.8}, {"min_annotators": 2}, {"min_annotators": 3}]
+    store = Store({"op": "context", "context": "a", "settings": each, "time": n + 1} for n, each in enumerate(fields))
+    compact(store)
+    assert stored_events(store).time.tolist() == [1_000_000, 3_000_000]
+
+
+def test_every_first_label_stays_and_only_the_leases_that_have_not_ended():
+    now, names = time.time_ns() // 1000, {"context": Column.full("a", 3), "annotator": Column.full("p", 3)}
+    firsts = Events.of(Kind.LABEL, [1, 2, 2], variant=Variant.FIRST, item=Column.full("i", 3), **names)
+    leases = Events.of(Kind.LEASE, [now - 1, now + 10**8, now + 10**9], item=Column.of(list("xyy")), **names)
+    store = Store([])
+    store.append(list(chunks.encode(Events.concat([firsts, leases]), store.partitions, 0)))
+    compact(store)
+    assert stored_events(store).time.tolist() == [1, 2, now + 10**9]

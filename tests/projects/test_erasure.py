@@ -117,10 +117,11 @@ def test_a_deleted_context_leaves_no_card_or_posterior_on_its_topics(serve, topi
     client.send([*votes("c", OTHERS), *votes("secret", {"ann": 0.9, "temp": 0.9})])
     client.declare("secret", min_annotators=1)
     wait_until(lambda: ("temp",) in topics.latest("annotators") and ("secret", "i0") in topics.latest("decisions"))
+    assert any(b"secret" in record.value for record in topics.records("crossing"))
     assert client.delete_context("secret") == 120
     stores = ("posteriors", "decisions", "annotators", "contexts", "state", "trust")
     wait_until(lambda: not any(b"secret" in compacted_bytes(topics, suffix) for suffix in stores))
-    assert not any(b"secret" in record.value for record in topics.records("journal"))
+    assert not any(b"secret" in record.value for log in ("journal", "crossing") for record in topics.records(log))
     assert {key[0] for key in topics.latest("annotators")} == OTHERS.keys()
     assert [card.context for card in client.contexts()] == ["c"]
 

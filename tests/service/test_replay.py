@@ -6,9 +6,10 @@ import pytest
 
 from streamctx.backends import chunks
 from streamctx.backends.errors import RevokedError
+from streamctx.backends.protocols import StoredSnapshot
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.core.events import Events
-from streamctx.service.journal import JournalReader
+from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import DaemonState, Metrics
 from streamctx.service.replay import replay
 from tests.backends.test_chunks import events_of, rows
@@ -22,7 +23,13 @@ def new_reader(tmp_path):
     with closing(SqliteBackend(tmp_path)) as backend:
         singles = (WRITTEN.take(slice(row, row + 1)) for row in range(len(WRITTEN)))
         backend.journal.append([next(chunks.encode(one, 1, row)) for row, one in enumerate(singles)])
-        yield lambda: JournalReader(backend.journal, {0: 0}, [0], Metrics("vote", lambda: DaemonState(0, None)))
+
+        def new():
+            reader = JournalReader(backend.journal, StoredSnapshot(b""), Metrics("vote", lambda: DaemonState(0, None)))
+            reader.own({0: StoredSnapshot(b"")})
+            return reader
+
+        yield new
 
 
 def test_many_small_records_are_read_whole_and_in_order(new_reader):

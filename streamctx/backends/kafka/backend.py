@@ -28,7 +28,7 @@ class KafkaBackend:
             writer = stack.enter_context(closing(cluster.client.writer()))
             intake = stack.enter_context(closing(cluster.client.writer()))
             partitions = topics.partitions_in_use(settings, found, recorded_partitions(names, found, reader, writer))
-            self.journal = KafkaJournal(cluster, names.journal, partitions, url, reader, intake)
+            self.journal = KafkaJournal(cluster, partitions, url, reader, intake)
             stack.callback(self.journal.close)
             self.snapshots = KafkaSnapshots(names, reader, writer, partitions, topics.id_of(found[names.journal]))
             self.output = KafkaOutput(names, partitions, settings.output_format, reader, writer, intake)

@@ -47,6 +47,8 @@ class Head(_Versioned):
     journal: int = 0  # as in `StoredSnapshot`
     output: int = 0
     followed: tuple[int, ...] = ()
+    crossed: tuple[int, ...] = ()
+    tally: bytes = b""
     journal_id: str = ""  # of the topic to which those offsets belong
 
 
@@ -154,7 +156,9 @@ class KafkaSnapshots:
         self._heads[partition] = head
         if not head.offsets:
             return None
-        return StoredSnapshot(blobs.value(stored_in, head), head.journal, head.output, head.followed)
+        return StoredSnapshot(
+            blobs.value(stored_in, head), head.journal, head.output, head.followed, head.crossed, head.tally
+        )
 
     def _check_restored(self, partition: int, head: Head) -> None:
         """Raise `StartupError` if the journal topic was recreated empty, and not restored from a copy."""
@@ -172,6 +176,8 @@ class KafkaSnapshots:
             journal=snapshot.journal,
             output=snapshot.output,
             followed=snapshot.followed,
+            crossed=snapshot.crossed,
+            tally=snapshot.tally,
             journal_id=self._journal_id,
         )
         self._heads[partition] = blobs.write(stored_in, head, snapshot.data)

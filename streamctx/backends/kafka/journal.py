@@ -1,9 +1,11 @@
-"""The journal topic: for an instance that owns some of its partitions, and for a compaction, which owns none."""
+"""The journal and crossing topics: for an instance that owns some partitions, and for a compaction, which owns none."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
+import msgspec
 from kafka import TopicPartition
 
 from streamctx.backends.errors import RevokedError, StartupError
@@ -14,16 +16,26 @@ from streamctx.backends.kafka.kafka_python.connector import attempt
 from streamctx.backends.kafka.membership import Membership
 from streamctx.backends.kafka.protocols import FetchOptions, OffsetGoneError, Writer
 from streamctx.backends.kafka.reader import Reader
-from streamctx.backends.protocols import Assignment, JournalRecords, Message, Offsets
+from streamctx.backends.protocols import Assignment, JournalRecords, Message, Offsets, Report
 
 log = logging.getLogger(__name__)
 
 _BYTES_AT_ONCE = 2**21
+_REPORT = msgspec.msgpack.Decoder(Report)
 
 
 def _records(partition: int, records: Sequence[Message], end: int) -> JournalRecords:
     offsets = [record.offset for record in records]
     return JournalRecords(partition, offsets, [record.value or b"" for record in records], end)
+
+
+def _reports(partition: int, records: Sequence[Message]) -> list[Report]:
+    """Decode a partition's reports, passing over anything else. The journal has whatever that may have held."""
+    reports = []
+    for record in records:
+        with suppress(msgspec.DecodeError):
+            reports.append(_REPORT.decode(record.value or b""))
+    return [report for report in reports if report.partition == partition]
 
 
 class _JournalTopic:
@@ -41,38 +53,71 @@ class _JournalTopic:
         offsets = self._writer.write(self._topic, ((partition, None, data, ()) for partition, data in chunks))
         return {partition: offset + 1 for (partition, _), offset in zip(chunks, offsets, strict=True)}
 
+    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
+        batch, size = [], 0
+        for record in self._reader.read(self._topic, partition, extent.start, extent.stop):
+            batch.append(record)
+            if (size := size + len(record.value or b"")) >= _BYTES_AT_ONCE:
+                yield _records(partition, batch, record.offset + 1)
+                batch, size = [], 0
+        yield _records(partition, batch, extent.stop)
+
 
 class KafkaJournal(_JournalTopic):
     """A `Journal`."""
 
-    def __init__(
-        self, cluster: KafkaCluster, topic: str, partitions: int, url: str, reader: Reader, writer: Writer
-    ) -> None:
+    def __init__(self, cluster: KafkaCluster, partitions: int, url: str, reader: Reader, writer: Writer) -> None:
         self.partitions = partitions
-        self._topic, self._reader, self._writer = topic, reader, writer
+        self._topic, self._crossing = cluster.topics.journal, cluster.topics.crossing
+        self._reader, self._writer = reader, writer
         self._next: Offsets = {}
+        self._next_report: Offsets = {}
         with ExitStack() as stack:
             self._consumer = stack.enter_context(closing(cluster.client.consumer(FetchOptions())))
-            self._membership = stack.enter_context(closing(Membership(cluster, topic, partitions, url)))
+            self._membership = stack.enter_context(closing(Membership(cluster, self._topic, partitions, url)))
             self._open = stack.pop_all()
 
     def join(self, release: Callable[[bool], None]) -> Assignment | None:
         return self._membership.join(release)
 
     def seek(self, offsets: Offsets) -> None:
-        self._consumer.assign({TopicPartition(self._topic, partition): at for partition, at in offsets.items()})
         self._next = dict(offsets)
+        positions = {TopicPartition(self._topic, partition): at for partition, at in offsets.items()}
+        positions |= {TopicPartition(self._crossing, partition): at for partition, at in self._next_report.items()}
+        self._consumer.assign(positions)
 
-    def poll(self, timeout: float) -> list[JournalRecords]:
+    def listen(self, partitions: Collection[int]) -> None:
+        self._next_report = self._reader.ends(self._crossing, partitions) if partitions else {}
+
+    def report(self, reports: Sequence[Report]) -> None:
+        records = ((report.partition, None, msgspec.msgpack.encode(report), ()) for report in reports)
+        self._writer.write(self._crossing, records)
+
+    def poll(self, timeout: float) -> list[JournalRecords | Report]:
         self._membership.check()
         try:
             batches = self._consumer.poll(timeout)
         except OffsetGoneError:
+            self._skip_deleted_reports()
+            return []
+        found, reports = [], []
+        for tp, records in batches.items():
+            if tp.topic == self._topic:
+                found.append(_records(tp.partition, records, records[-1].offset + 1))
+                self._next[tp.partition] = found[-1].end
+            else:
+                reports += _reports(tp.partition, records)
+                self._next_report[tp.partition] = records[-1].offset + 1
+        return [*(found or self._past_markers()), *reports]
+
+    def _skip_deleted_reports(self) -> None:
+        """Go on from the end of the crossing log; or raise `RevokedError`, if it is the journal that has changed."""
+        extents = self.extents()
+        if any(not extents[p].start <= offset <= extents[p].stop for p, offset in self._next.items()):
             log.info("a compaction has overtaken this instance, which loads its partitions again")
             raise RevokedError from None
-        found = [_records(tp.partition, records, records[-1].offset + 1) for tp, records in batches.items()]
-        self._next |= {records.partition: records.end for records in found}
-        return found or self._past_markers()
+        self.listen(list(self._next_report))
+        self.seek(self._next)
 
     def _past_markers(self) -> list[JournalRecords]:
         """Return an empty batch for each partition whose position has moved past transaction markers alone."""
@@ -105,6 +150,7 @@ class KafkaStore(_JournalTopic):
     def __init__(self, cluster: KafkaCluster) -> None:
         names = cluster.topics
         self._cluster, self._topic = cluster, names.journal
+        self.directory = Path(cluster.settings.data_dir)
         found = cluster.describe([names.journal, names.state])
         if names.journal not in found:
             raise StartupError(f"the topic {names.journal} does not exist; check the prefix")
@@ -115,18 +161,16 @@ class KafkaStore(_JournalTopic):
             self.partitions = topics.partitions_in_use(cluster.settings, found, recorded)
             self._open = stack.pop_all()
 
-    def read(self, partition: int, extent: range) -> Iterator[JournalRecords]:
-        batch, size = [], 0
-        for record in self._reader.read(self._topic, partition, extent.start, extent.stop):
-            batch.append(record)
-            if (size := size + len(record.value or b"")) >= _BYTES_AT_ONCE:
-                yield _records(partition, batch, record.offset + 1)
-                batch, size = [], 0
-        yield _records(partition, batch, extent.stop)
-
     def delete_before(self, offsets: Offsets) -> None:
-        tps = {TopicPartition(self._topic, partition): offset for partition, offset in offsets.items()}
-        with closing(self._cluster.control.admin()) as admin, attempt(f"delete the old records of {self._topic}"):
+        self._delete(self._topic, offsets)
+
+    def delete_reports(self) -> None:
+        topic = self._cluster.topics.crossing
+        self._delete(topic, self._reader.ends(topic, range(self.partitions)))
+
+    def _delete(self, topic: str, offsets: Offsets) -> None:
+        tps = {TopicPartition(topic, partition): offset for partition, offset in offsets.items()}
+        with closing(self._cluster.control.admin()) as admin, attempt(f"delete the old records of {topic}"):
             admin.delete_records(tps)
 
     def close(self) -> None:

@@ -20,12 +20,11 @@ DEFAULT_PARTITIONS = 8
 _HOUR_MS = 3_600_000
 _COMPACTION_LAG = "max.compaction.lag.ms"
 _OUTPUT_CONFIG = {"max.message.bytes": "1048588", "compression.type": "producer"}
-_COMPACTED_CONFIG = {
-    _COMPACTION_LAG: str(6 * _HOUR_MS),
-    "segment.ms": str(4 * _HOUR_MS),
-    "segment.bytes": str(2**26),
-}
+_SEGMENT_CONFIG = {"segment.ms": str(4 * _HOUR_MS), "segment.bytes": str(2**26)}
 """As low as providers allow: Confluent Cloud's smallest segment is 50 MiB."""
+
+_COMPACTED_CONFIG = {_COMPACTION_LAG: str(6 * _HOUR_MS)} | _SEGMENT_CONFIG
+_CROSSING_CONFIG = {"retention.ms": str(_HOUR_MS)} | _SEGMENT_CONFIG  # only running instances read it
 
 _REFUSED_SETTINGS = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
 
@@ -40,6 +39,7 @@ class Topics(NamedTuple):
     contexts: str
     rejected: str
     journal: str
+    crossing: str
     state: str
     trust: str
 
@@ -51,7 +51,7 @@ class Topics(NamedTuple):
     @property
     def partitioned(self) -> tuple[str, ...]:
         """The topics that have a partition for each of the journal's."""
-        return self.journal, self.posteriors, self.decisions, self.annotators, self.contexts, self.state, self.trust
+        return tuple(name for name in self if name not in (self.labels, self.rejected))
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
@@ -101,6 +101,8 @@ def _preferred(suffix: str, needed: Mapping[str, str]) -> dict[str, str]:
     preferred = _OUTPUT_CONFIG if suffix in WRITTEN_TOPICS else {}
     if needed.get("cleanup.policy") == "compact":
         preferred = preferred | _COMPACTED_CONFIG
+    if suffix == "crossing":
+        preferred = preferred | _CROSSING_CONFIG
     return {name: value for name, value in preferred.items() if name not in needed}
 
 

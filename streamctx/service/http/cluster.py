@@ -19,6 +19,7 @@ from streamctx.service.daemon import Daemon
 from streamctx.service.engine_factory import why_set_aside
 from streamctx.service.http.queries import Ping, Query
 from streamctx.service.http.transport import DaemonError, Remote
+from streamctx.service.shared_engine import Horizon
 
 T = TypeVar("T")
 
@@ -111,11 +112,15 @@ class Cluster:
         return await to_thread.run_sync(self.daemon.update, run, limiter=self._local_threads)
 
     async def await_peers(self, peers: Sequence[str | None], writer: str | None = None) -> None:
-        """Wait until some instances have applied all that the `writer` has stored, or raise `UnavailableError`."""
-        wanted = (await self.ask(writer, Ping(), Offsets)).result
+        """Wait until some instances have applied all that this one has stored, or raise `UnavailableError`.
+
+        Given another `writer`, wait for what that one has stored in their own partitions.
+        """
+        applied = (await self.ask(writer, Ping(), Offsets)).result  # which waits for the writes that it hears of
+        wanted = self.daemon.horizon() if writer is None else Horizon(applied, {})
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         for peer in peers:
-            while not _has_reached((await self.ask(peer, Ping(), Offsets)).result, wanted):
+            while not _has_reached(await self.ask(peer, Ping(), Offsets), wanted):
                 if time.monotonic() >= deadline:
                     raise UnavailableError("another instance is behind in the journal; try again shortly")
                 await asyncio.sleep(_POLL_SECONDS)
@@ -127,8 +132,9 @@ class Cluster:
                 await self.await_peers(others, writer)
 
 
-def _has_reached(reached: Offsets, wanted: Offsets) -> bool:
-    return all(reached[partition] >= offset for partition, offset in wanted.items())
+def _has_reached(peer: Answer[Offsets], wanted: Horizon) -> bool:
+    has_own = all(peer.result[partition] >= wanted.written[partition] for partition in peer.ownership.owned)
+    return has_own and all(peer.result[partition] >= offset for partition, offset in wanted.crossed.items())
 
 
 def check_coverage(ownerships: Sequence[Ownership], context: str | None) -> None:

@@ -17,6 +17,7 @@ from tests.support import wait_until
         ("journal", 8, {"retention.ms": "1000"}, "has retention.ms=1000, but needs -1"),
         ("posteriors", 8, {"cleanup.policy": "delete"}, "has cleanup.policy=delete, but needs compact"),
         ("state", 8, {"cleanup.policy": "compact", "max.message.bytes": "9999"}, "has max.message.bytes=9999"),
+        ("crossing", 8, {"cleanup.policy": "compact"}, "has cleanup.policy=compact, but needs delete"),
         ("trust", 3, {"cleanup.policy": "compact"}, "has a partition count of 3, but the journal needs 8"),
     ],
 )
