@@ -12,7 +12,7 @@ import numpy as np
 
 from streamctx.backends import chunks
 from streamctx.backends.compaction import read_erasures
-from streamctx.backends.errors import StartupError
+from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Journal, JournalRecords, Offsets, Report, StoredSnapshot
 from streamctx.backends.waste import Size, WasteTally, sketched
 from streamctx.core.events import SHARED, Events, Kind, partition_of
@@ -286,8 +286,12 @@ class JournalReader:
             if is_awaited or now - cursor.reported_at >= pause:
                 reports.append(self._report_of(cursor, batch.to_forward[cursor.partition]))
                 cursor.reported, cursor.reported_at = cursor.offset, now
-        if reports:
-            self._journal.report(reports)
+        try:
+            if reports:
+                self._journal.report(reports)
+        except UnavailableError:
+            if any(report.start < report.stop for report in reports):  # an idle instance goes on answering reads
+                raise
 
     def _report_of(self, cursor: Cursor, crossing: Collection[Events]) -> Report:
         start, partitions = cursor.reported, self._journal.partitions
