@@ -7,6 +7,7 @@ x-streamctx: &streamctx
     context: ..
     dockerfile: docker/Dockerfile
   read_only: true
+  volumes: [/data] # one for each daemon, for its cold store
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   depends_on:

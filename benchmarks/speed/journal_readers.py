@@ -7,7 +7,6 @@ for the whole read and, for a replay, on a second for the part of that spent in 
 """
 
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -55,10 +54,9 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     from streamctx.backends.kafka.backend import KafkaBackend
     from streamctx.backends.protocols import StoredSnapshot
     from streamctx.config.service import Settings
-    from streamctx.core.events import Events
     from streamctx.engine import Engine
-    from streamctx.service import replay as service
     from streamctx.service.journal_reader import JournalReader
+    from streamctx.service.loading import rare_garbage_collection
     from streamctx.service.metrics import DaemonState, Metrics
 
     settings = Settings(bootstrap_servers=bootstrap, prefix=prefix)
@@ -66,18 +64,15 @@ def replay(bootstrap: str, prefix: str, records: int) -> list[Stopwatch]:
     whole, in_engine = Stopwatch(), Stopwatch()
     with closing(KafkaBackend(settings, "")) as backend:
         engine = Engine(settings, partitions=backend.journal.partitions)
-
-        def apply(events: Events) -> None:
-            with in_engine.running():
-                engine.apply(events)
-
-        assignment = None
-        while assignment is None:
-            assignment = backend.journal.join(lambda in_time: None)
-        with whole.running():
+        while not backend.journal.join():
+            pass
+        with whole.running(), rare_garbage_collection():
             reader = JournalReader(backend.journal, StoredSnapshot(b""), metrics)
-            reader.own(dict.fromkeys(assignment.owned, StoredSnapshot(b"")))
-            service.replay(reader, apply, threading.Event())
+            reader.own(dict.fromkeys(backend.journal.assignment.owned, StoredSnapshot(b"")))
+            while reader.remaining:
+                events, _ = reader.poll(_PATIENCE_MS / 1000)
+                with in_engine.running():
+                    engine.apply(events)
     if (labels := engine.stats.engine().labels) != records:
         sys.exit(f"the replay left {labels} labels, not {records}")
     return [whole, in_engine]

@@ -1,4 +1,4 @@
-# All state is in Kafka, so the pods need no volume and no stable name.
+# All state is in Kafka, so the pods need no stable name, and their disk is only a cache.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,7 +7,7 @@ metadata:
     app.kubernetes.io/name: streamctx
 spec:
   replicas: 2
-  # Each pod that comes or goes makes the others reload, so replace them one at a time.
+  # Each pod that comes or goes moves some partitions, so replace them one at a time.
   minReadySeconds: 15
   strategy:
     rollingUpdate:
@@ -28,6 +28,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
+        fsGroup: 10001
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -37,6 +38,9 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: streamctx
+      volumes:
+        - name: data
+          emptyDir: {}
       containers:
         - name: streamctx
           image: streamctx:local # replace with the image that you pushed
@@ -44,6 +48,8 @@ spec:
           ports:
             - name: http
               containerPort: 8470
+          volumeMounts:
+            - {name: data, mountPath: /data}
           env:
             - name: STREAMCTX_BOOTSTRAP_SERVERS
               value: kafka:9092 # replace with your brokers
@@ -84,7 +90,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          # Every pod is unready for a moment in a rebalance, which should not empty the Service.
+          # A brief outage of a broker makes every pod unready, which should not empty the Service.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
@@ -92,7 +98,7 @@ spec:
             failureThreshold: 3
           # No CPU limit: a throttled instance can miss its heartbeats and lose its partitions.
           resources:
-            requests: {cpu: "1", memory: 2Gi}
+            requests: {cpu: "1", memory: 2Gi, ephemeral-storage: 10Gi}
             limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false

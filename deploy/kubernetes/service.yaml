@@ -13,7 +13,7 @@ spec:
       port: 8470
       targetPort: http
 ---
-# For Label Studio, which never tries again. A rebalance or an outage makes every pod unready at once, and an
+# For Label Studio, which never tries again. An outage makes every pod unready at once, and an
 # unready pod still takes a webhook, which it holds until it can store it.
 apiVersion: v1
 kind: Service

@@ -65,20 +65,21 @@ groups:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory limit."
           runbook: docs/runbook.md#streamctxmemoryhigh
 
-      - alert: StreamctxMemoryNearLimit
-        expr: streamctx_memory_needed_bytes / streamctx_memory_limit_bytes > 0.75
+      - alert: StreamctxMemoryOverLimit
+        expr: streamctx_memory_needed_bytes / streamctx_memory_limit_bytes > 1.1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} needs {{ $value | humanizePercentage }} of memory_limit."
-          runbook: docs/runbook.md#streamctxmemorynearlimit
+          runbook: docs/runbook.md#streamctxmemoryoverlimit
 
-      - alert: StreamctxMemoryFull
-        expr: increase(streamctx_labels_refused_for_memory_total[10m]) > 0
+      - alert: StreamctxDiskFull
+        expr: streamctx_cold_store_writable == 0
+        for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is rejecting labels for lack of memory."
-          runbook: docs/runbook.md#streamctxmemoryfull
+          summary: "{{ $labels.instance }} cannot write its cold store, and takes no labels."
+          runbook: docs/runbook.md#streamctxdiskfull
 
       - alert: StreamctxContextSetAside
         expr: streamctx_context_set_aside > 0
@@ -128,6 +129,14 @@ groups:
         annotations:
           summary: "The model on {{ $labels.instance }} is not converging."
           runbook: docs/runbook.md#streamctxnotconverging
+
+      - alert: StreamctxRevisionBacklog
+        expr: streamctx_revision_backlog_items > 0 and deriv(streamctx_revision_backlog_items[10m]) >= 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} cold items on {{ $labels.instance }} wait to be revised."
+          runbook: docs/runbook.md#streamctxrevisionbacklog
 
       # Flips rise with the flow of labels, so a spike must be large against both that flow and the hour before.
       - alert: StreamctxFlipsSpiking

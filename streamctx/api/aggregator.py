@@ -36,7 +36,8 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.report import count, listed
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.store.erasures import Subject
-from streamctx.store.formats.snapshot import DamagedSnapshotError, NewerFormatError, check
+from streamctx.store.errors import DamagedSnapshotError, NewerFormatError
+from streamctx.store.formats.snapshot import check
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None

@@ -7,7 +7,7 @@ restored from an old backup. The stored epoch keeps them rising when a clock is 
 import time
 
 from streamctx.backends.errors import StartupError
-from streamctx.engine.publish.publication_table import EPOCH_LIMIT
+from streamctx.engine.status.publication_table import EPOCH_LIMIT
 
 _LEAST_STEP = 100_000
 

@@ -4,7 +4,7 @@ Any method may raise `UnavailableError` or `StartupError`. `Journal.append` and 
 any thread, an `InputSource` from one of its own, and the rest from the daemon's loop.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -41,7 +41,7 @@ class Report(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """The partitions owned here, and the URL of the owner of each of the others."""
+    """The partitions owned here, and the URL of the owner of each of the others; blank for one on its way."""
 
     owned: tuple[int, ...]
     elsewhere: dict[int, str]
@@ -115,11 +115,18 @@ class JournalStore(PartitionedLog, Protocol):
 class Journal(PartitionedLog, Protocol):
     """The durable log of events, the crossing log that is derived from it, and the sharing of partitions."""
 
-    def join(self, release: Callable[[bool], None]) -> Assignment | None:
-        """Wait briefly for an assignment of partitions.
+    def join(self) -> bool:
+        """Wait briefly for a first assignment of partitions, and tell whether there is one."""
 
-        `release` is called during the `poll` that revokes it, with whether there is still time to hand over.
-        """
+    @property
+    def assignment(self) -> Assignment:
+        """The latest assignment. Any thread may ask."""
+
+    def revoked(self) -> tuple[Set[int], bool]:
+        """Return the partitions that have been taken away, and whether their next owner waits for `let_go`."""
+
+    def let_go(self, partitions: Set[int]) -> None:
+        """Say that nothing more will be written for some revoked partitions."""
 
     def seek(self, offsets: Offsets) -> None:
         """Read these partitions and no others, from these offsets."""
@@ -133,7 +140,7 @@ class Journal(PartitionedLog, Protocol):
     def poll(self, timeout: float) -> Sequence[JournalRecords | Report]:
         """Return a bounded number of further records, and then reports. Reports can be lost.
 
-        Raises `RevokedError` once the assignment is revoked, or a compaction has deleted what was to be read next.
+        Raises `RevokedError` if a compaction has deleted what was to be read next.
         """
 
     def is_still_owner(self, patience: float = 0) -> bool:
@@ -162,6 +169,25 @@ class Snapshots(Protocol):
         """Record and return an epoch higher than the stored one and than `above`. Call `load` first."""
 
 
+class BundleCopies(Protocol):
+    """Copies of the cold bundles of each partition and of `SHARED`, from which a new owner fills its cold store."""
+
+    def may_have_any(self, partition: int) -> bool:
+        """Tell whether a partition may have any."""
+
+    def write(self, partition: int, bundles: Iterable[tuple[int, bytes]]) -> None:
+        """Store bundles durably, given the name and the data of each."""
+
+    def delete(self, partition: int, sizes: Mapping[int, int]) -> None:
+        """Delete bundles, given the size of each by name."""
+
+    def scan(self, partition: int, wanted: Collection[int], kept: Callable[[int], bool]) -> Iterator[bytes | None]:
+        """Yield the data of the `wanted` bundles, and now and then `None`. Then delete all others that are not `kept`.
+
+        Any thread may.
+        """
+
+
 class Output(Protocol):
     """Where results go."""
 
@@ -171,13 +197,16 @@ class Output(Protocol):
     def resume(self, offsets: Offsets) -> list[int]:
         """Continue after the offsets that the snapshots cover. Return the partitions that no longer hold those."""
 
+    def forget(self, partitions: Collection[int]) -> None:
+        """Stop watching partitions that have gone to another owner."""
+
     def publish(
         self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
     ) -> None:
         """Write posteriors, cards and decisions, and return once all are acknowledged."""
 
     def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
-        """Write tombstones for the cards of erased annotators and contexts in the given partitions."""
+        """Write tombstones for the cards of erased annotators and contexts in some partitions. Any thread may."""
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         """Return some of what other owners have published on the owned partitions. Cheap when there is none."""
@@ -236,6 +265,9 @@ class Backend(Protocol):
     def snapshots(self) -> Snapshots: ...
     @property
     def output(self) -> Output: ...
+    @property
+    def bundles(self) -> BundleCopies | None: ...
+
     @property
     def trust(self) -> TrustChannel | None: ...
 

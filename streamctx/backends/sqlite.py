@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from streamctx.backends.protocols import (
 )
 from streamctx.core.messages import Rejection
 from streamctx.store.erasures import Erasures
-from streamctx.store.formats.snapshot import DamagedSnapshotError
+from streamctx.store.errors import DamagedSnapshotError
 
 FORMAT = 3
 """The version of the tables, kept as SQLite's `user_version`. Format 1 differs only in what the epoch means."""
@@ -158,7 +158,7 @@ class _SqliteJournal:
         self.directory = database.path.parent
         self._grown = threading.Event()
         self._next = 0
-        self._assignment = Assignment((0,), {})
+        self.assignment = Assignment((0,), {})
         with database.transaction() as connection:
             (first,) = connection.execute("SELECT min(position) FROM journal").fetchone()
             (last,) = connection.execute("SELECT max(position) FROM journal").fetchone()
@@ -175,8 +175,14 @@ class _SqliteJournal:
         self._grown.set()
         return {0: end}
 
-    def join(self, release: Callable[[bool], None]) -> Assignment:
-        return self._assignment
+    def join(self) -> bool:
+        return True
+
+    def revoked(self) -> tuple[Set[int], bool]:
+        return frozenset(), False
+
+    def let_go(self, partitions: Set[int]) -> None:
+        pass
 
     def extents(self) -> dict[int, range]:
         return {0: range(self._start, self._end)}
@@ -326,6 +332,9 @@ class _NoOutput:
     ) -> None:
         self._published += len(publications)
 
+    def forget(self, partitions: Collection[int]) -> None:
+        pass
+
     def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
         pass
 
@@ -342,7 +351,7 @@ class _NoOutput:
 class SqliteBackend:
     """A `Backend` in a directory, which it creates and locks."""
 
-    trust = None
+    trust = bundles = None
 
     def __init__(self, directory: Path) -> None:
         self._database = _Database(directory)

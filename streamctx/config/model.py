@@ -211,11 +211,11 @@ class ModelSettings(ContextSettings, kw_only=True):
         """Return a copy of the settings that has these declarations and no others."""
         return self._copy(declared=FrozenMap(declared), closed=FrozenMap(closed))
 
-    def with_declaration(self, context: str, declared: bytes, closing: int | None) -> Self:
+    def with_declaration(self, context: str, declared: bytes | None, closing: int | None) -> Self:
         """Return a copy in which one context has these entries in `declared` and `closed`. It reads no others."""
         features = self._features.copy()
         features.subtract(_features_of(_declaration(self.declared.get(context) or b"{}")))
-        features.update(_features_of(_declaration(declared)))
+        features.update(_features_of(_declaration(declared or b"{}")))
         return self._copy(
             declared=self.declared.with_entry(context, declared),
             closed=self.closed.with_entry(context, closing),

@@ -8,7 +8,7 @@ Properties: TypeAlias = dict[str, str | bool | int | float]
 
 WRITTEN_TOPICS = (
     *("posteriors", "decisions", "annotators", "contexts", "rejected"),
-    *("journal", "crossing", "state", "trust"),
+    *("journal", "crossing", "state", "cold", "trust"),
 )
 """The suffixes of the topics that the daemon writes."""
 

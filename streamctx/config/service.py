@@ -61,7 +61,9 @@ class Settings(ModelSettings, kw_only=True):
     prefix: Annotated[str, about("Starts every topic and group name. Instances with one prefix share the work.")] = (
         "streamctx"
     )
-    data_dir: Annotated[str, about("Where the embedded daemon keeps its data. Unused with Kafka.")] = "streamctx-data"
+    data_dir: Annotated[
+        str, about("A directory on local disk, for the cold store and, with no Kafka, the journal.")
+    ] = "streamctx-data"
 
     listen: Annotated[str, about("The HTTP address, as `host:port`. Port 0 picks a free one.")] = "127.0.0.1:8470"
     advertise_url: Annotated[
@@ -89,7 +91,7 @@ class Settings(ModelSettings, kw_only=True):
         int, about("Most undeclared classes in a context. Labels that would add another are rejected.")
     ] = MAX_CLASSES
     memory_limit: Annotated[
-        str | None, about("Memory past which labels are rejected, such as `2GiB`. Unset, 80% of what is available.")
+        str | None, about("The memory to stay within, such as `2GiB`. Unset, 80% of what is available.")
     ] = None
     snapshot_interval: Annotated[
         float, about("Seconds between snapshots while labels arrive; longer when the state is large.")

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import by_number, numbered
-from streamctx.core.id_keys import id_key, scope_key
+from streamctx.core.id_keys import id_key, scope_key, scope_of_context
 from streamctx.core.values import Value
 
 T = TypeVar("T", bound=Hashable)
@@ -296,9 +296,12 @@ class Events:
         """Which events bear on instances that do not hold their context.
 
         They are those with no context; declarations, since any instance checks labels against them; and versions of
-        ids, which replace labels in any context of their scope.
+        ids whose scope is not their own context's, which replace labels in any context of that scope.
         """
-        crosses: Bools = ~named(self.context) | (self.kind == Kind.DECLARE) | self.is_version_of_id
+        crosses: Bools = ~named(self.context) | (self.kind == Kind.DECLARE)
+        if self.id_key.any():
+            own_scope = self.context.numbers(lambda context: scope_key(scope_of_context(context)))
+            crosses |= self.is_version_of_id & (self.id_scope != own_scope)
         return crosses
 
     def versions_of_ids(self, rows: Array) -> Events:

@@ -4,12 +4,13 @@ The engine calls `open` for a context, `replace` whenever its items' labels chan
 `converged`. It calls `refresh` before it reads a report. `hierarchy` implements both protocols for most models.
 
 A *node* is a context, item, annotator or pair, by its number in the `Graph`. A pair is an annotator in one context.
+A *cold* item or pair has left memory, and what it had added to sums is still there, as a constant.
 """
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -17,10 +18,13 @@ from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.events import Column
+from streamctx.store.bundle import Bundle, Part
 from streamctx.store.graph import Graph
 
 Reading: TypeAlias = Any
 """What a label says, in a form that only its label type understands."""
+
+NodeKind: TypeAlias = Literal["contexts", "pairs", "items"]
 
 Fields: TypeAlias = dict[str, Sequence[Any]]
 """Columns of message fields: for each field's name, its value in each of several messages."""
@@ -47,6 +51,9 @@ class Updated:
         self.items = graph.items.attach(Flags())
         self.pairs = graph.pairs.attach(Flags())
         self.contexts = graph.contexts.attach(Flags())
+        self.cold_in_contexts = graph.contexts.attach(Flags())  # whose cold items are to be revised
+        self.cold_of_pairs = graph.pairs.attach(Flags())  # likewise, for the items that they have labelled
+        self.cold_of_parts = graph.items.attach(Flags())  # and for the composites of which they are parts
         self.item_updates = 0
         self.flips = 0  # how often an item's resulting label has changed
 
@@ -114,14 +121,6 @@ class Copies(NamedTuple):
     found: Ints = NO_ROWS  # annotators who have a near-copy
     due: Ints = NO_ROWS  # who wait to be checked
     unknown: Ints = NO_ROWS  # who have never been checked
-
-
-class Parameters(NamedTuple):
-    """Columns of parameters for a snapshot, with the node that each row belongs to."""
-
-    kind: str  # of node: "contexts", "items" or "pairs"
-    nodes: Ints
-    columns: dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -296,13 +295,37 @@ class Bank(Protocol):
         """Return what other instances need of some contexts. Annotators are named by their place in `annotators`."""
 
     def receive(self, partition: int, shared: Shared, annotators: Ints) -> None:
-        """Use what another instance shares of a partition, in place of what was last received for it."""
+        """Use what another instance shares of a partition, in place of what it last shared of the same annotators.
 
-    def dump(self, contexts: Ints) -> dict[str, Parameters]:
-        """Return the contexts' parameters for a snapshot, by names of the bank's choice."""
+        An annotator of -1 is not in memory here, and is passed over.
+        """
 
-    def load(self, dumped: Mapping[str, Parameters]) -> None:
-        """Restore what `dump` returned, for contexts that are open again with the labels that they had then."""
+    def dump(self, kind: NodeKind, nodes: Ints, *, to_evict: bool = False) -> dict[str, Part]:
+        """Return all that the bank holds of some nodes, as parts of a bundle. Its sums are included."""
+
+    def load(self, kind: NodeKind, nodes: Ints, bundle: Bundle, labels: ItemLabels | None = None) -> None:
+        """Restore what `dump` returned: of contexts that have just been opened, then of pairs, and then of items.
+
+        Items come with the `labels` that they had. No sum changes, since the sums were stored too.
+        """
+
+    def renew_frames(self, contexts: Ints) -> None:
+        """Fit again those of some contexts that took a centre and a unit from their labels, as after an erasure."""
+
+    def finish(self, items: Ints) -> None:
+        """Do now all the work that waits for some items, which are about to be evicted."""
+
+    def count_cold(self, items: Ints, sampled: Ints) -> None:
+        """Count items as cold, before they and their pairs are dumped. `wake` undoes it. `sampled` is as in `rates`."""
+
+    def evict(self, kind: NodeKind, nodes: Ints, bundle: Bundle) -> None:
+        """Remove items, or pairs that have no label in memory, once they are dumped. No sum changes."""
+
+    def wake(self, kind: NodeKind, nodes: Ints, bundle: Bundle | None = None) -> None:
+        """Count as in memory again the cold nodes that `load` has just restored, and bring them up to date."""
+
+    def review_cold(self) -> None:
+        """Mark in `Updated` the nodes that have moved so far that their cold items are to be revised."""
 
     @property
     def nbytes(self) -> int:

@@ -265,7 +265,7 @@ def _votes_under(
     repeats: str, kind: Array, contexts: Column[str], labels: Column[Value], settings: ModelSettings
 ) -> Bools:
     """Tell which rows are labels or skips in contexts that have this value for `repeats`."""
-    if all(layer.repeats != repeats for layer in settings.layers):
+    if not settings.may_have_repeats(repeats):
         return np.zeros(len(kind), bool)
     has_it = contexts.mask(lambda name: settings.for_context(name).repeats == repeats)
     return has_it & _are_votes(kind, labels)

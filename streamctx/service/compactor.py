@@ -9,6 +9,7 @@ from streamctx.backends.compaction import Compaction
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
 from streamctx.backends.protocols import Backend
 from streamctx.backends.waste import Size
+from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
 
@@ -21,17 +22,18 @@ _SETTLE_SECONDS = 10.0  # after a compaction, for the owners to report their par
 
 
 class Compactor:
-    """Runs on the first partition's owner. It outlasts reloads, so that they do not repeat a futile attempt."""
+    """Works on the first partition's owner. It outlasts reloads, so that they do not repeat a futile attempt."""
 
     def __init__(self, compacting: threading.Lock) -> None:
         self._compacting = compacting
         self._futile: tuple[int, int] | None = None  # the events tallied at the last attempt in vain, and those to wait
 
-    def run(self, backend: Backend, sizes: Mapping[int, Size], released: threading.Event) -> None:
-        """Watch the partitions' `sizes`, which another thread updates, until `released`."""
+    def run(self, shared: SharedEngine, sizes: Mapping[int, Size]) -> None:
+        """Watch the partitions' `sizes`, which another thread updates, until the engine is dropped."""
+        backend, released = shared.backend, shared.released
         while not released.wait(_CHECK_SECONDS):
             events, waste = map(sum, zip(*list(sizes.values()), strict=True))
-            if self._is_due(events, waste) and self._compacting.acquire(blocking=False):
+            if 0 in shared.served and self._is_due(events, waste) and self._compacting.acquire(blocking=False):
                 try:
                     self._attempt(backend, events, released)
                 finally:

@@ -7,15 +7,8 @@ position is a journal offset, and the log may be trimmed or deleted at any time.
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from streamctx.backends import chunks
 from streamctx.backends.waste import WasteTally
-from streamctx.core.columns.arrays import Ints
-from streamctx.core.columns.index import Index
-from streamctx.core.events import NO_TIME, Events, Kind
-from streamctx.core.id_keys import EVERYWHERE
-from streamctx.store.ids import Ids
 
 
 @dataclass
@@ -74,37 +67,3 @@ class Cursor:
             self.skipped_from, self.lacks_own = None, False
         if self.owned_from is not None and not self.lacks_own:
             self.owned_from = max(self.owned_from, offset)
-
-
-class UnscopedIds:
-    """The ids that have a version in the scope `EVERYWHERE`, as those of formats 1 and 2 do.
-
-    A version in a context's own scope does not cross, yet it supersedes such an id's labels in any context. So the
-    instance that sees both journals that version again with no context, which does cross.
-    """
-
-    def __init__(self, ids: Ids) -> None:
-        self._ids, self._keys = ids, Index()
-        is_unscoped = (ids.scope[: ids.size] == EVERYWHERE) & (ids.time[: ids.size] != NO_TIME)
-        self._keys.numbers(ids.key[: ids.size][is_unscoped])
-
-    def overlapping(self, events: Events) -> Events:
-        """Return the events to journal, given some that have just been applied."""
-        if not events.id_key.any():
-            return Events.empty()
-        found, is_version = [], events.is_version_of_id
-        if len(keys := events.id_key[is_version & (events.id_scope == EVERYWHERE)]):
-            self._keys.numbers(keys)
-            found.append(self._in_other_scopes(keys))
-        if self._keys.size:
-            at = np.flatnonzero(is_version & ~events.crosses)
-            found.append(events.versions_of_ids(at[self._keys.find(events.id_key[at]) >= 0]))
-        return Events.concat(filter(len, found))
-
-    def _in_other_scopes(self, keys: Ints) -> Events:
-        """Return the newest version, or the retraction, of some ids in each other scope that has one."""
-        ids = self._ids
-        rows = np.flatnonzero(ids.scope[: ids.size] != EVERYWHERE)
-        rows = rows[np.isin(ids.key[rows], keys) & (ids.retracted[rows] | (ids.time[rows] != NO_TIME))]
-        kind = np.where(ids.retracted[rows], Kind.RETRACT_ID, Kind.ID_VERSION)
-        return Events.of(kind, ids.time[rows], id_key=ids.key[rows], id_scope=ids.scope[rows])

@@ -18,10 +18,11 @@ from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.service.metrics import DaemonState, Metrics
 from streamctx.service.rejections import Reason
-from streamctx.service.shared_engine import Horizon
+from streamctx.service.shared_engine import Horizon, SharedEngine
 from streamctx.service.supervisor import Supervisor
 from streamctx.store import erasures
 from streamctx.store.erasures import Subject
+from streamctx.store.errors import DamagedColdStoreError
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +48,15 @@ class Daemon(Supervisor):
     """Journals labels, keeps the engine up to date with them, and publishes its posteriors."""
 
     def __init__(self, settings: Settings) -> None:
-        metrics = Metrics(settings.model, lambda: DaemonState(self.partitions, self._current.shared, self.ready))
+        metrics = Metrics(settings.model, self._state)
         super().__init__(settings, metrics, self._notify_subscribers)
         self.registry = metrics.registry
         self._reading = threading.local()
         self._subscribers: dict[object, Callable[[Published], None]] = {}
+
+    def _state(self) -> DaemonState:
+        engines = self._engines
+        return DaemonState(self.partitions, self._current.shared, self.ready, engines.memory_limit, engines.cold_store)
 
     @property
     def healthy(self) -> bool:
@@ -61,18 +66,9 @@ class Daemon(Supervisor):
     @property
     def ready(self) -> bool:
         """Whether it has caught up with the journal, and takes writes and reads."""
-        loaded = self._current.loaded
-        return loaded is not None and loaded.intake.writer.works and loaded.shared.backend.journal.is_still_owner()
-
-    @property
-    def assignment_id(self) -> str:
-        """An id that changes at each rebalance, but not when the same partitions are loaded again."""
-        return self._current.id
-
-    @property
-    def is_reloading(self) -> bool:
-        """Whether the same partitions are being loaded again, as after an erasure. Reads wait; streams stay open."""
-        return self._current.is_reloading
+        if (loaded := self._current.loaded) is None or loaded.shared.engine.hot_set.problem:
+            return False
+        return loaded.intake.writer.works and loaded.shared.backend.journal.is_still_owner()
 
     @property
     def last_settings(self) -> ModelSettings:
@@ -86,8 +82,13 @@ class Daemon(Supervisor):
     @property
     def owned(self) -> frozenset[int]:
         """The partitions held here; inside `read` or `update`, exactly those of its engine."""
-        shared = getattr(self._reading, "shared", None) or self._current.shared
+        shared = self.reading or self._current.shared
         return frozenset(shared.assignment.owned if shared else ())
+
+    @property
+    def reading(self) -> SharedEngine | None:
+        """The engine that this thread is reading, inside `read` or `update`."""
+        return getattr(self._reading, "shared", None)
 
     def submit(self, events: Events, rejections: Sequence[Rejection] = ()) -> list[Rejection]:
         """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
@@ -109,22 +110,26 @@ class Daemon(Supervisor):
         """Call a function on the engine, once that has all that `submit` has acknowledged for the owned partitions."""
         return self.update(lambda engine: (function(engine), None))
 
-    def update(self, function: Callable[[Engine], tuple[T, Events | None]]) -> T:
-        """Call a function on the engine as `read` does, and journal the events that it has applied and returned."""
-        shared, intake = self._current.wait() if self.is_reloading else self._current.require()
+    def update(self, function: Callable[[Engine], tuple[T, Events | None]], context: str | None = None) -> T:
+        """Call a function on the engine as `read` does, and journal the events that it has applied and returned.
+
+        Given a context, it waits only for the writes to that one.
+        """
+        shared, intake = self._current.require()
         if not shared.backend.journal.is_still_owner(_OWNERSHIP_SECONDS):
             raise UnavailableError(_CUT_OFF)
-        shared.await_acknowledged(_WRITES_SECONDS)
+        shared.await_acknowledged(_WRITES_SECONDS, context)
         self._reading.shared = shared
         try:
             with shared.locked() as engine:
-                if shared.has_failed:
-                    raise UnavailableError("the daemon is loading its state again")
+                erased_until = shared.erased_until
                 result, events = function(engine)
+        except DamagedColdStoreError as error:
+            raise UnavailableError("the daemon is rebuilding its cold store; try again shortly") from error
         finally:
             self._reading.shared = None
         if events:
-            offsets = intake.writer.append(events, time.time_ns() // 1000)
+            offsets = intake.writer.append(events, time.time_ns() // 1000, erased_until)
             if not offsets.keys() <= set(shared.assignment.owned):  # so that `progress` tells peers how far to read
                 shared.note_appended(offsets, 0, reads_wait=True)
         return result
@@ -167,12 +172,12 @@ class Daemon(Supervisor):
         return lambda: self._subscribers.pop(token, None)
 
     def owner(self, context: str) -> str | None:
-        """Return the URL of the instance that holds a context, or `None` if this one does."""
-        return self._current.assignment().elsewhere.get(partition_of(context, self.partitions))
+        """Return the URL of the instance that holds a context, or `None` if this one does or it is on its way."""
+        return self._current.require().shared.assignment.elsewhere.get(partition_of(context, self.partitions)) or None
 
     def peers(self) -> list[str]:
         """Return the URLs of the other instances that hold partitions."""
-        return sorted(set(self._current.assignment().elsewhere.values()))
+        return sorted(set(self._current.require().shared.assignment.elsewhere.values()) - {""})
 
     def status(self) -> Status:
         """Return the counters, cheaply."""

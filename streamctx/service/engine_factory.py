@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from streamctx.backends.errors import UnavailableError
+from streamctx.backends.cold_store import SqliteColdStore
 from streamctx.config.service import Settings, read_size
 from streamctx.engine import Engine
 from streamctx.engine.fault_isolation import find_faulty_context
+from streamctx.engine.fit.memory import hot_bytes
 from streamctx.store.erasures import Erasures
 
 log = logging.getLogger(__name__)
@@ -20,17 +21,14 @@ _MOST_FAULTY = 20  # with more faulty contexts than this, the fault is not their
 _DEFAULT_SHARE = 0.8  # of the memory that is available. The rest is for requests and event streams.
 
 
-class ReloadError(UnavailableError):
-    """A context has been found faulty, and the state must be loaded again without it."""
-
-
 class EngineFactory:
     """Makes the daemon's engines, and remembers the contexts that have made one fail."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._memory_limit = memory_limit(settings)
-        self._faulty: list[str] = []
+        self.memory_limit = memory_limit(settings)
+        self.cold_store = SqliteColdStore(Path(settings.data_dir))
+        self._faulty: set[str] = set()  # which the engine reads too
         self._latest: Engine | None = None
         self._has_made_one = False
 
@@ -40,12 +38,14 @@ class EngineFactory:
         if self._has_made_one:
             gc.collect()  # its parts refer to each other
         self._has_made_one = True
-        faulty = frozenset(self._faulty)
-        self._latest = Engine(self._settings, partitions=partitions, memory_limit=self._memory_limit, faulty=faulty)
+        size = hot_bytes(self.memory_limit)
+        self._latest = Engine(
+            self._settings, partitions=partitions, cold_store=self.cold_store, hot_bytes=size, faulty=self._faulty
+        )
         return self._latest
 
     def forget_erased(self, erasures: Erasures) -> None:
-        self._faulty = [context for context in self._faulty if not erasures.includes_any("context", [context])]
+        self._faulty -= {context for context in self._faulty if erasures.includes_any("context", [context])}
 
     def isolate_fault(self, error: Exception) -> bool:
         """After a failure, look for a context that causes one. Tell whether later engines will set one more aside."""
@@ -55,7 +55,7 @@ class EngineFactory:
         log.error("the loop has failed; looking for a context that causes it", exc_info=error)
         if (faulty := find_faulty_context(failed)) is None:
             return False
-        self._faulty.append(faulty)
+        self._faulty.add(faulty)
         return True
 
 

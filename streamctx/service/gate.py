@@ -1,8 +1,7 @@
-"""Enforce the limits that depend on what is already held: contexts, the classes of each, and memory."""
+"""Enforce the limits that depend on what is already held: contexts, and the classes of each."""
 
 import threading
 import time
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +11,11 @@ from streamctx.core.columns.arrays import Bools
 from streamctx.core.columns.grouping import first_places, unique_pairs
 from streamctx.core.events import Events, Kind
 from streamctx.core.values import class_key, class_keys
-from streamctx.service.memory_gate import MemoryGate
 from streamctx.service.shared_engine import SharedEngine
 
 _RECOUNT_SECONDS = 5.0
 _RECOUNT_CONTEXTS_SECONDS = 1.0
 _CATCH_UP_SECONDS = 5.0
-
-
-class Admission(NamedTuple):
-    """Which rows of a batch are refused, and the memory that is reserved for the rest."""
-
-    reasons: dict[int, str]  # by refused row, in order
-    lacking_memory: int  # how many rows are refused for lack of memory
-    reserved: int  # bytes, which `SharedEngine.note_appended` takes over
 
 
 class Gate:
@@ -38,33 +28,32 @@ class Gate:
     def __init__(self, settings: Settings, shared: SharedEngine) -> None:
         self._settings = settings
         self._shared = shared
-        self._memory = MemoryGate(shared)
         self._lock = threading.Lock()
+        self._next_recount_of_contexts = 0.0
+        self._start_again()
+
+    def _start_again(self) -> None:
+        """Forget what has been admitted, which an erasure or a change of partitions has made void."""
+        self._as_of = self._shared.erased_until, self._shared.served
         self._classes: dict[str, set[str] | None] = {}  # by admitted context; `None` where they cannot grow
         self._declared: dict[str, bytes | None] = {}  # the declaration under which each of `_classes` was gathered
         self._recounted: dict[str, float] = {}
-        self._next_recount_of_contexts = 0.0
-        with shared.locked() as engine:
+        with self._shared.locked() as engine:
             self._contexts = set(engine.contexts.in_use())  # that count toward the limit
 
-    def admit(self, events: Events, declared: ModelSettings) -> Admission:
-        """Check a batch against the limits. Only labels, skips, gold and items take room, so retractions pass."""
+    def refusals(self, events: Events, declared: ModelSettings) -> dict[int, str]:
+        """Return why rows of a batch are refused. Only labels, skips, gold, items and declarations can be."""
         has_value = events.label.mask(lambda value: value is not None)
         answers = (events.kind == Kind.LABEL) | ((events.kind == Kind.GOLD) & has_value)
-        adds = answers | (events.kind == Kind.ITEM)
-        reasons = self._over_limits(events, adds | (events.kind == Kind.DECLARE), answers, declared)
-        adds[list(reasons)] = False
-        lacking, reserved = self._memory.admit(events if adds.all() else events.take(adds), declared)
-        if lacking:
-            rows = np.flatnonzero(adds)[list(lacking)]
-            reasons |= zip(rows.tolist(), lacking.values(), strict=True)
-            self._forget(set(events.context.take(rows).tolist()))
-        return Admission(dict(sorted(reasons.items())), len(lacking), reserved)
+        adds = answers | (events.kind == Kind.ITEM) | (events.kind == Kind.DECLARE)
+        return self._over_limits(events, adds, answers, declared)
 
     def _over_limits(self, events: Events, adds: Bools, answers: Bools, declared: ModelSettings) -> dict[int, str]:
         """Return reasons for the rows of `adds` that pass `max_contexts`, and of `answers` that pass `max_classes`."""
         context, label = events.context, events.label
         with self._lock:
+            if self._as_of != (self._shared.erased_until, self._shared.served):
+                self._start_again()
             for name in context.values if declared.declared else ():
                 if declared.declared.get(name) != self._declared.get(name):
                     self._classes.pop(name, None)
@@ -88,14 +77,6 @@ class Gate:
             reason = f"the class is new, and its context has reached the limit of {limit:,} classes (`max_classes`)"
             refused |= dict.fromkeys(rows[np.isin(spelling, over)].tolist(), reason)
         return refused
-
-    def _forget(self, contexts: set[str]) -> None:
-        """Take back the admission of labels that were then refused for memory."""
-        with self._lock, self._shared.locked() as engine:
-            for context in contexts:
-                self._classes.pop(context, None)
-                if not engine.contexts.is_in_use(context):
-                    self._contexts.discard(context)
 
     def _admit_contexts(self, contexts: list[str], declared: ModelSettings) -> None:
         if not (new := [context for context in dict.fromkeys(contexts) if context not in self._classes]):

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import Delivery, InputSource
+from streamctx.backends.protocols import Assignment, Delivery, InputSource
 from streamctx.config.model import ModelSettings
 from streamctx.config.service import Settings
 from streamctx.core.events import Events, Kind
@@ -23,11 +23,11 @@ from streamctx.ingest.parse import quote_event
 from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.deliveries import RecordTimer, origins_of, unreadable, with_records
-from streamctx.service.gate import Admission, Gate
+from streamctx.service.gate import Gate
 from streamctx.service.journal import JournalWriter
+from streamctx.service.loading import rare_garbage_collection
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
-from streamctx.service.replay import rare_garbage_collection
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ _REST_OF_A_MILLISECOND = 999
 
 
 class Intake:
-    """Takes events from any thread, for as long as one assignment lasts."""
+    """Takes events from any thread, for as long as one engine is served."""
 
     def __init__(
         self, settings: Settings, shared: SharedEngine, writer: JournalWriter, reader: RecordReader, metrics: Metrics
@@ -60,16 +60,26 @@ class Intake:
             taken = {rejection.index for rejection in rejections}
             return (Rejection(reason="", source="http", index=i) for i in itertools.count() if i not in taken)
 
+        self._require_room_on_disk()
         self._shared.await_room(_SUBMIT_BACKLOG, _SUBMIT_SECONDS)
-        return self._store(events, rejections, origins, time.time_ns() // 1000, reads_wait=True)
+        return self._store(events, rejections, origins, time.time_ns() // 1000, None, reads_wait=True)
 
-    def consume(self, source: InputSource) -> None:
-        """Move records from the input to the journal, through any outage, until the assignment ends."""
-        retry_through_outages(partial(self._consume_until_failure, source), self._shared.released, self._note_outage)
+    def _require_room_on_disk(self) -> None:
+        if problem := self._shared.engine.hot_set.problem:
+            raise UnavailableError(problem)
 
-    def _consume_until_failure(self, source: InputSource, on_progress: Callable[[], None]) -> None:
+    def consume(self, open_source: Callable[[Assignment], InputSource | None]) -> None:
+        """Move records from the served partitions' input to the journal, through any outage, until the engine goes."""
+        released = self._shared.released
+        while not released.is_set() and (source := open_source(assignment := self._shared.assignment)) is not None:
+            consume = partial(self._consume_until_failure, source, assignment.owned)
+            retry_through_outages(consume, released, self._note_outage)
+
+    def _consume_until_failure(
+        self, source: InputSource, owned: Sequence[int], on_progress: Callable[[], None]
+    ) -> None:
         with closing(source):
-            while not self._shared.released.is_set():
+            while not self._shared.released.is_set() and self._shared.assignment.owned == owned:
                 with rare_garbage_collection() if source.lag else nullcontext():
                     self._consume_batch(source)
                 on_progress()
@@ -77,6 +87,7 @@ class Intake:
     def _consume_batch(self, source: InputSource) -> None:
         # While a topic is behind, no backlog is allowed: the next label of another topic would queue behind it.
         self._shared.await_room(0 if source.lag else _SOURCE_BACKLOG, timeout=None)
+        self._require_room_on_disk()
         deliveries = source.poll()
         began, self._metrics.input_lag = time.monotonic(), source.lag
         if deliveries:
@@ -91,6 +102,7 @@ class Intake:
             log.warning("%s; trying again in %.1f s", cause, pause)
 
     def _ingest(self, deliveries: list[Delivery], source: InputSource) -> None:
+        erased_until = self._shared.erased_until  # first, so that any later erasure is left to cover these events
         decoder, now = Decoder(self._shared.engine.settings), time.time_ns() // 1000
         timings = [self._timer.of(delivery, source, now) for delivery in deliveries]
         try:
@@ -108,7 +120,7 @@ class Intake:
             is_kept = ~erasures.cover(events, (sent[messages] + _REST_OF_A_MILLISECOND).tolist())
             events, messages, indexes = events.take(is_kept), messages[is_kept], indexes[is_kept]
         origins = partial(origins_of, deliveries, messages, indexes)
-        self._store(events, with_records(rejections, deliveries), origins, oldest, reads_wait=False)
+        self._store(events, with_records(rejections, deliveries), origins, oldest, erased_until, reads_wait=False)
         for delivery, timing in zip(deliveries, timings, strict=True):
             if timing.last_misdated is not None:
                 source.note_misdated(delivery.topic, delivery.partition, timing.last_misdated)
@@ -119,6 +131,7 @@ class Intake:
         rejections: Sequence[Rejection],
         origins: Callable[[], Iterator[Rejection]],
         received: int,
+        erased_until: int | None,
         *,
         reads_wait: bool,
     ) -> list[Rejection]:
@@ -129,16 +142,18 @@ class Intake:
         if reasons := self._mismatched_predictions(given, settings):
             is_kept = ~np.isin(source, list(reasons))
             events, source = events.take(is_kept), source[is_kept]
-        admission = self._gate.admit(events, settings) if len(events) else Admission({}, 0, 0)
-        reasons |= {int(source[row]): why for row, why in admission.reasons.items()}
+        if len(events):
+            reasons |= {int(source[row]): why for row, why in self._gate.refusals(events, settings).items()}
         if reasons := dict(sorted(reasons.items())):
-            self._metrics.refused_for_memory.inc(admission.lacking_memory)
             places = list(itertools.islice(origins(), max(reasons) + 1))
             refusals = [
                 replace(places[row], reason=why, payload=quote_event(given, row)) for row, why in reasons.items()
             ]
             events = events.take(~np.isin(source, list(reasons)))
-        self._append(events, received, admission.reserved, reads_wait=reads_wait or declares)
+        if len(events):
+            offsets = self.writer.append(events, received, erased_until)
+            self._shared.note_appended(offsets, len(events), reads_wait=reads_wait or declares)
+            self._metrics.accepted.inc(len(events))
         if rejected := [*rejections, *refusals]:
             self._shared.backend.output.reject(rejected)
             self._metrics.reasons.add(rejected)
@@ -158,12 +173,3 @@ class Intake:
         with self._shared.locked() as engine:
             in_use = {context: engine.contexts.classes_in_use(context) for context in contexts}
         return predictions.mismatches(events, settings, in_use.__getitem__)
-
-    def _append(self, events: Events, received: int, reserved: int, *, reads_wait: bool) -> None:
-        try:
-            offsets = self.writer.append(events, received) if len(events) else {}
-        except Exception:
-            self._shared.reserve(-reserved)
-            raise
-        self._shared.note_appended(offsets, len(events), reserved=reserved, reads_wait=reads_wait)
-        self._metrics.accepted.inc(len(events))

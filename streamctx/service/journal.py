@@ -57,20 +57,22 @@ class Conflicts:
 class JournalWriter:
     """Threads may share one. After a failure it probes with blank writes, as an unready instance is sent no labels."""
 
-    def __init__(self, shared: SharedEngine, erased_until: int, conflicts: Conflicts) -> None:
+    def __init__(self, shared: SharedEngine, conflicts: Conflicts) -> None:
         self.conflicts = conflicts
-        self._shared, self._erased_until = shared, erased_until
+        self._shared = shared
         self._journal, self._released = shared.backend.journal, shared.released
         self._probing = threading.Lock()
         self.works = True  # whether the last write succeeded
 
-    def append(self, events: Events, received: int) -> Offsets:
+    def append(self, events: Events, received: int, erased_until: int | None = None) -> Offsets:
         """Return once the events are durable, with the offsets just past those that this instance soon hears of.
 
-        Those are in the owned partitions, and in any that was sent a crossing event or a lease.
+        Those are in the owned partitions, and in any that was sent a crossing event or a lease. `erased_until` is
+        the latest erasure that had been carried out when the events were made, if that was not just now.
         """
+        erased_until = self._shared.erased_until if erased_until is None else erased_until
         self.conflicts.note(events)
-        encoded = list(chunks.encode(events, self._journal.partitions, received, self._erased_until))
+        encoded = list(chunks.encode(events, self._journal.partitions, received, erased_until))
         try:
             offsets = self._journal.append(encoded)
         except UnavailableError as error:
@@ -82,7 +84,7 @@ class JournalWriter:
             raise
         self.works = True
         self._shared.note_written(offsets)
-        if elsewhere := offsets.keys() - self._shared.assignment.owned:
+        if elsewhere := offsets.keys() - self._shared.served:
             contexts = events.context.take(events.crosses | (events.kind == Kind.LEASE)).values
             elsewhere -= {partition_of(context, self._journal.partitions) for context in contexts}
         return {partition: offset for partition, offset in offsets.items() if partition not in elsewhere}

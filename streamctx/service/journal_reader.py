@@ -150,7 +150,10 @@ class JournalReader:
         if offsets.keys() != self._fetching:
             self._journal.seek(offsets)
             self._fetching = set(offsets)
-        self._waiting.extend(self._journal.poll(timeout))
+        for polled in self._journal.poll(timeout):
+            self._waiting.append(polled)
+            values = polled.chunks if isinstance(polled, Report) else polled.values
+            self._metrics.journal_bytes.inc(sum(map(len, values)))
 
     def _check_for_silence(self) -> None:
         """Begin to read from the journal any partition that has grown, and whose owner has sent no report of it."""

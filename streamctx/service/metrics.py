@@ -1,15 +1,19 @@
 """The daemon's Prometheus metrics. docs/metrics.md lists them; their names are public."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client import Counter as LabelledCounter
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from streamctx.backends.cold_store import SqliteColdStore
+from streamctx.backends.errors import UnavailableError
 from streamctx.core.version import __version__
 from streamctx.engine import Engine
+from streamctx.engine.fit.memory import HEADROOM, PROCESS_BYTES
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.shared_engine import SharedEngine
 
@@ -29,11 +33,13 @@ class Counter(LabelledCounter):
 
 
 class DaemonState(NamedTuple):
-    """What a scrape needs of the daemon: the journal's partition count, its engine if one is loaded, and readiness."""
+    """What a scrape needs of the daemon: the journal's partition count, and its engine if one is loaded."""
 
     partitions: int
     shared: SharedEngine | None
     ready: bool = False
+    memory_limit: int = 0
+    cold_store: SqliteColdStore | None = None
 
 
 class Metrics:
@@ -53,8 +59,8 @@ class Metrics:
 
         self.accepted = counter("labels_accepted", "Labels and other events written to the journal.")
         self.rejected = counter("labels_rejected", "Messages, or elements of arrays, that were refused.")
-        self.refused_for_memory = counter("labels_refused_for_memory", "Labels rejected by `memory_limit`.")
         self.expired = counter("input_expired_records", "Input records that were deleted before they were read.")
+        self.journal_bytes = counter("journal_read_bytes", "What this instance has read of the journal.")
         self.published = counter("posteriors_published", "Posteriors and tombstones published.")
         self.repaired = counter("posteriors_repaired", "Items published again to overrule an earlier owner.")
         self.flips = counter("label_flips", "Changes of an item's likeliest class.")
@@ -62,7 +68,7 @@ class Metrics:
         self.errors = LabelledCounter(
             "streamctx_errors", "Failures that the daemon carried on after.", ["stage"], registry=registry
         )
-        for stage in ("backend", "engine", "input", "journal", "snapshot", "submit"):
+        for stage in ("backend", "cold", "engine", "input", "journal", "snapshot", "submit"):
             self.errors.labels(stage)
         self.latency_seconds = histogram("label_latency", "From a batch's oldest label to its posteriors' publication.")
         self.sweep_seconds = histogram("sweep", "The duration of a sweep.")
@@ -72,7 +78,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yield the gauges."""
-        partitions, shared, ready = self._state()
+        partitions, shared, ready, memory_limit, cold_store = self._state()
         info = GaugeMetricFamily("streamctx_build_info", "The release and the model.", labels=["version", "model"])
         info.add_metric([__version__, self._model], 1)
         yield info
@@ -82,18 +88,31 @@ class Metrics:
         yield _gauge("input_lag_records", "Input records waiting for this instance.", self.input_lag)
         yield _gauge("journal_lag_records", "Journal records waiting for this instance's engine.", self.journal_lag)
         if shared is not None:
-            yield _gauge("memory_limit_bytes", "The value of `memory_limit`.", shared.memory.limit)
-            yield _gauge("memory_needed_bytes", "What the state needs at its peak, by estimate.", shared.memory.needed)
-            with shared.locked() as engine:
-                gauges = [] if shared.has_failed else [*_of_engine(engine), *_of_contexts(engine)]
+            yield _gauge("memory_limit_bytes", "The value of `memory_limit`.", memory_limit)
+            yield _gauge("cold_store_bytes", "The cold store's size on disk.", cold_store.nbytes if cold_store else 0)
+            gauges: list[Metric] = []
+            with suppress(UnavailableError), shared.locked() as engine:
+                is_loading = set(shared.backend.journal.assignment.owned) != shared.served
+                gauges = [*_of_engine(engine, is_loading=is_loading), *_of_hot_set(engine), *_of_contexts(engine)]
             yield from gauges
 
 
-def _of_engine(engine: Engine) -> Iterator[Metric]:
+def _of_hot_set(engine: Engine) -> Iterator[Metric]:
+    hot_set = engine.hot_set
+    needed = PROCESS_BYTES + HEADROOM * hot_set.nbytes
+    yield _gauge("memory_needed_bytes", "What the state in memory needs at its peak, by estimate.", needed)
+    yield _gauge("cold_items", "Items in the cold store.", engine.fit.cold.items.sum())
+    yield _gauge("cold_store_writable", "0 while the cold store cannot be written.", hot_set.problem is None)
+    yield _gauge("revision_backlog_items", "Cold items that may wait to be revised.", hot_set.revision.backlog)
+    for name, count in (("evicted", hot_set.evictor.evicted_items), ("woken", hot_set.waker.woken_items)):
+        yield CounterMetricFamily(f"streamctx_items_{name}", f"Items {name} since the state was loaded.", value=count)
+
+
+def _of_engine(engine: Engine, *, is_loading: bool) -> Iterator[Metric]:
     stats, collapses = engine.stats.engine(), engine.stats.collapses()
     unpublished = engine.publisher.unpublished
     yield _gauge("unpublished_items", "Items that have changed since they were last published.", unpublished)
-    converged = engine.converged and not engine.publisher.waits_to_freeze
+    converged = engine.is_at_rest and not is_loading
     yield _gauge("converged", "1 if another sweep would move nothing past the tolerance.", converged)
     yield _gauge("largest_residual", "The largest change that is waiting to be propagated.", stats.largest_residual)
     yield _gauges("dirty_nodes", "Nodes waiting for a sweep.", "kind", stats.dirty)

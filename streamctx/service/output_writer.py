@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from streamctx.backends.protocols import Card, Offsets, Publication
 from streamctx.core.events import partition_of
@@ -46,8 +46,8 @@ class OutputWriter:
 
     def take_over(self, offsets: Offsets) -> None:
         """Claim the owned partitions, whose snapshots cover the posteriors up to `offsets`."""
-        for partition in offsets:
-            self._claim(partition)
+        self.claim(offsets)
+        self.note_change()
         if not self._backend.output.is_retained:
             with self._shared.locked() as engine:
                 engine.publisher.raise_revisions()  # the state may be a backup's, older than what subscribers have seen
@@ -55,6 +55,11 @@ class OutputWriter:
             log.warning("partition %d of the posteriors has lost records; publishing its items again", partition)
             with self._shared.locked() as engine:
                 engine.publisher.republish_partition(partition)
+
+    def claim(self, partitions: Iterable[int]) -> None:
+        """Give some partitions new epochs, so that their next revisions are above all earlier ones."""
+        for partition in partitions:
+            self._claim(partition)
 
     def _claim(self, partition: int, above: int = 0) -> None:
         self._epochs[partition] = epoch = self._backend.snapshots.claim(partition, above)
@@ -95,19 +100,21 @@ class OutputWriter:
         """Record that the estimates may have moved."""
         self._cards_stale = True
 
-    def publish(self, labels: int, received: list[int], *, quiet: bool) -> None:
-        """Publish after `labels` new events. `quiet` says that none has arrived for a while."""
+    def publish(self, labels: int, received: list[int], *, quiet: bool, cards: bool) -> None:
+        """Publish after `labels` new events, and `cards` if true. `quiet` says that none has arrived for a while."""
         self._received += received
         self._credit = 0 if self._behind else self._credit + labels * _REVISIONS_A_LABEL
         limit = min(labels, _MOST_AT_ONCE) + _SLICE
         with self._shared.locked() as engine:
             published = engine.publisher.publish(limit, revisions=False)
             fresh_remain = self.busy = len(published.updates) >= limit
-            cards: list[Card] = []
             if not fresh_remain:
                 published = published.followed_by(self._revisions(engine, quiet=quiet))
-                cards = self._cards(engine, quiet=quiet)
-        self._send(published, cards)
+            due: list[Card] = [*engine.cards.unsent(_SLICE, self._shared.served)] if cards else []
+            self.busy |= bool(due)
+            if cards and not (due or fresh_remain):
+                due = self._cards(engine, quiet=quiet)
+        self._send(published, due)
         if not fresh_remain:
             now = time.time()
             while self._received:
@@ -136,7 +143,7 @@ class OutputWriter:
         if not self._cards_stale or now - self._cards_at < (_REVISION_SECONDS if is_idle else self._card_seconds):
             return []
         limit = _SLICE if is_idle else _BUSY_CARDS
-        cards = engine.cards.changed(limit, self._shared.assignment.owned)
+        cards = engine.cards.changed(limit, self._shared.served)
         self._card_seconds = max(_CARD_SECONDS, (time.monotonic() - now) / _CARD_SHARE)
         self._cards_stale = len(cards) >= limit or engine.cards.waiting
         if is_idle and self._cards_stale:

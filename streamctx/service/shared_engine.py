@@ -1,20 +1,21 @@
-"""The engine behind its lock, and the journal offsets that it has applied."""
+"""The engine behind its lock, the partitions that it serves, and the journal offsets that it has applied."""
 
+import secrets
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Assignment, Backend, Offsets
 from streamctx.engine import Engine
+from streamctx.store.errors import DamagedColdStoreError
 
 
 class _Write(NamedTuple):
     offsets: Offsets
     rows: int
-    reserved: int
 
 
 class Horizon(NamedTuple):
@@ -25,104 +26,125 @@ class Horizon(NamedTuple):
 
 
 class SharedEngine:
-    """The state of one back end's assignment of partitions. Use `engine` only inside `locked`."""
+    """An engine, and all that threads share of it. Use `engine` only inside `locked`."""
 
-    def __init__(self, engine: Engine, backend: Backend, assignment: Assignment, applied: Offsets) -> None:
-        self.engine, self.applied = engine, applied
-        self.backend, self.assignment = backend, assignment
-        assert engine.fit.memory is not None
-        self.memory = engine.fit.memory
+    def __init__(self, engine: Engine, backend: Backend) -> None:
+        self.engine, self.backend = engine, backend
+        self.id = secrets.token_hex(8)
+        self.held: Set[int] = frozenset()  # the partitions in the engine
+        self.served: Set[int] = frozenset()  # those of them that have caught up
+        self.erased_until = 0  # the time of the latest erasure that the engine has carried out
+        self.stores_erased_until = 0  # likewise, for all that this instance has stored
+        self.applied = dict.fromkeys(range(backend.journal.partitions), 0)
         self.released = threading.Event()
-        self.has_failed = False  # if so, the engine gives no true results. Read it inside `locked`.
+        self.failure: Exception | None = None  # after which the engine gives no true results
         self._lock, self._next_in_line = threading.Lock(), threading.Lock()
         self._progress = threading.Condition()
         self._appended: deque[_Write] = deque()  # by this instance, and not yet applied
-        self._backlog = 0  # the events in `_appended`
-        self._reserved = 0  # the memory for `_appended`, and for writes under way
+        self.backlog = 0  # the events in `_appended`
         self._acknowledged: Offsets = {}  # the offsets that reads must wait for
-        self._written, self._crossed = dict(applied), dict.fromkeys(applied, 0)
+        self._written, self._crossed = dict(self.applied), dict(self.applied)
+        self._read = dict(self.applied)  # how far the contexts are applied that are not in `_behind`
+        self._behind: dict[str, Offsets] = {}  # how far those are that have events waiting
+
+    @property
+    def assignment(self) -> Assignment:
+        """The partitions that are served here, and the owners of the others. One that is on its way has none."""
+        owned, elsewhere = self.backend.journal.assignment
+        here = tuple(partition for partition in owned if partition in self.served)
+        return Assignment(here, elsewhere | {partition: "" for partition in owned if partition not in here})
+
+    def serve(self, partitions: Set[int]) -> None:
+        """Serve exactly these partitions. Reads of a new one wait for all that this instance has written to it."""
+        with self._progress:
+            self._acknowledged |= {partition: self._written[partition] for partition in partitions - self.served}
+            self.served = frozenset(partitions)
 
     @contextmanager
     def locked(self) -> Iterator[Engine]:
-        """Lock the engine. The lock is fair: a waiting thread gets it before the one that just released it."""
+        """Lock the engine. The lock is fair: a waiting thread gets it before the one that just released it.
+
+        An error that may have caught nodes between memory and the cold store becomes the `failure`.
+        """
         with self._next_in_line:
             self._lock.acquire()
+        changes = self.engine.archive.changes
         try:
+            if self.failure is not None:
+                raise UnavailableError("the daemon is loading its state again") from self.failure
             yield self.engine
+        except Exception as error:
+            if self.failure is None and (
+                isinstance(error, DamagedColdStoreError) or changes != self.engine.archive.changes
+            ):
+                self.failure = error
+            raise
         finally:
             self._lock.release()
 
-    def mark_failed(self) -> None:
-        """Wait for any read that holds the engine, and warn off those that are about to lock it."""
-        with self.locked():
-            self.has_failed = True
+    def mark_failed(self, error: Exception) -> None:
+        """Wait for any read that holds the engine, and turn away all later ones."""
+        with self._lock:
+            self.failure = self.failure or error
 
-    def room(self) -> int:
-        """Return the memory that is left for labels, beyond those on their way to the engine."""
-        with self._progress:
-            return max(self.memory.least_room - self._reserved, 0)
-
-    def reserve(self, size: int) -> int:
-        """Take memory for a write, until it is applied; or give it back, with a negative size. Return the size."""
-        with self._progress:
-            self._reserved += size
-        return size
-
-    def note_appended(self, offsets: Offsets, rows: int, *, reserved: int = 0, reads_wait: bool) -> None:
+    def note_appended(self, offsets: Offsets, rows: int, *, reads_wait: bool) -> None:
         """Record a write to the journal. With `reads_wait`, `await_acknowledged` waits until it is applied."""
-        here = {partition: offset for partition, offset in offsets.items() if partition in self.applied}
         with self._progress:
-            if self._reached(here):
-                self._reserved -= reserved
-            else:
-                self._appended.append(_Write(here, rows, reserved))
-                self._backlog += rows
+            if not self._reached(offsets):
+                self._appended.append(_Write(offsets, rows))
+                self.backlog += rows
                 if reads_wait:
-                    self._acknowledged |= {p: max(offset, self._acknowledged.get(p, 0)) for p, offset in here.items()}
+                    self._acknowledged = _furthest(self._acknowledged, offsets)
 
     def note_written(self, offsets: Offsets) -> None:
         """Record the offsets just past any write of this instance."""
         with self._progress:
-            self._written |= {partition: max(offset, self._written[partition]) for partition, offset in offsets.items()}
+            self._written = _furthest(self._written, offsets)
 
     def horizon(self) -> Horizon:
         """Return the ends of all that this instance has written, and of the crossing events that it has applied."""
         with self._progress:
             return Horizon(dict(self._written), dict(self._crossed))
 
-    def note_applied(self, offsets: Offsets, crossed: Offsets) -> None:
-        """Record that the engine has taken the journal up to these offsets, and where its last crossing events end."""
+    def note_applied(self, offsets: Offsets, crossed: Offsets, read: Offsets, behind: dict[str, Offsets]) -> None:
+        """Record that the engine has the journal up to `offsets`; and up to `read`, but for the contexts `behind`.
+
+        Its last crossing events end at `crossed`. A partition that is being loaded goes back, and holds up no read.
+        """
         with self._progress:
-            self.applied |= offsets
+            self.applied, self._read = _furthest(self.applied, offsets), _furthest(self._read, read)
+            self._behind = {context: _furthest(self.applied, own) for context, own in behind.items()}
             self._crossed |= crossed
             while self._appended and self._reached(self._appended[0].offsets):
-                write = self._appended.popleft()
-                self._backlog -= write.rows
-                self._reserved -= write.reserved
+                self.backlog -= self._appended.popleft().rows
             self._progress.notify_all()
 
     def await_room(self, rows: int, timeout: float | None) -> None:
         """Wait until at most this many events written here have yet to reach the engine."""
-        self._await(lambda: self._backlog <= rows, timeout, "too many labels are waiting to be applied")
+        self._await(lambda: self.backlog <= rows, timeout, "too many labels are waiting to be applied")
 
-    def await_acknowledged(self, timeout: float) -> None:
-        """Wait until the engine has applied the writes that reads must see, as of this call."""
-        with self._progress:
-            acknowledged = dict(self._acknowledged)
-        self._await(lambda: self._reached(acknowledged), timeout, "the latest labels have not been applied yet")
+    def await_acknowledged(self, timeout: float, context: str | None = None) -> None:
+        """Wait until the engine has applied the writes that reads of a context, or of all, must see as of this call."""
+        acknowledged, problem = self._acknowledged, "the latest labels have not been applied yet"
+        self._await(lambda: self._reached(acknowledged, context), timeout, problem)
 
     def release(self) -> None:
-        """Mark the assignment as ended, and wake the waiting threads."""
+        """Mark the engine as no longer served, and wake the waiting threads."""
         with self._progress:
             self.released.set()
             self._progress.notify_all()
 
-    def _reached(self, offsets: Offsets) -> bool:
-        return all(self.applied[partition] >= offset for partition, offset in offsets.items())
+    def _reached(self, offsets: Offsets, context: str | None = None) -> bool:
+        applied = self.applied if context is None else self._behind.get(context, self._read)
+        return all(applied[partition] >= offset for partition, offset in offsets.items())
 
     def _await(self, condition: Callable[[], bool], timeout: float | None, problem: str) -> None:
         with self._progress:
             if not self._progress.wait_for(lambda: self.released.is_set() or condition(), timeout):
                 raise UnavailableError(f"{problem}; try again shortly")
         if self.released.is_set():
-            raise UnavailableError("the partitions are changing hands; try again shortly")
+            raise UnavailableError("the daemon is loading its state again; try again shortly")
+
+
+def _furthest(offsets: Offsets, others: Offsets) -> Offsets:
+    return offsets | {partition: max(offset, offsets.get(partition, 0)) for partition, offset in others.items()}

@@ -1,7 +1,7 @@
 """Run the daemon's threads, with one path for both starting and recovering.
 
-That path is to connect, be assigned partitions, load their snapshots and replay the journal. An outage, a rebalance
-or an erasure ends the `AssignmentLoop` and starts another.
+That path is to connect, be assigned partitions, load their snapshots and replay the journal. An outage or a fault
+ends the `AssignmentLoop`, and starts another with a new engine.
 """
 
 import logging
@@ -13,23 +13,27 @@ from functools import partial
 from pathlib import Path
 
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
-from streamctx.backends.protocols import Assignment, Backend
+from streamctx.backends.protocols import Backend
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.config.service import Settings
+from streamctx.core.events import SHARED
 from streamctx.engine.publish.publisher import Published
 from streamctx.ingest.topics.errors import RegistrySetupError
 from streamctx.ingest.topics.reader import RecordReader
 from streamctx.service.assignment_loop import AssignmentLoop
+from streamctx.service.cold_cache import ColdCache
 from streamctx.service.compactor import Compactor
 from streamctx.service.current_assignment import CurrentAssignment, Loaded
-from streamctx.service.engine_factory import EngineFactory, ReloadError
-from streamctx.service.erasure import Erased, ErasedError, Eraser
+from streamctx.service.engine_factory import EngineFactory
+from streamctx.service.erasure import Eraser
 from streamctx.service.intake import Intake
+from streamctx.service.loading import BadSnapshotError, Loader
 from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.rejections import RecentReasons
-from streamctx.service.replay import recover
+from streamctx.service.shared_engine import SharedEngine
 from streamctx.store.erasures import Erasures
+from streamctx.store.errors import ColdStoreError, DamagedColdStoreError, DamagedSnapshotError
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +53,7 @@ class Supervisor:
         self.partitions = 0  # of the journal; 0 until the first connection
         self._stopping = threading.Event()
         self._current = CurrentAssignment(settings, self._stopping)
-        self._erased = Erased()
-        self._loop: AssignmentLoop | None = None
+        self._distrusted: set[int] = set()  # the partitions whose snapshots the next load leaves out
         self._engines = EngineFactory(settings)
         self._threads: list[threading.Thread] = []
         try:
@@ -61,7 +64,7 @@ class Supervisor:
     @property
     def erasures(self) -> Erasures:
         """The erasures so far, as they were last known."""
-        return shared.engine.erasures if (shared := self._current.shared) else self._erased.erasures
+        return self._current.last_erasures
 
     def start(self, url: str) -> None:
         """Start in the background; other instances reach this one at `advertise_url`, or else at `url`.
@@ -109,14 +112,11 @@ class Supervisor:
         return not any(thread.is_alive() for thread in others)
 
     def _run_embedded(self, backend: Backend) -> None:
-        with closing(backend):
-            while not self._stopping.is_set():
-                try:
-                    self._serve(backend)
-                except ReloadError as error:
-                    log.warning("%s", error)
-                except UnavailableError as error:
-                    raise StartupError(str(error)) from error
+        with closing(backend), closing(self._engines.cold_store):
+            try:
+                self._serve(backend)
+            except UnavailableError as error:
+                raise StartupError(str(error)) from error
 
     def _run_on_kafka(self, url: str) -> None:
         from streamctx.backends.kafka.backend import KafkaBackend  # slow to import, and the embedded daemon needs none
@@ -125,7 +125,8 @@ class Supervisor:
             with closing(KafkaBackend(self.settings, url)) as backend:
                 self._serve(backend, on_ready)
 
-        retry_through_outages(connect_and_serve, self._stopping, self._note_outage)
+        with closing(self._engines.cold_store):
+            retry_through_outages(connect_and_serve, self._stopping, self._note_outage)
 
     def _note_outage(self, cause: str, pause: float) -> None:
         self._current.note_outage(cause)
@@ -135,77 +136,82 @@ class Supervisor:
 
     def _serve(self, backend: Backend, on_ready: Callable[[], None] = lambda: None) -> None:
         self.partitions = backend.journal.partitions
-        try:
-            while not self._stopping.is_set():
-                if (assignment := backend.journal.join(self._release)) is not None:
-                    self._serve_assignment(backend, assignment, on_ready)
-        finally:
-            self._current.end()
+        while not self._stopping.is_set():
+            if backend.journal.join():
+                self._await_other_threads(_LET_GO_SECONDS)
+                self._serve_engine(SharedEngine(self._engines.new(self.partitions), backend), on_ready)
 
-    def _serve_assignment(self, backend: Backend, assignment: Assignment, on_ready: Callable[[], None]) -> None:
-        """Load some partitions, and serve them until they are revoked or must be loaded again."""
+    def _serve_engine(self, shared: SharedEngine, on_ready: Callable[[], None]) -> None:
+        """Load the assigned partitions into a new engine, and serve it until it must be loaded again."""
         try:
-            self._take_over(backend, assignment)
-            on_ready()
-            assert self._loop is not None
-            while not self._stopping.is_set():
-                self._loop.step()
-            if self.failure is None:
-                self._loop.hand_over(_LAST_SNAPSHOT_SECONDS)
+            self._run_loop(shared, on_ready)
         except RevokedError:
-            log.debug("the partitions have been revoked")
-        except ErasedError as error:
-            self._note_erasure(error.erased)
-        except UnavailableError as error:
-            self._current.note_outage(str(error))  # before the requests under way are cut short
-            raise
+            log.debug("the partitions must be loaded again")
         except StartupError:
             raise
         except Exception as error:
-            self._current.withdraw()
-            if self._loop is not None:
-                self._loop.shared.mark_failed()
-            if self._stopping.is_set() or not self._engines.isolate_fault(error):
+            if isinstance(error, UnavailableError) and shared.failure is None:
+                self._current.note_outage(str(error))  # before the requests under way are cut short
                 raise
-            self._metrics.errors.labels("engine").inc()
-            raise ReloadError("the daemon is loading its state again, without a faulty context") from None
+            self._current.withdraw()
+            shared.mark_failed(error)
+            self._recover_from(error if isinstance(error, BadSnapshotError) else shared.failure or error)
         finally:
             self._current.withdraw()
-            self._loop = None
+            shared.release()
 
-    def _note_erasure(self, erased: Erased) -> None:
-        log.info("loading the state again, for an erasure")
-        self._metrics.reasons = RecentReasons()  # a reason may quote the erased name
-        self._engines.forget_erased(erased.erasures.after(self._erased.erasures.latest))
-        self._erased = Erased(erased.erasures, erased.items or self._erased.items)
+    def _recover_from(self, error: Exception) -> None:
+        """See to it that the next engine does not fail as the last one has; or raise its error."""
+        if isinstance(error, BadSnapshotError):
+            self._distrusted.add(error.partition)
+        elif isinstance(error, DamagedColdStoreError | DamagedSnapshotError):
+            log.warning("the cold store is damaged (%s); rebuilding it", error)
+            self._metrics.errors.labels("cold").inc()
+            if isinstance(error, DamagedSnapshotError):  # so the copies of its bundles are no better
+                self._distrusted = {SHARED, *range(self.partitions)}
+            try:
+                self._engines.cold_store.wipe()
+            except ColdStoreError as failure:
+                raise StartupError(str(failure)) from failure
+        elif not self._stopping.is_set() and self._engines.isolate_fault(error):
+            log.warning("the daemon is loading its state again, without a faulty context")
+            self._metrics.errors.labels("engine").inc()
+        else:
+            raise error
 
-    def _take_over(self, backend: Backend, assignment: Assignment) -> None:
+    def _run_loop(self, shared: SharedEngine, on_ready: Callable[[], None]) -> None:
         began = time.monotonic()
         self._current.note_outage(None)
-        self._await_other_threads(_LET_GO_SECONDS)
-        new_engine = partial(self._engines.new, self.partitions)
-        recovered = recover(new_engine, backend, assignment, self._metrics, self._stopping, self._erased.erasures)
-        self._loop = loop = AssignmentLoop(recovered, self.settings, self._metrics, self._notify, self._erased)
-        shared = loop.shared
-        self._erased = Erased(shared.engine.erasures)
-        intake = Intake(self.settings, shared, loop.writer, self._record_reader, self._metrics)
-        if not self._current.serve(Loaded(shared, intake)):
-            return
-        if 0 in assignment.owned and not shared.engine.erasures.are_complete:
-            self._spawn("eraser", lambda: self.eraser.finish(shared))
-        if 0 in assignment.owned:
-            self._spawn("compactor", partial(self._compactor.run, backend, loop.sizes, shared.released))
-        if (source := backend.source(assignment, self._metrics.expired.inc)) is not None:
-            self._spawn("input", lambda: intake.consume(source))
-        self._metrics.takeovers.inc()
+        cache = ColdCache(self._engines.cold_store, shared.backend.bundles, shared.released)
+        loader = Loader(shared, cache, self._metrics, self._distrusted)
+        loop = AssignmentLoop(shared, cache, loader, self.settings, self._metrics, self._notify)
+        while not loop.has_caught_up:
+            if self._stopping.is_set():
+                return
+            loop.step()
+        self._distrusted.clear()
+        self._start_serving(loop)
         seconds = time.monotonic() - began
-        log.info("ready, with %d of %d partitions loaded in %.1f s", len(assignment.owned), self.partitions, seconds)
+        log.info("ready, with %d of %d partitions loaded in %.1f s", len(shared.served), self.partitions, seconds)
+        on_ready()
+        erased_until = shared.erased_until
+        while not self._stopping.is_set():
+            loop.step()
+            if shared.erased_until > erased_until:
+                log.info("an erasure has been carried out in memory and in the cold store")
+                self._metrics.reasons = RecentReasons()  # a reason may quote the erased name
+                self._engines.forget_erased(shared.engine.erasures.after(erased_until))
+                erased_until = shared.erased_until
+        if self.failure is None:
+            loop.hand_over(_LAST_SNAPSHOT_SECONDS)
 
-    def _release(self, in_time: bool) -> None:
-        """End the assignment. The back end calls this while the loop waits for the journal."""
-        self._current.end()
-        if in_time and self._loop is not None:
-            try:
-                self._loop.hand_over(self.settings.session_timeout / 3)
-            except UnavailableError as error:
-                log.warning("the next owner will have more to replay: %s", error)
+    def _start_serving(self, loop: AssignmentLoop) -> None:
+        shared = loop.shared
+        intake = Intake(self.settings, shared, loop.writer, self._record_reader, self._metrics)
+        self._current.serve(Loaded(shared, intake))
+        if self._stopping.is_set():
+            return
+        open_source = partial(shared.backend.source, on_expired=self._metrics.expired.inc)
+        self._spawn("input", partial(intake.consume, open_source))
+        self._spawn("eraser", partial(self.eraser.run, shared))
+        self._spawn("compactor", partial(self._compactor.run, shared, loop.sizes))

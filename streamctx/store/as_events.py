@@ -42,7 +42,7 @@ def rule_events(labels: Labels, contexts: Ints) -> Events:
             rulings(labels, contexts),
             labels.descriptions.events(items),
             labels.frozen.events(items),
-            labels.leases.events(contexts),
+            labels.leases.events(items),
         ]
     )
 
@@ -73,14 +73,19 @@ def _annotator_retractions(labels: Labels, contexts: Ints) -> Events:
 
 def rulings(labels: Labels, contexts: Ints) -> Events:
     """Return the exclusions and inclusions in some contexts."""
-    wanted = set(contexts.tolist())
-    rows = [(*key, *ruling) for key, ruling in labels.exclusions.rulings.items() if key[0] in wanted]
-    context, annotator, time, order, excludes, since = np.array(rows, np.int64).reshape(-1, 6).T
+    wanted = set(labels.graph.contexts.names.at(contexts))
+    rows = [
+        (context, annotator, ruling)
+        for annotator, own in labels.exclusions.rulings.items()
+        for context, ruling in own.items()
+        if context in wanted
+    ]
+    time, order, excludes, since = np.array([ruling for *_, ruling in rows], np.int64).reshape(-1, 4).T
     return Events.of(
         np.where(excludes, Kind.EXCLUDE, Kind.INCLUDE),
         time,
         order=order,
-        context=name_column(labels.graph.contexts.names, context),
-        annotator=name_column(labels.graph.annotators.names, annotator),
+        context=Column.of([context for context, _, _ in rows]),
+        annotator=Column.of([annotator for _, annotator, _ in rows]),
         label=Column.of([None if moment == NO_TIME else moment for moment in since.tolist()]),
     )

@@ -1,6 +1,6 @@
 """What has been declared of each context while running. For each field, the highest event wins."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -61,6 +61,15 @@ class Declarations:
         contexts.numbers(events.context.take(events.variant != Variant.FOREIGN))
         held = [number for name in changed if (number := contexts.names.number.get(name))]
         return np.union1d(np.array(held, np.intp), np.arange(first_new, contexts.size))
+
+    def forget(self, contexts: Collection[str]) -> Ints:
+        """Forget all that was declared of some contexts. Return the contexts held here whose settings that changes."""
+        table = self._contexts
+        changed = {name for context in contexts for name in table.model_settings.with_options(context)}
+        for context in contexts:
+            self.nbytes -= sum(len(field.text) + _FIELD_BYTES for field in self.fields.pop(context).values())
+            table.model_settings = table.model_settings.with_declaration(context, None, None)
+        return table.find(filter(table.has, changed))
 
     def _update_settings(self, contexts: Iterable[str]) -> None:
         settings = self._contexts.model_settings

@@ -37,14 +37,14 @@ class Erasure(NamedTuple):
 _NONE = Erasure(0, Stage.COMPLETE)
 
 
-def _key(subject: Subject, name: str) -> int:
+def key_of(subject: Subject, name: str) -> int:
     """Return a subject's key. A context's is also the key of its ids' scope."""
     return id_key(scope_of_context(name) if subject == "context" else f"annotator {name}")
 
 
 def request(subject: Subject, names: str | Sequence[str], time: int) -> Events:
     """Return the events that erase one or more annotators, or contexts."""
-    keys = [_key(subject, name) for name in ([names] if isinstance(names, str) else names)]
+    keys = [key_of(subject, name) for name in ([names] if isinstance(names, str) else names)]
     return Events.of(Kind.ERASE, [time] * len(keys), order=Stage.REQUESTED, id_key=keys)
 
 
@@ -59,9 +59,14 @@ class Erasures:
     def __bool__(self) -> bool:
         return bool(self._by_key)
 
+    @property
+    def keys(self) -> list[int]:
+        """The keys of all subjects."""
+        return list(self._by_key)
+
     def of(self, subject: Subject, name: str) -> Erasure:
         """Return a subject's erasure; one at time 0 if there has been none."""
-        return self._by_key.get(_key(subject, name), _NONE)
+        return self._by_key.get(key_of(subject, name), _NONE)
 
     def is_complete(self, subject: Subject, name: str, requested: int) -> bool:
         """Tell whether the erasure that was requested at a time, or a later one of the same subject, is complete."""
@@ -99,7 +104,7 @@ class Erasures:
 
     def includes_any(self, subject: Subject, names: Iterable[str]) -> bool:
         """Tell whether any of some annotators, or contexts, is among those erased."""
-        return bool(self) and any(_key(subject, name) in self._by_key for name in names)
+        return bool(self) and any(key_of(subject, name) in self._by_key for name in names)
 
     def includes_any_scope(self, scopes: Ints) -> bool:
         """Tell whether any of some id scopes, given by key, belongs to an erased context."""

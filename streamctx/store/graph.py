@@ -1,18 +1,20 @@
 """Numbers for contexts, annotators, items, and the (context, annotator) pairs between them."""
 
 from collections.abc import Iterable
+from functools import partial
 from operator import ne
 
 import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Bools, Floats, Ints, as_slice, pack
-from streamctx.core.columns.grouping import numbered, unique_pairs
+from streamctx.core.columns.grouping import numbered, starts_of_runs, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
 from streamctx.core.composites import MARK, composite_name, split_composite
 from streamctx.core.events import SHARED, Column, partition_of
+from streamctx.core.id_keys import scope_key, scope_of_context
 from streamctx.store.parts import Parts
 
 NO_CONTEXT = 0
@@ -25,16 +27,24 @@ _CONTEXT_STRIDE = 0x1E3779B97F4A7C15  # odd, so that one name has a different ke
 class Contexts(Table):
     """Contexts, and the settings of each."""
 
+    unstored = ("partition", "profile", "id_scope")
+
     def __init__(self, settings: ModelSettings, partitions: int) -> None:
         self.partition = column(np.int32)
         self.profile = column(np.int32)  # its place in `profiles`
+        self.id_scope = column(np.int64)  # the key of the scope that its ids have unless they name another
         self.profiles: list[ContextSettings] = [settings]  # each is shared by the contexts that match the same patterns
         self.names = Names("")
         self.model_settings = settings  # with the declarations so far; the engine updates `profile`
+        self.may_be_final = bool(settings.final)  # whether any context is, or has been
         self._partitions = partitions
         self._profile_by_identity: dict[int, int] = {}
         self.ensure_size(1)
         self.partition[NO_CONTEXT] = SHARED
+        self.on_keep(self._follow_keep)
+
+    def _follow_keep(self, renumbered: Ints) -> None:
+        self.names.keep(np.flatnonzero(renumbered >= 0))
 
     def numbers(self, names: Column[str]) -> Ints:
         """Return the number of each row's context, adding the new ones."""
@@ -42,6 +52,7 @@ class Contexts(Table):
         if new := self.names.names[self.size :]:
             added = self.append(len(new))
             self.partition[added] = [partition_of(name, self._partitions) for name in new]
+            self.id_scope[added] = [scope_key(scope_of_context(name)) for name in new]
             self.profile[added] = [self.profile_of(name) for name in new]
         return numbers.take(names.codes)
 
@@ -71,11 +82,17 @@ class Contexts(Table):
         if id(settings) not in self._profile_by_identity:
             self._profile_by_identity[id(settings)] = len(self.profiles)
             self.profiles.append(settings)
+            self.may_be_final |= bool(settings.final)
         return self._profile_by_identity[id(settings)]
 
     def settings(self, context: int) -> ContextSettings:
         """Return a context's settings."""
         return self.profiles[int(self.profile[context])]
+
+    def distinct_settings(self, contexts: Ints) -> tuple[list[ContextSettings], Ints]:
+        """Return a list that has the settings of some contexts, and is never empty; and each context's place in it."""
+        profiles, place = numbered(np.append(self.profile.take(contexts), 0))
+        return [self.profiles[profile] for profile in profiles.tolist()], place[:-1]
 
     def with_options(self, name: str | None) -> Ints:
         """Return a context and its options, as far as they exist; or all contexts, given no name."""
@@ -89,6 +106,8 @@ class Contexts(Table):
 class Annotators(Table):
     """Annotators, and the source that each belongs to."""
 
+    unstored = ("source",)
+
     def __init__(self, settings: ModelSettings) -> None:
         self.source = column(np.int32)  # the first of their group to appear, or themself
         self.names = Names("")
@@ -96,14 +115,22 @@ class Annotators(Table):
         self._settings = settings
         self._first_of_group: dict[str, int] = {}
         self.ensure_size(1)
+        self.on_keep(self._follow_keep)
 
     def numbers(self, names: Column[str]) -> Ints:
         """Return the number of each row's annotator, adding the new ones."""
         numbers = self.names.numbers(names.values)
         if len(self.names) > self.size:
-            added = self.append(len(self.names) - self.size)
-            self.source[added] = list(map(self._source_of, added.tolist())) if self.grouped else added
+            self._set_sources(self.append(len(self.names) - self.size))
         return numbers.take(names.codes)
+
+    def _follow_keep(self, renumbered: Ints) -> None:
+        self.names.keep(np.flatnonzero(renumbered >= 0))
+        self._first_of_group = {}
+        self._set_sources(np.arange(1, self.size))
+
+    def _set_sources(self, annotators: Ints) -> None:
+        self.source[annotators] = list(map(self._source_of, annotators.tolist())) if self.grouped else annotators
 
     def _source_of(self, annotator: int) -> int:
         group = self._settings.group_of(self.names.names[annotator])
@@ -115,15 +142,54 @@ class Items(Table):
 
     Names are kept in an array and found by their hash, which takes a fifth of the memory of a dictionary. An item
     whose key is taken by another has the next free key.
+
+    An item's number lasts until any item leaves memory. Its *serial* lasts for ever, and orders items as they appeared.
     """
 
-    def __init__(self, contexts: Contexts) -> None:
+    unstored = ("context", "name")
+
+    def __init__(self, contexts: Contexts, partitions: int) -> None:
         self.context = column(np.int32)
+        self.serial = column(np.int64)  # a count times the partitions, plus its own, so that no two instances share one
+        self.touched = column(np.int64)  # the value of `now` when it was last named
+        self.now = 0
         self.name = column(np.dtypes.StringDType())
         self.of_context = contexts.attach(Lists())
         self.parts: Parts | None = None  # until there is a composite
         self._index = Index()
         self._text_bytes = 0
+        self._contexts, self._partitions = contexts, partitions
+        self._serials = 0  # the count behind the next serial
+        self.on_keep(self._follow_keep)
+        contexts.on_keep(self._follow_contexts)
+
+    def _follow_contexts(self, renumbered: Ints) -> None:
+        self.renumber("context", renumbered)
+        self._index_again()
+
+    def _index_again(self) -> None:
+        names = self.name[: self.size].tolist()
+        self._index = Index(_made_distinct(_keys(self.context[: self.size], names)))
+        self._text_bytes = len("".join(names).encode())
+
+    def _follow_keep(self, renumbered: Ints) -> None:
+        self._index_again()
+        self.of_context.renumber_members(renumbered)
+        if self.parts is not None:
+            self.parts.follow_keep(renumbered)
+
+    @property
+    def next_serial(self) -> int:
+        """A number above every serial that has been given."""
+        return self._serials * self._partitions
+
+    def skip_serials(self, before: int) -> None:
+        """Give no further serial below a number."""
+        self._serials = max(self._serials, -(-before // self._partitions))
+
+    def by_serial(self, items: Ints) -> Ints:
+        """Sort some items into the order in which they appeared."""
+        return items.take(self.serial.take(items).argsort(kind="stable"))
 
     def numbers(self, context: Ints, names: Column[str]) -> Ints:
         """Return each row's item, adding the new ones and their parts."""
@@ -133,6 +199,8 @@ class Items(Table):
         items = self._numbers(_keys(context, spelled), context, spelled)
         if self.size > first_new:
             self._add_parts(first_new + np.flatnonzero(np.strings.startswith(self.name[first_new : self.size], MARK)))
+        if self.now:
+            self.touched[items] = self.now
         return items.take(place)
 
     def named(self, contexts: Ints, name: str) -> Ints:
@@ -158,14 +226,19 @@ class Items(Table):
             return items
         return np.concatenate([items, self.parts.of(items[self.parts.is_composite(items)]).ravel()])
 
-    def questions(self, items: Ints, partners: Ints, *, add: bool = False) -> Ints:
+    def questions(self, items: Ints, partners: Ints) -> Ints:
         """Return each item or, where it has a partner, their composite with no prompt; -1 if that is new."""
         questions, at = items.copy(), np.flatnonzero(partners >= 0)
-        sides = map(sorted, zip(self.names_at(items[at]), self.names_at(partners[at]), strict=True))
-        names = [composite_name(first, second, "") for first, second in sides]
-        contexts = self.context.take(items[at])
-        questions[at] = self.numbers(contexts, Column.of(names)) if add else self.find(contexts, names)
+        questions[at] = self.find(self.context.take(items[at]), self.question_names(items[at], partners[at]))
         return questions
+
+    def question_names(self, items: Ints, partners: Ints) -> list[str]:
+        """Return the name of each item or, where it has a partner, of their composite with no prompt."""
+        names, at = self.names_at(items), np.flatnonzero(partners >= 0)
+        for place, partner in zip(at.tolist(), self.names_at(partners[at]), strict=True):
+            first, second = sorted((names[place], partner))
+            names[place] = composite_name(first, second, "")
+        return names
 
     def sides(self, questions: Ints) -> tuple[Ints, Ints]:
         """Return the two parts of each composite; or, for a plain item, itself and -1."""
@@ -179,6 +252,9 @@ class Items(Table):
         items, new = self._index.numbers(keys)
         added = self.append(len(new))
         self.context[added] = context[new]
+        counts = np.arange(self._serials, self._serials + len(new))
+        self.serial[added] = counts * self._partitions + self._contexts.partition.take(context[new])
+        self._serials += len(new)
         self.name[self.size - len(new) : self.size] = spelled = list(map(names.__getitem__, new.tolist()))
         self._text_bytes += len("".join(spelled).encode())
         self.of_context.extend(context[new], added)
@@ -217,8 +293,18 @@ def _keys(context: Ints, names: list[str]) -> Ints:
     return np.fromiter(map(hash, names), np.int64, len(names)) + context.astype(np.int64) * _CONTEXT_STRIDE
 
 
+def _made_distinct(keys: Ints) -> Ints:
+    """Give each repeat of a key the next free one."""
+    while not starts_of_runs(np.sort(keys)).all():
+        order = keys.argsort(kind="stable")
+        keys[order[~starts_of_runs(keys[order])]] += 1
+    return keys
+
+
 class Pairs(Table):
     """The (context, annotator) pairs."""
+
+    unstored = ("context", "annotator")
 
     def __init__(self, contexts: Contexts, annotators: Annotators) -> None:
         self.context = column(np.int32)
@@ -226,6 +312,21 @@ class Pairs(Table):
         self.of_context = contexts.attach(Lists())
         self.of_annotator = annotators.attach(Lists())
         self._index = Index()
+        self.on_keep(self._follow_keep)
+        annotators.on_keep(partial(self._follow, "annotator"))
+        contexts.on_keep(partial(self._follow, "context"))
+
+    def _follow_keep(self, renumbered: Ints) -> None:
+        self.of_context.renumber_members(renumbered)
+        self.of_annotator.renumber_members(renumbered)
+        self._index_again()
+
+    def _follow(self, name: str, renumbered: Ints) -> None:
+        self.renumber(name, renumbered)
+        self._index_again()
+
+    def _index_again(self) -> None:
+        self._index = Index(pack(self.context[: self.size], self.annotator[: self.size]))
 
     def numbers(self, context: Ints, annotator: Ints) -> Ints:
         """Return each row's pair, adding the new ones."""
@@ -254,13 +355,17 @@ def name_column(names: Names[str], numbers: Ints) -> Column[str]:
 
 
 class Graph:
-    """Numbers every node that an event has named. Others attach their own columns to its tables."""
+    """Numbers the nodes that are in memory. Others attach their own columns to its tables.
+
+    Nodes leave by their tables' `keep`: items first, and pairs before their annotators or contexts. Whoever holds
+    their numbers follows it.
+    """
 
     def __init__(self, settings: ModelSettings, partitions: int) -> None:
         self.partitions = partitions
         self.contexts = Contexts(settings, partitions)
         self.annotators = Annotators(settings)
-        self.items = Items(self.contexts)
+        self.items = Items(self.contexts, partitions)
         self.pairs = Pairs(self.contexts, self.annotators)
         self.samples = Names("")
 

@@ -7,8 +7,9 @@ from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.index import Index
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import NO_TIME, Events, Kind
+from streamctx.core.events import NO_TIME, SHARED, Events, Kind
 from streamctx.core.id_keys import EVERYWHERE
+from streamctx.store.graph import Graph
 
 
 class Ids(Table):
@@ -28,6 +29,25 @@ class Ids(Table):
         self._scoped = _ScopedRows()
         self._has_unscoped = False  # whether any id has a row for `EVERYWHERE`
         self.rows(np.zeros(1, np.int64), np.zeros(1, np.int64))
+        self.on_keep(self._index_again)
+
+    def _index_again(self, _: Ints) -> None:
+        self._index, self._scoped = Index(self.key[: self.size] + self.scope[: self.size]), _ScopedRows()
+
+    def partitions(self, graph: Graph, rows: Ints) -> Ints:
+        """Return the partition that stores each id: that of the context whose scope it has, or else `SHARED`."""
+        contexts = graph.contexts
+        if graph.partitions == 1:
+            return np.zeros(len(rows), np.intp)
+        context = Index(contexts.id_scope[: contexts.size]).find(self.scope[rows])
+        context[self._index.find(self.key[rows] + EVERYWHERE) >= 0] = -1  # it may supersede a label anywhere
+        return np.where(context < 0, SHARED, contexts.partition.take(context))
+
+    def of_partition(self, graph: Graph, partition: int) -> Ints:
+        """Return the rows that a partition, or `SHARED`, stores."""
+        rows = np.arange(1, self.size)
+        own: Ints = rows[self.partitions(graph, rows) == partition]
+        return own
 
     def rows(self, keys: Ints, scopes: Ints) -> Ints:
         """Return the row of each id in its scope, adding the new ones. A key of 0 is no id."""
@@ -81,10 +101,25 @@ class Ids(Table):
         narrower, owner = self._scoped.of(keys[unscoped])
         return np.concatenate([wider[wider >= 0], narrower]), np.concatenate([scoped[wider >= 0], unscoped[owner]])
 
-    def events(self, versions_of: Bools | None = None) -> Events:
-        """Return the retraction of every id that has one, and the newest version of some ids or of all."""
-        has_version = self.time[: self.size] != NO_TIME if versions_of is None else versions_of
-        versioned, retracted = np.flatnonzero(has_version), np.flatnonzero(self.retracted)
+    def overlapping_versions(self, events: Events) -> Events:
+        """Return what other instances must be told of ids, given some events that have just been applied.
+
+        A version in a context's own scope does not cross, yet it supersedes the labels that have that id in the scope
+        `EVERYWHERE`, as those of formats 1 and 2 do. So whoever sees both journals it again with no context.
+        """
+        if not (self._has_unscoped and events.id_key.any()):
+            return Events.empty()
+        is_version = events.is_version_of_id
+        unscoped = self._index.find(events.id_key[is_version & (events.id_scope == EVERYWHERE)] + EVERYWHERE)
+        at = np.flatnonzero(is_version & ~events.crosses)
+        wider = self._index.find(events.id_key[at] + EVERYWHERE)
+        at = at[(wider >= 0) & (self.time[wider] != NO_TIME)]
+        return Events.concat([self.events(distinct(self._overlapping(unscoped)[0])), events.versions_of_ids(at)])
+
+    def events(self, among: Ints | None = None) -> Events:
+        """Return the newest version and any retraction of some rows' ids, or of all."""
+        rows = np.arange(self.size) if among is None else among
+        versioned, retracted = rows[self.time[rows] != NO_TIME], rows[self.retracted[rows]]
         rows = np.concatenate([versioned, retracted])
         kind = np.repeat(np.array([Kind.ID_VERSION, Kind.RETRACT_ID], np.uint8), [len(versioned), len(retracted)])
         return Events.of(kind, self.time[rows], id_key=self.key[rows], id_scope=self.scope[rows])
@@ -120,24 +155,3 @@ class _ScopedRows:
     @property
     def nbytes(self) -> int:
         return self._index.nbytes + self._rows.nbytes
-
-
-class IdLedger(Ids):
-    """What a compacted journal keeps of an id: its retraction, and its newest version if a label has an older one."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._winners: list[tuple[Ints, Ints]] = []  # their ids' rows, and their times
-
-    def note_winners(self, events: Events) -> None:
-        """Record the ids and times of events that hold rows of the label table."""
-        has_id = events.id_key != 0
-        self._winners.append((self.rows(events.id_key[has_id], events.id_scope[has_id]), events.time[has_id]))
-
-    def deciding_events(self) -> Events:
-        """Return the events about ids that are to be kept."""
-        outdates_a_label = np.zeros(self.size, bool)
-        for rows, time in self._winners:
-            rivals, place = self._with_overlapping(rows)
-            outdates_a_label[rivals[time[place] < self.time[rivals]]] = True
-        return self.events(versions_of=outdates_a_label)

@@ -19,6 +19,11 @@ class Parts(Table):
         self.from_one[:, composites] = parts + 1
         self.composites.extend(parts.ravel(), np.tile(composites, 2))
 
+    def follow_keep(self, renumbered: Ints) -> None:
+        """Give parts and composites their new numbers. A part must stay for as long as any of its composites."""
+        self.renumber("from_one", np.append(0, renumbered + 1))
+        self.composites.renumber_members(renumbered)
+
     def is_composite(self, items: Ints) -> Bools:
         """Tell which items have parts."""
         is_composite: Bools = self.from_one[0].take(items) > 0

@@ -1,10 +1,12 @@
 """The columns of the label table. `table.py` decides which event each row holds."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Ints
+from streamctx.core.columns.grouping import numbered
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import column
 from streamctx.core.events import Column
@@ -24,6 +26,8 @@ class LabelRows(NamedTuple):
 class LabelColumns(Versions):
     """One row for each (item, annotator, sample) ever named, with the version and the value of its highest event."""
 
+    unstored = ("item", "pair", "sample", "id", "value")
+
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self.item = column(np.int32)
@@ -33,11 +37,27 @@ class LabelColumns(Versions):
         self.value = column(np.int32)  # a number in `values`
         self.variant = column(np.uint8)
         self.stands = column(bool)  # never where the value is NOTHING
+        self.is_superseded = column(bool)  # by a version or retraction of its id, which may have left memory since
         self.of_item = graph.items.attach(Lists())
         self.values = Values()
         self.graph = graph
+        graph.items.on_keep(self._follow_items)
+        graph.pairs.on_keep(partial(self.renumber, "pair"))
+        self.on_keep(self.of_item.renumber_members)
 
-    def _append_rows(self, item: Ints, pair: Ints, sample: Ints) -> Ints:
+    def _follow_items(self, renumbered: Ints) -> None:
+        """Remove the rows of items that have gone, with the values and the names of samples that only those had."""
+        self.renumber("item", renumbered)
+        is_kept = self.item[: self.size] >= 0
+        self.values.release(self.value[: self.size][~is_kept])
+        self.keep(np.flatnonzero(is_kept))
+        if self.graph.has_samples:
+            samples, place = numbered(np.append(0, self.sample[: self.size]))
+            self.sample[: self.size] = place[1:]
+            self.graph.samples.keep(samples)
+
+    def append_rows(self, item: Ints, pair: Ints, sample: Ints) -> Ints:
+        """Add rows that hold no event yet, and return them."""
         first = self.size
         rows = self.append(len(item))
         self.item[first : self.size] = item

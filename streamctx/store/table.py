@@ -1,25 +1,23 @@
 """The label table: which event wins, whatever the order in which events arrive."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints
-from streamctx.core.columns.grouping import distinct, first_places, unique_pairs
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints, pack
+from streamctx.core.columns.grouping import distinct, first_places, is_among, unique_pairs
 from streamctx.core.columns.searching import found_in
-from streamctx.core.events import Events, Kind, Variant
+from streamctx.core.events import NO_TIME, Events, Kind, Variant
 from streamctx.store import repeats
 from streamctx.store.declarations import Declarations
 from streamctx.store.erasures import Erasures
 from streamctx.store.graph import GOLD, Graph
 from streamctx.store.ids import Ids
-from streamctx.store.notes import Leases, Notes
+from streamctx.store.notes import Held, Leases, Notes
 from streamctx.store.rows import LabelColumns, LabelRows
 from streamctx.store.values import NOTHING
 from streamctx.store.versions import AnnotatorRetractions, Exclusions, Versions
-
-_ROWS_AT_ONCE = 2**18
 
 
 class Change(NamedTuple):
@@ -32,6 +30,8 @@ class Change(NamedTuple):
     declared_contexts: Ints = NO_ROWS  # whose declarations changed
     frozen_items: Ints = NO_ROWS  # that have a new frozen posterior
     noted_items: Ints = NO_ROWS  # whose descriptions may have come or gone, or whose gold is sampled
+    switched_pairs: Ints = NO_ROWS  # that were excluded or included
+    retracted_items: Ints = NO_ROWS
 
 
 class Labels(LabelColumns):
@@ -49,13 +49,16 @@ class Labels(LabelColumns):
         self.has_firsts = False  # whether any row is of `Variant.FIRST`
         self.ids = Ids()
         self.item_retractions = Versions()  # by item; it ends where the items did at the last one
-        self.annotator_retractions = AnnotatorRetractions()
+        self.annotator_retractions = AnnotatorRetractions(graph)
         self.exclusions = Exclusions(graph)
         self.declarations = Declarations(graph.contexts)
         self.descriptions = Notes(graph, self.values, Kind.ITEM)
         self.frozen = Notes(graph, self.values, Kind.FREEZE)
         self.leases = Leases(graph)
         self.erasures = Erasures()  # the caller of `apply` must leave out the events that these cover
+        graph.items.on_keep(self.item_retractions.keep_items)
+        self.on_keep(self.ids.labels.renumber_members)
+        self.ids.on_keep(partial(self.renumber, "id"))
 
     def apply(self, events: Events) -> Change:
         """Merge a batch into the table."""
@@ -89,9 +92,11 @@ class Labels(LabelColumns):
         reached = [won, reached_by_ids, self.rows_involving(retracted_items), self.of_item.members(distinct(cleared))]
 
         at = np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))
-        self.exclusions.record(events, at, context, annotator)
-        ruled_annotators = distinct(annotator[at])
-        switched_pairs = self.exclusions.enforce(ruled_annotators, first_new_pair)
+        if len(at):
+            self.exclusions.record(events.take(at))
+        ruled_annotators, pairs = distinct(annotator[at]), self.graph.pairs
+        new_pairs = np.arange(first_new_pair, pairs.size)
+        switched_pairs = self.exclusions.enforce(np.append(pairs.of_annotator.members(ruled_annotators), new_pairs))
         reached.append(self.of_pairs(switched_pairs[switched_pairs < first_new_pair]))
 
         rows = distinct(np.concatenate(reached))
@@ -104,6 +109,7 @@ class Labels(LabelColumns):
         excluded_pairs = np.concatenate([switched_pairs, self._excluded_pairs_near(rows)])
         noted = np.concatenate([retracted_items, self.item[won[self.variant.take(won) == Variant.SAMPLED]]])
         change = Change(*self._difference(rows, before), excluded_pairs, ruled_annotators, noted_items=noted)
+        change = change._replace(switched_pairs=switched_pairs, retracted_items=retracted_items)
         self.values.release(replaced)
         return change
 
@@ -140,6 +146,7 @@ class Labels(LabelColumns):
             newly_won = (ids != self.id[rows]) & (ids > 0)
             self.ids.labels.extend(ids[newly_won], rows[newly_won])
             self.id[rows] = ids
+            self.is_superseded[rows[self.is_superseded.take(rows)]] = False
         differs = variants != self.variant.take(rows)
         self.variant[rows[differs]] = variants[differs]
 
@@ -157,7 +164,7 @@ class Labels(LabelColumns):
         rows[key[: len(known)]] = known
         is_new = rows < 0
         new = first_places(key, len(keys))[is_new]
-        rows[is_new] = self._append_rows(item[new], pair[new], sample[new])
+        rows[is_new] = self.append_rows(item[new], pair[new], sample[new])
         return rows.take(key[len(known) :])
 
     def _retract_items(self, events: Events, context: Ints) -> Ints:
@@ -170,30 +177,37 @@ class Labels(LabelColumns):
         winners = self.item_retractions.keep_highest(items, events.time[at], events.order[at])
         return items.take(winners)
 
-    def restore_rows(self, events: Events, stands: Bools) -> tuple[Ints, Change]:
-        """Add a row for each of a snapshot's events, standing or not as `stands` says. Return them in order."""
-        context = self.graph.contexts.numbers(events.context)
-        item = self.graph.items.numbers(context, events.item)
-        if self.of_item.count.take(item).any():
-            raise ValueError("the snapshot's labels are in the table already")
-        pair = self.graph.pairs.numbers(context, self.graph.annotators.numbers(events.annotator))
-        rows = self._append_rows(item, pair, self.graph.sample_numbers(events.sample))
-        self.time[rows] = events.time
-        self.order[rows] = events.order
-        self._set_ids_and_variants(rows, self.ids.rows(events.id_key, events.id_scope), events.variant)
-        self.has_firsts |= bool((events.variant == Variant.FIRST).any())
-        self._retract_samples(item, pair, events)
-        self.value[rows] = self._hold_values(events, np.arange(len(rows)))
-        self.stands[rows] = stands
-        return rows, Change(*self._difference(rows, np.full(len(rows), NOTHING)), distinct(pair), NO_ROWS)
+    def recheck(self, rows: Ints) -> Change:
+        """Decide again whether some rows stand, after they have been loaded beside later ids and rulings."""
+        before = self._standing_values(rows)
+        self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
+        return Change(*self._difference(rows, before), NO_ROWS, NO_ROWS)
 
-    def recheck_rows(self) -> Iterator[Change]:
-        """Decide again whether each row stands, once all ids and exclusions have been loaded. Yield the changes."""
-        for start in range(0, self.size, _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, self.size))
-            before = self._standing_values(rows)
-            self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
-            yield Change(*self._difference(rows, before), NO_ROWS, NO_ROWS)
+    def withdraw(self, rows: Ints) -> Change:
+        """Make some rows no longer stand, as the first step in removing them."""
+        before = self._standing_values(rows)
+        self.stands[rows] = False
+        return Change(*self._difference(rows, before), NO_ROWS, NO_ROWS)
+
+    def remove(self, rows: Ints, pairs: Ints) -> Ints:
+        """Remove all the rows of some pairs, once withdrawn. Return the other rows of their ids, to be rechecked."""
+        ids = distinct(self.id.take(rows))
+        ids = ids[ids > 0]
+        self.values.release(self.value.take(rows))
+        self.annotator_retractions.forget(pairs)
+        self.keep(np.flatnonzero(~self.among(rows)))
+        rivals = self.ids.labels.members(ids)
+        rivals = distinct(rivals[is_among(self.id.take(rivals), ids)])
+        self.ids.time[ids] = NO_TIME
+        np.maximum.at(self.ids.time, self.id.take(rivals), self.time.take(rivals))
+        self.is_superseded[rivals[~self.ids.retracted[self.id.take(rivals)]]] = False
+        return rivals
+
+    def note_superseded(self) -> None:
+        """Record in each row whether its id has superseded it, so that the ids can leave memory."""
+        if self.ids.size > 1:
+            rows = np.flatnonzero(self.id[: self.size] * ~self.stands[: self.size])
+            self.is_superseded[rows[self.ids.are_superseded(self.id[rows], self.time[rows])]] = True
 
     def is_current(self, rows: Ints) -> Bools:
         """Tell which rows would stand if nobody were excluded."""
@@ -209,7 +223,7 @@ class Labels(LabelColumns):
         """Tell which rows hold a value that has not been retracted or superseded."""
         current: Bools = self.value.take(rows) != NOTHING
         if self.ids.size > 1:
-            current &= ~self.ids.are_superseded(self.id[rows], self.time[rows])
+            current &= ~(self.is_superseded.take(rows) | self.ids.are_superseded(self.id[rows], self.time[rows]))
         if self.graph.has_samples and self.annotator_retractions.size:
             current &= ~self.is_retracted_with_all_samples(rows)
         if self.item_retractions.size:
@@ -224,6 +238,15 @@ class Labels(LabelColumns):
     def is_retracted_with_all_samples(self, rows: Ints) -> Bools:
         """Tell which rows are no later than a retraction of all their annotator's samples of their item."""
         return self.annotator_retractions.cover(self.item[rows], self.pair[rows], self.time[rows], self.order[rows])
+
+    def unanswered_leases(self, now: int, contexts: Ints | None = None) -> Held:
+        """Forget the leases that have ended or been answered, in some contexts or in all. Return the others there."""
+        leases, graph = self.leases.expire(now, contexts), self.graph
+        holders = np.array([graph.annotators.names.number.get(name, GOLD) for name in leases.holder], np.intp)
+        rows = self.of_item.members(distinct(leases.item))
+        rows = rows[self.stands[rows]]
+        answers = pack(self.item[rows], graph.pairs.annotator[self.pair[rows]])
+        return self.leases.forget(leases, (holders != GOLD) & is_among(pack(leases.item, holders), answers))
 
     def is_described(self, items: Ints) -> Bools:
         """Tell which items have been made known, and not retracted since."""
@@ -266,5 +289,5 @@ class Labels(LabelColumns):
     def nbytes(self) -> int:
         """The memory in use, but for what is attached to the graph."""
         retractions = (self.item_retractions, self.annotator_retractions)
-        parts = (self.values, self.ids, *retractions, self.descriptions, self.frozen, self.declarations)
-        return super().nbytes + sum(part.nbytes for part in parts)
+        parts = (self.values, self.ids, *retractions, self.descriptions, self.frozen, self.declarations, self.leases)
+        return super().nbytes + sum(part.nbytes for part in parts) + self.exclusions.ruling_bytes

@@ -78,4 +78,4 @@ class Values(Table):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + ENTRY_BYTES * len(self._values) + self._value_bytes
+        return super().nbytes + ENTRY_BYTES * len(self._number) + self._value_bytes

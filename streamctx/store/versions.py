@@ -1,15 +1,17 @@
 """The versions that decide whether a label stands: its own, and those of retractions and exclusions."""
 
+from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, pack
-from streamctx.core.columns.grouping import distinct, is_among, starts_of_runs
+from streamctx.core.columns.grouping import distinct, is_among, numbered, starts_of_runs
 from streamctx.core.columns.index import Index
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import NO_TIME, Events, Kind, event_times
-from streamctx.store.graph import NO_CONTEXT, Graph
+from streamctx.store.graph import Graph
 
 
 class Versions(Table):
@@ -24,6 +26,10 @@ class Versions(Table):
         first = self.size
         super().ensure_size(size)
         self.time[first : self.size] = NO_TIME
+
+    def keep_items(self, renumbered: Ints) -> None:
+        """Follow the items' `keep`, in a table that has a row for each of the first items."""
+        self.keep(np.flatnonzero(renumbered[: self.size] >= 0))
 
     def are_older_than(self, rows: Ints, time: Ints, order: Ints) -> Bools:
         """Tell which rows hold a lower version than the one given for each."""
@@ -46,11 +52,23 @@ class Versions(Table):
 class AnnotatorRetractions(Versions):
     """The latest retraction of all an annotator's samples of an item, for each (item, pair) that has one."""
 
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
         super().__init__()
         self.item = column(np.int32)
         self.pair = column(np.int32)
         self._index = Index()
+        graph.items.on_keep(partial(self._follow, "item"))
+        graph.pairs.on_keep(partial(self._follow, "pair"))
+
+    def _follow(self, name: str, renumbered: Ints) -> None:
+        self.renumber(name, renumbered)
+        self.keep(np.flatnonzero(self.item[: self.size] >= 0))
+        self._index = Index(pack(self.item[: self.size], self.pair[: self.size]))
+
+    def forget(self, pairs: Ints) -> None:
+        """Remove the retractions of some pairs."""
+        self.keep(np.flatnonzero(~is_among(self.pair[: self.size], pairs)))
+        self._index = Index(pack(self.item[: self.size], self.pair[: self.size]))
 
     def record(self, item: Ints, pair: Ints, time: Ints, order: Ints) -> None:
         """Keep the highest retraction for each (item, pair)."""
@@ -80,8 +98,15 @@ class Ruling(NamedTuple):
     excludes: bool
     since: int = NO_TIME  # labels from before this time are spared
 
+    def covers(self, time: int) -> bool:
+        """Tell whether it excludes a label of a time."""
+        return self.excludes and time >= self.since
+
 
 _NO_RULING = Ruling(NO_TIME, 0, excludes=False)
+
+
+_RULING_BYTES = 500
 
 
 class Exclusions(Table):
@@ -90,28 +115,36 @@ class Exclusions(Table):
     def __init__(self, graph: Graph) -> None:
         self.of_pair = column(bool)
         self.since = column(np.int64)  # as in the ruling, where the pair is excluded; else 0
-        self.rulings: dict[tuple[int, int], Ruling] = {}  # by (context, annotator)
-        self._pairs = graph.pairs
-        self._pairs.attach(self)
+        self.rulings: dict[str, dict[str, Ruling]] = {}  # by annotator and then context, which is blank for all
+        self._graph = graph
+        graph.pairs.attach(self, stored_as="exclusion")
 
-    def record(self, events: Events, at: Ints, context: Ints, annotator: Ints) -> None:
-        """Record the rulings at some places of a batch."""
-        for row in at.tolist():
-            key = int(context[row]), int(annotator[row])
-            ruling = Ruling(int(events.time[row]), int(events.order[row]), bool(events.kind[row] == Kind.EXCLUDE))
-            if isinstance(since := events.label.values[events.label.codes[row]], int):
-                ruling = ruling._replace(since=since)
-            self.rulings[key] = max(ruling, self.rulings.get(key, ruling))
+    def record(self, events: Events) -> None:
+        """Record some rulings. Annotators go by name, since a ruling outlasts their stay in memory."""
+        columns = (events.annotator, events.context, events.time, events.order, events.kind, events.label)
+        for annotator, context, time, order, kind, since in zip(*(each.tolist() for each in columns), strict=True):
+            ruling = Ruling(time, order, kind == Kind.EXCLUDE, since if isinstance(since, int) else NO_TIME)
+            own = self.rulings.setdefault(annotator, {})
+            own[context] = max(ruling, own.get(context, ruling))
 
-    def enforce(self, annotators: Ints, first_new_pair: int) -> Ints:
-        """Apply the rulings to some annotators' pairs, and to new pairs. Return the pairs whose exclusion changed."""
-        if not self.rulings:
+    def forget(
+        self, *, contexts: Collection[str] = (), annotators: Collection[str] = (), kept_in: Collection[str] = ()
+    ) -> None:
+        """Forget all rulings in some contexts, and those on some annotators that are not in the contexts `kept_in`."""
+        for annotator, own in list(self.rulings.items()):
+            for context in [
+                name for name in own if name in contexts or (annotator in annotators and name not in kept_in)
+            ]:
+                del own[context]
+            if not own:
+                del self.rulings[annotator]
+
+    def enforce(self, pairs: Ints) -> Ints:
+        """Apply the rulings to some pairs, which may repeat. Return those whose exclusion changed."""
+        if not (self.rulings or self.of_pair.take(pairs).any()):
             return NO_ROWS
-        new_pairs = np.arange(first_new_pair, self._pairs.size)
-        pairs = distinct(np.concatenate([self._pairs.of_annotator.members(annotators), new_pairs]))
-        rulings = self._latest(self._pairs.context[pairs], self._pairs.annotator[pairs])
-        excluded = np.array([ruling.excludes for ruling in rulings], bool)
-        since = np.array([ruling.since for ruling in rulings], np.int64) * excluded
+        pairs = distinct(pairs)
+        excluded, since = self._latest(self._graph.pairs.context[pairs], self._graph.pairs.annotator[pairs])
         changed: Ints = pairs[(excluded != self.of_pair[pairs]) | (since != self.since[pairs])]
         self.of_pair[pairs] = excluded
         self.since[pairs] = since
@@ -126,16 +159,26 @@ class Exclusions(Table):
 
     def excludes(self, contexts: Ints, annotators: Ints) -> Bools:
         """Tell whether the latest ruling on each annotator, in that context or in all, is `exclude`."""
-        is_excluded = is_among(annotators, np.array([annotator for _, annotator in self.rulings], np.intp))
-        at = np.flatnonzero(is_excluded)
-        is_excluded[at] = [ruling.excludes for ruling in self._latest(contexts[at], annotators[at])]
-        return is_excluded
+        return self._latest(contexts, annotators)[0]
 
-    def _latest(self, contexts: Ints, annotators: Ints) -> list[Ruling]:
-        return [
-            max(
-                self.rulings.get((context, annotator), _NO_RULING),
-                self.rulings.get((NO_CONTEXT, annotator), _NO_RULING),
-            )
-            for context, annotator in zip(contexts.tolist(), annotators.tolist(), strict=True)
-        ]
+    def ruling_on(self, context: str, annotator: str) -> Ruling:
+        """Return the latest ruling on an annotator, in a context or in all."""
+        own = self.rulings.get(annotator, {})
+        return max(own.get(context, _NO_RULING), own.get("", _NO_RULING))
+
+    def _latest(self, contexts: Ints, annotators: Ints) -> tuple[Bools, Ints]:
+        """Return whether each annotator is excluded in a context, and if so since when."""
+        excluded, since = np.zeros(len(contexts), bool), np.zeros(len(contexts), np.int64)
+        if self.rulings:
+            different, place = numbered(annotators)
+            names = self._graph.annotators.names.at(different)
+            at = np.flatnonzero(np.array([name in self.rulings for name in names], bool).take(place))
+            for row, context in zip(at.tolist(), self._graph.contexts.names.at(contexts[at]), strict=True):
+                if (ruling := self.ruling_on(context, names[place[row]])).excludes:
+                    excluded[row], since[row] = True, ruling.since
+        return excluded, since
+
+    @property
+    def ruling_bytes(self) -> int:
+        """The memory of the rulings, by estimate."""
+        return _RULING_BYTES * len(self.rulings)

@@ -130,31 +130,47 @@ tests:
               summary: a uses 87.5% of its memory limit.
               runbook: docs/runbook.md#streamctxmemoryhigh
 
-  - name: the state outgrows memory_limit
+  - name: cold items wait to be revised
+    interval: 1m
+    input_series:
+      - {series: 'streamctx_revision_backlog_items{job="streamctx", instance="stuck"}', values: 500x40}
+      - {series: 'streamctx_revision_backlog_items{job="streamctx", instance="working"}', values: 9000-100x40}
+      - {series: 'streamctx_revision_backlog_items{job="streamctx", instance="idle"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: StreamctxRevisionBacklog, exp_alerts: []}
+      - eval_time: 35m
+        alertname: StreamctxRevisionBacklog
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamctx, instance: stuck}
+            exp_annotations:
+              summary: 500 cold items on stuck wait to be revised.
+              runbook: docs/runbook.md#streamctxrevisionbacklog
+
+  - name: the state outgrows memory_limit, and the disk fills
     interval: 1m
     input_series:
       - {series: 'streamctx_memory_limit_bytes{job="streamctx", instance="a"}', values: 1000x40}
-      - {series: 'streamctx_memory_needed_bytes{job="streamctx", instance="a"}', values: 700x14 890x25}
-      - {series: 'streamctx_labels_refused_for_memory_total{job="streamctx", instance="a"}', values: 0x24 50x15}
+      - {series: 'streamctx_memory_needed_bytes{job="streamctx", instance="a"}', values: 999x14 1250x25}
+      - {series: 'streamctx_cold_store_writable{job="streamctx", instance="a"}', values: 1x24 0x15}
       - {series: 'streamctx_context_set_aside{job="streamctx", instance="a", context="big"}', values: _x20 1x20}
     alert_rule_test:
-      - {eval_time: 14m, alertname: StreamctxMemoryNearLimit, exp_alerts: []}
-      - {eval_time: 22m, alertname: StreamctxMemoryFull, exp_alerts: []}
+      - {eval_time: 14m, alertname: StreamctxMemoryOverLimit, exp_alerts: []}
+      - {eval_time: 22m, alertname: StreamctxDiskFull, exp_alerts: []}
       - {eval_time: 22m, alertname: StreamctxContextSetAside, exp_alerts: []}
       - eval_time: 30m
-        alertname: StreamctxMemoryNearLimit
+        alertname: StreamctxMemoryOverLimit
         exp_alerts:
           - exp_labels: {severity: warning, job: streamctx, instance: a}
             exp_annotations:
-              summary: a needs 89% of memory_limit.
-              runbook: docs/runbook.md#streamctxmemorynearlimit
+              summary: a needs 125% of memory_limit.
+              runbook: docs/runbook.md#streamctxmemoryoverlimit
       - eval_time: 30m
-        alertname: StreamctxMemoryFull
+        alertname: StreamctxDiskFull
         exp_alerts:
           - exp_labels: {severity: critical, job: streamctx, instance: a}
             exp_annotations:
-              summary: a is rejecting labels for lack of memory.
-              runbook: docs/runbook.md#streamctxmemoryfull
+              summary: a cannot write its cold store, and takes no labels.
+              runbook: docs/runbook.md#streamctxdiskfull
       - eval_time: 30m
         alertname: StreamctxContextSetAside
         exp_alerts:

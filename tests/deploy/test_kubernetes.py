@@ -57,6 +57,13 @@ def test_the_pod_runs_as_the_images_user_with_secrets_from_a_secret():
     assert all("secretKeyRef" in variable["valueFrom"] for variable in secrets)
 
 
+def test_the_data_directory_is_on_a_disk_that_the_daemon_can_write():
+    data_dir = image_settings()["STREAMCTX_DATA_DIR"]
+    (mount,) = (each for each in CONTAINER["volumeMounts"] if each["mountPath"] == data_dir)
+    assert {"name": mount["name"], "emptyDir": {}} in TEMPLATE["spec"]["volumes"]
+    assert all(data_dir in service["volumes"] for service in daemon_services().values())
+
+
 def test_the_memory_alert_knows_the_limit():
     (rule,) = (rule for rule in rules("recording.yml") if rule["record"] == "streamctx:memory_limit:bytes")
     gibibytes = re.fullmatch(r"vector\((\d+) \* 1024 \^ 3\)", rule["expr"])[1]

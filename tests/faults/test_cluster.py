@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from tests.faults.test_instances import await_shares
 from tests.faults.trial import in_background, load
 from tests.support import require_program, wait_until
 from tests.support.cluster import Cluster, silenced
 from tests.support.command import streamctx
+from tests.support.daemons import await_shares
 from tests.support.topics import Topics
 
 

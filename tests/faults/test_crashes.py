@@ -2,7 +2,7 @@
 
 import time
 
-from streamctx.service.assignment_loop import AssignmentLoop
+from streamctx.service.upkeep import Upkeep
 from tests.faults.trial import Verdict, in_background, load, paced, settled_posteriors, undisturbed_run
 from tests.support import wait_until
 
@@ -58,7 +58,7 @@ def test_a_snapshot_between_removals_and_the_next_sweep_skews_nothing(running, t
     wait_until(lambda: daemon.read(lambda engine: engine.converged), "the labels to be fitted", timeout=90)
 
     with monkeypatch.context() as patch:
-        patch.setattr(AssignmentLoop, "_refine", lambda self, quiet: False)  # no more sweeps
+        patch.setattr(Upkeep, "refine", lambda self, quiet: False)  # no more sweeps
         assert daemon.post(removals) == []
         assert daemon.table() == workload.table
         daemon.stop()  # which saves the snapshots

@@ -5,23 +5,14 @@ import time
 
 import pytest
 
-from tests.faults.trial import load
+from tests.faults.trial import EACH_HOT_SET, load
 from tests.support import wait_until
+from tests.support.daemons import await_shares
 
 _LONGER_THAN_AN_EXCHANGE = 3.0
 
 
-def await_shares(*daemons):
-    """Wait until these daemons hold all the partitions between them, and each has some."""
-
-    def shared():
-        scrapes = [daemon.metrics() for daemon in daemons if daemon.ready()]
-        owned = [scrape["partitions_owned"] for scrape in scrapes]
-        return len(owned) == len(daemons) and all(owned) and sum(owned) == scrapes[0]["partitions"]
-
-    wait_until(shared, "the partitions to be shared", timeout=90)
-
-
+@EACH_HOT_SET
 def test_scaling_to_three_and_back_loses_nothing(daemon_process, topics, workload, verdict):
     first, second, third = (daemon_process(**topics.settings, snapshot_interval=1) for _ in range(3))
     parts = workload.slices(5)

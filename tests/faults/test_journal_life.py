@@ -9,11 +9,11 @@ import pytest
 
 from streamctx.backends import sqlite
 from streamctx.core.events import partition_of
-from tests.faults.test_instances import await_shares
 from tests.faults.trial import load
 from tests.service.crowds import crowd, label, table
 from tests.support import wait_until
 from tests.support.command import streamctx
+from tests.support.daemons import await_shares
 from tests.support.topics import Topics
 
 

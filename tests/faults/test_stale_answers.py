@@ -9,9 +9,9 @@ import pytest
 from streamctx.backends.kafka import client
 from streamctx.config.service import Settings
 from streamctx.core.events import partition_of
-from tests.faults.test_instances import await_shares
 from tests.service.crowds import crowd, label
 from tests.support import free_port, wait_until
+from tests.support.daemons import await_shares
 from tests.support.relay import Relay
 from tests.support.topics import Topics
 

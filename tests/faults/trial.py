@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import msgspec
+import pytest
 
 from tests.faults.workload import Key, Message, Workload
 from tests.support import wait_until
+from tests.support.cold import assert_nothing_is_left_of_the_cold
 from tests.support.daemons import DaemonProcess
 from tests.support.running import Running
 from tests.support.topics import Topics
@@ -26,6 +28,12 @@ LARGEST_GAP = 0.06
 
 Each of the two fits may stop 0.02 short of the fixed point, and a move under `publish_threshold` is not published.
 """
+
+COLD_AGREEMENT = 0.95
+"""The agreement while most items are cold, and so miss small moves. Once woken, they are held to the bounds above."""
+SMALL_HOT_SET = 1_000_000
+"""In bytes, room for about a quarter of the short workload."""
+EACH_HOT_SET = pytest.mark.parametrize("hot_bytes", [None, SMALL_HOT_SET], ids=["all hot", "mostly cold"])
 
 _PATIENCE = 90.0
 _STEPS_A_SECOND = 50
@@ -108,6 +116,7 @@ class Verdict:
     undisturbed: Posteriors
     running: Callable[..., Running]
     largest_gap: float = LARGEST_GAP
+    has_cold_items: bool = False
 
     def faults(self, posteriors: Posteriors | None) -> list[str]:
         """Say what is wrong with a full set of posteriors."""
@@ -122,9 +131,9 @@ class Verdict:
         ]
         if wrong:
             return [f"{len(wrong)} items have the wrong votes", *wrong[:5]]
-        if (agreement := self.agreement(posteriors)) < AGREEMENT:
+        if (agreement := self.agreement(posteriors)) < (COLD_AGREEMENT if self.has_cold_items else AGREEMENT):
             return [f"only {agreement:.2%} of the labels agree with an undisturbed run"]
-        gaps = self.gaps(posteriors)
+        gaps = {} if self.has_cold_items else self.gaps(posteriors)
         if far := [key for key, gap in gaps.items() if gap > self.largest_gap]:
             worst = max(far, key=gaps.__getitem__)
             return [f"{len(far)} items differ from an undisturbed run in probability, {worst} by {gaps[worst]:.3f}"]
@@ -172,4 +181,7 @@ class Verdict:
         successor = self.running(**settings).await_ready()
         assert successor.table() == self.workload.table
         assert successor.metrics()["errors_total:snapshot"] == 0
+        if self.has_cold_items:
+            successor.read(assert_nothing_is_left_of_the_cold)
+            replace(self, has_cold_items=False).last_word(settled_posteriors(successor))
         successor.stop()

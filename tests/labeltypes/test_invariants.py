@@ -4,12 +4,11 @@ import random
 from typing import get_args
 
 import msgspec
+import numpy as np
 import pytest
 
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.engine import Engine
-from streamctx.engine.fit.forecast import demand_of, forecast
-from streamctx.engine.fit.memory import PROCESS_BYTES
 from tests.labeltypes.cases import CASES, numbers
 from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, move_of_a_full_sweep, results
 
@@ -127,15 +126,13 @@ def test_closing_a_context_frees_its_memory(case):
 
 
 def test_its_memory_is_foreseen(case):
-    labels = events(case.labels(labels=5000, contexts=2), settings := fitted(**case.settings).fit.settings)
-    engine = Engine(settings, memory_limit=2**40)
-    _, growth = forecast(engine.fit, demand := demand_of(labels, settings), [None] * len(demand.contexts))
-    engine.apply(labels)
+    engine = Engine(fitted(**case.settings).settings, hot_bytes=2**40)
+    engine.apply(events(case.labels(labels=5000, contexts=2), engine.settings))
     engine.publisher.publish()
     engine.cards.annotators()
-    estimate = engine.fit.memory.contexts.model_bytes.sum()
+    footprints = engine.fit.footprints
+    estimate = footprints.of_context[0].sum() + footprints.of_items(np.arange(engine.fit.graph.items.size))[1].sum()
     assert 0.95 * bank_bytes(engine) < estimate < 3 * bank_bytes(engine)
-    assert engine.fit.memory.needed - PROCESS_BYTES < growth.sum()
 
 
 def resampled(messages, times):

@@ -1,5 +1,4 @@
 import threading
-import weakref
 from contextlib import closing, suppress
 
 import pytest
@@ -7,8 +6,7 @@ import pytest
 from streamctx import Aggregator, Client, DaemonError, Tombstone
 from streamctx.backends import chunks, sqlite
 from streamctx.backends.compaction import compact
-from streamctx.engine import Engine
-from streamctx.service import engine_factory, erasure
+from streamctx.service import erasure
 from streamctx.store import erasures
 from streamctx.store.erasures import Erasures
 from tests.projects.support import are_close, await_instances, bytes_in, compacted_bytes, results, table, votes
@@ -228,25 +226,6 @@ def test_a_compaction_that_cannot_run_is_reported_and_tried_again(serve, monkeyp
             client.erase_annotator(NAME)
     assert not list(client.labels(annotator=NAME))
     assert client.erase_annotator(NAME) == 0
-
-
-@pytest.mark.parametrize("on_kafka", [False, True], ids=["embedded", "kafka"])
-def test_the_former_state_is_freed_before_the_next_is_loaded(request, monkeypatch, on_kafka):
-    settings = request.getfixturevalue("topics").settings if on_kafka else {}
-    fits, held_at_each_load = weakref.WeakSet(), []
-
-    def watched_engine(*arguments, **options):
-        held_at_each_load.append(len(fits))
-        engine = Engine(*arguments, **options)
-        fits.add(engine.fit)
-        return engine
-
-    monkeypatch.setattr(engine_factory, "Engine", watched_engine)
-    client = Client(request.getfixturevalue("serve")(**settings))
-    client.send(MESSAGES)
-    for name in (NAME, "cleo"):
-        assert client.erase_annotator(name)
-    assert held_at_each_load == [0, 0, 0]
 
 
 @pytest.mark.parametrize("name", ["", " ", None, float("nan")])

@@ -145,10 +145,10 @@ def test_a_project_runs_from_its_first_item_to_its_last(daemon_process, topics, 
     # Erase, with a kill as soon as that has begun
     lead.declare("reviews", closed=False, final=False)
     before = table(reader.labels())
-    loads = other.log.count("for an erasure")
+    erasures = other.log.count("an erasure has")
     erasing = threading.Thread(target=_erase_or_fail, args=[Client(owner.url, token="lead", retry_for=0)])
     erasing.start()
-    wait_until(lambda: other.log.count("for an erasure") > loads)
+    wait_until(lambda: other.log.count("an erasure has") > erasures)
     owner.kill()
     erasing.join()
     wait_until(lambda: not any(TIRED.encode() in record.value for record in topics.records("journal")), timeout=90)

@@ -80,7 +80,7 @@ def pair(topics, tmp_path):
 def test_each_reads_its_own_labels_and_only_what_crosses_of_the_others(pair, topics):
     first, second = pair
     for context in (FIRST, SECOND):
-        first.write([label(n, context, context=context) for n in range(2000)])
+        first.write([label(n, context, context=context, id=n) for n in range(2000)])
     first.write([exclusion("eve"), label("i", "form", context=SECOND, id=1, id_scope="form")])
     read_to_the_end(first, second)
     assert (set(first.named(Kind.LABEL)), set(second.named(Kind.LABEL))) == ({FIRST}, {SECOND, "form"})

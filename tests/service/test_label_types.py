@@ -19,6 +19,7 @@ CONTEXTS = {
     "speech": {"type": "text"},
     "tags": {"options": ["sport", "news"]},
 }
+TOLERANCE = 1e-4  # one word is so near a tie that two sound fits can differ on it at the default
 SMALL = Design(labels=200, contexts=1, annotators=8)
 DESIGNS = {
     "stars": replace(SMALL, type="ordinal", classes=5),
@@ -44,7 +45,7 @@ def messages():
 
 
 def assert_as_in_one_batch(posteriors, messages):
-    crowd = Aggregator(contexts=CONTEXTS)
+    crowd = Aggregator(contexts=CONTEXTS, tolerance=TOLERANCE)
     assert crowd.update_many(messages) == []
     expected = {(p.context, p.item): p for p in crowd.posteriors()}
     assert {key: p.n_labels for key, p in posteriors.items()} == {key: p.n_labels for key, p in expected.items()}
@@ -55,6 +56,7 @@ def assert_as_in_one_batch(posteriors, messages):
 
 def test_every_type_goes_through_kafka_and_outlives_a_restart(running, topics, messages):
     settings = topics.settings | {"contexts": {name: ContextSettings(**own) for name, own in CONTEXTS.items()}}
+    settings["tolerance"] = TOLERANCE
     daemon = running(**settings).await_ready()
     topics.send("labels", [[*MALFORMED.values(), *messages]])
     wait_until(lambda: ("tags/news", "1") in topics.latest() and daemon.status().rejected == len(MALFORMED))

@@ -1,14 +1,20 @@
+import weakref
+
+import numpy as np
 import pytest
 
+from streamctx.backends.cold_store import SqliteColdStore
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
-from streamctx.core.messages import Tombstone
+from streamctx.engine import Engine
 from streamctx.inference.hierarchy import sweep
+from streamctx.service import engine_factory
 from streamctx.service.engine_factory import memory_limit
 from streamctx.service.shared_engine import SharedEngine
 from tests.faults.test_memory import each_from_a_new_annotator
-from tests.service.crowds import label
+from tests.service.crowds import label, table
 from tests.support import wait_until
+from tests.support.cold import listed, wake_all
 
 
 def wide(context, annotators, first=0):
@@ -17,91 +23,62 @@ def wide(context, annotators, first=0):
     return [each | {"context": context} for each in labels]
 
 
-def retractions(labels):
-    return [{"op": "retract", "context": each["context"], "item": each["item"]} for each in labels]
+def await_within_limit(daemon):
+    """Wait until what revision has woken has gone cold again, and return the metrics."""
+    wait_until(lambda: (now := daemon.metrics())["memory_needed_bytes"] <= now["memory_limit_bytes"])
+    return daemon.metrics()
 
 
-def fill(daemon, context):
-    """Send labels until some are refused, and return those that were taken."""
-    taken = []
-    while not daemon.post(labels := wide(context, 200, len(taken))):
-        taken += labels
-        assert len(taken) < 50_000
-    return taken
+@pytest.mark.slow
+def test_more_labels_than_fit_are_all_taken_and_all_read(running):
+    daemon = running(memory_limit="288MiB").await_ready()
+    labels = wide("large", 5000)
+    for start in range(0, len(labels), 1000):
+        assert daemon.post(labels[start : start + 1000]) == []
+    metrics = await_within_limit(daemon.await_settled(5000))
+    assert 0 < metrics["cold_items"] < 1000
+    assert metrics["cold_store_bytes"] > 0
+    assert daemon.table() == table(labels)
+    assert [each.n_labels for each in daemon.posteriors().values()] == [5] * 1000
 
 
-def test_only_the_context_that_does_not_fit_is_refused_and_it_takes_up_no_place(running):
-    daemon = running(memory_limit="200MiB", max_contexts=2).await_ready()
-    refused = daemon.post([*wide("large", 10_000), label("i", context="small")])
-    assert [each.index for each in refused] == list(range(10_000))
-    assert "limit of 200 MiB (`memory_limit`)" in refused[0].reason
-    assert daemon.post([label("i", context="another")]) == []
+def probabilities(daemon):
+    return {key: each.probabilities for key, each in daemon.posteriors().items()}
 
 
-def test_a_full_daemon_takes_retractions_and_then_labels_again(running):
-    daemon = running(memory_limit="200MiB").await_ready()
-    taken = fill(daemon, "large")
-    metrics = daemon.await_settled(len(taken)).metrics()
-    assert 0.8 < metrics["memory_needed_bytes"] / metrics["memory_limit_bytes"] <= 0.9
-    assert daemon.post(wide("next", 1000))
-    assert daemon.post(retractions(taken)) == []
-    daemon.await_settled(0)
-    assert daemon.post(wide("next", 1000)) == []
-
-
-def test_annotators_who_are_known_cost_no_more_room(running):
-    daemon = running(memory_limit="200MiB").await_ready()
-    daemon.post(labels := wide("large", 1000))
-    daemon.await_settled(1000)
-    assert daemon.post(wide("large", 1000, first=1000))
-    assert daemon.post([each | {"item": "later-" + each["item"]} for each in labels]) == []
-
-
-def test_a_new_class_pays_for_the_annotators_that_are_there(running):
-    daemon = running(memory_limit="200MiB").await_ready()
-    assert daemon.post(each_from_a_new_annotator(5000, 2)) == []
-    daemon.await_settled(5000)
-    assert len(daemon.post([label(n, answer=f"c{n % 20}", context="default") for n in range(900)])) == 900
-
-
-def test_rare_classes_that_become_common_are_paid_for(running):
-    daemon = running(memory_limit="200MiB").await_ready()
-    typos = [label(f"typo-{n}", answer=f"c{n}", context="large") for n in range(20)]
-    assert daemon.post([*(label(n, answer=f"c{n % 2}", context="large") for n in range(2000)), *typos]) == []
-    daemon.await_settled(2020)
-    assert len(daemon.post(wide("large", 5000))) == 5000
-
-
-def test_an_instance_refuses_labels_for_a_peer_that_is_full(running, topics):
-    small = running(**topics.settings, partitions=2, memory_limit="200MiB")
-    large = running(**topics.settings, partitions=2, memory_limit="100GiB")
-    wait_until(lambda: small.ready and large.ready and len(small.owned) == len(large.owned) == 1, timeout=60)
-    context = next(name for name in "abcdef" if small.owner(name) is None)
-    small.await_settled()
-    fill(small, context)
-    wait_until(lambda: large.read(lambda engine: engine.fit.memory.least_room) < 20 * 2**20)
-    assert "`memory_limit`" in large.post(wide(context, 2000, first=50_000))[0].reason
-
-
-def test_a_context_that_is_set_aside_keeps_its_published_results_and_returns_when_there_is_room(running):
-    daemon = running().await_ready()
-    daemon.post([*wide("largest", 1200), *(second := wide("second", 1000))])
-    before = daemon.await_settled(2200).posteriors()
+@pytest.mark.slow
+def test_a_context_that_is_larger_than_memory_can_be_closed(running):
+    daemon = running(memory_limit="288MiB").await_ready()
+    daemon.post(wide("large", 2000))
+    daemon.await_settled(2000).post([{"op": "context", "context": "large", "closed": True}])
+    await_within_limit(daemon.await_settled())
+    frozen = probabilities(daemon)
+    assert len(frozen) == 400
+    assert daemon.read(lambda engine: wake_all(engine).labels.frozen.has(np.arange(400)).all())
     daemon.stop()
+    assert probabilities(running(memory_limit="288MiB").await_ready().await_settled(2000)) == frozen
 
-    published = []
-    daemon = running(memory_limit="200MiB")
-    daemon.subscribe(lambda batch: published.extend(batch.updates))
-    assert daemon.await_ready().await_settled(1000).read(lambda engine: engine.contexts.set_aside()) == ["largest"]
-    daemon.post([{"op": "retract", "context": "largest", "item": "i0"}])
-    daemon.await_settled(1000)
-    assert not [each for each in published if isinstance(each, Tombstone)]
 
-    daemon.post(retractions(second))
-    after = daemon.await_settled(1195).posteriors()
-    assert len(after) == 239
-    assert all(each.revision > before[key].revision for key, each in after.items())
-    assert [each.item for each in published if isinstance(each, Tombstone) and each.context == "largest"] == ["i0"]
+def test_a_full_disk_stops_intake_and_loses_nothing(running, monkeypatch, caplog):
+    is_full, put = True, SqliteColdStore.put
+
+    def put_within_a_quota(store, blobs):
+        store._connected().execute(f"PRAGMA max_page_count = {1 if is_full else 2**30}")
+        put(store, blobs)
+
+    monkeypatch.setattr(SqliteColdStore, "put", put_within_a_quota)
+    daemon = running(memory_limit="288MiB").await_ready()
+    assert daemon.post(labels := wide("large", 3000)) == []
+    wait_until(lambda: not daemon.ready, "the daemon to stop its intake")
+    with pytest.raises(UnavailableError, match="the disk is full"):
+        daemon.post([label("late")])
+    assert daemon.metrics()["cold_store_writable"] == 0
+    assert len(daemon.read(listed)) == len(labels)
+    wait_until(lambda: "until the cold store takes writes again" in caplog.text)
+
+    is_full = False
+    assert daemon.await_ready().post([label("late")]) == []
+    assert daemon.await_settled(3001).table() == table([*labels, label("late")])
 
 
 @pytest.fixture
@@ -153,6 +130,24 @@ def test_a_context_whose_model_fails_is_set_aside_by_name(running, request, faul
 
     fault_in("".__eq__)
     running(**settings).await_ready().await_settled(8)
+
+
+def test_the_former_state_is_freed_before_the_next_is_loaded(running, fault_in, monkeypatch):
+    fits, held_at_each_load = weakref.WeakSet(), []
+
+    def watched_engine(*arguments, **options):
+        held_at_each_load.append(len(fits))
+        engine = Engine(*arguments, **options)
+        fits.add(engine.fit)
+        return engine
+
+    monkeypatch.setattr(engine_factory, "Engine", watched_engine)
+    monkeypatch.setattr(engine_factory.log, "disabled", True)  # pytest would keep the traceback, and so the engine
+    fault_in("cursed".__eq__)
+    daemon = running().await_ready()
+    daemon.post([label("i", context="cursed")])
+    wait_until(lambda: daemon.metrics().get("context_set_aside:cursed"), timeout=60)
+    assert held_at_each_load == [0, 0]
 
 
 def test_a_failure_that_no_context_causes_still_stops_the_daemon(running, monkeypatch):

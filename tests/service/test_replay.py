@@ -1,6 +1,5 @@
 import gc
-import threading
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -10,8 +9,8 @@ from streamctx.backends.protocols import StoredSnapshot
 from streamctx.backends.sqlite import SqliteBackend
 from streamctx.core.events import Events
 from streamctx.service.journal_reader import JournalReader
+from streamctx.service.loading import rare_garbage_collection
 from streamctx.service.metrics import DaemonState, Metrics
-from streamctx.service.replay import replay
 from tests.backends.test_chunks import events_of, rows
 
 WRITTEN = events_of({"item": n // 3, "annotator": n % 7, "label": n % 2} for n in range(601))
@@ -42,35 +41,17 @@ def test_many_small_records_are_read_whole_and_in_order(new_reader):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_garbage_collection_is_rare_only_during_a_replay(new_reader, fails):
-    before, during = gc.get_threshold(), []
-
-    def apply(events):
-        during.append(gc.get_threshold())
+def test_garbage_collection_is_rare_only_during_a_replay(fails):
+    before = gc.get_threshold()
+    with suppress(RevokedError), rare_garbage_collection():
+        assert gc.get_threshold()[0] > before[0]
         if fails:
             raise RevokedError
-
-    with suppress(RevokedError):
-        replay(new_reader(), apply, threading.Event())
-    assert during[0][0] > before[0]
     assert gc.get_threshold() == before
 
 
-def test_overlapping_replays_restore_the_collector_when_the_first_to_begin_ends_first(new_reader):
+def test_overlapping_replays_restore_the_collector_when_the_first_to_begin_ends_first():
     before = gc.get_threshold()
-    second_began, first_ended = threading.Event(), threading.Event()
-
-    def outlast_the_first(events):
-        second_began.set()
-        first_ended.wait()
-
-    second = threading.Thread(target=lambda: replay(new_reader(), outlast_the_first, threading.Event()), daemon=True)
-
-    def start_the_second(events):
-        second.start()
-        second_began.wait()
-
-    replay(new_reader(), start_the_second, threading.Event())
-    first_ended.set()
-    second.join()
+    with ExitStack() as second, rare_garbage_collection():
+        second.enter_context(rare_garbage_collection())
     assert gc.get_threshold() == before

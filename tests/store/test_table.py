@@ -81,11 +81,24 @@ def seen_by_owner(owned, shares):
     )
 
 
+def journal_of(batches, config, partitions):
+    """Return each write by partition, with what the owners add for ids whose scope is everywhere."""
+    owners = [Engine(config, partitions=partitions) for _ in range(partitions)]
+    journal, waiting = [], [events(batch, config) for batch in batches]
+    while waiting:
+        journal.append(waiting.pop(0).split(partitions))
+        for partition, owner in enumerate(owners):
+            owner.apply(seen_by_owner(partition, journal[-1]))
+            waiting[:0] = filter(len, owner.to_journal)
+            owner.to_journal = []
+    return journal
+
+
 @thorough
 @given(messages=st.lists(event(), min_size=8, max_size=40), data=st.data())
 def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(messages, data):
     config, partitions = ModelSettings(contexts=CONTEXTS), 3
-    journal = [events(batch, config).split(partitions) for batch in scrambled(data, messages)]
+    journal = journal_of(scrambled(data, messages), config, partitions)
     saved_after = {partition: data.draw(st.integers(0, len(journal))) for partition in (SHARED, *range(partitions))}
     snapshots, subscriber = [], {}
     for partition, count in saved_after.items():
@@ -97,9 +110,9 @@ def test_partitions_saved_at_different_moments_and_replayed_give_the_same_table(
         snapshots.append(owner.snapshots.take([partition])[partition])
     engine = Engine(config, partitions=partitions)
     engine.snapshots.restore(snapshots)
-    for partition in range(partitions):
-        for shares in journal[min(saved_after[partition], saved_after[SHARED]) :]:
-            engine.apply(shares.get(partition, events([])))
+    for index, shares in list(enumerate(journal))[min(saved_after.values()) :]:
+        for partition, share in shares.items():
+            engine.apply(share if index >= saved_after[partition] else share.across_contexts())
     assert_sums_equal_a_recount(engine)
     assert table(engine) == table(fitted(messages, contexts=CONTEXTS))
     subscriber |= {(p.context, p.item): p for p in engine.publisher.publish().updates}

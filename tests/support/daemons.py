@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support import free_port, wait_until
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_SMALL_DAEMON = Path(__file__).with_name("small_daemon.py")
 
 
 class DaemonProcess:
@@ -30,6 +31,10 @@ class DaemonProcess:
         self.url = f"http://{self.settings['listen']}"
         self.memory_cap: int | None = None
         """The bytes past which the system refuses the next process more memory."""
+        self.hot_bytes: int | None = None
+        """The size of the next process's hot set, in place of that which `memory_limit` gives."""
+        self.crash: str | None = None
+        """With `hot_bytes`, the call of the cold store after which the next process kills itself, such as `put:3`."""
         self._log = directory.with_suffix(".log")
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -37,6 +42,10 @@ class DaemonProcess:
     def pid(self) -> int:
         assert self._process is not None
         return self._process.pid
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
 
     @property
     def log(self) -> str:
@@ -47,9 +56,11 @@ class DaemonProcess:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAMCTX_")}
         given = {f"STREAMCTX_{name.upper()}": str(value) for name, value in self.settings.items()}
         capped = ["prlimit", f"--data={self.memory_cap}"] if self.memory_cap else []
+        small = [str(_SMALL_DAEMON), str(self.hot_bytes), *filter(None, [self.crash])]
+        program = ["-m", "streamctx"] if self.hot_bytes is None else ["-P", *small]
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [*capped, sys.executable, "-m", "streamctx", "run"],
+                [*capped, sys.executable, *program, "run"],
                 cwd=self.directory,
                 env=inherited | given,
                 stdin=subprocess.DEVNULL,
@@ -66,8 +77,7 @@ class DaemonProcess:
 
     def ready(self) -> bool:
         """Ask the daemon whether it is ready. Fails if it has exited."""
-        assert self._process is not None
-        assert self._process.poll() is None, f"the daemon has exited:\n{self.log[-3000:]}"
+        assert self.is_running, f"the daemon has exited:\n{self.log[-3000:]}"
         return self.request("/readyz")[0] == 200
 
     def signal(self, number: int) -> None:
@@ -99,12 +109,14 @@ class DaemonProcess:
             self._process.kill()
             self._process.wait()
 
-    def request(self, path: str, body: bytes | None = None) -> tuple[int, bytes]:
+    def request(
+        self, path: str, body: bytes | None = None, method: str | None = None, timeout: float = 60
+    ) -> tuple[int, bytes]:
         """Return the status and body of the answer; the status is 0 if there was none."""
-        request = urllib.request.Request(self.url + path, body, {"Content-Type": "application/json"})
+        request = urllib.request.Request(self.url + path, body, {"Content-Type": "application/json"}, method=method)
         try:
             try:
-                answer = _DIRECT.open(request, timeout=60)
+                answer = _DIRECT.open(request, timeout=timeout)
             except urllib.error.HTTPError as refusal:
                 answer = refusal
             with answer:
@@ -138,6 +150,17 @@ class DaemonProcess:
         return self.ready() and is_settled(self.metrics())
 
 
+def await_shares(*daemons: DaemonProcess) -> None:
+    """Wait until these daemons hold all the partitions between them, and each has some."""
+
+    def shared() -> bool:
+        scrapes = [daemon.metrics() for daemon in daemons if daemon.ready()]
+        owned = [scrape["partitions_owned"] for scrape in scrapes]
+        return len(owned) == len(daemons) and all(owned) and sum(owned) == scrapes[0]["partitions"]
+
+    wait_until(shared, "the partitions to be shared", timeout=90)
+
+
 Samples = Mapping[str, float]
 
 
@@ -151,5 +174,5 @@ def samples(exposition: str) -> Samples:
 
 
 def is_settled(metrics: Samples) -> bool:
-    waiting = ("input_lag_records", "journal_lag_records", "unpublished_items")
+    waiting = ("input_lag_records", "journal_lag_records", "unpublished_items", "revision_backlog_items")
     return metrics.get("converged") == 1 and not any(metrics[name] for name in waiting)

@@ -116,10 +116,12 @@ def assert_sums_equal_a_recount(engine):
             trust_sums[block.trust][:, block.pairs.trust[:, pair]] += block.pairs.trust_terms[..., pair]
         np.testing.assert_allclose(block.contexts.pair_sums, pair_sums, atol=ROUNDING)
         if hasattr(report, "is_matchup"):
-            _assert_recount_changes_nothing(report, lambda report: report._items.sums)
-            _assert_recount_changes_nothing(report, lambda report: report._contexts.sums)
+            _assert_sums_of_candidates(report)
+            _assert_sums_by_context(block, report._contexts.sums, report._items.in_level)
         if report.calibration:
-            _assert_recount_changes_nothing(report, lambda report: report.calibration._contexts.sums)
+            _assert_sums_by_context(block, report.calibration._contexts.sums, report.calibration._items.terms)
+        if hasattr(report, "_fitted"):
+            _assert_sums_by_context(block, report._fitted_sums.value, report._fitted.value)
     for trust, sums in trust_sums.items():
         np.testing.assert_allclose(trust.sums, sums, atol=ROUNDING)
 
@@ -154,10 +156,18 @@ def _assert_sums_of_items(report):
         np.testing.assert_allclose(report.card_sums.pairs.confusion_counts, grades, atol=ROUNDING)
 
 
-def _assert_recount_changes_nothing(report, sums_of):
-    recounted = copy.deepcopy(report)
-    recounted.recount(_living(report.block.contexts), _living(report.block.items))
-    np.testing.assert_allclose(sums_of(report), sums_of(recounted), atol=ROUNDING)
+def _assert_sums_by_context(block, sums, terms):
+    items, contexts, recounted = _living(block.items), _living(block.contexts), np.zeros_like(sums)
+    np.add.at(recounted, (slice(None), block.items.context[items]), terms[:, items])
+    np.testing.assert_allclose(sums[:, contexts], recounted[:, contexts], atol=ROUNDING)
+
+
+def _assert_sums_of_candidates(report):
+    items, table = _living(report.block.items), report._items
+    matchups, recounted = items[report.is_matchup(items)], np.zeros_like(table.sums)
+    for side, candidates in enumerate(report.candidates_of(matchups)):
+        np.add.at(recounted, (slice(None), candidates), table.terms[[side, -2, -1]][:, matchups])
+    np.testing.assert_allclose(table.sums[:, items], recounted[:, items], atol=ROUNDING)
 
 
 def with_a_known_spammer(**settings):

@@ -1,6 +1,7 @@
 """A daemon inside the test's own process, without HTTP."""
 
 import itertools
+import json
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -11,12 +12,21 @@ from prometheus_client import generate_latest
 from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.core.messages import Label, Posterior, Rejection
+from streamctx.engine import Engine
 from streamctx.ingest.decode import Decoder
 from streamctx.service.daemon import Daemon
 from tests.support import wait_until
+from tests.support.cold import listed, paged
 from tests.support.daemons import Samples, is_settled, samples
 
 _numbers = itertools.count(1)
+
+
+def _standing(engine: Engine) -> list[Any]:
+    if not engine.archive:
+        return engine.standing()
+    labels = map(json.loads, listed(engine, 10**7))
+    return [(each["context"], each["item"], each["annotator"], each["label"]) for each in labels]
 
 
 class Running(Daemon):
@@ -64,9 +74,9 @@ class Running(Daemon):
 
     def table(self) -> set[tuple[Any, ...]]:
         """Return the labels that stand."""
-        rows = self.read(lambda engine: engine.standing())
+        rows = self.read(_standing)
         return {(*key, label if isinstance(label, str) else tuple(np.ravel(label).tolist())) for *key, label in rows}
 
     def posteriors(self) -> dict[tuple[str, str], Posterior]:
-        page, _ = self.read(lambda engine: engine.posteriors.page(limit=10**7))
+        page = self.read(lambda engine: paged(engine, 10**7))
         return {(posterior.context, posterior.item): posterior for posterior in page}

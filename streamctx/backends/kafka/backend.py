@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust, recorded_partitions
+from streamctx.backends.kafka.bundles import KafkaBundles
 from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.journal import KafkaJournal, KafkaStore
 from streamctx.backends.kafka.output import KafkaOutput
@@ -31,7 +32,8 @@ class KafkaBackend:
             self.journal = KafkaJournal(cluster, partitions, url, reader, intake)
             stack.callback(self.journal.close)
             self.snapshots = KafkaSnapshots(names, reader, writer, partitions, topics.id_of(found[names.journal]))
-            self.output = KafkaOutput(names, partitions, settings.output_format, reader, writer, intake)
+            self.output = KafkaOutput(cluster, partitions, reader, writer, intake)
+            self.bundles = KafkaBundles(cluster, reader, writer)
             self.trust = KafkaTrust(Blobs(names.trust, reader, writer), partitions)
             self._open = stack.pop_all()
 

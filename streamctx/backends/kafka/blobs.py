@@ -20,7 +20,7 @@ from streamctx.backends.kafka.reader import Reader
 from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Assignment, StoredSnapshot
 from streamctx.core.events import SHARED
-from streamctx.store.formats.snapshot import DamagedSnapshotError
+from streamctx.store.errors import DamagedSnapshotError
 
 log = logging.getLogger(__name__)
 

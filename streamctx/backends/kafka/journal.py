@@ -1,7 +1,7 @@
 """The journal and crossing topics: for an instance that owns some partitions, and for a compaction, which owns none."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -77,8 +77,18 @@ class KafkaJournal(_JournalTopic):
             self._membership = stack.enter_context(closing(Membership(cluster, self._topic, partitions, url)))
             self._open = stack.pop_all()
 
-    def join(self, release: Callable[[bool], None]) -> Assignment | None:
-        return self._membership.join(release)
+    def join(self) -> bool:
+        return self._membership.join()
+
+    @property
+    def assignment(self) -> Assignment:
+        return self._membership.assignment
+
+    def revoked(self) -> tuple[Set[int], bool]:
+        return self._membership.revoked()
+
+    def let_go(self, partitions: Set[int]) -> None:
+        self._membership.let_go(partitions)
 
     def seek(self, offsets: Offsets) -> None:
         self._next = dict(offsets)
@@ -94,7 +104,6 @@ class KafkaJournal(_JournalTopic):
         self._writer.write(self._crossing, records)
 
     def poll(self, timeout: float) -> list[JournalRecords | Report]:
-        self._membership.check()
         try:
             batches = self._consumer.poll(timeout)
         except OffsetGoneError:

@@ -4,60 +4,26 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Set
 from contextlib import closing, suppress
 from hashlib import blake2b
-from typing import Any
 
-import msgspec
 from kafka import ConsumerRebalanceListener, TopicPartition, errors
 from kafka.admin import MemberToRemove
-from kafka.coordinator.assignors.abstract import AbstractPartitionAssignor
-from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
-from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
+from streamctx.backends.errors import StartupError, UnavailableError
+from streamctx.backends.kafka.assignor import OwnerAssignor
 from streamctx.backends.kafka.connection import KafkaCluster
-from streamctx.backends.kafka.kafka_python import defects
 from streamctx.backends.kafka.kafka_python.connector import attempt, close_consumer
 from streamctx.backends.protocols import Assignment
 
 log = logging.getLogger(__name__)
 
-_JOIN_POLL_MS = 300
-_CHECK_SECONDS = 0.2
+_POLL_MS = 100
+_JOIN_SECONDS, _CLOSE_SECONDS = 0.3, 3.0
+_AWAITED_SHARE = 0.5  # of a session, for which a partition's next owner waits until it has been let go
 _CHECKS_PER_SESSION = 5
 _TRUSTED_SHARE = 0.75  # of a session, which began at the last heartbeat, up to a fifth of one earlier
-
-
-class _UserData(msgspec.Struct):
-    owned: tuple[int, ...] = ()
-    urls: tuple[str, ...] = ()  # of each partition's owner
-
-
-class _OwnerAssignor(AbstractPartitionAssignor):  # type: ignore[misc]
-    """Deals the partitions out round-robin. Each member is assigned all, and told which it owns."""
-
-    name = "streamctx-2"
-
-    def __init__(self, topic: str, partitions: int, url: str) -> None:
-        self._topic, self._partitions, self._url = topic, partitions, url
-        self.user_data = _UserData()
-
-    def metadata(self, topics: Any) -> Any:
-        return ConsumerProtocolSubscription(0, list(topics), self._url.encode())
-
-    def assign(self, cluster: Any, members: list[Any]) -> dict[str, Any]:
-        members = sorted(members, key=lambda member: (member.metadata.user_data, member.member_id))
-        partitions = list(range(self._partitions))
-        urls = tuple(members[partition % len(members)].metadata.user_data.decode() for partition in partitions)
-        assignments = {}
-        for index, member in enumerate(members):
-            user_data = msgspec.json.encode(_UserData(tuple(partitions[index :: len(members)]), urls))
-            assignments[member.member_id] = ConsumerProtocolAssignment(0, [(self._topic, partitions)], user_data)
-        return assignments
-
-    def on_assignment(self, assignment: Any, generation: int) -> None:
-        self.user_data = msgspec.json.decode(assignment.user_data, type=_UserData)
 
 
 def _evict(cluster: KafkaCluster, group: str, identity: str) -> None:
@@ -123,15 +89,21 @@ class _Lease:
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    """This instance as a member. Rebalance callbacks run on the I/O thread, while `join` or `check` waits."""
+    """This instance as a member. A thread polls the group without a pause, so a rebalance holds up nothing else.
+
+    A partition moves in two rounds. Its owner is first told to give it up, and joins again once it has let go.
+    """
 
     def __init__(self, cluster: KafkaCluster, topic: str, partitions: int, url: str) -> None:
-        self._url = url
-        self._assignor = _OwnerAssignor(topic, partitions, url)
-        self._assignment: Assignment | None = None
-        self._release: Callable[[bool], None] | None = None  # set while the loop holds `_assignment`
-        self._checked_at = float("-inf")
-        session_ms = round(cluster.settings.session_timeout * 1000)
+        self._url, self._partitions = url, partitions
+        self._assignor = OwnerAssignor(topic, partitions, url)
+        self._revoked: frozenset[int] = frozenset()  # and not yet let go
+        self._is_awaited = False
+        self._error: Exception | None = None
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._session = cluster.settings.session_timeout
+        session_ms = round(self._session * 1000)
         group = f"{cluster.settings.prefix}.owners"
         identity = f"streamctx-{blake2b(f'{socket.gethostname()} {url}'.encode(), digest_size=8).hexdigest()}"
         _evict(cluster, group, identity)
@@ -140,67 +112,96 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=group,
             partition_assignment_strategy=[self._assignor],
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(2000, session_ms // 5),
+            heartbeat_interval_ms=min(1000, session_ms // 5),
             max_poll_interval_ms=max(300_000, 4 * cluster.timeout_ms),
         )
         self._lease = _Lease(cluster, group, identity)
         self._consumer.subscribe([topic], listener=self)
         with suppress(errors.KafkaError):  # a leader that learns of the partitions after joining joins again
             self._consumer.partitions_for_topic(topic)
+        self._thread = threading.Thread(target=self._poll_until_closed, name="streamctx-member", daemon=True)
+        self._thread.start()
 
-    def join(self, release: Callable[[bool], None]) -> Assignment | None:
-        """Wait briefly for an assignment. `release` is called during the `check` that revokes it."""
-        if self._assignment is None:
-            self._poll(_JOIN_POLL_MS)
-        if self._assignment is not None:
-            self._release = release
-        return self._assignment
+    def _poll_until_closed(self) -> None:
+        known = None
+        try:
+            while not self._closed.is_set():
+                self._poll()
+                if (assignment := self._assignor.assignment) is not None and assignment is not known:
+                    known = assignment
+                    self._lease.confirm(time.monotonic() - _POLL_MS / 1000)
+                    if self._url in assignment.elsewhere.values():
+                        log.warning(
+                            "another instance also has the URL %s, so reads will fail; set `advertise_url`", self._url
+                        )
+                    with self._changed:
+                        self._changed.notify_all()
+        except Exception as error:
+            self._error = error
+        finally:
+            self._closed.wait()
+            close_consumer(self._consumer)
 
-    def check(self) -> None:
-        """Take part in a rebalance if one has begun, and then raise `RevokedError`. Call it often."""
-        if time.monotonic() - self._checked_at >= _CHECK_SECONDS:
-            self._poll(0)
-            self._checked_at = time.monotonic()
-        if self._release is None:
-            defects.finish_joining(lambda: self._poll(_JOIN_POLL_MS), lambda: self._assignment is not None)
-            raise RevokedError
+    def _poll(self) -> None:
+        with attempt("join the group of instances"):
+            try:
+                self._consumer.poll(_POLL_MS)
+            except errors.InconsistentGroupProtocolError:
+                raise UnavailableError("instances of another release use this prefix; stop them all") from None
+
+    @property
+    def assignment(self) -> Assignment:
+        """The latest assignment. A partition that has been revoked, and given back, is left out until it is let go."""
+        owned, elsewhere = self._assignor.assignment or Assignment((), dict.fromkeys(range(self._partitions), ""))
+        returned = self._revoked.intersection(owned)
+        return Assignment(
+            tuple(each for each in owned if each not in returned), elsewhere | dict.fromkeys(returned, "")
+        )
+
+    def join(self) -> bool:
+        """Wait briefly for an assignment in which every partition has an owner."""
+        self.let_go(self.revoked()[0])
+        with self._changed:
+            return self._changed.wait_for(lambda: all(self.assignment.elsewhere.values()), _JOIN_SECONDS)
+
+    def revoked(self) -> tuple[Set[int], bool]:
+        """Return the partitions to let go, and whether the group waits for that. Raises what polling has raised."""
+        if self._error is not None:
+            raise self._error
+        with self._changed:
+            return self._revoked, self._is_awaited
+
+    def let_go(self, partitions: Set[int]) -> None:
+        if partitions:
+            with self._changed:
+                self._revoked = self._revoked.difference(partitions)
+                self._changed.notify_all()
 
     def is_certain(self, seconds: float) -> bool:
         """Tell whether the group has confirmed this member lately, waiting up to `seconds` for that."""
         return self._lease.holds(seconds)
 
-    def _poll(self, timeout_ms: int) -> None:
-        with attempt("join the group of instances"):
-            try:
-                self._consumer.poll(timeout_ms)
-            except errors.InconsistentGroupProtocolError:
-                raise UnavailableError("instances of another release use this prefix; stop them all") from None
-
     def close(self) -> None:
         """Leave the group."""
-        self._release = None
+        self._closed.set()
         self._lease.close()
-        close_consumer(self._consumer)
+        self.let_go(self._revoked)
+        self._thread.join(_CLOSE_SECONDS)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
-        self._revoke(in_time=False)
         self._lease.confirm(time.monotonic())
         self._consumer.pause(*assigned)
         for tp in assigned:  # a poll needs a position, even for a partition that is paused
             self._consumer.seek(tp, 0)
-        owned, urls = self._assignor.user_data.owned, self._assignor.user_data.urls
-        elsewhere = {partition: url for partition, url in enumerate(urls) if partition not in owned}
-        if self._url in elsewhere.values():
-            log.warning("another instance also has the URL %s, so reads will fail; set `advertise_url`", self._url)
-        self._assignment = Assignment(owned, elsewhere)
 
     def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
-        self._revoke(in_time=True)
+        """Wait until the partitions have been let go. This holds up heartbeats, so not for long."""
+        with self._changed:
+            self._revoked, self._is_awaited = self._revoked.union(tp.partition for tp in revoked), True
+            self._changed.wait_for(lambda: not self._revoked or self._closed.is_set(), _AWAITED_SHARE * self._session)
+            self._is_awaited = False
 
     def on_partitions_lost(self, lost: set[TopicPartition]) -> None:
-        self._revoke(in_time=False)
-
-    def _revoke(self, *, in_time: bool) -> None:
-        release, self._release, self._assignment = self._release, None, None
-        if release is not None:
-            release(in_time)
+        with self._changed:
+            self._revoked = self._revoked.union(tp.partition for tp in lost)
+            self._assignor.assignment = None

@@ -8,16 +8,17 @@ there must be published again.
 import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache, partial
 
 from streamctx.backends.kafka import records
+from streamctx.backends.kafka.connection import KafkaCluster
 from streamctx.backends.kafka.protocols import LARGEST_RECORD, Record, Writer
 from streamctx.backends.kafka.reader import Reader
-from streamctx.backends.kafka.topics import Topics
 from streamctx.backends.protocols import Card, ForeignPosteriors, Offsets, Publication
 from streamctx.core.events import partition_of
 from streamctx.core.messages import ContextCard, Rejection, Tombstone, record_key
-from streamctx.engine.publish.publication_table import EPOCH_LIMIT
+from streamctx.engine.status.publication_table import EPOCH_LIMIT
 from streamctx.store.erasures import Erasures
 
 _LARGEST_VALUE = LARGEST_RECORD - 60_000  # the rest is for a key of the two longest names
@@ -32,12 +33,10 @@ class KafkaOutput:
 
     is_retained = True
 
-    def __init__(
-        self, topics: Topics, partitions: int, encoding: str, reader: Reader, writer: Writer, intake: Writer
-    ) -> None:
-        self._topics, self._partitions = topics, partitions
+    def __init__(self, cluster: KafkaCluster, partitions: int, reader: Reader, writer: Writer, intake: Writer) -> None:
+        self._cluster, self._topics, self._partitions = cluster, cluster.topics, partitions
         self._reader, self._writer, self._intake = reader, writer, intake
-        self._encode = records.ENCODERS[encoding]
+        self._encode = records.ENCODERS[cluster.settings.output_format]
         self._encode_within_limit = partial(records.encode_within, _LARGEST_VALUE, self._encode)
         self._partition_of = lru_cache(2**16)(lambda name: partition_of(name, partitions))
         self._expected: Offsets = {}  # where the next posterior lands if nobody else writes
@@ -45,12 +44,17 @@ class KafkaOutput:
         self._watched = 0.0
 
     def resume(self, offsets: Offsets) -> list[int]:
-        extents = self._reader.extents(self._topics.posteriors, offsets)
+        extents = self._reader.extents(self._topics.posteriors, offsets) if offsets else {}
         lost = [partition for partition, held in extents.items() if not held.start <= offsets[partition] <= held.stop]
-        self._expected = offsets | {partition: extents[partition].start for partition in lost}
-        self._gaps = {partition: deque() for partition in offsets}
+        self._expected |= offsets | {partition: extents[partition].start for partition in lost}
+        self._gaps |= {partition: deque() for partition in offsets}
         self._note_ends({partition: held.stop for partition, held in extents.items()})
         return lost
+
+    def forget(self, partitions: Collection[int]) -> None:
+        for partition in partitions:
+            self._expected.pop(partition, None)
+            self._gaps.pop(partition, None)
 
     def publish(
         self, publications: Sequence[Publication], cards: Sequence[Card], decisions: Sequence[Publication]
@@ -88,20 +92,23 @@ class KafkaOutput:
         ]
 
     def erase_cards(self, partitions: Collection[int], erasures: Erasures) -> None:
-        self._tombstone(self._topics.contexts, self._erased_contexts(partitions, erasures))
-        self._tombstone(self._topics.annotators, self._erased_annotators(partitions, erasures))
+        with closing(Reader(self._cluster)) as reader:
+            self._tombstone(self._topics.contexts, self._erased_contexts(reader, partitions, erasures))
+            self._tombstone(self._topics.annotators, self._erased_annotators(reader, partitions, erasures))
 
-    def _erased_contexts(self, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
+    def _erased_contexts(self, reader: Reader, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
         for partition in owned:
-            cards = records.latest_cards(self._reader.read_all(self._topics.contexts, partition))
+            cards = records.latest_cards(reader.read_all(self._topics.contexts, partition))
             yield from (key for key, value in cards.items() if value and erasures.includes_any("context", key[:1]))
 
-    def _erased_annotators(self, owned: Collection[int], erasures: Erasures) -> Iterator[tuple[str, ...]]:
+    def _erased_annotators(
+        self, reader: Reader, owned: Collection[int], erasures: Erasures
+    ) -> Iterator[tuple[str, ...]]:
         """Yield the keys of erased scorecards, and of the overall cards of annotators whose contexts are all erased."""
         keys = []
         has_a_context: dict[str, bool] = {}  # by annotator, for those who have ever had one
         for partition in range(self._partitions):
-            for key, value in records.latest_cards(self._reader.read_all(self._topics.annotators, partition)).items():
+            for key, value in records.latest_cards(reader.read_all(self._topics.annotators, partition)).items():
                 if len(key) == 2:
                     is_live = value is not None and not erasures.includes_any("context", key[1:])
                     has_a_context[key[0]] = has_a_context.get(key[0], False) or is_live
@@ -117,7 +124,7 @@ class KafkaOutput:
 
     def foreign_posteriors(self) -> list[ForeignPosteriors]:
         topic = self._topics.posteriors
-        if time.monotonic() - self._watched >= _WATCH_SECONDS:
+        if self._expected and time.monotonic() - self._watched >= _WATCH_SECONDS:
             self._note_ends(self._reader.ends(topic, self._expected))
         for partition, gaps in self._gaps.items():
             if not gaps:

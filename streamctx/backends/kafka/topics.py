@@ -41,6 +41,7 @@ class Topics(NamedTuple):
     journal: str
     crossing: str
     state: str
+    cold: str
     trust: str
 
     @classmethod

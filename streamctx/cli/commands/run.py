@@ -1,7 +1,9 @@
 """`streamctx run`: the daemon."""
 
 import argparse
+import ctypes
 import logging
+import platform
 import signal
 import sys
 
@@ -17,6 +19,8 @@ log = logging.getLogger(__name__)
 _SWITCH_SECONDS = 0.0005
 """The interpreter's switch interval. A label passes through several threads, which wait after each socket call."""
 
+_M_ARENA_MAX = -8  # see mallopt(3)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_daemon(parser)
@@ -27,6 +31,7 @@ def main(args: argparse.Namespace) -> None:
     settings = options.settings_from(args, Settings)
     start_logging(settings)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    _share_one_heap()
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, _ignore_hangup)
     store = f"Kafka at {settings.bootstrap_servers}" if settings.servers else f"SQLite in {settings.data_dir}"
@@ -44,6 +49,12 @@ def main(args: argparse.Namespace) -> None:
         log.error("%s", error)
         raise SystemExit(getattr(error, "exit_code", CommandError.exit_code)) from None
     log.info("stopped")
+
+
+def _share_one_heap() -> None:
+    """Stop glibc from giving each thread a heap, where it would keep tens of megabytes that the thread has freed."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _ignore_hangup(*arguments: object) -> None:

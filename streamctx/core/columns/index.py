@@ -42,6 +42,11 @@ class Names(Generic[T]):
         """Return the names with these numbers."""
         return list(map(self.names.__getitem__, numbers.tolist()))
 
+    def keep(self, numbers: Ints) -> None:
+        """Forget all other names, and number these from 0."""
+        self.names = self.at(numbers)
+        self.number = {name: number for number, name in enumerate(self.names)}
+
     @property
     def nbytes(self) -> int:
         """The memory in use, estimated from a sample of the names."""
@@ -55,11 +60,14 @@ class Alphabet:
 
     def __init__(self, names: Names[str]) -> None:
         self._names = names
+        self._known = names.names  # which `Names.keep` replaces
         self._sorted: list[str] = []
         self._numbers = NO_ROWS
 
     def after(self, name: str) -> Ints:
         """Return the numbers of all names that sort after `name`, in alphabetical order."""
+        if self._known is not self._names.names:
+            self._known, self._sorted, self._numbers = self._names.names, [], NO_ROWS
         if new := sorted(self._names.names[len(self._sorted) :]):
             places = [bisect(self._sorted, added) for added in new]
             self._numbers = np.insert(self._numbers, places, self._names.numbers(new))
@@ -84,9 +92,11 @@ _EMPTY_RUN = _Run(np.zeros(0, np.int64), np.zeros(0, np.int32))
 class Index:
     """Numbers 64-bit keys. A long sorted run and a short one keep insertion cheap."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._long = self._short = _EMPTY_RUN
+    def __init__(self, keys: Ints = NO_ROWS) -> None:
+        """Give some distinct keys the numbers from 0."""
+        self.size = len(keys)
+        order = keys.argsort()
+        self._long, self._short = _Run(keys.take(order), order.astype(np.int32)), _EMPTY_RUN
 
     def find(self, keys: Ints) -> Ints:
         """Return each key's number, or -1."""

@@ -10,7 +10,7 @@ _MOVED_AT_ONCE = 2**18  # members; bounds the memory of the index arrays
 
 
 class Lists(Table):
-    """A list of members for each owner, all in one pool. Members are only ever added."""
+    """A list of members for each owner, all in one pool. Members leave only by `renumber_members`."""
 
     def __init__(self) -> None:
         self.start = column(np.uint32)  # where the owner's list begins in the pool
@@ -54,9 +54,24 @@ class Lists(Table):
         self._pool = pool
         self._used += int(room.sum())
 
+    def renumber_members(self, renumbered: Ints) -> None:
+        """Give all members new numbers, and remove those whose number is -1."""
+        counts = self.count[: self.size]
+        members = renumbered.take(self._pool.take(spans(self.start[: self.size], counts)))
+        ends = np.append(0, (members >= 0).cumsum(dtype=np.int32)).take(counts.cumsum())
+        self.room[: self.size] = counts[:] = np.diff(ends, prepend=0)
+        self.start[: self.size] = ends - counts
+        self._used = int(counts.sum())
+        self._pool = zeros((self._used * 3 // 2,), self._pool.dtype)
+        self._pool[: self._used] = members[members >= 0]
+
     def members(self, of: Ints) -> Ints:
         """Return the lists of some owners, concatenated."""
         return self._pool.take(spans(self.start.take(of), self.count.take(of))).astype(np.intp)
+
+    def at(self, of: Ints, places: Ints) -> Ints:
+        """Return the member at a place in the list of each of some owners."""
+        return self._pool.take(self.start.take(of) + places).astype(np.intp)
 
     def grouped(self, of: Ints) -> tuple[Ints, Ints]:
         """Return the lists of some owners, concatenated, and for each member its owner's place in `of`."""

@@ -2,12 +2,13 @@
 
 import math
 import mmap
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streamctx.core.columns.arrays import Array, Bools, Ints, get
+from streamctx.core.columns.arrays import Array, Bools, Ints, Rows, get, put
 
 T = TypeVar("T", bound="Table")
 
@@ -41,11 +42,19 @@ class Table:
 
     size = 0
     capacity = 0  # the length of the columns' last axis
+    unstored: ClassVar[tuple[str, ...]] = ()  # attributes that `dump` leaves out, such as row numbers of other tables
     _attached: tuple["Table", ...] = ()
+    _stored: tuple[tuple[str, "Table"], ...] = ()
+    _followers: tuple[Callable[[Ints], None], ...] = ()
 
-    def attach(self, other: T) -> T:
-        """Make an empty table grow and shrink with this one, so that they share row numbers. Return it."""
+    def attach(self, other: T, stored_as: str | None = None) -> T:
+        """Make an empty table grow and shrink with this one, so that they share row numbers. Return it.
+
+        With `stored_as`, its columns go wherever this table's rows do: into snapshots, and to the cold store.
+        """
         self._attached += (other,)
+        if stored_as is not None:
+            self._stored += ((stored_as, other),)
         other._reallocate(self.capacity, slice(other.size))
         other.ensure_size(self.size)
         return other
@@ -53,8 +62,24 @@ class Table:
     def columns(self) -> dict[str, Array]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray) and name[0] != "_"}
 
-    def columns_named(self, *names: str) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in names}
+    def _stored_columns(self) -> dict[str, Array]:
+        columns = {name: values for name, values in self.columns().items() if name not in self.unstored}
+        for prefix, other in self._stored:
+            columns |= {f"{prefix}.{name}": values for name, values in other._stored_columns().items()}
+        return columns
+
+    def dump(self, rows: Rows) -> dict[str, Array]:
+        """Return some rows of each stored column, leaving out the columns in which they are all 0."""
+        taken = ((name, get(values, rows)) for name, values in self._stored_columns().items())
+        return {name: values for name, values in taken if values.any()}
+
+    def load(self, rows: Rows, dumped: Mapping[str, Any]) -> None:
+        """Set some rows of each stored column to what `dump` returned."""
+        for name, values in self._stored_columns().items():
+            if name in dumped:
+                put(values, rows, dumped[name])
+            elif get(values, rows).any():  # a column that is never written takes no memory
+                values[..., rows] = 0
 
     def ensure_size(self, size: int) -> None:
         """Make sure that there are `size` rows."""
@@ -81,8 +106,21 @@ class Table:
 
     def keep(self, rows: Ints) -> None:
         """Remove all other rows and give their memory back. Those kept are numbered from 0, in the order given."""
+        renumbered = np.full(self.size, -1, np.int32)
+        renumbered[rows] = np.arange(len(rows))
         self._reallocate(2 * len(rows), rows)
         self._shrink(len(rows))
+        for follower in self._followers:
+            follower(renumbered)
+
+    def on_keep(self, follower: Callable[[Ints], None]) -> None:
+        """After each `keep`, call a function with the new number of every former row, or -1 for one that is gone."""
+        self._followers += (follower,)
+
+    def renumber(self, name: str, renumbered: Ints) -> None:
+        """Update a column that holds row numbers of another table, given their new numbers."""
+        references = getattr(self, name)[..., : self.size]
+        references[...] = renumbered.take(references)
 
     def _shrink(self, size: int) -> None:
         self.size = size
@@ -111,6 +149,13 @@ class Table:
         """The memory of the rows in use, those of attached tables included."""
         own = sum(values[..., : self.size].nbytes for values in self.columns().values())
         return own + sum(other.nbytes for other in self._attached)
+
+
+def renumber_keys(by_row: dict[int, Any], renumbered: Ints) -> None:
+    """Give a dictionary's keys their new numbers, and remove those whose number is -1."""
+    entries = [(int(renumbered[row]), value) for row, value in by_row.items()]
+    by_row.clear()
+    by_row.update((row, value) for row, value in entries if row >= 0)
 
 
 class Values(Table):

@@ -7,32 +7,37 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Ints, highest_first, pack
+from streamctx.core.columns.arrays import Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.composites import MARK
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.messages import AuditItem, Suggestion
-from streamctx.engine.assign.offers import BIT, AnnotatorOffers
+from streamctx.engine.assign.cold_work import ColdWork
+from streamctx.engine.assign.offers import BIT, AnnotatorOffers, open_to
 from streamctx.engine.clock import Clock
+from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish import questions
-from streamctx.engine.publish.decisions import annotator_ranges
-from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.status.decisions import annotator_ranges
+from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import Offers
+from streamctx.store.archive import Archive
+from streamctx.store.cold import Mark
 
 _DECIMALS = 6
 
 
 @dataclass(frozen=True)
 class _Constants:
-    """Both are set by judgement."""
+    """All are set by judgement."""
 
     lease_discount: float = 0.4  # multiplies an item's gain for each lease. Higher: annotators crowd onto fewer items.
     shortlist: int = 20  # offers ranked for each one wanted, as composites share parts. Higher: fuller, slower answers.
+    woken: int = 4  # cold items that are woken for each one wanted. Higher: better choices, and more churn.
+    attempts: int = 4  # at choosing composites that are not cold. Higher: fewer are asked twice, in slower answers.
 
 
 _TUNED = _Constants()
@@ -45,11 +50,14 @@ class Assigner:
         self,
         fit: Fit,
         table: PublicationTable,
+        archive: Archive,
+        waker: Waker,
         apply: Callable[[Events], None],
         clock: Clock,
         rng: "np.random.Generator | None",
     ) -> None:
         self._fit, self._graph, self._table = fit, fit.graph, table
+        self._archive, self._waker, self._cold = archive, waker, ColdWork(fit, archive, waker)
         self._apply, self._clock, self._given_rng = apply, clock, rng
 
     @cached_property
@@ -58,8 +66,26 @@ class Assigner:
 
     def suggest(self, annotator: str, *, context: str | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items, or pairs of them, on which an annotator's label is expected to tell most."""
-        offers = AnnotatorOffers(self._fit, self._table, annotator, context).find(shuffled=True)  # nothing is reserved
-        return self._suggestions(offers.take(highest_first(offers.gain, limit)), context)
+        self._wake_work(annotator, context, limit)
+        for _ in range(_TUNED.attempts):
+            offers = AnnotatorOffers(self._fit, self._table, annotator, context).find(shuffled=True)  # none is reserved
+            if not self._wake_composites(best := offers.take(highest_first(offers.gain, limit))):
+                break
+        return self._suggestions(best, context)
+
+    def _wake_work(self, annotator: str, context: str | None, limit: int) -> None:
+        """Wake an annotator, and the cold items that could be among the best for them."""
+        if self._archive:
+            self._graph.items.now = now = self._clock.microseconds()
+            self._waker.annotators([annotator])
+            contexts = open_to(self._fit, annotator, context)
+            self._cold.wake_open(annotator, contexts, _TUNED.woken * limit, now, self._rng)
+
+    def _wake_composites(self, offers: Offers) -> bool:
+        """Wake the composites that some offers ask about. Tell whether any was cold: it may have been answered."""
+        offers = offers.take(offers.partners >= 0)
+        contexts, _ = self._graph.item_keys(offers.items)
+        return self._waker.items(contexts, self._graph.items.question_names(offers.items, offers.partners))
 
     def assign(
         self,
@@ -76,47 +102,45 @@ class Assigner:
         Return the questions and the events of their leases, which are already applied for the contexts held here.
         """
         fit, now = self._fit, self._clock.microseconds()
-        fit.labels.leases.expire(now)
-        available = AnnotatorOffers(fit, self._table, annotator, context)
-        leased, is_own = self._unanswered_leases(annotator)
-        held = self._without(self._still_wanted(available, leased[is_own]), taken, context).take(slice(limit))
-        offers = self._without(available.find(), taken, context)
-        new = self._best(offers, leased, leased[is_own], limit - len(held.items))
+        self._wake_work(annotator, context, limit)
+        self._cold.wake_leased(annotator, now)
+        for _ in range(_TUNED.attempts):
+            available = AnnotatorOffers(fit, self._table, annotator, context)
+            leased, holders, _ = fit.labels.unanswered_leases(now, available.contexts)
+            is_own = np.array([holder == annotator for holder in holders], bool)
+            held = self._without(self._still_wanted(available, leased[is_own]), taken, context).take(slice(limit))
+            offers = self._without(available.find(), taken, context)
+            if not self._wake_composites(new := self._best(offers, leased, leased[is_own], limit - len(held.items))):
+                break
         self._insert_gold(new, np.concatenate([available.answered, leased[is_own]]))
         held.gain[:] = offers.gain.max(initial=0)  # the same for all, so that it does not give away the gold
         chosen = Offers.join(held, questions.one_for_each_question(fit, new, context))
 
         leases = self._lease_events(chosen, annotator, context, now + round(seconds * 1e6))
         is_here = leases.context.numbers(lambda name: self._graph.partitions == 1 or self._graph.contexts.has(name))
+        suggestions = self._suggestions(chosen, context)  # first, since applying events can renumber the items
         self._apply(leases.take(is_here.astype(bool)))
-        return self._suggestions(chosen, context), leases
+        return suggestions, leases
 
     def audit(self, context: str, limit: int) -> list[AuditItem]:
         """Draw at random from the items with a posterior and no gold: of a context, or of its first option."""
         first_option = self._fit.settings.with_options(context)[:2][-1]
         items = self._fit.items_in(self._graph.contexts.named(first_option))
         items = items[self._fit.items.is_present(items) & ~self._fit.items.has_gold.take(items)]
-        drawn = self._rng.choice(items, min(limit, len(items)), replace=False)
+        cold = int(self._fit.cold.with_mark(Mark.AUDITABLE)[self._graph.contexts.number_of(first_option)])
+        count = min(limit, len(items) + cold)
+        of_cold = int(self._rng.hypergeometric(cold, len(items), count)) if cold else 0
+        drawn = self._rng.choice(items, count - of_cold, replace=False)
         rows = zip(self._graph.items.names_at(drawn), self._fit.labels.text_and_url(drawn), strict=True)
-        return [AuditItem(context=context, item=item, text=text, url=url) for item, (text, url) in rows]
-
-    def _unanswered_leases(self, annotator: str) -> tuple[Ints, Bools]:
-        """Forget the answered leases. Return the item of each of the rest, and whether this annotator holds it."""
-        labels, ends = self._fit.labels, self._fit.labels.leases.ends
-        items = np.array([item for item, _ in ends], np.intp)
-        holders = np.array([self._fit.annotator_number(name) for _, name in ends], np.intp)
-        is_own = np.array([name == annotator for _, name in ends], bool)
-        rows = labels.of_item.members(np.unique(items))
-        rows = rows[labels.stands[rows]]
-        is_answered = is_among(pack(items, holders), pack(labels.item[rows], self._fit.annotators_of(rows)))
-        for key in list(compress(ends, is_answered)):
-            del ends[key]
-        return items[~is_answered], is_own[~is_answered]
+        audit = [AuditItem(context=context, item=item, text=text, url=url) for item, (text, url) in rows]
+        if of_cold:
+            audit += self._cold.draw(first_option, context, of_cold, self._rng)
+            audit = [audit[at] for at in self._rng.permutation(len(audit))]  # so that any part of it is at random too
+        return audit
 
     def _still_wanted(self, available: AnnotatorOffers, leased: Ints) -> Offers:
         """Return an offer for each of an annotator's leased items that is still open, or has gold."""
         fit = self._fit
-        leased = leased[is_among(fit.contexts_of(leased), available.contexts)]
         leased = leased[~questions.has_moved_to_options(fit, leased)]
         items, partners = self._graph.items.sides(leased)
         is_open = available.is_open(items) | ((partners >= 0) & available.is_open(partners))
@@ -134,7 +158,8 @@ class Assigner:
         """Choose the offers of most gain whose items have room for a label, given all leases and this annotator's."""
         fit, items = self._fit, self._graph.items
         sides = np.array([offers.items, np.where(offers.partners < 0, offers.items, offers.partners)])
-        leases = np.bincount(items.with_parts(leased), minlength=items.size)[sides]
+        of_leases = np.sort(items.with_parts(leased))
+        leases = of_leases.searchsorted(sides, "right") - of_leases.searchsorted(sides)
         room = (annotator_ranges(fit, sides.ravel())[1] - fit.items.sources(sides.ravel())).reshape(2, -1) - leases
         at = np.flatnonzero((room >= 1).all(axis=0))
         worth = offers.gain[at] * _TUNED.lease_discount ** leases[:, at].mean(axis=0)
@@ -170,17 +195,18 @@ class Assigner:
 
     def _lease_events(self, offers: Offers, annotator: str, context: str | None, until: int) -> Events:
         """Return the events that lease some offers, and describe them, in every option of their questions."""
-        items = self._graph.items.questions(offers.items, offers.partners, add=True)
-        asked = questions.asked_in(self._fit, items, context).tolist()
+        asked = questions.asked_in(self._fit, offers.items, context).tolist()
+        contexts, _ = self._graph.item_keys(offers.items)
+        items = self._graph.items.question_names(offers.items, offers.partners)
         keys = [
             (option, name)
-            for question, own, name in zip(asked, *self._graph.item_keys(items), strict=True)
+            for question, own, name in zip(asked, contexts, items, strict=True)
             for option in dict.fromkeys([own, *self._fit.settings.with_options(question)[1:]])
         ]
         options, names = Column.of([option for option, _ in keys]), Column.of([name for _, name in keys])
         holder = Column.full(annotator, len(keys))
         leases = Events.of(Kind.LEASE, [until] * len(keys), context=options, item=names, annotator=holder)
-        return Events.concat([leases, questions.descriptions_for_options(self._fit, items)])
+        return Events.concat([leases, questions.descriptions_for_options(self._fit, offers.items[offers.partners < 0])])
 
     def _suggestions(self, offers: Offers, context: str | None) -> list[Suggestion]:
         """Turn offers into messages. An option's is about its question, unless that option is the `context`."""

@@ -8,11 +8,22 @@ from streamctx.core.columns.segments import Segments
 from streamctx.core.id_keys import id_key
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish import questions
-from streamctx.engine.publish.decisions import OPEN
-from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.status.decisions import OPEN
+from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import Offers
 
 BIT = np.log(2)  # in nats
+
+
+def open_to(fit: Fit, annotator: str, context: str | None) -> Ints:
+    """Return a context and its options, or all contexts, but for those in which an annotator cannot be given work."""
+    contexts, exclusions = fit.graph.contexts.with_options(context), fit.labels.exclusions
+    is_barred = [
+        fit.settings.is_closed(name)
+        or (annotator in exclusions.rulings and exclusions.ruling_on(name, annotator).excludes)
+        for name in fit.graph.contexts.names.at(contexts)
+    ]
+    return np.compress(~(np.array(is_barred, bool) | fit.set_aside.marked.take(contexts)), contexts)
 
 
 class AnnotatorOffers:
@@ -23,16 +34,11 @@ class AnnotatorOffers:
         fit.refresh_cards()
         self.context = context
         self._fit, self._table, self._name = fit, table, annotator
-        graph, labels = fit.graph, fit.labels
-        contexts = graph.contexts.with_options(context)
         self._number = fit.annotator_number(annotator)
-        is_barred = labels.exclusions.excludes(contexts, np.full(len(contexts), self._number))
-        is_barred |= fit.set_aside.marked.take(contexts)
-        is_barred |= np.array([fit.settings.is_closed(name) for name in graph.contexts.names.at(contexts)], bool)
-        self.contexts = contexts[~is_barred]
+        self.contexts = open_to(fit, annotator, context)
         self.items = fit.items_in(self.contexts)
-        pairs = graph.pairs.find(self.contexts, self._number)
-        rows = labels.of_pairs(pairs[pairs >= 0])
+        labels, rows = fit.labels, fit.labels.of_item.members(self.items)
+        rows = rows[fit.annotators_of(rows) == self._number]
         self.answered = labels.item[rows[labels.stands[rows]]]  # the items that they have labelled or skipped
 
     def is_open(self, items: Ints) -> Bools:
@@ -49,7 +55,8 @@ class AnnotatorOffers:
         labelled = [report.offers(some, self._number, self.answered) for report, some in reports]
         items, partners = self._unlabelled()
         gain = max([BIT, *(some.gain.max(initial=0) for some in labelled)])
-        unlabelled = Offers(items, partners, np.full(len(items), gain))
+        in_order = np.lexsort((self._fit.graph.items.serial.take(items), self._fit.contexts_of(items)))
+        unlabelled = Offers(items, partners, np.full(len(items), gain)).take(in_order)
         if shuffled and len(items):
             unlabelled = unlabelled.take(self._own_rng().permutation(len(items)))
         return questions.one_for_each_question(self._fit, Offers.join(unlabelled, *labelled), self.context)

@@ -1,38 +1,56 @@
 """Answer queries for cards, and hand out those that have changed."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
+from streamctx.core.columns.arrays import Ints
 from streamctx.core.columns.grouping import distinct, is_among
 from streamctx.core.columns.queue import Flags
 from streamctx.core.messages import AnnotatorCard, ContextCard
+from streamctx.engine.cards import cold_cards
 from streamctx.engine.cards.context_cards import ContextCards
 from streamctx.engine.cards.pages import Pages
 from streamctx.engine.cards.scorecards import Scorecards, Subjects
 from streamctx.engine.cards.tallies import Tallies
 from streamctx.engine.clock import Clock
+from streamctx.engine.cold import outbox
+from streamctx.engine.cold.waking import Waker
+from streamctx.engine.fit.excluded import ExcludedLabels
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.status.publication_table import PublicationTable
+from streamctx.store.archive import Archive
+
+
+class LastCards(NamedTuple):
+    """The cards of some annotators, as they leave memory."""
+
+    overall: dict[int, AnnotatorCard]  # by annotator
+    of_pairs: list[AnnotatorCard]
 
 
 class Cards:
     """The cards of an engine's annotators and contexts."""
 
-    def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
-        self.tallies = Tallies(fit)
+    def __init__(
+        self, fit: Fit, table: PublicationTable, excluded: ExcludedLabels, archive: Archive, waker: Waker, clock: Clock
+    ) -> None:
+        self.tallies = Tallies(fit, excluded)
         self.scorecards = Scorecards(fit, self.tallies, clock)
         self.changed_contexts = fit.graph.contexts.attach(Flags())  # since their partitions' sums were exported
         self._fit, self._graph = fit, fit.graph
-        self._context_cards = ContextCards(fit, table, clock)
-        self.pages = Pages(fit, self.scorecards, self._context_cards)
+        self._archive = archive
+        self._context_cards = ContextCards(fit, table, archive, clock)
+        self.pages = Pages(fit, self.scorecards, self._context_cards, archive, waker)
 
     def annotators(
         self, *, annotator: str | None = None, context: str | None = None, detail: bool = False
     ) -> list[AnnotatorCard]:
         """Return scorecards, most trusted first: those of one context, or the overall ones.
 
-        With `detail`, each overall card is followed by that annotator's card in each context.
+        With `detail`, each overall card is followed by that annotator's card in each context. Of those who are cold,
+        only a named `annotator` is found.
         """
         graph = self._graph
         annotators = np.arange(1, graph.annotators.size)
@@ -45,7 +63,22 @@ class Cards:
             subjects.append(self.scorecards.of_pairs(pairs))
         self.scorecards.bring_up_to_date(subjects[0].annotators)
         cards = [card for some in subjects for card in self.scorecards.cards(some)]
+        if annotator is not None and not len(annotators):
+            stored = cold_cards.of_annotator(self._archive, annotator)
+            cards = [card for card in stored if card.context == context or (detail and context is None)]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
+
+    def last_cards(self, annotators: Ints, pairs: Ints) -> LastCards:
+        """Return the cards of annotators who are about to leave memory, and of all their pairs."""
+        if not len(annotators):
+            return LastCards({}, [])
+        self.scorecards.bring_up_to_date(annotators)
+        overall = dict(zip(annotators.tolist(), self.scorecards.cards(Subjects(annotators)), strict=True))
+        return LastCards(overall, self.scorecards.cards(self.scorecards.of_pairs(pairs)))
+
+    def unsent(self, limit: int, owned: Collection[int]) -> list[AnnotatorCard]:
+        """Return the last cards of annotators who have left memory: at least `limit`, or all that are unsent."""
+        return outbox.take_cards(self._archive, limit, owned)
 
     def contexts(self, context: str | None = None) -> list[ContextCard]:
         """Return the cards of one context and its options or, in order of name, of all."""
@@ -55,6 +88,8 @@ class Cards:
 
     def changed(self, limit: int, owned: Collection[int]) -> list[AnnotatorCard | ContextCard]:
         """Return cards that have moved since they were last returned; overall ones only for `owned` partitions."""
+        if unsent := self.unsent(limit, owned):  # they are older than any other
+            return [*unsent]
         self.scorecards.look_for_copies()
         self.collect_changes()
         self.scorecards.update_recency()

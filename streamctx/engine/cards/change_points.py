@@ -15,7 +15,7 @@ import numpy as np
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.protocols import Checks
 
-_ACCURACIES = np.linspace(0.005, 0.995, 100)[:, None]  # the grids over which likelihoods are worked out
+ACCURACIES = np.linspace(0.005, 0.995, 100)[:, None]  # the grids over which likelihoods are worked out
 _SKILLS = np.linspace(-1.5, 3, 37)[:, None]
 _GUESSING = int(np.abs(_SKILLS).argmin())
 
@@ -47,21 +47,27 @@ TUNED = _Constants()
 
 def recent_counts(checks: Checks) -> tuple[float, float]:
     """Return the numbers of right and of wrong answers that would say as much as the recent labels do."""
-    log_likelihood = _log_likelihoods(checks.take(slice(-TUNED.recent, None)), _ACCURACIES).sum(axis=1)
-    posterior = np.exp(log_likelihood - log_likelihood.max())
-    mean = np.average(_ACCURACIES[:, 0], weights=posterior)
-    variance = np.average((_ACCURACIES[:, 0] - mean) ** 2, weights=posterior)
-    worth = min(mean * (1 - mean) / max(variance, 1e-9) - 1, TUNED.recent + 2)
-    return float(mean * worth), float((1 - mean) * worth)
+    right, wrong = as_counts(log_likelihoods(checks.take(slice(-TUNED.recent, None)), ACCURACIES).sum(axis=1)[:, None])
+    return float(right[0]), float(wrong[0])
+
+
+def as_counts(log_likelihood: Floats) -> Floats:
+    """Return the right and wrong answers, (2, n), that say as much as some log likelihoods of the `ACCURACIES`."""
+    posterior = np.exp(log_likelihood - log_likelihood.max(axis=0))
+    posterior /= posterior.sum(axis=0)
+    mean = (ACCURACIES * posterior).sum(axis=0)
+    variance = ((ACCURACIES - mean) ** 2 * posterior).sum(axis=0)
+    worth = np.minimum(mean * (1 - mean) / np.maximum(variance, 1e-9) - 1, TUNED.recent + 2)
+    return np.array([mean * worth, (1 - mean) * worth])
 
 
 def change_point(checks: Checks, least_evidence: float = TUNED.evidence) -> int | None:
     """Return the place of the first label after a clear drop in skill; `None` if there is none, or it is over."""
     if (count := len(checks.chance)) < TUNED.min_before + TUNED.min_after:
         return None
-    accuracy = _accuracies(checks)
+    accuracy = accuracies(checks, _SKILLS)
     lead = (accuracy - 1 / checks.classes).mean(axis=1)  # of each skill over chance
-    earlier = _log_likelihoods(checks, accuracy).cumsum(axis=1)  # (skills, places), each place included
+    earlier = log_likelihoods(checks, accuracy).cumsum(axis=1)  # (skills, places), each place included
     later = earlier[:, -1:] - earlier
     evidence = earlier[_GUESSING:].max(axis=0) + later[_GUESSING] - earlier[:, -1].max()
     evidence[: TUNED.min_before - 1] = 0
@@ -74,12 +80,13 @@ def change_point(checks: Checks, least_evidence: float = TUNED.evidence) -> int 
     return last_good + 1 if since < TUNED.lead_after * former and now < TUNED.lead_now * former else None
 
 
-def _accuracies(checks: Checks) -> Floats:
+def accuracies(checks: Checks, skills: Floats) -> Floats:
     """Return the accuracy that each skill has for each label."""
     usual = np.clip(checks.usual, 1 / checks.classes, TUNED.max_usual_accuracy)
     usual_odds = np.maximum(np.log((checks.classes - 1) * usual / (1 - usual)), TUNED.min_usual_odds)
-    return 1 / (1 + (checks.classes - 1) * np.exp(-_SKILLS * usual_odds))
+    return 1 / (1 + (checks.classes - 1) * np.exp(-skills * usual_odds))
 
 
-def _log_likelihoods(checks: Checks, accuracy: Floats) -> Floats:
+def log_likelihoods(checks: Checks, accuracy: Floats) -> Floats:
+    """Return the log likelihood of each accuracy, by each label."""
     return np.log(accuracy * checks.chance + (1 - accuracy) * (1 - checks.chance) / (checks.classes - 1))

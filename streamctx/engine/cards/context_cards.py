@@ -8,20 +8,23 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Ints, get, totals
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import Variant
 from streamctx.core.messages import ContextCard, Status
 from streamctx.engine.cards.change_tracker import CardChangeTracker
 from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
-from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.fields import set_fields
-from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.status.decisions import STATUSES
+from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import Report
+from streamctx.store.archive import Archive
+from streamctx.store.catalogue import EVERYTHING
+from streamctx.store.cold import Mark
 from streamctx.store.graph import GOLD
 
 _COUNTS = ("n_labels", "n_skips", "n_ignored", "n_gold", "n_sampled", "n_predictions", "n_unlabelled", "n_components")
 _EXACT_FIELDS = (*_COUNTS, "statuses", "settings", "closed", "converged")
+_OF_STATUSES = [Mark[status.upper()] for status in STATUSES]
 _DECIMALS = 6
 _LABELS_A_CARD = 1000  # a larger context counts as several cards against a limit
 _LARGE = 50_000  # labels
@@ -37,11 +40,11 @@ class _Alphas(Table):
 class ContextCards:
     """Describes contexts, at a cost in proportion to their size."""
 
-    def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
+    def __init__(self, fit: Fit, table: PublicationTable, archive: Archive, clock: Clock) -> None:
         self.tracker = fit.graph.contexts.attach(CardChangeTracker(measures=3))
-        self._alphas = fit.graph.contexts.attach(_Alphas())
+        self._alphas = fit.graph.contexts.attach(_Alphas(), "alpha")
         self._fit, self._graph = fit, fit.graph
-        self._table, self._clock = table, clock
+        self._table, self._archive, self._clock = table, archive, clock
         self.waiting = False  # whether `changed` has left cards to look at
 
     def counts(self, of: Literal["labels"] | Status) -> Ints:
@@ -51,7 +54,8 @@ class ContextCards:
             return self._fit.contexts.labels
         table.review()
         items = np.flatnonzero(table.status[: table.size] == STATUSES.index(of))
-        return np.bincount(graph.items.context[items[table.has_posterior(items)]], minlength=graph.contexts.size)
+        in_memory = np.bincount(graph.items.context[items[table.has_posterior(items)]], minlength=graph.contexts.size)
+        return in_memory + self._fit.cold.with_mark(Mark[of.upper()])
 
     def cards(self, contexts: Ints, *, exact: bool = True) -> list[ContextCard]:
         """Return the cards of distinct contexts. Unless `exact`, a large context's alpha may lag."""
@@ -60,22 +64,23 @@ class ContextCards:
         fit.refresh_cards()
         pairs, of_pair = graph.pairs.of_context.grouped(contexts)
         standing = get(fit.pairs.standing, pairs) * (graph.pairs.annotator[pairs] != GOLD)
-        by_outcome = totals(standing, of_pair, count).astype(int)
-        annotators = np.bincount(of_pair[standing[Outcome.READABLE] > 0], minlength=count)
+        by_outcome = totals(standing, of_pair, count).astype(int) + get(fit.cold.standing, contexts)
+        annotators = (
+            np.bincount(of_pair[standing[Outcome.READABLE] > 0], minlength=count) + fit.cold.annotators[contexts]
+        )
         labels = fit.contexts.labels[contexts]
         predictions = by_outcome[Outcome.PREDICTION] - fit.domains.ignored_predictions(contexts)
         ignored = by_outcome[Outcome.UNREADABLE :].sum(axis=0) - labels - predictions
 
         items, of_item = graph.items.of_context.grouped(contexts)
-        gold = np.bincount(of_item[fit.items.has_gold[items]], minlength=count)
-        on_gold = fit.labels.of_item.members(items[fit.items.has_gold[items]])
-        sampled = fit.labels.item[on_gold[fit.labels.variant.take(on_gold) == Variant.SAMPLED]]
-        n_sampled = np.bincount(of_item[is_among(items, sampled)], minlength=count)
-        has_posterior = self._table.has_posterior(items)
-        unlabelled = np.bincount(of_item[fit.labels.is_described(items) & ~has_posterior], minlength=count)
-        unfrozen = np.bincount(of_item[self._table.frozen.waiting.marked.take(items)], minlength=count)
-        cells = (of_item * len(STATUSES) + self._table.status[items])[has_posterior]
-        statuses = np.bincount(cells, minlength=count * len(STATUSES)).reshape(count, len(STATUSES)).tolist()
+        marks = self._table.marks(items)
+        marked = {
+            mark: np.bincount(of_item[marks & mark != 0], minlength=count) + fit.cold.with_mark(mark)[contexts]
+            for mark in (*_OF_STATUSES, Mark.HAS_GOLD, Mark.SAMPLED, Mark.UNLABELLED, Mark.UNFROZEN)
+        }
+        sampled = items[marks & Mark.SAMPLED != 0]
+        statuses = np.array([marked[mark] for mark in _OF_STATUSES]).T.tolist()
+        unfrozen = (marked[Mark.UNFROZEN] > 0) | self._is_being_revised(contexts)
         is_busy, time = self._is_busy(contexts), self._clock.iso()
         cards = [
             ContextCard(
@@ -86,10 +91,10 @@ class ContextCards:
                 n_skips=int(by_outcome[Outcome.SKIP, at]),
                 n_ignored=int(ignored[at]),
                 n_annotators=int(annotators[at]),
-                n_gold=int(gold[at]),
-                n_sampled=int(n_sampled[at]) or None,
+                n_gold=int(marked[Mark.HAS_GOLD][at]),
+                n_sampled=int(marked[Mark.SAMPLED][at]) or None,
                 n_predictions=int(predictions[at]) or None,
-                n_unlabelled=int(unlabelled[at]) or None,
+                n_unlabelled=int(marked[Mark.UNLABELLED][at]) or None,
                 statuses=dict(zip(STATUSES, statuses[at], strict=True)),
                 settings=graph.contexts.settings(context).given(),
                 closed=fit.settings.is_closed(name) and not unfrozen[at],
@@ -117,6 +122,14 @@ class ContextCards:
         graph, backlog = self._graph, self._fit.backlog()
         of_items, of_pairs = graph.items.context[backlog.items], graph.pairs.context[backlog.pairs]
         return graph.contexts.among(backlog.contexts, of_items, of_pairs).take(contexts)
+
+    def _is_being_revised(self, contexts: Ints) -> Bools:
+        """Tell which contexts have cold items that may wait to be revised."""
+        table, due = self._graph.contexts, self._archive.due.values()
+        named = table.find({selector.context for entry in due for selector in entry.due})
+        partitions = np.array(list({entry.partition for entry in due if EVERYTHING in entry.due}), np.intp)
+        is_due = is_among(contexts, named) | is_among(table.partition[contexts], partitions)
+        return is_due & (self._fit.cold.items[contexts] > 0)
 
     def changed(self, limit: int) -> list[ContextCard]:
         """Return at most `limit` cards that have moved since they were last returned."""

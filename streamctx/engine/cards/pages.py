@@ -1,5 +1,6 @@
 """Find a page of cards in some order, without making the cards of the others. Equal ranks go by name."""
 
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -8,9 +9,14 @@ from streamctx.core.columns.arrays import Array, Floats, Ints
 from streamctx.core.columns.index import Alphabet
 from streamctx.core.columns.searching import found_in, scan
 from streamctx.core.messages import AnnotatorCard, AnnotatorFlag, ContextCard
+from streamctx.engine.cards import cold_cards
 from streamctx.engine.cards.context_cards import ContextCards
 from streamctx.engine.cards.scorecards import Scorecards, Subjects
+from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
+from streamctx.store.archive import Archive
+from streamctx.store.bundle import Part
+from streamctx.store.cold import Mark
 
 AnnotatorOrder: TypeAlias = Literal["name", "trust", "labels", "flagged"]
 ContextOrder: TypeAlias = Literal["name", "labels", "open", "escalated"]
@@ -35,9 +41,12 @@ def context_rank(card: ContextCard, order: ContextOrder) -> float:
 class Pages:
     """Pages through the cards of annotators and of contexts."""
 
-    def __init__(self, fit: Fit, scorecards: Scorecards, context_cards: ContextCards) -> None:
+    def __init__(
+        self, fit: Fit, scorecards: Scorecards, context_cards: ContextCards, archive: Archive, waker: Waker
+    ) -> None:
         self._graph, self._labels = fit.graph, fit.labels
         self._scorecards, self._context_cards = scorecards, context_cards
+        self._archive, self._waker = archive, waker
         self._annotators, self._contexts = Alphabet(fit.graph.annotators.names), Alphabet(fit.graph.contexts.names)
 
     def contexts(
@@ -62,6 +71,8 @@ class Pages:
         after: SortKey | None = None,
     ) -> list[AnnotatorCard]:
         """Return the first scorecards: overall, in a context, or of those who labelled one of its items."""
+        if item is not None:
+            self._waker.item(context, item)
         subjects = self._by_name(context, item)
         if search is not None:
             subjects = subjects.take(found_in(self._graph.annotators.names.at(subjects.annotators), search))
@@ -73,7 +84,13 @@ class Pages:
             subjects = subjects.take(places)
         chosen = subjects.take(slice(limit))
         self._scorecards.bring_up_to_date(chosen.annotators)
-        return self._scorecards.cards(chosen)
+        cards = self._scorecards.cards(chosen)
+        if item is not None or not self._archive:
+            return cards
+        marks = 0 if flag is None else Mark.FLAGGED if flag == "any" else Mark[flag.upper()]
+        ranks, start = partial(_cold_ranks, order), after and after[:2]
+        cards += cold_cards.first(self._archive, limit, ranks, context=context, marks=marks, search=search, after=start)
+        return sorted(cards, key=lambda card: (annotator_rank(card, order), card.annotator))[:limit]
 
     def _by_name(self, context: str | None, item: str | None) -> Subjects:
         graph, annotators = self._graph, self._annotators.after("")
@@ -108,6 +125,15 @@ class Pages:
             self._scorecards.bring_up_to_date(subjects.annotators[places])
         flags = self._scorecards.flags(subjects.take(places))
         return places[np.any(list(flags.values()), axis=0) if flag == "any" else flags[flag]]
+
+
+def _cold_ranks(order: AnnotatorOrder, cards: Part) -> Floats:
+    """Return what `annotator_rank` would give for each of some stored cards."""
+    trust, marks = cards.numbers("trust", float), cards.numbers("marks")
+    if order == "flagged":
+        ranks: Floats = trust + np.select([marks & Mark.EXCLUDED != 0, marks != 0], [_EXCLUDED, _FLAGGED])
+        return ranks
+    return {"name": 0 * trust, "trust": -trust, "labels": -cards.numbers("labels").astype(float)}[order]
 
 
 def _in_order(nodes: Ints, rank: Array, alphabet: Alphabet, after: SortKey | None) -> Ints:

@@ -48,6 +48,11 @@ class Scorecards:
         self._copies_are_due = False
         self._unsearched = NO_ROWS  # annotators whose cards wait for a first search for their copies
         self._stale_recency = NO_ROWS  # annotators who wait for a search for a change point
+        fit.graph.annotators.on_keep(self._follow_annotators)
+
+    def _follow_annotators(self, renumbered: Ints) -> None:
+        unsearched, stale = renumbered.take(self._unsearched), renumbered.take(self._stale_recency)
+        self._unsearched, self._stale_recency = unsearched[unsearched >= 0], stale[stale >= 0]
 
     def of_pairs(self, pairs: Ints) -> Subjects:
         return Subjects(self._graph.pairs.annotator[pairs], pairs)
@@ -66,6 +71,12 @@ class Scorecards:
         """Update some annotators' `duplicate` flags and recent accuracy now, without waiting for their turn."""
         self.look_for_copies(annotators)
         self.tallies.recency.update(distinct(annotators))
+
+    def learn_from_leaving(self, items: Ints) -> None:
+        """Take what `duplicate` flags and recent accuracy need from some items, which are about to leave memory."""
+        rows = self._fit.labels.of_item.members(items)
+        self.look_for_copies(distinct(self._fit.annotators_of(rows)))
+        self.tallies.recency.add_to_histories(rows)
 
     def update_recency(self) -> None:
         """Update the recent accuracy of a few of the annotators whose cards may have changed."""

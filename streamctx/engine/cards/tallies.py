@@ -5,13 +5,15 @@ from functools import partial
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, totals
-from streamctx.core.columns.grouping import numbered
+from streamctx.core.columns.grouping import is_among, numbered
 from streamctx.core.columns.table import Table, column
 from streamctx.engine.cards import verdicts
 from streamctx.engine.cards.recency import RECENCY_ROWS, Recency
+from streamctx.engine.fit.excluded import Excluded, ExcludedLabels
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.fit.readings import LabelReader, Outcome
+from streamctx.engine.fit.readings import Outcome
 from streamctx.inference.tally import Tally
+from streamctx.store.cold import Mark
 from streamctx.store.graph import GOLD
 
 _NO_EVIDENCE = 1e-9  # added both for and against an annotator, so that no evidence gives 0.5
@@ -26,11 +28,18 @@ class _Annotators(Table):
 class Tallies:
     """Works out tallies when they are asked for, at a cost in proportion to the pairs concerned."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, excluded: ExcludedLabels) -> None:
         self.annotators = fit.graph.annotators.attach(_Annotators())
         self.recency = Recency(fit, partial(self.of_pairs, checks_only=True))
         self._fit, self._graph = fit, fit.graph
+        self._excluded = excluded
         self._elsewhere: dict[int, tuple[Ints, Floats]] = {}  # by partition: annotators and their tallies
+        fit.graph.annotators.on_keep(self._follow_annotators)
+
+    def _follow_annotators(self, renumbered: Ints) -> None:
+        for partition, (annotators, tally) in self._elsewhere.items():
+            is_kept = renumbered.take(annotators) >= 0
+            self._elsewhere[partition] = renumbered.take(annotators[is_kept]), tally[:, is_kept]
 
     def of_pairs(self, pairs: Ints, *, checks_only: bool = False) -> Floats:
         """Return pairs' tallies. `DUPLICATE` is the annotator's own, and is the same in all of their pairs."""
@@ -83,13 +92,20 @@ class Tallies:
         share = np.bincount(owner, minlength=len(annotators)) / self._graph.pairs.of_annotator.count.take(annotators)
         return annotators, self._with_recency(annotators, totals(self.of_pairs(pairs), owner, len(annotators)), share)
 
-    def replace_elsewhere(self, partition: int, annotators: Ints, tally: Floats) -> Ints:
-        """Replace the tallies of a partition that is held elsewhere. Return the annotators of the former ones."""
+    def replace_elsewhere(self, partition: int, annotators: Ints, tally: Floats) -> None:
+        """Replace some annotators' tallies in a partition that is held elsewhere."""
         former, former_tally = self._elsewhere.get(partition, (NO_ROWS, np.zeros((len(Tally), 0))))
-        self.annotators.elsewhere[:, former] -= former_tally
+        is_replaced = is_among(former, annotators)
+        self.annotators.elsewhere[:, former[is_replaced]] -= former_tally[:, is_replaced]
         self.annotators.elsewhere[:, annotators] += tally
-        self._elsewhere[partition] = annotators, tally
-        return former
+        tallies = np.hstack([former_tally[:, ~is_replaced], tally])
+        self._elsewhere[partition] = np.append(former[~is_replaced], annotators), tallies
+
+    def forget_elsewhere(self, partition: int) -> None:
+        """Stop counting the tallies of a partition."""
+        if partition in self._elsewhere:
+            annotators, tally = self._elsewhere.pop(partition)
+            self.annotators.elsewhere[:, annotators] -= tally
 
     def trust(self, annotators: Ints) -> Floats:
         """Return annotators' trust as one number from 0 to 1; 0.5 where nothing is known."""
@@ -108,33 +124,19 @@ class Tallies:
         if fit.pairs.standing[Outcome.READABLE, gold_pairs].any():
             rows = fit.labels.of_item.members(np.flatnonzero(fit.items.has_gold[: fit.items.size]))
             have_met |= self._graph.annotators.among(fit.annotators_of(rows)).take(annotators)
+            have_met |= fit.cold.with_mark(Mark.HAS_GOLD).any()  # who has met that is known only from their tallies
         return have_met
 
     def _of_excluded(self, pairs: Ints) -> Floats:
         """Count the excluded labels of some pairs, which no bank holds, and how they compare with gold."""
-        fit, labels = self._fit, self._fit.labels
-        rows = labels.of_pairs(pairs)
-        rows = rows[labels.is_current(rows) & labels.is_excluded(rows)]
-        readings = LabelReader(labels).read(labels.with_values(rows))
-        order = pairs.argsort()
-        owner = order[pairs.searchsorted(labels.pair[rows], sorter=order)]
-        is_readable = readings.outcome >= Outcome.READABLE
-        on_gold = is_readable & fit.items.has_gold[labels.item[rows]]
-        scored = np.flatnonzero(on_gold & fit.has_classes(readings.context))
-
-        beside = fit.counted(labels.item[rows[scored]])
-        gold = np.flatnonzero(fit.annotators_of(beside.rows) == GOLD)
-        given, answers = fit.domains.published(readings, scored), fit.domains.published(beside.readings, gold)
-        right = scored[[label == answer for label, answer in zip(given, answers, strict=True)]]
-
-        tally = np.zeros((len(Tally), len(pairs)))
+        counts, tally = self._excluded.of_pairs(pairs), np.zeros((len(Tally), len(pairs)))
         for row, counted in (
-            (Tally.SKIPS, readings.outcome == Outcome.SKIP),
-            (Tally.LABELS, is_readable),
-            (Tally.ON_GOLD, on_gold),
-            (Tally.GOLD_SCORED, scored),
-            (Tally.GOLD_RIGHT, right),
-            (Tally.GOLD_CHANCE, right),  # so that these labels clear nobody
+            (Tally.SKIPS, Excluded.SKIP),
+            (Tally.LABELS, Excluded.READABLE),
+            (Tally.ON_GOLD, Excluded.ON_GOLD),
+            (Tally.GOLD_SCORED, Excluded.SCORED),
+            (Tally.GOLD_RIGHT, Excluded.RIGHT),
+            (Tally.GOLD_CHANCE, Excluded.RIGHT),  # so that these labels clear nobody
         ):
-            tally[row] = np.bincount(owner[counted], minlength=len(pairs))
+            tally[row] = counts[counted]
         return tally

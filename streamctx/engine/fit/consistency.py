@@ -1,5 +1,7 @@
 """How often two of an annotator's samples of one item agree."""
 
+from functools import cached_property
+
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints, add, get
@@ -21,8 +23,12 @@ class Consistency:
 
     def __init__(self, labels: Labels, domains: DomainTracker) -> None:
         self._labels, self._domains = labels, domains
-        self._of_pairs = labels.graph.pairs.attach(_Sums(float))
-        self._of_rows = _Sums(np.float32)  # what each label adds; it ends at the last one that has added anything
+        self._of_pairs = labels.graph.pairs.attach(_Sums(float), "consistency")
+
+    @cached_property
+    def of_rows(self) -> _Sums:
+        """What each label adds. It takes no memory until there are samples."""
+        return self._labels.attach(_Sums(np.float32), "consistency")
 
     def replace(self, items: Ints, rows: Ints, readings: Readings) -> None:
         """Count some items afresh, from the rows that now count toward them and their readings."""
@@ -30,8 +36,7 @@ class Consistency:
         if not labels.graph.has_samples:
             return
         former = labels.of_item.members(items)
-        former = former[former < self._of_rows.size]
-        self._set(former[self._of_rows.sums[0].take(former) > 0], 0.0)
+        self._set(former[self.of_rows.sums[0].take(former) > 0], 0.0)
 
         item = labels.item.take(rows)
         has_samples = np.isin(item, item[labels.sample.take(rows) > 0])
@@ -43,19 +48,13 @@ class Consistency:
             answers = Column.of(list(map(repr, self._domains.published(readings, at))))
             *_, answer = unique_pairs(numbered(group)[1], answers.codes)
             agreement = (np.bincount(answer).take(answer) - 1) / (samples - 1)
-            self._of_rows.ensure_size(int(rows[at].max()) + 1)
             self._set(rows[at], np.array([1 / samples, agreement / samples]))
 
     def _set(self, rows: Ints, terms: Floats | float) -> None:
-        before = get(self._of_rows.sums, rows).astype(float)
-        self._of_rows.sums[:, rows] = terms
-        add(self._of_pairs.sums, self._labels.pair[rows], get(self._of_rows.sums, rows) - before)
+        before = get(self.of_rows.sums, rows).astype(float)
+        self.of_rows.sums[:, rows] = terms
+        add(self._of_pairs.sums, self._labels.pair[rows], get(self.of_rows.sums, rows) - before)
 
     def of_pairs(self, pairs: Ints) -> Floats:
         """Return each pair's number of items with several samples, and the sum of its agreement on them: (2, n)."""
         return get(self._of_pairs.sums, pairs)
-
-    @property
-    def nbytes(self) -> int:
-        """The memory in use, but for what is attached to the graph."""
-        return self._of_rows.nbytes

@@ -1,7 +1,6 @@
 """Count each context's standing labels by term, and keep the domain that follows from the counts."""
 
-from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,9 +11,12 @@ from streamctx.core.columns.arrays import Bools, Ints, totals
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.index import Names
 from streamctx.core.columns.queue import Flags
+from streamctx.core.columns.table import renumber_keys
+from streamctx.core.events import Column
 from streamctx.core.options import NO, YES, is_yes_or_no
 from streamctx.engine.fit.readings import Outcome, Readings
 from streamctx.inference.protocols import Domain
+from streamctx.store.bundle import Part
 from streamctx.store.graph import Graph
 
 _OF_AN_OPTION = ContextSettings(classes=(NO, YES))  # an option has both classes, even before labels name them
@@ -35,8 +37,14 @@ class DomainTracker:
         self._graph = graph
         self._counts: dict[int, _Counts] = {}
         self._changes: list[Ints] = []  # since the last review: rows of contexts, terms, labels and gold
+        self._in_doubt: set[int] = set()  # the contexts whose domains may have changed since then
         self._terms = Names[Hashable]()  # numbers the terms in `_changes`
         self._rejects_some = graph.contexts.attach(Flags())  # has labels that its domain does not accept
+        graph.contexts.on_keep(self._follow_contexts)
+
+    def _follow_contexts(self, renumbered: Ints) -> None:
+        renumber_keys(self.by_context, renumbered)
+        renumber_keys(self._counts, renumbered)
 
     def count(self, readings: Readings, is_gold: Bools, sign: int) -> None:
         """Note labels that have come or, with a sign of -1, gone. They are counted at the next review."""
@@ -47,14 +55,14 @@ class DomainTracker:
         gold = np.bincount(place[is_gold[at]], minlength=len(terms))
         self._changes.append(np.array([contexts, terms, sign * labels, sign * gold]))
 
-    def _add_up_changes(self) -> set[int]:
-        """Bring the counts up to date, and return the contexts whose domains may have changed."""
+    def _add_up_changes(self) -> None:
+        """Bring the counts up to date, and note the contexts whose domains may have changed."""
         if not self._changes:
-            return set()
+            return
         changes = np.concatenate(self._changes, axis=1)
         contexts, terms, place = unique_pairs(changes[0], changes[1])
         labels, gold = totals(changes[2:], place, len(terms)).astype(int).tolist()
-        in_doubt = set()
+        in_doubt = self._in_doubt
         for context, term, change, change_of_gold in zip(
             contexts.tolist(), self._terms.at(terms), labels, gold, strict=True
         ):
@@ -65,12 +73,13 @@ class DomainTracker:
             if change_of_gold and _add(counts.gold, term, change_of_gold):
                 in_doubt.add(context)
         self._changes, self._terms = [], Names()
-        return in_doubt
 
     def review(self) -> dict[int, Domain | None]:
         """Return the domains that have changed, and `None` for each context that has lost its own."""
         changed: dict[int, Domain | None] = {}
-        for context in sorted(self._add_up_changes()):
+        self._add_up_changes()
+        in_doubt, self._in_doubt = self._in_doubt, set()
+        for context in sorted(in_doubt):
             counts = self._counts[context]
             if not counts.labels:
                 del self._counts[context]
@@ -86,10 +95,33 @@ class DomainTracker:
                 changed[context] = self.by_context[context] = domain
         return changed
 
-    def domain_with(self, context: int, settings: ContextSettings, terms: Mapping[Hashable, int]) -> Domain:
-        """Return the domain that a context would have with more labels, given by term."""
-        counts = self._counts.get(context) or _Counts()
-        return labeltypes.codec_of(settings).domain(settings, Counter(counts.labels) + Counter(terms), counts.gold)[0]
+    def forget(self, contexts: Ints) -> None:
+        """Drop all counts of some contexts. They lose their domains at the next review."""
+        self._add_up_changes()
+        for context in self._counts.keys() & contexts.tolist():
+            self._counts[context] = _Counts()
+            self._in_doubt.add(context)
+
+    def dump(self, contexts: Ints) -> Part:
+        """Return the counts of some contexts, as of the last review."""
+        own = [self._counts.get(context) or _Counts() for context in contexts.tolist()]
+        columns = {
+            "term": Column.of([term for counts in own for term in counts.labels]),
+            "labels": np.array([count for counts in own for count in counts.labels.values()], np.int64),
+            "gold": np.array([counts.gold.get(term, 0) for counts in own for term in counts.labels], np.int64),
+        }
+        return Part(np.array([len(counts.labels) for counts in own], np.intp), columns)
+
+    def load(self, contexts: Ints, part: Part) -> None:
+        """Restore what `dump` returned. The contexts get their domains at the next review."""
+        if len(part):
+            columns = part.segments.spread(contexts), part["term"], part["labels"], part.numbers("gold")
+            for context, stored, labels, gold in zip(*(each.tolist() for each in columns), strict=True):
+                term = labeltypes.codec_of(self._graph.contexts.settings(context)).stored_term(stored)
+                counts = self._counts.setdefault(context, _Counts())
+                _add(counts.labels, term, labels)
+                _add(counts.gold, term, gold)
+                self._in_doubt.add(context)
 
     def has_gold(self, context: int) -> bool:
         return context in self._counts and bool(self._counts[context].gold)

@@ -9,15 +9,19 @@ import numpy as np
 from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints, add, pieces
+from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
+from streamctx.engine.fit.cold_counts import ColdCounts
 from streamctx.engine.fit.consistency import Consistency
 from streamctx.engine.fit.domain_tracker import DomainTracker
 from streamctx.engine.fit.item_counts import ItemCounts
-from streamctx.engine.fit.memory import Memory
+from streamctx.engine.fit.memory import Footprints
 from streamctx.engine.fit.readings import LabelReader, Outcome, Readings
-from streamctx.inference.protocols import Backlog, Bank, Domain, Footprint, ItemLabels, Report, Updated
+from streamctx.inference.protocols import Backlog, Bank, Domain, ItemLabels, Report, Updated
+from streamctx.store.bundle import Bundle
+from streamctx.store.formats.snapshot import STATE
 from streamctx.store.graph import GOLD, Graph
 from streamctx.store.rows import LabelRows
 from streamctx.store.table import Change, Labels
@@ -52,15 +56,17 @@ class _Contexts(Table):
         self.labels = column(np.int64)  # that count
         self.items = column(np.int64)  # that have a posterior
         self.changes = column(np.int64)  # labels that have come or gone, ever
+        self.rereads = column(np.int32)  # how often its labels' terms have been counted afresh
+        self.refits = column(np.int32)  # how often its model has been closed, or has started afresh
 
 
 class Fit:
     """Hands each bank the labels that count in its contexts, and keeps the counts that all label types need."""
 
     def __init__(
-        self, settings: ModelSettings, partitions: int, memory_limit: int | None = None, faulty: Collection[str] = ()
+        self, settings: ModelSettings, partitions: int, hot_bytes: int | None = None, faulty: Collection[str] = ()
     ) -> None:
-        """With a `memory_limit`, contexts that are `faulty` or that do not fit in it are set aside."""
+        """Set aside the contexts that are `faulty`, and those of which not even one item fits in `hot_bytes`."""
         self.graph = Graph(settings, partitions)
         self.labels = Labels(self.graph)
         self.set_aside = self.graph.contexts.attach(Flags())  # whose labels are kept without a model
@@ -68,10 +74,12 @@ class Fit:
         self.consistency = Consistency(self.labels, self.domains)
         self.updated = Updated(self.graph)
         self.banks: dict[str, Bank] = {}  # by the folder of their label types; each is made on first use
-        self.items = self.graph.items.attach(ItemCounts(self.graph.items))
-        self.pairs = self.graph.pairs.attach(_Pairs())
-        self.contexts = self.graph.contexts.attach(_Contexts())
-        self.memory = None if memory_limit is None else Memory(self.graph, memory_limit)
+        self.items = self.graph.items.attach(ItemCounts(self.graph.items), "counts")
+        self.pairs = self.graph.pairs.attach(_Pairs(), "counts")
+        self.contexts = self.graph.contexts.attach(_Contexts(), "counts")
+        self.cold = self.graph.contexts.attach(ColdCounts(), "cold")
+        self.footprints = None if hot_bytes is None else Footprints(self.labels, hot_bytes)
+        self.deferred = self.graph.items.attach(Flags(), "deferred")  # left out of their banks, for lack of room
         self.faulty = faulty
         self.ruled_annotators = self.graph.annotators.attach(Flags())  # newly excluded or included; cards drain it
         self.redeclared_contexts = self.graph.contexts.attach(Flags())  # with new settings; publishing drains it
@@ -105,9 +113,13 @@ class Fit:
             self._declared.mark(change.declared_contexts)
             self.refrozen_items.mark(change.frozen_items)
             self.updated.contexts.mark(self.contexts_of(change.noted_items))
+            self.updated.cold_of_pairs.mark(change.switched_pairs)
+            self.updated.cold_of_parts.mark(change.retracted_items)
         renamed = [self._follow_declarations(), self._open_and_close()]
         if self.graph.items.parts is not None:
             self._relabelled.mark(self.graph.items.with_parts(self._relabelled.peek()))
+        if self.footprints:
+            self._defer(self.footprints)
         items = self._relabelled.drain()
         for some in self._by_whole_contexts(items):
             counted = self.counted(some, reader)
@@ -117,9 +129,39 @@ class Fit:
             labels = replace(labels, is_part=self.items.is_part(some))
             for bank in self.banks.values():
                 bank.replace(labels)
-        if self.memory:
-            self.memory.settle(self._bank_bytes)
         return np.concatenate([items, *renamed])
+
+    def _defer(self, footprints: Footprints) -> None:
+        """Leave out of their banks the relabelled items that would not fit in one step, the oldest first."""
+        items = self._relabelled.peek()[::-1]
+        self.deferred.clear(items[self.deferred.marked.take(items)])
+        alone, added = footprints.of_items(items)
+        if (is_too_large := alone > footprints.largest_step).any():
+            self._set_aside(distinct(self.contexts_of(items[is_too_large])))
+            self._defer(footprints)
+            return
+        items = items[added.cumsum() > footprints.largest_step]
+        if (parts := self.graph.items.parts) is not None:
+            items = items[parts.composites.count.take(items) == 0]
+        self.deferred.mark(items)
+
+    def read_again(self, rows: Ints, counted_as: Ints) -> None:
+        """Count loaded labels afresh, given the outcome under which each was counted, or -1. Then call `absorb`."""
+        was_counted = counted_as >= 0
+        self._count_outcomes(rows[was_counted], counted_as[was_counted], -1)
+        self._count(LabelReader(self.labels), self.labels.with_values(rows[self.labels.stands.take(rows)]), 1)
+
+    def fit_again(self, items: Ints) -> None:
+        """Have the next `absorb` hand some items to their banks, as if their labels had changed."""
+        add(self.contexts.changes, self.contexts_of(items), self.labels.of_item.count.take(items))
+        self._relabelled.mark(items)
+
+    def attach_all_tables(self, items: Bundle) -> None:
+        """Attach the tables that are otherwise attached on first use, as far as a bundle of items has their columns."""
+        if any(name.startswith(ItemCounts.OF_COMPOSITES) for name in items[STATE].columns):
+            _ = self.items.of_composites
+        if "consistency.sums" in items["labels"].columns:
+            _ = self.consistency.of_rows
 
     def _follow_declarations(self) -> Ints:
         """Give declared contexts their new settings, and read their labels again. Return items with renamed classes."""
@@ -134,10 +176,13 @@ class Fit:
         rows = labels.of_item.members(self.items_in(contexts[is_reshaped]))
         standing = labels.with_values(rows[labels.stands.take(rows)])
         self._count(LabelReader(labels), standing, -1)
+        self.domains.forget(contexts[is_reshaped])  # what is left is of cold labels
+        self.contexts.rereads[contexts[is_reshaped]] += 1
         renamed = self._open_and_close()  # while their settings still lead to their former banks
         table.profile[contexts] = profiles
         self._count(LabelReader(labels), standing, 1)
         self.updated.contexts.mark(contexts)
+        self.updated.cold_in_contexts.mark(contexts)
         self.redeclared_contexts.mark(contexts)
         return renamed
 
@@ -157,57 +202,61 @@ class Fit:
         """Count labels that have come or, with a sign of -1, gone."""
         if not len(changed.rows):
             return
-        readings, pair = reader.read(changed), self.labels.pair.take(changed.rows)
-        is_gold = self.graph.pairs.annotator.take(pair) == GOLD
-        self.domains.count(readings, is_gold, sign)
-        each = np.full(len(pair), sign, np.int32)
-        add(self.pairs.standing.reshape(-1), readings.outcome.astype(np.intp) * self.pairs.capacity + pair, each)
-        is_withdrawn_gold = is_gold & (readings.outcome == Outcome.SKIP)
-        add(self.contexts.standing, readings.context, each * ~is_withdrawn_gold)
-        add(self.contexts.changes, readings.context, np.abs(each))
-        self.updated.pairs.mark(pair)
-        if self.memory:
-            self.memory.count_pairs(pair, self.pairs.standing[Outcome.READABLE :])
-            self.memory.count_words(readings.context, changed.values, sign)
+        readings = reader.read(changed)
+        self.domains.count(readings, self._count_outcomes(changed.rows, readings.outcome, sign), sign)
         self._relabelled.mark(self.labels.item.take(changed.rows[readings.outcome >= Outcome.READABLE]))
+
+    def _count_outcomes(self, rows: Ints, outcome: Ints, sign: int) -> Bools:
+        """Count labels in their pairs and contexts, and tell which are gold."""
+        pair = self.labels.pair.take(rows)
+        context, each = self.graph.pairs.context.take(pair), np.full(len(pair), sign, np.int32)
+        is_gold: Bools = self.graph.pairs.annotator.take(pair) == GOLD
+        add(self.pairs.standing.reshape(-1), outcome.astype(np.intp) * self.pairs.capacity + pair, each)
+        is_withdrawn_gold = is_gold & (outcome == Outcome.SKIP)
+        add(self.contexts.standing, context, each * ~is_withdrawn_gold)
+        add(self.contexts.changes, context, np.abs(each))
+        self.updated.pairs.mark(pair)
+        return is_gold
 
     def _open_and_close(self) -> Ints:
         """Tell banks of new domains, and mark the items that they need again. Return items with renamed classes."""
-        changed, renamed = self.domains.review(), [NO_ROWS]
-        if self.memory:
-            changed = self._set_aside(self.memory, changed)
+        changed = self.domains.review()
+        if self.footprints and changed:
+            self._set_aside(self._without_room(self.footprints, changed))
+        return self._tell_banks({at: domain for at, domain in changed.items() if not self.set_aside.marked[at]})
+
+    def _tell_banks(self, domains: dict[int, Domain | None]) -> Ints:
         by_folder: dict[str, dict[int, Domain | None]] = {}
-        for context, domain in changed.items():
+        for context, domain in domains.items():
             by_folder.setdefault(self.graph.contexts.settings(context).traits.folder, {})[context] = domain
+        renamed = [NO_ROWS]
         for folder, own in by_folder.items():
             bank = self.bank(folder)
-            bank.close(np.array([context for context, domain in own.items() if domain is None], np.intp))
+            bank.close(closed := np.array([context for context, domain in own.items() if domain is None], np.intp))
             opened = bank.open({context: domain for context, domain in own.items() if domain is not None})
             self._relabelled.mark(self.items_in(opened.emptied))
+            self.contexts.refits[refitted := np.append(closed, opened.emptied)] += 1
+            self.updated.cold_in_contexts.mark(refitted)
             renamed.append(opened.renamed)
         return np.concatenate(renamed)
 
-    def _set_aside(self, memory: Memory, changed: dict[int, Domain | None]) -> dict[int, Domain | None]:
-        """Decide which contexts are set aside. Return the domains to tell banks of."""
-        faulty = self.graph.contexts.find(filter(self.graph.contexts.has, self.faulty)).tolist()
-        for context, domain in changed.items():
-            if domain is not None and context not in faulty:
-                memory.contexts.footprint[:, context] = self.footprint(self.graph.contexts.settings(context), domain)
-            else:
-                memory.contexts.footprint[:, context] = 0
-        memory.review(self.contexts.standing, self.graph.nbytes + self.labels.nbytes)
-        wanted = memory.contexts.has_no_room.copy()
-        wanted[faulty] = self.contexts.standing[faulty] > 0
-        switched = np.flatnonzero(wanted != self.set_aside.marked)
-        self.set_aside.marked[:] = wanted
-        if len(switched):
-            self._relabelled.mark(self.items_in(switched))
-        domains = {context: self.domains.by_context.get(context) for context in switched.tolist()} | changed
-        return {context: None if wanted[context] else domain for context, domain in domains.items()}
+    def _without_room(self, footprints: Footprints, changed: dict[int, Domain | None]) -> Ints:
+        """Measure the models of new domains. Return the contexts that are faulty, or that there is no room for."""
+        contexts, table = np.fromiter(changed, np.intp), self.graph.contexts
+        is_faulty = np.array([name in self.faulty for name in table.names.at(contexts)], bool)
+        footprints.of_context[:, contexts] = 0
+        for context in contexts[~is_faulty & ~self.set_aside.marked[contexts]].tolist():
+            if (domain := changed[context]) is not None:
+                footprints.of_context[:, context] = self.bank(table.settings(context).traits.folder).footprint(domain)
+        return np.union1d(contexts[is_faulty], footprints.too_many(contexts))
 
-    def footprint(self, settings: ContextSettings, domain: Domain) -> Footprint:
-        """Return the memory that the model of a context would take."""
-        return self.bank(settings.traits.folder).footprint(domain)
+    def _set_aside(self, contexts: Ints) -> None:
+        """Close the models of some contexts, until the engine is loaded again."""
+        if self.footprints and len(contexts):
+            self.set_aside.mark(contexts)
+            self.footprints.of_context[:, contexts] = 0
+            self._tell_banks(dict.fromkeys(contexts.tolist()))
+            self._relabelled.mark(self.items_in(contexts))
 
     def counted(self, items: Ints, reader: LabelReader | None = None) -> CountedLabels:
         """Return the labels and gold that count toward some items. Banks get their labels only from here."""
@@ -215,9 +264,16 @@ class Fit:
         if not (stands := self.labels.stands.take(rows)).all():
             rows, owner = rows[stands], owner[stands]
         readings = (reader or LabelReader(self.labels)).read(self.labels.with_values(rows))
-        if (accepted := self.domains.accepted(readings, self.set_aside)).all():
+        accepted = self.domains.accepted(readings, self.set_aside)
+        if self.footprints and (is_deferred := self.deferred.marked.take(items)).any():
+            accepted &= ~is_deferred.take(owner)
+        if accepted.all():
             return CountedLabels(rows, owner, readings)
         return CountedLabels(rows[accepted], owner[accepted], readings.take(accepted.nonzero()[0]))
+
+    def item_labels(self, items: Ints) -> ItemLabels:
+        """Return what banks are given of some items, which come context by context."""
+        return replace(self._item_labels(items, self.counted(items)), is_part=self.items.is_part(items))
 
     def _item_labels(self, items: Ints, counted: CountedLabels) -> ItemLabels:
         rows, owner, answers = counted.rows, counted.owner, counted.readings.reading
@@ -264,22 +320,26 @@ class Fit:
 
     def map_settings(self, function: Callable[[ContextSettings], object], contexts: Ints) -> Array:
         """Return a function of each context's settings, calling it once for each profile of settings."""
-        table = self.graph.contexts
-        return np.array(list(map(function, table.profiles))).take(table.profile.take(contexts), axis=0)
+        profiles, place = self.graph.contexts.distinct_settings(contexts)
+        return np.array(list(map(function, profiles))).take(place, axis=0)
 
     def has_classes(self, contexts: Ints) -> Bools:
         """Tell in which contexts labels name classes."""
         return self.map_settings(lambda settings: settings.has_classes, contexts)
 
     def sweep(self, budget: int | None) -> SweepReport:
+        """Refine the fit by one pass, and report on all updates since the last report."""
+        self.refine(budget)
+        former, self._reported = self._reported, SweepReport(self.updated.item_updates, self.updated.flips)
+        return SweepReport(self._reported.items - former.items, self._reported.flips - former.flips)
+
+    def refine(self, budget: int | None) -> None:
         """Refine the fit by one pass, which visits about `budget` labels at most."""
         busy = [bank for bank in self.banks.values() if not bank.converged]
         for bank in busy:
             bank.sweep(budget and max(budget // len(busy), 1))
         if budget is not None:
             self.refresh()  # so that the budget bounds that work too
-        former, self._reported = self._reported, SweepReport(self.updated.item_updates, self.updated.flips)
-        return SweepReport(self._reported.items - former.items, self._reported.flips - former.flips)
 
     @property
     def converged(self) -> bool:
@@ -319,8 +379,4 @@ class Fit:
 
     @property
     def nbytes(self) -> int:
-        return self.graph.nbytes + self.labels.nbytes + self.consistency.nbytes + self._bank_bytes
-
-    @property
-    def _bank_bytes(self) -> int:
-        return sum(bank.nbytes for bank in self.banks.values())
+        return self.graph.nbytes + self.labels.nbytes + sum(bank.nbytes for bank in self.banks.values())

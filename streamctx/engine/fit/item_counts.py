@@ -23,6 +23,8 @@ class _OfComposites(Table):
 class ItemCounts(Table):
     """A composite has no posterior. Its labels count toward each of its parts."""
 
+    OF_COMPOSITES = "composites"
+
     def __init__(self, items: Items) -> None:
         self.own_labels = column(np.int32)  # that count, and are not predictions
         self.own_sources = column(np.int32)  # annotators, however many samples each gave; a group counts as one
@@ -31,8 +33,9 @@ class ItemCounts(Table):
         self._items = items
 
     @cached_property
-    def _of_composites(self) -> _OfComposites:
-        return self.attach(_OfComposites())
+    def of_composites(self) -> _OfComposites:
+        """The sums of parts. They take no memory until there is a composite."""
+        return self._items.attach(_OfComposites(), self.OF_COMPOSITES)
 
     def replace(self, new: ItemLabels) -> None:
         """Count some items afresh."""
@@ -48,7 +51,7 @@ class ItemCounts(Table):
             self._add_to_parts(parts, items, 1)
 
     def _add_to_parts(self, parts: Parts, items: Ints, sign: int) -> None:
-        composites, sums = items[parts.is_composite(items)], self._of_composites
+        composites, sums = items[parts.is_composite(items)], self.of_composites
         for part in parts.of(composites):
             add(sums.labels, part, sign * self.own_labels.take(composites))
             add(sums.sources, part, sign * self.own_sources.take(composites))
@@ -60,21 +63,21 @@ class ItemCounts(Table):
     def labels(self, items: Ints) -> Ints:
         """Count each item's labels, including those of the composites that it is part of."""
         own = self.own_labels.take(items)
-        return own if self._items.parts is None else own + self._of_composites.labels.take(items)
+        return own if self._items.parts is None else own + self.of_composites.labels.take(items)
 
     def sources(self, items: Ints) -> Ints:
         """Count each item's sources, including those of the composites that it is part of."""
         own = self.own_sources.take(items)
-        return own if self._items.parts is None else own + self._of_composites.sources.take(items)
+        return own if self._items.parts is None else own + self.of_composites.sources.take(items)
 
     def is_part(self, items: Ints) -> Bools | None:
         """Tell which items are part of a composite that has a label or gold; `None` if there is no composite."""
-        return None if self._items.parts is None else self._of_composites.answered.take(items) > 0
+        return None if self._items.parts is None else self.of_composites.answered.take(items) > 0
 
     def is_present(self, items: Ints) -> Bools:
         """Tell which items have a posterior: those with a label that counts, a prediction or gold."""
         present: Bools = self._is_answered(items) | self.has_prediction.take(items)
         if (parts := self._items.parts) is not None:
             present &= ~parts.is_composite(items)
-            present |= self._of_composites.answered.take(items) > 0
+            present |= self.of_composites.answered.take(items) > 0
         return present

@@ -1,107 +1,65 @@
-"""Work out the memory that the state needs before it is allocated, and which contexts do not fit."""
+"""Keep a step of the fit from allocating more than the hot set has room for."""
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Floats, Ints, add, get
-from streamctx.core.columns.grouping import distinct
-from streamctx.core.columns.queue import Flags
+from streamctx.core.columns.arrays import Floats, Ints, get
+from streamctx.core.columns.grouping import first_places, numbered
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import Column
-from streamctx.core.values import Value
 from streamctx.inference.protocols import Footprint
-from streamctx.store.graph import Graph
+from streamctx.store.bundle import Bundle
+from streamctx.store.item_parts import LABELS
+from streamctx.store.table import Labels
 from streamctx.store.values import words_in
 
-PROCESS_BYTES = 128 * 2**20
-"""What a daemon needs with no labels."""
+PROCESS_BYTES = 256 * 2**20
+"""What a busy daemon needs beside its state: its code, the batches under way, and a compaction."""
+HEADROOM = 4
+"""A state needs this many times its size: tables are copied as they grow or shrink, and for a snapshot."""
 
-HEADROOM = 3
-"""A state needs this many times its size: tables are copied as they grow, and for a snapshot."""
-
-ADMITTED_SHARE = 0.9
-"""Labels are admitted up to this share of the limit. The rest is for retractions, and for errors of forecasts."""
-
-
-class _Contexts(Table):
-    def __init__(self) -> None:
-        self.footprint = column(float, len(Footprint._fields))
-        self.pairs = column(np.int64)  # that have a readable label
-        self.words = column(np.int64)
-        self.model_bytes = column(float)  # whether or not the model is loaded
-        self.has_no_room = column(bool)
+_LEAST_HOT_SET = 2**23  # bytes
+_LEAST_STEP = 2**22
 
 
-class Memory:
-    """Sets the largest contexts aside while the limit cannot hold them all. Their labels stay, without a model."""
-
-    def __init__(self, graph: Graph, limit: int) -> None:
-        self.limit = limit
-        self.needed = float(PROCESS_BYTES)
-        self.room_elsewhere: dict[int, int] = {}  # by partition held elsewhere, its owner's `room`
-        self.contexts = graph.contexts.attach(_Contexts())
-        self.has_labels = graph.pairs.attach(Flags())
-        self._graph = graph
-        self._table_bytes = 0
-        self._changed = graph.contexts.attach(Flags())
-
-    @property
-    def room(self) -> int:
-        """The bytes that are left for further labels."""
-        return max(int(ADMITTED_SHARE * self.limit - self.needed), 0)
-
-    @property
-    def least_room(self) -> int:
-        """The room of the fullest instance, as far as is known here. Any thread may ask."""
-        return min([self.room, *list(self.room_elsewhere.values())])
-
-    def count_pairs(self, pairs: Ints, readable: Ints) -> None:
-        """Note pairs, which may repeat, whose labels have changed. `readable` counts labels: (outcomes, all pairs)."""
-        pairs = distinct(pairs)
-        contexts, now = self._graph.pairs.context.take(pairs), get(readable, pairs).any(axis=0)
-        add(self.contexts.pairs, contexts, now.astype(np.int64) - self.has_labels.marked.take(pairs))
-        self.has_labels.marked[pairs] = now
-        self._changed.mark(contexts)
-
-    def count_words(self, contexts: Ints, labels: Column[Value], sign: int) -> None:
-        """Count the words of labels that have come or, with a sign of -1, gone."""
-        add(self.contexts.words, contexts, sign * labels.numbers(words_in))
-
-    def sizes(self, contexts: Ints, labels: Ints) -> Floats:
-        """Count what a `Footprint` is multiplied by, for contexts in which this many labels stand."""
-        items = np.minimum(self._graph.items.of_context.count.take(contexts), labels)
-        words = self.contexts.words.take(contexts)
-        return np.array([labels > 0, items, self.contexts.pairs.take(contexts), labels, words], float)
-
-    def review(self, standing: Ints, table_bytes: int) -> None:
-        """Decide which contexts have room, given every context's number of standing labels."""
-        contexts, changed = self.contexts, self._changed.drain()
-        sizes = self.sizes(changed, standing.take(changed))
-        contexts.model_bytes[changed] = (get(contexts.footprint, changed) * sizes).sum(axis=0)
-        model_bytes, has_no_room = contexts.model_bytes[: contexts.size], contexts.has_no_room[: contexts.size]
-        self._table_bytes = table_bytes
-        needed = self._needed_with(bank_bytes=0)
-        if needed > self.limit:
-            loaded = HEADROOM * model_bytes * ~has_no_room
-            largest = np.argsort(-loaded, kind="stable")[: np.count_nonzero(loaded)]
-            has_no_room[largest[: loaded[largest].cumsum().searchsorted(needed - self.limit) + 1]] = True
-        elif has_no_room.any():
-            waiting = np.flatnonzero(has_no_room)
-            room = max(ADMITTED_SHARE * self.limit - needed, 0.0)
-            has_no_room[waiting[smallest_that_fit(HEADROOM * model_bytes[waiting], room)]] = False
-
-    def settle(self, bank_bytes: int) -> None:
-        """Work out `needed`, once the banks have followed a review.
-
-        Banks also hold trust that belongs to no context here: that of other instances, and of retracted labels.
-        """
-        self.needed = self._needed_with(bank_bytes)
-
-    def _needed_with(self, bank_bytes: int) -> float:
-        loaded_bytes = float(self.contexts.model_bytes.sum(where=~self.contexts.has_no_room))
-        return PROCESS_BYTES + HEADROOM * (self._table_bytes + max(loaded_bytes, bank_bytes))
+def hot_bytes(memory_limit: int) -> int:
+    """Return the size of the state that a daemon can keep in memory under a limit."""
+    return max((memory_limit - PROCESS_BYTES) // HEADROOM, _LEAST_HOT_SET)
 
 
-def smallest_that_fit(sizes: Floats, room: float) -> Ints:
-    """Return the places of as many sizes as fit together."""
-    order = np.argsort(sizes, kind="stable")
-    return order[sizes[order].cumsum() <= room]
+class Footprints(Table):
+    """The memory that each context's model takes, and from that what some of its items would."""
+
+    def __init__(self, labels: Labels, hot_bytes: int) -> None:
+        self.of_context = column(float, len(Footprint._fields))
+        self.largest_step = max(hot_bytes // 2, _LEAST_STEP)
+        """The most that one step may add, for a while, to a hot set that is full. Contexts may take as much again."""
+        self._labels = labels
+        labels.graph.contexts.attach(self)
+
+    def too_many(self, new: Ints) -> Ints:
+        """Return those of some contexts with new models for which there is no room, the largest going first."""
+        own = self.of_context[Footprint._fields.index("context")]
+        new = new[np.argsort(-own[new], kind="stable")]
+        excess = own.sum() - self.largest_step
+        return new[: own[new].cumsum().searchsorted(excess) + 1 if excess > 0 else 0]
+
+    def of_cold_items(self, bundle: Bundle) -> Floats:
+        """Return the most that waking each item of a bundle could add to the models, with its annotators' pairs."""
+        contexts = bundle.context.numbers(self._labels.graph.contexts.number_of)
+        _, of_item, of_pair, of_label, _ = get(self.of_context, contexts)
+        size: Floats = of_item + (of_pair + of_label) * bundle[LABELS].segments.count
+        return size
+
+    def of_items(self, items: Ints) -> tuple[Floats, Floats]:
+        """Return the most that each item could need by itself, and what it adds to those before it."""
+        labels = self._labels
+        rows, owner = labels.of_item.grouped(items)
+        rows, owner = rows[labels.stands.take(rows)], owner[labels.stands.take(rows)]
+        _, of_item, of_pair, of_label, of_word = get(self.of_context, labels.graph.items.context.take(items))
+        own = of_item + of_label * np.bincount(owner, minlength=len(items))
+        if len(worded := np.flatnonzero(of_word.take(owner))):
+            words = labels.with_values(rows[worded]).values.numbers(words_in)
+            own += of_word * np.bincount(owner[worded], words, len(items))
+        pairs, place = numbered(labels.pair.take(rows))
+        first_pairs = np.bincount(owner[first_places(place, len(pairs))], minlength=len(items))
+        annotators = np.minimum(np.bincount(owner, minlength=len(items)), len(pairs))
+        return own + of_pair * annotators, own + of_pair * first_pairs

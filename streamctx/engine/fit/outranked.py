@@ -44,7 +44,8 @@ def in_table(labels: Labels, events: Events) -> Bools:
         at = at[labels.is_described(item[at])]
         lost[at] = list(map(ne, events.label.take(at).tolist(), labels.descriptions.at(item[at])))
     if len(at := np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))):
-        lost[at] = labels.exclusions.excludes(context[at], annotator[at]) != (kind[at] == Kind.EXCLUDE)
+        latest = map(labels.exclusions.ruling_on, events.context.take(at).tolist(), events.annotator.take(at).tolist())
+        lost[at] = np.array([ruling.excludes for ruling in latest]) != (kind[at] == Kind.EXCLUDE)
     return lost
 
 

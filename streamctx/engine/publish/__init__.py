@@ -1,1 +1,1 @@
-"""Decide items' statuses, and which posteriors subscribers must be sent."""
+"""Make posteriors, answer queries for them, and hand out those that subscribers must be sent."""

@@ -1,24 +1,30 @@
 """Find posteriors by name, status, flag, score or doubt, and give them as messages or as columns."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints, highest_first
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.searching import scan
 from streamctx.core.messages import Posterior
 from streamctx.engine.clock import Clock
+from streamctx.engine.cold.search import NOTHING_FOUND, Found
+from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.decisions import STATUSES
+from streamctx.engine.publish.cold_posteriors import ColdPosteriors, Wanted, is_from
 from streamctx.engine.publish.fields import columns_of, posteriors_of
-from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.status.decisions import STATUSES
+from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import Fields, Report
+from streamctx.store.archive import Archive
+from streamctx.store.cold import Mark
 
 Doubt: TypeAlias = tuple[float, int, Posterior]
-"""An item's uncertainty, its number in the engine, and its posterior."""
+"""An item's uncertainty, its serial, and its posterior."""
 
 _STATUSES = np.array(STATUSES, object)
 _FLAGS = np.array([(), ("gold",), ("against_vote",), ("gold", "against_vote")], object)
@@ -30,9 +36,10 @@ class Posteriors:
     `wanted` are conditions on items: a `status`, a `flag`, a `search`, and whether their context is `closed`.
     """
 
-    def __init__(self, fit: Fit, table: PublicationTable, clock: Clock) -> None:
+    def __init__(self, fit: Fit, table: PublicationTable, archive: Archive, waker: Waker, clock: Clock) -> None:
         self._fit, self._graph = fit, fit.graph
-        self._table, self._clock = table, clock
+        self._table, self._waker, self._clock = table, waker, clock
+        self._cold = ColdPosteriors(fit, table, archive, clock)
 
     def get(self, context: str, item: str) -> Posterior | None:
         """Return one item's posterior."""
@@ -41,23 +48,35 @@ class Posteriors:
     def page(
         self, *, context: str | None = None, item: str | None = None, cursor: int = 0, limit: int = 1000, **wanted: Any
     ) -> tuple[list[Posterior], int | None]:
-        """Return a page of the posteriors that are wanted, and the cursor of the next page."""
-        self._table.review()
-        contexts = self._graph.contexts.with_options(context)
-
-        def keep(items: Ints) -> Ints:
-            is_in_context = slice(None) if context is None else is_among(self._fit.contexts_of(items), contexts)
-            return self._passing(items[is_in_context], **wanted)
-
-        if item is None:
-            found = scan(self._graph.items.size, keep, cursor, limit + 1)
+        """Return a page of the wanted posteriors, and the cursor of the next page. One with a cursor may be short."""
+        table, cold = self._graph.items, NOTHING_FOUND
+        if item is not None:
+            self._waker.item(context, item)
+            items = table.named(self._graph.contexts.with_options(context), item)
         else:
-            found = keep(np.sort(self._graph.items.named(contexts, item)))
-        found, following = page_from(found, cursor, limit)
-        return self.of(found), following
+            cold = self._cold.by_serial(Wanted(context, **wanted), cursor, limit + 1)
+            items = np.arange(table.size) if context is None else self._items_in(context)
+        self._table.review()
+        items = table.by_serial(items[table.serial.take(items) >= cursor])
+        items = scan(len(items), lambda at: self._passing(items[at], **wanted), 0, limit + 1)
+        serials = np.append(table.serial.take(items), cold.serial)
+        order = serials.argsort(kind="stable")
+        order = order[serials[order] < cold.horizon]
+        following = None if cold.horizon == math.inf else int(cold.horizon)
+        return self._of_both(items, cold, order[:limit]), int(serials[order[limit]]) if len(
+            order
+        ) > limit else following
+
+    def _of_both(self, items: Ints, cold: Found, places: Ints) -> list[Posterior]:
+        """Return the posteriors at some places among some items in memory, followed by some cold ones."""
+        is_cold = places >= len(items)
+        if not is_cold.any():
+            return self.of(items[places])
+        sides = iter(self.of(items[places[~is_cold]])), iter(self._cold.of(cold.take(places[is_cold] - len(items))))
+        return [next(sides[side]) for side in is_cold.tolist()]
 
     def columns(self, page_size: int, without: Collection[str] = ()) -> Iterator[Fields]:
-        """Yield every posterior but those of the contexts in `without`, as columns, a page at a time."""
+        """Yield every posterior in memory but those of the contexts in `without`, as columns, a page at a time."""
         self._table.review()
         items = self._passing(np.arange(self._graph.items.size))
         items = items[~is_among(self._fit.contexts_of(items), self._graph.contexts.find(without))]
@@ -69,26 +88,53 @@ class Posteriors:
     ) -> tuple[list[Posterior], int | None]:
         """Return a page of a context's posteriors that have a score, the highest first; and the next cursor."""
         items, end = self._all_passing(context, wanted), cursor + limit
-        scores = self._values(items, np.nan, lambda report, some: report.scores(some), _score)
-        has_score = ~np.isnan(scores)
-        ranked = items[has_score].take(highest_first(scores[has_score], end + 1))
-        return self.of(ranked[cursor:end]), end if len(ranked) > end else None
+        scores = self.scores(items)
+        items, scores = items[~np.isnan(scores)], scores[~np.isnan(scores)]
+        at = highest_first(scores, end + 1)
+        cold = self._cold.by_score(Wanted(context, **wanted), end + 1)
+        order, _, _ = self._ranked(items[at], -scores[at], cold)
+        return self._of_both(items[at], cold, order[cursor:end]), end if len(order) > end else None
 
     def uncertain(
         self, limit: int, context: str | None = None, start: tuple[float, int] | None = None, **wanted: Any
     ) -> list[Doubt]:
-        """Return the least certain items first, from a doubt and an item's number on."""
-        items = np.sort(self._all_passing(context, wanted))
-        doubt = self._values(items, 0.0, lambda report, some: report.doubt(some))
-        if start is not None:
-            is_later = (doubt < start[0]) | ((doubt == start[0]) & (items >= start[1]))
-            items, doubt = items[is_later], doubt[is_later]
-        at = highest_first(doubt, limit)
-        return list(zip(doubt[at].tolist(), items[at].tolist(), self.of(items[at]), strict=True))
+        """Return the least certain items first, from a doubt and an item's serial on."""
+        items = self._all_passing(context, wanted)
+        doubt = self.doubts(items)
+        at = np.flatnonzero(is_from(start, doubt, self._graph.items.serial.take(items)))
+        at = at[highest_first(doubt[at], limit)]
+        cold = self._cold.by_doubt(Wanted(context, **wanted), start, limit)
+        order, rank, serial = (values[:limit] for values in self._ranked(items[at], -doubt[at], cold))
+        return list(zip((-rank).tolist(), serial.tolist(), self._of_both(items[at], cold, order), strict=True))
+
+    def _ranked(self, items: Ints, rank: Floats, cold: Found) -> tuple[Array, Array, Array]:
+        """Sort items in memory and cold ones by rank, and then by serial. Return their places, ranks and serials."""
+        rank, serial = np.append(rank, cold.rank), np.append(self._graph.items.serial.take(items), cold.serial)
+        order = np.lexsort((serial, rank))
+        return order, rank[order], serial[order]
+
+    def scores(self, items: Ints) -> Floats:
+        """Return the number by which each item is ranked, or NaN."""
+        return self._values(items, np.nan, lambda report, some: report.scores(some), _score)
+
+    def doubts(self, items: Ints) -> Floats:
+        """Return how uncertain each item is, or 0."""
+        return self._values(items, 0.0, lambda report, some: report.doubt(some))
+
+    def marks(self, items: Ints) -> Ints:
+        """Return the items' marks, as of the table's last review."""
+        marks = self._table.marks(items)
+        marks[self._has_flag(items, "gold")] |= Mark.GOLD
+        marks[self._has_flag(items, "against_vote")] |= Mark.AGAINST_VOTE
+        return marks
+
+    def _items_in(self, context: str | None) -> Ints:
+        return self._fit.items_in(self._graph.contexts.with_options(context))
 
     def _all_passing(self, context: str | None, wanted: dict[str, Any]) -> Ints:
+        """Return the wanted items in memory, in order of serial."""
         self._table.review()
-        return self._passing(self._fit.items_in(self._graph.contexts.with_options(context)), **wanted)
+        return self._graph.items.by_serial(self._passing(self._items_in(context), **wanted))
 
     def _passing(
         self,
@@ -163,9 +209,8 @@ class Posteriors:
         return columns | {"type": [stored or current for stored, current in types]}  # format 2 stored none
 
     def _types(self, items: Ints) -> list[str]:
-        contexts = self._graph.contexts
-        of_profile = np.array([profile.label_type for profile in contexts.profiles], object)
-        types: list[str] = of_profile.take(contexts.profile.take(self._graph.items.context.take(items))).tolist()
+        profiles, place = self._graph.contexts.distinct_settings(self._fit.contexts_of(items))
+        types: list[str] = np.array([profile.label_type for profile in profiles], object).take(place).tolist()
         return types
 
 
@@ -179,12 +224,6 @@ def _merged(groups: list[tuple[Ints, Fields]], order: Ints) -> tuple[Ints, Field
         values = list(chain.from_iterable(columns.get(name) or [None] * len(some) for some, columns in groups))
         merged[name] = list(map(values.__getitem__, rows))
     return items[rows], merged
-
-
-def page_from(numbers: Ints, cursor: int, limit: int) -> tuple[Ints, int | None]:
-    """Return at most `limit` of some sorted numbers, from `cursor` on; and the next number, if there is one."""
-    numbers = numbers[numbers >= cursor]
-    return numbers[:limit], int(numbers[limit]) if len(numbers) > limit else None
 
 
 def _score(posterior: Posterior) -> float:

@@ -8,15 +8,19 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.columns.queue import fair
-from streamctx.core.events import Column, Events
+from streamctx.core.events import Column, Events, partition_of
 from streamctx.core.messages import Departure, Posterior, Tombstone, tombstone_of
 from streamctx.engine.clock import Clock
+from streamctx.engine.cold import outbox
+from streamctx.engine.cold.outbox import Unsent
+from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.decisions import STATUSES
 from streamctx.engine.publish.posteriors import Posteriors
-from streamctx.engine.publish.publication_table import ANY_STATUS, DRIFTED, EPOCH_LIMIT, RELABELLED, PublicationTable
-
-_ANY_DECISION = 2  # equal to no digest
+from streamctx.engine.status.decisions import STATUSES
+from streamctx.engine.status.publication_table import ANY_STATUS, DRIFTED, EPOCH_LIMIT, RELABELLED, PublicationTable
+from streamctx.store.archive import Archive
+from streamctx.store.catalogue import EVERYTHING
+from streamctx.store.cold import Holds
 
 
 class Published(NamedTuple):
@@ -34,18 +38,58 @@ class Published(NamedTuple):
 class Publisher:
     """Turns the items that are due into messages, and counts them as published."""
 
-    def __init__(self, fit: Fit, table: PublicationTable, posteriors: Posteriors, clock: Clock) -> None:
+    def __init__(
+        self, fit: Fit, table: PublicationTable, posteriors: Posteriors, archive: Archive, waker: Waker, clock: Clock
+    ) -> None:
         self._fit, self._graph, self._table = fit, fit.graph, table
         self._posteriors, self._clock = posteriors, clock
+        self._archive, self._waker = archive, waker
         self._epochs: Ints = np.zeros(fit.graph.partitions, np.int64)
 
     def publish(self, limit: int | None = None, *, revisions: bool = True) -> Published:
         """Return what is due to be published, and count it as published.
 
-        Items whose votes changed come first. With `revisions` false, those that have only drifted wait.
+        What was due when its items left memory comes first, and may pass the limit. Items whose votes changed come
+        next. With `revisions` false, those that have only drifted wait.
         """
+        self._table.review()
+        items = np.flatnonzero(self._table.due[: self._table.size] >= (DRIFTED if revisions else RELABELLED))
+        if not self._archive.unsent:
+            return self._publish(self._chosen(items, limit))
+        earlier = self._from_outbox(limit)
+        room = None if limit is None else limit - len(earlier.updates)
+        return (
+            earlier if room is not None and room <= 0 else earlier.followed_by(self._publish(self._chosen(items, room)))
+        )
+
+    def _from_outbox(self, limit: int | None) -> Published:
+        unsent, least = outbox.take_updates(self._archive, limit), self._table.least_revisions
+        for update in (each.update for each in unsent) if any(least) else ():
+            update.revision = max(update.revision, least[partition_of(update.context, len(least))])
+        decisions = [each.decision for each in unsent if each.is_new_decision]
+        departures = [each.departure for each in unsent if each.has_new_status]
+        return Published([each.update for each in unsent], decisions, departures)
+
+    def for_outbox(self, items: Ints) -> list[Unsent]:
+        """Count as published those of some items that are due, and return their updates to be sent later."""
+        self._table.review()
+        updates, decisions, departures = self._publish(self._chosen(items[self._table.due.take(items) > 0], None))
+        decided = {(each.context, each.item) for each in decisions}
+        former = {id(each.posterior): each.former for each in departures}
+        return [
+            Unsent(
+                posterior=update if isinstance(update, Posterior) else None,
+                tombstone=update if isinstance(update, Tombstone) else None,
+                is_new_decision=(update.context, update.item) in decided,
+                has_new_status=id(update) in former,
+                former_status=former.get(id(update)),
+            )
+            for update in updates
+        ]
+
+    def _publish(self, items: Ints) -> Published:
         table = self._table
-        if not len(items := self._due(limit, DRIFTED if revisions else RELABELLED)):
+        if not len(items):
             return Published([], [])
         was_heard = table.is_published[items] | (table.published_status[items] == ANY_STATUS)
         former_status = np.where(was_heard, table.published_status[items], table.status[items])
@@ -64,14 +108,12 @@ class Publisher:
         decisions = self._new_decisions(np.concatenate([items, gone]), updates)
         return Published(updates, decisions, _departures(posteriors, former_status[has_posterior]))
 
-    def _due(self, limit: int | None, least_reason: int) -> Ints:
-        """Choose the items to publish now. Those of a context that is set aside keep their last posteriors."""
-        self._table.review()
-        due = self._table.due[: self._table.size]
-        items: Ints = np.flatnonzero(due >= least_reason)
-        if self._fit.set_aside:
-            is_aside = self._fit.set_aside.marked.take(self._fit.contexts_of(items))
-            due[items[is_aside]] = 0  # all are due again when their context returns
+    def _chosen(self, items: Ints, limit: int | None) -> Ints:
+        """Choose among due items. Those that are deferred, or in a context set aside, keep their last posteriors."""
+        fit, due = self._fit, self._table.due
+        if fit.set_aside or fit.deferred:
+            is_aside = fit.set_aside.marked.take(fit.contexts_of(items)) | fit.deferred.marked.take(items)
+            due[items[is_aside]] = 0  # all are due again when they are fitted
             items = items[~is_aside]
         if limit is not None and len(items) > limit:
             priority = due[items] + fair(np.ones(len(items)), self._fit.contexts_of(items)) / 2
@@ -89,28 +131,35 @@ class Publisher:
     def unpublished(self) -> int:
         """How many items are due to be published."""
         self._table.review()
-        return int(np.count_nonzero(self._table.due[: self._table.size]))
+        return int(np.count_nonzero(self._table.due[: self._table.size])) + self.in_outbox
+
+    @property
+    def in_outbox(self) -> int:
+        """How many updates of items that have left memory are yet to be sent."""
+        return sum(entry.size for entry in self._archive.unsent.values() if entry.holds == Holds.UNSENT_POSTERIORS)
 
     def republish(self, keys: Iterable[tuple[str, str]]) -> None:
         """Publish these (context, item) again; as tombstones, if nothing is known of them."""
         if keys := list(keys):
             contexts, names = (Column.of(part) for part in zip(*keys, strict=True))
-            self._republish(self._graph.items.numbers(self._graph.contexts.numbers(contexts), names))
+            self._waker.items(contexts.tolist(), names.tolist())
+            self._table.republish(self._graph.items.numbers(self._graph.contexts.numbers(contexts), names))
 
     def republish_partition(self, partition: int) -> None:
         """Publish again every item of a partition that has, or has had, a posterior."""
-        items = self._fit.items_in(self._graph.contexts.in_partition(partition))
-        self._republish(items[self._table.has_posterior(items) | (self._table.revision[items] > 0)])
+        self._table.republish_known(self._fit.items_in(self._graph.contexts.in_partition(partition)))
+        for entry in self._archive.of_partition(partition):
+            if entry.holds == Holds.ITEMS:
+                entry.is_unpublished = True
+                self._archive.mark_due(entry, EVERYTHING)
 
-    def _republish(self, items: Ints) -> None:
-        self._table.due[items] = RELABELLED
-        self._table.is_published[items] = True
-        self._table.published_status[items] = ANY_STATUS
-        self._table.published_decision[items] = _ANY_DECISION
-
-    def forget_statuses(self) -> None:
-        """Note that subscribers may have last heard of any status, for every item."""
-        self._table.published_status[: self._table.size] = ANY_STATUS
+    def queue_tombstones(self, contexts: list[str], items: list[str], revisions: Ints) -> None:
+        """Put in the outbox the tombstones of items that are being erased, given the last revision of each."""
+        epochs = self._epochs[[partition_of(context, len(self._epochs)) for context in contexts]]
+        rows = zip(contexts, items, (np.maximum(revisions, epochs) + 1).tolist(), strict=True)
+        tombstones = (Tombstone(context=context, item=item, revision=revision) for context, item, revision in rows)
+        if unsent := [Unsent(None, each, is_new_decision=True) for each in tombstones]:
+            self._archive.add(outbox.of_updates(unsent, len(self._epochs)))
 
     def set_epoch(self, partition: int, epoch: int) -> None:
         """Make a partition's next revisions count up from its ownership epoch."""
@@ -120,8 +169,8 @@ class Publisher:
 
     def raise_revisions(self) -> None:
         """Raise the revision of every posterior to its partition's epoch, without publishing it again."""
-        items = np.flatnonzero(self._table.revision)
-        self._table.revision[items] = self._at_least_epoch(items)
+        self._table.least_revisions = self._epochs.tolist()
+        self._table.raise_revisions(np.arange(self._table.size))
 
     def _at_least_epoch(self, items: Ints) -> Ints:
         epochs = self._epochs[self._graph.contexts.partition[self._fit.contexts_of(items)]]
@@ -129,7 +178,7 @@ class Publisher:
 
     @property
     def waits_to_freeze(self) -> bool:
-        if not (self._fit.settings.closed or any(profile.final for profile in self._graph.contexts.profiles)):
+        if not (self._fit.settings.closed or self._graph.contexts.may_be_final):
             return False
         self._table.review()
         return bool(self._table.frozen.waiting)

@@ -16,7 +16,7 @@ from streamctx.core.label_types import DEFAULT_TYPE
 from streamctx.core.messages import ContextCard, Suggestion
 from streamctx.core.options import YES, option_context
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.decisions import STATUSES
+from streamctx.engine.status.decisions import STATUSES
 from streamctx.inference.protocols import Offers
 
 _SHARED_COUNTS = ("n_items", "n_annotators", "n_gold", "n_sampled", "n_unlabelled")  # the same things in each option

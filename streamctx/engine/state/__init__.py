@@ -1,1 +1,1 @@
-"""Save, restore, erase and measure an engine's state, and exchange it with other instances."""
+"""Save, restore, evict, erase and measure an engine's state, and exchange it with other instances."""

@@ -1,26 +1,31 @@
-"""Exchange each partition's sums by annotator, its gold examples and its owner's free memory between instances."""
+"""Exchange each partition's sums by annotator and its gold examples between instances.
 
-import math
+Only annotators in memory are sent, and what was last heard of the others stands. One who is *active*, having labels
+in memory on any instance, is woken and kept in memory on all. So each has their whole trust and their overall card.
+"""
+
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamctx import labeltypes
-from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints
+from streamctx.core.columns.grouping import is_among
 from streamctx.core.events import Column
 from streamctx.engine.cards import verdicts
 from streamctx.engine.cards.cards import Cards
+from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
 from streamctx.inference.protocols import Shared
 from streamctx.inference.tally import Tally
 from streamctx.store.formats import envelope
 
 _MARK = b"SCXT"
-_FORMAT = 2
+_FORMAT = 3
 _SLACK = 5  # the tolerances by which a sum may move before it is sent again
 _PROBABILITY_SLACK = 12  # the tolerances by which an accuracy, or a probability of an example, may move
-_ROOM_SLACK = 0.1  # the share by which free memory may move
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT, Tally.DUPLICATE, Tally.DRIFTED]
 
 
@@ -28,16 +33,55 @@ class _Sums(NamedTuple):
     annotators: Ints
     tally: Floats
     shared: Shared
-    room: int | None  # for more labels on this instance
+    is_active: Bools
 
 
 class Exchange:
     """Writes the sums of partitions held here, and counts those of partitions held elsewhere."""
 
-    def __init__(self, fit: Fit, cards: Cards) -> None:
+    def __init__(self, fit: Fit, cards: Cards, waker: Waker) -> None:
         self._fit, self._cards, self._tallies = fit, cards, cards.tallies
         self._sent: dict[int, _Sums] = {}  # by partition
         self._erased_until: dict[int, int] = {}  # by partition, the time of the last erasure that its owner carried out
+        self._active: dict[int, Ints] = {}  # by partition held elsewhere, its active annotators
+        self._waker = waker
+        fit.graph.annotators.on_keep(self._follow_annotators)
+
+    def _follow_annotators(self, renumbered: Ints) -> None:
+        self._active = {partition: renumbered.take(annotators) for partition, annotators in self._active.items()}
+        self._sent = {}
+
+    def forget(self, partition: int) -> None:
+        """Stop counting what was heard of a partition, as when it comes here."""
+        everyone = np.arange(self._fit.graph.annotators.size)
+        self._tallies.forget_elsewhere(partition)
+        self._active.pop(partition, None)
+        self._sent.pop(partition, None)
+        for bank in self._fit.banks.values():
+            bank.receive(partition, Shared(), everyone)
+
+    def forget_erased(self, annotators: Ints, *, sums_too: bool) -> None:
+        """Forget erased annotators and, if a context may have been erased, all that was heard of other partitions."""
+        for partition, active in list(self._active.items()):
+            self._active[partition] = active[~is_among(active, annotators)]
+            if sums_too:
+                self.forget(partition)
+
+    def resend(self) -> None:
+        """Make the next `export` of each partition return its sums, even if they have not moved."""
+        self._sent = {}
+
+    def hand_over(self, partition: int) -> bytes:
+        """Return a partition's sums, to be received here once it has gone and until its next owner sends its own."""
+        self._sent.pop(partition, None)
+        data = self.export(partition)
+        del self._sent[partition]
+        assert data is not None
+        return data
+
+    def active_elsewhere(self) -> Ints:
+        """Return the annotators who have labels in the memory of another instance."""
+        return np.concatenate([NO_ROWS, *self._active.values()])
 
     def is_erased_elsewhere(self, partitions: Iterable[int]) -> bool:
         """Tell whether the owners of some other partitions have carried out every erasure that is known here."""
@@ -48,8 +92,6 @@ class Exchange:
         self._cards.collect_changes()
         contexts, changed = self._fit.graph.contexts.in_partition(partition), self._cards.changed_contexts
         sent = self._sent.get(partition)
-        if sent and self._fit.memory and not math.isclose(self._fit.memory.room, sent.room or 0, rel_tol=_ROOM_SLACK):
-            sent = None
         if sent and not changed.marked[contexts].any():
             return None
         changed.clear(contexts)
@@ -64,7 +106,7 @@ class Exchange:
             "banks": list(self._fit.banks),
             "rules": sums.shared.rules,
             "examples": sums.shared.examples,
-            "room": sums.room,
+            "is_active": sums.is_active,
             "erased_until": self._fit.labels.erasures.latest,
         }
         return envelope.seal(_MARK, _FORMAT, content)
@@ -75,31 +117,37 @@ class Exchange:
         parts = [bank.share(contexts, annotators) for bank in fit.banks.values() if fit.settings.share_trust]
         rules = {name: sums for part in parts for name, sums in part.rules.items()}
         examples = next((part.examples for part in parts if part.examples), None)
-        return _Sums(annotators, tally, Shared(rules, examples), fit.memory.room if fit.memory else None)
+        is_active = np.ones(len(annotators), bool)
+        if fit.cold.items[contexts].any():
+            rows = fit.labels.of_item.members(fit.items_in(contexts))
+            is_active = fit.graph.annotators.among(fit.annotators_of(rows)).take(annotators)
+        return _Sums(annotators, tally, Shared(rules, examples), is_active)
 
     def _are_alike(self, old: _Sums, new: _Sums) -> bool:
         slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
         return (
             np.array_equal(old.annotators, new.annotators)
+            and np.array_equal(old.is_active, new.is_active)
             and np.array_equal(old.tally[_COUNTS], new.tally[_COUNTS])
             and _are_close(verdicts.measures(old.tally), verdicts.measures(new.tally), 0, probability_slack)
             and _are_close(old.shared.rules, new.shared.rules, slack, slack)
             and _are_close(old.shared.examples, new.shared.examples, 0, probability_slack)
         )
 
-    def receive(self, partition: int, data: bytes) -> None:
+    def receive(self, partition: int, data: bytes, *, from_owner: bool = True) -> None:
         """Count another instance's sums for a partition, in place of earlier ones. Another model's trust is ignored."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
-        if "banks" not in content:  # left in format 1; every owner sends its sums again when it starts
+        if "is_active" not in content:  # left in an earlier format; every owner sends its sums again when it starts
             return
-        self._erased_until[partition] = content["erased_until"]
-        if self._erased_until[partition] < fit.labels.erasures.latest:  # they may name someone who is erased
+        self._erased_until[partition] = content["erased_until"] * from_owner
+        if content["erased_until"] < fit.labels.erasures.latest:  # they may name someone who is erased
             return
-        if fit.memory and content["room"] is not None:
-            fit.memory.room_elsewhere[partition] = content["room"]
-        annotators = fit.graph.annotators.numbers(Column.of(content["annotators"]))
-        former = self._tallies.replace_elsewhere(partition, annotators, content["tally"])
-        self._cards.scorecards.touch(NO_ROWS, np.concatenate([former, annotators]))
+        self._waker.annotators(active := list(compress(content["annotators"], content["is_active"])))
+        self._active[partition] = fit.graph.annotators.numbers(Column.of(active))
+        numbers = fit.graph.annotators.names.number
+        annotators = np.array([numbers.get(name, -1) for name in content["annotators"]], np.intp)
+        self._tallies.replace_elsewhere(partition, annotators[annotators >= 0], content["tally"][:, annotators >= 0])
+        self._cards.scorecards.touch(NO_ROWS, annotators[annotators >= 0])
         if fit.settings.share_trust:
             has_same_model = content["model"] == fit.settings.model
             shared = Shared(content["rules"], content["examples"]) if has_same_model else Shared()

@@ -1,161 +1,104 @@
-"""Take a partition's snapshot, and load its fit again for each context whose own settings are unchanged."""
+"""Take a partition's snapshot, and load it again."""
 
-import hashlib
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
 
-import msgspec
 import numpy as np
 
-from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.core.columns.arrays import Ints, get
-from streamctx.core.columns.grouping import in_order_of_appearance
-from streamctx.core.events import SHARED, Events, Kind, Variant
+from streamctx.core.columns.arrays import NO_ROWS, pieces
+from streamctx.core.events import SHARED, Column, Events, Kind, Variant
 from streamctx.engine.clock import Clock
+from streamctx.engine.cold.bundling import Bundler
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.publication_table import PublicationTable
-from streamctx.engine.publish.publisher import Publisher
-from streamctx.inference.protocols import Parameters
-from streamctx.store.as_events import label_events, rule_events
+from streamctx.engine.state.hot_set import HotSet
+from streamctx.engine.status.publication_table import PublicationTable
+from streamctx.store.as_events import rulings
+from streamctx.store.errors import DamagedSnapshotError
 from streamctx.store.formats.snapshot import PartitionState
 from streamctx.store.graph import NO_CONTEXT
-from streamctx.store.table import Labels
+from streamctx.store.table import Change
 
-_FIT_VERSION = 4  # raise it when a model or its columns change: older snapshots then keep their labels and refit
-_IDS_AT_ONCE = 2**17
-_NO_FIT = -1  # the fingerprint of a context that is set aside
-_FITTED_COLUMNS = ("status", "due", "published_status")  # of the publication table; they are valid only with the fit
-_KEPT_COLUMNS = {"revision": "revision", "shown": "is_published", "decision": "published_decision"}  # by stored name
+FIT_VERSION = 5
+"""Raise it when a model or any stored column changes. An older snapshot then keeps its labels and is refitted; or, if
+it names cold bundles, its partition is rebuilt from the journal."""
+
+_AT_ONCE = 2**17  # ids, or labels
 
 
 class Snapshots:
-    """Saves an engine's partitions, and loads them into a new engine. `apply` applies events to that engine."""
+    """Saves an engine's partitions, and loads partitions that it does not hold."""
 
-    def __init__(
-        self, fit: Fit, table: PublicationTable, publisher: Publisher, apply: Callable[[Events], None], clock: Clock
-    ) -> None:
-        self._fit, self._table, self._publisher = fit, table, publisher
-        self._apply, self._clock = apply, clock
+    def __init__(self, fit: Fit, table: PublicationTable, bundler: Bundler, hot_set: HotSet, clock: Clock) -> None:
+        self._fit, self._graph, self._table = fit, fit.graph, table
+        self._bundler, self._hot_set, self._clock = bundler, hot_set, clock
 
     def take(self, partitions: Iterable[int]) -> dict[int, bytes]:
         """Return a snapshot of each partition, or of `SHARED`. Take it once all publications are acknowledged."""
         self._table.review()
+        self._hot_set.revision.collect()
+        if self._graph.partitions > 1:
+            self._fit.labels.note_superseded()  # where a partition is loaded, the ids that others store may be cold
         self._fit.labels.leases.expire(self._clock.microseconds())
         return {partition: self._state_of(partition).encode() for partition in partitions}
 
     def _state_of(self, partition: int) -> PartitionState:
-        fit, table, graph = self._fit, self._table, self._fit.graph
-        contexts = graph.contexts.in_partition(partition)
-        items = fit.items_in(contexts)
-        rows = fit.labels.of_item.members(items)
-        nodes = _nodes(fit, rows)
-        parameters = {
-            name: (part.kind, _places(part.nodes, nodes[part.kind]).astype(np.int32), part.columns)
-            for bank in fit.banks.values()
-            for name, part in bank.dump(contexts).items()
-        }
-        without_rows = items[table.is_published[items] & ~graph.items.among(nodes["items"])[items]]
+        graph, bundler = self._graph, self._bundler
+        contexts = NO_ROWS if partition == SHARED else graph.contexts.in_partition(partition)
         return PartitionState(
-            labels=label_events(fit.labels, rows),
-            stands=fit.labels.stands[rows],
-            rules=_rules(fit.labels, partition),
-            pending_tombstones=list(zip(*graph.item_keys(without_rows), strict=True)),
-            kept={stored: getattr(table, name)[nodes["items"]] for stored, name in _KEPT_COLUMNS.items()},
-            fit={
-                "fingerprints": _fingerprints(fit, nodes["contexts"]),
-                "publisher": {name: getattr(table, name)[nodes["items"]] for name in _FITTED_COLUMNS},
-                "parameters": parameters,
-            },
+            rules=self._rules(partition),
+            items=bundler.dump_items(self._fit.items_in(contexts)),
+            pairs=bundler.dump_pairs(graph.pairs.of_context.members(contexts)),
+            contexts=bundler.dump_contexts(contexts),
+            cold=list(self._hot_set.archive.of_partition(partition)),
+            next_serial=graph.items.next_serial,
+            fit_version=FIT_VERSION,
         )
 
+    def _rules(self, partition: int) -> Events:
+        graph, labels = self._graph, self._fit.labels
+        contexts = graph.contexts.in_partition(partition)
+        rules = [labels.erasures.events(), labels.ids.events(among=labels.ids.of_partition(graph, partition))]
+        if partition == SHARED:
+            rules.append(labels.declarations.events(labels.declarations.fields, Variant.FOREIGN))
+        rules.append(labels.declarations.events(graph.contexts.names.at(contexts)))
+        if graph.partitions == 1:
+            contexts = np.append(contexts, NO_CONTEXT)
+        return Events.concat([*rules, rulings(labels, contexts)])
+
     def restore(self, stored: Iterable[bytes | PartitionState]) -> None:
-        """Load snapshots into a new engine. A context whose settings have changed keeps its labels and is refitted."""
-        rules, tombstones = [], []
+        """Load snapshots. A context whose settings have changed keeps its labels, and is refitted."""
+        fit, labels = self._fit, self._fit.labels
         for each in stored:
-            state = each if isinstance(each, PartitionState) else PartitionState.decode(each)
-            self._restore_partition(state)
-            rules.append(state.rules.take(~state.rules.is_about_id & (state.rules.kind < Kind.DECLARE)))
-            tombstones += state.pending_tombstones
-            del each, state  # before the next one is read
+            self._restore_partition(each if isinstance(each, PartitionState) else PartitionState.decode(each))
+            del each  # before the next one is read
+            self._hot_set.make_room(keep_annotators=True)  # those of the next partition are yet to come
+        self._hot_set.waker.complete_annotators()
         # Snapshots date from different moments, so one may know of a retraction that undoes a label of another.
-        self._apply(Events.concat(rules))
-        self._table.note_relabelled(self._fit.absorb(self._fit.labels.recheck_rows()))
-        self._publisher.republish(tombstones)
+        switched = labels.exclusions.enforce(np.arange(self._graph.pairs.size))
+        changes = map(labels.recheck, pieces(np.arange(labels.size), 1, _AT_ONCE))
+        no_change = labels.recheck(NO_ROWS)
+        self._absorb([no_change._replace(excluded_pairs=switched, switched_pairs=switched)])
+        self._absorb(changes)
+        if ruled := self._hot_set.waker.unknown_annotators(labels.exclusions.rulings):  # they have cards too
+            fit.ruled_annotators.mark(self._graph.annotators.numbers(Column.of(ruled)))
+        self._hot_set.revision.collect()
 
     def _restore_partition(self, state: PartitionState) -> None:
-        for start in range(0, len(state.rules), _IDS_AT_ONCE):
-            self._fit.labels.ids.merge(state.rules.take(slice(start, start + _IDS_AT_ONCE)))
-        self._apply(state.rules.take(state.rules.kind == Kind.DECLARE))
-        rows, change = self._fit.labels.restore_rows(state.labels, state.stands)
-        self._table.note_relabelled(self._fit.absorb([change]))
-        self._apply(state.rules.take(state.rules.kind > Kind.DECLARE))
-        if not len(rows):
-            return
-        nodes = _nodes(self._fit, rows)
-        for stored in state.kept.keys() & _KEPT_COLUMNS.keys():
-            getattr(self._table, _KEPT_COLUMNS[stored])[nodes["items"]] = state.kept[stored]
-        self._table.note_relabelled(nodes["items"])
-        if state.fit is not None:
-            self._restore_fit(state.fit, nodes)
+        labels, rules, kind = self._fit.labels, state.rules, state.rules.kind
+        if state.fit_version != FIT_VERSION:
+            if state.cold:
+                raise DamagedSnapshotError("its cold bundles are of another version of the model")
+            state = state.without_fit()
+        self._hot_set.archive.restore(state.cold)
+        self._graph.items.skip_serials(state.next_serial)
+        for start in range(0, len(rules), _AT_ONCE):
+            labels.ids.merge(rules.take(slice(start, start + _AT_ONCE)))
+        is_ruling = (kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE)
+        labels.exclusions.record(rules.take(is_ruling))
+        self._absorb([labels.apply(rules.take(kind == Kind.DECLARE))])
+        self._bundler.load_contexts(state.contexts)
+        self._bundler.load_pairs(state.pairs)
+        self._bundler.settle(self._bundler.load_items(state.items))
+        self._absorb([labels.apply(rules.take(~(rules.is_about_id | is_ruling | (kind == Kind.DECLARE))))])
 
-    def _restore_fit(self, stored: dict[str, Any], nodes: dict[str, Ints]) -> None:
-        """Load the parameters of the contexts whose fingerprints are unchanged, once they have their labels."""
-        fit, items = self._fit, nodes["items"]
-        is_valid = np.zeros(fit.graph.contexts.size, bool)
-        is_valid[nodes["contexts"]] = _fingerprints(fit, nodes["contexts"]) == stored["fingerprints"]
-        is_valid[fit.set_aside.peek()] = False
-        if not is_valid.any():
-            return
-        valid = {
-            "contexts": is_valid[nodes["contexts"]],
-            "items": is_valid[fit.contexts_of(items)],
-            "pairs": is_valid[fit.graph.pairs.context[nodes["pairs"]]],
-        }
-        for name in _FITTED_COLUMNS:
-            getattr(self._table, name)[items[valid["items"]]] = stored["publisher"][name][valid["items"]]
-        parameters = {}
-        for name, (kind, places, columns) in stored["parameters"].items():
-            at = np.flatnonzero(valid[kind][places])
-            taken = columns if len(at) == len(places) else {key: get(values, at) for key, values in columns.items()}
-            parameters[name] = Parameters(kind, nodes[kind][places[at]], taken)
-        for bank in fit.banks.values():
-            bank.load(parameters)
-
-
-def _rules(labels: Labels, partition: int) -> Events:
-    contexts, rules = labels.graph.contexts.in_partition(partition), [labels.erasures.events()]
-    if partition == SHARED:
-        rules.append(labels.declarations.events(labels.declarations.fields, Variant.FOREIGN))
-    if partition == SHARED or labels.graph.partitions == 1:
-        contexts = np.union1d(contexts, [NO_CONTEXT])
-        rules.append(labels.ids.events())
-    return Events.concat([*rules, rule_events(labels, contexts)])
-
-
-def _nodes(fit: Fit, rows: Ints) -> dict[str, Ints]:
-    """List the nodes of some label rows by first appearance, an order that does not depend on their numbers."""
-    items = in_order_of_appearance(fit.graph.items.with_parts(fit.labels.item[rows])).astype(np.intp)
-    return {
-        "items": items,
-        "pairs": in_order_of_appearance(fit.labels.pair[rows]).astype(np.intp),
-        "contexts": in_order_of_appearance(fit.contexts_of(items)).astype(np.intp),
-    }
-
-
-def _places(nodes: Ints, among: Ints) -> Ints:
-    place = np.zeros(among.max(initial=0) + 1, np.intp)
-    place[among] = np.arange(len(among))
-    return place.take(nodes)
-
-
-def _fingerprints(fit: Fit, contexts: Ints) -> Ints:
-    fingerprints = fit.map_settings(partial(_fingerprint, fit.settings), contexts)
-    return np.where(fit.set_aside.marked.take(contexts), _NO_FIT, fingerprints)
-
-
-def _fingerprint(model: ModelSettings, context: ContextSettings) -> int:
-    """Hash the settings that a context's fit depends on."""
-    groups = sorted(map(sorted, model.groups.values()))
-    facts = (_FIT_VERSION, model.model, model.tolerance, model.share_trust, groups, context.for_fit())
-    return int.from_bytes(hashlib.blake2b(msgspec.json.encode(facts, order="sorted"), digest_size=7).digest())
+    def _absorb(self, changes: Iterable[Change]) -> None:
+        self._table.note_relabelled(self._fit.absorb(changes))

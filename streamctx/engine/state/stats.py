@@ -4,14 +4,15 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Floats, Ints, largest
+from streamctx.core.columns.arrays import Bools, Floats, Ints, largest
 from streamctx.core.columns.grouping import distinct
 from streamctx.engine.cards.scorecards import Scorecards, Subjects
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
-from streamctx.engine.publish.decisions import STATUSES
-from streamctx.engine.publish.publication_table import PublicationTable
+from streamctx.engine.status.decisions import STATUSES
+from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import CommonestResults
+from streamctx.store.cold import Mark
 from streamctx.store.graph import GOLD
 
 _COLLAPSE_ITEMS = 50  # a context has collapsed if it has at least this many items,
@@ -42,7 +43,7 @@ class EngineStats(Counts):
     statuses: dict[str, int]
     flagged: dict[str, int]
     with_a_flag: int
-    trust: Floats  # by annotator
+    trust: Floats  # by annotator in memory
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Stats:
         self._fit, self._table, self._scorecards = fit, table, scorecards
 
     def counts(self) -> Counts:
-        standing = self._fit.pairs.standing.sum(axis=1, where=self._fit.graph.pairs.annotator != GOLD).tolist()
+        standing = self._fit.pairs.standing.sum(axis=1, where=self._fit.graph.pairs.annotator != GOLD)
+        standing = (standing + self._fit.cold.standing.sum(axis=1)).tolist()
         labels = int(self._fit.contexts.labels.sum())
         return Counts(
             labels=labels,
@@ -69,11 +71,11 @@ class Stats:
             predictions=standing[Outcome.PREDICTION],
             items=int(self._fit.contexts.items.sum()),
             contexts=int(np.count_nonzero(self._fit.contexts.standing)),
-            annotators=self._fit.graph.annotators.size - 1,
+            annotators=self._fit.graph.annotators.size - 1 + int(self._fit.cold.overall_cards.sum()),
         )
 
     def engine(self) -> EngineStats:
-        """Measure the whole state. This takes time in proportion to its size."""
+        """Measure the whole state. This takes time in proportion to what is in memory."""
         self._table.review()
         self._scorecards.look_for_copies()
         annotators, backlog = np.arange(1, self._fit.graph.annotators.size), self._fit.backlog()
@@ -89,11 +91,15 @@ class Stats:
             },
             largest_residual=self._fit.largest_residual(),
             state_bytes=self._fit.nbytes,
-            statuses=dict(zip(STATUSES, np.bincount(statuses, minlength=len(STATUSES)).tolist(), strict=True)),
-            flagged={flag: int(flagged.sum()) for flag, flagged in flags.items()},
-            with_a_flag=int(np.any(list(flags.values()), axis=0).sum()),
+            statuses={name: self._with_cold(statuses == code, name) for code, name in enumerate(STATUSES)},
+            flagged={flag: self._with_cold(flagged, flag) for flag, flagged in flags.items()},
+            with_a_flag=self._with_cold(np.any(list(flags.values()), axis=0), "flagged"),
             trust=self._scorecards.tallies.trust(annotators),
         )
+
+    def _with_cold(self, in_memory: Bools, mark: str) -> int:
+        """Count some nodes in memory, and the cold ones that have a mark."""
+        return int(np.count_nonzero(in_memory) + self._fit.cold.with_mark(Mark[mark.upper()]).sum())
 
     def contexts(self, limit: int) -> dict[str, dict[str, float]]:
         """Return measures of size and convergence, each by context, for the contexts that have most labels."""

@@ -35,6 +35,7 @@ class OneAccuracy(Model):
     """A label's share begins with its weights of being right and wrong. A table is the log odds of being right."""
 
     trust_rule = TiedTrust()
+    challenge_rows = 1
 
     def accuracy(self, pairs: PairInputs) -> Floats:
         """Return the Beta parameters of each pair's accuracy."""

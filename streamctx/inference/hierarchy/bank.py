@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -9,14 +10,16 @@ import numpy as np
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get
 from streamctx.core.columns.grouping import by_number, distinct, is_among
-from streamctx.inference.hierarchy import membership, storage, sweep
+from streamctx.core.columns.table import renumber_keys
+from streamctx.inference.hierarchy import cold, membership, storage, sweep
 from streamctx.inference.hierarchy.block import Block, Common
 from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.hierarchy.report import BlockReport
 from streamctx.inference.hierarchy.shared_trust import SharedTrust
 from streamctx.inference.hierarchy.tied import TiedTrust
 from streamctx.inference.hierarchy.trust import Trust, TrustRule
-from streamctx.inference.protocols import Backlog, Bank, Footprint, ItemLabels, Opened, Parameters, Shared, Updated
+from streamctx.inference.protocols import Backlog, Bank, Footprint, ItemLabels, NodeKind, Opened, Shared, Updated
+from streamctx.store.bundle import Bundle, Part
 from streamctx.store.graph import Graph
 
 D = TypeVar("D")
@@ -48,6 +51,17 @@ class HierarchyBank(Bank, Generic[D, R]):
         }
         # The first bank that has a rule steps its trust, reports it, and exchanges it with other instances.
         self._own_trust = [trust for name, trust in self.shared_trust.items() if name not in known]
+        graph.items.on_keep(partial(self._follow, "items"))
+        graph.pairs.on_keep(partial(self._follow, "pairs"))
+        graph.contexts.on_keep(partial(self._follow, "contexts"))
+
+    def _follow(self, kind: NodeKind, renumbered: Ints) -> None:
+        """Give nodes their new numbers, and drop the rows that have been removed, whose nodes may have gone."""
+        for report in self.by_number.values():
+            getattr(report.block, kind).renumber("node", renumbered)
+            membership.compact(report.block)
+        if kind == "contexts":
+            renumber_keys(self.domains, renumbered)
 
     @abstractmethod
     def model(self, domain: D) -> Model:
@@ -113,6 +127,7 @@ class HierarchyBank(Bank, Generic[D, R]):
         block.contexts.trust_key[:, rows] = block.trust.keys.numbers(self.trust_keys(domain))[:, None]
         self._places.block[contexts] = number
         self.by_number[number].set_domain(rows, domain)
+        block.contexts.challenge[:, rows] = model.first_challenge(get(block.contexts.frame, rows))
 
     def close(self, contexts: Ints) -> None:
         for report, at in list(self.reports(contexts)):
@@ -121,7 +136,8 @@ class HierarchyBank(Bank, Generic[D, R]):
             items = block.items_in(rows)
             report.forget(items)
             report.drop(items)
-            membership.remove_idle_pairs(block, membership.clear_items(block, items).pairs)
+            membership.clear_items(block, items)
+            membership.remove_pairs(block, block.pairs_in(rows))
             block.items.remove(items)
             block.contexts.remove(rows)
             if block.contexts.removed == block.contexts.size:
@@ -157,23 +173,37 @@ class HierarchyBank(Bank, Generic[D, R]):
             block.items.remove(gone)
             labels = labels.take(is_present.nonzero()[0])
         items, new_pairs = membership.fill_items(block, report.encode(labels), cleared)
+        report.placed(items)
         membership.remove_idle_pairs(block, cleared.pairs)
         self.added_pairs(report, new_pairs)
         report.filled(items)
         block.items.stale.mark(items)
 
         size = get(block.contexts.given, contexts).sum(axis=0)
-        restarting = contexts[block.model.restarts(size, block.contexts.labels_at_start[contexts])]
-        if len(restarting):
-            were_fitted = restarting[block.contexts.labels_at_start[restarting] >= 0]
-            self.shared_trust[block.trust.rule.name].subtract_contexts(block, were_fitted)
-            sweep.restart(block, restarting)
-            report.restart(restarting)
+        is_empty = (size == 0) & (block.contexts.gold_items[contexts] == 0)  # its items may all wait to be woken
+        restarting = contexts[block.model.restarts(size, block.contexts.labels_at_start[contexts]) & ~is_empty]
+        if len(restarting := cold.able_to_restart(block, restarting)):
+            self._restart(report, restarting)
             items = items[~is_among(block.items.context[items], restarting)]
             new_pairs = new_pairs[~is_among(block.pairs.context[new_pairs], restarting)]
         sweep.start_pairs(block, new_pairs)
         sweep.update_items(block, items)
         membership.reclaim(block)
+
+    def _restart(self, report: R, contexts: Ints) -> None:
+        block = report.block
+        were_fitted = contexts[block.contexts.labels_at_start[contexts] >= 0]
+        self.shared_trust[block.trust.rule.name].subtract_contexts(block, were_fitted)
+        block.contexts.restart_waits[contexts] = False
+        sweep.restart(block, contexts)
+        report.restart(contexts)
+
+    def renew_frames(self, contexts: Ints) -> None:
+        for report, at in self._in_blocks("contexts", contexts):
+            block, rows = report.block, report.block.contexts.places.existing_rows(contexts[at])
+            rows = rows[get(block.contexts.given, rows).any(axis=0)]
+            if block.model.sizes.frame and len(able := cold.able_to_restart(block, rows)):
+                self._restart(report, able)
 
     def sweep(self, budget: int | None) -> None:
         self.common.sweeps += 1
@@ -238,19 +268,55 @@ class HierarchyBank(Bank, Generic[D, R]):
         for trust in self._own_trust:
             trust.table.receive(partition, shared.rules.get(trust.table.rule.name), annotators)
 
-    def dump(self, contexts: Ints) -> dict[str, Parameters]:
-        dumped: dict[str, Parameters] = {}
-        for report, at in self.reports(contexts):
-            parts = storage.dump(report, report.block.contexts.places.rows(contexts[at]))
-            dumped |= {f"{report.block.model.name}/{name}": part for name, part in parts.items()}
-        return dumped
+    def _in_blocks(self, kind: NodeKind, nodes: Ints) -> Iterator[tuple[R, Ints]]:
+        """Yield each report whose block is for some of these nodes' contexts, and the places of those nodes."""
+        return self.reports(nodes if kind == "contexts" else getattr(self.graph, kind).context.take(nodes))
 
-    def load(self, dumped: Mapping[str, Parameters]) -> None:
+    def dump(self, kind: NodeKind, nodes: Ints, *, to_evict: bool = False) -> dict[str, Part]:
+        parts: dict[str, Part] = {}
+        for report, at in self._in_blocks(kind, nodes):
+            parts |= storage.dump(report, kind, nodes, at, to_evict=to_evict)
+        return parts
+
+    def load(self, kind: NodeKind, nodes: Ints, bundle: Bundle, labels: ItemLabels | None = None) -> None:
+        for report, at in self._in_blocks(kind, nodes):
+            storage.load(report, kind, nodes, at, bundle, labels)
+
+    def finish(self, items: Ints) -> None:
+        for report, at in self._in_blocks("items", items):
+            block, rows = report.block, report.block.items.places.existing_rows(items[at])
+            sweep.update_items(block, rows[block.items.waiting.marked.take(rows)])
+            report.finish(rows)
+
+    def count_cold(self, items: Ints, sampled: Ints) -> None:
+        for report, at in self._in_blocks("items", items):
+            rows = report.block.items.places.existing_rows(items[at])
+            cold.cool_items(report, rows, is_among(report.block.items.node.take(rows), sampled))
+
+    def evict(self, kind: NodeKind, nodes: Ints, bundle: Bundle) -> None:
+        for report, at in self._in_blocks(kind, nodes):
+            if kind == "items":
+                membership.unplace_items(report.block, report.block.items.places.existing_rows(nodes[at]))
+            else:
+                rows = report.block.pairs.places.existing_rows(nodes[at])
+                cold.count_pairs(report.block, rows, bundle[storage.part_name(report, kind)], 1)
+                report.block.pairs.remove(rows)
+
+    def wake(self, kind: NodeKind, nodes: Ints, bundle: Bundle | None = None) -> None:
+        for report, at in self._in_blocks(kind, nodes):
+            block = report.block
+            rows = getattr(block, kind).places.existing_rows(nodes[at])
+            if kind == "items":
+                cold.wake_items(report, rows)
+                if len(ready := cold.ready_to_restart(block, distinct(block.items.context.take(rows)))):
+                    self._restart(report, ready)
+            elif bundle is not None and len(rows):
+                cold.count_pairs(block, rows, bundle[storage.part_name(report, kind)].take(at), -1)
+                self.added_pairs(report, rows)
+
+    def review_cold(self) -> None:
         for report in self.by_number.values():
-            prefix = f"{report.block.model.name}/"
-            parts = {name.removeprefix(prefix): part for name, part in dumped.items() if name.startswith(prefix)}
-            if parts and len(parts["contexts"].nodes):
-                storage.load(report, parts)
+            cold.review(report)
 
     @property
     def nbytes(self) -> int:

@@ -211,7 +211,11 @@ class Block:
         """Return what the model needs to update contexts."""
         table = self.contexts
         columns = (table.frame, table.challenge, table.pair_sums, table.item_sums, table.given, table.items)
-        return ContextInputs(*(get(values, contexts) for values in columns))
+        inputs = ContextInputs(*(get(values, contexts) for values in columns))
+        if (cold_gains := get(table.cold_gains, contexts)).any():  # x · gain is constant, so gain = that / x
+            inputs.pair_sums[: len(cold_gains)] += cold_gains / inputs.challenge
+            inputs.pair_sums[len(cold_gains) : 2 * len(cold_gains)] += cold_gains / inputs.challenge**2
+        return inputs
 
     def shares(self, batch: Batch) -> Floats:
         """Return the shares that a batch has now, by item or by label as the model has them."""

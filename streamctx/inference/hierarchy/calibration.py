@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Floats, Ints, get
+from streamctx.core.columns.arrays import Floats, Ints, get
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
@@ -24,19 +24,20 @@ class Calibrator:
     first: float  # the value before any estimate
     terms: Callable[[Block, Batch], Floats]  # (size, n) what items add to the sums
     estimate: Callable[[Floats, ContextInputs], Floats]  # (n,) from contexts' sums
+    log_odds: float = 1.0  # about how far a change of 1 moves a posterior
 
 
 class _Items(Table):
     def __init__(self, size: int, float_type: type) -> None:
         self.terms = column(float_type, size)
-        self.pending = self.attach(Flags())  # yet to be visited by the pass that is under way
+        self.pending = self.attach(Flags(), "pending")  # yet to be visited by the pass that is under way
 
 
 class _Contexts(Table):
     def __init__(self, size: int) -> None:
         self.sums = column(float, size)
         self.from_first = column(float)  # the calibration, less `Calibrator.first`
-        self.changed = self.attach(Flags())  # whose sums have changed since their last estimate
+        self.changed = self.attach(Flags(), "changed")  # whose sums have changed since their last estimate
 
 
 class CalibrationPass:
@@ -45,13 +46,26 @@ class CalibrationPass:
     def __init__(self, block: Block, calibrator: Calibrator) -> None:
         self._block = block
         self._calibrator = calibrator
-        self._items = block.items.attach(_Items(calibrator.size, block.model.float_type))
-        self._contexts = block.contexts.attach(_Contexts(calibrator.size))
+        self._items = block.items.attach(_Items(calibrator.size, block.model.float_type), "calibration")
+        self._contexts = block.contexts.attach(_Contexts(calibrator.size), "calibration")
         self._last_sweep = block.common.sweeps
 
     def of(self, contexts: Ints) -> Floats:
         """Return the contexts' calibrations."""
         return self._calibrator.first + self._contexts.from_first.take(contexts)
+
+    def in_log_odds(self, contexts: Ints) -> Floats:
+        """Return about how far the contexts' calibrations move posteriors."""
+        return self._calibrator.log_odds * self._contexts.from_first.take(contexts)
+
+    def finish(self, items: Ints) -> None:
+        """Count some items now, if they are due."""
+        block = self._block
+        items = items[self._items.pending.marked.take(items) | block.items.recently_updated.marked.take(items)]
+        self._items.pending.clear(items)
+        block.items.recently_updated.clear(items)
+        for batch in block.batches(items):
+            self._set_terms(batch.rows, self._calibrator.terms(block, batch))
 
     def unfinished(self) -> Ints:
         """Return the contexts whose calibration may be out of date, with repeats."""
@@ -105,17 +119,3 @@ class CalibrationPass:
         self._contexts.from_first[contexts[moves]] = new[moves] - self._calibrator.first
         block.items.outdated.mark(block.items_in(contexts[moves]))
         block.common.gold_touched |= bool(block.contexts.gold_items[contexts[moves]].any())
-
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        """Return the columns to store, by kind of node."""
-        return {
-            "items": {"survey_terms": self._items.terms, "in_survey": self._items.pending.marked},
-            "contexts": {"calibration": self._contexts.from_first},
-        }
-
-    def recount(self, contexts: Ints, items: Ints) -> None:
-        """Recompute the sums of contexts from the terms of all their items."""
-        self._contexts.sums[:, contexts] = 0
-        terms = get(self._items.terms, items).astype(float)
-        add_by_context(self._contexts.sums, self._block.items.context[items], terms)
-        self._contexts.changed.mark(contexts)

@@ -43,6 +43,10 @@ class FitConstants:
     drift_overlap: float = 0.6
     # The most sweeps between calibration passes under a budget. Higher leaves calibrations staler. [judgement]
     calibration_interval: int = 30
+    # The drift, in log odds, at which cold items are revised. Higher leaves them staler, for less work. [judgement]
+    cold_drift: float = 0.7
+    # Up to this many labels, a context's cold items are woken so that it can restart. Higher costs more. [judgement]
+    last_restart_with_cold: int = 2**11
 
 
 FIT = FitConstants()

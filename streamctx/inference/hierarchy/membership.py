@@ -37,8 +37,8 @@ class Encoded:
 class Cleared(NamedTuple):
     """The labels that `clear_items` removed."""
 
-    links: Ints  # (L,)
-    pairs: Ints  # (L,) rows
+    links: Ints = NO_ROWS  # (L,)
+    pairs: Ints = NO_ROWS  # (L,) rows
 
 
 def clear_items(block: Block, rows: Ints) -> Cleared:
@@ -59,8 +59,16 @@ def clear_items(block: Block, rows: Ints) -> Cleared:
 
 def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, Ints]:
     """Add labels and gold to items that are new or cleared. Return the items' rows, and the new pairs' rows."""
+    new_pairs = add_pairs(block, distinct(encoded.pair))
+    rows = place_items(block, encoded, cleared)
+    for batch in block.batches(rows):
+        _count(block, batch, 1)
+    return rows, new_pairs
+
+
+def place_items(block: Block, encoded: Encoded, cleared: Cleared) -> Ints:
+    """Put the labels and gold of items in the tables, without counting them in any sum. Return the items' rows."""
     rows = _item_rows(block, encoded.items)
-    new_pairs = _add_pairs(block, distinct(encoded.pair))
     pair = block.pairs.places.rows(encoded.pair)
     pool, items, labels = block.pool, block.items, encoded.labels
 
@@ -82,20 +90,29 @@ def fill_items(block: Block, encoded: Encoded, cleared: Cleared) -> tuple[Ints, 
     items.gold[:, rows[encoded.has_gold]] = encoded.gold
 
     _link(block, block.link(labels.spread(rows), encoded.given), pair, cleared)
-    for batch in block.batches(rows):
-        _count(block, batch, 1)
-    return rows, new_pairs
+    return rows
+
+
+def unplace_items(block: Block, rows: Ints) -> None:
+    """Remove items and their labels, and leave every sum as it is. The block must then be compacted."""
+    block.pool.holes += int(block.items.count[rows].sum())
+    block.items.count[rows] = 0
+    block.items.remove(rows)
 
 
 def remove_idle_pairs(block: Block, pairs: Ints) -> None:
     """Remove those of some pairs that have no labels, and take their terms out of the sums at once."""
     pairs = distinct(pairs)
-    idle = pairs[~get(block.pairs.given, pairs).any(axis=0)]
-    if len(idle):
-        block.pairs.statistics[..., idle] = 0  # what is left is rounding error
-        block.pairs.moments[:, idle] = 0
-        block.clear_terms(idle)
-        block.pairs.remove(idle)
+    remove_pairs(block, pairs[~get(block.pairs.given, pairs).any(axis=0)])
+
+
+def remove_pairs(block: Block, pairs: Ints) -> None:
+    """Remove pairs that have no labels in memory, and take their terms out of the sums."""
+    if len(pairs):
+        for sums in (block.pairs.statistics, block.pairs.moments, block.pairs.given, block.pairs.cold_labels):
+            sums[..., pairs] = 0  # what is left is rounding error, or of cold items
+        block.clear_terms(pairs)
+        block.pairs.remove(pairs)
 
 
 def _count(block: Block, batch: Batch, sign: int) -> None:
@@ -119,7 +136,7 @@ def _item_rows(block: Block, nodes: Ints) -> Ints:
     return rows
 
 
-def _add_pairs(block: Block, nodes: Ints) -> Ints:
+def add_pairs(block: Block, nodes: Ints) -> Ints:
     """Add rows for the pair nodes that have none, and return the new rows."""
     nodes = nodes[block.pairs.places.rows(nodes) < 0]
     if not len(nodes):
@@ -150,7 +167,7 @@ def reclaim(block: Block) -> None:
     waste = block.items.removed + block.lost_links + pair_size * (block.pairs.removed + block.contexts.removed)
     whole = block.items.size + block.lost_links + pair_size * (block.pairs.size + block.contexts.size) + labels
     if 2 * waste > whole:
-        _compact_nodes(block)
+        compact(block)
     elif block.pool.holes > labels:
         _compact_pool(block)
 
@@ -165,7 +182,10 @@ def _compact_pool(block: Block) -> Segments:
     return labels
 
 
-def _compact_nodes(block: Block) -> None:
+def compact(block: Block) -> None:
+    """Drop the rows of all that has been removed."""
+    if not (block.items.removed or block.pairs.removed or block.contexts.removed or block.lost_links):
+        return
     new_context = block.contexts.compact()
     new_pair = block.pairs.compact()
     block.items.compact()

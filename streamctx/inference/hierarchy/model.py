@@ -164,6 +164,7 @@ class Model(ABC):
     shares_by_item: ClassVar[bool] = False  # whether all labels of an item have the same share
     takes_predictions: ClassVar[bool] = False  # if so, labels have weights even where nobody is in a group
     value_type: ClassVar[type[np.number[Any]]] = np.int64
+    challenge_rows: int = 0  # if its challenge terms begin with a `Gain` by pseudo-count, and one by row of those
     float_type: type[np.floating[Any]] = np.float64  # of items' and pairs' arrays; sums are always doubles
 
     def restarts(self, labels: Ints, labels_at_start: Ints) -> Bools:

@@ -1,13 +1,13 @@
 """The base of reports on a block. It encodes labels for the model, and summarises items lazily, when they are read."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from streamctx.config.model import ContextSettings
-from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, put
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, put
 from streamctx.core.columns.grouping import is_among, numbered
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
@@ -16,6 +16,8 @@ from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.calibration import CalibrationPass, Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
+from streamctx.inference.hierarchy.tables import CORRECTIONS, PAIR_TOTALS
+from streamctx.inference.keyed_sums import KeyedSums
 from streamctx.inference.protocols import Fields, ItemLabels, Offers, Report
 from streamctx.inference.tally import Tally
 
@@ -60,8 +62,14 @@ class BlockReport(Report, Generic[D]):
         self.model = block.model
         self.is_vote = block.common.settings.model == "vote"
         self.domains = domains
-        self.summaries = block.items.attach(summaries)
+        self.summaries = block.items.attach(summaries, "summary")
         self.calibration = CalibrationPass(block, self.calibrator) if self.calibrator and not self.is_vote else None
+        self.cold_sums: dict[str, KeyedSums] = {}  # by the name under which they are stored
+
+    def new_cold_sums(self, name: str, *, rows: int, key_parts: int = 1) -> KeyedSums:
+        """Return empty sums for `count_cold` to keep. They are stored with their contexts."""
+        self.cold_sums[name] = KeyedSums(self.block.contexts, rows=rows, key_parts=key_parts)
+        return self.cold_sums[name]
 
     @abstractmethod
     def encode(self, labels: ItemLabels) -> Encoded:
@@ -72,7 +80,7 @@ class BlockReport(Report, Generic[D]):
         """Return the summaries of a batch of items, from the present fit."""
 
     def attach_all_tables(self) -> None:
-        """Attach any tables that are otherwise attached on first use, so that `footprint` can measure them."""
+        """Attach any tables that are otherwise attached on first use, so that they can be measured and loaded."""
 
     def set_domain(self, contexts: Ints, domain: D) -> None:
         """Called with the domain of some new context rows."""
@@ -93,6 +101,9 @@ class BlockReport(Report, Generic[D]):
         """Called after `forget`, for items that are about to be removed."""
         if self.calibration:
             self.calibration.forget(items)
+
+    def placed(self, items: Ints) -> None:
+        """Called with the rows of the items that `encode` was last given, whether they are new or being loaded."""
 
     def filled(self, items: Ints) -> None:
         """Called when items have their new labels, before they are updated."""
@@ -133,17 +144,37 @@ class BlockReport(Report, Generic[D]):
         """Whether `advance` has work left."""
         return bool(self.block.items.outdated or len(self.unfinished()))
 
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        """Return the columns to store, by kind of node."""
-        columns = {"contexts": {}, "pairs": {}, "items": self.summaries.columns(), "labels": {}}
-        for kind, more in (self.calibration.parameters() if self.calibration else {}).items():
-            columns[kind] |= more
-        return columns
-
-    def recount(self, contexts: Ints, items: Ints) -> None:
-        """Recompute the report's own sums for some contexts and all their items, after a snapshot is loaded."""
+    def finish(self, items: Ints) -> None:
+        """Do now what `advance` and `refresh` have yet to do for items that are about to become cold."""
         if self.calibration:
-            self.calibration.recount(contexts, items)
+            self.calibration.finish(items)
+        outdated = items[self.block.items.outdated.marked.take(items)]
+        self.block.items.outdated.clear(outdated)
+        self.block.items.stale.mark(outdated)
+
+    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
+        """Called before items become cold, to store with them what `count_cold` could not work out again on waking."""
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        """Called as items become cold or, with a sign of -1, are woken: to keep the sums that cards need of them."""
+
+    def pair_totals(self, pairs: Ints) -> Floats:
+        """Return what a context's card needs of pairs that are about to become cold: (`PAIR_TOTALS`, n)."""
+        return np.zeros((PAIR_TOTALS, len(pairs)))
+
+    def pair_corrections(self, pairs: Ints) -> Floats:
+        """Return about how far the report moves the log odds of each pair's items, beyond what the fit says."""
+        return np.zeros(len(pairs))
+
+    def context_corrections(self, contexts: Ints) -> Floats:
+        """Return the ways in which the report moves the log odds of all of a context's items."""
+        corrections = np.zeros((CORRECTIONS + self.model.sizes.cells, len(contexts)))
+        if self.calibration:
+            corrections[0] = self.calibration.in_log_odds(contexts)
+        return corrections
+
+    def review_cold(self) -> None:
+        """Mark in `Updated` any further nodes whose cold items are to be revised."""
 
     def item_rows(self, items: Ints) -> Ints:
         """Return the rows of item nodes."""
@@ -163,8 +194,7 @@ class BlockReport(Report, Generic[D]):
     def settings_of(self, items: Ints) -> tuple[list[ContextSettings], Ints]:
         """Return the distinct settings of some item nodes, and each item's place among them."""
         graph = self.block.graph
-        profiles, place = numbered(graph.contexts.profile.take(graph.items.context.take(items)))
-        return [graph.contexts.profiles[profile] for profile in profiles.tolist()], place
+        return graph.contexts.distinct_settings(graph.items.context.take(items))
 
     def stddev_limits(self, items: Ints) -> Floats:
         """Return the standard deviation at which each item node settles, or -1 where the setting `stddev` is unset."""
@@ -175,7 +205,8 @@ class BlockReport(Report, Generic[D]):
         """Return the inputs of an annotator's pair in each context row, or blank ones where they have no labels."""
         block = self.block
         nodes = block.graph.pairs.find(block.contexts.node[contexts], annotator)
-        pairs = np.where(nodes >= 0, block.pairs.places.rows(nodes), -1)
+        pairs = np.full(len(nodes), -1)
+        pairs[nodes >= 0] = block.pairs.places.rows(nodes[nodes >= 0])  # there may be no pair in memory at all
         worked = pairs >= 0
         inputs = block.blank_pair_inputs(contexts, annotator)
         own = self.reported_inputs(pairs[worked])
@@ -256,16 +287,20 @@ class BlockReport(Report, Generic[D]):
         """Return the label type's own fields of `ContextCard`, for context rows."""
 
     def items_by_context(self, contexts: Ints) -> tuple[Ints, Segments]:
-        """Return the items of distinct context rows, with a segment for each context."""
+        """Return the items in memory of distinct context rows, with a segment for each context."""
         block = self.block
         nodes, owner = block.graph.items.of_context.grouped(block.contexts.node[contexts])
         rows = block.items.places.rows(nodes)
         return rows[rows >= 0], Segments(np.bincount(owner[rows >= 0], minlength=len(contexts)))
 
-    def units(self, contexts: Ints) -> tuple[Batch, Units, Bools]:
-        """Return the items of distinct context nodes, their votes as `Units`, and which of their labels are votes."""
-        items, of_contexts = self.items_by_context(self.block.contexts.places.rows(contexts))
+    def in_runs(self, items: Ints) -> Iterator[tuple[Ints, Segments, Ints]]:
+        """Yield items a piece at a time, with a segment for each run of one context, and the row of that context."""
+        for piece in self.block.item_pieces(items):
+            yield piece, *Segments.of_runs(self.block.items.context.take(piece))
+
+    def units(self, items: Ints, of_contexts: Segments) -> tuple[Batch, Units, Bools]:
+        """Return a batch of items, their votes as `Units`, and which of their labels are votes."""
         batch = self.block.batch(items)
         is_vote = self.block.all_weights(batch) > 0
         item = batch.labels.owner[is_vote]
-        return batch, Units(len(contexts), of_contexts.owner.take(item), item, batch.pair[is_vote]), is_vote
+        return batch, Units(len(of_contexts), of_contexts.owner.take(item), item, batch.pair[is_vote]), is_vote

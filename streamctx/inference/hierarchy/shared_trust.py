@@ -1,6 +1,7 @@
 """Connects a table of trust to the blocks that read it, so that what one label type learns counts in the others."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,13 @@ class SharedTrust:
         self.blocks: list[Block] = []
         self._graph = graph
         self._threshold = FIT.prior_threshold * settings.tolerance
+        (graph.annotators if settings.share_trust else graph.pairs).on_keep(self.table.follow_owners)
+        graph.annotators.on_keep(partial(self.table.renumber, "annotator"))
+        self.table.on_keep(self._follow_trust)
+
+    def _follow_trust(self, renumbered: Ints) -> None:
+        for block in self.blocks:
+            block.pairs.renumber("trust", renumbered.clip(0))  # a removed pair's row may have gone
 
     @property
     def is_busy(self) -> bool:

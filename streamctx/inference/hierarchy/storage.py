@@ -1,92 +1,105 @@
-"""Dumping and loading a block's parameters. Sums are never stored, so they cannot disagree with what they sum."""
+"""Copy a block's rows into the parts of a bundle, and back.
 
-from collections.abc import Mapping
+Sums are stored with the contexts and pairs that have them, since those of cold items could not be counted again. So
+loading a row changes no sum, but for those of trust, which span partitions and are counted from pairs' terms.
+"""
+
 from typing import Any
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Ints, add, get, put
-from streamctx.core.columns.segments import Segments
-from streamctx.inference.hierarchy.block import Block, add_by_context, by_cell
+from streamctx.core.columns.arrays import NO_ROWS, Ints, get
+from streamctx.inference.hierarchy import cold, membership
+from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.report import BlockReport
-from streamctx.inference.hierarchy.tables import Nodes
-from streamctx.inference.protocols import Parameters
+from streamctx.inference.keyed_sums import KeyedSums, Terms
+from streamctx.inference.protocols import ItemLabels, NodeKind
+from streamctx.store.bundle import Bundle, Part
+from streamctx.store.errors import DamagedSnapshotError
 
-_TRUST_COLUMNS = ("value", "velocity")
+
+def part_name(report: BlockReport[Any], kind: str) -> str:
+    """Name the part that has a block's rows of one kind."""
+    return f"{report.block.model.name}/{kind}"
 
 
-def dump(report: BlockReport[Any], contexts: Ints) -> dict[str, Parameters]:
-    """Return the parameters of some context rows."""
+def dump(report: BlockReport[Any], kind: NodeKind, nodes: Ints, at: Ints, *, to_evict: bool) -> dict[str, Part]:
+    """Return the parts for some nodes, of which those at the places `at` are in the block's contexts."""
     block = report.block
-    rows = {"contexts": contexts, "pairs": block.pairs_in(contexts), "items": block.items_in(contexts)}
-    dumped = {}
-    for kind, (table, columns) in _columns(report).items():
-        taken = {name: get(values, rows[kind]) for name, values in columns.items()}
-        dumped[kind] = Parameters(kind, table.node[rows[kind]], taken)
-
-    trust_rows = get(block.pairs.trust, rows["pairs"])
-    trust = {name: get(values, trust_rows) for name, values in block.trust.columns_named(*_TRUST_COLUMNS).items()}
-    dumped["trust"] = Parameters("pairs", dumped["pairs"].nodes, trust)
-    if of_labels := _label_columns(report):
-        batch = block.batch(rows["items"])
-        item_of_label = batch.labels.spread(dumped["items"].nodes)
-        columns = {name: get(values, batch.places).copy() for name, values in of_labels.items()}
-        dumped["labels"] = Parameters("items", item_of_label, columns)
-    return dumped
-
-
-def load(report: BlockReport[Any], dumped: Mapping[str, Parameters]) -> None:
-    """Restore what `dump` returned, and queue the contexts and pairs, since trust may have moved meanwhile."""
-    block, rows = report.block, {}
-    pairs = block.pairs.places.rows(dumped["pairs"].nodes)
-    trust_rows = get(block.pairs.trust, pairs)
-    block.trust.add_terms(trust_rows, -get(block.pairs.trust_terms, pairs).astype(float))
-    for kind, (table, columns) in _columns(report).items():
-        rows[kind] = table.places.rows(dumped[kind].nodes)
-        for name, values in columns.items():
-            stored = dumped[kind].columns[name]
-            if stored.any() or get(values, rows[kind]).any():  # a column that is never written takes no memory
-                put(values, rows[kind], stored)
-    for name in _TRUST_COLUMNS:
-        getattr(block.trust, name)[:, trust_rows] = dumped["trust"].columns[name]
-    if of_labels := _label_columns(report):
-        _, items = Segments.of_runs(dumped["labels"].nodes)
-        places = block.batch(report.item_rows(items)).places
-        for name, values in of_labels.items():
-            put(values, places, dumped["labels"].columns[name])
-
-    block.trust.add_terms(trust_rows, get(block.pairs.trust_terms, pairs).astype(float))
-    _recount(block, rows["contexts"], pairs, rows["items"])
-    report.recount(rows["contexts"], rows["items"])
-    block.contexts.waiting.mark(rows["contexts"])
-    block.pairs.waiting.mark(pairs)
-    block.common.updated.items.mark(dumped["items"].nodes)
+    table = getattr(block, kind)
+    rows = table.places.rows(nodes[at])
+    at, rows = at[rows >= 0], rows[rows >= 0]
+    own = Part(np.bincount(at, minlength=len(nodes)), table.dump(rows))
+    parts = {part_name(report, kind): own}
+    if kind == "contexts":
+        for name, sums in report.cold_sums.items():
+            terms = sums.of(rows)
+            columns = {"keys": terms.keys, "values": terms.values, "counts": terms.counts}
+            parts[part_name(report, name)] = Part(np.bincount(at[terms.context], minlength=len(nodes)), columns)
+    elif kind == "pairs":
+        trust_rows = get(block.pairs.trust, rows)
+        own.columns["trust.value"] = get(block.trust.value, trust_rows)
+        own.columns["trust.velocity"] = get(block.trust.velocity, trust_rows)
+        own.columns |= cold.left_by_pairs(report, rows) if to_evict else {}
+    elif kind == "items":
+        batch, count = block.batch(rows), np.zeros(len(nodes), np.intp)
+        count[at] = batch.labels.count
+        parts[part_name(report, "labels")] = Part(count, block.pool.dump(batch.places))
+    return parts
 
 
-def _columns(report: BlockReport[Any]) -> dict[str, tuple[Nodes, dict[str, Array]]]:
-    tables = {kind: getattr(report.block, kind) for kind in ("contexts", "pairs", "items")}
-    return {kind: (table, table.parameters() | report.parameters()[kind]) for kind, table in tables.items()}
+def load(
+    report: BlockReport[Any], kind: NodeKind, nodes: Ints, at: Ints, bundle: Bundle, labels: ItemLabels | None
+) -> None:
+    """Restore the nodes at the places `at` of a bundle, as far as it has rows for them in this block."""
+    block, part = report.block, bundle[part_name(report, kind)]
+    at = at[part.segments.count.take(at) > 0]
+    if not len(at):
+        return
+    part = part.take(at)
+    report.attach_all_tables()
+    if kind == "contexts":
+        rows = block.contexts.places.rows(nodes[at])
+        block.contexts.load(rows, part.columns)
+        block.contexts.waiting.mark(rows)
+        for name, sums in report.cold_sums.items():
+            _load_sums(sums, rows, bundle[part_name(report, name)].take(at))
+    elif kind == "pairs":
+        _load_pairs(block, nodes[at], part)
+    else:
+        assert labels is not None
+        _load_items(report, labels.take(at), part, bundle[part_name(report, "labels")].take(at))
 
 
-def _label_columns(report: BlockReport[Any]) -> dict[str, Array]:
-    """Return the columns of labels to store: none, if labels have neither shares nor moments of their own."""
-    pool = report.block.pool
-    moments = {"moments": pool.moments} if len(pool.moments) else {}
-    return {"share": pool.share} | moments | report.parameters()["labels"] if len(pool.share) or moments else {}
+def _load_sums(sums: KeyedSums, contexts: Ints, part: Part) -> None:
+    blank = sums.of(NO_ROWS)
+    keys = part.columns.get("keys", np.zeros((len(blank.keys), len(part)), np.int64))
+    values = part.columns.get("values", np.zeros((len(blank.values), len(part))))
+    sums.add(contexts, Terms(part.segments.owner, keys, values, part.numbers("counts")), 1)
 
 
-def _recount(block: Block, contexts: Ints, pairs: Ints, items: Ints) -> None:
-    """Recompute the sums of some contexts and of their pairs, from the stored shares and terms."""
-    block.contexts.pair_sums[:, contexts] = 0
-    block.contexts.item_sums[:, contexts] = 0
-    block.pairs.statistics[..., pairs] = 0
-    block.pairs.moments[:, pairs] = 0
-    for piece in block.pair_pieces(pairs):
-        terms = get(block.pairs.challenge_terms, piece).astype(float)
-        add_by_context(block.contexts.pair_sums, block.pairs.context[piece], terms)
-    for batch in block.batches(items):
-        shares = block.shares(batch).astype(np.float64)
-        add(by_cell(block.pairs.statistics), batch.cell, block.by_label(batch, shares))
-        add(block.pairs.moments, batch.pair, block.portioned(batch, get(block.pool.moments, batch.places)))
-        if block.model.shares_by_item:
-            add_by_context(block.contexts.item_sums, batch.context, shares)
+def _load_pairs(block: Block, nodes: Ints, part: Part) -> None:
+    """Add pairs, and queue them, since challenge and trust may have moved. Trust that is in memory stays as it is."""
+    first_new_trust = block.trust.size
+    membership.add_pairs(block, nodes)
+    rows = block.pairs.places.rows(nodes)
+    block.pairs.load(rows, part.columns)
+    trust_rows = get(block.pairs.trust, rows)
+    is_new = trust_rows >= first_new_trust
+    for name in ("value", "velocity"):
+        stored = part.columns.get(f"trust.{name}")
+        getattr(block.trust, name)[:, trust_rows[is_new]] = 0 if stored is None else stored[:, is_new]
+    block.trust.add_terms(trust_rows, get(block.pairs.trust_terms, rows).astype(float))
+    block.pairs.waiting.mark(rows)
+
+
+def _load_items(report: BlockReport[Any], labels: ItemLabels, of_items: Part, of_labels: Part) -> None:
+    block, encoded = report.block, report.encode(labels)
+    if not np.array_equal(encoded.labels.count, of_labels.segments.count):
+        raise DamagedSnapshotError("stored items have other labels than those that they were fitted to")
+    first = block.pool.size
+    rows = membership.place_items(block, encoded, membership.Cleared())
+    report.placed(rows)
+    block.items.load(rows, of_items.columns)
+    block.pool.load(slice(first, block.pool.size), of_labels.columns)
+    block.common.gold_touched |= bool(encoded.has_gold.any())

@@ -3,15 +3,23 @@
 A *node* is a number in the graph, and a *row* is a place in one of these tables.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Floats, Ints
+from streamctx.core.columns.arrays import Bools, Floats, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.model import Model
 
 _PORTION_STEP = 2.0**-24
 """Portions are multiples of this, so that their sums are exact, and come back to 0 when the labels go."""
+
+
+CORRECTIONS = 2
+"""The rows of `BlockReport.context_corrections`, besides one for each cell."""
+PAIR_TOTALS = 2
+"""The rows of `BlockReport.pair_totals`."""
 
 
 class Places(Table):
@@ -41,10 +49,12 @@ class ContextPlaces(Places):
 class Nodes(Table):
     """Rows for nodes of one kind. A removed row adds nothing to any sum, and stays until the block is compacted."""
 
+    unstored: ClassVar[tuple[str, ...]] = ("node", "alive")
+
     def __init__(self, places: Places) -> None:
         self.node = column(np.int32)
         self.alive = column(bool)
-        self.waiting = self.attach(Flags())  # for the next sweep
+        self.waiting = self.attach(Flags(), "waiting")  # for the next sweep
         self.places = places
         self.removed = 0
 
@@ -81,6 +91,8 @@ class Nodes(Table):
 class Contexts(Nodes):
     """A block's contexts. One waits for a sweep when its sums have changed."""
 
+    unstored = (*Nodes.unstored, "trust_key")
+
     def __init__(self, model: Model, places: Places) -> None:
         super().__init__(places)
         sizes = model.sizes
@@ -96,15 +108,19 @@ class Contexts(Nodes):
         self.challenge = column(float, sizes.challenge)  # these three lag their targets by up to a threshold
         self.context_stats = column(float, sizes.context_stats)
         self.balance = column(float, sizes.balance)
-
-    def parameters(self) -> dict[str, Array]:
-        """Return the columns that a snapshot stores, by their stored names."""
-        columns = self.columns_named("labels_at_start", "frame", "velocity", "challenge", "balance")
-        return columns | {"census": self.context_stats}
+        self.cold_items = column(np.int64)
+        self.cold_gold_items = column(np.int64)
+        self.cold_balance = column(float, sizes.balance)  # as it was when its cold items were last revised
+        self.cold_corrections = column(float, CORRECTIONS + sizes.cells)  # likewise
+        self.cold_gains = column(float, sizes.challenge * bool(model.challenge_rows))  # see `cold.py`
+        self.cold_totals = column(float, PAIR_TOTALS)  # the sums of its cold pairs' `BlockReport.pair_totals`
+        self.restart_waits = column(bool)  # for its cold items to be woken
 
 
 class Pairs(Nodes):
     """A block's pairs. One waits for a sweep when its statistics, challenge or trust have changed."""
+
+    unstored = (*Nodes.unstored, "context", "trust", "served")
 
     def __init__(self, model: Model, places: Places) -> None:
         super().__init__(places)
@@ -120,17 +136,17 @@ class Pairs(Nodes):
         self.challenge_terms = column(model.float_type, sizes.challenge_terms)
         self.trust_terms = column(model.float_type, model.trust_rule.terms, sizes.trust_keys)
         self.served = column(np.int64)  # the number of the last sweep under a budget that updated it
-        self.behind_challenge = self.attach(Flags())  # whose terms predate their challenge's last step
-        self.behind_trust = self.attach(Flags())  # or their trust's
-
-    def parameters(self) -> dict[str, Array]:
-        """Return the columns that a snapshot stores, by their stored names."""
-        flags = {"behind_challenge": self.behind_challenge.marked, "behind_trust": self.behind_trust.marked}
-        return self.columns_named("table", "detail", "challenge_terms", "trust_terms") | flags
+        self.behind_challenge = self.attach(Flags(), "behind challenge")  # whose terms predate its last step
+        self.behind_trust = self.attach(Flags(), "behind trust")  # or their trust's
+        self.cold_labels = column(np.int32)
+        self.cold_table = column(np.float32, sizes.table, sizes.cells)  # when its cold items were last revised
+        self.cold_correction = column(np.float32)  # likewise
 
 
 class Items(Nodes):
     """A block's items. One waits for a sweep when its inputs have drifted enough to matter."""
+
+    unstored = (*Nodes.unstored, "context", "start", "count", "sources", "has_gold", "gold")  # they follow from labels
 
     def __init__(self, model: Model, places: Places) -> None:
         super().__init__(places)
@@ -144,19 +160,15 @@ class Items(Nodes):
         self.neighbours = column(model.float_type, model.sizes.neighbours)
         self.residual = column(np.float32)  # the drift that has reached it since it was updated
         self.sensitivity = column(np.float32)
-        self.stale = self.attach(Flags())  # whose summary must be computed again before it is read
-        self.outdated = self.attach(Flags())  # that become stale when a sweep has room for them
-        self.recently_updated = self.attach(Flags())  # since the report last read this flag
-
-    def parameters(self) -> dict[str, Array]:
-        """Return the columns that a snapshot stores, by their stored names."""
-        flags = {name: getattr(self, name).marked for name in ("waiting", "stale", "outdated")}
-        flags["unsurveyed"] = self.recently_updated.marked
-        return self.columns_named("share", "residual", "sensitivity") | flags
+        self.stale = self.attach(Flags(), "stale")  # whose summary must be computed again before it is read
+        self.outdated = self.attach(Flags(), "outdated")  # that become stale when a sweep has room for them
+        self.recently_updated = self.attach(Flags(), "updated")  # since the report last read this flag
 
 
 class LabelPool(Table):
     """A block's labels, with each item's side by side. Replacing an item's labels leaves a hole."""
+
+    unstored = ("pair", "given", "value", "reals", "weight", "portion")  # they follow from the label table
 
     def __init__(self, model: Model) -> None:
         self.pair = column(np.int32)  # its row

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, add, get, pack, put, totals
-from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
+from streamctx.core.columns.grouping import first_places, is_among, numbered, unique_pairs
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
@@ -58,6 +58,7 @@ class Trust(Table):
     def __init__(self, rule: TrustRule, *, shared: bool) -> None:
         """Unless trust is `shared` between contexts, each pair has rows of its own."""
         self.annotator = column(np.int32)
+        self.owner = column(np.int32)  # the annotator or, where trust is not shared, the pair
         self.key = column(np.int32)
         self.prior = column(float, rule.size)
         self.value = column(float, rule.size)  # as pairs read it
@@ -69,6 +70,7 @@ class Trust(Table):
         self.shared = shared
         self._index = Index()
         self._remote: dict[int, tuple[Ints, Floats]] = {}  # by partition: rows, and their sums there
+        self.on_keep(self._follow_keep)
 
     def rows(self, key: Ints, annotator: Ints, pair: Ints) -> Ints:
         """Return the rows for keys of shape (keys, n) and `n` pairs of annotators, adding the new ones."""
@@ -78,9 +80,20 @@ class Trust(Table):
         if len(new):
             added = self.append(len(new))
             self.annotator[added] = annotator[first_places(place, len(rows))[new] % len(annotator)]
-            self.key[added] = keys[new]
+            self.owner[added], self.key[added] = owners[new], keys[new]
             self.prior[:, added] = self.value[:, added] = self._priors(self.key[added])
         return rows.take(place).reshape(key.shape)
+
+    def follow_owners(self, renumbered: Ints) -> None:
+        """Give the owners their new numbers, and remove the rows of those that have gone."""
+        self.renumber("owner", renumbered)
+        self.keep(np.flatnonzero(self.owner[: self.size] >= 0))
+        self._index = Index(pack(self.owner[: self.size], self.key[: self.size]))
+
+    def _follow_keep(self, renumbered: Ints) -> None:
+        for partition, (rows, sums) in self._remote.items():
+            is_kept = renumbered.take(rows) >= 0
+            self._remote[partition] = renumbered.take(rows[is_kept]), sums[:, is_kept]
 
     def _priors(self, key: Ints) -> Floats:
         different, place = numbered(key)
@@ -139,16 +152,19 @@ class Trust(Table):
         }
 
     def receive(self, partition: int, record: dict[str, Any] | None, annotators: Ints) -> None:
-        """Add another instance's `to_record` of a partition to the sums, in place of its earlier one."""
-        if partition in self._remote:
-            rows, sums = self._remote.pop(partition)
-            self.add_terms(rows, -sums)
-        if record:
-            key = self.keys.numbers(record["keys"])[record["key"]]
-            rows = self.rows(key[None], annotators[record["annotator"]], NO_ROWS)[0]
-            sums = np.pad(record["sums"], [(0, self.rule.terms - self.rule.sent_terms), (0, 0)])
+        """Add another instance's `to_record` of a partition to the sums, in place of what it last sent of these."""
+        rows, sums = self._remote.pop(partition, (NO_ROWS, np.zeros((self.rule.terms, 0))))
+        is_replaced = is_among(self.annotator.take(rows), annotators)
+        self.add_terms(rows[is_replaced], -sums[:, is_replaced])
+        rows, sums = rows[~is_replaced], sums[:, ~is_replaced]
+        if record and len(at := np.flatnonzero(annotators[record["annotator"]] >= 0)):
+            key = self.keys.numbers(record["keys"])[record["key"][at]]
+            new_rows = self.rows(key[None], annotators[record["annotator"][at]], NO_ROWS)[0]
+            new_sums = np.pad(record["sums"][:, at], [(0, self.rule.terms - self.rule.sent_terms), (0, 0)])
+            self.add_terms(new_rows, new_sums)
+            rows, sums = np.append(rows, new_rows), np.hstack([sums, new_sums])
+        if len(rows):
             self._remote[partition] = rows, sums
-            self.add_terms(rows, sums)
 
     @property
     def nbytes(self) -> int:

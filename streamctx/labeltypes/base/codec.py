@@ -42,6 +42,11 @@ class Codec(ABC):
         """Return the part of a reading that bears on its context's domain: by default, none."""
         return None
 
+    def stored_term(self, stored: Any) -> Hashable:
+        """Return a term, given what MessagePack has made of it: a plain tuple in place of any other."""
+        term: Hashable = stored
+        return term
+
     def domain(
         self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
     ) -> tuple[Domain, float]:

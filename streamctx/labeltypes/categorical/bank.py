@@ -1,6 +1,6 @@
 """The bank of categorical contexts: which model each gets, the gold layer, and duplicates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -13,7 +13,7 @@ from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.hierarchy.tied import TiedTrust
-from streamctx.inference.protocols import Backlog, Bank, Copies, ItemLabels, Parameters, Shared, Updated
+from streamctx.inference.protocols import Backlog, Bank, Copies, ItemLabels, NodeKind, Shared, Updated
 from streamctx.labeltypes.categorical.classes import Classes
 from streamctx.labeltypes.categorical.duplicates import DuplicateFinder
 from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport, fitted_keys
@@ -27,6 +27,7 @@ from streamctx.labeltypes.categorical.pooled import Pooled, PooledOrdinal
 from streamctx.labeltypes.categorical.report import ClassReport
 from streamctx.labeltypes.categorical.robust import Robust
 from streamctx.labeltypes.categorical.vote import FewClassesVote, ManyClassesVote, MeanProbability
+from streamctx.store.bundle import Bundle
 from streamctx.store.graph import Graph
 
 MOST_CLASSES_IN_A_MATRIX: dict[ModelName, int] = {"robust": 20, "vote": 20, "paper": 128}
@@ -126,9 +127,21 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
         examples = self._gold.numbering.from_record(shared.examples) if shared.examples else Examples.join([])
         self._gold.replace_remote(partition, examples)
 
-    def load(self, dumped: Mapping[str, Parameters]) -> None:
-        super().load(dumped)
-        self._gold.note_loaded()
+    def load(self, kind: NodeKind, nodes: Ints, bundle: Bundle, labels: ItemLabels | None = None) -> None:
+        super().load(kind, nodes, bundle, labels)
+        if kind == "pairs":
+            for report in self.by_number.values():
+                if not report.has_coefficients and report.coefficients.value.any():
+                    report.has_coefficients = True
+                    self._gold.note_loaded()
+        elif kind == "contexts" and any(each.block.contexts.gold_items.any() for each in self.by_number.values()):
+            self._gold.note_loaded()
+
+    def finish(self, items: Ints) -> None:
+        """Refit the gold layer first, if it waits for that."""
+        if self._gold.is_stale:
+            self._gold.advance(0, fit_converged=False)
+        super().finish(items)
 
 
 BANK = CategoricalBank

@@ -30,11 +30,11 @@ class CardSums:
 
     def __init__(self, block: Block) -> None:
         sizes = block.model.sizes
-        self.pairs = block.pairs.attach(_Pairs(sizes.share, sizes.cells))
-        self._contexts = block.contexts.attach(Values(float, 2, sizes.cells))
-        self._is_counted = block.items.attach(Values(bool))  # in the sums of agreement
+        self.pairs = block.pairs.attach(_Pairs(sizes.share, sizes.cells), "cards")
+        self._contexts = block.contexts.attach(Values(float, 2, sizes.cells), "cards")
+        self._is_counted = block.items.attach(Values(bool), "counted")  # in the sums of agreement
         owners = block.items if block.model.shares_by_item else block.pool
-        self._shares = owners.attach(Values(np.float32, sizes.share))
+        self._shares = owners.attach(Values(np.float32, sizes.share), "cards")
         self._block = block
 
     def agreement_in(self, contexts: Ints) -> Floats:

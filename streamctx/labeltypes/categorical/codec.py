@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 from streamctx.config.model import ContextSettings
 from streamctx.core import values
@@ -41,6 +41,9 @@ class CategoricalCodec(Codec):
 
     def term(self, reading: str | Soft) -> str | Named:
         return reading if isinstance(reading, str) else reading.named
+
+    def stored_term(self, stored: Any) -> str | Named:
+        return stored if isinstance(stored, str) else Named(*stored)
 
     def domain(
         self, settings: ContextSettings, terms: Mapping[str | Named, int], of_gold: Collection[str]

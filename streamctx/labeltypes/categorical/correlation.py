@@ -48,4 +48,4 @@ def _estimate(sums: Floats, contexts: ContextInputs) -> Floats:
     return correlation
 
 
-CORRELATION = Calibrator(size=5, first=ROBUST.correlation, terms=_terms, estimate=_estimate)
+CORRELATION = Calibrator(size=5, first=ROBUST.correlation, terms=_terms, estimate=_estimate, log_odds=5.0)

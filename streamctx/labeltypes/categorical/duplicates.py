@@ -7,6 +7,8 @@ Other annotators then measure that skill, as Spearman's tetrads do:
 
 Two experts agree about as well as that predicts. Duplicates disagree less than half as often as it predicts.
 It takes two others who are not duplicates themselves; with fewer, labels alone cannot tell.
+
+Only labels in memory can be compared. So where some are cold, a finding stands until those in memory refute it.
 """
 
 from collections.abc import Iterator
@@ -15,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pack, pieces, totals, unpack
-from streamctx.core.columns.grouping import components, first_places, is_among, starts_of_runs, unique_pairs
+from streamctx.core.columns.grouping import components, distinct, first_places, is_among, starts_of_runs, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
+from streamctx.core.id_keys import id_key
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.protocols import Copies
@@ -62,8 +65,8 @@ def _suspects(comparisons: _Comparisons) -> tuple[Ints, Ints]:
     return first[closest], second[closest]
 
 
-def _are_duplicates(comparisons: _Comparisons, one: int, other: int) -> bool:
-    """Tell whether two annotators agree far better than their skill explains, from all labels on their items."""
+def _verdict(comparisons: _Comparisons, one: int, other: int) -> bool | None:
+    """Tell whether two annotators agree far better than their skill explains, or `None` if their items cannot show."""
     comparisons = comparisons._replace(item=np.unique(comparisons.item, return_inverse=True)[1])
     first, second = comparisons.first, comparisons.second
     mutual, mutual_errors = _kappa(comparisons, (first == one) & (second == other))
@@ -73,7 +76,7 @@ def _are_duplicates(comparisons: _Comparisons, one: int, other: int) -> bool:
     among_outsiders &= cluster[first] != cluster[second]
     # Each comparison is there both ways round.
     if comparisons.disagreement[among_outsiders].sum() < 2 * DUPLICATES.least_disagreements:
-        return False
+        return None
     among, among_errors = _kappa(comparisons, among_outsiders)
     of_one, one_errors = _kappa(comparisons, outsider & (first == one))
     of_other, other_errors = _kappa(comparisons, outsider & (first == other))
@@ -82,7 +85,8 @@ def _are_duplicates(comparisons: _Comparisons, one: int, other: int) -> bool:
     statistic = twice_the_disagreement * among - of_one * of_other
     errors = twice_the_disagreement * among_errors + 2 * among * mutual_errors
     errors -= of_other * one_errors + of_one * other_errors
-    return bool(among > 0 and statistic > DUPLICATES.standard_errors * np.linalg.norm(errors))
+    is_clear = among > 0 and abs(statistic) > DUPLICATES.standard_errors * np.linalg.norm(errors)
+    return bool(statistic > 0) if is_clear else None
 
 
 def _kappa(comparisons: _Comparisons, chosen: Bools) -> tuple[float, Floats]:
@@ -110,12 +114,16 @@ class _Items(Flags):
 
 
 class _Annotators(Table):
+    unstored = ("partner",)
+
     def __init__(self) -> None:
-        self.partner = column(np.int32)  # 0 if none was found
+        self.partner = column(np.int32)  # 0 if none was found, or they have left memory since
+        self.is_copy = column(bool)  # has a partner or is one, as of the last time that either was examined
+        self.copy_key = column(np.int64)  # the `id_key` of that other annotator's name, which outlasts their number
         self.labels = column(np.int64)  # their own
         self.labels_when_examined = column(np.int64)
         self.change = column(float)  # since then: the share of new labels, summed over their items
-        self.due = self.attach(Flags())
+        self.due = self.attach(Flags(), "due")
 
 
 class _Labels(NamedTuple):
@@ -137,9 +145,13 @@ class DuplicateFinder:
     def __init__(self, bank: HierarchyBank[Classes, ClassReport]) -> None:
         self._bank = bank
         self._graph = bank.graph
-        self._items = bank.graph.items.attach(_Items())
-        self._annotators = bank.graph.annotators.attach(_Annotators())
-        self._labels_changed = False
+        self._items = bank.graph.items.attach(_Items(), "duplicates")
+        self._annotators = bank.graph.annotators.attach(_Annotators(), "duplicates")
+        self._labels_changed = True
+        bank.graph.annotators.on_keep(self._follow_annotators)
+
+    def _follow_annotators(self, renumbered: Ints) -> None:
+        self._annotators.renumber("partner", renumbered.clip(0))
 
     def note_changed(self, items: Ints) -> None:
         """Take note that labels came or went, on these item nodes if they are still held."""
@@ -162,10 +174,35 @@ class DuplicateFinder:
             done = np.concatenate([self._examine(due[is_wanted], np.inf), self._examine(others, _MOST_UNWANTED)])
             table.due.mark(np.flatnonzero(is_among(former, done[table.partner[done] != former[done]])))
             table.due.clear(done)
+            self._flag(np.append(done, former[done]))
             table.change[done] = 0
             table.labels_when_examined[done] = table.labels[done]
-        found, due = np.flatnonzero(table.partner[: table.size]), table.due.peek()
-        return Copies(np.union1d(found, table.partner[found]), due, due[table.labels_when_examined[due] == 0])
+        due = table.due.peek()
+        return Copies(np.flatnonzero(table.is_copy[: table.size]), due, due[table.labels_when_examined[due] == 0])
+
+    def _flag(self, in_question: Ints) -> None:
+        """Flag those who have a partner or are one, and clear any others in question whose findings do not stand."""
+        table = self._annotators
+        table.is_copy[in_question] = False
+        table.is_copy[self._with_standing_findings(in_question)] = True
+        with_partner = np.flatnonzero(table.partner[: table.size])
+        partners = table.partner[with_partner]
+        table.is_copy[with_partner] = table.is_copy[partners] = True
+        table.copy_key[in_question[~table.is_copy[in_question]]] = 0
+        table.copy_key[partners] = self._keys(with_partner)
+        table.copy_key[with_partner] = self._keys(partners)
+
+    def _keys(self, annotators: Ints) -> Ints:
+        return np.array(list(map(id_key, self._graph.annotators.names.at(annotators))), np.int64)
+
+    def _with_standing_findings(self, annotators: Ints) -> Ints:
+        """Return those of some annotators who have been found to have a copy, and have cold labels."""
+        nodes = self._graph.pairs.of_annotator.members(annotators[self._annotators.copy_key.take(annotators) != 0])
+        found = [NO_ROWS]
+        for report, at in self._bank.reports(self._graph.pairs.context[nodes]):
+            pairs = report.block.pairs.places.existing_rows(nodes[at])
+            found.append(report.block.annotators(pairs[report.block.pairs.cold_labels.take(pairs) > 0]))
+        return distinct(np.concatenate(found))
 
     def _mark_due(self) -> None:
         table, size = self._annotators, self._annotators.size
@@ -208,18 +245,37 @@ class DuplicateFinder:
             done += len(some)
             sample = self._sample(some[table.labels[some] >= DUPLICATES.least_disagreements])
             if len(sample.item):
-                comparisons -= self._find_partners(self._compare(sample))
+                search = self._compare(sample)
+                comparisons -= self._find_partners(search)
+                comparisons -= self._refute(search, self._with_standing_findings(some[table.partner[some] == 0]))
         return annotators[:done]
 
     def _find_partners(self, search: _Comparisons) -> int:
         """Test each suspect with their closest partner. Return the number of comparisons, the search's included."""
         comparisons = len(search.item)
         for one, other in zip(*(part.tolist() for part in _suspects(search)), strict=True):
-            shared = search.item[(search.first == one) & (search.second == other)]
-            test = self._compare(self._labels_for_test(shared, one, other))
-            self._annotators.partner[one] = other if _are_duplicates(test, one, other) else 0
+            test = self._for_test(search, one, other)
+            self._annotators.partner[one] = other if _verdict(test, one, other) else 0
             comparisons += len(test.item)
         return comparisons
+
+    def _refute(self, search: _Comparisons, annotators: Ints) -> int:
+        """Drop those of some annotators' findings that their labels in memory refute. Return the comparisons made."""
+        if not len(annotators):
+            return 0
+        table, comparisons, (first, second, _) = self._annotators, 0, search.kappas()
+        at = np.flatnonzero(is_among(first, annotators))
+        at = at[table.copy_key[first[at]] == self._keys(second[at])]
+        for one, other in zip(first[at].tolist(), second[at].tolist(), strict=True):
+            test = self._for_test(search, one, other)
+            if _verdict(test, one, other) is False:
+                table.copy_key[one] = 0
+            comparisons += len(test.item)
+        return comparisons
+
+    def _for_test(self, search: _Comparisons, one: int, other: int) -> _Comparisons:
+        shared = search.item[(search.first == one) & (search.second == other)]
+        return self._compare(self._labels_for_test(shared, one, other))
 
     def _sample(self, annotators: Ints) -> _Labels:
         """Return some of the annotators' labels that others can be compared with. A few may have been retracted."""

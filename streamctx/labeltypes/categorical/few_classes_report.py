@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Array, Floats, Ints, get, pieces
-from streamctx.core.columns.grouping import numbered, unique_pairs
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, pieces
+from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
+from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
@@ -19,6 +20,7 @@ from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
+from streamctx.inference.keyed_sums import Terms
 from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels
 from streamctx.labeltypes.categorical.classes import Classes, Soft, tag
 from streamctx.labeltypes.categorical.correlation import CORRELATION
@@ -28,6 +30,7 @@ from streamctx.labeltypes.categorical.gold.examples import Examples
 from streamctx.labeltypes.categorical.ordinal import bias_and_noise
 from streamctx.labeltypes.categorical.probabilities import TIE, TINY, entropy, first_of_tied, one_hot
 from streamctx.labeltypes.categorical.rare_classes import RareClassLabels
+from streamctx.labeltypes.categorical.rates import RATE_ROWS, Shares
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
 
 _NOT_YET_SEEN = ""  # the key of the class beside which a lone class is fitted
@@ -45,18 +48,22 @@ class FewClassesReport(ClassReport):
         self.classes = block.model.sizes.cells
         super().__init__(block, domains, gold, ItemSummaries(self.classes, block.model.float_type, np.uint8))
         self._rare = RareClassLabels(block, self.classes)
-        self._fitted = block.items.attach(Values(self.model.float_type, self.classes))  # probabilities before any gold
-        self._fitted_sums = block.contexts.attach(Values(float, self.classes))
+        self._fitted = block.items.attach(Values(self.model.float_type, self.classes), "fitted")  # before any gold
+        self._fitted_sums = block.contexts.attach(Values(float, self.classes), "fitted")
+        self._cold_results = self.new_cold_sums("cold results", rows=0)  # by top
 
     def change_domain(self, context: int, old: Classes) -> Ints:
         """Return all items if a fitted class has a new name, or else those with a rare class that has one."""
         new, block = self.domains[context], self.block
         if new.names != old.names:
+            block.common.updated.cold_in_contexts.mark(np.array([context]))
             return get(block.items.node, block.items_in(block.contexts.places.rows(np.array([context]))))
         if not (renamed := renamed_tags(old, new)):
             return NO_ROWS
-        items = np.array([item for item, own in self._rare.of_item.items() if any(r.tag in renamed for r in own)], int)
-        return items.compress(block.graph.items.context[items] == context)
+        block.common.updated.cold_in_contexts.mark(np.array([context]))
+        items = block.items_in(block.contexts.places.rows(np.array([context])))
+        at = [place for place, rare in self._rare.among(items) if any(each.tag in renamed for each in rare)]
+        return get(block.items.node, items[at])
 
     def class_number(self, domain: Classes, key: str) -> int:
         return domain.place_of[key] if key in domain.place_of else self.classes + tag(key)
@@ -83,6 +90,9 @@ class FewClassesReport(ClassReport):
             if isinstance(reading := labels.readings.values[code], Soft):
                 row[:] = np.bincount(cells(context, reading.named.spellings), reading.probabilities, self.classes)
         return get(different.T / np.maximum(different.sum(axis=1), TINY), place)
+
+    def placed(self, items: Ints) -> None:
+        self._rare.place(items)
 
     def forget(self, items: Ints) -> None:
         super().forget(items)
@@ -126,17 +136,6 @@ class FewClassesReport(ClassReport):
         cells = batch.given * items + batch.labels.owner
         counts = np.bincount(cells if weight is None else cells[weight > 0], minlength=self.classes * items)
         return counts.reshape(-1, items)
-
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        columns = super().parameters()
-        columns["items"]["fitted"] = self._fitted.value
-        return columns
-
-    def recount(self, contexts: Ints, items: Ints) -> None:
-        super().recount(contexts, items)
-        self._fitted_sums.value[:, contexts] = 0
-        fitted = get(self._fitted.value, items).astype(float)
-        add_by_context(self._fitted_sums.value, self.block.items.context[items], fitted)
 
     def confidence(self, items: Ints) -> Floats:
         """A class that has not been seen yet is never the label."""
@@ -212,10 +211,9 @@ class FewClassesReport(ClassReport):
         names = (domain.names for domain in self.domains_of(contexts))
         return list(map(dict, map(zip, names, balances)))
 
-    def votes(self, contexts: Ints) -> tuple[Units, Ints]:
+    def votes(self, items: Ints, of_contexts: Segments) -> tuple[Units, Ints]:
         """Add the labels of rare classes. Who gave them is not kept, so each counts as an annotator of its own."""
-        units, given = super().votes(contexts)
-        items, of_contexts = self.items_by_context(self.block.contexts.places.rows(contexts))
+        units, given = super().votes(items, of_contexts)
         added = []
         for place, rare in self._rare.among(items):
             for each in rare:
@@ -227,8 +225,26 @@ class FewClassesReport(ClassReport):
     def rates(self, contexts: Ints, sampled: Ints) -> Fields:
         rows = self.block.contexts.places.rows(contexts)
         items, of_contexts = self.items_by_context(rows)
-        shares = np.array([self.summary(items), self.without_gold(items)])
-        return self.rate_fields(items, of_contexts, [domain.names for domain in self.domains_of(rows)], shares, sampled)
+        is_sampled = is_among(self.block.items.node.take(items), sampled)
+        shares = Shares(self.summary(items), self.without_gold(items), self.block.items.has_gold[items], is_sampled)
+        cold = self.cold_rates.of(rows)
+        of_cold = cold.by_key(len(rows), self.classes)[1:] if len(cold.context) else None
+        return self.rate_fields(of_contexts, [domain.names for domain in self.domains_of(rows)], shares, of_cold)
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        super().count_cold(items, sign)
+        for piece, runs, contexts in self.in_runs(items):
+            self._cold_results.add(contexts, Terms.each(runs.owner, self.top(piece)), sign)
+            has_gold, is_sampled = self.block.items.has_gold[piece], self.when_cooled.is_sampled[piece]
+            sums = Shares(self.summary(piece), self.without_gold_when_cooled(piece), has_gold, is_sampled).sums(
+                runs.sum
+            )
+            place, run = np.indices(sums.shape[1:]).reshape(2, -1)
+            self.cold_rates.add(contexts, Terms(run, place[None], sums.reshape(RATE_ROWS, -1), runs.count[run]), sign)
+
+    def without_gold_when_cooled(self, items: Ints) -> Floats:
+        """Return what `without_gold` gave as items last became cold."""
+        return self.without_gold(items)
 
     def without_gold(self, items: Ints) -> Floats:
         """Return the probabilities that items would have with no gold."""
@@ -276,11 +292,12 @@ class FewClassesReport(ClassReport):
         items, of_contexts = self.items_by_context(rows)
         cells = self.top(items) * len(rows) + of_contexts.owner
         results = np.bincount(cells, minlength=(self.classes + 1) * len(rows)).reshape(-1, len(rows))
+        results = results + self._cold_results.of(rows).by_key(len(rows), self.classes + 1)[0]
         commonest, given = results[: self.classes].argmax(axis=0), get(self.block.contexts.given, rows)
         own = commonest, np.arange(len(rows))
         return CommonestResults(
             label=[domain.names[place] for domain, place in zip(self.domains_of(rows), commonest, strict=True)],
-            item_share=results[own] / np.maximum(of_contexts.count, 1),
+            item_share=results[own] / np.maximum(results.sum(axis=0), 1),
             vote_share=given[own] / np.maximum(given.sum(axis=0), 1),
         )
 

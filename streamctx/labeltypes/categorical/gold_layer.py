@@ -1,6 +1,7 @@
 """Refits the gold layer when gold or the fit has changed, and hands the new coefficients to pairs."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, put
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.events import partition_of
 from streamctx.inference.hierarchy.block import Block, Common
-from streamctx.labeltypes.categorical.gold.coefficients import GoldCoefficients, drift
+from streamctx.labeltypes.categorical.gold.coefficients import WEIGHT, GoldCoefficients, drift
 from streamctx.labeltypes.categorical.gold.examples import Examples, Numbering, Scores
 from streamctx.labeltypes.categorical.report import ClassReport
 
@@ -34,6 +35,25 @@ class GoldLayer:
         self._must_refit = False
         self._folds = [GoldCoefficients()] * _FOLDS
         self._folds_are_stale = False
+        (common.graph.annotators if common.settings.share_trust else common.graph.pairs).on_keep(self._follow_owners)
+        common.graph.contexts.on_keep(self._follow_contexts)
+
+    def _follow_contexts(self, _: Ints) -> None:
+        """Start afresh, since all that has been learned goes by the numbers of contexts."""
+        if len(self._fitted_to):
+            self._coefficients, self._folds = GoldCoefficients(), [GoldCoefficients()] * _FOLDS
+            self._fitted_to = Examples.join([])
+            self._folds_are_stale = True
+            self.note_loaded()
+
+    def _follow_owners(self, renumbered: Ints) -> None:
+        def of(examples: Examples) -> Examples:
+            return replace(examples, annotator=renumbered.take(examples.annotator).clip(0).astype(np.int64))
+
+        self._coefficients = self._coefficients.with_annotators(renumbered)
+        self._folds = [fold.with_annotators(renumbered) for fold in self._folds]
+        self._fitted_to = of(self._fitted_to)
+        self._remote = {partition: of(examples) for partition, examples in self._remote.items()}
 
     def _corrected_reports(self) -> Iterator[ClassReport]:
         return (report for report in self._reports.values() if report.uses_gold_layer)
@@ -45,8 +65,8 @@ class GoldLayer:
 
     def note_loaded(self) -> None:
         """Schedule a refit, since pairs have come from a snapshot with the coefficients of its time."""
-        if any(report.has_coefficients or len(_gold_items(report.block)) for report in self._corrected_reports()):
-            self._common.gold_touched = self._must_refit = True
+        self._must_refit = True
+        self._common.gold_touched = True
 
     def replace_remote(self, partition: int, examples: Examples) -> None:
         """Learn from the examples of a partition that another instance holds, in place of its earlier ones."""
@@ -96,17 +116,17 @@ class GoldLayer:
         old = get(report.coefficients.value, pairs)
         has_crowd = self._coefficients.crowd(*self._owners(block, pairs)) > 0
         at = np.flatnonzero(has_crowd | old.any(axis=0))
-        new = self._of_pairs(report, pairs[at])
-        moves = (drift(old[:, at], new) > self._slack) | ~has_crowd[at]
+        new = self._of_pairs(report, pairs[at], old[:, at])
+        moves = (drift(old[:, at], new) > self._slack) | ~(has_crowd[at] | new.any(axis=0))
         moved = pairs[at[moves]]
         put(report.coefficients.value, moved, new[:, moves])
         report.has_coefficients |= bool(new.any())
         block.items.outdated.mark(block.labels_of(moved)[0])
 
     def start_pairs(self, report: ClassReport, pairs: Ints) -> None:
-        """Give new pair rows their coefficients."""
+        """Give pair rows that are new, or have been woken, their coefficients."""
         if report.uses_gold_layer and len(self._fitted_to) and len(pairs):
-            new = self._of_pairs(report, pairs)
+            new = self._of_pairs(report, pairs, get(report.coefficients.value, pairs))
             put(report.coefficients.value, pairs, new)
             report.has_coefficients |= bool(new.any())
 
@@ -115,9 +135,21 @@ class GoldLayer:
         context = block.contexts.node[block.pairs.context[pairs]].astype(np.int64)
         return context, self.numbering.annotators(block.pairs.node[pairs])
 
-    def _of_pairs(self, report: ClassReport, pairs: Ints) -> Floats:
-        classes = report.biased_classes(report.block.pairs.context[pairs])
-        return self._coefficients.of_pairs(*self._owners(report.block, pairs), classes)
+    def _of_pairs(self, report: ClassReport, pairs: Ints, former: Floats) -> Floats:
+        """Return pairs' coefficients. Those that only gold which has left memory could renew stay as they are."""
+        contexts, (nodes, annotators) = report.block.pairs.context[pairs], self._owners(report.block, pairs)
+        new = self._coefficients.of_pairs(nodes, annotators, report.biased_classes(contexts))
+        if any(each.block.contexts.cold_gold_items.any() for each in self._corrected_reports()):
+            is_untested = self._coefficients.crowd_of_annotator.at(annotators) == 0
+            new[WEIGHT, is_untested] = former[WEIGHT, is_untested]
+            has_no_crowd = self._coefficients.crowd(nodes, annotators) == 0
+            new[:, has_no_crowd] = former[:, has_no_crowd]
+        return new
+
+    def of_newcomers(self, report: ClassReport, contexts: Ints) -> Floats:
+        """Return the coefficients that an untested annotator would have in some context rows."""
+        nodes = report.block.contexts.node[contexts].astype(np.int64)
+        return self._coefficients.of_pairs(nodes, np.full(len(nodes), -1), report.biased_classes(contexts))
 
     def held_out_scores(self, examples: Examples, items: Ints) -> Scores:
         """Score the examples of some item nodes by cross-validation."""

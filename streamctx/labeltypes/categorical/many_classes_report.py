@@ -1,18 +1,20 @@
 """The report on contexts whose pairs have one accuracy."""
 
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Array, Floats, Ints, get, put
-from streamctx.core.columns.grouping import numbered, starts_of_runs
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, put
+from streamctx.core.columns.grouping import is_among, numbered, starts_of_runs
 from streamctx.core.columns.segments import Segments
-from streamctx.core.columns.table import Table, column
+from streamctx.core.columns.table import Table, Values, column
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
+from streamctx.inference.keyed_sums import Terms
 from streamctx.inference.protocols import Fields
 from streamctx.labeltypes.categorical.card_sums import classes_given, or_gold
 from streamctx.labeltypes.categorical.classes import Classes, tag
@@ -20,12 +22,14 @@ from streamctx.labeltypes.categorical.gold.coefficients import correct_many_clas
 from streamctx.labeltypes.categorical.gold.examples import NO_CLASS, Examples
 from streamctx.labeltypes.categorical.many_classes import GivenClasses, ManyClasses
 from streamctx.labeltypes.categorical.probabilities import TIE, entropy, one_hot
+from streamctx.labeltypes.categorical.rates import Shares
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
 
 _ALL_LISTED = 64  # posteriors list every fitted class of a context that has at most this many
 _LIKELIEST = 20  # classes listed where a context has more
 _COMMONEST = 20  # classes shown in a context's balance
 _LEADING = 4  # probabilities that are kept by item, to tell whether it has moved
+_ANY_CLASS = -1  # a key that is no tag
 
 _ByName = dict[str, float]
 
@@ -45,7 +49,8 @@ class ManyClassesReport(ClassReport):
 
     def __init__(self, block: Block, domains: dict[int, Classes], gold: GoldScorer) -> None:
         super().__init__(block, domains, gold, ItemSummaries(_LEADING, float, np.int64))
-        self._labels = block.pool.attach(_Labels())
+        self._labels = block.pool.attach(_Labels(), "classes")
+        self._cold_labels = self.new_cold_sums("cold labels", rows=0)  # and gold, by tag
 
     def set_domain(self, contexts: Ints, domain: Classes) -> None:
         """Tell the model the number of classes."""
@@ -59,9 +64,11 @@ class ManyClassesReport(ClassReport):
         row = block.contexts.places.rows(np.array([context]))
         self.set_domain(row, new)
         if old.names != new.names and min(len(old.names), len(new.names)) <= _ALL_LISTED:
+            block.common.updated.cold_in_contexts.mark(np.array([context]))
             return block.items.node[block.items_in(row)]
         if not (renamed := list(renamed_tags(old, new))):
             return NO_ROWS
+        block.common.updated.cold_in_contexts.mark(np.array([context]))
         batch = block.batch(block.items_in(row))
         is_renamed = np.isin(self.top(batch.rows), renamed)
         is_renamed[batch.labels.owner[np.isin(classes_given(block, batch), renamed)]] = True
@@ -93,9 +100,6 @@ class ManyClassesReport(ClassReport):
         against_vote[given.item] = (given.of_items.count[given.item] == 1) & (given.tag != top[given.item])
         self.uncounted.mark(batch.items)
         return ItemSummary(leading, top, probabilities.sensitivity, against_vote)
-
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        return super().parameters() | {"labels": self._labels.columns()}
 
     def confidence(self, items: Ints) -> Floats:
         return get(self.summaries.value[0], items)
@@ -151,48 +155,110 @@ class ManyClassesReport(ClassReport):
         """Take all classes to be alike."""
         return 1 / self.class_counts(self.block.pairs.context[pairs])[None]
 
-    def _commonest_classes(self, items: Ints, domain: Classes) -> dict[int, float]:
-        """Return the commonest classes' shares of some items' labels and gold, by tag."""
-        block = self.block
-        gold = block.items.gold[0, items[block.items.has_gold[items]]]
-        tags, place = numbered(np.concatenate([classes_given(block, block.batch(items)), gold]))
+    def _classes_named(self, batch: Batch) -> tuple[Ints, Ints]:
+        """Return the place of the item, and the tag, of each of a batch's labels and gold."""
+        with_gold = np.flatnonzero(self.block.items.has_gold[batch.rows])
+        gold = self.block.items.gold[0, batch.rows[with_gold]]
+        return np.append(batch.labels.owner, with_gold), np.append(classes_given(self.block, batch), gold)
+
+    def _commonest_classes(self, context: Ints, batch: Batch, domain: Classes) -> dict[int, float]:
+        """Return the commonest classes' shares of one context's labels and gold, by tag, given its items in memory."""
+        (tags, place), cold = numbered(self._classes_named(batch)[1]), self._cold_labels.of(context)
         labels = Counter(dict(zip(tags.tolist(), np.bincount(place).tolist(), strict=True)))
+        labels.update(dict(zip(cold.keys[0].tolist(), cold.counts.tolist(), strict=True)))
         commonest = set(sorted(domain.name_of_tag, key=lambda tag: -labels[tag])[:_COMMONEST])
-        return {tag: round(labels[tag] / len(place), CARD_DECIMALS) for tag in domain.name_of_tag if tag in commonest}
+        total = labels.total() or 1  # a context that starts afresh has none, until its cold items are fitted again
+        return {tag: round(labels[tag] / total, CARD_DECIMALS) for tag in domain.name_of_tag if tag in commonest}
 
     def class_balances(self, contexts: Ints) -> list[dict[str, float]]:
         balances = []
         for row, domain in zip(contexts[:, None], self.domains_of(contexts), strict=True):
-            shares = self._commonest_classes(self.block.items_in(row), domain)
+            shares = self._commonest_classes(row, self.block.batch(self.block.items_in(row)), domain)
             balances.append({domain.name_of_tag[tag]: share for tag, share in shares.items()})
         return balances
 
     def rates(self, contexts: Ints, sampled: Ints) -> Fields:
         """Give the rates of the classes in each context's balance."""
-        rows = self.block.contexts.places.rows(contexts)
+        block, rows = self.block, self.block.contexts.places.rows(contexts)
         fields: dict[str, Any] = {"rates": [], "rates_corrected": []}
         for row, domain in zip(rows[:, None], self.domains_of(rows), strict=True):
-            items = self.block.items_in(row)
-            tags = list(self._commonest_classes(items, domain))
-            probabilities = self._probabilities_of(self.block.batch(items), np.array(tags), len(domain.keys))
-            names = [domain.name_of_tag[tag] for tag in tags]
-            own = self.rate_fields(items, Segments(np.array([len(items)])), [names], probabilities, sampled)
+            batch = block.batch(block.items_in(row))
+            tags = np.array(list(self._commonest_classes(row, batch, domain)))
+            published, without_gold = self._probabilities_of(batch, tags, len(domain.keys))
+            is_sampled = is_among(block.items.node[batch.rows], sampled)
+            shares = Shares(published, without_gold, block.items.has_gold[batch.rows], is_sampled)
+            names = [domain.name_of_tag[tag] for tag in tags.tolist()]
+            own = self.rate_fields(Segments(np.array([len(batch.rows)])), [names], shares, self._of_cold(row, tags))
             for name, values in own.items():
                 fields[name] += values
         return fields
 
+    def _chances(self, batch: Batch, given: GivenClasses, classes: Ints | int) -> tuple[Floats, Floats]:
+        """Return the probabilities of the classes given, and by item of any other. Those share what is left.
+
+        Each has two rows: corrected by the gold layer, and as fitted.
+        """
+        columns = self._labels.corrected, self._labels.fitted
+        of_given = np.array([given.from_labels(get(of_labels, batch.places)) for of_labels in columns])
+        return of_given, np.array(list(map(given.rest, of_given))) / np.maximum(classes - given.of_items.count, 1)
+
     def _probabilities_of(self, batch: Batch, tags: Ints, classes: int) -> Floats:
-        """Return items' probabilities of some classes, with gold and without. Classes not given share what is left."""
+        """Return items' probabilities of some classes, with gold and without."""
         given, items = GivenClasses(self.block.evidence(batch)), self.block.items
         row, entry = np.nonzero(tags[:, None] == given.tag)
-        both = np.zeros((2, len(tags), len(batch.rows)))
-        for probabilities, of_labels in zip(both, (self._labels.corrected, self._labels.fitted), strict=True):
-            of_given = given.from_labels(get(of_labels, batch.places))
-            probabilities[:] = given.rest(of_given) / np.maximum(classes - given.of_items.count, 1)
-            probabilities[row, given.item[entry]] = of_given[entry]
+        of_given, of_others = self._chances(batch, given, classes)
+        both = of_others[:, None].repeat(len(tags), axis=1)
+        both[:, row, given.item[entry]] = of_given[:, entry]
         has_gold = items.has_gold[batch.rows]
         both[0][:, has_gold] = tags[:, None] == items.gold[0, batch.rows[has_gold]]
         return both
+
+    @cached_property
+    def _classes_when_cooled(self) -> Values:
+        return self.block.items.attach(Values(np.int32), "classes when cooled")
+
+    def attach_all_tables(self) -> None:
+        super().attach_all_tables()
+        _ = self._classes_when_cooled
+
+    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
+        super().before_cold(items, is_sampled)
+        self._classes_when_cooled.value[items] = self.class_counts(self.block.items.context.take(items))
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        super().count_cold(items, sign)
+        for piece, runs, contexts in self.in_runs(items):
+            batch = self.block.batch(piece)
+            item, tags = self._classes_named(batch)
+            self._cold_labels.add(contexts, Terms.each(runs.owner[item], tags), sign)
+            self.cold_rates.add(contexts, self._rate_terms(batch, runs.owner), sign)
+
+    def _rate_terms(self, batch: Batch, context: Ints) -> Terms:
+        """Return what items add to the rate of `_ANY_CLASS`, and what they add beyond that to the classes they name."""
+        given, items = GivenClasses(self.block.evidence(batch)), self.block.items
+        has_gold, is_sampled = items.has_gold[batch.rows], self.when_cooled.is_sampled[batch.rows]
+        gold = np.where(has_gold, items.gold[0, batch.rows], _ANY_CLASS)
+        of_given, of_others = self._chances(batch, given, self._classes_when_cooled.value[batch.rows])
+        has_gold_given = given.of_items.sum((given.tag == gold[given.item]).astype(float)) > 0
+        unguessed = np.flatnonzero(has_gold & ~has_gold_given)
+        item, tags = np.append(given.item, unguessed), np.append(given.tag, gold[unguessed])
+        corrected, fitted = np.hstack([of_given, of_others[:, unguessed]])
+
+        published = np.where(has_gold[item], tags == gold[item], corrected)
+        of_named = Shares(published, fitted, has_gold[item], is_sampled[item]).sums(np.asarray)
+        of_any = Shares(of_others[0] * ~has_gold, of_others[1], has_gold, is_sampled).sums(np.asarray)
+        return Terms.join(
+            Terms.each(context, np.full(len(context), _ANY_CLASS), of_any),
+            Terms.each(context[item], tags, of_named - of_any[:, item]),
+        )
+
+    def _of_cold(self, context: Ints, tags: Ints) -> Floats | None:
+        """Return what one context's cold items add to the rates of some classes."""
+        if not len((cold := self.cold_rates.of(context)).context):
+            return None
+        adds_to = (tags == cold.keys.T) | (cold.keys.T == _ANY_CLASS)
+        sums: Floats = (cold.values @ adds_to)[..., None]
+        return sums
 
     def examples(self, items: Ints) -> Examples:
         """Make an option of each class that was given, and a last one of all the others."""

@@ -7,10 +7,12 @@ With `m` a true class, `l` a given class and ψ the digamma function:
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Floats, Ints
+from streamctx.core.columns.arrays import Bools, Floats, Ints, get
+from streamctx.core.columns.table import Values
 from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
 from streamctx.inference.hierarchy.reflexive import GammaPrior, overshoot, plain_target
@@ -146,6 +148,23 @@ class PaperReport(FewClassesReport):
         if len(at):
             probabilities[:, at] = np.hstack([self.model.probabilities(evidence, 0).value for evidence in evidences])
         return probabilities
+
+    @cached_property
+    def _without_gold_when_cooled(self) -> Values:
+        return self.block.items.attach(Values(np.float32, self.classes), "without gold")
+
+    def attach_all_tables(self) -> None:
+        super().attach_all_tables()
+        _ = self._without_gold_when_cooled
+
+    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
+        """Store what sampled items would have with no gold, since that follows the fit."""
+        super().before_cold(items, is_sampled)
+        self._without_gold_when_cooled.value[:, items[is_sampled]] = self.without_gold(items[is_sampled])
+
+    def without_gold_when_cooled(self, items: Ints) -> Floats:
+        stored = get(self._without_gold_when_cooled.value, items)
+        return np.where(self.when_cooled.is_sampled[items], stored, super().without_gold(items))
 
 
 def _digamma(values: Floats) -> Floats:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints, totals
-from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.segments import Segments
+from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.tied import PRIOR
@@ -29,11 +29,18 @@ class RareClass(NamedTuple):
     probability: float  # 0 on a gold item
 
 
+class _Items(Table):
+    def __init__(self) -> None:
+        self.has_any = column(bool)
+        self.classes = column(object)  # a list of `RareClass`, the likeliest first
+
+
 class RareClassLabels:
     """The rare classes of a block's items. A label of one is encoded with the cell `K + the tag of its class`."""
 
     def __init__(self, block: Block, classes: int) -> None:
-        self.of_item: dict[int, list[RareClass]] = {}  # by item node, the likeliest first
+        self._of_items: _Items | None = None  # until there is a rare class
+        self._encoded: dict[int, list[RareClass]] = {}  # by place, from `set_aside` until `place`
         self._block = block
         self._classes = classes
 
@@ -46,7 +53,7 @@ class RareClassLabels:
         for place in np.unique(owner[~is_fitted]).tolist():
             at = encoded.labels.places(np.array([place]))
             rare = self._weigh(encoded.given[at], weight[at], has_gold=encoded.has_gold[place])
-            self.of_item[int(encoded.items[place])] = rare
+            self._encoded[place] = rare
         pair, owner = encoded.pair[is_fitted], owner[is_fitted]
         return replace(
             encoded,
@@ -72,14 +79,21 @@ class RareClassLabels:
         columns = cells - k, labels, probability * (not has_gold)
         return list(map(RareClass, *(values[ranked].tolist() for values in columns)))
 
+    def place(self, items: Ints) -> None:
+        """Give what `set_aside` last recorded to the rows of its items."""
+        for place, rare in self._encoded.items():
+            if self._of_items is None:
+                self._of_items = self._block.items.attach(_Items())
+            self._of_items.has_any[items[place]], self._of_items.classes[items[place]] = True, rare
+        self._encoded = {}
+
     def among(self, items: Ints) -> list[tuple[int, list[RareClass]]]:
         """Return the place in `items` of each item row that has rare classes, with those classes."""
-        if not self.of_item:
+        if self._of_items is None:
             return []
-        nodes = self._block.items.node[items]
-        places = np.flatnonzero(is_among(nodes, np.fromiter(self.of_item, np.intp)))
-        return [(place, self.of_item[nodes[place]]) for place in places.tolist()]
+        places = np.flatnonzero(self._of_items.has_any.take(items))
+        return list(zip(places.tolist(), self._of_items.classes[items[places]].tolist(), strict=True))
 
     def forget(self, items: Ints) -> None:
-        for place, _ in self.among(items):
-            del self.of_item[self._block.items.node[items[place]]]
+        if self._of_items is not None:
+            self._of_items.has_any[items], self._of_items.classes[items] = False, None

@@ -8,27 +8,29 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, pack, totals
-from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, pack, totals
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
-from streamctx.core.columns.table import Values
+from streamctx.core.columns.table import Table, Values, column
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
-from streamctx.inference.alpha import Units, by_rank, nominal
+from streamctx.inference.alpha import Units
 from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates, rounded_estimates
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries
+from streamctx.inference.keyed_sums import Terms
 from streamctx.inference.protocols import Checks, Fields, ItemLabels
 from streamctx.inference.tally import Tally
+from streamctx.labeltypes.categorical.alpha import ClassAlpha
 from streamctx.labeltypes.categorical.card_sums import CardSums, chances_of_being_right, classes_given
 from streamctx.labeltypes.categorical.classes import Classes, Soft, as_class, tag
-from streamctx.labeltypes.categorical.gold.coefficients import BIAS
-from streamctx.labeltypes.categorical.gold.examples import Examples, Numbering, Scores
+from streamctx.labeltypes.categorical.gold.coefficients import BIAS, in_log_odds
+from streamctx.labeltypes.categorical.gold.examples import Examples, Numbering, Scores, calibrations
 from streamctx.labeltypes.categorical.probabilities import FLOOR
-from streamctx.labeltypes.categorical.rates import rates
+from streamctx.labeltypes.categorical.rates import RATE_ROWS, Shares, rates
 
 DECIMALS = 6  # of a published probability
 
@@ -42,6 +44,16 @@ class GoldScorer(Protocol):
 
     def held_out_scores(self, examples: Examples, items: Ints) -> Scores: ...
 
+    def of_newcomers(self, report: "ClassReport", contexts: Ints) -> Floats: ...
+
+
+class _WhenCooled(Table):
+    """What was known of an item when it last became cold."""
+
+    def __init__(self) -> None:
+        self.is_sampled = column(bool)
+        self.scores = column(np.float32, len(Scores._fields))
+
 
 class ClassReport(BlockReport[Classes]):
     """Describes items by the probabilities of classes, and pairs and contexts by how labels fare against those."""
@@ -53,23 +65,30 @@ class ClassReport(BlockReport[Classes]):
         self.gold = gold
         self.uses_gold_layer = not (self.is_vote or self.fits_gold)
         self.has_coefficients = False  # whether the gold layer has given any pair some
-        self.uncounted = block.items.attach(Flags())  # items whose probabilities are newer than the card sums
+        self.uncounted = block.items.attach(Flags(), "uncounted")  # whose probabilities are newer than card sums
         self._has_card_sums = False
         self._classes = block.contexts.attach(Values(np.int32))
+        self._alpha = ClassAlpha(self, self.votes, self.class_number)
+        self._cold_scores = self.new_cold_sums("cold scores", rows=len(Scores._fields))
+        self.cold_rates = self.new_cold_sums("cold rates", rows=RATE_ROWS)  # by class
 
     @cached_property
     def coefficients(self) -> Values:
         """Each pair's coefficients from the gold layer. Like the card sums, they take no memory until they are used."""
         sizes = self.block.model.sizes
-        return self.block.pairs.attach(Values(float, BIAS + (0 if sizes.value else sizes.cells)))
+        return self.block.pairs.attach(Values(float, BIAS + (0 if sizes.value else sizes.cells)), "coefficients")
 
     @cached_property
     def card_sums(self) -> CardSums:
         self._has_card_sums = True
         return CardSums(self.block)
 
+    @cached_property
+    def when_cooled(self) -> _WhenCooled:
+        return self.block.items.attach(_WhenCooled(), "cooled")
+
     def attach_all_tables(self) -> None:
-        _ = self.coefficients, self.card_sums
+        _ = self.coefficients, self.card_sums, self.when_cooled
 
     @abstractmethod
     def class_number(self, domain: Classes, key: str) -> int:
@@ -153,15 +172,26 @@ class ClassReport(BlockReport[Classes]):
             block.common.updated.pairs.mark(block.pairs.node.take(batch.pair))
             block.common.updated.contexts.mark(block.contexts.node.take(batch.context))
 
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        columns = super().parameters()
-        columns["pairs"]["lesson"] = self.coefficients.value  # their name in stored data
-        return columns
+    def pair_totals(self, pairs: Ints) -> Floats:
+        return self._labels_and_right(pairs)
 
-    def recount(self, contexts: Ints, items: Ints) -> None:
-        super().recount(contexts, items)
-        self.uncounted.mark(items)
-        self.has_coefficients |= bool(self.coefficients.value.any())
+    def pair_corrections(self, pairs: Ints) -> Floats:
+        if not self.has_coefficients:
+            return super().pair_corrections(pairs)
+        weight, sharpening, *_ = in_log_odds(get(self.coefficients.value, pairs))
+        corrections: Floats = weight + sharpening
+        return corrections
+
+    def context_corrections(self, contexts: Ints) -> Floats:
+        corrections = super().context_corrections(contexts)
+        if self.has_coefficients:
+            of_gold = in_log_odds(self.gold.of_newcomers(self, contexts))[1:]
+            corrections[1 : 1 + len(of_gold)] = of_gold
+        table = self.block.contexts
+        cold_gold = table.cold_gold_items.take(contexts)
+        is_unrenewed = (cold_gold > 0) & (cold_gold == table.gold_items.take(contexts))  # so its pairs keep theirs
+        corrections[1:, is_unrenewed] = table.cold_corrections[1:, contexts[is_unrenewed]]
+        return corrections
 
     def reported_inputs(self, pairs: Ints) -> PairInputs:
         """Put the cards' confusion counts in place of the fit's statistics."""
@@ -223,7 +253,7 @@ class ClassReport(BlockReport[Classes]):
         block = self.block
         nodes, owner = block.graph.pairs.of_context.grouped(block.contexts.node[contexts])
         pairs = block.pairs.places.rows(nodes)
-        labels, right = sums = np.zeros((2, len(contexts)))
+        labels, right = sums = get(block.contexts.cold_totals, contexts)
         for at in block.pair_pieces(np.flatnonzero(pairs >= 0)):
             sums += totals(self._labels_and_right(pairs[at]), owner[at], len(contexts))
         compared, agreed = self.card_sums.agreement_in(contexts).sum(axis=1)
@@ -238,56 +268,49 @@ class ClassReport(BlockReport[Classes]):
         """Score gold items, each without its own gold."""
         return self.gold.held_out_scores(self.examples(items), self.block.items.node[items])
 
-    def _calibrations(self, contexts: Ints) -> list[Calibration | None]:
-        block = self.block
-        calibrations: list[Calibration | None] = [None] * len(contexts)
-        with_gold = np.flatnonzero(block.contexts.gold_items[contexts])
-        items, of_contexts = self.items_by_context(contexts[with_gold])
-        is_scored = block.items.has_gold[items] & (block.items.count[items] > 0)
-        if is_scored.any():
-            scores = np.array(self.gold_scores(items[is_scored]))
-            places, starts = np.unique(with_gold[of_contexts.owner[is_scored]], return_index=True)
-            for place, part in zip(places, np.split(scores, starts[1:], axis=1), strict=True):
-                calibrations[place] = Scores(*part).calibration()
-        return calibrations
+    def _scored(self, items: Ints) -> Ints:
+        """Return the places of the items that have both gold and labels."""
+        return np.flatnonzero(self.block.items.has_gold[items] & (self.block.items.count[items] > 0))
 
-    def votes(self, contexts: Ints) -> tuple[Units, Ints]:
-        """Return where each vote in some context nodes is, and its class number."""
-        batch, units, is_vote = self.units(contexts)
+    def _calibrations(self, contexts: Ints) -> list[Calibration | None]:
+        with_gold, scores = np.flatnonzero(self.block.contexts.gold_items[contexts]), self._cold_scores.of(contexts)
+        items, of_contexts = self.items_by_context(contexts[with_gold])
+        if len(at := self._scored(items)):
+            scores = Terms.join(self.gold_scores(items[at]).terms(with_gold[of_contexts.owner[at]]), scores)
+        return calibrations(scores, len(contexts))
+
+    def votes(self, items: Ints, of_contexts: Segments) -> tuple[Units, Ints]:
+        """Return where each vote on some items is, and its class number."""
+        batch, units, is_vote = self.units(items, of_contexts)
         return units, classes_given(self.block, batch)[is_vote]
 
     def alpha(self, contexts: Ints) -> Floats:
-        """Use the ordinal metric where the classes are levels, and the nominal one elsewhere."""
-        is_ordered = np.array([self.domains[context].is_ordered for context in contexts.tolist()])
-        alpha = np.zeros(len(contexts))
-        if not is_ordered.all():
-            alpha[~is_ordered] = nominal(*self.votes(contexts[~is_ordered]))
-        if is_ordered.any():
-            units, given = self.votes(contexts[is_ordered])
-            levels = [self._levels(self.domains[context]) for context in contexts[is_ordered].tolist()]
-            numbers, given = numbered(given)
-            context, given, place = unique_pairs(units.context, given)
-            level = [levels[at][number] for at, number in zip(context.tolist(), numbers[given].tolist(), strict=True)]
-            alpha[is_ordered] = by_rank(units, np.array(level).take(place))
-        return alpha
-
-    def _levels(self, domain: Classes) -> dict[int, float]:
-        return {self.class_number(domain, key): domain.level_of[name] for key, name in domain.name_of.items()}
+        return self._alpha.of(self.block.contexts.places.rows(contexts))
 
     def rate_fields(
-        self, items: Ints, contexts: Segments, names: list[Sequence[str]], probabilities: Floats, sampled: Ints
+        self, contexts: Segments, names: list[Sequence[str]], shares: Shares, of_cold: Floats | None
     ) -> Fields:
-        """Return `Report.rates`, given items' probabilities of the named classes, with gold and without: (2, K, n)."""
-        is_sampled = is_among(self.block.items.node.take(items), sampled)
-        estimates, is_corrected = rates(contexts, probabilities, self.block.items.has_gold.take(items), is_sampled)
+        """Return `Report.rates` of the named classes, from the items in memory and the sums of any that are cold."""
+        estimates, is_corrected = rates(contexts, shares, of_cold)
         by_context = zip(*map(rounded_estimates, *estimates), strict=True)
         return {"rates": list(map(dict, map(zip, names, by_context))), "rates_corrected": is_corrected.tolist()}
+
+    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
+        self.when_cooled.is_sampled[items] = is_sampled
+        if len(scored := items[self._scored(items)]):
+            self.when_cooled.scores[:, scored] = self.gold_scores(scored)
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        self._alpha.count_cold(items, sign)
+        scored = items[self._scored(items)]
+        terms = Scores(*get(self.when_cooled.scores, scored)).terms(np.arange(len(scored)))
+        self._cold_scores.add(self.block.items.context.take(scored), terms, sign)
 
     def checks(self, items: Ints, pairs: Ints) -> Checks:
         """A prediction, a skip or a rare class cannot be checked."""
         block, columns = self.block, np.full((len(Checks._fields), len(items)), np.nan)
-        rows = self.item_rows(items)
-        for batch in block.batches(np.unique(rows[rows >= 0])):
+        rows = np.unique(block.items.places.existing_rows(items))
+        for batch in block.batches(rows[block.items.count.take(rows) > 0]):
             k = np.maximum(self.class_counts(batch.labels.spread(batch.context)), 2)
             different, place = numbered(batch.pair)
             right, wrong = np.concatenate([self.accuracy(some) for some in block.pair_pieces(different)], axis=1)

@@ -55,6 +55,7 @@ class Robust(FewClasses):
     def __init__(self, classes: int, tolerance: float) -> None:
         super().__init__(classes)
         self.name = f"robust-{classes}"
+        self.challenge_rows = classes
         self.float_type = np.float32 if tolerance >= _FINEST_IN_SINGLE_PRECISION else np.float64
         self.sizes = Sizes(
             cells=classes,

@@ -1,9 +1,11 @@
 """The bank of contexts of comparisons, and their report."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints, pack
-from streamctx.core.columns.grouping import components, distinct, is_among, numbered
+from streamctx.core.columns.grouping import distinct, is_among, numbered
 from streamctx.core.composites import MARK
 from streamctx.core.events import Column
 from streamctx.inference.hierarchy.bank import HierarchyBank
@@ -13,6 +15,7 @@ from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.protocols import Fields, ItemLabels, Offers
 from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.candidates import CandidateScores
+from streamctx.labeltypes.pairwise.components import Groups
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
 from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, effective_slope, logistic
 
@@ -24,6 +27,10 @@ class PairwiseReport(CandidateScores):
     """Publishes candidates' scores, and offers the comparisons that would tell most."""
 
     chance = 0.5
+
+    def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
+        super().__init__(block, domains)
+        self._groups = Groups(self)
 
     def encode(self, labels: ItemLabels) -> Encoded:
         return Encoded.in_one_cell(labels, _numbers(labels.readings), _numbers(labels.gold))
@@ -48,22 +55,34 @@ class PairwiseReport(CandidateScores):
     def is_sure(self, items: Ints, slack: Floats) -> Bools:
         return self.doubt(items) <= slack * self.stddev_limits(items)
 
-    def _components(self, contexts: Ints) -> tuple[Ints, Ints]:
-        """Return the candidates of some contexts in order of row, and a number for each one's component."""
+    def _members(self, contexts: Ints) -> tuple[Ints, Ints]:
+        """Return the candidates in memory of some contexts, in order of row, and their matchups."""
         items = self.block.items_in(contexts)
         is_matchup = self.is_matchup(items)
-        candidates = np.sort(items[~is_matchup])
-        links = candidates.searchsorted(self.candidates_of(items[is_matchup]))
-        pinned = np.flatnonzero(self.block.items.has_gold[candidates])  # gold scores put candidates on one scale
-        pinned_contexts = self.block.items.context[candidates[pinned]]
-        _, first, place = np.unique(pinned_contexts, return_index=True, return_inverse=True)
-        return candidates, components(len(candidates), *np.hstack([links, [pinned, pinned[first][place]]]))
+        return np.sort(items[~is_matchup]), items[is_matchup]
+
+    def _components(self, contexts: Ints) -> tuple[Ints, Ints]:
+        """Return the candidates in memory of some contexts, in order of row, and a number for each one's component."""
+        candidates, matchups = self._members(contexts)
+        return candidates, self._groups.components(candidates, self.candidates_of(matchups))
 
     def describe_contexts(self, contexts: Ints) -> Fields:
         candidates, component = self._components(contexts)
         one_of_each = candidates[np.unique(component, return_index=True)[1]]
-        counts = np.bincount(self.block.items.context[one_of_each], minlength=self.block.contexts.size)
-        return super().describe_contexts(contexts) | {"n_components": counts[contexts].tolist()}
+        counts = np.bincount(self.block.items.context[one_of_each], minlength=self.block.contexts.size)[contexts]
+        counts += self._groups.out_of_memory(contexts, candidates)
+        return super().describe_contexts(contexts) | {"n_components": counts.tolist()}
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        """Also keep track of which candidates the cold matchups connect."""
+        super().count_cold(items, sign)
+        is_matchup = self.is_matchup(items)
+        in_memory, _ = self._members(distinct(self.block.items.context.take(items)))
+        if sign > 0:
+            self._groups.cool(items[~is_matchup], self.candidates_of(items[is_matchup]), in_memory)
+        else:
+            self._groups.wake(items[~is_matchup], in_memory)
+            self._groups.release(in_memory[~self.has_cold_matchups(in_memory)])
 
     def offers(self, items: Ints, annotator: int, answered: Ints) -> Offers:
         """Offer pairs in which a candidate is open. With a prompt, an annotator can compare the same two again."""

@@ -16,12 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, add, get, put
+from streamctx.core.columns.arrays import Bools, Floats, Ints, add, get, put
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags, fair, within_budget
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.agreement import AgreementReport
 from streamctx.inference.hierarchy.block import Batch, Block, replace_terms
+from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
@@ -42,7 +43,9 @@ class _Items(Table):
         self.sums = column(float, len(_Sums._fields))  # this one and the rest are a candidate's
         self.passed_on = column(float, 2)  # score and variance
         self.in_level = column(float, 4)  # its free score, 1 if it has one, its gold score, 1 if it has one
-        self.changed = self.attach(Flags())  # whose estimate may have changed since it was last checked
+        self.cold_matchups = column(np.int32)
+        self.cold_score = column(np.float32)  # what it passed on when those were last revised
+        self.changed = self.attach(Flags(), "changed")  # whose estimate may have changed since it was last checked
 
 
 class _Contexts(Table):
@@ -50,7 +53,7 @@ class _Contexts(Table):
         self.sums = column(float, 4)  # of `in_level`
         self.level = column(float)
         self.is_pinned = column(bool)
-        self.changed = self.attach(Flags())
+        self.changed = self.attach(Flags(), "changed")
 
 
 class CandidateScores(AgreementReport[Unrestricted]):
@@ -61,8 +64,8 @@ class CandidateScores(AgreementReport[Unrestricted]):
     def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
         super().__init__(block, domains, ItemSummaries(2, float, np.uint8))
         self.parts = block.graph.items.ensure_parts()
-        self._items = block.items.attach(_Items())
-        self._contexts = block.contexts.attach(_Contexts())
+        self._items = block.items.attach(_Items(), "scores")
+        self._contexts = block.contexts.attach(_Contexts(), "scores")
         self._threshold = block.common.settings.tolerance  # in log odds, so a quarter of it in probability
 
     def is_matchup(self, items: Ints) -> Bools:
@@ -218,18 +221,31 @@ class CandidateScores(AgreementReport[Unrestricted]):
         items = np.concatenate([self.block.items.recently_updated.peek(), self._items.changed.peek()])
         return np.concatenate([self.block.items.context[items], self._contexts.changed.peek()])
 
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        columns = super().parameters()
-        columns["items"] |= self._items.columns_named("terms", "passed_on", "in_level")
-        columns["items"]["neighbours"] = self.block.items.neighbours
-        columns["contexts"] |= self._contexts.columns_named("level", "is_pinned")
-        return columns
-
-    def recount(self, contexts: Ints, items: Ints) -> None:
+    def count_cold(self, items: Ints, sign: int) -> None:
+        """Count each candidate's cold matchups, and give a woken matchup its candidates' present scores."""
         is_matchup = self.is_matchup(items)
-        self._items.sums[:, items] = 0
-        self._add_terms(items[is_matchup], get(self._items.terms, items[is_matchup]))
-        self._contexts.sums[:, contexts] = 0
-        add(self._contexts.sums, self.block.items.context.take(items), get(self._items.in_level, items))
-        self._items.changed.mark(items[~is_matchup])
-        self._contexts.changed.mark(contexts)
+        candidates = self.candidates_of(items[is_matchup]).ravel()
+        if sign > 0:
+            first = candidates[self._items.cold_matchups.take(candidates) == 0]
+            self._items.cold_score[first] = self._items.passed_on[0].take(first)
+        else:
+            self._copy_to_matchups(items[is_matchup])
+            self._items.changed.mark(items[~is_matchup])
+        add(self._items.cold_matchups, candidates, np.full(len(candidates), sign))
+
+    def has_cold_matchups(self, candidates: Ints) -> Bools:
+        return self._items.cold_matchups.take(candidates) > 0
+
+    def context_corrections(self, contexts: Ints) -> Floats:
+        """Add the level, which is taken off every score."""
+        corrections = super().context_corrections(contexts)
+        corrections[1] = self._contexts.level.take(contexts)
+        return corrections
+
+    def review_cold(self) -> None:
+        """Mark the candidates whose scores have moved far from those that their cold matchups read."""
+        items, table = self.block.items, self._items
+        candidates = np.flatnonzero((table.cold_matchups[: items.size] > 0) & items.alive[: items.size])
+        moved = candidates[np.abs(table.passed_on[0, candidates] - table.cold_score[candidates]) > FIT.cold_drift]
+        table.cold_score[moved] = table.passed_on[0, moved]
+        self.block.common.updated.cold_of_parts.mark(items.node[moved])

@@ -4,8 +4,9 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints, get
 from streamctx.core.columns.grouping import numbered
+from streamctx.core.columns.segments import Segments
 from streamctx.core.events import Column
-from streamctx.inference.alpha import interval
+from streamctx.inference.alpha import INTERVAL_ROWS, Units, interval, interval_terms
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
@@ -13,6 +14,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import Evidence, Model, PairInputs
 from streamctx.inference.hierarchy.report import BlockReport, ItemSummaries, ItemSummary
 from streamctx.inference.protocols import Fields, ItemLabels
+from streamctx.labeltypes.real import histogram
 from streamctx.labeltypes.real.codec import Length
 from streamctx.labeltypes.real.constants import REAL
 from streamctx.labeltypes.real.items import infer
@@ -34,6 +36,8 @@ class RealReport(BlockReport[Length]):
     def __init__(self, block: Block, domains: dict[int, Length]) -> None:
         self.dimensions = block.model.sizes.value
         super().__init__(block, domains, ItemSummaries(2 * self.dimensions, float, np.uint8))
+        self._cold_alpha = self.new_cold_sums("cold alpha", rows=INTERVAL_ROWS + self.dimensions)
+        self._cold_estimates = self.new_cold_sums("cold estimates", rows=histogram.ROWS, key_parts=histogram.KEY_PARTS)
 
     def encode(self, labels: ItemLabels) -> Encoded:
         return Encoded.in_one_cell(labels, self._numbers(labels.readings), self._numbers(labels.gold))
@@ -115,8 +119,27 @@ class RealReport(BlockReport[Length]):
         return {"difficulty": [self._difficulty(contexts[place : place + 1]) for place in range(len(contexts))]}
 
     def alpha(self, contexts: Ints) -> Floats:
-        batch, units, _ = self.units(contexts)
-        return interval(units, get(self.block.pool.value, batch.places))
+        rows = self.block.contexts.places.rows(contexts)
+        return interval(
+            *self._votes(*self.items_by_context(rows)), self._cold_alpha.of(rows), self._frames(rows).centre
+        )
+
+    def _votes(self, items: Ints, of_contexts: Segments) -> tuple[Units, Floats]:
+        batch, units, _ = self.units(items, of_contexts)
+        return units, get(self.block.pool.value, batch.places)
+
+    def _frames(self, contexts: Ints) -> Frame:
+        """Return contexts' frames, which stay as they are for as long as any of their items is cold."""
+        return self.model.split(Frame, get(self.block.contexts.frame, contexts))
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        for piece, runs, contexts in self.in_runs(items):
+            self._cold_alpha.add(
+                contexts, interval_terms(*self._votes(piece, runs), self._frames(contexts).centre), sign
+            )
+            estimates = get(self.summaries.value[: self.dimensions], piece)
+            binned = histogram.terms(estimates, runs.owner, self._frames(runs.spread(contexts)))
+            self._cold_estimates.add(contexts, binned, sign)
 
     def _difficulty(self, context: Ints) -> float | None:
         """Return the noise's share of the labels' variance."""
@@ -124,8 +147,13 @@ class RealReport(BlockReport[Length]):
         is_noisy = noise > 0
         if not is_noisy.any():
             return None
-        estimates = get(self.summaries.value[: self.dimensions], self.block.items_in(context))[is_noisy]
-        low, high = np.percentile(estimates, _ONE_SIGMA, axis=1)
+        estimates = get(self.summaries.value[: self.dimensions], self.block.items_in(context))
+        if len((cold := self._cold_estimates.of(context)).context):
+            low, high = histogram.percentiles(estimates, cold, self._frames(context), _ONE_SIGMA)[:, is_noisy]
+        elif estimates.size:
+            low, high = np.percentile(estimates[is_noisy], _ONE_SIGMA, axis=1)
+        else:  # its items are all cold, and are yet to be fitted again
+            return None
         spread_of_labels = np.hypot((high - low) / 2, noise[is_noisy])  # squaring either could overflow
         return round(float(np.mean((noise[is_noisy] / spread_of_labels) ** 2)), CARD_DECIMALS)
 

@@ -8,7 +8,7 @@ from itertools import repeat
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Floats, Ints, get, put, totals
+from streamctx.core.columns.arrays import Floats, Ints, get, put, totals
 from streamctx.core.columns.table import Table, Values, column
 from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agreement, AgreementReport, Marks
 from streamctx.inference.hierarchy.bank import HierarchyBank
@@ -65,8 +65,8 @@ class TextReport(AgreementReport[Unrestricted]):
     def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
         super().__init__(block, domains, ItemSummaries(1, float, np.int64))
         self._items = block.items.attach(_Items())
-        self._weights = block.pool.attach(Values(float))  # with which each label's item was last summarised
-        self._encoded: list[tuple[Aligned, bool]] = []  # kept from `encode` to `filled`, with `against_vote`
+        self._weights = block.pool.attach(Values(float), "weight")  # with which its item was last summarised
+        self._encoded: list[tuple[Aligned, bool]] = []  # kept from `encode` to `placed`, with `against_vote`
 
     def encode(self, labels: ItemLabels) -> Encoded:
         """Align each item's texts, and mark them against its gold or else each other."""
@@ -87,7 +87,7 @@ class TextReport(AgreementReport[Unrestricted]):
         no_gold = np.zeros((1, int(labels.has_gold.sum())), np.int8)
         return Encoded.in_one_cell(labels, text[None], no_gold, marks)
 
-    def filled(self, items: Ints) -> None:
+    def placed(self, items: Ints) -> None:
         """Store the alignments that `encode` made."""
         for row, (aligned, against_vote) in zip(items.tolist(), self._encoded, strict=True):
             self._items.alignment[row] = aligned.alignment
@@ -98,9 +98,6 @@ class TextReport(AgreementReport[Unrestricted]):
     def drop(self, items: Ints) -> None:
         self._items.alignment[items] = None
         self._items.alignment_bytes[items] = 0
-
-    def parameters(self) -> dict[str, dict[str, Array]]:
-        return super().parameters() | {"labels": {"weight": self._weights.value}}
 
     def _vote(self, batch: Batch) -> Consensus:
         text, weight = get(self.block.pool.value[0], batch.places), get(self._weights.value, batch.places)

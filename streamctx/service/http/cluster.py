@@ -1,9 +1,7 @@
 """Reads across instances. Each answer says which partitions it covers, so a read is complete or fails."""
 
 import asyncio
-import secrets
 import time
-import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -34,7 +32,7 @@ _CATCH_UP_SECONDS, _POLL_SECONDS = 10.0, 0.02
 
 
 class Ownership(msgspec.Struct, frozen=True):
-    """The partitions that an instance owns. The id `share` changes at a rebalance, and `engine` at every reload."""
+    """The partitions that an instance owns. The id `share` changes at a reload, and `engine` at an erasure too."""
 
     engine: str
     owned: frozenset[int]
@@ -54,7 +52,6 @@ class Cluster:
 
     def __init__(self, daemon: Daemon, token: str | None) -> None:
         self.daemon, self._token = daemon, token
-        self._engines: weakref.WeakKeyDictionary[Engine, str] = weakref.WeakKeyDictionary()
         # Separate pools, or two instances could deadlock, each with all its threads waiting for the other.
         self._local_threads, self._peer_threads = CapacityLimiter(8), CapacityLimiter(64)
 
@@ -104,12 +101,21 @@ class Cluster:
         def run(engine: Engine) -> tuple[Answer[T], Events | None]:
             if query.context is not None and engine.contexts.is_set_aside(query.context):
                 raise UnavailableError(why_set_aside(engine, query.context))
-            name = self._engines.setdefault(engine, secrets.token_hex(8))
-            ownership = Ownership(name, self.daemon.owned, self.daemon.partitions, self.daemon.assignment_id)
+            shared, context = self.daemon.reading, self.sole_context(query.context)
+            assert shared is not None
+            ownership = Ownership(
+                f"{shared.id}.{shared.erased_until}", self.daemon.owned, self.daemon.partitions, shared.id
+            )
+            if context is not None and query.spans_contexts:
+                check_coverage([ownership], context)
+            elif query.spans_contexts and ownership.owned != shared.held:
+                raise UnavailableError(_MOVING)
             result, events = query.update(self.daemon, engine)
             return Answer(ownership, result), events
 
-        return await to_thread.run_sync(self.daemon.update, run, limiter=self._local_threads)
+        return await to_thread.run_sync(
+            self.daemon.update, run, self.sole_context(query.context), limiter=self._local_threads
+        )
 
     async def await_peers(self, peers: Sequence[str | None], writer: str | None = None) -> None:
         """Wait until some instances have applied all that this one has stored, or raise `UnavailableError`.

@@ -5,7 +5,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import msgpack
 import msgspec
@@ -27,7 +27,6 @@ from streamctx.core.messages import (
 from streamctx.engine import Engine
 from streamctx.engine.cards import pages
 from streamctx.engine.cards.pages import SortKey
-from streamctx.engine.fit import outranked
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.state.listing import Listing, Page
 from streamctx.service.daemon import Daemon
@@ -41,7 +40,7 @@ Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
 Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
 Cursor: TypeAlias = Annotated[str | None, msgspec.Meta(description="The `next` of the page before.")]
 
-_DIGITS = 12  # of an item's number in a sort key, padded so that it sorts as text
+_DIGITS = 19  # of an item's serial in a sort key, padded so that it sorts as text
 
 BAD_CURSOR = "`cursor` is not one that this route gave"
 
@@ -50,6 +49,7 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
     """A query whose result is a `T`. With a `context`, only the instance that owns it is asked."""
 
     context: str | None = None
+    spans_contexts: ClassVar[bool] = True  # whether, with no `context`, it reads all that the engine holds
 
     def run(self, daemon: Daemon, engine: Engine) -> T:
         """Return the result. The caller holds the engine's lock."""
@@ -63,6 +63,8 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
 class Ping(Query[Offsets]):
     """The journal offsets that the engine has reached. Also sent for the `Ownership` that comes with every answer."""
 
+    spans_contexts = False
+
     def run(self, daemon: Daemon, engine: Engine) -> Offsets:
         return daemon.progress()
 
@@ -71,16 +73,18 @@ class Outranked(Query[list[int]], kw_only=True):
     """The indexes of the given events, already in the journal, over which another event takes precedence."""
 
     events: bytes  # `Events.to_record`, in MessagePack
+    spans_contexts = False
 
     def run(self, daemon: Daemon, engine: Engine) -> list[int]:
         events = Events.from_record(msgpack.unpackb(self.events, use_list=False))
-        return np.flatnonzero(outranked.in_table(engine.labels, events)).tolist()
+        return np.flatnonzero(engine.outranked(events)).tolist()
 
 
 class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
     """The classes of each given context that is owned here and has labels."""
 
     contexts: list[str]
+    spans_contexts = False
 
     def run(self, daemon: Daemon, engine: Engine) -> dict[str, list[str]]:
         return {context: classes for context in self.contexts if (classes := engine.contexts.classes_in_use(context))}
@@ -106,7 +110,7 @@ class Labels(ScanQuery[Label]):
         listing = msgspec.convert(self, Listing, from_attributes=True)
         if self.context is None and 0 not in daemon.owned:  # every instance has them, so only one lists them
             listing = replace(listing, global_rulings=False)
-        return listing.page(engine.labels, int(self.cursor or 0), self.limit)
+        return listing.page(engine.labels, int(self.cursor or 0), self.limit, engine.archive)
 
 
 class Posteriors(ScanQuery[Posterior]):
@@ -315,7 +319,7 @@ class Totals(Query[Summary]):
             rejections=flow.reasons,
             residual=stats.largest_residual,
             tolerance=daemon.settings.tolerance,
-            converged=engine.converged and not engine.publisher.waits_to_freeze,
+            converged=engine.is_at_rest,
         )
 
 

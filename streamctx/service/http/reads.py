@@ -20,7 +20,7 @@ from streamctx.service.http.guards import TOKEN_NAME
 
 T = TypeVar("T")
 
-_CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,12})")
+_CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,30})")
 _STALE = "a daemon restarted or contexts moved between instances since the first page; start again without a cursor"
 
 
@@ -60,19 +60,24 @@ class Reads:
     async def _scan(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
         """Read a page of rows from one instance after another, and return it with the next cursor.
 
-        A cursor holds a hash of the ids of all engines, the index of the engine to go on with, and a position in it.
+        A cursor holds a hash of all engines and their partitions, the index of the next engine, and a position in it.
         """
         present = await self._cluster.ask_all(queries.Ping(context=query.context), Offsets)
         instances = {answer.ownership.engine: instance for instance, answer in present.items()}
         engines = sorted(instances)
-        layout = blake2b("".join(engines).encode(), digest_size=8).hexdigest()
+        shares = (
+            [sorted(answer.ownership.owned) for answer in present.values()]
+            if len(present) > 1 or query.context is None
+            else []
+        )
+        layout = blake2b(repr((engines, sorted(shares))).encode(), digest_size=8).hexdigest()
         index, position = _read_cursor(query.cursor, layout)
         rows: list[T] = []
         result: Any = tuple[list[row], int | None]  # type: ignore[valid-type]
         while index < len(engines) and len(rows) < query.limit:
             part = msgspec.structs.replace(query, cursor=str(position), limit=query.limit - len(rows))
             answer = await self._cluster.ask(instances[engines[index]], part, result)
-            if answer.ownership.engine != engines[index]:
+            if answer.ownership.engine != engines[index] or (shares and sorted(answer.ownership.owned) not in shares):
                 raise HTTPException(HTTPStatus.CONFLICT, _STALE)
             found, following = answer.result
             rows += found

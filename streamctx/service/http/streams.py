@@ -12,6 +12,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from streamctx.backends.errors import UnavailableError
+from streamctx.core.events import partition_of
 from streamctx.core.messages import Posterior, Status, Tombstone
 from streamctx.engine.publish.publisher import Published
 from streamctx.service.http.cluster import Cluster, Ownership, check_coverage
@@ -80,7 +81,7 @@ class Streams:
             ownerships = []
             for instance in self._cluster.instances(context):
                 if instance is None:
-                    ownerships.append(await self._attach_here(mailbox, sources))
+                    ownerships.append(await self._attach_here(query, mailbox, sources))
                 else:
                     ownerships.append(await self._attach_peer(instance, query, mailbox, sources))
             check_coverage(ownerships, context)
@@ -90,7 +91,7 @@ class Streams:
         """Stream this instance's publications to another, with its `Ownership` in the `ready` event."""
         with ExitStack() as sources:
             mailbox = self._mailbox(query, sources)
-            here = await self._attach_here(mailbox, sources)
+            here = await self._attach_here(query, mailbox, sources)
             return _Stream(self._frames(mailbox, here), sources.pop_all())
 
     def close(self) -> None:
@@ -107,11 +108,11 @@ class Streams:
         sources.callback(self._mailboxes.remove, mailbox)
         return mailbox
 
-    async def _attach_here(self, mailbox: Mailbox, sources: ExitStack) -> Ownership:
+    async def _attach_here(self, query: _Filter, mailbox: Mailbox, sources: ExitStack) -> Ownership:
         self._local_mailboxes.add(mailbox)
         sources.callback(self._local_mailboxes.discard, mailbox)
         here = (await self._cluster.answer(Ping())).ownership
-        sources.callback(asyncio.create_task(self._end_on_rebalance(here, mailbox)).cancel)
+        sources.callback(asyncio.create_task(self._end_on_rebalance(here, query, mailbox)).cancel)
         return here
 
     async def _attach_peer(self, url: str, query: _Filter, mailbox: Mailbox, sources: ExitStack) -> Ownership:
@@ -127,15 +128,18 @@ class Streams:
         threading.Thread(target=self._relay, args=(events, mailbox), name="relay", daemon=True).start()
         return msgspec.json.decode(greeting, type=Ownership)
 
-    async def _end_on_rebalance(self, here: Ownership, mailbox: Mailbox) -> None:
-        """End a stream once this instance's partitions change, since it would then miss some publications."""
+    async def _end_on_rebalance(self, here: Ownership, query: _Filter, mailbox: Mailbox) -> None:
+        """End a stream once a partition that it follows comes or goes, since it would then miss some publications."""
+        context = self._cluster.sole_context(query.context)
+        followed = range(here.partitions) if context is None else [partition_of(context, here.partitions)]
         while mailbox.ending is None:
             await asyncio.sleep(_CHECK_SECONDS)
             try:
-                if (await self._cluster.answer(Ping())).ownership.share != here.share:
+                now = (await self._cluster.answer(Ping())).ownership
+                if now.share != here.share or (now.owned ^ here.owned).intersection(followed):
                     mailbox.end("contexts moved between instances; connect again")
             except UnavailableError as error:
-                if not (self._cluster.daemon.ready or self._cluster.daemon.is_reloading):  # else it is only busy
+                if not self._cluster.daemon.ready:  # else it is only busy
                     mailbox.end(str(error))
 
     async def _frames(self, mailbox: Mailbox, greeting: object) -> AsyncIterator[bytes]:

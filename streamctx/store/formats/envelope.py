@@ -7,16 +7,10 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from streamctx.store.errors import DamagedSnapshotError, NewerFormatError
+
 _HEADER = struct.Struct("<4sHI")
 _ARRAY = 1
-
-
-class DamagedSnapshotError(ValueError):
-    """Stored state is cut short or altered."""
-
-
-class NewerFormatError(ValueError):
-    """Stored state was written by a later release."""
 
 
 def seal(mark: bytes, version: int, content: dict[str, Any]) -> bytes:
@@ -44,7 +38,18 @@ def check(mark: bytes, version: int, data: bytes) -> None:
 def unseal(mark: bytes, version: int, data: bytes) -> dict[str, Any]:
     """Return the content of sealed data. Raises as `check` does."""
     check(mark, version, data)
-    content: dict[str, Any] = msgpack.unpackb(memoryview(data)[_HEADER.size :], use_list=False, ext_hook=_unpack_array)
+    return unpack(memoryview(data)[_HEADER.size :])
+
+
+def pack(content: dict[str, Any]) -> bytes:
+    """Serialise content, which may hold arrays, with no header."""
+    data: bytes = msgpack.packb(content, default=_pack_array)
+    return data
+
+
+def unpack(data: bytes | memoryview) -> dict[str, Any]:
+    """Return the content of what `pack` returned. Its lists have become tuples."""
+    content: dict[str, Any] = msgpack.unpackb(data, use_list=False, ext_hook=_unpack_array)
     return content
 
 

@@ -1,28 +1,43 @@
-"""The snapshot of one journal partition.
+"""The snapshot of one journal partition: its contexts, its pairs and items that are in memory, and its cold bundles.
 
-`labels` and `rules` are the shortest journal that gives the partition's label table, and `stands` says which labels
-stood. `kept` holds columns that mean the same under any settings, such as revisions, by item in order of first
-appearance in `labels`. `pending_tombstones`, stored as "owed", names the items that have no labels and whose
-tombstones are yet to be sent. Every later release must read those. `fit` is only ever a warm start.
+Every later release must read `rules`, and of the `items` the parts in `item_parts` and the `KEPT` columns. Those give
+the label table of a partition that has nothing cold. The rest is only a warm start, for the same `fit_version`.
 
-Ids, global exclusions and all declarations are among the `rules` of the snapshot of `SHARED`, or of the only partition.
-In format 1, every partition's snapshot has the first two. Every snapshot has the erasures that it has been through.
+`rules` are events: declarations, exclusions, ids, and the erasures that the snapshot has been through. Global
+exclusions, all declarations, and the ids that are not scoped to a context are in the snapshot of `SHARED`, or of the
+only partition.
+
+Formats 1 and 2 have no bundles. Their `labels` and `rules` are the shortest journal that gives the label table, and
+`stands` says which labels stood. `kept` holds columns by item, in order of first appearance in `labels`, and "owed"
+names the items that have no labels and whose tombstones are yet to be sent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools
-from streamctx.core.events import Events
+from streamctx.core.columns.index import Names
+from streamctx.core.composites import MARK, split_composite
+from streamctx.core.events import Column, Events
+from streamctx.store import item_parts
+from streamctx.store.bundle import NODES, Bundle, Part
+from streamctx.store.catalogue import Entry
 from streamctx.store.formats import envelope
-from streamctx.store.formats.envelope import DamagedSnapshotError, NewerFormatError
-
-__all__ = ["FORMAT", "DamagedSnapshotError", "NewerFormatError", "PartitionState", "check"]
 
 FORMAT = 3
 _MARK = b"SCXS"
+
+STATE = "state"
+"""The part of a bundle that has the engine's own columns of each node."""
+KEPT = {
+    "revision": "publication.revision",
+    "shown": "publication.is_published",
+    "decision": "publication.published_decision",
+}
+"""The columns of items' `STATE` that mean the same under any settings, by their names in formats 1 and 2."""
+_ANY_DECISION = 2
 
 
 def check(data: bytes) -> None:
@@ -30,29 +45,30 @@ def check(data: bytes) -> None:
     envelope.check(_MARK, FORMAT, data)
 
 
+def _no_nodes() -> Bundle:
+    return Bundle.of(Column.of([]), Column.of([]), {}, {})
+
+
 @dataclass(frozen=True)
 class PartitionState:
     """What a snapshot holds."""
 
-    labels: Events
-    stands: Bools
     rules: Events
-    pending_tombstones: list[tuple[str, str]]
-    kept: dict[str, Array]
-    fit: dict[str, Any] | None
+    items: Bundle
+    pairs: Bundle = field(default_factory=_no_nodes)
+    contexts: Bundle = field(default_factory=_no_nodes)
+    cold: list[Entry] = field(default_factory=list)
+    next_serial: int = 0
+    fit_version: int = 0
 
     def encode(self) -> bytes:
         """Return the snapshot."""
         content = {
-            "labels": self.labels.to_record(),
-            "stands": np.packbits(self.stands),
             "rules": self.rules.to_record(),
-            "owed": (
-                [context for context, _ in self.pending_tombstones],
-                [item for _, item in self.pending_tombstones],
-            ),
-            "kept": {"items": self.kept},
-            "fit": self.fit,
+            **{name: getattr(self, name).to_record() for name in ("items", "pairs", "contexts")},
+            "cold": msgspec.msgpack.encode(self.cold),
+            "next_serial": self.next_serial,
+            "fit_version": self.fit_version,
         }
         return envelope.seal(_MARK, FORMAT, content)
 
@@ -60,12 +76,35 @@ class PartitionState:
     def decode(cls, data: bytes) -> Self:
         """Read a snapshot of any release up to this one."""
         content = envelope.unseal(_MARK, FORMAT, data)
-        labels = Events.from_record(content["labels"])
-        return cls(
-            labels=labels,
-            stands=np.unpackbits(content["stands"], count=len(labels)).astype(bool),
-            rules=Events.from_record(content["rules"]),
-            pending_tombstones=list(zip(*content["owed"], strict=True)),
-            kept=content["kept"]["items"],
-            fit=content.get("fit"),
-        )
+        rules = Events.from_record(content["rules"])
+        if "labels" in content:
+            return cls(rules, _items_of_format_2(content))
+        items, pairs, contexts = (Bundle.from_record(content[name]) for name in ("items", "pairs", "contexts"))
+        cold = msgspec.msgpack.decode(content["cold"], type=list[Entry])
+        return cls(rules, items, pairs, contexts, cold, content["next_serial"], content["fit_version"])
+
+    def without_fit(self) -> Self:
+        """Return only what every release can read."""
+        state = self.items[STATE]
+        kept = Part(state.segments.count, {name: state[name] for name in KEPT.values() if name in state.columns})
+        items = Bundle({name: self.items[name] for name in (NODES, *item_parts.PARTS)}).with_parts({STATE: kept})
+        return replace(self, items=items, pairs=_no_nodes(), contexts=_no_nodes())
+
+
+def _items_of_format_2(content: dict[str, Any]) -> Bundle:
+    labels, items = Events.from_record(content["labels"]), Names[tuple[str, str]]()
+    owner = items.numbers(list(zip(labels.context.tolist(), labels.item.tolist(), strict=True)))
+    composites = [(context, split_composite(item)) for context, item in items.names if item.startswith(MARK)]
+    for side in range(2):
+        items.numbers([(context, parts[side]) for context, parts in composites])
+    with_rows = len(items)
+    owed = items.numbers(list(zip(*content["owed"], strict=True)))
+    kept = {name: np.zeros(len(items), np.int64) for name in KEPT}
+    for name in kept.keys() & content["kept"]["items"].keys():
+        kept[name][:with_rows] = content["kept"]["items"][name]
+    kept["shown"][owed], kept["decision"][owed] = True, _ANY_DECISION
+    stands = np.unpackbits(content["stands"], count=len(labels)).astype(bool)
+    parts = item_parts.of_events(labels, stands, owner, len(items))
+    parts[STATE] = Part(np.ones(len(items), np.intp), {KEPT[name]: values for name, values in kept.items()})
+    contexts, names = (Column.of([key[side] for key in items.names]) for side in range(2))
+    return Bundle.of(contexts, names, {}, parts)

@@ -8,6 +8,7 @@ from streamctx.core.events import SHARED
 from streamctx.core.messages import Tombstone
 from streamctx.engine import Engine
 from streamctx.simulation import Crowd, Design
+from streamctx.store.errors import DamagedSnapshotError, NewerFormatError
 from streamctx.store.formats import envelope, snapshot
 from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results
 
@@ -109,12 +110,12 @@ def test_labels_that_new_settings_cannot_read_get_tombstones_and_return_with_the
 
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b[:3], lambda b: b[:4] + b"\x09" + b[5:]])
 def test_damage_is_found(damage):
-    with pytest.raises(snapshot.DamagedSnapshotError):
+    with pytest.raises(DamagedSnapshotError):
         snapshot.check(damage(fitted([label("x", "p", "yes")]).snapshots.take([0])[0]))
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(snapshot.NewerFormatError, match=f"format {snapshot.FORMAT + 1}"):
+    with pytest.raises(NewerFormatError, match=f"format {snapshot.FORMAT + 1}"):
         snapshot.check(envelope.seal(b"SCXS", snapshot.FORMAT + 1, {}))
 
 

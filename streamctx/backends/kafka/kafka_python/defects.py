@@ -16,7 +16,6 @@ from streamctx.backends.kafka.protocols import CONNECT_SECONDS, UnreadableError
 T = TypeVar("T")
 
 _LOGIN_ATTEMPTS = 3
-_POLLS_PER_JOIN = 10
 
 WHOLE_FETCHES = {"enable_incremental_fetch_sessions": False}
 """A consumer leaves out of a fetch the partitions whose answers are unread. If those are the busy ones, the broker
@@ -98,13 +97,6 @@ def dropping_unreadable(consumer: KafkaConsumer) -> Iterator[None]:
         consumer.assign([])
         consumer.poll(0)
         raise UnreadableError(str(error)) from error
-
-
-def finish_joining(poll: Callable[[], object], has_joined: Callable[[], bool]) -> None:
-    """Poll without a pause while a join is under way. One that ends between two polls is begun again."""
-    for _ in range(_POLLS_PER_JOIN):
-        if not has_joined():
-            poll()
 
 
 def close_producer(producer: KafkaProducer) -> None:

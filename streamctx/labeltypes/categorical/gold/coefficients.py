@@ -11,7 +11,7 @@ Gold on doubtful items says little of items that the fit is sure of. So with `d 
     mass = Σ_gold 1 / d_gold²        g = mass · d²        support = g / (g + half_support)
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,11 @@ class SparseVector(NamedTuple):
         places = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         return np.where(self.keys[places] == keys, self.values[places], 0)
 
+    def renumbered(self, numbers: Ints) -> "SparseVector":
+        """Give the keys new numbers, in the same order, and leave out those whose number is -1."""
+        keys = numbers.take(self.keys)
+        return SparseVector(keys[keys >= 0].astype(np.int64), self.values[keys >= 0])
+
 
 _ZERO = SparseVector()
 
@@ -56,6 +61,11 @@ class GoldCoefficients:
     weight: SparseVector = _ZERO  # by annotator
     context_bias: SparseVector = _ZERO  # by context and class, packed
     crowd_bias: SparseVector = _ZERO  # by crowd and class, packed
+
+    def with_annotators(self, numbers: Ints) -> "GoldCoefficients":
+        """Give the annotators new numbers, and leave out those whose number is -1."""
+        crowds, weight = self.crowd_of_annotator.renumbered(numbers), self.weight.renumbered(numbers)
+        return replace(self, crowd_of_annotator=crowds, weight=weight)
 
     def crowd(self, context: Ints, annotator: Ints) -> Ints:
         """Return the crowd of each pair: that of its context, or else that of its annotator, or else 0."""
@@ -91,6 +101,12 @@ def doubt(confidence: Floats) -> Floats:
 def _support(confidence: Floats, mass: Floats) -> Floats:
     g = mass * doubt(confidence) ** 2
     return g / (g + GOLD.half_support)
+
+
+def in_log_odds(coefficients: Floats) -> Floats:
+    """Return about how far pairs' weight, their sharpening and each of their biases move log odds."""
+    weight, sharpening = coefficients[WEIGHT], _USUAL_LOG_ODDS * coefficients[SHARPENING]
+    return np.concatenate([[weight, sharpening], coefficients[BIAS:]])
 
 
 def drift(old: Floats, new: Floats) -> Floats:

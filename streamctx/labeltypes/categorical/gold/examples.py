@@ -13,6 +13,7 @@ from streamctx.core.columns.index import Names
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
 from streamctx.inference.estimates import CARD_DECIMALS
+from streamctx.inference.keyed_sums import Terms
 from streamctx.labeltypes.categorical.probabilities import FLOOR, TIE
 from streamctx.store.graph import Graph
 
@@ -29,12 +30,22 @@ class Scores(NamedTuple):
     confidence: Floats
     loss: Floats
 
-    def calibration(self) -> Calibration:
-        """Return the accuracy, the log loss, and the expected calibration error over equal bins of confidence."""
+    def terms(self, context: Ints) -> Terms:
+        """Return the scores by context and bin of confidence."""
         bins = np.minimum((self.confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-        ece = np.abs(np.bincount(bins, self.confidence - self.right)).sum() / len(bins)
-        accuracy, log_loss, ece = (round(float(x), CARD_DECIMALS) for x in (self.right.mean(), self.loss.mean(), ece))
-        return Calibration(n_items=len(bins), accuracy=accuracy, log_loss=log_loss, ece=ece)
+        return Terms.each(context, bins, np.array(self, float))
+
+
+def calibrations(scores: Terms, contexts: int) -> list[Calibration | None]:
+    """Return each context's accuracy, log loss and expected calibration error, from `Scores.terms`."""
+    found: list[Calibration | None] = [None] * contexts
+    scored, place = numbered(scores.context)
+    count, right, confidence, loss = scores._replace(context=place).by_key(len(scored), _CALIBRATION_BINS)
+    sums = np.array([count, right, loss, np.abs(confidence - right)]).sum(axis=1)
+    for context, (items, *others) in zip(scored.tolist(), sums.T.tolist(), strict=True):
+        accuracy, log_loss, ece = (round(total / items, CARD_DECIMALS) for total in others)
+        found[context] = Calibration(n_items=round(items), accuracy=accuracy, log_loss=log_loss, ece=ece)
+    return found
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.table import Table, column
+from streamctx.core.events import Variant
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.decisions import OPEN, SETTLED, decide
-from streamctx.engine.publish.frozen import Frozen
+from streamctx.engine.status.decisions import OPEN, SETTLED, decide
+from streamctx.engine.status.frozen import Frozen
 from streamctx.inference.protocols import Report
+from streamctx.store.cold import Mark
 
 DRIFTED, RELABELLED = 1, 2  # why an item is due
+_ANY_DECISION = 2  # equal to no digest
 ANY_STATUS = -1  # another engine may have published any
 
 EPOCH_LIMIT = 2**53 - 2**40
@@ -29,11 +32,15 @@ class PublicationTable(Table):
         self.published_decision = column(np.uint32)  # a digest of its status and label, or 0 if it was open
         self.frozen = Frozen(fit)
         self._fit = fit
-        fit.graph.items.attach(self)
+        self.least_revisions = [0] * fit.graph.partitions
+        fit.graph.items.attach(self, "publication")
 
-    def note_relabelled(self, items: Ints) -> None:
-        """Note items whose votes changed. One that has nothing left needs a tombstone if it was ever published."""
-        redeclared = self._fit.items_in(self._fit.redeclared_contexts.drain())
+    def note_relabelled(self, items: Ints, loaded: Ints = NO_ROWS) -> None:
+        """Note items whose votes changed. One that has nothing left needs a tombstone if it was ever published.
+
+        Those that have been `loaded` are judged again, under the settings as they are now.
+        """
+        redeclared = np.append(self._fit.items_in(self._fit.redeclared_contexts.drain()), loaded)
         self._fit.updated.items.mark(redeclared)
         if self.frozen.is_in_use:
             items = self._follow_frozen(items, redeclared)
@@ -52,6 +59,43 @@ class PublicationTable(Table):
         self._fit.updated.items.mark(switched)
         self._fit.updated.contexts.mark(self._fit.contexts_of(np.concatenate([switched, refrozen])))
         return distinct(np.concatenate([relabelled[~is_held.take(relabelled)], switched, refrozen]))
+
+    def republish(self, items: Ints) -> None:
+        """Make items due, whatever subscribers may have heard of them."""
+        self.due[items] = RELABELLED
+        self.is_published[items] = True
+        self.published_status[items] = ANY_STATUS
+        self.published_decision[items] = _ANY_DECISION
+
+    def republish_known(self, items: Ints) -> None:
+        """Make due those of some items that have a posterior, or have had one."""
+        self.republish(items[self.has_posterior(items) | (self.revision[items] > 0)])
+
+    def raise_revisions(self, items: Ints) -> None:
+        """Raise the revisions of those of some items that have any to `least_revisions`."""
+        items = items[self.revision.take(items) > 0]
+        partitions = self._fit.graph.contexts.partition[self._fit.contexts_of(items)]
+        self.revision[items] = np.maximum(self.revision[items], np.take(self.least_revisions, partitions))
+
+    def marks(self, items: Ints) -> Ints:
+        """Return the items' marks, as of the last review, but for the flags of their posteriors."""
+        fit, labels = self._fit, self._fit.labels
+        has_posterior, has_gold = self.has_posterior(items), fit.items.has_gold.take(items)
+        is_described, is_sampled = labels.is_described(items), np.zeros(len(items), bool)
+        on_gold, owner = labels.of_item.grouped(items[has_gold])
+        is_sampled[np.flatnonzero(has_gold)[owner[labels.variant.take(on_gold) == Variant.SAMPLED]]] = True
+        marks: Ints = has_posterior * (np.int32(Mark.OPEN) << self.status.take(items))
+        for mark, has_it in (
+            (Mark.HAS_GOLD, has_gold),
+            (Mark.SAMPLED, is_sampled),
+            (Mark.DESCRIBED, is_described),
+            (Mark.UNLABELLED, is_described & ~has_posterior),
+            (Mark.UNFROZEN, self.frozen.waiting.marked.take(items) & has_posterior),
+            (Mark.UNFITTED, fit.deferred.marked.take(items)),
+            (Mark.AUDITABLE, fit.items.is_present(items) & ~has_gold),
+        ):
+            marks[has_it] |= mark
+        return marks
 
     def has_posterior(self, items: Ints) -> Bools:
         """Tell which items have a posterior, whether fitted or frozen."""

@@ -4,18 +4,23 @@ A frozen posterior is an event in the journal, so it outlasts any restart, and i
 It carries digests of the labels and of the closing that it was frozen for, and holds while those are unchanged.
 """
 
+from functools import cached_property
+
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamctx.config.model import ContextSettings
-from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.columns.arrays import Bools, Ints, add, get
 from streamctx.core.columns.queue import Flags
+from streamctx.core.columns.table import Values
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.id_keys import id_key
 from streamctx.core.messages import Posterior
 from streamctx.engine.fit.fit import Fit
-from streamctx.engine.publish.decisions import SETTLED, STATUSES
+from streamctx.engine.status.decisions import SETTLED, STATUSES
+from streamctx.store.bundle import Bundle
+from streamctx.store.formats.snapshot import STATE
 from streamctx.store.graph import name_column
 
 
@@ -35,8 +40,32 @@ class Frozen:
 
     def __init__(self, fit: Fit) -> None:
         self._fit, self._graph, self._notes = fit, fit.graph, fit.labels.frozen
-        self.held = fit.graph.items.attach(Flags())  # whose frozen posterior is in force
-        self.waiting = fit.graph.items.attach(Flags())  # to be frozen
+        self.held = fit.graph.items.attach(Flags(), "held")  # whose frozen posterior is in force
+        self.waiting = fit.graph.items.attach(Flags(), "unfrozen")  # to be frozen
+
+    @cached_property
+    def _of_cold_composites(self) -> Values:
+        """What a part's cold composites add to its digest of labels, and their number of rows."""
+        return self._graph.items.attach(Values(np.int64, 2), "cold composites")
+
+    def attach_all_tables(self, items: Bundle) -> None:
+        """Attach what is otherwise attached on first use, as far as a bundle of items has its columns."""
+        if "cold composites.value" in items[STATE].columns:
+            _ = self._of_cold_composites
+
+    def count_cold(self, items: Ints, sign: int) -> None:
+        """Count in their parts' digests the composites that become cold or, with a sign of -1, are woken."""
+        if (parts := self._graph.items.parts) is not None:
+            composites = items[parts.is_composite(items)]
+            rows, owner = self._fit.labels.of_item.grouped(composites)
+            terms = sign * np.array([self._row_digests(rows), np.ones(len(rows), np.int64)])
+            for part in parts.of(composites):
+                add(self._of_cold_composites.value, part.take(owner), terms)
+
+    def _cold_terms(self, items: Ints) -> Ints:
+        if self._graph.items.parts is None:
+            return np.zeros((2, len(items)), np.int64)
+        return get(self._of_cold_composites.value, items)
 
     @property
     def is_in_use(self) -> bool:
@@ -96,19 +125,26 @@ class Frozen:
 
     def _closing_digests(self, items: Ints) -> Ints:
         """Digest each item's closing with its number of rows, which an erasure changes and a retraction does not."""
-        closings = self._closings(items)
-        return closings * (2 * np.bincount(self._rows(items)[1], minlength=len(items)) + 1)
+        rows = np.bincount(self._rows(items)[1], minlength=len(items)) + self._cold_terms(items)[1]
+        digests: Ints = self._closings(items) * (2 * rows + 1)
+        return digests
 
     def _label_digests(self, items: Ints) -> Ints:
-        graph, labels = self._graph, self._fit.labels
         rows, owner = self._rows(items)
-        rows, owner = rows[labels.stands[rows]], owner[labels.stands[rows]]
+        digests: Ints = (
+            self._fit.map_settings(_domain_digest, self._fit.contexts_of(items)) + self._cold_terms(items)[0]
+        )
+        np.add.at(digests, owner, self._row_digests(rows))
+        return digests
+
+    def _row_digests(self, rows: Ints) -> Ints:
+        """Digest each row's label and annotator and, where there are composites, its item; 0 unless it stands."""
+        graph, labels = self._graph, self._fit.labels
         answer = labels.with_values(rows).values.numbers(lambda value: 0 if value is None else id_key(repr(value)))
         who = name_column(graph.annotators.names, self._fit.annotators_of(rows)).numbers(id_key)
         if graph.items.parts is not None:
             who += graph.item_columns(labels.item[rows])[1].numbers(id_key)
-        digests: Ints = self._fit.map_settings(_domain_digest, self._fit.contexts_of(items))
-        np.add.at(digests, owner, answer * (who | 1))
+        digests: Ints = answer * (who | 1) * labels.stands[rows]
         return digests
 
     def _rows(self, items: Ints) -> tuple[Ints, Ints]:

@@ -1,0 +1,1 @@
+"""Wake, revise and search what is in the cold store."""
