@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test test-extended test-all lint format kafka faults confluent label-studio
+.PHONY: help demo test test-extended test-all lint format kafka faults soak confluent label-studio
 
 help:
 	@echo "make demo           run the daemon on a simulated crowd"
@@ -26,6 +26,7 @@ help:
 	@echo "make format         format the code and fix what ruff can"
 	@echo "make kafka          run a throwaway Kafka broker on 127.0.0.1:$(PORT)"
 	@echo "make faults         run the long form of the fault suite (SEED=$(SEED))"
+	@echo "make soak           run two instances for 30 minutes, with kills, erasures and compactions"
 	@echo "make confluent      run the tests that use Kafka, with confluent-kafka as the client"
 	@echo "make label-studio   run a real Label Studio against the daemon (installs 1 GB)"
 	@echo "Each sets up $(VENV) first. ARGS=... is passed to the demo or to pytest."
@@ -54,6 +55,9 @@ format: $(VENV)/.dev
 
 faults: $(VENV)/.dev
 	STREAMCTX_TEST_FAULTS=long STREAMCTX_TEST_SEED=$(SEED) $(BIN)/pytest tests/faults --timeout 1800 -rA --show-capture stdout $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.endless.soak --seed $(SEED) $(ARGS)
 
 confluent: $(VENV)/.dev
 	STREAMCTX_TEST_CLIENT=confluent $(PYTEST) -m "kafka and not each_client" $(ARGS)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -167,11 +166,3 @@ def measure(report: Report) -> None:
     header = ("Request", "Beside", "Median (ms)", "Beside 10 times as many (ms)", "Ratio")
     report.table("neighbours", header, [row for neighbours in _NEIGHBOURS for row in beside(neighbours)])
     report.table("long-texts", (f"While {TEXTS:,} long texts are fitted", "Slowest read (s)"), while_fitting_texts())
-
-
-def main() -> None:
-    measure(Report(Path("build/benchmarks")))
-
-
-if __name__ == "__main__":
-    main()

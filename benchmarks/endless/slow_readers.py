@@ -17,7 +17,7 @@ from tests.support import wait_until
 from tests.support.daemons import DaemonProcess
 
 READERS = 16
-ITEMS = {"1GiB": 10_000, "160MiB": 150}
+ITEMS = {"1GiB": 10_000, "320MiB": 1000}
 """For each `memory_limit`, how many items have a text of 10,000 characters."""
 
 _ITEMS_AT_ONCE = 50
@@ -81,11 +81,3 @@ def measure(report: Report) -> None:
     """Print the table."""
     header = ("`memory_limit`", "Route", f"Answered, of {READERS}", "Resident before (MiB)", "Peak (MiB)")
     report.table("slow-readers", header, [row for limit, items in ITEMS.items() for row in _rows(limit, items)])
-
-
-def main() -> None:
-    measure(Report(Path("build/benchmarks")))
-
-
-if __name__ == "__main__":
-    main()

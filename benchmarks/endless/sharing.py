@@ -1,0 +1,39 @@
+"""What each of two instances holds, reads and spends, beside one that has all the work."""
+
+from contextlib import ExitStack
+
+from benchmarks.endless import feeding
+from benchmarks.endless.crowd import EndlessCrowd
+from benchmarks.endless.feeding import MIB
+from benchmarks.report import Report
+from benchmarks.speed.daemons import new_daemon, new_topics
+from tests.support.daemons import await_shares
+
+_MEASURES = {
+    "State in memory (MiB)": ("state_bytes", MIB),
+    "Journal read (MiB)": ("journal_read_bytes_total", MIB),
+    "CPU (s)": ("process_cpu_seconds_total", 1),
+}
+
+
+def _growth(bootstrap: str, instances: int, labels: int) -> dict[str, list[float]]:
+    """Return how much each measure grew in each instance, from when they were all ready."""
+    with new_topics(bootstrap) as topics, ExitStack() as stack:
+        daemons = [stack.enter_context(new_daemon(topics)).launch() for _ in range(instances)]
+        await_shares(*daemons)
+        before = [daemon.metrics() for daemon in daemons]
+        feeding.produce(topics, EndlessCrowd().steps(labels))
+        feeding.await_settled(daemons, labels)
+        scrapes = list(zip(before, [daemon.metrics() for daemon in daemons], strict=True))
+    return {title: [(b[name] - a[name]) / unit for a, b in scrapes] for title, (name, unit) in _MEASURES.items()}
+
+
+def measure(report: Report, bootstrap: str, labels: int) -> None:
+    """Print the table."""
+    alone, shared = (_growth(bootstrap, instances, labels) for instances in (1, 2))
+    rows = [
+        [title, *(f"{each:.1f}" for each in (one, *two)), f"{max(two) / one:.2f}×", f"{sum(two) / one:.2f}×"]
+        for title, (one,), two in zip(alone, alone.values(), shared.values(), strict=True)
+    ]
+    header = [f"{labels:,} labels", "Alone", "First of two", "Second of two", "The larger", "Both together"]
+    report.table("endless-sharing", header, rows)
