@@ -4,13 +4,12 @@ The peak for event streams includes fitting the labels that feed them.
 """
 
 import json
-import re
 import socket
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from urllib.parse import urlsplit
 
+from benchmarks.endless.feeding import MIB, peak_memory
 from benchmarks.report import Report
 from benchmarks.speed.daemons import new_daemon
 from tests.support import wait_until
@@ -43,12 +42,6 @@ def _vectors(items: int, annotator: str) -> list[dict[str, object]]:
     return [{"context": "vectors", "item": n, "annotator": annotator, "label": each} for n, each in enumerate(labels)]
 
 
-def _mebibytes(daemon: DaemonProcess, field: str) -> int:
-    found = re.search(rf"{field}:\s+(\d+) kB", Path(f"/proc/{daemon.pid}/status").read_text())
-    assert found
-    return int(found[1]) // 1024
-
-
 def _stalled_readers(daemon: DaemonProcess, path: str, stack: ExitStack) -> int:
     """Send the requests at once, and read only their status lines. Return how many were answered with 200."""
     address = urlsplit(daemon.url)
@@ -66,14 +59,14 @@ def _rows(limit: str, items: int) -> list[list[object]]:
         texts = (f"{item:010}" * 1000 for item in range(items))
         _send(daemon, [{"op": "item", "context": "texts", "item": n, "text": text} for n, text in enumerate(texts)])
         for path in _PATHS:
-            Path(f"/proc/{daemon.pid}/clear_refs").write_text("5")  # resets the peak
-            before = _mebibytes(daemon, "VmRSS")
+            peak_memory(daemon)  # which resets the peak to what is resident
+            before = peak_memory(daemon) // MIB
             with ExitStack() as stack:
                 answered = _stalled_readers(daemon, path, stack)
                 if path == "/v1/events":
                     _send(daemon, _vectors(items, "b"))
                 time.sleep(0.2)
-                rows.append([limit, f"`{urlsplit(path).path}`", answered, before, _mebibytes(daemon, "VmHWM")])
+                rows.append([limit, f"`{urlsplit(path).path}`", answered, before, peak_memory(daemon) // MIB])
     return rows
 
 

@@ -46,12 +46,6 @@ def read_size(text: str) -> int:
     return int(float(size[1]) * (1024 if size[3] else 1000) ** (1 + _UNITS.index(size[2].upper())))
 
 
-def size_in_words(size: float) -> str:
-    """Write a number of bytes in the largest unit of which there is at least one."""
-    power = min(max((int(size).bit_length() - 1) // 10, 1), len(_UNITS))
-    return f"{size / 1024**power:.4g} {_UNITS[power - 1]}iB"
-
-
 class Settings(ModelSettings, kw_only=True):
     """Everything that `streamctx run` needs."""
 

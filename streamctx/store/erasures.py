@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.id_keys import id_key, scope_of_context
 
@@ -105,10 +105,6 @@ class Erasures:
     def includes_any(self, subject: Subject, names: Iterable[str]) -> bool:
         """Tell whether any of some annotators, or contexts, is among those erased."""
         return bool(self) and any(key_of(subject, name) in self._by_key for name in names)
-
-    def includes_any_scope(self, scopes: Ints) -> bool:
-        """Tell whether any of some id scopes, given by key, belongs to an erased context."""
-        return bool(np.isin(scopes, list(self._by_key)).any())
 
     def cover(self, events: Events, written: ArrayLike) -> Bools:
         """Tell which events are erased. `written` is the latest erasure that their writer knew of, or one an event."""

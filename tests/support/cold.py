@@ -18,6 +18,8 @@ from tests.support.engines import assert_sums_equal_a_recount, feed, reports
 
 NO_ROOM = 0
 """A size of hot set under which everything goes cold as soon as it has been applied."""
+ROOMY = 2**30
+"""A size under which nothing goes cold unless a test evicts it."""
 
 
 _stores = weakref.WeakValueDictionary()

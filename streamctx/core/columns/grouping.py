@@ -91,12 +91,6 @@ def first_places(numbers: Ints, count: int) -> Ints:
     return first
 
 
-def in_order_of_appearance(values: Ints) -> Ints:
-    """Return the distinct values, in the order in which they first appear."""
-    different, place = numbered(values)
-    return values[distinct(first_places(place, len(different)))]
-
-
 def is_among(values: Ints, others: Ints) -> Bools:
     """Tell which values are among `others`. It has less overhead than `np.isin` on short arrays."""
     if not len(others):

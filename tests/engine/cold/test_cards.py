@@ -8,10 +8,9 @@ import pytest
 
 from streamctx.config.model import ContextSettings
 from tests.labeltypes.cases import CASES
-from tests.support.cold import cold_engine, evict, restarted, wake_all
+from tests.support.cold import ROOMY, cold_engine, evict, restarted, wake_all
 from tests.support.engines import compare, feed, fitted, gold, label, reports
 
-ROOMY = 2**30
 ALL_CASES = [case for cases in CASES.values() for case in cases]
 
 

@@ -7,6 +7,7 @@ from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from tests.labeltypes.test_invariants import FINE, assert_same_results, case, timed
 from tests.support.cold import (
+    ROOMY,
     Subscriber,
     assert_nothing_is_left_of_the_cold,
     cold_engine,
@@ -18,8 +19,6 @@ from tests.support.cold import (
 from tests.support.engines import feed, fitted, results
 
 __all__ = ["case"]
-
-ROOMY = 2**30
 
 
 def test_a_cold_item_shows_what_it_showed_in_memory(case, tmp_path):

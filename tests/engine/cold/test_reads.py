@@ -9,10 +9,9 @@ from streamctx.config.model import ContextSettings
 from streamctx.engine.cards.pages import annotator_rank
 from streamctx.engine.cold import search
 from streamctx.simulation import Crowd, Design
-from tests.support.cold import cold_engine, evict, listed, paged
+from tests.support.cold import ROOMY, cold_engine, evict, listed, paged
 from tests.support.engines import compare, events, feed, gold, label
 
-ROOMY = 2**30
 SETTINGS = {"contexts": {"size": ContextSettings(type="scalar")}}
 
 

@@ -15,6 +15,7 @@ from tests.labeltypes.test_invariants import FINE, assert_same_results, case, ti
 from tests.store.test_table import event, thorough
 from tests.support.cold import (
     NO_ROOM,
+    ROOMY,
     Subscriber,
     assert_nothing_is_left_of_the_cold,
     cold_engine,
@@ -26,8 +27,6 @@ from tests.support.cold import (
 from tests.support.engines import events, feed, fitted, label, results
 
 __all__ = ["case"]
-
-ROOMY = 2**30
 
 
 def erase(engine, subject, name, subscriber=None, time=10):
