@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 
 from streamctx.backends.errors import UnavailableError
-from streamctx.backends.protocols import StoredSnapshot
+from streamctx.backends.protocols import Offsets, StoredSnapshot
 from streamctx.core.events import SHARED
 from streamctx.service.cold_cache import ColdCache, sizes_of
 from streamctx.service.journal_reader import JournalReader
@@ -40,6 +40,7 @@ class SnapshotSchedule:
         self._spent = 0.0  # seconds, on this round
         self._due = time.monotonic() + interval
         self._records = 0  # as the last round began
+        self._compacted: Offsets = {}  # the reader's, when last looked at
 
     def add(self, found: Mapping[int, Found]) -> None:
         """Begin to save some partitions, given the snapshots that they have."""
@@ -64,6 +65,9 @@ class SnapshotSchedule:
         if not self._round and (now >= self._due or records - self._records >= REPLAY_RECORDS):
             self._round, self._spent = self._changed(), 0.0
             self._due, self._records = now, records
+        if outdated := self._outdated_by_compaction():
+            self._round = [*(partition for partition in self._round if partition not in outdated), *outdated]
+            self._due = now
         if now < self._due:
             return False
         if self._round:
@@ -71,6 +75,16 @@ class SnapshotSchedule:
         wait = min(_PAUSE_SECONDS, self._interval) if self._round else max(self._interval, self._spent / _TIME_SHARE)
         self._due = time.monotonic() + wait
         return not self._round
+
+    def _outdated_by_compaction(self) -> list[int]:
+        """Return, once, the snapshots that end in what a compaction deletes. A start from one would replay it all."""
+        before, self._compacted = self._compacted, dict(self._reader.compacted)
+        outdated = [
+            partition
+            for partition, offset in self._compacted.items() - before.items()
+            if partition in self._saved and self._saved[partition].journal < offset
+        ]
+        return [SHARED, *outdated] if outdated and SHARED in self._saved else outdated
 
     def finish(self, seconds: float, partitions: Collection[int] | None = None) -> None:
         """Save what has changed, of some partitions or of all, for as long as the time lasts."""

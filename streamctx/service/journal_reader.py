@@ -64,6 +64,7 @@ class JournalReader:
         self.erasures = Erasures()  # those delivered so far
         self.conflicts = Conflicts()
         self.sizes: dict[int, Size] = dict.fromkeys(range(journal.partitions), Size(0, 0))  # any thread may read them
+        self.compacted: Offsets = {}  # by owned partition, the offset before which a compaction is to delete it
         followed = shared.followed or (0,) * journal.partitions
         self._cursors = [Cursor(p, at, (shared.crossed or followed)[p]) for p, at in enumerate(followed)]
         self._waiting: deque[JournalRecords | Report] = deque()  # fetched, and not yet delivered
@@ -276,6 +277,8 @@ class JournalReader:
             stop = start + sum(entry.chunk.stored.rows for entry in entries)
             if is_own:
                 self._cursors[partition].tally.add(sketch[:, start:stop], repeats_before, cut)
+                if cut or repeats_before:
+                    self.compacted[partition] = cut or repeats_before
             start = stop
 
     def _report(self, batch: _Batch) -> None:

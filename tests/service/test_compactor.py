@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import closing
 
 import pytest
 
@@ -11,7 +12,7 @@ from streamctx.backends.sqlite import _SqliteJournal
 from streamctx.core.events import partition_of
 from streamctx.service import compactor
 from tests.service.crowds import label, table
-from tests.service.test_crossing import SECOND, two_daemons
+from tests.service.test_crossing import FIRST, SECOND, two_daemons
 from tests.support import wait_until
 
 
@@ -85,3 +86,17 @@ def test_waste_in_another_instances_partition_counts(running, topics, surveys):
     wait_until(lambda: topics.starts("journal")[partition_of(SECOND, 2)])
     time.sleep(1.5)
     assert (len(surveys), second.table()) == (1, table(answers(2, context=SECOND)))
+
+
+@pytest.mark.parametrize("back_end", ["SQLite", pytest.param("Kafka", marks=pytest.mark.kafka)])
+def test_a_compaction_brings_snapshots_forward_so_that_a_crash_need_not_replay_it(running, request, back_end):
+    settings = request.getfixturevalue("topics").settings if back_end == "Kafka" else {}
+    daemon = running(**settings, snapshot_interval=3600).await_ready()
+    daemon.post([*answers(0, 10, FIRST), *answers(0, 10, SECOND)])
+    daemon.await_settled().compact()
+    backend = daemon._current.require().shared.backend
+    with closing(backend.store()) as store:
+        starts = {partition: extent.start for partition, extent in store.extents().items() if extent.start}
+    wait_until(lambda: daemon.metrics()["snapshot_seconds_count"] >= len(starts) + (back_end == "Kafka"))
+    assert starts
+    assert all(backend.snapshots.load(partition).journal >= start for partition, start in starts.items())
