@@ -37,6 +37,7 @@ class OutputWriter:
         self._shared, self._backend = shared, shared.backend
         self._metrics, self._notify = metrics, notify
         self._epochs: dict[int, int] = {}
+        self._backend.output.forget(range(self._backend.journal.partitions))  # those of the engine before this one
         self._received: deque[int] = deque(maxlen=10_000)  # when each chunk with unpublished posteriors arrived
         self._credit, self._ration = 0.0, 0  # revisions allowed by labels, and those left for this second
         self._rationed_at = time.monotonic()

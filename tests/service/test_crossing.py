@@ -7,6 +7,8 @@ import pytest
 
 from streamctx.backends import chunks
 from streamctx.backends.compaction import compact
+from streamctx.backends.errors import RevokedError
+from streamctx.backends.kafka import output
 from streamctx.backends.kafka.backend import KafkaBackend
 from streamctx.backends.protocols import Report, StoredSnapshot
 from streamctx.config.service import Settings
@@ -14,6 +16,7 @@ from streamctx.core.events import SHARED, Events, Kind, partition_of
 from streamctx.core.id_keys import EVERYWHERE, spelled_key
 from streamctx.service.journal_reader import JournalReader
 from streamctx.service.metrics import DaemonState, Metrics
+from streamctx.service.partitions import Partitions
 from streamctx.store import erasures
 from tests.service.crowds import label
 from tests.support import wait_until
@@ -226,3 +229,18 @@ def test_the_crossing_topic_may_be_deleted(running, topics):
     first.stop()
     topics.delete("crossing")
     assert [row[2] for row in two_daemons(running, topics)[1].table()] == ["ann"]
+
+
+def test_an_instance_that_reloads_with_fewer_partitions_leaves_the_others_output_alone(running, topics, monkeypatch):
+    def reload(*_):
+        raise RevokedError
+
+    first = running(**topics.settings, partitions=2).await_ready()
+    monkeypatch.setattr(Partitions, "drop", reload)
+    monkeypatch.setattr(output, "_WATCH_SECONDS", 0.1)
+    second = running(**topics.settings)
+    wait_until(lambda: len(first.owned) == len(second.owned) == 1, timeout=60)
+    first.post([label("i", context=FIRST), label("i", context=SECOND)])
+    wait_until(lambda: len(topics.latest()) == 2)
+    time.sleep(1.5)
+    assert first.failure is None
