@@ -60,11 +60,8 @@ class Loader:
         self._cache.saved[partition] = sizes_of(state.cold)
         return Found(snapshot._replace(data=b""), Erasures().updated_by(state.rules).latest), state
 
-    def load(self, partition: int, *, has_scanned: bool) -> Found | None:
-        """Load a partition into the engine; or return `None`, if the cache must first scan its bundles' copies."""
-        found, state = self.read(partition)
-        if not has_scanned and self._cache.needs_scan(partition, has_snapshot=state is not None):
-            return None
+    def load(self, partition: int, found: Found, state: PartitionState | None) -> Found:
+        """Load what `read` has returned into the engine, once the cache has fetched what bundles it can."""
         if state is not None and self._cache.store.missing(self._cache.saved[partition]):
             self._note_damage(partition, "some of its cold bundles are lost")
             found, state = Found(), None

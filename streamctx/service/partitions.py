@@ -50,11 +50,16 @@ class Partitions:
         self._hold(found)
 
     def _load_now(self, partition: int) -> Found:
-        if (found := self._loader.load(partition, has_scanned=False)) is None:
+        found, state = self._loader.read(partition)  # only once, since another instance may be replacing `SHARED`
+        if self._cache.needs_scan(partition, has_snapshot=state is not None):
             self._cache.scan(partition, is_owner=partition != SHARED)
-            found = self._loader.load(partition, has_scanned=True)
-        assert found is not None
-        return found
+        return self._loader.load(partition, found, state)
+
+    def _load_unless_unscanned(self, partition: int) -> Found | None:
+        found, state = self._loader.read(partition)
+        if partition not in self._scanned and self._cache.needs_scan(partition, has_snapshot=state is not None):
+            return None
+        return self._loader.load(partition, found, state)
 
     def _hold(self, found: dict[int, Found]) -> None:
         """Begin to read the journal after some snapshots that have just been loaded."""
@@ -90,9 +95,7 @@ class Partitions:
             scan.result()
             self._scanned, self._scan = set(partitions), None
         wanted = sorted(set(self._journal.assignment.owned) - self._shared.held)
-        found = {
-            partition: self._loader.load(partition, has_scanned=partition in self._scanned) for partition in wanted
-        }
+        found = {partition: self._load_unless_unscanned(partition) for partition in wanted}
         for partition in self._scanned.difference(wanted):  # it was taken away again meanwhile
             self._cache.saved.pop(partition, None)
         self._scanned = set()

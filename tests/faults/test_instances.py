@@ -54,6 +54,7 @@ def test_three_instances_agree_with_one_and_go_quiet(daemon_process, topics, wor
     verdict.on_kafka(topics, *daemons)
 
 
+@EACH_HOT_SET
 def test_a_stalled_owner_leaves_no_stale_posterior(daemon_process, topics, workload, scale, rng, verdict):
     daemons = [daemon_process(**topics.settings, snapshot_interval=1).launch() for _ in range(2)]
     parts = iter(workload.slices(2 * scale.pauses))

@@ -13,6 +13,12 @@ from tests.support import wait_until
 pytestmark = pytest.mark.skipif(not shutil.which("prlimit"), reason="the cap is set with Linux's prlimit")
 
 
+@pytest.fixture
+def hot_bytes():
+    """Leave the hot set's size to the cap, since that is what these tests are about."""
+    return None
+
+
 def each_from_a_new_annotator(labels, classes):
     return [{"item": f"i{n // 5}", "annotator": f"a{n}", "label": f"c{n % classes}"} for n in range(labels)]
 

@@ -86,4 +86,5 @@ def test_an_empty_disk_and_compacted_topics_are_enough(daemon_process, topics, w
     successor = daemon_process(**topics.settings).start()
     verdict.on_kafka(topics, successor)
 
-    assert not any(successor.directory.iterdir())
+    kept = [path.name for path in successor.directory.rglob("*") if path.is_file()]
+    assert kept == (["cold-1.db"] if verdict.has_cold_items else [])
