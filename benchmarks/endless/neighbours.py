@@ -145,7 +145,7 @@ def while_fitting_texts() -> list[list[object]]:
     """Return a row for each read that is repeated from when the texts are sent until the daemon has settled."""
     paths = {
         "Another context's posterior": "/v1/posteriors?context=own&item=0",
-        "The texts' own card, which waits for them": "/v1/contexts?context=texts",
+        "The texts' own card": "/v1/contexts?context=texts",
     }
     labels, declaration = long_texts(), {"op": "context", "context": "texts", "settings": {"type": "text"}}
 

@@ -22,6 +22,7 @@ from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.ingest.topics.errors import RegistryUnavailableError
 from streamctx.ingest.topics.reader import RecordReader
+from streamctx.service import text_queue
 from streamctx.service.deliveries import RecordTimer, origins_of, unreadable, with_records
 from streamctx.service.gate import Gate
 from streamctx.service.journal import JournalWriter
@@ -37,6 +38,7 @@ _SUBMIT_SECONDS = 5.0  # it is refused after this long
 _SOURCE_BACKLOG = 1000  # input stays in its topic while more events than this are waiting for the engine
 _GATHER_SECONDS = 0.02  # between reads of the input, at least; this spreads a batch's fixed costs over more labels
 _DECLARATION_SECONDS = 10.0
+_TEXT_SECONDS = 10.0  # that the answer to a write may wait for its texts to be aligned
 _WARN_SECONDS = 60.0
 _REST_OF_A_MILLISECOND = 999
 
@@ -151,9 +153,7 @@ class Intake:
             ]
             events = events.take(~np.isin(source, list(reasons)))
         if len(events):
-            offsets = self.writer.append(events, received, erased_until)
-            self._shared.note_appended(offsets, len(events), reads_wait=reads_wait or declares)
-            self._metrics.accepted.inc(len(events))
+            self._append(events, settings, received, erased_until, reads_wait=reads_wait or declares)
         if rejected := [*rejections, *refusals]:
             self._shared.backend.output.reject(rejected)
             self._metrics.reasons.add(rejected)
@@ -164,6 +164,18 @@ class Intake:
         if declares:  # the next labels are checked against it
             self._shared.await_acknowledged(_DECLARATION_SECONDS)
         return refusals
+
+    def _append(
+        self, events: Events, settings: ModelSettings, received: int, erased_until: int | None, *, reads_wait: bool
+    ) -> None:
+        """Write to the journal. The sender of long texts waits while they are aligned, rather than every reader."""
+        shared = self._shared
+        is_slow = reads_wait and text_queue.must_wait(events, settings, is_behind=shared.has_waiting_texts)
+        offsets = self.writer.append(events, received, erased_until)
+        shared.note_appended(offsets, len(events), reads_wait=reads_wait and not is_slow)
+        self._metrics.accepted.inc(len(events))
+        if is_slow:
+            shared.acknowledge_once_applied(offsets, _TEXT_SECONDS)
 
     def _mismatched_predictions(self, events: Events, settings: ModelSettings) -> dict[int, str]:
         """Return why predictions are refused, by row: their classes do not match their context's labels."""

@@ -96,6 +96,16 @@ class SharedEngine:
                 if reads_wait:
                     self._acknowledged = _furthest(self._acknowledged, offsets)
 
+    def acknowledge_once_applied(self, offsets: Offsets, timeout: float) -> None:
+        """Wait for a write to be applied, so that reads need not. After `timeout`, they wait for the rest of it."""
+        with self._progress:
+            self._progress.wait_for(lambda: self.released.is_set() or self._reached(offsets), timeout)
+            self._acknowledged = _furthest(self._acknowledged, offsets)
+
+    @property
+    def has_waiting_texts(self) -> bool:
+        return bool(self._behind)
+
     def note_written(self, offsets: Offsets) -> None:
         """Record the offsets just past any write of this instance."""
         with self._progress:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.backends.protocols import Offsets
 from streamctx.config.model import ModelSettings
-from streamctx.core.columns.arrays import Ints
+from streamctx.core.columns.arrays import NO_ROWS, Ints
 from streamctx.core.events import Column, Events, Kind
 
 # Work is counted in characters, each of which takes about a microsecond to align.
@@ -65,13 +65,24 @@ class TextQueue:
         return Events.concat([*now, polled]) if now else polled
 
 
-def _slices_of(events: Events, settings: ModelSettings) -> list[Ints]:
-    """Cut the rows of free text into slices, between items. The contexts with the least work come first."""
+def must_wait(events: Events, settings: ModelSettings, *, is_behind: bool) -> bool:
+    """Tell whether some of these events would wait in a queue, given whether others do now."""
+    _, work = _texts_among(events, settings)
+    return bool(work.sum() > (0 if is_behind else SLICE_WORK))
+
+
+def _texts_among(events: Events, settings: ModelSettings) -> tuple[Ints, Ints]:
+    """Return the rows of free text, and the work of each."""
     if not (len(events) and settings.may_be_text):
-        return []
+        return NO_ROWS, NO_ROWS
     is_text = events.context.mask(lambda context: settings.for_context(context).is_free_text)
     rows = np.flatnonzero(is_text & ((events.kind == Kind.LABEL) | (events.kind == Kind.GOLD)))
-    work = _LABEL_WORK + events.label.numbers(lambda label: len(label) if isinstance(label, str) else 0)[rows]
+    return rows, _LABEL_WORK + events.label.numbers(lambda label: len(label) if isinstance(label, str) else 0)[rows]
+
+
+def _slices_of(events: Events, settings: ModelSettings) -> list[Ints]:
+    """Cut the rows of free text into slices, between items. The contexts with the least work come first."""
+    rows, work = _texts_among(events, settings)
     if work.sum() <= SLICE_WORK:
         return [rows]
     texts = events.take(rows)

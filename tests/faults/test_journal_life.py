@@ -59,7 +59,7 @@ def corrections(rounds):
     ]
 
 
-def journal_bytes(directory):
+def database_bytes(directory):
     return sum(file.stat().st_size for file in directory.iterdir() if not file.name.startswith("cold-"))
 
 
@@ -67,10 +67,10 @@ def test_a_running_daemons_data_directory_shrinks_to_what_stands(daemon_process,
     directory, rounds = tmp_path / "data", corrections(100)
     daemon = daemon_process(data_dir=directory, snapshot_interval=3600).start()
     assert all(map(daemon.post, rounds))
-    before = journal_bytes(directory)
+    before = database_bytes(directory)
     assert "--url" in streamctx("compact", "--data-dir", directory).stderr
     assert "from 20,000 events to 200" in streamctx("compact", "--url", daemon.url).stderr
-    assert journal_bytes(directory) < before / 10
+    assert database_bytes(directory) < before / 10
     assert daemon.post([label("after")])
     daemon.kill()
 

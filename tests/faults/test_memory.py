@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("prlimit"), reason="the cap is 
 @pytest.fixture
 def hot_bytes():
     """Leave the hot set's size to the cap, since that is what these tests are about."""
-    return None
+    return
 
 
 def each_from_a_new_annotator(labels, classes):
