@@ -52,7 +52,7 @@ def _rows(crowd: EndlessCrowd, labels: int, directory: Path) -> list[list[object
     unbounded = Engine(ModelSettings())
     _fed(unbounded, crowd, labels)
     unbounded.cards.annotators(annotator="worker-0")  # which attaches the sums behind cards, as an eviction does
-    store = SqliteColdStore(directory / str(crowd.spammer))
+    store = SqliteColdStore(directory / f"{crowd.spammer}-{labels}")
     bounded = Engine(ModelSettings(), cold_store=store, hot_bytes=unbounded.fit.nbytes // 10)
     hot = max(_fed(bounded, crowd, labels))
     rows = [_row("A spammer, unseen" if crowd.spammer else "No spammer", hot, _chances(unbounded), _chances(bounded))]
@@ -82,9 +82,8 @@ def _rows(crowd: EndlessCrowd, labels: int, directory: Path) -> list[list[object
 
 def measure(report: Report, labels: int) -> None:
     """Print the table."""
+    cases = [(EndlessCrowd(), labels), (EndlessCrowd(spammer=True), labels), (EndlessCrowd(), labels // 2)]
     with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
-        rows = [
-            row for spammer in (False, True) for row in _rows(EndlessCrowd(spammer=spammer), labels, Path(directory))
-        ]
-    header = ["Crowd", "Items hot, at most", "Same label", "Accuracy, all in memory", "Accuracy, a tenth hot"]
+        rows = [[f"{size:,}", *row] for crowd, size in cases for row in _rows(crowd, size, Path(directory))]
+    header = ["Labels", "Crowd", "Items hot, at most", "Same label", "Accuracy, all in memory", "Accuracy, a tenth hot"]
     report.table("endless-agreement", [*header, "Mean gap in probability", "99th percentile"], rows)

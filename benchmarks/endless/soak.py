@@ -6,6 +6,7 @@ import json
 import os
 import random
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,12 +47,14 @@ class Stream:
     def __init__(self, seed: int) -> None:
         self.sent = Tally()
         self.departed: list[str] = []  # annotators who will give no more labels
+        self.stopped = threading.Event()
         self._crowd = EndlessCrowd(seed)
 
     def steps(self, labels: int, seconds: float) -> Iterator[Step]:
         began, present = time.monotonic(), set[str]()
         for step in self._crowd.steps(labels):
-            time.sleep(max(0.0, began + seconds * step.first / labels - time.monotonic()))
+            if self.stopped.wait(began + seconds * step.first / labels - time.monotonic()):
+                return
             for item, annotator, label in zip(step.item.tolist(), step.annotator, step.label.tolist(), strict=True):
                 self.sent.add(context_of(item), f"item-{item}", annotator, CLASSES[label])
             yield step
@@ -126,7 +129,7 @@ def _disturb(faults: Faults, survivor: DaemonProcess, seconds: float, pause: flo
 def _soak(args: argparse.Namespace, report: Report) -> None:
     seconds, stream = 60 * args.minutes, Stream(args.seed)
     labels = round(args.rate * seconds / STEP) * STEP
-    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+    with ExitStack() as stack:
         topics = stack.enter_context(
             new_topics(os.environ.get("STREAMCTX_TEST_BOOTSTRAP") or stack.enter_context(any_broker()))
         )
@@ -134,6 +137,8 @@ def _soak(args: argparse.Namespace, report: Report) -> None:
         await_shares(*daemons)
         survivor, victim = daemons
         faults = Faults(survivor, victim, stream, args.seed)
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        stack.callback(stream.stopped.set)  # so that a failure need not wait for the last label
         producing = pool.submit(feeding.produce, topics, stream.steps(labels, seconds))
         done, peaks = _disturb(faults, survivor, seconds, args.pause)
         producing.result()
