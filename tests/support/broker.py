@@ -5,10 +5,7 @@
 """
 
 import argparse
-import fcntl
 import os
-import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +16,7 @@ from pathlib import Path
 from typing import Self
 
 from tests.support import MissingProgram, find_program, free_port, wait_until
-from tests.support.programs import cache_directory
+from tests.support.java import JVM_FLAGS, ToolError, errors_in, find_java, jars, run
 
 KAFKA_VERSION = "4.3.1"
 OLD_KAFKA_VERSION = "2.8.2"
@@ -28,8 +25,6 @@ START_TIMEOUT = 120.0
 
 _CLUSTER_ID = "c3RyZWFtY3R4LXRlc3RzAA"
 _READY = "Kafka Server started"
-_INSTALL_JAVA = "Java 17 or newer (Debian: openjdk-17-jre-headless)"
-_JVM_FLAGS = ("-Xms64m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 
 _SETTINGS = {
     "process.roles": "broker,controller",
@@ -48,26 +43,6 @@ _SETTINGS = {
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
 }
-
-# Kafka's artifact brings no logging back end, and a broker says that it is ready only in its log.
-_POM = """\
-<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>streamctx</groupId><artifactId>test-broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
-</project>
-"""
-
-
-class BrokerError(RuntimeError):
-    """The broker could not be fetched, formatted or started."""
 
 
 class Broker:
@@ -139,9 +114,9 @@ class Broker:
     def start(self) -> None:
         """Start the broker, and return once it serves clients."""
         if self.running:
-            raise BrokerError("the broker is already running")
+            raise ToolError("the broker is already running")
         classes = f"{_kafka_jars(self.version) / '*'}{os.pathsep}{self.directory}"
-        java = [_find_java(), *_JVM_FLAGS, "-cp", classes]
+        java = [find_java(), *JVM_FLAGS, "-cp", classes]
         self._prepare(java)
         with self.log.open("ab") as output, self.log.open("rb") as log:
             start = output.tell()
@@ -157,7 +132,7 @@ class Broker:
                 log.seek(start)
                 text = log.read().decode(errors="replace")
                 if not running:
-                    raise BrokerError(f"the broker exited while starting:\n{_errors(text)}")
+                    raise ToolError(f"the broker exited while starting:\n{errors_in(text)}")
                 return self.ready_line in text
 
             try:
@@ -198,14 +173,14 @@ class Broker:
             self._make_certificate()
         if self._policy:
             javac = find_program("javac", install="a Java compiler (Debian: default-jdk-headless)")
-            _run(javac, "-cp", java[-1], "-d", self.directory, Path(__file__).with_name("ProviderPolicy.java"))
+            run(javac, "-cp", java[-1], "-d", self.directory, Path(__file__).with_name("ProviderPolicy.java"))
         self._prepare_metadata(java)
 
     def _prepare_metadata(self, java: list[str]) -> None:
         if not (self._data / "meta.properties").exists():
             scram = [name for name in self.mechanisms if self._sasl and name.startswith("SCRAM")]
             users = [f"--add-scram={name}=[name={self.username},password={self.password}]" for name in scram]
-            _run(*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", self._properties, *users)
+            run(*java, "kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", self._properties, *users)
 
     def _settings(self) -> dict[str, object]:
         listeners = ",".join(f"{protocol}://{self.address(protocol)}" for protocol in self._ports)
@@ -248,7 +223,7 @@ class Broker:
         return settings | self.overrides
 
     def _make_certificate(self) -> None:
-        _run(
+        run(
             find_program("openssl", install="OpenSSL"),
             *("req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "30", "-subj", "/CN=localhost"),
             *("-addext", f"subjectAltName=DNS:localhost,IP:{HOST}"),
@@ -328,44 +303,8 @@ def _container(port: int) -> Iterator[str]:
         yield f"{HOST}:{port}"
 
 
-def _find_java() -> str:
-    java = find_program("java", install=_INSTALL_JAVA)
-    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-    version = re.search(r'version "(\d+)', answer.stderr)
-    if version is None or int(version[1]) < 17:
-        raise MissingProgram(f"{java} cannot run Kafka {KAFKA_VERSION}: install {_INSTALL_JAVA}")
-    return java
-
-
 def _kafka_jars(version: str) -> Path:
-    """Return the directory of Kafka's jars in the user's cache. Maven fills it on first use."""
-    cache = cache_directory()
-    jars = cache / f"kafka-{version}"
-    with (cache / "kafka.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not jars.exists():
-            maven = find_program("mvn", install="Maven (Debian: maven)")
-            print(f"Fetching Apache Kafka {version} into {cache}", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                pom = Path(scratch, "pom.xml")
-                pom.write_text(_POM.format(version=version))
-                goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-                _run(maven, "--batch-mode", "--quiet", "--file", pom, goal)
-                shutil.move(Path(scratch, "target", "dependency"), jars)
-    return jars
-
-
-def _run(*command: str | Path) -> None:
-    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
-    if result.returncode != 0:
-        raise BrokerError(f"{Path(command[0]).name} exited with {result.returncode}:\n{_errors(result.stdout)}")
-
-
-def _errors(log: str) -> str:
-    """Return the lines of a log that say what went wrong, or else its end."""
-    lines = log.splitlines()
-    errors = [line for line in lines if re.search(r"ERROR|Exception\b", line)]
-    return "\n".join(errors[:10] or lines[-20:])
+    return jars(f"kafka-{version}", f"org.apache.kafka:kafka_2.13:{version}")
 
 
 def main() -> None:
@@ -377,7 +316,7 @@ def main() -> None:
         with suppress(KeyboardInterrupt), any_broker(port) as address:
             print(f"Kafka {KAFKA_VERSION} is listening on {address}. Ctrl-C stops it and deletes its data.", flush=True)
             signal.pause()
-    except (BrokerError, MissingProgram) as error:
+    except (ToolError, MissingProgram) as error:
         sys.exit(f"Cannot start Kafka: {error}")
 
 
