@@ -99,6 +99,14 @@ groups:
           summary: "{{ $labels.job }} is {{ $value | humanize }} records behind, and losing ground."
           runbook: docs/runbook.md#streamctxlaggrowing
 
+      - alert: StreamctxInputPaused
+        expr: streamctx_input_paused > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} leaves input in its topics because of {{ $labels.cause }}."
+          runbook: docs/runbook.md#streamctxinputpaused
+
       # A daemon that returns from a long stop counts the loss before its first scrape, which increase() cannot see.
       - alert: StreamctxInputExpired
         expr: |

@@ -79,6 +79,12 @@ class Delivery(NamedTuple):
     messages: Sequence[Message]
     unreadable: range = range(0)  # offsets just before `messages` that the client could not parse
     cause: str = ""  # why it could not
+    topic_id: str = ""  # which changes if the topic is created anew
+
+
+def sizes_of(messages: Sequence[Message]) -> list[int]:
+    """Return the bytes of each record's value."""
+    return [len(message.value or b"") for message in messages]
 
 
 class PartitionedLog(Protocol):
@@ -237,11 +243,22 @@ class TrustChannel(Protocol):
 class InputSource(Protocol):
     """The input topics' partitions that this instance reads."""
 
-    lag: int
-    """The records known to be waiting."""
+    @property
+    def lag(self) -> int:
+        """The records known to be waiting."""
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether any of them are in partitions that are not paused."""
 
     def poll(self) -> list[Delivery]:
-        """Wait briefly for a bounded number of records."""
+        """Wait briefly for records of a bounded number and size."""
+
+    def measure_lag(self) -> None:
+        """Bring `lag` up to date, without reading."""
+
+    def pause(self, topic: str, partition: int, offset: int) -> None:
+        """Take back what was polled of a partition from an offset on, and deliver it again after a moment."""
 
     def note_misdated(self, topic: str, partition: int, offset: int) -> None:
         """Remember a record, now in the journal, that had no timestamp or one in the future."""
@@ -249,8 +266,8 @@ class InputSource(Protocol):
     def misdated_before(self, topic: str, partition: int) -> int:
         """For a partition being read again, return the offset after its last misdated record; otherwise 0."""
 
-    def acknowledge(self) -> None:
-        """Mark every record polled so far as journaled, so that its offset can be committed."""
+    def acknowledge(self, reread: Mapping[tuple[str, int], int]) -> None:
+        """Mark all that was polled as journaled. A successor is to start some partitions at earlier offsets even so."""
 
     def close(self) -> None:
         """Commit the acknowledged offsets if possible, and disconnect. A later `poll` resumes from them."""
@@ -273,6 +290,9 @@ class Backend(Protocol):
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> InputSource | None:
         """Return an assignment's input. `on_expired` gets the number of records that expired unread."""
+
+    def input_ends(self) -> str:
+        """Return how far the input topics go now, for an erasure to record. Any thread may call this."""
 
     def store(self) -> JournalStore:
         """Open the journal for a compaction, which may run in another thread."""

@@ -366,6 +366,9 @@ class SqliteBackend:
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> None:
         """Return no input source: labels arrive by HTTP alone."""
 
+    def input_ends(self) -> str:
+        return ""
+
     def store(self) -> JournalStore:
         return self.journal
 

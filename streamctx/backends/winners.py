@@ -11,15 +11,15 @@ from streamctx.backends.spill import Spill
 from streamctx.backends.waste import mixed, slots
 from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import starts_of_runs
-from streamctx.core.events import Column, Events, Kind, Variant
+from streamctx.core.events import Column, Events, Kind, Variant, id_order
 from streamctx.core.id_keys import EVERYWHERE
 
 # An event's claim on a slot. The slot's hash has 96 bits, since a collision would drop a label.
 _CLAIM = np.dtype(
     [("key", "u8"), ("check", "u4"), ("content", "u4"), ("time", "i8"), ("order", "i8"), ("number", "i8")]
 )
-# An id in one scope: the time of its newest version, what holds that, and the time of its oldest label that is kept.
-_ID = np.dtype([("key", "i8"), ("scope", "i8"), ("newest", "i8"), ("holder", "u1"), ("oldest", "i8")])
+# An id in one scope: its newest version, what holds that, and the time of its oldest label that is kept.
+_ID = np.dtype([("key", "i8"), ("scope", "i8"), ("newest", "i8"), ("order", "i8"), ("holder", "u1"), ("oldest", "i8")])
 _DROPPED_LABEL, _KEPT_LABEL, _OWN_EVENT = range(3)
 _NEVER = 2**63 - 1
 _ALL_SAMPLES = 255  # stands for a kind, to give a retraction its second slot
@@ -117,6 +117,7 @@ class IdVersions:
         at = np.flatnonzero(events.is_version_of_id)
         ids = np.empty(len(at), _ID)
         ids["key"], ids["scope"], ids["newest"] = events.id_key[at], events.id_scope[at], events.time[at]
+        ids["order"] = id_order(events.order[at])
         holders = np.where(is_kept[at], _KEPT_LABEL, _DROPPED_LABEL)
         ids["holder"] = np.where(events.kind[at] == Kind.ID_VERSION, _OWN_EVENT, holders)
         ids["oldest"] = np.where(is_kept[at], events.time[at], _NEVER)
@@ -131,8 +132,10 @@ class IdVersions:
             in_any_scope = np.minimum.reduceat(oldest, firsts)[key]
             with_no_scope = np.minimum.reduceat(np.where(is_unscoped, oldest, _NEVER), firsts)[key]
             within_reach = np.where(is_unscoped, in_any_scope, np.minimum(oldest, with_no_scope))
-            needed = ids[(within_reach < ids["newest"]) & (ids["holder"] != _KEPT_LABEL)]
-            events = Events.of(Kind.ID_VERSION, needed["newest"].copy(), id_key=needed["key"], id_scope=needed["scope"])
+            may_outdate = (within_reach < ids["newest"]) | ((within_reach == ids["newest"]) & (ids["order"] != 0))
+            needed = ids[may_outdate & (ids["holder"] != _KEPT_LABEL)]
+            time, order = needed["newest"].copy(), needed["order"]
+            events = Events.of(Kind.ID_VERSION, time, order=order, id_key=needed["key"], id_scope=needed["scope"])
             yield events, needed["holder"] == _OWN_EVENT
 
     def close(self) -> None:
@@ -145,7 +148,7 @@ def _merged_ids(ids: Array) -> Array:
     ids = ids.take(np.argsort(ids["key"]))
     if starts_of_runs(ids["key"]).all():
         return ids
-    ids = ids.take(np.lexsort((~ids["holder"], ~ids["newest"], ids["scope"], ids["key"])))
+    ids = ids.take(np.lexsort((~ids["holder"], ~ids["order"], ~ids["newest"], ids["scope"], ids["key"])))
     firsts = np.flatnonzero(_starts(ids, "key", "scope"))
     merged = ids.take(firsts)
     merged["oldest"] = np.minimum.reduceat(ids["oldest"], firsts)

@@ -63,6 +63,7 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
     sample: str | None = None
     text: str | None = None
     url: str | None = None
+    keeps_nulls: bool = False  # whether the connector is known not to write a column's default in place of NULL
 
     def __post_init__(self) -> None:
         for field, text in self.given().items():
@@ -73,4 +74,4 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
 
     def given(self) -> dict[str, str]:
         """Return the fields that are mapped."""
-        return {field: text for field, text in msgspec.structs.asdict(self).items() if text is not None}
+        return {field: text for field, text in msgspec.structs.asdict(self).items() if isinstance(text, str)}

@@ -33,6 +33,7 @@ SHARED = -1
 
 _BACKFILL = -(2**62)
 _RETRACTION_FIRST = 2**63 - 1
+_IN_A_LOG = 2**62  # orders from here on are positions in a database's log
 
 
 class Kind(IntEnum):
@@ -45,7 +46,7 @@ class Kind(IntEnum):
     GOLD = 4  # context, item, label; a label of None withdraws it
     EXCLUDE = 5  # annotator, and a context or none; the label is the time from which it holds, or None
     INCLUDE = 6
-    ID_VERSION = 7  # id, id_scope: the version of an event that is in another partition, or compacted away
+    ID_VERSION = 7  # id, id_scope: a version with no label: a deleted row, or one that is elsewhere or compacted away
     DECLARE = 8  # context; the label is a JSON object of its settings and `closed`, in which null unsets
     ITEM = 9  # context, item; the label has its text and its URL
     FREEZE = 10  # context, item; the label is its posterior and the conditions under which that holds, in JSON
@@ -140,6 +141,17 @@ def where(rows: Bools, chosen: Column[T], otherwise: Column[T]) -> Column[T]:
 def partition_of(context: str, partitions: int) -> int:
     """Return a context's journal partition. Stored journals depend on this hash."""
     return zlib.crc32(context.encode()) % partitions
+
+
+def order_in_log(position: Ints, is_removal: Bools) -> Ints:
+    """Return the `order` of changes at some positions in a database's log. At one position, removals come first."""
+    order: Ints = _IN_A_LOG + 2 * position + ~is_removal
+    return order
+
+
+def id_order(order: Ints) -> Ints:
+    """Return what orders an id's versions of one time: their place in a log. Other labels of one time all stand."""
+    return np.where((order >= _IN_A_LOG) & (order != _RETRACTION_FIRST), order, 0)
 
 
 def is_backfill(time: NDArray[np.int64]) -> Bools:
@@ -287,7 +299,7 @@ class Events:
 
     @property
     def is_version_of_id(self) -> Bools:
-        """Which events supersede the labels that have their id, in its scope, and an earlier time."""
+        """Which events supersede the labels that have their id, in its scope, and an earlier version."""
         is_version: Bools = (self.id_key != 0) & np.isin(self.kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
         return is_version
 
@@ -306,7 +318,8 @@ class Events:
 
     def versions_of_ids(self, rows: Array) -> Events:
         """Return only what some labels say of their ids."""
-        return Events.of(Kind.ID_VERSION, self.time[rows], id_key=self.id_key[rows], id_scope=self.id_scope[rows])
+        time, order = self.time[rows], id_order(self.order[rows])
+        return Events.of(Kind.ID_VERSION, time, order=order, id_key=self.id_key[rows], id_scope=self.id_scope[rows])
 
     def across_contexts(self) -> Events:
         """Return the events that cross, as other instances need them: of a label, only the version of its id."""

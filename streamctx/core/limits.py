@@ -6,6 +6,9 @@ MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_MESSAGE_EVENTS = 250_000
 """The elements of one array."""
 
+MAX_SPREAD_EVENTS = 5_000_000
+"""The events of one HTTP request, once each list has become a label for every option."""
+
 MAX_MESSAGE_CONTAINERS = 1_000_000
 """The objects and arrays in one message, at any depth. Each takes a byte or two to write and a hundred to hold."""
 

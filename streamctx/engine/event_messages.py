@@ -14,7 +14,7 @@ from streamctx.core.values import Tag, Value, as_sent, tag_of
 
 _OP_OF: dict[int, Op] = {
     Kind.LABEL: "label",
-    **dict.fromkeys((Kind.RETRACT_LABEL, Kind.RETRACT_ITEM, Kind.RETRACT_ID), "retract"),
+    **dict.fromkeys((Kind.RETRACT_LABEL, Kind.RETRACT_ITEM, Kind.RETRACT_ID, Kind.ID_VERSION), "retract"),
     Kind.GOLD: "gold",
     Kind.EXCLUDE: "exclude",
     Kind.INCLUDE: "include",

@@ -18,6 +18,7 @@ from streamctx.core.events import Column, Events
 from streamctx.core.id_keys import id_key
 from streamctx.core.limits import MAX_MESSAGE_EVENTS
 from streamctx.core.messages import Label, Rejection
+from streamctx.ingest.changes import Change, dated_by_changes
 from streamctx.ingest.parse import Refusal, parse_any, parse_plain, quote, to_label
 from streamctx.ingest.validate import Unchecked, check
 
@@ -43,12 +44,17 @@ class MessageRun(NamedTuple):
     received: list[int]  # in microseconds since 1970
     as_of: list[int]  # a `time` is in the future if it is well after this; 0 stands for the clock
 
+    def first(self, count: int) -> "MessageRun":
+        """Return the same for only the first messages."""
+        return self._replace(offsets=self.offsets[:count], received=self.received[:count], as_of=self.as_of[:count])
+
 
 class ParsedMessage(NamedTuple):
     """A message that has been parsed already. `original` is what a rejection quotes, or `None` for an array."""
 
     elements: Sequence[Any]
     original: object
+    change: Change | None = None  # which dates its events, whatever they say themselves
 
 
 class Decoded(NamedTuple):
@@ -128,10 +134,16 @@ class Decoder:
         self._originals: list[object] = []  # for each message, what a rejection quotes; `None` for an array
         self._ends: list[int] = []  # for each message, the row after its last
         self._refused: dict[int, tuple[str, str | None]] = {}  # reason and quotation, by row
+        self._changes: dict[int, Change] = {}  # by message
 
     def __len__(self) -> int:
         """Count the events, good or bad, added since the last `take`."""
         return len(self._labels) + len(self._bare.payloads)
+
+    @property
+    def messages(self) -> int:
+        """How many messages have been added since the last `take`."""
+        return len(self._ends) + len(self._bare.payloads)
 
     def add(self, payload: bytes | None, *, source: str, received: int, offset: int, context: str = "default") -> None:
         """Add JSON or MessagePack: one object or an array of them. Never raises. See `MessageRun` for the rest."""
@@ -159,6 +171,8 @@ class Decoder:
         if isinstance(payload, ParsedMessage):
             self._add_elements(payload.elements)
             original = payload.original
+            if payload.change is not None:
+                self._changes[len(self._ends)] = payload.change
         elif isinstance(parsed := parse_plain(payload) if payload else None, Label):
             self._labels.append(parsed)
         elif parsed is not None and len(parsed) <= MAX_MESSAGE_EVENTS:
@@ -207,7 +221,7 @@ class Decoder:
 
     def take_traced(self) -> Decoded:
         """Return the events and rejections since the last call, and where each event came from."""
-        labels, runs, refused = self._labels, self._runs, self._refused
+        labels, runs, refused, changes = self._labels, self._runs, self._refused, self._changes
         if bare := self._bare.payloads:
             unchecked, originals, ends = self._bare.columns(), bare, np.arange(1, len(bare) + 1)
         else:
@@ -250,6 +264,8 @@ class Decoder:
         events = checked.stamp(received=received, position=(place << _INDEX_BITS) + index, now=now)
 
         kept = np.delete(np.arange(len(unchecked)), list(checked.problems))
+        if changes:
+            events = dated_by_changes(events, list(map(changes.get, message[kept].tolist())))
         is_array = np.fromiter(map(is_, originals, repeat(None)), bool, len(originals))
         return Decoded(events, rejections, message[kept], np.where(is_array[message], index, -1)[kept])
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamctx.config.model import ContextSettings, ModelSettings
-from streamctx.core.columns.arrays import Array
+from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.fields import check_names, shown
 from streamctx.core.options import NO, YES, Options, option_context
@@ -31,6 +31,21 @@ def read_list(label: Tagged, settings: ContextSettings) -> Tagged:
     return Tag.OPTIONS, *sorted(ticked)
 
 
+def spread_sizes(events: Events, settings: ModelSettings) -> Ints:
+    """Return the most events that `spread` makes of each one."""
+    if not settings.may_have_options:
+        return np.ones(len(events), np.int64)
+    options = events.context.numbers(lambda context: len(_open_options(context, settings)))
+    sizes: Ints = 1 + options * _is_for_each_option(events)
+    return sizes
+
+
+def _is_for_each_option(events: Events) -> Bools:
+    is_list_or_blank = events.label.mask(lambda label: label is None or tag_of(label) == Tag.OPTIONS)
+    is_for_each: Bools = is_list_or_blank | (events.kind == Kind.EXCLUDE) | (events.kind == Kind.ITEM)
+    return is_for_each
+
+
 def spread(events: Events, settings: ModelSettings) -> tuple[Events, Array]:
     """Return events with those about questions spread over their options, and the row that each came from.
 
@@ -42,9 +57,7 @@ def spread(events: Events, settings: ModelSettings) -> tuple[Events, Array]:
         return events, source
     options = [_open_options(context, settings) for context in events.context.values]
     lists = events.label.mask(lambda label: tag_of(label) == Tag.OPTIONS)
-    is_blank = events.label.mask(lambda label: label is None)
-    is_repeated = is_blank | (events.kind == Kind.EXCLUDE) | (events.kind == Kind.ITEM)
-    added = np.array(list(map(len, options)), int).take(events.context.codes) * (lists | is_repeated)
+    added = np.array(list(map(len, options)), int).take(events.context.codes) * _is_for_each_option(events)
     if not (added.any() or lists.any()):
         return events, source
 

@@ -136,10 +136,11 @@ class Daemon(Supervisor):
 
     def request_erasure(self, subject: Subject, *names: str) -> int:
         """Record erasures, which go on in the background, and return their time. Raises `UnavailableError`."""
-        writer = self._current.wait().intake.writer
+        shared, intake = self._current.wait()
+        input_ends = shared.backend.input_ends()
         now = max(time.time_ns() // 1000, self.erasures.latest + 1)
         self.eraser.problem = None
-        writer.append(erasures.request(subject, names, now), now)
+        intake.writer.append(erasures.request(subject, names, now, input_ends), now)
         return now
 
     def progress(self) -> Offsets:

@@ -1,4 +1,4 @@
-"""Give times to the records of input topics, and trace rejections back to their records."""
+"""Batch and time the records of input topics, and trace rejections back to their records."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.backends.protocols import Delivery, InputSource
+from streamctx.backends.protocols import Delivery, InputSource, sizes_of
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.events import CLOCK_SKEW
 from streamctx.core.messages import Rejection
@@ -22,6 +22,7 @@ class RecordTimes(NamedTuple):
     run: MessageRun
     sent: Ints  # each record's timestamp or, if it has none, the present
     last_misdated: int | None  # the offset of the last with no timestamp, or one in the future
+    last_sound: int  # the timestamp of the last other record so far
 
 
 class RecordTimer:
@@ -31,20 +32,45 @@ class RecordTimer:
         self._last_sound: dict[tuple[str, int], int] = {}  # by input partition
 
     def of(self, delivery: Delivery, source: InputSource, now: int) -> RecordTimes:
-        """Return the times of a delivery's records. Call this in the order of each partition's records."""
+        """Return the times of a delivery's records, which follow the last of their partition to be `taken`."""
         place, records = (delivery.topic, delivery.partition), delivery.messages
         offsets = np.fromiter(map(attrgetter("offset"), records), np.int64, len(records))
         stamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)).clip(0, _LATEST_MS) * 1000
         is_repeat = offsets < source.misdated_before(*place)
         is_sound = ~is_repeat & (stamps > 0) & (stamps <= now + CLOCK_SKEW)
         sound_stamps = np.concatenate([[self._last_sound.get(place, 0)], stamps[is_sound]])
-        self._last_sound[place] = int(sound_stamps[-1])
         received = sound_stamps[np.cumsum(is_sound)]
         as_of = np.where(is_sound, stamps, now)
         as_of[is_repeat] = 1  # journaled before, so the lowest version leaves that as it was
         misdated = offsets[~is_sound & ~is_repeat].tolist()
         run = MessageRun(*place, delivery.context, offsets.tolist(), received.tolist(), as_of.tolist())
-        return RecordTimes(run, np.where(stamps > 0, stamps, now), misdated[-1] if misdated else None)
+        sent = np.where(stamps > 0, stamps, now)
+        return RecordTimes(run, sent, misdated[-1] if misdated else None, int(sound_stamps[-1]))
+
+    def taken(self, delivery: Delivery, times: RecordTimes) -> None:
+        self._last_sound[delivery.topic, delivery.partition] = times.last_sound
+
+
+def in_batches(deliveries: Sequence[Delivery], most_bytes: int) -> Iterator[list[Delivery]]:
+    """Yield deliveries in order, cut up so that the values of a batch have about `most_bytes` at most."""
+    batch: list[Delivery] = []
+    room = most_bytes
+    for delivery in deliveries:
+        sizes, start = sizes_of(delivery.messages), 0
+        if sum(sizes) <= room:
+            batch.append(delivery)
+            room -= sum(sizes)
+            continue
+        for stop, size in enumerate(sizes, 1):
+            if (room := room - size) < 0 or stop == len(sizes):
+                skipped = range(0) if start else delivery.unreadable
+                batch.append(delivery._replace(messages=delivery.messages[start:stop], unreadable=skipped))
+                start = stop
+            if room < 0:
+                yield batch
+                batch, room = [], most_bytes
+    if batch:
+        yield batch
 
 
 def unreadable(delivery: Delivery) -> Rejection:

@@ -49,6 +49,7 @@ class Metrics:
         self._model, self._state = model, state
         self.registry = registry = CollectorRegistry()
         self.input_lag = self.journal_lag = 0
+        self.input_paused = dict.fromkeys(("disk", "kafka", "registry"), False)  # by cause
         self.reasons = RecentReasons()
 
         def counter(name: str, about: str) -> Counter:
@@ -86,6 +87,7 @@ class Metrics:
         yield _gauge("partitions", "The journal's partitions, over all instances.", partitions)
         yield _gauge("partitions_owned", "The partitions served here.", len(shared.assignment.owned) if shared else 0)
         yield _gauge("input_lag_records", "Input records waiting for this instance.", self.input_lag)
+        yield _gauges("input_paused", "1 while input waits in its topics for this cause.", "cause", self.input_paused)
         yield _gauge("journal_lag_records", "Journal records waiting for this instance's engine.", self.journal_lag)
         if shared is not None:
             yield _gauge("memory_limit_bytes", "The value of `memory_limit`.", memory_limit)

@@ -32,6 +32,7 @@ from streamctx.service.metrics import Metrics
 from streamctx.service.outages import retry_through_outages
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.shared_engine import SharedEngine
+from streamctx.service.topic_intake import TopicIntake
 from streamctx.store.erasures import Erasures
 from streamctx.store.errors import ColdStoreError, DamagedColdStoreError, DamagedSnapshotError
 
@@ -207,11 +208,12 @@ class Supervisor:
 
     def _start_serving(self, loop: AssignmentLoop) -> None:
         shared = loop.shared
-        intake = Intake(self.settings, shared, loop.writer, self._record_reader, self._metrics)
+        intake = Intake(self.settings, shared, loop.writer, self._metrics)
         self._current.serve(Loaded(shared, intake))
         if self._stopping.is_set():
             return
         open_source = partial(shared.backend.source, on_expired=self._metrics.expired.inc)
-        self._spawn("input", partial(intake.consume, open_source))
+        topic_intake = TopicIntake(shared, intake, self._record_reader, self._metrics)
+        self._spawn("input", partial(topic_intake.consume, open_source))
         self._spawn("eraser", partial(self.eraser.run, shared))
         self._spawn("compactor", partial(self._compactor.run, shared, loop.sizes))

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.id_keys import id_key, scope_of_context
+from streamctx.core.values import Value
 
 Subject: TypeAlias = Literal["annotator", "context"]
 
@@ -32,6 +33,7 @@ class Erasure(NamedTuple):
 
     time: int
     stage: int
+    input_ends: str = ""  # how far the input topics went when it was requested, as `backends.input_ends` writes that
 
 
 _NONE = Erasure(0, Stage.COMPLETE)
@@ -42,10 +44,11 @@ def key_of(subject: Subject, name: str) -> int:
     return id_key(scope_of_context(name) if subject == "context" else f"annotator {name}")
 
 
-def request(subject: Subject, names: str | Sequence[str], time: int) -> Events:
+def request(subject: Subject, names: str | Sequence[str], time: int, input_ends: str = "") -> Events:
     """Return the events that erase one or more annotators, or contexts."""
     keys = [key_of(subject, name) for name in ([names] if isinstance(names, str) else names)]
-    return Events.of(Kind.ERASE, [time] * len(keys), order=Stage.REQUESTED, id_key=keys)
+    label: Column[Value] = Column.full(input_ends or None, len(keys))
+    return Events.of(Kind.ERASE, [time] * len(keys), order=Stage.REQUESTED, id_key=keys, label=label)
 
 
 class Erasures:
@@ -63,6 +66,10 @@ class Erasures:
     def keys(self) -> list[int]:
         """The keys of all subjects."""
         return list(self._by_key)
+
+    def in_order(self) -> list[Erasure]:
+        """Return the different erasures, the earliest first."""
+        return sorted(set(self._by_key.values()))
 
     def of(self, subject: Subject, name: str) -> Erasure:
         """Return a subject's erasure; one at time 0 if there has been none."""
@@ -87,12 +94,14 @@ class Erasures:
         if not len(at := np.flatnonzero(events.kind == Kind.ERASE)):
             return self
         by_key, latest = dict(self._by_key), self.latest
-        for key, time, stage in np.array([events.id_key[at], events.time[at], events.order[at]]).T.tolist():
+        found = events.take(at)
+        columns = (found.id_key, found.time, found.order, found.label.map(lambda label: str(label or "")))
+        for key, time, stage, input_ends in zip(*(column.tolist() for column in columns), strict=True):
             known = by_key.get(key, _NONE)
             if stage != Stage.REQUESTED:
-                by_key[key] = max(known, Erasure(time, stage))
+                by_key[key] = max(known, Erasure(time, stage, input_ends))
             elif time > known.time:
-                by_key[key] = Erasure(max(time, latest + 1), Stage.RECORDED)
+                by_key[key] = Erasure(max(time, latest + 1), Stage.RECORDED, input_ends)
             latest = max(latest, by_key.get(key, _NONE).time)
         return Erasures(by_key)
 
@@ -100,7 +109,8 @@ class Erasures:
         """Return an event for each erasure, at its stage or a given later one."""
         times = [erasure.time for erasure in self._by_key.values()]
         stages = [max(erasure.stage, at_least) for erasure in self._by_key.values()]
-        return Events.of(Kind.ERASE, times, order=stages, id_key=list(self._by_key))
+        ends: list[Value] = [erasure.input_ends or None for erasure in self._by_key.values()]
+        return Events.of(Kind.ERASE, times, order=stages, id_key=list(self._by_key), label=Column.of(ends))
 
     def includes_any(self, subject: Subject, names: Iterable[str]) -> bool:
         """Tell whether any of some annotators, or contexts, is among those erased."""

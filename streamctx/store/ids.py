@@ -7,7 +7,7 @@ from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.index import Index
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import NO_TIME, SHARED, Events, Kind
+from streamctx.core.events import NO_TIME, SHARED, Events, Kind, id_order
 from streamctx.core.id_keys import EVERYWHERE
 from streamctx.store.graph import Graph
 
@@ -23,6 +23,7 @@ class Ids(Table):
         self.key = column(np.int64)
         self.scope = column(np.int64)
         self.time = column(np.int64)  # of its newest version
+        self.order = column(np.int64)  # its `id_order`
         self.retracted = column(bool)
         self.labels = self.attach(Lists())  # the label rows that it has ever won
         self._index = Index()  # by key plus scope
@@ -75,15 +76,28 @@ class Ids(Table):
         ignores_id = (kind == Kind.RETRACT_LABEL) | (kind == Kind.RETRACT_ITEM) | (kind == Kind.ERASE)
         rows = self.rows(np.where(ignores_id, 0, events.id_key), events.id_scope)
         is_version = (rows > 0) & np.isin(kind, (Kind.LABEL, Kind.GOLD, Kind.ID_VERSION))
-        np.maximum.at(self.time, rows[is_version], events.time[is_version])
+        self.raise_versions(rows[is_version], events.time[is_version], events.order[is_version])
         self.retracted[rows[(rows > 0) & (kind == Kind.RETRACT_ID)]] = True
         return rows
 
-    def are_superseded(self, rows: Ints, time: Ints) -> Bools:
-        """Tell which labels' ids are retracted or have a newer version, given the id row and the time of each."""
+    def raise_versions(self, rows: Ints, time: Ints, order: Ints) -> None:
+        """Keep the newest of some versions for each row, unless it has a newer one. Rows may repeat."""
+        self.order[rows[(time > self.time[rows]) & (self.order[rows] != 0)]] = 0
+        np.maximum.at(self.time, rows, time)
+        order = id_order(order)
+        at = np.flatnonzero((order != 0) & (time == self.time[rows]))  # a column that is never written takes no memory
+        np.maximum.at(self.order, rows[at], order[at])
+
+    def forget_versions(self, rows: Ints) -> None:
+        self.time[rows], self.order[rows] = NO_TIME, 0
+
+    def are_superseded(self, rows: Ints, time: Ints, order: Ints) -> Bools:
+        """Tell which labels' ids are retracted or have a newer version, given the id row and the version of each."""
         rivals, place = self._with_overlapping(rows)
+        time, order, newest = time[place], id_order(order)[place], self.time[rivals]
+        is_older = (time < newest) | ((time == newest) & (order < self.order[rivals]))
         superseded = np.zeros(len(rows), bool)
-        superseded[place[self.retracted[rivals] | (time[place] < self.time[rivals])]] = True
+        superseded[place[self.retracted[rivals] | is_older]] = True
         return superseded
 
     def _with_overlapping(self, rows: Ints) -> tuple[Ints, Ints]:
@@ -122,7 +136,8 @@ class Ids(Table):
         versioned, retracted = rows[self.time[rows] != NO_TIME], rows[self.retracted[rows]]
         rows = np.concatenate([versioned, retracted])
         kind = np.repeat(np.array([Kind.ID_VERSION, Kind.RETRACT_ID], np.uint8), [len(versioned), len(retracted)])
-        return Events.of(kind, self.time[rows], id_key=self.key[rows], id_scope=self.scope[rows])
+        time, order = self.time[rows], self.order[rows]
+        return Events.of(kind, time, order=order, id_key=self.key[rows], id_scope=self.scope[rows])
 
     @property
     def nbytes(self) -> int:

@@ -108,7 +108,8 @@ def _load_rows(labels: Labels, items: Ints, part: Part) -> Ints:
         labels.id[rows[at]] = ids
         labels.ids.labels.extend(ids, rows[at])
         is_label = labels.value[rows[at]] != NOTHING
-        np.maximum.at(labels.ids.time, ids[is_label], labels.time[rows[at[is_label]]])
+        versions = rows[at[is_label]]
+        labels.ids.raise_versions(ids[is_label], labels.time[versions], labels.order[versions])
     return rows
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Ints, pack
 from streamctx.core.columns.grouping import distinct, first_places, is_among, unique_pairs
 from streamctx.core.columns.searching import found_in
-from streamctx.core.events import NO_TIME, Events, Kind, Variant
+from streamctx.core.events import Events, Kind, Variant
 from streamctx.store import repeats
 from streamctx.store.declarations import Declarations
 from streamctx.store.erasures import Erasures
@@ -198,8 +198,8 @@ class Labels(LabelColumns):
         self.keep(np.flatnonzero(~self.among(rows)))
         rivals = self.ids.labels.members(ids)
         rivals = distinct(rivals[is_among(self.id.take(rivals), ids)])
-        self.ids.time[ids] = NO_TIME
-        np.maximum.at(self.ids.time, self.id.take(rivals), self.time.take(rivals))
+        self.ids.forget_versions(ids)
+        self.ids.raise_versions(self.id.take(rivals), self.time.take(rivals), self.order.take(rivals))
         self.is_superseded[rivals[~self.ids.retracted[self.id.take(rivals)]]] = False
         return rivals
 
@@ -207,7 +207,10 @@ class Labels(LabelColumns):
         """Record in each row whether its id has superseded it, so that the ids can leave memory."""
         if self.ids.size > 1:
             rows = np.flatnonzero(self.id[: self.size] * ~self.stands[: self.size])
-            self.is_superseded[rows[self.ids.are_superseded(self.id[rows], self.time[rows])]] = True
+            self.is_superseded[rows[self._are_superseded_by_id(rows)]] = True
+
+    def _are_superseded_by_id(self, rows: Ints) -> Bools:
+        return self.ids.are_superseded(self.id[rows], self.time[rows], self.order[rows])
 
     def is_current(self, rows: Ints) -> Bools:
         """Tell which rows would stand if nobody were excluded."""
@@ -223,7 +226,7 @@ class Labels(LabelColumns):
         """Tell which rows hold a value that has not been retracted or superseded."""
         current: Bools = self.value.take(rows) != NOTHING
         if self.ids.size > 1:
-            current &= ~(self.is_superseded.take(rows) | self.ids.are_superseded(self.id[rows], self.time[rows]))
+            current &= ~(self.is_superseded.take(rows) | self._are_superseded_by_id(rows))
         if self.graph.has_samples and self.annotator_retractions.size:
             current &= ~self.is_retracted_with_all_samples(rows)
         if self.item_retractions.size:

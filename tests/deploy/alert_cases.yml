@@ -152,11 +152,20 @@ tests:
       - {series: 'streamctx_memory_limit_bytes{job="streamctx", instance="a"}', values: 1000x40}
       - {series: 'streamctx_memory_needed_bytes{job="streamctx", instance="a"}', values: 999x14 1250x25}
       - {series: 'streamctx_cold_store_writable{job="streamctx", instance="a"}', values: 1x24 0x15}
+      - {series: 'streamctx_input_paused{job="streamctx", instance="a", cause="disk"}', values: 0x23 1x16}
       - {series: 'streamctx_context_set_aside{job="streamctx", instance="a", context="big"}', values: _x20 1x20}
     alert_rule_test:
       - {eval_time: 14m, alertname: StreamctxMemoryOverLimit, exp_alerts: []}
       - {eval_time: 22m, alertname: StreamctxDiskFull, exp_alerts: []}
       - {eval_time: 22m, alertname: StreamctxContextSetAside, exp_alerts: []}
+      - {eval_time: 26m, alertname: StreamctxInputPaused, exp_alerts: []}
+      - eval_time: 30m
+        alertname: StreamctxInputPaused
+        exp_alerts:
+          - exp_labels: {severity: critical, job: streamctx, instance: a, cause: disk}
+            exp_annotations:
+              summary: a leaves input in its topics because of disk.
+              runbook: docs/runbook.md#streamctxinputpaused
       - eval_time: 30m
         alertname: StreamctxMemoryOverLimit
         exp_alerts:

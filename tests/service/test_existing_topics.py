@@ -1,6 +1,7 @@
 """Topics that were there before the daemon: mapping them, trying that out, and a registry's outage."""
 
 import json
+import time
 
 from streamctx.config.inputs import InputMapping
 from tests.ingest.topics.test_mapping import ROW, change, with_schema
@@ -79,12 +80,47 @@ def test_a_registrys_outage_holds_input_back_and_rejects_nothing(daemon_process,
         registry.failure = 503, {}
         daemon = daemon_process(**topics.settings, schema_registry_url=registry.url, partitions=1).start()
         topics.send("labels", [VOTE, *values])
-        wait_until(lambda: daemon.log.count("the input waits in its topics") >= 2)
+        wait_until(lambda: daemon.metrics()["input_paused:registry"])
         assert daemon.post([VOTE | {"item": "over HTTP"}])
-        assert daemon.metrics()["input_lag_records"] >= 20
+        wait_until(lambda: daemon.metrics()["input_lag_records"] >= 20)
         daemon.stop()
         daemon.start()
         registry.failure = None
         wait_until(lambda: len(topics.latest()) == 22)
     assert topics.records("rejected") == []
     assert registry.password not in daemon.log
+
+
+def test_a_schema_that_cannot_be_fetched_pauses_only_the_partition_that_needs_it(running, topics, kafka_client):
+    with SchemaRegistry() as registry:
+        waiting, other = avro(registry, VOTE | {"item": "waits"}), avro(registry, VOTE | {"more": ""}, field="key")
+        registry.failures["/schemas/ids/1"] = 500, {"error_code": 50001, "message": "Error in the backend data store"}
+        topics.create("labels", partitions=2)
+        settings = topics.settings | {"kafka_client": kafka_client, "partitions": 1}
+        daemon = running(**settings, schema_registry_url=registry.url).await_ready()
+        topics.send("labels", [VOTE | {"item": "before"}, waiting, VOTE | {"item": "after"}], partition=0)
+        wait_until(lambda: daemon.metrics()["input_paused:registry"])
+        topics.send("labels", [other], partition=1)
+        wait_until(lambda: {row[1] for row in daemon.table()} == {"before", "t1"} and daemon.status().lag == 2)
+        registry.failures.clear()
+        daemon.await_settled(4)
+    assert (daemon.status()[:2], daemon.metrics()["input_paused:registry"]) == ((4, 0), 0)
+
+
+def test_a_tombstone_that_a_restart_parts_from_its_deletion_spares_the_next_row(running, topics):
+    def send(op, position, **sides):
+        source = {"lsn": position, "ts_ms": committed}
+        topics.send("votes", [op and sides | {"op": op, "source": source}], key=b'{"id": 7}')
+
+    topics.create("votes")
+    committed, inputs = round(time.time() * 1000) - 60_000, {topics.name("votes"): InputMapping(id="id")}
+    send("c", 1, after=VOTE | {"id": 7})
+    send("d", 2, before={"id": 7})
+    daemon = running(**topics.settings, inputs=inputs, partitions=1).await_ready()
+    wait_until(lambda: daemon.status().accepted == 2)
+    daemon.await_settled().stop()
+    send(None, 2)
+    send("c", 3, after=VOTE | {"id": 7, "label": "no"})
+    daemon = running(**topics.settings, inputs=inputs).await_ready()
+    wait_until(lambda: daemon.status().accepted >= 2)
+    assert [row[3] for row in daemon.await_settled().table()] == ["no"]

@@ -69,9 +69,13 @@ class SchemaRegistry(StandIn):
     def __init__(self) -> None:
         super().__init__()
         self.url = f"http://{self.user}:{self.password}@{self.address}"
+        self.failures: dict[str, Answer] = {}  # for the paths that a pattern matches
         self._schemas: list[dict[str, Any]] = []
 
     def answer(self, path: str, query: dict[str, list[str]], body: bytes) -> Answer:
+        for pattern, failure in self.failures.items():
+            if re.fullmatch(pattern, path):
+                return failure
         if body and (subject := re.fullmatch(r"/subjects/(.+?)(/versions)?", path)):
             return 200, self._register(subject[1], json.loads(body))
         for each in self._schemas:

@@ -7,6 +7,7 @@ from streamctx.backends.kafka import topics
 from streamctx.backends.kafka.blobs import Blobs, KafkaSnapshots, KafkaTrust, recorded_partitions
 from streamctx.backends.kafka.bundles import KafkaBundles
 from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.input_ends import find_input_ends
 from streamctx.backends.kafka.journal import KafkaJournal, KafkaStore
 from streamctx.backends.kafka.output import KafkaOutput
 from streamctx.backends.kafka.reader import Reader
@@ -39,6 +40,9 @@ class KafkaBackend:
 
     def source(self, assignment: Assignment, on_expired: Callable[[int], None]) -> KafkaSource:
         return KafkaSource(self._cluster, self.journal.partitions, assignment.owned, on_expired)
+
+    def input_ends(self) -> str:
+        return find_input_ends(self._cluster)
 
     def store(self) -> KafkaStore:
         return KafkaStore(self._cluster)

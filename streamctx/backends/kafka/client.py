@@ -15,6 +15,7 @@ from streamctx.backends.compaction import compact, read_erasures, read_labels
 from streamctx.backends.errors import StartupError
 from streamctx.backends.kafka import records, topics
 from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.input_ends import find_input_ends
 from streamctx.backends.kafka.journal import KafkaStore
 from streamctx.backends.kafka.protocols import FetchOptions
 from streamctx.backends.kafka.reader import Reader
@@ -115,9 +116,9 @@ def read_journal(settings: Settings, contexts: Collection[str] | None = None) ->
 
 def erase(settings: Settings, subject: Subject, names: Sequence[str], on_recorded: Callable[[], None]) -> None:
     """Record erasures in the journal topic, and wait until the daemons have completed them."""
-    with closing(KafkaStore(KafkaCluster(settings))) as store:
-        requested = time.time_ns() // 1000
-        request = erasures.request(subject, names, requested)
+    with closing(KafkaStore(cluster := KafkaCluster(settings))) as store:
+        input_ends, requested = find_input_ends(cluster), time.time_ns() // 1000
+        request = erasures.request(subject, names, requested, input_ends)
         position = store.append(list(chunks.encode(request, store.partitions, requested)))[0]
         on_recorded()
         known = Erasures()

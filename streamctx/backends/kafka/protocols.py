@@ -34,6 +34,7 @@ class FetchOptions(NamedTuple):
     waits: bool = True  # whether the broker holds a fetch until there are records
     committed_only: bool = False
     skips_deleted: bool = False  # or else raises `OffsetGoneError`
+    expanded_bytes: int | None = None  # about the most that a poll returns, where records may be highly compressed
 
 
 class Consumer(Protocol):

@@ -7,7 +7,7 @@ needs no rebalance. Offsets are kept in the group `<prefix>.ingest`; reading a r
 import fnmatch
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 
@@ -16,18 +16,21 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.bookmarks import Bookmarks, journal_partition_of
 from streamctx.backends.kafka.connection import KafkaCluster
+from streamctx.backends.kafka.input_ends import ingest_group
 from streamctx.backends.kafka.kafka_python.connector import attempt, close_consumer
 from streamctx.backends.kafka.protocols import Consumer, FetchOptions, OffsetGoneError, UnreadableError
 from streamctx.backends.kafka.reader import skip_unreadable
 from streamctx.backends.kafka.topics import describe, id_of
-from streamctx.backends.protocols import Delivery
+from streamctx.backends.protocols import Delivery, Message, sizes_of
 
 log = logging.getLogger(__name__)
 
 _DISCOVER_SECONDS = 3.0
 _COMMIT_SECONDS = 1.0
 _RENEW_SECONDS = 3600.0  # the broker forgets an offset that is not committed again within days
-_FETCH_OPTIONS = FetchOptions(partition_bytes=2**16, total_bytes=2**18, committed_only=True)
+_POLL_BYTES = 2**24  # once expanded; a poll ends when it has passed this
+_FETCH_OPTIONS = FetchOptions(partition_bytes=2**16, total_bytes=2**18, committed_only=True, expanded_bytes=_POLL_BYTES)
+_PAUSE_SECONDS = 1.0
 _WAIT_SECONDS, _CATCH_UP_SECONDS = 0.5, 0.005
 _SKIP_SECONDS = 3.0  # for one partition; more than a fetch that is already on its way can take
 
@@ -41,11 +44,10 @@ class KafkaSource:
     def __init__(
         self, cluster: KafkaCluster, partitions: int, owned: Collection[int], on_expired: Callable[[int], None]
     ) -> None:
-        self.lag = 0
         self._cluster, self._on_expired = cluster, on_expired
         self._partitions, self._owned = partitions, owned
         self._topics, self._context = cluster.topics, cluster.settings.context_of
-        self._group = f"{cluster.settings.prefix}.ingest"
+        self._group = ingest_group(cluster.settings)
         self._bookmarks = Bookmarks(cluster, self._topics.state, partitions)
         self._admin: KafkaAdminClient | None = None
         self._committer: KafkaConsumer | None = None
@@ -53,6 +55,7 @@ class KafkaSource:
         self._topic_ids: dict[TopicPartition, str] = {}  # of the partitions read; a recreated topic has a new id
         self._positions: dict[TopicPartition, int] = {}  # after what `poll` has returned
         self._lags: dict[TopicPartition, int] = {}
+        self._paused: dict[TopicPartition, float] = {}  # and until when
         self._acknowledged: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
         self._misdated: dict[TopicPartition, int] = {}  # of partitions that are being read again
@@ -61,17 +64,52 @@ class KafkaSource:
         self._live_at = self._discovered_at = float("-inf")
         self._committed_at = self._renewed_at = float("-inf")
 
-    def poll(self) -> list[Delivery]:
+    @property
+    def lag(self) -> int:
+        return sum(self._lags.values())
+
+    @property
+    def has_backlog(self) -> bool:
+        return any(lag for tp, lag in self._lags.items() if tp not in self._paused)
+
+    def _keep_up_to_date(self) -> None:
+        """Commit offsets, and look for new topics, if it is time to."""
         now = time.monotonic()
         if now - self._committed_at >= _COMMIT_SECONDS:
             self._commit()
             self._update_lag(self._positions)  # those waiting for their turn in a fetch are behind too
         if self._consumer is None or now - self._discovered_at >= _DISCOVER_SECONDS:
             self._discover()
+
+    def measure_lag(self) -> None:
+        self._keep_up_to_date()
+        assert self._consumer is not None
+        for tp, end in self._consumer.ends(self._positions).items() if self._positions else ():
+            self._lags[tp] = max(0, end - self._positions[tp])
+
+    def pause(self, topic: str, partition: int, offset: int) -> None:
+        tp = TopicPartition(topic, partition)
+        self._lags[tp] += self._positions[tp] - offset
+        self._positions[tp], self._paused[tp] = offset, time.monotonic() + _PAUSE_SECONDS
+        self._assign()
+
+    def _assign(self) -> None:
+        assert self._consumer is not None
+        self._consumer.assign({tp: offset for tp, offset in self._positions.items() if tp not in self._paused})
+
+    def poll(self) -> list[Delivery]:
+        self._keep_up_to_date()
+        if self._paused and time.monotonic() >= min(self._paused.values()):
+            self._paused = {}
+            self._assign()
         deliveries: list[Delivery] = []
+        room = _POLL_BYTES
         try:
-            for some in self._reads_past_bad_records() if self._is_stuck else self._fetches():
+            for some in [self._read_past_bad_records()] if self._is_stuck else self._fetches():
                 deliveries += some
+                room -= sum(sum(sizes_of(delivery.messages)) for delivery in some)
+                if room < 0:
+                    break
         except OffsetGoneError:
             self.close()
             return []
@@ -83,42 +121,47 @@ class KafkaSource:
         if not (first := self._fetch(_WAIT_SECONDS)):
             return
         yield first
-        if not self.lag:  # that fetch was sent as the last poll ended; the one now on its way has all that came since
+        # That fetch was sent as the last poll ended; the one now on its way has all that came since.
+        if not self.has_backlog:
             yield self._fetch(_CATCH_UP_SECONDS)
         for _ in range(_BACKLOG_FETCHES - 1):
-            if self.lag and time.monotonic() - self._live_at >= _LIVE_SECONDS:
+            if self.has_backlog and time.monotonic() - self._live_at >= _LIVE_SECONDS:
                 yield self._fetch(_WAIT_SECONDS / 10)
 
-    def _reads_past_bad_records(self) -> Iterator[list[Delivery]]:
+    def _read_past_bad_records(self) -> list[Delivery]:
         """Read each partition alone, to find and skip the records that cannot be parsed."""
-        consumer, tps = self._consumer, list(self._topic_ids)
+        consumer, tps = self._consumer, [tp for tp in self._topic_ids if tp not in self._paused]
         assert consumer is not None
+        deliveries = []
         for tp, end in consumer.ends(tps).items():
             if extent := range(self._positions[tp], end):
                 unreadable, cause, records, self._positions[tp] = skip_unreadable(consumer, tp, extent, _SKIP_SECONDS)
                 self._lags[tp] = max(0, end - self._positions[tp])
-                yield [Delivery(tp.topic, tp.partition, self._context(tp.topic), records, unreadable, cause)]
-        consumer.assign(self._positions)
-        self.lag, self._is_stuck = sum(self._lags.values()), False
+                deliveries.append(self._delivery(tp, records)._replace(unreadable=unreadable, cause=cause))
+        self._assign()
+        self._is_stuck = False
+        return deliveries
+
+    def _delivery(self, tp: TopicPartition, records: Sequence[Message]) -> Delivery:
+        return Delivery(tp.topic, tp.partition, self._context(tp.topic), records, topic_id=self._topic_ids[tp])
 
     def _fetch(self, seconds: float) -> list[Delivery]:
         consumer = self._consumer
         assert consumer is not None
         batches = consumer.poll(seconds)
         # A transaction's markers move a position, though they are never returned.
-        for tp in batches or [tp for tp, lag in self._lags.items() if lag]:
+        for tp in batches or [tp for tp, lag in self._lags.items() if lag and tp not in self._paused]:
             self._positions[tp] = consumer.position(tp) or self._positions[tp]
         caught_up = [tp for tp in batches if not self._lags[tp]]
         self._update_lag(batches or self._positions)
         if not all(self._lags[tp] for tp in caught_up):
             self._live_at = time.monotonic()
-        return [Delivery(tp.topic, tp.partition, self._context(tp.topic), records) for tp, records in batches.items()]
+        return [self._delivery(tp, records) for tp, records in batches.items()]
 
     def _update_lag(self, tps: Iterable[TopicPartition]) -> None:
         for tp in tps:
             if self._consumer is not None and (end := self._consumer.known_end(tp)) is not None:
                 self._lags[tp] = max(0, end - self._positions[tp])
-        self.lag = sum(self._lags.values())
 
     def misdated_before(self, topic: str, partition: int) -> int:
         return self._misdated.get(TopicPartition(topic, partition), 0)
@@ -128,8 +171,8 @@ class KafkaSource:
         if offset >= self._misdated.get(tp, 0):
             self._bookmarks.write("misdated", {tp: OffsetAndMetadata(offset + 1, self._topic_ids[tp], -1)})
 
-    def acknowledge(self) -> None:
-        self._acknowledged = dict(self._positions)
+    def acknowledge(self, reread: Mapping[tuple[str, int], int]) -> None:
+        self._acknowledged = {tp: min(offset, reread.get(tp, offset)) for tp, offset in self._positions.items()}
 
     def close(self) -> None:
         with ExitStack() as stack:
@@ -197,7 +240,7 @@ class KafkaSource:
     def _start_reading(self, admin: KafkaAdminClient) -> None:
         self._committer = self._committer or self._cluster.control.consumer(group_id=self._group)
         self._consumer = consumer = self._cluster.client.consumer(_FETCH_OPTIONS)
-        self._positions, self._lags, self._committed = {}, {}, {}
+        self._positions, self._lags, self._committed, self._paused = {}, {}, {}, {}
         self._is_stuck = False
         if not (tps := list(self._topic_ids)):
             return
@@ -214,7 +257,7 @@ class KafkaSource:
                 self._positions[tp] = self._resume_at(tp, offset, starts[tp], ends[tp])
                 self._lags[tp] = ends[tp] - self._positions[tp]
         consumer.assign(self._positions)
-        self.acknowledge()
+        self.acknowledge({})
 
     def _resume_at(self, tp: TopicPartition, offset: int, start: int, end: int) -> int:
         if offset < start:

@@ -199,7 +199,7 @@ class Waker:
     def _load_ids(self, bundle: Bundle) -> None:
         table = self._fit.labels.ids
         rows = table.rows(*cold.ids_in(Holds.IDS, bundle))
-        table.time[rows] = np.maximum(table.time[rows], bundle.nodes.numbers("time"))
+        table.raise_versions(rows, bundle.nodes.numbers("time"), bundle.nodes.numbers("order"))
         table.retracted[rows] |= bundle.nodes.numbers("retracted", bool)
 
     def _load_pairs(self, bundle: Bundle) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, get
 from streamctx.core.columns.grouping import by_number
-from streamctx.core.events import NO_TIME, SHARED, Column
+from streamctx.core.events import NO_TIME, SHARED, Column, id_order
 from streamctx.engine.cards.cards import Cards
 from streamctx.engine.clock import Clock
 from streamctx.engine.cold import outbox
@@ -158,17 +158,15 @@ class Evictor:
         graph, labels, ids = self._graph, self._fit.labels, self._fit.labels.ids
         rows = np.flatnonzero(~is_row_kept & (labels.id[: labels.size] > 0))
         of_rows, own = labels.id[rows], graph.contexts.partition[self._fit.contexts_of(labels.item[rows])]
-        says_all = (labels.time[rows] == ids.time[of_rows]) & (ids.partitions(graph, of_rows) == own)
+        is_newest = (labels.time[rows] == ids.time[of_rows]) & (id_order(labels.order[rows]) == ids.order[of_rows])
+        says_all = is_newest & (ids.partitions(graph, of_rows) == own)
         has_version = (ids.time[: ids.size] != NO_TIME) & ~ids.among(of_rows[says_all])
         stored = np.flatnonzero(~is_id_kept & (has_version | ids.retracted[: ids.size]))
         for partition, at in by_number(ids.partitions(graph, stored) - SHARED):
             some, blank = stored[at], Column.full("", len(at))
-            columns = {"id_key": ids.key[some], "id_scope": ids.scope[some], "time": ids.time[some]}
-            yield (
-                partition + SHARED,
-                Holds.IDS,
-                Bundle.of(blank, blank, columns | {"retracted": ids.retracted[some]}, {}),
-            )
+            columns = {"id_key": ids.key[some], "id_scope": ids.scope[some], "retracted": ids.retracted[some]}
+            versions = {"time": ids.time[some], "order": ids.order[some]}
+            yield partition + SHARED, Holds.IDS, Bundle.of(blank, blank, columns | versions, {})
 
     def _mark_unfinished(self, stored: Stored) -> None:
         """Ask for the items that are yet to be fitted or frozen to be woken again."""

@@ -13,6 +13,8 @@ from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from streamctx.ingest.topics.values import Deserialized
+
 _FORMAT = "serialized"  # a compiled descriptor, since reading the text would need protoc
 _TYPES_KEPT = 1000
 
@@ -24,17 +26,17 @@ class ProtobufReader:
         self._client = client
         self._deserializer = lru_cache(_TYPES_KEPT)(self._make_deserializer)
 
-    def read(self, framed: bytes) -> dict[str, Any]:
+    def read(self, framed: bytes) -> Deserialized:
         """Read one message."""
         frame = SchemaId("PROTOBUF")
         frame.from_bytes(io.BytesIO(framed))
         message = self._deserializer(frame.id or str(frame.guid), tuple(frame.message_indexes or ()))(framed)
-        fields: dict[str, Any] = json_format.MessageToDict(
+        fields = json_format.MessageToDict(
             message,
             always_print_fields_with_no_presence=True,  # a label of 0 or false is not sent
             preserving_proto_field_name=True,
         )
-        return fields
+        return Deserialized(fields, as_sent=json_format.MessageToDict(message, preserving_proto_field_name=True))
 
     def _make_deserializer(self, schema_id: int | str, indexes: tuple[int, ...]) -> Any:
         if isinstance(schema_id, str):

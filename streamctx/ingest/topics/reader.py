@@ -10,10 +10,12 @@ from streamctx.config.service import Settings
 from streamctx.ingest import framing
 from streamctx.ingest.decode import Decoder, MessageRun, ParsedMessage
 from streamctx.ingest.parse import Refusal, check_count, parse_any, parse_json
-from streamctx.ingest.topics.envelopes import unwrap, without_schema
+from streamctx.ingest.topics.envelopes import read_key, unwrap, without_schema
 from streamctx.ingest.topics.errors import RegistrySetupError
-from streamctx.ingest.topics.mapping import Fields, Mapper
+from streamctx.ingest.topics.mapping import Fields, Mapper, own_time
 from streamctx.ingest.topics.record import Message
+from streamctx.ingest.topics.sequence import Arrived, Sequencer
+from streamctx.ingest.topics.values import Deserialized, without_unset
 
 if TYPE_CHECKING:
     from streamctx.ingest.topics.registry import Registry
@@ -26,18 +28,28 @@ class RecordReader:
         self._settings = settings
         self._registry = _open_registry(settings) if settings.schema_registry_url else None
         self._mapper = cache(self._make_mapper)
-        self._deleted_keys: dict[tuple[str, int | None], bytes | None] = {}  # of each partition's last deletion
+        self._sequencer = Sequencer()
+        self._deletions: dict[tuple[str, int], Message] = {}  # each partition's last record, if it is one
+
+    @property
+    def last_deletions(self) -> dict[tuple[str, int], int]:
+        """The offsets of the deletions that end their partitions. A tombstone that follows needs them to be read."""
+        return {place: record.offset for place, record in self._deletions.items()}
 
     def add(self, decoder: Decoder, run: MessageRun, records: Sequence[Message]) -> None:
-        """Add one message for each record. Raises `RegistryUnavailableError`; the decoder is then of no use."""
-        values: Sequence[bytes | ParsedMessage | None]
-        if (mapper := self._mapper(run.source)) is not None:
-            values = [self._mapped(mapper, run, record) for record in records]
-        elif self._registry is not None:
-            values = list(map(self._unframed, records))
-        else:
-            values = list(map(attrgetter("value"), records))
-        decoder.add_run(run, values)
+        """Add one message for each record, up to any that raises `RegistryUnavailableError`."""
+        mapper = self._mapper(run.source)
+        if mapper is None and self._registry is None:
+            decoder.add_run(run, list(map(attrgetter("value"), records)))
+            return
+        values: list[bytes | ParsedMessage | None] = []
+        try:
+            for record, received in zip(records, run.received, strict=True):
+                arrived = Arrived(run.source, run.partition or 0, record, received)
+                values.append(self._unframed(record) if mapper is None else self._mapped(mapper, arrived))
+        finally:
+            if values:
+                decoder.add_run(run.first(len(values)), values)
 
     def _make_mapper(self, topic: str) -> Mapper | None:
         mapping = self._settings.mapping_of(topic)
@@ -47,61 +59,74 @@ class RecordReader:
         if (framed := framing.framed(record.value, record.headers, framing.VALUE_HEADER)) is None:
             return record.value
         try:
-            value = self._deserialized(framed, "message")
+            value, _, as_sent = self._deserialized(framed, "message")
         except ValueError as error:
             return ParsedMessage([Refusal(str(error))], record.value)
-        return ParsedMessage(value, None) if isinstance(value, list) else ParsedMessage([value], value)
+        if isinstance(value, list):
+            return ParsedMessage(value, None)
+        return ParsedMessage([value if as_sent is None else without_unset(value, as_sent)], value)
 
-    def _mapped(self, mapper: Mapper, run: MessageRun, record: Message) -> ParsedMessage:
+    def _mapped(self, mapper: Mapper, arrived: Arrived) -> ParsedMessage:
+        place, record = (arrived.topic, arrived.partition), arrived.record
         quoted: Any = record.value or b""
+        deletion, is_deletion = self._deletions.get(place), False
         try:
-            value = self._value(record, may_be_text=mapper.reads_whole_value)
+            value, columns, as_sent = self._value(record, may_be_text=mapper.reads_whole_value)
             if (payload := without_schema(value)) is None:
-                follows_its_deletion = record.key == self._deleted_keys.get((run.source, run.partition), b"")
-                return ParsedMessage([] if follows_its_deletion else [mapper.tombstone(record)], quoted)
-            if isinstance(payload, list) and not mapper.reads_whole_value:
-                return ParsedMessage([each for element in payload for each in _map_one(mapper, record, element)], None)
-            quoted = payload
-            row = unwrap(value)
-            self._deleted_keys[run.source, run.partition] = record.key if row.is_deleted else b""
-            return ParsedMessage(mapper.messages(record, row), quoted)
+                is_said = deletion is not None and deletion.key == record.key
+                message = ParsedMessage([], quoted) if is_said else self._tombstone(mapper, arrived)
+            elif isinstance(payload, list) and not mapper.reads_whole_value:
+                message = ParsedMessage([each for part in payload for each in _map_one(mapper, record, part)], None)
+            else:
+                quoted = payload
+                row = unwrap(value, columns, keeps_nulls=mapper.keeps_nulls)._replace(as_sent=as_sent)
+                is_deletion = row.is_deleted
+                messages = mapper.messages(record, row)
+                message = ParsedMessage(messages, quoted, self._sequencer.of_row(arrived, row, own_time(messages[-1])))
         except ValueError as error:
-            return ParsedMessage([Refusal(str(error))], quoted)
+            message = ParsedMessage([Refusal(str(error))], quoted)
+        self._deletions.pop(place, None)
+        if is_deletion:
+            self._deletions[place] = record
+        return message
 
-    def _value(self, record: Message, *, may_be_text: bool) -> Any:
+    def _tombstone(self, mapper: Mapper, arrived: Arrived) -> ParsedMessage:
+        return ParsedMessage([mapper.tombstone(arrived.record)], b"", self._sequencer.of_tombstone(arrived))
+
+    def _value(self, record: Message, *, may_be_text: bool) -> Deserialized:
         if record.value is None:
-            return None
+            return Deserialized(None)
         if (framed := framing.framed(record.value, record.headers, framing.VALUE_HEADER)) is not None:
             return self._deserialized(framed, "message")
         if may_be_text:
-            return _text_or_json(record.value)
+            return Deserialized(_text_or_json(record.value))
         try:
-            return parse_any(record.value)
+            return Deserialized(parse_any(record.value))
         except ValueError as error:
             raise ValueError(f"the message {error}") from None
 
     def _key(self, record: Message) -> Any:
         if record.key is None:
             return None
-        if (framed := framing.framed(record.key, record.headers, framing.KEY_HEADER)) is not None:
-            return self._deserialized(framed, "key")
-        return without_schema(_text_or_json(record.key))
+        framed = framing.framed(record.key, record.headers, framing.KEY_HEADER)
+        key = _text_or_json(record.key) if framed is None else self._deserialized(framed, "key").value
+        return read_key(key)
 
-    def _deserialized(self, framed: bytes, subject: str) -> Any:
+    def _deserialized(self, framed: bytes, subject: str) -> Deserialized:
         try:
             if self._registry is None:
                 raise ValueError(framing.needs_a_registry(framed))
-            value = self._registry.deserialize(framed)
-            if isinstance(value, list):
-                check_count(len(value))
+            found = self._registry.deserialize(framed)
+            if isinstance(found.value, list):
+                check_count(len(found.value))
         except ValueError as error:
             raise ValueError(f"the {subject} {error}") from None
-        return value
+        return found
 
 
 def _map_one(mapper: Mapper, record: Message, element: Any) -> Sequence[Fields | Refusal]:
     try:
-        return mapper.messages(record, unwrap(element))
+        return mapper.messages(record, unwrap(element, keeps_nulls=mapper.keeps_nulls))
     except ValueError as error:
         return [Refusal(str(error), element)]
 

@@ -46,6 +46,7 @@ def decode(mapping, *records, **settings):
     settings = load(Settings, settings | {"inputs": {} if mapping is None else {TOPIC: mapping}}, None, {})
     decoder, offsets = Decoder(settings), list(range(len(records)))
     times = [1_800_000_000_000_000 + offset for offset in offsets]
+    records = [each._replace(offset=offset) for offset, each in enumerate(records)]
     RecordReader(settings).add(
         decoder, MessageRun(TOPIC, 0, settings.context_of(TOPIC), offsets, times, times), records
     )

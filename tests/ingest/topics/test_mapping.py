@@ -119,16 +119,6 @@ def test_an_update_that_moves_a_label_retracts_the_old_one():
     assert events == [RETRACTION, LABEL | {"item": "t2"}, LABEL]
 
 
-def test_a_deleted_row_is_retracted_at_its_own_time_so_that_its_replacement_wins():
-    key, mapping = {"task": "t1", "user": "ann"}, COLUMNS | {"time": "updated"}
-    later = ROW | {"updated": "2026-01-05T09:31:00Z"}
-    records = [change("c", after=ROW), change("d", before=ROW), None, change("c", after=later)]
-    first, retraction, second = decode(mapping, *(record(each, key) for each in records))[0].time
-    assert first == retraction < second
-    unlogged = record(change("d", before=ROW | {"updated": "1970-01-01T00:00:00Z"}))
-    assert decode(mapping, unlogged)[0].time[0] > second
-
-
 def test_a_tombstone_retracts_what_its_key_names_and_never_a_whole_item():
     assert read(COLUMNS, record(None, {"task": "t1", "user": "ann"})) == ([RETRACTION], [])
     assert read(COLUMNS | {"id": "key"}, record(None, b"7"))[0] == [

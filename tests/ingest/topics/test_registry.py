@@ -112,6 +112,46 @@ def test_a_registry_that_fails_rejects_nothing_and_shows_no_password(registry, f
     assert registry.password not in str(caught.value)
 
 
+@pytest.mark.parametrize("failure", [(404, {"error_code": 404, "message": "Not Found"}), (404, "Not Found"), (405, {})])
+def test_a_look_up_that_a_working_registry_does_not_know_rejects_only_that_record(registry, failure):
+    registry.failures["/schemas/guids/.*"] = failure
+    records = Record(b"\x01" + bytes(30)), Record(avro(registry, VOTE))
+    events, (rejection,) = decode(None, *records, schema_registry_url=registry.url)
+    assert (len(events), rejection.offset, f"answers {failure[0]}" in rejection.reason) == (1, 0, True)
+
+
+def test_connects_default_in_avro_may_stand_for_null(registry):
+    schema = avro_schema(
+        "Vote", item="string", annotator="string", label=[{"type": "string", "connect.default": "yes"}, "null"]
+    )
+    (reason,) = reasons({}, Record(avro(registry, VOTE, schema)), schema_registry_url=registry.url)
+    assert "ignore.default.for.nullables" in reason
+
+
+FLAT_PROTOBUF = """name: "flat.proto" syntax: "proto3"
+    enum_type { name: "Op" value { name: "%s" number: 0 } value { name: "retract" number: 1 } }
+    message_type { name: "Vote"
+        field { name: "item" number: 1 type: TYPE_INT32 } field { name: "annotator" number: 2 type: TYPE_STRING }
+        field { name: "label" number: 3 type: TYPE_INT32 } field { name: "time" number: 4 type: TYPE_INT64 }
+        field { name: "id" number: 5 type: TYPE_INT64 } field { name: "op" number: 6 %s } }"""
+AS_TEXT, AS_ENUM = "type: TYPE_STRING", 'type: TYPE_ENUM type_name: ".Op"'
+
+
+@pytest.mark.parametrize("mapping", [None, {}, {"time": "time", "op": "op", "id": "id"}])
+@pytest.mark.parametrize(
+    ("zero", "kind", "op"), [("NONE", AS_TEXT, None), ("OP_UNSPECIFIED", AS_ENUM, None), ("gold", AS_ENUM, "gold")]
+)
+def test_in_proto3_an_unset_time_op_or_id_is_missing_and_a_zero_label_is_not(registry, mapping, zero, kind, op):
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(text_format.Parse(FLAT_PROTOBUF % (zero, kind), descriptor_pb2.FileDescriptorProto()))
+    vote = message_factory.GetMessageClass(pool.FindMessageTypeByName("Vote"))
+    serializer = ProtobufSerializer(vote, SchemaRegistryClient({"url": registry.url}), BY_TOPIC)
+    record = Record(serializer(vote(annotator="ann"), SerializationContext(TOPIC, "value")))
+    expected = {"context": TOPIC, "item": "0", "label": 0} | ({"op": op} if op else {"annotator": "ann"})
+    assert read(mapping, record, schema_registry_url=registry.url) == ([expected], [])
+    assert decode(mapping, record, schema_registry_url=registry.url)[0].time.tolist() == [1_800_000_000_000_000]
+
+
 def test_the_login_can_be_a_property(registry):
     properties = {"basic.auth.user.info": f"{registry.user}:{registry.password}"}
     settings = {"schema_registry_url": f"http://{registry.address}", "schema_registry_properties": properties}

@@ -10,6 +10,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.kafka.kafka_python import defects
 from streamctx.backends.kafka.kafka_python.connector import Connector, attempt, close_consumer
+from streamctx.backends.kafka.kafka_python.poll_budget import PollBudget
 from streamctx.backends.kafka.protocols import LARGEST_RECORD, FetchOptions, OffsetGoneError, Record, topics_of
 from streamctx.backends.protocols import Message
 
@@ -25,6 +26,7 @@ class KafkaPythonClient:
 
     def consumer(self, options: FetchOptions) -> "KafkaPythonConsumer":
         longest_wait_ms = min(1500, self._timeout_ms // 4)  # empty fetches are most of what idling costs
+        budget = PollBudget(options.expanded_bytes)
         consumer = self._connector.consumer(
             auto_offset_reset="earliest" if options.skips_deleted else "none",
             isolation_level="read_committed" if options.committed_only else "read_uncommitted",
@@ -32,10 +34,10 @@ class KafkaPythonClient:
             fetch_max_bytes=options.total_bytes,
             fetch_max_wait_ms=longest_wait_ms if options.waits else 1,
             retry_backoff_ms=100 if options.waits else 20,
-            max_poll_records=1_000_000,  # bytes bound a poll; one cut short leaves its partition out of the next fetch
+            value_deserializer=budget if options.expanded_bytes else None,
             **defects.WHOLE_FETCHES,
         )
-        return KafkaPythonConsumer(consumer, self._timeout_ms)
+        return KafkaPythonConsumer(consumer, budget, self._timeout_ms)
 
     def writer(self, *, idempotent: bool = False) -> "KafkaPythonWriter":
         producer = self._connector.producer(
@@ -53,8 +55,8 @@ class KafkaPythonClient:
 class KafkaPythonConsumer:
     """A `Consumer`."""
 
-    def __init__(self, consumer: KafkaConsumer, timeout_ms: int) -> None:
-        self._consumer, self._timeout_ms = consumer, timeout_ms
+    def __init__(self, consumer: KafkaConsumer, budget: PollBudget, timeout_ms: int) -> None:
+        self._consumer, self._budget, self._timeout_ms = consumer, budget, timeout_ms
 
     def assign(self, positions: Mapping[TopicPartition, int]) -> None:
         with attempt("start reading"):
@@ -65,10 +67,9 @@ class KafkaPythonConsumer:
     def poll(self, seconds: float) -> Mapping[TopicPartition, Sequence[Message]]:
         with attempt("read from Kafka"), defects.dropping_unreadable(self._consumer):
             try:
-                batches: Mapping[TopicPartition, Sequence[Message]] = self._consumer.poll(round(seconds * 1000))
+                return self._budget.poll(self._consumer, seconds)
             except errors.OffsetOutOfRangeError as error:
                 raise OffsetGoneError(str(error)) from error
-        return batches
 
     def position(self, tp: TopicPartition) -> int | None:
         with attempt(f"read {tp.topic}"):
