@@ -34,6 +34,7 @@ class Step(NamedTuple):
     item: Ints
     annotator: list[str]
     label: Ints
+    contexts: int = CONTEXTS  # among which the items are dealt; with more, each team has more
 
 
 def truth(items: Ints) -> Ints:
@@ -43,8 +44,8 @@ def truth(items: Ints) -> Ints:
     return np.where(uniform < 0.4, 1, 0)
 
 
-def context_of(item: int) -> str:
-    return f"c{item % CONTEXTS}"
+def context_of(item: int, contexts: int = CONTEXTS) -> str:
+    return f"c{item % contexts}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def as_events(step: Step) -> Events:
     return Events.of(
         Kind.LABEL,
         np.arange(step.first, step.first + len(step.item)),
-        context=Column.of_numbers(step.item % CONTEXTS).map(context_of),
+        context=Column.of_numbers(step.item % step.contexts).map(lambda item: context_of(item, step.contexts)),
         item=Column.of_numbers(step.item).map("item-{}".format),
         annotator=Column.of(step.annotator),
         label=Column.of_numbers(step.label).map(CLASSES.__getitem__),
@@ -98,8 +99,8 @@ def as_json(step: Step, each: int, *, ids: bool = False) -> Iterator[bytes]:
     """Yield a step as arrays of messages."""
     rows = zip(step.item.tolist(), step.annotator, step.label.tolist(), strict=True)
     messages = [
-        {"context": context_of(item), "item": f"item-{item}", "annotator": annotator, "label": CLASSES[label]}
-        for item, annotator, label in rows
+        {"context": context_of(item, step.contexts), "item": f"item-{item}", "annotator": name, "label": CLASSES[label]}
+        for item, name, label in rows
     ]
     for number, message in enumerate(messages if ids else (), step.first):
         message["id"] = f"label-{number}"

@@ -1,9 +1,10 @@
 """What each of two instances holds, reads and spends, beside one that has all the work."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 from benchmarks.endless import feeding
-from benchmarks.endless.crowd import EndlessCrowd
+from benchmarks.endless.crowd import CONTEXTS, EndlessCrowd
 from benchmarks.endless.feeding import MIB
 from benchmarks.report import Report
 from benchmarks.speed.daemons import new_daemon, new_topics
@@ -16,24 +17,27 @@ _MEASURES = {
 }
 
 
-def _growth(bootstrap: str, instances: int, labels: int) -> dict[str, list[float]]:
+def _growth(bootstrap: str, instances: int, labels: int, contexts: int) -> dict[str, list[float]]:
     """Return how much each measure grew in each instance, from when they were all ready."""
     with new_topics(bootstrap) as topics, ExitStack() as stack:
         daemons = [stack.enter_context(new_daemon(topics)).launch() for _ in range(instances)]
         await_shares(*daemons)
         before = [daemon.metrics() for daemon in daemons]
-        feeding.produce(topics, EndlessCrowd().steps(labels))
+        feeding.produce(topics, (step._replace(contexts=contexts) for step in EndlessCrowd().steps(labels)))
         feeding.await_settled(daemons, labels)
         scrapes = list(zip(before, [daemon.metrics() for daemon in daemons], strict=True))
     return {title: [(b[name] - a[name]) / unit for a, b in scrapes] for title, (name, unit) in _MEASURES.items()}
 
 
+def _rows(bootstrap: str, labels: int, contexts: int) -> Iterator[list[object]]:
+    alone, shared = (_growth(bootstrap, instances, labels, contexts) for instances in (1, 2))
+    for title, (one,), two in zip(alone, alone.values(), shared.values(), strict=True):
+        ratios = f"{max(two) / one:.2f}×", f"{sum(two) / one:.2f}×"
+        yield [title, contexts, *(f"{each:.1f}" for each in (one, *two)), *ratios]
+
+
 def measure(report: Report, bootstrap: str, labels: int) -> None:
     """Print the table."""
-    alone, shared = (_growth(bootstrap, instances, labels) for instances in (1, 2))
-    rows = [
-        [title, *(f"{each:.1f}" for each in (one, *two)), f"{max(two) / one:.2f}×", f"{sum(two) / one:.2f}×"]
-        for title, (one,), two in zip(alone, alone.values(), shared.values(), strict=True)
-    ]
-    header = [f"{labels:,} labels", "Alone", "First of two", "Second of two", "The larger", "Both together"]
+    rows = [row for contexts in (CONTEXTS, 10 * CONTEXTS) for row in _rows(bootstrap, labels, contexts)]
+    header = [f"{labels:,} labels", "Contexts", "Alone", "First of two", "Second of two", "The larger", "Both together"]
     report.table("endless-sharing", header, rows)

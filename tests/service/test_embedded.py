@@ -148,7 +148,7 @@ def test_a_file_that_is_no_database_is_named(running, database):
 
 
 def test_writes_are_refused_while_the_engine_is_far_behind(running, monkeypatch):
-    monkeypatch.setattr(intake, "_SUBMIT_BACKLOG", 100)
+    monkeypatch.setattr(intake, "_BACKLOG", 100)
     monkeypatch.setattr(intake, "_SUBMIT_SECONDS", 0.1)
     daemon, stalled, resume = running().await_ready(), threading.Event(), threading.Event()
     daemon.subscribe(lambda _: (stalled.set(), resume.wait(30)))

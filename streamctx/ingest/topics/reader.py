@@ -1,10 +1,11 @@
 """From the records of any input topic to a `Decoder`."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamctx.config.service import Settings
 from streamctx.ingest import framing
@@ -21,6 +22,15 @@ if TYPE_CHECKING:
     from streamctx.ingest.topics.registry import Registry
 
 
+_TOMBSTONE_SECONDS = 60.0  # within which a deletion's tombstone comes, if it has one
+
+
+class _Deletion(NamedTuple):
+    offset: int
+    key: bytes | None
+    read_at: float
+
+
 class RecordReader:
     """Decodes records by the `inputs` and registry settings. Raises `RegistrySetupError`. Not thread-safe."""
 
@@ -29,12 +39,13 @@ class RecordReader:
         self._registry = _open_registry(settings) if settings.schema_registry_url else None
         self._mapper = cache(self._make_mapper)
         self._sequencer = Sequencer()
-        self._deletions: dict[tuple[str, int], Message] = {}  # each partition's last record, if it is one
+        self._deletions: dict[tuple[str, int], _Deletion] = {}  # each partition's last record, if it is one
 
     @property
     def last_deletions(self) -> dict[tuple[str, int], int]:
-        """The offsets of the deletions that end their partitions. A tombstone that follows needs them to be read."""
-        return {place: record.offset for place, record in self._deletions.items()}
+        """The offsets of deletions whose tombstones may yet come. Read alone, one would delete the key's next row."""
+        recent = time.monotonic() - _TOMBSTONE_SECONDS
+        return {place: deletion.offset for place, deletion in self._deletions.items() if deletion.read_at > recent}
 
     def add(self, decoder: Decoder, run: MessageRun, records: Sequence[Message]) -> None:
         """Add one message for each record, up to any that raises `RegistryUnavailableError`."""
@@ -87,7 +98,7 @@ class RecordReader:
             message = ParsedMessage([Refusal(str(error))], quoted)
         self._deletions.pop(place, None)
         if is_deletion:
-            self._deletions[place] = record
+            self._deletions[place] = _Deletion(record.offset, record.key, time.monotonic())
         return message
 
     def _tombstone(self, mapper: Mapper, arrived: Arrived) -> ParsedMessage:
