@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Mapping
 from contextlib import closing
+from typing import NamedTuple
 
 from streamctx.backends.compaction import Compaction
 from streamctx.backends.errors import RevokedError, StartupError, UnavailableError
@@ -21,12 +22,22 @@ _CHECK_SECONDS = 2.0
 _SETTLE_SECONDS = 10.0  # after a compaction, for the owners to report their partitions' new sizes
 
 
+class _Futile(NamedTuple):
+    """An attempt that left the journal as it was."""
+
+    events: int  # as they were tallied then
+    growth: int  # in events, for which the next attempt waits
+
+    def holds(self, events: int) -> bool:
+        return self.events / 2 <= events < self.events + self.growth  # with fewer, it has been compacted since
+
+
 class Compactor:
     """Works on the first partition's owner. It outlasts reloads, so that they do not repeat a futile attempt."""
 
     def __init__(self, compacting: threading.Lock) -> None:
         self._compacting = compacting
-        self._futile: tuple[int, int] | None = None  # the events tallied at the last attempt in vain, and those to wait
+        self._futile: _Futile | None = None
 
     def run(self, shared: SharedEngine, sizes: Mapping[int, Size]) -> None:
         """Watch the partitions' `sizes`, which another thread updates, until the engine is dropped."""
@@ -41,7 +52,7 @@ class Compactor:
                 released.wait(_SETTLE_SECONDS)
 
     def _is_due(self, events: int, waste: int) -> bool:
-        if self._futile is not None and self._futile[0] / 2 <= events < sum(self._futile):  # fewer: it was compacted
+        if self._futile is not None and self._futile.holds(events):
             return False
         return events >= LEAST_EVENTS and waste >= _ESTIMATED_SHARE * events
 
@@ -52,12 +63,12 @@ class Compactor:
                 store.delete_before({partition: extent.start for partition, extent in store.extents().items()})
                 compaction = Compaction(store, released)
                 if compaction.waste < _SURVEYED_SHARE * compaction.events:
-                    self._futile = tallied, round(_GROWTH * max(tallied, compaction.events))
+                    self._futile = _Futile(tallied, round(_GROWTH * max(tallied, compaction.events)))
                     return
                 counts = compaction.rewrite()
         except (UnavailableError, StartupError, RevokedError) as error:
             if not released.is_set():
-                self._futile = tallied, tallied  # a failure may itself have added up to 60% in repeats
+                self._futile = _Futile(tallied, tallied)  # a failure may itself have added up to 60% in repeats
                 log.warning("the journal was not compacted, and waits until it has doubled: %s", error)
             return
         self._futile = None
