@@ -13,7 +13,7 @@ from streamctx.core.columns.arrays import Floats
 from streamctx.core.events import Column, Events, Kind
 from streamctx.engine import Engine
 
-_GOLD = 400  # items that the spammer has labelled, spread over the whole stream
+_GOLD_SHARE = 1 / 150  # of the items that the spammer has labelled, spread over the whole stream
 _BUDGET = 200_000  # of the one sweep after each step, as in a daemon that has a backlog
 
 
@@ -64,10 +64,10 @@ def _rows(crowd: EndlessCrowd, labels: int, directory: Path) -> list[list[object
             for item, name in zip(step.item.tolist(), step.annotator, strict=True)
             if name == SPAMMERS[0]
         ]
-        tests = np.random.default_rng(0).choice(spammed, _GOLD, replace=False)
+        tests = np.random.default_rng(0).choice(spammed, round(_GOLD_SHARE * len(spammed)), replace=False)
         gold = Events.of(
             Kind.GOLD,
-            np.full(_GOLD, labels),
+            np.full(len(tests), labels),
             context=Column.of_numbers(tests).map(context_of),
             item=Column.of_numbers(tests).map("item-{}".format),
             label=Column.of_numbers(truth(tests)).map(CLASSES.__getitem__),
