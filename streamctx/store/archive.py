@@ -55,6 +55,7 @@ class Archive:
         self.entries: dict[int, Entry] = {}  # by name, the oldest first
         self.due: dict[int, Entry] = {}  # those that have items to revise
         self.unsent: dict[int, Entry] = {}  # those that hold unsent messages
+        self.gaps: dict[int, range] = {}  # serials that some bundles are known not to have
         self.marks = 0  # that any node has had
         self.changes = 0  # to the entries, ever
         self._sparse: set[int] = set()  # those of which most has been woken
@@ -104,6 +105,7 @@ class Archive:
         self.changes += 1
         for entries in (self.entries, self.due, self.unsent):
             entries.pop(entry.name, None)
+        self.gaps.pop(entry.name, None)
         self._sparse.discard(entry.name)
 
     def find(self, holds: Holds | None, keys: Ints, width: int = 1) -> list[Entry]:

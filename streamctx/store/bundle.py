@@ -50,7 +50,11 @@ class Part:
 
     def any_by_node(self, rows: Bools) -> Bools:
         """Tell which nodes have any of some rows."""
-        return np.bincount(self.segments.owner[rows], minlength=len(self.segments)) > 0
+        return self.count_by_node(rows) > 0
+
+    def count_by_node(self, rows: Bools) -> Ints:
+        """Return how many of some rows each node has."""
+        return np.bincount(self.segments.owner[rows], minlength=len(self.segments))
 
     def take(self, nodes: Ints) -> "Part":
         """Return the rows of the nodes at some places."""

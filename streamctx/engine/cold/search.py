@@ -24,10 +24,11 @@ class Found(NamedTuple):
     serial: Ints
     name: Ints  # of each one's bundle
     node: Ints  # its place there
+    rows: Ints  # that each one counts for
     horizon: float = math.inf
 
     def take(self, at: Ints | Bools | slice) -> "Found":
-        return Found(self.rank[at], self.serial[at], self.name[at], self.node[at], self.horizon)
+        return Found(self.rank[at], self.serial[at], self.name[at], self.node[at], self.rows[at], self.horizon)
 
     def by_bundle(self, archive: Archive) -> Iterator[tuple[Stored, Ints, Ints]]:
         """Yield each bundle, the places of its items here, and their places there."""
@@ -36,7 +37,7 @@ class Found(NamedTuple):
             yield archive.read(archive.entries[name]), at, self.node[at]
 
 
-NOTHING_FOUND = Found(np.zeros(0), NO_ROWS, NO_ROWS, NO_ROWS)
+NOTHING_FOUND = Found(np.zeros(0), NO_ROWS, NO_ROWS, NO_ROWS, NO_ROWS)
 
 
 def first(
@@ -46,15 +47,16 @@ def first(
     ranks: Callable[[Stored], Array],
     lowest: Callable[[Entry], float],
     is_enough: Callable[[int, float], bool] = lambda bundles, horizon: False,
+    rows: Callable[[Stored], Array] = lambda stored: stored.is_cold,
 ) -> Found:
-    """Return the `limit` cold items that rank lowest.
+    """Return the cold items that rank lowest, until they have `limit` rows. By default each has one.
 
     `ranks` gives NaN for the items that are not wanted, and none of a bundle's is below its `lowest`. The search ends
     early if `is_enough`, given the bundles read and the horizon so far.
     """
     found = NOTHING_FOUND
     for count, entry in enumerate(sorted(entries, key=lowest) if limit else ()):
-        is_full = len(found.rank) == limit
+        is_full = found.rows.sum() >= limit
         if is_full and lowest(entry) > found.rank[-1]:
             break
         if is_enough(count, lowest(entry)):
@@ -68,25 +70,36 @@ def first(
                 serial=np.append(found.serial, stored.bundle.nodes.numbers("serial")[nodes]),
                 name=np.append(found.name, np.full(len(nodes), entry.name)),
                 node=np.append(found.node, nodes),
+                rows=np.append(found.rows, rows(stored)[nodes]),
             )
-            found = found.take(np.lexsort((found.serial, found.rank))[:limit])
+            order = np.lexsort((found.serial, found.rank))
+            found = found.take(order[: found.rows[order].cumsum().searchsorted(limit) + 1])
     return found
 
 
 def by_serial(
-    archive: Archive, entries: Iterable[Entry], start: int, limit: int, are_wanted: Callable[[Stored], Bools]
+    archive: Archive, entries: Iterable[Entry], start: int, limit: int, rows: Callable[[Stored], Array]
 ) -> Found:
-    """Return the first wanted items from a serial on. A long search ends early, at a horizon past `start`."""
+    """Return the first items from a serial on that have wanted `rows`. A long search ends early, past `start`.
+
+    One old item gives a bundle a wide range of serials. So a search notes the gap that it finds, for the next page.
+    """
 
     def ranks(stored: Stored) -> Array:
         serial = stored.bundle.nodes.numbers("serial")
-        return np.where((serial >= start) & are_wanted(stored), serial, np.nan)
+        is_later = serial >= start
+        archive.gaps[stored.entry.name] = range(start, int(serial[is_later].min()))
+        return np.where(is_later & (rows(stored) > 0), serial, np.nan)
+
+    def lowest(entry: Entry) -> int:
+        gap = archive.gaps.get(entry.name, range(0))
+        return max(entry.first, gap.stop if start in gap else 0)
 
     def is_enough(bundles: int, horizon: float) -> bool:
         return bundles >= MOST_BUNDLES + limit and horizon > start
 
     later = (entry for entry in entries if entry.last >= start)
-    return first(archive, later, limit, ranks, lambda entry: entry.first, is_enough)
+    return first(archive, later, limit, ranks, lowest, is_enough, rows)
 
 
 def in_contexts(stored: Stored, contexts: Collection[str] | None) -> Bools:

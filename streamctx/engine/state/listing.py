@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Ints, pack, unpack
+from streamctx.core.columns.arrays import Array, Bools, Ints, pack, unpack
 from streamctx.core.columns.searching import scan
 from streamctx.core.events import Events, event_times
 from streamctx.core.messages import Label, ListedOp, in_sending_order
@@ -58,15 +58,15 @@ class Listing:
         if self.op == "exclude":
             return self._rulings(labels, cursor, limit)
         first_serial, first_place = divmod(cursor, _ROWS)
-        wanted = limit + 2  # the first item may have no row left, and one more row gives the next cursor
+        wanted = first_place + limit + 1  # the first item's earlier rows count too, and one more gives the next cursor
         found = search.by_serial(
             archive,
             self._entries(labels, archive),
             first_serial,
             wanted,
-            lambda stored: self._cold_items(labels, stored),
+            lambda stored: self._count_cold_rows(labels, stored),
         )
-        parts = [self._in_memory(labels, first_serial, first_place + limit + 1)]
+        parts = [self._in_memory(labels, first_serial, wanted)]
         parts += [self._cold_rows(labels, stored, nodes) for stored, _, nodes in found.by_bundle(archive)]
         serial, place = (np.concatenate([part[field] for part in parts]) for field in range(2))
         at = np.flatnonzero(((serial > first_serial) | (place >= first_place)) & (serial < found.horizon))
@@ -137,8 +137,8 @@ class Listing:
             return archive.in_contexts(Holds.ITEMS, None if self.context is None else contexts, marks)
         return archive.find(Holds.ITEMS, cold.annotator_keys([self.annotator or ""], Role.LABELS))
 
-    def _cold_items(self, labels: Labels, stored: Stored) -> Bools:
-        """Tell which items of a bundle have wanted rows."""
+    def _count_cold_rows(self, labels: Labels, stored: Stored) -> Array:
+        """Return how many wanted rows each item of a bundle has."""
         contexts = None if self.context is None else labels.graph.contexts.model_settings.with_options(self.context)
         is_wanted = search.in_contexts(stored, contexts).copy()
         if self.item is not None:
@@ -147,7 +147,7 @@ class Listing:
             is_wanted &= search.match_search(stored, self.search)
         if self.op == "item":
             return is_wanted & stored.marked(Mark.DESCRIBED)
-        return is_wanted & stored.bundle[item_parts.LABELS].any_by_node(self._are_wanted_cold(labels, stored))
+        return is_wanted * stored.bundle[item_parts.LABELS].count_by_node(self._are_wanted_cold(labels, stored))
 
     def _is_of_the_item(self, name: str) -> bool:
         return name == self.item or (self.op != "item" and ("", self.item) in cold.parts_of([("", name)]))

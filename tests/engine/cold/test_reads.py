@@ -1,6 +1,7 @@
 """Cold items and annotators are found, ranked, handed out and audited like any other."""
 
 from collections import Counter
+from statistics import median
 
 import msgspec
 import pytest
@@ -147,3 +148,15 @@ def test_an_outranked_label_is_known_for_one_after_its_item_has_gone_cold(tmp_pa
     engine.apply(late)
     assert engine.outranked(late).tolist() == [True, False]
     assert [msgspec.json.decode(each)["label"] for each in listed(engine)] == ["yes", "no"]
+
+
+def test_a_listing_reads_each_bundle_a_few_times_though_each_has_an_old_item(tmp_path, monkeypatch):
+    engine, bundles = cold_engine(tmp_path, ROOMY), 70
+    evict(feed(engine, [label(f"old {n}", "a", "yes") for n in range(bundles)]))
+    for n in range(bundles):
+        items = [f"old {n}", *(f"{n}-{new}" for new in range(10))]
+        evict(feed(engine, [label(item, who, "yes") for item in items for who in "bcdef"]))
+    reads, read = Counter(), engine.archive.read
+    monkeypatch.setattr(engine.archive, "read", lambda entry: reads.update([entry.name]) or read(entry))
+    assert len(listed(engine, 50)) == bundles * 56
+    assert median(reads.values()) <= 10  # the first is large, since a small context wakes all its items to restart
