@@ -183,7 +183,7 @@ class AssignmentLoop:
         elif may_freeze and not self.shared.engine.publisher.in_outbox and not self._partitions.is_scanning:
             self._store_erasure.step()
         if not is_erasing:
-            changed |= self._trust.step(is_idle=quiet and not swept)
+            changed |= self._trust.step(is_idle=quiet and not swept and not self._output.busy)
         if changed or swept:
             self._output.note_change()
         repairing = self._output.repair()
