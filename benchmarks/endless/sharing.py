@@ -1,5 +1,6 @@
 """What each of two instances holds, reads and spends, beside one that has all the work."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -7,14 +8,24 @@ from benchmarks.endless import feeding
 from benchmarks.endless.crowd import CONTEXTS, EndlessCrowd
 from benchmarks.endless.feeding import MIB
 from benchmarks.report import Report
-from benchmarks.speed.daemons import new_daemon, new_topics
+from benchmarks.speed.daemons import PATIENCE, new_daemon, new_topics
+from tests.support import wait_until
 from tests.support.daemons import await_shares
+from tests.support.topics import Topics
 
+_WRITTEN_LAST = ("trust", "posteriors", "annotators")
+_LONGER_THAN_AN_EXCHANGE = 3.0  # seconds
 _MEASURES = {
     "State in memory (MiB)": ("state_bytes", MIB),
     "Journal read (MiB)": ("journal_read_bytes_total", MIB),
     "CPU (s)": ("process_cpu_seconds_total", 1),
 }
+
+
+def _is_silent(topics: Topics) -> bool:
+    before = list(map(topics.ends, _WRITTEN_LAST))
+    time.sleep(_LONGER_THAN_AN_EXCHANGE)
+    return list(map(topics.ends, _WRITTEN_LAST)) == before
 
 
 def _growth(bootstrap: str, instances: int, labels: int, contexts: int) -> dict[str, list[float]]:
@@ -25,6 +36,7 @@ def _growth(bootstrap: str, instances: int, labels: int, contexts: int) -> dict[
         before = [daemon.metrics() for daemon in daemons]
         feeding.produce(topics, (step._replace(contexts=contexts) for step in EndlessCrowd().steps(labels)))
         feeding.await_settled(daemons, labels)
+        wait_until(lambda: _is_silent(topics), "the exchange of trust to end", timeout=PATIENCE)
         scrapes = list(zip(before, [daemon.metrics() for daemon in daemons], strict=True))
     return {title: [(b[name] - a[name]) / unit for a, b in scrapes] for title, (name, unit) in _MEASURES.items()}
 
