@@ -13,7 +13,7 @@ from streamctx.core.columns.arrays import Floats
 from streamctx.core.events import Column, Events, Kind
 from streamctx.engine import Engine
 
-_GOLD_SHARE = 1 / 150  # of the items that the spammer has labelled, spread over the whole stream
+_GOLD = 400  # items that the spammer has labelled, spread over the whole stream
 _BUDGET = 200_000  # of the one sweep after each step, as in a daemon that has a backlog
 
 
@@ -64,10 +64,10 @@ def _rows(crowd: EndlessCrowd, labels: int, directory: Path) -> list[list[object
             for item, name in zip(step.item.tolist(), step.annotator, strict=True)
             if name == SPAMMERS[0]
         ]
-        tests = np.random.default_rng(0).choice(spammed, round(_GOLD_SHARE * len(spammed)), replace=False)
+        tests = np.random.default_rng(0).choice(spammed, _GOLD, replace=False)
         gold = Events.of(
             Kind.GOLD,
-            np.full(len(tests), labels),
+            np.full(_GOLD, labels),
             context=Column.of_numbers(tests).map(context_of),
             item=Column.of_numbers(tests).map("item-{}".format),
             label=Column.of_numbers(truth(tests)).map(CLASSES.__getitem__),
@@ -82,7 +82,7 @@ def _rows(crowd: EndlessCrowd, labels: int, directory: Path) -> list[list[object
 
 def measure(report: Report, labels: int) -> None:
     """Print the table."""
-    cases = [(EndlessCrowd(), labels), (EndlessCrowd(spammer=True), labels), (EndlessCrowd(), labels // 2)]
+    cases = [(EndlessCrowd(spammer=spammer), size) for size in (labels, labels // 2) for spammer in (False, True)]
     with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
         rows = [[f"{size:,}", *row] for crowd, size in cases for row in _rows(crowd, size, Path(directory))]
     header = ["Labels", "Crowd", "Items hot, at most", "Same label", "Accuracy, all in memory", "Accuracy, a tenth hot"]
