@@ -118,9 +118,8 @@ def test_a_tombstone_that_a_restart_parts_from_its_deletion_spares_the_next_row(
     send("d", 2, before={"id": 7})
     daemon = running(**topics.settings, inputs=inputs, partitions=1).await_ready()
     wait_until(lambda: daemon.status().accepted == 2)
-    daemon.await_settled().stop()
+    daemon.await_settled(0).stop()
     send(None, 2)
     send("c", 3, after=VOTE | {"id": 7, "label": "no"})
     daemon = running(**topics.settings, inputs=inputs).await_ready()
-    wait_until(lambda: daemon.status().accepted >= 2)
-    assert [row[3] for row in daemon.await_settled().table()] == ["no"]
+    assert [row[3] for row in daemon.await_settled(1).table()] == ["no"]
