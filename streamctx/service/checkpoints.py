@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 
 _TIME_SHARE = 0.02  # the most of the loop's time that periodic snapshots may take, beside copying new cold bundles
 REPLAY_RECORDS = 10_000  # this many journal records start a round of snapshots, so that a restart has few to replay
-REPLAY_EVENTS = 25_000  # a compaction that keeps this many of a partition brings its snapshot forward
 _PAUSE_SECONDS = 1.0  # between the snapshots of a round
 
 
@@ -84,7 +83,6 @@ class SnapshotSchedule:
             partition
             for partition, offset in self._compacted.items() - before.items()
             if partition in self._saved and self._saved[partition].journal < offset
-            if self._reader.sizes[partition].events - self._reader.sizes[partition].waste >= REPLAY_EVENTS
         ]
         return [SHARED, *outdated] if outdated and SHARED in self._saved else outdated
 

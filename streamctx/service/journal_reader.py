@@ -24,6 +24,7 @@ from streamctx.store.erasures import Erasures
 log = logging.getLogger(__name__)
 
 _JOINED_CHUNKS = 250  # decoded chunks become arrays this many at a time, while still in the processor's cache
+LARGE_COMPACTION = 25_000  # events that are kept of a partition; fewer replay in about a second
 _REPORT_SECONDS = 0.5  # between the reports of a partition that grows, unless others are waiting for something in it
 _IDLE_REPORT_SECONDS = 60.0  # between those of a partition that does not
 _CHECK_SECONDS = 1.0  # between looks at the ends of other instances' partitions
@@ -64,7 +65,7 @@ class JournalReader:
         self.erasures = Erasures()  # those delivered so far
         self.conflicts = Conflicts()
         self.sizes: dict[int, Size] = dict.fromkeys(range(journal.partitions), Size(0, 0))  # any thread may read them
-        self.compacted: Offsets = {}  # by owned partition, the offset before which a compaction is to delete it
+        self.compacted: Offsets = {}  # by owned partition, the offset before which a large compaction deletes it
         followed = shared.followed or (0,) * journal.partitions
         self._cursors = [Cursor(p, at, (shared.crossed or followed)[p]) for p, at in enumerate(followed)]
         self._waiting: deque[JournalRecords | Report] = deque()  # fetched, and not yet delivered
@@ -276,8 +277,9 @@ class JournalReader:
         for (is_own, partition, repeats_before, cut), entries in runs:
             stop = start + sum(entry.chunk.stored.rows for entry in entries)
             if is_own:
-                self._cursors[partition].tally.add(sketch[:, start:stop], repeats_before, cut)
-                if cut or repeats_before:
+                tally = self._cursors[partition].tally
+                tally.add(sketch[:, start:stop], repeats_before, cut)
+                if (cut or repeats_before) and tally.size.events - tally.size.waste >= LARGE_COMPACTION:
                     self.compacted[partition] = cut or repeats_before
             start = stop
 

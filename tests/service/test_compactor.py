@@ -10,7 +10,7 @@ from streamctx.backends import compaction
 from streamctx.backends.errors import StartupError
 from streamctx.backends.sqlite import _SqliteJournal
 from streamctx.core.events import partition_of
-from streamctx.service import checkpoints, compactor
+from streamctx.service import compactor, journal_reader
 from tests.service.crowds import label, table
 from tests.service.test_crossing import FIRST, SECOND, two_daemons
 from tests.support import wait_until
@@ -92,7 +92,7 @@ def test_waste_in_another_instances_partition_counts(running, topics, surveys):
 def test_a_compaction_brings_snapshots_forward_so_that_a_crash_need_not_replay_it(
     running, request, back_end, monkeypatch
 ):
-    monkeypatch.setattr(checkpoints, "REPLAY_EVENTS", 5)
+    monkeypatch.setattr(journal_reader, "LARGE_COMPACTION", 5)
     settings = request.getfixturevalue("topics").settings if back_end == "Kafka" else {}
     daemon = running(**settings, snapshot_interval=3600).await_ready()
     daemon.post([*answers(0, 10, FIRST), *answers(0, 10, SECOND)])

@@ -4,6 +4,7 @@ import json
 import time
 
 from streamctx.config.inputs import InputMapping
+from streamctx.ingest.topics import sequence
 from tests.ingest.topics.test_mapping import ROW, change, with_schema
 from tests.ingest.topics.test_registry import VOTE, avro
 from tests.support import wait_until
@@ -107,11 +108,12 @@ def test_a_schema_that_cannot_be_fetched_pauses_only_the_partition_that_needs_it
     assert (daemon.status()[:2], daemon.metrics()["input_paused:registry"]) == ((4, 0), 0)
 
 
-def test_a_tombstone_that_a_restart_parts_from_its_deletion_spares_the_next_row(running, topics):
+def test_a_tombstone_that_a_restart_parts_from_its_deletion_spares_the_next_row(running, topics, monkeypatch):
     def send(op, position, **sides):
         source = {"lsn": position, "ts_ms": committed}
         topics.send("votes", [op and sides | {"op": op, "source": source}], key=b'{"id": 7}')
 
+    monkeypatch.setattr(sequence, "_KEYS_KEPT", 0)  # as if many other rows lay between
     topics.create("votes")
     committed, inputs = round(time.time() * 1000) - 60_000, {topics.name("votes"): InputMapping(id="id")}
     send("c", 1, after=VOTE | {"id": 7})
