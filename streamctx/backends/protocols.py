@@ -82,7 +82,7 @@ class Delivery(NamedTuple):
     topic_id: str = ""  # which changes if the topic is created anew
 
 
-def sizes_of(messages: Sequence[Message]) -> list[int]:
+def value_sizes(messages: Sequence[Message]) -> list[int]:
     """Return the bytes of each record's value."""
     return [len(message.value or b"") for message in messages]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.backends.protocols import Delivery, InputSource, sizes_of
+from streamctx.backends.protocols import Delivery, InputSource, value_sizes
 from streamctx.core.columns.arrays import Ints
 from streamctx.core.events import CLOCK_SKEW
 from streamctx.core.messages import Rejection
@@ -56,7 +56,7 @@ def in_batches(deliveries: Sequence[Delivery], most_bytes: int) -> Iterator[list
     batch: list[Delivery] = []
     room = most_bytes
     for delivery in deliveries:
-        sizes, start = sizes_of(delivery.messages), 0
+        sizes, start = value_sizes(delivery.messages), 0
         if sum(sizes) <= room:
             batch.append(delivery)
             room -= sum(sizes)

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.faults.test_memory import await_labels
 from tests.service.crowds import label
 from tests.support import wait_until
 
@@ -17,10 +18,6 @@ LABELS = 100_000
 def produce(topics):
     labels = [label(n // 5, f"a{n % 50}", context=f"c{n // 5 % 4}") for n in range(LABELS)]
     topics.send("labels", [labels[start : start + 500] for start in range(0, LABELS, 500)])
-
-
-def await_labels(daemon, count):
-    wait_until(lambda: daemon.settled() and daemon.metrics()["labels"] == count, "every label", timeout=200)
 
 
 def test_with_a_full_disk_input_waits_and_everything_says_so(daemon_process, topics):

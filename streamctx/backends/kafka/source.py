@@ -21,7 +21,7 @@ from streamctx.backends.kafka.kafka_python.connector import attempt, close_consu
 from streamctx.backends.kafka.protocols import Consumer, FetchOptions, OffsetGoneError, UnreadableError
 from streamctx.backends.kafka.reader import skip_unreadable
 from streamctx.backends.kafka.topics import describe, id_of
-from streamctx.backends.protocols import Delivery, Message, sizes_of
+from streamctx.backends.protocols import Delivery, Message, value_sizes
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,7 @@ class KafkaSource:
         try:
             for some in [self._read_past_bad_records()] if self._is_stuck else self._fetches():
                 deliveries += some
-                room -= sum(sum(sizes_of(delivery.messages)) for delivery in some)
+                room -= sum(sum(value_sizes(delivery.messages)) for delivery in some)
                 if room < 0:
                     break
         except OffsetGoneError:

@@ -58,13 +58,12 @@ def unwrap(value: Any, columns: Columns | None = None, *, keeps_nulls: bool = Fa
         row = _row_of_change(payload, read)
     else:
         row = _flattened_row(payload, read) if is_flattened else Row((read(payload),))
-    return _in_envelope(row, is_wrapped=payload is not value)._replace(has_schema=columns is not None)
+    row = row._replace(has_schema=columns is not None)
+    return row if payload is value else _in_envelope(row)
 
 
-def _in_envelope(row: Row, *, is_wrapped: bool) -> Row:
-    if not is_wrapped:
-        return row
-    former = row.former and _in_envelope(row.former, is_wrapped=True)
+def _in_envelope(row: Row) -> Row:
+    former = row.former and _in_envelope(row.former)
     return row._replace(layers=(*row.layers, {"payload": row.layers[-1]}), former=former)
 
 

@@ -56,8 +56,10 @@ class RecordReader:
         values: list[bytes | ParsedMessage | None] = []
         try:
             for record, received in zip(records, run.received, strict=True):
-                arrived = Arrived(run.source, run.partition or 0, record, received)
-                values.append(self._unframed(record) if mapper is None else self._mapped(mapper, arrived))
+                if mapper is None:
+                    values.append(self._unframed(record))
+                else:
+                    values.append(self._mapped(mapper, Arrived(run.source, run.partition or 0, record, received)))
         finally:
             if values:
                 decoder.add_run(run.first(len(values)), values)
