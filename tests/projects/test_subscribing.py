@@ -29,7 +29,7 @@ def test_an_item_that_stops_being_settled_gets_a_tombstone(clients, context):
     first, second = clients
     first.declare(context, **RULES)
     first.send([label("i", "ann", "yes", context), gold("i", "yes", context)])
-    wait_until(lambda: second.posterior(context, "i").revision, "its publication")
+    wait_until(lambda: (found := second.posterior(context, "i")) and found.revision, "its publication")
     with second.subscribe(status="settled") as updates:
         first.send([label("never settled", "ann", "no", context), gold("i", None, context)])
         while not isinstance(update := next_of(updates), Tombstone):

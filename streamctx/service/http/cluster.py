@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 PEER_QUERY_PATH = "/internal/query"
 
-_MOVING = (
+MOVING = (
     "contexts are moving between instances; try again shortly. "
     "If this lasts, give each instance an `advertise_url` at which the others reach it"
 )
@@ -109,7 +109,7 @@ class Cluster:
             if context is not None and query.spans_contexts:
                 check_coverage([ownership], context)
             elif query.spans_contexts and ownership.owned != shared.held:
-                raise UnavailableError(_MOVING)
+                raise UnavailableError(MOVING)
             result, events = query.update(self.daemon, engine)
             return Answer(ownership, result), events
 
@@ -149,4 +149,4 @@ def check_coverage(ownerships: Sequence[Ownership], context: str | None) -> None
     partitions = ownerships[0].partitions
     is_covered = held == list(range(partitions)) if context is None else partition_of(context, partitions) in held
     if not is_covered:
-        raise UnavailableError(_MOVING)
+        raise UnavailableError(MOVING)

@@ -10,16 +10,18 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Offsets
 from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
-from streamctx.service.http.cluster import Cluster
+from streamctx.service.http.cluster import MOVING, Cluster
 from streamctx.service.http.guards import TOKEN_NAME
 
 T = TypeVar("T")
 
+_FIRST_PAGE_TRIES = 3
 _CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,30})")
 _STALE = "a daemon restarted or contexts moved between instances since the first page; start again without a cursor"
 
@@ -58,7 +60,16 @@ class Reads:
         return wire.LabelPage(*await self._scan(query, Label))
 
     async def _scan(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
-        """Read a page of rows from one instance after another, and return it with the next cursor.
+        """Return a page of rows and the next cursor. A first page starts again if an engine changes under it."""
+        for _ in range(_FIRST_PAGE_TRIES):
+            if page := await self._page(query, row):
+                return page
+            if query.cursor is not None:
+                raise HTTPException(HTTPStatus.CONFLICT, _STALE)
+        raise UnavailableError(MOVING)
+
+    async def _page(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None] | None:
+        """Read a page from one instance after another; `None` if an engine or its partitions change meanwhile.
 
         A cursor holds a hash of all engines and their partitions, the index of the next engine, and a position in it.
         """
@@ -78,7 +89,7 @@ class Reads:
             part = msgspec.structs.replace(query, cursor=str(position), limit=query.limit - len(rows))
             answer = await self._cluster.ask(instances[engines[index]], part, result)
             if answer.ownership.engine != engines[index] or (shares and sorted(answer.ownership.owned) not in shares):
-                raise HTTPException(HTTPStatus.CONFLICT, _STALE)
+                return None
             found, following = answer.result
             rows += found
             index, position = (index + 1, 0) if following is None else (index, following)

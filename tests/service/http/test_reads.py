@@ -1,8 +1,10 @@
 from urllib.parse import urlencode
 
 import pytest
+from anyio import to_thread
 
 from streamctx.api.client import Client
+from streamctx.service.http.cluster import Cluster
 from streamctx.simulation import Crowd, Design
 from tests.support import wait_until
 from tests.support.command import daemon_in, request
@@ -103,3 +105,20 @@ def test_probes_and_metrics_answer(url):
     metrics = request(url, "/metrics")
     assert metrics.headers["Content-Type"].startswith("text/plain")
     assert "# TYPE streamctx_" in metrics.text
+
+
+def test_a_first_page_outlasts_an_erasure_that_comes_while_it_is_read(serve, monkeypatch):
+    client = Client(url := serve())
+    client.send([{"item": "i", "annotator": name, "label": "x"} for name in ("kept", "erased")])
+    ask_all, waiting = Cluster.ask_all, ["erased"]
+
+    async def ask_all_and_then_erase(*arguments):
+        answers = await ask_all(*arguments)
+        if waiting:
+            await to_thread.run_sync(client.erase_annotator, waiting.pop())
+        return answers
+
+    monkeypatch.setattr(Cluster, "ask_all", ask_all_and_then_erase)
+    page = request(url, "/v1/posteriors")
+    assert (page.status, waiting) == (200, [])
+    assert [posterior["n_labels"] for posterior in page.json["posteriors"]] == [1]
