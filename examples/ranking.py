@@ -43,13 +43,14 @@ PANEL = (
 
 
 def main() -> None:
-    arena = Aggregator(type="pairwise")
+    arena, draw = Aggregator(type="pairwise"), random.Random(0)
 
     def consult(judge: Judge, left: str, right: str, prompt: str) -> None:
         arena.compare(left, right, judge.name, judge.compare(left, right, prompt), prompt=prompt)
 
     for judge in PANEL:  # a model is known, and can be offered, once it has been compared
-        for left, right in combinations(STRENGTH, 2):
+        for pair in combinations(STRENGTH, 2):
+            left, right = draw.sample(pair, 2)  # in any order, so that a bias toward one side can be told apart
             consult(judge, left, right, "prompt-0")
     for number in range(1, ROUNDS + 1):
         for judge in PANEL:
@@ -58,7 +59,8 @@ def main() -> None:
 
     for place, model in enumerate(arena.ranking(), 1):
         score = f"{model.label:+.2f} ± {model.stddev:.2f} from {model.n_labels} comparisons"
-        print(f"{place:2}. {model.item}: {score}; its simulated strength is {STRENGTH[model.item]:+.2f}")
+        ranks = f"ranks {model.rank.low} to {model.rank.high}"
+        print(f"{place:2}. {model.item} ({ranks}): {score}; its simulated strength is {STRENGTH[model.item]:+.2f}")
     for card in arena.annotators():
         print(f"{card.annotator}: trust {card.trust:.2f}")
 

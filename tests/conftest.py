@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,14 @@ def running(tmp_path: Path, _after_topics: None) -> Iterator[Callable[..., Any]]
             return daemon
 
         yield start
+
+
+@pytest.fixture
+def ungrouped_copies(monkeypatch):
+    """Let copies mislead the fit, as those of a large crowd can, so that only gold shows who is right."""
+    from streamctx.labeltypes.categorical import copy_groups
+
+    monkeypatch.setattr(copy_groups, "DUPLICATES", replace(copy_groups.DUPLICATES, panel_share=2))
 
 
 @pytest.fixture

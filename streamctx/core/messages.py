@@ -48,13 +48,20 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     id_scope: str | int | float | None = None
 
 
+class Rank(msgspec.Struct, gc=False):
+    """The ranks that a compared candidate could have, at 90%. The best is 1."""
+
+    low: int
+    high: int
+
+
 class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """One item's likeliest answer, and how uncertain it is.
 
     `type` is its label type, and is left out only in what release 0.1.0 wrote. Where labels name classes it has
     `confidence`, `probabilities` and `votes`, and also `mean`, the expected level, if they are ordered. `other` is the
     probability left for classes that are unlisted or not yet seen. A `label` that is made of numbers has `stddev`
-    instead. Any other has only `confidence`.
+    instead, and a compared candidate's also has `rank`. Any other has only `confidence`.
     """
 
     context: str
@@ -67,6 +74,7 @@ class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     votes: dict[str, int] | None = None
     mean: float | None = None
     stddev: float | list[float] | None = None
+    rank: Rank | None = None
     n_labels: int
     status: Status
     flags: tuple[Literal["gold", "against_vote"], ...]
@@ -94,6 +102,14 @@ class Estimate(msgspec.Struct, gc=False):
     high: float
 
 
+class Rate(msgspec.Struct, omit_defaults=True, gc=False):
+    """The share of items that have a class. It has a 90% interval only where an audit has corrected it."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+
 class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """An annotator's scorecard: in one context or, where `context` is null, over all of them.
 
@@ -101,7 +117,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
     is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
     when it fell. Where labels are numbers it has `bias` and `noise`, in the context's units. `consistency` is how
-    often two of their samples of one item agree.
+    often two of their samples of one item agree. `side_bias` is the log odds by which they favour the `left` of two
+    sides. `duplicate_of` names the near-copies of an annotator who is flagged `duplicate`.
     """
 
     annotator: str
@@ -118,6 +135,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     bias: float | list[float] | None = None
     noise: float | list[float] | None = None
     consistency: float | None = None
+    side_bias: float | None = None
+    duplicate_of: list[str] | None = None
     flags: tuple[AnnotatorFlag, ...]
     time: str
 
@@ -140,7 +159,8 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     that labels with sides connect; scores from different sets cannot be compared.
 
     `alpha` is Krippendorff's. `rates` has the share of items that truly have each class, and `rates_corrected` says
-    whether sampled gold has corrected it. `n_unlabelled` counts the items that are known but have no posterior.
+    whether audits cover enough of the items to correct it. `n_unaudited` counts the items with no gold that no audit
+    covers, and `n_unlabelled` those that are known but have no posterior.
     """
 
     context: str
@@ -152,6 +172,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     n_annotators: int
     n_gold: int
     n_sampled: int | None = None
+    n_unaudited: int | None = None
     n_predictions: int | None = None
     n_unlabelled: int | None = None
     statuses: dict[Status, int]
@@ -159,7 +180,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     agreement: float | None = None
     alpha: float | None = None
     class_balance: dict[str, float] | None = None
-    rates: dict[str, Estimate] | None = None
+    rates: dict[str, Rate] | None = None
     rates_corrected: bool | None = None
     calibration: Calibration | None = None
     n_components: int | None = None

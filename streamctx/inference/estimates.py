@@ -7,12 +7,28 @@ from streamctx.core.messages import Estimate
 
 CARD_DECIMALS = 4
 
+SHARED_DOUBT = 0.5
+"""The deviation of the error that an annotator's items share, as a part of their mean doubt. Higher widens the
+intervals of accuracy. It was chosen on the public data sets, and `benchmarks.constants` varies it."""
+
 _INTERVAL = np.array([[0.05], [0.95]])
 
 
 def beta_estimates(right: Floats, wrong: Floats) -> list[Estimate]:
     """Return the mean and 90% interval of Beta distributions."""
     return rounded_estimates(right / (right + wrong), *beta_interval(right, wrong))
+
+
+def accuracy_estimates(right: Floats, wrong: Floats, doubt: Floats) -> list[Estimate]:
+    """Return accuracies with 90% intervals, given their Beta parameters and the mean doubt of the labels' items.
+
+    The counts take the items' probabilities as known. Their error is shared, so it does not shrink with more labels.
+    """
+    mean = right / (right + wrong)
+    spread = mean * (1 - mean)
+    variance = spread / (right + wrong + 1) + (SHARED_DOUBT * doubt) ** 2
+    worth = np.maximum(spread / variance - 1, np.minimum(right + wrong, 1))  # in labels
+    return beta_estimates(mean * worth, (1 - mean) * worth)
 
 
 def share_estimates(right: Floats, trials: Floats) -> list[Estimate]:

@@ -71,6 +71,7 @@ class ItemLabels:
     has_gold: Bools  # (n,)
     gold: Column[Reading]  # one for each item that has it
     is_part: Bools | None = None  # (n,) of a composite that has labels or gold; `None` where none is
+    is_swapped: Bools | None = None  # (L,) a composite's second part was shown first; `None` where none can have been
 
     @property
     def votes(self) -> Ints:
@@ -95,6 +96,7 @@ class ItemLabels:
             has_gold=self.has_gold[at],
             gold=self.gold.take(gold),
             is_part=None if self.is_part is None else self.is_part[at],
+            is_swapped=None if self.is_swapped is None else self.is_swapped[labels],
         )
 
 
@@ -119,6 +121,7 @@ class Copies(NamedTuple):
     """The state of the search for annotators who nearly copy another."""
 
     found: Ints = NO_ROWS  # annotators who have a near-copy
+    group: Ints = NO_ROWS  # for each of those, a digest of them and their copies, which is never 0
     due: Ints = NO_ROWS  # who wait to be checked
     unknown: Ints = NO_ROWS  # who have never been checked
 
@@ -164,6 +167,14 @@ class Checks(NamedTuple):
 
     def take(self, at: slice) -> "Checks":
         return Checks(self.chance[at], self.classes[at], self.usual[at])
+
+
+class Leans(NamedTuple):
+    """Labels as numbers from 0 to 1, each less its mean over its pair's labels. NaN stands for one that has none."""
+
+    own: Floats
+    others: Floats  # the mean of its item's other labels, or its gold
+    agreement: Floats  # with those
 
 
 class Report(Protocol):
@@ -223,12 +234,16 @@ class Report(Protocol):
         """Return how likely the label of `items[k]` by `pairs[k]` is to be right, for each `k`."""
         return Checks(*np.full((len(Checks._fields), len(items)), np.nan))
 
+    def leans(self, items: Ints, pairs: Ints) -> Leans:
+        """Return how the label of `items[k]` by `pairs[k]` leans, for each `k`."""
+        return Leans(*np.full((len(Leans._fields), len(items)), np.nan))
+
     def alpha(self, contexts: Ints) -> Floats:
         """Return each context's Krippendorff's alpha, or NaN. This may read all of their labels."""
         return np.full(len(contexts), np.nan)
 
-    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
-        """Return any fields of `ContextCard` about rates, given the items whose gold is a random sample."""
+    def rates(self, contexts: Ints) -> Fields:
+        """Return any fields of `ContextCard` about rates."""
         return {}
 
     def commonest_results(self, contexts: Ints) -> CommonestResults:
@@ -291,6 +306,10 @@ class Bank(Protocol):
         """Search for annotators who nearly copy another: the `wanted` ones that are due, and a few more."""
         return Copies()
 
+    def lack_skill(self, items: Ints) -> Bools:
+        """Tell which items rest only on annotators who have shown no skill, as far as the label type can tell."""
+        return np.zeros(len(items), bool)
+
     def share(self, contexts: Ints, annotators: Ints) -> Shared:
         """Return what other instances need of some contexts. Annotators are named by their place in `annotators`."""
 
@@ -315,8 +334,8 @@ class Bank(Protocol):
     def finish(self, items: Ints) -> None:
         """Do now all the work that waits for some items, which are about to be evicted."""
 
-    def count_cold(self, items: Ints, sampled: Ints) -> None:
-        """Count items as cold, before they and their pairs are dumped. `wake` undoes it. `sampled` is as in `rates`."""
+    def count_cold(self, items: Ints) -> None:
+        """Count items as cold, before they and their pairs are dumped. `wake` undoes it."""
 
     def evict(self, kind: NodeKind, nodes: Ints, bundle: Bundle) -> None:
         """Remove items, or pairs that have no label in memory, once they are dumped. No sum changes."""

@@ -22,7 +22,10 @@ class Tally(IntEnum):
     DUPLICATE = 13  # above 0 if the annotator has a near-copy
     RECENT_RIGHT = 14  # expected counts among their latest labels
     RECENT_WRONG = 15
-    DRIFTED = 16  # how many runs of their labels have shown a drop in accuracy
-    DRIFTED_SINCE = 17  # the sum of the times of those drops, in microseconds
+    DRIFTED = 16  # how many runs of their labels have shown a drop in accuracy, or a change of lean
+    DRIFTED_SINCE = 17  # the sum of the times of those changes, in microseconds
     RESAMPLED = 18  # items of which they gave several samples
     CONSISTENT = 19  # the sum, over those, of the share of pairs of samples that agree
+    DOUBT = 20  # the sum, over the compared labels, of the chance that their item's result is wrong
+    SIDED = 21  # labels that chose between two sides
+    SIDE_BIAS = 22  # those, times their pair's bias toward the left

@@ -12,9 +12,10 @@ from streamctx.core.columns.grouping import numbered, starts_of_runs, unique_pai
 from streamctx.core.columns.index import Index, Names
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
-from streamctx.core.composites import MARK, composite_name, split_composite
+from streamctx.core.composites import MARK, composite_name, split_composite, split_sample
 from streamctx.core.events import SHARED, Column, partition_of
 from streamctx.core.id_keys import scope_key, scope_of_context
+from streamctx.store.arrivals import Arrivals
 from streamctx.store.parts import Parts
 
 NO_CONTEXT = 0
@@ -368,6 +369,7 @@ class Graph:
         self.items = Items(self.contexts, partitions)
         self.pairs = Pairs(self.contexts, self.annotators)
         self.samples = Names("")
+        self.arrivals = Arrivals(self.items, self.contexts)
 
     def item_keys(self, items: Ints) -> tuple[list[str], list[str]]:
         """Return the items' context names and their own."""
@@ -387,6 +389,12 @@ class Graph:
     def has_samples(self) -> bool:
         """Whether any label has named a sample. Until then, nobody has two labels that count on one item."""
         return len(self.samples) > 1
+
+    def are_swapped(self, samples: Ints) -> Bools | None:
+        """Tell which samples had their composites' parts in the other order; `None` if no label can have."""
+        if self.items.parts is None or not self.has_samples:
+            return None
+        return name_column(self.samples, samples).mask(lambda name: split_sample(name)[1])
 
     def portions(self, pair: Ints, item: Ints, may_be_sample: Bools) -> Floats | None:
         """Share a weight of 1 between each annotator's samples of each item. Return `None` if all weigh 1.

@@ -29,7 +29,8 @@ class Change(NamedTuple):
     ruled_annotators: Ints  # who were excluded or included
     declared_contexts: Ints = NO_ROWS  # whose declarations changed
     frozen_items: Ints = NO_ROWS  # that have a new frozen posterior
-    noted_items: Ints = NO_ROWS  # whose descriptions may have come or gone, or whose gold is sampled
+    noted_items: Ints = NO_ROWS  # whose descriptions may have come or gone
+    resampled_items: Ints = NO_ROWS  # whose gold has become sampled, or has ceased to be
     switched_pairs: Ints = NO_ROWS  # that were excluded or included
     retracted_items: Ints = NO_ROWS
 
@@ -107,9 +108,13 @@ class Labels(LabelColumns):
         self.value[won] = values
         self.stands[rows] = self.is_current(rows) & ~self.is_excluded(rows)
         excluded_pairs = np.concatenate([switched_pairs, self._excluded_pairs_near(rows)])
-        noted = np.concatenate([retracted_items, self.item[won[self.variant.take(won) == Variant.SAMPLED]]])
-        change = Change(*self._difference(rows, before), excluded_pairs, ruled_annotators, noted_items=noted)
-        change = change._replace(switched_pairs=switched_pairs, retracted_items=retracted_items)
+        gold = won[pairs.annotator.take(self.pair.take(won)) == GOLD]
+        was_sampled = self.graph.arrivals.items.is_sampled.take(self.item[gold])
+        resampled = self.item[gold[was_sampled != (self.variant.take(gold) == Variant.SAMPLED)]]
+        change = Change(*self._difference(rows, before), excluded_pairs, ruled_annotators, noted_items=retracted_items)
+        change = change._replace(
+            switched_pairs=switched_pairs, retracted_items=retracted_items, resampled_items=resampled
+        )
         self.values.release(replaced)
         return change
 

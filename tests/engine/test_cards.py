@@ -132,6 +132,7 @@ def test_suggestions_use_trust_from_other_contexts(design):
     assert good > stranger > spammer >= 0
 
 
+@pytest.mark.usefixtures("ungrouped_copies")
 def test_cards_follow_the_gold():
     panel = judges_with_copies(3)
     engine = fitted(panel.labels())

@@ -60,6 +60,7 @@ def tell(sender, receiver):
     return receiver
 
 
+@pytest.mark.usefixtures("ungrouped_copies")
 def test_gold_on_one_instance_teaches_another_until_it_is_withdrawn():
     there, here = judges_with_copies(2, context="there"), judges_with_copies(2, seed=1, context="here")
     sender, receiver = fitted([*there.labels(), *there.gold(range(100))]), fitted(here.labels())
@@ -82,7 +83,9 @@ def test_gold_on_one_instance_teaches_another_until_it_is_withdrawn():
 def test_a_copy_that_one_instance_has_found_is_flagged_on_another():
     sender = fitted(judges_with_copies(1).labels())
     sender.cards.annotators()
-    assert flagged(tell(sender, fitted()), "duplicate") == {"weak", "weak-copy-0"}
+    receiver = tell(sender, fitted())
+    assert flagged(receiver, "duplicate") == {"weak", "weak-copy-0"}
+    assert receiver.cards.annotators(annotator="weak")[0].duplicate_of == ["weak-copy-0"]
 
 
 def test_sums_that_an_earlier_release_left_are_ignored_until_they_are_sent_again():

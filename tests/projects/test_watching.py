@@ -45,7 +45,8 @@ def test_recent_accuracy_follows_the_last_labels_and_only_a_fall_that_lasts_is_f
     card = cards(history(*accuracies))["ann"]
     assert ("drifted" in card.flags, card.drifted_since is not None) == (is_flagged, is_flagged)
     assert card.recent_accuracy.low - 0.05 < accuracies[-1] < card.recent_accuracy.high + 0.05
-    assert card.recent_accuracy.high - card.recent_accuracy.low < 0.25
+    recent, overall = (each.high - each.low for each in (card.recent_accuracy, card.accuracy))
+    assert recent**2 - overall**2 < 0.25**2  # the doubt that both share aside
 
 
 def test_with_few_labels_all_are_recent_and_numbers_have_no_accuracy():

@@ -89,8 +89,8 @@ def move_of_a_full_sweep(engine):
         block.contexts.balance[:, contexts] = block.model.balance(block.context_inputs(contexts))
         sweep.start_pairs(block, _living(block.pairs))
         before = report.summary(items).copy()
-        if hasattr(report, "is_matchup"):
-            is_matchup = report.is_matchup(items)
+        if hasattr(report, "members"):
+            is_matchup = report.members.is_matchup(items)
             report._pass_on(items[~is_matchup], report._estimates(items[~is_matchup]))
             report._set_levels(contexts)
             report._copy_to_matchups(items[is_matchup])
@@ -115,7 +115,7 @@ def assert_sums_equal_a_recount(engine):
             pair_sums[:, block.pairs.context[pair]] += block.pairs.challenge_terms[:, pair]
             trust_sums[block.trust][:, block.pairs.trust[:, pair]] += block.pairs.trust_terms[..., pair]
         np.testing.assert_allclose(block.contexts.pair_sums, pair_sums, atol=ROUNDING)
-        if hasattr(report, "is_matchup"):
+        if hasattr(report, "members"):
             _assert_sums_of_candidates(report)
             _assert_sums_by_context(block, report._contexts.sums, report._items.in_level)
         if report.calibration:
@@ -164,8 +164,8 @@ def _assert_sums_by_context(block, sums, terms):
 
 def _assert_sums_of_candidates(report):
     items, table = _living(report.block.items), report._items
-    matchups, recounted = items[report.is_matchup(items)], np.zeros_like(table.sums)
-    for side, candidates in enumerate(report.candidates_of(matchups)):
+    matchups, recounted = items[report.members.is_matchup(items)], np.zeros_like(table.sums)
+    for side, candidates in enumerate(report.members.candidates_of(matchups)):
         np.add.at(recounted, (slice(None), candidates), table.terms[[side, -2, -1]][:, matchups])
     np.testing.assert_allclose(table.sums[:, items], recounted[:, items], atol=ROUNDING)
 

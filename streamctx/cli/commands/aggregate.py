@@ -9,14 +9,15 @@ from pathlib import Path
 from streamctx.cli import reading
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
-from streamctx.cli.terminal import CommandError, Progress, say
+from streamctx.cli.terminal import CommandError, Progress, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events
 from streamctx.engine import Engine
+from streamctx.engine.publish.questions import with_question_cards
 from streamctx.files.label_file import LabelFile
 from streamctx.files.report import count
 from streamctx.files.sides import SideColumns, side_columns
-from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_posteriors
+from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_contexts, encode_posteriors
 from streamctx.ingest.options import spread
 
 _BATCH = 250_000
@@ -28,7 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=reading.FILES_HELP)
     add_output(parser)
     parser.add_argument("--annotators", type=Path, metavar="FILE", help="write the annotators' scorecards here too")
+    parser.add_argument(
+        "--contexts", type=Path, metavar="FILE", dest="context_cards", help="and the contexts' cards, with rates, here"
+    )
     parser.add_argument("--gold", metavar="FILE", help="known answers, with item and label columns")
+    parser.add_argument("--sampled", action="store_true", help="the gold is for items that were drawn at random")
     reading.add_predictions(parser)
     parser.add_argument("--stream", type=positive, metavar="N", help="feed N labels a sweep, as the daemon would")
     add_model(parser)
@@ -37,8 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     settings = settings_from(args, ModelSettings)
-    check_output(args.output, *args.files, *args.predictions, args.gold, args.config)
-    check_output(args.annotators, *args.files, *args.predictions, args.gold, args.config, args.output)
+    if args.sampled and not args.gold:
+        raise UsageError("--sampled needs --gold")
+    outputs = args.output, args.annotators, args.context_cards
+    for place, path in enumerate(outputs):
+        check_output(path, *args.files, *args.predictions, args.gold, args.config, *outputs[:place])
     check_class_columns(args)
     labels = reading.open_labels(args.files, args, settings)
     gold = [reading.open_gold(args, settings, labels)] if args.gold else []
@@ -53,6 +61,9 @@ def main(args: argparse.Namespace) -> None:
         raise CommandError("there is nothing to aggregate: every label is blank, excluded or taken back")
     if args.annotators:
         write(encode_cards([engine.cards.annotators(detail=True)], extension(args.annotators)), args.annotators)
+    if args.context_cards:
+        cards = with_question_cards(engine.cards.contexts(), engine.settings)
+        write(encode_contexts(cards, extension(args.context_cards)), args.context_cards)
     with Progress() as progress:
         posteriors = _pages(engine, progress if args.output else None)
         write(encode_posteriors(posteriors, extension(args.output), class_columns=args.class_columns), args.output)

@@ -10,10 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Ints, highest_first
+from streamctx.core.columns.arrays import Floats, Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.composites import MARK
 from streamctx.core.events import Column, Events, Kind
+from streamctx.core.id_keys import id_key
 from streamctx.core.messages import AuditItem, Suggestion
 from streamctx.engine.assign.cold_work import ColdWork
 from streamctx.engine.assign.offers import BIT, AnnotatorOffers, open_to
@@ -71,7 +72,7 @@ class Assigner:
             offers = AnnotatorOffers(self._fit, self._table, annotator, context).find(shuffled=True)  # none is reserved
             if not self._wake_composites(best := offers.take(highest_first(offers.gain, limit))):
                 break
-        return self._suggestions(best, context)
+        return self._suggestions(best, annotator, context)
 
     def _wake_work(self, annotator: str, context: str | None, limit: int) -> None:
         """Wake an annotator, and the cold items that could be among the best for them."""
@@ -118,25 +119,35 @@ class Assigner:
 
         leases = self._lease_events(chosen, annotator, context, now + round(seconds * 1e6))
         is_here = leases.context.numbers(lambda name: self._graph.partitions == 1 or self._graph.contexts.has(name))
-        suggestions = self._suggestions(chosen, context)  # first, since applying events can renumber the items
+        suggestions = self._suggestions(
+            chosen, annotator, context
+        )  # first, since applying events can renumber the items
         self._apply(leases.take(is_here.astype(bool)))
         return suggestions, leases
 
     def audit(self, context: str, limit: int) -> list[AuditItem]:
-        """Draw at random from the items with a posterior and no gold: of a context, or of its first option."""
-        first_option = self._fit.settings.with_options(context)[:2][-1]
-        items = self._fit.items_in(self._graph.contexts.named(first_option))
-        items = items[self._fit.items.is_present(items) & ~self._fit.items.has_gold.take(items)]
-        cold = int(self._fit.cold.with_mark(Mark.AUDITABLE)[self._graph.contexts.number_of(first_option)])
-        count = min(limit, len(items) + cold)
-        of_cold = int(self._rng.hypergeometric(cold, len(items), count)) if cold else 0
-        drawn = self._rng.choice(items, count - of_cold, replace=False)
-        rows = zip(self._graph.items.names_at(drawn), self._fit.labels.text_and_url(drawn), strict=True)
-        audit = [AuditItem(context=context, item=item, text=text, url=url) for item, (text, url) in rows]
-        if of_cold:
-            audit += self._cold.draw(first_option, context, of_cold, self._rng)
-            audit = [audit[at] for at in self._rng.permutation(len(audit))]  # so that any part of it is at random too
-        return audit
+        """Draw at random from the items with a posterior and no gold: of a context, or of its first option.
+
+        Items that arrived after the last audit come first, until as large a share of them is audited as of the others.
+        """
+        fit, first_option = self._fit, self._fit.settings.with_options(context)[:2][-1]
+        number, arrivals = self._graph.contexts.number_of(first_option), self._graph.arrivals
+        items = fit.items_in(self._graph.contexts.named(first_option))
+        sampled = arrivals.items.is_sampled.take(items).sum() + fit.cold.with_mark(Mark.SAMPLED)[number]
+        reach = arrivals.reach(number)
+
+        def turns(numbers: Ints) -> Floats:
+            """Draw the audited share of its stratum at which each item would be taken."""
+            return self._rng.uniform(np.where(numbers <= reach, min(sampled / max(reach, 1), 1), 0), 1)
+
+        items = items[fit.items.is_present(items) & ~fit.items.has_gold.take(items)]
+        in_memory, cold = turns(arrivals.items.number.take(items)), self._cold.draw(first_option, limit, turns)
+        places = highest_first(-np.append(in_memory, cold.rank), limit)
+        drawn, is_cold = items[places[places < len(items)]], places >= len(items)
+        rows = list(zip(self._graph.items.names_at(drawn), fit.labels.text_and_url(drawn), strict=True))
+        rows += self._cold.described(cold.take(places[is_cold] - len(items)))
+        shuffled = (rows[at] for at in self._rng.permutation(len(rows)))  # so that any part of it is at random too
+        return [AuditItem(context=context, item=item, text=text, url=url) for item, (text, url) in shuffled]
 
     def _still_wanted(self, available: AnnotatorOffers, leased: Ints) -> Offers:
         """Return an offer for each of an annotator's leased items that is still open, or has gold."""
@@ -208,9 +219,19 @@ class Assigner:
         leases = Events.of(Kind.LEASE, [until] * len(keys), context=options, item=names, annotator=holder)
         return Events.concat([leases, questions.descriptions_for_options(self._fit, offers.items[offers.partners < 0])])
 
-    def _suggestions(self, offers: Offers, context: str | None) -> list[Suggestion]:
+    def _in_any_order(self, offers: Offers, annotator: str) -> Offers:
+        """Swap the sides of half of the comparisons, so that a bias toward a side does not pass for a score."""
+        at = np.flatnonzero(offers.partners >= 0)
+        sides = np.array([offers.items, offers.partners])
+        names = self._graph.items.question_names(*sides[:, at])
+        labels = self._fit.items.labels(sides[:, at]).sum(axis=0).tolist()
+        is_swapped = [id_key(repr((annotator, *each))) % 2 for each in zip(names, labels, strict=True)]
+        sides[:, at] = np.where(is_swapped, np.sort(sides[:, at], axis=0)[::-1], np.sort(sides[:, at], axis=0))
+        return offers._replace(items=sides[0], partners=sides[1])
+
+    def _suggestions(self, offers: Offers, annotator: str, context: str | None) -> list[Suggestion]:
         """Turn offers into messages. An option's is about its question, unless that option is the `context`."""
-        items, labels = self._graph.items, self._fit.labels
+        items, labels, offers = self._graph.items, self._fit.labels, self._in_any_order(offers, annotator)
         contexts, names = questions.asked_in(self._fit, offers.items, context).tolist(), items.names_at(offers.items)
         in_question = items.find(self._graph.contexts.find(contexts), names)
         is_described = labels.is_described(offers.items) | (in_question < 0)

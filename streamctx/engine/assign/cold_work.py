@@ -1,19 +1,20 @@
 """Wake the cold items that an annotator could best be asked about, and draw cold items for audits."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Ints
-from streamctx.core.messages import AuditItem
+from streamctx.core.columns.arrays import Array, Bools, Floats, Ints
 from streamctx.engine.cold import search
 from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
 from streamctx.store import cold
 from streamctx.store.archive import Archive, Stored
+from streamctx.store.arrivals import Arrivals
 from streamctx.store.catalogue import Entry
 from streamctx.store.cold import RESULTS, Holds, Mark, Role
+from streamctx.store.formats.snapshot import STATE
 from streamctx.store.item_parts import LABELS, LEASES
 
 _BUNDLES = 8  # that a request reads for having the least certain items; it reads as many others at random
@@ -73,22 +74,24 @@ class ColdWork:
             others.sort(key=lambda entry: entry.name in labelled)
         return entries[:_BUNDLES] + others[:_BUNDLES]
 
-    def draw(self, context: str, name: str, count: int, rng: "np.random.Generator") -> list[AuditItem]:
-        """Draw cold items of a context that have a posterior and no gold. They are given the context `name`."""
+    def draw(self, context: str, count: int, turns: Callable[[Ints], Floats]) -> search.Found:
+        """Find cold items that have a posterior and no gold: those whose numbers of arrival get the lowest `turns`."""
 
         def ranks(stored: Stored) -> Array:
             is_eligible = stored.marked(Mark.AUDITABLE) & search.in_contexts(stored, [context])
-            return np.where(is_eligible, rng.random(stored.entry.size), np.nan)
+            return np.where(is_eligible, turns(stored.bundle[STATE].numbers(Arrivals.NUMBER)), np.nan)
 
         entries = self._archive.in_contexts(Holds.ITEMS, [context], Mark.AUDITABLE)
-        drawn = []
-        for stored, _, nodes in search.first(self._archive, entries, count, ranks, lambda _: 0).by_bundle(
-            self._archive
-        ):
+        return search.first(self._archive, entries, count, ranks, lambda _: 0)
+
+    def described(self, found: search.Found) -> list[tuple[str, tuple[str | None, str | None]]]:
+        """Return the name of each item that was found, with its text and URL."""
+        rows = []
+        for stored, _, nodes in found.by_bundle(self._archive):
             descriptions = search.text_and_url(stored)
             for node, (_, item) in zip(nodes.tolist(), stored.names(nodes), strict=True):
-                drawn.append(AuditItem(context=name, item=item, text=descriptions[node][0], url=descriptions[node][1]))
-        return drawn
+                rows.append((item, descriptions[node]))
+        return rows
 
 
 def _lowest_rank(entry: Entry) -> float:

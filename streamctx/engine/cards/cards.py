@@ -68,11 +68,16 @@ class Cards:
             cards = [card for card in stored if card.context == context or (detail and context is None)]
         return sorted(cards, key=lambda card: (-card.trust, card.annotator, card.context or ""))
 
+    def able_to_leave(self, annotators: Ints) -> Ints:
+        """Bring the cards of some unused annotators up to date. Return those who have no copy, and so may leave."""
+        if len(annotators):
+            self.scorecards.bring_up_to_date(annotators)
+        return np.compress(~self.tallies.have_copies(annotators), annotators)
+
     def last_cards(self, annotators: Ints, pairs: Ints) -> LastCards:
         """Return the cards of annotators who are about to leave memory, and of all their pairs."""
         if not len(annotators):
             return LastCards({}, [])
-        self.scorecards.bring_up_to_date(annotators)
         overall = dict(zip(annotators.tolist(), self.scorecards.cards(Subjects(annotators)), strict=True))
         return LastCards(overall, self.scorecards.cards(self.scorecards.of_pairs(pairs)))
 

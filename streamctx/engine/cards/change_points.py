@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Floats
+from streamctx.core.columns.arrays import Floats, Ints
 from streamctx.inference.protocols import Checks
 
 ACCURACIES = np.linspace(0.005, 0.995, 100)[:, None]  # the grids over which likelihoods are worked out
@@ -90,3 +90,11 @@ def accuracies(checks: Checks, skills: Floats) -> Floats:
 def log_likelihoods(checks: Checks, accuracy: Floats) -> Floats:
     """Return the log likelihood of each accuracy, by each label."""
     return np.log(accuracy * checks.chance + (1 - accuracy) * (1 - checks.chance) / (checks.classes - 1))
+
+
+def thinned(run: Ints, kept: int = TUNED.earlier_read) -> Ints:
+    """Return the latest rows of a run, after at most `kept` that are spread evenly over the rest."""
+    earlier = len(run) - TUNED.latest_read
+    if earlier <= kept:
+        return run
+    return np.concatenate([run[np.arange(kept) * earlier // kept], run[earlier:]])

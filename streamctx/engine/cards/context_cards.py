@@ -78,7 +78,6 @@ class ContextCards:
             mark: np.bincount(of_item[marks & mark != 0], minlength=count) + fit.cold.with_mark(mark)[contexts]
             for mark in (*_OF_STATUSES, Mark.HAS_GOLD, Mark.SAMPLED, Mark.UNLABELLED, Mark.UNFROZEN)
         }
-        sampled = items[marks & Mark.SAMPLED != 0]
         statuses = np.array([marked[mark] for mark in _OF_STATUSES]).T.tolist()
         unfrozen = (marked[Mark.UNFROZEN] > 0) | self._is_being_revised(contexts)
         is_busy, time = self._is_busy(contexts), self._clock.iso()
@@ -105,7 +104,7 @@ class ContextCards:
         ]
         for report, at in fit.reports(contexts):
             own = contexts[at]
-            fields = report.contexts(own) | report.rates(own, sampled) | {"alpha": self._alpha(report, own, exact)}
+            fields = report.contexts(own) | report.rates(own) | {"alpha": self._alpha(report, own, exact)}
             set_fields([cards[place] for place in at.tolist()], fields)
         return cards
 

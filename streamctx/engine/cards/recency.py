@@ -17,8 +17,9 @@ from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import event_times
-from streamctx.engine.cards.change_points import TUNED, change_point, recent_counts
+from streamctx.engine.cards.change_points import TUNED, change_point, recent_counts, thinned
 from streamctx.engine.cards.history import Histories
+from streamctx.engine.cards.leaning import first_changed_labels
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.fit.readings import Outcome
 from streamctx.inference.protocols import Checks
@@ -72,6 +73,17 @@ class _Findings(Table):
 
     def record(self, nodes: Ints, findings: Floats) -> None:
         self.found[:, nodes] = findings.T
+
+    def record_drift(self, nodes: Ints, since: Ints) -> None:
+        """Add a change point to the findings of those nodes that have none."""
+        _, _, drifted, drifted_since = self.found
+        is_new = drifted[nodes] == 0
+        drifted[nodes[is_new]], drifted_since[nodes[is_new]] = 1, since[is_new]
+
+    def compared(self, nodes: Ints) -> Floats:
+        """Return how many of nodes' labels could be compared, as of their last search."""
+        compared: Floats = self.bases(nodes)[1 + _CHECKED.index(Tally.COMPARED)]
+        return compared
 
     def rows(self, nodes: Ints, labels: Floats) -> Floats:
         """Return nodes' `RECENCY_ROWS`, given each one's number of labels."""
@@ -146,12 +158,14 @@ class Recency:
         rows, subjects, has_cold = self._checkable(pairs, subject, self._fit.labels.of_pairs(pairs))
         runs = self._runs(rows, subjects, len(has_cold))
         has_history, split = has_cold | are_leaving, runs.split()
+        changed = first_changed_labels(self._fit, split, findings.compared(nodes))
         whole, with_history = np.flatnonzero(~has_history), np.flatnonzero(has_history)
         findings.record(nodes[whole], self._search_whole([split[at] for at in whole.tolist()]))
         if len(with_history):
             split = runs.where(~self._in_histories.marked.take(runs.rows)).split()
             later = [split[at] for at in with_history.tolist()]
             findings.record(nodes[with_history], self._search_on(findings.histories, nodes[with_history], later))
+        findings.record_drift(nodes[changed >= 0], self._times(changed[changed >= 0]))
 
     def _checkable(self, pairs: Ints, subject: Ints, rows: Ints) -> tuple[Ints, Ints, Bools]:
         """Return those of all some pairs' `rows` that can be checked, their subjects, and who has cold labels."""
@@ -216,7 +230,7 @@ class Recency:
         """Return (nodes, `RECENCY_ROWS`) from their histories, and the run of each one's later labels."""
         found, at = np.zeros((len(nodes), len(RECENCY_ROWS))), np.arange(len(nodes))
         for kept in (TUNED.earlier_read, TUNED.earlier_read_on_suspicion):
-            samples = [_thinned(runs[place], kept) for place in at.tolist()]
+            samples = [thinned(runs[place], kept) for place in at.tolist()]
             sample = _Runs(np.concatenate([NO_ROWS, *samples]), Segments(np.array(list(map(len, samples)))))
             extended = self._extended(histories, nodes[at], sample, self._check_columns(sample.rows))
             found[at] = extended.findings().T
@@ -230,7 +244,7 @@ class Recency:
         found = []
         for start in range(0, len(runs), _SUBJECTS_AT_ONCE):
             some = runs[start : start + _SUBJECTS_AT_ONCE]
-            for run, sample in zip(some, self._checks(list(map(_thinned, some))), strict=True):
+            for run, sample in zip(some, self._checks(list(map(thinned, some))), strict=True):
                 found.append(self._finding(run, *sample))
         return np.array(found).reshape(-1, len(RECENCY_ROWS))
 
@@ -240,7 +254,7 @@ class Recency:
             return 0, 0, 0, 0
         if change_point(checks, TUNED.suspicion) is None:
             return *recent_counts(checks), 0, 0
-        [(rows, checks)] = self._checks([_thinned(run, TUNED.earlier_read_on_suspicion)])
+        [(rows, checks)] = self._checks([thinned(run, TUNED.earlier_read_on_suspicion)])
         place = change_point(checks)
         since = 0 if place is None else event_times(self._fit.labels.time[rows[[place]]])[0]
         return *recent_counts(checks), float(place is not None), float(since)
@@ -259,11 +273,3 @@ class Recency:
         for report, at in self._fit.reports(self._fit.contexts_of(items)):
             columns[:, at] = report.checks(items[at], pairs[at])
         return columns
-
-
-def _thinned(run: Ints, kept: int = TUNED.earlier_read) -> Ints:
-    """Return the latest rows of a run, after at most `kept` that are spread evenly over the rest."""
-    earlier = len(run) - TUNED.latest_read
-    if earlier <= kept:
-        return run
-    return np.concatenate([run[np.arange(kept) * earlier // kept], run[earlier:]])

@@ -17,7 +17,7 @@ from streamctx.engine.cards.tallies import Tallies
 from streamctx.engine.clock import Clock
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.publish.fields import set_fields
-from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates, share_estimates
+from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates, share_estimates
 from streamctx.inference.protocols import Copies
 from streamctx.inference.tally import Tally
 from streamctx.store.graph import GOLD, NO_CONTEXT
@@ -60,11 +60,9 @@ class Scorecards:
     def look_for_copies(self, wanted: Ints = NO_ROWS) -> None:
         """Bring the `duplicate` flags of the `wanted` annotators up to date, and those of a few more."""
         copies = [bank.find_copies(wanted) for bank in self._fit.banks.values()]
-        found, due, self._unsearched = map(np.concatenate, zip(Copies(), *copies, strict=True))
+        found, group, due, self._unsearched = map(np.concatenate, zip(Copies(), *copies, strict=True))
         self._copies_are_due = bool(len(due))
-        has_copy = self.tallies.annotators.has_copy
-        changed = np.setxor1d(np.flatnonzero(has_copy), found)
-        has_copy[changed] ^= True
+        changed = self.tallies.partners.replace(found, group)
         self._fit.updated.pairs.mark(self._graph.pairs.of_annotator.members(changed))
 
     def bring_up_to_date(self, annotators: Ints) -> None:
@@ -111,6 +109,11 @@ class Scorecards:
         for flag, flagged in self._flags(subjects, tally).items():
             for place in np.flatnonzero(flagged):
                 cards[place].flags += (flag,)
+        if len(copies := np.flatnonzero(tally[Tally.DUPLICATE] > 0)):
+            fill(
+                copies,
+                duplicate_of=[names or None for names in self.tallies.partners.names(subjects.annotators[copies])],
+            )
         if len(tested := np.flatnonzero(tally[Tally.GOLD_SCORED])):
             fill(tested, gold_accuracy=[*share_estimates(*tally[[Tally.GOLD_RIGHT, Tally.GOLD_SCORED]][:, tested])])
         resampled = np.flatnonzero(tally[Tally.RESAMPLED].round())
@@ -119,7 +122,11 @@ class Scorecards:
             for report, at in self._fit.reports(contexts):
                 fill(at, **report.annotators(subjects.pairs[at]))
         elif len(scored := np.flatnonzero(tally[Tally.SCORED])):
-            fill(scored, accuracy=[*beta_estimates(*verdicts.overall_beta(tally[:, scored]))])
+            sided = np.flatnonzero(tally[Tally.SIDED] > _NO_LABELS)
+            side_bias = tally[Tally.SIDE_BIAS, sided] / tally[Tally.SIDED, sided]
+            fill(sided, side_bias=(side_bias.round(CARD_DECIMALS) + 0.0).tolist())
+            right, wrong = verdicts.overall_beta(tally[:, scored])
+            fill(scored, accuracy=accuracy_estimates(right, wrong, verdicts.mean_doubt(tally[:, scored])))
         self._add_recency(cards, tally)
         return cards
 
@@ -130,7 +137,8 @@ class Scorecards:
         for place in np.flatnonzero(is_known & is_all).tolist():
             cards[place].recent_accuracy = cards[place].accuracy
         if len(at := np.flatnonzero(is_known & ~is_all)):
-            estimates = beta_estimates(*np.maximum([right[at], wrong[at]], _LEAST_COUNT))
+            right, wrong = np.maximum([right[at], wrong[at]], _LEAST_COUNT)
+            estimates = accuracy_estimates(right, wrong, verdicts.mean_doubt(tally[:, at]))
             set_fields([cards[place] for place in at.tolist()], {"recent_accuracy": [*estimates]})
         for place in np.flatnonzero(verdicts.flags(tally)["drifted"]).tolist():
             mean_time = tally[Tally.DRIFTED_SINCE, place] / tally[Tally.DRIFTED, place]
@@ -160,8 +168,8 @@ class Scorecards:
 
     def may_be_flagged(self, subjects: Subjects) -> Bools:
         """Tell cheaply which subjects could have a flag, without working out their tallies."""
-        annotators, table = subjects.annotators, self.tallies.annotators
-        has_copy = table.has_copy.take(annotators) | (table.elsewhere[Tally.DUPLICATE].take(annotators) > 0)
+        annotators = subjects.annotators
+        has_copy = self.tallies.have_copies(annotators)
         is_excluded = self._fit.labels.exclusions.excludes(self._contexts(subjects), annotators)
         may_be: Bools = (self.labels(subjects) >= verdicts.TUNED.min_labels) | has_copy | is_excluded
         return may_be
@@ -205,7 +213,8 @@ class Scorecards:
     def _summary(self, subjects: Subjects) -> tuple[Ints, Floats]:
         """Return a digest of the subjects' counts and flags, and the measures that `CardChangeTracker` compares."""
         tally = self._tally(subjects)
-        exact = mixed(*tally[_COUNTS].round(), *self._flags(subjects, tally).values())
+        partners = self.tallies.partners.digests(subjects.annotators, tally[Tally.DUPLICATE] > 0)
+        exact = mixed(*tally[_COUNTS].round(), *self._flags(subjects, tally).values(), partners)
         return exact, np.vstack([self.trust(subjects), verdicts.measures(tally)])
 
     @property

@@ -8,6 +8,7 @@ from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, tot
 from streamctx.core.columns.grouping import is_among, numbered
 from streamctx.core.columns.table import Table, column
 from streamctx.engine.cards import verdicts
+from streamctx.engine.cards.copies import Partners
 from streamctx.engine.cards.recency import RECENCY_ROWS, Recency
 from streamctx.engine.fit.excluded import Excluded, ExcludedLabels
 from streamctx.engine.fit.fit import Fit
@@ -22,7 +23,6 @@ _NO_EVIDENCE = 1e-9  # added both for and against an annotator, so that no evide
 class _Annotators(Table):
     def __init__(self) -> None:
         self.elsewhere = column(float, len(Tally))
-        self.has_copy = column(bool)
 
 
 class Tallies:
@@ -30,6 +30,7 @@ class Tallies:
 
     def __init__(self, fit: Fit, excluded: ExcludedLabels) -> None:
         self.annotators = fit.graph.annotators.attach(_Annotators())
+        self.partners = Partners(fit.graph)
         self.recency = Recency(fit, partial(self.of_pairs, checks_only=True))
         self._fit, self._graph = fit, fit.graph
         self._excluded = excluded
@@ -55,7 +56,7 @@ class Tallies:
         excluded = np.flatnonzero(fit.labels.exclusions.of_pair.take(pairs))
         if len(excluded) and not checks_only:
             tally[:, excluded] += self._of_excluded(pairs[excluded])
-        tally[Tally.DUPLICATE] = self.annotators.has_copy.take(self._graph.pairs.annotator.take(pairs))
+        tally[Tally.DUPLICATE] = self.partners.have_any_here(self._graph.pairs.annotator.take(pairs))
         if not checks_only:
             tally[RECENCY_ROWS] = self.recency.of_pairs(pairs, tally)
         return tally
@@ -69,6 +70,11 @@ class Tallies:
         tally[Tally.DRIFTED] += drifted
         tally[Tally.DRIFTED_SINCE] += since
         return tally
+
+    def have_copies(self, annotators: Ints) -> Bools:
+        """Tell which annotators have a near-copy on any instance."""
+        is_elsewhere: Bools = self.annotators.elsewhere[Tally.DUPLICATE].take(annotators) > 0
+        return self.partners.have_any_here(annotators) | is_elsewhere
 
     def labels_of_pairs(self) -> Floats:
         """Return the row `LABELS` of every pair."""
@@ -103,6 +109,7 @@ class Tallies:
 
     def forget_elsewhere(self, partition: int) -> None:
         """Stop counting the tallies of a partition."""
+        self.partners.replace_elsewhere(partition, {})
         if partition in self._elsewhere:
             annotators, tally = self._elsewhere.pop(partition)
             self.annotators.elsewhere[:, annotators] -= tally

@@ -59,6 +59,12 @@ def overall_beta(tally: Floats) -> Floats:
     return np.array([right + TUNED.prior_labels * prior, wrong + TUNED.prior_labels * (1 - prior)])
 
 
+def mean_doubt(tally: Floats) -> Floats:
+    """Return the mean doubt of the items on which labels are compared."""
+    doubt: Floats = tally[Tally.DOUBT] / np.maximum(tally[Tally.COMPARED], 1)
+    return doubt
+
+
 def consistency(tally: Floats) -> Floats:
     """Return how often two samples agree, or 0 where there are none."""
     share: Floats = np.clip(tally[Tally.CONSISTENT] / np.maximum(tally[Tally.RESAMPLED].round(), 1), 0, 1)

@@ -14,10 +14,12 @@ from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import renumber_keys
 from streamctx.core.events import Column
 from streamctx.core.options import NO, YES, is_yes_or_no
+from streamctx.engine.fit.givers import Givers
 from streamctx.engine.fit.readings import Outcome, Readings
 from streamctx.inference.protocols import Domain
+from streamctx.labeltypes.base.codec import TermCounts
 from streamctx.store.bundle import Part
-from streamctx.store.graph import Graph
+from streamctx.store.graph import GOLD, Graph
 
 _OF_AN_OPTION = ContextSettings(classes=(NO, YES))  # an option has both classes, even before labels name them
 
@@ -39,6 +41,7 @@ class DomainTracker:
         self._changes: list[Ints] = []  # since the last review: rows of contexts, terms, labels and gold
         self._in_doubt: set[int] = set()  # the contexts whose domains may have changed since then
         self._terms = Names[Hashable]()  # numbers the terms in `_changes`
+        self._givers = Givers(graph)
         self._rejects_some = graph.contexts.attach(Flags())  # has labels that its domain does not accept
         graph.contexts.on_keep(self._follow_contexts)
 
@@ -46,13 +49,14 @@ class DomainTracker:
         renumber_keys(self.by_context, renumbered)
         renumber_keys(self._counts, renumbered)
 
-    def count(self, readings: Readings, is_gold: Bools, sign: int) -> None:
+    def count(self, readings: Readings, annotators: Ints, sign: int) -> None:
         """Note labels that have come or, with a sign of -1, gone. They are counted at the next review."""
         at = np.flatnonzero(readings.outcome >= Outcome.READABLE)
         terms = self._terms.numbers(readings.term.values).take(readings.term.codes[at])
         contexts, terms, place = unique_pairs(readings.context[at], terms)
         labels = np.bincount(place, minlength=len(terms))
-        gold = np.bincount(place[is_gold[at]], minlength=len(terms))
+        gold = np.bincount(place[annotators[at] == GOLD], minlength=len(terms))
+        self._in_doubt.update(self._givers.count(readings, annotators, at, sign))
         self._changes.append(np.array([contexts, terms, sign * labels, sign * gold]))
 
     def _add_up_changes(self) -> None:
@@ -89,7 +93,8 @@ class DomainTracker:
             settings = self._graph.contexts.settings(context)
             if settings.has_open_classes and is_yes_or_no(self._graph.contexts.names.names[context], counts.labels):
                 settings = _OF_AN_OPTION
-            domain, counts.margin = labeltypes.codec_of(settings).domain(settings, counts.labels, counts.gold)
+            terms = TermCounts(counts.labels, counts.gold, self._givers.sole(context, counts.labels))
+            domain, counts.margin = labeltypes.codec_of(settings).domain(settings, terms)
             self._rejects_some.marked[context] = not all(map(domain.accepts, counts.labels))
             if domain != self.by_context.get(context):
                 changed[context] = self.by_context[context] = domain
@@ -100,12 +105,18 @@ class DomainTracker:
         self._add_up_changes()
         for context in self._counts.keys() & contexts.tolist():
             self._counts[context] = _Counts()
+            self._givers.forget(context)
             self._in_doubt.add(context)
 
     def dump(self, contexts: Ints) -> Part:
         """Return the counts of some contexts, as of the last review."""
         own = [self._counts.get(context) or _Counts() for context in contexts.tolist()]
+        terms = zip(contexts.tolist(), own, strict=True)
+        givers = [self._givers.sums(context, term) for context, counts in terms for term in counts.labels]
+        keys, squares = np.array(givers, np.int64).reshape(-1, 2).T
         columns = {
+            "giver_keys": keys,
+            "giver_squares": squares,
             "term": Column.of([term for counts in own for term in counts.labels]),
             "labels": np.array([count for counts in own for count in counts.labels.values()], np.int64),
             "gold": np.array([counts.gold.get(term, 0) for counts in own for term in counts.labels], np.int64),
@@ -115,12 +126,17 @@ class DomainTracker:
     def load(self, contexts: Ints, part: Part) -> None:
         """Restore what `dump` returned. The contexts get their domains at the next review."""
         if len(part):
-            columns = part.segments.spread(contexts), part["term"], part["labels"], part.numbers("gold")
-            for context, stored, labels, gold in zip(*(each.tolist() for each in columns), strict=True):
+            columns = (
+                part.segments.spread(contexts),
+                part["term"],
+                *map(part.numbers, ("labels", "gold", "giver_keys", "giver_squares")),
+            )
+            for context, stored, labels, gold, *of_givers in zip(*(each.tolist() for each in columns), strict=True):
                 term = labeltypes.codec_of(self._graph.contexts.settings(context)).stored_term(stored)
                 counts = self._counts.setdefault(context, _Counts())
                 _add(counts.labels, term, labels)
                 _add(counts.gold, term, gold)
+                self._givers.add(context, term, *of_givers)
                 self._in_doubt.add(context)
 
     def has_gold(self, context: int) -> bool:

@@ -13,6 +13,7 @@ from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Table, column
+from streamctx.engine.fit.arriving import note_arrivals
 from streamctx.engine.fit.cold_counts import ColdCounts
 from streamctx.engine.fit.consistency import Consistency
 from streamctx.engine.fit.domain_tracker import DomainTracker
@@ -112,6 +113,7 @@ class Fit:
             self.ruled_annotators.mark(change.ruled_annotators)
             self._declared.mark(change.declared_contexts)
             self.refrozen_items.mark(change.frozen_items)
+            self._relabelled.mark(change.resampled_items)
             self.updated.contexts.mark(self.contexts_of(change.noted_items))
             self.updated.cold_of_pairs.mark(change.switched_pairs)
             self.updated.cold_of_parts.mark(change.retracted_items)
@@ -124,6 +126,7 @@ class Fit:
         for some in self._by_whole_contexts(items):
             counted = self.counted(some, reader)
             self.consistency.replace(some, counted.rows, counted.readings)
+            note_arrivals(self.labels, some, counted.rows, self.annotators_of(counted.rows) == GOLD)
             labels = self._item_labels(some, counted)
             self._count_items(labels)
             labels = replace(labels, is_part=self.items.is_part(some))
@@ -203,20 +206,20 @@ class Fit:
         if not len(changed.rows):
             return
         readings = reader.read(changed)
-        self.domains.count(readings, self._count_outcomes(changed.rows, readings.outcome, sign), sign)
+        self._count_outcomes(changed.rows, readings.outcome, sign)
+        self.domains.count(readings, self.annotators_of(changed.rows), sign)
         self._relabelled.mark(self.labels.item.take(changed.rows[readings.outcome >= Outcome.READABLE]))
 
-    def _count_outcomes(self, rows: Ints, outcome: Ints, sign: int) -> Bools:
-        """Count labels in their pairs and contexts, and tell which are gold."""
+    def _count_outcomes(self, rows: Ints, outcome: Ints, sign: int) -> None:
+        """Count labels in their pairs and contexts."""
         pair = self.labels.pair.take(rows)
         context, each = self.graph.pairs.context.take(pair), np.full(len(pair), sign, np.int32)
-        is_gold: Bools = self.graph.pairs.annotator.take(pair) == GOLD
+        is_gold = self.graph.pairs.annotator.take(pair) == GOLD
         add(self.pairs.standing.reshape(-1), outcome.astype(np.intp) * self.pairs.capacity + pair, each)
         is_withdrawn_gold = is_gold & (outcome == Outcome.SKIP)
         add(self.contexts.standing, context, each * ~is_withdrawn_gold)
         add(self.contexts.changes, context, np.abs(each))
         self.updated.pairs.mark(pair)
-        return is_gold
 
     def _open_and_close(self) -> Ints:
         """Tell banks of new domains, and mark the items that they need again. Return items with renamed classes."""
@@ -294,6 +297,7 @@ class Fit:
             weight=self.graph.weights(pair, owner, is_vote, self.labels.sample.take(rows) > 0),
             has_gold=has_gold,
             gold=gold,
+            is_swapped=self.graph.are_swapped(self.labels.sample.take(rows)),
         )
 
     def _count_items(self, new: ItemLabels) -> None:

@@ -181,11 +181,14 @@ class Publisher:
         if not (self._fit.settings.closed or self._graph.contexts.may_be_final):
             return False
         self._table.review()
-        return bool(self._table.frozen.waiting)
+        return bool(self._table.frozen.waiting) or self._table.held_back.is_due
 
     def freeze_events(self, limit: int | None = None) -> Events:
         """Return the events that freeze the posteriors which wait for it. They take effect when they are applied."""
         fit, table, frozen = self._fit, self._table, self._table.frozen
+        table.review()
+        items = frozen.waiting.peek()
+        table.held_back.review(items[frozen.is_final(items) & ~frozen.held.marked.take(items)])
         table.review()
         items = frozen.waiting.peek()
         frozen.waiting.clear(items[fit.set_aside.marked.take(fit.contexts_of(items)) | ~table.has_posterior(items)])

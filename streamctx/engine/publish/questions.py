@@ -13,13 +13,20 @@ from streamctx.core.columns.arrays import Bools, Ints, highest_first
 from streamctx.core.columns.grouping import first_places, numbered, unique_pairs
 from streamctx.core.events import Column, Events
 from streamctx.core.label_types import DEFAULT_TYPE
-from streamctx.core.messages import ContextCard, Suggestion
+from streamctx.core.messages import ContextCard, Rate, Suggestion
 from streamctx.core.options import YES, option_context
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.status.decisions import STATUSES
 from streamctx.inference.protocols import Offers
 
-_SHARED_COUNTS = ("n_items", "n_annotators", "n_gold", "n_sampled", "n_unlabelled")  # the same things in each option
+_SHARED_COUNTS = (
+    "n_items",
+    "n_annotators",
+    "n_gold",
+    "n_sampled",
+    "n_unaudited",
+    "n_unlabelled",
+)  # alike in each option
 _OWN_COUNTS = ("n_labels", "n_skips", "n_ignored", "n_predictions")
 
 
@@ -33,6 +40,8 @@ def question_card(question: str, cards: Sequence[ContextCard], settings: ModelSe
         for option in settings.for_context(question).option_names.values()
         if YES in (of_option := of_contexts.get(option_context(question, option), {}))
     }
+    is_corrected = all(card.rates_corrected for card in cards if card.rates)
+    rates = rates if is_corrected else {option: Rate(rate.mean) for option, rate in rates.items()}
     shown: dict[str, Any] = {name: count for name, count in counts.items() if count or getattr(cards[0], name) == 0}
     return ContextCard(
         context=question,
@@ -40,7 +49,7 @@ def question_card(question: str, cards: Sequence[ContextCard], settings: ModelSe
         **shown,
         statuses={status: sum(card.statuses[status] for card in cards) for status in STATUSES},
         rates=rates or None,
-        rates_corrected=all(card.rates_corrected for card in cards if card.rates) if rates else None,
+        rates_corrected=is_corrected if rates else None,
         settings=settings.for_context(question).given(),
         closed=question in settings.closed and all(card.closed for card in cards),
         converged=all(card.converged for card in cards),

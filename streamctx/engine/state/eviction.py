@@ -89,13 +89,14 @@ class Evictor:
         contexts = fit.contexts_of(items)
         items = items[np.lexsort((graph.items.serial.take(items), contexts, graph.contexts.partition.take(contexts)))]
         is_row_kept = ~graph.items.among(items).take(fit.labels.item[: fit.labels.size])
-        annotators = NO_ROWS if kept_annotators is None else self._unused_annotators(is_row_kept, kept_annotators)
+        self._cards.scorecards.learn_from_leaving(items)
+        unused = NO_ROWS if kept_annotators is None else self._unused_annotators(is_row_kept, kept_annotators)
+        annotators = self._cards.able_to_leave(unused)
         pairs = graph.pairs.of_annotator.members(annotators)
         pairs = pairs[graph.contexts.partition.take(graph.pairs.context.take(pairs)).argsort(kind="stable")]
         fit.labels.note_superseded()
         is_id_kept = fit.labels.ids.among(np.zeros(1, np.intp), fit.labels.id[: fit.labels.size][is_row_kept])
 
-        self._cards.scorecards.learn_from_leaving(items)
         cards = self._cards.last_cards(annotators, pairs)
         unsent = self._publisher.for_outbox(items)
         rows = fit.labels.of_item.members(items)
@@ -143,7 +144,7 @@ class Evictor:
         self._table.frozen.count_cold(items, sign)
         for bank in self._fit.banks.values():
             if sign > 0:
-                bank.count_cold(items, items[self._table.marks(items) & Mark.SAMPLED != 0])
+                bank.count_cold(items)
             else:
                 bank.wake("items", items)
 

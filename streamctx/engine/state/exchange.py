@@ -34,6 +34,7 @@ class _Sums(NamedTuple):
     tally: Floats
     shared: Shared
     is_active: Bools
+    copies: dict[str, list[str]]  # each one's partners, by name
 
 
 class Exchange:
@@ -62,6 +63,8 @@ class Exchange:
 
     def forget_erased(self, annotators: Ints, *, sums_too: bool) -> None:
         """Forget erased annotators and, if a context may have been erased, all that was heard of other partitions."""
+        self._tallies.partners.forget_elsewhere()  # every owner sends its sums again after an erasure
+        self._cards.scorecards.touch(NO_ROWS, np.flatnonzero(self._tallies.annotators.elsewhere[Tally.DUPLICATE] > 0))
         for partition, active in list(self._active.items()):
             self._active[partition] = active[~is_among(active, annotators)]
             if sums_too:
@@ -107,6 +110,7 @@ class Exchange:
             "rules": sums.shared.rules,
             "examples": sums.shared.examples,
             "is_active": sums.is_active,
+            "copies": sums.copies,
             "erased_until": self._fit.labels.erasures.latest,
         }
         return envelope.seal(_MARK, _FORMAT, content)
@@ -121,13 +125,14 @@ class Exchange:
         if fit.cold.items[contexts].any():
             rows = fit.labels.of_item.members(fit.items_in(contexts))
             is_active = fit.graph.annotators.among(fit.annotators_of(rows)).take(annotators)
-        return _Sums(annotators, tally, Shared(rules, examples), is_active)
+        return _Sums(annotators, tally, Shared(rules, examples), is_active, self._tallies.partners.here(annotators))
 
     def _are_alike(self, old: _Sums, new: _Sums) -> bool:
         slack, probability_slack = (self._fit.settings.tolerance * factor for factor in (_SLACK, _PROBABILITY_SLACK))
         return (
             np.array_equal(old.annotators, new.annotators)
             and np.array_equal(old.is_active, new.is_active)
+            and old.copies == new.copies
             and np.array_equal(old.tally[_COUNTS], new.tally[_COUNTS])
             and _are_close(verdicts.measures(old.tally), verdicts.measures(new.tally), 0, probability_slack)
             and _are_close(old.shared.rules, new.shared.rules, slack, slack)
@@ -137,7 +142,7 @@ class Exchange:
     def receive(self, partition: int, data: bytes, *, from_owner: bool = True) -> None:
         """Count another instance's sums for a partition, in place of earlier ones. Another model's trust is ignored."""
         content, fit = envelope.unseal(_MARK, _FORMAT, data), self._fit
-        if "is_active" not in content:  # left in an earlier format; every owner sends its sums again when it starts
+        if "copies" not in content:  # left in an earlier format; every owner sends its sums again when it starts
             return
         self._erased_until[partition] = content["erased_until"] * from_owner
         if content["erased_until"] < fit.labels.erasures.latest:  # they may name someone who is erased
@@ -147,6 +152,7 @@ class Exchange:
         numbers = fit.graph.annotators.names.number
         annotators = np.array([numbers.get(name, -1) for name in content["annotators"]], np.intp)
         self._tallies.replace_elsewhere(partition, annotators[annotators >= 0], content["tally"][:, annotators >= 0])
+        self._tallies.partners.replace_elsewhere(partition, content["copies"])
         self._cards.scorecards.touch(NO_ROWS, annotators[annotators >= 0])
         if fit.settings.share_trust:
             has_same_model = content["model"] == fit.settings.model

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx import labeltypes
 from streamctx.config.model import ContextSettings
-from streamctx.core.columns.arrays import Floats, Ints
+from streamctx.core.columns.arrays import Bools, Floats, Ints
 from streamctx.core.messages import Status
 from streamctx.engine.fit.fit import Fit
 from streamctx.inference.protocols import Report
@@ -28,11 +28,12 @@ class _Constants:
 _TUNED = _Constants()
 
 
-def decide(fit: Fit, report: Report, items: Ints, former: Ints) -> Ints:
-    """Return the statuses of a report's items, given their former ones."""
+def decide(fit: Fit, report: Report, items: Ints, former: Ints, is_held_back: Bools) -> Ints:
+    """Return the statuses of a report's items, given their former ones. Only gold settles one that is held back."""
     fewest, most = annotator_ranges(fit, items)
     sources = fit.items.sources(items)
     is_sure = report.is_sure(items, np.where(former == SETTLED, _TUNED.reopening_doubt, 1)) & (sources >= fewest)
+    is_sure &= ~is_held_back
     return np.where(is_sure | fit.items.has_gold.take(items), SETTLED, np.where(sources >= most, ESCALATED, OPEN))
 
 

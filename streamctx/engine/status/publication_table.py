@@ -5,10 +5,10 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints
 from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import Variant
 from streamctx.engine.fit.fit import Fit
 from streamctx.engine.status.decisions import OPEN, SETTLED, decide
 from streamctx.engine.status.frozen import Frozen
+from streamctx.engine.status.held_back import HeldBack
 from streamctx.inference.protocols import Report
 from streamctx.store.cold import Mark
 
@@ -31,6 +31,7 @@ class PublicationTable(Table):
         self.published_status = column(np.int8)
         self.published_decision = column(np.uint32)  # a digest of its status and label, or 0 if it was open
         self.frozen = Frozen(fit)
+        self.held_back = HeldBack(fit)
         self._fit = fit
         self.least_revisions = [0] * fit.graph.partitions
         fit.graph.items.attach(self, "publication")
@@ -81,9 +82,7 @@ class PublicationTable(Table):
         """Return the items' marks, as of the last review, but for the flags of their posteriors."""
         fit, labels = self._fit, self._fit.labels
         has_posterior, has_gold = self.has_posterior(items), fit.items.has_gold.take(items)
-        is_described, is_sampled = labels.is_described(items), np.zeros(len(items), bool)
-        on_gold, owner = labels.of_item.grouped(items[has_gold])
-        is_sampled[np.flatnonzero(has_gold)[owner[labels.variant.take(on_gold) == Variant.SAMPLED]]] = True
+        is_described, is_sampled = labels.is_described(items), fit.graph.arrivals.items.is_sampled.take(items)
         marks: Ints = has_posterior * (np.int32(Mark.OPEN) << self.status.take(items))
         for mark, has_it in (
             (Mark.HAS_GOLD, has_gold),
@@ -120,7 +119,9 @@ class PublicationTable(Table):
         waiting = np.flatnonzero(self.frozen.waiting.marked.take(items))
         if len(waiting):
             former[waiting[self.frozen.is_freed(items[waiting])]] = SETTLED
-        return decide(self._fit, report, items, former)
+        is_held_back = self.held_back.items.marked.take(items)
+        is_held_back[is_held_back] = self.frozen.is_final(items[is_held_back])
+        return decide(self._fit, report, items, former, is_held_back)
 
     def _decide(self, report: Report, items: Ints) -> Ints:
         """Return the statuses to show. In a `final` context, only gold settles an item that is not frozen."""

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from streamctx.core.limits import MAX_CLASSES
-from streamctx.core.messages import AnnotatorCard, Label, Posterior
+from streamctx.core.messages import AnnotatorCard, ContextCard, Label, Posterior
 from streamctx.engine.publish.fields import columns_of, posteriors_of
 from streamctx.files.errors import FileError
 from streamctx.files.writers import delimited
@@ -29,12 +29,16 @@ _POSTERIOR_COLUMNS = (
     *("context", "item", "label", "confidence", "stddev", "n_labels", "status", "flags"),
     *("probabilities", "other", "votes", "revision", "time", "mean"),
 )
-_LATER_POSTERIOR_COLUMNS = [name for name in Posterior.__struct_fields__ if name not in _POSTERIOR_COLUMNS]
+_LATER_POSTERIOR_COLUMNS = (
+    *(name for name in Posterior.__struct_fields__ if name not in (*_POSTERIOR_COLUMNS, "rank")),
+    *("rank_low", "rank_high"),
+)
 _CARD_COLUMNS = (
     *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),
     *("flags", "expertise", "bias", "noise", "time"),
     *("n_gold", "gold_accuracy", "gold_accuracy_low", "gold_accuracy_high"),
     *("recent_accuracy", "recent_accuracy_low", "recent_accuracy_high", "drifted_since", "consistency"),
+    *("side_bias", "duplicate_of"),
 )
 _LABEL_COLUMNS = ("op", *(name for name in Label.__struct_fields__ if name not in ("op", "if_unset")))
 
@@ -47,6 +51,7 @@ def encode_posteriors(
     if extension not in TABLE_EXTENSIONS:
         return _json((posteriors_of(page) if isinstance(page, dict) else page for page in pages), extension)
     tables: Iterable[Fields] = (page if isinstance(page, dict) else columns_of(page) for page in pages)
+    tables = map(_with_rank_columns, tables)
     added: list[str] = []
     if class_columns:
         tables = list(tables)
@@ -61,11 +66,24 @@ def encode_cards(pages: Iterable[list[AnnotatorCard]], extension: str) -> Iterat
     return _table(map(_card_columns, filter(None, pages)), _CARD_COLUMNS, extension)
 
 
+def encode_contexts(cards: list[ContextCard], extension: str) -> Iterator[bytes]:
+    """Return the bytes of a file of contexts' cards, in chunks. In a table, a nested field is JSON."""
+    if extension not in TABLE_EXTENSIONS:
+        return _json([cards], extension)
+    return _table(map(columns_of, filter(None, [cards])), ContextCard.__struct_fields__, extension)
+
+
 def encode_labels(pages: Iterable[list[Label]], extension: str) -> Iterator[bytes]:
     """Return the bytes of a file of input messages, in chunks."""
     if extension not in TABLE_EXTENSIONS:
         return _json(pages, extension)
     return _table(map(_label_columns, filter(None, pages)), _LABEL_COLUMNS, extension)
+
+
+def _with_rank_columns(table: Fields) -> Fields:
+    if not any(ranks := table.get("rank", ())):
+        return table
+    return table | {f"rank_{end}": [getattr(rank, end, None) for rank in ranks] for end in ("low", "high")}
 
 
 def _add_class_columns(tables: list[Fields]) -> list[str]:

@@ -198,6 +198,16 @@ class HierarchyBank(Bank, Generic[D, R]):
         sweep.restart(block, contexts)
         report.restart(contexts)
 
+    def reweigh(self, pairs: Ints) -> None:
+        """Fit again the contexts of some pair nodes whose labels have new weights: from their seeds, where possible."""
+        for report, at in self._in_blocks("pairs", pairs):
+            block, rows = report.block, report.block.pairs.places.existing_rows(pairs[at])
+            self.common.updated.cold_of_pairs.mark(block.pairs.node.take(rows))
+            contexts = distinct(block.pairs.context.take(rows))
+            block.items.waiting.mark(block.items_in(contexts))
+            if len(able := cold.able_to_restart(block, contexts)):
+                self._restart(report, able)
+
     def renew_frames(self, contexts: Ints) -> None:
         for report, at in self._in_blocks("contexts", contexts):
             block, rows = report.block, report.block.contexts.places.existing_rows(contexts[at])
@@ -288,10 +298,10 @@ class HierarchyBank(Bank, Generic[D, R]):
             sweep.update_items(block, rows[block.items.waiting.marked.take(rows)])
             report.finish(rows)
 
-    def count_cold(self, items: Ints, sampled: Ints) -> None:
+    def count_cold(self, items: Ints) -> None:
         for report, at in self._in_blocks("items", items):
             rows = report.block.items.places.existing_rows(items[at])
-            cold.cool_items(report, rows, is_among(report.block.items.node.take(rows), sampled))
+            cold.cool_items(report, rows)
 
     def evict(self, kind: NodeKind, nodes: Ints, bundle: Bundle) -> None:
         for report, at in self._in_blocks(kind, nodes):

@@ -11,6 +11,7 @@ from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.queue import fair, within_budget
 from streamctx.core.columns.segments import Segments
+from streamctx.core.columns.table import Values
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, Model, PairInputs
 from streamctx.inference.hierarchy.tables import ContextPlaces, Contexts, Items, LabelPool, Pairs, Places
 from streamctx.inference.hierarchy.trust import Trust
@@ -32,6 +33,7 @@ class Common:
         self.context_places = graph.contexts.attach(ContextPlaces())
         self.item_places = graph.items.attach(Places())
         self.pair_places = graph.pairs.attach(Places())
+        self.found_groups: Values | None = None  # by annotator, if any count as one without being declared a group
         self.sweeps = 0
         self.visited_labels = 0
         self.gold_touched = False  # whether results may have changed in a context with gold; its reader resets it
@@ -143,6 +145,7 @@ class Block:
     def evidence(self, batch: Batch) -> Evidence:
         """Return what the model needs to update a batch."""
         float_type = self.model.float_type
+        weight, sources = self._weights_and_sources(batch)
         return Evidence(
             labels=batch.labels,
             cells=self.model.sizes.cells,
@@ -150,17 +153,28 @@ class Block:
             value=get(self.pool.value, batch.places),
             reals=get(self.pool.reals, batch.places),
             table=get(by_cell(self.pairs.table), batch.cell),
-            weight=self.weights(batch),
+            weight=weight,
             find_samples=lambda: self.samples(batch),
-            sources=get(self.items.sources, batch.items).astype(float_type, copy=False),
+            sources=sources.astype(float_type, copy=False),
             balance=get(self.contexts.balance, batch.context).astype(float_type, copy=False),
             neighbours=get(self.items.neighbours, batch.items),
             has_gold=get(self.items.has_gold, batch.items),
             gold=get(self.items.gold, batch.items),
         )
 
+    def _weights_and_sources(self, batch: Batch) -> tuple[Floats | None, Floats]:
+        """Share a weight of 1 between the labels that each of the `found_groups` gave to each item."""
+        if (groups := self.common.found_groups) is not None:
+            group = groups.value.take(self.annotators(batch.pair))
+            if len(at := np.flatnonzero(group)):
+                *_, place = unique_pairs(batch.labels.owner[at], np.unique(group[at], return_inverse=True)[1])
+                weight = self.all_weights(batch)
+                weight[at] /= np.maximum(np.bincount(place, weight[at]), 1).take(place)
+                return weight.astype(self.model.float_type), batch.labels.sum(weight).round()
+        return self.weights(batch), get(self.items.sources, batch.items)
+
     def weights(self, batch: Batch) -> Floats | None:
-        """Return the labels' weights, as in `Evidence`."""
+        """Return the labels' weights, as in `ItemLabels`."""
         return get(self.pool.weight, batch.places) if self.pool.has_weights else None
 
     def all_weights(self, batch: Batch) -> Floats:

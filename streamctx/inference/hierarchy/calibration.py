@@ -1,6 +1,6 @@
-"""Calibration: one number for each context, which shapes what is published and never feeds back into the fit.
+"""Calibration: a few numbers for each context, which shape what is published and never feed back into the fit.
 
-It follows from sums over the context's items. A separate pass updates those, so that not every sweep pays for them.
+They follow from sums over the context's items. A separate pass updates those, so that not every sweep pays for them.
 """
 
 from collections.abc import Callable
@@ -21,10 +21,10 @@ class Calibrator:
     """How a model's calibration follows from its items."""
 
     size: int
-    first: float  # the value before any estimate
+    first: tuple[float, ...]  # the numbers before any estimate
     terms: Callable[[Block, Batch], Floats]  # (size, n) what items add to the sums
-    estimate: Callable[[Floats, ContextInputs], Floats]  # (n,) from contexts' sums
-    log_odds: float = 1.0  # about how far a change of 1 moves a posterior
+    estimate: Callable[[Floats, ContextInputs], Floats]  # (numbers, n) from contexts' sums
+    log_odds: tuple[float, ...] = (1.0,)  # about how far a change of 1 in each moves a posterior; the first moves most
 
 
 class _Items(Table):
@@ -34,9 +34,9 @@ class _Items(Table):
 
 
 class _Contexts(Table):
-    def __init__(self, size: int) -> None:
-        self.sums = column(float, size)
-        self.from_first = column(float)  # the calibration, less `Calibrator.first`
+    def __init__(self, calibrator: Calibrator) -> None:
+        self.sums = column(float, calibrator.size)
+        self.from_first = column(float, len(calibrator.first))  # the calibration, less `Calibrator.first`
         self.changed = self.attach(Flags(), "changed")  # whose sums have changed since their last estimate
 
 
@@ -47,16 +47,19 @@ class CalibrationPass:
         self._block = block
         self._calibrator = calibrator
         self._items = block.items.attach(_Items(calibrator.size, block.model.float_type), "calibration")
-        self._contexts = block.contexts.attach(_Contexts(calibrator.size), "calibration")
+        self._contexts = block.contexts.attach(_Contexts(calibrator), "calibration")
+        self._first, self._log_odds = np.array([calibrator.first, calibrator.log_odds])[:, :, None]
         self._last_sweep = block.common.sweeps
 
     def of(self, contexts: Ints) -> Floats:
-        """Return the contexts' calibrations."""
-        return self._calibrator.first + self._contexts.from_first.take(contexts)
+        """Return the contexts' calibrations: (numbers, n)."""
+        numbers: Floats = self._first + get(self._contexts.from_first, contexts)
+        return numbers
 
     def in_log_odds(self, contexts: Ints) -> Floats:
         """Return about how far the contexts' calibrations move posteriors."""
-        return self._calibrator.log_odds * self._contexts.from_first.take(contexts)
+        log_odds: Floats = (self._log_odds * get(self._contexts.from_first, contexts)).sum(axis=0)
+        return log_odds
 
     def finish(self, items: Ints) -> None:
         """Count some items now, if they are due."""
@@ -113,9 +116,9 @@ class CalibrationPass:
         if not len(contexts):
             return
         new = self._calibrator.estimate(get(self._contexts.sums, contexts), block.context_inputs(contexts))
-        was_estimated = self._contexts.from_first[contexts] != 0
+        was_estimated = get(self._contexts.from_first, contexts).any(axis=0)
         band = FIT.calibration_threshold * block.common.settings.tolerance * was_estimated
-        moves = np.abs(new - self.of(contexts)) > band
-        self._contexts.from_first[contexts[moves]] = new[moves] - self._calibrator.first
+        moves = (np.abs(new - self.of(contexts)) * self._log_odds / self._log_odds[0]).max(axis=0) > band
+        self._contexts.from_first[:, contexts[moves]] = new[:, moves] - self._first
         block.items.outdated.mark(block.items_in(contexts[moves]))
         block.common.gold_touched |= bool(block.contexts.gold_items[contexts[moves]].any())

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Floats, Ints, add, get, put
+from streamctx.core.columns.arrays import Floats, Ints, add, get, put
 from streamctx.core.columns.grouping import distinct
 from streamctx.inference.hierarchy import sweep
 from streamctx.inference.hierarchy.block import Block, add_by_context
@@ -20,13 +20,13 @@ from streamctx.inference.hierarchy.report import BlockReport
 from streamctx.store.bundle import Columns, Part
 
 
-def cool_items(report: BlockReport[Any], rows: Ints, is_sampled: Bools) -> None:
+def cool_items(report: BlockReport[Any], rows: Ints) -> None:
     """Count items as cold. A pair or context for which they are the first cold ones notes what they have read."""
     block = report.block
     pairs, contexts = distinct(block.batch(rows).pair), distinct(block.items.context.take(rows))
     _note_pairs(report, pairs[block.pairs.cold_labels.take(pairs) == 0])
     _note_contexts(report, contexts[block.contexts.cold_items.take(contexts) == 0])
-    report.before_cold(rows, is_sampled)
+    report.before_cold(rows)
     _count_items(report, rows, 1)
 
 

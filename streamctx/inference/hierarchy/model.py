@@ -56,7 +56,7 @@ class Evidence:
     value: Array  # (value, L)
     reals: Floats  # (reals, L)
     table: Floats  # (table, L) from the label's pair, for its cell
-    weight: Floats | None  # (L,) as in `ItemLabels`
+    weight: Floats | None  # (L,) as in `ItemLabels`, but that copies which have been found count as a group
     find_samples: Callable[[], Ints | None]
     sources: Floats  # (n,) annotators, with a group counting as one
     balance: Floats  # (balance, n)

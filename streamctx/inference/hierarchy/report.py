@@ -152,7 +152,7 @@ class BlockReport(Report, Generic[D]):
         self.block.items.outdated.clear(outdated)
         self.block.items.stale.mark(outdated)
 
-    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
+    def before_cold(self, items: Ints) -> None:
         """Called before items become cold, to store with them what `count_cold` could not work out again on waking."""
 
     def count_cold(self, items: Ints, sign: int) -> None:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.fields import read_text
@@ -27,6 +27,14 @@ class Unrestricted:
         return reading
 
 
+class TermCounts(NamedTuple):
+    """What a context's domain follows from."""
+
+    labels: Mapping[Any, int]  # by term, with gold
+    of_gold: Collection[Any]
+    sole_givers: Mapping[Any, int]  # a number for the annotator of each term that has only one; see `reads_givers`
+
+
 class Codec(ABC):
     """Reads labels, and finds what a context's truth ranges over. It has no state."""
 
@@ -47,10 +55,12 @@ class Codec(ABC):
         term: Hashable = stored
         return term
 
-    def domain(
-        self, settings: ContextSettings, terms: Mapping[Any, int], of_gold: Collection[Any]
-    ) -> tuple[Domain, float]:
-        """Find a context's domain from its count of labels by term, which includes gold.
+    def reads_givers(self, settings: ContextSettings) -> bool:
+        """Tell whether the domain depends on which terms only one annotator gives."""
+        return False
+
+    def domain(self, settings: ContextSettings, counts: TermCounts) -> tuple[Domain, float]:
+        """Find a context's domain.
 
         Also return how many labels can come or go without changing it, so long as the same terms are present.
         """

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from streamctx.config.model import ModelName, ModelSettings
-from streamctx.core.columns.arrays import NO_ROWS, Ints
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints
 from streamctx.core.limits import MAX_MATRIX_CLASSES
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
@@ -15,6 +15,7 @@ from streamctx.inference.hierarchy.model import Model
 from streamctx.inference.hierarchy.tied import TiedTrust
 from streamctx.inference.protocols import Backlog, Bank, Copies, ItemLabels, NodeKind, Shared, Updated
 from streamctx.labeltypes.categorical.classes import Classes
+from streamctx.labeltypes.categorical.copy_groups import CopyGroups
 from streamctx.labeltypes.categorical.duplicates import DuplicateFinder
 from streamctx.labeltypes.categorical.few_classes_report import FewClassesReport, fitted_keys
 from streamctx.labeltypes.categorical.gold.examples import Examples
@@ -26,6 +27,7 @@ from streamctx.labeltypes.categorical.paper import CellTrust, Paper, PaperReport
 from streamctx.labeltypes.categorical.pooled import Pooled, PooledOrdinal
 from streamctx.labeltypes.categorical.report import ClassReport
 from streamctx.labeltypes.categorical.robust import Robust
+from streamctx.labeltypes.categorical.skill import lack_skill
 from streamctx.labeltypes.categorical.vote import FewClassesVote, ManyClassesVote, MeanProbability
 from streamctx.store.bundle import Bundle
 from streamctx.store.graph import Graph
@@ -55,6 +57,7 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
         super().__init__(graph, settings, updated, earlier)
         self._gold = GoldLayer(self.common, self.by_number)
         self._duplicates = DuplicateFinder(self)
+        self._copy_groups = CopyGroups(self, self._duplicates)
 
     def _has_many(self, domain: Classes) -> bool:
         most = MOST_CLASSES_IN_A_MATRIX[self.settings.model]
@@ -80,6 +83,7 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     def keeps_fit(self, old: Classes, new: Classes) -> bool:
         """Keep the fit if the fitted classes are the same, or if there are many before and after."""
         is_same = (old.keys, old.has_probabilities) == (new.keys, new.has_probabilities)
+        is_same &= not any(name in old.classes and name in new.classes for name in old.off_scale ^ new.off_scale)
         return is_same or (self._has_many(old) and self._has_many(new))
 
     def added_pairs(self, report: ClassReport, pairs: Ints) -> None:
@@ -88,19 +92,22 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     def close(self, contexts: Ints) -> None:
         super().close(contexts)
         self._duplicates.note_changed(NO_ROWS)
+        self._copy_groups.note_changed(len(contexts))
 
     def replace(self, labels: ItemLabels) -> None:
         super().replace(labels)
         self._duplicates.note_changed(labels.items)
+        self._copy_groups.note_changed(len(labels.items))
 
     def sweep(self, budget: int | None) -> None:
+        self.reweigh(self._copy_groups.advance(budget, fit_converged=super().converged))
         super().sweep(budget)
         if self._gold.is_stale:
             self._gold.advance(budget, fit_converged=super().converged)
 
     @property
     def converged(self) -> bool:
-        return super().converged and not self._gold.is_stale
+        return super().converged and not self._gold.is_stale and not self._copy_groups.is_due
 
     def backlog(self) -> Iterator[Backlog]:
         """Add the contexts that have gold, while the gold layer waits to be refitted."""
@@ -116,6 +123,9 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     def find_copies(self, wanted: Ints) -> Copies:
         return self._duplicates.find(wanted)
 
+    def lack_skill(self, items: Ints) -> Bools:
+        return lack_skill(self, items)
+
     def share(self, contexts: Ints, annotators: Ints) -> Shared:
         """Add the gold items, from which every instance fits the gold layer."""
         examples, _ = self._gold.local_examples(contexts)
@@ -130,6 +140,7 @@ class CategoricalBank(HierarchyBank[Classes, ClassReport]):
     def load(self, kind: NodeKind, nodes: Ints, bundle: Bundle, labels: ItemLabels | None = None) -> None:
         super().load(kind, nodes, bundle, labels)
         if kind == "pairs":
+            self._copy_groups.note_loaded()
             for report in self.by_number.values():
                 if not report.has_coefficients and report.coefficients.value.any():
                     report.has_coefficients = True

@@ -57,6 +57,7 @@ class Classes:
     exact: bool = False  # whether keys are spellings, since declared classes differ only in case
     is_ordered: bool = False  # whether they are levels; the fitted ones then come in their order
     has_probabilities: bool = False  # whether any label gives some
+    off_scale: frozenset[str] = frozenset()  # the names of the rare levels that belong to no scale, or to another
 
     @cached_property
     def name_of(self) -> dict[str, str]:

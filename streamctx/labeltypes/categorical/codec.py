@@ -1,7 +1,7 @@
 """Labels that name a class, or a level of a scale."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -12,8 +12,9 @@ from streamctx.core import values
 from streamctx.core.fields import WrongTypeError
 from streamctx.core.limits import MAX_MATRIX_CLASSES
 from streamctx.core.values import Value
-from streamctx.labeltypes.base.codec import Codec
+from streamctx.labeltypes.base.codec import Codec, TermCounts
 from streamctx.labeltypes.categorical.classes import Classes, Named, Soft, declared_classes, found_classes
+from streamctx.labeltypes.categorical.scale import off_scale
 
 _SHOWN_IN_ERROR = 10  # classes
 _LONGEST_SHOWN = 60  # characters
@@ -45,21 +46,38 @@ class CategoricalCodec(Codec):
     def stored_term(self, stored: Any) -> str | Named:
         return stored if isinstance(stored, str) else Named(*stored)
 
-    def domain(
-        self, settings: ContextSettings, terms: Mapping[str | Named, int], of_gold: Collection[str]
-    ) -> tuple[Classes, float]:
+    def reads_givers(self, settings: ContextSettings) -> bool:
+        """Find the scale of ratings whose levels are not declared."""
+        return settings.type == "ordinal" and not settings.class_names
+
+    def domain(self, settings: ContextSettings, counts: TermCounts) -> tuple[Classes, float]:
         """Return the declared classes, or else those that labels name. One given a probability is never rare."""
         declared = settings.class_names
-        terms = terms if declared else _without_stray_predictions(terms)
+        terms = counts.labels if declared else _without_stray_predictions(counts.labels)
         soft = [term for term in terms if not isinstance(term, str)]
         if declared:
             classes, margin = declared_classes(declared), float("inf")
         else:
-            never_rare = {*of_gold, *chain.from_iterable(term.spellings for term in soft)}
-            classes, margin = found_classes(_spellings(terms) if soft else cast("Mapping[str, int]", terms), never_rare)
+            never_rare = {*counts.of_gold, *chain.from_iterable(term.spellings for term in soft)}
+            spellings = _spellings(terms) if soft else cast("Mapping[str, int]", terms)
+            sole = {
+                term: giver
+                for term, giver in counts.sole_givers.items()
+                if term in spellings and term not in never_rare
+            }
+            classes, margin = _found_on_scale(spellings, never_rare, off_scale(spellings, sole) if sole else set())
         if settings.type == "ordinal":
             classes = _as_levels(classes, declared)
         return _with_probabilities(classes) if soft else classes, margin
+
+
+def _found_on_scale(spellings: Mapping[str, int], never_rare: set[str], off: set[str]) -> tuple[Classes, float]:
+    """Return `found_classes`, with the levels that are `off` the scale among the rare ones."""
+    if not off:
+        return found_classes(spellings, never_rare)
+    classes, margin = found_classes({name: n for name, n in spellings.items() if name not in off}, never_rare)
+    rare = sorted([*classes.rare, *((classes.key(name), name) for name in off)])
+    return replace(classes, rare=tuple(rare), off_scale=frozenset(off)), margin
 
 
 @lru_cache(maxsize=64)

@@ -114,6 +114,8 @@ class GoldConstants:
     weight_variance: float = 0.15
     bias_variance: float = 0.15
     sharpening_variance: float = 0.2
+    # The prior variance of a crowd's b, where an audit leaves no doubt that the gold is typical. [benchmark]
+    sampled_bias_variance: float = 1.0
     # The gold items at which an item gets half of its correction. Higher needs more gold. [benchmark]
     half_support: float = 5.0
     # The least doubt that an item counts as having. Higher lets gold on doubtful items move sure ones. [judgement]
@@ -127,18 +129,62 @@ class GoldConstants:
 
 
 @dataclass(frozen=True)
+class SkillConstants:
+    """The skill on which a `final` context may freeze an item. All are set by judgement."""
+
+    # With up to this many compared labels, an annotator is too new to judge. Higher freezes more items on anybody.
+    newcomer_labels: int = 3
+    # The standard errors by which answers must vary with the others'. Higher holds back honest annotators for longer.
+    standard_errors: float = 1.0
+    # A class prevails if it has over this share of the labels, by these standard errors. Higher takes more labels.
+    prevailing_share: float = 0.75
+    sure_errors: float = 2.5
+    # The most labels that count toward that from someone who has given only one class. At 4, it takes five such people.
+    unvaried_labels: float = 4.0
+
+
+@dataclass(frozen=True)
+class RateConstants:
+    """Rates, and the strata of their audits."""
+
+    # The weight that holds the slope near 1 while a sample says little of it. Higher trusts the fit more. [judgement]
+    ridge: float = 1.0
+    # Added to a sample's squared errors, since one with no mistake does not show that there are none. [judgement]
+    unseen_error: float = 0.5
+    # The share of unaudited items up to which rates count as corrected. Higher allows wider intervals. [judgement]
+    most_unaudited: float = 0.1
+    # The log likelihood ratio that starts a stratum. Higher takes audits of different densities for one. [judgement]
+    evidence: float = 4.0
+    # That ratio where a side has less than an ample sample, and a false start would cost most of the interval's
+    # precision. Higher lets an audit stand for more items that came after it was drawn. [judgement]
+    evidence_of_a_gap: float = 9.0
+    ample_sample: int = 20
+
+
+@dataclass(frozen=True)
 class DuplicateConstants:
-    """The `duplicate` flag."""
+    """The `duplicate` flag, and the copies that the default model weighs as one source."""
 
     # The disagreements expected by chance that κ needs, and the least κ of suspects. Higher flags fewer. [judgement]
     least_disagreements: float = 15.0
     least_kappa: float = 0.6
     # The standard errors by which suspects must agree too well. Higher flags fewer. [judgement]
     standard_errors: float = 3.0
+    # Those by which they must not, to end a finding whose labels have left memory. Higher keeps more. [judgement]
+    refuting_errors: float = 1.645
     # Others count as one if their κ is at least the suspects', or `cluster_kappa` if that is less, minus the margin.
     # A higher κ, or a lower margin, takes more of them for independent. [judgement]
     cluster_kappa: float = 0.9
     cluster_margin: float = 0.1
+    # Copies are grouped from this κ, or where their κ with the others is under this multiple of that among the others.
+    # A lower κ, or a higher multiple, also groups a panel's best judges, who are often its most alike. [data]
+    copy_kappa: float = 0.85
+    weak_kappa: float = 0.6
+    # They must give this share of their items' labels. Higher lets more outvote the others; lower also groups a few
+    # good judges who differ from a mistaken panel. [data]
+    least_share: float = 0.25
+    # They must also label this share of some context's items. Higher leaves more copies ungrouped. [judgement]
+    panel_share: float = 0.25
 
 
 ROBUST = RobustConstants()
@@ -148,4 +194,6 @@ RARE = RareConstants()
 ORDINAL = OrdinalConstants()
 POOLED = PooledConstants()
 GOLD = GoldConstants()
+SKILL = SkillConstants()
+RATES = RateConstants()
 DUPLICATES = DuplicateConstants()

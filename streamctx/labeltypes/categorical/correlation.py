@@ -1,6 +1,9 @@
-"""ρ, the default model's calibration: the correlation between two labels of an item being right, given its truth.
+"""The default model's calibration: ρ and the overlap.
 
-With `s` a label's residual, [label = m] − x_mm, and each sum taken over items and over true classes `m` by q:
+The *overlap* is the share of a context's items that the giver of a typical label has labelled: 1 in a panel of judges.
+
+ρ is the correlation between two labels of an item being right, given its truth. With `s` a label's residual,
+[label = m] − x_mm, and each sum taken over items and over true classes `m` by q:
 
     ρ = (Σ s_i s_j / (n − 1) − misfit) / (Σ s_i² − misfit)        misfit = (Σ s_i)² / Σ n
 
@@ -15,7 +18,7 @@ from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.model import ContextInputs
 from streamctx.labeltypes.categorical.constants import ROBUST
 from streamctx.labeltypes.categorical.probabilities import one_hot, softmax
-from streamctx.labeltypes.categorical.robust import ORDINARY, Robust
+from streamctx.labeltypes.categorical.robust import ORDINARY, SQUARED_LABELS, Robust
 
 
 def _terms(block: Block, batch: Batch) -> Floats:
@@ -43,9 +46,10 @@ def _estimate(sums: Floats, contexts: ContextInputs) -> Floats:
     prior_weight = ROBUST.correlation_weight
     measured = (cross - misfit + prior_weight * ROBUST.correlation) / (square - misfit + prior_weight)
     # In a weak crowd the fit takes shared errors for the truth, which hides ρ.
-    overruled_share = overruled / np.maximum(contexts.given.sum(axis=0), 1)
-    correlation: Floats = np.maximum(measured, ROBUST.overruled * overruled_share**2)
-    return correlation
+    given = np.maximum(contexts.given.sum(axis=0), 1)
+    correlation = np.maximum(measured, ROBUST.overruled * (overruled / given) ** 2)
+    overlap = contexts.pair_sums[SQUARED_LABELS] / given / np.maximum(contexts.items, 1)
+    return np.array([correlation, np.clip(overlap, 0, 1)])
 
 
-CORRELATION = Calibrator(size=5, first=ROBUST.correlation, terms=_terms, estimate=_estimate, log_odds=5.0)
+CORRELATION = Calibrator(size=5, first=(ROBUST.correlation, 0.0), terms=_terms, estimate=_estimate, log_odds=(5.0, 0.3))

@@ -1,13 +1,5 @@
 """Finds the annotators who nearly copy another, from a bounded sample of each one's labels.
 
-Let κ be two annotators' agreement beyond chance. If their errors are independent, κ_ab = s_a s_b, where `s` is skill.
-Other annotators then measure that skill, as Spearman's tetrads do:
-
-    s_a s_b = κ_a,others · κ_b,others / κ_among others
-
-Two experts agree about as well as that predicts. Duplicates disagree less than half as often as it predicts.
-It takes two others who are not duplicates themselves; with fewer, labels alone cannot tell.
-
 Only labels in memory can be compared. So where some are cold, a finding stands until those in memory refute it.
 """
 
@@ -16,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pack, pieces, totals, unpack
-from streamctx.core.columns.grouping import components, distinct, first_places, is_among, starts_of_runs, unique_pairs
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, add, get, pieces
+from streamctx.core.columns.grouping import components, distinct, first_places, is_among, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.table import Table, column
 from streamctx.core.id_keys import id_key
@@ -27,6 +19,7 @@ from streamctx.inference.protocols import Copies
 from streamctx.labeltypes.categorical.card_sums import classes_given
 from streamctx.labeltypes.categorical.classes import Classes
 from streamctx.labeltypes.categorical.constants import DUPLICATES
+from streamctx.labeltypes.categorical.likeness import Comparisons, suspects, verdict
 from streamctx.labeltypes.categorical.report import ClassReport
 
 _MOST_ITEMS = 1000  # in an annotator's sample
@@ -37,72 +30,6 @@ _LABEL_COST = 100  # comparisons that a label is taken to need, in cutting the w
 _PIECE = 2**17  # comparisons
 _CHANGE = 0.2  # an annotator is examined again when this share of the labels on their items is new
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1, which samples without a seed
-
-
-class _Comparisons(NamedTuple):
-    """Comparisons of two labels on one item. The κ of any set of them is Σ excess / Σ disagreement."""
-
-    item: Ints
-    first: Ints  # annotators
-    second: Ints
-    excess: Floats  # 1 if the labels agree, less the chance of that
-    disagreement: Floats  # the chance that they differ
-
-    def kappas(self) -> tuple[Ints, Ints, Floats]:
-        """Return the first annotator, the second and their κ, for each two who have enough items in common."""
-        both, place = np.unique(pack(self.first, self.second), return_inverse=True)
-        excess, disagreement = totals(np.array([self.excess, self.disagreement]), place, len(both))
-        known = disagreement >= DUPLICATES.least_disagreements
-        return *unpack(both[known]), excess[known] / disagreement[known]
-
-
-def _suspects(comparisons: _Comparisons) -> tuple[Ints, Ints]:
-    """Return the first annotators who agree closely with someone, and the closest partner of each."""
-    first, second, kappa = comparisons.kappas()
-    order = np.lexsort((-kappa, first))
-    closest = order[starts_of_runs(first[order])]
-    closest = closest[kappa[closest] >= DUPLICATES.least_kappa]
-    return first[closest], second[closest]
-
-
-def _verdict(comparisons: _Comparisons, one: int, other: int) -> bool | None:
-    """Tell whether two annotators agree far better than their skill explains, or `None` if their items cannot show."""
-    comparisons = comparisons._replace(item=np.unique(comparisons.item, return_inverse=True)[1])
-    first, second = comparisons.first, comparisons.second
-    mutual, mutual_errors = _kappa(comparisons, (first == one) & (second == other))
-    cluster = _clusters(comparisons, min(mutual, DUPLICATES.cluster_kappa) - DUPLICATES.cluster_margin)
-    outsider = (cluster[second] != cluster[one]) & (second != other)
-    among_outsiders = outsider & (cluster[first] != cluster[one]) & (first != other)
-    among_outsiders &= cluster[first] != cluster[second]
-    # Each comparison is there both ways round.
-    if comparisons.disagreement[among_outsiders].sum() < 2 * DUPLICATES.least_disagreements:
-        return None
-    among, among_errors = _kappa(comparisons, among_outsiders)
-    of_one, one_errors = _kappa(comparisons, outsider & (first == one))
-    of_other, other_errors = _kappa(comparisons, outsider & (first == other))
-
-    twice_the_disagreement = 1 - 2 * (1 - mutual)  # as a κ
-    statistic = twice_the_disagreement * among - of_one * of_other
-    errors = twice_the_disagreement * among_errors + 2 * among * mutual_errors
-    errors -= of_other * one_errors + of_one * other_errors
-    is_clear = among > 0 and abs(statistic) > DUPLICATES.standard_errors * np.linalg.norm(errors)
-    return bool(statistic > 0) if is_clear else None
-
-
-def _kappa(comparisons: _Comparisons, chosen: Bools) -> tuple[float, Floats]:
-    """Return the κ of some comparisons, and each item's part in its sampling error. Items are numbered from 0."""
-    parts = np.array([comparisons.excess[chosen], comparisons.disagreement[chosen]])
-    excess, disagreement = totals(parts, comparisons.item[chosen], int(comparisons.item.max()) + 1)
-    all_disagreement = max(disagreement.sum(), 1.0)
-    kappa = float(excess.sum() / all_disagreement)
-    return kappa, (excess - kappa * disagreement) / all_disagreement
-
-
-def _clusters(comparisons: _Comparisons, least_kappa: float) -> Ints:
-    """Return a cluster for each annotator, where any two whose κ is at least `least_kappa` share one."""
-    first, second, kappa = comparisons.kappas()
-    close, size = kappa >= least_kappa, int(max(comparisons.first.max(), comparisons.second.max())) + 1
-    return components(size, first[close], second[close])
 
 
 class _Items(Flags):
@@ -120,6 +47,8 @@ class _Annotators(Table):
         self.partner = column(np.int32)  # 0 if none was found, or they have left memory since
         self.is_copy = column(bool)  # has a partner or is one, as of the last time that either was examined
         self.copy_key = column(np.int64)  # the `id_key` of that other annotator's name, which outlasts their number
+        self.alike_key = column(np.int64)  # the lowest key of all who are about as close, so that copies form one group
+        self.is_misleading = column(bool)
         self.labels = column(np.int64)  # their own
         self.labels_when_examined = column(np.int64)
         self.change = column(float)  # since then: the share of new labels, summed over their items
@@ -158,16 +87,18 @@ class DuplicateFinder:
         self._items.mark(items)
         self._labels_changed = True
 
-    def find(self, wanted: Ints) -> Copies:
-        """Examine the `wanted` annotators who are due, and a few others. Return all that is known."""
+    def find(self, wanted: Ints, *, others_too: bool = True) -> Copies:
+        """Examine the `wanted` annotators who are due, and perhaps a few others. Return all that is known."""
         table = self._annotators
         if self._labels_changed:
             self._mark_due()
         for _ in range(2):  # the second time, for those whose partner's finding changed
             due, former = table.due.peek(), table.partner[: table.size].copy()
+            due = due if others_too else due[is_among(due, wanted)]
             if not len(due):
                 break
-            self._bank.refresh_cards()
+            for report in self._bank.by_number.values():
+                report.card_sums.count_agreement()
             is_wanted = is_among(due, wanted)
             others = due[~is_wanted]
             others = others[np.argsort(table.labels_when_examined[others], kind="stable")]
@@ -178,7 +109,26 @@ class DuplicateFinder:
             table.change[done] = 0
             table.labels_when_examined[done] = table.labels[done]
         due = table.due.peek()
-        return Copies(np.flatnonzero(table.is_copy[: table.size]), due, due[table.labels_when_examined[due] == 0])
+        return Copies(*self._groups(), due, due[table.labels_when_examined[due] == 0])
+
+    def are_misleading(self, copies: Ints) -> Bools:
+        """Tell which of some copies are misleading, as in `Verdict`."""
+        return self._annotators.is_misleading.take(copies)
+
+    def _groups(self) -> tuple[Ints, Ints]:
+        """Return the annotators who have a copy in memory, and a digest of the members of each one's group."""
+        table = self._annotators
+        if not len(found := np.flatnonzero(table.is_copy[: table.size])):
+            return NO_ROWS, NO_ROWS
+        keys = self._keys(found)
+        place_of = {key: place for place, key in enumerate(keys.tolist())}
+        linked = np.append(table.copy_key[found], table.alike_key[found]).tolist()
+        first, second = np.tile(np.arange(len(found)), 2), np.array([place_of.get(key, -1) for key in linked])
+        group = components(len(found), first[second >= 0], second[second >= 0])
+        digests = np.zeros(group.max() + 1, np.int64)
+        np.add.at(digests, group, keys)
+        has_partner = np.bincount(group)[group] > 1
+        return found[has_partner], digests[group[has_partner]] | 1
 
     def _flag(self, in_question: Ints) -> None:
         """Flag those who have a partner or are one, and clear any others in question whose findings do not stand."""
@@ -188,7 +138,8 @@ class DuplicateFinder:
         with_partner = np.flatnonzero(table.partner[: table.size])
         partners = table.partner[with_partner]
         table.is_copy[with_partner] = table.is_copy[partners] = True
-        table.copy_key[in_question[~table.is_copy[in_question]]] = 0
+        cleared = in_question[~table.is_copy[in_question]]
+        table.copy_key[cleared] = table.alike_key[cleared] = 0
         table.copy_key[partners] = self._keys(with_partner)
         table.copy_key[with_partner] = self._keys(partners)
 
@@ -250,16 +201,19 @@ class DuplicateFinder:
                 comparisons -= self._refute(search, self._with_standing_findings(some[table.partner[some] == 0]))
         return annotators[:done]
 
-    def _find_partners(self, search: _Comparisons) -> int:
+    def _find_partners(self, search: Comparisons) -> int:
         """Test each suspect with their closest partner. Return the number of comparisons, the search's included."""
         comparisons = len(search.item)
-        for one, other in zip(*(part.tolist() for part in _suspects(search)), strict=True):
+        table = self._annotators
+        for one, other, alike in suspects(search):
             test = self._for_test(search, one, other)
-            self._annotators.partner[one] = other if _verdict(test, one, other) else 0
+            if (found := verdict(test, one, other)) and found.are_copies:
+                table.partner[one], table.alike_key[one] = other, self._keys(alike).min()
+                table.is_misleading[[one, other]] = found.are_misleading
             comparisons += len(test.item)
         return comparisons
 
-    def _refute(self, search: _Comparisons, annotators: Ints) -> int:
+    def _refute(self, search: Comparisons, annotators: Ints) -> int:
         """Drop those of some annotators' findings that their labels in memory refute. Return the comparisons made."""
         if not len(annotators):
             return 0
@@ -268,12 +222,12 @@ class DuplicateFinder:
         at = at[table.copy_key[first[at]] == self._keys(second[at])]
         for one, other in zip(first[at].tolist(), second[at].tolist(), strict=True):
             test = self._for_test(search, one, other)
-            if _verdict(test, one, other) is False:
+            if (found := verdict(test, one, other)) and not found.are_copies:
                 table.copy_key[one] = 0
             comparisons += len(test.item)
         return comparisons
 
-    def _for_test(self, search: _Comparisons, one: int, other: int) -> _Comparisons:
+    def _for_test(self, search: Comparisons, one: int, other: int) -> Comparisons:
         shared = search.item[(search.first == one) & (search.second == other)]
         return self._compare(self._labels_for_test(shared, one, other))
 
@@ -299,13 +253,13 @@ class DuplicateFinder:
         excess = labels.item_labels[~by_suspect].sum() / _MOST_AMONG_OTHERS
         return labels.take(by_suspect | _one_in(excess, np.arange(len(by_suspect))))
 
-    def _compare(self, labels: _Labels) -> _Comparisons:
+    def _compare(self, labels: _Labels) -> Comparisons:
         """Compare each of these labels with the others on its item."""
         parts = [_compare(report, labels.item[at], labels.pair[at]) for report, at in self._by_report(labels.item)]
-        return _Comparisons(*map(np.concatenate, zip(*parts, strict=True)))
+        return Comparisons(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _compare(report: ClassReport, items: Ints, pairs: Ints) -> _Comparisons:
+def _compare(report: ClassReport, items: Ints, pairs: Ints) -> Comparisons:
     block = report.block
     batch, own_pair = block.batch(report.item_rows(items)), block.pairs.places.rows(pairs)
     given, is_own = classes_given(block, batch), batch.pair == batch.labels.spread(own_pair)
@@ -317,7 +271,7 @@ def _compare(report: ClassReport, items: Ints, pairs: Ints) -> _Comparisons:
     agrees = own_class[owner] == given[others]
     chance = _chance(report, own_pair, owner, batch.given[others], agrees)
     first, second = block.annotators(own_pair[owner]), block.annotators(batch.pair[others])
-    return _Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
+    return Comparisons(items[owner], first, second, agrees - chance, 1 - chance)
 
 
 def _one_sample(block: Block, batch: Batch) -> Bools:

@@ -22,8 +22,8 @@ class FewClasses(Model):
         self.diagonal = np.eye(classes, dtype=bool)[:, :, None]
 
     @abstractmethod
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
-        """Return each class's probability, given ρ, the correlation of errors in each item's context."""
+    def probabilities(self, evidence: Evidence, calibration: Floats) -> Probabilities:
+        """Return each class's probability, given the calibration of each item's context, if the model has one."""
 
     @abstractmethod
     def confusion_prior(self, pairs: PairInputs) -> Floats:

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, pieces
-from streamctx.core.columns.grouping import is_among, numbered, unique_pairs
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, pieces, totals
+from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.segments import Segments
 from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
 from streamctx.inference.alpha import Units
-from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates
+from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
 from streamctx.inference.hierarchy.calibration import Calibrator
 from streamctx.inference.hierarchy.membership import Encoded
@@ -30,7 +31,8 @@ from streamctx.labeltypes.categorical.gold.examples import Examples
 from streamctx.labeltypes.categorical.ordinal import bias_and_noise
 from streamctx.labeltypes.categorical.probabilities import TIE, TINY, entropy, first_of_tied, one_hot
 from streamctx.labeltypes.categorical.rare_classes import RareClassLabels
-from streamctx.labeltypes.categorical.rates import RATE_ROWS, Shares
+from streamctx.labeltypes.categorical.rate_fields import rate_fields
+from streamctx.labeltypes.categorical.rates import RATE_ROWS, ColdSums, Rates, Shares, Sums
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
 
 _NOT_YET_SEEN = ""  # the key of the class beside which a lone class is fitted
@@ -73,7 +75,7 @@ class FewClassesReport(ClassReport):
         encoded = super().encode(labels)
         if self.model.sizes.reals:
             encoded = replace(encoded, reals=self._soft_probabilities(labels))
-        return self._rare.set_aside(encoded)
+        return self._rare.set_aside(encoded, self.domains)
 
     def _soft_probabilities(self, labels: ItemLabels) -> Floats:
         """Return what each label gives to each class: (K, L). One that names a single class gives nothing."""
@@ -109,8 +111,8 @@ class FewClassesReport(ClassReport):
     def summarise(self, batch: Batch) -> ItemSummary:
         """Take the model's probabilities, then apply the gold layer, gold itself and the rare classes."""
         evidence = self.block.evidence(batch)
-        correlation = self.calibration.of(batch.context).astype(self.model.float_type) if self.calibration else 0.0
-        probabilities = self.model.probabilities(evidence, correlation)
+        calibration = self.calibration.of(batch.context) if self.calibration else np.zeros((0, len(evidence)))
+        probabilities = self.model.probabilities(evidence, calibration.astype(self.model.float_type))
         self._set_fitted(batch.rows, probabilities.value * (batch.labels.count > 0))
         if self.has_coefficients:
             probabilities = correct_few_classes(probabilities, evidence, get(self.coefficients.value, batch.pair))
@@ -222,25 +224,41 @@ class FewClassesReport(ClassReport):
         annotator = np.concatenate([units.annotator, self.block.pairs.size + np.arange(len(added))])
         return Units(units.contexts, context, item, annotator), number
 
-    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
+    def rates(self, contexts: Ints) -> Fields:
+        """Work out the mean probabilities of all contexts at once, and then the rates of each that has an audit."""
         rows = self.block.contexts.places.rows(contexts)
         items, of_contexts = self.items_by_context(rows)
-        is_sampled = is_among(self.block.items.node.take(items), sampled)
-        shares = Shares(self.summary(items), self.without_gold(items), self.block.items.has_gold[items], is_sampled)
-        cold = self.cold_rates.of(rows)
-        of_cold = cold.by_key(len(rows), self.classes)[1:] if len(cold.context) else None
-        return self.rate_fields(of_contexts, [domain.names for domain in self.domains_of(rows)], shares, of_cold)
+        cold = Sums(*self.cold_rates.of(rows).by_key(len(rows), self.classes)[1:])
+        published = of_contexts.sum(self.summary(items)) + cold.published
+        without_gold = of_contexts.sum((~self.block.items.has_gold[items]).astype(float)) + cold.population[0]
+        means = published / np.maximum(of_contexts.count + cold.items, 1)
+        rates = list(map(Rates, means.T, repeat(None), without_gold.round().astype(int).tolist()))
+        for place in np.flatnonzero(self.block.graph.arrivals.contexts.last_sampled.take(contexts)).tolist():
+            own, context = items[of_contexts.places(np.array([place]))], rows[[place]]
+            rates[place] = self.rates_of(
+                context, own, self._shares(own, self.without_gold(own)), self._of_cold(context)
+            )
+        return rate_fields(rates, [domain.names for domain in self.domains_of(rows)])
+
+    def _shares(self, items: Ints, without_gold: Floats) -> Shares:
+        return Shares(self.summary(items), without_gold, self.block.items.has_gold[items], self.in_sample(items))
+
+    def _of_cold(self, context: Ints) -> ColdSums:
+        cold = self.cold_rates.of(context)
+        spans, span = np.unique(cold.keys[1], return_inverse=True)
+        return ColdSums(spans, cold._replace(context=span).by_key(len(spans), self.classes)[1:])
 
     def count_cold(self, items: Ints, sign: int) -> None:
         super().count_cold(items, sign)
         for piece, runs, contexts in self.in_runs(items):
             self._cold_results.add(contexts, Terms.each(runs.owner, self.top(piece)), sign)
-            has_gold, is_sampled = self.block.items.has_gold[piece], self.when_cooled.is_sampled[piece]
-            sums = Shares(self.summary(piece), self.without_gold_when_cooled(piece), has_gold, is_sampled).sums(
-                runs.sum
-            )
-            place, run = np.indices(sums.shape[1:]).reshape(2, -1)
-            self.cold_rates.add(contexts, Terms(run, place[None], sums.reshape(RATE_ROWS, -1), runs.count[run]), sign)
+            spans, span = np.unique(self.spans(piece), return_inverse=True)
+            run, span, group = unique_pairs(runs.owner, span)
+            shares = self._shares(piece, self.without_gold_when_cooled(piece))
+            sums = shares.sums(partial(totals, group=group, groups=len(run)))
+            place, at = np.indices(sums.shape[1:]).reshape(2, -1)
+            keys, counts = np.array([place, spans[span[at]]]), np.bincount(group)[at]
+            self.cold_rates.add(contexts, Terms(run[at], keys, sums.reshape(RATE_ROWS, -1), counts), sign)
 
     def without_gold_when_cooled(self, items: Ints) -> Floats:
         """Return what `without_gold` gave as items last became cold."""
@@ -266,7 +284,7 @@ class FewClassesReport(ClassReport):
         return beta
 
     def describe_pairs(self, pairs: Ints) -> Fields:
-        by_pair = zip(*map(beta_estimates, *self._expertise(pairs)), strict=True)
+        by_pair = zip(*map(accuracy_estimates, *self._expertise(pairs), repeat(self.mean_doubt(pairs))), strict=True)
         domains = self.domains_of(self.block.pairs.context[pairs])
         names = (domain.names for domain in domains)
         fields = super().describe_pairs(pairs) | {"expertise": list(map(dict, map(zip, names, by_pair)))}
@@ -316,10 +334,11 @@ class FewClassesReport(ClassReport):
             option_class=self.biased_classes(batch.context).T.ravel(),
             probability=get(self._fitted.value, items).T.ravel().astype(float),
             usual=(sums / sums.sum(axis=0)).T.ravel(),
+            is_sampled=self.in_sample(items),
             is_gold=(block.items.gold[0, items, None] == np.arange(self.classes)).ravel(),
             label_option=batch.labels.owner * self.classes + batch.given,
             annotator=self.gold.numbering.annotators(block.pairs.node[batch.pair]),
-            weight=block.all_weights(batch),
+            weight=block.evidence(batch).weighted(np.ones(len(batch.pair))),
         )
 
 

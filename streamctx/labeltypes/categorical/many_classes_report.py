@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, put
-from streamctx.core.columns.grouping import is_among, numbered, starts_of_runs
-from streamctx.core.columns.segments import Segments
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, put
+from streamctx.core.columns.grouping import numbered, starts_of_runs
 from streamctx.core.columns.table import Table, Values, column
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
@@ -22,7 +21,8 @@ from streamctx.labeltypes.categorical.gold.coefficients import correct_many_clas
 from streamctx.labeltypes.categorical.gold.examples import NO_CLASS, Examples
 from streamctx.labeltypes.categorical.many_classes import GivenClasses, ManyClasses
 from streamctx.labeltypes.categorical.probabilities import TIE, entropy, one_hot
-from streamctx.labeltypes.categorical.rates import Shares
+from streamctx.labeltypes.categorical.rate_fields import rate_fields
+from streamctx.labeltypes.categorical.rates import ColdSums, Shares
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
 
 _ALL_LISTED = 64  # posteriors list every fitted class of a context that has at most this many
@@ -177,21 +177,17 @@ class ManyClassesReport(ClassReport):
             balances.append({domain.name_of_tag[tag]: share for tag, share in shares.items()})
         return balances
 
-    def rates(self, contexts: Ints, sampled: Ints) -> Fields:
+    def rates(self, contexts: Ints) -> Fields:
         """Give the rates of the classes in each context's balance."""
-        block, rows = self.block, self.block.contexts.places.rows(contexts)
-        fields: dict[str, Any] = {"rates": [], "rates_corrected": []}
+        block, rows, rates, names = self.block, self.block.contexts.places.rows(contexts), [], []
         for row, domain in zip(rows[:, None], self.domains_of(rows), strict=True):
             batch = block.batch(block.items_in(row))
             tags = np.array(list(self._commonest_classes(row, batch, domain)))
             published, without_gold = self._probabilities_of(batch, tags, len(domain.keys))
-            is_sampled = is_among(block.items.node[batch.rows], sampled)
-            shares = Shares(published, without_gold, block.items.has_gold[batch.rows], is_sampled)
-            names = [domain.name_of_tag[tag] for tag in tags.tolist()]
-            own = self.rate_fields(Segments(np.array([len(batch.rows)])), [names], shares, self._of_cold(row, tags))
-            for name, values in own.items():
-                fields[name] += values
-        return fields
+            shares = Shares(published, without_gold, block.items.has_gold[batch.rows], self.in_sample(batch.rows))
+            rates.append(self.rates_of(row, batch.rows, shares, self._of_cold(row, tags)))
+            names.append([domain.name_of_tag[tag] for tag in tags.tolist()])
+        return rate_fields(rates, names)
 
     def _chances(self, batch: Batch, given: GivenClasses, classes: Ints | int) -> tuple[Floats, Floats]:
         """Return the probabilities of the classes given, and by item of any other. Those share what is left.
@@ -221,8 +217,8 @@ class ManyClassesReport(ClassReport):
         super().attach_all_tables()
         _ = self._classes_when_cooled
 
-    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
-        super().before_cold(items, is_sampled)
+    def before_cold(self, items: Ints) -> None:
+        super().before_cold(items)
         self._classes_when_cooled.value[items] = self.class_counts(self.block.items.context.take(items))
 
     def count_cold(self, items: Ints, sign: int) -> None:
@@ -236,7 +232,7 @@ class ManyClassesReport(ClassReport):
     def _rate_terms(self, batch: Batch, context: Ints) -> Terms:
         """Return what items add to the rate of `_ANY_CLASS`, and what they add beyond that to the classes they name."""
         given, items = GivenClasses(self.block.evidence(batch)), self.block.items
-        has_gold, is_sampled = items.has_gold[batch.rows], self.when_cooled.is_sampled[batch.rows]
+        has_gold, is_sampled = items.has_gold[batch.rows], self.in_sample(batch.rows)
         gold = np.where(has_gold, items.gold[0, batch.rows], _ANY_CLASS)
         of_given, of_others = self._chances(batch, given, self._classes_when_cooled.value[batch.rows])
         has_gold_given = given.of_items.sum((given.tag == gold[given.item]).astype(float)) > 0
@@ -247,18 +243,19 @@ class ManyClassesReport(ClassReport):
         published = np.where(has_gold[item], tags == gold[item], corrected)
         of_named = Shares(published, fitted, has_gold[item], is_sampled[item]).sums(np.asarray)
         of_any = Shares(of_others[0] * ~has_gold, of_others[1], has_gold, is_sampled).sums(np.asarray)
+        spans = self.spans(batch.rows)
         return Terms.join(
-            Terms.each(context, np.full(len(context), _ANY_CLASS), of_any),
-            Terms.each(context[item], tags, of_named - of_any[:, item]),
+            Terms.each(context, np.array([np.full(len(context), _ANY_CLASS), spans]), of_any),
+            Terms.each(context[item], np.array([tags, spans[item]]), of_named - of_any[:, item]),
         )
 
-    def _of_cold(self, context: Ints, tags: Ints) -> Floats | None:
+    def _of_cold(self, context: Ints, tags: Ints) -> ColdSums:
         """Return what one context's cold items add to the rates of some classes."""
-        if not len((cold := self.cold_rates.of(context)).context):
-            return None
-        adds_to = (tags == cold.keys.T) | (cold.keys.T == _ANY_CLASS)
-        sums: Floats = (cold.values @ adds_to)[..., None]
-        return sums
+        cold = self.cold_rates.of(context)
+        named, spans = cold.keys
+        adds_to = (tags[:, None] == named) | (named == _ANY_CLASS)
+        at = np.flatnonzero(adds_to.any(axis=0))
+        return ColdSums(spans[at], cold.values[:, None, at] * adds_to[:, at])
 
     def examples(self, items: Ints) -> Examples:
         """Make an option of each class that was given, and a last one of all the others."""
@@ -274,10 +271,11 @@ class ManyClassesReport(ClassReport):
             option_class=np.full(len(probability), NO_CLASS),
             probability=probability,
             usual=probability,
+            is_sampled=self.in_sample(items),
             is_gold=np.insert(is_gold, ends, given.of_items.sum(is_gold.astype(float)) == 0),
             label_option=given.of_label + batch.labels.owner,
             annotator=self.gold.numbering.annotators(block.pairs.node[batch.pair]),
-            weight=block.all_weights(batch),
+            weight=block.evidence(batch).weighted(np.ones(len(batch.pair))),
         )
 
 

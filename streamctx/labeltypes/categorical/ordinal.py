@@ -17,7 +17,7 @@ from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.model import Evidence
 from streamctx.inference.protocols import Fields
 from streamctx.labeltypes.categorical.classes import Classes
-from streamctx.labeltypes.categorical.constants import ORDINAL
+from streamctx.labeltypes.categorical.constants import ORDINAL, ROBUST
 from streamctx.labeltypes.categorical.few_classes import vote_shares
 from streamctx.labeltypes.categorical.probabilities import TINY, Probabilities, softmax
 from streamctx.labeltypes.categorical.robust import Robust
@@ -44,9 +44,14 @@ class Ordinal(Robust):
         nearness /= nearness.sum(axis=1, keepdims=True)
         return nearness
 
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+    def _anchor(self, evidence: Evidence) -> Floats:
+        """Anchor less to a few ratings. Their vote spreads over the levels near the truth, and so would the balance."""
+        share = np.where(evidence.lone, 1, np.minimum(evidence.sources / ROBUST.most_sources, 1))
+        return ROBUST.anchor * share
+
+    def probabilities(self, evidence: Evidence, calibration: Floats) -> Probabilities:
         """Sharpen what the default model would publish, where there are several ratings."""
-        blurred = super().probabilities(evidence, correlation)
+        blurred = super().probabilities(evidence, calibration)
         power = np.where(evidence.lone, 1, ORDINAL.sharpening).astype(self.float_type)
         return Probabilities(softmax(power * np.log(np.maximum(blurred.value, TINY))), power * blurred.sensitivity)
 

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Floats, Ints, get
+from streamctx.core.columns.arrays import Floats, Ints, get
 from streamctx.core.columns.table import Values
 from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
@@ -81,13 +81,13 @@ class Paper(FewClasses):
     def seed(self, evidence: Evidence) -> Floats:
         return self._pinned(evidence, vote_shares(evidence))
 
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+    def probabilities(self, evidence: Evidence, calibration: Floats | None = None) -> Probabilities:
         """Return q(z). The model takes errors to be independent."""
         q = softmax(with_first_class(evidence.balance + evidence.total(evidence.table)))
         return Probabilities(q, steepest_slope(q) * ~evidence.has_gold)
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
-        q, sensitivity = self.probabilities(evidence, 0)
+        q, sensitivity = self.probabilities(evidence)
         return ItemUpdate(self._pinned(evidence, q), sensitivity)
 
     def confusion_prior(self, pairs: PairInputs) -> Floats:
@@ -131,6 +131,7 @@ class PaperReport(FewClassesReport):
     """The published model fits the gold itself, so it needs no gold layer, and its statistics describe its pairs."""
 
     calibrator = None
+    model: Paper
     fits_gold = True
 
     def reported_inputs(self, pairs: Ints) -> PairInputs:
@@ -146,7 +147,7 @@ class PaperReport(FewClassesReport):
         at = np.flatnonzero(self.block.items.has_gold[items] & (self.block.items.count[items] > 0))
         evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(items[at]))
         if len(at):
-            probabilities[:, at] = np.hstack([self.model.probabilities(evidence, 0).value for evidence in evidences])
+            probabilities[:, at] = np.hstack([self.model.probabilities(evidence).value for evidence in evidences])
         return probabilities
 
     @cached_property
@@ -157,14 +158,15 @@ class PaperReport(FewClassesReport):
         super().attach_all_tables()
         _ = self._without_gold_when_cooled
 
-    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
+    def before_cold(self, items: Ints) -> None:
         """Store what sampled items would have with no gold, since that follows the fit."""
-        super().before_cold(items, is_sampled)
-        self._without_gold_when_cooled.value[:, items[is_sampled]] = self.without_gold(items[is_sampled])
+        super().before_cold(items)
+        sampled = items[self.in_sample(items)]
+        self._without_gold_when_cooled.value[:, sampled] = self.without_gold(sampled)
 
     def without_gold_when_cooled(self, items: Ints) -> Floats:
         stored = get(self._without_gold_when_cooled.value, items)
-        return np.where(self.when_cooled.is_sampled[items], stored, super().without_gold(items))
+        return np.where(self.in_sample(items), stored, super().without_gold(items))
 
 
 def _digamma(values: Floats) -> Floats:

@@ -94,10 +94,10 @@ class Pooled(Robust):
         moments = *_correlation_moments(evidence, opinions), *_temperature_moments(evidence, opinions, update.share)
         return ItemUpdate(update.share, np.maximum(update.sensitivity, _MOMENT_SENSITIVITY), np.vstack(moments))
 
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+    def probabilities(self, evidence: Evidence, calibration: Floats) -> Probabilities:
         """Multiply the probabilities from the labels that name a class by the soft labels' pool, and by the prior."""
         (u, is_soft, _), w = self._opinions(evidence), _pool_weight(evidence.table)
-        hard = super().probabilities(self.hard_labels(evidence), correlation)
+        hard = super().probabilities(self.hard_labels(evidence), calibration)
         soft = POOLED.extremising * evidence.total(w * is_soft * u) / (evidence.total(w) + POOLED.reserve)
         prior = _average_over_models(evidence, u) / (1 + POOLED.fading * evidence.sources)
         value = softmax(np.log(np.maximum(hard.value, TINY)) + soft + prior)

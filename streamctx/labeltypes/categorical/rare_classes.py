@@ -4,9 +4,11 @@ Nothing is learned about a rare class, so its probability follows from its item'
 
     p_rare = odds^votes / Σ_classes odds^votes        odds = K · the prior odds of a right answer
 
-The fitted classes share what is left, in the proportions that the fit gives them.
+The fitted classes share what is left, in the proportions that the fit gives them. A rating that is off the scale has
+no probability, unless its item has no other.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.block import Block
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.tied import PRIOR
+from streamctx.labeltypes.categorical.classes import Classes
 from streamctx.labeltypes.categorical.probabilities import softmax
 
 
@@ -44,15 +47,16 @@ class RareClassLabels:
         self._block = block
         self._classes = classes
 
-    def set_aside(self, encoded: Encoded) -> Encoded:
-        """Record the labels of rare classes, and return the other labels."""
+    def set_aside(self, encoded: Encoded, domains: Mapping[int, Classes]) -> Encoded:
+        """Record the labels of rare classes, and return the other labels. `domains` are by context node."""
         is_fitted, owner = encoded.given < self._classes, encoded.labels.owner
         if is_fitted.all():
             return encoded
         weight = np.ones(len(owner)) if encoded.weight is None else encoded.weight
         for place in np.unique(owner[~is_fitted]).tolist():
             at = encoded.labels.places(np.array([place]))
-            rare = self._weigh(encoded.given[at], weight[at], has_gold=encoded.has_gold[place])
+            domain = domains[int(self._block.graph.items.context[encoded.items[place]])]
+            rare = self._weigh(encoded.given[at], weight[at], domain, has_gold=encoded.has_gold[place])
             self._encoded[place] = rare
         pair, owner = encoded.pair[is_fitted], owner[is_fitted]
         return replace(
@@ -65,7 +69,7 @@ class RareClassLabels:
             reals=None if encoded.reals is None else encoded.reals[:, is_fitted],
         )
 
-    def _weigh(self, given: Ints, weight: Floats, *, has_gold: bool) -> list[RareClass]:
+    def _weigh(self, given: Ints, weight: Floats, domain: Classes, *, has_gold: bool) -> list[RareClass]:
         """Return an item's rare classes, from the cell and weight of each of its labels."""
         k = self._classes
         cells = np.union1d(np.arange(k), given)
@@ -75,6 +79,9 @@ class RareClassLabels:
             probability = votes / votes.sum()
         else:
             probability = softmax(np.log(k * PRIOR[0, 0] / PRIOR[1, 0]) * votes)
+        is_off = np.array([cell >= k and domain.name_of_tag[cell - k] in domain.off_scale for cell in cells.tolist()])
+        if is_off.any() and votes[~is_off].any() and self._block.common.settings.model != "vote":
+            probability = probability * ~is_off / probability[~is_off].sum()
         ranked = k + np.argsort(-probability[k:], kind="stable")
         columns = cells - k, labels, probability * (not has_gold)
         return list(map(RareClass, *(values[ranked].tolist() for values in columns)))

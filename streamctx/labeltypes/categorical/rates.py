@@ -1,55 +1,46 @@
-"""The share of a context's items that truly have each class, with a 90% interval.
+"""The share of a context's items that truly have each class: with an audit, corrected and with a 90% interval.
 
-Gold on a random sample of `n` items corrects the fit's mean probability `f` by prediction-powered inference, with a
-fitted slope (Angelopoulos et al. 2023). Over the `N` items that the sample stands for:
+In each stratum of `N` items, gold on a random sample of `n` corrects the fit's mean probability `f` by
+prediction-powered inference, with a fitted slope (Angelopoulos et al. 2023):
 
     rate = mean_sample(y) + slope · (mean_all(f) - mean_sample(f))
     variance = (1 - n / N) · var_sample(y - slope · f) / n
 
-That holds however wrong the fit is, since it never sees the gold. Items with other gold count as known.
-All of it follows from sums over items.
+That holds however wrong the fit is, since it never sees the gold. Items with other gold count as known. The items of a
+stratum with no sample are *unaudited*: the interval allows them to have any class. All of it follows from sums over
+items, and those of cold items are kept by *span*, a range of their numbers of arrival.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Floats
-from streamctx.core.columns.segments import Segments
+from streamctx.core.columns.arrays import Bools, Floats, Ints, totals
 from streamctx.inference.estimates import beta_interval
+from streamctx.labeltypes.categorical.constants import RATES
 
-_RIDGE = 1.0  # holds the slope near 1 while the sample says little of it
-_UNSEEN_ERROR = 0.5  # a sample in which the fit made no mistake does not show that it makes none
-_NORMAL_QUANTILE = 1.645
+_FIRST_SPAN, _SPAN_GROWTH = 64, 1 / 16  # items, and the part by which each span is wider than the last
 
 
-class _Plain(NamedTuple):
-    """Sums of the published probabilities `p`."""
+class Sums(NamedTuple):
+    """Sums over items, of the truth `y` and the fit `f`. The *population* is the sample and the items with no gold."""
 
     items: Floats
-    mean: Floats
-    variance: Floats
-    low: Floats  # of p where that is over a half
-    high: Floats  # of 1 where it is, and of p elsewhere
-
-
-class _Sample(NamedTuple):
-    """Sums over the sample of the truth `y` and the fit `f`, and then over other items."""
-
-    n: Floats
+    published: Floats  # of their probabilities
+    population: Floats  # N
+    f_in_population: Floats
+    y_elsewhere: Floats  # on the items with other gold
+    n: Floats  # this one and the rest are over the sample
     y: Floats
     f: Floats
     yy: Floats
     yf: Floats
     ff: Floats
-    population: Floats  # N
-    f_in_population: Floats
-    y_elsewhere: Floats  # on the items with other gold
 
 
-_PLAIN_ROWS = len(_Plain._fields)
-RATE_ROWS = _PLAIN_ROWS + len(_Sample._fields)
+RATE_ROWS = len(Sums._fields)
 
 
 class Shares(NamedTuple):
@@ -62,77 +53,98 @@ class Shares(NamedTuple):
 
     def sums(self, total: Callable[[Floats], Floats]) -> Floats:
         """Return the `RATE_ROWS`, given a function that sums over items. With `np.asarray`, return each one's terms."""
-        return np.concatenate([_plain_sums(self, total), _sample_sums(self, total)])
+        sample, population = self.is_sampled.astype(float), (self.is_sampled | ~self.has_gold).astype(float)
+        y, f = sample * self.published, sample * self.without_gold
+        sums = Sums(
+            items=total(np.ones(len(sample))),
+            published=total(self.published),
+            population=total(population),
+            f_in_population=total(population * self.without_gold),
+            y_elsewhere=total((1 - population) * self.published),
+            n=total(sample),
+            y=total(y),
+            f=total(f),
+            yy=total(y * y),
+            yf=total(y * f),
+            ff=total(f * f),
+        )
+        return np.array(np.broadcast_arrays(*sums))
 
 
-def _plain_sums(shares: Shares, total: Callable[[Floats], Floats]) -> Floats:
-    p = shares.published
-    is_likely = p > 0.5
-    sums = _Plain(
-        items=total(np.ones(p.shape[-1])),
-        mean=total(p),
-        variance=total(np.maximum(p * (1 - p), 0)),
-        low=total(np.where(is_likely, p, 0)),
-        high=total(np.where(is_likely, 1, p)),
-    )
-    return np.array(np.broadcast_arrays(*sums))
+class ColdSums(NamedTuple):
+    """What one context's cold items add to its rates."""
+
+    spans: Ints  # (s,) which may repeat
+    sums: Floats  # (`RATE_ROWS`, K, s)
+
+    @property
+    def sampled(self) -> Ints:
+        """The numbers of arrival of the audited items."""
+        return -np.unique(self.spans[self.spans < 0])
 
 
-def _sample_sums(shares: Shares, total: Callable[[Floats], Floats]) -> Floats:
-    sample, population = shares.is_sampled.astype(float), (shares.is_sampled | ~shares.has_gold).astype(float)
-    y, f = sample * shares.published, sample * shares.without_gold
-    sums = _Sample(
-        n=total(sample),
-        y=total(y),
-        f=total(f),
-        yy=total(y * y),
-        yf=total(y * f),
-        ff=total(f * f),
-        population=total(population),
-        f_in_population=total(population * shares.without_gold),
-        y_elsewhere=total((1 - population) * shares.published),
-    )
-    return np.array(np.broadcast_arrays(*sums))
+class Rates(NamedTuple):
+    """The rates of one context's `K` classes."""
+
+    mean: Floats  # (K,)
+    interval: Floats | None  # (2, K); `None` unless audits cover nearly all items
+    unaudited: int
 
 
-def rates(contexts: Segments, shares: Shares, others: Floats | None) -> tuple[Floats, Bools]:
-    """Return the mean, low and high of each class, (3, K, contexts), and whether a sample corrected each context's.
-
-    `others` are the `Shares.sums` of any further items: (`RATE_ROWS`, K, contexts).
-    """
-    plain, has_sample = _plain_sums(shares, contexts.sum), contexts.sum(shares.is_sampled.astype(float)) > 0
-    if others is not None:
-        plain += others[:_PLAIN_ROWS]
-        has_sample |= _Sample(*others[_PLAIN_ROWS:]).n[0] > 0
-    estimates = _uncorrected(_Plain(*plain))
-    if has_sample.any():
-        at, sampled = contexts.spread(has_sample), Segments(contexts.count[has_sample])
-        sums = _sample_sums(Shares._make(values[..., at] for values in shares), sampled.sum)
-        sums += 0 if others is None else others[_PLAIN_ROWS:, :, has_sample]
-        estimates[..., has_sample] = _corrected(_Sample(*sums), _Plain(*plain).items[:, has_sample])
-    return estimates, has_sample
+def spans_of(numbers: Ints, is_sampled: Bools) -> Ints:
+    """Return the span of each number of arrival. An audited item has one to itself, which is minus its number."""
+    spans = np.log1p(np.maximum(numbers - 0.5, 0) * _SPAN_GROWTH / _FIRST_SPAN) // _SPAN_GROWTH
+    return np.where(is_sampled, -numbers.astype(np.int64), spans.astype(np.int64))
 
 
-def _uncorrected(sums: _Plain) -> Floats:
-    """Give the mean probability, and a range in which all the doubt goes one way. Nothing shows that it holds."""
-    items = np.maximum(sums.items, 1)
-    noise = _NORMAL_QUANTILE * np.sqrt(np.maximum(sums.variance, 0)) / items
-    return np.clip([sums.mean / items, sums.low / items - noise, sums.high / items + noise], 0, 1)
+def by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> Sums:
+    """Sum items in memory, given their numbers of arrival, and cold ones. A span that an edge cuts is shared out."""
+    stratum = np.maximum(edges.searchsorted(numbers) - 1, 0)
+    in_memory = shares.sums(partial(totals, group=stratum, groups=len(edges) - 1))
+    start, end = np.expm1(np.array([cold.spans, cold.spans + 1]) * _SPAN_GROWTH) * _FIRST_SPAN / _SPAN_GROWTH
+    elsewhere = np.sort(np.append(numbers[numbers > 0], cold.sampled)) if len(cold.spans) else numbers[:0]
+
+    def others_up_to(limit: Floats) -> Floats:
+        """Count the numbers that are neither in memory nor audited."""
+        last = np.minimum(limit, edges[-1]).round()
+        count: Floats = last - elsewhere.searchsorted(last, side="right")
+        return count
+
+    before, within = others_up_to(start), np.maximum(others_up_to(end) - others_up_to(start), 1)
+    up_to_edge = np.clip((others_up_to(edges.astype(float)) - before[:, None]) / within[:, None], 0, 1)
+    up_to_edge = np.where(cold.spans[:, None] < 0, edges >= -cold.spans[:, None], up_to_edge)
+    up_to_edge[:, -1] = 1
+    return Sums(*(in_memory + cold.sums @ np.diff(up_to_edge)))
 
 
-def _corrected(sums: _Sample, items: Floats) -> Floats:
+def corrected(of_strata: Sums) -> Rates:
+    """Return a context's rates from its sums, of shape (K, strata). At least one stratum has a sample."""
+    has_sample = of_strata.n[0] > 0.5
+    audited = Sums(*np.array(of_strata)[..., has_sample])
+    unaudited = Sums(*np.array(of_strata)[..., ~has_sample].sum(axis=-1))
+    items, known = of_strata.items.sum(axis=-1), of_strata.y_elsewhere.sum(axis=-1)
+    mean, low, high = _counts(audited) + known
+    mean += unaudited.published - unaudited.y_elsewhere
+    is_covered = unaudited.population[0] <= RATES.most_unaudited * items[0]
+    interval = np.clip(np.array([low, high + unaudited.population]) / items, 0, 1)
+    return Rates(np.clip(mean / items, 0, 1), interval if is_covered else None, round(unaudited.population[0]))
+
+
+def _counts(sums: Sums) -> Floats:
+    """Return the mean, low and high of the items of each class in the populations of some strata: (3, K)."""
     n, N = sums.n, sums.population
     yy, yf, ff = sums.yy - sums.y**2 / n, sums.yf - sums.y * sums.f / n, sums.ff - sums.f**2 / n  # about their means
-    slope = (yf + _RIDGE) / (ff + _RIDGE)
-    rate = np.clip(sums.y / n + slope * (sums.f_in_population / N - sums.f / n), 0, 1)
+    slope = (yf + RATES.ridge) / (ff + RATES.ridge)
+    of_strata = np.clip(sums.y / n + slope * (sums.f_in_population / N - sums.f / n), 0, 1)
+    squares = yy - 2 * slope * yf + slope**2 * ff + RATES.unseen_error
+    variances = np.maximum(1 - n / N, 1e-9) * squares / np.maximum(n - 1, 1) / n
 
-    squares = yy - 2 * slope * yf + slope**2 * ff + _UNSEEN_ERROR
-    variance = np.maximum(1 - n / N, 1e-9) * squares / np.maximum(n - 1, 1) / n
-    smoothed = (n * rate + 0.5) / (n + 1)
+    sample, population, found = (values.sum(axis=-1) for values in (n, N, sums.y))
+    weight = N / population[:, None]
+    rate, variance = (weight * of_strata).sum(axis=-1), (weight**2 * variances).sum(axis=-1)
+    smoothed = (sample * rate + 0.5) / (sample + 1)
     effective_size = smoothed * (1 - smoothed) / variance  # of a plain sample that would be as exact
-    beta = np.array([rate, 1 - rate]) * effective_size + 0.5
-    low, high = beta_interval(*beta.reshape(2, -1)).reshape(beta.shape)
-
-    counts = np.clip(N * np.array([rate, np.minimum(low, rate), np.maximum(high, rate)]), sums.y, sums.y + N - n)
-    shares: Floats = (counts + sums.y_elsewhere) / items
-    return shares
+    low, high = beta_interval(rate * effective_size + 0.5, (1 - rate) * effective_size + 0.5)
+    counts = population * np.array([rate, np.minimum(low, rate), np.maximum(high, rate)])
+    possible: Floats = np.clip(counts, found, found + population - sample)
+    return possible

@@ -1,28 +1,28 @@
 """The base class of the reports on contexts with few classes and with many."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, Protocol
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, get, pack, totals
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, get, pack, totals
 from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
-from streamctx.core.columns.table import Table, Values, column
+from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
 from streamctx.inference.alpha import Units
-from streamctx.inference.estimates import CARD_DECIMALS, beta_estimates, rounded_estimates
+from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries
 from streamctx.inference.keyed_sums import Terms
-from streamctx.inference.protocols import Checks, Fields, ItemLabels
+from streamctx.inference.protocols import Checks, Fields, ItemLabels, Leans
 from streamctx.inference.tally import Tally
 from streamctx.labeltypes.categorical.alpha import ClassAlpha
 from streamctx.labeltypes.categorical.card_sums import CardSums, chances_of_being_right, classes_given
@@ -30,7 +30,8 @@ from streamctx.labeltypes.categorical.classes import Classes, Soft, as_class, ta
 from streamctx.labeltypes.categorical.gold.coefficients import BIAS, in_log_odds
 from streamctx.labeltypes.categorical.gold.examples import Examples, Numbering, Scores, calibrations
 from streamctx.labeltypes.categorical.probabilities import FLOOR
-from streamctx.labeltypes.categorical.rates import RATE_ROWS, Shares, rates
+from streamctx.labeltypes.categorical.rate_fields import of_context
+from streamctx.labeltypes.categorical.rates import RATE_ROWS, ColdSums, Rates, Shares, spans_of
 
 DECIMALS = 6  # of a published probability
 
@@ -45,14 +46,6 @@ class GoldScorer(Protocol):
     def held_out_scores(self, examples: Examples, items: Ints) -> Scores: ...
 
     def of_newcomers(self, report: "ClassReport", contexts: Ints) -> Floats: ...
-
-
-class _WhenCooled(Table):
-    """What was known of an item when it last became cold."""
-
-    def __init__(self) -> None:
-        self.is_sampled = column(bool)
-        self.scores = column(np.float32, len(Scores._fields))
 
 
 class ClassReport(BlockReport[Classes]):
@@ -70,7 +63,7 @@ class ClassReport(BlockReport[Classes]):
         self._classes = block.contexts.attach(Values(np.int32))
         self._alpha = ClassAlpha(self, self.votes, self.class_number)
         self._cold_scores = self.new_cold_sums("cold scores", rows=len(Scores._fields))
-        self.cold_rates = self.new_cold_sums("cold rates", rows=RATE_ROWS)  # by class
+        self.cold_rates = self.new_cold_sums("cold rates", rows=RATE_ROWS, key_parts=2)  # by class and span
 
     @cached_property
     def coefficients(self) -> Values:
@@ -84,11 +77,11 @@ class ClassReport(BlockReport[Classes]):
         return CardSums(self.block)
 
     @cached_property
-    def when_cooled(self) -> _WhenCooled:
-        return self.block.items.attach(_WhenCooled(), "cooled")
+    def _scores_when_cooled(self) -> Values:
+        return self.block.items.attach(Values(np.float32, len(Scores._fields)), "scores when cooled")
 
     def attach_all_tables(self) -> None:
-        _ = self.coefficients, self.card_sums, self.when_cooled
+        _ = self.coefficients, self.card_sums, self._scores_when_cooled
 
     @abstractmethod
     def class_number(self, domain: Classes, key: str) -> int:
@@ -225,6 +218,7 @@ class ClassReport(BlockReport[Classes]):
         tally[Tally.COMPARED] = get(sums.agreement[0], pairs).sum(axis=0).round()
         tally[Tally.CONFIRMED] = np.trace(get(sums.confusion_counts, pairs))
         if not checks_only:
+            tally[Tally.DOUBT] = sums.doubt.take(pairs)
             tally[[Tally.SCORED, Tally.RIGHT]] = self._labels_and_right(pairs)
             tally[[Tally.LEAD, Tally.USUAL_LEAD, Tally.LEAD_VARIANCE]] = self.leads(pairs)
         return tally
@@ -247,7 +241,14 @@ class ClassReport(BlockReport[Classes]):
         return np.array([lead, count.sum(axis=0) * usual, variance])
 
     def describe_pairs(self, pairs: Ints) -> Fields:
-        return {"accuracy": beta_estimates(*self.accuracy(pairs))}
+        right, wrong = self.accuracy(pairs)
+        return {"accuracy": accuracy_estimates(right, wrong, self.mean_doubt(pairs))}
+
+    def mean_doubt(self, pairs: Ints) -> Floats:
+        """Return the mean doubt of the items on which pairs' labels are compared."""
+        sums = self.card_sums.pairs
+        doubt: Floats = sums.doubt.take(pairs) / np.maximum(get(sums.agreement[0], pairs).sum(axis=0), 1)
+        return doubt
 
     def describe_contexts(self, contexts: Ints) -> Fields:
         block = self.block
@@ -287,44 +288,58 @@ class ClassReport(BlockReport[Classes]):
     def alpha(self, contexts: Ints) -> Floats:
         return self._alpha.of(self.block.contexts.places.rows(contexts))
 
-    def rate_fields(
-        self, contexts: Segments, names: list[Sequence[str]], shares: Shares, of_cold: Floats | None
-    ) -> Fields:
-        """Return `Report.rates` of the named classes, from the items in memory and the sums of any that are cold."""
-        estimates, is_corrected = rates(contexts, shares, of_cold)
-        by_context = zip(*map(rounded_estimates, *estimates), strict=True)
-        return {"rates": list(map(dict, map(zip, names, by_context))), "rates_corrected": is_corrected.tolist()}
+    def in_sample(self, items: Ints) -> Bools:
+        """Tell which items are part of an audit."""
+        return self.block.graph.arrivals.are_in_sample(self.block.items.node.take(items))
 
-    def before_cold(self, items: Ints, is_sampled: Bools) -> None:
-        self.when_cooled.is_sampled[items] = is_sampled
+    def spans(self, items: Ints) -> Ints:
+        """Return the spans under which items count in `cold_rates`."""
+        numbers = self.block.graph.arrivals.items.number.take(self.block.items.node.take(items))
+        return spans_of(numbers, self.in_sample(items))
+
+    def rates_of(self, context: Ints, items: Ints, shares: Shares, cold: ColdSums) -> Rates:
+        """Return the rates of one context row, given its items in memory."""
+        block = self.block
+        return of_context(
+            block.graph.arrivals, block.contexts.node[context].item(), block.items.node[items], shares, cold
+        )
+
+    def before_cold(self, items: Ints) -> None:
         if len(scored := items[self._scored(items)]):
-            self.when_cooled.scores[:, scored] = self.gold_scores(scored)
+            self._scores_when_cooled.value[:, scored] = self.gold_scores(scored)
 
     def count_cold(self, items: Ints, sign: int) -> None:
         self._alpha.count_cold(items, sign)
         scored = items[self._scored(items)]
-        terms = Scores(*get(self.when_cooled.scores, scored)).terms(np.arange(len(scored)))
+        terms = Scores(*get(self._scores_when_cooled.value, scored)).terms(np.arange(len(scored)))
         self._cold_scores.add(self.block.items.context.take(scored), terms, sign)
 
     def checks(self, items: Ints, pairs: Ints) -> Checks:
-        """A prediction, a skip or a rare class cannot be checked."""
-        block, columns = self.block, np.full((len(Checks._fields), len(items)), np.nan)
-        rows = np.unique(block.items.places.existing_rows(items))
-        for batch in block.batches(rows[block.items.count.take(rows) > 0]):
-            k = np.maximum(self.class_counts(batch.labels.spread(batch.context)), 2)
-            different, place = numbered(batch.pair)
-            right, wrong = np.concatenate([self.accuracy(some) for some in block.pair_pieces(different)], axis=1)
-            accuracy = np.clip(right / (right + wrong), FLOOR, 1 - FLOOR).take(place)
-            chance = chances_of_being_right(block, batch, accuracy, k)
-            compared, agreed = self.card_sums.agreement_in(batch.context).sum(axis=1)
-            agreement = batch.labels.spread(agreed / np.maximum(compared, 1))
-            usual = (1 + np.sqrt(np.maximum((k - 1) * (k * agreement - 1), 0))) / k  # a, in a² + (1 − a)² / (K − 1)
+        return Checks(*self._of_votes(items, pairs, self._checks, len(Checks._fields)))
 
+    def leans(self, items: Ints, pairs: Ints) -> Leans:
+        return Leans(*self._of_votes(items, pairs, self.card_sums.leans, len(Leans._fields)))
+
+    def _of_votes(self, items: Ints, pairs: Ints, measure: Callable[[Batch], Sequence[Array]], rows: int) -> Floats:
+        """Measure the label of each item node by each pair node. A prediction, a skip or a rare class gets NaN."""
+        block, columns = self.block, np.full((rows, len(items)), np.nan)
+        own = np.unique(block.items.places.existing_rows(items))
+        for batch in block.batches(own[block.items.count.take(own) > 0]):
             votes = np.flatnonzero(block.all_weights(batch) > 0)
             held = pack(batch.labels.spread(block.items.node[batch.rows]), block.pairs.node[batch.pair])[votes]
             _, wanted, found = np.intersect1d(pack(items, pairs), held, return_indices=True)
-            columns[:, wanted] = np.array([chance, k, usual])[:, votes[found]]
-        return Checks(*columns)
+            columns[:, wanted] = np.array(measure(batch))[:, votes[found]]
+        return columns
+
+    def _checks(self, batch: Batch) -> Checks:
+        block, k = self.block, np.maximum(self.class_counts(batch.labels.spread(batch.context)), 2)
+        different, place = numbered(batch.pair)
+        right, wrong = np.concatenate([self.accuracy(some) for some in block.pair_pieces(different)], axis=1)
+        accuracy = np.clip(right / (right + wrong), FLOOR, 1 - FLOOR).take(place)
+        compared, agreed = self.card_sums.agreement_in(batch.context).sum(axis=1)
+        agreement = batch.labels.spread(agreed / np.maximum(compared, 1))
+        usual = (1 + np.sqrt(np.maximum((k - 1) * (k * agreement - 1), 0))) / k  # a, in a² + (1 − a)² / (K − 1)
+        return Checks(chances_of_being_right(block, batch, accuracy, k), k.astype(float), usual)
 
 
 def renamed_tags(old: Classes, new: Classes) -> set[int]:
@@ -342,6 +357,8 @@ def with_means(fields: Fields, domains: list[Classes]) -> Fields:
 def _mean_level(domain: Classes, probabilities: dict[str, float]) -> float | None:
     if not domain.is_ordered:
         return None
+    if domain.off_scale:  # even the least probability of a far level would move the mean
+        probabilities = {name: p for name, p in probabilities.items() if p > FLOOR or name not in domain.off_scale}
     total = sum(domain.level_of[name] * probability for name, probability in probabilities.items())
     return round(total / (sum(probabilities.values()) or 1), DECIMALS)
 

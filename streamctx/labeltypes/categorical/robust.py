@@ -31,6 +31,8 @@ ACCURACY = -2
 """The row of a table that holds the log odds of θ. The rows before it hold ln x, against the first true class's."""
 ORDINARY = -1
 """The row of a table that says how far the pair is an ordinary annotator, and not a one-class source."""
+SQUARED_LABELS = -1
+"""The row of a pair's challenge terms that holds the square of its number of labels, for its context's overlap."""
 
 _ORDINARY_LOG_ODDS = 4.0  # about the most that the class balance, which an ordinary label brings in, can add
 _SHARE_SENSITIVITY = 0.25  # a share reaches probabilities only through sums over many items, so it may lag more
@@ -64,7 +66,7 @@ class Robust(FewClasses):
             share=classes,
             balance=classes - 1,
             challenge=classes**2,
-            challenge_terms=2 * classes**2 + 2 * classes,
+            challenge_terms=2 * classes**2 + 2 * classes + 1,
             detail=classes,
             context_stats=2 * classes + 1,
         )
@@ -105,6 +107,10 @@ class Robust(FewClasses):
         """Pass a part of each class's votes to its neighbours. Unordered classes have none."""
         return votes
 
+    def _anchor(self, evidence: Evidence) -> Floats | float:
+        """Return the part of each item's weight that follows its vote."""
+        return ROBUST.anchor
+
     def update_items(self, evidence: Evidence) -> ItemUpdate:
         logits = self.logits(evidence)
         if self.is_capped:
@@ -115,20 +121,26 @@ class Robust(FewClasses):
         vote /= np.maximum(vote.sum(axis=0), TINY)
         if evidence.lone.any():  # a vote of one would confirm its annotator
             vote = np.where(evidence.lone, softmax(logits.prior + self._logits_by_accuracy(evidence)), vote)
-        w = logits.weight * ((1 - ROBUST.anchor) * q + ROBUST.anchor * vote)
+        anchor = self._anchor(evidence)
+        w = logits.weight * ((1 - anchor) * q + anchor * vote)
         slope = np.maximum(steepest_slope(q), _ANCHOR_SENSITIVITY * steepest_slope(vote))
         return ItemUpdate(w, _SHARE_SENSITIVITY * slope)
 
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
-        """Temper q, and hedge it with the one-coin model and the smoothed vote."""
-        k, n = self.classes, evidence.sources
+    def probabilities(self, evidence: Evidence, calibration: Floats) -> Probabilities:
+        """Temper q, and hedge it with the one-coin model and the smoothed vote.
+
+        The one-coin model guards against matrices that differ because their pairs met different items. So it fades
+        as the overlap grows.
+        """
+        k, n, (correlation, overlap) = self.classes, evidence.sources, calibration
         T = 1 / (1 + ROBUST.temper * correlation * n)
         h = np.minimum(ROBUST.hedge * (2 / k) ** 0.5 * correlation, 1) * ~evidence.lone
+        g = h * (1 - overlap**2)
         full = softmax(T * self.logits(evidence).posterior)
         coin = softmax(T * self._logits_by_accuracy(evidence))
         vote = self._spill((evidence.votes + 1 / k) / (n + 1), evidence)
-        value = (1 - h) * ((1 - h) * full + h * coin) + h * vote
-        return Probabilities(value, T * (1 - h) * ((1 - h) * steepest_slope(full) + h * steepest_slope(coin)))
+        value = (1 - h) * ((1 - g) * full + g * coin) + h * vote
+        return Probabilities(value, T * (1 - h) * ((1 - g) * steepest_slope(full) + g * steepest_slope(coin)))
 
     def confusion_prior(self, pairs: PairInputs) -> Floats:
         right, wrong = pairs.trust[:, 0]
@@ -153,6 +165,7 @@ class Robust(FewClasses):
             self._weigh_one_class_sources(table, sources)
 
         terms = np.empty((self.sizes.challenge_terms, counts.shape[-1]), counts.dtype)
+        terms[SQUARED_LABELS] = pairs.given.sum(axis=0) ** 2
         of_cells, of_rows = self._split_terms(terms)
         gain(prior, counts, out=of_cells)
         gain(row_prior, row_counts, out=of_rows)
@@ -165,7 +178,7 @@ class Robust(FewClasses):
     def _split_terms(self, terms: Floats) -> tuple[Floats, Floats]:
         """View challenge terms as a `Gain` by cell, (2, K, K, n), and a `Gain` by true class, (2, K, n)."""
         k = self.classes
-        return terms[: 2 * k * k].reshape(2, k, k, -1), terms[2 * k * k :].reshape(2, k, -1)
+        return terms[: 2 * k * k].reshape(2, k, k, -1), terms[2 * k * k : SQUARED_LABELS].reshape(2, k, -1)
 
     def _weigh_one_class_sources(self, table: Floats, sources: one_class.OneClassSources) -> None:
         """Move the sources' tables toward λ for their class, as far as it is certain that they give no other."""

@@ -17,14 +17,14 @@ class FewClassesVote(Robust):
     def update_items(self, evidence: Evidence) -> ItemUpdate:
         return ItemUpdate(self.seed(evidence), np.zeros(len(evidence)))
 
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+    def probabilities(self, evidence: Evidence, calibration: Floats) -> Probabilities:
         return Probabilities(vote_shares(evidence), np.zeros(len(evidence)))
 
 
 class MeanProbability(Pooled, FewClassesVote):
     """Each class gets its mean probability over an item's labels or, where there are none, over its predictions."""
 
-    def probabilities(self, evidence: Evidence, correlation: Floats | float) -> Probabilities:
+    def probabilities(self, evidence: Evidence, calibration: Floats) -> Probabilities:
         given = self._as_probabilities(evidence)
         predicted = evidence.labels.sum(given) / np.maximum(evidence.labels.count, 1)
         return Probabilities(np.where(evidence.sources > 0, evidence.mean(given), predicted), np.zeros(len(evidence)))

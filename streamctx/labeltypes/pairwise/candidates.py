@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints, add, get, put
-from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.queue import Flags, fair, within_budget
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.hierarchy.agreement import AgreementReport
@@ -26,7 +25,9 @@ from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
+from streamctx.labeltypes.pairwise.members import Members
 from streamctx.labeltypes.pairwise.model import BradleyTerry, Neighbours
+from streamctx.labeltypes.pairwise.widening import Widening
 
 
 class _Sums(NamedTuple):
@@ -63,22 +64,14 @@ class CandidateScores(AgreementReport[Unrestricted]):
 
     def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
         super().__init__(block, domains, ItemSummaries(2, float, np.uint8))
-        self.parts = block.graph.items.ensure_parts()
+        self.members = Members(block)
+        self._widening = Widening(block, self.model, self.members)
         self._items = block.items.attach(_Items(), "scores")
         self._contexts = block.contexts.attach(_Contexts(), "scores")
         self._threshold = block.common.settings.tolerance  # in log odds, so a quarter of it in probability
 
-    def is_matchup(self, items: Ints) -> Bools:
-        """Tell which items are matchups. The others are candidates."""
-        return self.parts.is_composite(self.block.items.node.take(items))
-
-    def candidates_of(self, matchups: Ints) -> Ints:
-        """Return the candidates of matchups: (2, n)."""
-        return self.block.items.places.rows(self.parts.of(self.block.items.node.take(matchups)))
-
-    def _matchups_of(self, candidates: Ints) -> Ints:
-        nodes = self.parts.composites.members(self.block.items.node.take(candidates))
-        return distinct(self.block.items.places.existing_rows(nodes))
+    def placed(self, items: Ints) -> None:
+        self.members.place(items)
 
     def _estimates(self, candidates: Ints) -> Floats:
         """Return scores and their variances: (2, n)."""
@@ -91,17 +84,17 @@ class CandidateScores(AgreementReport[Unrestricted]):
         """Compute the summaries of the candidates whose matchups have changed. A matchup has none."""
         self._collect()
         stale = self.block.items.stale.peek()
-        self.block.items.stale.clear(stale[self.is_matchup(stale)])
+        self.block.items.stale.clear(stale[self.members.is_matchup(stale)])
         super().refresh()
 
     def summarise(self, batch: Batch) -> ItemSummary:
         score, variance = self._estimates(batch.rows)
         offset = self._contexts.level.take(batch.context) * ~self._contexts.is_pinned.take(batch.context)
-        return ItemSummary(np.array([score - offset, np.sqrt(variance)]))
+        return ItemSummary(np.array([score - offset, np.sqrt(variance * self._widening.factors(batch.rows))]))
 
     def forget(self, items: Ints) -> None:
         """Take matchups out of the sums of their candidates."""
-        matchups = items[self.is_matchup(items)]
+        matchups = items[self.members.is_matchup(items)]
         self._set_terms(matchups, np.zeros((len(self._items.terms), len(matchups))))
 
     def drop(self, items: Ints) -> None:
@@ -112,7 +105,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
 
     def filled(self, items: Ints) -> None:
         """Give new candidates their first scores, and matchups those of their candidates."""
-        is_matchup = self.is_matchup(items)
+        is_matchup = self.members.is_matchup(items)
         candidates = items[~is_matchup]
         is_new = ~get(self._items.in_level, candidates).any(axis=0)
         self._pass_on(candidates[is_new], self._estimates(candidates[is_new]))
@@ -122,7 +115,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
     def restart(self, contexts: Ints) -> None:
         """Forget contexts' scores, which may have been learned upside down from their first few annotators."""
         items = self.block.items_in(contexts)
-        is_matchup = self.is_matchup(items)
+        is_matchup = self.members.is_matchup(items)
         candidates, matchups = items[~is_matchup], items[is_matchup]
         self.forget(matchups)
         self._contexts.level[contexts] = 0
@@ -135,7 +128,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
 
     def _copy_to_matchups(self, matchups: Ints) -> None:
         """Copy to matchups the scores that their candidates last passed on."""
-        (first, second), variances = get(self._items.passed_on, self.candidates_of(matchups))
+        (first, second), variances = get(self._items.passed_on, self.members.candidates_of(matchups))
         put(self.block.items.neighbours, matchups, np.array(Neighbours(first, second, *variances)))
 
     def _update_terms(self, matchups: Ints) -> None:
@@ -149,12 +142,13 @@ class CandidateScores(AgreementReport[Unrestricted]):
 
     def _set_terms(self, matchups: Ints, terms: Floats) -> None:
         self._add_terms(matchups, replace_terms(self._items.terms, matchups, terms))
-        candidates = self.candidates_of(matchups).ravel()
+        candidates = self.members.candidates_of(matchups).ravel()
         self._items.changed.mark(candidates)
         self.block.items.stale.mark(candidates)
+        self._widening.due.mark(self.block.items.context.take(matchups))
 
     def _add_terms(self, matchups: Ints, terms: Floats) -> None:
-        for side, candidates in enumerate(self.candidates_of(matchups)):
+        for side, candidates in enumerate(self.members.candidates_of(matchups)):
             add(self._items.sums, candidates, terms[[side, -2, -1]])
 
     def _pass_on(self, candidates: Ints, estimates: Floats) -> None:
@@ -167,6 +161,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
         contexts = self.block.items.context.take(candidates)
         add(self._contexts.sums, contexts, replace_terms(self._items.in_level, candidates, terms))
         self._contexts.changed.mark(contexts)
+        self._widening.due.mark(contexts)
 
     def _levels(self, contexts: Ints) -> tuple[Floats, Bools]:
         """Return the levels that follow from contexts' sums, and whether gold scores pin each."""
@@ -180,7 +175,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
         """Bring candidates' sums up to date with the matchups that have been updated."""
         items = self.block.items.recently_updated.drain()
         items = items[self.block.items.alive[items]]
-        self._update_terms(items[self.is_matchup(items)])
+        self._update_terms(items[self.members.is_matchup(items)])
 
     def advance(self, budget: int | None, *, fit_is_idle: bool) -> None:
         """Pass on the scores and levels that have drifted."""
@@ -193,16 +188,17 @@ class CandidateScores(AgreementReport[Unrestricted]):
         chosen = within_budget(
             drifted,
             budget,
-            lambda at: self.parts.composites.count.take(block.items.node.take(candidates[at])),
+            lambda at: self.members.parts.composites.count.take(block.items.node.take(candidates[at])),
             lambda at: fair(drift[at], block.items.context.take(candidates[at])),
         )
         changed.mark(np.setdiff1d(candidates[drifted], candidates[chosen], assume_unique=True))
         self._pass_on(candidates[chosen], self._estimates(candidates[chosen]))
-        matchups = self._matchups_of(candidates[chosen])
+        matchups = self.members.matchups_of(candidates[chosen])
         self._copy_to_matchups(matchups)
         block.items.residual[matchups] = drift.max(initial=0)
         block.items.waiting.mark(matchups)
         self._pass_on_levels()
+        self._widening.advance(budget, busy=self._with_scores_to_pass_on())
 
     def _pass_on_levels(self) -> None:
         table = self._contexts
@@ -212,19 +208,21 @@ class CandidateScores(AgreementReport[Unrestricted]):
         has_drifted = np.abs(level - table.level[contexts]) > self._threshold
         contexts = contexts[has_drifted | (is_pinned != table.is_pinned[contexts])]
         self._set_levels(contexts)
-        items = self.block.items_in(contexts)
-        candidates = items[~self.is_matchup(items)]
+        candidates = self.members.candidates(contexts)
         self._items.changed.mark(candidates)
         self.block.items.stale.mark(candidates)
 
     def unfinished(self) -> Ints:
+        return np.append(self._with_scores_to_pass_on(), self._widening.due.peek())
+
+    def _with_scores_to_pass_on(self) -> Ints:
         items = np.concatenate([self.block.items.recently_updated.peek(), self._items.changed.peek()])
         return np.concatenate([self.block.items.context[items], self._contexts.changed.peek()])
 
     def count_cold(self, items: Ints, sign: int) -> None:
         """Count each candidate's cold matchups, and give a woken matchup its candidates' present scores."""
-        is_matchup = self.is_matchup(items)
-        candidates = self.candidates_of(items[is_matchup]).ravel()
+        is_matchup = self.members.is_matchup(items)
+        candidates = self.members.candidates_of(items[is_matchup]).ravel()
         if sign > 0:
             first = candidates[self._items.cold_matchups.take(candidates) == 0]
             self._items.cold_score[first] = self._items.passed_on[0].take(first)

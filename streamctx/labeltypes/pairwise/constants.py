@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class PairwiseConstants:
-    """The priors of slopes, the weight of gold, and the pace of scores."""
+    """The priors of slopes and sides, the weight of gold, and the pace of scores."""
 
     # The prior deviation of a pair's slope. Higher tells annotators apart sooner, with more noise. [data]
     slope_spread: float = 0.75
@@ -20,6 +20,11 @@ class PairwiseConstants:
     # The prior pairs, of slope 1, in the mean slope and in ā. Higher holds each nearer to 1. [judgement]
     mean_prior_pairs: float = 0.2
     scale_prior_pairs: float = 2.0
+    # The prior deviation of a pair's side bias, and of the bias that a context's pairs share. Higher learns them
+    # sooner, and widens `stddev` where sides are uneven. [judgement]
+    side_spread: float = 0.5
+    # Sides count in full where each has won this share. Higher ignores a stronger bias. [judgement]
+    least_side_share: float = 0.02
     # The labels that a gold comparison counts as. Higher overrules more of them. [judgement]
     gold_labels: float = 10.0
     # The difference of scores that it stands for in fitting slopes. Higher punishes a miss more. [judgement]
@@ -27,6 +32,10 @@ class PairwiseConstants:
 
     # The damping of a score's step, since both candidates step at once. Higher is slower; 1 can oscillate. [judgement]
     score_damping: float = 1.5
+    # The damping of a side bias's step, since scores step at the same time. Higher is slower. [judgement]
+    side_damping: float = 2.0
+    # The most candidates whose Hessian is inverted. Higher costs time, as its cube. [judgement]
+    most_in_hessian: int = 1000
     # The steps of scores at a context's start, before slopes are fitted. Higher leaves fewer sweeps. [judgement]
     first_steps: int = 12
     # The least slope assumed in ranking offers. Higher overstates what a spammer's answer tells. [judgement]

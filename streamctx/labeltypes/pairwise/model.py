@@ -2,7 +2,9 @@
 
 With `d` the first candidate's score less the second's, and `y` its share of the win (½ for a tie):
 
-    P(y = 1) = σ((a + lift) d / ā)        score ~ N(level, 1)        a ~ N(what trust suggests, slope_spread²)
+    P(y = 1) = σ((a + lift) d / ā ± β)        score ~ N(level, 1)        a ~ N(what trust suggests, slope_spread²)
+
+`β` is the pair's bias, as in `sides`. It is added where the first candidate was on the left, and taken off otherwise.
 
 A spammer's slope `a` is near 0, and an inverter's is below it. `ā` is the root mean square of a context's slopes, so
 scores are log odds for a typical annotator. A slope is fitted on differences that leave out the label itself,
@@ -24,7 +26,9 @@ from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agreement, Marks
 from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
 from streamctx.inference.hierarchy.tied import expected_margin
+from streamctx.labeltypes.pairwise import sides
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
+from streamctx.labeltypes.pairwise.sides import SideBalance, SideShare, SideTable, SideTerms
 
 STEEPEST_PROBABILITY = 0.25  # the most that a chance of winning moves for a unit of score
 _LEAST_LOG_ODDS = 1e-6
@@ -47,6 +51,15 @@ class Derivatives(NamedTuple):
     bound: Floats  # on the curvature
 
 
+class _LogOdds(NamedTuple):
+    """The parts of each label's log odds: slope · difference + side · bias."""
+
+    slope: Floats
+    difference: Floats
+    side: Floats
+    bias: Floats
+
+
 class _SlopeTerms(NamedTuple):
     """What a pair adds to its context's balance."""
 
@@ -55,9 +68,17 @@ class _SlopeTerms(NamedTuple):
     square: Floats  # `a²`, times that weight
 
 
+_SIDE_TERMS = AGREEMENT_TERMS + len(_SlopeTerms._fields)  # the first of them
+
+
+def bias_of(table: Floats, balance: Floats) -> Floats:
+    """Return β, given pairs' tables and their contexts' balances."""
+    return sides.side_bias(SideTable(*table[1:]), SideBalance(*balance[2:]))
+
+
 def effective_slope(slope: Floats, balance: Floats) -> Floats:
     """Return the slopes with which labels bear on scores: (a + lift) / ā."""
-    typical, lift = balance
+    typical, lift = balance[:2]
     lifted: Floats = (slope + lift) / typical
     return lifted
 
@@ -68,31 +89,32 @@ def logistic(log_odds: Floats) -> Floats:
     return probability
 
 
-def _derivatives(won: Floats, slope: Floats | float, difference: Floats) -> Derivatives:
+def _derivatives(won: Floats, slope: Floats | float, difference: Floats, offset: Floats | float = 0) -> Derivatives:
     """Differentiate by `difference`. Swapping it with `slope` differentiates by the slope instead."""
-    log_odds = slope * difference
+    log_odds = slope * difference + offset
     chance, size = logistic(log_odds), np.maximum(np.abs(log_odds), _LEAST_LOG_ODDS)
     bound = slope**2 * np.tanh(size / 2) / (2 * size)
     return Derivatives(slope * (won - chance), slope**2 * chance * (1 - chance), bound)
 
 
 class BradleyTerry(Agreement):
-    """A label's value is `y`, a table is `a`, and the balance is `ā` and `lift`.
+    """A label's value is `y`, and 1 or -1 as the first candidate was on the left or the right.
 
-    A share has `Marks`, then the damping of a step of `a`, and that times the step's end. A pair's challenge terms
-    end with `_SlopeTerms`.
+    A table is `a` and a `SideTable`, and the balance is `ā`, `lift` and a `SideBalance`. A share has `Marks`; the
+    damping of a step of `a`, and that times the step's end; and a `SideShare`. A pair's challenge terms end with
+    `_SlopeTerms` and `SideTerms`.
     """
 
     name = "pairwise"
     value_type = np.float64
     sizes = Sizes(
         cells=1,
-        value=1,
-        table=1,
-        share=MARKS + 2,
-        balance=2,
+        value=2,
+        table=1 + len(SideTable._fields),
+        share=MARKS + 2 + len(SideShare._fields),
+        balance=2 + len(SideBalance._fields),
         challenge=2,
-        challenge_terms=AGREEMENT_TERMS + len(_SlopeTerms._fields),
+        challenge_terms=_SIDE_TERMS + len(SideTerms._fields),
         neighbours=len(Neighbours._fields),
     )
 
@@ -103,23 +125,37 @@ class BradleyTerry(Agreement):
         """Return empty shares, so that the first scores weigh labels by trust alone."""
         return np.zeros((self.sizes.share, len(evidence.given)))
 
-    def _of_labels(self, evidence: Evidence) -> Derivatives:
-        candidates = Neighbours(*evidence.neighbours)
-        slope = effective_slope(evidence.table[0], evidence.labels.spread(evidence.balance))
-        each = _derivatives(evidence.value[0], slope, evidence.labels.spread(candidates.first - candidates.second))
+    def _log_odds(self, evidence: Evidence) -> _LogOdds:
+        candidates, balance = Neighbours(*evidence.neighbours), evidence.labels.spread(evidence.balance)
+        return _LogOdds(
+            slope=effective_slope(evidence.table[0], balance),
+            difference=evidence.labels.spread(candidates.first - candidates.second),
+            side=evidence.value[1] * SideBalance(*balance[2:]).is_shown * self._weighs_annotators,
+            bias=bias_of(evidence.table, balance),
+        )
+
+    def _of_labels(self, evidence: Evidence, parts: _LogOdds) -> Derivatives:
+        each = _derivatives(evidence.value[0], parts.slope, parts.difference, parts.side * parts.bias)
         return Derivatives(*map(evidence.weighted, each))
+
+    def side_curvatures(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        """Return each label's curvature across the difference and β, and that in β alone."""
+        slope, difference, side, bias = self._log_odds(evidence)
+        chance = logistic(slope * difference + side * bias)
+        curvature = evidence.weighted(side * chance * (1 - chance))
+        return curvature * slope, curvature * side
 
     def derivatives(self, evidence: Evidence) -> Derivatives:
         """Return each matchup's derivatives, summed over its labels and its gold."""
         candidates = Neighbours(*evidence.neighbours)
         of_gold = np.array(_derivatives(evidence.gold[0], 1.0, candidates.first - candidates.second))
-        of_labels = evidence.labels.sum(np.array(self._of_labels(evidence)))
+        of_labels = evidence.labels.sum(np.array(self._of_labels(evidence, self._log_odds(evidence))))
         return Derivatives(*(of_labels + PAIRWISE.gold_labels * evidence.has_gold * of_gold))
 
-    def _left_out(self, evidence: Evidence) -> tuple[Floats, Floats]:
+    def _left_out(self, evidence: Evidence, parts: _LogOdds) -> tuple[Floats, Floats]:
         """Return the difference that each label's candidates would have without its samples, and its variance."""
         candidates = Neighbours(*evidence.labels.spread(evidence.neighbours))
-        own = Derivatives(*map(evidence.over_own_samples, self._of_labels(evidence)))
+        own = Derivatives(*map(evidence.over_own_samples, self._of_labels(evidence, parts)))
         variances = np.array([candidates.first_variance, candidates.second_variance])
         without = variances / np.maximum(1 - own.curvature * variances, np.maximum(variances, _LEAST_LOG_ODDS))
         variance = without.sum(axis=0)
@@ -129,31 +165,45 @@ class BradleyTerry(Agreement):
         """Mark each label by its gold, or else by the other labels as far as those make the winner clear."""
         won, slope, by_label = evidence.value[0], evidence.table[0], evidence.labels.spread
         has_gold, gold_margin = by_label(evidence.has_gold), by_label(2 * evidence.gold[0] - 1)
-        left_out, variance = self._left_out(evidence)
+        parts = self._log_odds(evidence)
+        left_out, variance = self._left_out(evidence, parts)
         difference = np.where(has_gold, PAIRWISE.gold_difference * gold_margin, left_out)
         margin = np.where(has_gold, gold_margin, 2 * logistic(difference) - 1)  # of the first candidate, from −1 to 1
         right = (np.abs(margin) + margin * (2 * won - 1)) / 2
         marks = Marks(right, np.abs(margin) - right, has_gold, has_gold * (2 * won - 1 == gold_margin))
-        by_slope = _derivatives(won, difference, slope)
-        error = won - logistic(slope * difference)
+        by_slope = _derivatives(won, difference, slope, parts.side * parts.bias)
+        error = won - logistic(slope * difference + parts.side * parts.bias)
         damping = by_slope.bound + ~has_gold * error**2 * variance / by_label(evidence.balance[0])
-        share = np.array([*marks, damping, by_slope.gradient + damping * slope])
+        share = np.array([*marks, damping, by_slope.gradient + damping * slope, *_side_share(evidence, parts)])
         return ItemUpdate(share, np.full(len(evidence), STEEPEST_PROBABILITY))
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS:, 0]
+        update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS : MARKS + 2, 0]
         prior_slope, prior_precision = np.maximum(expected_margin(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
         slope = (weighted + prior_precision * prior_slope) / (damping + prior_precision)
         if not self._weighs_annotators:
             slope = np.ones_like(slope)
         weight = pairs.given[0] / (pairs.given[0] + PAIRWISE.half_weight_labels)
-        terms = np.concatenate([update.challenge_terms, _SlopeTerms(weight, weight * slope, weight * slope**2)])
-        return update._replace(table=slope[None, None], challenge_terms=terms)
+        side_table, side_terms = sides.of_pairs(SideShare(*pairs.statistics[MARKS + 2 :, 0]))
+        terms = [*update.challenge_terms, *_SlopeTerms(weight, weight * slope, weight * slope**2), *side_terms]
+        return update._replace(table=np.array([slope, *side_table])[:, None], challenge_terms=np.array(terms))
+
+    def table_drift(self, old: Floats, new: Floats) -> Floats:
+        drift: Floats = np.abs(new - old).sum(axis=0)
+        return drift
 
     def balance(self, contexts: ContextInputs) -> Floats:
-        sums = _SlopeTerms(*contexts.pair_sums[AGREEMENT_TERMS:])
+        sums = _SlopeTerms(*contexts.pair_sums[AGREEMENT_TERMS:_SIDE_TERMS])
         in_mean, in_scale = PAIRWISE.mean_prior_pairs, PAIRWISE.scale_prior_pairs
         shortfall = PAIRWISE.least_mean_slope * (sums.weight + in_mean) - (sums.slope + in_mean)
         lift = np.maximum(shortfall, 0) / np.maximum(sums.weight, in_mean)
         squares = sums.square + 2 * lift * sums.slope + lift**2 * sums.weight
-        return np.array([np.sqrt((squares + in_scale) / (sums.weight + in_scale)), lift])
+        of_sides = sides.of_contexts(SideTerms(*contexts.pair_sums[_SIDE_TERMS:]))
+        return np.array([np.sqrt((squares + in_scale) / (sums.weight + in_scale)), lift, *of_sides])
+
+
+def _side_share(evidence: Evidence, parts: _LogOdds) -> SideShare:
+    won, side = evidence.value
+    by_bias = _derivatives(won, parts.side, parts.bias, parts.slope * parts.difference)
+    damping, lead_of_left = PAIRWISE.side_damping * by_bias.bound, (2 * won - 1) * side
+    return SideShare(damping, by_bias.gradient + damping * parts.bias, lead_of_left.clip(0), (-lead_of_left).clip(0))

@@ -1,6 +1,5 @@
 """Labels that are a number, or a vector of numbers."""
 
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from streamctx.config.model import ContextSettings
@@ -8,7 +7,7 @@ from streamctx.core import values
 from streamctx.core.fields import check_numbers, read_text
 from streamctx.core.limits import MAX_VECTOR_LENGTH
 from streamctx.core.values import Value
-from streamctx.labeltypes.base.codec import Codec
+from streamctx.labeltypes.base.codec import Codec, TermCounts
 
 _LONGEST_NUMBER = 32  # characters, when a vector is written as text
 
@@ -50,10 +49,9 @@ class RealCodec(Codec):
     def term(self, reading: tuple[float, ...]) -> int:
         return len(reading)
 
-    def domain(
-        self, settings: ContextSettings, terms: Mapping[int, int], of_gold: Collection[int]
-    ) -> tuple[Length, float]:
+    def domain(self, settings: ContextSettings, counts: TermCounts) -> tuple[Length, float]:
         """Return the commonest length, and of equally common ones the shortest."""
+        terms = counts.labels
         commonest, *others = sorted(terms, key=lambda length: (-terms[length], length))
         margin = terms[commonest] - terms[others[0]] - 1 if others else float("inf")
         return Length(commonest, is_scalar=settings.type == "scalar"), margin

@@ -1,7 +1,7 @@
 """The constants of the model of real values.
 
 Each says what it means, what raising it does, and where its value comes from: the public [data] sets, on which the
-model was chosen, or [judgement], for a guard that those sets hardly reach. No benchmark varies them one by one.
+model was chosen; those sets and a [benchmark] that varies it; or [judgement], for a guard that they hardly reach.
 """
 
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ class RealConstants:
 
     # The degrees of freedom of a label's noise and of an item's scale. Higher gives outliers more weight. [data]
     tails: float = 12.0
-    # The correlation assumed between an item's errors. Higher widens `stddev`, and changes nothing else. [data]
-    correlation: float = 0.05
+    # The variance of the error that an item's labels share, as a part of one label's noise. Higher widens `stddev`,
+    # and changes nothing else. [benchmark]
+    shared_error: float = 0.35
     # The labels that a pair's prior precision is worth. Higher weighs annotators more alike. [data]
     prior_labels: float = 12.0
     # The most that its own labels are worth. Higher lets one annotator take over their items. [data]
@@ -32,6 +33,11 @@ class RealConstants:
 
     # A label fades out from this many robust deviations to twice as many. Higher admits wilder labels. [judgement]
     gate: float = 10.0
+    # A pair's pull on its context's level grows with its bias up to this many deviations of the usual noise.
+    # Higher lets an annotator on another scale move every item. [data]
+    bias_reach: float = 2.0
+    # That pull fades from a bias of this many of the frame's units. Higher has the same effect. [judgement]
+    bias_gate: float = 2.0
     # Up to this many labels, every change renews the frame. Higher restarts more often. [judgement]
     few_labels: int = 32
     # The bound on the log of trust. Higher lets trust weigh more on a pair's first labels. [judgement]

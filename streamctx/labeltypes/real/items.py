@@ -102,7 +102,7 @@ def infer(evidence: Evidence) -> Inferred:
     )
 
     error *= (tails + 3) / (tails + 1) * freedom / (freedom - 2)  # the variance of both t distributions
-    error *= 1 + REAL.correlation * np.maximum(kept - 1, 0)
+    error *= 1 + REAL.shared_error * kept  # which no number of labels averages away
     stddev = context.unit * np.sqrt(error + total(weight**2 * pair.bias_variance * copies) + context.level_variance)
     stddev = np.where(has_unit, stddev, np.maximum(context.fallback_stddev, spread))
     return Inferred(anchor + context.unit * estimate, stddev * is_estimated, share)

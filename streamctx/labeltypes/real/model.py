@@ -126,11 +126,14 @@ class RealValues(Model):
         table = Expertise(raw_bias, learned, precision, bias_variance=1 / (precision * (weight + context.shrinkage)))
 
         influence = (precision * variance) ** context.power
+        bias = raw_bias - learned * context.shift
+        influence /= np.maximum(np.abs(bias) / (REAL.bias_reach * np.sqrt(variance)), 1)
+        influence /= np.maximum(np.abs(bias) / REAL.bias_gate, 1) ** 2
         terms = Terms(
             log_variance=noise_weight * context.log_variance - log_precision_alone,
             noise_weight=noise_weight,
             learned=learned,
-            bias_squares=precision * (raw_bias - learned * context.shift) ** 2,
+            bias_squares=precision * bias**2,
             gold_weight=influence * gold_weight,
             gold_offsets=influence * (sums.gold_offsets - gold_weight * raw_bias),
             gold_learned=influence * gold_weight * learned,

@@ -65,7 +65,10 @@ class Share(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """What a pair adds to its context's sums. Its *influence* is its relative precision, to the frame's power."""
+    """What a pair adds to its context's sums. Its *influence* is its relative precision, to the frame's power.
+
+    That is less where its bias is far from the others', so that an annotator on another scale does not set the level.
+    """
 
     log_variance: Floats
     noise_weight: Floats  # of `log_variance`, from 0 to 1

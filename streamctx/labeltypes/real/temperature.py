@@ -45,4 +45,6 @@ def best_temperature(losses: Floats) -> Floats:
     return best
 
 
-CALIBRATOR = Calibrator(len(TEMPERATURES), first=0.0, terms=_losses, estimate=lambda sums, _: best_temperature(sums))
+CALIBRATOR = Calibrator(
+    len(TEMPERATURES), first=(0.0,), terms=_losses, estimate=lambda sums, _: best_temperature(sums)[None]
+)

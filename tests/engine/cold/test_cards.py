@@ -39,6 +39,8 @@ def assert_close(cards, expected, slack):
     for key, value in expected.items():
         if "statuses" in key:
             assert abs(cards[key] - value) <= 1, key
+        elif "n_unaudited" in key:  # where the 10 items with other gold lie among cold ones is not kept
+            assert abs(cards[key] - value) <= 10, key
         elif np.asarray(value).dtype.kind == "f":
             assert cards[key] == pytest.approx(value, abs=1.1e-6 if "alpha" in key else slack), key
         else:

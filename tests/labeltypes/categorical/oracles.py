@@ -92,7 +92,8 @@ def robust(labels, classes, sweeps, ordered=False):
             if len(said) == 1:
                 vote = v[c] ** 0.8 * np.where(vote > 0, (k - 1) * vote, 1)
             temper = min(7 / len(said), 1) if ordered else 1
-            w[c, i] = 0.65 * softmax(temper * logit[c, i]) + 0.35 * vote / vote.sum()
+            anchor = 0.35 * (min(len(said) / 7, 1) if ordered and len(said) > 1 else 1)
+            w[c, i] = (1 - anchor) * softmax(temper * logit[c, i]) + anchor * vote / vote.sum()
 
     sums, overruled = defaultdict(float), defaultdict(list)
     for (c, i), said in by_item.items():
@@ -113,7 +114,10 @@ def robust(labels, classes, sweeps, ordered=False):
         t, h = 1 / (1 + 4 * rho * n), min(6 * rho * (2 / k) ** 0.5, 1) * (n > 1)
         coin = softmax(t * sum(np.log(np.where(eye, odds[c, j], near)[:, given]) for j, given in said))
         by_vote = spilled((votes[c, i] + 1 / k) / (n + 1), votes[c, i])
-        published[c, i] = (1 - h) * ((1 - h) * softmax(t * logit[c, i]) + h * coin) + h * by_vote
+        of_pairs = np.array([given.sum() for (context, _), given in counts.items() if context == c])
+        overlap = (of_pairs**2).sum() / of_pairs.sum() / sum(context == c for context, _ in by_item)
+        g = h * (1 - overlap**2)
+        published[c, i] = (1 - h) * ((1 - g) * softmax(t * logit[c, i]) + g * coin) + h * by_vote
         if ordered and n > 1:
             published[c, i] = softmax(1.35 * np.log(published[c, i]))
     return published

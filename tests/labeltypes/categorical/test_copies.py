@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamctx.core.messages import AnnotatorCard
+from streamctx.engine import Engine
 from tests.support.engines import feed, fitted, label
 from tests.support.panels import Panel, flagged, judges_with_copies
 
@@ -11,14 +12,58 @@ GROUPS = {"weak": ["weak*"]}
 
 
 @pytest.mark.parametrize("copies", [1, 2, 3, 5])
-def test_copies_are_flagged_and_either_a_group_or_gold_undoes_their_harm(copies):
+def test_copies_are_flagged_with_their_partners_and_count_as_one(copies):
     panel = judges_with_copies(copies, seed=copies)
     engine = fitted(panel.labels())
     assert flagged(engine, "duplicate") == {name for name in panel.said if name.startswith("weak")}
     assert engine.stats.engine().flagged["duplicate"] == copies + 1
-    assert panel.accuracy(engine) < 0.7
+    weak = sorted(name for name in panel.said if name.startswith("weak"))
+    for card in engine.cards.annotators(detail=True):
+        assert card.duplicate_of == (sorted({*weak} - {card.annotator}) if card.annotator in weak else None)
+    assert panel.accuracy(engine) >= 0.86
     assert panel.accuracy(fitted(panel.labels(), groups=GROUPS)) >= 0.86
     assert panel.accuracy(feed(engine, panel.gold(range(100))), leaving_out=range(100)) >= 0.85
+
+
+@pytest.mark.parametrize("likeness", [1, 0.95, 0.9])
+@pytest.mark.parametrize("balance", [(0.5, 0.5), (0.8, 0.2), (0.025,) * 40], ids=["even", "skewed", "many"])
+def test_copies_of_a_judge_who_is_not_on_the_panel_form_one_group(likeness, balance):
+    panel = Panel(1000, balance=balance).add("good-1", 0.85).add("good-2", 0.85).add("absent", 0.65)
+    for number in range(4):
+        panel.add(f"weak-{number}", (1 + likeness) / 2, following="absent")
+    del panel.said["absent"]
+    assert panel.accuracy(fitted(panel.labels())) > panel.accuracy(fitted(panel.labels(), groups=GROUPS)) - 0.005
+
+
+def test_copies_count_as_one_in_a_stream_after_a_restart_and_until_one_is_excluded():
+    panel, engine = judges_with_copies(1, items=1000), fitted()
+    labels = sorted(panel.labels(), key=lambda message: int(message["item"]))
+    for start in range(0, len(labels), 40):
+        feed(engine, labels[start : start + 40], converge=False).sweep(500)
+    engine.converge()
+    assert panel.accuracy(engine) >= 0.86
+    restarted = Engine(engine.settings, clock=lambda: 0.0)
+    restarted.snapshots.restore(engine.snapshots.take([0]).values())
+    assert panel.accuracy(feed(restarted, [label("0", "new", 1)])) >= 0.86
+    assert restarted.cards.annotators(annotator="weak")[0].duplicate_of == ["weak-copy-0"]
+    alone = fitted([message for message in labels if message["annotator"] != "weak-copy-0"])
+    assert (
+        np.mean(panel.answers(feed(engine, [{"op": "exclude", "annotator": "weak-copy-0"}])) == panel.answers(alone))
+        > 0.99
+    )
+
+
+@pytest.mark.parametrize("model", ["paper", "vote"])
+def test_only_the_default_model_groups_copies(model):
+    panel = judges_with_copies(3, items=500)
+    assert panel.accuracy(fitted(panel.labels(), model=model)) < 0.7
+
+
+def test_good_judges_who_are_merely_alike_are_not_grouped():
+    panel = Panel(3000).add("best", 0.85).add("p", 0.7).add("q", 0.7).add("r", 0.7).add("kin", 0.9, following="best")
+    engine = fitted(panel.labels())
+    assert flagged(engine, "duplicate") == {"best", "kin"}
+    assert engine.fit.banks["categorical"].common.found_groups is None
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,6 +6,8 @@ from tests.labeltypes.categorical import oracles
 from tests.support.engines import assert_sums_equal_a_recount, feed, fitted, gold, label, results
 from tests.support.panels import Panel, judges_with_copies
 
+pytestmark = pytest.mark.usefixtures("ungrouped_copies")
+
 
 @pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", *map(str, range(100))]], ids=["few", "many"])
 def test_gold_pins_an_item_whether_early_late_corrected_or_withdrawn(classes):

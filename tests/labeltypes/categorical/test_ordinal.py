@@ -20,11 +20,11 @@ def test_declared_levels_keep_their_order_and_count_from_one():
 
 
 def test_undeclared_levels_are_in_the_order_of_their_numbers_however_they_are_spelled():
-    given = [10, "2", -1, "2.50", "+2", 2.5]
+    given = [10, "2", -1, "2.50", "+2", 2.5, "1e1"]
     engine = fitted([label(1, who, level) for who, level in enumerate(given)], type="ordinal")
     posterior = engine.posteriors.get("c", "1")
-    assert list(posterior.votes.items()) == [("-1", 1), ("2", 2), ("2.5", 2), ("10", 1)]
-    assert 2 < posterior.mean < 3.5
+    assert list(posterior.votes.items()) == [("-1", 1), ("2", 2), ("2.5", 2), ("10", 2)]
+    assert 2 < posterior.mean < 10
 
 
 @pytest.mark.parametrize(("classes", "cause"), [(None, "is not a number"), (GRADES, "not one of the declared")])

@@ -18,13 +18,20 @@ def bradley_terry(labels, sweeps):
     pairs = [(m.context, m.annotator) for m in labels]
     own = {pair: np.array([other == pair for other in pairs]) for pair in set(pairs)}
 
-    score, slope, typical = np.zeros(len(number)), dict.fromkeys(own, 1.0), defaultdict(lambda: 1.0)
+    # The unknowns are the scores, each pair's own side bias, and each context's.
+    contexts = sorted({c for c, _ in own})
+    of_biases = np.array([*own.values(), *([c == context for c, _ in pairs] for context in contexts)]).T
+    prior = np.diag([1.0] * len(number) + [1 / 0.5**2] * of_biases.shape[1])
+    unknowns, slope, typical = np.zeros(len(prior)), dict.fromkeys(own, 1.0), defaultdict(lambda: 1.0)
     xi, phi = defaultdict(lambda: np.array([5.0, 2.0])), defaultdict(lambda: np.array([5.0, 2.0]))
     for _ in range(sweeps):
         a = np.array([slope[pair] / typical[pair[0]] for pair in pairs])
-        p = expit(a * (sides @ score))
+        design = np.hstack([a[:, None] * sides, of_biases])
+        p = expit(design @ unknowns)
+        hessian = design.T * (p * (1 - p)) @ design + prior
+        unknowns += np.linalg.solve(hessian, design.T @ (won - p) - prior @ unknowns)
+        score, bias = unknowns[: len(number)], of_biases @ unknowns[len(number) :]
         gradient, curvature = a * (won - p), a**2 * p * (1 - p)
-        score += np.linalg.solve(sides.T * curvature @ sides + np.eye(len(number)), sides.T @ gradient - score)
         precision = 1 + curvature @ abs(sides)
         left_out = sides @ score - gradient * (abs(sides) / (precision - abs(sides) * curvature[:, None])).sum(axis=1)
 
@@ -35,9 +42,11 @@ def bradley_terry(labels, sweeps):
             counts[c, j] = (abs(lead).sum() + np.array([1, -1]) * (lead @ (2 * y - 1))) / 2
             expected = max((phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0)
             bound = (d * np.tanh(slope[c, j] * d / 2) / (2 * slope[c, j])).sum()
-            pull = d @ (y - expit(slope[c, j] * d)) - (slope[c, j] - expected) / 0.75**2
+            pull = d @ (y - expit(slope[c, j] * d + bias[at])) - (slope[c, j] - expected) / 0.75**2
             slope[c, j] += pull / (bound + 1 / 0.75**2)
             sums[c] += len(y) / (len(y) + 10) * np.array([slope[c, j] ** 2, 1])
         typical |= {c: np.sqrt(squares / known) for c, (squares, known) in sums.items()}
         one_accuracy_step(counts, xi, phi)
-    return {key: (score[n], precision[n] ** -0.5) for key, n in number.items()}
+    of_mean = np.array([1 / sum(c == context for c, _ in number) for context, _ in number])
+    variance = np.maximum(np.linalg.inv(hessian).diagonal()[: len(number)] - of_mean, 1 / precision)
+    return {key: (score[n], variance[n] ** 0.5) for key, n in number.items()}

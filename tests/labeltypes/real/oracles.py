@@ -37,6 +37,8 @@ def _pair(sums, context, trust):
     prior = context.variance * np.exp(-others[0] / (1 + max(others[1], 0)))
     precision = (12 + freedom) / (12 * prior + squares)
     raw = offsets / (weight + context.shrinkage)
+    size = np.abs(raw - learned * context.shift)
+    discount = np.maximum(size / np.sqrt(context.variance) / 2, 1) * np.maximum(size / 2, 1) ** 2
     return SimpleNamespace(
         own=own,
         noise_weight=noise_weight,
@@ -46,7 +48,7 @@ def _pair(sums, context, trust):
         raw=raw,
         bias=raw - learned * context.shift,
         bias_variance=1 / (precision * (weight + context.shrinkage)),
-        influence=(precision * context.variance) ** context.power,
+        influence=(precision * context.variance) ** context.power / discount,
     )
 
 
@@ -92,7 +94,7 @@ def _item(values, pairs, context):
         [counted * free, counted * tail * item_precision * residual**2, own, label_weight * residual + own * bias],
         axis=1,
     )
-    error *= (TAILS + 3) / (TAILS + 1) * freedom / (freedom - 2) * (1 + 0.05 * np.maximum(kept - 1, 0))
+    error *= (TAILS + 3) / (TAILS + 1) * freedom / (freedom - 2) * (1 + 0.35 * kept)
     variance = error + (weight**2 * bias_variance).sum(0) + context.level_variance
     return anchor + context.unit * estimate, context.unit * np.sqrt(variance), shares
 

@@ -16,12 +16,41 @@ def errors(engine, truth):
     return np.array([np.subtract(p.label, truth[key]) for key, p in posteriors.items()]), posteriors
 
 
+def coverage(engine, truth):
+    """Return the share of the items with no gold whose truth is within 1.96 standard deviations."""
+    error, posteriors = errors(engine, truth)
+    stddev = np.array([p.stddev for p in posteriors.values()])
+    return np.mean((np.abs(error) < 1.96 * stddev)[stddev > 0])
+
+
 @pytest.mark.parametrize("kind", ["scalar", "vector"])
 def test_it_beats_the_mean_and_its_intervals_cover(kind):
     labels, truth = crowd_of(kind)
-    error, posteriors = errors(fitted(labels, type=kind), truth)
+    error, _ = errors(engine := fitted(labels, type=kind), truth)
     assert error.std() < 0.8 * errors(fitted(labels, type=kind, model="vote"), truth)[0].std()
-    assert 0.9 < np.mean(np.abs(error) < 1.96 * np.array([p.stddev for p in posteriors.values()])) < 0.99
+    assert coverage(engine, truth) > 0.9
+    known = [gold(item, np.asarray(value).tolist(), context) for (context, item), value in list(truth.items())[:100]]
+    assert 0.9 < coverage(feed(engine, known), truth) < 0.99  # gold has shown that the errors are independent
+
+
+@pytest.mark.parametrize("annotators", [3, 10, 30])
+def test_intervals_cover_where_annotators_share_a_part_of_their_error(annotators):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(0, 3, 400)
+    said = truth + rng.normal(0, 0.6, 400) + rng.normal(0, 1, (annotators, 400))
+    engine = fitted([label(item, who, float(value)) for (who, item), value in np.ndenumerate(said)], type="scalar")
+    assert 0.9 < coverage(engine, {("c", str(item)): value for item, value in enumerate(truth)}) < 0.99
+
+
+@pytest.mark.parametrize("scale", [20, 2, 0.2])
+def test_a_judge_on_another_scale_hardly_moves_the_items_of_others(scale):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(1, 6, 200)
+    said = (truth + rng.normal(0, 0.6, (4, 200))).round().clip(1, 5)
+    labels = [label(item, who, float(value)) for (who, item), value in np.ndenumerate(said)]
+    clean = results(fitted(labels, type="scalar"))
+    found = results(fitted([*labels, *(label(i, "odd", scale * float(truth[i])) for i in range(100))], type="scalar"))
+    assert max(abs(found["c", str(i)].label - clean["c", str(i)].label) for i in range(100, 200)) < 0.13
 
 
 def test_the_vote_is_the_plain_mean():

@@ -53,6 +53,7 @@ class Examples:
     """`N` gold items, with `O` options between them for what their class could be, and `L` labels."""
 
     context: Ints  # (N,)
+    is_sampled: Bools  # (N,) drawn at random
     option_example: Ints  # (O,) in order
     option_class: Ints  # (O,) a number for the class's name, the same in every context
     probability: Floats  # (O,) by the fit
@@ -73,7 +74,8 @@ class Examples:
         first_option = np.cumsum([0, *(len(part.option_example) for part in parts)])
         columns["option_example"] = [part.option_example + first_example[at] for at, part in enumerate(parts)]
         columns["label_option"] = [part.label_option + first_option[at] for at, part in enumerate(parts)]
-        empty = {"probability": np.zeros(0), "usual": np.zeros(0), "weight": np.zeros(0), "is_gold": np.zeros(0, bool)}
+        empty: dict[str, Any] = dict.fromkeys(("probability", "usual", "weight"), np.zeros(0))
+        empty |= dict.fromkeys(("is_gold", "is_sampled"), np.zeros(0, bool))
         return cls(**{name: np.concatenate([empty.get(name, NO_ROWS), *arrays]) for name, arrays in columns.items()})
 
     def take(self, kept: Bools) -> Self:
@@ -81,6 +83,7 @@ class Examples:
         labels = options[self.label_option]
         return type(self)(
             context=self.context[kept],
+            is_sampled=self.is_sampled[kept],
             option_example=(np.cumsum(kept) - 1)[self.option_example[options]],
             option_class=self.option_class[options],
             probability=self.probability[options],

@@ -5,6 +5,7 @@ The loss is convex, so the result depends neither on the order in which gold cam
 Gold that was picked by its answer (only positives, a balanced test set, only corrections) would pass for a bias of
 the crowd. As in a case-control study, such picking only adds a constant to an option's log odds. So the regression
 fits those constants as nuisance terms, with prior variances that grow with the evidence of picking, and discards them.
+Sampled gold was picked by nothing, so it has no such terms, and it lifts the other guards from its crowd.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from streamctx.labeltypes.categorical.gold.examples import NO_CLASS, Examples
 
 _LEAST_CURVATURE = 0.02  # of an option's loss, in scaling the search; the fit may be sure of what gold refutes
 _RAREST = 1e-4  # share of a class
+_NONE = 1e-9  # examples, where all are sampled
 
 
 class _Term(NamedTuple):
@@ -45,7 +47,8 @@ def fit(examples: Examples, start: GoldCoefficients, tolerance: float) -> GoldCo
     solution = _minimise(examples, [*kept.values(), *nuisance], np.concatenate(starts), tolerance)
     by_term = np.split(solution, np.cumsum([len(term.keys) for term in kept.values()]))
     learned = {name: SparseVector(kept[name].keys, part) for name, part in zip(kept, by_term, strict=False)}
-    mass = SparseVector(crowds, np.bincount(crowd, doubt(examples.confidence) ** -2))
+    least_doubt_covered = np.where(examples.is_sampled, GOLD.least_doubt, doubt(examples.confidence))
+    mass = SparseVector(crowds, np.bincount(crowd, least_doubt_covered**-2))
     return GoldCoefficients(crowd_of_context, crowd_of_annotator, mass, **learned)
 
 
@@ -67,19 +70,24 @@ def _terms(examples: Examples, crowds: Ints, crowd: Ints) -> tuple[dict[str, _Te
     options, crowd_of_option = np.arange(len(examples.option_example)), crowd[examples.option_example]
     by_mistake = _by_mistake_variance(examples, crowd)
     refuted = np.minimum(np.bincount(crowd, examples.confidence - examples.probability[examples.is_gold]), 1)
-    may_relabel = (refuted / (1 + by_mistake))[crowd_of_option]
+    sampled = np.bincount(crowd, examples.is_sampled)
+    is_audited = sampled / (sampled + GOLD.half_support)  # from 0 to 1
+    may_relabel = np.maximum(refuted / (1 + by_mistake), is_audited)[crowd_of_option]
+    is_picked = ~examples.is_sampled[examples.option_example]
 
     weight_variance = GOLD.weight_variance * may_relabel[examples.label_option]
     kept = {
         "weight": _term(examples.label_option, examples.annotator, examples.weight, weight_variance),
         "sharpening": _term(options, crowds[crowd_of_option], examples.log_probability, GOLD.sharpening_variance),
     }
-    nuisance = [_Term(options, crowd_of_option, examples.is_top, crowds, by_mistake)]
+    nuisance = [_Term(options, crowd_of_option, examples.is_top * is_picked, crowds, by_mistake)]
     has_bias = (examples.option_class != NO_CLASS).astype(float)
-    for name, owner in (("context_bias", examples.option_context), ("crowd_bias", crowds[crowd_of_option])):
-        bias = _term(options, pack(owner, examples.option_class), has_bias, GOLD.bias_variance * may_relabel)
-        kept[name] = bias
-        nuisance.append(bias._replace(variance=_by_class_variance(examples, bias.key)))
+    of_context = GOLD.bias_variance * may_relabel
+    of_crowd = np.maximum(of_context, GOLD.sampled_bias_variance * is_audited[crowd_of_option])
+    biases = ("context_bias", examples.option_context, of_context), ("crowd_bias", crowds[crowd_of_option], of_crowd)
+    for name, owner, variance in biases:
+        kept[name] = bias = _term(options, pack(owner, examples.option_class), has_bias, variance)
+        nuisance.append(bias._replace(value=has_bias * is_picked, variance=_by_class_variance(examples, bias.key)))
     return kept, nuisance
 
 
@@ -100,7 +108,9 @@ def _by_class_variance(examples: Examples, group: Ints) -> Floats:
     """
     error = examples.is_gold - examples.probability
     columns = np.array([np.ones(len(error)), examples.is_gold, examples.usual, error, error**2])
-    n, gold, usual, errors, squared_errors = totals(columns, group, group.max() + 1)
+    is_picked = ~examples.is_sampled[examples.option_example]
+    n, gold, usual, errors, squared_errors = totals(columns * is_picked, group, group.max() + 1)
+    n = np.maximum(n, _NONE)
     unusual = n * _bernoulli_kl(gold / n, np.clip(usual / n, _RAREST, 1 - _RAREST))
     mispredicted = errors**2 / (2 * (squared_errors + GOLD.prior_errors))
     variance: Floats = np.maximum(unusual - mispredicted - GOLD.by_chance, 0)
@@ -115,7 +125,8 @@ def _by_mistake_variance(examples: Examples, crowd: Ints) -> Floats:
     """
     is_right = examples.is_top[examples.is_gold] / examples.total(examples.is_top)
     columns = np.array([np.ones(len(examples)), is_right, GOLD.least_right * examples.confidence])
-    n, right, least = totals(columns, crowd, crowd.max() + 1)
+    n, right, least = totals(columns * ~examples.is_sampled, crowd, crowd.max() + 1)
+    n = np.maximum(n, _NONE)
     variance: Floats = np.maximum(n * _bernoulli_kl(np.minimum(right, least) / n, least / n) - GOLD.by_chance, 0)
     return variance
 
