@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamctx import labeltypes
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Ints
-from streamctx.core.events import NO_TIME, Column, Events, Kind
+from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.values import Value, as_sent, has_probabilities
 from streamctx.files import reading as files
@@ -73,13 +73,15 @@ class Case:
         given = [keys[place] for place in rng.permutation(len(keys))[: ceil(share * len(keys))]]
         return self.with_gold_of(given)
 
-    def with_gold_of(self, given: Sequence[Key]) -> Self:
+    def with_gold_of(self, given: Sequence[Key], *, sampled: bool = False) -> Self:
         """Move some items' gold from the scoring to the engine's input."""
         if not given:
             return self
         context, item = map(Column.of, zip(*given, strict=True))
         answers = Column.of([self.gold[key] for key in given])
         events = label_events(context, item, Column.full("", len(given)), answers, kind=Kind.GOLD)
+        if sampled:
+            events = replace(events, variant=np.full_like(events.variant, Variant.SAMPLED))
         rest = {key: self.gold[key] for key in self.gold.keys() - set(given)}
         return replace(self, labels=Events.concat([self.labels, events]), gold=dict(sorted(rest.items())))
 

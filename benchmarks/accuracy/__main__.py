@@ -13,7 +13,8 @@ from streamctx.cli.options import positive
 
 
 def _public(report: Report, data: Path, seeds: int) -> None:
-    groups = [group for name in ("single", "multi", "hard", "rules") if (group := Group.read(data, name)).cases]
+    found = [Group.read(data, name) for name in ("single", "multi", "hard", "rules")]
+    groups = [group for group in (*found, Group.read(data / "more", "panels")) if group.cases]
     reals = {name: cases for name in ("scalar", "vector") if (cases := load_group(data / name))}
     if not (groups or reals):
         raise DataError(

@@ -39,7 +39,7 @@ def _measure(case: Case) -> tuple[float, ...]:
 
 
 def copies(report: Report, seeds: int) -> None:
-    """Show the harm that copies do, and what a group or gold does about it."""
+    """Score the panel as it is, with its copies declared a group, and with gold."""
     rows = []
     for number in (0, 1, 3, 5):
         *accuracies, flagged = map(fmean, zip(*(_measure(_panel(number, seed)) for seed in range(seeds)), strict=True))

@@ -16,6 +16,9 @@ _DRIFTS: dict[str, dict[str, Any]] = {
     "5 classes": {"classes": 5},
     "2 labels an item": {"labels_an_item": 2},
     "70% right": {"accuracy": 0.7},
+    "Turns lenient": {"turns_lenient": True},
+    "Turns lenient, 75% of items pass": {"turns_lenient": True, "share_of_last": 0.75},
+    "Turns lenient, in a panel of 3": {"turns_lenient": True, "annotators": 3},
 }
 _REAL_RATES = ("multi/llmbar", "single/rte")
 
@@ -41,7 +44,7 @@ def measure_rates(args: argparse.Namespace, report: Report) -> None:
     rows = []
     for case in (*cases, rates.biased_panel()):
         truth, plain, *figures = rates.coverage(case, args.draws)
-        rows.append([case.name, truth, f"{plain.mean:.3f} ({plain.low:.3f} to {plain.high:.3f})", *figures])
+        rows.append([case.name, truth, plain.mean, *figures])
     report.table("rates", ["Case", "True rate", "Uncorrected", "Covered", "Width", "Width from gold alone"], rows)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.cases import Case, label_events
 from benchmarks.fitting import fit
 from streamctx.core.events import Column, Events, Kind, Variant
-from streamctx.core.messages import Estimate
+from streamctx.core.messages import Rate
 from streamctx.engine import Engine
 
 SAMPLE = 100
@@ -20,7 +20,7 @@ class Coverage(NamedTuple):
     """For the first class of a context, over many samples."""
 
     truth: float
-    uncorrected: Estimate
+    uncorrected: Rate
     covered: float
     width: float
     width_of_gold_alone: float  # of its Wilson interval
@@ -66,12 +66,12 @@ def coverage(case: Case, draws: int, sample: int = SAMPLE, **settings: Any) -> C
         engine.apply(replace(gold, label=Column.full(None, len(items)), time=gold.time + 1))
     share, pad = np.array(shares), _NORMAL_QUANTILE**2 / sample
     wilson = 2 * np.sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
-    covered = np.mean([rate.low <= truth <= rate.high for rate in rates])
-    width = np.mean([rate.high - rate.low for rate in rates])
+    low, high = np.array([(rate.low, rate.high) for rate in rates], float).T  # NaN, which covers nothing, for none
+    covered, width = np.mean((low <= truth) & (truth <= high)), np.nanmean(high - low)
     return Coverage(truth, uncorrected, float(covered), float(width), float(wilson.mean()))
 
 
-def _rate(engine: Engine, context: str, name: str) -> Estimate:
+def _rate(engine: Engine, context: str, name: str) -> Rate:
     [card] = engine.cards.contexts(context)
     assert card.rates is not None
     return card.rates[name]

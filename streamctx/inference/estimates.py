@@ -9,7 +9,7 @@ CARD_DECIMALS = 4
 
 SHARED_DOUBT = 0.5
 """The deviation of the error that an annotator's items share, as a part of their mean doubt. Higher widens the
-intervals of accuracy. It was chosen on the public data sets, and `benchmarks.constants` varies it."""
+intervals of accuracy. It was chosen on the public data sets, and `benchmarks.honesty` varies it."""
 
 _INTERVAL = np.array([[0.05], [0.95]])
 

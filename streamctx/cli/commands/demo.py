@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import webbrowser
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -25,6 +26,15 @@ from streamctx.simulation import Assignments, Crowd, Design, Role
 
 _CONTEXTS = ("toxic", "off-topic", "sarcastic", "needs-source", "duplicate")
 _LABELS = 12_000
+CROWD = Design(
+    labels=_LABELS,
+    contexts=len(_CONTEXTS),
+    context_names=_CONTEXTS,
+    annotators=40,
+    spammers=0.2,
+    inverters=0.1,
+    skew=0.5,
+)
 _RATE = 400
 _REPORTS = 20
 _BATCH = 5000
@@ -45,16 +55,7 @@ def main(args: argparse.Namespace) -> None:
     """Run the demo in a temporary directory. It reads no settings but its flags, so it cannot reach real data."""
     with tempfile.TemporaryDirectory(prefix="streamctx-demo-") as directory:
         try:
-            design = Design(
-                labels=args.labels,
-                seed=args.seed,
-                contexts=len(_CONTEXTS),
-                context_names=_CONTEXTS,
-                annotators=40,
-                spammers=0.2,
-                inverters=0.1,
-                skew=0.5,
-            )
+            design = replace(CROWD, labels=args.labels, seed=args.seed)
             fixed = {"data_dir": directory, "log_level": "warning", "max_annotators": design.labels_per_item}
             settings = load(Settings, options.flags_from(args) | fixed, None, {})
         except ValueError as error:

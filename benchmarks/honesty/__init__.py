@@ -1,0 +1,1 @@
+"""Whether intervals cover, and statuses mean what they say."""
