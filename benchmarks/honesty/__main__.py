@@ -25,6 +25,7 @@ _CROWDS, _WEAK, _REAL = ("single", "multi"), ("hard", "more/panels"), ("scalar",
 _ARENAS = {
     "6 systems, 3 judges": Arena(),
     "60 judges": Arena(judges=60),
+    "1,000 judges": Arena(judges=1000),
     "The first always on the left": Arena(first_on_left=1),
     "2 systems": Arena(systems=2),
     "50 systems": Arena(systems=50),
@@ -90,9 +91,10 @@ def measure_rates(args: argparse.Namespace, report: Report) -> None:
     for name, shape in _PROJECTS.items():
         projects = [audits.changing_project(seed, **shape) for seed in range(args.seeds)]
         given = [(*interval, fmean(project.passes)) for project in projects if (interval := project.interval)]
-        figures = np.mean([(low <= true <= high, high - low) for low, high, true in given] or [(np.nan,) * 2], axis=0)
+        low, high, true = np.array(given).reshape(-1, 3).T
+        figures = [fmean((low <= true) & (true <= high)), fmean(high - low)] if given else [np.nan] * 2
         unaudited = fmean(project.card.n_unaudited or 0 for project in projects)
-        rows.append([name, f"{unaudited:.0f}", f"{len(given)} of {args.seeds}", *figures.tolist()])
+        rows.append([name, f"{unaudited:.0f}", f"{len(given)} of {args.seeds}", *figures])
     report.table("honest-rates", ["Items", "Unaudited", "Has an interval", "Covered", "Width"], rows)
 
 
@@ -109,7 +111,7 @@ def measure_final(args: argparse.Namespace, report: Report) -> None:
     rows = []
     for name, (share_of_yes, accuracies) in _FIRST_TO_LABEL.items():
         annotators = {f"a{number}": accuracy for number, accuracy in enumerate(accuracies)}
-        runs = np.array([final.Project(seed, share_of_yes).label(annotators, 2) for seed in range(min(args.seeds, 5))])
+        runs = np.array([final.Project(seed, share_of_yes).label(annotators) for seed in range(min(args.seeds, 10))])
         rows.append([name, *(f"{low} to {high}" for low, high in zip(runs.min(axis=0), runs.max(axis=0), strict=True))])
     report.table("honest-final", ["Annotators", f"Frozen, of {final.ITEMS}", "Wrongly"], rows)
 
@@ -122,8 +124,9 @@ def _varied(
     for value in values:
         with patch.dict(vars(owner), {name: value}):
             scores.append(list(map(check, cases)))
-    picked = picked_without_each(np.array(scores, float), [case.name.split("-")[0] for case in cases])
-    figures = [", ".join(f"{mean:.3f}" for mean in np.mean(each, axis=0)) for each in (*scores, picked)]
+    found = np.array(scores, float)
+    picked = picked_without_each(found, [case.name.split("-")[0] for case in cases])
+    figures = [", ".join(f"{mean:.3f}" for mean in np.mean(each, axis=0)) for each in (*found, picked)]
     return [f"`{name}`", "{:g}, **{:g}**, {:g}".format(*values), *figures]
 
 

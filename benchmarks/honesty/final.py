@@ -1,6 +1,7 @@
 """What a `final` context freezes when its first annotators have no skill, and when one class truly prevails."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from streamctx import Aggregator
 
 ITEMS = 400
 ALWAYS_YES = None  # in place of an accuracy
+
+_STEPS = [*range(10), *range(10, ITEMS + 1, 30)]  # an item at a time, and later 30
 
 
 class Frozen(NamedTuple):
@@ -25,10 +28,10 @@ class Project:
         self.crowd, self._rng = Aggregator(final=True, classes=["no", "yes"]), np.random.default_rng(seed)
         self._is_yes = self._rng.random(ITEMS) < share_of_yes
 
-    def label(self, accuracies: Mapping[str, float | None], items_at_once: int) -> Frozen:
-        """Have some annotators label all items, and let the fit converge and freeze after each few."""
-        for start in range(0, ITEMS, items_at_once):
-            for item in range(start, min(start + items_at_once, ITEMS)):
+    def label(self, accuracies: Mapping[str, float | None]) -> Frozen:
+        """Have some annotators label all items, and let the fit converge and freeze after each step."""
+        for start, end in pairwise(_STEPS):
+            for item in range(start, end):
                 for annotator, accuracy in accuracies.items():
                     says_yes = accuracy is None or self._is_yes[item] == (self._rng.random() < accuracy)
                     self.crowd.update(item, annotator, "yes" if says_yes else "no")

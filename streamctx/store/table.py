@@ -129,9 +129,17 @@ class Labels(LabelColumns):
         cleared = self._retract_samples(item, pair, events)
         rows = self._rows(item, pair, events)
         winners = self.keep_highest(rows, events.time, events.order)
+        self._note_arrivals(events, item, context)
         rows = rows.take(winners)
         self._set_ids_and_variants(rows, ids.take(winners), events.variant.take(winners))
         return cleared, rows, self._hold_values(events, winners)
+
+    def _note_arrivals(self, events: Events, item: Ints, context: Ints) -> None:
+        arrivals, is_label = self.graph.arrivals, events.kind == Kind.LABEL
+        is_first = is_label & (arrivals.items.number.take(item) == 0)
+        is_newly_sampled = (events.variant == Variant.SAMPLED) & ~arrivals.items.is_sampled.take(item)
+        if len(at := np.flatnonzero(is_first | is_newly_sampled)):
+            arrivals.add(item[at], context[at], is_label[at])
 
     def _retract_samples(self, item: Ints, pair: Ints, events: Events) -> Ints:
         """Record the retractions that take all samples, and return their items. Each also competes for a row."""

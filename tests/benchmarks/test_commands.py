@@ -8,6 +8,7 @@ import pytest
 from benchmarks import constants, label_types, stopping, suggestions
 from benchmarks.accuracy import crowds, workflows
 from benchmarks.accuracy.__main__ import main as accuracy
+from benchmarks.honesty.__main__ import main as honesty
 from benchmarks.paper import quadrature, synthetic
 from benchmarks.paper.__main__ import main as paper
 from benchmarks.projects.__main__ import main as projects
@@ -122,6 +123,16 @@ def test_projects_set_assignments_against_each_policy_and_rates_against_gold_alo
     assert [row[1] for row in rows_of(output, "assignments")[:2]] == ["assigned", "fewest labels first"]
     [(*_, width, of_gold_alone)] = rows_of(output, "rates")
     assert float(width) < float(of_gold_alone)
+
+
+@pytest.mark.slow
+def test_honesty_makes_a_table_for_each_part_that_it_has_data_for(data, capsys):
+    honesty(["--data", str(data), "--seeds", "1"])
+    out = capsys.readouterr().out
+    assert [row[0] for row in rows_of(out, "honest-real")] == ["stars", "boxes", "**Mean**"]
+    assert [row[2] for row in rows_of(out, "honest-rates")[:3]] == ["1 of 1", "0 of 1", "1 of 1"]
+    assert rows_of(out, "honest-final")[0][1] == "3 to 3"
+    assert "honest-audits" not in out
 
 
 def test_a_missing_set_is_named(tmp_path):

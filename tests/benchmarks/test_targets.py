@@ -12,7 +12,10 @@ from benchmarks import label_types, stopping, suggestions
 from benchmarks.accuracy import real, workflows
 from benchmarks.accuracy.categorical import STREAM, Group, mean_of
 from benchmarks.cases import load, load_group
-from benchmarks.fitting import fit, published, vote_accuracy
+from benchmarks.fitting import fit, published, scores_of, vote_accuracy
+from benchmarks.honesty import audits
+from benchmarks.honesty import cards as honest_cards
+from benchmarks.honesty import real as honest_real
 from benchmarks.paper import synthetic
 from benchmarks.paper.methods import means
 from benchmarks.replay import Rule
@@ -41,6 +44,38 @@ def test_the_default_model_is_accurate_and_calibrated(groups, name, accuracy, lo
     assert found.log_loss <= log_loss
     assert found.ece <= ece
     assert group.worst_against_vote(group.figures()) >= worst
+
+
+def test_panels_of_model_judges_are_accurate(datasets):
+    assert mean_of(Group.read(datasets / "more", "panels").cases).accuracy >= 0.64
+
+
+def test_ratings_by_peers_who_mostly_give_full_marks_are_accurate(datasets):
+    assert scores_of(load(datasets / "more" / "ordinal" / "peer-grading"), classes=None).accuracy >= 0.78
+
+
+def test_the_intervals_of_cards_cover(groups):
+    checked = [honest_cards.check(fits.case) for name in ("single", "multi") for fits in groups[name].cases]
+    coverage, _, interval_score = np.mean(list(filter(None, checked)), axis=0)
+    assert coverage >= 0.85
+    assert interval_score <= 0.42
+
+
+def test_the_intervals_of_real_values_cover(datasets):
+    cases = [case for name in ("scalar", "vector") for case in load_group(datasets / name)]
+    coverage, log_loss = np.mean(list(map(honest_real.check, cases)), axis=0)
+    assert coverage >= 0.9
+    assert log_loss <= -0.7
+
+
+def test_an_audit_mends_weak_crowds_and_what_then_settles_is_right(datasets):
+    cases = [case for name in ("hard", "more/panels") for case in load_group(datasets / name)]
+    found = [audits.outcome(audits.audited(case, 0)) for case in cases if len(case.gold) >= audits.LEAST_GOLD]
+    mean = audits.Outcome(*np.nanmean(found, axis=0))
+    assert mean.accuracy >= 0.72
+    assert mean.log_loss <= 0.71
+    assert mean.settled >= 0.35
+    assert mean.right_when_settled >= 0.84
 
 
 @pytest.mark.parametrize(

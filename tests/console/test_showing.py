@@ -7,9 +7,11 @@ from playwright.sync_api import expect
 
 from streamctx import Client
 from tests.console.site import address
+from tests.projects.support import votes
 from tests.projects.test_watching import history
 from tests.support.command import daemon_in, request
 from tests.support.engines import compare, gold, label
+from tests.support.panels import judges_with_copies
 
 LONG = "https://images.example.org/datasets/2026/campaign-autumn/" + "deep/" * 30
 
@@ -221,3 +223,27 @@ def test_a_questions_progress_is_that_of_its_options(serve, page):
     client.send([gold("i", ["a"], "q"), label("j", "ann", ["a"], "q")])
     page.goto(address(url, "context", context="q"))
     expect(page.locator("#progress")).to_contain_text(re.compile(r"50(\.0)?% of 4 results"))
+
+
+def test_rates_have_a_range_only_while_audits_cover_the_items(serve, page):
+    client, rates = Client(url := serve()), page.locator("#rates")
+    client.send(votes("c", {"ann": 0.9, "bob": 0.9}, 100))
+    page.goto(address(url, "context", context="c"))
+    expect(rates).to_contain_text("uncorrected")
+    assert not re.search("–|NaN", rates.inner_text())
+    client.send(gold(f"i{item}", ("no", "yes")[item % 2], sampled=True) for item in range(0, 100, 3))
+    expect(rates).to_contain_text(re.compile(r"\d+%–\d+%.*Corrected by 34 audited items"))
+    client.send(votes("c", {"ann": 0.9, "bob": 0.9}, 50, first=100))
+    expect(rates).to_contain_text("A further audit corrects them.No audit covers 50 items.")
+
+
+def test_ranks_a_side_bias_and_a_copys_partners_are_shown(serve, page):
+    client = Client(url := serve())
+    client.declare("ranks", type="pairwise")
+    client.send(compare(*pair, "weak", "a", "ranks", prompt=prompt) for pair in ("ab", "ba") for prompt in range(20))
+    client.send(judges_with_copies(1, items=300).labels())
+    page.goto(address(url, "context", context="ranks"))
+    expect(page.locator("td[data-title='Could rank']")).to_have_text(["1", "2"])
+    page.goto(address(url, "annotator", annotator="weak"))
+    expect(page.locator("#scores")).to_contain_text("Side bias")
+    expect(page.locator("#flags a")).to_have_text("weak-copy-0")

@@ -228,7 +228,9 @@ def test_a_flagged_annotator_is_counted_comes_first_is_explained_and_can_be_excl
     page.get_by_label("Flag", exact=False).first.select_option("drifted")
     expect(page.locator("td.subject")).to_have_count(1)
     link(page, tired).click()
-    expect(page.locator("#flags")).to_contain_text(re.compile("fallen toward guessing.*It fell at about 14 Nov 2023"))
+    expect(page.locator("#flags")).to_contain_text(
+        re.compile("fallen toward guessing.*It changed at about 14 Nov 2023")
+    )
     expect(page.locator("#scores")).to_contain_text(re.compile(r"Recent accuracy[345]\d%.*On gold.*10 labels"))
     expect(page.locator("#contexts tbody tr")).to_contain_text(re.compile(f"{re.escape(YES)}: \\d+%"))
     expect(page.locator("#labels tbody tr")).to_have_count(50)

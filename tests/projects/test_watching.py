@@ -129,3 +129,38 @@ def test_a_fall_that_is_found_after_the_last_sweep_reaches_the_other_instance(ru
         return {card.annotator for card in other.read(lambda engine: engine.cards.annotators()) if card.drifted_since}
 
     wait_until(lambda: flagged() == {f"ann{crew}" for crew in crews}, timeout=40)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crowd", [{"annotators": 3}, {"annotators": 6, "share_of_last": 0.75}], ids=str)
+def test_one_who_turns_lenient_is_flagged_within_500_labels_and_the_others_are_not(crowd):
+    watches = [drift.watch(seed, turns_lenient=True, after=500, **crowd) for seed in range(10)]
+    assert sum(watch.delay <= 500 and watch.stays and watch.since_is_out_by <= 100 for watch in watches) >= 8
+    assert sum(watch.falsely_flagged for watch in watches) == 0
+
+
+def periods(*each, contexts=1):
+    """Return 600 items for each (share that are `yes`, share of her noes that `ann` turns to yes)."""
+    rng, labels = np.random.default_rng(0), []
+    for item, (share, leniency) in enumerate(np.repeat(each, 600, axis=0)):
+        is_yes = rng.random() < share
+        for who, accuracy in (STEADY | {"ann": 0.9}).items():
+            says_yes = is_yes == (rng.random() < accuracy) or (who == "ann" and rng.random() < leniency)
+            labels.append(label(f"i{item}", who, "yes" if says_yes else "no", f"c{item % contexts}"))
+    return timed(labels)
+
+
+@pytest.mark.parametrize(
+    ("each", "contexts", "flagged"),
+    [
+        ([(0.7, 0), (0.7, 0.5)], 1, {"ann"}),
+        ([(0.7, 0), (0.7, 0.5)], 12, {"ann"}),
+        ([(0.5, 0), (0.5, 0.5), (0.5, 0)], 1, set()),
+        ([(0.5, 0.5), (0.5, 0)], 1, set()),
+        ([(0.5, 0), (0.95, 0)], 1, set()),
+    ],
+    ids=["lenient", "over many contexts", "recovered", "mended", "better items"],
+)
+def test_only_a_lasting_lean_of_ones_own_is_drift(each, contexts, flagged):
+    found = cards(periods(*each, contexts=contexts))
+    assert {name for name, card in found.items() if "drifted" in card.flags} == flagged

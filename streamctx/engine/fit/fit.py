@@ -126,7 +126,7 @@ class Fit:
         for some in self._by_whole_contexts(items):
             counted = self.counted(some, reader)
             self.consistency.replace(some, counted.rows, counted.readings)
-            note_arrivals(self.labels, some, counted.rows, self.annotators_of(counted.rows) == GOLD)
+            note_arrivals(self.labels, some, counted.rows, counted.owner, self.annotators_of(counted.rows) == GOLD)
             labels = self._item_labels(some, counted)
             self._count_items(labels)
             labels = replace(labels, is_part=self.items.is_part(some))

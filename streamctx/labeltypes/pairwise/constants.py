@@ -13,6 +13,8 @@ class PairwiseConstants:
 
     # The prior deviation of a pair's slope. Higher tells annotators apart sooner, with more noise. [data]
     slope_spread: float = 0.75
+    # How much further its own labels can move it through trust. Higher shrinks the scores of light voters. [judgement]
+    trust_spread: float = 0.5
     # The least mean slope of a context. Higher takes a crowd of spammers more seriously. [judgement]
     least_mean_slope: float = 0.6
     # The labels with which a pair has half weight in means of slopes. Higher favours busy annotators. [judgement]

@@ -8,7 +8,8 @@ With `d` the first candidate's score less the second's, and `y` its share of the
 
 A spammer's slope `a` is near 0, and an inverter's is below it. `ā` is the root mean square of a context's slopes, so
 scores are log odds for a typical annotator. A slope is fitted on differences that leave out the label itself,
-since otherwise everyone would seem to predict their own labels well.
+since otherwise everyone would seem to predict their own labels well. Likewise a label bears on scores with a slope that
+leaves it out; otherwise those who happen to agree with the scores would stretch them, the more the fewer their labels.
 
 Where candidates are equally good, nobody predicts anything, and all would pass for spammers. So a context's `lift` is
 what it takes to keep its mean slope at `least_mean_slope`. It is usually 0.
@@ -73,7 +74,7 @@ _SIDE_TERMS = AGREEMENT_TERMS + len(_SlopeTerms._fields)  # the first of them
 
 def bias_of(table: Floats, balance: Floats) -> Floats:
     """Return β, given pairs' tables and their contexts' balances."""
-    return sides.side_bias(SideTable(*table[1:]), SideBalance(*balance[2:]))
+    return sides.side_bias(SideTable(*table[2:]), SideBalance(*balance[2:]))
 
 
 def effective_slope(slope: Floats, balance: Floats) -> Floats:
@@ -100,9 +101,9 @@ def _derivatives(won: Floats, slope: Floats | float, difference: Floats, offset:
 class BradleyTerry(Agreement):
     """A label's value is `y`, and 1 or -1 as the first candidate was on the left or the right.
 
-    A table is `a` and a `SideTable`, and the balance is `ā`, `lift` and a `SideBalance`. A share has `Marks`; the
-    damping of a step of `a`, and that times the step's end; and a `SideShare`. A pair's challenge terms end with
-    `_SlopeTerms` and `SideTerms`.
+    A table is `a`, its variance and a `SideTable`. The balance is `ā`, `lift` and a `SideBalance`. A share has
+    `Marks`; the damping of a step of `a`, and that times the step's end; and a `SideShare`. A pair's challenge terms
+    end with `_SlopeTerms` and `SideTerms`.
     """
 
     name = "pairwise"
@@ -110,7 +111,7 @@ class BradleyTerry(Agreement):
     sizes = Sizes(
         cells=1,
         value=2,
-        table=1 + len(SideTable._fields),
+        table=2 + len(SideTable._fields),
         share=MARKS + 2 + len(SideShare._fields),
         balance=2 + len(SideBalance._fields),
         challenge=2,
@@ -126,13 +127,14 @@ class BradleyTerry(Agreement):
         return np.zeros((self.sizes.share, len(evidence.given)))
 
     def _log_odds(self, evidence: Evidence) -> _LogOdds:
+        """Return each label's parts. Its own samples are taken out of its pair's slope, by one Newton step."""
         candidates, balance = Neighbours(*evidence.neighbours), evidence.labels.spread(evidence.balance)
-        return _LogOdds(
-            slope=effective_slope(evidence.table[0], balance),
-            difference=evidence.labels.spread(candidates.first - candidates.second),
-            side=evidence.value[1] * SideBalance(*balance[2:]).is_shown * self._weighs_annotators,
-            bias=bias_of(evidence.table, balance),
-        )
+        (slope, variance), bias = evidence.table[:2], bias_of(evidence.table, balance)
+        difference = evidence.labels.spread(candidates.first - candidates.second)
+        side = evidence.value[1] * SideBalance(*balance[2:]).is_shown * self._weighs_annotators
+        error = evidence.value[0] - logistic(effective_slope(slope, balance) * difference + side * bias)
+        own = variance * evidence.over_own_samples(evidence.weighted(error * difference))
+        return _LogOdds(effective_slope(slope - own, balance), difference, side, bias)
 
     def _of_labels(self, evidence: Evidence, parts: _LogOdds) -> Derivatives:
         each = _derivatives(evidence.value[0], parts.slope, parts.difference, parts.side * parts.bias)
@@ -181,12 +183,13 @@ class BradleyTerry(Agreement):
         update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS : MARKS + 2, 0]
         prior_slope, prior_precision = np.maximum(expected_margin(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
         slope = (weighted + prior_precision * prior_slope) / (damping + prior_precision)
+        variance = 1 / (damping + 1 / (PAIRWISE.slope_spread**2 + PAIRWISE.trust_spread**2))
         if not self._weighs_annotators:
-            slope = np.ones_like(slope)
+            slope, variance = np.ones_like(slope), np.zeros_like(slope)
         weight = pairs.given[0] / (pairs.given[0] + PAIRWISE.half_weight_labels)
         side_table, side_terms = sides.of_pairs(SideShare(*pairs.statistics[MARKS + 2 :, 0]))
         terms = [*update.challenge_terms, *_SlopeTerms(weight, weight * slope, weight * slope**2), *side_terms]
-        return update._replace(table=np.array([slope, *side_table])[:, None], challenge_terms=np.array(terms))
+        return update._replace(table=np.array([slope, variance, *side_table])[:, None], challenge_terms=np.array(terms))
 
     def table_drift(self, old: Floats, new: Floats) -> Floats:
         drift: Floats = np.abs(new - old).sum(axis=0)

@@ -3,14 +3,14 @@
 import { get, send } from "./api.js";
 import { html } from "./dom.js";
 import { count, counted, moment, percent, rounded } from "./format.js";
-import { PAGE, action, card, contextLink, estimate, figures, heading, name, note, pager, pill, readOnly, table, whole } from "./parts.js";
+import { PAGE, action, annotatorLink, card, contextLink, estimate, figures, heading, name, note, pager, pill, readOnly, table, whole } from "./parts.js";
 import { flagPills, labelsTable } from "./tables.js";
 
 const MEANINGS = {
   spam: "Their labels agree with the others' little better than chance, as if they were guessing or always gave one answer.",
   inverted: "They disagree with the others more than chance would. They may have misread the instructions.",
-  duplicate: "They and another annotator nearly copy each other. Unless the two are declared a group, they count twice.",
-  drifted: "Their accuracy has fallen toward guessing, and has not recovered.",
+  duplicate: "They and another annotator nearly copy each other. Declare them a group to be sure that they count once.",
+  drifted: "Their work has fallen toward guessing, or has begun to lean toward one answer, and has not recovered.",
   excluded: "Their labels are left out of the results. They are kept, and including the annotator restores them.",
 };
 
@@ -48,6 +48,7 @@ function scores(overall) {
     share("Recent accuracy", overall.recent_accuracy, "last 100 labels"),
     share("On gold", overall.gold_accuracy, counted(overall.n_gold ?? 0, "label")),
     overall.consistency !== undefined && ["Consistency", percent(overall.consistency), "how often two samples agree"],
+    overall.side_bias !== undefined && ["Side bias", overall.side_bias.toFixed(2), "log odds toward the left"],
     ["Labels", count(overall.n_labels), `and ${counted(overall.n_skips, "skip")}`],
   );
 }
@@ -69,7 +70,8 @@ function rulingButtons({ annotator: who, context, flags, drifted_since: since },
 function standing(overall, inContexts, rulings) {
   const since = rulings.find((ruling) => ruling.context === undefined)?.since;
   const details = {
-    drifted: overall.drifted_since && ` It fell at about ${moment(overall.drifted_since)}.`,
+    drifted: overall.drifted_since && ` It changed at about ${moment(overall.drifted_since)}.`,
+    duplicate: overall.duplicate_of?.map((other, at) => [at ? ", " : " Their copies: ", annotatorLink(other)]),
     excluded: since && ` This covers only those since ${moment(since)}.`,
   };
   const flags = [...new Set([overall, ...inContexts].flatMap((each) => each.flags))];

@@ -64,14 +64,16 @@ function rates(summary) {
   const columns = [
     ["Class", ([each]) => name(each), "subject"],
     ["Share of items", ([, rate]) => estimate(rate)],
-    ["Range", ([, rate]) => bar(["faint", 0, rate.mean], ["first", rate.low - 0.003, rate.high + 0.003]), "range"],
+    ["Range", ([, rate]) => bar(["faint", 0, rate.mean], ["first", (rate.low ?? rate.mean) - 0.003, (rate.high ?? rate.mean) + 0.003]), "range"],
   ];
+  const audit = link("review", { queue: "audit", context: summary.context }, summary.n_sampled ? "A further audit" : "An audit");
   return card(
     { id: "rates", title: "Rates", aside: summary.rates_corrected ? pill("good", "corrected") : pill("second", "uncorrected") },
     table(classes, columns, { key: ([each]) => each }),
     summary.rates_corrected
       ? note(`Corrected by ${counted(summary.n_sampled, "audited item")}. Each range is a 90% interval.`)
-      : note("These inherit any bias that the annotators share. ", link("review", { queue: "audit", context: summary.context }, "An audit"), " corrects them."),
+      : note("These inherit any bias that the annotators share. ", audit, " corrects them."),
+    summary.n_sampled > 0 && summary.n_unaudited > 0 && note(`No audit covers ${counted(summary.n_unaudited, "item")}.`),
   );
 }
 

@@ -64,7 +64,7 @@ export const bar = (...stretches) =>
   );
 
 export const estimate = (value) =>
-  value ? html("span", { class: "nowrap" }, percent(value.mean), muted(` ${percent(value.low)}–${percent(value.high)}`)) : "–";
+  value ? html("span", { class: "nowrap" }, percent(value.mean), value.low !== undefined && muted(` ${percent(value.low)}–${percent(value.high)}`)) : "–";
 
 /** A table with a row for each thing. A column is [title, cell, class]; one that is `false` is left out. */
 export function table(things, columns, { key, empty }) {

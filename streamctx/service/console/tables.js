@@ -93,6 +93,7 @@ export function leaderboard(posteriors, empty, { before = 0, title = "Item" } = 
       [title, (posterior, at) => [muted(`${count(before + at + 1)}. `), itemLink(posterior)], "subject"],
       ["Score", (posterior) => answer(posterior)],
       ["Range", drawn, "range"],
+      posteriors.some(({ rank }) => rank) && ["Could rank", ({ rank }) => (rank ? [...new Set([rank.low, rank.high])].map(count).join("–") : "–"), "number"],
       ["Labels", (posterior) => count(posterior.n_labels), "number"],
       ["Status", statusPills],
     ],

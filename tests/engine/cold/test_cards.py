@@ -8,6 +8,8 @@ import pytest
 
 from streamctx.config.model import ContextSettings
 from tests.labeltypes.cases import CASES
+from tests.projects.support import votes
+from tests.projects.test_watching import periods
 from tests.support.cold import ROOMY, cold_engine, evict, restarted, wake_all
 from tests.support.engines import compare, feed, fitted, gold, label, reports
 
@@ -267,3 +269,31 @@ def test_a_change_point_is_found_from_visits_of_a_few_labels_each(tmp_path):
     assert [name for (name, context), card in findings(engine, by_item).items() if card.flags and not context] == [
         "busy"
     ]
+
+
+def test_a_turn_to_lenience_is_found_against_labels_that_are_cold(tmp_path):
+    labels = periods((0.7, 0), (0.7, 0.5))[: 4 * 900]
+    engine = streamed(tmp_path, [labels[start : start + 4] for start in range(0, len(labels), 4)], hot=400)
+    assert {card.annotator for card in engine.cards.annotators() if card.flags} == {"ann"}
+
+
+def test_cold_candidates_count_in_ranks_and_are_ranked_again_among_many_more(tmp_path):
+    engine = evict(feed(cold_engine(tmp_path, ROOMY, **SIDES), [gold(f"old{n}", n) for n in range(4)]))
+    feed(engine, [gold("new", 1.5), gold("best", 9)])
+    ranks = {each.item: (each.rank.low, each.rank.high) for each in converged(engine).posteriors.page()[0]}
+    assert ranks == {name: (at, at) for at, name in enumerate(["best", "old3", "old2", "new", "old1", "old0"], 1)}
+
+
+def test_an_audit_of_cold_items_goes_to_those_that_came_after_the_last(tmp_path):
+    first, later = votes("c", {"p": 0.9, "q": 0.9}, 300), votes("c", {"p": 0.9, "q": 0.9}, 700, first=300)
+    engine = evict(feed(cold_engine(tmp_path, ROOMY), first))
+    for messages, least in (([], 0), (later, 300)):
+        engine = restarted(evict(feed(engine, messages)), tmp_path)
+        assert (engine.cards.contexts()[0].n_unaudited, engine.cards.contexts()[0].rates_corrected) == (
+            len(messages or first) // 2,
+            False,
+        )
+        drawn = [int(each.item[1:]) for each in engine.assigner.audit("c", 100)]
+        assert min(drawn) >= least
+        feed(engine, [gold(f"i{item}", ("no", "yes")[item % 2], sampled=True) for item in drawn])
+        assert (evict(engine).cards.contexts()[0].n_unaudited, engine.cards.contexts()[0].rates_corrected) == (0, True)

@@ -25,6 +25,7 @@ from tests.support.cold import (
     wake_all,
 )
 from tests.support.engines import events, feed, fitted, label, results
+from tests.support.panels import judges_with_copies
 
 __all__ = ["case"]
 
@@ -158,3 +159,13 @@ def test_a_label_stays_retracted_when_it_moves_to_an_instance_where_its_retracti
     successor = evict(feed(cold_engine(tmp_path / "successor", ROOMY, 2), [retraction]))
     successor.snapshots.restore(former.snapshots.take([0, 1]).values())
     assert successor.standing() == []
+
+
+def test_an_erased_copy_is_named_on_no_card(tmp_path):
+    engine = evict(feed(cold_engine(tmp_path, ROOMY), judges_with_copies(1, items=400).labels()))
+    assert engine.cards.annotators(annotator="weak")[0].duplicate_of == ["weak-copy-0"]
+    engine.cards.changed(1000, {0})
+    erase(engine, "annotator", "weak-copy-0")
+    published = [card for _ in range(3) for card in engine.cards.changed(1000, {0})]
+    assert {card.duplicate_of for card in published if getattr(card, "annotator", "") == "weak"} == {None}
+    assert b"weak-copy-0" not in all_that_is_stored(evict(engine))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamctx import Aggregator
+from streamctx.engine import Engine
 from streamctx.evaluation import evaluate
 from streamctx.simulation import Crowd, Design, Role
 from tests.support.engines import feed, fitted, label, results, with_a_known_spammer
@@ -83,3 +84,51 @@ def test_a_weak_crowd_of_light_raters_ends_the_same_as_a_stream(soft):
     streamed = results(engine)
     for key, posterior in results(fitted(messages, type="ordinal", classes=crowd.class_names)).items():
         assert streamed[key].probabilities == pytest.approx(posterior.probabilities, abs=0.005)
+
+
+def ratings_of_five(items):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(1, 6, items)
+    said = (truth + rng.normal(0, 0.6, (4, items))).round().clip(1, 5)
+    return truth, [label(item, who, int(level)) for (who, item), level in np.ndenumerate(said)]
+
+
+def means(engine):
+    return {int(item): posterior.mean for (_, item), posterior in results(engine).items()}
+
+
+@pytest.mark.parametrize("items", [15, 200])
+@pytest.mark.parametrize("wild", [999, -99, 1e12])
+def test_a_value_far_off_the_scale_moves_no_item_and_stands_only_where_it_is_alone(items, wild):
+    _, labels = ratings_of_five(items)
+    found = means(fitted([*labels, label(0, "slip", wild), label(items, "slip", wild)], type="ordinal"))
+    assert found.pop(items) == pytest.approx(wild, rel=0.4)
+    assert found == pytest.approx(means(fitted(labels, type="ordinal")), abs=0.001)
+
+
+@pytest.mark.parametrize("items", [15, 200])
+@pytest.mark.parametrize(("scale", "slack"), [(20, 0.001), (2, 0.2), (0.2, 0.1)])
+def test_a_judge_on_another_scale_does_not_move_other_items(items, scale, slack):
+    truth, labels = ratings_of_five(items)
+    odd = [label(item, "odd", round(scale * int(truth[item]), 1)) for item in range(items // 2)]
+    found, clean = means(fitted(labels + odd, type="ordinal")), means(fitted(labels, type="ordinal"))
+    assert max(abs(found[item] - clean[item]) for item in range(items // 2, items)) < slack
+    assert 1 <= min(found.values()) <= max(found.values()) <= 5
+
+
+def test_a_far_level_joins_the_scale_while_a_second_annotator_gives_it_even_after_a_restart():
+    _, labels = ratings_of_five(15)
+    slip, second = label(0, 0, 10, sample="again"), label(0, "new", 10)
+    engine = Engine((before := fitted([*labels, slip], type="ordinal")).settings, clock=lambda: 0.0)
+    engine.snapshots.restore(before.snapshots.take([0]).values())
+    assert "10" not in feed(engine, [label(1, 0, 2, sample="again")]).posteriors.get("c", "1").probabilities
+    assert "10" in feed(engine, [second]).posteriors.get("c", "1").probabilities
+    retraction = {"op": "retract", "context": "c", "item": 0, "annotator": "new"}
+    assert "10" not in feed(engine, [retraction]).posteriors.get("c", "1").probabilities
+
+
+def test_the_levels_that_only_a_harsh_judge_gives_are_on_the_scale():
+    labels = [
+        label(item, who, 7 + item % 4 - 5 * (who == "harsh")) for item in range(200) for who in ("harsh", "p", "q")
+    ]
+    assert len(fitted(labels, type="ordinal").posteriors.get("c", "0").probabilities) == 8

@@ -23,9 +23,13 @@ def bradley_terry(labels, sweeps):
     of_biases = np.array([*own.values(), *([c == context for c, _ in pairs] for context in contexts)]).T
     prior = np.diag([1.0] * len(number) + [1 / 0.5**2] * of_biases.shape[1])
     unknowns, slope, typical = np.zeros(len(prior)), dict.fromkeys(own, 1.0), defaultdict(lambda: 1.0)
+    doubt = dict.fromkeys(own, 0.0)
     xi, phi = defaultdict(lambda: np.array([5.0, 2.0])), defaultdict(lambda: np.array([5.0, 2.0]))
     for _ in range(sweeps):
-        a = np.array([slope[pair] / typical[pair[0]] for pair in pairs])
+        full, scale = np.array([slope[pair] for pair in pairs]), np.array([typical[c] for c, _ in pairs])
+        lead, bias = sides @ unknowns[: len(number)], of_biases @ unknowns[len(number) :]
+        own_part = np.array([doubt[pair] for pair in pairs]) * lead * (won - expit(full / scale * lead + bias))
+        a = (full - own_part) / scale
         design = np.hstack([a[:, None] * sides, of_biases])
         p = expit(design @ unknowns)
         hessian = design.T * (p * (1 - p)) @ design + prior
@@ -33,7 +37,8 @@ def bradley_terry(labels, sweeps):
         score, bias = unknowns[: len(number)], of_biases @ unknowns[len(number) :]
         gradient, curvature = a * (won - p), a**2 * p * (1 - p)
         precision = 1 + curvature @ abs(sides)
-        left_out = sides @ score - gradient * (abs(sides) / (precision - abs(sides) * curvature[:, None])).sum(axis=1)
+        unsure = (abs(sides) / (precision - abs(sides) * curvature[:, None])).sum(axis=1)
+        left_out = sides @ score - gradient * unsure
 
         counts, sums = {}, defaultdict(lambda: np.array([2.0, 2.0]))
         for (c, j), at in own.items():
@@ -41,8 +46,11 @@ def bradley_terry(labels, sweeps):
             lead = np.tanh(d / 2)
             counts[c, j] = (abs(lead).sum() + np.array([1, -1]) * (lead @ (2 * y - 1))) / 2
             expected = max((phi[j][0] - phi[j][1]) / phi[j].sum() / (3 / 7), 0)
-            bound = (d * np.tanh(slope[c, j] * d / 2) / (2 * slope[c, j])).sum()
-            pull = d @ (y - expit(slope[c, j] * d + bias[at])) - (slope[c, j] - expected) / 0.75**2
+            log_odds = slope[c, j] * d + bias[at]
+            error = y - expit(log_odds)
+            bound = (d**2 * np.tanh(log_odds / 2) / (2 * log_odds) + error**2 * unsure[at] / typical[c]).sum()
+            doubt[c, j] = 1 / (bound + 1 / (0.75**2 + 0.5**2))
+            pull = d @ error - (slope[c, j] - expected) / 0.75**2
             slope[c, j] += pull / (bound + 1 / 0.75**2)
             sums[c] += len(y) / (len(y) + 10) * np.array([slope[c, j] ** 2, 1])
         typical |= {c: np.sqrt(squares / known) for c, (squares, known) in sums.items()}

@@ -265,3 +265,50 @@ def test_slopes_do_not_oscillate_where_comparisons_are_few_and_random(seed):
 def test_a_comparison_does_not_confirm_itself():
     [card] = ranked(coin_tosses(2000, 1, 1000, seed=0)).cards.annotators()
     assert card.accuracy.mean < 0.65
+
+
+def test_a_judges_bias_toward_the_left_is_on_their_cards_and_not_in_the_scores():
+    draw, messages = random.Random(0), []
+    for prompt in range(3000):
+        sides = ("a", "b") if draw.random() < 0.9 else ("b", "a")
+        for judge, of_left in (("fair", 0.5), ("leftish", 0.73), ("rightish", 0.38)):
+            messages.append(compare(*sides, judge, sides[draw.random() > of_left], prompt=prompt))
+    engine = ranked(messages)
+    biases = {(card.annotator, card.context): card.side_bias for card in engine.cards.annotators(detail=True)}
+    expected = {"fair": 0, "leftish": 1, "rightish": -0.5}
+    assert biases == pytest.approx({(name, c): bias for name, bias in expected.items() for c in (None, "c")}, abs=0.15)
+    assert all(abs(each.label) < 2 * each.stddev for each in results(engine).values())
+
+
+def test_a_table_with_every_winner_on_the_left_is_ranked_as_one_with_sides_at_random():
+    draw, winners_first, at_random = random.Random(0), [], []
+    for prompt in range(2000):
+        sides = draw.sample(range(6), 2)
+        winner, loser = sides if draw.random() < 1 / (1 + 1.5 ** (sides[1] - sides[0])) else sides[::-1]
+        winners_first.append(compare(winner, loser, prompt % 3, winner, prompt=prompt))
+        at_random.append(compare(*sides, prompt % 3, winner, prompt=prompt))
+    assert scores(ranked(winners_first)) == pytest.approx(scores(ranked(at_random)), abs=0.02)
+
+
+def test_two_candidates_that_never_change_sides_are_not_told_apart():
+    draw = random.Random(0)
+    engine = ranked([compare("a", "b", "ann", "ab"[draw.random() > 0.6], prompt=prompt) for prompt in range(2000)])
+    assert {(each.rank.low, each.rank.high) for each in results(engine).values()} == {(1, 2)}
+
+
+def test_offers_put_each_candidate_on_either_side():
+    engine = ranked([compare(*pair, who, "a") for pair in ("ab", "ba") for who in range(5)])
+    on_the_left = [engine.assigner.suggest(f"new{number}")[0].left for number in range(60)]
+    assert 20 <= on_the_left.count("a") <= 40
+
+
+def test_a_rank_is_published_again_when_another_candidate_changes_it():
+    def duels(winner, loser):
+        return [compare(*pair, who, winner) for pair in ((winner, loser), (loser, winner)) for who in range(30)]
+
+    engine = ranked([*duels("a", "b"), gold("a", 1), gold("b", -1)])
+    assert [(each.rank.low, each.rank.high) for each in engine.publisher.publish().updates] == [(1, 1), (2, 2)]
+    updates = feed(engine, [gold("best", 5)]).publisher.publish().updates
+    assert {each.item: each.rank.low for each in updates} == {"best": 1, "a": 2, "b": 3}
+    updates = feed(engine, [gold("best", None)]).publisher.publish().updates
+    assert {each.item: each.rank.low for each in updates if each.item != "best"} == {"a": 1, "b": 2}
