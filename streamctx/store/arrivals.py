@@ -1,6 +1,5 @@
 """The order in which each context's items got their first labels, and how far its audits reach in that order."""
 
-
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints, add

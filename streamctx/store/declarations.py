@@ -10,7 +10,7 @@ import numpy as np
 from streamctx.config.model import ContextSettings
 from streamctx.core.columns.arrays import NO_ROWS, Ints
 from streamctx.core.events import Column, Events, Kind, Variant
-from streamctx.store.graph import Contexts
+from streamctx.store.contexts import Contexts
 
 CLOSED = "closed"
 """The one field that is not a setting."""

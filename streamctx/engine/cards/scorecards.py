@@ -20,7 +20,8 @@ from streamctx.engine.publish.fields import set_fields
 from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates, share_estimates
 from streamctx.inference.protocols import Copies
 from streamctx.inference.tally import Tally
-from streamctx.store.graph import GOLD, NO_CONTEXT
+from streamctx.store.contexts import NO_CONTEXT
+from streamctx.store.graph import GOLD
 
 _COUNTS = [Tally.LABELS, Tally.SKIPS, Tally.ON_GOLD, Tally.GOLD_RIGHT]  # a card is published again when one changes
 _NO_LABELS, _LEAST_COUNT = 1e-6, 0.5

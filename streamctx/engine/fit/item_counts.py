@@ -7,7 +7,7 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Ints, add
 from streamctx.core.columns.table import Table, column
 from streamctx.inference.protocols import ItemLabels
-from streamctx.store.graph import Items
+from streamctx.store.items import Items
 from streamctx.store.parts import Parts
 
 

@@ -19,7 +19,8 @@ from streamctx.store.archive import Archive, Stored
 from streamctx.store.as_events import label_events, rulings
 from streamctx.store.catalogue import Entry
 from streamctx.store.cold import Holds, Mark, Role
-from streamctx.store.graph import GOLD, NO_CONTEXT
+from streamctx.store.contexts import NO_CONTEXT
+from streamctx.store.graph import GOLD
 from streamctx.store.table import Labels
 
 Page: TypeAlias = tuple[list[Label], int | None]

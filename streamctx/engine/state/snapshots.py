@@ -12,9 +12,9 @@ from streamctx.engine.fit.fit import Fit
 from streamctx.engine.state.hot_set import HotSet
 from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.store.as_events import rulings
+from streamctx.store.contexts import NO_CONTEXT
 from streamctx.store.errors import DamagedSnapshotError
 from streamctx.store.formats.snapshot import PartitionState
-from streamctx.store.graph import NO_CONTEXT
 from streamctx.store.table import Change
 
 FIT_VERSION = 6

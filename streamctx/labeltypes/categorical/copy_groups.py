@@ -7,8 +7,8 @@ tell the two apart. So only copies that are nearly exact, or far weaker than the
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Ints, get
-from streamctx.core.columns.grouping import distinct, is_among
+from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, totals
+from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.table import Values
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Block
@@ -18,6 +18,7 @@ from streamctx.labeltypes.categorical.constants import DUPLICATES
 from streamctx.labeltypes.categorical.duplicates import DuplicateFinder
 from streamctx.labeltypes.categorical.report import ClassReport
 
+_FEWEST_LABELS = 2 * DUPLICATES.least_disagreements  # with which a copy could be found
 _PAIRS_AN_ITEM = 1000  # a review reads every pair, so it waits for one changed item for each so many
 
 
@@ -50,8 +51,8 @@ class CopyGroups:
             return NO_ROWS
         self._changed_items, self._last_sweep = 0, sweeps
         former = self._groups.value[: self._groups.size]
-        on_panels = [_on_panels(report.block) for report in self._bank.by_number.values()]
-        if not len(wanted := distinct(np.concatenate([np.flatnonzero(former), *on_panels]))):
+        on_panels = sum(_labels_on_panels(report.block) for report in self._bank.by_number.values())
+        if not len(wanted := np.flatnonzero((former != 0) | (on_panels >= _FEWEST_LABELS))):
             return NO_ROWS
         copies, new = self._finder.find(wanted, others_too=False), np.zeros_like(former)
         groups, place = np.unique(copies.group, return_inverse=True)
@@ -64,9 +65,10 @@ class CopyGroups:
         return self._graph.pairs.of_annotator.members(changed)
 
 
-def _on_panels(block: Block) -> Ints:
-    """Return the annotators who have labelled a large part of the items in memory of some context."""
+def _labels_on_panels(block: Block) -> Floats:
+    """Count each annotator's labels in the contexts of whose items in memory they have labelled a large part."""
     pairs, used = block.pairs, slice(block.pairs.size)
     labels = get(pairs.given, used).sum(axis=0) - pairs.cold_labels[used]
     items = (block.contexts.items - block.contexts.cold_items).take(pairs.context[used])
-    return block.annotators(np.flatnonzero(pairs.alive[used] & (labels >= DUPLICATES.panel_share * items)))
+    at = np.flatnonzero(pairs.alive[used] & (labels >= DUPLICATES.panel_share * items))
+    return totals(labels[at], block.annotators(at), block.graph.annotators.size)
