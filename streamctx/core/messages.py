@@ -116,7 +116,7 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
     answer, and `expertise` that chance for each true class. `n_gold` counts labels on gold items, and `gold_accuracy`
     is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
-    when it fell. Where labels are numbers it has `bias` and `noise`, in the context's units. `consistency` is how
+    when they changed. Where labels are numbers it has `bias` and `noise`, in the context's units. `consistency` is how
     often two of their samples of one item agree. `side_bias` is the log odds by which they favour the `left` of two
     sides. `duplicate_of` names the near-copies of an annotator who is flagged `duplicate`.
     """

@@ -119,9 +119,7 @@ class Assigner:
 
         leases = self._lease_events(chosen, annotator, context, now + round(seconds * 1e6))
         is_here = leases.context.numbers(lambda name: self._graph.partitions == 1 or self._graph.contexts.has(name))
-        suggestions = self._suggestions(
-            chosen, annotator, context
-        )  # first, since applying events can renumber the items
+        suggestions = self._suggestions(chosen, annotator, context)  # first, since events can renumber the items
         self._apply(leases.take(is_here.astype(bool)))
         return suggestions, leases
 

@@ -12,6 +12,8 @@ from streamctx.core.columns.table import Values
 from streamctx.core.id_keys import id_key
 from streamctx.store.graph import Graph
 
+_MOST_NAMED = 20  # on one card
+
 
 class Partners:
     """Each annotator's near-copies."""
@@ -48,14 +50,16 @@ class Partners:
             members[group].append(name)
         annotators = annotators[self.have_any_here(annotators)]
         own = zip(self._names.at(annotators), self._group.value[annotators].tolist(), strict=True)
-        return {name: [other for other in members[group] if other != name] for name, group in own}
+        return {
+            name: [other for other in members[group][: _MOST_NAMED + 1] if other != name][:_MOST_NAMED]
+            for name, group in own
+        }
 
     def names(self, annotators: Ints) -> list[list[str]]:
         """Return each annotator's partners on all instances, in order."""
         known = [self.here(annotators), *self._elsewhere.values()]
-        return [
-            sorted({other for each in known for other in each.get(name, ())}) for name in self._names.at(annotators)
-        ]
+        partners = ({other for each in known for other in each.get(name, ())} for name in self._names.at(annotators))
+        return [sorted(names)[:_MOST_NAMED] for names in partners]
 
     def digests(self, annotators: Ints, have_any: Bools) -> Ints:
         """Return a number for each annotator that changes with their partners."""

@@ -111,10 +111,8 @@ class Scorecards:
             for place in np.flatnonzero(flagged):
                 cards[place].flags += (flag,)
         if len(copies := np.flatnonzero(tally[Tally.DUPLICATE] > 0)):
-            fill(
-                copies,
-                duplicate_of=[names or None for names in self.tallies.partners.names(subjects.annotators[copies])],
-            )
+            partners = self.tallies.partners.names(subjects.annotators[copies])
+            fill(copies, duplicate_of=[names or None for names in partners])
         if len(tested := np.flatnonzero(tally[Tally.GOLD_SCORED])):
             fill(tested, gold_accuracy=[*share_estimates(*tally[[Tally.GOLD_RIGHT, Tally.GOLD_SCORED]][:, tested])])
         resampled = np.flatnonzero(tally[Tally.RESAMPLED].round())
