@@ -79,7 +79,7 @@ def _recorded_peers(path: Path, group: str, case: str) -> dict[str, Scores]:
 
 
 def _results(data: Path, group: str) -> Iterator[Result]:
-    for case in (*load_group(data / group), *load_group(data.parent / "more" / group)):
+    for case in load_group(data / group):
         ours, streamed = (GROUPS[group](case, published(fit(case, stream=stream))) for stream in (None, STREAM))
         yield Result(case.name, ours, streamed, _recorded_peers(data / "peers.csv", group, case.name))
 

@@ -25,6 +25,7 @@ _CROWDS, _WEAK, _REAL = ("single", "multi"), ("hard", "more/panels"), ("scalar",
 _ARENAS = {
     "6 systems, 3 judges": Arena(),
     "60 judges": Arena(judges=60),
+    "300 judges": Arena(judges=300),
     "1,000 judges": Arena(judges=1000),
     "The first always on the left": Arena(first_on_left=1),
     "2 systems": Arena(systems=2),
@@ -47,7 +48,6 @@ _FIRST_TO_LABEL: dict[str, tuple[float, Sequence[float | None]]] = {
     "Three at 0.9, where 99% are yes": (0.99, [0.9] * 3),
     "Three at 1, where 99% are yes": (0.99, [1.0] * 3),
 }
-_DRAWS = 3
 
 
 def _cases(data: Path | None, groups: Sequence[str]) -> list[Case]:
@@ -79,7 +79,7 @@ def _auditable(data: Path | None) -> list[Case]:
 def measure_audits(args: argparse.Namespace, report: Report) -> None:
     rows = []
     for case in _auditable(args.data):
-        after = np.nanmean([audits.outcome(audits.audited(case, seed)) for seed in range(_DRAWS)], axis=0)
+        after = np.nanmean([audits.outcome(audits.audited(case, seed)) for seed in range(audits.DRAWS)], axis=0)
         rows.append([case.name, *np.column_stack([audits.outcome(case), after]).ravel().tolist()])
     header = [name for each in ("Accuracy", "Log loss", "Settled", "Of those, right") for name in (each, "Audited")]
     if rows:

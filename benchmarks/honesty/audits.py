@@ -11,6 +11,7 @@ from benchmarks.fitting import fit, published, score
 from streamctx import Aggregator, ContextCard
 
 AUDITED = 100
+DRAWS = 10  # audits of each case
 LEAST_GOLD = 400  # items, for a case to be audited
 
 

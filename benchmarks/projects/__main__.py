@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--data", type=directory, metavar="DIR", help="the public data sets")
     parser.add_argument("--only", choices=_PARTS, help="run just this part")
     parser.add_argument("--seeds", type=positive, default=20, metavar="N", help="crowds of each kind (%(default)s)")
-    parser.add_argument("--draws", type=positive, default=200, metavar="N", help="samples of gold (%(default)s)")
+    parser.add_argument("--draws", type=positive, default=1000, metavar="N", help="samples of gold (%(default)s)")
     run(parser, argv, measure)
 
 

@@ -70,12 +70,13 @@ def test_the_intervals_of_real_values_cover(datasets):
 
 def test_an_audit_mends_weak_crowds_and_what_then_settles_is_right(datasets):
     cases = [case for name in ("hard", "more/panels") for case in load_group(datasets / name)]
-    found = [audits.outcome(audits.audited(case, 0)) for case in cases if len(case.gold) >= audits.LEAST_GOLD]
+    cases = [case for case in cases if len(case.gold) >= audits.LEAST_GOLD]
+    found = [audits.outcome(audits.audited(case, seed)) for case in cases for seed in range(audits.DRAWS)]
     mean = audits.Outcome(*np.nanmean(found, axis=0))
     assert mean.accuracy >= 0.72
     assert mean.log_loss <= 0.71
     assert mean.settled >= 0.35
-    assert mean.right_when_settled >= 0.84
+    assert mean.right_when_settled >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,9 @@ def test_aggregate_corrects_rates_with_sampled_gold_and_writes_the_cards(tmp_pat
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "arena", [Arena(), Arena(judges=60), Arena(systems=10, bridges=10)], ids=["panel", "crowd", "halves"]
+    "arena",
+    [Arena(), Arena(judges=60), Arena(judges=1000), Arena(systems=10, bridges=10)],
+    ids=["panel", "crowd", "passers-by", "halves"],
 )
 def test_leaderboards_cover_where_judges_favour_a_side_and_one_system_is_mostly_on_it(arena):
     found = leaderboards.Checked(*np.mean([leaderboards.check(arena, seed) for seed in range(40)], axis=0))

@@ -33,6 +33,7 @@ from streamctx.labeltypes.pairwise.sides import SideBalance, SideShare, SideTabl
 
 STEEPEST_PROBABILITY = 0.25  # the most that a chance of winning moves for a unit of score
 _LEAST_LOG_ODDS = 1e-6
+_UNLABELLED_VARIANCE = PAIRWISE.slope_spread**2 + PAIRWISE.trust_spread**2  # of a slope
 
 
 class Neighbours(NamedTuple):
@@ -132,9 +133,10 @@ class BradleyTerry(Agreement):
         (slope, variance), bias = evidence.table[:2], bias_of(evidence.table, balance)
         difference = evidence.labels.spread(candidates.first - candidates.second)
         side = evidence.value[1] * SideBalance(*balance[2:]).is_shown * self._weighs_annotators
-        error = evidence.value[0] - logistic(effective_slope(slope, balance) * difference + side * bias)
-        own = variance * evidence.over_own_samples(evidence.weighted(error * difference))
-        return _LogOdds(effective_slope(slope - own, balance), difference, side, bias)
+        by_slope = _derivatives(evidence.value[0], difference, slope, side * bias)
+        gradient, bound = (evidence.over_own_samples(evidence.weighted(v)) for v in (by_slope.gradient, by_slope.bound))
+        without = np.minimum(variance / np.maximum(1 - bound * variance, _LEAST_LOG_ODDS), _UNLABELLED_VARIANCE)
+        return _LogOdds(effective_slope(slope - gradient * without, balance), difference, side, bias)
 
     def _of_labels(self, evidence: Evidence, parts: _LogOdds) -> Derivatives:
         each = _derivatives(evidence.value[0], parts.slope, parts.difference, parts.side * parts.bias)
@@ -183,7 +185,7 @@ class BradleyTerry(Agreement):
         update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS : MARKS + 2, 0]
         prior_slope, prior_precision = np.maximum(expected_margin(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
         slope = (weighted + prior_precision * prior_slope) / (damping + prior_precision)
-        variance = 1 / (damping + 1 / (PAIRWISE.slope_spread**2 + PAIRWISE.trust_spread**2))
+        variance = 1 / (damping + 1 / _UNLABELLED_VARIANCE)
         if not self._weighs_annotators:
             slope, variance = np.ones_like(slope), np.zeros_like(slope)
         weight = pairs.given[0] / (pairs.given[0] + PAIRWISE.half_weight_labels)

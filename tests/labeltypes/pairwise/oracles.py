@@ -23,13 +23,14 @@ def bradley_terry(labels, sweeps):
     of_biases = np.array([*own.values(), *([c == context for c, _ in pairs] for context in contexts)]).T
     prior = np.diag([1.0] * len(number) + [1 / 0.5**2] * of_biases.shape[1])
     unknowns, slope, typical = np.zeros(len(prior)), dict.fromkeys(own, 1.0), defaultdict(lambda: 1.0)
-    doubt = dict.fromkeys(own, 0.0)
+    of_slope = dict.fromkeys(own, 0.0)
     xi, phi = defaultdict(lambda: np.array([5.0, 2.0])), defaultdict(lambda: np.array([5.0, 2.0]))
     for _ in range(sweeps):
         full, scale = np.array([slope[pair] for pair in pairs]), np.array([typical[c] for c, _ in pairs])
         lead, bias = sides @ unknowns[: len(number)], of_biases @ unknowns[len(number) :]
-        own_part = np.array([doubt[pair] for pair in pairs]) * lead * (won - expit(full / scale * lead + bias))
-        a = (full - own_part) / scale
+        x = full * lead + bias + 1e-12
+        without = np.array([of_slope[pair] for pair in pairs]) - lead**2 * np.tanh(x / 2) / (2 * x)
+        a = (full - lead * (won - expit(x)) / (without.clip(0) + 1 / (0.75**2 + 0.5**2))) / scale
         design = np.hstack([a[:, None] * sides, of_biases])
         p = expit(design @ unknowns)
         hessian = design.T * (p * (1 - p)) @ design + prior
@@ -49,7 +50,7 @@ def bradley_terry(labels, sweeps):
             log_odds = slope[c, j] * d + bias[at]
             error = y - expit(log_odds)
             bound = (d**2 * np.tanh(log_odds / 2) / (2 * log_odds) + error**2 * unsure[at] / typical[c]).sum()
-            doubt[c, j] = 1 / (bound + 1 / (0.75**2 + 0.5**2))
+            of_slope[c, j] = bound
             pull = d @ error - (slope[c, j] - expected) / 0.75**2
             slope[c, j] += pull / (bound + 1 / 0.75**2)
             sums[c] += len(y) / (len(y) + 10) * np.array([slope[c, j] ** 2, 1])
