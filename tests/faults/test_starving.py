@@ -36,6 +36,8 @@ def test_with_a_full_disk_input_waits_and_everything_says_so(daemon_process, top
 
 def test_one_that_the_system_refuses_memory_ends_with_every_label_once_it_has_more(daemon_process, topics):
     daemon = daemon_process(**topics.settings, memory_limit="200MiB", partitions=2).start()
+    topics.send("labels", [label(0, "a0", context="c0")])
+    await_labels(daemon, 1)  # by then its threads have started; Python waits for ever on one that starves as it starts
     _, hard = resource.prlimit(daemon.pid, resource.RLIMIT_DATA)
     resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (2**20, hard))
     produce(topics)

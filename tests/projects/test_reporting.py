@@ -74,7 +74,7 @@ def test_sampled_gold_gives_an_interval_that_covers_the_true_rate_on_real_data(d
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "draws"), [("robust", 200), ("paper", 40), ("vote", 100)])
+@pytest.mark.parametrize(("model", "draws"), [("robust", 200), ("paper", 400), ("vote", 100)])
 def test_it_does_so_too_where_judges_share_a_bias(model, draws):
     found = rates.coverage(rates.biased_panel(), draws, model=model)
     assert_honest(found)
