@@ -130,12 +130,12 @@ class Robust(FewClasses):
         """Temper q, and hedge it with the one-coin model and the smoothed vote.
 
         The one-coin model guards against matrices that differ because their pairs met different items, or that have
-        too many cells. So it fades as the overlap grows, and fully only with two classes.
+        too many cells. So it fades as the overlap nears 1, and fully only with two classes.
         """
         k, n, (correlation, overlap) = self.classes, evidence.sources, calibration
         T = 1 / (1 + ROBUST.temper * correlation * n)
         h = np.minimum(ROBUST.hedge * (2 / k) ** 0.5 * correlation, 1) * ~evidence.lone
-        g = h * (1 - (overlap * 2 / k) ** 2)
+        g = h * (1 - (overlap**2 * 2 / k) ** 2)
         full = softmax(T * self.logits(evidence).posterior)
         coin = softmax(T * self._logits_by_accuracy(evidence))
         vote = self._spill((evidence.votes + 1 / k) / (n + 1), evidence)

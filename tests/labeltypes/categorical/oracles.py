@@ -116,7 +116,7 @@ def robust(labels, classes, sweeps, ordered=False):
         by_vote = spilled((votes[c, i] + 1 / k) / (n + 1), votes[c, i])
         of_pairs = np.array([given.sum() for (context, _), given in counts.items() if context == c])
         overlap = (of_pairs**2).sum() / of_pairs.sum() / sum(context == c for context, _ in by_item)
-        g = h * (1 - (overlap * 2 / k) ** 2)
+        g = h * (1 - (overlap**2 * 2 / k) ** 2)
         published[c, i] = (1 - h) * ((1 - g) * softmax(t * logit[c, i]) + g * coin) + h * by_vote
         if ordered and n > 1:
             published[c, i] = softmax(1.35 * np.log(published[c, i]))
