@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from streamctx import labeltypes
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Ints
-from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
+from streamctx.core.events import Column, Events, Kind, Variant
 from streamctx.core.label_types import LABEL_TYPES, LabelType
+from streamctx.core.times import NO_TIME
 from streamctx.core.values import Value, as_sent, has_probabilities
 from streamctx.files import reading as files
 from streamctx.files.options import ReadOptions

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from streamctx import labeltypes
 from streamctx.core.columns.arrays import Array
-from streamctx.core.events import NO_TIME, Column, Events, Kind
+from streamctx.core.events import Column, Events, Kind
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
+from streamctx.core.times import NO_TIME
 from streamctx.core.values import Value
 from streamctx.engine.event_messages import label_message
 from streamctx.labeltypes.base.design import STANDARD_LOAD, Design, Role

@@ -7,13 +7,15 @@ import time as wall_clock
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import msgspec
 
 from streamctx.api.writer import Writer
+from streamctx.config.differences import Contrast
 from streamctx.config.model import ModelName, ModelSettings, Repeats
 from streamctx.core.atomic import replacing
+from streamctx.core.descriptions import read_tag_filters, tag_filters
 from streamctx.core.fields import read_name, shown
 from streamctx.core.label_types import LabelType
 from streamctx.core.limits import DEFAULT_LEASE, LONGEST_LEASE
@@ -21,8 +23,10 @@ from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
     ContextCard,
+    Difference,
     Label,
     Posterior,
+    Rate,
     Rejection,
     Status,
     Suggestion,
@@ -32,12 +36,16 @@ from streamctx.engine.publish.questions import with_question_cards
 from streamctx.engine.state.erasing import without
 from streamctx.engine.state.listing import Listing, export
 from streamctx.files import reading
+from streamctx.files.formats.sources import File, of_text
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import count, listed
+from streamctx.files.report import count
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.store.erasures import Subject
 from streamctx.store.errors import DamagedSnapshotError, NewerFormatError
 from streamctx.store.formats.snapshot import check
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Name: TypeAlias = str | int
 Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
@@ -145,7 +153,7 @@ class Aggregator:
 
     def update_from(
         self,
-        path: FilePath | Iterable[FilePath],
+        path: "FilePath | Iterable[FilePath] | pd.DataFrame",
         *,
         gold: bool = False,
         context: Name = "default",
@@ -153,15 +161,14 @@ class Aggregator:
         overwrite: bool = False,
         **options: Any,
     ) -> list[str]:
-        """Record a file, or several, as `aggregate` reads them, and return what was assumed or skipped, a line each.
+        """Record files or a data frame, as `aggregate` reads them. Return what was assumed or skipped, a line each.
 
         `options` stand for its flags, such as `wide=True`. With `overwrite`, the rows win over events that outrank
         them. Raises `ValueError`, having recorded nothing, if a file cannot be read.
         """
-        paths = [os.fspath(one) for one in ([path] if isinstance(path, str | os.PathLike) else path)]
-        if not paths:
-            raise ValueError("there is no file to read")
         how = ReadOptions(gold=gold, context=_name(context), **options)
+        if not (paths := _files(path)):
+            raise ValueError("there is no file to read")
         settings = self._writer.flushed_engine().settings
         if repeats is not None:
             for_the_file = msgspec.structs.replace(settings, repeats=model_settings(repeats=repeats).repeats)
@@ -198,10 +205,16 @@ class Aggregator:
         self._add(op="gold", context=context, item=item, label=label, time=time, sampled=sampled)
 
     def add_item(
-        self, item: Name, *, context: Name = "default", text: str | None = None, url: str | None = None
+        self,
+        item: Name,
+        *,
+        context: Name = "default",
+        text: str | None = None,
+        url: str | None = None,
+        tags: Mapping[str, Any] | None = None,
     ) -> None:
-        """Make an item known, so that it can be assigned before it has a label."""
-        self._add(op="item", context=context, item=item, text=text, url=url)
+        """Make an item known, so that it can be assigned before it has a label. `tags` alone keep its text."""
+        self._add(op="item", context=context, item=item, text=text, url=url, tags=tags)
 
     def declare(self, context: Name, *, closed: bool | None = None, **settings: Any) -> None:
         """Change some of a context's settings, where `None` unsets one; or close it, which freezes its results."""
@@ -230,24 +243,36 @@ class Aggregator:
         """Return an item's posterior, or `None` if it has no label, prediction or gold."""
         return self._converged().posteriors.get(_name(context), _name(item))
 
-    def posteriors(self, *, context: Name | None = None, status: Status | None = None) -> list[Posterior]:
-        """Return the posteriors of all items, or of those in one context or with one status."""
+    def posteriors(
+        self, *, context: Name | None = None, status: Status | None = None, tags: Mapping[str, Any] | None = None
+    ) -> list[Posterior]:
+        """Return the posteriors of all items, or of those in one context, with one status or with all of some tags."""
+        wanted: dict[str, Any] = {"context": _optional(context), "status": status}
+        wanted["tags"] = read_tag_filters(tag_filters({name: builtin(value) for name, value in (tags or {}).items()}))
         engine, found = self._converged(), []
         cursor: int | None = 0
         while cursor is not None:
-            page, cursor = engine.posteriors.page(context=_optional(context), status=status, cursor=cursor, limit=_PAGE)
+            page, cursor = engine.posteriors.page(cursor=cursor, limit=_PAGE, **wanted)
             found += page
         return found
 
     def ranking(self, *, context: Name | None = None) -> list[Posterior]:
         """Return a context's posteriors that have a score, the highest first: by default, the only context's."""
-        engine = self._converged()
-        if context is None:
-            in_use = engine.contexts.in_use()
-            if len(in_use) > 1 and "default" not in in_use:
-                raise ValueError(f"there are several contexts ({listed(sorted(in_use), 5)}); choose with `context`")
-            context = in_use[0] if len(in_use) == 1 else "default"
-        return engine.posteriors.ranking(_name(context), limit=sys.maxsize // 2)[0]
+        return self._converged().posteriors.ranking(self._or_only(context), limit=sys.maxsize // 2)[0]
+
+    def rates(self, *, by: str, context: Name | None = None) -> dict[str, dict[str, Rate]]:
+        """Return the rate of each class, for each value of a tag. Raises `ValueError` if there are none."""
+        return self._converged().by_tag.rates(self._or_only(context), _name(by))().rates
+
+    def difference(
+        self, label: Any = None, *, by: str, a: Any, b: Any, pair_by: str | None = None, context: Name | None = None
+    ) -> Difference:
+        """Return the rate of `label`, or else the mean, where the tag `by` is `b`, less that where it is `a`.
+
+        With `pair_by`, only items that share a value of that tag are compared. Raises `ValueError` if there are none.
+        """
+        contrast = Contrast.of(builtin(label), by=by, a=builtin(a), b=builtin(b), pair_by=pair_by)
+        return self._converged().by_tag.difference(self._or_only(context), contrast)()
 
     def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
         """Return the scorecards, the most trusted first: over all contexts, or in one."""
@@ -271,9 +296,9 @@ class Aggregator:
         name = _required("annotator", annotator)
         return self._converged().assigner.assign(name, context=_optional(context), limit=limit, seconds=lease)[0]
 
-    def audit(self, *, context: Name = "default", limit: int = 100) -> list[AuditItem]:
-        """Draw items at random, to be answered with sampled gold."""
-        return self._writer.flushed_engine().assigner.audit(_name(context), limit)
+    def audit(self, *, context: Name | None = None, limit: int = 100, pair_by: str | None = None) -> list[AuditItem]:
+        """Draw items at random, to be answered with sampled gold. Those that share a value of `pair_by` go together."""
+        return self._writer.flushed_engine().assigner.audit(self._or_only(context), limit, _optional(pair_by))
 
     def labels(
         self, *, context: Name | None = None, item: Name | None = None, annotator: Name | None = None
@@ -335,10 +360,22 @@ class Aggregator:
         engine.apply(without(self._writer.flushed_engine().fit, subject, names))
         self._writer.write_to(engine)
 
+    def _or_only(self, context: Name | None) -> str:
+        if context is None:
+            return self._writer.flushed_engine().contexts.only()
+        return _name(context)
+
     def _converged(self) -> Engine:
         engine = self._writer.flushed_engine()
         engine.converge()
         return engine
+
+
+def _files(given: Any) -> list[str | File]:
+    """Return paths as text. A data frame stands for the CSV file that it would save, with any index that has a name."""
+    if hasattr(given, "to_csv"):
+        return [of_text("the data frame", given.convert_dtypes().to_csv(index=any(given.index.names)))]
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def model_settings(**given: Any) -> ModelSettings:

@@ -10,15 +10,19 @@ from typing import Any, Literal
 import msgspec
 import tenacity
 
+from streamctx.core.descriptions import read_tag_value, tag_filters
 from streamctx.core.limits import DEFAULT_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
     Compacted,
     ContextCard,
+    Difference,
     Label,
     ListedOp,
     Posterior,
+    Rate,
+    RatesByTag,
     Status,
     Suggestion,
     Tombstone,
@@ -97,9 +101,11 @@ class Client:
         context: str | None = None,
         status: Status | None = None,
         flag: Literal["gold", "against_vote"] | None = None,
+        tags: Mapping[str, object] | None = None,
     ) -> Iterator[Posterior]:
         """Yield every posterior that matches, fetching them a page at a time."""
-        return self._rows("/v1/posteriors", wire.PosteriorPage, context=context, status=status, flag=flag)
+        filters = {"context": context, "status": status, "flag": flag, "tag": tag_filters(tags)}
+        return self._rows("/v1/posteriors", wire.PosteriorPage, **filters)
 
     def ranking(self, context: str) -> list[Posterior]:
         """Return a context's posteriors in the order of their scores, the highest first."""
@@ -134,9 +140,31 @@ class Client:
         body = _ENCODE({"annotator": annotator, "context": context, "limit": limit, "lease": lease})
         return self._call("/v1/assignments", wire.Suggestions, body=body).items
 
-    def audit(self, context: str, *, limit: int = 100) -> list[AuditItem]:
-        """Draw items at random, to be answered with sampled gold."""
-        return self._call("/v1/audit", wire.AuditItems, {"context": context, "limit": limit}).items
+    def audit(self, context: str, *, limit: int = 100, pair_by: str | None = None) -> list[AuditItem]:
+        """Draw items at random, to be answered with sampled gold. Those that share a value of `pair_by` go together."""
+        return self._call("/v1/audit", wire.AuditItems, {"context": context, "limit": limit, "pair_by": pair_by}).items
+
+    def rates(self, context: str = "default", *, by: str) -> dict[str, dict[str, Rate]]:
+        """Return the rate of each class, for each value of a tag."""
+        return self._call("/v1/rates", RatesByTag, {"context": context, "by": by}).rates
+
+    def difference(
+        self,
+        label: object = None,
+        *,
+        by: str,
+        a: object,
+        b: object,
+        pair_by: str | None = None,
+        context: str = "default",
+    ) -> Difference:
+        """Return the rate of `label`, or else the mean, where the tag `by` is `b`, less that where it is `a`.
+
+        With `pair_by`, only items that share a value of that tag are compared.
+        """
+        names = {"context": context, "label": label, "by": by, "a": a, "b": b, "pair_by": pair_by}
+        spelled = {name: read_tag_value(value) for name, value in names.items() if value is not None}
+        return self._call("/v1/difference", Difference, spelled)
 
     def labels(
         self,

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamctx.core.columns.arrays import Array
+from streamctx.core.descriptions import Description
 from streamctx.core.events import Column, Events, Kind, Variant
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -44,8 +45,9 @@ def hashed(column: Column[str], hasher: NameHasher) -> NDArray[np.int64]:
 def slots(events: Events, hasher: NameHasher) -> Hashes:
     """Hash what each event competes for. Of the events with one slot, the label table needs only the highest.
 
-    There are exceptions: a declaration competes for each of its fields, a retraction of all an annotator's samples
-    also competes with others like it, and a label that has lost may still have its id's newest version.
+    There are exceptions: a declaration competes for each of its fields, an item's tags compete apart from its text, a
+    retraction of all an annotator's samples also competes with others like it, and a label that has lost may still have
+    its id's newest version.
     """
     kind = events.kind
     columns: list[Array] = [
@@ -56,6 +58,9 @@ def slots(events: Events, hasher: NameHasher) -> Hashes:
         hashed(events.sample, hasher),
     ]
     hashes = mixed(*columns)
+    if len(at := np.flatnonzero(kind == Kind.ITEM)):
+        at = at[events.label.take(at).mask(lambda value: not Description.of(value).sets_text)]
+        hashes[at] = mixed(hashes[at])
     if (is_first := events.variant == Variant.FIRST).any():  # each of these has a row of its own
         hashes = np.where(is_first, mixed(hashes, events.time, events.order), hashes)
     if (has_no_name := (kind == Kind.RETRACT_ID) | (kind == Kind.ID_VERSION) | (kind == Kind.ERASE)).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ from streamctx.backends.spill import Spill
 from streamctx.backends.waste import mixed, slots
 from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import starts_of_runs
+from streamctx.core.descriptions import Description
 from streamctx.core.events import Column, Events, Kind, Variant, id_order
 from streamctx.core.id_keys import EVERYWHERE
 
@@ -45,6 +47,10 @@ class Winners:
         if len(at := np.flatnonzero((kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE))):
             retractions = replace(events.take(at), kind=np.full(len(at), _ALL_SAMPLES, np.uint8))
             self._claims.add(_claims(retractions, numbers[at]))
+        if len(at := np.flatnonzero(kind == Kind.ITEM)):
+            tags = events.label.take(at).map(lambda value: Description(encoded_tags=Description.of(value).encoded_tags))
+            of_tags = _claims(events.take(at).with_labels(tags.map(attrgetter("value"))), numbers[at])
+            self._claims.add(of_tags[tags.mask(attrgetter("sets_tags"))])
         if len(at := np.flatnonzero(kind == Kind.DECLARE)):
             fields = [list(msgspec.json.decode(str(text))) or [""] for text in events.label.take(at).tolist()]
             at = np.repeat(at, list(map(len, fields)))

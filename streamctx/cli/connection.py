@@ -12,9 +12,10 @@ import msgspec
 from streamctx.api.client import Client, DaemonError, Receipt
 from streamctx.cli import options
 from streamctx.cli.terminal import CommandError, UsageError, say
+from streamctx.config.differences import Contrast
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
-from streamctx.core.messages import Compacted, Label
+from streamctx.core.messages import Compacted, Difference, Label, RatesByTag
 from streamctx.store.erasures import Subject
 
 if TYPE_CHECKING:
@@ -70,6 +71,13 @@ class OverHttp(Client):
             layers = [("*", own.settings), *own.contexts.items()]
             return {pattern: fields["repeats"] for pattern, fields in layers if "repeats" in fields}
         return {}
+
+    def rates_by_tag(self, context: str, by: str) -> RatesByTag:
+        return self._call("/v1/rates", RatesByTag, {"context": context, "by": by})
+
+    def difference_of(self, context: str, contrast: Contrast) -> Difference:
+        by, pair_by = contrast.by, contrast.pair_by
+        return self.difference(contrast.label, by=by, a=contrast.a, b=contrast.b, pair_by=pair_by, context=context)
 
     def erase(self, subject: Subject, name: str) -> int | None:
         """Erase an annotator or a context, and return how many labels it had, if that is known."""

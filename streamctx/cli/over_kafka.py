@@ -14,6 +14,7 @@ from streamctx.backends.kafka import client
 from streamctx.cli.terminal import CommandError, say
 from streamctx.config.model import ContextSettings, ModelSettings, Repeats
 from streamctx.config.service import Settings
+from streamctx.core.descriptions import Tags
 from streamctx.core.messages import (
     AnnotatorCard,
     Compacted,
@@ -27,7 +28,7 @@ from streamctx.core.messages import (
 )
 from streamctx.engine.fit import outranked
 from streamctx.engine.publish.questions import with_question_cards
-from streamctx.engine.state.listing import export
+from streamctx.engine.state.listing import Listing, export
 from streamctx.ingest.decode import Decoder
 from streamctx.store.declarations import as_json
 from streamctx.store.erasures import Subject
@@ -67,9 +68,15 @@ class OverKafka:
         updates = client.follow_posteriors(self._settings, from_start=from_start)
         return _filtered(updates, self._with_options(context), status)
 
-    def posteriors(self, *, context: str | None, status: Status | None) -> Iterator[Posterior]:
+    def posteriors(self, *, context: str | None, status: Status | None, tags: Tags) -> Iterator[Posterior]:
+        """Read the topic of posteriors and, to choose among them by `tags`, the journal."""
         contexts = self._with_options(context)
-        return (found for found in client.dump_posteriors(self._settings) if is_wanted(found, contexts, status))
+        posteriors = (found for found in client.dump_posteriors(self._settings) if is_wanted(found, contexts, status))
+        if not tags:
+            return posteriors
+        items = Listing(op="item", context=context).all(client.read_journal(self._settings))
+        tagged = {(each.context, each.item) for each in items if tags.items() <= (each.tags or {}).items()}
+        return (found for found in posteriors if (found.context, found.item) in tagged)
 
     def _with_options(self, context: str | None) -> list[str] | None:
         if context is None:

@@ -27,11 +27,12 @@ _AS_GIVEN = (  # flags that are fields of `ReadOptions` as they stand
 )
 
 
-def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
+def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False, dry_run: bool = True) -> None:
     """Add the flags that say how to read files. With `gold`, add `--gold-sheet` too."""
     group = parser.add_argument_group("reading the files")
     add = group.add_argument
-    add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
+    if dry_run:
+        add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
         optional = "; '' for none" if field in ("context", "time", "id", "sample", "prompt") else ""
         held = f"{field} side of a label about two items" if field in SIDES else field
@@ -40,6 +41,11 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False) -> None:
     add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
     add("--wide", action="store_true", help="each rater has a column, though the header does not show it")
     add("--rater-columns", metavar="A,B", help="the raters' columns of a wide table; * matches any text")
+    add(
+        "--tag-columns",
+        metavar="A,B",
+        help="the columns that hold items' tags: in the file of --items, if there is one",
+    )
     add("--header", action=argparse.BooleanOptionalAction, help="whether a wide table's first row is its header")
     add("--sheet", action="append", metavar="NAME", help="read only this sheet of a workbook; may be repeated")
     if gold:
@@ -63,13 +69,18 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         return ReadOptions(
             columns={field: name for field in NAMEABLE if (name := getattr(args, f"{field}_column")) is not None},
             context=args.context or DEFAULT_CONTEXT,
-            rater_columns=[name.strip() for name in args.rater_columns.split(",")] if args.rater_columns else (),
+            rater_columns=_names(args.rater_columns),
+            tag_columns=_names(args.tag_columns),
             sheets=args.sheet or (),
             missing=args.missing.split(",") if args.missing else (),
             **{name: getattr(args, name) for name in _AS_GIVEN},
         )
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def _names(flag: str | None) -> list[str]:
+    return [name.strip() for name in flag.split(",")] if flag else []
 
 
 def gold_options(args: argparse.Namespace) -> ReadOptions:
@@ -83,7 +94,19 @@ def open_labels(files: Sequence[str | File], args: argparse.Namespace, settings:
     paths = [path if path == "-" else Path(path).resolve() for path in files if isinstance(path, str)]
     if len(set(paths)) < len(paths):
         raise UsageError("a file is named twice")
-    return read_files(files, settings, read_options(args))
+    options = read_options(args)
+    has_tags = options.names_items_by_tags or not getattr(args, "items", None)
+    return read_files(files, settings, options if has_tags else replace(options, tag_columns=()))
+
+
+def open_items(
+    files: Sequence[str], args: argparse.Namespace, settings: ModelSettings, labels: LabelFile | None
+) -> LabelFile:
+    """Read files of items. If the labels have one context, they need not name it."""
+    options = replace(read_options(args), items=True)
+    if labels and len(asked := labels.asked()) == 1:
+        options = replace(options, context=min(asked))
+    return read_files(files, settings, options)
 
 
 def add_predictions(parser: argparse.ArgumentParser) -> None:
@@ -100,6 +123,7 @@ def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: 
     options = replace(
         read_options(args), predictions=True, annotator=None, sheets=(), wide=False, rater_columns=(), header=None
     )
+    options = replace(options, tag_columns=())
     if labels and len(labels.contexts) == 1:
         options = replace(options, context=min(labels.contexts))
     predictions = read_files(args.predictions, settings, options)

@@ -63,15 +63,16 @@ class InputMapping(msgspec.Struct, kw_only=True, frozen=True, omit_defaults=True
     sample: str | None = None
     text: str | None = None
     url: str | None = None
+    tags: dict[str, str] | None = None  # the origin of each, by name
     keeps_nulls: bool = False  # whether the connector is known not to write a column's default in place of NULL
 
     def __post_init__(self) -> None:
-        for field, text in self.given().items():
+        for field, text in (self.given() | {f"tags.{name}": text for name, text in (self.tags or {}).items()}).items():
             try:
                 Origin.parse(text)
             except ValueError as error:
                 raise ValueError(f"`{field}` {error}") from None
 
     def given(self) -> dict[str, str]:
-        """Return the fields that are mapped."""
+        """Return the fields that are mapped, other than `tags`."""
         return {field: text for field, text in msgspec.structs.asdict(self).items() if isinstance(text, str)}

@@ -10,9 +10,11 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import msgspec
 from msgspec import Meta
 
+from streamctx.config.differences import Contrast
 from streamctx.config.frozen_map import FrozenMap
 from streamctx.core import values
 from streamctx.core.label_types import DEFAULT_TYPE, LABEL_TYPES, LabelType, Traits
+from streamctx.core.limits import MAX_DIFFERENCES
 from streamctx.core.options import Options, as_option, option_context
 from streamctx.core.values import Value
 
@@ -62,6 +64,9 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     gold_share: Annotated[
         float | None, about("The share of an annotator's assignments that are gold items, as tests; 0 if unset.")
     ] = None
+    differences: Annotated[
+        dict[str, Contrast] | None, about("Differences between two values of a tag, by name, for the metrics to show.")
+    ] = None
 
     def __post_init__(self) -> None:
         """Refuse settings that cannot be met or that contradict each other."""
@@ -82,11 +87,14 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
                 raise ValueError(f"a confidence must be above 0 and at most 1, not {level}")
         if self.gold_share is not None and not 0 <= self.gold_share <= 1:
             raise ValueError(f"`gold_share` must be from 0 to 1, not {self.gold_share}")
+        if len(self.differences or ()) > MAX_DIFFERENCES:
+            raise ValueError(f"there are more `differences` than the limit of {MAX_DIFFERENCES}")
 
     def given(self) -> dict[str, Any]:
         """Return the context settings that are not `None`, by name."""
         fields = ((name, getattr(self, name)) for name in ContextSettings.__struct_fields__)
-        return {name: value for name, value in fields if value is not None}
+        given = {name: value for name, value in fields if value is not None}
+        return given if self.differences is None else given | {"differences": msgspec.to_builtins(self.differences)}
 
     def for_fit(self) -> dict[str, Any]:
         """Return the settings that shape a fit. The others affect only statuses, assignments or input."""
@@ -259,6 +267,11 @@ class ModelSettings(ContextSettings, kw_only=True):
         """Whether any context can have labels of free text."""
         return self._features["text"] > 0
 
+    @property
+    def may_have_differences(self) -> bool:
+        """Whether any context can declare a difference."""
+        return self._features["differences"] > 0
+
     def may_have_repeats(self, repeats: str) -> bool:
         """Tell whether any context can have this value for `repeats`."""
         return self._features[f"repeats={repeats}"] > 0
@@ -345,6 +358,7 @@ def _declaration(text: bytes) -> ContextSettings:
 def _features_of(settings: ContextSettings) -> list[str]:
     """Return what some settings ask for that input need not be checked for, while no context asks for it."""
     has = {"sides": settings.has_sides, "options": settings.options, "text": settings.is_free_text}
+    has["differences"] = bool(settings.differences)
     has[f"repeats={settings.repeats}"] = settings.repeats is not None
     return [feature for feature in has if has[feature]]
 
@@ -357,7 +371,7 @@ def _merge(layers: Sequence[ContextSettings]) -> ContextSettings:
             merged["classes"] = None
         elif layer.classes is not None and merged.get("type") not in _TYPES_WITH_CLASSES:
             merged["type"] = None
-        merged |= layer.given()
+        merged |= layer.given() | ({} if layer.differences is None else {"differences": layer.differences})
     return ContextSettings(**merged)
 
 

@@ -6,7 +6,7 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from itertools import chain
 from typing import Any, Generic, TypeVar
@@ -17,13 +17,11 @@ from numpy.typing import ArrayLike, NDArray
 from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import by_number, numbered
 from streamctx.core.id_keys import id_key, scope_key, scope_of_context
+from streamctx.core.times import NO_TIME
 from streamctx.core.values import Value
 
 T = TypeVar("T", bound=Hashable)
 U = TypeVar("U", bound=Hashable)
-
-NO_TIME = -(2**63)
-"""Stands for a missing `time`, and ranks below every version."""
 
 CLOCK_SKEW = 300_000_000
 """A `time` more than this many microseconds ahead of its arrival counts as missing, so it cannot lock a label."""
@@ -48,7 +46,7 @@ class Kind(IntEnum):
     INCLUDE = 6
     ID_VERSION = 7  # id, id_scope: a version with no label: a deleted row, or one that is elsewhere or compacted away
     DECLARE = 8  # context; the label is a JSON object of its settings and `closed`, in which null unsets
-    ITEM = 9  # context, item; the label has its text and its URL
+    ITEM = 9  # context, item; the label is a `Description`
     FREEZE = 10  # context, item; the label is its posterior and the conditions under which that holds, in JSON
     LEASE = 11  # context, item, annotator; `time` is when it ends
     ERASE = 12  # `id_key` stands for an annotator or a context, and `order` is the stage reached
@@ -286,6 +284,9 @@ class Events:
         columns = (getattr(self, field.name) for field in fields(self))
         taken: list[Any] = [column.take(rows) if isinstance(column, Column) else column[rows] for column in columns]
         return Events(*taken)
+
+    def with_labels(self, labels: Column[Value]) -> Events:
+        return replace(self, label=labels)
 
     def split(self, partitions: int) -> dict[int, Events]:
         """Share the events between journal partitions. Those that name no context go to the first."""

@@ -1,4 +1,4 @@
-"""Read the fields of events, and collect the reasons for which rows are refused.
+"""Read the fields of events.
 
 A reader raises `ValueError` with the rest of a sentence about its field, such as "is before the year 1".
 """
@@ -6,20 +6,15 @@ A reader raises `ValueError` with the rest of a sentence about its field, such a
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Hashable
+from collections.abc import Collection
 from datetime import datetime
 from hashlib import blake2b
-from typing import Any, TypeAlias, TypeVar
+from itertools import islice
+from typing import TypeAlias
 
-import numpy as np
-
-from streamctx.core.columns.arrays import Bools, Ints
-from streamctx.core.events import NO_TIME, Column
 from streamctx.core.limits import MAX_NAME_LENGTH, MAX_NAMED_CLASSES, MAX_NAMED_LENGTH, MAX_VECTOR_LENGTH
-from streamctx.core.times import EARLIEST, LATEST, microseconds
+from streamctx.core.times import EARLIEST, LATEST, NO_TIME, microseconds
 from streamctx.core.values import LARGEST_REAL, as_sent
-
-T = TypeVar("T", bound=Hashable)
 
 Given: TypeAlias = str | int | float | None
 """A name or a time, as a message holds it."""
@@ -43,6 +38,15 @@ def shown(value: object, length: int = 60) -> str:
     return text[:length] + "…" * (len(text) > length)
 
 
+def listed(names: Collection[str], most: int = 20, length: int = 40) -> str:
+    """Quote the first few names.
+
+    >>> print(listed(["a", "b", "c"], 2))
+    'a', 'b', …
+    """
+    return ", ".join(shown(name, length) for name in islice(names, most)) + (", …" if len(names) > most else "")
+
+
 def read_name(value: Given) -> str:
     """Return the normal form of a context, item, annotator or id, or the empty string for none.
 
@@ -63,17 +67,6 @@ def read_long_name(value: Given) -> str:
     if isinstance(value, str) and len(text := value.strip()) > MAX_NAME_LENGTH:
         return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
     return read_name(value)
-
-
-def _plain_names(values: list[Any]) -> list[str] | None:
-    """Read many names at once if all are short ASCII text or all are integers, as most are; or else return `None`."""
-    if values and type(values[0]) is int and set(map(type, values)) == {int}:
-        return list(map(str, values)) if max(map(abs, values)) <= LARGEST_REAL else None
-    try:
-        plain = "".join(values).isascii() and max(map(len, values), default=0) <= MAX_NAME_LENGTH
-    except TypeError:
-        return None
-    return list(map(str.strip, values)) if plain else None
 
 
 def check_names(names: tuple[str, ...], what: str) -> None:
@@ -137,42 +130,3 @@ def _unix_time(number: float) -> int:
 
 class WrongTypeError(ValueError):
     """A label belongs to another label type than its context's, which suggests that the type was not declared."""
-
-
-class Problems:
-    """The first thing found wrong with each row."""
-
-    def __init__(self) -> None:
-        self.reasons: dict[int, str] = {}
-        self.wrong_type: set[int] = set()  # the rows whose reason is a `WrongTypeError`
-
-    def add(self, rows: Bools, reason: str) -> None:
-        """Refuse some rows."""
-        for row in np.flatnonzero(rows).tolist():
-            self.reasons.setdefault(row, reason)
-
-    def add_by_code(self, codes: Ints, reasons: dict[int, str]) -> None:
-        """Refuse the rows whose codes have a reason."""
-        if reasons:
-            rows = np.flatnonzero(np.isin(codes, list(reasons)))
-            for row, code in zip(rows.tolist(), codes[rows].tolist(), strict=True):
-                self.reasons.setdefault(row, reasons[code])
-
-    def read(
-        self, field: str, column: Column[Any], reader: Callable[[Any], T], fallback: T, rows: Bools | None = None
-    ) -> Column[T]:
-        """Read each distinct value. One that cannot be read refuses its rows, among `rows`, and becomes `fallback`."""
-        values, reasons = [], {}
-        for code, value in enumerate(column.values):
-            try:
-                values.append(reader(value))
-            except ValueError as error:
-                values.append(fallback)
-                reasons[code] = f"`{field}` {shown(value)} {error}"
-        self.add_by_code(column.codes if rows is None else np.where(rows, column.codes, -1), reasons)
-        return Column(values, column.codes)
-
-    def names(self, field: str, column: Column[Any], rows: Bools | None = None) -> Column[str]:
-        """Read a column of names."""
-        plain = _plain_names(column.values)
-        return self.read(field, column, read_name, "", rows) if plain is None else Column(plain, column.codes)

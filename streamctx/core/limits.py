@@ -24,6 +24,18 @@ MAX_VECTOR_LENGTH = 8192
 MAX_TEXT_LENGTH = 10_000
 """The characters of one text label, or of an item's text."""
 
+MAX_TAGS, MAX_TAG_NAME_LENGTH = 32, 100
+"""The tags of one item, and the characters of a tag's name."""
+
+MAX_TAG_VALUES = 1000
+"""The values of a tag for which one answer gives rates."""
+
+MAX_TAGGED_ITEMS = 1_000_000
+"""The items behind one difference. Rates by tag can have twice as many, divided by the number of classes."""
+
+MAX_DIFFERENCES = 20
+"""The differences that one context declares."""
+
 MAX_DECLARATION_LENGTH = 200_000
 """The characters of the settings in one declaration, as JSON."""
 

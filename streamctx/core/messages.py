@@ -10,7 +10,7 @@ from streamctx.core.label_types import LabelType
 Status: TypeAlias = Literal["open", "settled", "escalated"]
 AnnotatorFlag: TypeAlias = Literal["spam", "inverted", "duplicate", "drifted", "excluded"]
 Op: TypeAlias = Literal["label", "retract", "gold", "exclude", "include", "predict", "item", "context"]
-Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[str, float] | None
+Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[str, float | dict[str, Any]] | None
 ListedOp: TypeAlias = Literal["context", "exclude", "item", "gold", "label"]
 """Each kind of message that can be listed. Labels come with skips and predictions, and exclusions with inclusions."""
 
@@ -22,8 +22,8 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     one, its `id_scope`.
 
     A label about two items has `left`, `right` and perhaps `prompt` in place of `item`.
-    An item has `text` and `url`, gold has `sampled`, and an exclusion has `since`. The declaration of a context has
-    `settings`, `closed` and `if_unset`.
+    An item has `text`, `url` and `tags`, gold has `sampled`, and an exclusion has `since`. The declaration of a context
+    has `settings`, `closed` and `if_unset`.
     """
 
     context: str | int | float | None = None
@@ -46,6 +46,7 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     if_unset: bool = False
     sample: str | int | float | None = None
     id_scope: str | int | float | None = None
+    tags: dict[str, str | bool | int | float | None] | None = None
 
 
 class Rank(msgspec.Struct, gc=False):
@@ -212,6 +213,69 @@ class AuditItem(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     item: str
     text: str | None = None
     url: str | None = None
+    tags: dict[str, str] | None = None
+
+
+class RatesByTag(msgspec.Struct, kw_only=True):
+    """A context's rates for each value of the tag `by`, over its labelled items that have that value.
+
+    The counts are by value too: of its items, those that are audited, and those with no gold that no audit covers.
+    """
+
+    context: str
+    by: str
+    rates: dict[str, dict[str, Rate]]
+    n_items: dict[str, int]
+    n_sampled: dict[str, int]
+    n_unaudited: dict[str, int]
+
+
+class Interval(msgspec.Struct, gc=False):
+    """An estimate, and the ends of its 90% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Side(msgspec.Struct, gc=False):
+    """One side of a difference: its items, how many of them are audited, and their rate or mean by the judges alone."""
+
+    n_items: int
+    n_sampled: int
+    judged: float
+
+
+class Difference(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """The rate of `label`, or else the mean, where the tag `by` is `b`, less that where it is `a`.
+
+    `judged` is what the labels alone say. With an audit, `mean`, `low` and `high` are the truth at 90%, when read once.
+    `anytime` holds the truth at every reading, with a chance of 90%, and the `verdict` names the higher side once that
+    leaves out 0. `n_to_decide` estimates how many more of the two sides' items must be audited for one.
+    `n_unpaired` counts the items that are left out for having no partner, and `n_unaudited` those that no audit covers.
+    `conclusion` and `advice` say all this in sentences, for people.
+    """
+
+    context: str
+    label: str | None = None
+    by: str
+    a: str
+    b: str
+    pair_by: str | None = None
+    judged: Interval
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    anytime: Interval | None = None
+    verdict: Literal["a", "b", "undecided"]
+    n_to_decide: int | None = None
+    of_a: Side
+    of_b: Side
+    n_pairs: int | None = None
+    n_unpaired: int
+    n_unaudited: int
+    conclusion: str
+    advice: list[str]
 
 
 class Compacted(msgspec.Struct):

@@ -5,6 +5,9 @@ from datetime import UTC, datetime, timedelta
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
+NO_TIME = -(2**63)
+"""Stands for a missing `time`, and ranks below every version."""
+
 
 def microseconds(moment: datetime) -> int:
     """Return microseconds since 1970. A time with no zone is in UTC."""

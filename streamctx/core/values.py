@@ -19,7 +19,7 @@ class Tag:
 
     PROBABILITIES = "probabilities"  # then each class and its probability
     PREDICTION = "prediction"  # likewise, from a model
-    ITEM = "item"  # then its text and its URL, either of which may be blank
+    ITEM = "item"  # then the fields of a `Description`
     OPTIONS = "options"  # then those that were ticked; never stored
 
 

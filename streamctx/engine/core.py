@@ -30,6 +30,7 @@ from streamctx.engine.state.hot_set import HotSet
 from streamctx.engine.state.snapshots import Snapshots
 from streamctx.engine.state.stats import Stats
 from streamctx.engine.status.publication_table import PublicationTable
+from streamctx.engine.tags.queries import TagQueries
 from streamctx.store.archive import Archive
 from streamctx.store.cold import ColdStore
 from streamctx.store.erasures import Erasures
@@ -70,6 +71,7 @@ class Engine:
         self.publisher = Publisher(fit, table, self.posteriors, archive, waker, time_source)
         self.cards = Cards(fit, table, excluded, archive, waker, time_source)
         self.assigner = Assigner(fit, table, archive, waker, self.apply, time_source, rng)
+        self.by_tag = TagQueries(fit, archive)
         self.exchange = Exchange(fit, self.cards, waker)
         self.stats = Stats(fit, table, self.cards.scorecards)
         evictor = Evictor(

@@ -1,11 +1,10 @@
 """Events, as the journal keeps them, turned back into the messages that give them."""
 
-from typing import cast
-
 import msgspec
 
 from streamctx import labeltypes
 from streamctx.core.composites import MARK, split_composite, split_sample
+from streamctx.core.descriptions import Description
 from streamctx.core.events import Events, Kind, Variant, event_times, is_backfill
 from streamctx.core.id_keys import scope_key, scope_of_context, spelled_key
 from streamctx.core.messages import Label, Op
@@ -40,8 +39,9 @@ def message_of(
         if tag_of(label) == Tag.PREDICTION:
             message.op = "predict"
     elif kind == Kind.ITEM:
-        _, text, url = cast("tuple[str, str, str]", label)
-        message.text, message.url = text or None, url or None
+        description = Description.of(label)
+        message.text, message.url = description.text or None, description.url or None
+        message.tags = dict(description.tags) if description.sets_tags else None
     elif kind == Kind.DECLARE:
         fields = msgspec.json.decode(str(label))
         message.closed, message.settings = fields.pop("closed", None), fields

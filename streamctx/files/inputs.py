@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.answers import Answers, Layout
 from streamctx.files.errors import MissingColumnError, NoLabelsError
 from streamctx.files.formats.sources import File, Source
 from streamctx.files.formats.table import Table
-from streamctx.files.layouts import long, predictions, raters, wide
+from streamctx.files.layouts import long, predictions, raters, tags, wide
 from streamctx.files.layouts.columns import Naming, holds_messages, words
 from streamctx.files.options import ReadOptions
 from streamctx.files.platforms.detect import find_export, platform_of
 from streamctx.files.questions import Questions
-from streamctx.files.report import FileReport, count, listed
+from streamctx.files.report import FileReport, count
 
 _GOLD_SHEET = frozenset({"gold", "truth"})
 _PLACEHOLDER = re.compile(r"\{(file|sheet)\}")
@@ -95,7 +95,7 @@ def _find_layout(source: Source, options: ReadOptions) -> Layout:
 
     def score(header: list[str]) -> float:
         if options.items:
-            return float(naming.has("item", header) or naming.has("id", header))
+            return float(naming.has("item", header) or naming.has("id", header) or tags.are_in(header, options))
         if platform_of(header) or (not options.gold and raters.are_named_in(header, options)):
             return 1
         return naming.score(header)
@@ -117,6 +117,10 @@ def _layout_of(table: Table, options: ReadOptions) -> Layout:
         return predictions.find(table, options)
     if options.items:
         return long.of_items(table, options)
+    if options.tag_columns:
+        if not options.gold and (holds_messages(table.header) or platform_of(table.header)):
+            raise ValueError("--tag-columns reads plain tables; give the tags in a file of their own, with --items")
+        table = table.whole()
     if holds_messages(table.header) and not options.gold:
         return long.of_messages(table, options)
     has_sides = Naming.of(options).has_sides(table.header)

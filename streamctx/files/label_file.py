@@ -22,7 +22,7 @@ from streamctx.ingest.validate import Checked
 _BATCH_CHARACTERS = 100_000  # well inside a broker's default record size, even if every one is escaped
 _UNBOUNDED_FIELDS = attrgetter(
     *("context", "item", "annotator", "sample", "label", "id", "id_scope"),
-    *("left", "right", "prompt", "text", "url", "settings"),
+    *("left", "right", "prompt", "text", "url", "tags", "settings"),
 )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from streamctx.core.descriptions import read_tags
 from streamctx.files.cells.dates import DateOrder
 from streamctx.files.cells.numbers import DecimalMark
 from streamctx.files.cells.values import label_key
@@ -24,6 +25,7 @@ class ReadOptions:
     annotator: str | None = None  # of a file that names nobody; likewise filled in
     wide: bool = False  # each rater has a column, even if the header does not show it
     rater_columns: Sequence[str] = ()  # by name or pattern
+    tag_columns: Sequence[str] = ()  # that hold tags of each row's item, and give them their names
     header: bool | None = None  # whether a wide table's first row is its header; if unset, its cells decide
     sheets: Sequence[str] = ()
     pair_inputs: bool | None = None  # Mechanical Turk: numbered answers are about the inputs of the same number
@@ -43,13 +45,17 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         """Refuse options that cannot be met or that contradict each other."""
-        for name in ("rater_columns", "sheets", "missing"):
+        for name in ("rater_columns", "tag_columns", "sheets", "missing"):
             if isinstance(getattr(self, name), str):
                 raise ValueError(f"`{name}` is a list of names, not one string")
         if self.installation is not None and not _INSTALLATION.fullmatch(self.installation):
             raise ValueError("an installation's name must be 1 to 64 letters, digits, dots, dashes or `_`")
         if self.gold + self.predictions + self.items > 1:
             raise ValueError("a file holds only one of gold, predictions and items")
+        try:
+            read_tags(dict.fromkeys(self.tag_columns))
+        except ValueError as error:
+            raise ValueError(f"--tag-columns {error}") from None
         if self.sampled and not self.gold:
             raise ValueError("only gold can be sampled")
         if self.annotator is not None and not self.annotator.strip():
@@ -61,6 +67,10 @@ class ReadOptions:
     def is_wide(self) -> bool:
         """Whether the user has said that the table is wide."""
         return self.wide or bool(self.rater_columns) or self.header is False
+
+    @property
+    def names_items_by_tags(self) -> bool:
+        return bool(self.tag_columns) and self.columns.get("item") == ""
 
     @property
     def sheet_flag(self) -> str:

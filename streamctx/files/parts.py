@@ -13,11 +13,14 @@ from streamctx.core.messages import Label
 from streamctx.files.cells.numbers import whole_number
 from streamctx.files.cells.values import is_number, is_true
 from streamctx.files.report import FileReport
-from streamctx.ingest.extras import NO_EXTRAS, ExtraFields
+from streamctx.ingest.extras import NO_EXTRAS, ExtraFields, as_json
 from streamctx.ingest.validate import ABSENT, Unchecked
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average|count)\s*:?\s*", re.IGNORECASE)
 _FLAGS = ("sampled", "closed", "if_unset")
+
+TAG_FIELD = "tag "
+"""Begins the field of a column that holds one tag. The tag's name follows."""
 
 
 class Part(NamedTuple):
@@ -64,10 +67,18 @@ class Part(NamedTuple):
 
 def extras_column(columns: dict[str, Column[str]], length: int) -> Column[ExtraFields]:
     """Remove from `columns` the fields of `ExtraFields`, which only some ops have, and return them as one column."""
+    if fields := [field for field in columns if field.startswith(TAG_FIELD)]:
+        columns["tags"] = _tags({field.removeprefix(TAG_FIELD): columns.pop(field).map(str.strip) for field in fields})
     if not (given := {field: columns.pop(field).tolist() for field in ExtraFields._fields if field in columns}):
         return Column.full(NO_EXTRAS, length)
     rows = Column.of(list(zip(*given.values(), strict=True)))
     return rows.map(lambda cells: _extras(dict(zip(given, cells, strict=True))))
+
+
+def _tags(columns: dict[str, Column[str]]) -> Column[str]:
+    """Return each row's tags in JSON, or nothing if all its cells are blank."""
+    rows = Column.of(list(zip(*(column.tolist() for column in columns.values()), strict=True)))
+    return rows.map(lambda cells: as_json(dict(zip(columns, cells, strict=True))) if any(cells) else "")
 
 
 def _extras(cells: dict[str, str]) -> ExtraFields:

@@ -8,13 +8,16 @@ from pathlib import PurePath
 import numpy as np
 
 from streamctx.config.model import ModelSettings
-from streamctx.core.events import CLOCK_SKEW, NO_TIME, Column, Kind
-from streamctx.core.fields import Problems, read_time, shown
+from streamctx.core.events import CLOCK_SKEW, Column, Kind
+from streamctx.core.fields import read_time, shown
+from streamctx.core.problems import Problems
+from streamctx.core.times import NO_TIME
 from streamctx.files.answers import Answers
 from streamctx.files.checks import classes, input_limits, overlaps, repeats, suspects
 from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import open_inputs
 from streamctx.files.label_file import LabelFile
+from streamctx.files.layouts import tags
 from streamctx.files.normalize import normalize_values
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
@@ -48,9 +51,11 @@ def read(
     inputs = open_inputs([load(f, options) if isinstance(f, str) else f for f in given], options, questions, progress)
     overlaps.check_overlaps(inputs)
     settings = questions.settings = _with_declarations(inputs, settings)
+    tagged = list(map(tags.of_items, inputs))
     read_structures(inputs)
-    for one in inputs:
+    for one, own in zip(inputs, tagged, strict=True):
         one.finish()
+        tags.add_items(one, own)
     checked = [part for one in inputs for part in _check_input(one, began)]
     reports = [one.report for one in inputs]
     if cause := input_limits.excess(checked, settings):

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.errors import FileError
 
 _EXAMPLES = 10
@@ -96,12 +95,3 @@ def count(number: int, noun: str) -> str:
     ('1 row', '2,000 rows')
     """
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Collection[str], most: int = 20, length: int = 40) -> str:
-    """Quote the first few names.
-
-    >>> print(listed(["a", "b", "c"], 2))
-    'a', 'b', …
-    """
-    return ", ".join(shown(name, length) for name in islice(names, most)) + (", …" if len(names) > most else "")

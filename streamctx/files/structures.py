@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.events import where
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.core.options import Options
 from streamctx.core.values import (
     LARGEST_REAL,
@@ -22,7 +22,6 @@ from streamctx.core.values import (
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.cells.values import JOINERS, cell_text, structure
 from streamctx.files.parts import Part
-from streamctx.files.report import listed
 
 _OPENING = re.compile(r"\0\s*[\[{]")
 _OF_AN_ORIGIN = ("item", "annotator", "sample", "time", "id", "id_scope", "op")

@@ -177,6 +177,30 @@ class Leans(NamedTuple):
     agreement: Floats  # with those
 
 
+class Scale(NamedTuple):
+    """The values that a context's items can have. Single numbers have no classes."""
+
+    classes: tuple[str, ...] = ()
+    levels: tuple[float, ...] | None = ()  # the number of each class; `None` if they have none
+
+
+ANY_OUTCOME = ""
+"""Names an item's number or, among classes, a probability that each class has beyond its own."""
+
+
+class Outcomes(NamedTuple):
+    """Items' probabilities of classes, or their numbers, one a row."""
+
+    item: Ints  # the place of the row's item
+    name: Column[str]  # a class, or `ANY_OUTCOME`
+    without_gold: Floats  # as if its item had no gold
+    published: Floats
+
+    @staticmethod
+    def of_numbers(without_gold: Floats, published: Floats) -> "Outcomes":
+        return Outcomes(np.arange(len(published)), Column.full(ANY_OUTCOME, len(published)), without_gold, published)
+
+
 class Report(Protocol):
     """Describes a bank's nodes, with one result for each node given, in order.
 
@@ -245,6 +269,14 @@ class Report(Protocol):
     def rates(self, contexts: Ints) -> Fields:
         """Return any fields of `ContextCard` about rates."""
         return {}
+
+    def scale(self, context: int) -> Scale | None:
+        """Return the values of a context's items, if `outcomes` gives them."""
+        return None
+
+    def outcomes(self, items: Ints) -> Outcomes:
+        """Return what rates and differences by tag need of items that have labels."""
+        return Outcomes.of_numbers(np.zeros(0), np.zeros(0))
 
     def commonest_results(self, contexts: Ints) -> CommonestResults:
         """Return each context's commonest result, by which the engine warns of a fit that has collapsed into it."""

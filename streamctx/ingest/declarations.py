@@ -9,9 +9,10 @@ from streamctx.config.loading import suggestion
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Bools
 from streamctx.core.events import Column, Events, Kind, where
-from streamctx.core.fields import Problems, shown
+from streamctx.core.fields import shown
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.limits import MAX_CLASSES, MAX_DECLARATION_LENGTH
+from streamctx.core.problems import Problems
 from streamctx.core.values import Value, spelling
 from streamctx.ingest.extras import ExtraFields
 from streamctx.store.declarations import CLOSED, as_json

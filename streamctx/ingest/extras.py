@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamctx.core.columns.arrays import Bools
-from streamctx.core.events import NO_TIME, Column
-from streamctx.core.fields import Given, Problems, read_text, read_time
+from streamctx.core.descriptions import Description, read_tags
+from streamctx.core.events import Column
+from streamctx.core.fields import Given, read_text, read_time
 from streamctx.core.limits import MAX_NAME_LENGTH, MAX_TEXT_LENGTH
 from streamctx.core.messages import Label
-from streamctx.core.values import Tag, Value
+from streamctx.core.problems import Problems
+from streamctx.core.times import NO_TIME
+from streamctx.core.values import Value
 
 
 class ExtraFields(NamedTuple):
@@ -23,40 +26,55 @@ class ExtraFields(NamedTuple):
     settings: str | None = None  # in JSON
     closed: bool | None = None
     if_unset: bool = False
+    tags: str | None = None  # in JSON
 
     @classmethod
     def of(cls, message: Label) -> "ExtraFields":
         """Take these fields from a message. A label has none."""
         if message.op == "label":
             return NO_EXTRAS
-        settings = None if message.settings is None else _as_json(message.settings)
-        return cls(
-            message.text, message.url, message.sampled, message.since, settings, message.closed, message.if_unset
-        )
+        settings, tags = (None if given is None else as_json(given) for given in (message.settings, message.tags))
+        flags = message.closed, message.if_unset
+        return cls(message.text, message.url, message.sampled, message.since, settings, *flags, tags)
 
 
 NO_EXTRAS = ExtraFields()
 
-OP_OF_FIELD = {"text": "item", "url": "item", "sampled": "gold", "since": "exclude"} | dict.fromkeys(
-    ("settings", "closed", "if_unset"), "context"
-)
+OP_OF_FIELD = {
+    **dict.fromkeys(("text", "url", "tags"), "item"),
+    "sampled": "gold",
+    "since": "exclude",
+    **dict.fromkeys(("settings", "closed", "if_unset"), "context"),
+}
 """The `op` that each field belongs to. Beside any other `op`, the field is ignored."""
 
 
-def _as_json(settings: dict[str, Any]) -> str:
+def as_json(fields: dict[str, Any]) -> str:
+    """Encode the object of a field. What cannot be encoded becomes text that is refused when it is read."""
     try:
-        return msgspec.json.encode(settings).decode()
+        return msgspec.json.encode(fields).decode()
     except UnicodeEncodeError:
         return "text that is not valid Unicode"
 
 
 def descriptions(rows: Bools, extras: Column[ExtraFields], problems: Problems) -> Column[Value]:
-    """Return the text and URL of each row as a stored value. Only the marked rows can be refused."""
+    """Return the text, URL and tags of each row as a stored value. Only the marked rows can be refused."""
     texts, urls = extras.map(lambda given: given.text or ""), extras.map(lambda given: given.url or "")
     texts = problems.read("text", texts, partial(read_text, limit=MAX_TEXT_LENGTH), "", rows)
     urls = problems.read("url", urls, partial(read_text, limit=MAX_NAME_LENGTH), "", rows)
-    pairs = zip(texts.values, urls.values, strict=True)
-    return Column([(Tag.ITEM, text, url.strip()) for text, url in pairs], extras.codes)
+    tags = problems.read("tags", extras.map(lambda given: given.tags), _normal_tags, None, rows)
+    fields = zip(texts.values, urls.values, tags.values, strict=True)
+    return Column([Description(text, url.strip(), own).value for text, url, own in fields], extras.codes)
+
+
+def _normal_tags(encoded: str | None) -> str | None:
+    if encoded is None:
+        return None
+    try:
+        given = msgspec.json.decode(encoded, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise ValueError('is not an object of names and values, such as {"system": "v2"}') from None
+    return as_json(read_tags(given))
 
 
 def exclusion_times(rows: Bools, extras: Column[ExtraFields], problems: Problems) -> Column[Value]:

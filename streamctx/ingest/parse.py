@@ -65,6 +65,7 @@ _EXPECTED = {
     **dict.fromkeys(("time", "since"), "ISO 8601 text or a Unix time"),
     **dict.fromkeys(("backfill", "sampled", "closed", "if_unset"), "true or false"),
     **dict.fromkeys(("text", "url"), "text"),
+    "tags": "an object whose values are text or numbers",
     "settings": "an object of settings",
 }
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.composites import sample_in_order
-from streamctx.core.events import NO_TIME, Column, named, where
+from streamctx.core.events import Column, named, where
 from streamctx.core.fields import Given, read_long_name
-from streamctx.core.times import iso_time
+from streamctx.core.times import NO_TIME, iso_time
 
 
 def read_sample(value: Given) -> str | None:

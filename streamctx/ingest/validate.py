@@ -13,10 +13,12 @@ from streamctx import labeltypes
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Array, Bools
 from streamctx.core.composites import MARK
-from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant, named, only, where
-from streamctx.core.fields import Problems, WrongTypeError, read_name, read_time, shown
+from streamctx.core.events import Column, Events, Kind, Variant, named, only, where
+from streamctx.core.fields import WrongTypeError, read_name, read_time, shown
 from streamctx.core.id_keys import scope_of_context
 from streamctx.core.messages import Label
+from streamctx.core.problems import Problems
+from streamctx.core.times import NO_TIME
 from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
 from streamctx.ingest import declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, ExtraFields

@@ -10,7 +10,8 @@ import numpy as np
 from streamctx.backends import chunks
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.backends.protocols import Offsets
-from streamctx.core.events import CLOCK_SKEW, NO_TIME, Events, Kind, Variant, partition_of
+from streamctx.core.events import CLOCK_SKEW, Events, Kind, Variant, partition_of
+from streamctx.core.times import NO_TIME
 from streamctx.service.shared_engine import SharedEngine
 
 log = logging.getLogger(__name__)

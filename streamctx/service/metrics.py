@@ -14,6 +14,7 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.core.version import __version__
 from streamctx.engine import Engine
 from streamctx.engine.fit.memory import HEADROOM, PROCESS_BYTES
+from streamctx.service.difference_gauges import DifferenceGauges
 from streamctx.service.rejections import RecentReasons
 from streamctx.service.shared_engine import SharedEngine
 
@@ -50,7 +51,7 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         self.input_lag = self.journal_lag = 0
         self.input_paused = dict.fromkeys(("disk", "kafka", "registry"), False)  # by cause
-        self.reasons = RecentReasons()
+        self.reasons, self._differences = RecentReasons(), DifferenceGauges()
 
         def counter(name: str, about: str) -> Counter:
             return Counter(f"streamctx_{name}", about, registry=registry)
@@ -97,6 +98,7 @@ class Metrics:
                 is_loading = set(shared.backend.journal.assignment.owned) != shared.served
                 gauges = [*_of_engine(engine, is_loading=is_loading), *_of_hot_set(engine), *_of_contexts(engine)]
             yield from gauges
+            yield from self._differences.collect(shared)
 
 
 def _of_hot_set(engine: Engine) -> Iterator[Metric]:

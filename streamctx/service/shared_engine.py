@@ -4,13 +4,15 @@ import secrets
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Set
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypeVar
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Assignment, Backend, Offsets
 from streamctx.engine import Engine
 from streamctx.store.errors import DamagedColdStoreError
+
+T = TypeVar("T")
 
 
 class _Write(NamedTuple):
@@ -81,6 +83,16 @@ class SharedEngine:
             raise
         finally:
             self._lock.release()
+
+    def finish(self, prepared: Callable[[], T], prepare: Callable[[Engine], Callable[[], T]]) -> T:
+        """Finish a long read outside the lock. If a bundle has gone since it was prepared, do it again inside."""
+        with suppress(DamagedColdStoreError):
+            return prepared()
+        try:
+            with self.locked() as engine:
+                return prepare(engine)()
+        except DamagedColdStoreError as error:
+            raise UnavailableError("the daemon is rebuilding its cold store; try again shortly") from error
 
     def mark_failed(self, error: Exception) -> None:
         """Wait for any read that holds the engine, and turn away all later ones."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Ints, pack
 from streamctx.core.columns.grouping import distinct, is_among
-from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant
+from streamctx.core.events import Column, Events, Kind, Variant
+from streamctx.core.times import NO_TIME
 from streamctx.store.graph import GOLD, name_column
 from streamctx.store.table import Labels
 from streamctx.store.values import NOTHING

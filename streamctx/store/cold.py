@@ -80,6 +80,9 @@ RESULTS, MESSAGES, OVERALL = "results", "messages", "overall"
 """The parts that say what was last known of cold nodes: their `marks` and numbers to rank them by, their messages in
 JSON, and all of those for an annotator's overall card, which one of their pairs has."""
 
+OUTCOMES = "outcomes"
+"""The part that has what rates and differences by tag need of cold items."""
+
 _SCOPE_BITS = 16
 ID_WIDTH = 2**_SCOPE_BITS
 """The keys of one id in all scopes lie within this many of each other."""

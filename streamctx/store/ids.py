@@ -7,8 +7,9 @@ from streamctx.core.columns.grouping import distinct
 from streamctx.core.columns.index import Index
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import NO_TIME, SHARED, Events, Kind, id_order
+from streamctx.core.events import SHARED, Events, Kind, id_order
 from streamctx.core.id_keys import EVERYWHERE
+from streamctx.core.times import NO_TIME
 from streamctx.store.graph import Graph
 
 

@@ -6,17 +6,19 @@ Every later release must read these parts as they are: they are all that a saved
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
-from streamctx.core.events import NO_TIME, Column, Events, Kind, Variant, named
+from streamctx.core.events import Column, Events, Kind, Variant, named
+from streamctx.core.times import NO_TIME
 from streamctx.store.bundle import Bundle, Part
+from streamctx.store.descriptions import TAGS, TEXTS
 from streamctx.store.errors import DamagedSnapshotError
 from streamctx.store.graph import name_column
-from streamctx.store.notes import Held, Notes
+from streamctx.store.notes import Held
 from streamctx.store.table import Labels
 from streamctx.store.values import NOTHING
 
-LABELS, LEASES, DESCRIPTIONS = "labels", "leases", "descriptions"
+LABELS, LEASES = "labels", "leases"
 _FROZEN, _RETRACTIONS, _ANNOTATOR_RETRACTIONS = "frozen", "retractions", "annotator retractions"
-PARTS = (LABELS, LEASES, DESCRIPTIONS, _FROZEN, _RETRACTIONS, _ANNOTATOR_RETRACTIONS)
+PARTS = (LABELS, LEASES, TEXTS, TAGS, _FROZEN, _RETRACTIONS, _ANNOTATOR_RETRACTIONS)
 
 
 def dump(labels: Labels, items: Ints) -> dict[str, Part]:
@@ -32,22 +34,16 @@ def dump(labels: Labels, items: Ints) -> dict[str, Part]:
         "id_key": labels.ids.key.take(labels.id.take(rows)),
         "id_scope": labels.ids.scope.take(labels.id.take(rows)),
     }
-    leases = labels.leases.of_items(items)
+    leases, described = labels.leases.of_items(items), labels.descriptions.of(items)
     return {
         LABELS: Part(labels.of_item.count.take(items), columns),
         LEASES: Part.of_owners(place[leases.item], len(items), {"holder": Column.of(leases.holder), "end": leases.end}),
-        DESCRIPTIONS: _dump_notes(labels, labels.descriptions, items),
-        _FROZEN: _dump_notes(labels, labels.frozen, items),
+        TEXTS: described.texts,
+        TAGS: described.tags,
+        _FROZEN: labels.frozen.part(items),
         _RETRACTIONS: _dump_retractions(labels, items),
         _ANNOTATOR_RETRACTIONS: _dump_annotator_retractions(labels, place, len(items)),
     }
-
-
-def _dump_notes(labels: Labels, notes: Notes, items: Ints) -> Part:
-    has_note = notes.has(items)
-    rows = items[has_note]
-    note = labels.values.at(notes.value.take(rows))
-    return Part(has_note.astype(np.intp), {"time": notes.time[rows], "order": notes.order[rows], "note": note})
 
 
 def _dump_retractions(labels: Labels, items: Ints) -> Part:
@@ -74,7 +70,7 @@ def load(labels: Labels, bundle: Bundle) -> tuple[Ints, Ints]:
     items = graph.items.numbers(graph.contexts.numbers(bundle.context), bundle.name)
     if labels.of_item.count.take(items).any():
         raise DamagedSnapshotError("the stored labels are in the table already")
-    for notes, name in ((labels.descriptions, DESCRIPTIONS), (labels.frozen, _FROZEN)):
+    for notes, name in ((labels.descriptions.texts, TEXTS), (labels.descriptions.tags, TAGS), (labels.frozen, _FROZEN)):
         if len(part := bundle[name]):
             notes.record_for(part.segments.spread(items), part.numbers("time"), part.numbers("order"), part["note"])
     if len(part := bundle[LEASES]):
@@ -126,14 +122,6 @@ def label_events(bundle: Bundle, rows: Ints) -> Events:
         label=part["label"].take(rows),
         sample=part["sample"].take(rows),
         **{name: part.numbers(name)[rows] for name in ("order", "id_key", "id_scope", "variant")},
-    )
-
-
-def description_events(bundle: Bundle, nodes: Ints) -> Events:
-    """Return the events that describe some of a bundle's items, each of which has one."""
-    part, context, item = bundle[DESCRIPTIONS].take(nodes), bundle.context.take(nodes), bundle.name.take(nodes)
-    return Events.of(
-        Kind.ITEM, part.numbers("time"), order=part.numbers("order"), context=context, item=item, label=part["note"]
     )
 
 

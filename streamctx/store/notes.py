@@ -1,4 +1,4 @@
-"""What the journal says of items, besides labels: descriptions, frozen posteriors and leases."""
+"""What the journal says of items, besides labels: notes, such as texts and frozen posteriors, and leases."""
 
 from itertools import compress
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from streamctx.core.columns.grouping import distinct, is_among
 from streamctx.core.columns.table import column, renumber_keys
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.values import Value
+from streamctx.store.bundle import Part
 from streamctx.store.graph import Graph
 from streamctx.store.values import NOTHING, Values
 from streamctx.store.versions import Versions
@@ -57,6 +58,13 @@ class Notes(Versions):
     def at(self, items: Ints) -> list[Any]:
         """Return the notes of items that have one."""
         return self._values.at(self.value.take(items)).tolist()
+
+    def part(self, items: Ints) -> Part:
+        """Return the notes of some items, as a part of a bundle."""
+        has_note = self.has(items)
+        rows = items[has_note]
+        note = self._values.at(self.value.take(rows))
+        return Part(has_note.astype(np.intp), {"time": self.time[rows], "order": self.order[rows], "note": note})
 
     def events(self, items: Ints) -> Events:
         """Return the events that hold the notes of some items."""

@@ -11,6 +11,7 @@ from streamctx.core.columns.searching import found_in
 from streamctx.core.events import Events, Kind, Variant
 from streamctx.store import repeats
 from streamctx.store.declarations import Declarations
+from streamctx.store.descriptions import Descriptions
 from streamctx.store.erasures import Erasures
 from streamctx.store.graph import GOLD, Graph
 from streamctx.store.ids import Ids
@@ -53,7 +54,7 @@ class Labels(LabelColumns):
         self.annotator_retractions = AnnotatorRetractions(graph)
         self.exclusions = Exclusions(graph)
         self.declarations = Declarations(graph.contexts)
-        self.descriptions = Notes(graph, self.values, Kind.ITEM)
+        self.descriptions = Descriptions(graph, self.values, self.item_retractions)
         self.frozen = Notes(graph, self.values, Kind.FREEZE)
         self.leases = Leases(graph)
         self.erasures = Erasures()  # the caller of `apply` must leave out the events that these cover
@@ -244,11 +245,11 @@ class Labels(LabelColumns):
             current &= ~self.is_retracted_with_all_samples(rows)
         if self.item_retractions.size:
             items = self.item[rows]
-            current &= self._are_after_retraction(self, rows, items)
+            current &= self._are_after_retraction(rows, items)
             if (parts := self.graph.items.parts) is not None:
                 at = np.flatnonzero(parts.is_composite(items))
                 for part in parts.of(items[at]):
-                    current[at] &= self._are_after_retraction(self, rows[at], part)
+                    current[at] &= self._are_after_retraction(rows[at], part)
         return current
 
     def is_retracted_with_all_samples(self, rows: Ints) -> Bools:
@@ -264,33 +265,18 @@ class Labels(LabelColumns):
         answers = pack(self.item[rows], graph.pairs.annotator[self.pair[rows]])
         return self.leases.forget(leases, (holders != GOLD) & is_among(pack(leases.item, holders), answers))
 
-    def is_described(self, items: Ints) -> Bools:
-        """Tell which items have been made known, and not retracted since."""
-        described = self.descriptions.has(items)
-        at = np.flatnonzero(described)
-        described[at] = self._are_after_retraction(self.descriptions, items[at], items[at])
-        return described
-
-    def text_and_url(self, items: Ints) -> list[tuple[str | None, str | None]]:
-        """Return the text and the URL that describe each item, or `None` for either."""
-        found: list[tuple[str | None, str | None]] = [(None, None)] * len(items)
-        at = np.flatnonzero(self.is_described(items))
-        for place, (_, text, url) in zip(at.tolist(), self.descriptions.at(items[at]), strict=True):
-            found[place] = text or None, url or None
-        return found
-
     def match_search(self, items: Ints, search: str) -> Bools:
         """Tell which items a search finds, by their names or descriptions."""
         found = found_in(self.graph.items.names_at(items), search)
-        at = np.flatnonzero(~found & self.is_described(items))
-        found[at] = found_in([f"{text}\n{url}" for _, text, url in self.descriptions.at(items[at])], search)
+        at = np.flatnonzero(~found & self.descriptions.has(items))
+        found[at] = self.descriptions.of(items[at]).match_search(search)
         return found
 
-    def _are_after_retraction(self, table: Versions, rows: Ints, items: Ints) -> Bools:
-        """Tell which rows of a table are later than the last retraction of the item given for each."""
+    def _are_after_retraction(self, rows: Ints, items: Ints) -> Bools:
+        """Tell which rows are later than the last retraction of the item given for each."""
         is_after = items >= self.item_retractions.size
         at = np.flatnonzero(~is_after)
-        is_after[at] = self.item_retractions.are_older_than(items[at], table.time[rows[at]], table.order[rows[at]])
+        is_after[at] = self.item_retractions.are_older_than(items[at], self.time[rows[at]], self.order[rows[at]])
         return is_after
 
     def _excluded_pairs_near(self, rows: Ints) -> Ints:

@@ -10,7 +10,8 @@ from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, pack
 from streamctx.core.columns.grouping import distinct, is_among, numbered, starts_of_runs
 from streamctx.core.columns.index import Index
 from streamctx.core.columns.table import Table, column
-from streamctx.core.events import NO_TIME, Events, Kind, event_times
+from streamctx.core.events import Events, Kind, event_times
+from streamctx.core.times import NO_TIME
 from streamctx.store.graph import Graph
 
 

@@ -2,25 +2,22 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from streamctx.cli import reading
+from streamctx.cli.fitting import fit
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
 from streamctx.cli.terminal import CommandError, Progress, UsageError, say
 from streamctx.config.model import ModelSettings
-from streamctx.core.events import Events
 from streamctx.engine import Engine
 from streamctx.engine.publish.questions import with_question_cards
-from streamctx.files.label_file import LabelFile
 from streamctx.files.report import count
 from streamctx.files.sides import SideColumns, side_columns
 from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_contexts, encode_posteriors
-from streamctx.ingest.options import spread
 
-_BATCH = 250_000
 _PAGE = 5000
 _MOST_WARNINGS = 5
 
@@ -68,43 +65,6 @@ def main(args: argparse.Namespace) -> None:
         posteriors = _pages(engine, progress if args.output else None)
         write(encode_posteriors(posteriors, extension(args.output), class_columns=args.class_columns), args.output)
     _print_summary(engine, sum(file.n_labels for file in (*predictions, labels)))
-
-
-def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = None) -> Engine:
-    """Return a converged engine that holds the files' events. With `stream`, sweep after each so many events."""
-    engine, total = Engine(settings), sum(file.n_events for file in inputs)
-    batches = (spread(events, file.questions.settings)[0] for file in inputs for events in file.events())
-    with Progress() as progress:
-        if stream:
-            for batch in progress.counting("adding labels", _resized(batches, stream), total):
-                engine.apply(batch)
-                engine.sweep()
-        else:
-            engine.apply_all(progress.counting("adding labels", _joined(batches), total))
-        engine.converge(lambda residual: progress.show(f"converging: {residual:.2g}, to reach {settings.tolerance:g}"))
-    return engine
-
-
-def _joined(batches: Iterable[Events]) -> Iterator[Events]:
-    held: list[Events] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(map(len, held)) >= _BATCH:
-            yield Events.concat(held)
-            held = []
-    if held:
-        yield Events.concat(held)
-
-
-def _resized(batches: Iterable[Events], size: int) -> Iterator[Events]:
-    rest = Events.empty()
-    for batch in batches:
-        rest = Events.concat([rest, batch])
-        whole = len(rest) - len(rest) % size
-        yield from (rest.take(slice(start, start + size)) for start in range(0, whole, size))
-        rest = rest.take(slice(whole, None)) if whole else rest
-    if len(rest):
-        yield rest
 
 
 def _pages(engine: Engine, progress: Progress | None) -> Iterator[PosteriorPage]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamctx import labeltypes
 from streamctx.cli import reading
-from streamctx.cli.commands.aggregate import fit
+from streamctx.cli.fitting import fit
 from streamctx.cli.options import add_model, settings_from
 from streamctx.cli.output import check_output
 from streamctx.cli.terminal import CommandError, UsageError, say

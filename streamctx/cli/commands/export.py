@@ -10,6 +10,7 @@ from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
 from streamctx.cli.terminal import UsageError
+from streamctx.core.descriptions import read_tag_filters
 from streamctx.files.writers.results import encode_cards, encode_labels, encode_posteriors
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         text = f"write the {what}: to this file, or else in place of the posteriors"
         parser.add_argument(flag, nargs="?", const=_IN_PLACE, type=Path, metavar="FILE", help=text)
     options.add_filters(parser)
+    parser.add_argument("--tag", action="append", metavar="NAME=VALUE", help="only posteriors of items with this tag")
     add_connection(parser)
 
 
@@ -32,10 +34,14 @@ def main(args: argparse.Namespace) -> None:
     for what, path in files.items():
         check_output(path, args.config, *(other for name, other in files.items() if name != what))
     check_class_columns(args)
+    try:
+        tags = read_tag_filters(args.tag or ())
+    except ValueError as error:
+        raise UsageError(f"--tag: {error}") from None
     with connect(args) as connection:
         for what, path in files.items():
             if what == "posteriors":
-                posteriors = _pages(connection.posteriors(context=args.context, status=args.status))
+                posteriors = _pages(connection.posteriors(context=args.context, status=args.status, tags=tags))
                 write(encode_posteriors(posteriors, extension(path), class_columns=args.class_columns), path)
             elif what == "annotators":
                 write(encode_cards(_pages(connection.annotators(context=args.context)), extension(path)), path)
@@ -51,8 +57,8 @@ def _files(args: argparse.Namespace) -> dict[str, Path | None]:
         raise UsageError("give --annotators or --labels a file of its own")
     if not in_place and (args.output or not given):
         in_place = ["posteriors"]
-    if in_place != ["posteriors"] and (args.status or args.class_columns):
-        raise UsageError("--status and --class-columns are about posteriors, and none are being written")
+    if in_place != ["posteriors"] and (args.status or args.tag or args.class_columns):
+        raise UsageError("--status, --tag and --class-columns are about posteriors, and none are being written")
     return dict.fromkeys(in_place, args.output) | {what: path for what, path in given.items() if what not in in_place}
 
 

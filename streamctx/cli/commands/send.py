@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from itertools import chain
 
 from msgspec import structs
@@ -29,7 +28,7 @@ _DECLARED = ("type", "classes", "dimensions", "options", "repeats")  # the setti
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help=reading.FILES_HELP)
-    for flag, what in (("--gold", "known answers"), ("--items", "items to be labelled, with their text or url")):
+    for flag, what in (("--gold", "known answers"), ("--items", "items to be labelled, with any text, url and tags")):
         text = f"a file of {what}; with no name here, all the files are that"
         parser.add_argument(flag, nargs="?", const=_ALL_FILES, metavar="FILE", help=text)
     parser.add_argument("--sampled", action="store_true", help="the gold is for items that were drawn at random")
@@ -81,10 +80,9 @@ def _open(args: argparse.Namespace, settings: Settings) -> list[LabelFile]:
     labels = reading.open_labels(args.files, args, settings) if has_labels else None
     files = []
     if args.items:
-        how = replace(reading.read_options(args), items=True)
-        if labels and len(asked := labels.asked()) == 1:
-            how = replace(how, context=min(asked))
-        files.append(reading.read_files(args.files if args.items is _ALL_FILES else [args.items], settings, how))
+        files.append(
+            reading.open_items(args.files if args.items is _ALL_FILES else [args.items], args, settings, labels)
+        )
     if args.gold and labels:
         files.append(reading.open_gold(args, settings, labels))
     elif args.gold:

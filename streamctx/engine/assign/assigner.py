@@ -10,12 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Floats, Ints, highest_first
+from streamctx.core.columns.arrays import Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.composites import MARK
 from streamctx.core.events import Column, Events, Kind
 from streamctx.core.id_keys import id_key
 from streamctx.core.messages import AuditItem, Suggestion
+from streamctx.engine.assign.audits import AuditDraw
 from streamctx.engine.assign.cold_work import ColdWork
 from streamctx.engine.assign.offers import BIT, AnnotatorOffers, open_to
 from streamctx.engine.clock import Clock
@@ -26,7 +27,6 @@ from streamctx.engine.status.decisions import annotator_ranges
 from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import Offers
 from streamctx.store.archive import Archive
-from streamctx.store.cold import Mark
 
 _DECIMALS = 6
 
@@ -123,29 +123,9 @@ class Assigner:
         self._apply(leases.take(is_here.astype(bool)))
         return suggestions, leases
 
-    def audit(self, context: str, limit: int) -> list[AuditItem]:
-        """Draw at random from the items with a posterior and no gold: of a context, or of its first option.
-
-        Items that arrived after the last audit come first, until as large a share of them is audited as of the others.
-        """
-        fit, first_option = self._fit, self._fit.settings.with_options(context)[:2][-1]
-        number, arrivals = self._graph.contexts.number_of(first_option), self._graph.arrivals
-        items = fit.items_in(self._graph.contexts.named(first_option))
-        sampled = arrivals.items.is_sampled.take(items).sum() + fit.cold.with_mark(Mark.SAMPLED)[number]
-        reach = arrivals.reach(number)
-
-        def turns(numbers: Ints) -> Floats:
-            """Draw the audited share of its stratum at which each item would be taken."""
-            return self._rng.uniform(np.where(numbers <= reach, min(sampled / max(reach, 1), 1), 0), 1)
-
-        items = items[fit.items.is_present(items) & ~fit.items.has_gold.take(items)]
-        in_memory, cold = turns(arrivals.items.number.take(items)), self._cold.draw(first_option, limit, turns)
-        places = highest_first(-np.append(in_memory, cold.rank), limit)
-        drawn, is_cold = items[places[places < len(items)]], places >= len(items)
-        rows = list(zip(self._graph.items.names_at(drawn), fit.labels.text_and_url(drawn), strict=True))
-        rows += self._cold.described(cold.take(places[is_cold] - len(items)))
-        shuffled = (rows[at] for at in self._rng.permutation(len(rows)))  # so that any part of it is at random too
-        return [AuditItem(context=context, item=item, text=text, url=url) for item, (text, url) in shuffled]
+    def audit(self, context: str, limit: int, pair_by: str | None = None) -> list[AuditItem]:
+        """Draw items at random: see `AuditDraw`. Raises `QueryError`."""
+        return AuditDraw(self._fit, self._archive, context, self._rng).items(limit, pair_by)
 
     def _still_wanted(self, available: AnnotatorOffers, leased: Ints) -> Offers:
         """Return an offer for each of an annotator's leased items that is still open, or has gold."""
@@ -232,13 +212,13 @@ class Assigner:
         items, labels, offers = self._graph.items, self._fit.labels, self._in_any_order(offers, annotator)
         contexts, names = questions.asked_in(self._fit, offers.items, context).tolist(), items.names_at(offers.items)
         in_question = items.find(self._graph.contexts.find(contexts), names)
-        is_described = labels.is_described(offers.items) | (in_question < 0)
-        descriptions = labels.text_and_url(np.where(is_described, offers.items, in_question))
+        is_described = labels.descriptions.has(offers.items) | (in_question < 0)
+        descriptions = labels.descriptions.of(np.where(is_described, offers.items, in_question)).whole()
         bits = (offers.gain / BIT).round(_DECIMALS).tolist()
         rows = zip(contexts, names, offers.partners.tolist(), descriptions, bits, strict=True)
         return [
-            Suggestion(context=asked, item=name, text=text, url=url, gain=gain)
+            Suggestion(context=asked, item=name, text=text or None, url=url or None, gain=gain)
             if partner < 0
             else Suggestion(context=asked, left=name, right=items.name[partner], gain=gain)
-            for asked, name, partner, (text, url), gain in rows
+            for asked, name, partner, (text, url, _), gain in rows
         ]

@@ -1,20 +1,18 @@
-"""Wake the cold items that an annotator could best be asked about, and draw cold items for audits."""
+"""Wake the cold items that an annotator could best be asked about."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Floats, Ints
+from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.engine.cold import search
 from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
 from streamctx.store import cold
 from streamctx.store.archive import Archive, Stored
-from streamctx.store.arrivals import Arrivals
 from streamctx.store.catalogue import Entry
 from streamctx.store.cold import RESULTS, Holds, Mark, Role
-from streamctx.store.formats.snapshot import STATE
 from streamctx.store.item_parts import LABELS, LEASES
 
 _BUNDLES = 8  # that a request reads for having the least certain items; it reads as many others at random
@@ -22,7 +20,7 @@ _UNLABELLED_RANK = -2.0  # before any doubt
 
 
 class ColdWork:
-    """The part of assigning and auditing that concerns cold items."""
+    """The part of assigning that concerns cold items."""
 
     def __init__(self, fit: Fit, archive: Archive, waker: Waker) -> None:
         self._fit, self._archive, self._waker = fit, archive, waker
@@ -73,25 +71,6 @@ class ColdWork:
             labelled = {entry.name for entry in own}
             others.sort(key=lambda entry: entry.name in labelled)
         return entries[:_BUNDLES] + others[:_BUNDLES]
-
-    def draw(self, context: str, count: int, turns: Callable[[Ints], Floats]) -> search.Found:
-        """Find cold items that have a posterior and no gold: those whose numbers of arrival get the lowest `turns`."""
-
-        def ranks(stored: Stored) -> Array:
-            is_eligible = stored.marked(Mark.AUDITABLE) & search.in_contexts(stored, [context])
-            return np.where(is_eligible, turns(stored.bundle[STATE].numbers(Arrivals.NUMBER)), np.nan)
-
-        entries = self._archive.in_contexts(Holds.ITEMS, [context], Mark.AUDITABLE)
-        return search.first(self._archive, entries, count, ranks, lambda _: 0)
-
-    def described(self, found: search.Found) -> list[tuple[str, tuple[str | None, str | None]]]:
-        """Return the name of each item that was found, with its text and URL."""
-        rows = []
-        for stored, _, nodes in found.by_bundle(self._archive):
-            descriptions = search.text_and_url(stored)
-            for node, (_, item) in zip(nodes.tolist(), stored.names(nodes), strict=True):
-                rows.append((item, descriptions[node]))
-        return rows
 
 
 def _lowest_rank(entry: Entry) -> float:

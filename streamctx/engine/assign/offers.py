@@ -67,9 +67,9 @@ class AnnotatorOffers:
     def _unlabelled(self) -> tuple[Ints, Ints]:
         """Return the items that have only a description, and a partner for each where labels have sides, or -1."""
         fit, graph = self._fit, self._fit.graph
-        if not fit.labels.descriptions.size:
+        if not fit.labels.descriptions:
             return NO_ROWS, NO_ROWS
-        known = self.items[fit.labels.is_described(self.items) | fit.items.is_present(self.items)]
+        known = self.items[fit.labels.descriptions.has(self.items) | fit.items.is_present(self.items)]
         known = known[~questions.has_moved_to_options(fit, known)]
         of_contexts, contexts = Segments.of_runs(fit.contexts_of(known))
         has_sides = fit.map_settings(lambda settings: settings.has_sides, contexts)

@@ -11,7 +11,7 @@ from streamctx.core.columns.searching import found_in
 from streamctx.store.archive import Archive, Stored
 from streamctx.store.catalogue import Entry
 from streamctx.store.cold import Mark
-from streamctx.store.item_parts import DESCRIPTIONS
+from streamctx.store.descriptions import Described
 
 MOST_BUNDLES = 256
 """How many bundles a page of results reads, beyond its own number of rows, before it gives a cursor to go on from."""
@@ -107,21 +107,9 @@ def in_contexts(stored: Stored, contexts: Collection[str] | None) -> Bools:
     return stored.is_cold if contexts is None else stored.is_cold & stored.bundle.context.mask(contexts.__contains__)
 
 
-def text_and_url(stored: Stored) -> list[tuple[str | None, str | None]]:
-    """Return the text and the URL that describe each item, or `None` for either."""
-    found: list[tuple[str | None, str | None]] = [(None, None)] * stored.entry.size
-    is_described = stored.marked(Mark.DESCRIBED)
-    if is_described.any():
-        notes = stored.bundle[DESCRIPTIONS]
-        for node, (_, text, url) in zip(notes.segments.owner.tolist(), notes["note"].tolist(), strict=True):
-            if is_described[node]:
-                found[node] = text or None, url or None
-    return found
-
-
 def match_search(stored: Stored, search: str) -> Bools:
     """Tell which items a search finds, by their names or descriptions."""
     found = found_in(stored.bundle.name.tolist(), search)
     if stored.entry.marks & Mark.DESCRIBED:
-        found |= found_in([f"{text or ''}\n{url or ''}" for text, url in text_and_url(stored)], search)
+        found |= stored.marked(Mark.DESCRIBED) & Described.of(stored.bundle).match_search(search)
     return found

@@ -21,7 +21,7 @@ from streamctx.store import cold
 from streamctx.store.archive import Archive, Stored
 from streamctx.store.bundle import Bundle
 from streamctx.store.catalogue import Entry
-from streamctx.store.cold import MESSAGES, OVERALL, RESULTS, Holds, Mark, Role
+from streamctx.store.cold import MESSAGES, OUTCOMES, OVERALL, RESULTS, Holds, Mark, Role
 from streamctx.store.item_parts import LABELS
 
 _GROWTH = 3  # a node takes about this many times as much memory as its rows in a bundle
@@ -43,7 +43,7 @@ class _Gathered:
                 return False
             stored = self._archive.read(entry)
             if len(nodes := np.flatnonzero(stored.is_cold & choose(stored))):
-                self.bundles[entry.holds].append(bundle := stored.bundle.take(nodes, without=[MESSAGES]))
+                self.bundles[entry.holds].append(bundle := stored.bundle.take(nodes, without=[MESSAGES, OUTCOMES]))
                 self.unpublished += bundle.names() if entry.is_unpublished else ()
                 self.room -= max(_GROWTH * bundle.nbytes, self._archive.bytes_in_models(entry.holds, bundle).sum())
                 self._archive.remove(stored, nodes)

@@ -1,7 +1,12 @@
 """Answer questions about contexts by name."""
 
+from collections.abc import Callable, Collection
+
 import numpy as np
 
+from streamctx.config.model import ContextSettings
+from streamctx.core.fields import listed
+from streamctx.engine.errors import QueryError
 from streamctx.engine.fit.fit import Fit
 
 
@@ -28,6 +33,25 @@ class ContextQueries:
     def in_use(self) -> list[str]:
         """Return the contexts in which a label, a skip or gold stands."""
         return self._graph.contexts.names.at(np.flatnonzero(self._fit.contexts.standing))
+
+    def only(self) -> str:
+        """Return the only context in use, or else `default`. Raises `QueryError` if that is not among several."""
+        settings = self._fit.settings
+        in_use = sorted({settings.question_of(name) or name for name in self.in_use()})
+        if len(in_use) > 1 and "default" not in in_use:
+            raise QueryError(f"there are several contexts ({listed(in_use, 5)}); choose with `context`")
+        return in_use[0] if len(in_use) == 1 else "default"
+
+    def with_settings(
+        self, partitions: Collection[int], test: Callable[[ContextSettings], object]
+    ) -> list[tuple[str, ContextSettings]]:
+        """Return the contexts of some partitions whose settings pass a test, by name, leaving out questions."""
+        table = self._graph.contexts
+        contexts = 1 + np.flatnonzero(np.isin(table.partition[1 : table.size], list(partitions)))
+        contexts = contexts[
+            self._fit.map_settings(lambda own: bool(test(own)) and not own.options, contexts).astype(bool)
+        ]
+        return sorted(zip(table.names.at(contexts), map(table.settings, contexts.tolist()), strict=True))
 
     def set_aside(self) -> list[str]:
         """Return the contexts whose labels are kept without a model."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from operator import ne
 
 import numpy as np
 
@@ -40,9 +39,7 @@ def in_table(labels: Labels, events: Events) -> Bools:
         rows = labels.rows_involving(item[[place]])
         lost[place] = _has_answer(labels.with_values(rows[labels.is_current(rows)]).values.values)
     if len(at := np.flatnonzero((kind == Kind.ITEM) & (item >= 0))):
-        lost[at] = True
-        at = at[labels.is_described(item[at])]
-        lost[at] = list(map(ne, events.label.take(at).tolist(), labels.descriptions.at(item[at])))
+        lost[at] = labels.descriptions.contradict(item[at], events.label.take(at))
     if len(at := np.flatnonzero((kind == Kind.EXCLUDE) | (kind == Kind.INCLUDE))):
         latest = map(labels.exclusions.ruling_on, events.context.take(at).tolist(), events.annotator.take(at).tolist())
         lost[at] = np.array([ruling.excludes for ruling in latest]) != (kind[at] == Kind.EXCLUDE)

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from streamctx.core.columns.arrays import Array, Bools
+from streamctx.core.descriptions import Tags
 from streamctx.core.messages import Posterior
 from streamctx.engine.clock import Clock
 from streamctx.engine.cold import search
@@ -16,6 +17,7 @@ from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.store.archive import Archive, Stored
 from streamctx.store.catalogue import Entry
 from streamctx.store.cold import MESSAGES, RESULTS, WITH_POSTERIOR, Holds, Mark
+from streamctx.store.descriptions import Described
 
 _DECODE = msgspec.json.Decoder(Posterior).decode
 
@@ -29,12 +31,14 @@ class Wanted:
     flag: str | None = None
     search: str | None = None
     closed: bool | None = None
+    tags: Tags | None = None
 
     @property
     def marks(self) -> list[int]:
         """Sets of marks, of each of which a wanted item has one."""
         names = (name.upper() for name in (self.status, self.flag) if name is not None)
-        return [WITH_POSTERIOR, *(Mark.__members__.get(name, 0) for name in names)]
+        of_tags = [Mark.DESCRIBED] if self.tags else []
+        return [WITH_POSTERIOR, *of_tags, *(Mark.__members__.get(name, 0) for name in names)]
 
 
 class ColdPosteriors:
@@ -87,6 +91,8 @@ class ColdPosteriors:
             passes = search.in_contexts(stored, contexts) & stored.bundle.context.mask(is_listed)
             for marks in all_marks:
                 passes &= stored.marked(marks)
+            if wanted.tags:
+                passes &= Described.of(stored.bundle).have_tags(wanted.tags)
             return passes if wanted.search is None else passes & search.match_search(stored, wanted.search)
 
         return are_wanted

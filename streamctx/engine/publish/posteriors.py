@@ -10,6 +10,7 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.columns.searching import scan
+from streamctx.core.descriptions import Tags
 from streamctx.core.messages import Posterior
 from streamctx.engine.clock import Clock
 from streamctx.engine.cold.search import NOTHING_FOUND, Found
@@ -33,7 +34,7 @@ _FLAGS = np.array([(), ("gold",), ("against_vote",), ("gold", "against_vote")], 
 class Posteriors:
     """Answers every query for posteriors, without counting them as published.
 
-    `wanted` are conditions on items: a `status`, a `flag`, a `search`, and whether their context is `closed`.
+    `wanted` are conditions on items: a `status`, a `flag`, a `search`, `tags`, and whether their context is `closed`.
     """
 
     def __init__(self, fit: Fit, table: PublicationTable, archive: Archive, waker: Waker, clock: Clock) -> None:
@@ -143,6 +144,7 @@ class Posteriors:
         flag: str | None = None,
         search: str | None = None,
         closed: bool | None = None,
+        tags: Tags | None = None,
     ) -> Ints:
         items = items[self._table.has_posterior(items)]
         if status is not None:
@@ -151,6 +153,8 @@ class Posteriors:
             items = items[self._table.frozen.is_closed(items) == closed]
         if flag is not None:
             items = items[self._has_flag(items, flag)]
+        if tags:
+            items = items[self._fit.labels.descriptions.of(items).have_tags(tags)]
         return items if search is None else items[self._fit.labels.match_search(items, search)]
 
     def _has_flag(self, items: Ints, flag: str) -> Bools:

@@ -95,7 +95,7 @@ def one_for_each_question(fit: Fit, offers: Offers, exact: str | None) -> Offers
 
 def descriptions_for_options(fit: Fit, items: Ints) -> Events:
     """Return the events that copy items' descriptions from their question to each of its options."""
-    described = fit.labels.descriptions.events(items[fit.labels.is_described(items)])
+    described = fit.labels.descriptions.events(items, only_current=True)
     options = [fit.settings.with_options(context)[1:] for context in described.context.tolist()]
     copies = described.take(np.arange(len(described)).repeat(np.array(list(map(len, options)), np.intp)))
     return replace(copies, context=Column.of(list(chain.from_iterable(options))))

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints, get
 from streamctx.core.columns.grouping import by_number
-from streamctx.core.events import NO_TIME, SHARED, Column, id_order
+from streamctx.core.events import SHARED, Column, id_order
+from streamctx.core.times import NO_TIME
 from streamctx.engine.cards.cards import Cards
 from streamctx.engine.clock import Clock
 from streamctx.engine.cold import outbox
@@ -18,10 +19,11 @@ from streamctx.engine.publish.posteriors import Posteriors
 from streamctx.engine.publish.publisher import Publisher
 from streamctx.engine.state import results
 from streamctx.engine.status.publication_table import PublicationTable
+from streamctx.engine.tags.outcomes import outcomes_of
 from streamctx.store.archive import Addition, Archive, Stored
 from streamctx.store.bundle import Bundle
 from streamctx.store.catalogue import Selector
-from streamctx.store.cold import OVERALL, RESULTS, Holds, Mark
+from streamctx.store.cold import OUTCOMES, OVERALL, RESULTS, Holds, Mark
 from streamctx.store.errors import ColdStoreError
 from streamctx.store.graph import GOLD
 from streamctx.store.item_parts import LABELS
@@ -103,6 +105,7 @@ class Evictor:
         excluded = self._excluded.of_rows(rows)
         self._count_cold(items, rows, excluded, 1)
         of_items = self._bundler.dump_items(items).with_parts(results.of_items(self._posteriors, items))
+        of_items = of_items.with_parts({OUTCOMES: outcomes_of(fit, items)})
         if excluded.any():
             of_items[LABELS].columns["excluded"] = excluded
         of_pairs = self._bundler.dump_pairs(pairs, to_evict=True)

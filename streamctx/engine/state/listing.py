@@ -20,6 +20,7 @@ from streamctx.store.as_events import label_events, rulings
 from streamctx.store.catalogue import Entry
 from streamctx.store.cold import Holds, Mark, Role
 from streamctx.store.contexts import NO_CONTEXT
+from streamctx.store.descriptions import Described
 from streamctx.store.graph import GOLD
 from streamctx.store.table import Labels
 
@@ -98,7 +99,7 @@ class Listing:
         items = table.by_serial(items[table.serial.take(items) >= first_serial])
 
         def described(at: Ints) -> Ints:
-            at = at[labels.is_described(items[at])]
+            at = at[labels.descriptions.has(items[at])]
             return at if self.search is None else at[labels.match_search(items[at], self.search)]
 
         def wanted_rows(at: Ints) -> Ints:
@@ -108,7 +109,8 @@ class Listing:
 
         if self.op == "item":
             items = items[scan(len(items), described, 0, least)]
-            return _Rows(table.serial.take(items), 0 * items, labels.descriptions.events(items))
+            events = labels.descriptions.of(items).events(*labels.graph.item_columns(items))
+            return _Rows(table.serial.take(items), 0 * items, events)
         at, place = unpack(scan(len(items), wanted_rows, 0, least)[:least])
         return _Rows(table.serial.take(items[at]), place, label_events(labels, labels.of_item.at(items[at], place)))
 
@@ -176,7 +178,8 @@ class Listing:
     def _cold_rows(self, labels: Labels, stored: Stored, nodes: Ints) -> _Rows:
         serial = stored.bundle.nodes.numbers("serial")
         if self.op == "item":
-            return _Rows(serial[nodes], 0 * nodes, item_parts.description_events(stored.bundle, nodes))
+            names = stored.bundle.context.take(nodes), stored.bundle.name.take(nodes)
+            return _Rows(serial[nodes], 0 * nodes, Described.of(stored.bundle).take(nodes).events(*names))
         segments = stored.bundle[item_parts.LABELS].segments
         rows = segments.places(nodes)
         rows = rows[self._are_wanted_cold(labels, stored)[rows]]

@@ -82,7 +82,7 @@ class PublicationTable(Table):
         """Return the items' marks, as of the last review, but for the flags of their posteriors."""
         fit, labels = self._fit, self._fit.labels
         has_posterior, has_gold = self.has_posterior(items), fit.items.has_gold.take(items)
-        is_described, is_sampled = labels.is_described(items), fit.graph.arrivals.items.is_sampled.take(items)
+        is_described, is_sampled = labels.descriptions.has(items), fit.graph.arrivals.items.is_sampled.take(items)
         marks: Ints = has_posterior * (np.int32(Mark.OPEN) << self.status.take(items))
         for mark, has_it in (
             (Mark.HAS_GOLD, has_gold),

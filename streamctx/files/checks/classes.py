@@ -7,11 +7,11 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Kind
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.core.limits import MAX_CLASSES
 from streamctx.core.values import spelling
 from streamctx.files.cells.values import JOINERS, is_free_text, is_number, may_be_free_text
-from streamctx.files.report import FileReport, listed
+from streamctx.files.report import FileReport
 from streamctx.ingest.validate import Checked
 
 _NO_ANSWER = re.compile(

@@ -8,7 +8,8 @@ import numpy as np
 
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Bools, mixed
-from streamctx.core.events import NO_TIME, Column
+from streamctx.core.events import Column
+from streamctx.core.times import NO_TIME
 from streamctx.ingest.validate import Checked
 
 _DROPPED_BITS = 10  # of a 32-bit hash, to index a table of 4 MB

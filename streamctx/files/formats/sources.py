@@ -69,6 +69,11 @@ def load(path: str, options: ReadOptions) -> File:
     return File(report.file, [Source(report, partial(_text_table, text.decode(data, options.encoding, report)))])
 
 
+def of_text(name: str, content: str) -> File:
+    """Return a file that is in memory."""
+    return File(name, [Source(FileReport(name), partial(_text_table, content))])
+
+
 def _text_table(content: str, score: HeaderScore, report: FileReport) -> Table:
     if records.is_json(content, report.name):
         report.form = "JSON"

@@ -4,10 +4,10 @@ import io
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.cells.values import cell_text
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import FileReport, listed
+from streamctx.files.report import FileReport
 
 MAX_CELLS = 50_000_000
 """The cells of a sheet, from A1 to the last that is filled."""

@@ -5,10 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import listed
 from streamctx.files.sides import SIDES, UsualNames
 from streamctx.ingest.extras import ExtraFields
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.events import Column
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers, Layout
@@ -19,11 +19,11 @@ from streamctx.files.cells.values import cell_text, is_true
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
-from streamctx.files.layouts import ids, raters
+from streamctx.files.layouts import ids, raters, tags
 from streamctx.files.layouts.columns import Naming, name_key, usual_names
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
-from streamctx.files.report import FileReport, listed
+from streamctx.files.report import FileReport
 from streamctx.files.sides import SIDES, SideColumns, side_columns
 from streamctx.files.writers.delimited import unescape_formula
 from streamctx.ingest.extras import ExtraFields
@@ -41,6 +41,10 @@ _ITEM_FIELDS = {"text": ("text", "sentence", "content"), "url": ("url", "link", 
 def find(table: Table, options: ReadOptions) -> Layout:
     """Find the columns. Raises `MissingColumnError`, or `ValueError` if one is ambiguous."""
     header, naming = table.header, Naming.of(options)
+    by_tags = options.names_items_by_tags and (not options.gold or tags.are_in(header, options))
+    if options.names_items_by_tags and not by_tags:  # gold can have the names that the labels were given
+        naming = replace(naming, named={field: name for field, name in naming.named.items() if field != "item"})
+    of_tags = tags.places(header, options) if by_tags or not options.gold else {}
     places = naming.locate(header)
     lacks_annotator = "annotator" not in places and "op" not in places
     keys, content = list(map(name_key, header)), None
@@ -54,18 +58,21 @@ def find(table: Table, options: ReadOptions) -> Layout:
         naming = replace(naming, named={"id": ""} | dict(naming.named))
         places = naming.locate(header)
     naming.check_named(places, header)
-    if "item" not in places and not has_sides:
+    if has_sides and of_tags:
+        raise ValueError("--tag-columns is for labels of one item, and these have two sides")
+    if "item" not in places and not (has_sides or by_tags):
         _check_for_sides(header, options)
-    for field in ("label",) if has_sides else ("item", "label"):
+    for field in ("label",) if has_sides or by_tags else ("item", "label"):
         if field not in places and "op" not in places:
             hint = f"; or, {_WIDE}" if lacks_annotator and not options.gold else ""
+            hint = f"; or, {tags.NAMING_BY_TAGS}" if field == "item" and of_tags else hint
             cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
             raise MissingColumnError(cause)
     if not (options.gold or has_sides):
         _check_alternatives(table, naming, places)
     guessed = lacks_annotator and not options.gold and options.annotator is None
     advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
-    rows = _Long(table, naming, places, options.gold or not lacks_annotator, content)
+    rows = _Long(table, naming, places | of_tags, options.gold or not lacks_annotator, content)
     return Layout(table, rows.read, rows.names_annotators, advice if guessed else None)
 
 
@@ -76,25 +83,30 @@ def of_messages(table: Table, options: ReadOptions) -> Layout:
 
 
 def of_items(table: Table, options: ReadOptions) -> Layout:
-    """Find the columns of items to be labelled: the item, which may be `id`, and any context, text and URL."""
+    """Find the columns of items to be labelled: the item, which may be `id`, and any context, text, URL and tags."""
+    table = table.whole()
     keys = list(map(name_key, table.header))
     places = Naming(options.columns).locate(table.header, only=("context", "item"))
-    if "item" not in places and "id" in keys:
+    if "item" not in places and not options.names_items_by_tags:
+        if "id" not in keys:
+            raise MissingColumnError(f"found no item column among {listed(table.header)}; name it with --item-column")
         places["item"] = keys.index("id")
-    if "item" not in places:
-        raise MissingColumnError(f"found no item column among {listed(table.header)}; name it with --item-column")
     for field, names in _ITEM_FIELDS.items():
         if found := [keys.index(name) for name in names if name in keys]:
             places[field] = found[0]
-    return Layout(table, partial(_read_items, table, places))
+    if "tags" in keys and any(row[keys.index("tags")].startswith("{") for row in table.head()):
+        places["tags"] = keys.index("tags")
+    return Layout(table, partial(_read_items, table, places | tags.places(table.header, options)))
 
 
 def _read_items(table: Table, places: dict[str, int], answers: Answers) -> None:
     answers.report.layout = f"a row for each item ({', '.join(table.describe(places))})"
-    for lines, cells in table.blocks(list(places.values()), needed=places["item"] + 1):
+    for lines, cells in table.blocks(list(places.values()), needed=places.get("item", 0) + 1):
         columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
         if "text" in columns:
             columns["text"] = columns["text"].map(str.strip)
+        if "item" not in columns:
+            columns["item"] = tags.item_names(columns)
         columns["extras"] = extras_column(columns, len(lines))
         answers.parts.append(Part.of_columns(lines, columns).filled("op", "item"))
     drop_number_formats(answers.parts)
@@ -133,7 +145,7 @@ class _Long:
             answers.fill("annotator", annotator)
             drop_totals(answers.parts, report)
         if "id" not in self.naming.named:
-            ids.drop_false_ids(answers, keep_doubtful=isinstance(table, Records))
+            ids.drop_false_ids(answers, keep_doubtful=report.form == "JSON")
 
     def _with_side_labels(self, part: Part, columns: SideColumns) -> Part:
         cells = {side: getattr(part.rows, side) for side in SIDES}
@@ -151,6 +163,8 @@ class _Long:
             columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
             if answers.is_message_log and answers.report.form != "Parquet":
                 columns = {field: column.map(unescape_formula) for field, column in columns.items()}
+            if answers.options.names_items_by_tags and "item" not in columns:
+                columns["item"] = tags.item_names(columns)
             columns["extras"] = extras_column(columns, len(lines))
             if "content" in columns:
                 _record_content(answers, columns["item"].tolist(), columns.pop("content").tolist())

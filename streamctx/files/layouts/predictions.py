@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from streamctx.core.events import Column
+from streamctx.core.fields import listed
 from streamctx.core.values import Value, from_probabilities
 from streamctx.files.answers import Answers, Layout
 from streamctx.files.cells.values import as_number, is_number
@@ -14,7 +15,6 @@ from streamctx.files.layouts import long
 from streamctx.files.layouts.columns import Naming, name_key
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats
-from streamctx.files.report import listed
 
 _MODEL = ("model", "modelname", "modelid", "classifier")
 _PREFIX = re.compile(r"(p|prob|proba|probability)[_ .:]", re.IGNORECASE)

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeAlias
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.core.values import is_blank
 from streamctx.files.cells.values import as_number, is_free_text, is_number, label_key
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.layouts.columns import name_key, usual_names, words
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import listed
 
 Cells: TypeAlias = Sequence[Sequence[str]]
 """A table's first rows, column by column."""

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from streamctx.core.events import Column
+from streamctx.core.fields import listed
 from streamctx.core.values import is_blank
 from streamctx.files.answers import Answers, Layout
 from streamctx.files.formats.table import Block, Table
-from streamctx.files.layouts import raters
+from streamctx.files.layouts import raters, tags
 from streamctx.files.layouts.columns import Naming
 from streamctx.files.layouts.raters import Rater
 from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions
-from streamctx.files.parts import Part, drop_number_formats, drop_totals
-from streamctx.files.report import listed
+from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
 
 
 def find(table: Table, options: ReadOptions) -> Layout | None:
@@ -40,7 +40,7 @@ def find(table: Table, options: ReadOptions) -> Layout | None:
 
 
 def _read(table: Table, wide: WideColumns, answers: Answers) -> None:
-    _describe(table, wide)
+    _describe(table, wide, by_tags=answers.options.names_items_by_tags)
     names = [rater.annotator for rater in wide.raters if isinstance(rater.annotator, int)]
     places = sorted({*wide.places.values(), *names, *(rater.place for rater in wide.raters)})
     done = 0
@@ -54,6 +54,9 @@ def _read(table: Table, wide: WideColumns, answers: Answers) -> None:
 def _part(wide: WideColumns, block: Block, places: list[int], done: int, answers: Answers) -> Part:
     cells = dict(zip(places, block.columns, strict=True))
     shared: dict[str, Column[Any]] = {field: cells[place] for field, place in wide.places.items()}
+    if answers.options.names_items_by_tags:
+        shared["item"] = tags.item_names(shared)
+    shared["extras"] = extras_column(shared, len(block.lines))
     if "item" not in shared:
         numbers = range(done + 1, done + 1 + len(block.lines))
         shared["item"] = Column.of([f"{answers.report.row_prefix}{number}" for number in numbers])
@@ -70,10 +73,10 @@ def _part(wide: WideColumns, block: Block, places: list[int], done: int, answers
     return Part.of_columns(block.lines[row], columns).take(np.argsort(row, kind="stable"))
 
 
-def _describe(table: Table, columns: WideColumns) -> None:
+def _describe(table: Table, columns: WideColumns, *, by_tags: bool) -> None:
     header, report, fields = table.header, table.report, table.describe(columns.places)
     if "item" not in columns.places:
-        fields.append("items numbered by row")
+        fields.append("items named by their tags" if by_tags else "items numbered by row")
     fields.append(f"labels {listed([header[rater.place] for rater in columns.raters], 8)}")
     if names := [header[rater.annotator] for rater in columns.raters if isinstance(rater.annotator, int)]:
         fields.append(f"annotators {listed(dict.fromkeys(names), 8)}")

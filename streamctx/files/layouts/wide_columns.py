@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.cells.values import as_number, is_number
 from streamctx.files.errors import MissingColumnError
-from streamctx.files.layouts import raters
+from streamctx.files.layouts import raters, tags
 from streamctx.files.layouts.columns import Naming, name_key, usual_names, words
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import listed
 
 _ROWS_TO_ADD_UP = 6  # with fewer, raters' labels may do so by chance
 
 
 @dataclass(frozen=True)
 class WideColumns:
-    """The raters' columns, and the `places` of the item, context and time, where there are such columns."""
+    """The raters' columns, and the `places` of the item, context, time and tags, where there are such columns."""
 
     raters: list[Rater]
     places: dict[str, int]
@@ -29,6 +28,7 @@ class WideColumns:
         cells = [[row[place] for row in rows] for place in range(len(header))]
         naming = Naming(options.columns)
         places = naming.locate(header, ("context", "time", *(["item"] if "item" in naming.named else [])))
+        places |= tags.places(header, options)
         named = _by_names(header, cells, places, options)
         found = named or _by_cells(header, cells, places, options)
         if not found:

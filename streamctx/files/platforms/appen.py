@@ -1,11 +1,10 @@
 """The full report of CrowdFlower, Figure Eight and Appen: one judgment a row."""
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.cells.values import is_true, structure
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import answer_columns, event_id, named_columns
-from streamctx.files.report import listed
 
 _REQUIRED = ("_unit_id", "_worker_id")
 _NOT_ANSWERS = ("_gold", "_gold_reason")

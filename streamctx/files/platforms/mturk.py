@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.cells.values import structure
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts.columns import name_key, words
 from streamctx.files.platforms import crowd_html
 from streamctx.files.platforms.names import OwnColumns, event_id, item_of
-from streamctx.files.report import FileReport, listed
+from streamctx.files.report import FileReport
 
 COLUMNS = OwnColumns(
     required=("HITId", "WorkerId"),

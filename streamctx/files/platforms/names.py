@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
+from streamctx.core.fields import listed
 from streamctx.core.values import spelling
 from streamctx.files.cells.values import is_free_text
 from streamctx.files.errors import MissingColumnError
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts.columns import Naming, name_key, words
 from streamctx.files.options import ReadOptions
-from streamctx.files.report import FileReport, listed
+from streamctx.files.report import FileReport
 
 _LONGEST_ITEM = 2000
 _LINE_BREAK = re.compile(r"\r{1,2}\n|\r")

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.cells.values import is_true
 from streamctx.files.formats.table import Table
 from streamctx.files.platforms.names import OwnColumns, event_id
-from streamctx.files.report import listed
 from streamctx.ingest.parse import parse_json
 
 COLUMNS = OwnColumns(

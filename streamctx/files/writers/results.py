@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from streamctx.core.limits import MAX_CLASSES
-from streamctx.core.messages import AnnotatorCard, ContextCard, Label, Posterior
+from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior
 from streamctx.engine.publish.fields import columns_of, posteriors_of
 from streamctx.files.errors import FileError
 from streamctx.files.writers import delimited
@@ -40,6 +40,7 @@ _CARD_COLUMNS = (
     *("recent_accuracy", "recent_accuracy_low", "recent_accuracy_high", "drifted_since", "consistency"),
     *("side_bias", "duplicate_of"),
 )
+_AUDIT_COLUMNS = ("context", "item", "text", "url", "label")
 _LABEL_COLUMNS = ("op", *(name for name in Label.__struct_fields__ if name not in ("op", "if_unset")))
 
 
@@ -78,6 +79,14 @@ def encode_labels(pages: Iterable[list[Label]], extension: str) -> Iterator[byte
     if extension not in TABLE_EXTENSIONS:
         return _json(pages, extension)
     return _table(map(_label_columns, filter(None, pages)), _LABEL_COLUMNS, extension)
+
+
+def encode_audit(items: list[AuditItem], extension: str) -> Iterator[bytes]:
+    """Return the bytes of a file in which to answer an audit. It has no tags, which could sway the answers."""
+    rows = [{name: getattr(each, name, None) for name in _AUDIT_COLUMNS} for each in items]
+    if extension not in TABLE_EXTENSIONS:
+        return _json([rows], extension)
+    return _table([{name: [row[name] for row in rows] for name in _AUDIT_COLUMNS}], _AUDIT_COLUMNS, extension)
 
 
 def _with_rank_columns(table: Fields) -> Fields:

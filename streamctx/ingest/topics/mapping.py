@@ -24,6 +24,7 @@ _READ_UNMAPPED = (*_IDENTITY, "label")
 
 _ANSWER, _VERSION = (*_READ_UNMAPPED, "op"), ("id", "id_scope")
 _REQUIRED = {"label": ("item", "annotator", "label"), "gold": ("item", "label")}
+_TAGGING_OPS, _OF_AN_ITEM = ("label", "predict", "gold", "item"), ("context", "item", "time", "backfill")
 _EXCLUSION_OPS = ("exclude", "include")
 _UNNAMED_DELETE = (
     "the deletion names neither the mapped `id` nor an item and an annotator; "
@@ -37,6 +38,7 @@ class Mapper:
     def __init__(self, topic: str, mapping: InputMapping, read_key: Callable[[Message], Any]) -> None:
         self._topic, self._given, self._read_key = topic, mapping.given(), read_key
         self._origins = {field: Origin.parse(text) for field, text in self._given.items()}
+        self._tag_origins = {name: Origin.parse(text) for name, text in (mapping.tags or {}).items()}
         self._holds_our_messages = self._given.keys() <= {"context"}
         self.keeps_nulls = mapping.keeps_nulls
         self.reads_whole_value = Origin("value") in self._origins.values()
@@ -50,12 +52,33 @@ class Mapper:
         if row.is_table_row and not row.has_schema and may_be_decimal(fields.get("label")):
             doubts["label"] = MAY_BE_DECIMAL
         self._check(fields, doubts)
+        messages = self._with_tags(fields, record, row, key)
         if row.former is not None and "id" not in fields:
             former, former_doubts = self._fields(record, row.former, key)
             if any(former.get(name) != fields.get(name) for name in _IDENTITY):
                 with suppress(ValueError):  # most databases do not log the old row
-                    return [self._retraction(former, former_doubts), fields]
-        return [fields]
+                    return [self._retraction(former, former_doubts), *messages]
+        return messages
+
+    def _with_tags(self, fields: Fields, record: Message, row: Row, key: Callable[[], Any]) -> list[Fields]:
+        """Return a row's message, after one that gives its item the mapped tags if it is not about the item itself."""
+        op = fields.get("op", "label")
+        if not self._tag_origins or op not in _TAGGING_OPS or _is_blank(fields.get("item")):
+            return [fields]
+        tags = {}
+        for name, origin in self._tag_origins.items():
+            value = self._find(origin, record, row, key)
+            if isinstance(value, Doubtful):
+                if value.reason != MAY_BE_NULL:
+                    raise ValueError(f"the tag `{name}` {value.reason}")
+                value = value.value
+            if value is not UNSET and not _is_blank(value):
+                tags[name] = builtin(value)
+        if not tags:
+            return [fields]
+        if op == "item":
+            return [fields | {"tags": tags}]
+        return [{name: fields[name] for name in _OF_AN_ITEM if name in fields} | {"op": "item", "tags": tags}, fields]
 
     def tombstone(self, record: Message) -> Fields:
         """Return the retraction for a record with no value. Its key stands in for the row."""

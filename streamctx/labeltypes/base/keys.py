@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, Protocol
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.events import Column
-from streamctx.core.fields import Problems
 from streamctx.core.messages import Label
+from streamctx.core.problems import Problems
 from streamctx.core.values import Value
 
 

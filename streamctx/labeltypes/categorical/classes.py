@@ -9,6 +9,7 @@ from typing import NamedTuple
 from streamctx.core import values
 from streamctx.core.id_keys import id_key
 from streamctx.core.limits import MAX_MATRIX_CLASSES
+from streamctx.inference.protocols import Scale
 from streamctx.labeltypes.categorical.constants import RARE
 
 _NEVER_RARE = 2  # the commonest classes
@@ -85,6 +86,11 @@ class Classes:
         if all(map(values.is_number, self.classes)):
             return {name: float(name) for name in self.classes}
         return {name: float(place) for place, name in enumerate(self.names, 1)}
+
+    def scale(self, names: tuple[str, ...]) -> Scale:
+        """Return some of the classes, with their levels if they are ordered or are all numbers."""
+        has_levels = self.is_ordered or all(map(values.is_number, self.classes))
+        return Scale(names, tuple(map(self.level_of.__getitem__, names)) if has_levels else None)
 
     def key(self, spelling: str) -> str:
         """Return the key of a spelling's class."""

@@ -8,6 +8,7 @@ const SHOWN_CLASSES = 4; // of a label that gives probabilities
 
 const classes = {
   settings: ["confidence", "class_confidence", "classes"],
+  hasMeans: true,
   goldPrompt: "Another class",
 
   answer: ({ label, confidence, mean }, inFull) => [

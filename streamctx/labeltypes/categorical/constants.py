@@ -144,24 +144,6 @@ class SkillConstants:
 
 
 @dataclass(frozen=True)
-class RateConstants:
-    """Rates, and the strata of their audits."""
-
-    # The weight that holds the slope near 1 while a sample says little of it. Higher trusts the fit more. [judgement]
-    ridge: float = 1.0
-    # Added to a sample's squared errors, since one with no mistake does not show that there are none. [judgement]
-    unseen_error: float = 0.5
-    # The share of unaudited items up to which rates count as corrected. Higher allows wider intervals. [judgement]
-    most_unaudited: float = 0.1
-    # The log likelihood ratio that starts a stratum. Higher takes audits of different densities for one. [judgement]
-    evidence: float = 4.0
-    # That ratio where a side has less than an ample sample, and a false start would cost most of the interval's
-    # precision. Higher lets an audit stand for more items that came after it was drawn. [judgement]
-    evidence_of_a_gap: float = 9.0
-    ample_sample: int = 20
-
-
-@dataclass(frozen=True)
 class DuplicateConstants:
     """The `duplicate` flag, and the copies that the default model weighs as one source."""
 
@@ -195,5 +177,4 @@ ORDINAL = OrdinalConstants()
 POOLED = PooledConstants()
 GOLD = GoldConstants()
 SKILL = SkillConstants()
-RATES = RateConstants()
 DUPLICATES = DuplicateConstants()

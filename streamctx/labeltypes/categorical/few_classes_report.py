@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
 from streamctx.inference.alpha import Units
+from streamctx.inference.audits.rates import RATE_ROWS, ColdSums, Rates, Shares, Sums
 from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates
 from streamctx.inference.hierarchy.block import Batch, Block, add_by_context, replace_terms
 from streamctx.inference.hierarchy.calibration import Calibrator
@@ -22,7 +23,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.keyed_sums import Terms
-from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels
+from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels, Outcomes, Scale
 from streamctx.labeltypes.categorical.classes import Classes, Soft, tag
 from streamctx.labeltypes.categorical.correlation import CORRELATION
 from streamctx.labeltypes.categorical.few_classes import FewClasses
@@ -32,10 +33,10 @@ from streamctx.labeltypes.categorical.ordinal import bias_and_noise
 from streamctx.labeltypes.categorical.probabilities import TIE, TINY, entropy, first_of_tied, one_hot
 from streamctx.labeltypes.categorical.rare_classes import RareClassLabels
 from streamctx.labeltypes.categorical.rate_fields import rate_fields
-from streamctx.labeltypes.categorical.rates import RATE_ROWS, ColdSums, Rates, Shares, Sums
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
 
 _NOT_YET_SEEN = ""  # the key of the class beside which a lone class is fitted
+_NOT_YET_SEEN_NAME = " "  # which no class has
 _LONG_RUN = 10  # labels, all of one class, that are not taken for the opposite of the truth
 _NUMBERS_AT_ONCE = 2**18
 
@@ -239,6 +240,17 @@ class FewClassesReport(ClassReport):
                 context, own, self._shares(own, self.without_gold(own)), self._of_cold(context)
             )
         return rate_fields(rates, [domain.names for domain in self.domains_of(rows)])
+
+    def scale(self, context: int) -> Scale:
+        return self.domains[context].scale(self.domains[context].names)
+
+    def outcomes(self, items: Ints) -> Outcomes:
+        rows = self.item_rows(items)
+        contexts, place = numbered(self.block.items.context.take(rows))
+        padded = ([*domain.names, _NOT_YET_SEEN_NAME][: self.classes] for domain in self.domains_of(contexts))
+        cell, item = np.indices((self.classes, len(rows))).reshape(2, -1)
+        names = Column(list(chain.from_iterable(padded)), (place[item] * self.classes + cell).astype(np.int32))
+        return Outcomes(item, names, self.without_gold(rows).ravel().astype(float), self.summary(rows).ravel())
 
     def _shares(self, items: Ints, without_gold: Floats) -> Shares:
         return Shares(self.summary(items), without_gold, self.block.items.has_gold[items], self.in_sample(items))

@@ -9,12 +9,14 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Floats, Ints, get, put
 from streamctx.core.columns.grouping import numbered, starts_of_runs
 from streamctx.core.columns.table import Table, Values, column
+from streamctx.core.events import Column
+from streamctx.inference.audits.rates import ColdSums, Shares
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.keyed_sums import Terms
-from streamctx.inference.protocols import Fields
+from streamctx.inference.protocols import ANY_OUTCOME, Fields, Outcomes, Scale
 from streamctx.labeltypes.categorical.card_sums import classes_given, or_gold
 from streamctx.labeltypes.categorical.classes import Classes, tag
 from streamctx.labeltypes.categorical.gold.coefficients import correct_many_classes
@@ -22,7 +24,6 @@ from streamctx.labeltypes.categorical.gold.examples import NO_CLASS, Examples
 from streamctx.labeltypes.categorical.many_classes import GivenClasses, ManyClasses
 from streamctx.labeltypes.categorical.probabilities import TIE, entropy, one_hot
 from streamctx.labeltypes.categorical.rate_fields import rate_fields
-from streamctx.labeltypes.categorical.rates import ColdSums, Shares
 from streamctx.labeltypes.categorical.report import DECIMALS, ClassReport, GoldScorer, renamed_tags, with_means
 
 _ALL_LISTED = 64  # posteriors list every fitted class of a context that has at most this many
@@ -229,25 +230,46 @@ class ManyClassesReport(ClassReport):
             self._cold_labels.add(contexts, Terms.each(runs.owner[item], tags), sign)
             self.cold_rates.add(contexts, self._rate_terms(batch, runs.owner), sign)
 
-    def _rate_terms(self, batch: Batch, context: Ints) -> Terms:
-        """Return what items add to the rate of `_ANY_CLASS`, and what they add beyond that to the classes they name."""
+    def _named_and_any(self, batch: Batch, classes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
+        """Return the item and the tag of each class that labels or gold name, its chances, and those of any other.
+
+        Chances have two rows: as published, and without gold.
+        """
         given, items = GivenClasses(self.block.evidence(batch)), self.block.items
-        has_gold, is_sampled = items.has_gold[batch.rows], self.in_sample(batch.rows)
+        has_gold = items.has_gold[batch.rows]
         gold = np.where(has_gold, items.gold[0, batch.rows], _ANY_CLASS)
-        of_given, of_others = self._chances(batch, given, self._classes_when_cooled.value[batch.rows])
+        of_given, of_others = self._chances(batch, given, classes)
         has_gold_given = given.of_items.sum((given.tag == gold[given.item]).astype(float)) > 0
         unguessed = np.flatnonzero(has_gold & ~has_gold_given)
         item, tags = np.append(given.item, unguessed), np.append(given.tag, gold[unguessed])
-        corrected, fitted = np.hstack([of_given, of_others[:, unguessed]])
+        of_named = np.hstack([of_given, of_others[:, unguessed]])
+        of_named[0] = np.where(has_gold[item], tags == gold[item], of_named[0])
+        of_others[0] *= ~has_gold
+        return item, tags, of_named, of_others
 
-        published = np.where(has_gold[item], tags == gold[item], corrected)
-        of_named = Shares(published, fitted, has_gold[item], is_sampled[item]).sums(np.asarray)
-        of_any = Shares(of_others[0] * ~has_gold, of_others[1], has_gold, is_sampled).sums(np.asarray)
+    def _rate_terms(self, batch: Batch, context: Ints) -> Terms:
+        """Return what items add to the rate of `_ANY_CLASS`, and what they add beyond that to the classes they name."""
+        has_gold, is_sampled = self.block.items.has_gold[batch.rows], self.in_sample(batch.rows)
+        item, tags, named, others = self._named_and_any(batch, self._classes_when_cooled.value[batch.rows])
+        of_named = Shares(named[0], named[1], has_gold[item], is_sampled[item]).sums(np.asarray)
+        of_any = Shares(others[0], others[1], has_gold, is_sampled).sums(np.asarray)
         spans = self.spans(batch.rows)
         return Terms.join(
             Terms.each(context, np.array([np.full(len(context), _ANY_CLASS), spans]), of_any),
             Terms.each(context[item], np.array([tags, spans[item]]), of_named - of_any[:, item]),
         )
+
+    def scale(self, context: int) -> Scale:
+        return self.domains[context].scale(self.domains[context].classes)
+
+    def outcomes(self, items: Ints) -> Outcomes:
+        batch = self.block.batch(self.item_rows(items))
+        item, tags, named, others = self._named_and_any(batch, self.class_counts(batch.context))
+        domains = self.domains_of(batch.context[item])
+        names = [domain.name_of_tag[tag] for domain, tag in zip(domains, tags.tolist(), strict=True)]
+        published, without_gold = np.hstack([named - others[:, item], others])
+        owners = np.append(item, np.arange(len(items)))
+        return Outcomes(owners, Column.of(names + [ANY_OUTCOME] * len(items)), without_gold, published)
 
     def _of_cold(self, context: Ints, tags: Ints) -> ColdSums:
         """Return what one context's cold items add to the rates of some classes."""

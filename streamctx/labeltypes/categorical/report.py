@@ -16,6 +16,7 @@ from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
 from streamctx.inference.alpha import Units
+from streamctx.inference.audits.rates import RATE_ROWS, ColdSums, Rates, Shares, spans_of
 from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
@@ -31,7 +32,6 @@ from streamctx.labeltypes.categorical.gold.coefficients import BIAS, in_log_odds
 from streamctx.labeltypes.categorical.gold.examples import Examples, Numbering, Scores, calibrations
 from streamctx.labeltypes.categorical.probabilities import FLOOR
 from streamctx.labeltypes.categorical.rate_fields import of_context
-from streamctx.labeltypes.categorical.rates import RATE_ROWS, ColdSums, Rates, Shares, spans_of
 
 DECIMALS = 6  # of a published probability
 

@@ -9,8 +9,9 @@ from streamctx.core.columns.arrays import Array, Bools, Ints
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.composites import MARK, composite_name
 from streamctx.core.events import Column, Kind, named, only, where
-from streamctx.core.fields import Problems, read_long_name, read_name, shown
+from streamctx.core.fields import read_long_name, read_name, shown
 from streamctx.core.messages import Label
+from streamctx.core.problems import Problems
 from streamctx.core.values import Value, as_reals, as_sent, is_blank, tag_of
 from streamctx.labeltypes.base.keys import Keyed, Sides
 from streamctx.labeltypes.pairwise.codec import COMPARISON, GOLD_SCORE, TIE

@@ -10,10 +10,11 @@ from streamctx.inference.alpha import INTERVAL_ROWS, Units, interval, interval_t
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
+from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import Evidence, Model, PairInputs
 from streamctx.inference.hierarchy.report import BlockReport, ItemSummaries, ItemSummary
-from streamctx.inference.protocols import Fields, ItemLabels
+from streamctx.inference.protocols import Fields, ItemLabels, Outcomes, Scale
 from streamctx.labeltypes.real import histogram
 from streamctx.labeltypes.real.codec import Length
 from streamctx.labeltypes.real.constants import REAL
@@ -47,10 +48,12 @@ class RealReport(BlockReport[Length]):
         different = np.array(list(map(readings.values.__getitem__, codes.tolist())), float)
         return get(different.reshape(-1, self.dimensions).T, place)
 
+    def _estimates(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        return _plain_mean(evidence) if self.is_vote else infer(evidence)[:2]
+
     def summarise(self, batch: Batch) -> ItemSummary:
         """Return the estimates, with their standard deviations recalibrated on gold."""
-        evidence = self.block.evidence(batch)
-        estimate, stddev = _plain_mean(evidence) if self.is_vote else infer(evidence)[:2]
+        estimate, stddev = self._estimates(self.block.evidence(batch))
         if self.calibration:
             stddev *= np.exp(self.calibration.of(batch.context))
         return ItemSummary(np.concatenate([estimate, stddev]), sensitivity=REAL.sensitivity)
@@ -101,6 +104,21 @@ class RealReport(BlockReport[Length]):
     def scores(self, items: Ints) -> Floats:
         """Return the estimates, if they are single numbers."""
         return self.summary(self.item_rows(items))[0] if self.dimensions == 1 else super().scores(items)
+
+    def scale(self, context: int) -> Scale | None:
+        return Scale() if self.dimensions == 1 else None
+
+    def outcomes(self, items: Ints) -> Outcomes:
+        """Estimate each gold item again, with its own gold taken out of the fit."""
+        if self.dimensions > 1:
+            return super().outcomes(items)
+        rows = self.item_rows(items)
+        published, at = self.summary(rows)[0], np.flatnonzero(self.block.items.has_gold.take(rows))
+        without_gold = published.copy()
+        if len(at):
+            evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(rows[at]))
+            without_gold[at] = np.concatenate([self._estimates(evidence)[0][0] for evidence in evidences])
+        return Outcomes.of_numbers(without_gold, published)
 
     def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
         tables = get(self.model.update_pairs(inputs).table, place)

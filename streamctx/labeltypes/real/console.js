@@ -10,6 +10,7 @@ export const display = {
   scalar: {
     results: { title: "Highest values", order: "score" },
     settings: ["stddev"],
+    hasMeans: true,
     goldPrompt: "The right value",
     goldBox: numberBox("The right value"),
     answer,

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { html } from "./dom.js";
 import { count, counted, percent } from "./format.js";
-import { bar, card, estimate, figures, heading, link, name, note, pill, table, whole } from "./parts.js";
+import { card, estimate, figures, heading, link, name, note, pill, rateBar, table, whole } from "./parts.js";
 import { rules } from "./rules.js";
 import { annotatorsTable, escalatedLink, expectedResults, itemsTable, leaderboard, progressBar } from "./tables.js";
 import { LABEL_TYPES } from "./label-types.js";
@@ -26,8 +26,9 @@ export const context = {
   render({ summary, posteriors, annotators }) {
     const state = summary.closed ? pill("", "closed") : summary.converged ? pill("good", "converged") : pill("first", "sweeping");
     const everyone = link("annotators", { context: summary.context }, "All");
+    const byTag = LABEL_TYPES[summary.type].hasMeans && !summary.settings?.options?.length && link("difference", { context: summary.context }, "Compare by tag");
     return [
-      heading("Context", whole(summary.context), pill("", summary.type), state),
+      heading("Context", whole(summary.context), pill("", summary.type), state, byTag),
       progress(summary),
       summary.rates && rates(summary),
       quality(summary),
@@ -64,7 +65,7 @@ function rates(summary) {
   const columns = [
     ["Class", ([each]) => name(each), "subject"],
     ["Share of items", ([, rate]) => estimate(rate)],
-    ["Range", ([, rate]) => bar(["faint", 0, rate.mean], ["first", (rate.low ?? rate.mean) - 0.003, (rate.high ?? rate.mean) + 0.003]), "range"],
+    ["Range", ([, rate]) => rateBar(rate), "range"],
   ];
   const audit = link("review", { queue: "audit", context: summary.context }, summary.n_sampled ? "A further audit" : "An audit");
   return card(

@@ -11,6 +11,8 @@ const USUAL = {
   /** The settings that bear on this type, besides those that bear on all. */
   settings: ["confidence"],
   hasOrderedClasses: false,
+  /** Whether its items have a rate or a mean, in which the values of a tag can differ. */
+  hasMeans: false,
   answerTitle: "Answer",
   /** Whether a reviewer can confirm a posterior's label as gold. */
   canAccept: true,

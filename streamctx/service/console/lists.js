@@ -10,13 +10,13 @@ import { annotatorsTable, contextsTable, itemsTable, leaderboard } from "./table
 const FOUND = 10; // of each kind
 const NOTHING = "Nothing matches.";
 
-const scope = ({ context }, view) => context && [muted("in ", contextLink(context)), link(view, {}, "Show all")];
+const scope = ({ context, tag }, view) => context && [muted("in ", contextLink(context), tag && [", with ", name(tag)]), link(view, {}, "Show all")];
 
 /** A list's card: its search box, its menus as [title, parameter, options], one page of it, and the pager. */
 function listCard(view, parameters, menus, shown, next) {
   const apply = (event) => {
     event.preventDefault();
-    go(view, { context: parameters.context, ...Object.fromEntries(new FormData(event.currentTarget)) }); // its first page
+    go(view, { context: parameters.context, tag: parameters.tag, ...Object.fromEntries(new FormData(event.currentTarget)) }); // its first page
   };
   const search = html("input", { type: "search", name: "search", value: parameters.search ?? "" });
   const controls = menus.map(([title, parameter, options]) => field(title, menu({ name: parameter }, parameters[parameter], options)));
@@ -59,8 +59,8 @@ const ITEM_FLAGS = { "": "Any", gold: "Has gold", against_vote: "Against the vot
 export const items = {
   isList: true,
   title: () => "Items",
-  load: ({ context, search, status, flag, order = "doubt", cursor }) =>
-    get("posteriors", { context, search, status, flag, order: order === "arrival" ? null : order, cursor, limit: PAGE }),
+  load: ({ context, search, status, flag, tag, order = "doubt", cursor }) =>
+    get("posteriors", { context, search, status, flag, tag, order: order === "arrival" ? null : order, cursor, limit: PAGE }),
   render(page, parameters) {
     const { context, order, status } = parameters;
     const orders = { doubt: "Least certain", arrival: "As they came", ...(context && { score: "Highest score" }) };

@@ -3,6 +3,7 @@
 import { annotator } from "./annotator.js";
 import { Failure, get, token } from "./api.js";
 import { context } from "./context.js";
+import { difference } from "./difference.js";
 import { byId, html, patch } from "./dom.js";
 import { clock, count, shortened } from "./format.js";
 import { item } from "./item.js";
@@ -17,7 +18,7 @@ import { address, go, place, session, tell } from "./session.js";
  * It may have `enter` and `onKey`. One that `isStill` is loaded just once, and one that `isList` stays on the screen
  * while it loads with other parameters.
  */
-const VIEWS = new Map(Object.entries({ "": overview, review, contexts, annotators, items, search, context, annotator, item }));
+const VIEWS = new Map(Object.entries({ "": overview, review, contexts, annotators, items, search, context, difference, annotator, item }));
 const UNKNOWN = { title: () => "Not found", load: async () => null };
 
 const INTERVAL = 1000; // ms between refreshes, at least

@@ -63,6 +63,9 @@ export const bar = (...stretches) =>
     stretches.map(([tone, from, to]) => svg("rect", { class: tone, x: from, width: Math.max(0, to - from), height: 1 })),
   );
 
+/** A rate on a track, with its interval if it has one. */
+export const rateBar = ({ mean, low = mean, high = mean }) => bar(["faint", 0, mean], ["first", low - 0.003, high + 0.003]);
+
 export const estimate = (value) =>
   value ? html("span", { class: "nowrap" }, percent(value.mean), value.low !== undefined && muted(` ${percent(value.low)}–${percent(value.high)}`)) : "–";
 

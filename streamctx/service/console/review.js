@@ -13,8 +13,8 @@ const QUEUES = { escalated: "Escalated", uncertain: "Uncertain", audit: "Audit" 
 
 /** The items of one queue that have been fetched, and what was done with them. It outlasts a reload. */
 class Queue {
-  constructor(kind, context) {
-    Object.assign(this, { kind, context, key: `queue ${JSON.stringify([kind, context])}`, summaries: new Map() });
+  constructor(kind, context, pairBy) {
+    Object.assign(this, { kind, context, pairBy, key: `queue ${JSON.stringify([kind, context, pairBy])}`, summaries: new Map() });
     Object.assign(this, { items: [], done: [] }, JSON.parse(sessionStorage.getItem(this.key)));
     if (kind !== "audit") this.items.length = this.done.length; // the rest may have been decided since
   }
@@ -38,7 +38,7 @@ class Queue {
     const { kind, context } = this;
     const keyOf = (one) => JSON.stringify([one.context, one.item]);
     const seen = new Set(this.items.map(keyOf));
-    let found = kind === "audit" ? (await get("audit", { context, limit: AUDITED })).items : [];
+    let found = kind === "audit" ? (await get("audit", { context, limit: AUDITED, pair_by: this.pairBy })).items : [];
     for (let cursor; kind !== "audit" && !found.length && cursor !== null; ) {
       const status = kind === "escalated" ? kind : null;
       const page = await get("posteriors", { context, status, order: "doubt", closed: false, cursor, limit: PAGE });
@@ -106,8 +106,8 @@ const KEYS = {
 export const review = {
   title: () => "Review",
 
-  enter({ queue: kind, context }) {
-    queue = new Queue(Object.hasOwn(QUEUES, kind) ? kind : "escalated", context);
+  enter({ queue: kind, context, pair_by: pairBy }) {
+    queue = new Queue(Object.hasOwn(QUEUES, kind) ? kind : "escalated", context, pairBy);
     shown = null;
   },
 
@@ -124,11 +124,12 @@ export const review = {
     return {};
   },
 
-  render({ known, choices }) {
+  render({ known, choices }, { queue: _, ...contrast }) {
     shown = known;
     const { kind, context } = queue;
     const tab = ([each, words]) => html("a", { href: address("review", { queue: each, context }), "aria-current": each === kind && "page" }, words);
-    const top = heading("", "Review", html("span", { class: "tabs" }, Object.entries(QUEUES).map(tab)), context && muted("in ", contextLink(context)));
+    const back = contrast.by && link("difference", contrast, "Back to the difference");
+    const top = heading("", "Review", html("span", { class: "tabs" }, Object.entries(QUEUES).map(tab)), context && muted("in ", contextLink(context)), back);
     if (choices) return [top, contextsToAudit(choices)];
     if (!known) return [top, end()];
     const give = (label) => isCurrent(known) && queue.answer(known, label);

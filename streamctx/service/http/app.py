@@ -20,6 +20,7 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import Settings
 from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Compacted, Label
+from streamctx.engine.errors import QueryError
 from streamctx.labeltypes import folder_of
 from streamctx.service.daemon import Daemon
 from streamctx.service.engine_factory import memory_limit
@@ -75,7 +76,9 @@ class App:
             Route("DELETE", "/v1/contexts", projects.delete_context),
             Route("GET", "/v1/next", reads.suggest_items, "annotator"),
             Route("POST", "/v1/assignments", projects.assign_items, "annotator", preview=partial(_unleased, reads)),
-            Route("GET", "/v1/audit", reads.draw_audit),
+            Route("GET", "/v1/audit", reads.draw_audit, preview=partial(_unpaired, reads)),
+            Route("GET", "/v1/rates", reads.get_rates),
+            Route("GET", "/v1/difference", reads.get_difference),
             Route("GET", "/v1/events", streams.follow, answers={200: EVENT_STREAM}, media_type=wire.SSE),
             Route("GET", "/v1/status", reads.get_status),
             Route("GET", "/v1/settings", reads.get_settings),
@@ -127,6 +130,11 @@ async def _unleased(reads: Reads, wanted: AssignmentRequest) -> wire.Suggestions
     return await reads.suggest_items(query)
 
 
+async def _unpaired(reads: Reads, wanted: queries.Audit) -> wire.AuditItems:
+    """Return items like those of an audit. A few might not hold one whole set of those that are drawn together."""
+    return await reads.draw_audit(queries.Audit(context=wanted.context, limit=wanted.limit))
+
+
 def _starlette(routes: list[Route], outbox: Outbox) -> Starlette:
     """Route by path and then by method, so that a 405 lists all the methods of its path."""
     by_path: dict[str, dict[str, Route]] = defaultdict(dict)
@@ -136,7 +144,7 @@ def _starlette(routes: list[Route], outbox: Outbox) -> Starlette:
         routes=[
             routing.Route(path, partial(_serve, each, outbox), methods=list(each)) for path, each in by_path.items()
         ],
-        exception_handlers=dict.fromkeys((HTTPException, UnavailableError, Exception), _error_response),
+        exception_handlers=dict.fromkeys((HTTPException, QueryError, UnavailableError, Exception), _error_response),
     )
     app.router.redirect_slashes = False
     return app
@@ -149,6 +157,8 @@ async def _serve(by_method: Mapping[str, Route], outbox: Outbox, request: Reques
 async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, UnavailableError):
         return problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error), {"Retry-After": "1"})
+    if isinstance(error, QueryError):
+        return problem(HTTPStatus.BAD_REQUEST, str(error))
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "internal error; the daemon's log has the details")

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Generic, TypeVar
 
 import msgspec
@@ -13,11 +14,12 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Offsets
 from streamctx.core.events import Events, partition_of
 from streamctx.engine import Engine
+from streamctx.engine.errors import QueryError
 from streamctx.service.daemon import Daemon
 from streamctx.service.engine_factory import why_set_aside
-from streamctx.service.http.queries import Ping, Query
+from streamctx.service.http.queries import LongQuery, Ping, Query
 from streamctx.service.http.transport import DaemonError, Remote
-from streamctx.service.shared_engine import Horizon
+from streamctx.service.shared_engine import Horizon, SharedEngine
 
 T = TypeVar("T")
 
@@ -81,6 +83,8 @@ class Cluster:
             reply = Answer[result]  # type: ignore[valid-type]
             return await to_thread.run_sync(call, PEER_QUERY_PATH, reply, None, body, limiter=self._peer_threads)
         except DaemonError as error:
+            if error.status == HTTPStatus.BAD_REQUEST and query.may_be_refused:
+                raise QueryError(error.reason) from None
             raise UnavailableError(f"another instance is needed for this read, but {error}") from None
 
     async def ask_all(self, query: Query[T], result: type[T]) -> dict[str | None, Answer[T]]:
@@ -97,25 +101,34 @@ class Cluster:
 
     async def answer(self, query: Query[T]) -> Answer[T]:
         """Run a query on this instance's engine."""
+        return await to_thread.run_sync(self._answer, query, limiter=self._local_threads)
 
-        def run(engine: Engine) -> tuple[Answer[T], Events | None]:
-            if query.context is not None and engine.contexts.is_set_aside(query.context):
-                raise UnavailableError(why_set_aside(engine, query.context))
-            shared, context = self.daemon.reading, self.sole_context(query.context)
-            assert shared is not None
-            ownership = Ownership(
-                f"{shared.id}.{shared.erased_until}", self.daemon.owned, self.daemon.partitions, shared.id
-            )
-            if context is not None and query.spans_contexts:
-                check_coverage([ownership], context)
-            elif query.spans_contexts and ownership.owned != shared.held:
-                raise UnavailableError(MOVING)
+    def _answer(self, query: Query[T]) -> Answer[T]:
+        context = self.sole_context(query.context)
+
+        def run(engine: Engine) -> tuple[Callable[[], Answer[T]], Events | None]:
+            shared, ownership = self._owning(engine, query)
+            if isinstance(query, LongQuery):
+                prepared = query.prepare(engine)
+                return lambda: Answer(ownership, shared.finish(prepared, query.prepare)), None
             result, events = query.update(self.daemon, engine)
-            return Answer(ownership, result), events
+            return lambda: Answer(ownership, result), events
 
-        return await to_thread.run_sync(
-            self.daemon.update, run, self.sole_context(query.context), limiter=self._local_threads
-        )
+        return self.daemon.update(run, context)()
+
+    def _owning(self, engine: Engine, query: Query[T]) -> tuple[SharedEngine, Ownership]:
+        """Return what is being read and what it covers, or raise `UnavailableError` if that is too little."""
+        if query.context is not None and engine.contexts.is_set_aside(query.context):
+            raise UnavailableError(why_set_aside(engine, query.context))
+        shared, context = self.daemon.reading, self.sole_context(query.context)
+        assert shared is not None
+        owned = self.daemon.owned
+        ownership = Ownership(f"{shared.id}.{shared.erased_until}", owned, self.daemon.partitions, shared.id)
+        if context is not None and query.spans_contexts:
+            check_coverage([ownership], context)
+        elif query.spans_contexts and owned != shared.held:
+            raise UnavailableError(MOVING)
+        return shared, ownership
 
     async def await_peers(self, peers: Sequence[str | None], writer: str | None = None) -> None:
         """Wait until some instances have applied all that this one has stored, or raise `UnavailableError`.

@@ -3,7 +3,7 @@
 import base64
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
@@ -12,15 +12,19 @@ import msgspec
 import numpy as np
 
 from streamctx.backends.protocols import Offsets
+from streamctx.config.differences import Contrast
+from streamctx.core.descriptions import read_tag_filters
 from streamctx.core.events import Events
 from streamctx.core.limits import LONGEST_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
     ContextCard,
+    Difference,
     Label,
     ListedOp,
     Posterior,
+    RatesByTag,
     Status,
     Suggestion,
 )
@@ -50,6 +54,7 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
 
     context: str | None = None
     spans_contexts: ClassVar[bool] = True  # whether, with no `context`, it reads all that the engine holds
+    may_be_refused: ClassVar[bool] = False  # whether it can raise `QueryError`
 
     def run(self, daemon: Daemon, engine: Engine) -> T:
         """Return the result. The caller holds the engine's lock."""
@@ -58,6 +63,17 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
     def update(self, daemon: Daemon, engine: Engine) -> tuple[T, Events | None]:
         """Return the result, and any events that must be in the journal before it is sent."""
         return self.run(daemon, engine), None
+
+
+class LongQuery(Query[T], kw_only=True):
+    """A query about one context, of which most is done without the engine's lock."""
+
+    context: str
+    may_be_refused = True
+
+    def prepare(self, engine: Engine) -> Callable[[], T]:
+        """Return a function that gives the result. The caller holds the lock, and lets go of it before that call."""
+        raise NotImplementedError
 
 
 class Ping(Query[Offsets]):
@@ -121,9 +137,11 @@ class Posteriors(ScanQuery[Posterior]):
     flag: Literal["gold", "against_vote"] | None = None
     search: str | None = None
     closed: bool | None = None
+    tag: Annotated[tuple[str, ...], msgspec.Meta(description="NAME=VALUE. It may be given several times.")] = ()
     order: Literal["score", "doubt"] | None = None
 
     def __post_init__(self) -> None:
+        read_tag_filters(self.tag)
         if self.order == "score" and (self.context is None or self.item is not None):
             raise ValueError("`order=score` ranks one context, so it needs `context` and takes no `item`")
         if self.order and self.item is not None:
@@ -132,7 +150,8 @@ class Posteriors(ScanQuery[Posterior]):
     @property
     def filters(self) -> dict[str, Any]:
         """The conditions on items, as `engine.posteriors` takes them."""
-        return {"status": self.status, "flag": self.flag, "search": self.search, "closed": self.closed}
+        given = {"status": self.status, "flag": self.flag, "search": self.search, "closed": self.closed}
+        return given | {"tags": read_tag_filters(self.tag)}
 
     def run(self, daemon: Daemon, engine: Engine) -> tuple[list[Posterior], int | None]:
         position = int(self.cursor or 0)
@@ -268,9 +287,39 @@ class Audit(Query[list[AuditItem]], kw_only=True):
 
     context: str
     limit: Limit = 100
+    pair_by: str | None = None
+    may_be_refused = True
 
     def run(self, daemon: Daemon, engine: Engine) -> list[AuditItem]:
-        return engine.assigner.audit(self.context, self.limit)
+        return engine.assigner.audit(self.context, self.limit, self.pair_by)
+
+
+class TagRates(LongQuery[RatesByTag], kw_only=True):
+    """A context's rates, for each value of a tag."""
+
+    by: str
+
+    def prepare(self, engine: Engine) -> Callable[[], RatesByTag]:
+        return engine.by_tag.rates(self.context, self.by)
+
+
+class TagDifference(LongQuery[Difference], kw_only=True):
+    """The difference between two values of a tag."""
+
+    label: str | None = None
+    by: str
+    a: str
+    b: str
+    pair_by: str | None = None
+
+    def __post_init__(self) -> None:
+        self._contrast()
+
+    def _contrast(self) -> Contrast:
+        return Contrast(label=self.label, by=self.by, a=self.a, b=self.b, pair_by=self.pair_by)
+
+    def prepare(self, engine: Engine) -> Callable[[], Difference]:
+        return engine.by_tag.difference(self.context, self._contrast())
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -343,5 +392,5 @@ def combine_summaries(parts: Sequence[Summary]) -> Summary:
     )
 
 
-PublicQuery: TypeAlias = Labels | Posteriors | Annotators | Contexts | Suggest | Audit
+PublicQuery: TypeAlias = Labels | Posteriors | Annotators | Contexts | Suggest | Audit | TagRates | TagDifference
 InternalQuery: TypeAlias = Ping | Outranked | ClassesInUse | Doubts | Assign | Totals

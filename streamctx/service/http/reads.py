@@ -1,4 +1,4 @@
-"""The routes that read: posteriors, labels, scorecards, context cards, and what to label or audit next."""
+"""The routes that read: posteriors, labels, scorecards, context cards, differences, and what to label or audit next."""
 
 import heapq
 import re
@@ -12,7 +12,16 @@ from starlette.requests import Request
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Offsets
-from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Suggestion
+from streamctx.core.messages import (
+    AnnotatorCard,
+    AuditItem,
+    ContextCard,
+    Difference,
+    Label,
+    Posterior,
+    RatesByTag,
+    Suggestion,
+)
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
@@ -124,8 +133,26 @@ class Reads:
         return wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain))
 
     async def draw_audit(self, query: queries.Audit) -> wire.AuditItems:
-        """Draw items that have no gold at random, to be answered with sampled gold."""
+        """Draw items that have no gold at random, to be answered with sampled gold.
+
+        The items that share a value of the tag `pair_by` are drawn together. `limit` counts items.
+        """
         return wire.AuditItems(await self._cluster.gather(query, AuditItem))
+
+    async def get_rates(self, query: queries.TagRates) -> RatesByTag:
+        """Get a context's rates for each value of the tag `by`, each corrected by its own part of the audit."""
+        return await self._of_owner(query, RatesByTag)
+
+    async def get_difference(self, query: queries.TagDifference) -> Difference:
+        """Get the rate of `label`, or else the mean, where the tag `by` is `b`, less that where it is `a`.
+
+        With `pair_by`, only items that share a value of that tag are compared. The `verdict` needs an audit, and stays
+        valid however often it is read.
+        """
+        return await self._of_owner(query, Difference)
+
+    async def _of_owner(self, query: queries.LongQuery[T], result: type[T]) -> T:
+        return (await self._cluster.ask(self._cluster.instances(query.context)[0], query, result)).result
 
     async def get_settings(self, query: _NoParameters) -> wire.DaemonSettings:
         """Get the settings of contexts that the daemon was started with."""

@@ -24,6 +24,7 @@ Access: TypeAlias = Literal["public", "annotator", "operator"]
 
 READ_METHODS = ("GET", "HEAD")
 
+_REPEATABLE = ("tag",)  # parameters
 _BODY_PAUSE = 30.0
 _LARGE_BODY = 2**19  # bytes
 _SAMPLE_ROWS = 32  # from which the size of a longer page is estimated
@@ -113,18 +114,18 @@ def problem(status: int, reason: str, headers: Mapping[str, str] | None = None) 
 
 def _parameters(request: Request, cls: type[P]) -> P:
     """Read the query string. A parameter that is unknown is refused, since ignoring a filter gives a wrong answer."""
-    given: dict[str, str] = {}
-    for name, value in request.query_params.multi_items():
+    given: dict[str, Any] = {}
+    for name, raw in request.query_params.multi_items():
         if name not in cls.__struct_fields__:
             hint = suggestion(name, cls.__struct_fields__) or f"; use {', '.join(cls.__struct_fields__) or 'none'}"
             raise HTTPException(HTTPStatus.BAD_REQUEST, f"there is no parameter `{name}`{hint}")
-        if name in given:
+        if name in given and name not in _REPEATABLE:
             raise HTTPException(HTTPStatus.BAD_REQUEST, f"`{name}` is given twice")
-        given[name] = unicodedata.normalize("NFC", value.strip())
-        if not given[name]:
+        if not (value := unicodedata.normalize("NFC", raw.strip())):
             raise HTTPException(HTTPStatus.BAD_REQUEST, f"`{name}` is blank")
-        if name != "cursor" and len(given[name]) > MAX_NAME_LENGTH:
+        if name != "cursor" and len(value) > MAX_NAME_LENGTH:
             raise HTTPException(HTTPStatus.BAD_REQUEST, f"`{name}` is over the limit of {MAX_NAME_LENGTH} characters")
+        given[name] = [*given.get(name, ()), value] if name in _REPEATABLE else value
     try:
         return msgspec.convert(given, cls, strict=False)
     except msgspec.ValidationError as error:

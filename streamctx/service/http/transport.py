@@ -23,11 +23,11 @@ _ERRNO = re.compile(r"^\[Errno -?\d+\] ")
 
 
 class DaemonError(Exception):
-    """A daemon could not be reached, or refused a request. `status` is the HTTP status, if one came back."""
+    """A daemon could not be reached, or refused a request. `status` and `reason` are its answer, if one came back."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, reason: str | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.reason = status, reason
 
 
 class Remote:
@@ -89,7 +89,7 @@ class Remote:
             reason = msgspec.json.decode(response.read(), type=Problem).error
         except msgspec.DecodeError:
             reason = response.reason_phrase
-        return DaemonError(f"{self.url} answered {response.status_code}: {reason}", response.status_code)
+        return DaemonError(f"{self.url} answered {response.status_code}: {reason}", response.status_code, reason)
 
 
 class EventStream:
@@ -138,8 +138,11 @@ class EventStream:
                 yield from lines
 
 
-def _parameters(query: Mapping[str, object]) -> dict[str, str]:
-    return {name: str(value) for name, value in query.items() if value is not None}
+def _parameters(query: Mapping[str, object]) -> dict[str, str | list[str]]:
+    """Spell a query. A list gives its parameter once for each element."""
+    return {
+        name: value if isinstance(value, list) else str(value) for name, value in query.items() if value is not None
+    }
 
 
 @contextmanager

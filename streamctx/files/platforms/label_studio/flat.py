@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from streamctx.core.fields import shown
+from streamctx.core.fields import listed, shown
 from streamctx.files.answers import Answers
 from streamctx.files.cells.values import structure
 from streamctx.files.formats.table import Table
@@ -15,7 +15,6 @@ from streamctx.files.options import DEFAULT_CONTEXT
 from streamctx.files.platforms.label_studio.form import SUPPORTED, Entry, Form, option_lists, project_name
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation
 from streamctx.files.platforms.names import OwnColumns, answer_columns, named_columns
-from streamctx.files.report import listed
 
 _OWN = OwnColumns(("annotation_id", "annotator", "id"), ("created_at", "updated_at", "lead_time", "agreement"))
 _EXPORT_NAME = re.compile(r"project-(\d+)-at-")

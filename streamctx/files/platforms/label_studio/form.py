@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from streamctx.core.events import NO_TIME
 from streamctx.core.fields import read_time, shown
+from streamctx.core.times import NO_TIME
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Result, id_of

@@ -6,10 +6,9 @@ no record of who drew what, or when.
 """
 
 import numpy as np
-from scipy.special import xlogy
 
-from streamctx.core.columns.arrays import Ints
-from streamctx.labeltypes.categorical.constants import RATES
+from streamctx.core.columns.arrays import Bools, Ints
+from streamctx.inference.audits.constants import RATES
 
 
 def strata(sampled: Ints, reach: int, arrived: int) -> Ints:
@@ -32,8 +31,21 @@ def strata(sampled: Ints, reach: int, arrived: int) -> Ints:
     return np.array(sorted(edges))
 
 
+def among_themselves(numbers: Ints, reach: int) -> tuple[Ints, int]:
+    """Number some of a context's items in their own order of arrival, from 1. Return that, and the reach in it."""
+    return 1 + numbers.argsort(kind="stable").argsort(), int(np.count_nonzero(numbers <= reach))
+
+
+def strata_among(numbers: Ints, is_sampled: Bools, reach: int) -> Ints:
+    """Return the stratum of each of some items, from 0, going by those items alone."""
+    numbers, reach = among_themselves(numbers, reach)
+    return strata(numbers[is_sampled], reach, len(numbers)).searchsorted(numbers) - 1
+
+
 def _clearest_change(sampled: Ints, start: int, end: int) -> int | None:
     """Return the number after which the density changes, or `None` if it is about the same from `start` to `end`."""
+    from scipy.special import xlogy  # slow to import
+
     edges = np.append(sampled, sampled - 1)
     if not len(edges := edges[(edges > start) & (edges < end)]):
         return None

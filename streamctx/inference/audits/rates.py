@@ -17,9 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Floats, Ints, totals
-from streamctx.inference.estimates import beta_interval
-from streamctx.labeltypes.categorical.constants import RATES
+from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, totals
+from streamctx.core.messages import Rate
+from streamctx.inference.audits.constants import RATES
+from streamctx.inference.audits.strata import among_themselves, strata
+from streamctx.inference.estimates import CARD_DECIMALS, beta_interval
 
 _FIRST_SPAN, _SPAN_GROWTH = 64, 1 / 16  # items, and the part by which each span is wider than the last
 
@@ -90,6 +92,10 @@ class Rates(NamedTuple):
     interval: Floats | None  # (2, K); `None` unless audits cover nearly all items
     unaudited: int
 
+    def messages(self) -> list[Rate]:
+        columns = self.mean[None] if self.interval is None else np.vstack([self.mean, self.interval])
+        return list(map(Rate, *columns.round(CARD_DECIMALS).tolist()))
+
 
 def spans_of(numbers: Ints, is_sampled: Bools) -> Ints:
     """Return the span of each number of arrival. An audited item has one to itself, which is minus its number."""
@@ -97,7 +103,22 @@ def spans_of(numbers: Ints, is_sampled: Bools) -> Ints:
     return np.where(is_sampled, -numbers.astype(np.int64), spans.astype(np.int64))
 
 
-def by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> Sums:
+def of_items(shares: Shares, numbers: Ints, cold: ColdSums, reach: int, arrived: int) -> Rates:
+    """Return the rates of items in memory, given their numbers of arrival, together with cold ones."""
+    if len(sampled := np.append(numbers[shares.is_sampled], cold.sampled)):
+        return _corrected(_by_stratum(shares, numbers, cold, strata(sampled, reach, arrived)))
+    sums = Sums(*np.array(_by_stratum(shares, numbers, cold, np.array([0, arrived])))[..., 0])
+    return Rates(sums.published / np.maximum(sums.items, 1), None, round(sums.population[0]))
+
+
+def of_some_items(shares: Shares, numbers: Ints, reach: int) -> Rates:
+    """Return the rates of some of a context's items, corrected by their own part of its audit."""
+    numbers, reach = among_themselves(numbers, reach)
+    nothing_cold = ColdSums(NO_ROWS, np.zeros((RATE_ROWS, len(shares.published), 0)))
+    return of_items(shares, numbers, nothing_cold, reach, len(numbers))
+
+
+def _by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> Sums:
     """Sum items in memory, given their numbers of arrival, and cold ones. A span that an edge cuts is shared out."""
     stratum = np.maximum(edges.searchsorted(numbers) - 1, 0)
     in_memory = shares.sums(partial(totals, group=stratum, groups=len(edges) - 1))
@@ -117,7 +138,7 @@ def by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> Su
     return Sums(*(in_memory + cold.sums @ np.diff(up_to_edge)))
 
 
-def corrected(of_strata: Sums) -> Rates:
+def _corrected(of_strata: Sums) -> Rates:
     """Return a context's rates from its sums, of shape (K, strata). At least one stratum has a sample."""
     has_sample = of_strata.n[0] > 0.5
     audited = Sums(*np.array(of_strata)[..., has_sample])

@@ -1,0 +1,1 @@
+"""The page that `streamctx report` writes. It has no script, and loads nothing."""

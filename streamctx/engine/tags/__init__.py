@@ -1,0 +1,1 @@
+"""Rates by tag, and differences between two values of a tag."""
