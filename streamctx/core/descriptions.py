@@ -44,8 +44,11 @@ class Description(NamedTuple):
         """Whether it replaces the item's text and URL. One that has only tags does not."""
         return bool(self.text or self.url) or not self.sets_tags
 
-    def has_tags(self, wanted: Mapping[str, str]) -> bool:
-        return wanted.items() <= self.tags.items()
+
+def tags_of(values: Iterable[Value]) -> list[Tags]:
+    """Return the tags in the labels of some items' events, more quickly than `Description` does."""
+    fields = cast("Iterable[tuple[str, ...] | None]", values)
+    return [_DECODE_TAGS(own[-1]) if own and len(own) > len(Description._fields) else {} for own in fields]
 
 
 def read_tag_name(name: Any) -> str:

@@ -8,7 +8,7 @@ A *cold* item or pair has left memory, and what it had added to sums is still th
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -17,6 +17,7 @@ import numpy as np
 from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints
 from streamctx.core.columns.queue import Flags
 from streamctx.core.columns.segments import Segments
+from streamctx.core.descriptions import Tags
 from streamctx.core.events import Column
 from streamctx.store.bundle import Bundle, Part
 from streamctx.store.graph import Graph
@@ -28,6 +29,9 @@ NodeKind: TypeAlias = Literal["contexts", "pairs", "items"]
 
 Fields: TypeAlias = dict[str, Sequence[Any]]
 """Columns of message fields: for each field's name, its value in each of several messages."""
+
+TagsOf: TypeAlias = Callable[[Ints], list[Tags]]
+"""Gives the tags of items."""
 
 
 class Domain(Protocol):
@@ -266,7 +270,7 @@ class Report(Protocol):
         """Return each context's Krippendorff's alpha, or NaN. This may read all of their labels."""
         return np.full(len(contexts), np.nan)
 
-    def rates(self, contexts: Ints) -> Fields:
+    def rates(self, contexts: Ints, tags: TagsOf) -> Fields:
         """Return any fields of `ContextCard` about rates."""
         return {}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Ints
 from streamctx.core.columns.searching import found_in
-from streamctx.core.descriptions import Description
+from streamctx.core.descriptions import Description, Tags, tags_of
 from streamctx.core.events import Column, Events, Kind, where
 from streamctx.core.times import NO_TIME
 from streamctx.core.values import Value
@@ -34,17 +34,17 @@ class Described(NamedTuple):
     def take(self, items: Ints) -> "Described":
         return Described(self.texts.take(items), self.tags.take(items))
 
-    def only_tags(self) -> Column[Description]:
-        """Return each item's description, without its text and URL."""
-        return _current(self.tags).map(Description.of)
+    def only_tags(self) -> list[Tags]:
+        """Return each item's tags."""
+        return tags_of(_current(self.tags).tolist())
 
     def whole(self) -> list[Description]:
         """Return each item's description."""
-        both = zip(_current(self.texts).map(Description.of).tolist(), self.only_tags().tolist(), strict=True)
-        return [Description(own.text, own.url, tagged.encoded_tags) for own, tagged in both]
+        texts, tags = (_current(part).map(Description.of).tolist() for part in self)
+        return [own._replace(encoded_tags=tagged.encoded_tags) for own, tagged in zip(texts, tags, strict=True)]
 
     def have_tags(self, wanted: Mapping[str, str]) -> Bools:
-        return self.only_tags().mask(lambda description: description.has_tags(wanted))
+        return np.array([wanted.items() <= own.items() for own in self.only_tags()], bool)
 
     def match_search(self, search: str) -> Bools:
         """Tell which items a search finds by their text or URL."""
@@ -65,6 +65,9 @@ def _current(notes: Part) -> Column[Value]:
     nothing: Column[Value] = Column.full(None, len(notes.segments))
     if not len(notes):
         return nothing
+    if len(notes) == len(notes.segments) and not notes.numbers("is_retracted", bool).any():
+        of_all: Column[Value] = notes["note"]
+        return of_all
     row = np.maximum(notes.segments.count.cumsum() - 1, 0)
     return where(notes.any_by_node(~notes.numbers("is_retracted", bool)), notes["note"].take(row), nothing)
 
@@ -107,6 +110,9 @@ class Descriptions:
         for notes, part in zip((self.texts, self.tags), parts, strict=True):
             part.columns["is_retracted"] = ~self._is_current(notes, part.segments.spread(items))
         return Described(*parts)
+
+    def tags_of(self, items: Ints) -> list[Tags]:
+        return self.of(items).only_tags()
 
     def events(self, items: Ints, *, only_current: bool = False) -> Events:
         """Return the events that hold the texts and the tags of some items."""

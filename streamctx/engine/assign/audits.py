@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from streamctx.core.columns.arrays import Array, Floats, Ints, highest_first
-from streamctx.core.descriptions import Description
-from streamctx.core.events import Column
+from streamctx.core.descriptions import Description, Tags
 from streamctx.core.fields import shown
 from streamctx.core.id_keys import id_key
 from streamctx.core.messages import AuditItem
@@ -76,14 +75,12 @@ class AuditDraw:
         """Rank items by a chance that those of one value share, and then find all the items of the first values."""
         salt, values_seen = self._rng.random(), False
 
-        def groups_of(numbers: Ints, descriptions: Column[Description]) -> Ints:
+        def groups_of(numbers: Ints, tags: list[Tags]) -> Ints:
             """Hash each item's value, or else its number, to 53 random bits."""
             nonlocal values_seen
-            values = descriptions.map(lambda description: description.tags.get(tag))
-            values_seen |= any(values.values)
-            keys = (
-                repr((salt, value or number)) for value, number in zip(values.tolist(), numbers.tolist(), strict=True)
-            )
+            values = [own.get(tag) for own in tags]
+            values_seen |= any(values)
+            keys = (repr((salt, value or number)) for value, number in zip(values, numbers.tolist(), strict=True))
             return np.fromiter(map(id_key, keys), np.int64, len(numbers)) % 2**53
 
         def turns(numbers: Ints, described: Callable[[], Described]) -> Floats:
@@ -93,7 +90,7 @@ class AuditDraw:
         if leaders and not values_seen:
             raise QueryError(f"no item that could be audited has the tag {shown(tag)}")
         numbers = np.array([each.number for each in leaders], np.int64)
-        chosen = dict.fromkeys(groups_of(numbers, Column.of([each.description for each in leaders])).tolist())
+        chosen = dict.fromkeys(groups_of(numbers, [each.description.tags for each in leaders]).tolist())
         place_of = {group: place for place, group in enumerate(chosen)}
 
         def places(numbers: Ints, described: Callable[[], Described]) -> Floats:

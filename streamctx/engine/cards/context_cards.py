@@ -104,7 +104,11 @@ class ContextCards:
         ]
         for report, at in fit.reports(contexts):
             own = contexts[at]
-            fields = report.contexts(own) | report.rates(own) | {"alpha": self._alpha(report, own, exact)}
+            fields = (
+                report.contexts(own)
+                | report.rates(own, fit.labels.descriptions.tags_of)
+                | {"alpha": self._alpha(report, own, exact)}
+            )
             set_fields([cards[place] for place in at.tolist()], fields)
         return cards
 

@@ -69,9 +69,11 @@ def _paired(selected: Selection, contrast: Contrast) -> Selection:
 
 def _sides(items: Selection, contrast: Contrast, measure: Measure, reach: int) -> Sides:
     values = np.append(items.without_gold, items.published)
+    unit = numbered(items.pair_key)[1] if contrast.pair_by else np.arange(len(items.group))
     return Sides(
         side=items.group,
-        unit=numbered(items.pair_key)[1] if contrast.pair_by else np.arange(len(items.group)),
+        unit=unit,
+        cluster=unit if contrast.pair_by else items.cluster,
         without_gold=items.without_gold[0],
         published=items.published[0],
         has_gold=items.has_gold,

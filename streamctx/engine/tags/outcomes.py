@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints
-from streamctx.core.descriptions import Description
 from streamctx.core.events import Column
 from streamctx.engine.cold import search
 from streamctx.engine.fit.fit import Fit
@@ -38,15 +37,18 @@ def outcomes_of(fit: Fit, items: Ints) -> Part:
 class Piece(NamedTuple):
     """Some items."""
 
-    descriptions: Column[Description]
+    described: Described
     outcomes: Part
     number: Ints  # of arrival
     has_gold: Bools
     is_sampled: Bools
 
     def take(self, items: Ints) -> "Piece":
+        """Return the items at some places, which are in ascending order."""
+        if len(items) == len(self.number):
+            return self
         columns = self.number[items], self.has_gold[items], self.is_sampled[items]
-        return Piece(self.descriptions.take(items), self.outcomes.take(items), *columns)
+        return Piece(self.described.take(items), self.outcomes.take(items), *columns)
 
     def values(self, weights: Sequence[Callable[[str], float]]) -> Floats:
         """Sum each item's outcomes under each weighting of their names: (without gold and published, weights, n)."""
@@ -65,7 +67,7 @@ class TaggedItems:
         items = items[fit.labels.descriptions.has_tags(items)]
         has_gold = fit.items.has_gold.take(items)
         self._in_memory = Piece(
-            descriptions=fit.labels.descriptions.of(items).only_tags(),
+            described=fit.labels.descriptions.of(items),
             outcomes=outcomes_of(fit, items),
             number=graph.arrivals.items.number.take(items),
             has_gold=has_gold,
@@ -82,6 +84,6 @@ class TaggedItems:
             bundle, has_gold = stored.bundle, stored.marked(Mark.HAS_GOLD)
             is_wanted = search.in_contexts(stored, [self._context]) & (bundle[OUTCOMES].segments.count > 0)
             if is_wanted.any():
-                tags, number = Described.of(bundle).only_tags(), bundle[STATE].numbers(Arrivals.NUMBER)
-                whole = Piece(tags, bundle[OUTCOMES], number, has_gold, has_gold & stored.marked(Mark.SAMPLED))
+                described, number = Described.of(bundle), bundle[STATE].numbers(Arrivals.NUMBER)
+                whole = Piece(described, bundle[OUTCOMES], number, has_gold, has_gold & stored.marked(Mark.SAMPLED))
                 yield whole.take(np.flatnonzero(is_wanted))

@@ -36,7 +36,9 @@ class TagQueries:
         report, scale = self._scale(context)
         if not scale.classes:
             raise QueryError(f"the context {shown(context)} has numbers, and so no rates; ask for a difference")
-        classes = report.rates(self._fit.graph.contexts.named(context))["rates"][0]
+        classes = report.rates(self._fit.graph.contexts.named(context), self._fit.labels.descriptions.tags_of)["rates"][
+            0
+        ]
         measures = [Measure.of(scale, name) for name in classes]
         return partial(_rates, context, by, measures, TaggedItems(self._fit, self._archive, context))
 
@@ -61,7 +63,7 @@ def _rates(context: str, by: str, measures: list[Measure], items: TaggedItems) -
     for value, group in sorted(selector.groups.items()):
         own = selection.take(of_groups[group])
         shares = rates.Shares(own.published, own.without_gold, own.has_gold, own.is_sampled)
-        found = rates.of_some_items(shares, own.number, items.reach)
+        found = rates.of_some_items(shares, own.number, own.cluster[own.is_sampled], items.reach)
         answer.rates[value] = dict(zip(classes, found.messages(), strict=True))
         answer.n_items[value], answer.n_unaudited[value] = len(own.number), found.unaudited
         answer.n_sampled[value] = int(np.count_nonzero(own.is_sampled))

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.core.columns.arrays import Bools, Floats, Ints
+from streamctx.core.descriptions import Tags
+from streamctx.core.events import Column
 from streamctx.core.fields import listed, shown
-from streamctx.core.id_keys import id_key
 from streamctx.core.limits import MAX_TAG_VALUES, MAX_TAGGED_ITEMS
 from streamctx.engine.errors import QueryError
 from streamctx.engine.tags.outcomes import Piece, TaggedItems
+from streamctx.inference.audits.clusters import clusters_of
 
 _EXAMPLES = 50  # of names and of values, that are kept for an error to list
 
@@ -25,6 +27,7 @@ class Selection(NamedTuple):
     number: Ints
     has_gold: Bools
     is_sampled: Bools
+    cluster: Ints  # which audited items share if they were drawn together
 
     def take(self, at: Ints | Bools) -> "Selection":
         return Selection._make(column[..., at] for column in self)
@@ -38,6 +41,7 @@ class Selector:
         self._by, self._pair_by, self._takes_any = by, pair_by, not values
         self._names_seen: set[str] = set()
         self._values_seen: set[str] = set()
+        self._of_audited: list[Tags] = []
 
     def select(self, items: TaggedItems, weights: Sequence[Callable[[str], float]]) -> Selection:
         """Return the items. Raises `QueryError` if a tag or a value has none, or if they pass a limit."""
@@ -54,19 +58,23 @@ class Selector:
         selection = Selection._make(np.concatenate(columns, axis=-1) for columns in zip(*selected, strict=True))
         if self._pair_by and not selection.pair_key.any():
             raise self._no_tag(self._pair_by)
+        selection.cluster[selection.is_sampled] = clusters_of(self._of_audited)
         return selection
 
     def _of_piece(self, piece: Piece, weights: Sequence[Callable[[str], float]]) -> Selection | None:
-        tags, codes = [description.tags for description in piece.descriptions.values], piece.descriptions.codes
+        tags = piece.described.only_tags()
         for own in tags[:_EXAMPLES] if len(self._names_seen) < _EXAMPLES else ():
             self._names_seen.update(own)
-        group = np.array([self._group_of(own.get(self._by)) for own in tags]).take(codes)
-        if not len(at := np.flatnonzero(group >= 0)):
+        values = Column.of([own.get(self._by) for own in tags])
+        if not len(at := np.flatnonzero((group := values.numbers(self._group_of)) >= 0)):
             return None
-        keys = np.array([id_key(own.get(self._pair_by or "", "")) for own in tags], np.int64).take(codes[at])
+        keys = np.array([hash(own.get(self._pair_by or "", "")) for own in tags], np.int64)[at]  # that of "" is 0
         piece = piece.take(at)
+        self._of_audited += map(tags.__getitem__, at[piece.is_sampled].tolist())
         without_gold, published = piece.values(weights)
-        return Selection(group[at], keys, without_gold, published, piece.number, piece.has_gold, piece.is_sampled)
+        return Selection(
+            group[at], keys, without_gold, published, piece.number, piece.has_gold, piece.is_sampled, 0 * at
+        )
 
     def _group_of(self, value: str | None) -> int:
         if value is None:

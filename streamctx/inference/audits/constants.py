@@ -23,6 +23,11 @@ class RateConstants:
     # precision. Higher lets an audit stand for more items that came after it was drawn. [judgement]
     evidence_of_a_gap: float = 9.0
     ample_sample: int = 20
+    # The values of a tag that audited items must share, for them to count as drawn together; and the most that the
+    # variance of their numbers can be, over their mean. It is 1 for items drawn apart. A lower number, or a higher
+    # variance, also widens the intervals of some audits that need none of it. [judgement]
+    least_clusters: int = 5
+    cluster_dispersion: float = 1 / 3
 
 
 @dataclass(frozen=True)

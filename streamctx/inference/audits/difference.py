@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Bools, Floats, Ints, totals
+from streamctx.core.columns.arrays import Array, Bools, Floats, Ints, totals
 from streamctx.core.columns.grouping import numbered, unique_pairs
 from streamctx.inference.audits.constants import DIFFERENCES, RATES
 from streamctx.inference.audits.strata import strata_among
@@ -34,6 +34,7 @@ class Sides(NamedTuple):
 
     side: Ints  # 0 for `a`, and 1 for `b`
     unit: Ints  # from 0, with no gaps
+    cluster: Ints  # of the audited items, whose errors are summed in it: their unit, or those drawn with them
     without_gold: Floats
     published: Floats  # of a gold item, its truth
     has_gold: Bools
@@ -117,32 +118,34 @@ class Differences:
 
         unsampled = 1 - (n[stratum] / N[stratum]) ** 2
         y, f = self._sign[at] * share * np.sqrt(unsampled) * (y_and_f - means[:, stratum])
-        slopes, squares = self._fit_slopes(at, y, f, share**2 * unsampled)
+        slopes, squares, of_slopes = self._fit_slopes(at, y, f, share**2 * unsampled)
         predicted = mean_y[self._stratum] + slopes[sides.side] * (sides.without_gold - mean_f[self._stratum])
         values = np.where(sides.has_gold | self.is_unaudited, sides.published, predicted)
 
-        units = self._effective_units(at, share)
-        fitted = SIDES + np.count_nonzero(n) / SIDES  # slopes and means. Each costs a unit, and adds its own error.
-        of_audit = squares * (units + SIDES) / max(units - fitted, 1)
+        side_of_cell, unit_of_cell, cell = unique_pairs(sides.side[at], sides.cluster[at])
+        of_cells = np.bincount(cell, share) ** 2
+        units = _effective_size(np.bincount(unit_of_cell, of_cells))
+        of_means = np.count_nonzero(n) * len(np.unique(unit_of_cell)) / len(of_cells)  # a pair's two means cost one
+        freedom = units - of_slopes - of_means
+        of_audit = squares * (units + of_slopes) / max(freedom, 1)  # fitting hides some error, and adds its own
+        least_units = min(_effective_size(of_cells[side_of_cell == side]) for side in range(SIDES))
         unseen = self._unseen(float((totals(share**2, stratum, strata) / np.maximum(n, 1)).sum()))
-        uncertainty = Uncertainty(self._variance_over_units(values), of_audit, unseen, units, units - fitted)
+        uncertainty = Uncertainty(self._variance_over_units(values), of_audit, unseen, least_units, freedom)
         return Estimated(float(np.diff(self.means(values))[0]), uncertainty, self._slack())
 
-    def _fit_slopes(self, at: Ints, y: Floats, f: Floats, squared_shares: Floats) -> tuple[Floats, float]:
-        """Regress the audited units' terms of gold on those of the fit. Return the slopes, and the squares left."""
-        side, (units, unit) = self._sides.side[at], numbered(self._sides.unit[at])
+    def _fit_slopes(self, at: Ints, y: Floats, f: Floats, squared_shares: Floats) -> tuple[Floats, float, float]:
+        """Regress the audited units' terms of gold on those of the fit.
+
+        Return the slopes, the squares that are left, and the degrees of freedom that were used.
+        """
+        side, (units, unit) = self._sides.side[at], numbered(self._sides.cluster[at])
         of_gold = totals(y, unit, len(units))
         of_fit = totals(f * (side == np.arange(SIDES)[:, None]), unit, len(units))
         usual_square = totals(squared_shares, side, SIDES) / np.bincount(side)
         ridge = np.diag(RATES.ridge * self.spread**2 * usual_square)  # which holds the slopes near 1
-        slopes = 1 + np.linalg.lstsq(of_fit @ of_fit.T + ridge, of_fit @ (of_gold - of_fit.sum(axis=0)))[0]
-        return slopes, float(np.square(of_gold - slopes @ of_fit).sum())
-
-    def _effective_units(self, at: Ints, share: Floats) -> float:
-        """Return how many units of equal weight the audit of its worse side is worth (Satterthwaite)."""
-        side_of_cell, _, cell = unique_pairs(self._sides.side[at], self._sides.unit[at])
-        squares = np.bincount(cell, share) ** 2
-        return float((np.bincount(side_of_cell, squares) ** 2 / np.bincount(side_of_cell, squares**2)).min())
+        inverse = np.linalg.pinv((gram := of_fit @ of_fit.T) + ridge)
+        slopes = 1 + inverse @ of_fit @ (of_gold - of_fit.sum(axis=0))
+        return slopes, float(np.square(of_gold - slopes @ of_fit).sum()), float(np.trace(inverse @ gram))
 
     def _slack(self) -> tuple[float, float]:
         """Let the unaudited items have any value."""
@@ -150,3 +153,8 @@ class Differences:
         a_down, b_down = self.means(self.is_unaudited * (values - low))
         a_up, b_up = self.means(self.is_unaudited * (high - values))
         return float(b_down + a_up), float(b_up + a_down)
+
+
+def _effective_size(squared_shares: Array) -> float:
+    """Return how many units of equal weight some units are worth, in estimating a variance (Satterthwaite)."""
+    return float(squared_shares.sum() ** 2 / np.square(squared_shares).sum())

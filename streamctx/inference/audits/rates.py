@@ -19,6 +19,7 @@ import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints, totals
 from streamctx.core.messages import Rate
+from streamctx.inference.audits.clusters import design_effects
 from streamctx.inference.audits.constants import RATES
 from streamctx.inference.audits.strata import among_themselves, strata
 from streamctx.inference.estimates import CARD_DECIMALS, beta_interval
@@ -103,19 +104,22 @@ def spans_of(numbers: Ints, is_sampled: Bools) -> Ints:
     return np.where(is_sampled, -numbers.astype(np.int64), spans.astype(np.int64))
 
 
-def of_items(shares: Shares, numbers: Ints, cold: ColdSums, reach: int, arrived: int) -> Rates:
-    """Return the rates of items in memory, given their numbers of arrival, together with cold ones."""
+def of_items(shares: Shares, numbers: Ints, clusters: Ints, cold: ColdSums, reach: int, arrived: int) -> Rates:
+    """Return the rates of cold items, and of those in memory with these numbers of arrival and `clusters_of`."""
     if len(sampled := np.append(numbers[shares.is_sampled], cold.sampled)):
-        return _corrected(_by_stratum(shares, numbers, cold, strata(sampled, reach, arrived)))
+        effects = design_effects(
+            shares.published[:, shares.is_sampled], shares.without_gold[:, shares.is_sampled], clusters
+        )
+        return _corrected(_by_stratum(shares, numbers, cold, strata(sampled, reach, arrived)), effects)
     sums = Sums(*np.array(_by_stratum(shares, numbers, cold, np.array([0, arrived])))[..., 0])
     return Rates(sums.published / np.maximum(sums.items, 1), None, round(sums.population[0]))
 
 
-def of_some_items(shares: Shares, numbers: Ints, reach: int) -> Rates:
+def of_some_items(shares: Shares, numbers: Ints, clusters: Ints, reach: int) -> Rates:
     """Return the rates of some of a context's items, corrected by their own part of its audit."""
     numbers, reach = among_themselves(numbers, reach)
     nothing_cold = ColdSums(NO_ROWS, np.zeros((RATE_ROWS, len(shares.published), 0)))
-    return of_items(shares, numbers, nothing_cold, reach, len(numbers))
+    return of_items(shares, numbers, clusters, nothing_cold, reach, len(numbers))
 
 
 def _by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> Sums:
@@ -138,20 +142,20 @@ def _by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> S
     return Sums(*(in_memory + cold.sums @ np.diff(up_to_edge)))
 
 
-def _corrected(of_strata: Sums) -> Rates:
+def _corrected(of_strata: Sums, effects: Floats) -> Rates:
     """Return a context's rates from its sums, of shape (K, strata). At least one stratum has a sample."""
     has_sample = of_strata.n[0] > 0.5
     audited = Sums(*np.array(of_strata)[..., has_sample])
     unaudited = Sums(*np.array(of_strata)[..., ~has_sample].sum(axis=-1))
     items, known = of_strata.items.sum(axis=-1), of_strata.y_elsewhere.sum(axis=-1)
-    mean, low, high = _counts(audited) + known
+    mean, low, high = _counts(audited, effects) + known
     mean += unaudited.published - unaudited.y_elsewhere
     is_covered = unaudited.population[0] <= RATES.most_unaudited * items[0]
     interval = np.clip(np.array([low, high + unaudited.population]) / items, 0, 1)
     return Rates(np.clip(mean / items, 0, 1), interval if is_covered else None, round(unaudited.population[0]))
 
 
-def _counts(sums: Sums) -> Floats:
+def _counts(sums: Sums, effects: Floats) -> Floats:
     """Return the mean, low and high of the items of each class in the populations of some strata: (3, K)."""
     n, N = sums.n, sums.population
     yy, yf, ff = sums.yy - sums.y**2 / n, sums.yf - sums.y * sums.f / n, sums.ff - sums.f**2 / n  # about their means
@@ -162,7 +166,7 @@ def _counts(sums: Sums) -> Floats:
 
     sample, population, found = (values.sum(axis=-1) for values in (n, N, sums.y))
     weight = N / population[:, None]
-    rate, variance = (weight * of_strata).sum(axis=-1), (weight**2 * variances).sum(axis=-1)
+    rate, variance = (weight * of_strata).sum(axis=-1), effects * (weight**2 * variances).sum(axis=-1)
     smoothed = (sample * rate + 0.5) / (sample + 1)
     effective_size = smoothed * (1 - smoothed) / variance  # of a plain sample that would be as exact
     low, high = beta_interval(rate * effective_size + 0.5, (1 - rate) * effective_size + 0.5)

@@ -25,7 +25,7 @@ class Uncertainty(NamedTuple):
     of_items: float  # since other items could have been asked
     of_audit: float  # since only some have gold
     unseen: float  # from errors that the sample may have missed. It counts only where the rest is small.
-    units: float  # in the sample
+    units: float  # in the sample of the side that has fewer
     freedom: float
 
     def _radius(self, tail: float) -> float:

@@ -23,7 +23,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.keyed_sums import Terms
-from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels, Outcomes, Scale
+from streamctx.inference.protocols import CommonestResults, Fields, ItemLabels, Outcomes, Scale, TagsOf
 from streamctx.labeltypes.categorical.classes import Classes, Soft, tag
 from streamctx.labeltypes.categorical.correlation import CORRELATION
 from streamctx.labeltypes.categorical.few_classes import FewClasses
@@ -225,7 +225,7 @@ class FewClassesReport(ClassReport):
         annotator = np.concatenate([units.annotator, self.block.pairs.size + np.arange(len(added))])
         return Units(units.contexts, context, item, annotator), number
 
-    def rates(self, contexts: Ints) -> Fields:
+    def rates(self, contexts: Ints, tags: TagsOf) -> Fields:
         """Work out the mean probabilities of all contexts at once, and then the rates of each that has an audit."""
         rows = self.block.contexts.places.rows(contexts)
         items, of_contexts = self.items_by_context(rows)
@@ -236,9 +236,8 @@ class FewClassesReport(ClassReport):
         rates = list(map(Rates, means.T, repeat(None), without_gold.round().astype(int).tolist()))
         for place in np.flatnonzero(self.block.graph.arrivals.contexts.last_sampled.take(contexts)).tolist():
             own, context = items[of_contexts.places(np.array([place]))], rows[[place]]
-            rates[place] = self.rates_of(
-                context, own, self._shares(own, self.without_gold(own)), self._of_cold(context)
-            )
+            shares = self._shares(own, self.without_gold(own))
+            rates[place] = self.rates_of(context, own, shares, self._of_cold(context), tags)
         return rate_fields(rates, [domain.names for domain in self.domains_of(rows)])
 
     def scale(self, context: int) -> Scale:

@@ -16,7 +16,7 @@ from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.keyed_sums import Terms
-from streamctx.inference.protocols import ANY_OUTCOME, Fields, Outcomes, Scale
+from streamctx.inference.protocols import ANY_OUTCOME, Fields, Outcomes, Scale, TagsOf
 from streamctx.labeltypes.categorical.card_sums import classes_given, or_gold
 from streamctx.labeltypes.categorical.classes import Classes, tag
 from streamctx.labeltypes.categorical.gold.coefficients import correct_many_classes
@@ -178,16 +178,16 @@ class ManyClassesReport(ClassReport):
             balances.append({domain.name_of_tag[tag]: share for tag, share in shares.items()})
         return balances
 
-    def rates(self, contexts: Ints) -> Fields:
+    def rates(self, contexts: Ints, tags: TagsOf) -> Fields:
         """Give the rates of the classes in each context's balance."""
         block, rows, rates, names = self.block, self.block.contexts.places.rows(contexts), [], []
         for row, domain in zip(rows[:, None], self.domains_of(rows), strict=True):
             batch = block.batch(block.items_in(row))
-            tags = np.array(list(self._commonest_classes(row, batch, domain)))
-            published, without_gold = self._probabilities_of(batch, tags, len(domain.keys))
+            classes = np.array(list(self._commonest_classes(row, batch, domain)))
+            published, without_gold = self._probabilities_of(batch, classes, len(domain.keys))
             shares = Shares(published, without_gold, block.items.has_gold[batch.rows], self.in_sample(batch.rows))
-            rates.append(self.rates_of(row, batch.rows, shares, self._of_cold(row, tags)))
-            names.append([domain.name_of_tag[tag] for tag in tags.tolist()])
+            rates.append(self.rates_of(row, batch.rows, shares, self._of_cold(row, classes), tags))
+            names.append([domain.name_of_tag[tag] for tag in classes.tolist()])
         return rate_fields(rates, names)
 
     def _chances(self, batch: Batch, given: GivenClasses, classes: Ints | int) -> tuple[Floats, Floats]:

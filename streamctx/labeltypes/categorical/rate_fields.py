@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from streamctx.core.columns.arrays import Ints
+from streamctx.inference.audits.clusters import clusters_of
 from streamctx.inference.audits.rates import ColdSums, Rates, Shares, of_items
-from streamctx.inference.protocols import Fields
+from streamctx.inference.protocols import Fields, TagsOf
 from streamctx.store.arrivals import Arrivals
 
 
-def of_context(arrivals: Arrivals, context: int, items: Ints, shares: Shares, cold: ColdSums) -> Rates:
+def of_context(arrivals: Arrivals, context: int, items: Ints, shares: Shares, cold: ColdSums, tags: TagsOf) -> Rates:
     """Return the rates of a context node, given its item nodes in memory with their shares."""
     numbers, arrived = arrivals.items.number.take(items), max(int(arrivals.contexts.arrived[context]), 1)
-    return of_items(shares, numbers, cold, arrivals.reach(context), arrived)
+    clusters = clusters_of(tags(items[shares.is_sampled]) if shares.is_sampled.any() else [])
+    return of_items(shares, numbers, clusters, cold, arrivals.reach(context), arrived)
 
 
 def rate_fields(rates: Sequence[Rates], names: Sequence[Sequence[str]]) -> Fields:

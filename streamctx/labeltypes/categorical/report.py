@@ -23,7 +23,7 @@ from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import PairInputs
 from streamctx.inference.hierarchy.report import DEFAULT_CONFIDENCE, BlockReport, ItemSummaries
 from streamctx.inference.keyed_sums import Terms
-from streamctx.inference.protocols import Checks, Fields, ItemLabels, Leans
+from streamctx.inference.protocols import Checks, Fields, ItemLabels, Leans, TagsOf
 from streamctx.inference.tally import Tally
 from streamctx.labeltypes.categorical.alpha import ClassAlpha
 from streamctx.labeltypes.categorical.card_sums import CardSums, chances_of_being_right, classes_given
@@ -297,12 +297,10 @@ class ClassReport(BlockReport[Classes]):
         numbers = self.block.graph.arrivals.items.number.take(self.block.items.node.take(items))
         return spans_of(numbers, self.in_sample(items))
 
-    def rates_of(self, context: Ints, items: Ints, shares: Shares, cold: ColdSums) -> Rates:
+    def rates_of(self, context: Ints, items: Ints, shares: Shares, cold: ColdSums, tags: TagsOf) -> Rates:
         """Return the rates of one context row, given its items in memory."""
-        block = self.block
-        return of_context(
-            block.graph.arrivals, block.contexts.node[context].item(), block.items.node[items], shares, cold
-        )
+        block, node = self.block, self.block.contexts.node[context].item()
+        return of_context(block.graph.arrivals, node, block.items.node[items], shares, cold, tags)
 
     def before_cold(self, items: Ints) -> None:
         if len(scored := items[self._scored(items)]):

@@ -1,0 +1,1 @@
+"""Differences between systems, and rates by tag."""
