@@ -165,3 +165,11 @@ groups:
         annotations:
           summary: "{{ $value }} contexts on {{ $labels.instance }} have collapsed to one class."
           runbook: docs/runbook.md#streamctxoneclasscollapse
+
+      # A verdict is valid at every reading, so this need not wait.
+      - alert: StreamctxRegression
+        expr: max by (job, context, difference) (streamctx_difference_verdict{verdict="worse"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The second system of {{ $labels.difference }} in {{ $labels.context }} is worse than the first."
+          runbook: docs/runbook.md#streamctxregression

@@ -156,7 +156,7 @@ def _convert_table(cls: type[T], table: object, where: str, subject: str) -> T:
     if not isinstance(table, dict):
         raise SettingsError(f"{where} expected a table of settings")
     for name, value in table.items():
-        if isinstance(value, dict) and name not in Settings.__struct_fields__:
+        if isinstance(value, dict) and name not in (*Settings.__struct_fields__, *cls.__struct_fields__):
             raise SettingsError(f"{where} `{name}` is a table; if it is part of a name with dots, quote that name")
     _check_names(table, cls.__struct_fields__, where, subject)
     return _build(cls, {name: (value, f"{where} `{name}`") for name, value in table.items()}, f"{where} ")

@@ -1,6 +1,7 @@
 """The fields that only one `op` has. They share a column, and end up in the event's label or its variant."""
 
-from functools import partial
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -59,12 +60,11 @@ def as_json(fields: dict[str, Any]) -> str:
 
 def descriptions(rows: Bools, extras: Column[ExtraFields], problems: Problems) -> Column[Value]:
     """Return the text, URL and tags of each row as a stored value. Only the marked rows can be refused."""
-    texts, urls = extras.map(lambda given: given.text or ""), extras.map(lambda given: given.url or "")
-    texts = problems.read("text", texts, partial(read_text, limit=MAX_TEXT_LENGTH), "", rows)
-    urls = problems.read("url", urls, partial(read_text, limit=MAX_NAME_LENGTH), "", rows)
-    tags = problems.read("tags", extras.map(lambda given: given.tags), _normal_tags, None, rows)
+    texts, urls, tags = (
+        problems.read(field, extras.map(attrgetter(field)), read, None, rows) for field, read in _OF_AN_ITEM.items()
+    )
     fields = zip(texts.values, urls.values, tags.values, strict=True)
-    return Column([Description(text, url.strip(), own).value for text, url, own in fields], extras.codes)
+    return Column([Description(text or "", url or "", own).value for text, url, own in fields], extras.codes)
 
 
 def _normal_tags(encoded: str | None) -> str | None:
@@ -75,6 +75,22 @@ def _normal_tags(encoded: str | None) -> str | None:
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise ValueError('is not an object of names and values, such as {"system": "v2"}') from None
     return as_json(read_tags(given))
+
+
+_OF_AN_ITEM: dict[str, Callable[[str | None], str | None]] = {
+    "text": lambda text: read_text(text or "", MAX_TEXT_LENGTH),
+    "url": lambda url: read_text(url or "", MAX_NAME_LENGTH).strip(),
+    "tags": _normal_tags,
+}
+
+
+def is_valid_description(given: ExtraFields) -> bool:
+    try:
+        for field, read in _OF_AN_ITEM.items():
+            read(getattr(given, field))
+    except ValueError:
+        return False
+    return True
 
 
 def exclusion_times(rows: Bools, extras: Column[ExtraFields], problems: Problems) -> Column[Value]:

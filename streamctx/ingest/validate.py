@@ -281,11 +281,11 @@ def _are_votes(kind: NDArray[np.uint8], labels: Column[Value]) -> Bools:
 
 
 def is_plainly_valid(message: Label, settings: ModelSettings) -> bool:
-    """Tell cheaply that `check` would accept one label or prediction. `False` means that only `check` can tell."""
+    """Tell cheaply that `check` would accept one label, prediction or item. `False` leaves it to `check`."""
     label = _hashable(message.label)
     if message.op == "predict" and has_probabilities(label):
         label = (Tag.PREDICTION, *label[1:])
-    elif message.op != "label" or label is UNSET:
+    elif message.op != "item" and (message.op != "label" or label is UNSET):
         return False
     try:
         names = (message.context, message.item, message.annotator, message.id, message.id_scope)
@@ -294,6 +294,8 @@ def is_plainly_valid(message: Label, settings: ModelSettings) -> bool:
         read_time(message.time)
         if settings.is_closed(context):
             return False
+        if message.op == "item":
+            return bool(context and item) and extras.is_valid_description(ExtraFields.of(message))
         rules = settings.for_context(context)
         if options.is_list(label, rules):
             options.read_list(label, rules)

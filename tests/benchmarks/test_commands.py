@@ -8,6 +8,7 @@ import pytest
 from benchmarks import constants, label_types, stopping, suggestions
 from benchmarks.accuracy import crowds, workflows
 from benchmarks.accuracy.__main__ import main as accuracy
+from benchmarks.differences.__main__ import main as differences
 from benchmarks.honesty.__main__ import main as honesty
 from benchmarks.paper import quadrature, synthetic
 from benchmarks.paper.__main__ import main as paper
@@ -158,3 +159,12 @@ def test_a_table_replaces_only_its_own_place_in_the_docs(tmp_path, former):
     (page := folder / "README.md").write_text(f"before\n<!-- table mine -->\n{former}<!-- end -->\n{other}")
     Report(tmp_path, tmp_path).table("mine", ["a|b"], [[0.12345]])
     assert page.read_text() == f"before\n<!-- table mine -->\n\n| a\\|b |\n| --- |\n| 0.123 |\n\n<!-- end -->\n{other}"
+
+
+@pytest.mark.slow
+def test_differences_are_watched_as_their_audit_grows(capsys):
+    differences(["--seeds", "3", "--kinds", "2"])
+    out = capsys.readouterr().out
+    equal, lead = rows_of(out, "differences-verdicts")
+    assert (equal[1], equal[3], lead[3]) == ("1.000", "0.000", "1.000")
+    assert all(float(row[2]) < 0.8 for row in rows_of(out, "differences-widths"))

@@ -349,3 +349,18 @@ tests:
             exp_annotations:
               summary: 2 contexts on a have collapsed to one class.
               runbook: docs/runbook.md#streamctxoneclasscollapse
+
+  - name: a system is undecided, and then worse
+    interval: 1m
+    input_series:
+      - {series: 'streamctx_difference_verdict{job="streamctx", instance="a", context="c", difference="v2", verdict="worse"}', values: 0x9 1x10}
+      - {series: 'streamctx_difference_verdict{job="streamctx", instance="a", context="c", difference="v2", verdict="undecided"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: StreamctxRegression, exp_alerts: []}
+      - eval_time: 11m
+        alertname: StreamctxRegression
+        exp_alerts:
+          - exp_labels: {severity: warning, job: streamctx, context: c, difference: v2}
+            exp_annotations:
+              summary: The second system of v2 in c is worse than the first.
+              runbook: docs/runbook.md#streamctxregression

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
+from streamctx import Client
 from tests.deploy.files import (
     PROMETHEUS,
     daemon_services,
@@ -22,6 +23,7 @@ from tests.support import MissingProgram, free_port, unavailable, wait_until
 from tests.support.broker import Broker
 from tests.support.command import COMMAND, environment, request
 from tests.support.daemons import DaemonProcess
+from tests.support.systems import CONTRAST, Systems
 
 pytestmark = [pytest.mark.kafka, pytest.mark.programs]
 
@@ -72,6 +74,9 @@ def stack(tmp_path_factory):
             return ready and len(server.query(flowing)) == len(daemons)
 
         wait_until(working, f"every daemon to be seen at work (see {directory})", timeout=120)
+        client, systems = Client(f"http://{targets[0]}"), Systems(rates=(0.7, 0.4), context="answers")
+        client.declare("answers", differences={"v2": CONTRAST | {"label": "pass"}})
+        client.send([*systems.messages, *systems.audit(every=2)])
         yield Stack(daemons, server)
 
 
@@ -124,3 +129,8 @@ def test_each_daemon_answers_for_the_whole_crowd(stack):
             return len(request(daemon.url, "/v1/contexts").json.get("contexts", ()))
 
         wait_until(lambda: contexts() == int(flag.partition("=")[2]), "every context")
+
+
+def test_a_regression_raises_its_alert(stack):
+    alert = 'ALERTS{alertname="StreamctxRegression", context="answers", difference="v2"}'
+    assert len(wait_until(lambda: stack.prometheus.query(alert), "the alert", timeout=120)) == 1

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamctx.service.metrics import CONTEXT_SERIES
 from tests.service.crowds import crowd, label
 from tests.support import free_port, require_program, wait_until
+from tests.support.systems import CONTRAST, Systems
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "metrics.md"
 
@@ -56,6 +57,9 @@ def test_a_daemon_that_is_not_ready_owns_nothing(running):
 
 
 def test_the_reference_lists_every_metric_with_its_type_and_labels(daemon):
+    declared = {"op": "context", "context": "s", "settings": {"differences": {"v2": CONTRAST | {"label": "pass"}}}}
+    daemon.post([declared, *Systems(5, context="s").messages])
+    wait_until(lambda: b"streamctx_difference{" in generate_latest(daemon.registry))
     exposed = {
         (
             family.name + "_total" * (family.type == "counter"),

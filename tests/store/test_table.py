@@ -10,6 +10,7 @@ from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.events import SHARED, Events
 from streamctx.core.id_keys import EVERYWHERE, spelled_key
 from streamctx.engine import Engine
+from streamctx.engine.state.listing import Listing
 from tests.support.engines import assert_sums_equal_a_recount, events, feed, fitted, gold, label, results
 
 CONTEXTS = {
@@ -24,6 +25,7 @@ ANSWERS = {
 }
 items, annotators, ids = st.sampled_from("xyz"), st.sampled_from("pqr"), st.sampled_from(["i1", "i2", "i3"])
 scopes = st.sampled_from(["form", spelled_key(EVERYWHERE)])  # the second is that of ids in formats 1 and 2
+descriptions = st.fixed_dictionaries({}, optional={"text": ids, "tags": st.dictionaries(items, ids, max_size=1)})
 
 
 @st.composite
@@ -37,6 +39,7 @@ def event(draw):
         gold(item, answer, context, **maybe_id),
         {"op": "retract", "context": context, "item": item, "annotator": annotator} | sample,
         {"op": "retract", "context": context, "item": item},
+        {"op": "item", "context": context, "item": item} | draw(descriptions),
         {"op": "retract", "id": draw(ids)},
         {"op": "retract", "context": context} | (maybe_id or {"id": draw(ids)}),
         {"op": draw(st.sampled_from(["exclude", "include"])), "annotator": annotator},
@@ -48,7 +51,9 @@ def event(draw):
 def table(engine):
     cards = [(c.context, c.n_labels, c.n_skips, c.n_ignored, c.n_gold, c.n_items) for c in engine.cards.contexts()]
     said = {key: (p.votes, p.n_labels, p.label if "gold" in p.flags else None) for key, p in results(engine).items()}
-    return engine.standing(), said, [card for card in cards if any(card[1:])]
+    items = Listing(op="item").all(engine.labels, engine.archive)
+    described = {(each.context, each.item): (each.text, each.tags) for each in items}
+    return engine.standing(), said, [card for card in cards if any(card[1:])], described
 
 
 def scrambled(data, messages):

@@ -170,6 +170,8 @@ class _Long:
                 _record_content(answers, columns["item"].tolist(), columns.pop("content").tolist())
             if self.naming.gold:
                 columns["op"] = Column.full("gold", len(lines))
+                for field in columns.keys() & {"context", "item"}:  # as `streamctx audit` wrote them
+                    columns[field] = columns[field].map(unescape_formula)
             elif "op" in columns:
                 columns["op"] = columns["op"].map(lambda cell: cell.strip().lower() or "label")
             for field in columns.keys() & ({"annotator", "sample"} if "op" in places else {"sample"}):

@@ -215,3 +215,20 @@ def test_where_all_repeats_count_a_record_that_is_read_again_counts_once():
         decoder.add_run(MessageRun("t", 0, "c", [5, 6], [received] * 2, [1, 1]), [json.dumps(LABEL).encode()] * 2)
         engine.apply(decoder.take()[0])
     assert len(engine.standing()) == 2
+
+
+def test_mapped_tags_are_given_to_a_rows_item():
+    mapping = COLUMNS | {"id": "id", "tags": {"system": "run.model", "source": "header:from", "absent": "nowhere"}}
+    tags = {"source": "web", "system": "v2"}
+    described, labelled = read(mapping, record(ROW | {"run": {"model": "v2"}}, **{"from": "web"}))[0]
+    assert described == {"op": "item", "context": "reviews", "item": "t1", "tags": tags}
+    assert labelled == LABEL | {"id": "reviews:7", "id_scope": "reviews"}
+    assert len(read(mapping, record(ROW))[0]) == 1
+
+    of_items = {"op": "constant:item", "item": "task", "text": "answer", "tags": {"by": "user"}}
+    assert read(of_items, record(ROW))[0] == [described | {"text": "yes", "tags": {"by": "ann"}}]
+
+
+def test_a_tag_that_cannot_be_read_is_refused_and_its_label_counts():
+    messages, [rejection] = read(COLUMNS | {"tags": {"system": "run"}}, record(ROW | {"run": {"model": "v2"}}))
+    assert (messages, rejection.reason) == ([LABEL], "`tags` must be an object whose values are text or numbers")

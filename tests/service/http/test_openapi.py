@@ -14,10 +14,12 @@ from streamctx.service.http.app import App
 from tests.service.http.test_writes import WEBHOOK, annotation, label
 from tests.support import wait_until
 from tests.support.command import daemon_in, request
+from tests.support.systems import CONTRAST, Systems
 
+SYSTEMS = Systems(30, context="systems")
 TOKENS = {"token": "everything", "read_token": "reading", "label_token": "labelling"}
 LABELS = {"categorical": "cat", "ordinal": 4, "scalar": 1.5, "vector": [1, 2], "text": "a b"}
-REQUIRED = {"annotator": "nobody", "context": "nowhere"}
+REQUIRED = {"annotator": "nobody", "context": "nowhere"} | CONTRAST
 
 # The method, path, query and body of a request, and the status of its answer.
 CALLS = [
@@ -35,6 +37,10 @@ CALLS = [
     ("get", "/v1/contexts", {}, None, 200),
     ("get", "/v1/next", {"annotator": "new"}, None, 200),
     ("get", "/v1/audit", {"context": "categorical"}, None, 200),
+    ("get", "/v1/audit", {"context": "systems", "pair_by": "prompt"}, None, 200),
+    ("get", "/v1/posteriors", {"tag": "system=v1"}, None, 200),
+    ("get", "/v1/rates", {"context": "systems", "by": "system"}, None, 200),
+    ("get", "/v1/difference", {"context": "systems", "label": "pass"} | CONTRAST, None, 200),
     *(("get", path, {}, None, 200) for path in ("/v1/status", "/v1/settings", "/healthz", "/readyz")),
     *(("get", path, {}, None, 200) for path in ("/metrics", "/openapi.json")),
     ("post", "/v1/compact", {}, None, 200),
@@ -55,6 +61,8 @@ def url(tmp_path_factory):
             {"context": "categorical", "op": "gold", "item": 0, "label": "dog"},
             {"context": "categorical", "op": "item", "item": 9, "text": "a pet"},
             {"op": "exclude", "annotator": "gone"},
+            *SYSTEMS.messages,
+            *SYSTEMS.audit(every=2),
         ]
         assert client.send(messages).rejected == []
         wait_until(lambda: all(card.converged for card in client.contexts()))
@@ -131,7 +139,8 @@ def test_the_documented_parameters_are_the_accepted_ones(url, document):
             accepted = call(url, method, path, {"zzz": 1}).json["error"].partition("; use ")[2].split(", ")
             assert accepted == [each["name"] for each in operation["parameters"]]
             for name in required_of(operation):
-                assert f"missing required field `{name}`" in call(url, method, path, {}).json["error"]
+                others = {other: value for other, value in required_of(operation).items() if other != name}
+                assert f"missing required field `{name}`" in call(url, method, path, others).json["error"]
 
 
 def test_the_documented_choices_and_limits_are_the_accepted_ones(url, document):
