@@ -30,6 +30,7 @@ def tags_in(tmp_path):
     "text",
     [
         LONG,
+        LONG.replace("a,v1,7", "a,v1,") + "Total,,14,,\n",
         "\n".join(map(json.dumps, ROWS)),
         json.dumps(ROWS),
         "item,system,prompt,judge_1,judge_2\na,v1,7,pass,pass\nb,v2,7,fail,\n",
@@ -84,7 +85,7 @@ def test_the_options_of_a_list_get_their_items_tags(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (LONG + "a,v2,7,cy,pass\n", "line 5: the 'system' of the item 'a' is 'v2' here, but 'v1' in line 2"),
+        (LONG + "a,v2,7,cy,pass\n", "line 5: the 'system' of the item 'a' is 'v2' here, but 'v1' before, from line 2"),
         ("item,system,judge,label\na,v1,ann,pass\n", "there is no column 'prompt'"),
         ("system,prompt,judge,label\nv1,7,ann,pass\n", "--item-column '' names each item by its tags"),
     ],

@@ -145,7 +145,7 @@ def by_the_rules(messages):
         rival = latest(
             lambda r, m=m, here=here: (
                 here.items() <= r.items()
-                and r.get("op") != "gold"
+                and r.get("op") not in ("gold", "item")
                 and r.get("annotator") in (None, m["annotator"])
                 and (r.get("sample") == m.get("sample") or ("op" in r and "sample" not in r))
             )

@@ -85,6 +85,6 @@ def _next_step(difference: Difference) -> str:
         return "A verdict needs a larger audit, and perhaps more items."
     low, high = (amount(difference, end) for end in (difference.anytime.low, difference.anytime.high))
     return (
-        "If the estimate is right, auditing every item would not decide it. Add items, or stop if any difference from "
-        f"{low} to {high}{unit(difference)} is too small to matter."
+        f"The difference lies from {low} to {high}{unit(difference)}. Stop if that is too small to matter. Otherwise "
+        "audit more, and add items: at the present estimate, even an audit of all of these would not decide it."
     )

@@ -1,11 +1,12 @@
 """Read the columns of a table that hold its items' tags."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
 
+from streamctx.core.descriptions import Tags
 from streamctx.core.events import Column
 from streamctx.core.fields import listed, shown
 from streamctx.files.answers import Answers
@@ -13,10 +14,10 @@ from streamctx.files.errors import MissingColumnError
 from streamctx.files.layouts.columns import name_key
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import TAG_FIELD, Part
-from streamctx.ingest.extras import ExtraFields
+from streamctx.ingest.extras import ExtraFields, as_json
 
-TaggedItems: TypeAlias = dict[tuple[str, str], tuple[int, str]]
-"""By context and item, the first line that has its tags, and those in JSON."""
+TaggedItems: TypeAlias = dict[tuple[str, str], tuple[int, Tags]]
+"""By context and item, the first line that has any of its tags, and all of those."""
 
 NAMING_BY_TAGS = "--item-column '' names each item by its tags"
 
@@ -44,15 +45,27 @@ def item_names(columns: dict[str, Column[str]]) -> Column[str]:
 
 def of_items(answers: Answers) -> TaggedItems:
     """Return the tags that labels' rows give their items. Raises `FileError` if an item's rows differ."""
-    first: TaggedItems = {}
+    tagged: TaggedItems = {}
     options = answers.options
     for part in answers.parts if options.tag_columns and not (options.gold or options.items) else ():
-        for line, op, context, item, extras in part.cells("op", "context", "item", "extras"):
-            if op != "item" and extras.tags and (name := str(item or "").strip()):
-                known = first.setdefault((answers.context_of(context), name), (line, extras.tags))
-                if known[1] != extras.tags:
-                    raise answers.report.error(_conflict(name, *known, extras.tags, answers), line)
-    return first
+        labels = part.take(part.where("annotator", lambda name: bool(str(name or "").strip())))
+        first_lines: dict[tuple[Any, ...], int] = {}
+        for line, *cells in labels.cells("context", "item", "extras"):
+            first_lines.setdefault(tuple(cells), line)
+        for (context, item, extras), line in first_lines.items():
+            if extras.tags and (name := str(item or "").strip()):
+                with answers.report.failing_at(line):
+                    first, known = tagged.setdefault((answers.context_of(context), name), (line, {}))
+                    _merge(known, msgspec.json.decode(extras.tags), name, answers.report.place(first))
+    return tagged
+
+
+def _merge(known: Tags, cells: Tags, item: str, first_place: str) -> None:
+    for name, value in cells.items():
+        if value and known.setdefault(name, value) != value:
+            values = f"{shown(value)} here, but {shown(known[name])} before, from {first_place}"
+            cause = f"the {shown(name)} of the item {shown(item)} is {values}"
+            raise ValueError(f"{cause}; if those are two items, {NAMING_BY_TAGS}")
 
 
 def add_items(answers: Answers, tagged: TaggedItems) -> None:
@@ -60,7 +73,7 @@ def add_items(answers: Answers, tagged: TaggedItems) -> None:
     questions = answers.questions
     of_options = {name: questions.option_contexts(name).values() for name in questions.multiple()} if tagged else {}
     rows = [
-        (line, context, item, ExtraFields(tags=tags))
+        (line, context, item, ExtraFields(tags=as_json(tags)))
         for (question, item), (line, tags) in tagged.items()
         for context in of_options.get(question, [question])
     ]
@@ -68,12 +81,3 @@ def add_items(answers: Answers, tagged: TaggedItems) -> None:
         lines, *columns = zip(*rows, strict=True)
         named = dict(zip(("context", "item", "extras"), map(Column.of, columns), strict=True))
         answers.parts.append(Part.of_columns(np.array(lines), named).filled("op", "item"))
-
-
-def _conflict(item: str, first_line: int, first: str, other: str, answers: Answers) -> str:
-    before, after = map(msgspec.json.decode, (first, other))
-    name = next(name for name in before | after if before.get(name) != after.get(name))
-    values = (
-        f"{shown(after.get(name, ''))} here, but {shown(before.get(name, ''))} in {answers.report.unit} {first_line}"
-    )
-    return f"the {shown(name)} of the item {shown(item)} is {values}; if those are two items, {NAMING_BY_TAGS}"

@@ -74,7 +74,8 @@ function result(found, { context, closed }) {
   ].filter(Boolean);
   const reach = 1.05 * Math.max(...rows.flatMap(([, own]) => [-own.low, own.high]));
   const place = (value) => 0.5 + value / (2 * reach);
-  const signed = (value) => (found.label === undefined ? value : 100 * value).toLocaleString("en", { signDisplay: "exceptZero", maximumSignificantDigits: 3 });
+  const [scale, digits] = found.label === undefined ? [1, { maximumSignificantDigits: 3 }] : [100, { minimumFractionDigits: 1, maximumFractionDigits: 1 }];
+  const signed = (value) => (scale * value).toLocaleString("en", { signDisplay: "exceptZero", ...digits });
   const columns = [
     ["", ([title]) => title, "subject"],
     [found.label === undefined ? "Difference" : "Points", ([, own]) => signed(own.mean), "number"],
