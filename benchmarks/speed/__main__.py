@@ -171,12 +171,17 @@ def _on_kafka(parts: Sequence[str], load: Design, repeats: int, report: Report) 
             report.table("compaction", header, _compaction(bootstrap, load.labels))
 
 
+def _require_peer(name: str, module: str, python: str) -> None:
+    if subprocess.run([python, "-c", f"import {module}"], check=False).returncode:
+        sys.exit(f'{name} is the peer: pip install ".[bench]", or name a Python that has it with --peer-python')
+
+
 def _measure(args: argparse.Namespace, report: Report) -> None:
     parts, load = args.only or PARTS, replace(STANDARD_LOAD, labels=args.labels)
-    if {"batch", "shapes", "plain-crowd", "types"} & set(parts) and subprocess.run(
-        [args.peer_python, "-c", "import crowdkit"], check=False
-    ).returncode:
-        sys.exit('Crowd-Kit is the peer: pip install ".[bench]", or name a Python that has it with --peer-python')
+    if {"batch", "shapes", "plain-crowd", "types"} & set(parts):
+        _require_peer("Crowd-Kit", "crowdkit", args.peer_python)
+    if "types" in parts:
+        _require_peer("evalica", "evalica", args.peer_python)
     processes.byte_compile()
     with tempfile.TemporaryDirectory(prefix="streamctx-benchmark-") as directory:
         scratch = Path(directory)
@@ -210,7 +215,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--only", choices=PARTS, action="append", help="a part to run; all by default")
     parser.add_argument("--labels", type=int, default=STANDARD_LOAD.labels, help="the load's size (%(default)s)")
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (%(default)s)")
-    parser.add_argument("--peer-python", default=sys.executable, metavar="PATH", help="a Python that has Crowd-Kit")
+    parser.add_argument("--peer-python", default=sys.executable, metavar="PATH", help="a Python that has the peers")
     run(parser, argv, _measure)
 
 

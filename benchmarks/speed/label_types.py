@@ -1,6 +1,7 @@
-"""The further label types: comparisons and text beside Crowd-Kit, and what one label costs as the state grows."""
+"""The further label types: comparisons and text beside their peers, and what one label costs as the state grows."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,14 @@ from streamctx.ingest.decode import Decoder
 from streamctx.simulation import Crowd, Design
 
 NEW_LABELS = 200
-_PEERS = {"pairwise": "NoisyBradleyTerry", "text": "ROVER"}
+_PEERS: dict[str, dict[str, tuple[str, ...]]] = {  # by type and name: a module, and its first arguments
+    "pairwise": {
+        "Crowd-Kit's `NoisyBradleyTerry`": ("benchmarks.speed.crowdkit_types_peer", "pairwise"),
+        "evalica's `bradley_terry`": ("benchmarks.speed.evalica_peer",),
+    },
+    "text": {"Crowd-Kit's `ROVER`": ("benchmarks.speed.crowdkit_types_peer", "text")},
+}
+_WARM_UP_ROWS = 100
 _BATCH = 50_000
 
 
@@ -28,13 +36,14 @@ def _fit_seconds(design: Design, labels: Path) -> float:
     import pandas as pd
 
     frame = pd.read_csv(labels).rename(columns={"item": "task", "annotator": "worker"}).drop(columns="context")
+    fit_predict(frame.head(_WARM_UP_ROWS), type=design.type)  # which imports what the fit needs
     began = time.process_time()
     fit_predict(frame, type=design.type)
     return time.process_time() - began
 
 
 def beside_peers(labels: int, scratch: Path, repeats: int, peer_python: str) -> Iterator[Sequence[str]]:
-    """Yield each load's times and ratios: of the fit alone, and from file to file."""
+    """Yield the times and ratios of each load and peer: of the fit alone, and from file to file."""
     loads = {
         f"{labels:,} comparisons of 50 candidates": _comparisons(labels, 50),
         f"{labels:,} comparisons of 2,000 candidates": _comparisons(labels, 2000),
@@ -42,17 +51,25 @@ def beside_peers(labels: int, scratch: Path, repeats: int, peer_python: str) -> 
     }
     output = scratch / "results.csv"
     for title, design in loads.items():
-        path, turns = processes.simulate(design, scratch / "labels.csv"), []
+        path, peers = processes.simulate(design, scratch / "labels.csv"), _PEERS[design.type]
+        ours, theirs = [], defaultdict(list)
         for _ in range(repeats):
-            ours = processes.run(*processes.STREAMCTX, "aggregate", path, "--type", design.type, "--output", output)
-            peer = processes.run(peer_python, "-m", "benchmarks.speed.crowdkit_types_peer", design.type, path, output)
-            turns.append((_fit_seconds(design, path), float(peer.printed), ours.seconds, peer.seconds))
-        fit, peer_fit, whole, peer_whole = map(median, zip(*turns, strict=True))
-        yield title, f"`{_PEERS[design.type]}`", *_cells(fit, peer_fit), *_cells(whole, peer_whole)
+            whole = processes.run(*processes.STREAMCTX, "aggregate", path, "--type", design.type, "--output", output)
+            ours.append((_fit_seconds(design, path), whole.seconds))
+            for name, module in peers.items():
+                peer = processes.run(peer_python, "-m", *module, path, output)
+                theirs[name].append((float(peer.printed), peer.seconds))
+        for name, turns in theirs.items():
+            of_fit, of_whole = map(_cells, _medians(ours), _medians(turns))
+            yield title, name, *of_fit, *of_whole
+
+
+def _medians(turns: Sequence[tuple[float, float]]) -> Iterator[float]:
+    return map(median, zip(*turns, strict=True))
 
 
 def _cells(seconds: float, peer_seconds: float) -> tuple[str, str]:
-    return f"{seconds:.2f} s, {peer_seconds:.1f} s", f"{peer_seconds / seconds:.1f}×"
+    return f"{seconds:.3g} s, {peer_seconds:.3g} s", f"{peer_seconds / seconds:.3g}×"
 
 
 def _growing(labels: int) -> dict[str, Design]:
