@@ -25,6 +25,13 @@ from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.constants import FIT
 from streamctx.inference.hierarchy.trust import Step, TrustRule
 
+_FINEST_IN_SINGLE_PRECISION = 1e-4  # tolerance
+
+
+def float_type_for(tolerance: float) -> type[np.floating[Any]]:
+    """Return the narrowest `Model.float_type` in which a fit can reach a tolerance."""
+    return np.float32 if tolerance >= _FINEST_IN_SINGLE_PRECISION else np.float64
+
 
 @dataclass(frozen=True)
 class Sizes:

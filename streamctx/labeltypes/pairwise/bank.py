@@ -21,7 +21,8 @@ from streamctx.labeltypes.base.codec import Unrestricted
 from streamctx.labeltypes.pairwise.candidates import CandidateScores
 from streamctx.labeltypes.pairwise.components import Groups
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
-from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, bias_of, effective_slope, logistic
+from streamctx.labeltypes.pairwise.likelihood import logistic
+from streamctx.labeltypes.pairwise.model import STEEPEST_PROBABILITY, BradleyTerry, bias_of, effective_slope
 from streamctx.labeltypes.pairwise.ranks import Ranks
 
 _DECIMALS = 6
@@ -198,7 +199,7 @@ class PairwiseBank(HierarchyBank[Unrestricted, PairwiseReport]):
 
     def model(self, domain: Unrestricted) -> Model:
         """Return the only model. Under the plain vote, all annotators count alike."""
-        return BradleyTerry(weighs_annotators=self.settings.model != "vote")
+        return BradleyTerry(weighs_annotators=self.settings.model != "vote", tolerance=self.settings.tolerance)
 
     def report(self, block: Block) -> PairwiseReport:
         return PairwiseReport(block, self.domains)

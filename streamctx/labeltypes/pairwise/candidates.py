@@ -6,6 +6,7 @@ Each matchup adds terms to the sums of its two candidates, from which each one's
 
 That is a damped Newton step, which stays valid however stale some terms are. Matchups read the score that a candidate
 last passed on, and it passes on a new one only once that has drifted. So a label costs by how far its effects reach.
+While a score keeps moving one way, it passes on more than its estimate, by momentum.
 
 Only differences of scores can be known. A context's *level* is its mean score, which is taken off what is published;
 or, if it has gold scores, their mean.
@@ -43,6 +44,7 @@ class _Items(Table):
         self.terms = column(float, len(_Sums._fields) + 1)  # of a matchup: as `_Sums`, with a score for each candidate
         self.sums = column(float, len(_Sums._fields))  # this one and the rest are a candidate's
         self.passed_on = column(float, 2)  # score and variance
+        self.velocity = column(np.float32)  # the last move of that score, or 0 once it has come to rest
         self.in_level = column(float, 4)  # its free score, 1 if it has one, its gold score, 1 if it has one
         self.cold_matchups = column(np.int32)
         self.cold_score = column(np.float32)  # what it passed on when those were last revised
@@ -119,6 +121,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
         candidates, matchups = items[~is_matchup], items[is_matchup]
         self.forget(matchups)
         self._contexts.level[contexts] = 0
+        self._items.velocity[candidates] = 0
         for _ in range(PAIRWISE.first_steps):
             self._pass_on(candidates, self._estimates(candidates))
             self._set_levels(contexts)
@@ -136,7 +139,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
         for batch in self.block.batches(matchups):
             evidence = self.block.evidence(batch)
             derivatives, read = self.model.derivatives(evidence), Neighbours(*evidence.neighbours)
-            damping = PAIRWISE.score_damping * derivatives.bound
+            damping = PAIRWISE.score_damping * derivatives.damping
             weighted = damping * read.first + derivatives.gradient, damping * read.second - derivatives.gradient
             self._set_terms(batch.rows, np.array([*weighted, damping, derivatives.curvature]))
 
@@ -192,13 +195,22 @@ class CandidateScores(AgreementReport[Unrestricted]):
             lambda at: fair(drift[at], block.items.context.take(candidates[at])),
         )
         changed.mark(np.setdiff1d(candidates[drifted], candidates[chosen], assume_unique=True))
-        self._pass_on(candidates[chosen], self._estimates(candidates[chosen]))
+        self._items.velocity[candidates[drift <= self._threshold]] = 0
+        self._step(candidates[chosen])
         matchups = self.members.matchups_of(candidates[chosen])
         self._copy_to_matchups(matchups)
         block.items.residual[matchups] = drift.max(initial=0)
         block.items.waiting.mark(matchups)
         self._pass_on_levels()
         self._widening.advance(budget, busy=self._with_scores_to_pass_on())
+
+    def _step(self, candidates: Ints) -> None:
+        """Pass on estimates, and with each free score a part of its last move, if that was in the same direction."""
+        estimates, former = self._estimates(candidates), self._items.passed_on[0].take(candidates)
+        velocity = self._items.velocity.take(candidates) * ~self.block.items.has_gold.take(candidates)
+        estimates[0] += PAIRWISE.score_momentum * velocity * (velocity * (estimates[0] - former) > 0)
+        self._items.velocity[candidates] = estimates[0] - former
+        self._pass_on(candidates, estimates)
 
     def _pass_on_levels(self) -> None:
         table = self._contexts

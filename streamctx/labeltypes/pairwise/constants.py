@@ -32,14 +32,18 @@ class PairwiseConstants:
     # The difference of scores that it stands for in fitting slopes. Higher punishes a miss more. [judgement]
     gold_difference: float = 2.0
 
+    # The longest move of its log odds that one label can ask of a step. Higher is quicker, then overshoots. [judgement]
+    longest_step: float = 4.0
     # The damping of a score's step, since both candidates step at once. Higher is slower; 1 can oscillate. [judgement]
     score_damping: float = 1.5
+    # The part of a score's last move that is added to its next. Higher is quicker, then overshoots. [judgement]
+    score_momentum: float = 0.4
     # The damping of a side bias's step, since scores step at the same time. Higher is slower. [judgement]
-    side_damping: float = 2.0
+    side_damping: float = 1.5
     # The most candidates whose Hessian is inverted. Higher costs time, as its cube. [judgement]
     most_in_hessian: int = 1000
-    # The steps of scores at a context's start, before slopes are fitted. Higher leaves fewer sweeps. [judgement]
-    first_steps: int = 12
+    # The steps of scores at a context's start, before slopes are fitted. Higher trusts all for longer. [judgement]
+    first_steps: int = 4
     # The least slope assumed in ranking offers. Higher overstates what a spammer's answer tells. [judgement]
     least_offer_slope: float = 0.1
     # The pairs of candidates considered for offers in a context. Higher is slower, and reaches further. [judgement]

@@ -14,9 +14,9 @@ leaves it out; otherwise those who happen to agree with the scores would stretch
 Where candidates are equally good, nobody predicts anything, and all would pass for spammers. So a context's `lift` is
 what it takes to keep its mean slope at `least_mean_slope`. It is usually 0.
 
-Steps use the curvature of Jaakkola and Jordan's bound on the logistic, tanh(x / 2) / 2x. It is never too small, so
-they cannot overshoot, and it does not move the fixed point. A slope's step is damped further by how fast the slope
-moves the left-out differences. Without that it can oscillate for ever where the candidates are equally good.
+Scores, slopes and biases take the steps that `likelihood` describes. A slope's step is damped further by its
+*feedback*, how fast it moves the left-out differences; and a score's by how fast it moves the left-out slopes. Without
+that they can oscillate for ever where the candidates are equally good.
 """
 
 from typing import NamedTuple
@@ -25,14 +25,23 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats
 from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agreement, Marks
-from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
+from streamctx.inference.hierarchy.model import (
+    ContextInputs,
+    Evidence,
+    ItemUpdate,
+    PairInputs,
+    PairUpdate,
+    Sizes,
+    float_type_for,
+)
 from streamctx.inference.hierarchy.tied import expected_margin
 from streamctx.labeltypes.pairwise import sides
 from streamctx.labeltypes.pairwise.constants import PAIRWISE
+from streamctx.labeltypes.pairwise.likelihood import Likelihood, margin_of
 from streamctx.labeltypes.pairwise.sides import SideBalance, SideShare, SideTable, SideTerms
 
 STEEPEST_PROBABILITY = 0.25  # the most that a chance of winning moves for a unit of score
-_LEAST_LOG_ODDS = 1e-6
+_LEAST_REMAINDER = 1e-6  # of a precision, once a label's own part is taken out
 _UNLABELLED_VARIANCE = PAIRWISE.slope_spread**2 + PAIRWISE.trust_spread**2  # of a slope
 
 
@@ -50,16 +59,27 @@ class Derivatives(NamedTuple):
 
     gradient: Floats
     curvature: Floats
-    bound: Floats  # on the curvature
+    damping: Floats  # of a step
 
 
-class _LogOdds(NamedTuple):
-    """The parts of each label's log odds: slope · difference + side · bias."""
+class _Labels(NamedTuple):
+    """Each label's outcome, and its log odds for scores: slope · difference + side · bias."""
 
-    slope: Floats
+    won: Floats
+    slope: Floats  # effective, and without the label's own samples
+    slope_variance: Floats  # of `a` without those samples, divided by ā
     difference: Floats
     side: Floats
     bias: Floats
+    likelihood: Likelihood
+
+
+class _SlopeShare(NamedTuple):
+    """What a label adds to its pair's statistics."""
+
+    precision: Floats  # of `a`
+    damping: Floats  # of a step of `a`
+    weighted: Floats  # that, times the step's end
 
 
 class _SlopeTerms(NamedTuple):
@@ -70,6 +90,7 @@ class _SlopeTerms(NamedTuple):
     square: Floats  # `a²`, times that weight
 
 
+_SIDE_SHARE = MARKS + len(_SlopeShare._fields)  # the first of its rows
 _SIDE_TERMS = AGREEMENT_TERMS + len(_SlopeTerms._fields)  # the first of them
 
 
@@ -85,26 +106,11 @@ def effective_slope(slope: Floats, balance: Floats) -> Floats:
     return lifted
 
 
-def logistic(log_odds: Floats) -> Floats:
-    """Return σ, without overflow."""
-    probability: Floats = (1 + np.tanh(log_odds / 2)) / 2
-    return probability
-
-
-def _derivatives(won: Floats, slope: Floats | float, difference: Floats, offset: Floats | float = 0) -> Derivatives:
-    """Differentiate by `difference`. Swapping it with `slope` differentiates by the slope instead."""
-    log_odds = slope * difference + offset
-    chance, size = logistic(log_odds), np.maximum(np.abs(log_odds), _LEAST_LOG_ODDS)
-    bound = slope**2 * np.tanh(size / 2) / (2 * size)
-    return Derivatives(slope * (won - chance), slope**2 * chance * (1 - chance), bound)
-
-
 class BradleyTerry(Agreement):
     """A label's value is `y`, and 1 or -1 as the first candidate was on the left or the right.
 
     A table is `a`, its variance and a `SideTable`. The balance is `ā`, `lift` and a `SideBalance`. A share has
-    `Marks`; the damping of a step of `a`, and that times the step's end; and a `SideShare`. A pair's challenge terms
-    end with `_SlopeTerms` and `SideTerms`.
+    `Marks`, a `_SlopeShare` and a `SideShare`. A pair's challenge terms end with `_SlopeTerms` and `SideTerms`.
     """
 
     name = "pairwise"
@@ -113,83 +119,80 @@ class BradleyTerry(Agreement):
         cells=1,
         value=2,
         table=2 + len(SideTable._fields),
-        share=MARKS + 2 + len(SideShare._fields),
+        share=_SIDE_SHARE + len(SideShare._fields),
         balance=2 + len(SideBalance._fields),
         challenge=2,
         challenge_terms=_SIDE_TERMS + len(SideTerms._fields),
         neighbours=len(Neighbours._fields),
     )
 
-    def __init__(self, *, weighs_annotators: bool) -> None:
+    def __init__(self, *, weighs_annotators: bool, tolerance: float) -> None:
+        self.float_type = float_type_for(tolerance)
         self._weighs_annotators = weighs_annotators
 
     def seed(self, evidence: Evidence) -> Floats:
         """Return empty shares, so that the first scores weigh labels by trust alone."""
-        return np.zeros((self.sizes.share, len(evidence.given)))
+        return np.zeros((self.sizes.share, len(evidence.given)), self.float_type)
 
-    def _log_odds(self, evidence: Evidence) -> _LogOdds:
+    def _labels(self, evidence: Evidence) -> _Labels:
         """Return each label's parts. Its own samples are taken out of its pair's slope, by one Newton step."""
         candidates, balance = Neighbours(*evidence.neighbours), evidence.labels.spread(evidence.balance)
+        won, shown_side = evidence.value.astype(self.float_type, copy=False)
         (slope, variance), bias = evidence.table[:2], bias_of(evidence.table, balance)
         difference = evidence.labels.spread(candidates.first - candidates.second)
-        side = evidence.value[1] * SideBalance(*balance[2:]).is_shown * self._weighs_annotators
-        by_slope = _derivatives(evidence.value[0], difference, slope, side * bias)
-        gradient, bound = (evidence.over_own_samples(evidence.weighted(v)) for v in (by_slope.gradient, by_slope.bound))
-        without = np.minimum(variance / np.maximum(1 - bound * variance, _LEAST_LOG_ODDS), _UNLABELLED_VARIANCE)
-        return _LogOdds(effective_slope(slope - gradient * without, balance), difference, side, bias)
-
-    def _of_labels(self, evidence: Evidence, parts: _LogOdds) -> Derivatives:
-        each = _derivatives(evidence.value[0], parts.slope, parts.difference, parts.side * parts.bias)
-        return Derivatives(*map(evidence.weighted, each))
+        side = shown_side * SideBalance(*balance[2:]).is_shown * self._weighs_annotators
+        offset = side * bias
+        with_own = Likelihood(won, slope * difference + offset)
+        gradient = _of_own_samples(evidence, difference * with_own.gradient)
+        precision = _of_own_samples(evidence, difference**2 * with_own.bound())
+        without = np.minimum(variance / np.maximum(1 - precision * variance, _LEAST_REMAINDER), _UNLABELLED_VARIANCE)
+        slope = effective_slope(slope - gradient * without, balance)
+        return _Labels(
+            won, slope, without / balance[0], difference, side, bias, Likelihood(won, slope * difference + offset)
+        )
 
     def side_curvatures(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """Return each label's curvature across the difference and β, and that in β alone."""
-        slope, difference, side, bias = self._log_odds(evidence)
-        chance = logistic(slope * difference + side * bias)
-        curvature = evidence.weighted(side * chance * (1 - chance))
-        return curvature * slope, curvature * side
+        labels = self._labels(evidence)
+        curvature = evidence.weighted(labels.side * labels.likelihood.curvature())
+        return curvature * labels.slope, curvature * labels.side
 
     def derivatives(self, evidence: Evidence) -> Derivatives:
         """Return each matchup's derivatives, summed over its labels and its gold."""
-        candidates = Neighbours(*evidence.neighbours)
-        of_gold = np.array(_derivatives(evidence.gold[0], 1.0, candidates.first - candidates.second))
-        of_labels = evidence.labels.sum(np.array(self._of_labels(evidence, self._log_odds(evidence))))
-        return Derivatives(*(of_labels + PAIRWISE.gold_labels * evidence.has_gold * of_gold))
-
-    def _left_out(self, evidence: Evidence, parts: _LogOdds) -> tuple[Floats, Floats]:
-        """Return the difference that each label's candidates would have without its samples, and its variance."""
-        candidates = Neighbours(*evidence.labels.spread(evidence.neighbours))
-        own = Derivatives(*map(evidence.over_own_samples, self._of_labels(evidence, parts)))
-        variances = np.array([candidates.first_variance, candidates.second_variance])
-        without = variances / np.maximum(1 - own.curvature * variances, np.maximum(variances, _LEAST_LOG_ODDS))
-        variance = without.sum(axis=0)
-        return candidates.first - candidates.second - own.gradient * variance, variance  # by one Newton step
+        labels = self._labels(evidence)
+        each = _by_difference(labels.likelihood, labels.slope)
+        feedback = labels.likelihood.gradient**2 * labels.slope_variance
+        sums = evidence.total(np.array(each._replace(damping=each.damping + feedback)))
+        if len(at := np.flatnonzero(evidence.has_gold)):
+            candidates = Neighbours(*evidence.neighbours[:, at])
+            of_gold = Likelihood(evidence.gold[0, at], candidates.first - candidates.second)
+            sums[:, at] += PAIRWISE.gold_labels * np.array(_by_difference(of_gold, 1.0))
+        return Derivatives(*sums)
 
     def update_items(self, evidence: Evidence) -> ItemUpdate:
         """Mark each label by its gold, or else by the other labels as far as those make the winner clear."""
-        won, slope, by_label = evidence.value[0], evidence.table[0], evidence.labels.spread
-        has_gold, gold_margin = by_label(evidence.has_gold), by_label(2 * evidence.gold[0] - 1)
-        parts = self._log_odds(evidence)
-        left_out, variance = self._left_out(evidence, parts)
-        difference = np.where(has_gold, PAIRWISE.gold_difference * gold_margin, left_out)
-        margin = np.where(has_gold, gold_margin, 2 * logistic(difference) - 1)  # of the first candidate, from −1 to 1
-        right = (np.abs(margin) + margin * (2 * won - 1)) / 2
-        marks = Marks(right, np.abs(margin) - right, has_gold, has_gold * (2 * won - 1 == gold_margin))
-        by_slope = _derivatives(won, difference, slope, parts.side * parts.bias)
-        error = won - logistic(slope * difference + parts.side * parts.bias)
-        damping = by_slope.bound + ~has_gold * error**2 * variance / by_label(evidence.balance[0])
-        share = np.array([*marks, damping, by_slope.gradient + damping * slope, *_side_share(evidence, parts)])
-        return ItemUpdate(share, np.full(len(evidence), STEEPEST_PROBABILITY))
+        labels, has_gold = self._labels(evidence), evidence.labels.spread(evidence.has_gold)
+        difference, variance = _left_out(evidence, labels)
+        margin = margin_of(difference)  # of the first candidate, from −1 to 1
+        if has_gold.any():
+            margin[has_gold] = 2 * evidence.gold[0].take(evidence.labels.owner[has_gold]) - 1
+            difference[has_gold] = PAIRWISE.gold_difference * margin[has_gold]
+            variance[has_gold] = 0
+        own_margin = 2 * labels.won - 1
+        right = (np.abs(margin) + margin * own_margin) / 2
+        marks = Marks(right, np.abs(margin) - right, has_gold, has_gold & (own_margin == margin))
+        share = [*marks, *_slope_share(evidence, labels, difference, variance), *_side_share(evidence, labels)]
+        return ItemUpdate(np.array(share, self.float_type), np.full(len(evidence), STEEPEST_PROBABILITY, np.float32))
 
     def update_pairs(self, pairs: PairInputs) -> PairUpdate:
-        update, (damping, weighted) = super().update_pairs(pairs), pairs.statistics[MARKS : MARKS + 2, 0]
+        update, sums = super().update_pairs(pairs), _SlopeShare(*pairs.statistics[MARKS:_SIDE_SHARE, 0])
         prior_slope, prior_precision = np.maximum(expected_margin(pairs.trust[:, 0]), 0), 1 / PAIRWISE.slope_spread**2
-        slope = (weighted + prior_precision * prior_slope) / (damping + prior_precision)
-        variance = 1 / (damping + 1 / _UNLABELLED_VARIANCE)
+        slope = (sums.weighted + prior_precision * prior_slope) / (sums.damping + prior_precision)
+        variance = 1 / (sums.precision + 1 / _UNLABELLED_VARIANCE)
         if not self._weighs_annotators:
             slope, variance = np.ones_like(slope), np.zeros_like(slope)
         weight = pairs.given[0] / (pairs.given[0] + PAIRWISE.half_weight_labels)
-        side_table, side_terms = sides.of_pairs(SideShare(*pairs.statistics[MARKS + 2 :, 0]))
+        side_table, side_terms = sides.of_pairs(SideShare(*pairs.statistics[_SIDE_SHARE:, 0]))
         terms = [*update.challenge_terms, *_SlopeTerms(weight, weight * slope, weight * slope**2), *side_terms]
         return update._replace(table=np.array([slope, variance, *side_table])[:, None], challenge_terms=np.array(terms))
 
@@ -207,8 +210,40 @@ class BradleyTerry(Agreement):
         return np.array([np.sqrt((squares + in_scale) / (sums.weight + in_scale)), lift, *of_sides])
 
 
-def _side_share(evidence: Evidence, parts: _LogOdds) -> SideShare:
-    won, side = evidence.value
-    by_bias = _derivatives(won, parts.side, parts.bias, parts.slope * parts.difference)
-    damping, lead_of_left = PAIRWISE.side_damping * by_bias.bound, (2 * won - 1) * side
-    return SideShare(damping, by_bias.gradient + damping * parts.bias, lead_of_left.clip(0), (-lead_of_left).clip(0))
+def _of_own_samples(evidence: Evidence, by_label: Floats) -> Floats:
+    return evidence.over_own_samples(evidence.weighted(by_label))
+
+
+def _by_difference(likelihood: Likelihood, slope: Floats | float) -> Derivatives:
+    square = slope**2
+    return Derivatives(slope * likelihood.gradient, square * likelihood.curvature(), square * likelihood.damping())
+
+
+def _left_out(evidence: Evidence, labels: _Labels) -> tuple[Floats, Floats]:
+    """Return the difference that each label's candidates would have without its samples, and its variance."""
+    candidates = Neighbours(*evidence.neighbours)
+    gradient = _of_own_samples(evidence, labels.slope * labels.likelihood.gradient)
+    curvature = _of_own_samples(evidence, labels.slope**2 * labels.likelihood.curvature())
+    first, second = (
+        variance / np.maximum(1 - curvature * variance, np.maximum(variance, _LEAST_REMAINDER))
+        for variance in map(evidence.labels.spread, (candidates.first_variance, candidates.second_variance))
+    )
+    variance = first + second
+    return labels.difference - gradient * variance, variance  # by one Newton step
+
+
+def _slope_share(evidence: Evidence, labels: _Labels, difference: Floats, variance: Floats) -> _SlopeShare:
+    """Fit slopes to differences that do not depend on the labels themselves, and that have some variance."""
+    slope, typical = evidence.table[0], evidence.labels.spread(evidence.balance[0])
+    likelihood = Likelihood(labels.won, slope * difference + labels.side * labels.bias)
+    feedback = likelihood.gradient**2 * variance / typical
+    precision = difference**2 * likelihood.bound() + feedback
+    damping = difference**2 * likelihood.damping() + feedback
+    return _SlopeShare(precision, damping, difference * likelihood.gradient + damping * slope)
+
+
+def _side_share(evidence: Evidence, labels: _Labels) -> SideShare:
+    damping = PAIRWISE.side_damping * labels.side**2 * labels.likelihood.damping()
+    weighted = labels.side * labels.likelihood.gradient + damping * labels.bias
+    lead_of_left = (2 * labels.won - 1) * evidence.value[1].astype(labels.won.dtype, copy=False)
+    return SideShare(damping, weighted, np.maximum(lead_of_left, 0), np.maximum(-lead_of_left, 0))

@@ -262,6 +262,20 @@ def test_slopes_do_not_oscillate_where_comparisons_are_few_and_random(seed):
     assert engine.converged
 
 
+@pytest.mark.parametrize(("annotators", "count", "seed"), [(2, 20, 1), (2, 20, 24), (3, 50, 3), (3, 50, 4)])
+def test_scores_do_not_oscillate_between_two_equal_candidates(annotators, count, seed):
+    engine = feed(ranked([]), coin_tosses(2, annotators, count, seed), converge=False)
+    for _ in range(100):
+        engine.sweep()
+    assert engine.converged
+
+
+def test_a_fit_in_single_precision_is_near_one_in_double_precision():
+    crowd = Crowd(ARENA)
+    single, double = (ranked(crowd.messages(crowd.assignments), tolerance=tolerance) for tolerance in (1e-4, 1e-7))
+    assert scores(single) == pytest.approx(scores(double), abs=1e-3)
+
+
 def test_a_comparison_does_not_confirm_itself():
     [card] = ranked(coin_tosses(2000, 1, 1000, seed=0)).cards.annotators()
     assert card.accuracy.mean < 0.65
