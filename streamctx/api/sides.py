@@ -9,7 +9,10 @@ import pandas as pd
 
 from streamctx.api.rows import events_of, sample_and_time
 from streamctx.config.model import ModelSettings
-from streamctx.core.columns.arrays import Array
+from streamctx.core.columns.arrays import Array, Ints
+from streamctx.core.columns.grouping import unique_pairs
+from streamctx.core.columns.index import Names
+from streamctx.core.columns.segments import Segments
 from streamctx.core.events import Column, Events, where
 from streamctx.engine import Engine
 from streamctx.ingest.parse import builtin
@@ -34,17 +37,18 @@ def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: 
 
     # Items go by their numbers, so that they may be of any type.
     sides, items = pd.factorize(pd.concat([data["left"], data["right"]]))
-    own_contexts = data["context"].tolist() if "context" in data.columns else ["default"] * len(data)
-    contexts = {str(context): context for context in dict.fromkeys(own_contexts)}
+    has_contexts = "context" in data.columns
+    own_contexts = Column.of(data["context"].tolist()) if has_contexts else Column.full("default", len(data))
+    contexts = {str(context): context for context in own_contexts.values}
     engine = Engine(settings)
-    engine.apply(_labels(data, sides.reshape(2, -1), items, Column.of(own_contexts).map(str), settings))
+    engine.apply(_labels(data, sides.reshape(2, -1), items, own_contexts.map(str), settings))
     if true_labels is not None:
-        engine.apply(_gold(pd.Series(true_labels), items, "context" in data.columns, settings))
+        engine.apply(_gold(pd.Series(true_labels), items, has_contexts, settings))
     engine.converge()
 
     ranked = [posterior for name in contexts for posterior in engine.posteriors.ranking(name, limit=len(items))[0]]
     index = items[[int(posterior.item.removeprefix(_NUMBER_MARK)) for posterior in ranked]]
-    if "context" in data.columns:
+    if has_contexts:
         index = pd.MultiIndex.from_arrays([[contexts[p.context] for p in ranked], index], names=["context", None])
     return pd.Series([posterior.label for posterior in ranked], index=index, name="agg_score", dtype=float)
 
@@ -57,12 +61,16 @@ def _labels(
     data: pd.DataFrame, sides: Array, items: pd.Index[Any], contexts: Column[str], settings: ModelSettings
 ) -> Events:
     """Return a label for each row. Crowd-Kit counts every row, so without a `prompt` or a `task`, each has its own."""
-    named_item = items.get_indexer(pd.Index(data["label"], tupleize_cols=False))
+    codes, labels = pd.factorize(data["label"], use_na_sentinel=False)
+    named_item = items.get_indexer(labels).take(codes)
     names_a_side = (named_item == sides).any(axis=0)
-    as_given = label_column(list(map(builtin, data["label"].astype(object).where(data["label"].notna(), None))))
-    prompts = next((pd.factorize(data[name])[0] for name in ("prompt", "task") if name in data.columns), None)
-    prompts = np.arange(len(data)) if prompts is None else prompts
+    as_given = label_column(list(map(builtin, labels.astype(object).where(labels.notna(), None)))).take(codes)
+    prompt = next((data[name] for name in ("prompt", "task") if name in data.columns), None)
+    prompts = np.arange(len(data)) if prompt is None else pd.factorize(prompt, use_na_sentinel=False)[0]
     workers = pd.factorize(data["worker"])[0]
+    if not settings.groups:  # whose members share one vote on a prompt
+        context_numbers = Names[str]().numbers(contexts.values).take(contexts.codes)  # 1 and "1" are one context
+        prompts = _fewest_prompts(prompts, context_numbers, workers, sides)
     return events_of(
         "label",
         data.index,
@@ -75,6 +83,24 @@ def _labels(
         label=where(names_a_side, _named(named_item), as_given),
         **sample_and_time(data, [contexts.codes, prompts, workers, *sides]),
     )
+
+
+def _fewest_prompts(prompts: Ints, contexts: Ints, workers: Ints, sides: Ints) -> Ints:
+    """Number from 0 the prompts on which each worker compared the same two items, in either order.
+
+    A prompt only tells a worker's repeats from their new votes. So this keeps the fit, with fewer matchups to store.
+
+    >>> workers, sides = np.array([0, 0, 0, 1]), np.array([[0, 1, 0, 0], [1, 0, 1, 1]])
+    >>> _fewest_prompts(np.array([5, 5, 7, 9]), np.zeros(4, int), workers, sides).tolist()
+    [0, 0, 1, 0]
+    """
+    *_, two_items = unique_pairs(sides.min(axis=0), sides.max(axis=0))
+    *_, pair = unique_pairs(contexts, workers)
+    *_, question = unique_pairs(two_items, pair)
+    questions, _, place = unique_pairs(question, prompts)
+    by_question, _ = Segments.of_runs(questions)
+    numbers: Ints = np.arange(len(questions)) - by_question.spread(by_question.start)
+    return numbers.take(place)
 
 
 def _gold(scores: pd.Series[Any], items: pd.Index[Any], has_contexts: bool, settings: ModelSettings) -> Events:
