@@ -6,7 +6,7 @@ Run as `python -m benchmarks.speed.evalica_peer LABELS OUTPUT`. It prints the CP
 import sys
 import time
 
-import evalica  # type: ignore[import-not-found, unused-ignore]
+import evalica
 import numpy as np
 import pandas as pd
 

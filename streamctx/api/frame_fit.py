@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from streamctx.api.aggregator import model_settings
-from streamctx.api.rows import events_of, read_cells, sample_and_time
+from streamctx.api.rows import annotator_names, events_of, read_cells, sample_and_time
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events
@@ -47,7 +47,7 @@ class FrameFit:
         data, true_labels = read_cells(data, true_labels, settings)
         keys = ["context", "task"] if "context" in data.columns else ["task"]
 
-        # Tasks and workers go by their numbers, so that they may be of any type.
+        # Tasks go by their numbers, so that they may be of any type.
         groups = data.groupby(keys if len(keys) > 1 else "task", observed=True, sort=False)
         index, tasks = groups.size().index, groups.ngroup().to_numpy()
         if predictions is not None:
@@ -58,11 +58,14 @@ class FrameFit:
         contexts = Column.of(names)
         engine = Engine(settings)
         originals: list[tuple[Any, Any]] = []
-        workers = pd.factorize(data["worker"])[0]
-        of_repeats = sample_and_time(data, [tasks, workers])
+        workers = annotator_names(data["worker"], settings)
+        of_repeats = sample_and_time(data, [tasks, workers.codes])
         engine.apply(_events("label", data["label"], tasks, workers, contexts, engine, originals, **of_repeats))
         if predictions is not None:
-            rows, model = pd.Series(predictions.to_dict("records"), predictions.index), np.full(len(predictions), -1)
+            rows, model = (
+                pd.Series(predictions.to_dict("records"), predictions.index),
+                Column.full("-1", len(predictions)),
+            )
             engine.apply(_events("predict", rows, index.get_indexer(rows.index), model, contexts, engine, originals))
         if true_labels is not None:
             true_labels = pd.Series(true_labels)  # a dictionary will do too
@@ -92,7 +95,7 @@ def _events(
     op: str,
     labels: pd.Series[Any],
     tasks: Array,
-    workers: Array | None,
+    workers: Column[str] | None,
     contexts: Column[str],
     engine: Engine,
     originals: list[tuple[Any, Any]],
@@ -117,7 +120,7 @@ def _events(
         **columns,
         context=Column(contexts.values, contexts.codes[tasks]),
         item=Column.of_numbers(tasks).map(str),
-        annotator=Column.full(None, len(labels)) if workers is None else Column.of_numbers(workers).map(str),
+        annotator=Column.full(None, len(labels)) if workers is None else workers,
         label=column,
     )
 

@@ -147,6 +147,13 @@ def _answers(question: Any, cell: Any, rules: ContextSettings) -> dict[Any, Any]
     return {option_context(question, name): YES if key in ticked else NO for key, name in rules.option_names.items()}
 
 
+def annotator_names(workers: pd.Series[Any], settings: ModelSettings) -> Column[str]:
+    """Name workers by their numbers, so that they may be of any type; or as they are, for `groups` to match."""
+    numbers, given = pd.factorize(workers)
+    names = list(map(cell_text, map(builtin, given))) if settings.groups else list(map(str, range(len(given))))
+    return Column(names, numbers.astype(np.int32))
+
+
 def sample_and_time(data: pd.DataFrame, same_label: list[Array]) -> dict[str, Column[Any]]:
     """Return a frame's columns of samples and times, if it has them and some rows are equal in `same_label`."""
     header, naming = list(map(str, data.columns)), Naming({})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamctx.api.rows import events_of, sample_and_time
+from streamctx.api.rows import annotator_names, events_of, sample_and_time
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Array, Ints
 from streamctx.core.columns.grouping import unique_pairs
@@ -67,7 +67,8 @@ def _labels(
     as_given = label_column(list(map(builtin, labels.astype(object).where(labels.notna(), None)))).take(codes)
     prompt = next((data[name] for name in ("prompt", "task") if name in data.columns), None)
     prompts = np.arange(len(data)) if prompt is None else pd.factorize(prompt, use_na_sentinel=False)[0]
-    workers = pd.factorize(data["worker"])[0]
+    annotators = annotator_names(data["worker"], settings)
+    workers = annotators.codes
     if not settings.groups:  # whose members share one vote on a prompt
         context_numbers = Names[str]().numbers(contexts.values).take(contexts.codes)  # 1 and "1" are one context
         prompts = _fewest_prompts(prompts, context_numbers, workers, sides)
@@ -76,7 +77,7 @@ def _labels(
         data.index,
         settings,
         context=contexts,
-        annotator=Column.of_numbers(workers).map(str),
+        annotator=annotators,
         left=_named(sides[0]),
         right=_named(sides[1]),
         prompt=Column.of_numbers(prompts).map(str),

@@ -197,3 +197,10 @@ def test_an_ordered_categorical_gives_a_scale_its_levels():
     ratings = pd.Categorical(["low", "mid", "mid"], ["low", "mid", "high"], ordered=True)
     data = pd.DataFrame({"task": 7, "worker": list("abc"), "label": ratings})
     assert fit_predict_proba(data, type="ordinal").columns.tolist() == ["low", "mid", "high"]
+
+
+def test_groups_go_by_the_workers_own_names():
+    data = pd.DataFrame({"task": 0, "worker": ["g1", "g2", "g3", "x"], "label": list("aaab")})
+    assert fit_predict_proba(data, model="vote", groups={"g": ["g*"]}).loc[0, "a"] == pytest.approx(0.5)
+    sides = data.assign(left="a", right="b")
+    assert fit_predict(sides, type="pairwise", model="vote", groups={"g": ["g*"]})["a"] == pytest.approx(0, abs=0.01)

@@ -18,7 +18,15 @@ import numpy as np
 from streamctx.core.columns.arrays import Bools, Floats
 from streamctx.core.columns.segments import Segments
 from streamctx.inference.hierarchy.constants import FIT
-from streamctx.inference.hierarchy.model import ContextInputs, Evidence, ItemUpdate, PairInputs, PairUpdate, Sizes
+from streamctx.inference.hierarchy.model import (
+    ContextInputs,
+    Evidence,
+    ItemUpdate,
+    PairInputs,
+    PairUpdate,
+    Sizes,
+    float_type_for,
+)
 from streamctx.inference.hierarchy.reflexive import GammaPrior, RowSums, newton_step, plain_target
 from streamctx.inference.hierarchy.tied import PRIOR, Gain, TiedTrust, gain, row_sums
 from streamctx.inference.hierarchy.trust import Step
@@ -37,7 +45,6 @@ SQUARED_LABELS = -1
 _ORDINARY_LOG_ODDS = 4.0  # about the most that the class balance, which an ordinary label brings in, can add
 _SHARE_SENSITIVITY = 0.25  # a share reaches probabilities only through sums over many items, so it may lag more
 _ANCHOR_SENSITIVITY = 0.2  # an item's anchor moves even where q is certain
-_FINEST_IN_SINGLE_PRECISION = 1e-4  # tolerance
 
 
 class Logits(NamedTuple):
@@ -58,7 +65,7 @@ class Robust(FewClasses):
         super().__init__(classes)
         self.name = f"robust-{classes}"
         self.challenge_rows = classes
-        self.float_type = np.float32 if tolerance >= _FINEST_IN_SINGLE_PRECISION else np.float64
+        self.float_type = float_type_for(tolerance)
         self.sizes = Sizes(
             cells=classes,
             value=0,

@@ -67,7 +67,7 @@ class CandidateScores(AgreementReport[Unrestricted]):
     def __init__(self, block: Block, domains: Mapping[int, Unrestricted]) -> None:
         super().__init__(block, domains, ItemSummaries(2, float, np.uint8))
         self.members = Members(block)
-        self._widening = Widening(block, self.model, self.members)
+        self._widening = Widening(block, self.model, self.members, lambda candidates: self._estimates(candidates)[1])
         self._items = block.items.attach(_Items(), "scores")
         self._contexts = block.contexts.attach(_Contexts(), "scores")
         self._threshold = block.common.settings.tolerance  # in log odds, so a quarter of it in probability

@@ -42,6 +42,10 @@ class PairwiseConstants:
     side_damping: float = 1.5
     # The most candidates whose Hessian is inverted. Higher costs time, as its cube. [judgement]
     most_in_hessian: int = 1000
+    # Past this many matchups, it is inverted again only once a candidate's plain variance has moved by this part of
+    # itself. More matchups cost each label more; a larger part lets `stddev` lag further. [judgement]
+    few_matchups: int = 5000
+    widening_drift: float = 0.05
     # The steps of scores at a context's start, before slopes are fitted. Higher trusts all for longer. [judgement]
     first_steps: int = 4
     # The least slope assumed in ranking offers. Higher overstates what a spammer's answer tells. [judgement]

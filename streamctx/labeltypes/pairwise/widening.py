@@ -6,8 +6,11 @@ A candidate's curvature takes all else as known. The inverse of the whole Hessia
     diag((H − C D⁻¹ Cᵀ)⁻¹) − 1 / candidates
 
 A *factor* is that variance over the plain one, and at least 1. It takes all of a context's matchups, so it stays as
-it was while any of them is cold, or while there are more candidates than `PAIRWISE.most_in_hessian`.
+it was while any of them is cold, or while there are more candidates than `PAIRWISE.most_in_hessian`. In a large
+context it also stays until some candidate's plain variance has moved, so that one label does not cost all the others.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,8 +32,12 @@ _PINNED = 1e9  # the precision of a gold score
 class Widening:
     """Keeps each candidate's factor. Methods take rows."""
 
-    def __init__(self, block: Block, model: BradleyTerry, members: Members) -> None:
-        self._block, self._model, self._members = block, model, members
+    def __init__(
+        self, block: Block, model: BradleyTerry, members: Members, variances: Callable[[Ints], Floats]
+    ) -> None:
+        """Take a function that gives candidates' plain variances."""
+        self._block, self._model, self._members, self._variances = block, model, members, variances
+        self._last_variance = block.items.attach(Values(np.float32))  # when its factor was last updated
         self._excess = block.items.attach(Values(np.float32), "widening")  # the factor, less 1
         self.due = block.contexts.attach(Flags(), "widening")
         self._last_sweep = block.common.sweeps
@@ -49,13 +56,23 @@ class Widening:
         size = block.contexts.items.take
         self.due.clear(contexts := within_budget(contexts, budget, size, lambda some: -size(some)))
         contexts = contexts[block.contexts.alive.take(contexts) & (block.contexts.cold_items.take(contexts) == 0)]
-        if not len(contexts):
+        if not len(contexts) or not len(contexts := self._small_or_moved(contexts)):
             return
         counts = np.bincount(block.items.context.take(self._members.candidates(contexts)), None, block.contexts.size)
         for count, at in by_number(counts.take(contexts)):
             if 1 < count <= PAIRWISE.most_in_hessian:
                 for some in pieces(contexts[at], count**2, _CELLS_AT_ONCE):
                     self._update(some, count)
+
+    def _small_or_moved(self, contexts: Ints) -> Ints:
+        """Choose the contexts to update, and note their candidates' present variances."""
+        table, candidates = self._block.contexts, self._members.candidates(contexts)
+        of_candidates, variance = self._block.items.context.take(candidates), self._variances(candidates)
+        has_moved = np.abs(variance - self._last_variance.value.take(candidates)) > PAIRWISE.widening_drift * variance
+        is_chosen = table.among(of_candidates[has_moved], contexts[table.items.take(contexts) <= PAIRWISE.few_matchups])
+        at = np.flatnonzero(is_chosen.take(of_candidates))
+        self._last_variance.value[candidates[at]] = variance[at]
+        return np.compress(is_chosen.take(contexts), contexts)
 
     def _update(self, contexts: Ints, count: int) -> None:
         """Update contexts that each have `count` candidates."""

@@ -326,3 +326,16 @@ def test_a_rank_is_published_again_when_another_candidate_changes_it():
     assert {each.item: each.rank.low for each in updates} == {"best": 1, "a": 2, "b": 3}
     updates = feed(engine, [gold("best", None)]).publisher.publish().updates
     assert {each.item: each.rank.low for each in updates if each.item != "best"} == {"a": 1, "b": 2}
+
+
+def test_a_large_context_inverts_its_hessian_again_only_once_a_candidate_is_known_differently(monkeypatch):
+    messages = coin_tosses(candidates=6, annotators=5, count=6000, seed=0)
+    engine, inverted, invert = ranked(messages), [], np.linalg.inv
+    monkeypatch.setattr(np.linalg, "inv", lambda hessians: inverted.append(hessians) or invert(hessians))
+    feed(engine, [messages[0] | {"prompt": "another"}])
+    assert inverted == []
+    opponent = messages[0]["left"]
+    one_sided = [compare("new", opponent, "newcomer", ("new", opponent)[n % 2], prompt=n) for n in range(100)]
+    streamed, at_once = results(feed(engine, one_sided)), results(ranked([*messages, *one_sided]))
+    assert streamed["c", "new"].stddev == pytest.approx(at_once["c", "new"].stddev, rel=0.02)
+    assert streamed["c", "new"].stddev > 0.4  # its 100 labels alone would give 0.2
