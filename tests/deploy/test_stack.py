@@ -126,7 +126,8 @@ def test_each_daemon_answers_for_the_whole_crowd(stack):
     for daemon in stack.daemons.values():
 
         def contexts(daemon=daemon):
-            return len(request(daemon.url, "/v1/contexts").json.get("contexts", ()))
+            cards = request(daemon.url, "/v1/contexts").json.get("contexts", ())
+            return len([card for card in cards if card["context"] != "answers"])  # which has the two systems
 
         wait_until(lambda: contexts() == int(flag.partition("=")[2]), "every context")
 
