@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from streamctx import Aggregator, DaemonError
+from streamctx.config.differences import Contrast
 from streamctx.engine.tags import selection
 from tests.projects.support import InPython
-from tests.support.engines import compare, gold, label
+from tests.support.engines import compare, feed, fitted, gold, label
 from tests.support.systems import CONTRAST, Systems, tagged
 
 
@@ -271,3 +272,19 @@ def test_a_query_past_a_limit_is_refused(monkeypatch):
     monkeypatch.setattr(selection, "MAX_TAGGED_ITEMS", 30)
     with refused("than the limit of 30"):
         difference(crowd)
+
+
+def test_a_difference_of_numbers_need_not_wait_for_the_fit_to_take_in_its_audit():
+    rng, labels, answers = np.random.default_rng(0), [], []
+    bias = rng.normal(0, 0.5, 100)
+    for prompt in range(500):
+        for system in ("v1", "v2"):
+            item, truth = f"{system}/{prompt}", rng.normal()
+            labels.append(tagged(item, system=system, prompt=prompt))
+            labels += [label(item, int(j), truth + bias[j] + rng.normal(0, 0.5)) for j in rng.choice(100, 3, False)]
+            answers += [gold(item, truth, sampled=True)] * (prompt % 10 == 0)
+    engine = feed(fitted(labels, type="scalar"), answers, converge=False)
+    at_once = engine.by_tag.difference("c", Contrast(**CONTRAST))()
+    engine.converge()
+    later = engine.by_tag.difference("c", Contrast(**CONTRAST))()
+    assert (at_once.low, at_once.high) == pytest.approx((later.low, later.high), abs=0.02)

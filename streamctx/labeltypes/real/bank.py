@@ -10,7 +10,7 @@ from streamctx.inference.alpha import INTERVAL_ROWS, Units, interval, interval_t
 from streamctx.inference.estimates import CARD_DECIMALS
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
-from streamctx.inference.hierarchy.leave_one_out import evidence_without_gold
+from streamctx.inference.hierarchy.leave_one_out import evidence_of_pairs_without_gold
 from streamctx.inference.hierarchy.membership import Encoded
 from streamctx.inference.hierarchy.model import Evidence, Model, PairInputs
 from streamctx.inference.hierarchy.report import BlockReport, ItemSummaries, ItemSummary
@@ -109,14 +109,14 @@ class RealReport(BlockReport[Length]):
         return Scale() if self.dimensions == 1 else None
 
     def outcomes(self, items: Ints) -> Outcomes:
-        """Estimate each gold item again, with its own gold taken out of the fit."""
+        """Estimate each gold item again, with its own gold taken out of its annotators' biases and noises."""
         if self.dimensions > 1:
             return super().outcomes(items)
         rows = self.item_rows(items)
         published, at = self.summary(rows)[0], np.flatnonzero(self.block.items.has_gold.take(rows))
         without_gold = published.copy()
         if len(at):
-            evidences = (evidence_without_gold(self.block, batch) for batch in self.block.batches(rows[at]))
+            evidences = (evidence_of_pairs_without_gold(self.block, batch) for batch in self.block.batches(rows[at]))
             without_gold[at] = np.concatenate([self._estimates(evidence)[0][0] for evidence in evidences])
         return Outcomes.of_numbers(without_gold, published)
 
