@@ -48,9 +48,9 @@ class Winners:
             retractions = replace(events.take(at), kind=np.full(len(at), _ALL_SAMPLES, np.uint8))
             self._claims.add(_claims(retractions, numbers[at]))
         if len(at := np.flatnonzero(kind == Kind.ITEM)):
-            tags = events.label.take(at).map(lambda value: Description(encoded_tags=Description.of(value).encoded_tags))
-            of_tags = _claims(events.take(at).with_labels(tags.map(attrgetter("value"))), numbers[at])
-            self._claims.add(of_tags[tags.mask(attrgetter("sets_tags"))])
+            given = events.label.take(at).map(Description.of)
+            of_tags = replace(events.take(at), label=given.map(attrgetter("tags_value")))
+            self._claims.add(_claims(of_tags, numbers[at])[given.mask(attrgetter("sets_tags"))])
         if len(at := np.flatnonzero(kind == Kind.DECLARE)):
             fields = [list(msgspec.json.decode(str(text))) or [""] for text in events.label.take(at).tolist()]
             at = np.repeat(at, list(map(len, fields)))

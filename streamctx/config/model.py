@@ -90,10 +90,14 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         if len(self.differences or ()) > MAX_DIFFERENCES:
             raise ValueError(f"there are more `differences` than the limit of {MAX_DIFFERENCES}")
 
-    def given(self) -> dict[str, Any]:
+    def set_fields(self) -> dict[str, Any]:
         """Return the context settings that are not `None`, by name."""
         fields = ((name, getattr(self, name)) for name in ContextSettings.__struct_fields__)
-        given = {name: value for name, value in fields if value is not None}
+        return {name: value for name, value in fields if value is not None}
+
+    def given(self) -> dict[str, Any]:
+        """Return the same as plain values, for messages."""
+        given = self.set_fields()
         return given if self.differences is None else given | {"differences": msgspec.to_builtins(self.differences)}
 
     def for_fit(self) -> dict[str, Any]:
@@ -371,7 +375,7 @@ def _merge(layers: Sequence[ContextSettings]) -> ContextSettings:
             merged["classes"] = None
         elif layer.classes is not None and merged.get("type") not in _TYPES_WITH_CLASSES:
             merged["type"] = None
-        merged |= layer.given() | ({} if layer.differences is None else {"differences": layer.differences})
+        merged |= layer.set_fields()
     return ContextSettings(**merged)
 
 

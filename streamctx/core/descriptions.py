@@ -36,6 +36,16 @@ class Description(NamedTuple):
         return _DECODE_TAGS(self.encoded_tags or "{}")
 
     @property
+    def text_value(self) -> Value:
+        """The label of an event that sets only this text and URL."""
+        return Description(self.text, self.url).value
+
+    @property
+    def tags_value(self) -> Value:
+        """The label of an event that sets only these tags."""
+        return Description(encoded_tags=self.encoded_tags).value
+
+    @property
     def sets_tags(self) -> bool:
         return self.encoded_tags is not None
 

@@ -6,7 +6,7 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from itertools import chain
 from typing import Any, Generic, TypeVar
@@ -284,9 +284,6 @@ class Events:
         columns = (getattr(self, field.name) for field in fields(self))
         taken: list[Any] = [column.take(rows) if isinstance(column, Column) else column[rows] for column in columns]
         return Events(*taken)
-
-    def with_labels(self, labels: Column[Value]) -> Events:
-        return replace(self, label=labels)
 
     def split(self, partitions: int) -> dict[int, Events]:
         """Share the events between journal partitions. Those that name no context go to the first."""

@@ -18,7 +18,7 @@ from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.service.metrics import DaemonState, Metrics
 from streamctx.service.rejections import Reason
-from streamctx.service.shared_engine import Horizon, SharedEngine
+from streamctx.service.shared_engine import REBUILDING, Horizon, SharedEngine
 from streamctx.service.supervisor import Supervisor
 from streamctx.store import erasures
 from streamctx.store.erasures import Subject
@@ -125,7 +125,7 @@ class Daemon(Supervisor):
                 erased_until = shared.erased_until
                 result, events = function(engine)
         except DamagedColdStoreError as error:
-            raise UnavailableError("the daemon is rebuilding its cold store; try again shortly") from error
+            raise UnavailableError(REBUILDING) from error
         finally:
             self._reading.shared = None
         if events:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
@@ -78,10 +78,13 @@ def _declared(engine: Engine, shared: SharedEngine) -> Iterator[_Declared]:
 
 
 def _difference(shared: SharedEngine, declared: _Declared) -> Difference | None:
+    def prepare(engine: Engine) -> Callable[[], Difference]:
+        return engine.by_tag.difference(declared.context, declared.contrast)
+
     with suppress(QueryError):
         with shared.locked() as engine:
-            finish = engine.by_tag.difference(declared.context, declared.contrast)
-        return shared.finish(finish, lambda engine: engine.by_tag.difference(declared.context, declared.contrast))
+            prepared = prepare(engine)
+        return shared.finish(prepared, prepare)
     return None
 
 

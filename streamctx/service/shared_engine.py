@@ -14,6 +14,8 @@ from streamctx.store.errors import DamagedColdStoreError
 
 T = TypeVar("T")
 
+REBUILDING = "the daemon is rebuilding its cold store; try again shortly"
+
 
 class _Write(NamedTuple):
     offsets: Offsets
@@ -92,7 +94,7 @@ class SharedEngine:
             with self.locked() as engine:
                 return prepare(engine)()
         except DamagedColdStoreError as error:
-            raise UnavailableError("the daemon is rebuilding its cold store; try again shortly") from error
+            raise UnavailableError(REBUILDING) from error
 
     def mark_failed(self, error: Exception) -> None:
         """Wait for any read that holds the engine, and turn away all later ones."""

@@ -1,6 +1,7 @@
 """Each item's text and URL, and its tags. The two have versions of their own, so that each can be sent alone."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -86,8 +87,8 @@ class Descriptions:
     def record(self, events: Events) -> Ints:
         """Keep each item's latest text and latest tags, and return the items for which either changed."""
         given = events.label.map(Description.of)
-        texts = events.with_labels(given.map(lambda each: Description(each.text, each.url).value))
-        tags = events.with_labels(given.map(lambda each: Description(encoded_tags=each.encoded_tags).value))
+        texts = replace(events, label=given.map(lambda each: each.text_value))
+        tags = replace(events, label=given.map(lambda each: each.tags_value))
         with_text = self.texts.record(texts.take(given.mask(lambda each: each.sets_text)))
         return np.append(with_text, self.tags.record(tags.take(given.mask(lambda each: each.sets_tags))))
 

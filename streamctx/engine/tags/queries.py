@@ -36,9 +36,8 @@ class TagQueries:
         report, scale = self._scale(context)
         if not scale.classes:
             raise QueryError(f"the context {shown(context)} has numbers, and so no rates; ask for a difference")
-        classes = report.rates(self._fit.graph.contexts.named(context), self._fit.labels.descriptions.tags_of)["rates"][
-            0
-        ]
+        number, tags_of = self._fit.graph.contexts.named(context), self._fit.labels.descriptions.tags_of
+        [classes] = report.rates(number, tags_of)["rates"]
         measures = [Measure.of(scale, name) for name in classes]
         return partial(_rates, context, by, measures, TaggedItems(self._fit, self._archive, context))
 
