@@ -25,14 +25,18 @@ def _truths(case: Case) -> list[tuple[float, ...]]:
     return [as_reals(truth) for truth in case.gold.values() if truth is not None]
 
 
+def _estimates(case: Case, posteriors: Posteriors) -> list[Floats]:
+    return [np.asarray(posteriors[key].label) for key in case.gold]
+
+
 def rmse(case: Case, posteriors: Posteriors) -> float:
     """Return the error over all the numbers of the gold."""
-    return real_scores([posteriors[key].label for key in case.gold], _truths(case)).rmse
+    return real_scores(_estimates(case, posteriors), _truths(case)).rmse
 
 
 def coverage(case: Case, posteriors: Posteriors, level: float) -> float:
     """Return the share of gold numbers inside the normal interval of this level."""
-    miss: Floats = np.abs(np.hstack([posteriors[key].label for key in case.gold]) - np.hstack(_truths(case)))
+    miss: Floats = np.abs(np.hstack(_estimates(case, posteriors)) - np.hstack(_truths(case)))
     stddev: Floats = np.hstack([posteriors[key].stddev or 0.0 for key in case.gold])
     return float(np.mean(miss <= ndtri((1 + level) / 2) * stddev))
 

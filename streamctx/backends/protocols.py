@@ -93,7 +93,7 @@ class PartitionedLog(Protocol):
     partitions: int
 
     def extents(self) -> dict[int, range]:
-        """Return the offsets that each partition spans."""
+        """Return the offsets that each partition covers."""
 
     def append(self, chunks: Sequence[tuple[int, bytes]]) -> Offsets:
         """Store each (partition, chunk) durably, and return the offsets just past them."""

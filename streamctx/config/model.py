@@ -272,6 +272,11 @@ class ModelSettings(ContextSettings, kw_only=True):
         return self._features["text"] > 0
 
     @property
+    def may_have_marks(self) -> bool:
+        """Whether any context can have labels that are lists of marks."""
+        return self._features["marks"] > 0
+
+    @property
     def may_have_differences(self) -> bool:
         """Whether any context can declare a difference."""
         return self._features["differences"] > 0
@@ -362,6 +367,7 @@ def _declaration(text: bytes) -> ContextSettings:
 def _features_of(settings: ContextSettings) -> list[str]:
     """Return what some settings ask for that input need not be checked for, while no context asks for it."""
     has = {"sides": settings.has_sides, "options": settings.options, "text": settings.is_free_text}
+    has["marks"] = settings.traits.has_marks
     has["differences"] = bool(settings.differences)
     has[f"repeats={settings.repeats}"] = settings.repeats is not None
     return [feature for feature in has if has[feature]]

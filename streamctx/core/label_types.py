@@ -11,6 +11,7 @@ class Traits(NamedTuple):
     is_ordered: bool = False  # the classes are levels of a scale, in the order in which they are declared
     has_sides: bool = False  # a label is about two items, `left` and `right`, and each of those gets a posterior
     is_free_text: bool = False  # labels may be long, and are answers unless blank, even if they spell `null`
+    has_marks: bool = False  # a label is a list of the places marked in an item, and an empty one is an answer
 
 
 LABEL_TYPES = {
@@ -20,6 +21,8 @@ LABEL_TYPES = {
     "vector": Traits("real"),
     "pairwise": Traits("pairwise", has_sides=True),
     "text": Traits("text", is_free_text=True),
+    "spans": Traits("marks", has_marks=True),
+    "boxes": Traits("marks", has_marks=True),
 }
 
 if TYPE_CHECKING:

@@ -24,6 +24,12 @@ MAX_VECTOR_LENGTH = 8192
 MAX_TEXT_LENGTH = 10_000
 """The characters of one text label, or of an item's text."""
 
+MAX_MARKS, MAX_MARK_CLASS_BYTES = 3000, 128
+"""The marks of one label or posterior, and the size of a mark's class in JSON. A posterior must fit a Kafka record."""
+
+LARGEST_POSITION = 10**12
+"""The size of a mark's `start`, `end` or corner."""
+
 MAX_TAGS, MAX_TAG_NAME_LENGTH = 32, 100
 """The tags of one item, and the characters of a tag's name."""
 

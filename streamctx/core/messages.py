@@ -1,7 +1,7 @@
 """The public messages: what users send, and what the output topics and HTTP routes carry."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 import msgspec
 
@@ -13,6 +13,23 @@ Op: TypeAlias = Literal["label", "retract", "gold", "exclude", "include", "predi
 Setting: TypeAlias = str | bool | int | float | list[str | int | float] | dict[str, float | dict[str, Any]] | None
 ListedOp: TypeAlias = Literal["context", "exclude", "item", "gold", "label"]
 """Each kind of message that can be listed. Labels come with skips and predictions, and exclusions with inclusions."""
+
+Mark = TypedDict(
+    "Mark",
+    {
+        "start": int | float,
+        "end": int | float,  # excluded
+        "box": list[int | float],  # x1, y1, x2, y2, in place of `start` and `end`
+        "class": str | int | float | None,
+        "label": str | int | float | None,  # what many tools call the class; only in input
+        "confidence": float,  # these two only in a posterior
+        "n_labels": int,
+    },
+    total=False,
+)
+"""A place in a text or an image."""
+
+Answer: TypeAlias = str | bool | int | float | list[float | str | Mark] | dict[str, float]
 
 
 class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -29,7 +46,7 @@ class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
     context: str | int | float | None = None
     item: str | int | float | None = None
     annotator: str | int | float | None = None
-    label: str | bool | int | float | list[float | str] | dict[str, float] | msgspec.UnsetType | None = msgspec.UNSET
+    label: Answer | msgspec.UnsetType | None = msgspec.UNSET
     op: Op = "label"
     time: str | int | float | None = None
     id: str | int | float | None = None
@@ -62,13 +79,14 @@ class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     `type` is its label type, and is left out only in what release 0.1.0 wrote. Where labels name classes it has
     `confidence`, `probabilities` and `votes`, and also `mean`, the expected level, if they are ordered. `other` is the
     probability left for classes that are unlisted or not yet seen. A `label` that is made of numbers has `stddev`
-    instead, and a compared candidate's also has `rank`. Any other has only `confidence`.
+    instead, and a compared candidate's also has `rank`. Any other has only `confidence` and, if it is a list of marks,
+    the likeliest candidates that were `dropped` from it.
     """
 
     context: str
     item: str
     type: LabelType | None = None
-    label: str | float | list[float]
+    label: str | float | list[float | Mark]
     confidence: float | None = None
     probabilities: dict[str, float] | None = None
     other: float | None = None
@@ -81,6 +99,7 @@ class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     flags: tuple[Literal["gold", "against_vote"], ...]
     revision: int
     time: str
+    dropped: list[Mark] | None = None
 
 
 class Tombstone(msgspec.Struct, kw_only=True, gc=False):
@@ -119,7 +138,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     is the share of those that were right. `recent_accuracy` is that of their latest labels, and `drifted_since` is
     when they changed. Where labels are numbers it has `bias` and `noise`, in the context's units. `consistency` is how
     often two of their samples of one item agree. `side_bias` is the log odds by which they favour the `left` of two
-    sides. `duplicate_of` names the near-copies of an annotator who is flagged `duplicate`.
+    sides. `duplicate_of` names the near-copies of an annotator who is flagged `duplicate`. `precision` is the share of
+    their marks that are real, and `recall` the share of what is there that they mark.
     """
 
     annotator: str
@@ -140,6 +160,8 @@ class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     duplicate_of: list[str] | None = None
     flags: tuple[AnnotatorFlag, ...]
     time: str
+    precision: Estimate | None = None
+    recall: Estimate | None = None
 
 
 class Calibration(msgspec.Struct, kw_only=True, gc=False):

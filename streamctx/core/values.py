@@ -1,5 +1,6 @@
 """How a label, as it was given, is read as a class, as probabilities or as real numbers."""
 
+import json
 import math
 import re
 import unicodedata
@@ -21,6 +22,7 @@ class Tag:
     PREDICTION = "prediction"  # likewise, from a model
     ITEM = "item"  # then the fields of a `Description`
     OPTIONS = "options"  # then those that were ticked; never stored
+    MARKS = "marks"  # then their list, in JSON
 
 
 LARGEST_REAL = 1e100
@@ -55,8 +57,15 @@ def has_probabilities(value: object) -> TypeGuard[Tagged]:
     return tag_of(value) in (Tag.PROBABILITIES, Tag.PREDICTION)
 
 
+def from_marks(marks: Iterable[object]) -> Tagged:
+    """Return a list of marks as a value, without checking them."""
+    return Tag.MARKS, json.dumps(list(marks), ensure_ascii=False, separators=(",", ":"))
+
+
 def as_sent(value: Value) -> Any:
     """Return a value as the `label` of a message."""
+    if tag_of(value) == Tag.MARKS:
+        return json.loads(cast("tuple[str, str]", value)[1])
     if has_probabilities(value):
         return dict(zip(*names_and_probabilities(value), strict=True))
     if isinstance(value, tuple) and tag_of(value) and len(value) == 2 and not isinstance(value[1], str):

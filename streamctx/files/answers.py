@@ -62,6 +62,7 @@ class Answers:
         self.is_message_log = False  # whether rows are input messages, to be read without guessing
         self.repeat_advice: str | None = None  # as in `Layout`
         self.parts: list[Part] = []
+        self.described: dict[tuple[str, Any], tuple[int, Label]] = {}  # by context and item, a line and a description
         self._answers: list[tuple[Origin, str | None, Any]] = []
 
     @property
@@ -133,7 +134,8 @@ class Answers:
         self.report.note("free text is left out; to read it, declare its context's type as text or categorical")
 
     def labels(self) -> Iterator[tuple[int, Label]]:
-        """Yield the label messages, each with its line."""
+        """Yield the label messages, each with its line, after any descriptions of their items."""
+        yield from self.described.values()
         typed = self.questions.free_text()
         contexts = {question: self._option_contexts(question) for question in set(self.questions.multiple()) - typed}
         for origin, context, value in self._answers:
@@ -149,7 +151,7 @@ class Answers:
                 continue
             if message.id in (None, ""):
                 message.id_scope = None
-            elif context in contexts:  # one id spans the options, and belongs to their question
+            elif context in contexts:  # one id covers the options, and belongs to their question
                 message.id_scope = message.id_scope or scope_of_context(context)
             if context in contexts:
                 for name, vote in _votes(value, contexts[context]):

@@ -124,5 +124,6 @@ def _layout_of(table: Table, options: ReadOptions) -> Layout:
     if holds_messages(table.header) and not options.gold:
         return long.of_messages(table, options)
     has_sides = Naming.of(options).has_sides(table.header)
-    special = None if options.gold or has_sides else find_export(table, options) or wide.find(table, options)
-    return special or long.find(table, options)
+    if export := None if has_sides else find_export(table, options):
+        return export
+    return (None if options.gold or has_sides else wide.find(table, options)) or long.find(table, options)

@@ -10,6 +10,7 @@ from streamctx.core.events import Events
 from streamctx.core.messages import Label
 from streamctx.engine.fit.outranked import outranked_within
 from streamctx.files.label_file import LabelFile, in_batches
+from streamctx.files.platforms.marks import is_fallback
 
 _BATCH = 500
 
@@ -26,6 +27,7 @@ class Outranked:
             messages = chain.from_iterable(batch for file in files for batch in file.messages(_BATCH))
             self._final = {place: message for place, message in enumerate(messages) if not is_corrected[place]}
         self.messages = [self._final[place] for place in places if place in self._final]
+        self.messages = [message for message in self.messages if not is_fallback(message)]
 
     def overwrite(self, send: Callable[[list[list[Label]]], Sequence[int]]) -> None:
         """Send the lost messages again so that they win. `send` takes batches, and returns the places that lost."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from streamctx.config.model import ModelSettings
+from streamctx.core.label_types import LabelType
 from streamctx.core.options import Options, option_context
 from streamctx.files.cells.values import is_free_text
 
@@ -21,6 +22,7 @@ class Questions:
     """The questions, by context."""
 
     settings: ModelSettings
+    types: dict[str, LabelType] = field(default_factory=dict)  # that an export makes certain, and is to declare
     _questions: defaultdict[str, Question] = field(default_factory=lambda: defaultdict(Question))
     _texts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 

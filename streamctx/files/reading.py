@@ -21,6 +21,7 @@ from streamctx.files.layouts import tags
 from streamctx.files.normalize import normalize_values
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
+from streamctx.files.platforms import marks
 from streamctx.files.questions import Questions
 from streamctx.files.report import count
 from streamctx.files.sides import side_columns
@@ -50,6 +51,8 @@ def read(
     given = [files] if isinstance(files, str) else files
     inputs = open_inputs([load(f, options) if isinstance(f, str) else f for f in given], options, questions, progress)
     overlaps.check_overlaps(inputs)
+    if implied := marks.declarations(questions):
+        inputs[0].parts.insert(0, Part.of([0] * len(implied), implied))
     settings = questions.settings = _with_declarations(inputs, settings)
     tagged = list(map(tags.of_items, inputs))
     read_structures(inputs)
@@ -93,7 +96,7 @@ def _check_input(one: Answers, began: int) -> list[Checked]:
     if options.predictions:
         one.fill("op", "predict")
     if options.sampled:
-        one.fill("extras", ExtraFields(sampled=True))
+        one.parts = [part.with_column("extras", part.rows.extras.map(_as_sampled)) for part in one.parts]
     parts = [part for part in one.parts if len(part.lines)]
     one.parts.clear()
     if not (one.is_message_log and report.form == "JSON"):
@@ -113,6 +116,10 @@ def _check_input(one: Answers, began: int) -> list[Checked]:
     classes.warn_of_classes(checked, one.settings, report)
     suspects.warn_of_names_and_times(checked, report)
     return checked
+
+
+def _as_sampled(extras: ExtraFields) -> ExtraFields:
+    return extras._replace(sampled=True)
 
 
 def _check_part(part: Part, answers: Answers, began: int) -> Checked:

@@ -15,6 +15,8 @@ def read_label(value: Value, settings: ContextSettings) -> Value:
 
     Equal numbers get one form, since a tie between events is broken by a hash of it.
     """
+    if settings.traits.has_marks:
+        return labeltypes.codec_of(settings).normal_form(settings, value)
     if isinstance(value, str):
         return labeltypes.codec_of(settings).check_text(settings, value)
     if has_probabilities(value):

@@ -60,7 +60,7 @@ _LONG_ARRAY = 0xDD  # followed by its length, in four bytes
 _LONGEST_INTEGER = 400  # digits; a longer one is past every limit, and slow to convert
 _NAME = "text or a number"
 _EXPECTED = {
-    "label": "text, a number, a boolean, an array of numbers or of options, an object of probabilities or null",
+    "label": "text, a number, a boolean, an array of numbers, options or marks, an object of probabilities or null",
     "op": f"one of {', '.join(OPS)}",
     **dict.fromkeys(("time", "since"), "ISO 8601 text or a Unix time"),
     **dict.fromkeys(("backfill", "sampled", "closed", "if_unset"), "true or false"),
@@ -212,10 +212,14 @@ def builtin(value: object) -> object:
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, list | tuple):
-        return [part.tolist() if isinstance(part, np.generic) else part for part in value]
+        return list(map(_plain_part, value))
     if isinstance(value, Mapping):
-        return {_key(key): part.tolist() if isinstance(part, np.generic) else part for key, part in value.items()}
+        return {_key(key): _plain_part(part) for key, part in value.items()}
     return str(value) if isinstance(value, UUID | Decimal) else value
+
+
+def _plain_part(part: object) -> object:
+    return builtin(part) if isinstance(part, np.generic | np.ndarray | list | tuple | Mapping) else part
 
 
 def _key(name: object) -> str:
@@ -225,7 +229,7 @@ def _key(name: object) -> str:
 
 def _too_deep(values: Iterable[object]) -> bool:
     for _ in range(MAX_NESTING):
-        containers = [value for value in values if isinstance(value, dict | list)]
+        containers = [value for value in values if isinstance(value, dict | list | tuple)]
         if not containers:
             return False
         values = [value for c in containers for value in (c.values() if isinstance(c, dict) else c)]

@@ -19,7 +19,7 @@ from streamctx.core.id_keys import scope_of_context
 from streamctx.core.messages import Label
 from streamctx.core.problems import Problems
 from streamctx.core.times import NO_TIME
-from streamctx.core.values import Tag, Value, from_probabilities, has_probabilities, tag_of
+from streamctx.core.values import Tag, Value, from_marks, from_probabilities, has_probabilities, tag_of
 from streamctx.ingest import declarations, extras, options
 from streamctx.ingest.extras import NO_EXTRAS, ExtraFields
 from streamctx.ingest.labels import read_label
@@ -108,6 +108,8 @@ def _hashable(label: Any) -> Any:
     if type(label) is dict:
         return from_probabilities(label)
     if type(label) is list:
+        if dict in map(type, label):
+            return from_marks(label)
         return (Tag.OPTIONS, *label) if str in map(type, label) else tuple(label)
     return str(label).lower() if type(label) is bool else label
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from streamctx.config.model import ContextSettings
+from streamctx.core.fields import WrongTypeError
 from streamctx.core.label_types import LABEL_TYPES, LabelType
-from streamctx.core.values import Value, is_blank
+from streamctx.core.values import Tag, Value, is_blank, tag_of
 from streamctx.inference.protocols import Reading
 from streamctx.labeltypes.base.codec import BankFactory, Codec
 from streamctx.labeltypes.base.keys import Keys
@@ -60,6 +61,9 @@ def read(settings: ContextSettings, label: Value) -> Reading:
     >>> read(ContextSettings(classes=["no", "yes"]), " YES"), read(ContextSettings(type="scalar"), "2.5")
     ('yes', (2.5,))
     """
+    if tag_of(label) == Tag.MARKS and not settings.traits.has_marks:
+        types = " or ".join(f"--type {name}" for name, traits in LABEL_TYPES.items() if traits.has_marks)
+        raise WrongTypeError(f"is a list of marks, but the context is {settings.label_type}; declare it with {types}")
     if isinstance(label, str) and settings.is_free_text:
         is_skip = not label.strip()
     else:

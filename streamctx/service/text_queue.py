@@ -1,4 +1,7 @@
-"""Hand the engine free text in slices, since aligning a whole poll of it would hold the lock for seconds."""
+"""Hand the engine free text in slices, since aligning a whole poll of it would hold the lock for seconds.
+
+Lists of marks count as text here, since they are kept as JSON and take about as long to cluster.
+"""
 
 from collections import deque
 from typing import NamedTuple
@@ -6,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamctx.backends.protocols import Offsets
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Ints
 from streamctx.core.events import Column, Events, Kind
+from streamctx.core.values import Value
 
 # Work is counted in characters, each of which takes about a microsecond to align.
 SLICE_WORK = 150_000
@@ -73,11 +77,19 @@ def must_wait(events: Events, settings: ModelSettings, *, is_behind: bool) -> bo
 
 def _texts_among(events: Events, settings: ModelSettings) -> tuple[Ints, Ints]:
     """Return the rows of free text, and the work of each."""
-    if not (len(events) and settings.may_be_text):
+    if not (len(events) and (settings.may_be_text or settings.may_have_marks)):
         return NO_ROWS, NO_ROWS
-    is_text = events.context.mask(lambda context: settings.for_context(context).is_free_text)
+    is_text = events.context.mask(lambda context: _is_slow(settings.for_context(context)))
     rows = np.flatnonzero(is_text & ((events.kind == Kind.LABEL) | (events.kind == Kind.GOLD)))
-    return rows, _LABEL_WORK + events.label.numbers(lambda label: len(label) if isinstance(label, str) else 0)[rows]
+    return rows, _LABEL_WORK + events.label.numbers(_characters)[rows]
+
+
+def _is_slow(settings: ContextSettings) -> bool:
+    return settings.is_free_text or settings.traits.has_marks
+
+
+def _characters(label: Value) -> int:
+    return sum(len(part) for part in (label if isinstance(label, tuple) else [label]) if isinstance(part, str))
 
 
 def _slices_of(events: Events, settings: ModelSettings) -> list[Ints]:

@@ -1,6 +1,7 @@
 """The different values that labels have been given, each kept for as long as a label holds it."""
 
 import sys
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from streamctx.core.columns.grouping import distinct, numbered
 from streamctx.core.columns.index import ENTRY_BYTES
 from streamctx.core.columns.table import Table, column
 from streamctx.core.events import Column
-from streamctx.core.values import Value, tag_of
+from streamctx.core.values import Tag, Value, tag_of
 
 NOTHING = 0
 """The value number of a row whose label is retracted."""
@@ -25,7 +26,12 @@ def size_of(value: Value) -> int:
 
 
 def words_in(value: Value) -> int:
-    """Estimate a value's words, quickly. A character of three bytes counts as one, as in scripts without spaces."""
+    """Estimate a value's words, quickly. A character of three bytes counts as one, as in scripts without spaces.
+
+    So does a mark.
+    """
+    if tag_of(value) == Tag.MARKS:
+        return cast("tuple[str, str]", value)[1].count("{")
     return len(value.split()) + (len(value.encode()) - len(value)) // 2 if isinstance(value, str) else 0
 
 

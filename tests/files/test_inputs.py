@@ -92,7 +92,6 @@ def test_a_file_gives_its_votes_and_no_other_remark(run, name):
     [
         ("doccano.jsonl", "name the one person with --annotator"),
         ("header-only.csv", "there are no labels in it"),
-        ("ls-flat-spans.csv", "unsupported 'labels' answers"),
         ("wide-no-header.csv", "pass --wide"),
     ],
 )

@@ -10,10 +10,13 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+from streamctx import Aggregator, Client
 from tests.label_studio.cases import CASES
 from tests.label_studio.recording import FORMS, Recording, check
 from tests.label_studio.server import Project, label_studio
-from tests.support.command import daemon_in
+from tests.support.command import daemon_in, streamctx
+
+IMPORTED = {"mark_spans": "names", "draw_boxes": "things"}  # the control of each case whose consensus is imported
 
 
 @contextmanager
@@ -46,6 +49,24 @@ def play(name, server, daemon_url, token):
     return Recording(project.id, webhooks, {form: project.export(form) for form in FORMS})
 
 
+def check_import(name, control, server, project, daemon_url, token):
+    """Import a case's consensus into a new project, accept it as annotations, and read those back."""
+    context = f"project{project}/{control}"
+    flags = "--url", daemon_url, "--token", token, "--context", context
+    tasks = json.loads(streamctx("export", "--format", "label-studio", *flags).stdout)
+    new = Project(server, f"{name} again", CASES[name].controls, (), {})
+    new.act("predictions_to_annotations", *new.import_tasks(tasks))
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as export:
+        print(new.export("JSON"), file=export, flush=True)
+        crowd = Aggregator()
+        crowd.update_from(export.name)
+    found, expected = (
+        sorted([(m.get("box") or [m["start"], m["end"]], m["class"]) for m in each.label] for each in posteriors)
+        for posteriors in (crowd.posteriors(), Client(daemon_url, token=token).posteriors(context=context))
+    )
+    assert found == expected, f"the imported consensus came back as {found}, not {expected}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="the label-studio executable")
@@ -63,6 +84,8 @@ def main():
                 recording.save(name)
             try:
                 check(case, recording, daemon.url, Path(scratch), token)
+                if name in IMPORTED:
+                    check_import(name, IMPORTED[name], server, recording.project, daemon.url, token)
             except (AssertionError, ValueError) as failure:
                 failures += 1
                 print(f"FAILED {name}: {failure}", flush=True)

@@ -1,11 +1,14 @@
 """What people do in Label Studio, and what should come of it. The labels are invented.
 
-A result maps a question and a task's text to its votes, or to its gold.
+A result maps a question and a task's text to its votes, or to its gold, or to its number of labels and its marks.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+TEXT, IMAGE = '<Text name="text" value="$text"/>', '<Image name="image" value="$image"/>'
+NAMES = '<Labels name="names" toName="text"><Label value="PER"/><Label value="PLACE"/></Labels>'
+THINGS = '<RectangleLabels name="things" toName="image"><Label value="car"/><Label value="bus"/></RectangleLabels>'
 MOOD = '<Choices name="mood" toName="text"><Choice value="pos"/><Choice value="neg"/></Choices>'
 FORM = """
 <Choices name="tags" toName="text" choice="multiple"><Choice value="sport"/><Choice value="money"/></Choices>
@@ -41,12 +44,10 @@ class Case:
 CASES = {}
 
 
-def case(exported, *, controls=MOOD, live=None, repaired=None, flat=True):
+def case(exported, *, shown=TEXT, controls=MOOD, live=None, repaired=None, flat=True):
     def register(act):
         results = (exported if result is None else result for result in (live, repaired))
-        CASES[act.__name__] = Case(
-            act, f'<View><Text name="text" value="$text"/>{controls}</View>', exported, *results, flat
-        )
+        CASES[act.__name__] = Case(act, f"<View>{shown}{controls}</View>", exported, *results, flat)
 
     return register
 
@@ -109,6 +110,7 @@ def annotate_from_predictions(project):
         ("stars", "one"): {"4": 2},
         ("age", "one"): {"30": 1},
         ("kind", "one"): {"Animal/Cat": 2, "Animal/Dog": 1},
+        ("names", "one"): (3, []),
     },
     controls=FORM,
 )
@@ -179,3 +181,48 @@ _STALE_TASK = {("mood", "one"): {"pos": 1}}
 def delete_all_tasks(project):
     project.annotate(project.task("one"), "ann", POS)
     project.server.call("DELETE", f"/api/projects/{project.id}/tasks/")
+
+
+STORY = "😀 Ann left Oslo"
+
+
+def span(start, end, name):
+    region = answer("names", "labels", [name])
+    region["value"] |= {"start": start, "end": end, "text": STORY[start:end]}
+    return region | {"id": f"at{start}"}
+
+
+@case(
+    {("names", STORY): (3, [(2, 5, "PER"), (11, 15, "PLACE")]), ("names", "Nothing here"): (2, [])},
+    controls=NAMES,
+)
+def mark_spans(project):
+    story, empty, deleted = map(project.task, (STORY, "Nothing here", "Deleted"))
+    ann, oslo = span(2, 5, "PER"), span(11, 15, "PLACE")
+    project.annotate(empty, "ann")
+    project.annotate(empty, "bob")
+    project.annotate(empty, "cy", was_cancelled=True)
+    project.annotate(story, "ann", ann, oslo)
+    project.edit(project.annotate(story, "bob", span(6, 10, "PER")), ann, oslo)
+    project.annotate(story, "cy", ann, span(11, 15, "PER"))
+    project.annotate(deleted, "cy")
+    project.server.call("DELETE", f"/api/tasks/{deleted}/")
+
+
+def rectangle(x, name):
+    value = {"x": x, "y": 10, "width": 25, "height": 50, "rotation": 0, "rectanglelabels": [name]}
+    size = {"original_width": 400, "original_height": 200, "image_rotation": 0}
+    return {"id": f"at{x}", "from_name": "things", "to_name": "image", "type": "rectanglelabels", "value": value} | size
+
+
+@case(
+    {("things", "street"): (2, [(44, 20, 144, 120, "car"), (240, 20, 340, 120, "bus")]), ("things", "field"): (1, [])},
+    shown=IMAGE,
+    controls=THINGS,
+)
+def draw_boxes(project):
+    street, field = (project.task(name, image=f"/static/{name}.png") for name in ("street", "field"))
+    project.annotate(street, "ann", rectangle(10, "car"), rectangle(60, "bus"))
+    project.annotate(street, "bob", rectangle(12, "car"), rectangle(60, "bus"))
+    project.server.call("DELETE", f"/api/annotations/{project.annotate(street, 'cy', rectangle(30, 'car'))}/")
+    project.annotate(field, "ann")

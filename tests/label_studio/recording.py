@@ -37,7 +37,7 @@ class Recording:
         texts = {str(task["id"]): task["data"]["text"] for hook in created for task in hook["tasks"]}
         prefix = f"project{self.project}/"
         return {
-            (p.context.removeprefix(prefix), texts[p.item]): p.label if "gold" in p.flags else p.votes
+            (p.context.removeprefix(prefix), texts[p.item]): _outcome(p)
             for p in posteriors
             if p.context.startswith(prefix)
         }
@@ -46,6 +46,13 @@ class Recording:
         path = directory / f"export-{form}"
         path.write_bytes(self.exports[form].encode())
         return path
+
+
+def _outcome(posterior):
+    if posterior.dropped is not None:
+        places = ((*(mark.get("box") or (mark["start"], mark["end"])), mark["class"]) for mark in posterior.label)
+        return posterior.n_labels, list(places)
+    return posterior.label if "gold" in posterior.flags else posterior.votes
 
 
 def check(case, recording, url, directory, token=None):

@@ -83,7 +83,10 @@ class Project:
             for who, result in annotations
         ]
         task = {"data": {"text": text}, "annotations": given}
-        return self.server.call("POST", f"/api/projects/{self.id}/import?return_task_ids=true", [task])["task_ids"][0]
+        return self.import_tasks([task])[0]
+
+    def import_tasks(self, tasks):
+        return self.server.call("POST", f"/api/projects/{self.id}/import?return_task_ids=true", tasks)["task_ids"]
 
     def annotate(self, task, who, *result, **fields):
         body = {"completed_by": self.server.users[who], "result": result} | fields

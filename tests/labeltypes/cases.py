@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from streamctx.core.values import as_sent
 from streamctx.simulation import Crowd, Design
 from tests.labeltypes.categorical import oracles
+from tests.labeltypes.marks.oracles import marks_confidence
 from tests.labeltypes.pairwise.oracles import bradley_terry
 from tests.labeltypes.real.oracles import real_values
 from tests.labeltypes.text.oracles import consensus_confidence
@@ -30,16 +32,28 @@ class Case:
 
     def gold(self, items, **changes):
         known = list(self.crowd(**changes).gold().items())[:items]
-        return [gold(item, list(v) if isinstance(v, tuple) else v, context, time=1) for (context, item), v in known]
+        return [gold(item, as_sent(v), context, time=1) for (context, item), v in known]
 
 
 def numbers(posterior):
     """Return all that a posterior says of its item's truth, by name."""
     if posterior.probabilities:
         return posterior.probabilities
+    if posterior.dropped is not None:
+        return _of_marks(posterior.label) | {"confidence": posterior.confidence}
     if posterior.confidence:
         return {"confidence": posterior.confidence, "label": posterior.label}
     return _real_numbers(posterior.label, posterior.stddev)
+
+
+def _of_marks(marks):
+    """Corners are in hundreds of pixels, so that they can be compared as closely as probabilities."""
+    found = {"marks": len(marks), "mean confidence": np.mean([mark["confidence"] for mark in marks] or [0])}
+    for number, mark in enumerate(marks):
+        extent = np.divide(mark["box"], 100) if "box" in mark else (mark["start"], mark["end"])
+        found |= {(number, name): value for name, value in (*enumerate(extent), ("confidence", mark["confidence"]))}
+        found[number, "class"] = mark.get("class")
+    return found
 
 
 def _real_numbers(estimate, stddev):
@@ -89,6 +103,10 @@ def _text(crowd, labels):
     return {key: {"confidence": value} for key, value in consensus_confidence(labels, sweeps=400).items()}
 
 
+def _marks(crowd, labels):
+    return marks_confidence(labels, crowd.design.type, sweeps=150)
+
+
 _SMALL = Design(labels=200, contexts=2, annotators=8)
 
 CASES = {
@@ -105,4 +123,6 @@ CASES = {
     "vector": [Case("vector", replace(_SMALL, type="vector"), _real, {"type": "vector"})],
     "pairwise": [Case("pairwise", replace(_SMALL, type="pairwise", candidates=8), _pairwise, {"type": "pairwise"})],
     "text": [Case("text", replace(_SMALL, type="text"), _text, {"type": "text"})],
+    "spans": [Case("spans", replace(_SMALL, type="spans"), _marks, {"type": "spans"})],
+    "boxes": [Case("boxes", replace(_SMALL, type="boxes"), _marks, {"type": "boxes"})],
 }

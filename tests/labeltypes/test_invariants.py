@@ -90,6 +90,15 @@ def test_retraction_undoes(case):
     assert_sums_equal_a_recount(engine)
 
 
+def test_an_item_can_go_while_the_rest_are_fitted(case):
+    labels, settings = case.labels(), case.settings | {"tolerance": FINE}
+    gone = next(message for message in labels if message.op == "label")
+    retraction = {"op": "retract", "context": gone.context, "item": gone.item or gone.left}
+    engine = feed(fitted(labels, **settings), [retraction])
+    assert (gone.context, retraction["item"]) not in results(engine)
+    assert_sums_equal_a_recount(engine)
+
+
 def test_dump_and_load_in_mid_sweep_change_nothing(case):
     engine = feed(fitted(tolerance=FINE, **case.settings), [*case.labels(), *case.gold(5)], converge=False)
     for _ in range(3):

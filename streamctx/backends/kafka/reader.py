@@ -30,7 +30,7 @@ class Reader:
         return {tp.partition: offset for tp, offset in found.items()}
 
     def extents(self, topic: str, partitions: Collection[int]) -> dict[int, range]:
-        """Return the offsets that each partition spans."""
+        """Return the offsets that each partition covers."""
         starts = self._consumer.starts([TopicPartition(topic, partition) for partition in partitions])
         ends = self.ends(topic, partitions)
         return {partition: range(starts[TopicPartition(topic, partition)], ends[partition]) for partition in partitions}

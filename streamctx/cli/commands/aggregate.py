@@ -10,10 +10,12 @@ from streamctx.cli import reading
 from streamctx.cli.fitting import fit
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
+from streamctx.cli.platform_output import add_format, check_format, write_in_format
 from streamctx.cli.terminal import CommandError, Progress, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.engine import Engine
 from streamctx.engine.publish.questions import with_question_cards
+from streamctx.engine.state.listing import export
 from streamctx.files.report import count
 from streamctx.files.sides import SideColumns, side_columns
 from streamctx.files.writers.results import PosteriorPage, encode_cards, encode_contexts, encode_posteriors
@@ -25,6 +27,8 @@ _MOST_WARNINGS = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=reading.FILES_HELP)
     add_output(parser)
+    add_format(parser)
+    parser.add_argument("--items", metavar="FILE", help="the items' texts, urls and tags, for --format")
     parser.add_argument("--annotators", type=Path, metavar="FILE", help="write the annotators' scorecards here too")
     parser.add_argument(
         "--contexts", type=Path, metavar="FILE", dest="context_cards", help="and the contexts' cards, with rates, here"
@@ -43,12 +47,14 @@ def main(args: argparse.Namespace) -> None:
         raise UsageError("--sampled needs --gold")
     outputs = args.output, args.annotators, args.context_cards
     for place, path in enumerate(outputs):
-        check_output(path, *args.files, *args.predictions, args.gold, args.config, *outputs[:place])
+        check_output(path, *args.files, *args.predictions, args.gold, args.items, args.config, *outputs[:place])
     check_class_columns(args)
+    check_format(args)
     labels = reading.open_labels(args.files, args, settings)
     gold = [reading.open_gold(args, settings, labels)] if args.gold else []
     predictions = reading.open_predictions(args, settings, labels)
-    inputs = [*gold, *predictions, labels]
+    items = [reading.open_items([args.items], args, settings, labels)] if args.items else []
+    inputs = [*items, *gold, *predictions, labels]
     reading.report_reading(*inputs)
     if args.dry_run:
         reading.print_preview(labels)
@@ -61,10 +67,17 @@ def main(args: argparse.Namespace) -> None:
     if args.context_cards:
         cards = with_question_cards(engine.cards.contexts(), engine.settings)
         write(encode_contexts(cards, extension(args.context_cards)), args.context_cards)
+    _write_posteriors(engine, args)
+    _print_summary(engine, sum(file.n_labels for file in (*predictions, labels)))
+
+
+def _write_posteriors(engine: Engine, args: argparse.Namespace) -> None:
+    if args.format:
+        write_in_format(args, engine.posteriors.page(limit=engine.stats.counts().items)[0], export(engine.labels, None))
+        return
     with Progress() as progress:
         posteriors = _pages(engine, progress if args.output else None)
         write(encode_posteriors(posteriors, extension(args.output), class_columns=args.class_columns), args.output)
-    _print_summary(engine, sum(file.n_labels for file in (*predictions, labels)))
 
 
 def _pages(engine: Engine, progress: Progress | None) -> Iterator[PosteriorPage]:

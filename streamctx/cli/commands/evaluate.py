@@ -16,7 +16,7 @@ from streamctx.cli.output import check_output
 from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.atomic import replacing
-from streamctx.core.events import Events
+from streamctx.core.events import Events, Kind
 from streamctx.core.label_types import LABEL_TYPES, LabelType
 from streamctx.core.messages import Posterior
 from streamctx.core.values import Value
@@ -113,6 +113,7 @@ def _gold_settings_for_labels(settings: ModelSettings) -> ModelSettings:
 
 def _answers(gold: LabelFile) -> dict[Key, Value]:
     events = Events.concat(gold.events())
+    events = events.take(events.kind == Kind.GOLD)
     events = events.take(np.lexsort((events.order, events.time)))
     keys = zip(events.context.tolist(), events.item.tolist(), strict=True)
     latest = dict(zip(keys, events.label.tolist(), strict=True))

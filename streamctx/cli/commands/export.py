@@ -9,6 +9,7 @@ from typing import TypeVar
 from streamctx.cli import options
 from streamctx.cli.connection import add_connection, connect
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
+from streamctx.cli.platform_output import add_format, check_format, write_in_format
 from streamctx.cli.terminal import UsageError
 from streamctx.core.descriptions import read_tag_filters
 from streamctx.files.writers.results import encode_cards, encode_labels, encode_posteriors
@@ -21,6 +22,7 @@ _IN_PLACE = True  # of posteriors, where a flag names no file of its own
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser)
+    add_format(parser)
     for flag, what in (("--annotators", "scorecards"), ("--labels", "settings, items, gold and labels, for `send`")):
         text = f"write the {what}: to this file, or else in place of the posteriors"
         parser.add_argument(flag, nargs="?", const=_IN_PLACE, type=Path, metavar="FILE", help=text)
@@ -34,6 +36,7 @@ def main(args: argparse.Namespace) -> None:
     for what, path in files.items():
         check_output(path, args.config, *(other for name, other in files.items() if name != what))
     check_class_columns(args)
+    check_format(args)
     try:
         tags = read_tag_filters(args.tag or ())
     except ValueError as error:
@@ -41,8 +44,12 @@ def main(args: argparse.Namespace) -> None:
     with connect(args) as connection:
         for what, path in files.items():
             if what == "posteriors":
-                posteriors = _pages(connection.posteriors(context=args.context, status=args.status, tags=tags))
-                write(encode_posteriors(posteriors, extension(path), class_columns=args.class_columns), path)
+                posteriors = connection.posteriors(context=args.context, status=args.status, tags=tags)
+                if args.format:
+                    write_in_format(args, posteriors, connection.export(context=args.context))
+                else:
+                    pages = _pages(posteriors)
+                    write(encode_posteriors(pages, extension(path), class_columns=args.class_columns), path)
             elif what == "annotators":
                 write(encode_cards(_pages(connection.annotators(context=args.context)), extension(path)), path)
             else:
@@ -57,8 +64,8 @@ def _files(args: argparse.Namespace) -> dict[str, Path | None]:
         raise UsageError("give --annotators or --labels a file of its own")
     if not in_place and (args.output or not given):
         in_place = ["posteriors"]
-    if in_place != ["posteriors"] and (args.status or args.tag or args.class_columns):
-        raise UsageError("--status, --tag and --class-columns are about posteriors, and none are being written")
+    if in_place != ["posteriors"] and (args.status or args.tag or args.class_columns or args.format):
+        raise UsageError("--status, --tag, --format and --class-columns are about posteriors, and none are written")
     return dict.fromkeys(in_place, args.output) | {what: path for what, path in given.items() if what not in in_place}
 
 

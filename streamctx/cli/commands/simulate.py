@@ -119,7 +119,7 @@ def _write(path: Path | None, header: Sequence[str], pages: Iterable[list[dict[s
 
 
 def _cell(value: object) -> object:
-    return json.dumps(value) if isinstance(value, dict) else value
+    return json.dumps(value) if isinstance(value, dict | list) else value
 
 
 def _open(path: Path | None) -> AbstractContextManager[TextIO]:

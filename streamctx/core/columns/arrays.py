@@ -96,10 +96,10 @@ def highest_first(values: Floats, limit: int) -> Ints:
     return places[np.argsort(-values[places], kind="stable")[:limit]]
 
 
-def spans(start: Ints, count: Ints) -> Ints:
+def ranges(start: Ints, count: Ints) -> Ints:
     """Join the ranges from each `start` to `start + count`.
 
-    >>> spans(np.array([10, 3]), np.array([2, 3])).tolist()
+    >>> ranges(np.array([10, 3]), np.array([2, 3])).tolist()
     [10, 11, 3, 4, 5]
     """
     places: Ints = (start - count.cumsum() + count).repeat(count)
@@ -108,7 +108,7 @@ def spans(start: Ints, count: Ints) -> Ints:
 
 
 def owners(count: Ints) -> Ints:
-    """Return, for each place of `spans`, the number of its range.
+    """Return, for each place of `ranges`, the number of its range.
 
     >>> owners(np.array([2, 3])).tolist()
     [0, 0, 1, 1, 1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Ints, owners, pack, pieces, spans, unpack
+from streamctx.core.columns.arrays import Ints, owners, pack, pieces, ranges, unpack
 from streamctx.core.columns.grouping import starts_of_runs
 from streamctx.core.columns.table import Table, column, zeros
 
@@ -33,7 +33,7 @@ class Lists(Table):
         full = count + extra > self.room[owner]
         if full.any():
             self._move(owner[full], (count + extra + count // 2)[full])
-        self._pool[spans(self.start[owner] + count, extra)] = member
+        self._pool[ranges(self.start[owner] + count, extra)] = member
         self.count[owner] += extra
 
     def _move(self, moved: Ints, room: Ints) -> None:
@@ -49,7 +49,7 @@ class Lists(Table):
         count = self.count[moved]
         filled = count.nonzero()[0]
         for piece in pieces(filled, count[filled], _MOVED_AT_ONCE):
-            pool[spans(start[piece], count[piece])] = self.members(moved[piece])
+            pool[ranges(start[piece], count[piece])] = self.members(moved[piece])
         self.start[moved] = start
         self._pool = pool
         self._used += int(room.sum())
@@ -57,7 +57,7 @@ class Lists(Table):
     def renumber_members(self, renumbered: Ints) -> None:
         """Give all members new numbers, and remove those whose number is -1."""
         counts = self.count[: self.size]
-        members = renumbered.take(self._pool.take(spans(self.start[: self.size], counts)))
+        members = renumbered.take(self._pool.take(ranges(self.start[: self.size], counts)))
         ends = np.append(0, (members >= 0).cumsum(dtype=np.int32)).take(counts.cumsum())
         self.room[: self.size] = counts[:] = np.diff(ends, prepend=0)
         self.start[: self.size] = ends - counts
@@ -67,7 +67,7 @@ class Lists(Table):
 
     def members(self, of: Ints) -> Ints:
         """Return the lists of some owners, concatenated."""
-        return self._pool.take(spans(self.start.take(of), self.count.take(of))).astype(np.intp)
+        return self._pool.take(ranges(self.start.take(of), self.count.take(of))).astype(np.intp)
 
     def at(self, of: Ints, places: Ints) -> Ints:
         """Return the member at a place in the list of each of some owners."""

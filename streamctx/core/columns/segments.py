@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from streamctx.core.columns.arrays import MANY_ROWS, Array, Ints, Rows, owners, spans, totals
+from streamctx.core.columns.arrays import MANY_ROWS, Array, Ints, Rows, owners, ranges, totals
 from streamctx.core.columns.grouping import starts_of_runs
 
 _SHORT = 8  # up to this length, `reduceat` also adds the first value to the running sum of the others
@@ -58,13 +58,13 @@ class Segments:
 
     def places(self, segments: Ints) -> Ints:
         """Return the places in some segments, end to end."""
-        return spans(self.start[segments], self.count[segments])
+        return ranges(self.start[segments], self.count[segments])
 
     def moved_to(self, start: Ints) -> Rows:
         """Return the places that the segments take if each begins at its `start`: a slice, if they follow on."""
         if len(start) >= MANY_ROWS and (start - self.start == start[0]).all():
             return slice(int(start[0]), int(start[-1] + self.count[-1]))
-        return spans(start, self.count)
+        return ranges(start, self.count)
 
     def sum(self, values: Array) -> Array:
         """Sum each segment of floats."""

@@ -48,7 +48,7 @@ def _names(book: CalamineWorkbook, options: ReadOptions, report: FileReport) -> 
 def _cells(sheet: CalamineSheet, report: FileReport) -> list[list[str]]:
     last_row, last_column = sheet.end or (0, 0)
     if (last_row + 1) * (last_column + 1) > MAX_CELLS:
-        raise report.error(f"the sheet {shown(sheet.name)} spans more cells than the limit of {MAX_CELLS:,}")
+        raise report.error(f"the sheet {shown(sheet.name)} covers more cells than the limit of {MAX_CELLS:,}")
     cells = [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         if left <= last_column:

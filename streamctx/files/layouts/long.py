@@ -104,7 +104,7 @@ def _read_items(table: Table, places: dict[str, int], answers: Answers) -> None:
     for lines, cells in table.blocks(list(places.values()), needed=places.get("item", 0) + 1):
         columns: dict[str, Column[Any]] = dict(zip(places, cells, strict=True))
         if "text" in columns:
-            columns["text"] = columns["text"].map(str.strip)
+            columns["text"] = columns["text"].map(str.rstrip)  # marks count from its first character
         if "item" not in columns:
             columns["item"] = tags.item_names(columns)
         columns["extras"] = extras_column(columns, len(lines))

@@ -7,7 +7,7 @@ from streamctx.files.answers import Answers, Layout
 from streamctx.files.formats.records import Records
 from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
-from streamctx.files.platforms import appen, mturk, prodigy, sagemaker, toloka, zooniverse
+from streamctx.files.platforms import appen, coco, doccano, mturk, prodigy, sagemaker, toloka, zooniverse
 from streamctx.files.platforms.label_studio import export, flat
 
 
@@ -19,6 +19,7 @@ class Platform(NamedTuple):
     read: Callable[[Any, Answers], str]  # adds a table's answers, and returns a description of the columns used
     nameable: tuple[str, ...] = ()  # the fields whose column a user may choose; another makes it a plain table
     is_own: Callable[[dict[str, Any]], bool] | None = None  # if it is always JSON, a test that some object must pass
+    may_be_gold: bool = False  # whether it holds one person's work, which can be given as gold
 
 
 _PLATFORMS = (
@@ -30,6 +31,8 @@ _PLATFORMS = (
     Platform("a CrowdFlower or Appen report", appen.recognises, appen.read, ("item", "annotator", "label")),
     Platform("a Prodigy data set", prodigy.recognises, prodigy.read, ("item", "annotator"), is_own=bool),
     Platform("a SageMaker consolidation request", sagemaker.recognises, sagemaker.read, is_own=bool),
+    Platform("a COCO file", coco.recognises, coco.read, is_own=coco.is_own, may_be_gold=True),
+    Platform("a doccano export", doccano.recognises, doccano.read, ("item",), is_own=doccano.is_own, may_be_gold=True),
 )
 
 
@@ -42,7 +45,7 @@ def platform_of(header: list[str], objects: Sequence[dict[str, Any]] = ()) -> Pl
 def find_export(table: Table, options: ReadOptions) -> Layout | None:
     """Return a table as a platform's export, unless it is not one or the user's flags ask for a plain table."""
     platform = platform_of(table.header, table.first.objects if isinstance(table, Records) else ())
-    if platform is None or options.rater_columns:
+    if platform is None or options.rater_columns or (options.gold and not platform.may_be_gold):
         return None
     for field in ("item", "annotator", "label", "context"):
         if options.columns.get(field) and field not in platform.nameable:

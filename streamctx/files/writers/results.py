@@ -22,7 +22,7 @@ TABLE_EXTENSIONS = (*_SEPARATORS, PARQUET)
 
 _JSON = msgspec.json.Encoder()
 _CLASS_PREFIX = "p_"
-_ESTIMATES = ("accuracy", "gold_accuracy", "recent_accuracy")
+_ESTIMATES = ("accuracy", "gold_accuracy", "recent_accuracy", "precision", "recall")
 
 # Users' scripts may go by position, so a new column goes at the end.
 _POSTERIOR_COLUMNS = (
@@ -30,8 +30,8 @@ _POSTERIOR_COLUMNS = (
     *("probabilities", "other", "votes", "revision", "time", "mean"),
 )
 _LATER_POSTERIOR_COLUMNS = (
-    *(name for name in Posterior.__struct_fields__ if name not in (*_POSTERIOR_COLUMNS, "rank")),
-    *("rank_low", "rank_high"),
+    *(name for name in Posterior.__struct_fields__ if name not in (*_POSTERIOR_COLUMNS, "rank", "dropped")),
+    *("rank_low", "rank_high", "dropped"),
 )
 _CARD_COLUMNS = (
     *("annotator", "context", "trust", "n_labels", "n_skips", "accuracy", "accuracy_low", "accuracy_high"),
@@ -39,6 +39,7 @@ _CARD_COLUMNS = (
     *("n_gold", "gold_accuracy", "gold_accuracy_low", "gold_accuracy_high"),
     *("recent_accuracy", "recent_accuracy_low", "recent_accuracy_high", "drifted_since", "consistency"),
     *("side_bias", "duplicate_of"),
+    *("precision", "precision_low", "precision_high", "recall", "recall_low", "recall_high"),
 )
 _AUDIT_COLUMNS = ("context", "item", "text", "url", "label")
 _LABEL_COLUMNS = ("op", *(name for name in Label.__struct_fields__ if name not in ("op", "if_unset")))

@@ -8,7 +8,7 @@ prediction-powered inference, with a fitted slope (Angelopoulos et al. 2023):
 
 That holds however wrong the fit is, since it never sees the gold. Items with other gold count as known. The items of a
 stratum with no sample are *unaudited*: the interval allows them to have any class. All of it follows from sums over
-items, and those of cold items are kept by *span*, a range of their numbers of arrival.
+items, and those of cold items are kept by *band*, a range of their numbers of arrival.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from streamctx.inference.audits.constants import RATES
 from streamctx.inference.audits.strata import among_themselves, strata
 from streamctx.inference.estimates import CARD_DECIMALS, beta_interval
 
-_FIRST_SPAN, _SPAN_GROWTH = 64, 1 / 16  # items, and the part by which each span is wider than the last
+_FIRST_BAND, _BAND_GROWTH = 64, 1 / 16  # items, and the part by which each band is wider than the last
 
 
 class Sums(NamedTuple):
@@ -77,13 +77,13 @@ class Shares(NamedTuple):
 class ColdSums(NamedTuple):
     """What one context's cold items add to its rates."""
 
-    spans: Ints  # (s,) which may repeat
+    bands: Ints  # (s,) which may repeat
     sums: Floats  # (`RATE_ROWS`, K, s)
 
     @property
     def sampled(self) -> Ints:
         """The numbers of arrival of the audited items."""
-        return -np.unique(self.spans[self.spans < 0])
+        return -np.unique(self.bands[self.bands < 0])
 
 
 class Rates(NamedTuple):
@@ -98,10 +98,10 @@ class Rates(NamedTuple):
         return list(map(Rate, *columns.round(CARD_DECIMALS).tolist()))
 
 
-def spans_of(numbers: Ints, is_sampled: Bools) -> Ints:
-    """Return the span of each number of arrival. An audited item has one to itself, which is minus its number."""
-    spans = np.log1p(np.maximum(numbers - 0.5, 0) * _SPAN_GROWTH / _FIRST_SPAN) // _SPAN_GROWTH
-    return np.where(is_sampled, -numbers.astype(np.int64), spans.astype(np.int64))
+def bands_of(numbers: Ints, is_sampled: Bools) -> Ints:
+    """Return the band of each number of arrival. An audited item has one to itself, which is minus its number."""
+    bands = np.log1p(np.maximum(numbers - 0.5, 0) * _BAND_GROWTH / _FIRST_BAND) // _BAND_GROWTH
+    return np.where(is_sampled, -numbers.astype(np.int64), bands.astype(np.int64))
 
 
 def of_items(shares: Shares, numbers: Ints, clusters: Ints, cold: ColdSums, reach: int, arrived: int) -> Rates:
@@ -123,11 +123,11 @@ def of_some_items(shares: Shares, numbers: Ints, clusters: Ints, reach: int) -> 
 
 
 def _by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> Sums:
-    """Sum items in memory, given their numbers of arrival, and cold ones. A span that an edge cuts is shared out."""
+    """Sum items in memory, given their numbers of arrival, and cold ones. A band that an edge cuts is shared out."""
     stratum = np.maximum(edges.searchsorted(numbers) - 1, 0)
     in_memory = shares.sums(partial(totals, group=stratum, groups=len(edges) - 1))
-    start, end = np.expm1(np.array([cold.spans, cold.spans + 1]) * _SPAN_GROWTH) * _FIRST_SPAN / _SPAN_GROWTH
-    elsewhere = np.sort(np.append(numbers[numbers > 0], cold.sampled)) if len(cold.spans) else numbers[:0]
+    start, end = np.expm1(np.array([cold.bands, cold.bands + 1]) * _BAND_GROWTH) * _FIRST_BAND / _BAND_GROWTH
+    elsewhere = np.sort(np.append(numbers[numbers > 0], cold.sampled)) if len(cold.bands) else numbers[:0]
 
     def others_up_to(limit: Floats) -> Floats:
         """Count the numbers that are neither in memory nor audited."""
@@ -137,7 +137,7 @@ def _by_stratum(shares: Shares, numbers: Ints, cold: ColdSums, edges: Ints) -> S
 
     before, within = others_up_to(start), np.maximum(others_up_to(end) - others_up_to(start), 1)
     up_to_edge = np.clip((others_up_to(edges.astype(float)) - before[:, None]) / within[:, None], 0, 1)
-    up_to_edge = np.where(cold.spans[:, None] < 0, edges >= -cold.spans[:, None], up_to_edge)
+    up_to_edge = np.where(cold.bands[:, None] < 0, edges >= -cold.bands[:, None], up_to_edge)
     up_to_edge[:, -1] = 1
     return Sums(*(in_memory + cold.sums @ np.diff(up_to_edge)))
 

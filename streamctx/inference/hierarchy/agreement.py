@@ -27,6 +27,7 @@ CHALLENGE_TERMS = 6
 """A pair's `Gain` by right and by wrong answers (4 rows), and by both (2 rows). A model may add more."""
 
 _CHALLENGE_PRIOR = GammaPrior(FIT.challenge_shape, PRIOR)
+_LEAST_DOUBT = 1e-6
 
 D = TypeVar("D")
 
@@ -122,6 +123,14 @@ class AgreementReport(BlockReport[D]):
         tally[Tally.GOLD_RIGHT] = np.minimum(marks.right_on_gold.round(CARD_DECIMALS), tally[Tally.GOLD_SCORED])
         tally[Tally.GOLD_CHANCE] = np.maximum(self.chance, usual / 2) * tally[Tally.GOLD_SCORED]
         return tally
+
+    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
+        """Return the entropy of an item's doubt, times the chance that the annotator is right."""
+        right, wrong = self.model.accuracy(inputs)
+        doubt = np.clip(self.doubt(self.block.items.node.take(items)), _LEAST_DOUBT, 0.5)
+        entropy = -doubt * np.log(doubt) - (1 - doubt) * np.log1p(-doubt)
+        nats: Floats = entropy * (right / (right + wrong)).take(place)
+        return nats
 
     def describe_pairs(self, pairs: Ints) -> Fields:
         return {"accuracy": beta_estimates(*self.model.accuracy(self.block.pair_inputs(pairs)))}

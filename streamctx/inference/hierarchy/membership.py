@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, add, get, pack, spans
+from streamctx.core.columns.arrays import NO_ROWS, Array, Bools, Floats, Ints, add, get, pack, ranges
 from streamctx.core.columns.grouping import distinct, is_among
 from streamctx.core.columns.lists import Lists
 from streamctx.core.columns.segments import Segments
@@ -176,7 +176,7 @@ def _compact_pool(block: Block) -> Segments:
     """Close the holes. Return the labels by item."""
     items = block.items
     labels = Segments(items.count[: items.size])
-    block.pool.keep(spans(items.start[: items.size], labels.count))
+    block.pool.keep(ranges(items.start[: items.size], labels.count))
     block.pool.holes = 0
     items.start[: items.size] = labels.start
     return labels

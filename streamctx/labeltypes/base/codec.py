@@ -42,6 +42,10 @@ class Codec(ABC):
         """Return a label that was given as text, or raise `ValueError` if it is too long to be stored."""
         return read_text(label, MAX_TEXT_LENGTH if settings.is_free_text else MAX_NAME_LENGTH)
 
+    def normal_form(self, settings: ContextSettings, label: Value) -> Value:
+        """Return the one form in which a list of marks is stored, or raise `ValueError` as `read` does."""
+        return label
+
     @abstractmethod
     def read(self, settings: ContextSettings, label: Value) -> Reading:
         """Read a label that is not blank, or raise `ValueError` with the rest of a sentence that begins with it."""

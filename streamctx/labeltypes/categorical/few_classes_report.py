@@ -256,19 +256,19 @@ class FewClassesReport(ClassReport):
 
     def _of_cold(self, context: Ints) -> ColdSums:
         cold = self.cold_rates.of(context)
-        spans, span = np.unique(cold.keys[1], return_inverse=True)
-        return ColdSums(spans, cold._replace(context=span).by_key(len(spans), self.classes)[1:])
+        bands, band = np.unique(cold.keys[1], return_inverse=True)
+        return ColdSums(bands, cold._replace(context=band).by_key(len(bands), self.classes)[1:])
 
     def count_cold(self, items: Ints, sign: int) -> None:
         super().count_cold(items, sign)
         for piece, runs, contexts in self.in_runs(items):
             self._cold_results.add(contexts, Terms.each(runs.owner, self.top(piece)), sign)
-            spans, span = np.unique(self.spans(piece), return_inverse=True)
-            run, span, group = unique_pairs(runs.owner, span)
+            bands, band = np.unique(self.bands(piece), return_inverse=True)
+            run, band, group = unique_pairs(runs.owner, band)
             shares = self._shares(piece, self.without_gold_when_cooled(piece))
             sums = shares.sums(partial(totals, group=group, groups=len(run)))
             place, at = np.indices(sums.shape[1:]).reshape(2, -1)
-            keys, counts = np.array([place, spans[span[at]]]), np.bincount(group)[at]
+            keys, counts = np.array([place, bands[band[at]]]), np.bincount(group)[at]
             self.cold_rates.add(contexts, Terms(run[at], keys, sums.reshape(RATE_ROWS, -1), counts), sign)
 
     def without_gold_when_cooled(self, items: Ints) -> Floats:

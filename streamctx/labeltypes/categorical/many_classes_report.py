@@ -253,10 +253,10 @@ class ManyClassesReport(ClassReport):
         item, tags, named, others = self._named_and_any(batch, self._classes_when_cooled.value[batch.rows])
         of_named = Shares(named[0], named[1], has_gold[item], is_sampled[item]).sums(np.asarray)
         of_any = Shares(others[0], others[1], has_gold, is_sampled).sums(np.asarray)
-        spans = self.spans(batch.rows)
+        bands = self.bands(batch.rows)
         return Terms.join(
-            Terms.each(context, np.array([np.full(len(context), _ANY_CLASS), spans]), of_any),
-            Terms.each(context[item], np.array([tags, spans[item]]), of_named - of_any[:, item]),
+            Terms.each(context, np.array([np.full(len(context), _ANY_CLASS), bands]), of_any),
+            Terms.each(context[item], np.array([tags, bands[item]]), of_named - of_any[:, item]),
         )
 
     def scale(self, context: int) -> Scale:
@@ -274,10 +274,10 @@ class ManyClassesReport(ClassReport):
     def _of_cold(self, context: Ints, tags: Ints) -> ColdSums:
         """Return what one context's cold items add to the rates of some classes."""
         cold = self.cold_rates.of(context)
-        named, spans = cold.keys
+        named, bands = cold.keys
         adds_to = (tags[:, None] == named) | (named == _ANY_CLASS)
         at = np.flatnonzero(adds_to.any(axis=0))
-        return ColdSums(spans[at], cold.values[:, None, at] * adds_to[:, at])
+        return ColdSums(bands[at], cold.values[:, None, at] * adds_to[:, at])
 
     def examples(self, items: Ints) -> Examples:
         """Make an option of each class that was given, and a last one of all the others."""

@@ -16,7 +16,7 @@ from streamctx.core.columns.table import Values
 from streamctx.core.events import Column
 from streamctx.core.messages import Calibration
 from streamctx.inference.alpha import Units
-from streamctx.inference.audits.rates import RATE_ROWS, ColdSums, Rates, Shares, spans_of
+from streamctx.inference.audits.rates import RATE_ROWS, ColdSums, Rates, Shares, bands_of
 from streamctx.inference.estimates import CARD_DECIMALS, accuracy_estimates
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
@@ -63,7 +63,7 @@ class ClassReport(BlockReport[Classes]):
         self._classes = block.contexts.attach(Values(np.int32))
         self._alpha = ClassAlpha(self, self.votes, self.class_number)
         self._cold_scores = self.new_cold_sums("cold scores", rows=len(Scores._fields))
-        self.cold_rates = self.new_cold_sums("cold rates", rows=RATE_ROWS, key_parts=2)  # by class and span
+        self.cold_rates = self.new_cold_sums("cold rates", rows=RATE_ROWS, key_parts=2)  # by class and band
 
     @cached_property
     def coefficients(self) -> Values:
@@ -292,10 +292,10 @@ class ClassReport(BlockReport[Classes]):
         """Tell which items are part of an audit."""
         return self.block.graph.arrivals.are_in_sample(self.block.items.node.take(items))
 
-    def spans(self, items: Ints) -> Ints:
-        """Return the spans under which items count in `cold_rates`."""
+    def bands(self, items: Ints) -> Ints:
+        """Return the bands under which items count in `cold_rates`."""
         numbers = self.block.graph.arrivals.items.number.take(self.block.items.node.take(items))
-        return spans_of(numbers, self.in_sample(items))
+        return bands_of(numbers, self.in_sample(items))
 
     def rates_of(self, context: Ints, items: Ints, shares: Shares, cold: ColdSums, tags: TagsOf) -> Rates:
         """Return the rates of one context row, given its items in memory."""

@@ -30,6 +30,10 @@ def real_scores(
     return RealScores(len(truths), float(np.sqrt(np.mean(errors**2))), float(errors.mean()), coverage)
 
 
+def _numbers(case: Case) -> ArrayLike:
+    return np.asarray(case.posterior.label)
+
+
 def _true_numbers(case: Case) -> tuple[float, ...]:
     assert case.truth is not None
     return as_reals(case.truth)
@@ -41,13 +45,12 @@ class RealMetrics(Metrics[RealScores]):
     columns = (("rmse", "RMSE", ".5g"), ("mae", "MAE", ".5g"), ("coverage", "in 90%", ".4f"))
 
     def can_score(self, case: Case) -> bool:
-        label = case.posterior.label
-        return not isinstance(label, str) and len(_true_numbers(case)) == np.size(label)
+        return not isinstance(case.posterior.label, str) and len(_true_numbers(case)) == np.size(_numbers(case))
 
     def score(self, cases: Sequence[Case], labels: GivenLabels | None) -> dict[str, RealScores]:
         truths = list(map(_true_numbers, cases))
-        stddevs = [np.broadcast_to(case.posterior.stddev or 0.0, np.size(case.posterior.label)) for case in cases]
-        scores = {OURS: real_scores([case.posterior.label for case in cases], truths, stddevs)}
+        stddevs = [np.broadcast_to(case.posterior.stddev or 0.0, np.size(_numbers(case))) for case in cases]
+        scores = {OURS: real_scores(list(map(_numbers, cases)), truths, stddevs)}
         if labels is not None:
             scores["mean"] = real_scores([np.mean(labels[case.key], axis=0) for case in cases], truths)
         return scores

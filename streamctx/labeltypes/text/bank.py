@@ -14,7 +14,7 @@ from streamctx.inference.hierarchy.agreement import AGREEMENT_TERMS, MARKS, Agre
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
 from streamctx.inference.hierarchy.membership import Encoded
-from streamctx.inference.hierarchy.model import Evidence, ItemUpdate, Model, PairInputs, Sizes
+from streamctx.inference.hierarchy.model import Evidence, ItemUpdate, Model, Sizes
 from streamctx.inference.hierarchy.report import ItemSummaries, ItemSummary
 from streamctx.inference.protocols import Fields, Footprint, ItemLabels
 from streamctx.labeltypes.base.codec import Unrestricted
@@ -128,14 +128,6 @@ class TextReport(AgreementReport[Unrestricted]):
         """Return the chance that the least certain word is wrong."""
         doubt: Floats = 1 - self.summary(self.item_rows(items))[0]
         return doubt
-
-    def gain(self, items: Ints, inputs: PairInputs, place: Ints) -> Floats:
-        """Return the entropy of the least certain word, times the chance that the annotator gets it right."""
-        right, wrong = self.model.accuracy(inputs)
-        doubt = np.clip(1 - self.summary(items)[0], 1 - _SUREST, 0.5)
-        entropy = -doubt * np.log(doubt) - (1 - doubt) * np.log1p(-doubt)
-        nats: Floats = entropy * (right / (right + wrong)).take(place)
-        return nats
 
 
 def _against_gold(labels: list[str], gold: str) -> tuple[Aligned, bool]:

@@ -3,7 +3,7 @@
 import { svg } from "./dom.js";
 
 export const LONGEST = 300; // seconds of history
-const SPANS = [30, 60, 120, LONGEST];
+const WINDOWS = [30, 60, 120, LONGEST];
 const MARGIN = { left: 44, right: 4, top: 8, bottom: 18 };
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
 
@@ -34,7 +34,7 @@ export function plot(element, samples, series, axis, limit) {
   const { width, height } = element.getBoundingClientRect();
   const [left, right, bottom] = [MARGIN.left, width - MARGIN.right, height - MARGIN.bottom];
   const now = samples.at(-1)?.time ?? 0;
-  const span = SPANS.find((seconds) => seconds >= now - (samples[0]?.time ?? 0)) ?? LONGEST;
+  const span = WINDOWS.find((seconds) => seconds >= now - (samples[0]?.time ?? 0)) ?? LONGEST;
   const x = (time) => right - ((right - left) * (now - time)) / span;
   const y = (value) => bottom - (bottom - MARGIN.top) * axis.place(value);
   const rule = (value, kind) => svg("line", { class: kind, x1: left, x2: right, y1: y(value), y2: y(value) });

@@ -124,9 +124,9 @@ class Cluster:
         assert shared is not None
         owned = self.daemon.owned
         ownership = Ownership(f"{shared.id}.{shared.erased_until}", owned, self.daemon.partitions, shared.id)
-        if context is not None and query.spans_contexts:
+        if context is not None and query.crosses_contexts:
             check_coverage([ownership], context)
-        elif query.spans_contexts and owned != shared.held:
+        elif query.crosses_contexts and owned != shared.held:
             raise UnavailableError(MOVING)
         return shared, ownership
 

@@ -53,7 +53,7 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
     """A query whose result is a `T`. With a `context`, only the instance that owns it is asked."""
 
     context: str | None = None
-    spans_contexts: ClassVar[bool] = True  # whether, with no `context`, it reads all that the engine holds
+    crosses_contexts: ClassVar[bool] = True  # whether, with no `context`, it reads all that the engine holds
     may_be_refused: ClassVar[bool] = False  # whether it can raise `QueryError`
 
     def run(self, daemon: Daemon, engine: Engine) -> T:
@@ -79,7 +79,7 @@ class LongQuery(Query[T], kw_only=True):
 class Ping(Query[Offsets]):
     """The journal offsets that the engine has reached. Also sent for the `Ownership` that comes with every answer."""
 
-    spans_contexts = False
+    crosses_contexts = False
 
     def run(self, daemon: Daemon, engine: Engine) -> Offsets:
         return daemon.progress()
@@ -89,7 +89,7 @@ class Outranked(Query[list[int]], kw_only=True):
     """The indexes of the given events, already in the journal, over which another event takes precedence."""
 
     events: bytes  # `Events.to_record`, in MessagePack
-    spans_contexts = False
+    crosses_contexts = False
 
     def run(self, daemon: Daemon, engine: Engine) -> list[int]:
         events = Events.from_record(msgpack.unpackb(self.events, use_list=False))
@@ -100,7 +100,7 @@ class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
     """The classes of each given context that is owned here and has labels."""
 
     contexts: list[str]
-    spans_contexts = False
+    crosses_contexts = False
 
     def run(self, daemon: Daemon, engine: Engine) -> dict[str, list[str]]:
         return {context: classes for context in self.contexts if (classes := engine.contexts.classes_in_use(context))}

@@ -8,7 +8,7 @@ import msgspec
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
 from streamctx.files.formats.records import Records
-from streamctx.files.platforms.label_studio.form import Entry, Form, option_lists, project_name
+from streamctx.files.platforms.label_studio.form import Entry, Form, project_name
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation, Id, Task, id_of
 from streamctx.files.report import FileReport
 
@@ -48,12 +48,12 @@ def _entries(line: int, record: dict[str, Any], report: FileReport) -> Iterator[
     if _is_annotation(record):
         alone = msgspec.convert(record, Annotation)
         task = alone.task if isinstance(alone.task, Task) else Task(alone.task or "")
-        yield id_of(alone.project or task.project), Entry(line, task.id, alone, option_lists(task.data))
+        yield id_of(alone.project or task.project), Entry(line, task.id, alone, task.data)
         return
     task = msgspec.convert(record, Task)
-    lists = option_lists(task.data)
     for given in task.annotations:
         try:
-            yield id_of(task.project), Entry(line, task.id, msgspec.convert(given, Annotation), lists, task.updated_at)
+            annotation = msgspec.convert(given, Annotation)
+            yield id_of(task.project), Entry(line, task.id, annotation, task.data, task.updated_at)
         except INVALID as error:
             report.skip(line, f"an annotation of task {shown(task.id)} cannot be read: {error}")

@@ -12,7 +12,7 @@ from streamctx.files.cells.values import structure
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts.columns import Naming
 from streamctx.files.options import DEFAULT_CONTEXT
-from streamctx.files.platforms.label_studio.form import SUPPORTED, Entry, Form, option_lists, project_name
+from streamctx.files.platforms.label_studio.form import SUPPORTED, Entry, Form, project_name
 from streamctx.files.platforms.label_studio.payloads import INVALID, Annotation
 from streamctx.files.platforms.names import OwnColumns, answer_columns, named_columns
 
@@ -35,6 +35,7 @@ def read(table: Table, answers: Answers) -> str:
     controls = [named["label"]] if "label" in named else _controls(names, [row for _, row in annotated], answers)
     is_one_context = bool(named) and len(controls) == 1
     form = Form(answers.options.context if is_one_context else _project(answers), answers)
+    of_tasks = [name for name in names if name not in (*controls, *_OWN.required, *_OWN.optional)]
     for line, row in annotated:
         cells = {"" if is_one_context else name: structure(row[name]) for name in controls if row[name]}
         for control, cell in cells.items():
@@ -42,14 +43,14 @@ def read(table: Table, answers: Answers) -> str:
                 answers.questions.count_text(form.context(control), cell)
         fields = {"id": row["annotation_id"] or None, "completed_by": row[annotator]}
         fields |= {name: row.get(name) for name in ("created_at", "updated_at")}
-        results = [_result(control, cell) for control, cell in cells.items()]
+        results = [result for control, cell in cells.items() for result in _results(control, cell)]
         try:
             annotation = msgspec.convert(fields | {"result": results}, Annotation)
         except INVALID as error:
             answers.report.skip(line, f"an annotation of task {shown(row['id'])} cannot be read: {error}")
             continue
-        data = {name: structure(cell) for name, cell in row.items() if name not in controls}
-        form.add(Entry(line, row[item], annotation, option_lists(data)))
+        data = {name: structure(row[name]) for name in of_tasks}
+        form.add(Entry(line, row[item], annotation, data))
     form.finish(whole_project=True)
     return f"item {shown(item)}, annotator {shown(annotator)}, labels {listed(controls, 8)}"
 
@@ -81,14 +82,21 @@ def _is_result(cell: Any) -> bool:
     values = cell if isinstance(cell, list) else [cell]
     keys = {key for value in values if isinstance(value, dict) for key in value}
     is_texts = isinstance(cell, dict) and keys == {"text"} and isinstance(cell["text"], list)
-    return is_texts or any(key in (*SUPPORTED, "original_width") or key.endswith("labels") for key in keys)
+    return is_texts or any(key in (*SUPPORTED, "selected", "original_width") or key.endswith("labels") for key in keys)
 
 
-def _result(control: str, cell: Any) -> dict[str, Any]:
-    """Return a cell as the `result` that the JSON export would have for it."""
+def _results(control: str, cell: Any) -> list[dict[str, Any]]:
+    """Return a cell as the results that the JSON export would have for it."""
     values = [{"choices": [cell]}] if isinstance(cell, str) else cell if isinstance(cell, list) else [cell]
     keys = sorted({key for value in values if isinstance(value, dict) for key in value})
-    if len(values) == len(keys) == 1 and keys[0] in SUPPORTED:
-        return {"from_name": control, "type": keys[0], "value": values[0]}
-    kind = next((key for key in keys if key.endswith("labels")), "textarea" if keys == ["text"] else "structured")
-    return {"from_name": control, "type": kind}
+    if len(values) == len(keys) == 1 and (kind := "pairwise" if keys == ["selected"] else keys[0]) in SUPPORTED:
+        return [{"from_name": control, "type": kind, "value": values[0]}]
+    if kind := next((key for key in keys if key.endswith("labels")), ""):
+        regions = (value for value in values if isinstance(value, dict))
+        return [_image_size(region) | {"from_name": control, "type": kind, "value": region} for region in regions]
+    return [{"from_name": control, "type": "textarea" if keys == ["text"] else "structured"}]
+
+
+def _image_size(region: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields that a flat export moves from a result into its value."""
+    return {key: value for key, value in region.items() if key.startswith("original_")}

@@ -10,9 +10,10 @@ from streamctx.core.times import NO_TIME
 from streamctx.core.values import spelling
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Result, id_of
+from streamctx.files.platforms.label_studio.regions import MarkedQuestions
 from streamctx.files.platforms.names import event_id
 
-SUPPORTED = ("choices", "taxonomy", "rating", "number")
+SUPPORTED = ("choices", "taxonomy", "rating", "number", "pairwise")
 _TEXT_AREA = "textarea"
 _BETWEEN_LEVELS = {"choices": " > ", "taxonomy": "/"}
 
@@ -26,8 +27,18 @@ class Entry(NamedTuple):
     line: int
     task: Id | None
     annotation: Annotation
-    lists: dict[str, list[str]]  # the fields of the task's data that list options
+    data: Any  # the task's
     seen_at: str | None = None  # when the task last changed, if the annotation is known to have existed then
+
+    @property
+    def lists(self) -> dict[str, list[str]]:
+        """The fields of the task's data that could be the options of `<Choices value="$field">`."""
+        fields = self.data.items() if isinstance(self.data, dict) else ()
+        return {
+            field: [str(option.get("alias") or option["value"]) for option in options]
+            for field, options in fields
+            if isinstance(options, list) and options and all(isinstance(o, dict) and "value" in o for o in options)
+        }
 
 
 class _FilledForm(NamedTuple):
@@ -41,14 +52,14 @@ def project_name(project: Id | None) -> str:
     return f"project{'' if project is None else spelling(str(project))}"
 
 
-def option_lists(data: Any) -> dict[str, list[str]]:
-    """Return the fields of a task's data that could be the options of `<Choices value="$field">`."""
-    fields = data.items() if isinstance(data, dict) else ()
-    return {
-        field: [str(option.get("alias") or option["value"]) for option in options]
-        for field, options in fields
-        if isinstance(options, list) and options and all(isinstance(o, dict) and "value" in o for o in options)
-    }
+def _value_of(result: Result) -> Any:
+    """Return the answer in a result that is not a region."""
+    if result.type == _TEXT_AREA:
+        return _text_of(result)
+    if result.type == "pairwise":  # its export does not say what the sides were, so they are classes
+        side = result.value and result.value.selected
+        return None if side == "none" else side
+    return getattr(result.value, result.type, None)
 
 
 def _text_of(result: Result) -> str | None:
@@ -67,6 +78,7 @@ class Form:
         self.option_fields: dict[str, str] = {}  # by question, the field of the task's data that lists its options
         self.configured_options: dict[str, list[str]] = {}  # by question, those in the labelling config
         self.per_region: set[str] = set()
+        self.marked = MarkedQuestions(answers, self.context)
         self._answers = answers
         self._tasks: defaultdict[str, dict[object, Entry]] = defaultdict(dict)
 
@@ -98,6 +110,7 @@ class Form:
                 else:
                     self._answers.add(one.origin, context, value)
         multiple = list(filter(self._answers.questions.is_multiple, self.questions))
+        self.marked.add([(one.origin, one.entry.annotation, one.entry.data) for one in filled])
         for one in filled:
             self._add_unanswered(one, multiple)
 
@@ -108,12 +121,14 @@ class Form:
         given = {}
         for result in results:
             context = self.context(result.from_name)
+            if self.marked.takes(result, results):
+                continue
             if not self._supports(result):
                 self._answers.unsupported(context, f"{shown(result.type)} answers")
                 continue
             in_region = result.id in regions or (result.value is not None and result.value.start is not None)
             in_part = result.item_index is not None or context in self.per_region or repeats[result.from_name] > 1
-            value = _text_of(result) if result.type == _TEXT_AREA else getattr(result.value, result.type, None)
+            value = _value_of(result)
             if in_region or in_part:
                 self._answers.unsupported(context, "per-region answers")
             elif not isinstance(value, list):
@@ -156,7 +171,7 @@ class Form:
         for context in unticked:
             if context not in one.given:
                 self._answers.choose(one.origin, context, (), offered=self._offered(one, context))
-        if not one.given and not unticked:  # something must carry the id, to replace its earlier version
+        if not (one.given or unticked or self.marked.types):  # something must carry the id, to replace its last version
             for context in self.questions or [self.name]:
                 self._answers.questions[context].options.add(self._offered(one, context) or ())
                 self._answers.add(one.origin._replace(op="label"), context, None)

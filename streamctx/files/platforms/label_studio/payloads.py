@@ -28,8 +28,18 @@ class Value(msgspec.Struct):
     taxonomy: list[list[str | int | float]] | None = None
     rating: int | float | None = None
     number: int | float | str | None = None
-    text: Any = None  # the entries of a text area
-    start: Any = None  # where a span begins
+    selected: str | None = None  # the side that won a pairwise control
+    text: Any = None  # the entries of a text area, or what a span covers
+    start: Any = None  # where a span begins: in a text, a sound or a page of HTML
+    end: Any = None
+    channel: Any = msgspec.UNSET  # of a sound
+    x: Any = None  # of a region's top left corner. These four are in percent of the image.
+    y: Any = None
+    width: Any = None
+    height: Any = None
+    rotation: Any = None  # clockwise about that corner, in degrees
+    labels: list[str | int | float] | None = None
+    rectanglelabels: list[str | int | float] | None = None
 
 
 class Result(msgspec.Struct):
@@ -37,7 +47,11 @@ class Result(msgspec.Struct):
 
     type: str = "untyped"
     from_name: str = ""
+    to_name: str = ""
     id: str | int | None = None
+    original_width: int | float | None = None  # of an image, in pixels
+    original_height: int | float | None = None
+    original_length: Any = None  # of a sound
     item_index: int | None = None
     value: Value | None = None
 

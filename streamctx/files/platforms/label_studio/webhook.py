@@ -1,7 +1,7 @@
 """Label Studio's webhooks. A payload can hold the project's secrets, so no message here quotes it."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from xml.etree import ElementTree
 
 import msgspec
@@ -12,13 +12,13 @@ from streamctx.core.limits import MAX_MESSAGE_EVENTS
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers
 from streamctx.files.options import ReadOptions
+from streamctx.files.platforms import marks
 from streamctx.files.platforms.label_studio.form import (
     ID_SCOPE,
     SUPPORTED,
     Entry,
     Form,
     annotation_id,
-    option_lists,
     project_name,
 )
 from streamctx.files.platforms.label_studio.payloads import Annotation, Id, Reference, Task, id_of
@@ -78,6 +78,9 @@ def _configure(form: Form, config: str | None, answers: Answers) -> None:
     settings = answers.settings
     for pattern in (*settings.contexts, *settings.declared):
         if pattern.rpartition("/")[0] == form.name and not {"*", "?"} & set(pattern):
+            if (own := settings.for_context(pattern)).traits.has_marks:
+                form.marked.types[pattern] = own.label_type
+                continue
             form.questions[pattern] = None
             if settings.contexts.get(pattern, settings.for_context(pattern)).options:
                 answers.questions[pattern].multiple = True
@@ -93,6 +96,7 @@ def _configure(form: Form, config: str | None, answers: Answers) -> None:
     for tag in root.iter():
         if tag.tag.lower() in SUPPORTED and (name := tag.get("name")):
             _add_control(form, form.context(name), tag, answers.questions)
+    form.marked.configure(root)
 
 
 def _add_control(form: Form, context: str, tag: ElementTree.Element, questions: Questions) -> None:
@@ -119,9 +123,9 @@ def _annotated(hook: _Webhook, project: _Project, form: Form, answers: Answers) 
         task = tasks.get(number, annotation.task)
         if isinstance(task, Task) and _was_imported_with_others(task, project):
             annotation.ground_truth = False
-        form.add(Entry(0, number, annotation, option_lists(task.data if isinstance(task, Task) else None)))
+        form.add(Entry(0, number, annotation, task.data if isinstance(task, Task) else None))
     form.finish(whole_project=False)
-    return (message for _, message in answers.labels())
+    return chain(marks.declarations(answers.questions), (message for _, message in answers.labels()))
 
 
 def _was_imported_with_others(task: Task, project: _Project) -> bool:
@@ -131,14 +135,14 @@ def _was_imported_with_others(task: Task, project: _Project) -> bool:
 
 def _deleted(hook: _Webhook, form: Form, answers: Answers) -> Iterable[Label]:
     questions = answers.questions
-    contexts: list[str] = []
+    contexts = list(form.marked.types)
     for question in form.questions:
         contexts += questions.option_contexts(question).values() if questions.is_multiple(question) else [question]
     unknown = [question for question in form.option_fields if not answers.settings.for_context(question).options]
     for question in unknown:
         cause = f"deleting the answers to {shown(question)}, whose options are not in the settings"
         answers.report.left_out[cause] += 1
-    if not form.questions:
+    if not (form.questions or form.marked.types):
         cause = f"deleting tasks of {shown(form.name)}, whose questions are not in its config or the settings"
         answers.report.left_out[cause] += 1
     return (Label(op="retract", context=context, item=id_of(task)) for task in hook.tasks for context in contexts)
