@@ -122,11 +122,10 @@ def test_a_label_that_is_a_list_of_objects_is_written_as_json(tmp_path, name):
     assert [json.loads(row["label"]) for _, row in table.rows(table.header, needed=0)] == labels
 
 
-def test_the_type_and_the_rank_are_the_last_columns_so_that_the_others_keep_their_places(tmp_path):
+def test_later_columns_come_last_so_that_the_others_keep_their_places(tmp_path):
     write_posteriors([[categorical("i", "cat")]], tmp_path / "p.csv", class_columns=True)
-    assert (
-        (tmp_path / "p.csv").read_text().splitlines()[0].endswith(",revision,time,mean,p_cat,type,rank_low,rank_high")
-    )
+    header = (tmp_path / "p.csv").read_text().splitlines()[0]
+    assert header.endswith(",revision,time,mean,p_cat,type,rank_low,rank_high,dropped")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

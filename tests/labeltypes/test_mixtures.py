@@ -9,6 +9,7 @@ from streamctx.core.label_types import LABEL_TYPES
 from tests.support.engines import fitted, gold, label, results
 
 ANSWERS = {"categorical": "yes", "ordinal": 3, "scalar": 2.5, "vector": [1, 2], "pairwise": "a", "text": "a few words"}
+ANSWERS |= {"spans": [{"start": 0, "end": 2}], "boxes": [{"box": [0, 0, 2, 2]}]}
 CONTEXTS = {name: ContextSettings(type=name) for name in LABEL_TYPES}
 
 

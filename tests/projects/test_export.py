@@ -179,7 +179,7 @@ def test_a_class_in_a_header_stays_text(tmp_path):
     (file := tmp_path / "labels.csv").write_text('item,annotator,label\ni,ann,"x;=1+1"\nj,ann,b\n')
     assert streamctx("aggregate", file, "-o", tmp_path / "out.csv", "--class-columns").returncode == 0
     with (tmp_path / "out.csv").open() as written:
-        assert next(csv.reader(written))[-4:-2] == ["p_x;=1+1", "type"]
+        assert next(csv.reader(written))[-5:-3] == ["p_x;=1+1", "type"]
     assert '"p_x;=1+1"' in (tmp_path / "out.csv").read_text()
 
 

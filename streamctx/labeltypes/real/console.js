@@ -20,6 +20,6 @@ export const display = {
     goldPrompt: "The right values, as [1, 2]",
     goldBox: numberBox("The right values"),
     answer,
-    label: ({ label }, inFull) => (Array.isArray(label) ? rounded(label, undefined, inFull) : undefined),
+    label: ({ label }, inFull) => (typeof label?.[0] === "number" ? rounded(label, undefined, inFull) : undefined),
   },
 };

@@ -87,7 +87,8 @@ function standing(overall, inContexts, rulings) {
   );
 }
 
-function byClass({ expertise, bias, noise }) {
+function byClass({ expertise, bias, noise, precision, recall }) {
+  if (precision || recall) return [html("div", {}, "precision ", estimate(precision)), html("div", {}, "recall ", estimate(recall))];
   const classes = Object.entries(expertise ?? {}).map(([each, value]) => html("div", {}, name(each), ": ", estimate(value)));
   const offset = bias !== undefined && html("div", {}, `bias ${rounded(bias, noise)}, noise ${rounded(noise, noise)}`);
   return classes.length || offset ? [classes, offset] : "–";
@@ -102,7 +103,7 @@ const byContext = (cards) =>
       ["Accuracy", (each) => estimate(each.accuracy)],
       ["Recent", (each) => estimate(each.recent_accuracy)],
       ["On gold", (each) => estimate(each.gold_accuracy)],
-      ["By class, or bias", byClass],
+      ["In detail", byClass],
       ["", (each) => html("div", { class: "row" }, rulingButtons(each, "here"))],
     ],
     { key: (each) => each.context, empty: "They have worked in none." },

@@ -28,7 +28,10 @@ export async function loadItem(summary, item, cursor) {
   return known.posterior || known.description || labels.labels.length ? { ...about, summary, labels, annotators, ...known } : null;
 }
 
-export const giveGold = ({ context, item }, label, sampled = false) => send({ op: "gold", context, item, label, sampled });
+export async function giveGold({ context, item, summary }, label, sampled = false) {
+  await send({ op: "gold", context, item, label, sampled });
+  LABEL_TYPES[summary?.type]?.onGold();
+}
 
 export const item = {
   title: (parameters) => parameters.item,
@@ -54,7 +57,9 @@ export const item = {
 };
 
 /** The item's text and link. A name that is itself an address serves as its link. */
-export function content({ item: own, description }) {
+export function content(known) {
+  const { item: own, description, summary } = known;
+  if (LABEL_TYPES[summary.type].content) return LABEL_TYPES[summary.type].content(known);
   const url = description?.url ?? (isWebAddress(own) ? own : null);
   if (!url && !description?.text) return null;
   return card(
@@ -81,13 +86,14 @@ export function verdict({ posterior, summary }, ...controls) {
   );
 }
 
-export function votes({ labels, annotators, posterior }, ...after) {
+export function votes(known, ...after) {
+  const { labels, annotators, posterior } = known;
   const cards = new Map(annotators.map((each) => [each.annotator, each]));
   const of = (show) => (message) => (cards.has(message.annotator) ? show(cards.get(message.annotator)) : null);
   const byTrust = labels.labels.toSorted((a, b) => (cards.get(b.annotator)?.trust ?? 0) - (cards.get(a.annotator)?.trust ?? 0));
   const columns = [
     ["Annotator", (message) => [annotatorLink(message.annotator), of(flagPills)(message)], "subject"],
-    ["Said", (message) => html("span", { class: "said" }, givenLabel(message, { inFull: true }))],
+    ["Said", (message) => html("span", { class: "said" }, givenLabel(message, { inFull: true, known }))],
     ...(byTrust.some((message) => message.sample) ? [["Sample", (message) => message.sample]] : []),
     ["Trust", of(trust)],
     ["Accuracy here", of(skill)],
@@ -108,8 +114,10 @@ export function keyedClasses({ summary, posterior }) {
 
 /** The ways to answer: a button for each class, and a box for any other answer. `give` takes the label. */
 export function answerForm(known, give, { withKeys = false } = {}) {
-  if (!canWrite()) return null;
   const { summary, posterior } = known;
+  const { goldPrompt, goldBox, goldForm } = LABEL_TYPES[summary.type];
+  if (goldForm) return goldForm(known, give);
+  if (!canWrite()) return null;
   const classes = keyedClasses(known);
   const button = (each, at) =>
     html("button", { type: "button", "data-key": each, onclick: () => act(() => give(each)) }, withKeys && html("kbd", {}, at + 1), name(each));
@@ -134,7 +142,6 @@ export function answerForm(known, give, { withKeys = false } = {}) {
     event.currentTarget.form.requestSubmit();
   }
 
-  const { goldPrompt, goldBox } = LABEL_TYPES[summary.type];
   const attributes = { name: "answer", "aria-label": goldPrompt, placeholder: goldPrompt, required: true, autocomplete: "off", onkeydown: onKey };
   const box = goldBox(attributes, posterior);
   const hasOthers = classes.length !== summary.settings?.classes?.length;

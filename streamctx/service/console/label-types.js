@@ -17,12 +17,18 @@ const USUAL = {
   /** Whether a reviewer can confirm a posterior's label as gold. */
   canAccept: true,
   goldPrompt: "The right answer",
-  /** The control in which gold is typed. The posterior may be undefined. */
+  /** The control in which gold is typed, or `null`. The posterior may be undefined. */
   goldBox: (attributes, posterior) => html("input", attributes),
+  /** In place of an item's text and link, and of the ways to answer: `content(known)` and `goldForm(known, give)`. */
+  content: null,
+  goldForm: null,
+  /** The gold that accepting an item gives, and what is to happen once an item has been given any. */
+  accepted: (known) => known.posterior.label,
+  onGold: () => {},
   /** A posterior's label, and how sure it is. */
   answer: ({ label, confidence }, inFull) => [html("b", { class: inFull && "text" }, (inFull ? whole : name)(String(label))), muted(` ${percent(confidence)}`)],
   /** One label as it was sent. A message does not say its type, so this gives nothing for forms that are not its own. */
-  label: (message, inFull) => undefined,
+  label: (message, inFull, known) => undefined,
 };
 
 export const LABEL_TYPES = Object.fromEntries(Object.entries(modules).map(([type, { display }]) => [type, { ...USUAL, ...display[type] }]));

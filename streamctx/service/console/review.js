@@ -98,7 +98,7 @@ const answerShown = (label) => canWrite() && isCurrent(shown) && label !== undef
 const canAccept = (known) => Boolean(known?.posterior) && LABEL_TYPES[known.summary.type].canAccept;
 
 const KEYS = {
-  a: () => canAccept(shown) && answerShown(shown.posterior.label),
+  a: () => canAccept(shown) && answerShown(LABEL_TYPES[shown.summary.type].accepted(shown)),
   s: () => queue.skip(),
   u: () => queue.undo(),
 };
@@ -167,7 +167,7 @@ function steps(known) {
   const canAnswer = canWrite() && !known.summary.closed;
   return [
     canAnswer && canAccept(known) && step("a", "Accept the answer"),
-    canAnswer && keyedClasses(known).length !== known.summary.settings?.classes?.length && step("e", "Type one"),
+    canAnswer && LABEL_TYPES[known.summary.type].goldBox && keyedClasses(known).length !== known.summary.settings?.classes?.length && step("e", "Type one"),
     step("s", "Skip"),
     step("u", canWrite() ? "Undo" : "Back", queue.done.length > 0),
   ];

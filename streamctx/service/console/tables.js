@@ -56,6 +56,8 @@ export const annotatorsTable = (cards, empty, { brief = false } = {}) =>
       ["Annotator", (card) => [annotatorLink(card.annotator), flagPills(card)], "subject"],
       ["Trust", trust],
       ["Accuracy", skill],
+      cards.some((card) => card.recall) && ["Precision", (card) => estimate(card.precision)],
+      cards.some((card) => card.recall) && ["Recall", (card) => estimate(card.recall)],
       !brief && ["Recent", (card) => estimate(card.recent_accuracy)],
       !brief && ["On gold", (card) => estimate(card.gold_accuracy)],
       ["Labels", (card) => count(card.n_labels), "number"],
@@ -102,8 +104,8 @@ export function leaderboard(posteriors, empty, { before = 0, title = "Item" } = 
 }
 
 /** What one label says, exactly as it was given. */
-export function givenLabel(message, { inFull = false } = {}) {
-  const special = Object.values(LABEL_TYPES).map((type) => type.label(message, inFull)).find(Boolean);
+export function givenLabel(message, { inFull = false, known = null } = {}) {
+  const special = Object.values(LABEL_TYPES).map((type) => type.label(message, inFull, known)).find(Boolean);
   if (special) return special;
   if (message.label === null) return muted("skipped");
   return inFull ? html("span", { class: "text" }, whole(String(message.label))) : name(String(message.label));

@@ -14,7 +14,8 @@ from streamctx.config.service import TOKENS, Settings
 from streamctx.service.http.routes import READ_METHODS, Route, problem, tokens_accepted
 
 _POLICY = (
-    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    b"img-src 'self' http: https: blob:; "  # the page loads an item's image only when its user asks
     b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 _HEADERS = [

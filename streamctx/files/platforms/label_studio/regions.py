@@ -3,14 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-from xml.etree import ElementTree
+from typing import TYPE_CHECKING, Any
 
 from streamctx.core.label_types import LabelType
 from streamctx.core.messages import Mark
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.platforms import marks
 from streamctx.files.platforms.label_studio.payloads import Annotation, Result, Value
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 _TYPE_OF_TAGS = {("labels", "text"): "spans", ("rectanglelabels", "image"): "boxes"}  # by control and object
 _USUAL_FIELD = {"spans": "text", "boxes": "image"}  # of a task's data
@@ -25,7 +27,7 @@ class MarkedQuestions:
         self._fields: dict[str, str] = {}  # by context, the field of a task's data that is marked
         self._answers, self._context_of = answers, context_of
 
-    def configure(self, config: ElementTree.Element) -> None:
+    def configure(self, config: "Element") -> None:
         """Add the controls of a labelling config."""
         tags = {tag.get("name"): tag for tag in config.iter()}
         for name, control in tags.items():
