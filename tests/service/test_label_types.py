@@ -8,7 +8,9 @@ import pytest
 
 from streamctx import Aggregator, Client
 from streamctx.config.model import ContextSettings
+from streamctx.core.limits import MAX_MARK_CLASS_BYTES, MAX_MARKS
 from streamctx.simulation import Crowd, Design
+from tests.labeltypes.cases import numbers
 from tests.support import wait_until
 from tests.support.command import daemon_in, request, streamctx
 from tests.support.engines import label
@@ -17,6 +19,8 @@ CONTEXTS = {
     "stars": {"type": "ordinal"},
     "arena": {"type": "pairwise"},
     "speech": {"type": "text"},
+    "names": {"type": "spans"},
+    "cars": {"type": "boxes"},
     "tags": {"options": ["sport", "news"]},
 }
 TOLERANCE = 1e-4  # one word is so near a tie that two sound fits can differ on it at the default
@@ -26,6 +30,8 @@ DESIGNS = {
     "pets": replace(SMALL, soft=0.5, models=1),
     "arena": replace(SMALL, type="pairwise", candidates=6),
     "speech": replace(SMALL, type="text"),
+    "names": replace(SMALL, type="spans"),
+    "cars": replace(SMALL, type="boxes"),
 }
 MALFORMED = {
     "not a number": label(1, "ann", "great", "stars"),
@@ -33,6 +39,8 @@ MALFORMED = {
     "sum to 0.5": label(1, "net", {"yes": 0.5}, "pets", op="predict"),
     "neither": {"context": "arena", "left": "m0", "right": "m1", "annotator": "ann", "label": "m2"},
     "10,000": label(1, "ann", "x" * 10_001, "speech"),
+    "reversed": label(1, "ann", [{"start": 2, "end": 1}], "names"),
+    "no area": label(1, "ann", [{"box": [0, 0, 0, 1]}], "cars"),
     "declared options": label(1, "ann", ["weather"], "tags"),
 }
 
@@ -50,7 +58,10 @@ def assert_as_in_one_batch(posteriors, messages):
     expected = {(p.context, p.item): p for p in crowd.posteriors()}
     assert {key: p.n_labels for key, p in posteriors.items()} == {key: p.n_labels for key, p in expected.items()}
     for key, posterior in posteriors.items():
-        assert posterior.label == pytest.approx(expected[key].label, abs=0.03)
+        if posterior.dropped is None:
+            assert posterior.label == pytest.approx(expected[key].label, abs=0.03)
+        else:
+            assert numbers(posterior) == pytest.approx(numbers(expected[key]), abs=0.03)
         assert posterior.confidence == pytest.approx(expected[key].confidence, abs=0.03)
 
 
@@ -92,3 +103,29 @@ def test_a_file_of_every_type_is_sent_ranked_and_offered_over_http(tmp_path, mes
         assert client.send(offer | {"annotator": "new", "label": offer["left"]}).accepted == 1
         client.send(label("unseen", "m0", {"yes": 0.5, "no": 0.5}, "pets", op="predict"))
         assert client.suggest("new", context="pets", limit=1)[0].item == "unseen"
+
+
+def test_the_largest_list_of_marks_goes_through_kafka(running, topics):
+    name, step = "x" * MAX_MARK_CLASS_BYTES, 1e8 / 7
+    marks = [{"box": [at * step, step, (at + 0.5) * step, 2 * step], "class": name} for at in range(MAX_MARKS)]
+    running(**topics.settings, type="boxes").await_ready()
+    topics.send("labels", [label("i", who, marks) for who in ("ann", "bob", "cy")])
+    wait_until(lambda: (posterior := topics.latest().get(("c", "i"))) and posterior.n_labels == 3)
+    assert len(topics.latest()["c", "i"].label) == MAX_MARKS
+
+
+def test_an_export_of_marks_declares_its_context_and_keeps_the_users_description(tmp_path):
+    images = [{"id": 1, "file_name": "a.jpg", "width": 9, "height": 9, "coco_url": "http://a.example/a.jpg"}]
+    for who in ("ann", "bob"):
+        boxes = [{"image_id": 1, "bbox": [1, 2, 3, 4]}]
+        (tmp_path / f"{who}.json").write_text(json.dumps({"images": images, "annotations": boxes}))
+    with daemon_in(tmp_path) as daemon:
+        client, own = Client(daemon.url), "http://b.example/a.jpg"
+        client.send({"op": "item", "context": "boxes", "item": "a.jpg", "url": own})
+        for _ in range(2):
+            sent = streamctx("send", tmp_path / "ann.json", tmp_path / "bob.json", "--url", daemon.url)
+            assert sent.returncode == 0, sent.stderr
+        assert [posterior.n_labels for posterior in client.posteriors()] == [2]
+        written = json.loads(streamctx("export", "--format", "coco", "--url", daemon.url).stdout)
+    assert written["images"] == [images[0] | {"coco_url": own}]
+    assert [annotation["bbox"] for annotation in written["annotations"]] == [[1, 2, 3, 4]]

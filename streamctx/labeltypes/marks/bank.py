@@ -7,7 +7,8 @@ import numpy as np
 
 from streamctx.core.columns.arrays import Floats, Ints, get, put
 from streamctx.core.columns.table import Table, Values, column
-from streamctx.inference.estimates import accuracy_estimates
+from streamctx.core.messages import Estimate
+from streamctx.inference.estimates import beta_interval, rounded_estimates
 from streamctx.inference.hierarchy.agreement import AgreementReport
 from streamctx.inference.hierarchy.bank import HierarchyBank
 from streamctx.inference.hierarchy.block import Batch, Block
@@ -29,6 +30,7 @@ GEOMETRIES = {geometry.name: geometry for geometry in (Spans(), Boxes())}
 _DECIMALS = 4
 _NO_MARKS = 0.5  # expected, below which there is no estimate
 _JEFFREYS = 0.5
+_Z = 1.645  # for 90%
 
 
 class _Sizes(Table):
@@ -107,13 +109,18 @@ class MarksReport(AgreementReport[MarkType]):
         found, false = sums[HITS][REAL].sum(axis=0), sums[HITS][FALSE]
         missed = np.maximum(sums[CHANCES][REAL].sum(axis=0) - found, 0)
         tally = self.pair_tallies(pairs, checks_only=True)
-        doubt = MARKS.card_doubt * (1 - tally[Tally.GOLD_SCORED] / np.maximum(tally[Tally.COMPARED], 1))
-        fields = super().describe_pairs(pairs)
-        for name, wrong in (("precision", false), ("recall", missed)):
-            estimates = accuracy_estimates(found + _JEFFREYS, wrong + _JEFFREYS, doubt)
-            is_known = (found + wrong > _NO_MARKS).tolist()
-            fields[name] = [estimate if known else None for estimate, known in zip(estimates, is_known, strict=True)]
-        return fields
+        without_gold = 1 - tally[Tally.GOLD_SCORED] / np.maximum(tally[Tally.COMPARED], 1)
+        shares = {"precision": _shares(found, false, without_gold), "recall": _shares(found, missed, without_gold)}
+        return super().describe_pairs(pairs) | shares
+
+
+def _shares(right: Floats, wrong: Floats, without_gold: Floats) -> list[Estimate | None]:
+    """Return Jeffreys intervals, widened by the error that the whole crowd shares. No count of labels removes that."""
+    mean = (right + _JEFFREYS) / (right + wrong + 2 * _JEFFREYS)
+    shared = without_gold * np.maximum(MARKS.shared_error * np.sqrt(mean * (1 - mean)), MARKS.least_shared_error)
+    below, above = np.hypot(beta_interval(right + _JEFFREYS, wrong + _JEFFREYS) - mean, _Z * shared)
+    estimates = rounded_estimates(mean, np.maximum(mean - below, 0), np.minimum(mean + above, 1))
+    return [own if count > _NO_MARKS else None for own, count in zip(estimates, (right + wrong).tolist(), strict=True)]
 
 
 class MarksBank(HierarchyBank[MarkType, MarksReport]):

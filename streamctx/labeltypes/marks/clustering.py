@@ -41,8 +41,10 @@ def candidates_of(labels: Sequence[Marks], weights: Sequence[float], geometry: G
             cluster.labels |= 1 << place
     clusters = [equal[mark] for mark in sorted(equal)]
     for least in geometry.overlaps if len(labels) > 1 else ():
-        if len(clusters) > 1:
+        while (before := len(clusters)) > 1:
             clusters = _merged(clusters, least, geometry)
+            if len(clusters) == before or len(labels) <= MARKS.neighbours:  # a larger crowd can need several rounds
+                break
     return {mark: number for number, cluster in enumerate(clusters) for mark in cluster.marks}
 
 

@@ -1,9 +1,11 @@
 """Labels that are lists of spans or of boxes."""
 
 import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import msgspec
 
@@ -43,6 +45,27 @@ Marks: TypeAlias = tuple[Mark, ...]
 """A label: its different marks, in order."""
 
 
+class _StoredSpan(msgspec.Struct, rename={"name": "class"}):
+    start: int
+    end: int
+    name: str = ""
+
+    @property
+    def extent(self) -> Extent:
+        return self.start, self.end
+
+
+class _StoredBox(msgspec.Struct, rename={"extent": "box", "name": "class"}):
+    extent: tuple[float, float, float, float]
+    name: str = ""
+
+
+_DECODE_STORED: dict[str, Callable[[str], Sequence[_StoredSpan | _StoredBox]]] = {
+    "spans": msgspec.json.Decoder(list[_StoredSpan]).decode,
+    "boxes": msgspec.json.Decoder(list[_StoredBox]).decode,
+}
+
+
 @dataclass(frozen=True)
 class MarkType(Unrestricted):
     """The domain of a context, whose classes may be any."""
@@ -57,9 +80,14 @@ class MarksCodec(Codec):
         """Keep only each mark's place and class. A list may be given as JSON in text, as a cell holds it."""
         if label != () and is_blank(label):
             return None
-        return from_marks(map(Mark.as_sent, self.read(settings, label)))
+        return from_marks(map(Mark.as_sent, read_marks(label, settings.label_type)))
 
     def read(self, settings: ContextSettings, label: Value) -> Marks:
+        """Read a label that is stored, and so in its normal form unless the context had another type then."""
+        if tag_of(label) == Tag.MARKS:
+            with suppress(msgspec.ValidationError):
+                stored = _DECODE_STORED[settings.label_type](cast("tuple[str, str]", label)[1])
+                return tuple(Mark(mark.extent, mark.name) for mark in stored)
         return read_marks(label, settings.label_type)
 
     def domain(self, settings: ContextSettings, counts: TermCounts) -> tuple[MarkType, float]:

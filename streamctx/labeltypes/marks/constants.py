@@ -51,8 +51,10 @@ class MarksConstants:
     # The overlap with the truth at which a box is right. Higher lowers confidence. [the usual rule of benchmarks]
     right_overlap: float = 0.5
 
-    # The doubt of the items behind a card's precision and recall, unless they have gold. Higher widens both. [data]
-    card_doubt: float = 0.2
+    # The deviation of the error that all annotators share, in a precision or recall p that gold has not checked, is
+    # this times √(p (1 − p)), and at least the second. Higher widens the intervals on cards. [data]
+    shared_error: float = 0.28
+    least_shared_error: float = 0.03
     # The dropped candidates that a posterior lists. Higher gives reviewers more to pick from. [judgement]
     most_dropped: int = 100
 

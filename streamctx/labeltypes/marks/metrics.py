@@ -55,7 +55,7 @@ def mark_scores(results: Sequence[Marks], truths: Sequence[Marks]) -> MarkScores
     return MarkScores(len(results), *shares)
 
 
-def majority(labels: Sequence[Marks], label_type: str) -> Marks:
+def majority(labels: Sequence[Marks], label_type: str, *, keeps_ties: bool = False) -> Marks:
     """Return the candidates that most labels have, each with its commonest class and its commonest or mean extent."""
     geometry = GEOMETRIES[label_type]
     candidate = candidates_of(labels, [1] * len(labels), geometry)
@@ -63,7 +63,7 @@ def majority(labels: Sequence[Marks], label_type: str) -> Marks:
     for mark in sorted(mark for marks in labels for mark in marks):
         members.setdefault(candidate[mark], []).append(mark)
     kept = []
-    for marks in (marks for marks in members.values() if 2 * len(marks) > len(labels)):
+    for marks in (marks for marks in members.values() if 2 * len(marks) + keeps_ties > len(labels)):
         extents, names = zip(*marks, strict=True)
         extent = tuple(np.mean(extents, axis=0).tolist()) if geometry.is_continuous else mode(extents)
         kept.append(Mark(extent, mode(names)))

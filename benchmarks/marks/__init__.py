@@ -1,0 +1,1 @@
+"""Spans and boxes: accuracy on public data, and speed beside the peers."""
