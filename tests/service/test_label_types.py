@@ -110,8 +110,8 @@ def test_the_largest_list_of_marks_goes_through_kafka(running, topics):
     marks = [{"box": [at * step, step, (at + 0.5) * step, 2 * step], "class": name} for at in range(MAX_MARKS)]
     running(**topics.settings, type="boxes").await_ready()
     topics.send("labels", [label("i", who, marks) for who in ("ann", "bob", "cy")])
-    wait_until(lambda: (posterior := topics.latest().get(("c", "i"))) and posterior.n_labels == 3)
-    assert len(topics.latest()["c", "i"].label) == MAX_MARKS
+    wait_until(lambda: (posterior := topics.latest().get(("c", "i"))) and posterior["n_labels"] == 3)
+    assert len(topics.latest()["c", "i"]["label"]) == MAX_MARKS
 
 
 def test_an_export_of_marks_declares_its_context_and_keeps_the_users_description(tmp_path):

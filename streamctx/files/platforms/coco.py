@@ -52,7 +52,7 @@ def read(table: Records, answers: Answers) -> str:
     """Read each image as an item. It goes by its file's name and a class by its own, since ids differ between files."""
     context = marks.own_context(answers, "boxes")
     for line, record in table.one_by_one():
-        coco = msgspec.convert(record, _Coco)
+        coco = msgspec.convert(record, _Coco, strict=False)
         boxes = _boxes_by_file(coco, answers)
         for image in {image.file_name: image for image in coco.images}.values():
             origin = marks.origin_in_own_file(answers, line, image.file_name)

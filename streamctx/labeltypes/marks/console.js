@@ -143,7 +143,8 @@ const displayOf = (drawn) => ({
 
   label({ label }, inFull, known) {
     if (!isMarks(label)) return undefined;
-    if (!label.length || !inFull) return label.length ? counted(label.length, "mark") : "nothing to mark";
+    if (!label.length) return "nothing to mark";
+    if (!inFull || label[0].box) return counted(label.length, "mark");
     const characters = known ? charactersOf(known) : [];
     const listed = label.slice(0, MOST_LISTED).map((mark, at) => [at ? "; " : "", inWords(mark, characters)]);
     return [listed, label.length > MOST_LISTED && muted(` and ${count(label.length - MOST_LISTED)} more`)];

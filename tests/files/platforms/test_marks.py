@@ -89,7 +89,7 @@ def test_marks_with_no_type_stop_the_command_and_name_the_flag(run):
     assert "--type spans or --type boxes" in result.said
 
 
-@pytest.mark.parametrize("start", [2, 3], ids=["code points", "UTF-16"])
+@pytest.mark.parametrize("start", [2, 3, 2.0], ids=["code points", "UTF-16", "with a point"])
 def test_label_studios_spans_are_in_code_points_whichever_it_counted(run, start):
     files = label_studio({"text": TEXT}, [span(start, start + 3)], [span(start, start + 3)])
     assert marks(run("e.json", files=files)) == {("project3/names", "1"): [ANN]}
@@ -207,6 +207,11 @@ def test_coco_files_are_matched_by_names_and_not_by_ids(run):
     result = run(*COCO, files=COCO)
     assert marks(result) == {("boxes", "a.jpg"): [(11, 20, 41, 60, "car")], ("boxes", "b.jpg"): []}
     assert n_labels(result) == {"a.jpg": 2, "b.jpg": 2}
+
+
+def test_cocos_numbers_may_have_a_point_or_be_text(run):
+    files = {"c.json": coco({"a.jpg": [[1, 1, "5", 5]]}, first_id=1.0, width="200")}
+    assert marks(run("c.json", "--annotator", "ann", files=files)) == {("boxes", "a.jpg"): [(1, 1, 6, 6, "car")]}
 
 
 def test_one_coco_file_needs_its_annotator(run):

@@ -75,7 +75,7 @@ class MarkedQuestions:
             marks.describe_text(self._answers, origin, context, text)
         position = position or int
         spans: list[Mark] = [
-            {"start": position(value.start), "end": position(value.end), "class": name}
+            {"start": position(int(value.start)), "end": position(int(value.end)), "class": name}
             for value in values
             for name in _classes(value)
         ]
@@ -105,7 +105,11 @@ def _type_of(result: Result) -> LabelType | None:
     if all(type(number) in (int, float) for number in (value.x, value.y, value.width, value.height)):
         return "boxes"
     is_in_sound = result.original_length is not None or isinstance(value.channel, int)
-    return "spans" if type(value.start) is type(value.end) is int and not is_in_sound else None
+    return "spans" if _is_whole(value.start) and _is_whole(value.end) and not is_in_sound else None
+
+
+def _is_whole(position: Any) -> bool:
+    return type(position) is int or (type(position) is float and position.is_integer())
 
 
 def _classes(value: Value) -> Sequence[str | int | float | None]:
@@ -128,7 +132,9 @@ def _units(text: str) -> Iterator[Callable[[int], int]]:
 def _are_quoted(values: list[Value], text: str, position: Callable[[int], int]) -> bool:
     """Tell whether the spans that quote their text cover just that, if their positions are in some unit."""
     quoting = (value for value in values if isinstance(value.text, str))
-    return all(_words(text[position(value.start) : position(value.end)]) == _words(value.text) for value in quoting)
+    return all(
+        _words(text[position(int(value.start)) : position(int(value.end))]) == _words(value.text) for value in quoting
+    )
 
 
 def _words(text: str) -> list[str]:
