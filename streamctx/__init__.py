@@ -11,7 +11,9 @@ from streamctx.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from streamctx.api.aggregator import Aggregator
     from streamctx.api.client import Client, DaemonError, Receipt, Subscription
+    from streamctx.api.estimator import Estimator
     from streamctx.api.frames import fit_predict, fit_predict_proba
+    from streamctx.core.label_issues import LabelIssue
     from streamctx.core.messages import (
         AnnotatorCard,
         AuditItem,
@@ -32,7 +34,9 @@ __all__ = [
     "ContextCard",
     "DaemonError",
     "Difference",
+    "Estimator",
     "Label",
+    "LabelIssue",
     "Posterior",
     "Receipt",
     "Rejection",
@@ -45,6 +49,8 @@ __all__ = [
 
 _MODULES = {
     "Aggregator": "api.aggregator",
+    "Estimator": "api.estimator",
+    "LabelIssue": "core.label_issues",
     **dict.fromkeys(("Client", "DaemonError", "Receipt", "Subscription"), "api.client"),
     **dict.fromkeys(("fit_predict", "fit_predict_proba"), "api.frames"),
 }

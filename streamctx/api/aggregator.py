@@ -1,22 +1,32 @@
 """`Aggregator`: the engine, embedded in a Python program."""
 
-import os
-import re
 import sys
 import time as wall_clock
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from streamctx.api.arguments import (
+    Answer,
+    FilePath,
+    Name,
+    Time,
+    as_call,
+    as_files,
+    as_keywords,
+    as_name,
+    model_settings,
+    optional_name,
+    required_name,
+)
 from streamctx.api.writer import Writer
 from streamctx.config.differences import Contrast
 from streamctx.config.model import ModelName, ModelSettings, Repeats
 from streamctx.core.atomic import replacing
 from streamctx.core.descriptions import read_tag_filters, tag_filters
-from streamctx.core.fields import read_name, shown
+from streamctx.core.label_issues import LabelIssue
 from streamctx.core.label_types import LabelType
 from streamctx.core.limits import DEFAULT_LEASE, LONGEST_LEASE
 from streamctx.core.messages import (
@@ -31,12 +41,13 @@ from streamctx.core.messages import (
     Status,
     Suggestion,
 )
+from streamctx.core.progress import Progress
 from streamctx.engine import Engine
+from streamctx.engine.label_issues import likeliest_mistakes
 from streamctx.engine.publish.questions import with_question_cards
 from streamctx.engine.state.erasing import without
 from streamctx.engine.state.listing import Listing, export
 from streamctx.files import reading
-from streamctx.files.formats.sources import File, of_text
 from streamctx.files.options import ReadOptions
 from streamctx.files.report import count
 from streamctx.ingest.parse import builtin, to_label
@@ -46,11 +57,6 @@ from streamctx.store.formats.snapshot import check
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Name: TypeAlias = str | int
-Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
-Time: TypeAlias = datetime | str | float | None
-FilePath: TypeAlias = str | os.PathLike[str]
 
 _PAGE = 50_000
 _MAGIC = b"streamctx aggregator\n"
@@ -89,6 +95,12 @@ class Aggregator:
         self._settings = model_settings(model=model, type=type, classes=classes, **settings)
         self._clock = clock
         self._writer = Writer(Engine(self._settings, clock=clock), clock)
+
+    def __repr__(self) -> str:
+        engine, defaults = self._writer.flushed_engine(), msgspec.structs.asdict(ModelSettings())
+        given = {name: value for name, value in msgspec.to_builtins(self._settings).items() if value != defaults[name]}
+        n_labels, n_contexts = int(engine.fit.contexts.labels.sum()), len(engine.contexts.in_use())
+        return f"<{as_call('Aggregator', given)}: {count(n_labels, 'label')} in {count(n_contexts, 'context')}>"
 
     @property
     def outranked(self) -> int:
@@ -149,7 +161,7 @@ class Aggregator:
         """Record label messages of any `op`, and return those that were refused; the others count."""
         if isinstance(messages, Mapping | Label | str | bytes):
             raise TypeError("`messages` is an iterable of messages; put a single one in a list")
-        return self._writer.add_many(messages, _name(context))
+        return self._writer.add_many(messages, as_name(context))
 
     def update_from(
         self,
@@ -166,8 +178,8 @@ class Aggregator:
         `options` stand for its flags, such as `wide=True`. With `overwrite`, the rows win over events that outrank
         them. Raises `ValueError`, having recorded nothing, if a file cannot be read.
         """
-        how = ReadOptions(gold=gold, context=_name(context), **options)
-        if not (paths := _files(path)):
+        how = ReadOptions(gold=gold, context=as_name(context), **options)
+        if not (paths := as_files(path)):
             raise ValueError("there is no file to read")
         settings = self._writer.flushed_engine().settings
         if repeats is not None:
@@ -225,11 +237,11 @@ class Aggregator:
 
     def delete_context(self, context: Name) -> None:
         """Forget a context, with its labels, its declared settings and its options."""
-        self._erase("context", self._writer.flushed_engine().settings.with_options(_required("context", context)))
+        self._erase("context", self._writer.flushed_engine().settings.with_options(required_name("context", context)))
 
     def erase_annotator(self, annotator: Name) -> None:
         """Forget an annotator and all their labels."""
-        self._erase("annotator", [_required("annotator", annotator)])
+        self._erase("annotator", [required_name("annotator", annotator)])
 
     def exclude(self, annotator: Name, *, context: Name | None = None, since: Time = None) -> None:
         """Leave out an annotator's labels, or those from a time on: in one context or in all."""
@@ -241,13 +253,13 @@ class Aggregator:
 
     def posterior(self, item: Name, *, context: Name = "default") -> Posterior | None:
         """Return an item's posterior, or `None` if it has no label, prediction or gold."""
-        return self._converged().posteriors.get(_name(context), _name(item))
+        return self._converged().posteriors.get(as_name(context), as_name(item))
 
     def posteriors(
         self, *, context: Name | None = None, status: Status | None = None, tags: Mapping[str, Any] | None = None
     ) -> list[Posterior]:
         """Return the posteriors of all items, or of those in one context, with one status or with all of some tags."""
-        wanted: dict[str, Any] = {"context": _optional(context), "status": status}
+        wanted: dict[str, Any] = {"context": optional_name(context), "status": status}
         wanted["tags"] = read_tag_filters(tag_filters({name: builtin(value) for name, value in (tags or {}).items()}))
         engine, found = self._converged(), []
         cursor: int | None = 0
@@ -262,7 +274,7 @@ class Aggregator:
 
     def rates(self, *, by: str, context: Name | None = None) -> dict[str, dict[str, Rate]]:
         """Return the rate of each class, for each value of a tag. Raises `ValueError` if there are none."""
-        return self._converged().by_tag.rates(self._or_only(context), _name(by))().rates
+        return self._converged().by_tag.rates(self._or_only(context), as_name(by))().rates
 
     def difference(
         self, label: Any = None, *, by: str, a: Any, b: Any, pair_by: str | None = None, context: Name | None = None
@@ -276,7 +288,7 @@ class Aggregator:
 
     def annotators(self, *, context: Name | None = None) -> list[AnnotatorCard]:
         """Return the scorecards, the most trusted first: over all contexts, or in one."""
-        return self._converged().cards.annotators(context=_optional(context))
+        return self._converged().cards.annotators(context=optional_name(context))
 
     def contexts(self) -> list[ContextCard]:
         """Return a summary of each context."""
@@ -285,7 +297,7 @@ class Aggregator:
 
     def suggest(self, annotator: Name, *, context: Name | None = None, limit: int = 10) -> list[Suggestion]:
         """Return the open items, or pairs of them, on which this annotator's label is expected to tell most."""
-        return self._converged().assigner.suggest(_name(annotator), context=_optional(context), limit=limit)
+        return self._converged().assigner.suggest(as_name(annotator), context=optional_name(context), limit=limit)
 
     def assign(
         self, annotator: Name, *, context: Name | None = None, limit: int = 10, lease: float = DEFAULT_LEASE
@@ -293,23 +305,32 @@ class Aggregator:
         """Suggest items, allowing for other annotators' leases, and reserve them for `lease` seconds."""
         if limit < 1 or not 0 < lease <= LONGEST_LEASE:
             raise ValueError(f"`limit` must be above 0, and `lease` above 0 and at most {LONGEST_LEASE:.0f} seconds")
-        name = _required("annotator", annotator)
-        return self._converged().assigner.assign(name, context=_optional(context), limit=limit, seconds=lease)[0]
+        name = required_name("annotator", annotator)
+        return self._converged().assigner.assign(name, context=optional_name(context), limit=limit, seconds=lease)[0]
 
     def audit(self, *, context: Name | None = None, limit: int = 100, pair_by: str | None = None) -> list[AuditItem]:
         """Draw items at random, to be answered with sampled gold. Those that share a value of `pair_by` go together."""
-        return self._writer.flushed_engine().assigner.audit(self._or_only(context), limit, _optional(pair_by))
+        return self._writer.flushed_engine().assigner.audit(self._or_only(context), limit, optional_name(pair_by))
 
     def labels(
         self, *, context: Name | None = None, item: Name | None = None, annotator: Name | None = None
     ) -> list[Label]:
         """Return the labels, skips and predictions that stand."""
-        listing = Listing(context=_optional(context), item=_optional(item), annotator=_optional(annotator))
+        listing = Listing(context=optional_name(context), item=optional_name(item), annotator=optional_name(annotator))
         return list(listing.all(self._writer.flushed_engine().labels))
+
+    def label_issues(
+        self, *, context: Name | None = None, annotator: Name | None = None, limit: int = 100
+    ) -> list[LabelIssue]:
+        """Return the labels that are likeliest to be mistakes, each with `suggested` and `p_wrong`."""
+        if limit < 1:
+            raise ValueError("`limit` must be above 0")
+        listing = Listing(context=optional_name(context), annotator=optional_name(annotator))
+        return likeliest_mistakes(self._converged(), listing, limit)().messages()
 
     def export(self, *, context: Name | None = None) -> Iterator[Label]:
         """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
-        return export(self._writer.flushed_engine().labels, _optional(context))
+        return export(self._writer.flushed_engine().labels, optional_name(context))
 
     def save(self, path: FilePath) -> None:
         """Write the settings, the labels and the fit to a file, which is replaced only once it is complete."""
@@ -363,50 +384,10 @@ class Aggregator:
     def _or_only(self, context: Name | None) -> str:
         if context is None:
             return self._writer.flushed_engine().contexts.only()
-        return _name(context)
+        return as_name(context)
 
     def _converged(self) -> Engine:
         engine = self._writer.flushed_engine()
-        engine.converge()
+        with Progress(logs=False) as progress:
+            engine.converge(progress.converging(self._settings.tolerance))
         return engine
-
-
-def _files(given: Any) -> list[str | File]:
-    """Return paths as text. A data frame stands for the CSV file that it would save, with any index that has a name."""
-    if hasattr(given, "to_csv"):
-        return [of_text("the data frame", given.convert_dtypes().to_csv(index=any(given.index.names)))]
-    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def model_settings(**given: Any) -> ModelSettings:
-    """Check settings given as keywords, where `None` means unset."""
-    if isinstance(classes := given.get("classes"), str):
-        raise ValueError("`classes` is a list of names, not one string")
-    if classes is not None:
-        given["classes"] = [str(name).lower() if isinstance(name, bool) else name for name in map(builtin, classes)]
-    try:
-        return msgspec.convert({name: value for name, value in given.items() if value is not None}, ModelSettings)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"bad settings: {error}") from None
-
-
-def as_keywords(reason: str) -> str:
-    """Reword a reason's advice for Python callers."""
-    return re.sub(r"--(type|repeats) (\w+)", r'\1="\2"', reason)
-
-
-def _name(value: Any) -> str:
-    try:
-        return read_name(builtin(value))  # type: ignore[arg-type]
-    except (ValueError, TypeError):
-        raise ValueError(f"{shown(value)} is not a name: text or a number, within the limits") from None
-
-
-def _required(argument: str, value: Any) -> str:
-    if not (name := _name(value)):
-        raise ValueError(f"`{argument}` is blank")
-    return name
-
-
-def _optional(value: Name | None) -> str | None:
-    return None if value is None else _name(value)

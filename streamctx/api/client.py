@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from http import HTTPStatus
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Literal
 
 import msgspec
 import tenacity
 
 from streamctx.core.descriptions import read_tag_value, tag_filters
+from streamctx.core.label_issues import LabelIssue
 from streamctx.core.limits import DEFAULT_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
@@ -72,6 +73,7 @@ class Client:
         retry_for: float = 30.0,
     ) -> None:
         remote = Remote(url, token, timeout)
+        self._url = url
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_busy),
             wait=tenacity.wait_exponential(multiplier=0.05, max=1.0),
@@ -80,6 +82,9 @@ class Client:
         )
         self._call = retrying.wraps(remote.call)
         self._stream = retrying.wraps(remote.stream)
+
+    def __repr__(self) -> str:
+        return f"Client({self._url!r})"
 
     def send(self, labels: Label | Mapping[str, object] | Iterable[Label | Mapping[str, object]]) -> Receipt:
         """Send events in order, and return once they are durable. A rejection's `index` is its place in `labels`."""
@@ -179,6 +184,13 @@ class Client:
         filters = {"context": context, "item": item, "annotator": annotator, "op": op, "excluded": excluded}
         return self._rows("/v1/labels", wire.LabelPage, **filters)
 
+    def label_issues(
+        self, *, context: str | None = None, annotator: str | None = None, limit: int = 100
+    ) -> list[LabelIssue]:
+        """Return the labels that are likeliest to be mistakes, each with `suggested` and `p_wrong`."""
+        filters = {"context": context, "annotator": annotator, "order": "doubt", "limit": min(limit, _PAGE)}
+        return list(islice(self._rows("/v1/labels", wire.LabelIssuePage, **filters), limit))
+
     def export(self, *, context: str | None = None) -> Iterator[Label]:
         """Yield the messages that give the same settings, items, gold, exclusions and labels elsewhere."""
         return in_sending_order(lambda op: self.labels(context=context, op=op, excluded=True))
@@ -211,7 +223,7 @@ class Client:
         """Yield the rows of one page after another. Every type of page has two fields: its rows, and a cursor."""
         cursor = None
         while True:
-            page = self._call(path, page_type, filters | {"limit": _PAGE, "cursor": cursor})
+            page = self._call(path, page_type, {"limit": _PAGE} | filters | {"cursor": cursor})
             rows, cursor = msgspec.structs.astuple(page)
             yield from rows
             if cursor is None:

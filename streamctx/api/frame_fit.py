@@ -3,84 +3,135 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from streamctx.api.aggregator import model_settings
-from streamctx.api.rows import annotator_names, events_of, read_cells, sample_and_time
+from streamctx.api.arguments import model_settings
+from streamctx.api.rows import events_of, fields_of_repeats, read_cells, sample_and_time, worker_names
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events
-from streamctx.core.messages import Posterior
-from streamctx.core.values import class_key, spelling
+from streamctx.core.progress import Progress
 from streamctx.engine import Engine
 from streamctx.ingest.parse import builtin, to_label
 from streamctx.ingest.validate import label_column
 
+_BATCH = 250_000
 
-@dataclass(frozen=True)
-class FrameFit:
-    """The posteriors of a frame's tasks, in the order of `index`."""
 
-    index: pd.Index[Any]
-    posteriors: list[Posterior]
-    classes: list[Any]  # of all contexts, as the caller wrote them
-    dtype: Any
-    places: dict[str, dict[str, int]]  # in `classes`, by context and published name
+class Batch(NamedTuple):
+    """The rows, gold and predictions of one call. Predictions are by model."""
 
-    @classmethod
-    def of(
-        cls,
-        data: pd.DataFrame,
-        true_labels: pd.Series[Any] | None,
-        predictions: pd.DataFrame | None,
-        settings: ModelSettings,
-    ) -> Self:
+    data: pd.DataFrame
+    true_labels: pd.Series[Any] | None
+    predictions: Mapping[Any, pd.DataFrame]
+
+    def shares_labels_with(self, later: Batch) -> bool:
+        """Tell whether some worker has labelled one task in both."""
+        return bool(self._are_in(later).any())
+
+    def followed_by(self, later: Batch, *, replaces: bool) -> Batch:
+        """Join two batches. With `replaces`, later labels replace earlier ones that no sample or time sets apart."""
+        if ("context" in self.data.columns) != ("context" in later.data.columns):
+            raise ValueError("either every frame has a `context` column, or none has")
+        is_decided = not replaces or fields_of_repeats(later.data)
+        data = pd.concat([self.data if is_decided else self.data[~self._are_in(later)], later.data])
+        models = dict.fromkeys([*self.predictions, *later.predictions])
+        predictions = {name: _updated(self.predictions.get(name), later.predictions.get(name)) for name in models}
+        return Batch(data, _updated(self.true_labels, later.true_labels), predictions)
+
+    def _are_in(self, later: Batch) -> Array:
+        keys = [name for name in ("context", "task", "worker") if name in later.data.columns]
+        are_in = self.data["task"].isin(later.data["task"]).to_numpy(copy=True)  # which rules most rows out cheaply
+        own, theirs = map(pd.MultiIndex.from_frame, (self.data.loc[are_in, keys], later.data[keys]))
+        are_in[are_in] = own.isin(theirs)
+        return are_in
+
+
+def _updated(earlier: Any, later: Any) -> Any:
+    """Return the rows of two series or frames, either of which may be `None`. Of those with one index, the later."""
+    if earlier is None or later is None:
+        return later if earlier is None else earlier
+    return pd.concat([earlier[~earlier.index.isin(later.index)], later])
+
+
+class FrameEngine:
+    """An engine in which tasks and workers go by their numbers, so that they may be of any type."""
+
+    def __init__(self, settings: ModelSettings, first: Batch) -> None:
+        self.settings = _with_levels(settings, first.data["label"].dtype)
+        self.dtype: Any = None  # of the labels, once their cells are read
+        self.engine = Engine(self.settings)
+        self.tasks: pd.Index[Any] = pd.Index([])
+        self.workers: pd.Index[Any] = pd.Index([])
+        self.originals: list[tuple[Any, Any]] = []  # each distinct label as it was given, and its plain form
+        self._models: dict[Any, str] = {}
+        self.add(first)
+
+    def add(self, batch: Batch) -> None:
+        """Apply a batch. Raises `ValueError` for a bad row, and may then hold a part of the batch."""
+        data, true_labels, predictions = batch
         for name in ("context", "task", "worker"):
             if name in data.columns and (gaps := data[name].isna()).any():
                 raise ValueError(f"row {gaps.idxmax()!r}: `{name}` is missing")
-        settings = _with_levels(settings, data["label"].dtype)
-        data, true_labels = read_cells(data, true_labels, settings)
+        data, true_labels = read_cells(data, true_labels, self.settings)
+        self.dtype = data["label"].dtype
         keys = ["context", "task"] if "context" in data.columns else ["task"]
-
-        # Tasks go by their numbers, so that they may be of any type.
         groups = data.groupby(keys if len(keys) > 1 else "task", observed=True, sort=False)
-        index, tasks = groups.size().index, groups.ngroup().to_numpy()
-        if predictions is not None:
-            if predictions.index.nlevels != len(keys):
+        tasks = self._numbers(groups.size().index, keys)[groups.ngroup().to_numpy()]
+        codes, workers = pd.factorize(data["worker"])
+        self.workers = _extended(self.workers, workers)
+        names = Column(
+            worker_names(self.workers, self.settings), self.workers.get_indexer(workers)[codes].astype(np.int32)
+        )
+        self._apply("label", data["label"], tasks, names, **sample_and_time(data, [tasks, codes]))
+        for model, table in predictions.items():
+            if table.index.nlevels != len(keys):
                 raise ValueError(f"index `predictions` by {' and '.join(keys)}")
-            index = index.append(predictions.index.difference(index, sort=False)).set_names(keys)
-        names = index.get_level_values("context").map(str).tolist() if len(keys) > 1 else ["default"] * len(index)
-        contexts = Column.of(names)
-        engine = Engine(settings)
-        originals: list[tuple[Any, Any]] = []
-        workers = annotator_names(data["worker"], settings)
-        of_repeats = sample_and_time(data, [tasks, workers.codes])
-        engine.apply(_events("label", data["label"], tasks, workers, contexts, engine, originals, **of_repeats))
-        if predictions is not None:
-            rows, model = (
-                pd.Series(predictions.to_dict("records"), predictions.index),
-                Column.full("-1", len(predictions)),
-            )
-            engine.apply(_events("predict", rows, index.get_indexer(rows.index), model, contexts, engine, originals))
+            name = self._models.setdefault(model, f"-{len(self._models) + 1}")
+            rows = pd.Series(table.to_dict("records"), table.index)
+            self._apply("predict", rows, self._numbers(table.index, keys), Column.full(name, len(table)))
         if true_labels is not None:
-            true_labels = pd.Series(true_labels)  # a dictionary will do too
-            known = index.get_indexer(true_labels.index)
+            known = self.tasks.get_indexer(true_labels.index)
             if len(known) and known.max() < 0:
                 raise ValueError(f"`true_labels` names none of the tasks; index it by {' and '.join(keys)}")
-            engine.apply(_events("gold", true_labels[known >= 0], known[known >= 0], None, contexts, engine, originals))
-        engine.converge()
+            self._apply("gold", true_labels[known >= 0], known[known >= 0], None)
 
-        posteriors = sorted(engine.posteriors.page(limit=len(index) + 1)[0], key=lambda posterior: int(posterior.item))
-        with_classes = {p.context for p in posteriors if p.probabilities}
-        classes, places = _classes({c: engine.contexts.class_names(c) for c in with_classes}, originals, settings)
-        return cls(
-            index[[int(p.item) for p in posteriors]], posteriors, classes, _dtype(classes, data["label"]), places
-        )
+    def _numbers(self, tasks: pd.Index[Any], keys: list[str]) -> Array:
+        """Return the numbers of some tasks, giving the next ones to those that are new."""
+        if len(self.tasks) and self.tasks.nlevels != len(keys):
+            raise ValueError("either every frame's labels are lists of options, or none's are")
+        self.tasks = _extended(self.tasks, tasks.unique()).set_names(keys)
+        return self.tasks.get_indexer(tasks)
+
+    def _apply(self, op: str, labels: pd.Series[Any], tasks: Array, workers: Column[str] | None, **more: Any) -> None:
+        contexts = Column.full("default", len(tasks))
+        if self.tasks.nlevels > 1:
+            contexts = Column.of(self.tasks[tasks].get_level_values("context").tolist()).map(str)
+        events = _events(op, labels, tasks, workers, contexts, self.engine, self.originals, **more)
+        parts = (events.take(slice(start, start + _BATCH)) for start in range(0, len(events), _BATCH))
+        with Progress(logs=False) as progress:
+            self.engine.apply_all(progress.counting("adding labels", parts, len(events)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        settings = msgspec.msgpack.encode(self.settings)
+        return vars(self) | {"settings": settings, "engine": self.engine.snapshots.take([0])[0]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, settings=msgspec.msgpack.decode(state["settings"], type=ModelSettings))
+        self.engine = Engine(self.settings)
+        self.engine.snapshots.restore([state["engine"]])
+
+
+def _extended(known: pd.Index[Any], distinct: pd.Index[Any]) -> pd.Index[Any]:
+    """Return an index with the new ones of some distinct values at its end."""
+    if not len(known):
+        return distinct
+    new = distinct[known.get_indexer(distinct) < 0]
+    return known.append(new) if len(new) else known
 
 
 def _with_levels(settings: ModelSettings, dtype: Any) -> ModelSettings:
@@ -118,39 +169,8 @@ def _events(
         engine.settings,
         engine.contexts.classes_in_use,
         **columns,
-        context=Column(contexts.values, contexts.codes[tasks]),
+        context=contexts,
         item=Column.of_numbers(tasks).map(str),
         annotator=Column.full(None, len(labels)) if workers is None else workers,
         label=column,
     )
-
-
-def _classes(
-    names: dict[str, list[str]], originals: list[tuple[Any, Any]], settings: ModelSettings
-) -> tuple[list[Any], dict[str, dict[str, int]]]:
-    """Find the caller's own value for each published class name; a class that nobody used keeps its declaration."""
-    spelt: dict[str, Any] = {}
-    declared = [(name, name) for context in names for name in settings.for_context(context).classes or ()]
-    for candidates in (originals, declared):
-        usable = [(value, spelling(plain)) for value, plain in candidates if isinstance(plain, str | int | float)]
-        for value, name in usable:
-            spelt.setdefault(name, value)
-        for value, name in usable:
-            spelt.setdefault(class_key(name), value)
-    values = {name: spelt.get(name, spelt.get(class_key(name), name)) for found in names.values() for name in found}
-    order = sorted(values, key=lambda name: (isinstance(values[name], str), values[name]))
-    if settings.traits.is_ordered:
-        rank = {name: number for number, name in enumerate(settings.class_names)}
-        order.sort(key=lambda name: rank.get(name, len(rank)))
-    place = {name: number for number, name in enumerate(order)}
-    return [values[name] for name in order], {c: {name: place[name] for name in found} for c, found in names.items()}
-
-
-def _dtype(classes: list[Any], labels: pd.Series[Any]) -> Any:
-    """Return the labels' own type, unless gold or the settings brought a class that it cannot hold."""
-    if isinstance(labels.dtype, pd.CategoricalDtype):
-        return labels.dtype if set(classes) <= set(labels.dtype.categories) else object
-    try:
-        return labels.dtype if pd.Series(classes, dtype=labels.dtype).tolist() == classes else object
-    except (ValueError, TypeError, OverflowError):
-        return object

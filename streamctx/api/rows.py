@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from streamctx.api.aggregator import as_keywords
+from streamctx.api.arguments import as_keywords
 from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import Array
 from streamctx.core.events import Column, Events
@@ -147,21 +147,23 @@ def _answers(question: Any, cell: Any, rules: ContextSettings) -> dict[Any, Any]
     return {option_context(question, name): YES if key in ticked else NO for key, name in rules.option_names.items()}
 
 
-def annotator_names(workers: pd.Series[Any], settings: ModelSettings) -> Column[str]:
-    """Name workers by their numbers, so that they may be of any type; or as they are, for `groups` to match."""
-    numbers, given = pd.factorize(workers)
-    names = list(map(cell_text, map(builtin, given))) if settings.groups else list(map(str, range(len(given))))
-    return Column(names, numbers.astype(np.int32))
+def worker_names(workers: pd.Index[Any], settings: ModelSettings) -> list[str]:
+    """Name distinct workers by their places, so that they may be of any type; or as they are, for `groups` to match."""
+    return [cell_text(builtin(w)).strip() for w in workers] if settings.groups else list(map(str, range(len(workers))))
+
+
+def fields_of_repeats(data: pd.DataFrame) -> list[str]:
+    """Return which of `sample` and `time` a frame has a column for."""
+    return [field for field in ("sample", "time") if Naming({}).has(field, list(map(str, data.columns)))]
 
 
 def sample_and_time(data: pd.DataFrame, same_label: list[Array]) -> dict[str, Column[Any]]:
     """Return a frame's columns of samples and times, if it has them and some rows are equal in `same_label`."""
-    header, naming = list(map(str, data.columns)), Naming({})
-    fields = [field for field in ("sample", "time") if naming.has(field, header)]
+    fields = fields_of_repeats(data)
     if not fields or not pd.DataFrame(dict(enumerate(same_label))).duplicated().any():
         return {}
     columns: dict[str, Column[Any]] = {}
-    for field, place in naming.locate(header, only=fields).items():
+    for field, place in Naming({}).locate(list(map(str, data.columns)), only=fields).items():
         cells = data.iloc[:, place]
         columns[field] = Column.of(cells.map(builtin).map(cell_text).where(cells.notna(), "").tolist())
     return columns

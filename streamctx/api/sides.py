@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamctx.api.rows import annotator_names, events_of, sample_and_time
+from streamctx.api.frame_results import skills_of
+from streamctx.api.rows import events_of, sample_and_time, worker_names
 from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Array, Ints
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.columns.index import Names
 from streamctx.core.columns.segments import Segments
 from streamctx.core.events import Column, Events, where
+from streamctx.core.progress import Progress
 from streamctx.engine import Engine
 from streamctx.ingest.parse import builtin
 from streamctx.ingest.validate import label_column
@@ -27,8 +29,10 @@ def has_sides(data: pd.DataFrame) -> bool:
     return "left" in data.columns and "right" in data.columns
 
 
-def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings) -> pd.Series[Any]:
-    """Return each item's score, the best of each context first. `true_labels` are gold scores."""
+def scores_and_skills(
+    data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: ModelSettings
+) -> tuple[pd.Series[Any], pd.Series[Any]]:
+    """Return each item's score, the best of each context first, and each worker's skill. Gold is scores too."""
     for name in _NEEDED:
         if name not in data.columns:
             raise ValueError(f"the data frame has no `{name}` column; it needs {', '.join(_NEEDED)}")
@@ -43,14 +47,16 @@ def scores_of(data: pd.DataFrame, true_labels: pd.Series[Any] | None, settings: 
     engine = Engine(settings)
     engine.apply(_labels(data, sides.reshape(2, -1), items, own_contexts.map(str), settings))
     if true_labels is not None:
-        engine.apply(_gold(pd.Series(true_labels), items, has_contexts, settings))
-    engine.converge()
+        engine.apply(_gold(true_labels, items, has_contexts, settings))
+    with Progress(logs=False) as progress:
+        engine.converge(progress.converging(settings.tolerance))
 
     ranked = [posterior for name in contexts for posterior in engine.posteriors.ranking(name, limit=len(items))[0]]
     index = items[[int(posterior.item.removeprefix(_NUMBER_MARK)) for posterior in ranked]]
     if has_contexts:
         index = pd.MultiIndex.from_arrays([[contexts[p.context] for p in ranked], index], names=["context", None])
-    return pd.Series([posterior.label for posterior in ranked], index=index, name="agg_score", dtype=float)
+    scores = pd.Series([posterior.label for posterior in ranked], index=index, name="agg_score", dtype=float)
+    return scores, skills_of(engine, pd.factorize(data["worker"])[1])
 
 
 def _named(numbers: Array) -> Column[str]:
@@ -67,8 +73,8 @@ def _labels(
     as_given = label_column(list(map(builtin, labels.astype(object).where(labels.notna(), None)))).take(codes)
     prompt = next((data[name] for name in ("prompt", "task") if name in data.columns), None)
     prompts = np.arange(len(data)) if prompt is None else pd.factorize(prompt, use_na_sentinel=False)[0]
-    annotators = annotator_names(data["worker"], settings)
-    workers = annotators.codes
+    workers, distinct = pd.factorize(data["worker"])
+    annotators = Column(worker_names(distinct, settings), workers.astype(np.int32))
     if not settings.groups:  # whose members share one vote on a prompt
         context_numbers = Names[str]().numbers(contexts.values).take(contexts.codes)  # 1 and "1" are one context
         prompts = _fewest_prompts(prompts, context_numbers, workers, sides)

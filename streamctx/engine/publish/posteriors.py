@@ -183,6 +183,11 @@ class Posteriors:
             values[fitted[at]] = of_fitted(report, items[fitted[at]])
         return values
 
+    def reviewed(self, items: Ints) -> list[Posterior]:
+        """Return the present posterior of each of the items that has one."""
+        self._table.review()
+        return self.of(self._passing(items))
+
     def of(self, items: Ints) -> list[Posterior]:
         """Return a message for each of the items that has a posterior, in order, as of the table's last review."""
         return posteriors_of(self._columns(items))

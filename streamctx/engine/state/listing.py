@@ -1,5 +1,6 @@
 """List what a label table and its archive hold, a page at a time, as the messages that would rebuild them."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Array, Bools, Ints, pack, unpack
+from streamctx.core.columns.arrays import Array, Bools, Ints, pack, pieces, unpack
 from streamctx.core.columns.searching import scan
 from streamctx.core.events import Events, event_times
 from streamctx.core.messages import Label, ListedOp, in_sending_order
@@ -28,11 +29,12 @@ Page: TypeAlias = tuple[list[Label], int | None]
 """Some messages, and the cursor of the next page."""
 
 _EXPORT_PAGE = 5000
+_ROWS_AT_ONCE = 2**17
 _ROWS = 2**32  # a cursor is an item's serial times this, plus a place among its rows
 _NOTHING_COLD = Archive(None)
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     """Some events about items, with the serial of each one's item and its place among that item's rows."""
 
     serial: Ints
@@ -84,18 +86,36 @@ class Listing:
             page, cursor = self.page(labels, cursor, _EXPORT_PAGE, archive)
             yield from page
 
+    def hot_pieces(self, labels: Labels) -> Iterator[tuple[Ints, Rows]]:
+        """Yield the items in memory, some at a time, with their wanted labels or gold."""
+        items = self._items_in_memory(labels)
+        for some in pieces(items, labels.of_item.count.take(items), _ROWS_AT_ONCE):
+            rows, owner = labels.of_item.grouped(some)
+            place, at = np.arange(len(rows)) - owner.searchsorted(owner), self._are_wanted(labels, rows)
+            serial = labels.graph.items.serial.take(some[owner[at]])
+            yield some, Rows(serial, place[at], label_events(labels, rows[at]))
+
+    def cold_pieces(self, labels: Labels, archive: Archive) -> Iterator[tuple[Stored, Ints, Rows]]:
+        """Choose bundles now, and read them as the result is iterated: each with its items that have wanted rows."""
+        entries = list(map(copy.copy, self._entries(labels, archive)))
+        found = ((each, np.flatnonzero(self._count_cold_rows(labels, each))) for each in map(archive.read, entries))
+        return ((stored, nodes, self._cold_rows(labels, stored, nodes)) for stored, nodes in found if len(nodes))
+
     def _contexts(self, labels: Labels) -> Ints:
         return np.sort(labels.graph.contexts.with_options(self.context))
 
-    def _in_memory(self, labels: Labels, first_serial: int, least: int) -> _Rows:
-        """Return at least `least` wanted rows of the items in memory from a serial on, or all that there are."""
+    def _items_in_memory(self, labels: Labels) -> Ints:
         table = labels.graph.items
-        if self.item is not None:
-            items = table.named(self._contexts(labels), self.item)
-            if table.parts is not None and self.op != "item":
-                items = np.append(items, table.parts.composites.members(items))
-        else:
-            items = np.arange(table.size) if self.context is None else table.of_context.members(self._contexts(labels))
+        if self.item is None:
+            return np.arange(table.size) if self.context is None else table.of_context.members(self._contexts(labels))
+        items = table.named(self._contexts(labels), self.item)
+        if table.parts is not None and self.op != "item":
+            items = np.append(items, table.parts.composites.members(items))
+        return items
+
+    def _in_memory(self, labels: Labels, first_serial: int, least: int) -> Rows:
+        """Return at least `least` wanted rows of the items in memory from a serial on, or all that there are."""
+        table, items = labels.graph.items, self._items_in_memory(labels)
         items = table.by_serial(items[table.serial.take(items) >= first_serial])
 
         def described(at: Ints) -> Ints:
@@ -110,9 +130,9 @@ class Listing:
         if self.op == "item":
             items = items[scan(len(items), described, 0, least)]
             events = labels.descriptions.of(items).events(*labels.graph.item_columns(items))
-            return _Rows(table.serial.take(items), 0 * items, events)
+            return Rows(table.serial.take(items), 0 * items, events)
         at, place = unpack(scan(len(items), wanted_rows, 0, least)[:least])
-        return _Rows(table.serial.take(items[at]), place, label_events(labels, labels.of_item.at(items[at], place)))
+        return Rows(table.serial.take(items[at]), place, label_events(labels, labels.of_item.at(items[at], place)))
 
     def _are_wanted(self, labels: Labels, rows: Ints) -> Bools:
         graph = labels.graph
@@ -175,16 +195,16 @@ class Listing:
             ]
         return wanted
 
-    def _cold_rows(self, labels: Labels, stored: Stored, nodes: Ints) -> _Rows:
+    def _cold_rows(self, labels: Labels, stored: Stored, nodes: Ints) -> Rows:
         serial = stored.bundle.nodes.numbers("serial")
         if self.op == "item":
             names = stored.bundle.context.take(nodes), stored.bundle.name.take(nodes)
-            return _Rows(serial[nodes], 0 * nodes, Described.of(stored.bundle).take(nodes).events(*names))
+            return Rows(serial[nodes], 0 * nodes, Described.of(stored.bundle).take(nodes).events(*names))
         segments = stored.bundle[item_parts.LABELS].segments
         rows = segments.places(nodes)
         rows = rows[self._are_wanted_cold(labels, stored)[rows]]
         owner = segments.owner[rows]
-        return _Rows(serial[owner], rows - segments.start[owner], item_parts.label_events(stored.bundle, rows))
+        return Rows(serial[owner], rows - segments.start[owner], item_parts.label_events(stored.bundle, rows))
 
     def _rulings(self, labels: Labels, cursor: int, limit: int) -> Page:
         contexts = self._contexts(labels)

@@ -67,7 +67,7 @@ class App:
                 body=dict[str, Any],
                 answers={200: WebhookReceipt, 202: WebhookReceipt},
             ),
-            Route("GET", "/v1/labels", reads.list_labels),
+            Route("GET", "/v1/labels", reads.list_labels, answers={HTTPStatus.OK: wire.LabelIssuePage}),
             Route("GET", "/v1/posteriors", reads.list_posteriors),
             Route("GET", "/v1/annotators", reads.list_annotators),
             Route("DELETE", "/v1/annotators", projects.erase_annotator),

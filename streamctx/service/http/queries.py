@@ -2,6 +2,7 @@
 
 import base64
 import heapq
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from streamctx.backends.protocols import Offsets
 from streamctx.config.differences import Contrast
 from streamctx.core.descriptions import read_tag_filters
 from streamctx.core.events import Events
+from streamctx.core.label_issues import LabelIssue
 from streamctx.core.limits import LONGEST_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
@@ -31,6 +33,7 @@ from streamctx.core.messages import (
 from streamctx.engine import Engine
 from streamctx.engine.cards import pages
 from streamctx.engine.cards.pages import SortKey
+from streamctx.engine.label_issues import Position, likeliest_mistakes
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.state.listing import Listing, Page
 from streamctx.service.daemon import Daemon
@@ -45,6 +48,7 @@ Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
 Cursor: TypeAlias = Annotated[str | None, msgspec.Meta(description="The `next` of the page before.")]
 
 _DIGITS = 19  # of an item's serial in a sort key, padded so that it sorts as text
+_SERIAL_AND_PLACE = re.compile(rf"([0-9]{{{_DIGITS}}})\.([0-9]{{{_DIGITS}}})")
 
 BAD_CURSOR = "`cursor` is not one that this route gave"
 
@@ -66,9 +70,8 @@ class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
 
 
 class LongQuery(Query[T], kw_only=True):
-    """A query about one context, of which most is done without the engine's lock."""
+    """A query of which most is done without the engine's lock."""
 
-    context: str
     may_be_refused = True
 
     def prepare(self, engine: Engine) -> Callable[[], T]:
@@ -121,6 +124,11 @@ class Labels(ScanQuery[Label]):
     search: str | None = None
     op: ListedOp = "label"
     excluded: bool = False
+    order: Literal["doubt"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.order and self.op != "label":
+            raise ValueError("`order=doubt` ranks labels, and takes no other `op`")
 
     def run(self, daemon: Daemon, engine: Engine) -> Page:
         listing = msgspec.convert(self, Listing, from_attributes=True)
@@ -215,6 +223,34 @@ class Doubts(SortedQuery[Doubt], kw_only=True):
         return -doubt, f"{number:0{_DIGITS}}", posterior.context
 
 
+class LabelDoubts(SortedQuery[tuple[Position, LabelIssue]], LongQuery[list[tuple[Position, LabelIssue]]], kw_only=True):
+    """Labels that name a class, the likeliest mistake first."""
+
+    item: str | None = None
+    annotator: str | None = None
+    search: str | None = None
+    excluded: bool = False
+
+    def __post_init__(self) -> None:
+        self._position()
+
+    def _position(self) -> Position | None:
+        if (start := self._start()) is None:
+            return None
+        if not (numbers := _SERIAL_AND_PLACE.fullmatch(start[1])):
+            raise ValueError(BAD_CURSOR)
+        return start[0], int(numbers[1]), int(numbers[2])
+
+    def prepare(self, engine: Engine) -> Callable[[], list[tuple[Position, LabelIssue]]]:
+        listing = msgspec.convert(self, Listing, from_attributes=True)
+        ranking = likeliest_mistakes(engine, listing, self.limit + 2, self._position())
+        return lambda: self.first(zip((issues := ranking()).positions(), issues.messages(), strict=True))
+
+    def key(self, card: tuple[Position, LabelIssue]) -> SortKey:
+        (rank, serial, place), label = card
+        return rank, f"{serial:0{_DIGITS}}.{place:0{_DIGITS}}", str(label.context)
+
+
 class Annotators(SortedQuery[AnnotatorCard]):
     """Scorecards: overall, in one context, of those who labelled one item, or all those of one annotator."""
 
@@ -297,6 +333,7 @@ class Audit(Query[list[AuditItem]], kw_only=True):
 class TagRates(LongQuery[RatesByTag], kw_only=True):
     """A context's rates, for each value of a tag."""
 
+    context: str
     by: str
 
     def prepare(self, engine: Engine) -> Callable[[], RatesByTag]:
@@ -306,6 +343,7 @@ class TagRates(LongQuery[RatesByTag], kw_only=True):
 class TagDifference(LongQuery[Difference], kw_only=True):
     """The difference between two values of a tag."""
 
+    context: str
     label: str | None = None
     by: str
     a: str
@@ -393,4 +431,4 @@ def combine_summaries(parts: Sequence[Summary]) -> Summary:
 
 
 PublicQuery: TypeAlias = Labels | Posteriors | Annotators | Contexts | Suggest | Audit | TagRates | TagDifference
-InternalQuery: TypeAlias = Ping | Outranked | ClassesInUse | Doubts | Assign | Totals
+InternalQuery: TypeAlias = Ping | Outranked | ClassesInUse | Doubts | LabelDoubts | Assign | Totals

@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Offsets
+from streamctx.core.label_issues import LabelIssue
 from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
@@ -22,6 +23,7 @@ from streamctx.core.messages import (
     RatesByTag,
     Suggestion,
 )
+from streamctx.engine.label_issues import Position
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
@@ -64,9 +66,17 @@ class Reads:
     async def list_labels(self, query: queries.Labels) -> wire.LabelPage:
         """List the labels in effect, or the messages of another `op`.
 
-        `excluded=true` adds the labels that an exclusion covers.
+        `excluded=true` adds the labels that an exclusion covers. `order=doubt` lists the labels that name a class, the
+        likeliest mistake first, each with `suggested` and `p_wrong`.
         """
-        return wire.LabelPage(*await self._scan(query, Label))
+        if query.order is None:
+            return wire.LabelPage(*await self._scan(query, Label))
+        try:
+            doubts = msgspec.convert(query, queries.LabelDoubts, from_attributes=True)
+        except ValueError as error:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
+        page, following = doubts.page(await self._cluster.gather(doubts, tuple[Position, LabelIssue]))
+        return wire.LabelPage([issue for _, issue in page], following)
 
     async def _scan(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
         """Return a page of rows and the next cursor. A first page starts again if an engine changes under it."""

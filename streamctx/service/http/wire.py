@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from streamctx.core.label_issues import LabelIssue
 from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Suggestion
 
 MAX_PAGE = 10_000
@@ -49,6 +50,13 @@ class LabelPage(msgspec.Struct):
     """A page of input messages, in a form that can be sent again."""
 
     labels: list[Label]
+    next: str | None
+
+
+class LabelIssuePage(msgspec.Struct):
+    """A page of input messages, in a form that can be sent again. Listed by doubt, they have two more fields."""
+
+    labels: list[LabelIssue]
     next: str | None
 
 

@@ -9,6 +9,8 @@ import pytest
 from streamctx.config.model import ContextSettings
 from streamctx.engine.cards.pages import annotator_rank
 from streamctx.engine.cold import search
+from streamctx.engine.label_issues import likeliest_mistakes
+from streamctx.engine.state.listing import Listing
 from streamctx.simulation import Crowd, Design
 from tests.support.cold import ROOMY, cold_engine, evict, listed, paged
 from tests.support.engines import compare, events, feed, gold, label
@@ -39,6 +41,14 @@ def all_by_doubt(engine, context):
     return found
 
 
+def all_mistakes(engine, **wanted):
+    found, start = [], None
+    while len((page := likeliest_mistakes(engine, Listing(**wanted), 201, start)()).serial) > 200:
+        found, start = found + page.messages()[:200], page.positions()[200]
+    assert len(page.serial)
+    return found + page.messages()
+
+
 def all_cards(engine, order, **wanted):
     cards, after = [], None
     while page := engine.cards.pages.annotators(7, order, after=after, **wanted):
@@ -60,6 +70,8 @@ READS = {
     "labels of an annotator": lambda engine: listed(engine, 4, annotator="a5"),
     "labels of an item": lambda engine: listed(engine, 2, item="i4"),
     "labels by search": lambda engine: listed(engine, 9, context="c1", search="picture 2"),
+    "labels by doubt": all_mistakes,
+    "labels of an annotator by doubt": lambda engine: all_mistakes(engine, annotator="a5"),
     "gold": lambda engine: listed(engine, op="gold"),
     "descriptions": lambda engine: listed(engine, 6, op="item"),
     "cards by name": lambda engine: all_cards(engine, "name"),

@@ -92,6 +92,8 @@ def reads_cover_both(daemon):
     assert get(daemon, "/v1/status").json["n_labels"] == len(MESSAGES)
     by_doubt = get(daemon, "/v1/posteriors?order=doubt").json["posteriors"]
     assert sorted((p["context"], p["item"]) for p in by_doubt) == sorted(CROWD.gold())
+    p_wrong = [issue.p_wrong for issue in client.label_issues(limit=len(MESSAGES) + 1)]
+    assert (len(p_wrong), p_wrong) == (len(MESSAGES), sorted(p_wrong, reverse=True))
 
 
 def pages_may_alternate(first, second):

@@ -76,6 +76,24 @@ def test_items_come_by_doubt_and_each_once_and_closed_contexts_can_be_left_out(u
     assert confidence == pytest.approx(sorted(confidence), abs=1e-4)
 
 
+def test_labels_come_by_doubt_and_each_once(url):
+    found, listed = walk(url, "labels", context="c0", order="doubt"), walk(url, "labels", context="c0")
+    posteriors = {each["item"]: each for each in walk(url, "posteriors", context="c0")}
+    assert [each["p_wrong"] for each in found] == sorted((each["p_wrong"] for each in found), reverse=True)
+    for each in found:
+        posterior = posteriors[each["item"]]
+        assert each.pop("p_wrong") == pytest.approx(1 - posterior["probabilities"][each["label"]], abs=1e-6)
+        assert each.pop("suggested") == posterior["label"]
+    assert sorted(found, key=str) == sorted(listed, key=str)
+
+
+def test_the_client_gives_one_annotators_likeliest_mistakes(url):
+    issues = Client(url).label_issues(annotator="a1", limit=9)
+    expected = walk(url, "labels", annotator="a1", order="doubt")[:9]
+    assert [(each.item, each.p_wrong) for each in issues] == [(each["item"], each["p_wrong"]) for each in expected]
+    assert [each.annotator for each in issues] == ["a1"] * 9
+
+
 def test_search_ignores_case_and_takes_its_text_literally(url):
     assert [card["context"] for card in walk(url, "contexts", search="C1")] == ["c1", "c10", "c11"]
     assert [card["annotator"] for card in walk(url, "annotators", search="A39")] == ["a39"]
@@ -89,6 +107,8 @@ def test_search_ignores_case_and_takes_its_text_literally(url):
         ("annotators?item=i0", "needs `context`"),
         ("posteriors?order=doubt&item=i0", "takes no `item`"),
         ("posteriors?order=doubt&cursor=k8sAAAAAAAAAAKFhoA==", "not one that this route gave"),
+        ("labels?order=doubt&op=gold", "takes no other `op`"),
+        ("labels?order=doubt&cursor=k8sAAAAAAAAAAKFhoA==", "not one that this route gave"),
         ("status?context=c0", "no parameter `context`"),
     ],
 )

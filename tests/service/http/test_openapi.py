@@ -31,6 +31,7 @@ CALLS = [
     ("post", "/v1/assignments", {}, {"annotator": "new", "limit": 100, "lease": 1}, 200),
     *(("get", "/v1/labels", {"op": op}, None, 200) for op in ("label", "gold", "item", "exclude", "context")),
     ("get", "/v1/posteriors", {}, None, 200),
+    ("get", "/v1/labels", {"order": "doubt", "limit": 1}, None, 200),
     ("get", "/v1/posteriors", {"order": "doubt", "limit": 1}, None, 200),
     ("get", "/v1/posteriors", {"limit": 0}, None, 400),
     ("get", "/v1/annotators", {"annotator": "0"}, None, 200),
