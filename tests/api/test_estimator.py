@@ -53,7 +53,10 @@ def test_skills_and_errors_are_indexed_as_crowd_kits(fitted):
     assert skills.to_dict() == pytest.approx({c.annotator: c.accuracy.mean for c in aggregator.annotators()}, abs=0.01)
     assert (errors.index.names, list(errors.columns)) == (["worker", "label"], CLASSES)
     assert errors.groupby("worker").sum().to_numpy() == pytest.approx(1)
-    assert errors.loc[("ann", "dog"), "dog"] > 0.85 > 0.6 > errors.loc[("ed", "dog"), "dog"]
+    joined = DATA.join(fitted.probas_, on="task").query("worker == 'ann'")
+    assert errors.loc["ann", "dog"].tolist() == pytest.approx(
+        joined.groupby("label")["dog"].sum() / joined["dog"].sum()
+    )
 
 
 def test_errors_give_a_row_to_the_label_and_a_column_to_the_truth():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import constants, label_types, stopping, suggestions
+from benchmarks import constants, label_types, stopping, suggestions, tables
 from benchmarks.accuracy import crowds, workflows
 from benchmarks.accuracy.__main__ import main as accuracy
 from benchmarks.differences.__main__ import main as differences
@@ -168,3 +168,9 @@ def test_differences_are_watched_as_their_audit_grows(capsys):
     equal, lead = rows_of(out, "differences-verdicts")
     assert (equal[1], equal[3], lead[3]) == ("1.000", "0.000", "1.000")
     assert all(float(row[2]) < 0.8 for row in rows_of(out, "differences-widths"))
+
+
+def test_tables_times_both_layouts_of_the_same_labels(capsys):
+    tables.main(["--raters", "50", "--shapes", "1", "--runs", "1"])
+    [(items, _, _, _, ratio)] = rows_of(capsys.readouterr().out, "wide")
+    assert (items, ratio[-1]) == ("5", "×")

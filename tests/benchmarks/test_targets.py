@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from benchmarks import label_types, stopping, suggestions
+from benchmarks import label_types, stopping, suggestions, tables
 from benchmarks.accuracy import real, workflows
 from benchmarks.accuracy.categorical import STREAM, Group, mean_of
 from benchmarks.cases import load, load_group
@@ -19,6 +19,7 @@ from benchmarks.honesty import real as honest_real
 from benchmarks.paper import synthetic
 from benchmarks.paper.methods import means
 from benchmarks.replay import Rule
+from streamctx import Estimator
 
 MOST_STREAMED = 6000  # labels; the larger cases are left to the benchmark
 
@@ -201,3 +202,8 @@ def test_the_further_types_are_accurate_in_one_batch_and_as_a_stream(datasets, g
             assert score(case, published(fit(case, stream=STREAM))) == pytest.approx(found[-1], abs=0.005)
     assert all(fmean(scores[metric] for scores in found) >= bound for metric, bound in least.items())
     assert all(fmean(scores[metric] for scores in found) <= bound for metric, bound in most.items())
+
+
+def test_nine_in_ten_of_the_first_label_issues_are_wrong(datasets):
+    labels, gold = tables.labels_and_gold(datasets / "single" / "dog")
+    assert tables.are_wrong(Estimator().fit(labels).label_issues(), gold)[:500].mean() >= 0.9
