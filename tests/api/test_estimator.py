@@ -54,9 +54,8 @@ def test_skills_and_errors_are_indexed_as_crowd_kits(fitted):
     assert (errors.index.names, list(errors.columns)) == (["worker", "label"], CLASSES)
     assert errors.groupby("worker").sum().to_numpy() == pytest.approx(1)
     joined = DATA.join(fitted.probas_, on="task").query("worker == 'ann'")
-    assert errors.loc["ann", "dog"].tolist() == pytest.approx(
-        joined.groupby("label")["dog"].sum() / joined["dog"].sum()
-    )
+    counts = joined.groupby("label")["dog"].sum()
+    assert errors.loc["ann"]["dog"].to_dict() == pytest.approx((counts / counts.sum()).to_dict())
 
 
 def test_errors_give_a_row_to_the_label_and_a_column_to_the_truth():
