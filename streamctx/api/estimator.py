@@ -161,7 +161,7 @@ class Estimator:
             data, params = data.rename(columns={"text": "label"}), {"type": "text"} | params
         settings = _settings_of(params)
         has_sides = settings.has_sides or (settings.may_have_sides and sides.has_sides(data))
-        return data if has_sides else rows.as_long(data, wide), settings, has_sides
+        return data if has_sides else rows.as_long(data, wide, settings), settings, has_sides
 
     def _read(self) -> FrameResults:
         if self._rows is None:

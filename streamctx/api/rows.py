@@ -20,9 +20,9 @@ from streamctx.core.values import Tag
 from streamctx.files.cells.values import cell_text, structure
 from streamctx.files.checks import input_limits, repeats
 from streamctx.files.formats.table import HEAD
-from streamctx.files.layouts.columns import Naming
+from streamctx.files.layouts.columns import Naming, item_rank
 from streamctx.files.layouts.raters import Rater, numbered_places
-from streamctx.files.layouts.wide_columns import WideColumns, item_rank
+from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions
 from streamctx.ingest import predictions
 from streamctx.ingest.options import read_list
@@ -37,20 +37,22 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _PLACES = {"label": "row", "predict": "predictions at", "gold": "true_labels at"}
 
 
-def as_long(data: pd.DataFrame, wide: Wide) -> pd.DataFrame:
+def as_long(data: pd.DataFrame, wide: Wide, settings: ModelSettings) -> pd.DataFrame:
     """Return a frame with `task`, `worker` and `label`, from other names or from a column for each rater."""
     if isinstance(wide, str):
         raise ValueError("`wide` is true, false or a list of columns, not one string")
     header = list(map(str, data.columns))
     if wide is False and set(_CROWD_KIT.values()) <= set(header) and not numbered_places(header):
         return data
-    options = ReadOptions(wide=wide is True, rater_columns=() if isinstance(wide, bool) else list(map(str, wide)))
+    options = ReadOptions(
+        wide=wide is True, rater_columns=() if isinstance(wide, bool) else list(map(str, wide)), settings=settings
+    )
     head = [[cell_text(builtin(cell)).strip() for cell in row] for row in data.head(HEAD).itertuples(index=False)]
     try:
         columns = WideColumns.find(header, head, options)
     except ValueError as error:
-        raise ValueError(re.sub(r"--rater-columns|--\w+-column", "wide=[...]", str(error))) from None
-    return _renamed(data, header) if columns is None else _stacked(data, columns)
+        raise ValueError(re.sub(r"--\w+-columns?", "wide=[...]", str(error))) from None
+    return _renamed(data, header) if columns is None or columns.raters[0].item else _stacked(data, columns)
 
 
 def _renamed(data: pd.DataFrame, header: list[str]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from streamctx import __version__
 from streamctx.backends.errors import StartupError, UnavailableError
-from streamctx.cli.terminal import CommandError, UsageError, printable, say
+from streamctx.cli.terminal import CommandError, UsageError, command_line, printable, say
 from streamctx.files.errors import FileError
 
 COMMANDS = {
@@ -51,7 +51,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
-    except (CommandError, FileError, StartupError, UnavailableError) as error:
+    except FileError as error:
+        say(f"streamctx: {error.cause}")
+        for what, flags in error.readings.items():
+            say(f"  {what}:\n    {command_line(argv or (), flags)}")
+        return CommandError.exit_code
+    except (CommandError, StartupError, UnavailableError) as error:
         say(f"streamctx: {error}")
         return getattr(error, "exit_code", CommandError.exit_code)
     except BrokenPipeError:

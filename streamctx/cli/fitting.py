@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from streamctx.cli.terminal import Progress
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events
+from streamctx.core.progress import Progress
 from streamctx.engine import Engine
 from streamctx.files.label_file import LabelFile
 from streamctx.ingest.options import spread
@@ -23,7 +23,7 @@ def fit(inputs: list[LabelFile], settings: ModelSettings, stream: int | None = N
                 engine.sweep()
         else:
             engine.apply_all(progress.counting("adding labels", _joined(batches), total))
-        engine.converge(lambda residual: progress.show(f"converging: {residual:.2g}, to reach {settings.tolerance:g}"))
+        engine.converge(progress.converging(settings.tolerance))
     return engine
 
 

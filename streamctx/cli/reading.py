@@ -2,14 +2,16 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from streamctx.cli.output import print_json
-from streamctx.cli.terminal import CommandError, Progress, UsageError, say
+from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ModelSettings
 from streamctx.core.fields import shown
+from streamctx.core.progress import Progress
 from streamctx.files import reading
 from streamctx.files.formats.sources import File
 from streamctx.files.label_file import LabelFile
@@ -23,6 +25,7 @@ FILES_HELP = "CSV, TSV, JSON, a workbook, Parquet or a platform's export; gzippe
 _PREVIEW = 10
 _AS_GIVEN = (  # flags that are fields of `ReadOptions` as they stand
     *("annotator", "wide", "header", "encoding", "date_order", "decimal", "strict"),
+    *("rater_rows", "counts", "questions", "rankings", "anonymous", "keep_scores"),
     *("installation", "pair_inputs", "split_wordings"),
 )
 
@@ -34,13 +37,21 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False, dry_run:
     if dry_run:
         add("--dry-run", action="store_true", help="only show how the files are understood, and the first labels")
     for field in NAMEABLE:
-        optional = "; '' for none" if field in ("context", "time", "id", "sample", "prompt") else ""
+        optional = "; '' for none" if field in ("context", "time", "id", "sample", "prompt", "error") else ""
         held = f"{field} side of a label about two items" if field in SIDES else field
-        add(f"--{field}-column", metavar="NAME", help=f"the column that holds the {held}{optional}")
+        add(f"--{field}-column", metavar="NAME", help=f"the column, or the path, that holds the {held}{optional}")
     add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
     add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
     add("--wide", action="store_true", help="each rater has a column, though the header does not show it")
     add("--rater-columns", metavar="A,B", help="the raters' columns of a wide table; * matches any text")
+    add("--rater-rows", action="store_true", help="each row is a rater, and each column an item")
+    add("--counts", action="store_true", help="each column counts the votes for a class")
+    add("--questions", action="store_true", help="each file is one person's, and each column a question")
+    add(
+        "--label-columns", metavar="A,B", help="the columns of those three layouts that hold labels; * matches any text"
+    )
+    add("--rankings", action="store_true", help="each label lists candidates, the best first")
+    add("--anonymous", action="store_true", help="each vote is by somebody else")
     add(
         "--tag-columns",
         metavar="A,B",
@@ -51,6 +62,14 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False, dry_run:
     if gold:
         add("--gold-sheet", metavar="NAME", help="the sheet that holds the gold")
     add("--missing", metavar="A,B", help="labels that mean no answer, besides blank, null and NaN")
+    add(
+        "--rescale",
+        action="append",
+        type=_factor,
+        metavar="NAME=X",
+        help="multiply an annotator's scores; may be repeated",
+    )
+    add("--keep-scores", action="store_true", help="take every number as a score, however unlike the others")
     add("--encoding", metavar="NAME", help="the encoding, if not UTF-8, UTF-16, UTF-32 or Windows-1252")
     add("--date-order", choices=("dmy", "mdy"), help="how to read a date such as 01/02/2026")
     add("--decimal", choices=("point", "comma"), help="how to read a number such as 1,234")
@@ -70,6 +89,8 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
             columns={field: name for field in NAMEABLE if (name := getattr(args, f"{field}_column")) is not None},
             context=args.context or DEFAULT_CONTEXT,
             rater_columns=_names(args.rater_columns),
+            label_columns=_names(args.label_columns),
+            rescale=dict(args.rescale or ()),
             tag_columns=_names(args.tag_columns),
             sheets=args.sheet or (),
             missing=args.missing.split(",") if args.missing else (),
@@ -77,6 +98,14 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         )
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def _factor(text: str) -> tuple[str, float]:
+    name, _, factor = text.rpartition("=")
+    with suppress(ValueError):
+        if name:
+            return name.strip(), float(factor)
+    raise argparse.ArgumentTypeError(f"must be an annotator and a factor, such as judge=0.1, not {text!r}")
 
 
 def _names(flag: str | None) -> list[str]:
@@ -123,7 +152,7 @@ def open_predictions(args: argparse.Namespace, settings: ModelSettings, labels: 
     options = replace(
         read_options(args), predictions=True, annotator=None, sheets=(), wide=False, rater_columns=(), header=None
     )
-    options = replace(options, tag_columns=())
+    options = replace(options, tag_columns=(), rescale={})
     if labels and len(labels.contexts) == 1:
         options = replace(options, context=min(labels.contexts))
     predictions = read_files(args.predictions, settings, options)

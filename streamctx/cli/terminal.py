@@ -1,18 +1,13 @@
 """Messages and progress on stderr, and the errors that end a command."""
 
 import re
+import shlex
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Self, TypeVar
+from collections.abc import Sequence
 
-B = TypeVar("B", bound=Sized)
+from streamctx.config.secrets import hide, secrets_in
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_FIRST_LINE_SECONDS = 1.0
-_TERMINAL_SECONDS = 0.2
-_LOG_SECONDS = 5.0
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class CommandError(Exception):
@@ -41,39 +36,16 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-class Progress:
-    """Shows that long work is going on: in one line that is rewritten on a terminal, else in a line now and then."""
+def command_line(argv: Sequence[str], flags: Sequence[str]) -> str:
+    """Spell a command with some more flags, for a shell. Secrets in it are hidden.
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._terminal = sys.stderr.isatty()
-        self._due = clock() + (_FIRST_LINE_SECONDS if self._terminal else _LOG_SECONDS)
-        self._drawn = False
-
-    def show(self, text: str) -> None:
-        """Display a line of progress, unless the last was too recent."""
-        if (now := self._clock()) < self._due:
-            return
-        self._due = now + (_TERMINAL_SECONDS if self._terminal else _LOG_SECONDS)
-        if self._terminal:
-            print(_CLEAR_LINE + printable(text), end="", file=sys.stderr, flush=True)
-            self._drawn = True
-        else:
-            say(text)
-
-    def counting(self, action: str, batches: Iterable[B], total: int) -> Iterator[B]:
-        """Yield batches, and show how many of the `total` rows in them are done."""
-        done = 0
-        for batch in batches:
-            yield batch
-            done += len(batch)
-            self.show(f"{action}: {done:,} of {total:,}")
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Clear the line on a terminal."""
-        if self._drawn:
-            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
-            self._drawn = False
+    >>> print(command_line(["send", "my labels.csv", "--token", "abc"], ["--error-column", ""]))
+    streamctx send 'my labels.csv' --token '***' --error-column ''
+    """
+    shown = []
+    for before, word in zip(["", *argv], argv, strict=False):
+        name, value = word.split("=", 1) if word.startswith("--") and "=" in word else (before, word)
+        secrets = secrets_in(name.replace("-", "_") if name.startswith("--") and "=" not in name else "", value)
+        shown.append(word.removesuffix(value) + hide(value, secrets))
+    end = shown.index("--") if "--" in shown else len(shown)
+    return shlex.join(["streamctx", *shown[:end], *flags, *shown[end:]])

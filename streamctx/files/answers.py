@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from hashlib import blake2b
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -61,6 +62,7 @@ class Answers:
         self.usual_date_order: DateOrder | None = None  # of the platform that wrote the file
         self.is_message_log = False  # whether rows are input messages, to be read without guessing
         self.repeat_advice: str | None = None  # as in `Layout`
+        self.has_unmarked_raters = False  # whether columns were taken for raters that could be questions
         self.parts: list[Part] = []
         self.described: dict[tuple[str, Any], tuple[int, Label]] = {}  # by context and item, a line and a description
         self._answers: list[tuple[Origin, str | None, Any]] = []
@@ -79,6 +81,12 @@ class Answers:
     def settings_of(self, given: Any) -> ContextSettings:
         """Return the settings for a row, given its context cell."""
         return self.settings.for_context(self.context_of(given))
+
+    def anonymous(self, *subject: object) -> str:
+        """Return a name for the next vote on something that names nobody. No two share one, so none gains trust."""
+        key = blake2b(ascii((self.report.own_name, self.report.digest, subject)).encode(), digest_size=8).hexdigest()
+        self.questions.n_anonymous[key] += 1
+        return f"anonymous/{key}/{self.questions.n_anonymous[key]}"
 
     def fill(self, field: str, value: object) -> None:
         """Give a field one value in every row of `parts`."""

@@ -12,6 +12,8 @@ from streamctx.files.formats.sources import File, Source
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import long, predictions, raters, tags, wide
 from streamctx.files.layouts.columns import Naming, holds_messages, words
+from streamctx.files.mapped import formats
+from streamctx.files.mapped.finding import find_mapped
 from streamctx.files.options import ReadOptions
 from streamctx.files.platforms.detect import find_export, platform_of
 from streamctx.files.questions import Questions
@@ -25,7 +27,7 @@ def open_inputs(
     files: Sequence[File], options: ReadOptions, questions: Questions, progress: Callable[[float], None]
 ) -> list[Answers]:
     """Read every table. Among several, one with no annotator column is credited to its sheet's or file's name."""
-    inputs = []
+    inputs, options = [], replace(options, is_one_of_several=sum(len(file.sources) for file in files) > 1)
     for file, file_name in zip(files, _names(files), strict=True):
         layouts = _layouts(file, options)
         n_nameless = sum(not layout.names_annotators for layout in layouts)
@@ -37,7 +39,9 @@ def open_inputs(
             names = {"file": file_name, "sheet": report.sheet or file_name}
             answers = Answers(questions, _with_names(options, names), report)
             answers.repeat_advice = layout.repeat_advice
-            if not answers.default_annotator and (len(files) > 1 or len(layouts) > 1 or options.predictions):
+            if not answers.default_annotator and (
+                len(files) > 1 or len(layouts) > 1 or options.predictions or options.questions
+            ):
                 answers.default_annotator = names["sheet" if len(layouts) > 1 else "file"]
             if len(files) > 1 or len(layouts) > 1:
                 report.row_prefix = f"{file_name}:{report.sheet}:" if len(layouts) > 1 else f"{file_name}:"
@@ -96,7 +100,7 @@ def _find_layout(source: Source, options: ReadOptions) -> Layout:
     def score(header: list[str]) -> float:
         if options.items:
             return float(naming.has("item", header) or naming.has("id", header) or tags.are_in(header, options))
-        if platform_of(header) or (not options.gold and raters.are_named_in(header, options)):
+        if platform_of(header) or (not options.gold and (formats.of(header) or raters.are_named_in(header, options))):
             return 1
         return naming.score(header)
 
@@ -105,8 +109,9 @@ def _find_layout(source: Source, options: ReadOptions) -> Layout:
         try:
             layout = _layout_of(table, options)
         except MissingColumnError as error:
-            message = str(source.report.error(str(error), table.header_line))
-            raise NoLabelsError(message, score(table.header)) from None
+            failure = NoLabelsError(source.report.error(error.cause, table.header_line).cause, error.readings)
+            failure.score = score(table.header)
+            raise failure from None
     if layout.table.lines_above:
         source.report.note(f"passed over {count(table.lines_above, source.report.unit)} above the header")
     return layout
@@ -124,6 +129,6 @@ def _layout_of(table: Table, options: ReadOptions) -> Layout:
     if holds_messages(table.header) and not options.gold:
         return long.of_messages(table, options)
     has_sides = Naming.of(options).has_sides(table.header)
-    if export := None if has_sides else find_export(table, options):
+    if export := (None if has_sides else find_export(table, options)) or find_mapped(table, options):
         return export
     return (None if options.gold or has_sides else wide.find(table, options)) or long.find(table, options)

@@ -6,15 +6,18 @@ from typing import Any
 
 from streamctx.config.model import ContextSettings
 from streamctx.core.columns.arrays import Bools
-from streamctx.core.events import where
+from streamctx.core.events import Column, where
 from streamctx.core.fields import shown
+from streamctx.core.values import is_number
 from streamctx.files.answers import Answers
 from streamctx.files.cells import dates, numbers
+from streamctx.files.cells.values import cell_text
 from streamctx.files.errors import AmbiguousError
 from streamctx.files.parts import Part
 from streamctx.files.report import FileReport
 
 _Respell = Callable[[Collection[str]], dict[str, Any]]
+_DECIMALS = 12  # of a rescaled score, so that 78 × 0.1 is 7.8
 
 
 def normalize_values(parts: list[Part], answers: Answers) -> None:
@@ -36,6 +39,29 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
     labels(numbers.respell_arrays, lambda own: own.type == "vector")
     if not answers.is_message_log:
         labels(_refuse_fractions, lambda own: own.type is None and not own.class_names)
+    for name, factor in options.rescale.items() if not options.gold else ():
+        parts[:] = [_rescaled(part, name, factor, answers) for part in parts]
+
+
+def holds_scores(settings: ContextSettings) -> bool:
+    """Tell whether a context's labels may be single numbers on a scale."""
+    return settings.type == "scalar" or settings.traits.is_ordered
+
+
+def _rescaled(part: Part, annotator: str, factor: float, answers: Answers) -> Part:
+    """Multiply one annotator's scores. Ratings go to the nearest whole number."""
+    rows = zip(
+        part.rows.context.tolist(), part.rows.annotator.map(cell_text).tolist(), part.rows.label.tolist(), strict=True
+    )
+
+    def rescaled(row: tuple[Any, str, Any]) -> Any:
+        context, name, label = row
+        settings = answers.settings_of(context)
+        if name.strip() != annotator or not (holds_scores(settings) and is_number(str(label).strip())):
+            return label
+        return round(float(label) * factor, 0 if settings.traits.is_ordered else _DECIMALS)
+
+    return part.with_column("label", Column.of(list(rows)).map(rescaled))
 
 
 def _refuse_fractions(texts: Collection[str]) -> dict[str, str]:

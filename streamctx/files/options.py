@@ -1,10 +1,12 @@
 """The options with which a user says how to read a file."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from streamctx.config.model import ModelSettings
 from streamctx.core.descriptions import read_tags
 from streamctx.files.cells.dates import DateOrder
 from streamctx.files.cells.numbers import DecimalMark
@@ -25,6 +27,14 @@ class ReadOptions:
     annotator: str | None = None  # of a file that names nobody; likewise filled in
     wide: bool = False  # each rater has a column, even if the header does not show it
     rater_columns: Sequence[str] = ()  # by name or pattern
+    rater_rows: bool = False  # each row is a rater, and each column an item
+    counts: bool = False  # each column counts the votes for a class
+    questions: bool = False  # the file is one person's, and each column a question
+    label_columns: Sequence[str] = ()  # of those three layouts, by name or pattern
+    rankings: bool = False  # each label lists candidates, the best first
+    anonymous: bool = False  # each vote is by somebody else
+    rescale: Mapping[str, float] = field(default_factory=dict)  # by annotator, a factor for their scores
+    keep_scores: bool = False  # numbers are scores, however unlike the others
     tag_columns: Sequence[str] = ()  # that hold tags of each row's item, and give them their names
     header: bool | None = None  # whether a wide table's first row is its header; if unset, its cells decide
     sheets: Sequence[str] = ()
@@ -41,11 +51,12 @@ class ReadOptions:
     items: bool = False  # the rows are items to be labelled
     predictions: bool = False  # the rows are models' predictions
     sides: SideColumns | None = None  # set by the reader, if the settings allow labels about two items
-    free_text: bool = False  # set by the reader, if the settings allow labels that are free text
+    is_one_of_several: bool = False  # set by the reader
+    settings: ModelSettings = field(default_factory=ModelSettings)  # set by the reader
 
     def __post_init__(self) -> None:
         """Refuse options that cannot be met or that contradict each other."""
-        for name in ("rater_columns", "tag_columns", "sheets", "missing"):
+        for name in ("rater_columns", "label_columns", "tag_columns", "sheets", "missing"):
             if isinstance(getattr(self, name), str):
                 raise ValueError(f"`{name}` is a list of names, not one string")
         if self.installation is not None and not _INSTALLATION.fullmatch(self.installation):
@@ -60,13 +71,23 @@ class ReadOptions:
             raise ValueError("only gold can be sampled")
         if self.annotator is not None and not self.annotator.strip():
             raise ValueError("--annotator must not be blank")
+        if self.is_wide + self.rater_rows + self.counts + self.questions + self.rankings > 1:
+            raise ValueError("give only one of --wide, --rater-rows, --counts, --questions and --rankings")
         if self.is_wide and (self.annotator or self.columns.get("annotator") or self.columns.get("label")):
             raise ValueError("a wide table has a column for each rater; name those with --rater-columns alone")
+        if not all(0 < factor < math.inf for factor in self.rescale.values()):
+            raise ValueError("a factor of --rescale must be a number above 0")
 
     @property
     def is_wide(self) -> bool:
-        """Whether the user has said that the table is wide."""
-        return self.wide or bool(self.rater_columns) or self.header is False
+        """Whether the user has said that each rater has a column."""
+        is_other = self.rater_rows or self.counts or self.questions
+        return self.wide or bool(self.rater_columns) or (self.header is False and not is_other)
+
+    @property
+    def has_label_columns(self) -> bool:
+        """Whether the user has named a layout in which several columns hold labels."""
+        return self.is_wide or self.rater_rows or self.counts or self.questions
 
     @property
     def names_items_by_tags(self) -> bool:

@@ -23,6 +23,7 @@ class Questions:
 
     settings: ModelSettings
     types: dict[str, LabelType] = field(default_factory=dict)  # that an export makes certain, and is to declare
+    n_anonymous: Counter[str] = field(default_factory=Counter)  # the votes that name nobody, by what they are on
     _questions: defaultdict[str, Question] = field(default_factory=lambda: defaultdict(Question))
     _texts: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 

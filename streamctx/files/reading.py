@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import PurePath
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from streamctx.core.fields import read_time, shown
 from streamctx.core.problems import Problems
 from streamctx.core.times import NO_TIME
 from streamctx.files.answers import Answers
-from streamctx.files.checks import classes, input_limits, overlaps, repeats, suspects
+from streamctx.files.checks import classes, input_limits, overlaps, repeats, scores, suspects
 from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import open_inputs
 from streamctx.files.label_file import LabelFile
@@ -23,7 +22,7 @@ from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part
 from streamctx.files.platforms import marks
 from streamctx.files.questions import Questions
-from streamctx.files.report import count
+from streamctx.files.report import FileReport, count
 from streamctx.files.sides import side_columns
 from streamctx.files.structures import read_structures
 from streamctx.ingest import declarations
@@ -45,7 +44,7 @@ def read(
     A file of gold should be given the labels' `questions`. A bad row is skipped and reported. Raises `FileError` if a
     file is ambiguous or mostly bad.
     """
-    options = replace(options or ReadOptions(), sides=side_columns(*settings.layers), free_text=settings.may_be_text)
+    options = replace(options or ReadOptions(), sides=side_columns(*settings.layers), settings=settings)
     began = began or time.time_ns() // 1000
     questions = replace(questions, settings=settings) if questions else Questions(settings)
     given = [files] if isinstance(files, str) else files
@@ -63,6 +62,9 @@ def read(
     reports = [one.report for one in inputs]
     if cause := input_limits.excess(checked, settings):
         raise reports[-1].error(cause)
+    if not (options.keep_scores or options.gold or any(one.is_message_log for one in inputs)):
+        with (reports[0] if len(reports) == 1 else FileReport("the files")).failing_at(None):
+            scores.check_scores(checked, settings, options)
     suspects.warn_of_look_alikes(checked, reports[-1], labels=not settings.is_free_text)
     n_labels = sum(int(np.sum(np.delete(part.kind, list(part.problems)) == Kind.LABEL)) for part in checked)
     contexts = set().union(*(report.contexts for report in reports))
@@ -142,9 +144,8 @@ def _check_part(part: Part, answers: Answers, began: int) -> Checked:
 
 def _with_samples(parts: list[Checked], answers: Answers) -> list[Checked]:
     report = answers.report
-    own_name = ":".join(filter(None, (PurePath(report.file).name, report.sheet)))  # the same wherever it is kept
     with report.failing_at(None):
-        parts, n_assumed = repeats.with_samples(parts, answers.settings, own_name)
+        parts, n_assumed = repeats.with_samples(parts, answers.settings, report.own_name)
     if n_assumed:
         assumed = f"rows that repeat an item and annotator all count, as samples ({n_assumed:,})"
         report.note(f"{assumed}; if they are corrections, pass --repeats last; {repeats.advice_on_questions(parts)}")

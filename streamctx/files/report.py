@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from streamctx.core.fields import listed, shown
-from streamctx.files.errors import FileError
+from streamctx.files.errors import FileError, ReadingError, Readings
 
 _EXAMPLES = 10
 
@@ -19,6 +20,7 @@ class FileReport:
     sheet: str | None = None
     form: str = ""  # its format, such as CSV
     typed: bool = False  # whether it has rows of typed cells, and not lines of text
+    digest: str = ""  # of its content, if it has no name of its own
     layout: str = ""  # its platform and columns, in words
     row_prefix: str = ""  # keeps its items apart from other files', if they are only row numbers
     contexts: Collection[str] = ()
@@ -34,9 +36,19 @@ class FileReport:
         """The file and the sheet, as messages name them."""
         return self.file if self.sheet is None else f"{self.file}, sheet {shown(self.sheet)}"
 
+    @property
+    def own_name(self) -> str:
+        """A name for the file and the sheet that is the same wherever the file is kept."""
+        return ":".join(filter(None, (PurePath(self.file).name, self.sheet)))
+
+    @property
+    def prefix(self) -> str:
+        """What keeps the names that are made up for its rows apart from other files', even those sent later."""
+        return self.row_prefix or f"{self.own_name}{self.digest}:"
+
     def of_sheet(self, sheet: str | None) -> "FileReport":
         """Return an empty report on one of this file's sheets."""
-        return FileReport(self.file, sheet, self.form, self.typed)
+        return FileReport(self.file, sheet, self.form, self.typed, self.digest)
 
     def skip(self, line: int, reason: str) -> None:
         """Count a row that cannot be used."""
@@ -58,9 +70,9 @@ class FileReport:
         """Return a position in the file, such as `line 3`."""
         return f"{self.unit} {line}"
 
-    def error(self, cause: str, line: int | None = None) -> FileError:
+    def error(self, cause: str, line: int | None = None, readings: Readings | None = None) -> FileError:
         """Return an error that names the file, the line and the cause."""
-        return FileError(f"{self.name}, {self.place(line)}: {cause}" if line else f"{self.name}: {cause}")
+        return FileError(f"{self.name}, {self.place(line)}: {cause}" if line else f"{self.name}: {cause}", readings)
 
     @contextmanager
     def failing_at(self, line: int | None) -> Iterator[None]:
@@ -69,6 +81,8 @@ class FileReport:
             yield
         except FileError:
             raise
+        except ReadingError as error:
+            raise self.error(error.cause, line, error.readings) from None
         except ValueError as error:
             raise self.error(str(error), line) from None
 

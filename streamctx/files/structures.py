@@ -1,6 +1,7 @@
 """Read the label cells that hold a list or an object, so that none is taken for a class."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
 from msgspec import UNSET
@@ -21,6 +22,7 @@ from streamctx.core.values import (
 )
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.cells.values import JOINERS, cell_text, structure
+from streamctx.files.errors import flag
 from streamctx.files.parts import Part
 
 _OPENING = re.compile(r"\0\s*[\[{]")
@@ -31,6 +33,7 @@ def read_structures(inputs: list[Answers]) -> None:
     """Read objects of numbers as probabilities, and turn the rows of contexts with options into answers."""
     for one in inputs:
         one.parts = [_read_probabilities(part, one) for part in one.parts]
+    _check_for_rankings(inputs)
     with_lists = set().union(*map(_contexts_with_lists, inputs))
     questions, report = inputs[0].questions, inputs[0].report
     if with_options := with_lists | set(questions.multiple()):
@@ -41,6 +44,27 @@ def read_structures(inputs: list[Answers]) -> None:
     if single := sorted(name for name in with_lists.difference(multiple) if questions[name].options):
         advice = "for a yes/no context each, name the options with --options"
         report.note(f"no list in {listed(single, 5)} has two options, so they are classes; {advice}")
+
+
+def _check_for_rankings(inputs: list[Answers]) -> None:
+    """Raise `FileError` if all lists of each item hold the same options, and some do so in differing orders."""
+    lists: defaultdict[str, set[tuple[Any, tuple[str, ...]]]] = defaultdict(set)
+    for one in inputs:
+        for part in (part for part in one.parts if _may_hold_lists(part, one) and not one.is_message_log):
+            for given, item, label in {cells[1:] for cells in part.cells("context", "item", "label")}:
+                declared = one.settings_of(given)
+                if not declared.options and isinstance(value := _structure(label, declared), list):
+                    lists[one.context_of(given)].add((item, tuple(map(str, value))))
+    for context, own in lists.items():
+        of_items, orders = {(item, frozenset(order)) for item, order in own}, {order for _, order in own}
+        is_alike = len(of_items) == len({item for item, _ in own}) and min(map(len, orders)) > 1
+        if is_alike and len(orders) > len(set(map(frozenset, orders))):
+            readings = {
+                "if they are rankings, the best first": ["--rankings"],
+                "if they are ticked options": flag("--options", ",".join(sorted(set().union(*orders)))),
+            }
+            cause = f"the lists in {shown(context)} hold the same options in differing orders"
+            raise inputs[0].report.error(cause, None, readings)
 
 
 def _contexts_with_lists(answers: Answers) -> set[str]:

@@ -118,7 +118,7 @@ def test_comparisons_are_read_under_their_usual_names_and_written_best_first(cap
 def test_comparisons_ask_for_their_type_and_warn_when_they_do_not_connect(capsys):
     Path("a.csv").write_text("annotator,left,right,label\nann,a,b,a\nann,x,y,y\n")
     assert main(["aggregate", "a.csv"]) == 1
-    assert "pass --type pairwise" in capsys.readouterr().err
+    assert "streamctx aggregate a.csv --type pairwise" in capsys.readouterr().err
     assert "do not connect all candidates; they fall into 2 sets" in aggregate(capsys, "a.csv", "--type", "pairwise")[1]
 
 

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamctx.cli.output import extension, write
-from streamctx.cli.terminal import Progress
 from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
 from streamctx.core.messages import Posterior
+from streamctx.core.progress import Progress
 from streamctx.engine.publish.fields import columns_of
 from streamctx.files.formats.sources import load
 from streamctx.files.options import ReadOptions

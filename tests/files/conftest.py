@@ -1,4 +1,5 @@
 import json
+import shlex
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,6 +21,7 @@ class Run:
     code: int
     out: str
     said: str
+    arguments: list[str]
 
     @property
     def votes(self):
@@ -31,6 +33,27 @@ class Run:
     def items(self):
         """The same by item, for a file with one context."""
         return {item: votes for (_, item), votes in self.votes.items()}
+
+    @property
+    def commands(self):
+        """The arguments of each command that was suggested, as a shell would read them."""
+        return [shlex.split(line)[2:] for line in self.said.splitlines() if line.startswith("    streamctx ")]
+
+    @property
+    def flags(self):
+        """What each of those adds to the command that was run."""
+        assert all(command[: len(self.arguments)] == self.arguments for command in self.commands)
+        return [command[len(self.arguments) :] for command in self.commands]
+
+    @property
+    def posteriors(self):
+        """By item, for a file with one context."""
+        return {posterior["item"]: posterior for posterior in map(json.loads, self.out.splitlines())}
+
+    @property
+    def ranking(self):
+        """Each candidate with its number of labels, the best first."""
+        return [(item, posterior["n_labels"]) for item, posterior in self.posteriors.items()]
 
     @property
     def remarks(self):
@@ -47,6 +70,6 @@ def run(tmp_path, monkeypatch, capsys):
         for name, content in (files or {}).items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_text(content, "utf-8")
-        return Run(main([command, *map(str, arguments)]), *capsys.readouterr())
+        return Run(main([command, *map(str, arguments)]), *capsys.readouterr(), list(map(str, arguments)))
 
     return run

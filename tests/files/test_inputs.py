@@ -57,7 +57,7 @@ READ = {
         [],
     ),
     "wide.csv": (WIDE, []),
-    "wide.xlsx": (WIDE, ["took 3 columns with like answers for raters, and passed over 'text'"]),
+    "wide.xlsx": (WIDE, ["passed over 'text'; --rater-columns chooses"]),
     "wide-numbered.csv": ({("default", "s1"): {"no": 2, "yes": 1}, ("default", "s2"): {"no": 3}}, []),
     "zoo-stray-byte.csv": ({("workflow7/T1", "1"): {"Sunny": 3}}, ["read as Windows-1252"]),
     "zoo-survey.csv": (
@@ -90,9 +90,9 @@ def test_a_file_gives_its_votes_and_no_other_remark(run, name):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("doccano.jsonl", "name the one person with --annotator"),
+        ("doccano.jsonl", "doccano.jsonl --annotator '{file}'"),
         ("header-only.csv", "there are no labels in it"),
-        ("wide-no-header.csv", "pass --wide"),
+        ("wide-no-header.csv", "--wide --no-header"),
     ],
 )
 def test_a_file_that_gives_nothing_fails_with_the_cause(run, name, cause):

@@ -78,7 +78,10 @@ def test_stdin_is_read_gzipped_or_not(monkeypatch):
             "Title\nitem;who;label\na;b;c\n",
             "line 2: found no annotator column among 'item', 'who', 'label'.*--annotator-c",
         ),
-        ("task,subject,worker,label\n", "'task' and 'subject' could each be the item; choose with --item-column"),
+        (
+            "task,subject,worker,label\n",
+            "'task' and 'subject' could each be the item\n.*: --item-column task\n.*: --item-column subject",
+        ),
         ("item,annotator,label,label\n", "rename one"),
         (HEADER + "a,w,1\nb,w,2.5\nc,w,3\n", "line 3: `label` '2.5' is fractional.*--type"),
         ("item;annotator;label\na;w;1\nb;w;2,5\n", "line 3: `label` '2,5' looks fractional.*--type"),
@@ -258,7 +261,8 @@ def test_every_public_data_set_reads_as_it_is(datasets):
 
 def test_an_unnamed_column_of_questions_is_pointed_out(read):
     content = "item,question,annotator,label\np,toxic,w,no\np,funny,w,yes\n"
-    assert "--context-column" in read(content).said
+    with pytest.raises(FileError, match="--context-column question"):
+        read(content)
     assert read(content, columns={"context": "question"}).said == ""
 
 

@@ -151,4 +151,4 @@ def test_both_orders_in_a_frame_count():
 
 def test_a_sample_id_is_not_taken_for_a_sample(saved):
     rows = pd.DataFrame({"task": "sentiment", "sample_id": [*"ab"], "judge": "j", "label": [*"xy"]})
-    assert "if the rows answer different questions" in streamctx("aggregate", saved(rows)).stderr
+    assert "but differ in 'sample_id'" in streamctx("aggregate", saved(rows)).stderr

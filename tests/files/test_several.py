@@ -65,7 +65,7 @@ def test_a_second_column_that_could_be_the_label_is_named(run):
 def test_a_label_column_that_never_differs_by_annotator_stops_the_reading_if_another_does(run):
     rows = "".join(f"s{item},w{who},{item % 2},{(item + who) % 3}\n" for item in range(40) for who in range(3))
     found = run("a.csv", files={"a.csv": "item,annotator,answer,rating\n" + rows})
-    assert (found.code, "choose with --label-column" in found.said) == (1, True)
+    assert (found.code, "--label-column rating" in found.said) == (1, True)
 
 
 @pytest.mark.parametrize("cell", ['"[""a"", ""b""]"', "\"['a', 'b']\"", '"{""k"": 2}"', '"a\nb"', "a|b"])

@@ -31,8 +31,8 @@ def test_summaries_comments_and_scores_are_not_raters(run):
     assert run("a.csv", files=table("item,Ann,Bob,Cy,comment,confidence,gold", rows)).items == VOTES
 
 
-def test_a_guess_at_the_raters_is_said_aloud_and_a_flag_overrules_it(run):
-    assert "--rater-columns chooses" in run("a.csv", files=table("item,Ann,Bob,Cy")).said
+def test_the_raters_are_listed_and_a_flag_overrules_them(run):
+    assert "labels 'Ann', 'Bob', 'Cy'" in run("a.csv", files=table("item,Ann,Bob,Cy")).said
     found = run("a.csv", "--rater-columns", "Ann,C*")
     assert (found.items["s1"], found.remarks) == ({"yes": 1, "no": 1}, [])
     assert "no column 'Dan'" in run("a.csv", "--rater-columns", "Ann,Dan").said
@@ -77,5 +77,5 @@ def test_evaluate_reads_a_wide_table_and_its_own_gold_column(run):
 
 def test_counts_of_votes_for_each_class_are_not_taken_for_raters(run):
     files = table("item,cat,dog,bird", [f"s{at},{at % 4},{3 - at % 4},1" for at in range(8)])
-    assert "like counts of votes; if they are raters, pass --wide" in run("a.csv", files=files).said
+    assert run("a.csv", files=files).flags[:2] == [["--counts"], ["--wide"]]
     assert len(run("a.csv", "--wide").items) == 8

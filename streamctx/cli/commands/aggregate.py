@@ -11,8 +11,9 @@ from streamctx.cli.fitting import fit
 from streamctx.cli.options import add_model, positive, settings_from
 from streamctx.cli.output import add_output, check_class_columns, check_output, extension, write
 from streamctx.cli.platform_output import add_format, check_format, write_in_format
-from streamctx.cli.terminal import CommandError, Progress, UsageError, say
+from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ModelSettings
+from streamctx.core.progress import Progress
 from streamctx.engine import Engine
 from streamctx.engine.publish.questions import with_question_cards
 from streamctx.engine.state.listing import export

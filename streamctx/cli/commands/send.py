@@ -10,12 +10,13 @@ from streamctx.api.client import DaemonError
 from streamctx.backends.errors import StartupError, UnavailableError
 from streamctx.cli import options, reading
 from streamctx.cli.connection import Connection, add_connection, connect, report_sending
-from streamctx.cli.terminal import CommandError, Progress, UsageError, say
+from streamctx.cli.terminal import CommandError, UsageError, say
 from streamctx.config.model import ContextSettings, Repeats
 from streamctx.config.service import Settings
 from streamctx.core.fields import shown
 from streamctx.core.label_types import DEFAULT_TYPE
 from streamctx.core.messages import Label
+from streamctx.core.progress import Progress
 from streamctx.files.label_file import LabelFile
 from streamctx.files.overwriting import Outranked
 from streamctx.ingest.declarations import unset_among

@@ -8,6 +8,7 @@ from streamctx.core.values import is_blank
 from streamctx.files.answers import Answers
 from streamctx.files.cells.values import cell_text, label_key
 from streamctx.files.layouts import ids
+from streamctx.files.layouts.unmarked import QUESTIONS
 from streamctx.files.report import FileReport
 
 
@@ -21,6 +22,7 @@ def check_overlaps(inputs: list[Answers]) -> None:
     """Raise `FileError` or add a note where one name stands for two items. Drop ids that annotators share."""
     if len(inputs) > 1:
         _check_contents(inputs)
+        _check_unmarked([one for one in inputs if one.has_unmarked_raters])
         if "id" not in inputs[0].options.columns:
             ids.drop_shared_ids(inputs)
     if len(inputs) > 1 or inputs[0].repeat_advice:
@@ -36,6 +38,19 @@ def _check_contents(inputs: list[Answers]) -> None:
                 cause = f"the item {shown(item)} is {shown(content)} here, but {shown(known)} in {other.name}"
                 fix = "name a column that tells them apart with --item-column, or read each alone"
                 raise one.report.error(f"{cause}; {fix}")
+
+
+def _check_unmarked(inputs: list[Answers]) -> None:
+    """Raise `FileError` if two tables have the same item and column, which no rater's would."""
+    first: dict[tuple[str, ...], FileReport] = {}
+    for one in inputs:
+        for key, line, _ in _untimed_labels(one):
+            if (other := first.setdefault(key[1:3], one.report)) is not one.report:
+                raters = {
+                    "if each file is a question, with a column for each rater": ["--wide", "--context", "{sheet}"]
+                }
+                cause = f"{other.name} has the item {shown(key[1])} and the column {shown(key[2])} too"
+                raise one.report.error(cause, line, {QUESTIONS: ["--questions"]} | raters)
 
 
 def _check_labels(inputs: list[Answers]) -> None:

@@ -10,6 +10,7 @@ from streamctx.config.model import ModelSettings
 from streamctx.core.columns.arrays import Bools, mixed
 from streamctx.core.events import Column
 from streamctx.core.times import NO_TIME
+from streamctx.files.errors import ReadingError
 from streamctx.ingest.validate import Checked
 
 _DROPPED_BITS = 10  # of a 32-bit hash, to index a table of 4 MB
@@ -91,11 +92,10 @@ def _rows(part: Checked, wanted: Bools) -> Iterator[tuple[Any, ...]]:
 def _check_corrections(n_corrections: int, parts: list[Checked]) -> None:
     n_labels = sum(int(part.is_vote.sum()) for part in parts)
     if n_corrections > _MOST_DROPPED * n_labels:
-        raise ValueError(
-            f"{n_corrections:,} of {n_labels:,} labels would be dropped, as their annotator has a later one for the "
-            "same item; pass --repeats all if all count, or --repeats last if those are corrections; "
-            f"{advice_on_questions(parts)}"
-        )
+        dropped = f"{n_corrections:,} of {n_labels:,} labels would be dropped"
+        cause = f"{dropped}, as their annotator has a later one for the same item"
+        readings = {"if all count": ["--repeats", "all"], "if those are corrections": ["--repeats", "last"]}
+        raise ReadingError(f"{cause}; {advice_on_questions(parts)}", readings)
 
 
 def advice_on_questions(parts: list[Checked]) -> str:

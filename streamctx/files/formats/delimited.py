@@ -35,14 +35,18 @@ class Delimited(Table):
         csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
         top = list(islice(_LINE.finditer(text), LINES_ABOVE_HEADER))
         lines = [line[0][:MAX_MESSAGE_BYTES] for line in top]
+        parsed = {separator: [_first_row(lines[at:], separator) for at in range(len(lines))] for separator in FORMS}
         candidates = []
         for at in range(len(lines)):
-            for separator in FORMS:
-                header, n_lines = _first_row(lines[at:], separator)
-                below, _ = _first_row(filter(str.strip, lines[at + n_lines :]), separator)
+            for separator, rows in parsed.items():
+                header, n_lines = rows[at]
+                above, below = (
+                    [row for row, _ in rows[:at]],
+                    [row for row, _ in rows[at + n_lines :] if row not in ([], [""])],
+                )
                 start = top[at + n_lines - 1].end()
                 table = cls(report, header, at + n_lines, text, separator, start=start, lines_above=at)
-                candidates.append((header_rank(score, at, header, len(below)), table))
+                candidates.append((header_rank(score, header, above, below), table))
             if max(rank for rank, _ in candidates[-len(FORMS) :])[0] >= 1:
                 break
         return max(candidates, key=lambda candidate: candidate[0])[1]

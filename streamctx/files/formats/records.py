@@ -55,6 +55,7 @@ class Records(Table):
 
     first: ObjectBatch | UniformBatch
     rest: Iterator[ObjectBatch | UniformBatch]
+    text: str
 
     @classmethod
     def of(cls, text: str, report: FileReport) -> "Records":
@@ -63,7 +64,10 @@ class Records(Table):
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         batches = _batches(text, report)
         first = next(batches, ObjectBatch([], []))
-        return cls(report, _keys(first.objects), first.lines[0] if first.lines else 1, first, batches)
+        return cls(report, _keys(first.objects), first.lines[0] if first.lines else 1, first, batches, text)
+
+    def again(self) -> "Records":
+        return self.of(self.text, self.report.of_sheet(None))
 
     def batches(self) -> Iterator[ObjectBatch | UniformBatch]:
         """Yield the objects in batches."""
@@ -79,7 +83,8 @@ class Records(Table):
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:
         for batch in self.batches():
-            yield Block.of(batch.lines, _rows(batch.objects, self.header), places)
+            rows = _rows(batch.objects, [self.header[place] for place in places])
+            yield Block.of(batch.lines, rows, range(len(places)))
 
     def whole(self) -> Grid:
         """Return a table with the keys of all the objects, those of `header` first."""

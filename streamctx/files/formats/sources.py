@@ -44,6 +44,7 @@ def load(path: str, options: ReadOptions) -> File:
     """Open a file, or stdin for `-`."""
     report = FileReport("stdin" if path == "-" else path)
     data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    report.digest = str(zlib.crc32(data)) if path == "-" else ""
     if data.startswith(b"\x1f\x8b"):
         try:
             data = gzip.decompress(data)
@@ -71,7 +72,15 @@ def load(path: str, options: ReadOptions) -> File:
 
 def of_text(name: str, content: str) -> File:
     """Return a file that is in memory."""
-    return File(name, [Source(FileReport(name), partial(_text_table, content))])
+    return File(
+        name,
+        [
+            Source(
+                FileReport(name, digest=str(zlib.crc32(content.encode(errors="replace")))),
+                partial(_text_table, content),
+            )
+        ],
+    )
 
 
 def _text_table(content: str, score: HeaderScore, report: FileReport) -> Table:

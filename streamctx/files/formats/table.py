@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,10 @@ class Table(ABC):
         """Return the table with a column for every key of any row, where rows can differ."""
         return self
 
+    def again(self) -> "Table":
+        """Return the table for a further reading, which reports nothing."""
+        return replace(self, report=self.report.of_sheet(self.report.sheet))
+
     def without_header(self) -> "Table":
         """Return the table in which every row is data."""
         if not self.may_lack_header:
@@ -69,6 +73,10 @@ class Table(ABC):
         for lines, columns in self.blocks(range(len(names)), needed):
             for line, *row in zip(lines.tolist(), *(c.map(str.strip).tolist() for c in columns), strict=True):
                 yield line, dict(zip(names, row, strict=True))
+
+    def one_by_one(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each row's line, and its values by name."""
+        return self.rows(self.header, needed=1)
 
     def describe(self, places: dict[str, int]) -> list[str]:
         """Return each field with the name of its column, for the report."""
@@ -88,12 +96,22 @@ class Table(ABC):
 
 
 def header_rank(
-    score: HeaderScore, line: int, cells: list[str], width_below: int
+    score: HeaderScore, cells: list[str], above: list[list[str]], below: list[list[str]]
 ) -> tuple[float, bool, bool, int, int]:
-    """Rank a row as the header: by its score, then by looking like a row and not a title, then by coming first."""
-    filled = sum(map(bool, cells))
-    tabular = len(cells) == width_below and filled > max(1, len(cells) / 2)
-    return score(cells), tabular, filled > 0, -line, len(cells)
+    """Rank a row as the header: by its score, then by looking like a row and not a title, then by coming first.
+
+    Labels may spell the names of columns. So below a row that could be the header, only a plain header has a score.
+    """
+    rivals = [row for row in above if len(row) == len(cells) and _is_full(row)]
+    names = set(cells) - {""}
+    recurs = rivals and any(row != cells and not names.isdisjoint(row) for row in below + rivals[1:])
+    fit = 0 if recurs or (len(rivals) > 1 and len(cells) > 2 and above[-2:] == rivals[-2:]) else score(cells)
+    tabular = _is_full(cells) and len(cells) == len(below[0] if below else ())
+    return fit * (fit > 0.5 or not rivals), tabular, bool(names), -len(above), len(cells)
+
+
+def _is_full(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) > max(1, len(cells) / 2)
 
 
 @dataclass(frozen=True)
@@ -109,7 +127,7 @@ class Grid(Table):
     def find(cls, cells: list[list[str]], score: HeaderScore, report: FileReport) -> "Grid":
         """Find the header among the first rows of a sheet."""
         top = [[cell.strip() for cell in row] for row in cells[:LINES_ABOVE_HEADER]]
-        at = max(range(len(top)), key=lambda at: header_rank(score, at, top[at], len(top[at])))
+        at = max(range(len(top)), key=lambda at: header_rank(score, top[at], top[:at], top[at + 1 :]))
         return cls(report, top[at], at + 1, range(1, len(cells) + 1), cells, start=at + 1, lines_above=at)
 
     def blocks(self, places: Sequence[int], needed: int) -> Iterator[Block]:

@@ -4,14 +4,15 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from streamctx.core.fields import listed, shown
-from streamctx.files.errors import MissingColumnError
+from streamctx.files.errors import MissingColumnError, ReadingError, flag
 from streamctx.files.options import ReadOptions
 from streamctx.files.sides import SIDES, UsualNames
 from streamctx.ingest.extras import ExtraFields
 
-NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt")
+NAMEABLE = ("context", "item", "annotator", "label", "time", "id", "sample", "left", "right", "prompt", "error")
 """The fields whose column a user can name."""
 
 
@@ -49,6 +50,11 @@ _USUAL: dict[str, UsualNames] = {
 _OF_OTHER_OPS = {field: [[(field.replace("_", ""),)]] for field in ExtraFields._fields}
 _OF_FREE_TEXT: UsualNames = [[("transcription", "transcript")], [("translation",)], [("text",)]]
 _GOLD = [("gold", "goldlabel", "truelabel", "groundtruth", "truth")]
+_THINGS = re.compile(
+    r"\b(item|task|object|example|instance|image|img|photo|picture|video|audio|clip|file|filename|url|doc|document"
+    r"|question|query|prompt|text|sentence|segment|passage|word|utterance|turn|dialogue|conversation|message|tweet|post"
+    r"|comment|review|essay|article|headline|title|paper|product|case|unit|sample|stimulus|pair)s?\b"
+)
 
 
 def usual_names(field: str) -> list[str]:
@@ -66,9 +72,33 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
 
 
+@lru_cache(maxsize=2**15)
 def name_key(name: str) -> str:
     """Return a column's name without case, spaces or punctuation, for comparing names."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def item_rank(name: str) -> int | None:
+    """Rank a column's name as the item's, from 0 for the likeliest; or return `None` if it is no such name."""
+    order = [*usual_names("item"), "id"]
+    if name_key(name) in order:
+        return order.index(name_key(name))
+    return len(order) if words(name)[-1:] == ["id"] else None
+
+
+def names_things(name: str) -> bool:
+    """Tell whether a column is named after a kind of thing that people label, such as `clip` or `tweet_id`."""
+    return _THINGS.search(" ".join(words(name))) is not None and len(words(name)) < 4
+
+
+def escaped(name: str) -> str:
+    """Spell a key or a column's name as a step of a path."""
+    return re.sub(r"[.\[\]\\+|:]", r"\\\g<0>", name)
+
+
+def choices(field: str, names: Iterable[str]) -> dict[str, list[str]]:
+    """Return the readings that take each of some columns for a field."""
+    return {f"if the {field} is {shown(name)}": flag(f"--{field}-column", name) for name in names if name}
 
 
 def holds_messages(header: Sequence[str]) -> bool:
@@ -91,7 +121,7 @@ class Naming:
     @classmethod
     def of(cls, options: ReadOptions) -> "Naming":
         side_names = options.sides.usual_names if options.sides else None
-        return cls(options.columns, options.gold, side_names, options.free_text)
+        return cls(options.columns, options.gold, side_names, options.settings.may_be_text)
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -109,7 +139,7 @@ class Naming:
 
     def has(self, field: str, header: Sequence[str]) -> bool:
         """Tell whether some column could hold a field."""
-        return bool(self._candidates(field, header))
+        return bool(self.candidates(field, header))
 
     def locate(self, header: Sequence[str], only: Iterable[str] = _USUAL) -> dict[str, int]:
         """Return the column number of each field that is found. Raises `ValueError` if one is ambiguous."""
@@ -120,11 +150,13 @@ class Naming:
         if "op" in fields and self.has("op", header):
             fields = (*fields, *_OF_OTHER_OPS)
         for field in sorted(fields, key=lambda field: field not in self.named):
-            found = self._candidates(field, header, taken=() if field in self.named else places.values())
+            found = self.candidates(field, header, taken=() if field in self.named else places.values())
             if len(found) > 1:
                 names = " and ".join(shown(header[place]) for place in found)
-                fix = f"choose with --{field}-column" if len({header[p] for p in found}) > 1 else "rename one"
-                raise ValueError(f"the columns {names} could each be the {field}; {fix}")
+                cause, distinct = f"the columns {names} could each be the {field}", {header[p] for p in found}
+                if len(distinct) == 1:
+                    raise ValueError(f"{cause}; rename one")
+                raise ReadingError(cause, choices(field, [header[place] for place in found]))
             if found:
                 places[field] = found[0]
         return places
@@ -135,7 +167,8 @@ class Naming:
             if name and field not in places and not self.gold:
                 raise MissingColumnError(f"there is no column {shown(name)} (--{field}-column) among {listed(header)}")
 
-    def _candidates(self, field: str, header: Sequence[str], taken: Iterable[int] = ()) -> list[int]:
+    def candidates(self, field: str, header: Sequence[str], taken: Iterable[int] = ()) -> list[int]:
+        """Return the columns, other than those `taken`, that are equally likely to hold a field."""
         keys = list(map(name_key, header))
         for place in taken:
             keys[place] = ""

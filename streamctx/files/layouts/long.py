@@ -1,6 +1,5 @@
 """Read a table, or JSON objects, with one event a row: a label, any input message, or an item to be labelled."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,11 +15,11 @@ from streamctx.core.label_types import LABEL_TYPES
 from streamctx.core.messages import Label
 from streamctx.files.answers import Answers, Layout
 from streamctx.files.cells.values import cell_text, is_true
-from streamctx.files.errors import MissingColumnError
+from streamctx.files.errors import MissingColumnError, Readings, flag
 from streamctx.files.formats.records import Records, UniformBatch
 from streamctx.files.formats.table import Table
-from streamctx.files.layouts import ids, raters, tags
-from streamctx.files.layouts.columns import Naming, name_key, usual_names
+from streamctx.files.layouts import ids, other_columns, tags, unmarked
+from streamctx.files.layouts.columns import Naming, choices, escaped, name_key
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
 from streamctx.files.report import FileReport
@@ -31,10 +30,9 @@ from streamctx.ingest.parse import to_label
 from streamctx.ingest.validate import label_column
 
 _CONTENT = ("text", "sentence", "data", "filename", "url")
-_WIDE = "if each rater has a column, pass --wide"
+_MOST_CHOICES = 4  # of columns, that a message offers for a field
 _LIST_TYPES = {field.name: list[field.type] for field in msgspec.structs.fields(Label)}  # type: ignore[name-defined]
 _WRONG_TYPE = (msgspec.ValidationError, ValueError, OverflowError, SystemError)
-_UNANIMOUS_ITEMS = 10  # a column with no disagreement on this many items is not a crowd's
 _ITEM_FIELDS = {"text": ("text", "sentence", "content"), "url": ("url", "link", "imageurl")}
 
 
@@ -64,16 +62,37 @@ def find(table: Table, options: ReadOptions) -> Layout:
         _check_for_sides(header, options)
     for field in ("label",) if has_sides or by_tags else ("item", "label"):
         if field not in places and "op" not in places:
-            hint = f"; or, {_WIDE}" if lacks_annotator and not options.gold else ""
-            hint = f"; or, {tags.NAMING_BY_TAGS}" if field == "item" and of_tags else hint
-            cause = f"found no {field} column among {listed(header)}; name it with --{field}-column{hint}"
-            raise MissingColumnError(cause)
-    if not (options.gold or has_sides):
-        _check_alternatives(table, naming, places)
+            raise _lacking(field, table, places, options)
     guessed = lacks_annotator and not options.gold and options.annotator is None
     advice = "name the annotator's column with --annotator-column, or the one person with --annotator"
     rows = _Long(table, naming, places | of_tags, options.gold or not lacks_annotator, content)
     return Layout(table, rows.read, rows.names_annotators, advice if guessed else None)
+
+
+def _lacking(field: str, table: Table, places: dict[str, int], options: ReadOptions) -> MissingColumnError:
+    """Return the error for a table that has no column for a field, with the other layouts that it could have."""
+    columns = {} if options.gold else _spare_columns(field, table, places)
+    if layouts := unmarked.possible_layouts(table, options):
+        cause = f"the columns {listed(table.header, 8)} do not show how it is laid out"
+        return MissingColumnError(cause, {**layouts, **(columns if "label" in places else {})})
+    if field == "label" and "annotator" not in places and not options.gold:
+        spare = (place for place in range(len(table.header)) if place not in places.values())
+        columns = {what: flags for place in spare for what, flags in _as_votes(table, place).items()} | columns
+    hint = f"; or, {tags.NAMING_BY_TAGS}" if field == "item" and options.tag_columns else ""
+    cause = f"found no {field} column among {listed(table.header)}; name it with --{field}-column{hint}"
+    return MissingColumnError(cause, columns)
+
+
+def _spare_columns(field: str, table: Table, places: dict[str, int]) -> dict[str, list[str]]:
+    """Return the readings that give a field a column that no other has, unless there are too many to offer."""
+    names = [name for place, name in enumerate(table.header) if place not in places.values()]
+    return choices(field, names if len(names) <= _MOST_CHOICES else [])
+
+
+def _as_votes(table: Table, place: int) -> dict[str, list[str]]:
+    """Return the reading in which a column lists votes, if it has lists."""
+    name, has_lists = table.header[place], any(row[place].startswith("[") for row in table.head())
+    return {f"if {shown(name)} lists votes": flag("--label-column", f"{escaped(name)}[*]")} if has_lists else {}
 
 
 def of_messages(table: Table, options: ReadOptions) -> Layout:
@@ -133,12 +152,15 @@ class _Long:
         if not self.names_annotators:
             if annotator is None:
                 cause = f"found no annotator column among {listed(table.header)}; name it with --annotator-column"
-                raise report.error(f"{cause}, or name the one person with --annotator; or, {_WIDE}", table.header_line)
+                raise report.error(cause, table.header_line, self._possible_annotators(answers.options))
             columns.append(f"all by {shown(annotator)}")
         report.layout = f"a row for each label ({', '.join(columns)})"
         answers.parts.extend(self._parts(answers))
-        if (sides := answers.options.sides) and self.places.keys() >= set(SIDES):
-            answers.parts = [self._with_side_labels(part, sides) for part in answers.parts]
+        with report.failing_at(None):
+            if (sides := answers.options.sides) and self.places.keys() >= set(SIDES):
+                answers.parts = [self._with_side_labels(part, sides) for part in answers.parts]
+            if not (self.naming.gold or answers.options.predictions) and "label" in self.places:
+                other_columns.check(table, self.places, answers)
         if not isinstance(table, Records):
             drop_number_formats(answers.parts, sides.keywords if sides else ())
         if not self.names_annotators:
@@ -146,6 +168,14 @@ class _Long:
             drop_totals(answers.parts, report)
         if "id" not in self.naming.named:
             ids.drop_false_ids(answers, keep_doubtful=report.form == "JSON")
+
+    def _possible_annotators(self, options: ReadOptions) -> Readings:
+        return {
+            **_spare_columns("annotator", self.table, self.places),
+            "if it is all one person's work": ["--annotator", "{file}"],
+            **(_as_votes(self.table, self.places["label"]) or {"if each row is somebody else's": ["--anonymous"]}),
+            **unmarked.possible_layouts(self.table, options),
+        }
 
     def _with_side_labels(self, part: Part, columns: SideColumns) -> Part:
         cells = {side: getattr(part.rows, side) for side in SIDES}
@@ -209,7 +239,7 @@ def _check_for_sides(header: list[str], options: ReadOptions) -> None:
     for name in () if options.sides else LABEL_TYPES:
         naming = Naming.of(replace(options, sides=side_columns(ContextSettings(type=name))))
         if naming.has_sides(header) and naming.has("label", header):
-            raise MissingColumnError(f"found no item column, but two sides; to read those, pass --type {name}")
+            raise MissingColumnError("found no item column, but two sides", {"to read those": ["--type", name]})
 
 
 def _from_columns(batch: UniformBatch, names: dict[str, str], fixed: dict[str, str]) -> Part | None:
@@ -249,52 +279,3 @@ def _one_by_one(lines: Sequence[int], objects: Sequence[dict[str, Any]], report:
         except (ValueError, RecursionError) as error:
             report.skip(line, str(error))
     return Part.of(kept, labels)
-
-
-def _check_alternatives(table: Table, naming: Naming, places: dict[str, int]) -> None:
-    """Note other columns that could be the label. Raises `ValueError` if another fits the item or label better."""
-    header = table.header
-    if "item" not in places or "label" not in places:
-        return
-    context = [places["context"]] if "context" in places else []
-    if "item" not in naming.named and "annotator" in places and not name_key(header[places["item"]]).startswith("item"):
-        one_label = [*context, places["item"], places["annotator"]]
-        for alternative in _named_like("item", header, places):
-            if any(len(set(cells)) > 1 for cells in _grouped(table.head(), one_label, alternative)):
-                item, other = shown(header[places["item"]]), shown(header[alternative])
-                cause = f"{item} as the item would merge rows whose {other} differs"
-                raise ValueError(f"{cause}; choose with --item-column, or add --context-column")
-    if "label" in naming.named:
-        return
-    chosen, alternatives = places["label"], _named_like("label", header, places)
-    if alternatives and name_key(header[chosen]) != "label":
-        _check_for_disagreement(table, [*context, places["item"]], chosen, alternatives)
-    others = [header[place] for place in sorted({*alternatives, *raters.numbered_places(header)} - {*places.values()})]
-    if others:
-        table.report.note(f"the label is {shown(header[chosen])}, not {listed(others, 5)}; --label-column chooses")
-
-
-def _check_for_disagreement(table: Table, item: list[int], chosen: int, alternatives: list[int]) -> None:
-    head = table.head()
-    answers = [cells for cells in _grouped(head, item, chosen) if len(cells) > 1]
-    if len(answers) < _UNANIMOUS_ITEMS or any(len(set(cells)) > 1 for cells in answers):
-        return
-    for alternative in alternatives:
-        if any(len(set(cells)) > 1 for cells in _grouped(head, item, alternative)):
-            names = f"{shown(table.header[chosen])} and {shown(table.header[alternative])} could each be the label"
-            cause = f"the columns {names}, and only the second differs by annotator"
-            raise ValueError(f"{cause}; choose with --label-column")
-
-
-def _named_like(field: str, header: Sequence[str], places: dict[str, int]) -> list[int]:
-    usual = usual_names(field)
-    return [place for place, name in enumerate(header) if name_key(name) in usual and place not in places.values()]
-
-
-def _grouped(rows: list[list[str]], by: list[int], place: int) -> list[list[str]]:
-    """Return the filled cells of one column, grouped by the cells of others."""
-    groups = defaultdict(list)
-    for row in rows:
-        if row[place]:
-            groups[tuple(row[key] for key in by)].append(row[place])
-    return list(groups.values())

@@ -1,9 +1,11 @@
 """Find the columns of a wide table that hold raters' labels, by their names and their cells."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from statistics import median
 from typing import NamedTuple, TypeAlias
 
 from streamctx.core.fields import listed, shown
@@ -24,10 +26,12 @@ _ROLES = frozenset(
     {"annotator", "worker", "rater", "judge", "labeler", "labeller", "coder", "reviewer", "user"}
     | {"ann", "assessor", "evaluator", "expert", "grader", "observer", "reader", "turker"}
 )
+_PEOPLE = _ROLES | {"participant", "respondent", "student", "listener", "person", "name", "email", "username", "who"}
 _ANSWERS = (*usual_names("label"), "vote")
 _NOT_ALWAYS_BY_RATER = ("answer", "response", "class", "user")  # `answer1`, `answer2` may be a quiz's options
 _NAME_WORDS = frozenset({"id", "name"})
 _NOTE = re.compile(r"\b(comment|note|reason|rationale|explanation|confidence|time|timestamp|date|duration)s?\b")
+_WORDS_AND_SIGNS = re.compile(r"[^\W\d_]+|[^\w\s]*\d+|[^\w\s]+")
 _MOST_ROWS = 0.9
 
 
@@ -37,6 +41,7 @@ class Rater(NamedTuple):
     place: int
     annotator: str | int  # their name, or the number of the column that names them row by row
     context: str | None = None
+    item: str | None = None  # if the column is an item's, and its rows are the raters
 
 
 class _Series(NamedTuple):
@@ -51,6 +56,11 @@ class _Series(NamedTuple):
         return "_".join(self.rest)
 
 
+def by_column(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Cells:
+    """Turn rows into columns."""
+    return list(zip(*rows, strict=True)) if rows else [()] * len(header)
+
+
 def are_named_in(header: Sequence[str], options: ReadOptions) -> bool:
     """Tell whether a row names the raters' columns."""
     if options.rater_columns:
@@ -63,13 +73,12 @@ def numbered_places(header: Sequence[str]) -> list[int]:
     return sorted(place for series in _numbered(header) if _is_by_rater(series) for place in series.places.values())
 
 
-def by_patterns(header: Sequence[str], patterns: Sequence[str]) -> list[Rater]:
-    """Return the columns that the user named."""
+def by_patterns(header: Sequence[str], patterns: Sequence[str], flag: str) -> list[int]:
+    """Return the columns that the user named with a flag."""
     for pattern in patterns:
         if not _matching(pattern, header):
-            raise MissingColumnError(f"there is no column {shown(pattern)} (--rater-columns) among {listed(header)}")
-    places = {place for pattern in patterns for place in _matching(pattern, header)}
-    return [Rater(place, header[place]) for place in sorted(places)]
+            raise MissingColumnError(f"there is no column {shown(pattern)} ({flag}) among {listed(header)}")
+    return sorted({place for pattern in patterns for place in _matching(pattern, header)})
 
 
 def by_names(header: Sequence[str], cells: Cells) -> list[Rater]:
@@ -85,19 +94,32 @@ def by_names(header: Sequence[str], cells: Cells) -> list[Rater]:
     return _raters(by_rater, header, None) or _named_after_people(header, cells)
 
 
-def by_cells(header: Sequence[str], cells: Cells, among: Sequence[int]) -> list[Rater]:
-    """Return the columns `among` some that hold answers like each other's, except those named as something else."""
+def with_answers(header: Sequence[str], cells: Cells, among: Sequence[int]) -> list[int]:
+    """Return the columns `among` some that may hold answers: those that are not notes, free text or rows' numbers."""
     places = [p for p in among if not (is_note_or_summary(header[p]) or name_key(header[p]) in _ANSWERS)]
-    places = [p for p in places if not (_counts_rows(cells[p]) or is_free_text(Counter(cells[p])))]
-    alike = [p for p in places if answers_alike(cells[p], [cells[other] for other in places if other != p])]
-    yet_to_start = [p for p in places if header[p] and all(map(is_blank, cells[p]))]
-    return [Rater(place, header[place]) for place in sorted(alike + yet_to_start)] if alike else []
+    return [p for p in places if not (counts_rows(cells[p]) or is_free_text(Counter(cells[p])))]
 
 
-def count_label_like(header: Sequence[str], cells: Cells) -> int:
-    """Count the headings after the first that are numbers or also occur as cells, as a row of labels would."""
-    below = {cell for column in cells[1:] for cell in column}
-    return sum(name in below or is_number(name) for name in header[1:] if name)
+def alike(cells: Cells, among: Sequence[int]) -> list[int]:
+    """Return the columns of which half the answers also occur in others or, if numbers, lie near the usual range."""
+    answers = {p: Counter(label_key(cell) for cell in cells[p] if cell and not is_blank(cell)) for p in among}
+    n_columns = Counter(key for own in answers.values() for key in own)
+    numbers = {key: as_number(key) for key in n_columns if is_number(key)}
+    of_columns = list(filter(None, ([numbers[key] for key in own if key in numbers] for own in answers.values())))
+    low, high = (median(map(end, of_columns)) for end in (min, max)) if len(of_columns) > 1 else (1, 0)
+    reach = max(high - low, 1) if high >= low else 0
+    shared = {key for key, n in n_columns.items() if n > 1 or low - reach <= numbers.get(key, math.nan) <= high + reach}
+    return [p for p, own in answers.items() if own and 2 * sum(own[key] for key in own if key in shared) >= own.total()]
+
+
+def names_people(name: str) -> bool:
+    """Tell whether a column's name has a word such as `rater` or `participant`."""
+    return not _PEOPLE.isdisjoint(words(name))
+
+
+def is_question(name: str) -> bool:
+    """Tell whether a column is named as a form names them: by a question, or by a grid's row in square brackets."""
+    return "?" in name or name.endswith("]")
 
 
 def has_role(name: str) -> bool:
@@ -115,18 +137,8 @@ def is_summary(name: str) -> bool:
     return _SUMMARY.search(" ".join(words(name))) is not None
 
 
-def answers_alike(column: Sequence[str], others: Cells) -> bool:
-    """Tell whether at least half of a column's answers occur in the others or, if numbers, lie near theirs."""
-    own = [label_key(cell) for cell in column if not is_blank(cell)]
-    theirs = {label_key(cell) for other in others for cell in set(other) if not is_blank(cell)}
-    numbers = [as_number(cell) for cell in theirs if is_number(cell)]
-    low, high = min(numbers, default=1), max(numbers, default=0)
-    margin = (high - low) / 2
-    near = sum(cell in theirs or (is_number(cell) and low - margin <= as_number(cell) <= high + margin) for cell in own)
-    return bool(own) and near >= len(own) / 2
-
-
-def _counts_rows(column: Sequence[str]) -> bool:
+def counts_rows(column: Sequence[str]) -> bool:
+    """Tell whether a column only numbers the rows."""
     return len(column) > 2 and any(list(column) == [str(first + n) for n in range(len(column))] for first in (0, 1))
 
 
@@ -141,8 +153,12 @@ def _matching(pattern: str, header: Sequence[str]) -> list[int]:
 def _numbered(header: Sequence[str]) -> list[_Series]:
     """Group columns whose names are equal but for a rater's number or letter, which one of them may lack."""
     groups: defaultdict[tuple[str, tuple[str, ...]], dict[str, int]] = defaultdict(dict)
+    n_spellings = Counter(tuple(words(name)) for name in set(map(str.casefold, header)))
     for place, name in enumerate(header):
         parts = words(name)
+        if n_spellings[tuple(parts)] > 1:  # only signs tell it from another, as in `pitch-1` and `pitch+1`
+            signed = _WORDS_AND_SIGNS.findall(name.casefold())
+            parts = [word.lstrip("-.#") if at and signed[at - 1] in _ROLES else word for at, word in enumerate(signed)]
         marks = [at for at, word in enumerate(parts) if word.isdigit() or (at and len(word) == 1)]
         after_role = [at for at in marks if at and parts[at - 1] in _ROLES]
         number = parts.pop((after_role or marks)[-1]) if marks else ""
@@ -187,5 +203,9 @@ def _raters(candidates: list[_Series], header: Sequence[str], names: _Series | N
 def _named_after_people(header: Sequence[str], cells: Cells) -> list[Rater]:
     """Return columns such as `rater_ann` and `rater_bob`. Their cells tell them from `rater_age` and `rater_sex`."""
     named = [place for place, name in enumerate(map(words, header)) if name[1:] and name[0] in _ROLES - {"user", "ann"}]
-    raters = by_cells(header, cells, [place for place in named if _NAME_WORDS.isdisjoint(words(header[place]))])
-    return raters if len(raters) == len(named) else []
+    found = alike(cells, with_answers(header, cells, [p for p in named if _NAME_WORDS.isdisjoint(words(header[p]))]))
+    return (
+        [Rater(place, header[place]) for place in named]
+        if found and all(p in found or not any(cells[p]) for p in named)
+        else []
+    )

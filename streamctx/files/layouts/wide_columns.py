@@ -1,60 +1,68 @@
-"""Work out what each column of a wide table holds. Files and data frames share this."""
+"""Work out what each column holds in a table that has several columns of labels. Files and data frames share this."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from streamctx.core.fields import listed, shown
-from streamctx.files.cells.values import as_number, is_number
+from streamctx.core.values import is_blank
 from streamctx.files.errors import MissingColumnError
-from streamctx.files.layouts import raters, tags
-from streamctx.files.layouts.columns import Naming, name_key, usual_names, words
+from streamctx.files.layouts import counts, rater_rows, raters, tags, unmarked
+from streamctx.files.layouts.columns import Naming, item_rank, names_things, words
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
 
-_ROWS_TO_ADD_UP = 6  # with fewer, raters' labels may do so by chance
 
-
-@dataclass(frozen=True)
-class WideColumns:
-    """The raters' columns, and the `places` of the item, context, time and tags, where there are such columns."""
+class WideColumns(NamedTuple):
+    """The columns of labels, and the `places` of any item or annotator, context, time and tags."""
 
     raters: list[Rater]
     places: dict[str, int]
-    note: str | None  # what was guessed, if anything
+    are_named: bool = False  # whether the user or their own names say that they are raters'
 
     @classmethod
-    def find(cls, header: Sequence[str], rows: Sequence[Sequence[str]], options: ReadOptions) -> "WideColumns | None":
-        """Find the columns from a table's first rows, or `None` if it is not wide. Raises `ValueError` in doubt."""
-        cells = [[row[place] for row in rows] for place in range(len(header))]
-        naming = Naming(options.columns)
+    def find(cls, header: list[str], rows: Sequence[Sequence[str]], options: ReadOptions) -> "WideColumns | None":
+        """Find the columns from a table's first rows, or return `None` unless a flag or its marks show its layout."""
+        cells, is_told, naming = raters.by_column(header, rows), options.has_label_columns, Naming(options.columns)
+        if options.rater_rows or (not is_told and header and rater_rows.are_marked(header, cells)):
+            return cls(*rater_rows.find(header, cells, options)).checked(header)
         places = naming.locate(header, ("context", "time", *(["item"] if "item" in naming.named else [])))
         places |= tags.places(header, options)
-        named = _by_names(header, cells, places, options)
-        found = named or _by_cells(header, cells, places, options)
-        if not found:
+        named = [] if options.counts or options.questions else _by_names(header, cells, places, options)
+        could_be_long = naming.has("annotator", header) or naming.has("label", header) or options.annotator
+        found = named or (_by_cells(header, cells, places, options) if is_told or not could_be_long else [])
+        if not (found or is_told):
             return None
         naming.check_named(places, header)
-        taken = {*places.values(), *(rater.place for rater in found), *(rater.annotator for rater in found)}
-        free = [place for place in range(len(header)) if place not in taken and any(cells[place])]
+        free = cls(found, places).others(cells)
         if "item" not in naming.named and (item := _item(header, cells, free, places.get("context"))) is not None:
             places["item"] = item
-            free.remove(item)
-        if not (named or options.is_wide or ("item" in places and _is_distinct(cells, places))):
-            return None
-        _check_names(found, header)
-        if options.rater_columns:
-            return cls(found, places, None)
-        if named:
-            return cls(found, places, _unnamed_raters(header, cells, found, free))
-        others = f", and passed over {listed([header[place] for place in free], 8)}" if free else ""
-        note = f"took {len(found)} columns with like answers for raters{others}; --rater-columns chooses"
-        return cls(found, places, note)
+        columns = cls(found, places, are_named=bool(named))
+        return columns.checked(header) if is_told or _are_raters(header, cells, columns, options) else None
+
+    def others(self, cells: Cells) -> list[int]:
+        """Return the filled columns that are not read."""
+        taken = {*self.places.values(), *(part for rater in self.raters for part in (rater.place, rater.annotator))}
+        return [place for place, column in enumerate(cells) if place not in taken and any(column)]
+
+    def checked(self, header: list[str]) -> "WideColumns":
+        """Return the columns, or raise `ValueError` unless there are some and each has a name of its own."""
+        if not self.raters:
+            raise MissingColumnError(f"cannot tell the columns of labels among {listed(header)}; see --label-columns")
+        seen = set()
+        for place, annotator, context, item in self.raters:
+            if annotator == "" and not item:
+                raise ValueError(f"column {place + 1} looks like one of labels but has no name; give it one")
+            if (annotator, context, item) in seen:
+                raise ValueError(f"two columns of labels are called {shown(header[place])}; rename one")
+            seen.add((annotator, context, item))
+        return self
 
 
 def _by_names(header: Sequence[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
     if options.rater_columns:
-        named = raters.by_patterns(header, options.rater_columns)
-        return [rater for rater in named if rater.place not in places.values()]
+        named = raters.by_patterns(header, options.rater_columns, "--rater-columns")
+        return [Rater(place, header[place]) for place in named if place not in places.values()]
     naming = Naming(options.columns)
     found = raters.by_names(header, cells)
     names_people = any(isinstance(rater.annotator, int) for rater in found)
@@ -64,45 +72,41 @@ def _by_names(header: Sequence[str], cells: Cells, places: dict[str, int], optio
     return found if by_role and naming.score(header) < 1 else []
 
 
-def _by_cells(header: Sequence[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
-    naming = Naming(options.columns)
-    if naming.has("annotator", header) and options.is_wide:
+def _by_cells(header: list[str], cells: Cells, places: dict[str, int], options: ReadOptions) -> list[Rater]:
+    """Return the columns of labels by their cells, or as the user chose them."""
+    if Naming(options.columns).has("annotator", header) and options.is_wide:
         raise ValueError(f"--wide is for a table with a column for each rater, but {listed(header)} has a row for each")
-    could_be_long = naming.has("annotator", header) or naming.has("label", header) or options.annotator
-    if not options.is_wide and (could_be_long or raters.count_label_like(header, cells)):
-        return []
-    free = [place for place, name in enumerate(header) if place not in places.values() and item_rank(name) is None]
-    found = raters.by_cells(header, cells, [place for place in free if header[place] or place])
-    if options.is_wide and not found:
-        raise MissingColumnError(f"cannot tell the raters' columns among {listed(header)}; see --rater-columns")
-    if not options.is_wide and _add_up_alike([cells[rater.place] for rater in found]):
-        names = listed([header[rater.place] for rater in found], 8)
-        cause = f"{names} have the same sum in every row, like counts of votes"
-        raise ValueError(f"{cause}; if they are raters, pass --wide")
-    return found
+    free = [p for p, name in enumerate(header) if p not in places.values() and item_rank(name) is None and (name or p)]
+    if options.label_columns:
+        found = raters.by_patterns(header, options.label_columns, "--label-columns")
+    elif options.counts:
+        found = counts.columns(header, cells, free)
+    else:
+        possible = raters.with_answers(header, cells, [p for p in free if p or not names_things(header[p])])
+        alike = raters.alike(cells, possible)
+        yet_to_start = [p for p in possible if alike and header[p] and all(map(is_blank, cells[p]))]
+        on_own_scale = [p for p in possible if p and options.questions and not names_things(header[p])]
+        found = sorted({*alike, *yet_to_start, *on_own_scale})
+    return [Rater(place, header[place], header[place] if options.questions else None) for place in found]
 
 
-def _add_up_alike(columns: Cells) -> bool:
-    """Tell whether every row of some columns has the same sum, as counts or shares of classes would."""
-    rows = list(zip(*columns, strict=True))
-    if len(rows) < _ROWS_TO_ADD_UP or not all(is_number(cell) for row in rows for cell in row):
+def _are_raters(header: list[str], cells: Cells, columns: WideColumns, options: ReadOptions) -> bool:
+    """Tell whether a table's marks show that its rows are items, and that its columns can only be raters."""
+    found, places = [rater.place for rater in columns.raters], columns.places
+    names, leading = [header[place] for place in found], header[: found[0]]
+    are_things = any(map(names_things, leading)) or Naming(options.columns).has("item", header)
+    may_be_people = "time" in places or any(map(raters.names_people, leading))
+    if columns.are_named:
+        return are_things or not may_be_people or any(map(raters.has_role, header))
+    if "item" not in places or not _is_distinct(cells, places) or unmarked.is_like_the_rows(header, cells):
         return False
-    return len(set(rows)) > 1 and len({round(sum(map(as_number, row)), 1) for row in rows}) == 1
-
-
-def _unnamed_raters(header: Sequence[str], cells: Cells, found: list[Rater], free: list[int]) -> str | None:
-    labels = [cells[rater.place] for rater in found]
-    others = (place for place in free if not raters.is_note_or_summary(header[place]))
-    alike = [header[place] for place in others if raters.answers_alike(cells[place], labels)]
-    return f"passed over {listed(alike, 5)}, with cells like the raters'; --rater-columns chooses" if alike else None
-
-
-def item_rank(name: str) -> int | None:
-    """Rank a column's name as the item's, from 0 for the likeliest; or return `None` if it is no such name."""
-    order = [*usual_names("item"), "id"]
-    if name_key(name) in order:
-        return order.index(name_key(name))
-    return len(order) if words(name)[-1:] == ["id"] else None
+    key = header[places["item"]]
+    if not are_things or "subject" in words(key):  # an id or a subject could be a person
+        is_series = len({re.sub(r"\d+", "", name) for name in names}) < len(names)
+        may_be_people |= any(map(raters.has_role, cells[places["item"]]))
+        if item_rank(key) is None or may_be_people or is_series or any(map(raters.is_question, names)):
+            return False
+    return not counts.are_possible(names, [cells[p] for p in found], options.settings.for_context(options.context))
 
 
 def _item(header: Sequence[str], cells: Cells, free: list[int], context: int | None) -> int | None:
@@ -120,13 +124,3 @@ def _is_distinct(cells: Cells, places: dict[str, int]) -> bool:
     key = [places[field] for field in ("context", "item") if field in places]
     rows = [row for row in set(zip(*cells, strict=True)) if row[places["item"]]]
     return len({tuple(row[place] for place in key) for row in rows}) == len(rows)
-
-
-def _check_names(found: list[Rater], header: Sequence[str]) -> None:
-    seen = set()
-    for rater in found:
-        if rater.annotator == "":
-            raise ValueError(f"column {rater.place + 1} looks like a rater's but has no name; give it one")
-        if (rater.annotator, rater.context) in seen:
-            raise ValueError(f"two raters' columns are called {shown(header[rater.place])}; rename one")
-        seen.add((rater.annotator, rater.context))

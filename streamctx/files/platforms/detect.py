@@ -7,7 +7,7 @@ from streamctx.files.answers import Answers, Layout
 from streamctx.files.formats.records import Records
 from streamctx.files.formats.table import Table
 from streamctx.files.options import ReadOptions
-from streamctx.files.platforms import appen, coco, doccano, mturk, prodigy, sagemaker, toloka, zooniverse
+from streamctx.files.platforms import appen, coco, doccano, mturk, prodigy, qualtrics, sagemaker, toloka, zooniverse
 from streamctx.files.platforms.label_studio import export, flat
 
 
@@ -29,6 +29,7 @@ _PLATFORMS = (
     Platform("Toloka assignments", toloka.COLUMNS.are_in, toloka.read),
     Platform("Zooniverse classifications", zooniverse.COLUMNS.are_in, zooniverse.read),
     Platform("a CrowdFlower or Appen report", appen.recognises, appen.read, ("item", "annotator", "label")),
+    Platform("Qualtrics responses", qualtrics.recognises, qualtrics.read, ("annotator", "context")),
     Platform("a Prodigy data set", prodigy.recognises, prodigy.read, ("item", "annotator"), is_own=bool),
     Platform("a SageMaker consolidation request", sagemaker.recognises, sagemaker.read, is_own=bool),
     Platform("a COCO file", coco.recognises, coco.read, is_own=coco.is_own, may_be_gold=True),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from streamctx.core.fields import listed, shown
 from streamctx.files.answers import Answers, Origin
-from streamctx.files.cells.values import structure
+from streamctx.files.cells.values import is_number, structure
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts.columns import name_key, words
 from streamctx.files.platforms import crowd_html
@@ -96,7 +96,9 @@ def _pair_with_inputs(
         about = {name: [i for i in usable if numbers.get(i, number) == number] for name, number in members.items()}
         if not all(numbers.keys() & inputs for inputs in about.values()):
             about = {name: [i for i in numbers if numbers[i] == number] for name, number in members.items()}
-        if wanted or _is_safe_to_pair(context, about, numbers, assignments):
+        if not wanted and _are_unrelated(context, about, assignments):
+            outcome = "different questions, since they share no class; --pair-inputs pairs them"
+        elif wanted or _is_safe_to_pair(context, about, numbers, assignments):
             pairs |= {name: (context, inputs) for name, inputs in about.items()}
             first, inputs = next(iter(about.items()))
             example = f"{shown(first)} with {listed(inputs, 5)}; --no-pair-inputs takes each HIT as the item"
@@ -133,6 +135,18 @@ def _own_inputs(
         if (namesakes or checks) and not is_echo:
             own[answer] = namesakes or checks
     return own
+
+
+def _are_unrelated(context: str, about: dict[str, list[str]], assignments: list[_Assignment]) -> bool:
+    """Tell whether one of some numbered answers has classes that no other has, and they are not named after inputs."""
+    if any(word in words(name) for word in words(context) for inputs in about.values() for name in inputs):
+        return False
+    given = [{str(one.answers[name]) for one in assignments if one.answers.get(name) is not None} for name in about]
+    n_answers = Counter(answer for own in given for answer in own)
+    is_telling = len(given) < len(n_answers) <= len(assignments) * len(given) / 2  # few answers differ by chance
+    return is_telling and any(
+        own and all(n_answers[answer] == 1 and not is_number(answer) for answer in own) for own in given
+    )
 
 
 def _is_safe_to_pair(

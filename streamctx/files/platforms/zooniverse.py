@@ -18,6 +18,7 @@ COLUMNS = OwnColumns(
     required=("classification_id", "user_name", "workflow_id", "annotations", "subject_ids"),
     optional=("created_at", "gold_standard", "workflow_version"),
 )
+_UNKNOWN = "unknown answer label"
 
 
 class _Answer(NamedTuple):
@@ -64,6 +65,12 @@ def _answers(table: Table, answers: Answers) -> Iterator[_Answer]:
         for task in tasks:
             if task.get("value") and _all_have(task["value"], "task"):
                 tasks.extend(task["value"])  # a combined task; the loop goes on to its parts
+            elif task.get("value") and _all_have(task["value"], "select_label"):
+                for select in task["value"]:  # of a dropdown. What was typed in has no `label`.
+                    answer = select.get("label", None if select.get("option") else select.get("value"))
+                    tasks.append({"task": f"{task['task']}/{select['select_label']}", "value": answer})
+            elif _UNKNOWN in (task["value"] if isinstance(task.get("value"), list) else [task.get("value")]):
+                answers.report.left_out[f"answers that the export gives as {_UNKNOWN!r}"] += 1
             else:
                 name = f"workflow{spelling(row['workflow_id'])}/{str(task['task']).strip()}"
                 wording = " ".join(str(task.get("task_label") or "").split())
