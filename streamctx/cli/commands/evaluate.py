@@ -50,7 +50,9 @@ def main(args: argparse.Namespace) -> None:
         labels = reading.open_labels(files, args, settings)
         inputs = [*reading.open_predictions(args, settings, labels), labels]
         reading.report_reading(*inputs)
-        gold = reading.open_gold(args, _gold_settings_for_labels(settings), labels)
+        implied = {context: ContextSettings(type=name) for context, name in labels.questions.types.items()}
+        of_labels = msgspec.structs.replace(settings, contexts=implied | settings.contexts)
+        gold = reading.open_gold(args, _gold_settings_for_labels(of_labels), labels)
     elif args.predictions:
         raise UsageError("--predictions goes with labels, and this file holds posteriors")
     else:
