@@ -32,7 +32,7 @@ Mark = TypedDict(
 Answer: TypeAlias = str | bool | int | float | list[float | str | Mark] | dict[str, float]
 
 
-class Label(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Label(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
     """An input event: a label, a prediction, a retraction, gold, a ruling on an annotator, an item or a declaration.
 
     An annotator's labels of an item that differ in `sample` all stand. An `id` holds within its context or, given
@@ -73,7 +73,7 @@ class Rank(msgspec.Struct, gc=False):
     high: int
 
 
-class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class Posterior(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """One item's likeliest answer, and how uncertain it is.
 
     `type` is its label type, and is left out only in what release 0.1.0 wrote. Where labels name classes it has
@@ -122,7 +122,7 @@ class Estimate(msgspec.Struct, gc=False):
     high: float
 
 
-class Rate(msgspec.Struct, omit_defaults=True, gc=False):
+class Rate(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """The share of items that have a class. It has a 90% interval only where an audit has corrected it."""
 
     mean: float
@@ -130,7 +130,7 @@ class Rate(msgspec.Struct, omit_defaults=True, gc=False):
     high: float | None = None
 
 
-class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class AnnotatorCard(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """An annotator's scorecard: in one context or, where `context` is null, over all of them.
 
     `trust` runs from 0 to 1 and is the same on all of an annotator's cards. `accuracy` is the chance of a right
@@ -173,7 +173,7 @@ class Calibration(msgspec.Struct, kw_only=True, gc=False):
     ece: float
 
 
-class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """A context's summary.
 
     `difficulty` is the expected share of wrong labels or, for numbers, the noise's share of the labels'
@@ -213,7 +213,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     time: str
 
 
-class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """An item worth giving to an annotator, or two as `left` and `right`.
 
     `gain` is the information expected from their label, in bits.
@@ -228,7 +228,7 @@ class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     gain: float
 
 
-class AuditItem(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class AuditItem(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """An item drawn at random, to be answered with sampled gold."""
 
     context: str
@@ -268,7 +268,7 @@ class Side(msgspec.Struct, gc=False):
     judged: float
 
 
-class Difference(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Difference(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
     """The rate of `label`, or else the mean, where the tag `by` is `b`, less that where it is `a`.
 
     `judged` is what the labels alone say. With an audit, `mean`, `low` and `high` are the truth at 90%, when read once.
@@ -307,7 +307,7 @@ class Compacted(msgspec.Struct):
     after: int
 
 
-class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Rejection(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
     """A message, or one element of an array, that was refused.
 
     `source` is a topic, a file or `http`. `index` is the place in an array, from 0; `line` is the line of a

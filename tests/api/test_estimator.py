@@ -177,6 +177,9 @@ def test_objects_say_what_they_hold(fitted):
     aggregator = Aggregator(model="vote")
     aggregator.update("photo1", "ann", "cat")
     assert repr(aggregator) == "<Aggregator(model='vote'): 1 label in 1 context>"
+    [label], [issue] = aggregator.labels(), aggregator.label_issues()
+    assert repr(label).startswith("Label(context='default', item='photo1', annotator='ann', label='cat', time=")
+    assert "None" not in repr([label, issue, aggregator.posteriors(), aggregator.contexts()])
     assert repr(Estimator(model="vote")) == "Estimator(model='vote')"
     assert repr(fitted) == "<Estimator(): fitted to 750 rows by 5 workers>"
     assert repr(Client("http://127.0.0.1:1", token="secret")) == "Client('http://127.0.0.1:1')"
