@@ -78,9 +78,10 @@ def _far_levels(levels: Floats, counts: Ints) -> Floats:
 
 
 def _is_disputed(far: Floats, scores: Floats, items: Ints) -> bool:
-    """Tell whether far numbers are codes, or stand beside a usual score for the same item. Others may be true."""
+    """Tell whether far numbers are codes, or share an item with scores that show a scale. Others may be true."""
     is_far = np.isin(scores, far)
-    return bool(np.isin(far, _HIGH_CODES).all() or np.isin(items[is_far], items[~is_far]).any())
+    has_scale = len(np.unique(scores[~is_far])) > 2
+    return bool(np.isin(far, _HIGH_CODES).all() or (has_scale and np.isin(items[is_far], items[~is_far]).any()))
 
 
 def _check_levels(levels: Floats, fault: str, options: ReadOptions) -> None:
