@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 
 from streamctx.core.fields import listed, shown
@@ -36,7 +37,7 @@ class FileReport:
         """The file and the sheet, as messages name them."""
         return self.file if self.sheet is None else f"{self.file}, sheet {shown(self.sheet)}"
 
-    @property
+    @cached_property
     def own_name(self) -> str:
         """A name for the file and the sheet that is the same wherever the file is kept."""
         return ":".join(filter(None, (PurePath(self.file).name, self.sheet)))

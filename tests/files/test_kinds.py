@@ -112,8 +112,19 @@ def test_classes_may_be_named_like_summaries_or_be_levels(table):
     assert table("item,1,2,3 a,0,4,1 b,2,0,0", "--type", "ordinal", "--counts").items["a"] == {"2": 4, "3": 1}
 
 
+def test_a_bad_count_stops_the_reading_and_does_not_drop_its_class(table):
+    rows = "item,cat,dog a,n/a,1 b,0,3 c,4E+00,0"
+    assert table(rows).flags[0] == ["--counts"]
+    assert "line 2: 'n/a' is not a count" in table(rows, "--counts").said
+    assert table(rows, "--counts", "--missing", "n/a").items == {"a": {"dog": 1}, "b": {"dog": 3}, "c": {"cat": 4}}
+
+
+def test_the_column_that_names_the_rows_may_come_last(table):
+    assert table("u1,u2,rater x,y,ann x,x,bob").items == table("Ann,Bob,clip x,x,u1 y,x,u2").items != {}
+
+
 def test_counts_have_a_limit(table):
-    assert "limit of 5,000,000" in table(f"item,a,b x,{10**400},0", "--counts").said
+    assert "limit of 2,000,000" in table(f"item,a,b x,{10**400},0", "--counts").said
 
 
 @pytest.mark.parametrize(("rows", "flags"), [("a,1,1,0 b,0,0,0", ()), ("a,4,5,4 b,1,2,1", ("--type", "ordinal"))])
@@ -287,8 +298,9 @@ def test_battles_are_evaluated_with_no_type(run):
     assert (found.code, "tau" in found.out) == (0, True)
 
 
-def test_rankings_may_be_text_and_ticked_options_are_left_alone(table, records):
+def test_rankings_may_be_text_and_ticked_options_are_left_alone(run, table, records):
     rows = "item,annotator,label q,ann,x>y>z q,bob,y>x>z q,cy,x>z>y"
+    assert run(INPUTS / "ranked-lists.jsonl", "--type", "pairwise").flags == [["--rankings"]]
     assert table(rows, "--rankings").ranking == [("x", 6), ("y", 6), ("z", 6)]
     ticked = [{"item": "q", "annotator": n, "label": own} for n, own in enumerate([[*"xy"], [*"yx"], ["x"]])]
     assert records(ticked).votes["default/x", "q"] == {"yes": 3}

@@ -58,6 +58,9 @@ def find(table: Table, options: ReadOptions) -> Layout:
     naming.check_named(places, header)
     if has_sides and of_tags:
         raise ValueError("--tag-columns is for labels of one item, and these have two sides")
+    needs_sides = options.settings.for_context(options.context).has_sides and not (options.gold or "op" in places)
+    if needs_sides and not has_sides and "label" in places and _as_votes(table, places["label"]):
+        raise MissingColumnError("found lists, and no sides", {"if they are rankings": ["--rankings"]})
     if "item" not in places and not (has_sides or by_tags):
         _check_for_sides(header, options)
     for field in ("label",) if has_sides or by_tags else ("item", "label"):

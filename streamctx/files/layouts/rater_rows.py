@@ -13,11 +13,13 @@ _IN_A_GRID = re.compile(r"(.*\S)\s*\[.*\]", re.DOTALL)
 
 
 def are_marked(header: Sequence[str], cells: Cells) -> bool:
-    """Tell whether the first column is named as the annotator, holds each once, and has no item or label beside it."""
-    naming, names = Naming({}), list(filter(None, cells[0]))
-    is_of_raters = naming.has("annotator", header[:1]) and "user" not in words(header[0])
-    has_others = naming.has("item", header) or naming.has("label", header)
-    return is_of_raters and not has_others and len(set(names)) == len(names) and len(items(header, cells, {0})) > 1
+    """Tell whether one column is named as the annotator, holds each once, and has no item or label beside it."""
+    naming = Naming({})
+    places = [place for place in naming.candidates("annotator", header) if "user" not in words(header[place])]
+    if len(places) != 1 or naming.has("item", header) or naming.has("label", header):
+        return False
+    names = list(filter(None, cells[places[0]]))
+    return len(set(names)) == len(names) and len(items(header, cells, set(places))) > 1
 
 
 def items(header: Sequence[str], cells: Cells, taken: set[int], grids: Sequence[str] = ()) -> list[Rater]:
@@ -46,7 +48,8 @@ def find(
     naming = Naming(options.columns)
     places = naming.locate(header, {"annotator", "context"} & naming.named.keys())
     naming.check_named(places, header)
-    first = [] if "annotator" in naming.named or 0 in raters.alike(cells, range(len(header))) else [0]
+    is_known = "annotator" in naming.named or naming.has("annotator", header)
+    first = [] if is_known or 0 in raters.alike(cells, range(len(header))) else [0]  # which may name the rows
     found = items(header, cells, {*places.values(), *first}, grids)
     if options.label_columns:
         contexts = {rater.place: rater.context for rater in found}

@@ -30,7 +30,7 @@ _PEOPLE = _ROLES | {"participant", "respondent", "student", "listener", "person"
 _ANSWERS = (*usual_names("label"), "vote")
 _NOT_ALWAYS_BY_RATER = ("answer", "response", "class", "user")  # `answer1`, `answer2` may be a quiz's options
 _NAME_WORDS = frozenset({"id", "name"})
-_NOTE = re.compile(r"\b(comment|note|reason|rationale|explanation|confidence|time|timestamp|date|duration)s?\b")
+_NOTE = re.compile(r"\b(comment|remark|note|reason|rationale|explanation|confidence|time|timestamp|date|duration)s?\b")
 _WORDS_AND_SIGNS = re.compile(r"[^\W\d_]+|[^\w\s]*\d+|[^\w\s]+")
 _MOST_ROWS = 0.9
 

@@ -85,7 +85,7 @@ def _by_cells(header: list[str], cells: Cells, places: dict[str, int], options: 
         possible = raters.with_answers(header, cells, [p for p in free if p or not names_things(header[p])])
         alike = raters.alike(cells, possible)
         yet_to_start = [p for p in possible if alike and header[p] and all(map(is_blank, cells[p]))]
-        on_own_scale = [p for p in possible if p and options.questions and not names_things(header[p])]
+        on_own_scale = [p for p in possible if options.questions and p and header[p] and not names_things(header[p])]
         found = sorted({*alike, *yet_to_start, *on_own_scale})
     return [Rater(place, header[place], header[place] if options.questions else None) for place in found]
 
@@ -101,7 +101,7 @@ def _are_raters(header: list[str], cells: Cells, columns: WideColumns, options: 
     if "item" not in places or not _is_distinct(cells, places) or unmarked.is_like_the_rows(header, cells):
         return False
     key = header[places["item"]]
-    if not are_things or "subject" in words(key):  # an id or a subject could be a person
+    if not (are_things or names_things(key)) or "subject" in words(key):  # an id or a subject could be a person
         is_series = len({re.sub(r"\d+", "", name) for name in names}) < len(names)
         may_be_people |= any(map(raters.has_role, cells[places["item"]]))
         if item_rank(key) is None or may_be_people or is_series or any(map(raters.is_question, names)):

@@ -101,15 +101,17 @@ def _prepare_sides(rows: list[Row], answers: Answers, *, is_by_winner: bool) -> 
 
     Sides that only say who won are placed by a hash, or the wins would pass for a bias toward the left.
     """
-    n_battles = Counter[tuple[str, ...]]()
+    n_battles, prefix = Counter[tuple[str, ...]](), answers.report.prefix
+    contexts = {given: given or marks.own_context(answers, WITH_SIDES) for given in {c.get("context") for _, c in rows}}
+    answers.questions.types |= dict.fromkeys(map(answers.context_of, contexts.values()), WITH_SIDES)
+    with_corrections = {name for name in contexts.values() if answers.settings_of(name).repeats in ("first", "last")}
     for _, cells in rows:
-        context = cells["context"] = cells.get("context") or marks.own_context(answers, WITH_SIDES)
-        answers.questions.types.setdefault(answers.context_of(context), WITH_SIDES)
+        context = cells["context"] = contexts[cells.get("context")]
         sides = sorted((cells["left"], cells["right"]))
         battle, prompt = (context, cells.get("annotator", ""), *sides), cells.get("prompt") or cells.get("item", "")
-        if not (prompt or cells.get("sample") or answers.settings_of(context).repeats in ("first", "last")):
+        if not (prompt or cells.get("sample") or context in with_corrections):
             n_battles[battle] += 1
-            prompt = f"{answers.report.prefix}{n_battles[battle]}"
+            prompt = f"{prefix}{n_battles[battle]}"
         cells["prompt"] = prompt
         if is_by_winner:
             is_swapped = blake2b(ascii((battle, prompt.rpartition(":")[2])).encode()).digest()[0] % 2

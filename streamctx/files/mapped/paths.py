@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
-from msgspec import UNSET
-
 from streamctx.config.inputs import Origin
 from streamctx.core.fields import shown
 from streamctx.files.cells.values import cell_text, structure
@@ -34,11 +32,13 @@ class Expression:
     def value(self, record: Any, keys: Keys, part: int = 0) -> Any:
         """Return the first value that the paths of one part have, or `None`."""
         for origin in self._parts[part]:
+            if origin.path and origin.path[0] not in record and origin.path[0] != "*":
+                continue
             key, value, rest = None, record, iter(keys)
             for step in origin.path:
                 value = _child(value, (key := next(rest, None)) if step == "*" else step)
             value = origin.name or (key if origin.part == "key" else value)
-            if value not in (UNSET, None, "", {}):
+            if value or value == 0 or value == []:
                 return value
         return None
 
@@ -74,5 +74,5 @@ def _matches(value: Any, steps: tuple[str, ...], keys: Keys) -> Iterator[Keys]:
 def _child(value: Any, step: Any) -> Any:
     value = structure(value) if isinstance(value, str) else value
     if isinstance(value, list):
-        return value[int(step)] if str(step).isdecimal() and int(step) < len(value) else UNSET
-    return value.get(step, UNSET) if isinstance(value, dict) else UNSET
+        return value[int(step)] if str(step).isdecimal() and int(step) < len(value) else None
+    return value.get(step) if isinstance(value, dict) else None

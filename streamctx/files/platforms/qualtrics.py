@@ -30,15 +30,17 @@ def read(table: Table, answers: Answers) -> str:
     """Read each question as an item. The rows of a grid, or the turns of a loop, share a context."""
     header, keys = table.header, [_OLD_NAMES.get(key, key) for key in map(name_key, table.header)]
     is_question = [not _NO_QUESTION.fullmatch(name) for name in header]
-    lines, rows = [], []
+    lines: list[int] = []
+    rows: list[list[str]] = []
     for block in table.blocks(range(len(header)), needed=keys.index("responseid") + 1):
         for line, *row in zip(block.lines.tolist(), *(c.map(str.strip).tolist() for c in block.columns), strict=True):
             own = dict(zip(keys, row, strict=True))
             if "ImportId" in own["startdate"]:
                 is_question = [bool(_QUESTION.search(cell)) for cell in row]
+                lines, rows = (lines, rows) if len(rows) > 1 else ([], [])  # one row above it is of wordings
             elif _NOT_REAL.fullmatch(own.get("status", "")):
                 answers.report.left_out["previews, tests and spam"] += 1
-            elif re.search(r"\d", own["startdate"] or "0"):  # the row of wordings has words there
+            elif re.search(r"\d", own["startdate"] + own["responseid"]):  # the row of wordings has only words there
                 lines.append(line)
                 rows.append(row)
     named = {"annotator": header[keys.index("responseid")], **answers.options.columns}
