@@ -184,6 +184,8 @@ def test_paths_go_through_cells_of_json_and_along_parallel_lists(table):
         ({"ann": {"a": "x", "b": "y"}, "bob": {"a": "x"}}, 0),
         ({"a": {"ann": "x", "bob": "x"}, "b": {"ann": "y"}}, 1),
         ({"a": ["x", "x"], "b": ["y"]}, 0),
+        ({"a": {"text": "Hi", "labels": ["x", "x"]}, "b": {"text": "Bye", "labels": ["y"]}}, 0),
+        ([{"id": "a", "votes": {"ann": "x", "bob": "x"}}, {"id": "b", "votes": {"ann": "y"}}], 0),
         ([{"id": "a", "label": ["x", "x"]}, {"id": "b", "label": ["y"]}], -1),
         ([{"id": "a", "labels": ["x", "x"]}, {"id": "b", "labels": ["y"]}], 0),
         ([{"id": "a", "votes": [{"label": "x"}, {"label": "x"}]}, {"id": "b", "votes": [{"label": "y"}]}], 0),
@@ -196,6 +198,8 @@ def test_nested_values_in_doubt_stop_with_their_paths(run, records, value, place
 def test_votes_under_their_usual_names_need_no_paths(records):
     votes = [{"worker_id": "ann", "answer": "x"}, {"worker_id": "bob", "answer": "x"}]
     assert records([{"id": "a", "text": "Hi", "annotations": votes}]).items == {"a": {"x": 2}}
+    assert records({"data": [{"id": "a", "annotations": votes}]}).items == {"a": {"x": 2}}
+    assert records({"a": {"annotations": votes}}).items == {"a": {"x": 2}}
     assert records({"a": {"coder1": "x", "coder2": "x"}, "b": {"coder1": "y"}}).items == {"a": {"x": 2}, "b": {"y": 1}}
 
 
@@ -353,6 +357,15 @@ def test_ids_that_start_again_stop_however_late_and_beside_a_context(run, record
     stop = records([*rows, rows[0] | {"split": "test", "label": "y"}])
     assert stop.flags[0] == ["--context-column", "context+split"]
     assert run(*stop.commands[0]).votes["c/test", "0"] == {"y": 1}
+
+
+def test_ids_that_start_again_stop_even_under_other_judges(run, table):
+    stop = table("split,item,judge,label dev,1,j,x dev,2,j,y test,1,k,y")
+    assert [len(run(*command).votes) for command in stop.commands] == [3, 2]
+
+
+def test_an_item_on_which_all_raters_agree_is_kept(table):
+    assert table("rater,apple,pear,plum ann,red,green,blue bob,red,green,green").items["apple"] == {"red": 2}
 
 
 def test_one_remedy_does_not_hide_the_next_doubt(run, table):

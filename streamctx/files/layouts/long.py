@@ -74,13 +74,14 @@ def find(table: Table, options: ReadOptions) -> Layout:
 
 def _lacking(field: str, table: Table, places: dict[str, int], options: ReadOptions) -> MissingColumnError:
     """Return the error for a table that has no column for a field, with the other layouts that it could have."""
-    columns = {} if options.gold else _spare_columns(field, table, places)
+    lacks_only_it = {"item", "annotator", "label"} - places.keys() == {field}
+    columns = _spare_columns(field, table, places) if lacks_only_it else {}
     if layouts := unmarked.possible_layouts(table, options):
         cause = f"the columns {listed(table.header, 8)} do not show how it is laid out"
-        return MissingColumnError(cause, {**layouts, **(columns if "label" in places else {})})
+        return MissingColumnError(cause, {**layouts, **columns})
     if field == "label" and "annotator" not in places and not options.gold:
         spare = (place for place in range(len(table.header)) if place not in places.values())
-        columns = {what: flags for place in spare for what, flags in _as_votes(table, place).items()} | columns
+        columns = {what: flags for place in spare for what, flags in _as_votes(table, place).items()}
     hint = f"; or, {tags.NAMING_BY_TAGS}" if field == "item" and options.tag_columns else ""
     cause = f"found no {field} column among {listed(table.header)}; name it with --{field}-column{hint}"
     return MissingColumnError(cause, columns)
@@ -88,14 +89,18 @@ def _lacking(field: str, table: Table, places: dict[str, int], options: ReadOpti
 
 def _spare_columns(field: str, table: Table, places: dict[str, int]) -> dict[str, list[str]]:
     """Return the readings that give a field a column that no other has, unless there are too many to offer."""
-    names = [name for place, name in enumerate(table.header) if place not in places.values()]
+    taken = {place for own, place in places.items() if own != "id" or field != "item"}
+    names = [name for place, name in enumerate(table.header) if place not in taken]
     return choices(field, names if len(names) <= _MOST_CHOICES else [])
 
 
 def _as_votes(table: Table, place: int) -> dict[str, list[str]]:
-    """Return the reading in which a column lists votes, if it has lists."""
-    name, has_lists = table.header[place], any(row[place].startswith("[") for row in table.head())
-    return {f"if {shown(name)} lists votes": flag("--label-column", f"{escaped(name)}[*]")} if has_lists else {}
+    """Return the reading in which a column holds each item's votes, if it has lists or objects."""
+    name, path = shown(table.header[place]), escaped(table.header[place])
+    openings = {row[place][:1] for row in table.head()}
+    if "{" in openings:
+        return {f"if {name} has votes by annotator": [f"--label-column={path}.*", f"--annotator-column=key:{path}.*"]}
+    return {f"if {name} lists votes": flag("--label-column", f"{path}[*]")} if "[" in openings else {}
 
 
 def of_messages(table: Table, options: ReadOptions) -> Layout:

@@ -1,6 +1,7 @@
 """Check a table with a row for each label against the columns that were not read, which may say that it is misread."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,7 +24,9 @@ _FAILURE = re.compile(
 )
 _SUCCESS = re.compile(r"pars(e|ed|ing)(ok|success|successful)")
 _NO = frozenset({"false", "0", "no", "none", "n/a", "na", "[]", "{}"})
-_IDENTITY = ("context", "item", "annotator", "sample", "left", "right", "prompt")
+_COLLECTIONS = ("category", "split", "subset", "dataset", "domain", "benchmark")  # in each of which ids may start again
+_ITEM = ("context", "item")
+_IDENTITY = (*_ITEM, "annotator", "sample", "left", "right", "prompt")
 
 
 def has_failed(column: str, cell: str) -> bool:
@@ -34,39 +37,55 @@ def has_failed(column: str, cell: str) -> bool:
 
 
 def check(table: Table, places: dict[str, int], answers: Answers) -> None:
-    """Raise `ReadingError` if another column marks failed rows, may be the label, or tells apart repeated rows."""
-    header, named, head = table.header, answers.options.columns, table.head()
-    spare = [place for place, name in enumerate(header) if name and place not in places.values()]
-    keys = {place: name_key(header[place]) for place in spare}
-    of_errors = [p for p in spare if _FAILURE.fullmatch(keys[p]) or _SUCCESS.fullmatch(keys[p]) or keys[p] == "status"]
+    """Raise `ReadingError` if another column marks failed rows, may be the label, or tells items apart."""
+    header, named = table.header, answers.options.columns
+    keys = {place: name_key(name) for place, name in enumerate(header) if name and place not in places.values()}
+    of_errors = [p for p, key in keys.items() if _FAILURE.fullmatch(key) or _SUCCESS.fullmatch(key) or key == "status"]
+    of_labels = [] if "label" in named or "item" not in places else _like_the_label(table, places, list(keys))
+    others = [p for p in keys if not (p in of_errors + of_labels or raters.is_note_or_summary(header[p]))]
+    others = [p for p in others if keys[p] not in _COLLECTIONS or named.get("context") != ""]
+    of_groups = others if others and "op" not in places and _has_repeats(answers) else []
+    has_plain_items = "item" in places and places.keys().isdisjoint(("left", "op")) and "context" not in named
+    of_collections = [p for p in others if keys[p] in _COLLECTIONS and has_plain_items]
     of_errors = [] if "error" in named else of_errors
-    of_labels = [] if "label" in named or "item" not in places else _like_the_label(table, head, places, spare)
-    of_groups = [p for p in spare if not raters.is_note_or_summary(header[p]) and p not in of_errors + of_labels]
-    if "op" in places or not (of_groups and _has_repeats(answers)):
-        of_groups = []
-    if not (wanted := of_errors + of_labels + of_groups):
+    wanted = [*of_errors, *of_labels, *of_groups, *of_collections]
+    if not (wanted and (columns := _read(table, sorted({*wanted, *places.values()})))):
         return
-    wanted += places.values()
-    blocks = [block.columns for block in table.again().blocks(wanted, needed=1)]
-    columns = dict(
-        zip(wanted, (Column.concat(some).map(str.strip) for some in zip(*blocks, strict=True)), strict=False)
-    )
-    for place in of_errors if blocks else ():
-        _check_errors(header[place], columns[place], columns[places["label"]])
     hashes = {place: column.numbers(hash) for place, column in columns.items()}
-    if blocks and of_labels:
-        item = mixed(*(hashes[places[field]] for field in ("context", "item") if field in places))
-        _check_label(table, item, places["label"], {p: columns[p] for p in (places["label"], *of_labels)})
-    if blocks and of_groups:
-        identity = mixed(*(hashes[places[field]] for field in _IDENTITY if field in places))
-        field = "prompt" if "left" in places else "context"
-        own = places.get(field, places.get("item") if field == "prompt" else None)
-        path = "" if own is None else named.get(field) or escaped(header[own])
-        _check_groups(identity, {header[place]: hashes[place] for place in of_groups}, field, path)
+
+    def identity(fields: Sequence[str]) -> Ints:
+        return mixed(*(hashes[places[field]] for field in fields if field in places))
+
+    for place in of_errors:
+        _check_errors(header[place], columns[place], columns[places["label"]])
+    if of_labels:
+        candidates = {place: columns[place] for place in (places["label"], *of_labels)}
+        _check_label(table, identity(_ITEM), places["label"], candidates)
+    field = "prompt" if "left" in places else "context"
+    own = places.get(field, places.get("item") if field == "prompt" else None)
+    path = "" if own is None else named.get(field) or escaped(header[own])
+    for place in of_collections:
+        if _n_distinct(identity(_ITEM), hashes[place]) > _n_distinct(identity(_ITEM)):
+            readings = _told_apart(header[place], field, path) | {"if it does not": flag("--context-column", path)}
+            raise ReadingError(f"some rows have the same item, but differ in {shown(header[place])}", readings)
+    if of_groups:
+        _check_groups(identity(_IDENTITY), {header[place]: hashes[place] for place in of_groups}, field, path)
+
+
+def _read(table: Table, places: list[int]) -> dict[int, Column[str]]:
+    """Read some columns of all the rows again. There are none if there is no row."""
+    blocks = zip(*(block.columns for block in table.again().blocks(places, needed=1)), strict=True)
+    return {place: Column.concat(pieces).map(str.strip) for place, pieces in zip(places, blocks, strict=False)}
 
 
 def _n_distinct(*columns: Ints) -> int:
     return len(np.unique(mixed(*columns)))
+
+
+def _told_apart(name: str, field: str, path: str) -> dict[str, list[str]]:
+    """Return the reading that adds a column to a field, whose `path` so far may be empty."""
+    joined = f"{path}+{escaped(name)}" if path else name
+    return {"if it tells items or questions apart": flag(f"--{field}-column", joined)}
 
 
 def _check_errors(name: str, errors: Column[str], labels: Column[str]) -> None:
@@ -78,8 +97,9 @@ def _check_errors(name: str, errors: Column[str], labels: Column[str]) -> None:
         raise ReadingError(cause, readings)
 
 
-def _like_the_label(table: Table, head: list[list[str]], places: dict[str, int], spare: list[int]) -> list[int]:
+def _like_the_label(table: Table, places: dict[str, int], spare: list[int]) -> list[int]:
     """Return the columns that are named like a label, or that hold the label's classes."""
+    head = table.head() if spare else []
     names, classes = (*usual_names("label"), *VERDICTS), {row[places["label"]] for row in head} - {""}
     numbered = raters.numbered_places(table.header)
     named = [place for place in spare if name_key(table.header[place]) in names or place in numbered]
@@ -114,19 +134,14 @@ def _has_repeats(answers: Answers) -> bool:
 
 
 def _check_groups(identity: Ints, columns: dict[str, Ints], field: str, path: str) -> None:
-    """Raise `ReadingError` if repeated rows differ in a column that groups rows, or that is named like the item.
-
-    Such a column may belong to a `field`, whose `path` so far is given.
-    """
+    """Raise `ReadingError` if repeated rows differ in a column that groups rows, or that is named like the item."""
     n_labels, items = _n_distinct(identity), usual_names("item")
     apart = {name: _n_distinct(identity, own) for name, own in columns.items()}
     for name in sorted(columns, key=lambda name: (name_key(name) not in items, -apart[name])):
         is_item = name_key(name) in items and field == "context"
         if apart[name] > n_labels and (is_item or 2 * _n_distinct(columns[name]) <= len(identity) + 2):
             readings = {
-                "if it tells items or questions apart": flag(
-                    f"--{field}-column", f"{path}+{escaped(name)}" if path else name
-                ),
+                **_told_apart(name, field, path),
                 **choices("item", [name] * is_item),
                 "if all are votes on one item": ["--repeats", "all"],
                 "if the later rows are corrections": ["--repeats", "last"],

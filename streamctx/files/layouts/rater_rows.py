@@ -33,7 +33,9 @@ def items(header: Sequence[str], cells: Cells, taken: set[int], grids: Sequence[
     free = [p for p, name in enumerate(header) if name and p not in taken and not _asks_who(name)]
     named = [name if sizes[series[p]] < 2 and len(words(name)) < 4 else "" for p, name in enumerate(header)]
     places = raters.with_answers(named, cells, free)  # a question's wording may have any word, such as `correct`
-    kept = {*raters.alike(cells, places), *(p for p in places if sizes[series[p]] > 1)} or places
+    kept = {*raters.alike(cells, places), *(p for p in places if sizes[series[p]] > 1)} or set(places)
+    if not (grids or any(map(raters.is_question, header))):  # in a survey, all may give the same consent
+        kept |= {p for p in places if len(set(cells[p]) - {""}) == 1}
     return [Rater(place, "", stems[place] or None, header[place]) for place in sorted(kept)]
 
 

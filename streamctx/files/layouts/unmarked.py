@@ -35,15 +35,17 @@ def _layouts(table: Table, options: ReadOptions) -> Readings:
     free = [place for place, name in enumerate(header) if item_rank(name) is None and (name or place)]
     people = [cells[place] for place in Naming(options.columns).candidates("annotator", header)]
     are_alike = len(raters.alike(cells, raters.with_answers(header, cells, free))) > 1
-    is_survey = any(map(raters.is_question, header)) or any(map(raters.names_people, header[:2]))
+    is_form = Naming({}).has("time", header[:1]) and not any(map(names_things, header[:2]))
+    is_survey = is_form or any(map(raters.is_question, header)) or any(map(raters.names_people, header[:2]))
+    may_be_items = are_alike and not (people or is_form)
     may_be_people = not names_things(header[0]) and all(len(set(names)) == len(names) for names in people)
     may_be_counts = not people and len(counts.columns(header, cells, free)) > 1
     has_zeros = any("0" in column for column in cells[1:])
     layouts = (  # each with whether it is possible, and whether it is likely
         ("if each row is a rater", "--rater-rows", may_be_people and (are_alike or is_survey), is_survey),
         ("if its columns are classes, with counts of votes", "--counts", may_be_counts, has_zeros),
-        (QUESTIONS, "--questions", are_alike and not people, options.is_one_of_several),
-        ("if each column is a rater", "--wide", are_alike and not (people or options.annotator), True),
+        (QUESTIONS, "--questions", may_be_items, options.is_one_of_several or options.annotator),
+        ("if each column is a rater", "--wide", may_be_items and not options.annotator, True),
     )
     return {what: [flag] for what, flag, is_possible, _ in sorted(layouts, key=lambda one: not one[3]) if is_possible}
 

@@ -76,7 +76,7 @@ def _nested(table: Table) -> Format | None:
     """Return the paths of votes that are nested under their usual names. Raises `MissingColumnError` for others."""
     records = [dict(zip(table.header, map(structure, row), strict=True)) for row in table.head()[:_RECORDS_SEARCHED]]
     root = records[0] if isinstance(table, Records) and len(records) == 1 else {}
-    is_keyed = len(root) > 1 and {*map(type, root.values())} in ({dict}, {list})
+    is_keyed = {*map(type, root.values())} in ([{dict}, {list}] if len(root) > 1 else [{dict}])
     lists = list(_lists_of_votes(list(root.values()), "*") if is_keyed else _lists_of_votes(records, ""))
     lists = [{"item": "key:*"} | paths if is_keyed else paths for paths in lists]
     own = Naming({}).candidates("label", table.header)
@@ -92,12 +92,20 @@ def _nested(table: Table) -> Format | None:
         by_role = [all(map(raters.has_role, names)) for names in (root, inner)]
         if inner and by_role[0] != by_role[1]:
             return Format("votes by annotator and item", (), _BY_ANNOTATOR if by_role[0] else _BY_ITEM)
-        readings = {"if it goes by annotator, then item": _BY_ANNOTATOR, "if by item, then annotator": _BY_ITEM}
-        readings = readings if inner else {"if it lists each item's votes": {"item": "key:*", "label": "*[*]"}}
+        readings = _keyed_readings(list(root.values()))
     if readings:
         flags = {what: _flags(paths) for what, paths in readings.items()}
         raise MissingColumnError("its keys do not show which of its nested values are votes", flags)
     return None
+
+
+def _keyed_readings(values: list[Any]) -> dict[str, Paths]:
+    """Return what an object could be whose values are all lists, or all objects."""
+    inner = [(key, isinstance(own, list)) for value in values if isinstance(value, dict) for key, own in value.items()]
+    if inner and len({is_list for _, is_list in inner}) == 1:
+        return {"if it goes by annotator, then item": _BY_ANNOTATOR, "if it goes by item, then annotator": _BY_ITEM}
+    paths = [f"*.{escaped(key)}[*]" for key, is_list in inner if is_list] or ["*[*]"]
+    return {f"if each {shown(path)} is a vote": {"item": "key:*", "label": path} for path in paths}
 
 
 def _lists_of_votes(values: list[Any], path: str) -> Iterator[dict[str, str]]:
@@ -108,6 +116,11 @@ def _lists_of_votes(values: list[Any], path: str) -> Iterator[dict[str, str]]:
         yield from _lists_of_votes([own.get(key) for own in objects], f"{path}.{escaped(key)}".lstrip("."))
     votes = [vote for value in values if isinstance(value, list) for vote in value if isinstance(vote, dict)]
     keys = list(dict.fromkeys(chain.from_iterable(votes)))
+    ids = [f"{path}[*].{escaped(key)}" for key in keys if item_rank(key) is not None and not raters.has_role(key)]
+    inner = [paths for paths in _lists_of_votes(votes, f"{path}[*]") if "annotator" in paths] if ids else []
+    if inner:  # the list's own objects are items
+        yield from ({"item": ids[0]} | paths for paths in inner)
+        return
     verdict = next((key for key in keys if name_key(key) in VERDICTS), None)
     with suppress(ValueError):
         places = Naming({"label": verdict} if verdict else {}).locate(keys, ("item", "annotator", "label", "sample"))
