@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from streamctx.core.limits import MAX_MESSAGE_BYTES
@@ -52,6 +53,10 @@ class Delimited(Table):
         return max(candidates, key=lambda candidate: candidate[0])[1]
 
     def head(self) -> list[list[str]]:
+        return self._head
+
+    @cached_property
+    def _head(self) -> list[list[str]]:
         lines = (line[0] for line in _LINE.finditer(self.text, self.start))
         rows: list[list[str]] = []
         with suppress(csv.Error):

@@ -91,7 +91,7 @@ class Table(ABC):
 
     def _as_head(self, rows: Sequence[Sequence[str]]) -> list[list[str]]:
         width = len(self.header)
-        padded = ([cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in rows)
+        padded = (list(map(str.strip, row[:width])) + [""] * (width - len(row)) for row in rows)
         return [row for row in padded if any(row) and row != self.header]
 
 
@@ -111,7 +111,7 @@ def header_rank(
 
 
 def _is_full(cells: list[str]) -> bool:
-    return sum(map(bool, cells)) > max(1, len(cells) / 2)
+    return len(cells) - cells.count("") > max(1, len(cells) / 2)
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,11 @@ def is_summary(name: str) -> bool:
 
 def counts_rows(column: Sequence[str]) -> bool:
     """Tell whether a column only numbers the rows."""
-    return len(column) > 2 and any(list(column) == [str(first + n) for n in range(len(column))] for first in (0, 1))
+    return (
+        len(column) > 2
+        and column[0] in ("0", "1")
+        and all(cell == str(n) for n, cell in enumerate(column, int(column[0])))
+    )
 
 
 def _matching(pattern: str, header: Sequence[str]) -> list[int]:
