@@ -84,9 +84,8 @@ class FrameEngine:
         tasks = self._numbers(groups.size().index, keys)[groups.ngroup().to_numpy()]
         codes, workers = pd.factorize(data["worker"])
         self.workers = _extended(self.workers, workers)
-        names = Column(
-            worker_names(self.workers, self.settings), self.workers.get_indexer(workers)[codes].astype(np.int32)
-        )
+        numbers = self.workers.get_indexer(workers)[codes].astype(np.int32)
+        names = Column(worker_names(self.workers, self.settings), numbers)
         self._apply("label", data["label"], tasks, names, **sample_and_time(data, [tasks, codes]))
         for model, table in predictions.items():
             if table.index.nlevels != len(keys):

@@ -1,6 +1,6 @@
 """Crowd-Kit's interface: a data frame of `task`, `worker` and `label` in, labels or probabilities out.
 
-Only these functions need pandas. They import it, and the modules that use it, when they are called.
+These functions need pandas, as `Estimator` does. They import it, and the modules that use it, when they are called.
 """
 
 from __future__ import annotations

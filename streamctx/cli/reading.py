@@ -39,6 +39,7 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False, dry_run:
     for field in NAMEABLE:
         optional = "; '' for none" if field in ("context", "time", "id", "sample", "prompt", "error") else ""
         held = f"{field} side of a label about two items" if field in SIDES else field
+        held = "marks of failed rows" if field == "error" else held
         add(f"--{field}-column", metavar="NAME", help=f"the column, or the path, that holds the {held}{optional}")
     add("--context", metavar="NAME", help="the context of rows that name none; {file} and {sheet} are filled in")
     add("--annotator", metavar="NAME", help="the annotator of a file that names nobody; likewise")
@@ -47,9 +48,7 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False, dry_run:
     add("--rater-rows", action="store_true", help="each row is a rater, and each column an item")
     add("--counts", action="store_true", help="each column counts the votes for a class")
     add("--questions", action="store_true", help="each file is one person's, and each column a question")
-    add(
-        "--label-columns", metavar="A,B", help="the columns of those three layouts that hold labels; * matches any text"
-    )
+    add("--label-columns", metavar="A,B", help="which columns hold labels, in those three layouts; * matches any text")
     add("--rankings", action="store_true", help="each label lists candidates, the best first")
     add("--anonymous", action="store_true", help="each vote is by somebody else")
     add(
@@ -62,13 +61,7 @@ def add_reading(parser: argparse.ArgumentParser, *, gold: bool = False, dry_run:
     if gold:
         add("--gold-sheet", metavar="NAME", help="the sheet that holds the gold")
     add("--missing", metavar="A,B", help="labels that mean no answer, besides blank, null and NaN")
-    add(
-        "--rescale",
-        action="append",
-        type=_factor,
-        metavar="NAME=X",
-        help="multiply an annotator's scores; may be repeated",
-    )
+    add("--rescale", action="append", type=_factor, metavar="NAME=X", help="multiply one annotator's scores by X")
     add("--keep-scores", action="store_true", help="take every number as a score, however unlike the others")
     add("--encoding", metavar="NAME", help="the encoding, if not UTF-8, UTF-16, UTF-32 or Windows-1252")
     add("--date-order", choices=("dmy", "mdy"), help="how to read a date such as 01/02/2026")

@@ -14,7 +14,7 @@ from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column, Events
 from streamctx.core.label_issues import LabelIssue
 from streamctx.core.messages import Posterior
-from streamctx.core.values import Value, class_key, has_probabilities, names_and_probabilities, spelling
+from streamctx.core.values import Value, class_key, has_probabilities, names_and_probabilities
 from streamctx.engine.core import Engine
 from streamctx.engine.event_messages import messages_of
 from streamctx.engine.fit.readings import Outcome, read_value
@@ -106,12 +106,13 @@ def _judged(rows: Rows, posteriors: list[Posterior], settings: ModelSettings) ->
     @cache
     def class_of(context: str, value: Value) -> str | None:
         own = settings.for_context(context)
-        if not own.has_classes or read_value(own, value)[0] != Outcome.READABLE:
+        outcome, reading, _ = read_value(own, value)
+        if not own.has_classes or outcome != Outcome.READABLE:
             return None
-        if has_probabilities(value):
-            value = max(zip(*names_and_probabilities(value), strict=True), key=lambda pair: pair[1])[0]
-        name = spelling(str(value))
-        return own.declared_class(name) or name
+        if has_probabilities(value):  # its likeliest class
+            likeliest, _ = max(zip(*names_and_probabilities(value), strict=True), key=lambda pair: pair[1])
+            _, reading, _ = read_value(own, likeliest)
+        return str(reading)
 
     events = rows.events
     of_item = {(each.context, each.item): each for each in posteriors if each.probabilities}

@@ -39,11 +39,10 @@ def open_inputs(
             names = {"file": file_name, "sheet": report.sheet or file_name}
             answers = Answers(questions, _with_names(options, names), report)
             answers.repeat_advice = layout.repeat_advice
-            if not answers.default_annotator and (
-                len(files) > 1 or len(layouts) > 1 or options.predictions or options.questions
-            ):
+            is_one_of_several = len(files) > 1 or len(layouts) > 1
+            if not answers.default_annotator and (is_one_of_several or options.predictions or options.questions):
                 answers.default_annotator = names["sheet" if len(layouts) > 1 else "file"]
-            if len(files) > 1 or len(layouts) > 1:
+            if is_one_of_several:
                 report.row_prefix = f"{file_name}:{report.sheet}:" if len(layouts) > 1 else f"{file_name}:"
             report.progress = progress
             layout.read(answers)

@@ -50,18 +50,16 @@ def holds_scores(settings: ContextSettings) -> bool:
 
 def _rescaled(part: Part, annotator: str, factor: float, answers: Answers) -> Part:
     """Multiply one annotator's scores. Ratings go to the nearest whole number."""
-    rows = zip(
-        part.rows.context.tolist(), part.rows.annotator.map(cell_text).tolist(), part.rows.label.tolist(), strict=True
-    )
+    rows = Column.of([cells[1:] for cells in part.cells("context", "annotator", "label")])
 
-    def rescaled(row: tuple[Any, str, Any]) -> Any:
+    def rescaled(row: tuple[Any, ...]) -> Any:
         context, name, label = row
         settings = answers.settings_of(context)
-        if name.strip() != annotator or not (holds_scores(settings) and is_number(str(label).strip())):
+        if cell_text(name).strip() != annotator or not (holds_scores(settings) and is_number(str(label).strip())):
             return label
         return round(float(label) * factor, 0 if settings.traits.is_ordered else _DECIMALS)
 
-    return part.with_column("label", Column.of(list(rows)).map(rescaled))
+    return part.with_column("label", rows.map(rescaled))
 
 
 def _refuse_fractions(texts: Collection[str]) -> dict[str, str]:

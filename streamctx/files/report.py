@@ -45,7 +45,8 @@ class FileReport:
     @property
     def prefix(self) -> str:
         """What keeps the names that are made up for its rows apart from other files', even those sent later."""
-        return self.row_prefix or f"{self.own_name}{self.digest}:"
+        has_namesake = "/" in self.row_prefix
+        return self.row_prefix if has_namesake else f"{self.own_name}{self.digest}:"
 
     def of_sheet(self, sheet: str | None) -> "FileReport":
         """Return an empty report on one of this file's sheets."""

@@ -202,3 +202,21 @@ def test_a_long_fit_shows_progress_to_people_and_then_clears_it(monkeypatch, str
     Estimator().fit_predict(DATA)
     shown = sys.stderr.getvalue()
     assert ("adding labels: 750 of 750" in shown, "converging: " in shown, shown.endswith(" \r")) == (is_shown,) * 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings"),
+    [
+        (["04", "4", "4.0", "5"] * 5, {"type": "ordinal"}),
+        ([f"class {n // 2}" for n in range(400)], {}),
+        ([True, True, True, False] * 5, {}),
+        ([["a", "b"], ["a"], ["a"], []] * 5, {"options": ["a", "b"]}),
+    ],
+)
+def test_every_label_is_ranked_however_its_class_is_spelled(labels, settings):
+    data = pd.DataFrame({"task": np.arange(len(labels)) // 4, "worker": np.arange(len(labels)) % 4, "label": labels})
+    estimator = Estimator(**settings).fit(data)
+    issues = estimator.label_issues()
+    assert len(issues) == len(data) * len(settings.get("options", "a"))
+    assert issues.loc[issues["label"] == issues["suggested"], "p_wrong"].max() < 0.75
+    assert len(estimator.errors_)

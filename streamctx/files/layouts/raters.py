@@ -139,11 +139,9 @@ def is_summary(name: str) -> bool:
 
 def counts_rows(column: Sequence[str]) -> bool:
     """Tell whether a column only numbers the rows."""
-    return (
-        len(column) > 2
-        and column[0] in ("0", "1")
-        and all(cell == str(n) for n, cell in enumerate(column, int(column[0])))
-    )
+    if len(column) < 3 or column[0] not in ("0", "1"):
+        return False
+    return all(cell == str(number) for number, cell in enumerate(column, int(column[0])))
 
 
 def _matching(pattern: str, header: Sequence[str]) -> list[int]:
@@ -208,8 +206,5 @@ def _named_after_people(header: Sequence[str], cells: Cells) -> list[Rater]:
     """Return columns such as `rater_ann` and `rater_bob`. Their cells tell them from `rater_age` and `rater_sex`."""
     named = [place for place, name in enumerate(map(words, header)) if name[1:] and name[0] in _ROLES - {"user", "ann"}]
     found = alike(cells, with_answers(header, cells, [p for p in named if _NAME_WORDS.isdisjoint(words(header[p]))]))
-    return (
-        [Rater(place, header[place]) for place in named]
-        if found and all(p in found or not any(cells[p]) for p in named)
-        else []
-    )
+    are_all_alike = found and all(p in found or not any(cells[p]) for p in named)
+    return [Rater(place, header[place]) for place in named if are_all_alike]
