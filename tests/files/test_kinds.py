@@ -391,3 +391,16 @@ def test_python_gets_the_readings_as_flags_and_takes_them_as_keywords():
     assert crowd.posterior("a.jpg").votes == {"cat": 4, "dog": 1}
     with pytest.raises(ValueError, match="wide=True"):
         fit_predict(pd.read_csv(INPUTS / "vote-counts.csv"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "context"),
+    [
+        ("id,annotation_id,annotator,lead_time,mood 1,1,7,2.5,glad 2,2,7,1.5,sad", "project3/mood"),
+        ("_unit_id,_worker_id,mood 1,7,glad 2,7,sad", "mood"),
+    ],
+)
+def test_a_column_that_may_be_an_input_is_not_guessed_to_be_the_answer(table, rows, context):
+    name = "project-3-at-2026.csv"
+    [flags] = table(rows, name=name).flags
+    assert table(rows, *flags, name=name).votes == {(context, "1"): {"glad": 1}, (context, "2"): {"sad": 1}}

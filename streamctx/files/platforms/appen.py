@@ -56,7 +56,7 @@ def _questions(names: list[str], rows: list[dict[str, str]], answers: Answers) -
         name for name in names if name and not name.startswith(("_", "orig_")) and not name.endswith(_NOT_ANSWERS)
     ]
     with_twins = [name for name in candidates if f"{name}_gold" in names]
-    return answer_columns(rows, "_unit_id", candidates, with_twins, answers.report)
+    return answer_columns(rows, "_unit_id", {name: name for name in candidates}, with_twins, answers.report)
 
 
 def _add(answers: Answers, origin: Origin, context: str, cell: str) -> None:

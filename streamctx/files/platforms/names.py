@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
-from streamctx.core.fields import listed
+from streamctx.core.fields import listed, shown
 from streamctx.core.values import spelling
 from streamctx.files.cells.values import is_free_text
-from streamctx.files.errors import MissingColumnError
+from streamctx.files.errors import MissingColumnError, flag
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts.columns import Naming, name_key, words
 from streamctx.files.options import ReadOptions
@@ -74,11 +74,12 @@ def named_columns(header: list[str], options: ReadOptions) -> dict[str, str]:
 
 
 def answer_columns(
-    rows: Sequence[dict[str, str]], item: str, candidates: Collection[str], known: Collection[str], report: FileReport
+    rows: Sequence[dict[str, str]], item: str, candidates: Mapping[str, str], known: Collection[str], report: FileReport
 ) -> list[str]:
     """Return the `candidates` that are `known` to be answers or that differ within an item, since inputs cannot.
 
-    Where everyone agreed, an answer looks like an input. Such columns are named, and one alone is taken for the answer.
+    Each comes with its context. Where everyone agreed, an answer looks like an input: such columns are named, and if
+    there are no others, this raises `MissingColumnError`.
     """
     found = [name for name in candidates if name in known or _differs_within_an_item(rows, item, name)]
     doubtful = [name for name in candidates if name not in found and _could_be_classes(rows, item, name)]
@@ -86,11 +87,12 @@ def answer_columns(
         if doubtful:
             report.note(f"took {listed(doubtful, 8)} for inputs, as no item has two values; --label-column reads one")
         return found
-    if len(doubtful) != 1:
-        cause = f"no item has two different answers, so any of {listed(doubtful or candidates)} could be the label"
-        raise MissingColumnError(f"{cause}; name it with --label-column")
-    report.note(f"no item has two different answers, so {listed(doubtful)} is only a guess; --label-column chooses")
-    return doubtful
+    cause = f"no item has two different answers, so any of {listed(doubtful or candidates)} could be the label"
+    readings = {
+        f"if the label is {shown(name)}": [*flag("--label-column", name), *flag("--context", candidates[name])]
+        for name in doubtful
+    }
+    raise MissingColumnError(f"{cause}; name it with --label-column", readings)
 
 
 def _differs_within_an_item(rows: Sequence[dict[str, str]], item: str, name: str) -> bool:

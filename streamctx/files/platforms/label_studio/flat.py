@@ -74,7 +74,8 @@ def _controls(names: list[str], rows: list[dict[str, str]], answers: Answers) ->
     columns = {name: list(map(structure, {row[name] for row in rows})) for name in others}
     known = [name for name, cells in columns.items() if any(map(_is_result, cells))]
     candidates = [name for name, cells in columns.items() if name in known or all(isinstance(c, str) for c in cells)]
-    return answer_columns(rows, "id", candidates, known, answers.report)
+    contexts = {name: f"{_project(answers)}/{name.strip()}" for name in candidates}
+    return answer_columns(rows, "id", contexts, known, answers.report)
 
 
 def _is_result(cell: Any) -> bool:
