@@ -14,7 +14,7 @@ from streamctx.files.formats.sources import File, of_text
 from streamctx.ingest.parse import builtin
 
 Name: TypeAlias = str | int
-Answer: TypeAlias = str | float | Sequence[float | str] | Mapping[Any, float] | None
+Answer: TypeAlias = str | float | Sequence[float | str | Mapping[str, Any]] | Mapping[Any, float] | None
 Time: TypeAlias = datetime | str | float | None
 FilePath: TypeAlias = str | os.PathLike[str]
 

@@ -11,7 +11,7 @@ from streamctx.core.fields import shown
 from streamctx.core.values import is_number
 from streamctx.files.answers import Answers
 from streamctx.files.cells import dates, numbers
-from streamctx.files.cells.values import cell_text
+from streamctx.files.cells.values import cell_text, structure
 from streamctx.files.errors import AmbiguousError
 from streamctx.files.parts import Part
 from streamctx.files.report import FileReport
@@ -37,6 +37,7 @@ def normalize_values(parts: list[Part], answers: Answers) -> None:
     respell_numbers = partial(numbers.respell_numbers, decimal=options.decimal, typed=report.typed)
     labels(respell_numbers, lambda own: own.type == "scalar")
     labels(numbers.respell_arrays, lambda own: own.type == "vector")
+    labels(_respell_python_lists, lambda own: own.traits.has_marks)
     if not answers.is_message_log:
         labels(_refuse_fractions, lambda own: own.type is None and not own.class_names)
     for name, factor in options.rescale.items() if not options.gold else ():
@@ -60,6 +61,11 @@ def _rescaled(part: Part, annotator: str, factor: float, answers: Answers) -> Pa
         return round(float(label) * factor, 0 if settings.traits.is_ordered else _DECIMALS)
 
     return part.with_column("label", rows.map(rescaled))
+
+
+def _respell_python_lists(texts: Collection[str]) -> dict[str, str]:
+    """Return the JSON of each list of objects that is spelt as Python does, which is how pandas saves one."""
+    return {text: cell_text(structure(text)) for text in texts if "{'" in text}
 
 
 def _refuse_fractions(texts: Collection[str]) -> dict[str, str]:

@@ -72,15 +72,8 @@ def load(path: str, options: ReadOptions) -> File:
 
 def of_text(name: str, content: str) -> File:
     """Return a file that is in memory."""
-    return File(
-        name,
-        [
-            Source(
-                FileReport(name, digest=str(zlib.crc32(content.encode(errors="replace")))),
-                partial(_text_table, content),
-            )
-        ],
-    )
+    report = FileReport(name, digest=str(zlib.crc32(content.encode(errors="replace"))))
+    return File(name, [Source(report, partial(_text_table, content))])
 
 
 def _text_table(content: str, score: HeaderScore, report: FileReport) -> Table:

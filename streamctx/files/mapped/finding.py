@@ -28,7 +28,7 @@ _RECORDS_SEARCHED = 20
 
 
 def find_mapped(table: Table, options: ReadOptions) -> Layout | None:
-    """Return a layout if the user gave a path, or the marks show a format. Raises `MissingColumnError` in doubt."""
+    """Return a layout if the user gave a path, or the keys show a format. Raises `MissingColumnError` in doubt."""
     header, keys = table.header, set(map(name_key, table.header))
     if options.gold or options.has_label_columns or "op" in header:
         return None
@@ -43,14 +43,14 @@ def find_mapped(table: Table, options: ReadOptions) -> Layout | None:
     named = {**options.columns, **{name: name for name in options.tag_columns}}
     named = {field: escaped(name) if name in header else name for field, name in named.items()}
     votes = [{**found.paths, **vote, **named} for vote in found.votes[: 1 if "label" in named else None]]
-    usual = _usual_paths(header, votes[0], options, has_marks=bool(found.marks))
+    usual = _usual_paths(header, votes[0], options, is_declared=bool(found.keys))
     votes = [{field: path for field, path in (usual | vote).items() if path} for vote in votes]
     if "label" not in votes[0]:
         raise MissingColumnError("found no label column; name it, or a path to it, with --label-column")
     return Layout(table, partial(flattening.read, table, found._replace(votes=votes)))
 
 
-def _usual_paths(header: list[str], given: Paths, options: ReadOptions, *, has_marks: bool) -> dict[str, str]:
+def _usual_paths(header: list[str], given: Paths, options: ReadOptions, *, is_declared: bool) -> dict[str, str]:
     """Return the columns of the fields that have no path. A plain table keeps its other columns, to be checked."""
     is_flat = "*" not in given.get("label", "")
     fields = {"context", "item", "annotator", "label", *["time", "sample"] * is_flat}
@@ -62,7 +62,7 @@ def _usual_paths(header: list[str], given: Paths, options: ReadOptions, *, has_m
         found["item"] = escaped(min(ids, key=lambda name: name_key(name) not in ("id", "pairid")))
     in_use = {*map(name_key, [*found.values(), *given.values(), *options.tag_columns]), *NAMEABLE}
     others = [name for name in header if name and name_key(name) not in in_use]
-    return found | {name: escaped(name) for name in others if is_flat and not has_marks}
+    return found | {name: escaped(name) for name in others if is_flat and not is_declared}
 
 
 def _declared(table: Table, options: ReadOptions) -> Format | None:

@@ -43,7 +43,7 @@ def read(table: Table, form: Format, answers: Answers) -> None:
     if options.rankings or form.has_sides:
         _prepare_sides(rows, answers, is_by_winner=is_by_winner)
         answers.options = replace(options, sides=side_columns(ContextSettings(type=WITH_SIDES)))
-    elif form.marks:
+    elif form.keys:
         rows = _without_free_text(rows, answers)
     if rows:  # a side keeps its heading, which a label may name
         names = {field: paths[field] if field in SIDES and not is_by_winner else field for field in rows[0][1]}
@@ -51,7 +51,7 @@ def read(table: Table, form: Format, answers: Answers) -> None:
         grid = Grid(report, list(names.values()), table.header_line, [line for line, _ in rows], cells)
         long.find(grid, replace(answers.options, columns={f: names.get(f, "") for f in NAMEABLE})).read(answers)
     described = ", ".join(f"{field} {shown(path)}" for field, path in paths.items() if field in NAMEABLE)
-    report.layout = form.name if form.marks else f"{form.name} ({described})"
+    report.layout = form.name if form.keys else f"{form.name} ({described})"
 
 
 def _rows(table: Table, form: Format, answers: Answers) -> Iterator[Row]:
@@ -64,7 +64,7 @@ def _rows(table: Table, form: Format, answers: Answers) -> Iterator[Row]:
                 cells = {field: path.name(record, keys) for field, path in fields.items() if field != "label"}
                 if "error" in cells and has_failed(form.votes[0]["error"], cells.pop("error")):
                     label = None
-                if form.marks and dict in map(type, label if isinstance(label, list) else [label]):
+                if form.keys and dict in map(type, label if isinstance(label, list) else [label]):
                     answers.unsupported(answers.context_of(cells.get("context")), "structured answers")
                 elif label is UNSET:
                     answers.report.left_out["drafts and answers that are no votes"] += 1

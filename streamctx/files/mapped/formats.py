@@ -1,4 +1,4 @@
-"""The formats that are read by paths, and the names that mark each."""
+"""The formats that are read by paths, and the keys by which each is known."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ class Format(NamedTuple):
     """Where each field of a label is in a record."""
 
     name: str
-    marks: Sequence[str]  # patterns, each of which some key or column matches in any case
+    keys: Sequence[str]  # patterns, each of which some key or column matches in any case
     paths: Paths
     read_label: Callable[[Any, Record], Any] = lambda value, record: value  # `UNSET` leaves it out
     reshape: Callable[[Record], Record] = lambda record: record
@@ -144,6 +144,6 @@ FORMATS = (
 
 
 def of(header: Sequence[str]) -> Format | None:
-    """Return the first format whose marks a header has."""
+    """Return the first format whose keys a header has."""
     names = "\n".join(header)
-    return next((each for each in FORMATS if all(re.search(f"(?im)^({mark})$", names) for mark in each.marks)), None)
+    return next((each for each in FORMATS if all(re.search(f"(?im)^({key})$", names) for key in each.keys)), None)

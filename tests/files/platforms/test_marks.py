@@ -290,3 +290,11 @@ def test_written_posteriors_can_be_scored(run, name):
     run(*COCO, "-o", name, files=COCO)
     scores = run(name, "--gold", "ann.json", "--json", command="evaluate")
     assert json.loads(scores.out)["marks"]["streamctx"] == {"n_items": 2, "precision": 1, "recall": 1, "f1": 1}
+
+
+def test_lists_that_pandas_wrote_to_a_table_are_read_as_json_would_be(run):
+    pd = pytest.importorskip("pandas")
+    ann = {"start": 2, "end": 5, "class": "PER"}
+    frame = pd.DataFrame({"item": ["a", "a", "b", "b"], "annotator": [*"xyxy"], "label": [[ann], [ann], [], []]})
+    result = run("m.csv", "--type", "spans", files={"m.csv": frame.to_csv(index=False)})
+    assert marks(result) == {("default", "a"): [ANN], ("default", "b"): []}
