@@ -1,4 +1,4 @@
-"""Measure assignments, rates and the flag for drift."""
+"""Measure assignments, qualification, rates and the flag for drift."""
 
 import argparse
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import load, load_group
-from benchmarks.projects import assignments, drift, rates
+from benchmarks.projects import assignments, drift, qualification, rates
 from benchmarks.report import Report, directory, parser_for, run, with_error
 from streamctx.cli.options import positive
 
@@ -38,6 +38,25 @@ def measure_assignments(args: argparse.Namespace, report: Report) -> None:
     report.table("assignments", header, rows)
 
 
+def measure_qualification(args: argparse.Namespace, report: Report) -> None:
+    """Set each policy against holding nobody back, whose accuracy at two labels an item is the one to reach."""
+    rows = []
+    for classes, items, seeds in ((2, 1000, args.seeds), (5, 1000, args.seeds), (2, 4000, max(args.seeds // 4, 2))):
+        designs = [qualification.design(classes, items, seed) for seed in range(seeds)]
+        runs = {
+            policy: [qualification.progress(design, settings, 3 * items) for design in designs]
+            for policy, settings in qualification.POLICIES.items()
+        }
+        goals = [float(np.interp(2 * items, *run)) for run in next(iter(runs.values()))]
+        for policy, own in runs.items():
+            needed = np.array([qualification.labels_to_reach(goal, *run) for goal, run in zip(goals, own, strict=True)])
+            accuracies = (np.mean([np.interp(each * items, *run) for run in own]) for each in (2, 3))
+            fewer = f"{np.sum(needed < 2 * items - 1)} of {seeds}"
+            rows.append([classes, items, policy, f"{np.median(needed) / (2 * items):.2f}", fewer, *accuracies])
+    header = ["Classes", "Items", "Policy", "Labels needed", "Seeds with fewer", "Accuracy at 2", "Accuracy at 3"]
+    report.table("qualification", header, rows)
+
+
 def measure_rates(args: argparse.Namespace, report: Report) -> None:
     """Measure the real cases, if there is data, and simulated panels."""
     cases = [load(args.data / name) for name in _REAL_RATES] if args.data else []
@@ -63,7 +82,12 @@ def measure_drift(args: argparse.Namespace, report: Report) -> None:
     report.table("drift", header, rows)
 
 
-_PARTS = {"assignments": measure_assignments, "rates": measure_rates, "drift": measure_drift}
+_PARTS = {
+    "assignments": measure_assignments,
+    "qualification": measure_qualification,
+    "rates": measure_rates,
+    "drift": measure_drift,
+}
 
 
 def measure(args: argparse.Namespace, report: Report) -> None:

@@ -31,16 +31,24 @@ class Outcome(NamedTuple):
     most_labels: int  # on one item
 
 
+def describe_items(engine: Engine, keys: list[tuple[str, str]]) -> None:
+    """Make some items known, so that they can be assigned."""
+    context, item = map(Column.of, zip(*keys, strict=True))
+    blank = Column.full((Tag.ITEM, "", ""), len(keys))
+    engine.apply(Events.of(Kind.ITEM, np.zeros(len(keys)), context=context, item=item, label=blank))  # type: ignore[arg-type]
+
+
+def take_items(engine: Engine, annotator: int, *, is_leased: bool = True) -> Ints:
+    """Return the items that one visit gives an annotator."""
+    name, assigner = f"a{annotator}", engine.assigner
+    offers = assigner.assign(name, limit=_VISIT, seconds=600)[0] if is_leased else assigner.suggest(name)
+    return np.array([int(str(offer.item).removeprefix("i")) for offer in offers], np.int64)
+
+
 def _choose(engine: Engine, policy: Policy, annotator: int, given: Bools, rng: np.random.Generator) -> Ints:
     """Take who has been given which item so far: (annotators, items)."""
-    name = f"a{annotator}"
     if policy in ("assigned", "suggested"):
-        offers = (
-            engine.assigner.assign(name, limit=_VISIT, seconds=600)[0]
-            if policy == "assigned"
-            else engine.assigner.suggest(name)
-        )
-        return np.array([int(str(offer.item).removeprefix("i")) for offer in offers], np.int64)
+        return take_items(engine, annotator, is_leased=policy == "assigned")
     candidates = rng.permutation(np.flatnonzero(~given[annotator]))
     if policy == "fewest labels first":
         candidates = candidates[np.argsort(given.sum(axis=0)[candidates], kind="stable")]
@@ -52,9 +60,7 @@ def run(design: Design, policy: Policy) -> Outcome:
     crowd, rng = Crowd(design), np.random.default_rng([design.seed, 4])
     case = simulated(crowd)
     engine = Engine(case.settings(max_annotators=MAX_ANNOTATORS), rng=rng)
-    context, item = map(Column.of, zip(*case.gold, strict=True))
-    blank = Column.full((Tag.ITEM, "", ""), design.items)
-    engine.apply(Events.of(Kind.ITEM, np.zeros(design.items), context=context, item=item, label=blank))  # type: ignore[arg-type]
+    describe_items(engine, list(case.gold))
     given = np.zeros((design.annotators, design.items), bool)
     while True:
         before = given.copy()

@@ -1,7 +1,8 @@
 """A client for a running daemon, over HTTP."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from functools import partial
 from http import HTTPStatus
 from itertools import chain, islice
@@ -29,6 +30,7 @@ from streamctx.core.messages import (
     Tombstone,
     in_sending_order,
 )
+from streamctx.core.people import Change, Grant, IssuedToken, Role, Work
 from streamctx.service.http import wire
 from streamctx.service.http.transport import DaemonError, EventStream, Remote, publications
 from streamctx.service.http.wire import Receipt
@@ -207,6 +209,38 @@ class Client:
     def erase_annotator(self, annotator: str) -> int | None:
         """Erase an annotator from every store, and return how many labels they had. It takes as long as `compact`."""
         return self._call("/v1/annotators", wire.Erased, {"annotator": annotator}, method="DELETE").n_labels
+
+    def issue_token(
+        self,
+        annotator: str,
+        *,
+        role: Role = "annotator",
+        contexts: Sequence[str] | None = None,
+        expires: datetime | str | float | None = None,
+    ) -> IssuedToken:
+        """Make a personal token for some patterns of contexts. It `expires` at a time, or after so many seconds."""
+        body = _ENCODE({"annotator": annotator, "role": role, "contexts": contexts, "expires": expires})
+        return self._call("/v1/tokens", IssuedToken, body=body)
+
+    def tokens(self, annotator: str | None = None) -> list[Grant]:
+        """Return what each personal token in force allows."""
+        return self._call("/v1/tokens", wire.Grants, {"annotator": annotator}).tokens
+
+    def revoke_tokens(self, annotator: str) -> int:
+        """Revoke all of one person's tokens, and return how many there were."""
+        return self._call("/v1/tokens", wire.Revoked, {"annotator": annotator}, method="DELETE").n_tokens
+
+    def history(
+        self, *, context: str | None = None, item: str | None = None, annotator: str | None = None
+    ) -> Iterator[Change]:
+        """Yield gold, exclusions and declarations, the newest first. An `annotator`'s are by them or about them."""
+        return self._rows("/v1/history", wire.ChangePage, context=context, item=item, annotator=annotator)
+
+    def work(
+        self, *, context: str | None = None, since: datetime | str | None = None, until: datetime | str | None = None
+    ) -> list[Work]:
+        """Return each annotator's labels, skips and tests, from `since` up to but not including `until`."""
+        return self._call("/v1/work", wire.WorkReport, {"context": context, "since": since, "until": until}).annotators
 
     def subscribe(
         self, *, context: str | None = None, status: Status | None = None, from_start: bool = False

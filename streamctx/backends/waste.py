@@ -61,8 +61,8 @@ def slots(events: Events, hasher: NameHasher) -> Hashes:
     if len(at := np.flatnonzero(kind == Kind.ITEM)):
         at = at[events.label.take(at).mask(lambda value: not Description.of(value).sets_text)]
         hashes[at] = mixed(hashes[at])
-    if (is_first := events.variant == Variant.FIRST).any():  # each of these has a row of its own
-        hashes = np.where(is_first, mixed(hashes, events.time, events.order), hashes)
+    if (all_stand := (events.variant == Variant.FIRST) | (kind == Kind.CHANGE)).any():
+        hashes = np.where(all_stand, mixed(hashes, events.time, events.order), hashes)
     if (has_no_name := (kind == Kind.RETRACT_ID) | (kind == Kind.ID_VERSION) | (kind == Kind.ERASE)).any():
         hashes = np.where(has_no_name, mixed(hashes, events.id_key, events.id_scope), hashes)
     return hashes

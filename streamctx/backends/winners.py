@@ -33,7 +33,7 @@ class Winners:
     def __init__(self, directory: Path, now: int) -> None:
         self.events = 0  # so far
         self.kept = 0  # once decided
-        self._now = now  # in microseconds, by which leases have ended
+        self._now = now  # in microseconds, by which leases and tokens have ended
         self._claims = Spill(directory, _CLAIM, _highest_claims)
         self._bits = np.zeros(0, np.uint8)
 
@@ -41,7 +41,7 @@ class Winners:
         """Take the next events. Erasures and `ID_VERSION` events never win, and are for the caller to keep."""
         kind, numbers = events.kind, self.events + np.arange(len(events))
         self.events += len(events)
-        has_ended = (kind == Kind.LEASE) & (events.time <= self._now)
+        has_ended = np.isin(kind, (Kind.LEASE, Kind.TOKEN)) & (events.time <= self._now)
         competes = ~has_ended & ~np.isin(kind, (Kind.DECLARE, Kind.ERASE, Kind.ID_VERSION))
         self._claims.add(_claims(events, numbers)[competes])
         if len(at := np.flatnonzero((kind == Kind.RETRACT_LABEL) & (events.variant != Variant.ONE_SAMPLE))):

@@ -89,7 +89,7 @@ class OverHttp(Client):
 
 @contextmanager
 def _unless_forbidden() -> Iterator[None]:
-    """Ignore the daemon's refusal of a read, which is its answer to a `label_token`."""
+    """Ignore the daemon's refusal of a read, which is its answer to a lesser token."""
     try:
         yield
     except DaemonError as error:
@@ -118,6 +118,17 @@ def connect(args: argparse.Namespace, settings: Settings | None = None) -> Itera
             yield OverKafka(settings)
         else:
             yield OverHttp(args.url, settings)
+    except DaemonError as error:
+        raise CommandError(str(error)) from None
+
+
+@contextmanager
+def connect_over_http(args: argparse.Namespace) -> Iterator[OverHttp]:
+    """Yield a connection for what only a running daemon can do, whatever brokers the settings name."""
+    if options.flags_from(args).get("bootstrap_servers"):
+        raise UsageError("this needs a running daemon; give its --url in place of --bootstrap-servers")
+    try:
+        yield OverHttp(args.url, options.settings_from(args, Settings))
     except DaemonError as error:
         raise CommandError(str(error)) from None
 

@@ -14,7 +14,7 @@ from streamctx.config.differences import Contrast
 from streamctx.config.frozen_map import FrozenMap
 from streamctx.core import values
 from streamctx.core.label_types import DEFAULT_TYPE, LABEL_TYPES, LabelType, Traits
-from streamctx.core.limits import MAX_DIFFERENCES
+from streamctx.core.limits import MAX_DIFFERENCES, MAX_QUALIFYING_GOLD
 from streamctx.core.options import Options, as_option, option_context
 from streamctx.core.values import Value
 
@@ -64,6 +64,12 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
     gold_share: Annotated[
         float | None, about("The share of an annotator's assignments that are gold items, as tests; 0 if unset.")
     ] = None
+    qualifying_gold: Annotated[
+        int | None, about("The tests that a newcomer is assigned before any real work; 0 if unset.")
+    ] = None
+    min_gold_accuracy: Annotated[
+        float | None, about("An annotator who is clearly below this accuracy on gold is assigned no more work.")
+    ] = None
     differences: Annotated[
         dict[str, Contrast] | None, about("Differences between two values of a tag, by name, for the metrics to show.")
     ] = None
@@ -85,8 +91,9 @@ class ContextSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, 
         for level in (self.confidence, *(self.class_confidence or {}).values()):
             if level is not None and not 0 < level <= 1:
                 raise ValueError(f"a confidence must be above 0 and at most 1, not {level}")
-        if self.gold_share is not None and not 0 <= self.gold_share <= 1:
-            raise ValueError(f"`gold_share` must be from 0 to 1, not {self.gold_share}")
+        for name, most in (("gold_share", 1), ("min_gold_accuracy", 1), ("qualifying_gold", MAX_QUALIFYING_GOLD)):
+            if (number := getattr(self, name)) is not None and not 0 <= number <= most:
+                raise ValueError(f"`{name}` must be from 0 to {most}, not {number}")
         if len(self.differences or ()) > MAX_DIFFERENCES:
             raise ValueError(f"there are more `differences` than the limit of {MAX_DIFFERENCES}")
 
@@ -342,6 +349,12 @@ class ModelSettings(ContextSettings, kw_only=True):
             if self._merged_settings(None, question).option_names.get(values.class_key(option)) == option:
                 return question
         return None
+
+    def is_within(self, patterns: Sequence[str] | None, context: str) -> bool:
+        """Tell whether a context, or its question, matches any of some patterns. With `None`, all do."""
+        if patterns is None or _matching(patterns, context):
+            return True
+        return (question := self.question_of(context)) is not None and bool(_matching(patterns, question))
 
     def with_options(self, context: str) -> list[str]:
         """Return a context and, if it is a question with options, the context of each."""

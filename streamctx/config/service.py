@@ -72,6 +72,9 @@ class Settings(ModelSettings, kw_only=True):
     allowed_hosts: Annotated[
         Sequence[str], about("Further host names by which a daemon without a token may be reached.")
     ] = ()
+    media_hosts: Annotated[
+        Sequence[str], about("Hosts, or patterns (`*`, `?`), whose images and sounds the console loads unasked.")
+    ] = ()
 
     log_format: Annotated[Literal["text", "json"], about("The form of log lines.")] = "text"
     log_level: Annotated[

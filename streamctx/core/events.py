@@ -50,6 +50,8 @@ class Kind(IntEnum):
     FREEZE = 10  # context, item; the label is its posterior and the conditions under which that holds, in JSON
     LEASE = 11  # context, item, annotator; `time` is when it ends
     ERASE = 12  # `id_key` stands for an annotator or a context, and `order` is the stage reached
+    CHANGE = 13  # a copy of an event for `store.history`: `variant` has its kind, and `sample` its author
+    TOKEN = 14  # annotator; `sample` is its hash, `time` when it ends, and the label its `Grant` in JSON, or None
 
 
 class Variant(IntEnum):

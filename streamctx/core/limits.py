@@ -65,3 +65,18 @@ MAX_QUOTED_LENGTH = 2000
 
 DEFAULT_LEASE, LONGEST_LEASE = 600, 30 * 86_400
 """The seconds for which an assignment is reserved."""
+
+LONGEST_OWN_LEASE, MAX_OWN_ASSIGNMENTS = 3600, 100
+"""The seconds and the items that an annotator's token, or the `label_token`, can reserve."""
+
+DEFAULT_TOKEN_LIFE, LONGEST_TOKEN_LIFE = 30 * 86_400, 366 * 86_400
+"""The seconds for which a personal token holds."""
+
+MAX_TOKEN_PATTERNS = 100
+"""The patterns of contexts on one personal token."""
+
+MAX_QUALIFYING_GOLD = 1000
+"""The tests that a context asks of a newcomer."""
+
+MAX_CHANGES = 100
+"""The changes that history lists: of one item's gold, of one context's settings, or of rulings on one annotator."""

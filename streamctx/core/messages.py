@@ -183,7 +183,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_de
 
     `alpha` is Krippendorff's. `rates` has the share of items that truly have each class, and `rates_corrected` says
     whether audits cover enough of the items to correct it. `n_unaudited` counts the items with no gold that no audit
-    covers, and `n_unlabelled` those that are known but have no posterior.
+    covers, and `n_unlabelled` those that are known but have no posterior. An option's card names its `question`.
     """
 
     context: str
@@ -211,6 +211,7 @@ class ContextCard(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_de
     closed: bool | None = None
     converged: bool
     time: str
+    question: str | None = None
 
 
 class Suggestion(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):

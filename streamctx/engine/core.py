@@ -70,7 +70,7 @@ class Engine:
         self.posteriors = Posteriors(fit, table, archive, waker, time_source)
         self.publisher = Publisher(fit, table, self.posteriors, archive, waker, time_source)
         self.cards = Cards(fit, table, excluded, archive, waker, time_source)
-        self.assigner = Assigner(fit, table, archive, waker, self.apply, time_source, rng)
+        self.assigner = Assigner(fit, table, self.cards.scorecards, archive, waker, self.apply, time_source, rng)
         self.by_tag = TagQueries(fit, archive)
         self.exchange = Exchange(fit, self.cards, waker)
         self.stats = Stats(fit, table, self.cards.scorecards)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 
-from streamctx.config.model import ModelSettings
+from streamctx.config.model import ContextSettings, ModelSettings
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Floats, Ints
 from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column, Events
@@ -100,20 +100,21 @@ def _are_from(start: Position, issues: Issues) -> Bools:
     return is_later
 
 
+def class_of(settings: ContextSettings, value: Value) -> str | None:
+    """Return the class that a label names, or the likeliest of a soft label's; or `None` if it names none."""
+    outcome, reading, _ = read_value(settings, value)
+    if not settings.has_classes or outcome != Outcome.READABLE:
+        return None
+    if has_probabilities(value):
+        likeliest, _ = max(zip(*names_and_probabilities(value), strict=True), key=lambda pair: pair[1])
+        _, reading, _ = read_value(settings, likeliest)
+    return str(reading)
+
+
 def _judged(rows: Rows, posteriors: list[Posterior], settings: ModelSettings) -> Issues:
     """Judge each different label of each item once. Skips, predictions and labels that name no class are left out."""
 
-    @cache
-    def class_of(context: str, value: Value) -> str | None:
-        own = settings.for_context(context)
-        outcome, reading, _ = read_value(own, value)
-        if not own.has_classes or outcome != Outcome.READABLE:
-            return None
-        if has_probabilities(value):  # its likeliest class
-            likeliest, _ = max(zip(*names_and_probabilities(value), strict=True), key=lambda pair: pair[1])
-            _, reading, _ = read_value(own, likeliest)
-        return str(reading)
-
+    named = cache(lambda context, value: class_of(settings.for_context(context), value))
     events = rows.events
     of_item = {(each.context, each.item): each for each in posteriors if each.probabilities}
     *_, place = unique_pairs(np.unique(rows.serial, return_inverse=True)[1], events.label.codes)
@@ -121,7 +122,7 @@ def _judged(rows: Rows, posteriors: list[Posterior], settings: ModelSettings) ->
     given, suggested, p_wrong = [], [], []
     columns = distinct.context.tolist(), distinct.item.tolist(), distinct.label.tolist()
     for context, item, value in zip(*columns, strict=True):
-        posterior, name = of_item.get((context, item)), class_of(context, value)
+        posterior, name = of_item.get((context, item)), named(context, value)
         published, probability = _find(name, posterior.probabilities or {}) if posterior and name else ("", np.nan)
         given.append(published)
         suggested.append(str(posterior.label) if posterior else "")

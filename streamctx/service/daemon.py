@@ -18,11 +18,13 @@ from streamctx.engine import Engine
 from streamctx.engine.publish.publisher import Published
 from streamctx.service.metrics import DaemonState, Metrics
 from streamctx.service.rejections import Reason
+from streamctx.service.reservations import Reservations
 from streamctx.service.shared_engine import REBUILDING, Horizon, SharedEngine
 from streamctx.service.supervisor import Supervisor
 from streamctx.store import erasures
 from streamctx.store.erasures import Subject
 from streamctx.store.errors import DamagedColdStoreError
+from streamctx.store.tokens import Token, Tokens, as_events
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +53,7 @@ class Daemon(Supervisor):
         metrics = Metrics(settings.model, self._state)
         super().__init__(settings, metrics, self._notify_subscribers)
         self.registry = metrics.registry
+        self.reservations = Reservations()  # of all instances, while this one owns the first partition
         self._reading = threading.local()
         self._subscribers: dict[object, Callable[[Published], None]] = {}
 
@@ -90,10 +93,10 @@ class Daemon(Supervisor):
         """The engine that this thread is reading, inside `read` or `update`."""
         return getattr(self._reading, "shared", None)
 
-    def submit(self, events: Events, rejections: Sequence[Rejection] = ()) -> list[Rejection]:
+    def submit(self, events: Events, rejections: Sequence[Rejection] = (), by: str = "") -> list[Rejection]:
         """Return once the events are durable, with those refused for passing a limit; or raise `UnavailableError`."""
         try:
-            return self._current.wait().intake.submit(events, rejections)
+            return self._current.wait().intake.submit(events, rejections, by)
         except UnavailableError as error:
             self._metrics.errors.labels("submit").inc()
             raise UnavailableError(self._current.outage or str(error)) from error
@@ -142,6 +145,18 @@ class Daemon(Supervisor):
         self.eraser.problem = None
         intake.writer.append(erasures.request(subject, names, now, input_ends), now)
         return now
+
+    @property
+    def tokens(self) -> Tokens:
+        """The personal tokens. Raises `UnavailableError` while they are not known."""
+        return self._current.require().shared.engine.labels.tokens
+
+    def store_tokens(self, tokens: Sequence[Token]) -> None:
+        """Issue or revoke personal tokens, and return once that holds here. Raises `UnavailableError`."""
+        shared, intake = self._current.wait()
+        offsets = intake.writer.append(as_events(tokens), time.time_ns() // 1000)
+        shared.note_appended(offsets, 0, reads_wait=True)
+        shared.await_acknowledged(_WRITES_SECONDS)
 
     def progress(self) -> Offsets:
         """Return the journal offsets that the engine has reached."""

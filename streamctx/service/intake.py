@@ -24,6 +24,7 @@ from streamctx.service.gate import Gate
 from streamctx.service.journal import JournalWriter
 from streamctx.service.metrics import Metrics
 from streamctx.service.shared_engine import SharedEngine
+from streamctx.store.history import changes_of
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class Arrival(NamedTuple):
     received: int  # in microseconds
     erased_until: int | None  # the latest erasure carried out when they were decoded, unless that was just now
     is_request: bool  # whether a sender waits for an answer, and may then read them
+    by: str = ""  # their author, if that is known
 
 
 class Intake:
@@ -55,7 +57,7 @@ class Intake:
         self.writer = writer
         self._warned = float("-inf")
 
-    def submit(self, events: Events, rejections: Sequence[Rejection]) -> list[Rejection]:
+    def submit(self, events: Events, rejections: Sequence[Rejection], by: str) -> list[Rejection]:
         """Store what one HTTP request held, and return the further refusals."""
 
         def origins() -> Iterator[Rejection]:
@@ -65,7 +67,7 @@ class Intake:
         if problem := self._shared.engine.hot_set.problem:
             raise UnavailableError(problem)
         self._shared.await_room(_BACKLOG, _SUBMIT_SECONDS)
-        return self.store(events, rejections, Arrival(origins, time.time_ns() // 1000, None, is_request=True))
+        return self.store(events, rejections, Arrival(origins, time.time_ns() // 1000, None, is_request=True, by=by))
 
     def store(self, events: Events, rejections: Sequence[Rejection], arrival: Arrival) -> list[Rejection]:
         """Write the events that pass no limit, and then all rejections. Return the rejections of the other events."""
@@ -102,7 +104,9 @@ class Intake:
         """Write to the journal. The sender of long texts waits while they are aligned, rather than every reader."""
         shared, reads_wait = self._shared, arrival.is_request or Kind.DECLARE in events.kind
         is_slow = reads_wait and text_queue.must_wait(events, settings, is_behind=shared.has_waiting_texts)
-        offsets = self.writer.append(events, arrival.received, arrival.erased_until)
+        changes = changes_of(events, arrival.by)
+        with_changes = Events.concat([events, changes]) if len(changes) else events
+        offsets = self.writer.append(with_changes, arrival.received, arrival.erased_until)
         shared.note_appended(offsets, len(events), reads_wait=reads_wait and not is_slow)
         self._metrics.accepted.inc(len(events))
         if is_slow:

@@ -12,7 +12,8 @@ from streamctx.core.composites import MARK, split_composite
 from streamctx.core.id_keys import EVERYWHERE
 from streamctx.store.bundle import Bundle
 from streamctx.store.erasures import key_of
-from streamctx.store.item_parts import LABELS, LEASES
+from streamctx.store.history import authors_in
+from streamctx.store.item_parts import HISTORY, LABELS, LEASES
 
 
 class Blob(NamedTuple):
@@ -94,6 +95,7 @@ class Role(IntEnum):
     PAIRS = 0  # or unsent cards
     LABELS = 1
     LEASES = 2
+    AUTHOR = 3  # of a change. The blank name stands for anybody.
 
 
 def item_keys(items: Iterable[tuple[str, str]]) -> Ints:
@@ -149,6 +151,8 @@ def keys_of(holds: Holds, bundle: Bundle) -> Ints:
         keys += [item_keys(items), part_keys(parts_of(items))]
         for part, name, role in ((bundle[LABELS], "annotator", Role.LABELS), (bundle[LEASES], "holder", Role.LEASES)):
             keys.append(annotator_keys(set(part[name].values) if len(part) else (), role))
+        if len(history := bundle[HISTORY]):
+            keys.append(annotator_keys({"", *authors_in(history["note"].values)}, Role.AUTHOR))
     elif holds == Holds.IDS:
         keys.append(scopes[scopes != EVERYWHERE])
     elif holds != Holds.UNSENT_POSTERIORS:

@@ -121,5 +121,8 @@ class Erasures:
         of_annotator = events.annotator.numbers(lambda name: self.of("annotator", name).time)
         of_context = events.context.numbers(lambda name: self.of("context", name).time)
         of_scope = Column.of_numbers(events.id_scope).numbers(lambda scope: self._by_key.get(scope, _NONE).time)
+        if (is_change := events.kind == Kind.CHANGE).any():
+            of_author = events.sample.numbers(lambda name: self.of("annotator", name).time)
+            of_annotator = np.maximum(of_annotator, of_author * is_change)
         covered: Bools = np.maximum.reduce([of_annotator, of_context, of_scope]) > written
         return covered

@@ -101,6 +101,17 @@ class Ids(Table):
         superseded[place[self.retracted[rivals] | is_older]] = True
         return superseded
 
+    def reached_by(self, keys: Ints, scopes: Ints) -> tuple[Ints, Ints]:
+        """Return the rows that a version of each of some ids would bear on, and for each the place of that id."""
+        own, wider = self._index.find(keys + scopes), self._index.find(keys + EVERYWHERE)
+        unscoped = np.flatnonzero(scopes == EVERYWHERE)
+        if len(unscoped):
+            self._scoped.catch_up(self)
+        narrower, owner = self._scoped.of(keys[unscoped])
+        places = np.arange(len(keys))
+        rows, places = np.concatenate([own, wider, narrower]), np.concatenate([places, places, unscoped[owner]])
+        return rows[rows > 0], places[rows > 0]
+
     def _with_overlapping(self, rows: Ints) -> tuple[Ints, Ints]:
         """Return some rows and those of the same ids in overlapping scopes, and for each the place in `rows`."""
         overlapping, place = self._overlapping(rows)

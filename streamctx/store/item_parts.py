@@ -16,9 +16,9 @@ from streamctx.store.notes import Held
 from streamctx.store.table import Labels
 from streamctx.store.values import NOTHING
 
-LABELS, LEASES = "labels", "leases"
+LABELS, LEASES, HISTORY = "labels", "leases", "history"
 _FROZEN, _RETRACTIONS, _ANNOTATOR_RETRACTIONS = "frozen", "retractions", "annotator retractions"
-PARTS = (LABELS, LEASES, TEXTS, TAGS, _FROZEN, _RETRACTIONS, _ANNOTATOR_RETRACTIONS)
+PARTS = (LABELS, LEASES, HISTORY, TEXTS, TAGS, _FROZEN, _RETRACTIONS, _ANNOTATOR_RETRACTIONS)
 
 
 def dump(labels: Labels, items: Ints) -> dict[str, Part]:
@@ -40,6 +40,7 @@ def dump(labels: Labels, items: Ints) -> dict[str, Part]:
         LEASES: Part.of_owners(place[leases.item], len(items), {"holder": Column.of(leases.holder), "end": leases.end}),
         TEXTS: described.texts,
         TAGS: described.tags,
+        HISTORY: labels.history.of_items.part(items),
         _FROZEN: labels.frozen.part(items),
         _RETRACTIONS: _dump_retractions(labels, items),
         _ANNOTATOR_RETRACTIONS: _dump_annotator_retractions(labels, place, len(items)),
@@ -70,7 +71,8 @@ def load(labels: Labels, bundle: Bundle) -> tuple[Ints, Ints]:
     items = graph.items.numbers(graph.contexts.numbers(bundle.context), bundle.name)
     if labels.of_item.count.take(items).any():
         raise DamagedSnapshotError("the stored labels are in the table already")
-    for notes, name in ((labels.descriptions.texts, TEXTS), (labels.descriptions.tags, TAGS), (labels.frozen, _FROZEN)):
+    described = {TEXTS: labels.descriptions.texts, TAGS: labels.descriptions.tags}
+    for name, notes in (described | {_FROZEN: labels.frozen, HISTORY: labels.history.of_items}).items():
         if len(part := bundle[name]):
             notes.record_for(part.segments.spread(items), part.numbers("time"), part.numbers("order"), part["note"])
     if len(part := bundle[LEASES]):

@@ -14,9 +14,11 @@ from streamctx.store.declarations import Declarations
 from streamctx.store.descriptions import Descriptions
 from streamctx.store.erasures import Erasures
 from streamctx.store.graph import GOLD, Graph
+from streamctx.store.history import History
 from streamctx.store.ids import Ids
 from streamctx.store.notes import Held, Leases, Notes
 from streamctx.store.rows import LabelColumns, LabelRows
+from streamctx.store.tokens import Tokens
 from streamctx.store.values import NOTHING
 from streamctx.store.versions import AnnotatorRetractions, Exclusions, Versions
 
@@ -57,6 +59,7 @@ class Labels(LabelColumns):
         self.descriptions = Descriptions(graph, self.values, self.item_retractions)
         self.frozen = Notes(graph, self.values, Kind.FREEZE)
         self.leases = Leases(graph)
+        self.history, self.tokens = History(graph, self.values), Tokens()
         self.erasures = Erasures()  # the caller of `apply` must leave out the events that these cover
         graph.items.on_keep(self.item_retractions.keep_items)
         self.on_keep(self.ids.labels.renumber_members)
@@ -71,6 +74,8 @@ class Labels(LabelColumns):
         described = self.descriptions.record(events.take(kind == Kind.ITEM))
         change = self._apply_labels(events.take(kind < Kind.DECLARE))
         self.leases.record(events.take(kind == Kind.LEASE))
+        self.history.record(events.take(kind == Kind.CHANGE))
+        self.tokens.record(events.take(kind == Kind.TOKEN))
         self.erasures = self.erasures.updated_by(events)
         return change._replace(
             declared_contexts=declared,
@@ -292,4 +297,4 @@ class Labels(LabelColumns):
         """The memory in use, but for what is attached to the graph."""
         retractions = (self.item_retractions, self.annotator_retractions)
         parts = (self.values, self.ids, *retractions, self.descriptions, self.frozen, self.declarations, self.leases)
-        return super().nbytes + sum(part.nbytes for part in parts) + self.exclusions.ruling_bytes
+        return super().nbytes + sum(part.nbytes for part in (*parts, self.history)) + self.exclusions.ruling_bytes

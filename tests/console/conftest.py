@@ -24,6 +24,15 @@ def browser():
 
 @pytest.fixture
 def page(browser):
+    yield from _tab(browser)
+
+
+@pytest.fixture
+def other_page(browser):
+    yield from _tab(browser)
+
+
+def _tab(browser):
     """A tab. Its test fails if a script does, or if markup in a name becomes an element."""
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         opened, failures = context.new_page(), []
@@ -45,4 +54,4 @@ def site(request, tmp_path_factory):
             settings, count = settings | topics.settings | {"partitions": 2, "session_timeout": 10}, 2
         urls = [stack.enter_context(daemon_in(tmp_path_factory.mktemp("site"), **settings)).url for _ in range(count)]
         await_instances(urls, TOKENS["token"])
-        yield Site(urls[0])
+        yield Site(*urls)

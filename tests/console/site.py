@@ -28,8 +28,8 @@ def address(url, view="", **parameters):
 
 
 class Site:
-    def __init__(self, url):
-        self.url, self.client = url, Client(url, token=TOKENS["token"])
+    def __init__(self, url, *others):
+        self.url, self.urls, self.client = url, [url, *others], Client(url, token=TOKENS["token"])
 
     def send(self, messages):
         """Send messages, and return once every instance has them."""

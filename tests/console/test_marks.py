@@ -103,7 +103,7 @@ def test_an_image_is_loaded_only_when_asked_for_and_its_host_learns_nothing(site
     site.open(page, "item", context=context, item="one")
     expect(page.locator("svg.marked .given")).to_have_count(4)
     assert requests == []
-    page.get_by_role("button", name="Load images from").click()
+    page.get_by_role("button", name="Load from").click()
     picture, car = page.locator("svg.marked image"), page.locator("svg.marked .kept")
     expect(picture).to_be_visible()
     frame, drawn = (each.evaluate("(shape) => shape.getBoundingClientRect().toJSON()") for each in (picture, car))
@@ -120,7 +120,7 @@ def test_an_image_is_loaded_only_when_asked_for_and_its_host_learns_nothing(site
 def test_an_image_that_cannot_be_fetched_can_be_opened_from_a_file(site, page, image_host):
     context = project(site, "boxes", [CAR], BUS, url=f"{image_host[0]}/gone.png")
     site.open(page, "item", context=context, item="one")
-    page.get_by_role("button", name="Load images from").click()
+    page.get_by_role("button", name="Load from").click()
     expect(page.locator("#content")).to_contain_text("could not be loaded")
     page.locator("#content input").set_input_files({"name": "a.svg", "mimeType": "image/svg+xml", "buffer": PICTURE})
     expect(page.locator("svg.marked image")).to_have_attribute("width", "200")

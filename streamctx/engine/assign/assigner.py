@@ -4,13 +4,13 @@ An unanswered lease counts toward its item's annotator limit and lowers the item
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from streamctx.core.columns.arrays import Ints, highest_first
+from streamctx.core.columns.arrays import NO_ROWS, Ints, highest_first
 from streamctx.core.columns.grouping import is_among
 from streamctx.core.composites import MARK
 from streamctx.core.events import Column, Events, Kind
@@ -19,6 +19,8 @@ from streamctx.core.messages import AuditItem, Suggestion
 from streamctx.engine.assign.audits import AuditDraw
 from streamctx.engine.assign.cold_work import ColdWork
 from streamctx.engine.assign.offers import BIT, AnnotatorOffers, open_to
+from streamctx.engine.assign.qualification import Trial, trials
+from streamctx.engine.cards.scorecards import Scorecards
 from streamctx.engine.clock import Clock
 from streamctx.engine.cold.waking import Waker
 from streamctx.engine.fit.fit import Fit
@@ -27,6 +29,7 @@ from streamctx.engine.status.decisions import annotator_ranges
 from streamctx.engine.status.publication_table import PublicationTable
 from streamctx.inference.protocols import Offers
 from streamctx.store.archive import Archive
+from streamctx.store.cold import Mark
 
 _DECIMALS = 6
 
@@ -51,6 +54,7 @@ class Assigner:
         self,
         fit: Fit,
         table: PublicationTable,
+        scorecards: Scorecards,
         archive: Archive,
         waker: Waker,
         apply: Callable[[Events], None],
@@ -58,6 +62,7 @@ class Assigner:
         rng: "np.random.Generator | None",
     ) -> None:
         self._fit, self._graph, self._table = fit, fit.graph, table
+        self._scorecards = scorecards
         self._archive, self._waker, self._cold = archive, waker, ColdWork(fit, archive, waker)
         self._apply, self._clock, self._given_rng = apply, clock, rng
 
@@ -74,12 +79,12 @@ class Assigner:
                 break
         return self._suggestions(best, annotator, context)
 
-    def _wake_work(self, annotator: str, context: str | None, limit: int) -> None:
+    def _wake_work(self, annotator: str, context: str | None, limit: int, within: Sequence[str] | None = None) -> None:
         """Wake an annotator, and the cold items that could be among the best for them."""
         if self._archive:
             self._graph.items.now = now = self._clock.microseconds()
             self._waker.annotators([annotator])
-            contexts = open_to(self._fit, annotator, context)
+            contexts = open_to(self._fit, annotator, context, within)
             self._cold.wake_open(annotator, contexts, _TUNED.woken * limit, now, self._rng)
 
     def _wake_composites(self, offers: Offers) -> bool:
@@ -96,24 +101,33 @@ class Assigner:
         limit: int = 10,
         seconds: float,
         taken: Collection[tuple[str, str]] = (),
+        within: Sequence[str] | None = None,
     ) -> tuple[list[Suggestion], Events]:
         """Lease questions to an annotator: those that they still hold, and then the best that have room for a label.
 
+        Where they have yet to qualify, or are flagged, they get only tests. `within` has patterns of contexts.
         `taken` are the (context, item) that the owners of a question's other options have just given them.
         Return the questions and the events of their leases, which are already applied for the contexts held here.
         """
         fit, now = self._fit, self._clock.microseconds()
-        self._wake_work(annotator, context, limit)
+        self._wake_work(annotator, context, limit, within)
         self._cold.wake_leased(annotator, now)
+        on_trial = trials(fit, self._scorecards, annotator, open_to(fit, annotator, context, within))
+        if self._archive and on_trial:
+            self._cold.wake_tests(annotator, np.concatenate([each.contexts for each in on_trial]), _TUNED.woken * limit)
         for _ in range(_TUNED.attempts):
-            available = AnnotatorOffers(fit, self._table, annotator, context)
+            available = AnnotatorOffers(fit, self._table, annotator, context, within)
             leased, holders, _ = fit.labels.unanswered_leases(now, available.contexts)
-            is_own = np.array([holder == annotator for holder in holders], bool)
-            held = self._without(self._still_wanted(available, leased[is_own]), taken, context).take(slice(limit))
+            own = leased[np.array([holder == annotator for holder in holders], bool)]
+            tests, barred = self._tests(on_trial, available, own)
+            own_work = own[~is_among(fit.contexts_of(own), barred)]
+            held = self._without(Offers.join(tests, self._still_wanted(available, own_work)), taken, context)
+            held = held.take(slice(limit))
             offers = self._without(available.find(), taken, context)
-            if not self._wake_composites(new := self._best(offers, leased, leased[is_own], limit - len(held.items))):
+            work = offers.take(~is_among(fit.contexts_of(offers.items), barred))
+            if not self._wake_composites(new := self._best(work, leased, own, limit - len(held.items))):
                 break
-        self._insert_gold(new, np.concatenate([available.answered, leased[is_own]]))
+        self._insert_gold(new, np.concatenate([available.answered, own]))
         held.gain[:] = offers.gain.max(initial=0)  # the same for all, so that it does not give away the gold
         chosen = Offers.join(held, questions.one_for_each_question(fit, new, context))
 
@@ -167,6 +181,30 @@ class Assigner:
                 uses.update(both)
         return offers.take(np.array(list(chosen.values()), np.intp))
 
+    def _gold_in(self, contexts: Ints) -> Ints:
+        """Return the items in memory that can be given as tests. Of composites, only those with no prompt can."""
+        gold = self._fit.items_in(contexts)
+        gold = gold[self._fit.items.has_gold.take(gold)]
+        if self._graph.contexts.settings(contexts[0]).has_sides:
+            gold = gold[np.strings.endswith(self._graph.items.name.take(gold), MARK)]
+        return gold
+
+    def _tests(self, on_trial: list[Trial], available: AnnotatorOffers, own: Ints) -> tuple[Offers, Ints]:
+        """Return the tests that an annotator owes, their `own` first, and the contexts in which they get no work."""
+        fit, tests, barred = self._fit, [Offers(NO_ROWS, NO_ROWS, np.zeros(0))], [NO_ROWS]
+        for trial in on_trial:
+            gold = self._gold_in(trial.contexts)
+            n_cold = fit.cold.with_mark(Mark.HAS_GOLD)[trial.contexts].max()
+            n_gold = len(set(self._graph.items.names_at(gold))) + int(n_cold)
+            unseen = self._rng.permutation(gold[~is_among(gold, available.answered)])
+            unseen = unseen[np.argsort(~is_among(unseen, own), kind="stable")]
+            offers = Offers(*self._graph.items.sides(unseen), np.zeros(len(unseen)))
+            offers = questions.one_for_each_question(fit, offers, available.context)
+            if (owed := trial.tests_owed(n_gold, len(unseen))) is not None:
+                tests.append(offers.take(slice(int(min(owed, len(unseen))))))
+                barred.append(trial.contexts)
+        return Offers.join(*tests), np.concatenate(barred)
+
     def _insert_gold(self, offers: Offers, seen: Ints) -> None:
         """Overwrite each context's `gold_share` of some offers with gold items not yet `seen`. The gains stay."""
         contexts = self._fit.contexts_of(offers.items)
@@ -174,11 +212,8 @@ class Assigner:
             settings, places = self._graph.contexts.settings(context), np.flatnonzero(contexts == context)
             if not (count := int((settings.gold_share or 0) * len(places) + self._rng.random())):
                 continue
-            gold = self._fit.items_in(np.array([context]))
-            gold = gold[self._fit.items.has_gold.take(gold) & ~is_among(gold, seen)]
-            if settings.has_sides:  # only a composite with no prompt can be asked
-                gold = gold[np.strings.endswith(self._graph.items.name.take(gold), MARK)]
-            tests = self._rng.permutation(gold)[:count]
+            gold = self._gold_in(np.array([context]))
+            tests = self._rng.permutation(gold[~is_among(gold, seen)])[:count]
             places = self._rng.permutation(places)[: len(tests)]
             offers.items[places], offers.partners[places] = self._graph.items.sides(tests)
 

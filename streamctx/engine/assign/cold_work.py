@@ -61,6 +61,19 @@ class ColdWork:
         keys = [key for stored, _, nodes in found.by_bundle(self._archive) for key in stored.names(nodes)]
         self._waker.items([context for context, _ in keys], [item for _, item in keys])
 
+    def wake_tests(self, annotator: str, contexts: Ints, limit: int) -> None:
+        """Wake up to `limit` items with gold that an annotator has not answered."""
+        contexts = contexts[self._fit.cold.with_mark(Mark.HAS_GOLD)[contexts] > 0]
+        names = set(self._fit.graph.contexts.names.at(contexts))
+        keys: list[tuple[str, str]] = []
+        for entry in self._archive.in_contexts(Holds.ITEMS, names, Mark.HAS_GOLD) if names else ():
+            stored = self._archive.read(entry)
+            is_test = stored.marked(Mark.HAS_GOLD) & search.in_contexts(stored, names)
+            keys += stored.names(np.flatnonzero(is_test & ~_is_answered(stored, annotator))[: limit - len(keys)])
+            if len(keys) == limit:
+                break
+        self._waker.items([context for context, _ in keys], [item for _, item in keys])
+
     def _promising(self, annotator: str, contexts: Collection[str], rng: "np.random.Generator") -> list[Entry]:
         """Choose the bundles that rank best, and a few others: first those in which the annotator has no label."""
         entries = self._archive.in_contexts(Holds.ITEMS, contexts, Mark.OPEN | Mark.UNLABELLED)

@@ -1,5 +1,7 @@
 """Find the open items that an annotator could be asked about, and what each answer is expected to tell."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamctx.core.columns.arrays import NO_ROWS, Bools, Ints
@@ -15,11 +17,15 @@ from streamctx.inference.protocols import Offers
 BIT = np.log(2)  # in nats
 
 
-def open_to(fit: Fit, annotator: str, context: str | None) -> Ints:
-    """Return a context and its options, or all contexts, but for those in which an annotator cannot be given work."""
+def open_to(fit: Fit, annotator: str, context: str | None, within: Sequence[str] | None = None) -> Ints:
+    """Return a context and its options, or all contexts, but for those in which an annotator cannot be given work.
+
+    `within` has patterns, of which a context must match one.
+    """
     contexts, exclusions = fit.graph.contexts.with_options(context), fit.labels.exclusions
     is_barred = [
         fit.settings.is_closed(name)
+        or not fit.settings.is_within(within, name)
         or (annotator in exclusions.rulings and exclusions.ruling_on(name, annotator).excludes)
         for name in fit.graph.contexts.names.at(contexts)
     ]
@@ -29,13 +35,20 @@ def open_to(fit: Fit, annotator: str, context: str | None) -> Ints:
 class AnnotatorOffers:
     """What one annotator could be asked in one context or in all, leaving out the contexts that are closed to them."""
 
-    def __init__(self, fit: Fit, table: PublicationTable, annotator: str, context: str | None) -> None:
+    def __init__(
+        self,
+        fit: Fit,
+        table: PublicationTable,
+        annotator: str,
+        context: str | None,
+        within: Sequence[str] | None = None,
+    ) -> None:
         table.review()
         fit.refresh_cards()
         self.context = context
         self._fit, self._table, self._name = fit, table, annotator
         self._number = fit.annotator_number(annotator)
-        self.contexts = open_to(fit, annotator, context)
+        self.contexts = open_to(fit, annotator, context, within)
         self.items = fit.items_in(self.contexts)
         labels, rows = fit.labels, fit.labels.of_item.members(self.items)
         rows = rows[fit.annotators_of(rows) == self._number]

@@ -99,6 +99,7 @@ class ContextCards:
                 closed=fit.settings.is_closed(name) and not unfrozen[at],
                 converged=not (is_busy[at] or unfrozen[at]),
                 time=time,
+                question=fit.settings.question_of(name),
             )
             for at, (context, name) in enumerate(zip(contexts.tolist(), graph.contexts.names.at(contexts), strict=True))
         ]

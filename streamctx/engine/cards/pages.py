@@ -1,5 +1,6 @@
 """Find a page of cards in some order, without making the cards of the others. Equal ranks go by name."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -50,14 +51,35 @@ class Pages:
         self._annotators, self._contexts = Alphabet(fit.graph.annotators.names), Alphabet(fit.graph.contexts.names)
 
     def contexts(
-        self, limit: int | None, order: ContextOrder, *, search: str | None = None, after: SortKey | None = None
+        self,
+        limit: int | None,
+        order: ContextOrder,
+        *,
+        search: str | None = None,
+        after: SortKey | None = None,
+        within: Sequence[str] | None = None,
     ) -> list[ContextCard]:
-        """Return the first cards of contexts."""
-        contexts = self._contexts.after("")
+        """Return the first cards of contexts. `within` has patterns, of which each must match one."""
+        contexts = self._within(self._contexts.after(""), within)
         if search is not None:
             contexts = contexts[found_in(self._graph.contexts.names.at(contexts), search)]
         rank = np.zeros(len(contexts)) if order == "name" else -self._context_cards.counts(order).take(contexts)
         return self._context_cards.cards(contexts.take(_in_order(contexts, rank, self._contexts, after)[:limit]))
+
+    def n_to_review(self, within: Sequence[str] | None) -> int:
+        """Count the escalated results in the open contexts that match some patterns, or in all."""
+        counts, table = self._context_cards.counts("escalated"), self._graph.contexts
+        contexts = self._within(np.flatnonzero(counts), within)
+        is_closed = np.array(list(map(table.model_settings.is_closed, table.names.at(contexts))), bool)
+        return int(counts[contexts[~is_closed]].sum())
+
+    def _within(self, contexts: Ints, patterns: Sequence[str] | None) -> Ints:
+        if patterns is None:
+            return contexts
+        table = self._graph.contexts
+        return np.compress(
+            [table.model_settings.is_within(patterns, name) for name in table.names.at(contexts)], contexts
+        )
 
     def annotators(
         self,

@@ -5,6 +5,8 @@ Between the steps, reads may be answered and events applied, unless they name a 
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +27,8 @@ from streamctx.store.cold import Holds, Role
 from streamctx.store.erasures import Erasures, Subject, key_of, request
 from streamctx.store.errors import ColdStoreError
 from streamctx.store.formats.snapshot import KEPT, STATE
-from streamctx.store.item_parts import LABELS, LEASES
+from streamctx.store.history import authors_in
+from streamctx.store.item_parts import HISTORY, LABELS, LEASES
 
 _ANNOTATORS_AT_ONCE = 2000
 
@@ -83,6 +86,9 @@ class _Erasure:
 
     def _is_annotator(self, name: str) -> bool:
         return key_of("annotator", name) in self._keys
+
+    def _has_an_author(self, note: Any) -> bool:
+        return any(map(self._is_annotator, authors_in([note])))
 
     def _entries(self, holds: Holds | None, *roles: Role) -> list[Entry]:
         """Return the bundles that have a subject's key: as a context's, or as an annotator's in one of some roles."""
@@ -198,19 +204,21 @@ class _Erasure:
         removal.remove_pairs(self._fit, pairs)
 
     def _erase_labels(self) -> Iterator[None]:
-        """Remove the annotators' labels and leases, waking a few of their cold items at a time."""
+        """Remove the annotators' labels, leases, changes and tokens, waking a few of their cold items at a time."""
 
         def choose(stored: Stored) -> Bools:
             chosen = np.zeros(stored.entry.size, bool)
             for part, name in ((stored.bundle[LABELS], "annotator"), (stored.bundle[LEASES], "holder")):
                 if len(part):
                     chosen |= part.any_by_node(part[name].mask(self._is_annotator))
+            if len(part := stored.bundle[HISTORY]):
+                chosen |= part.any_by_node(part["note"].mask(self._has_an_author))
             return chosen
 
         done: set[int] = set()
         while True:
             self._remove_in_memory()
-            entries = self._entries(Holds.ITEMS, Role.LABELS, Role.LEASES)
+            entries = self._entries(Holds.ITEMS, Role.LABELS, Role.LEASES, Role.AUTHOR)
             if not (entries := [entry for entry in entries if entry.name not in done]):
                 return
             self._hot_set.waker.chosen(_noting(entries, done), choose, self._step_bytes)
@@ -223,6 +231,9 @@ class _Erasure:
         leases = self._fit.labels.leases.in_contexts()
         is_erased = np.array(list(map(self._is_annotator, leases.holder)), bool)
         self._fit.labels.leases.forget(leases, is_erased & self._is_in_partitions(self._fit.contexts_of(leases.item)))
+        kept_in = set(self._graph.contexts.names.at(self._other_contexts()))
+        self._fit.labels.history.forget_people(cache(self._is_annotator), kept_in)
+        self._fit.labels.tokens.forget(lambda token: self._is_annotator(token.annotator))
 
     def _rewrite(self, entry: Entry) -> None:
         """Replace a bundle by one that has no trace of the subjects."""

@@ -65,13 +65,13 @@ class Listing:
         wanted = first_place + limit + 1  # the first item's earlier rows count too, and one more gives the next cursor
         found = search.by_serial(
             archive,
-            self._entries(labels, archive),
+            self.entries(labels, archive),
             first_serial,
             wanted,
             lambda stored: self._count_cold_rows(labels, stored),
         )
         parts = [self._in_memory(labels, first_serial, wanted)]
-        parts += [self._cold_rows(labels, stored, nodes) for stored, _, nodes in found.by_bundle(archive)]
+        parts += [self.cold_rows(labels, stored, nodes) for stored, _, nodes in found.by_bundle(archive)]
         serial, place = (np.concatenate([part[field] for part in parts]) for field in range(2))
         at = np.flatnonzero(((serial > first_serial) | (place >= first_place)) & (serial < found.horizon))
         at = at[np.lexsort((place[at], serial[at]))]
@@ -88,7 +88,7 @@ class Listing:
 
     def hot_pieces(self, labels: Labels) -> Iterator[tuple[Ints, Rows]]:
         """Yield the items in memory, some at a time, with their wanted labels or gold."""
-        items = self._items_in_memory(labels)
+        items = self.items_in_memory(labels)
         for some in pieces(items, labels.of_item.count.take(items), _ROWS_AT_ONCE):
             rows, owner = labels.of_item.grouped(some)
             place, at = np.arange(len(rows)) - owner.searchsorted(owner), self._are_wanted(labels, rows)
@@ -97,14 +97,14 @@ class Listing:
 
     def cold_pieces(self, labels: Labels, archive: Archive) -> Iterator[tuple[Stored, Ints, Rows]]:
         """Choose bundles now, and read them as the result is iterated: each with its items that have wanted rows."""
-        entries = list(map(copy.copy, self._entries(labels, archive)))
+        entries = list(map(copy.copy, self.entries(labels, archive)))
         found = ((each, np.flatnonzero(self._count_cold_rows(labels, each))) for each in map(archive.read, entries))
-        return ((stored, nodes, self._cold_rows(labels, stored, nodes)) for stored, nodes in found if len(nodes))
+        return ((stored, nodes, self.cold_rows(labels, stored, nodes)) for stored, nodes in found if len(nodes))
 
     def _contexts(self, labels: Labels) -> Ints:
         return np.sort(labels.graph.contexts.with_options(self.context))
 
-    def _items_in_memory(self, labels: Labels) -> Ints:
+    def items_in_memory(self, labels: Labels) -> Ints:
         table = labels.graph.items
         if self.item is None:
             return np.arange(table.size) if self.context is None else table.of_context.members(self._contexts(labels))
@@ -115,7 +115,7 @@ class Listing:
 
     def _in_memory(self, labels: Labels, first_serial: int, least: int) -> Rows:
         """Return at least `least` wanted rows of the items in memory from a serial on, or all that there are."""
-        table, items = labels.graph.items, self._items_in_memory(labels)
+        table, items = labels.graph.items, self.items_in_memory(labels)
         items = table.by_serial(items[table.serial.take(items) >= first_serial])
 
         def described(at: Ints) -> Ints:
@@ -147,7 +147,7 @@ class Listing:
             wanted[wanted] = labels.with_values(rows[wanted]).values.numbers(lambda value: value is not None)
         return wanted
 
-    def _entries(self, labels: Labels, archive: Archive) -> list[Entry]:
+    def entries(self, labels: Labels, archive: Archive) -> list[Entry]:
         """Return the bundles that may have wanted rows."""
         if not archive:
             return []
@@ -165,15 +165,16 @@ class Listing:
         contexts = None if self.context is None else labels.graph.contexts.model_settings.with_options(self.context)
         is_wanted = search.in_contexts(stored, contexts).copy()
         if self.item is not None:
-            is_wanted &= stored.bundle.name.mask(self._is_of_the_item)
+            is_wanted &= stored.bundle.name.mask(self.has_item)
         if self.search is not None:
             is_wanted &= search.match_search(stored, self.search)
         if self.op == "item":
             return is_wanted & stored.marked(Mark.DESCRIBED)
         return is_wanted * stored.bundle[item_parts.LABELS].count_by_node(self._are_wanted_cold(labels, stored))
 
-    def _is_of_the_item(self, name: str) -> bool:
-        return name == self.item or (self.op != "item" and ("", self.item) in cold.parts_of([("", name)]))
+    def has_item(self, name: str) -> bool:
+        """Tell whether an item is wanted, by its own name or by those of its parts."""
+        return self.item in (None, name) or (self.op != "item" and ("", self.item) in cold.parts_of([("", name)]))
 
     def _are_wanted_cold(self, labels: Labels, stored: Stored) -> Bools:
         """Tell which label rows of a bundle are wanted, under the rulings as they are now."""
@@ -195,7 +196,7 @@ class Listing:
             ]
         return wanted
 
-    def _cold_rows(self, labels: Labels, stored: Stored, nodes: Ints) -> Rows:
+    def cold_rows(self, labels: Labels, stored: Stored, nodes: Ints) -> Rows:
         serial = stored.bundle.nodes.numbers("serial")
         if self.op == "item":
             names = stored.bundle.context.take(nodes), stored.bundle.name.take(nodes)

@@ -23,6 +23,7 @@ def remove_contexts(fit: Fit, contexts: Ints) -> None:
     is_removed = graph.contexts.among(contexts)
     empty_contexts(fit, contexts)
     labels.exclusions.forget(contexts=set(graph.contexts.names.at(contexts)))
+    labels.history.forget_contexts(graph.contexts.names.at(contexts))
     is_own_id = is_among(labels.ids.scope[: labels.ids.size], graph.contexts.id_scope[contexts])
     labels.ids.keep(np.flatnonzero(~is_own_id | labels.ids.among(labels.id[: labels.size])))
     graph.pairs.keep(np.flatnonzero(~is_removed.take(graph.pairs.context[: graph.pairs.size])))

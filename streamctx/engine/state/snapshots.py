@@ -37,7 +37,9 @@ class Snapshots:
         self._hot_set.revision.collect()
         if self._graph.partitions > 1:
             self._fit.labels.note_superseded()  # where a partition is loaded, the ids that others store may be cold
-        self._fit.labels.leases.expire(self._clock.microseconds())
+        now = self._clock.microseconds()
+        self._fit.labels.leases.expire(now)
+        self._fit.labels.tokens.forget(lambda token: token.end <= now)
         return {partition: self._state_of(partition).encode() for partition in partitions}
 
     def _state_of(self, partition: int) -> PartitionState:
@@ -62,6 +64,9 @@ class Snapshots:
         rules.append(labels.declarations.events(graph.contexts.names.at(contexts)))
         if graph.partitions == 1:
             contexts = np.append(contexts, NO_CONTEXT)
+        if NO_CONTEXT in contexts:
+            rules.append(labels.tokens.events())
+        rules.append(labels.history.of_rules(graph.contexts.names.at(contexts)))
         return Events.concat([*rules, rulings(labels, contexts)])
 
     def restore(self, stored: Iterable[bytes | PartitionState]) -> None:

@@ -8,6 +8,7 @@ import msgspec
 
 from streamctx.core.limits import MAX_CLASSES
 from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior
+from streamctx.core.people import Work
 from streamctx.engine.publish.fields import columns_of, posteriors_of
 from streamctx.files.errors import FileError
 from streamctx.files.writers import delimited
@@ -75,6 +76,13 @@ def encode_contexts(cards: list[ContextCard], extension: str) -> Iterator[bytes]
     return _table(map(columns_of, filter(None, [cards])), ContextCard.__struct_fields__, extension)
 
 
+def encode_work(work: list[Work], extension: str) -> Iterator[bytes]:
+    """Return the bytes of a file with a row for each annotator's work, in chunks."""
+    if extension not in TABLE_EXTENSIONS:
+        return _json([work], extension)
+    return _table(map(columns_of, filter(None, [work])), Work.__struct_fields__, extension)
+
+
 def encode_labels(pages: Iterable[list[Label]], extension: str) -> Iterator[bytes]:
     """Return the bytes of a file of input messages, in chunks."""
     if extension not in TABLE_EXTENSIONS:
@@ -120,8 +128,12 @@ def _label_columns(labels: list[Label]) -> Fields:
     return columns_of(labels) | {"label": [None if each.label is msgspec.UNSET else each.label for each in labels]}
 
 
+def _length(table: Fields) -> int:
+    return len(table["context" if "context" in table else "annotator"])
+
+
 def _column(table: Fields, name: str) -> Sequence[Any]:
-    return table.get(name) or [None] * len(table["context"])
+    return table.get(name) or [None] * _length(table)
 
 
 def _json(pages: Iterable[Sequence[object]], extension: str) -> Iterator[bytes]:
@@ -145,6 +157,6 @@ def _table(tables: Iterable[Fields], names: Sequence[str], extension: str) -> It
         return
     yield delimited.header(names, _SEPARATORS[extension])
     for table in tables:
-        if table["context"]:
+        if _length(table):
             cells = table | {"flags": list(map(" ".join, table.get("flags", ())))}
             yield delimited.rows([cells.get(name) for name in names], _SEPARATORS[extension])

@@ -7,7 +7,7 @@ import { muted, name, whole } from "../parts.js";
 const SHOWN_CLASSES = 4; // of a label that gives probabilities
 
 const classes = {
-  settings: ["confidence", "class_confidence", "classes"],
+  settings: ["confidence", "class_confidence", "classes", "min_gold_accuracy"],
   hasMeans: true,
   goldPrompt: "Another class",
 

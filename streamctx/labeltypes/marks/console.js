@@ -2,9 +2,9 @@
 
 import { html, svg } from "../dom.js";
 import { count, counted, percent } from "../format.js";
-import { imageAt, imageOffers } from "../images.js";
+import { imageOffers, mediaAt } from "../media.js";
 import { card, menu, muted, name, note, outwardLink, table, whole } from "../parts.js";
-import { act, canWrite } from "../session.js";
+import { canReview, session } from "../session.js";
 
 const MOST_LISTED = 12; // marks of one label
 const MARGIN = 1.05; // around boxes whose image has no known size
@@ -35,14 +35,14 @@ function givenMarks(known) {
 
 const isMarks = (label) => Array.isArray(label) && label.every((mark) => typeof mark === "object");
 
-const canAnswer = (known) => canWrite() && !known.summary.closed;
+const canAnswer = (known) => canReview() && !known.summary.closed;
 
 /** A handler that keeps or drops one of the candidates that are on the screen. */
-const toggle = (known, candidates, at) => () =>
-  act(() => {
-    const own = (draftOf(known).candidates ??= candidates);
-    if (canAnswer(known)) own[at].isKept = !own[at].isKept;
-  });
+const toggle = (known, candidates, at) => () => {
+  const own = (draftOf(known).candidates ??= candidates);
+  if (canAnswer(known)) own[at].isKept = !own[at].isKept;
+  session.refresh();
+};
 
 /** The marks that are kept, as gold. */
 const chosen = (known) => candidatesOf(known).filter(({ isKept }) => isKept).map(({ mark }) => mark);
@@ -57,7 +57,10 @@ function inWords(mark, characters = []) {
 
 function chooseAnnotator(known) {
   const names = [...new Set(known.labels.labels.map((message) => message.annotator))];
-  const choose = ({ currentTarget: { selectedIndex } }) => act(() => void (draftOf(known).annotator = names[selectedIndex - 1] ?? ""));
+  const choose = ({ currentTarget: { selectedIndex } }) => {
+    draftOf(known).annotator = names[selectedIndex - 1] ?? "";
+    session.refresh();
+  };
   const options = Object.fromEntries(["everyone", ...names].entries());
   return html("label", { "data-key": draftOf(known).key }, muted("Show the marks of "), menu({ onchange: choose }, names.indexOf(draftOf(known).annotator) + 1, options));
 }
@@ -83,7 +86,7 @@ function markedText(known) {
 /** The image, with a bold outline for what is kept, a dashed one for what is dropped, and thin ones for annotators. */
 function markedImage(known) {
   const place = known.description?.url ?? known.item;
-  const [image, candidates, given] = [imageAt(place), candidatesOf(known), givenMarks(known)];
+  const [image, candidates, given] = [mediaAt(place), candidatesOf(known), givenMarks(known)];
   const boxes = [...candidates.map(({ mark }) => mark), ...given.flat()].map(extentOf);
   const reach = [2, 3].map((end) => boxes.reduce((most, box) => Math.max(most, box[end]), 0));
   const tagged = ["width", "height"].map((tag) => Number(known.description?.tags?.[tag]));
@@ -124,7 +127,7 @@ function goldForm(known, give) {
     ["Labels", ({ mark }) => count(mark.n_labels), "number"],
     ["Decision", decision],
   ];
-  const save = () => act(() => give(chosen(known)));
+  const save = () => give(chosen(known));
   return html(
     "div",
     { id: "candidates" },

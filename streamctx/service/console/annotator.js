@@ -1,9 +1,11 @@
 // One annotator: how they do, why they are flagged, what they said, and excluding them.
 
-import { get, send } from "./api.js";
+import { get } from "./api.js";
 import { html } from "./dom.js";
+import { evidence, fallButtons, loadFalls, rulingButton } from "./exclusions.js";
 import { count, counted, moment, percent, rounded } from "./format.js";
-import { PAGE, action, annotatorLink, card, contextLink, estimate, figures, heading, name, note, pager, pill, readOnly, table, whole } from "./parts.js";
+import { history, loadHistory } from "./history.js";
+import { PAGE, annotatorLink, card, contextLink, estimate, figures, heading, name, note, pager, pill, readOnly, table, whole } from "./parts.js";
 import { flagPills, labelsTable } from "./tables.js";
 
 const MEANINGS = {
@@ -19,23 +21,27 @@ export const annotator = {
 
   async load({ annotator: who = "", cursor, contexts }) {
     if (!who.trim()) return null;
-    const [first, cards, labels, rulings] = await Promise.all([
+    const [first, cards, labels, rulings, drifted, changes] = await Promise.all([
       get("annotators", { annotator: who, limit: 1 }),
       get("annotators", { annotator: who, cursor: contexts, limit: PAGE }),
       get("labels", { annotator: who, excluded: true, cursor, limit: PAGE }),
       get("labels", { annotator: who, op: "exclude" }),
+      get("annotators", { annotator: who, flag: "drifted", limit: PAGE }),
+      loadHistory({ annotator: who }),
     ]);
-    return first.annotators.length ? { overall: first.annotators[0], cards, labels, rulings: rulings.labels } : null;
+    const [overall] = first.annotators;
+    return overall ? { overall, cards, labels, drifted: drifted.annotators, falls: await loadFalls(rulings.labels), changes } : null;
   },
 
-  render({ overall, cards, labels, rulings }, parameters) {
+  render({ overall, cards, labels, drifted, falls, changes }, parameters) {
     const inContexts = cards.annotators.filter((each) => each.context !== null);
     return [
       heading("Annotator", whole(overall.annotator), flagPills(overall)),
       card({ id: "scores", wide: true }, scores(overall)),
-      standing(overall, inContexts, rulings),
+      standing(overall, inContexts, drifted, falls),
       card({ id: "contexts", title: "By context", wide: true }, byContext(inContexts), pager("annotator", parameters, cards.next, "contexts")),
       card({ id: "labels", title: "Their labels", wide: true }, labelsTable(labels.labels, "They have none."), pager("annotator", parameters, labels.next)),
+      history(changes),
     ];
   },
 };
@@ -53,26 +59,10 @@ function scores(overall) {
   );
 }
 
-/** Buttons that exclude or include the annotator of a card: in its context, or everywhere. */
-function rulingButtons({ annotator: who, context, flags, drifted_since: since }, where) {
-  const rule = (words, message, outcome) =>
-    action(words, async () => {
-      await send({ annotator: who, context: context ?? undefined, ...message });
-      return outcome;
-    });
-  if (flags.includes("excluded")) return rule(`Include ${where}`, { op: "include" }, "Their labels count again.");
-  return [
-    since && rule("Exclude since the fall", { op: "exclude", since }, "Their labels since the fall are left out."),
-    rule(`Exclude ${where}`, { op: "exclude" }, "Their labels are left out."),
-  ];
-}
-
-function standing(overall, inContexts, rulings) {
-  const since = rulings.find((ruling) => ruling.context === undefined)?.since;
+function standing(overall, inContexts, drifted, falls) {
   const details = {
     drifted: overall.drifted_since && ` It changed at about ${moment(overall.drifted_since)}.`,
     duplicate: overall.duplicate_of?.map((other, at) => [at ? ", " : " Their copies: ", annotatorLink(other)]),
-    excluded: since && ` This covers only those since ${moment(since)}.`,
   };
   const flags = [...new Set([overall, ...inContexts].flatMap((each) => each.flags))];
   const explain = (flag) => [
@@ -82,7 +72,8 @@ function standing(overall, inContexts, rulings) {
   return card(
     { id: "flags", title: "Flags", wide: true },
     flags.length ? html("dl", { class: "terms" }, flags.map(explain)) : note("They have none."),
-    html("div", { class: "row" }, rulingButtons(overall, "everywhere")),
+    falls.map(evidence),
+    html("div", { class: "row" }, fallButtons(drifted), rulingButton(overall, "everywhere")),
     readOnly(),
   );
 }
@@ -104,7 +95,7 @@ const byContext = (cards) =>
       ["Recent", (each) => estimate(each.recent_accuracy)],
       ["On gold", (each) => estimate(each.gold_accuracy)],
       ["In detail", byClass],
-      ["", (each) => html("div", { class: "row" }, rulingButtons(each, "here"))],
+      ["", (each) => html("div", { class: "row" }, rulingButton(each, "here"))],
     ],
     { key: (each) => each.context, empty: "They have worked in none." },
   );

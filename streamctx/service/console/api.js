@@ -44,4 +44,10 @@ export const get = (route, parameters = {}) => call("GET", route, parameters);
 
 export const send = (message) => call("POST", "labels", {}, message);
 
-export const declare = (context, settings) => call("PUT", "contexts", { context }, settings);
+export const put = (route, parameters, body) => call("PUT", route, parameters, body);
+
+/** Reserve an item for this tab, in place of its last, and tell whether it was free. With none, only let go. */
+export async function reserve({ context, item }) {
+  if (!sessionStorage.getItem("holder")) sessionStorage.setItem("holder", crypto.getRandomValues(new Uint32Array(2)).join("-"));
+  return (await call("POST", "reservations", {}, { holder: sessionStorage.getItem("holder"), context, item })).reserved;
+}

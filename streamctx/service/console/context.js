@@ -4,6 +4,8 @@ import { get } from "./api.js";
 import { html } from "./dom.js";
 import { count, counted, percent } from "./format.js";
 import { card, estimate, figures, heading, link, name, note, pill, rateBar, table, whole } from "./parts.js";
+import { history, loadHistory } from "./history.js";
+import { isQuestion } from "./questions.js";
 import { rules } from "./rules.js";
 import { annotatorsTable, escalatedLink, expectedResults, itemsTable, leaderboard, progressBar } from "./tables.js";
 import { LABEL_TYPES } from "./label-types.js";
@@ -16,17 +18,18 @@ export const context = {
   async load({ context: wanted = "" }) {
     const [summary] = wanted.trim() ? (await get("contexts", { context: wanted })).contexts : [];
     if (!summary) return null;
-    const [{ posteriors }, { annotators }] = await Promise.all([
+    const [{ posteriors }, { annotators }, changes] = await Promise.all([
       get("posteriors", { context: wanted, order: LABEL_TYPES[summary.type].results.order, limit: ROWS }),
       get("annotators", { context: wanted, order: "flagged", limit: ROWS }),
+      loadHistory({ context: wanted }),
     ]);
-    return { summary, posteriors, annotators };
+    return { summary, posteriors, annotators, changes };
   },
 
-  render({ summary, posteriors, annotators }) {
+  render({ summary, posteriors, annotators, changes }) {
     const state = summary.closed ? pill("", "closed") : summary.converged ? pill("good", "converged") : pill("first", "sweeping");
     const everyone = link("annotators", { context: summary.context }, "All");
-    const byTag = LABEL_TYPES[summary.type].hasMeans && !summary.settings?.options?.length && link("difference", { context: summary.context }, "Compare by tag");
+    const byTag = LABEL_TYPES[summary.type].hasMeans && !isQuestion(summary) && link("difference", { context: summary.context }, "Compare by tag");
     return [
       heading("Context", whole(summary.context), pill("", summary.type), state, byTag),
       progress(summary),
@@ -35,20 +38,20 @@ export const context = {
       results(summary, posteriors),
       card({ id: "annotators", title: "Flagged and least trusted", wide: true, aside: everyone }, annotatorsTable(annotators, "Nobody has labelled here yet.")),
       rules(summary),
+      history(changes),
     ];
   },
 };
 
 function progress(summary) {
   const { context, statuses } = summary;
-  const isQuestion = Boolean(summary.settings?.options?.length);
   const items = (status) => link("items", { context, status }, count(statuses[status]));
-  const queues = Object.entries({ escalated: "Review escalated", uncertain: "Review uncertain", ...(summary.rates && !isQuestion && { audit: "Audit" }) });
+  const queues = Object.entries({ escalated: "Review escalated", uncertain: "Review uncertain", ...(summary.rates && !isQuestion(summary) && { audit: "Audit" }) });
   return card(
     { id: "progress", title: "Progress", wide: true, aside: !summary.closed && queues.map(([queue, words]) => link("review", { queue, context }, words)) },
     html("div", { class: "range" }, progressBar(summary)),
     figures(
-      ["Settled", items("settled"), `${percent(statuses.settled / expectedResults(summary))} of ${counted(expectedResults(summary), isQuestion ? "result" : "item")}`],
+      ["Settled", items("settled"), `${percent(statuses.settled / expectedResults(summary))} of ${counted(expectedResults(summary), isQuestion(summary) ? "result" : "item")}`],
       ["Escalated", escalatedLink(summary), "wait for a reviewer"],
       ["Open", items("open"), "need more labels"],
       summary.n_unlabelled && ["Not started", count(summary.n_unlabelled), "have no label yet"],

@@ -1,6 +1,6 @@
 // Building elements, and bringing the page into line with new ones. Strings only ever become text nodes.
 
-const HANDLERS = ["onclick", "onsubmit", "onchange", "onkeydown"];
+const HANDLERS = ["onclick", "onsubmit", "onchange", "oninput", "onkeydown"];
 
 export const byId = (id) => document.getElementById(id);
 
@@ -53,6 +53,7 @@ function patchNode(node, model) {
   }
   for (const { name } of [...node.attributes]) if (!model.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  if (node.type === "checkbox") node.checked = model.checked;
   for (const handler of HANDLERS) node[handler] = model[handler];
   patchChildren(node, model);
   return node;

@@ -3,6 +3,7 @@
 import { html } from "./dom.js";
 import { percent } from "./format.js";
 import { muted, name, whole } from "./parts.js";
+import { display as ofQuestions, isQuestion } from "./questions.js";
 import modules from "./types.js";
 
 const USUAL = {
@@ -32,3 +33,6 @@ const USUAL = {
 };
 
 export const LABEL_TYPES = Object.fromEntries(Object.entries(modules).map(([type, { display }]) => [type, { ...USUAL, ...display[type] }]));
+
+/** How the items of a context are shown, given its card. */
+export const displayOf = (summary) => (isQuestion(summary) ? { ...USUAL, ...ofQuestions } : LABEL_TYPES[summary.type]);

@@ -62,20 +62,27 @@ export const items = {
   load: ({ context, search, status, flag, tag, order = "doubt", cursor }) =>
     get("posteriors", { context, search, status, flag, tag, order: order === "arrival" ? null : order, cursor, limit: PAGE }),
   render(page, parameters) {
-    const { context, order, status } = parameters;
+    const { context, order, status, flag, search, tag } = parameters;
     const orders = { doubt: "Least certain", arrival: "As they came", ...(context && { score: "Highest score" }) };
-    const review = link("review", { queue: status === "escalated" ? status : "uncertain", context }, "Review them");
+    const review = link("review", { queue: status === "escalated" ? status : "uncertain", context, status, flag, search, tag }, "Review them");
     const menus = [["Status", "status", STATUSES], ["Flag", "flag", ITEM_FLAGS], ["Order", "order", orders]];
     const shown =
       order === "score"
         ? leaderboard(page.posteriors, `${NOTHING} Not every type of label has scores.`, { before: Number(parameters.from ?? 0) })
         : itemsTable(page.posteriors, NOTHING, { withContext: !context });
     return [
-      heading("", "Items", scope(parameters, "items"), status !== "settled" && review),
+      heading("", "Items", scope(parameters, "items"), status !== "settled" && flag !== "gold" && review),
       listCard("items", parameters, menus, shown, page.next),
     ];
   },
 };
+
+/** The rows that a search finds on a route: those that have the very name, and then others. */
+async function exactFirst(route, search, exact, always = {}) {
+  const pages = await Promise.all([exact, { search }].map((wanted) => get(route, { limit: FOUND, ...always, ...wanted })));
+  const byName = new Map(pages.flatMap((page) => page[route]).map((row) => [JSON.stringify([row.context, row.item, row.annotator]), row]));
+  return [...byName.values()].slice(0, FOUND);
+}
 
 export const search = {
   isStill: true,
@@ -83,9 +90,13 @@ export const search = {
 
   async load({ q = "" }) {
     if (!q.trim()) return { contexts: [], annotators: [], posteriors: [], labels: [] };
-    const wanted = { search: q, limit: FOUND };
-    const pages = await Promise.all([get("contexts", wanted), get("annotators", wanted), get("posteriors", wanted), get("labels", { ...wanted, op: "item" })]);
-    return Object.assign({}, ...pages);
+    const [contexts, annotators, posteriors, labels] = await Promise.all([
+      exactFirst("contexts", q, { context: q }),
+      exactFirst("annotators", q, { annotator: q, limit: 1 }),
+      exactFirst("posteriors", q, { item: q }),
+      exactFirst("labels", q, { item: q }, { op: "item" }),
+    ]);
+    return { contexts, annotators, posteriors, labels };
   },
 
   render(found, { q = "" }) {

@@ -11,11 +11,11 @@ import { annotators, contexts, items, search } from "./lists.js";
 import { overview, record } from "./overview.js";
 import { link, pill } from "./parts.js";
 import { review } from "./review.js";
-import { address, go, place, session, tell } from "./session.js";
+import { address, clearOutcomes, go, isReviewer, place, session } from "./session.js";
 
 /**
  * A view has `title`, `load` and `render`, which take its parameters; `load` gives null if there is no such thing.
- * It may have `enter` and `onKey`. One that `isStill` is loaded just once, and one that `isList` stays on the screen
+ * It may have `enter`, and `subject`, which names what its data shows. One that `isStill` is loaded just once, and one that `isList` stays on the screen
  * while it loads with other parameters.
  */
 const VIEWS = new Map(Object.entries({ "": overview, review, contexts, annotators, items, search, context, difference, annotator, item }));
@@ -40,7 +40,7 @@ function enter() {
   visit = { name, view, parameters };
   view.enter?.(parameters);
   document.title = `${shortened(view.title(parameters) ?? "")} · streamctx`;
-  tell(null);
+  clearOutcomes();
   refresh();
 }
 
@@ -55,7 +55,9 @@ async function load(own) {
   clearTimeout(timer);
   overdue ??= setTimeout(() => showState("second", "not answering", "The daemon is slow to answer, so this may be out of date."), PATIENCE);
   const isLoaded = own.view.isStill && "data" in own;
-  const [status, data] = await Promise.allSettled([get("status"), isLoaded ? own.data : own.view.load(own.parameters)]);
+  const asked = get("status");
+  const rights = session.status ? Promise.resolve() : asked.then((first) => (session.status = first)); // which a view needs
+  const [status, data] = await Promise.allSettled([asked, isLoaded ? own.data : rights.then(() => own.view.load(own.parameters))]);
   if (turn !== turns) return;
   overdue = clearTimeout(overdue);
   if ([401, 403].includes(status.reason?.status)) return askForToken(status.reason);
@@ -64,6 +66,7 @@ async function load(own) {
   byId("sign-in").hidden = true;
   byId("sign-out").hidden = !token.get();
   if (status.value) record((session.status = status.value));
+  if (isReviewer() && own.view === overview) return location.replace(address("review"));
 
   const failure = status.reason ?? data.reason;
   if (failure) return showFailure(own, failure);
@@ -73,8 +76,9 @@ async function load(own) {
 }
 
 function render(own, data) {
-  const isFirst = !("data" in own);
-  own.data = data;
+  const subject = own.view.subject?.(data);
+  const isFirst = !("data" in own) || subject !== own.subject;
+  Object.assign(own, { data, subject });
   patch(document.querySelector("nav"), navigation(own.name));
   patch(main, data === null ? html("p", { class: "card wide empty" }, "Nothing is known by that name.") : own.view.render(data, own.parameters));
   if (!isFirst) return;
@@ -83,21 +87,23 @@ function render(own, data) {
 }
 
 function navigation(current) {
-  const { statuses, n_flagged: flagged } = session.status;
+  const { n_to_review: escalated, n_flagged: flagged } = session.status;
   const badge = (number, tone, meaning) => number > 0 && html("span", { title: meaning }, pill(tone, count(number)));
   const tabs = [
     ["", "Overview"],
-    ["review", "Review", badge(statuses.escalated, "second", "escalated items")],
+    ["review", "Review", badge(escalated, "second", "escalated items")],
     ["contexts", "Contexts"],
     ["items", "Items"],
     ["annotators", "Annotators", badge(flagged, "bad", "flagged annotators")],
   ];
-  return tabs.map(([view, ...words]) => html("a", { href: address(view), "aria-current": view === current && "page" }, words));
+  const offered = isReviewer() ? tabs.slice(1, 3) : tabs;
+  return offered.map(([view, ...words]) => html("a", { href: address(view), "aria-current": view === current && "page" }, words));
 }
 
 function showFailure(own, failure) {
   if (!(failure instanceof Failure)) throw failure;
   if (!("data" in own)) main.replaceChildren();
+  if (failure.status === 403) return showState("", "refused", [`Refused: ${failure.message}. `, link("contexts", {}, "See your contexts")]);
   if (failure.status === 0) return showState("bad", "disconnected", `${failure.message} Trying again.`);
   const isOfAddress = [400, 409].includes(failure.status);
   const afresh = { ...own.parameters, cursor: null, contexts: null, from: null };
@@ -108,6 +114,7 @@ function showFailure(own, failure) {
 function askForToken(failure) {
   showState("", "signed out", failure.status === 403 ? `Refused: ${failure.message}.` : token.get() && "That token is wrong.");
   token.forget();
+  session.status = null;
   main.replaceChildren();
   document.querySelector("nav").replaceChildren();
   delete visit.data;
@@ -139,12 +146,21 @@ byId("search").addEventListener("submit", (event) => {
   go("search", { q: event.currentTarget.elements.q.value });
 });
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.closest?.("input, textarea, select");
+  const isTyping = event.target.closest?.("input:not([type=checkbox]), textarea, select");
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const control = main.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key.toLowerCase())}"]`);
   if (event.key === "/") byId("search").elements.q.focus();
-  else if (!visit.view.onKey?.(event.key.toLowerCase())) return;
+  else if (control) control.click();
+  else return;
   event.preventDefault();
 });
+// The second click of a double click could meet the next item, or the button that undoes the first.
+function ignoreRepeatedClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not([aria-pressed])")) return;
+  event.stopPropagation();
+  event.preventDefault();
+}
+main.addEventListener("click", ignoreRepeatedClick, { capture: true });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("hashchange", enter);
 session.refresh = refresh;

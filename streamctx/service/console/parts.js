@@ -2,7 +2,7 @@
 
 import { html, svg } from "./dom.js";
 import { percent, rounded, shortened } from "./format.js";
-import { act, address, canWrite } from "./session.js";
+import { act, address, canWrite, isReviewer } from "./session.js";
 
 export const PAGE = 50; // rows
 
@@ -15,7 +15,7 @@ export const link = (view, parameters, ...children) => html("a", { href: address
 
 export const contextLink = (context) => link("context", { context }, name(context));
 
-export const annotatorLink = (annotator) => link("annotator", { annotator }, name(annotator));
+export const annotatorLink = (annotator) => (isReviewer() ? name(annotator) : link("annotator", { annotator }, name(annotator)));
 
 export const itemLink = ({ context, item }) => link("item", { context, item }, name(item));
 
@@ -108,8 +108,12 @@ export const menu = (attributes, chosen, options) =>
     Object.entries(options).map(([value, words]) => html("option", { value, selected: value === String(chosen ?? "") }, words)),
   );
 
+/** A button that a key presses too, if it has one. So a key only ever does what the screen offers. */
+export const keyed = (key, onclick, ...words) =>
+  html("button", { type: "button", "data-key": key, "aria-keyshortcuts": key, onclick }, key && html("kbd", {}, key.toUpperCase()), words);
+
 /** A button that changes something. A token that only reads gets none. */
 export const action = (words, perform, attributes = {}) =>
-  canWrite() && html("button", { type: "button", "data-key": words, onclick: () => act(perform), ...attributes }, words);
+  canWrite() && html("button", { type: "button", "data-key": String(words), onclick: () => act(perform), ...attributes }, words);
 
-export const readOnly = () => !canWrite() && note("This token only reads. Sign in with the main one to make changes.");
+export const readOnly = () => !canWrite() && !isReviewer() && note("This token only reads. Sign in with the main one to make changes.");

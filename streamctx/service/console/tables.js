@@ -66,7 +66,7 @@ export const annotatorsTable = (cards, empty, { brief = false } = {}) =>
   );
 
 /** An item's likeliest answer, and how sure it is. */
-export const answer = (posterior, { inFull = false } = {}) => LABEL_TYPES[posterior.type].answer(posterior, inFull);
+const answer = (posterior) => LABEL_TYPES[posterior.type].answer(posterior, false);
 
 export const itemsTable = (posteriors, empty, { withContext = true } = {}) =>
   table(

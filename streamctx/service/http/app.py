@@ -25,11 +25,14 @@ from streamctx.labeltypes import folder_of
 from streamctx.service.daemon import Daemon
 from streamctx.service.engine_factory import memory_limit
 from streamctx.service.http import openapi, queries, wire
+from streamctx.service.http.callers import LABELLERS, REVIEWERS
 from streamctx.service.http.cluster import PEER_QUERY_PATH, Cluster
 from streamctx.service.http.guards import Guard
 from streamctx.service.http.outbox import Outbox
-from streamctx.service.http.projects import AssignmentRequest, Declaration, Projects
+from streamctx.service.http.people import People
+from streamctx.service.http.projects import Declaration, Projects
 from streamctx.service.http.reads import Reads
+from streamctx.service.http.reviews import Reviews
 from streamctx.service.http.routes import Route, problem
 from streamctx.service.http.streams import EVENT_STREAM, PEER_EVENTS_PATH, Streams
 from streamctx.service.http.writes import WebhookQuery, WebhookReceipt, Writes
@@ -49,13 +52,13 @@ class App:
         self.outbox = Outbox(room)
         self.streams, self.writes = streams, writes = Streams(cluster, room), Writes(cluster)
         reads = Reads(cluster)
-        projects = Projects(cluster, reads, writes)
+        projects, reviews, people = Projects(cluster, reads, writes), Reviews(cluster, reads, writes), People(cluster)
         documented = [
             Route(
                 "POST",
                 "/v1/labels",
                 writes.send_labels,
-                "annotator",
+                (*LABELLERS, *REVIEWERS),
                 body=Label | list[Label],
                 answers={200: wire.Receipt, 422: wire.Receipt},
             ),
@@ -67,20 +70,27 @@ class App:
                 body=dict[str, Any],
                 answers={200: WebhookReceipt, 202: WebhookReceipt},
             ),
-            Route("GET", "/v1/labels", reads.list_labels, answers={HTTPStatus.OK: wire.LabelIssuePage}),
-            Route("GET", "/v1/posteriors", reads.list_posteriors),
-            Route("GET", "/v1/annotators", reads.list_annotators),
+            Route("GET", "/v1/labels", reads.list_labels, REVIEWERS, answers={HTTPStatus.OK: wire.LabelIssuePage}),
+            Route("GET", "/v1/posteriors", reads.list_posteriors, REVIEWERS),
+            Route("GET", "/v1/annotators", reads.list_annotators, REVIEWERS),
             Route("DELETE", "/v1/annotators", projects.erase_annotator),
-            Route("GET", "/v1/contexts", reads.list_contexts),
+            Route("GET", "/v1/contexts", reads.list_contexts, REVIEWERS),
             Route("PUT", "/v1/contexts", projects.declare_context, body=Declaration),
             Route("DELETE", "/v1/contexts", projects.delete_context),
-            Route("GET", "/v1/next", reads.suggest_items, "annotator"),
-            Route("POST", "/v1/assignments", projects.assign_items, "annotator", preview=partial(_unleased, reads)),
-            Route("GET", "/v1/audit", reads.draw_audit, preview=partial(_unpaired, reads)),
-            Route("GET", "/v1/rates", reads.get_rates),
-            Route("GET", "/v1/difference", reads.get_difference),
+            Route("GET", "/v1/next", projects.suggest_items, LABELLERS),
+            Route("POST", "/v1/assignments", projects.assign_items, LABELLERS, preview=projects.unleased),
+            Route("GET", "/v1/audit", reads.draw_audit, REVIEWERS, preview=partial(_unpaired, reads)),
+            Route("GET", "/v1/rates", reads.get_rates, REVIEWERS),
+            Route("GET", "/v1/difference", reads.get_difference, REVIEWERS),
+            Route("POST", "/v1/reservations", reviews.reserve_item, REVIEWERS),
+            Route("PUT", "/v1/gold", reviews.give_gold, REVIEWERS),
+            Route("GET", "/v1/history", people.list_history, REVIEWERS),
+            Route("GET", "/v1/work", people.count_work),
+            Route("POST", "/v1/tokens", people.issue_token),
+            Route("GET", "/v1/tokens", people.list_tokens),
+            Route("DELETE", "/v1/tokens", people.revoke_tokens),
             Route("GET", "/v1/events", streams.follow, answers={200: EVENT_STREAM}, media_type=wire.SSE),
-            Route("GET", "/v1/status", reads.get_status),
+            Route("GET", "/v1/status", reads.get_status, REVIEWERS),
             Route("GET", "/v1/settings", reads.get_settings),
             Route("POST", "/v1/compact", self.compact_journal),
             Route("GET", "/metrics", self.get_metrics, answers={200: str}, media_type="text/plain"),
@@ -95,7 +105,7 @@ class App:
             Route("GET", PEER_EVENTS_PATH, streams.stream_to_peer),
             *_console_routes(),
         ]
-        self.asgi = Guard(_starlette(self.routes, self.outbox), settings, self.routes)
+        self.asgi = Guard(_starlette(self.routes, self.outbox, daemon), settings, self.routes, lambda: daemon.tokens)
 
     async def compact_journal(self) -> Compacted:
         """Drop superseded events from the journal."""
@@ -123,26 +133,20 @@ class App:
         return self._openapi()
 
 
-async def _unleased(reads: Reads, wanted: AssignmentRequest) -> wire.Suggestions:
-    """Return items like those that an assignment would give, without reserving them."""
-    context = None if wanted.context is None else str(wanted.context)
-    query = queries.Suggest(annotator=str(wanted.annotator), context=context, limit=wanted.limit)
-    return await reads.suggest_items(query)
-
-
 async def _unpaired(reads: Reads, wanted: queries.Audit) -> wire.AuditItems:
     """Return items like those of an audit. A few might not hold one whole set of those that are drawn together."""
     return await reads.draw_audit(queries.Audit(context=wanted.context, limit=wanted.limit))
 
 
-def _starlette(routes: list[Route], outbox: Outbox) -> Starlette:
+def _starlette(routes: list[Route], outbox: Outbox, daemon: Daemon) -> Starlette:
     """Route by path and then by method, so that a 405 lists all the methods of its path."""
     by_path: dict[str, dict[str, Route]] = defaultdict(dict)
     for route in routes:
         by_path[route.path][route.method] = route
     app = Starlette(
         routes=[
-            routing.Route(path, partial(_serve, each, outbox), methods=list(each)) for path, each in by_path.items()
+            routing.Route(path, partial(_serve, each, outbox, daemon), methods=list(each))
+            for path, each in by_path.items()
         ],
         exception_handlers=dict.fromkeys((HTTPException, QueryError, UnavailableError, Exception), _error_response),
     )
@@ -150,8 +154,9 @@ def _starlette(routes: list[Route], outbox: Outbox) -> Starlette:
     return app
 
 
-async def _serve(by_method: Mapping[str, Route], outbox: Outbox, request: Request) -> Response:
-    return await by_method["GET" if request.method == "HEAD" else request.method].serve(request, outbox)
+async def _serve(by_method: Mapping[str, Route], outbox: Outbox, daemon: Daemon, request: Request) -> Response:
+    route = by_method["GET" if request.method == "HEAD" else request.method]
+    return await route.serve(request, outbox, daemon.last_settings)
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

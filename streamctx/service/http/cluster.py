@@ -1,9 +1,10 @@
 """Reads across instances. Each answer says which partitions it covers, so a read is complete or fails."""
 
 import asyncio
+import secrets
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Generic, TypeVar
 
@@ -17,7 +18,7 @@ from streamctx.engine import Engine
 from streamctx.engine.errors import QueryError
 from streamctx.service.daemon import Daemon
 from streamctx.service.engine_factory import why_set_aside
-from streamctx.service.http.queries import LongQuery, Ping, Query
+from streamctx.service.http.queries import LongQuery, Ping, Query, Reserve
 from streamctx.service.http.transport import DaemonError, Remote
 from streamctx.service.shared_engine import Horizon, SharedEngine
 
@@ -31,6 +32,7 @@ MOVING = (
 )
 _PEER_TIMEOUT = 15.0
 _CATCH_UP_SECONDS, _POLL_SECONDS = 10.0, 0.02
+_ALONE_SECONDS = 60.0  # after which a request that has not let go is taken to have died
 
 
 class Ownership(msgspec.Struct, frozen=True):
@@ -129,6 +131,26 @@ class Cluster:
         elif query.crosses_contexts and owned != shared.held:
             raise UnavailableError(MOVING)
         return shared, ownership
+
+    async def reserve(self, holder: str, thing: tuple[str, ...], seconds: float) -> bool:
+        """Take a reservation, as `Reservations` does. The owner of the first partition keeps them all."""
+        answer = await self.ask(self.daemon.owner(""), Reserve(holder=holder, thing=thing, seconds=seconds), bool)
+        check_coverage([answer.ownership], "")
+        return answer.result
+
+    @asynccontextmanager
+    async def alone(self, *thing: str) -> AsyncIterator[None]:
+        """Wait until no other request on any instance is in such a block for the same thing."""
+        holder, deadline = secrets.token_hex(8), time.monotonic() + _CATCH_UP_SECONDS
+        while not await self.reserve(holder, thing, _ALONE_SECONDS):
+            if time.monotonic() >= deadline:
+                raise UnavailableError("another change to it is still being stored; try again shortly")
+            await asyncio.sleep(_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            with suppress(UnavailableError):
+                await self.reserve(holder, thing, 0)
 
     async def await_peers(self, peers: Sequence[str | None], writer: str | None = None) -> None:
         """Wait until some instances have applied all that this one has stored, or raise `UnavailableError`.

@@ -1,21 +1,34 @@
 """Who may call: the bearer tokens, and the defences against web pages from elsewhere."""
 
 import hmac
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from ipaddress import ip_address
+from typing import cast
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from streamctx.backends.errors import UnavailableError
 from streamctx.config.service import TOKENS, Settings
-from streamctx.service.http.routes import READ_METHODS, Route, problem, tokens_accepted
+from streamctx.service.http.callers import (
+    CALLER,
+    MAIN_AUTHOR,
+    READ_METHODS,
+    TOKEN_LIMITS,
+    Caller,
+    TokenKind,
+    tokens_accepted,
+)
+from streamctx.service.http.routes import Route, problem
+from streamctx.store.tokens import PREFIX, Tokens
 
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    b"img-src 'self' http: https: blob:; "  # the page loads an item's image only when its user asks
+    b"img-src 'self' http: https: blob:; media-src http: https:; "  # the page loads only from hosts that are allowed
     b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 _HEADERS = [
@@ -26,21 +39,14 @@ _HEADERS = [
     (b"cache-control", b"no-store"),
 ]
 
-TOKEN_LIMITS = {
-    "read_token": "this is the `read_token`, which only reads",
-    "label_token": "this is the `label_token`, which only takes assignments and posts labels and skips",
-}
-"""The reason given when a lesser token is used for more than it allows."""
-
-TOKEN_NAME = "streamctx.token"
-"""The key in a request's scope for the name of the setting whose token it carries, if it has one."""
-
 
 class Guard:
     """ASGI middleware that refuses requests without the access that their route needs, and adds security headers."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, routes: Sequence[Route]) -> None:
-        self._app = app
+    def __init__(
+        self, app: ASGIApp, settings: Settings, routes: Sequence[Route], personal: Callable[[], Tokens]
+    ) -> None:
+        self._app, self._personal = app, personal
         self._public = {route.path for route in routes if route.access == "public"}
         self._access = {(route.method, route.path): route.access for route in routes}
         self._tokens = {name: token.encode() for name in TOKENS if (token := getattr(settings, name)) is not None}
@@ -61,14 +67,8 @@ class Guard:
         if method not in READ_METHODS and _from_another_origin(headers):
             return problem(HTTPStatus.FORBIDDEN, "a page from another origin cannot post to this daemon")
         if self._tokens:
-            scheme, _, offered = headers.get("authorization", "").partition(" ")
-            for name, token in self._tokens.items():
-                if scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode(), token):
-                    scope[TOKEN_NAME] = name
-                    accepted = tokens_accepted(method, self._access.get((method, scope["path"]), "operator"))
-                    return None if name in accepted else problem(HTTPStatus.FORBIDDEN, TOKEN_LIMITS[name])
-            reason = "the token is wrong" if offered else "this daemon needs a token: `Authorization: Bearer TOKEN`"
-            return problem(HTTPStatus.UNAUTHORIZED, reason, {"WWW-Authenticate": "Bearer"})
+            return self._refusal_by_token(scope, headers)
+        scope[CALLER] = Caller()
         # DNS rebinding: a site can point its own name at this address, and so become the same origin. It cannot do
         # that with an IP address, and it never has the token.
         host = _host_name(headers.get("host", "localhost"))
@@ -76,6 +76,28 @@ class Guard:
             return None
         reason = f"this daemon does not answer to the name {host!r}; add it to `allowed_hosts`, or set a `token`"
         return problem(HTTPStatus.FORBIDDEN, reason)
+
+    def _refusal_by_token(self, scope: Scope, headers: Headers) -> Response | None:
+        scheme, _, offered = headers.get("authorization", "").partition(" ")
+        try:
+            caller = self._caller(offered.strip()) if scheme.lower() == "bearer" else None
+        except UnavailableError as error:
+            return problem(HTTPStatus.SERVICE_UNAVAILABLE, str(error), {"Retry-After": "1"})
+        if caller is None:
+            reason = "the token is wrong" if offered else "this daemon needs a token: `Authorization: Bearer TOKEN`"
+            reason += ", has expired or was revoked" * offered.startswith(PREFIX)
+            return problem(HTTPStatus.UNAUTHORIZED, reason, {"WWW-Authenticate": "Bearer"})
+        scope[CALLER] = caller
+        accepted = tokens_accepted(scope["method"], self._access.get((scope["method"], scope["path"]), ()))
+        return None if caller.kind in accepted else problem(HTTPStatus.FORBIDDEN, TOKEN_LIMITS[caller.kind])
+
+    def _caller(self, offered: str) -> Caller | None:
+        for kind, token in self._tokens.items():
+            if hmac.compare_digest(offered.encode(), token):
+                return Caller(cast("TokenKind", kind), MAIN_AUTHOR * (kind == "token"))
+        if offered.startswith(PREFIX) and (grant := self._personal().grant_of(offered, time.time_ns() // 1000)):
+            return Caller(grant.role, grant.annotator, None if "*" in grant.contexts else grant.contexts)
+        return None
 
 
 def _from_another_origin(headers: Headers) -> bool:

@@ -4,13 +4,15 @@ import inspect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import msgspec
 
 from streamctx.config.service import TOKENS
+from streamctx.core.people import Role
 from streamctx.core.version import __version__
-from streamctx.service.http.routes import Route, tokens_accepted
+from streamctx.service.http.callers import tokens_accepted
+from streamctx.service.http.routes import Route
 from streamctx.service.http.wire import Problem
 
 Json: TypeAlias = dict[str, Any]
@@ -30,7 +32,9 @@ def document(routes: Sequence[Route]) -> Json:
     paths: dict[str, Json] = defaultdict(dict)
     for route in routes:
         paths[route.path][route.method.lower()] = _operation(route, schemas)
-    tokens = {name: {"type": "http", "scheme": "bearer", "description": f"The `{name}` setting."} for name in TOKENS}
+    about = {name: f"The `{name}` setting." for name in TOKENS}
+    about |= {role: f"A personal token with the role `{role}`." for role in get_args(Role)}
+    tokens = {name: {"type": "http", "scheme": "bearer", "description": about[name]} for name in about}
     return {
         "openapi": "3.1.0",
         "info": {"title": "streamctx", "version": __version__, "description": _ABOUT},

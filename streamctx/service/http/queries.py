@@ -3,8 +3,7 @@
 import base64
 import heapq
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
@@ -16,6 +15,7 @@ from streamctx.backends.protocols import Offsets
 from streamctx.config.differences import Contrast
 from streamctx.core.descriptions import read_tag_filters
 from streamctx.core.events import Events
+from streamctx.core.fields import read_time
 from streamctx.core.label_issues import LabelIssue
 from streamctx.core.limits import LONGEST_LEASE
 from streamctx.core.messages import (
@@ -30,15 +30,18 @@ from streamctx.core.messages import (
     Status,
     Suggestion,
 )
+from streamctx.core.people import Change
 from streamctx.engine import Engine
 from streamctx.engine.cards import pages
 from streamctx.engine.cards.pages import SortKey
+from streamctx.engine.history import Place, newest_changes
+from streamctx.engine.id_holders import Holder, holders
 from streamctx.engine.label_issues import Position, likeliest_mistakes
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.state.listing import Listing, Page
+from streamctx.engine.work import WorkDone, work_done
 from streamctx.service.daemon import Daemon
 from streamctx.service.http.wire import MAX_PAGE
-from streamctx.service.rejections import MOST_REASONS, Reason
 
 T = TypeVar("T")
 C = TypeVar("C")
@@ -49,6 +52,8 @@ Cursor: TypeAlias = Annotated[str | None, msgspec.Meta(description="The `next` o
 
 _DIGITS = 19  # of an item's serial in a sort key, padded so that it sorts as text
 _SERIAL_AND_PLACE = re.compile(rf"([0-9]{{{_DIGITS}}})\.([0-9]{{{_DIGITS}}})")
+
+_FOR_EVER = 2**62
 
 BAD_CURSOR = "`cursor` is not one that this route gave"
 
@@ -97,6 +102,27 @@ class Outranked(Query[list[int]], kw_only=True):
     def run(self, daemon: Daemon, engine: Engine) -> list[int]:
         events = Events.from_record(msgpack.unpackb(self.events, use_list=False))
         return np.flatnonzero(engine.outranked(events)).tolist()
+
+
+class IdHolders(Query[list[Holder]], kw_only=True):
+    """The labels and gold that the given events would supersede by their ids."""
+
+    events: bytes  # as in `Outranked`
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[Holder]:
+        return holders(engine, Events.from_record(msgpack.unpackb(self.events, use_list=False)))
+
+
+class Reserve(Query[bool], kw_only=True):
+    """Whether a reservation could be taken."""
+
+    holder: str
+    thing: tuple[str, ...]
+    seconds: float
+    crosses_contexts = False
+
+    def run(self, daemon: Daemon, engine: Engine) -> bool:
+        return daemon.reservations.take(self.holder, self.thing, self.seconds)
 
 
 class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
@@ -251,6 +277,42 @@ class LabelDoubts(SortedQuery[tuple[Position, LabelIssue]], LongQuery[list[tuple
         return rank, f"{serial:0{_DIGITS}}.{place:0{_DIGITS}}", str(label.context)
 
 
+class History(SortedQuery[tuple[Place, Change]], LongQuery[list[tuple[Place, Change]]]):
+    """Changes of gold, rulings and declarations, the newest first."""
+
+    item: str | None = None
+    annotator: str | None = None
+
+    def prepare(self, engine: Engine) -> Callable[[], list[tuple[Place, Change]]]:
+        wanted = Listing(op="gold", context=self.context, item=self.item, annotator=self.annotator)
+        return newest_changes(engine, wanted, self.limit + 1, self._start())
+
+    def key(self, card: tuple[Place, Change]) -> SortKey:
+        return card[0]
+
+
+class WorkIn(LongQuery[list[WorkDone]]):
+    """The work of a period, whose ends are times as messages have them."""
+
+    since: str | None = None
+    until: str | None = None
+
+    def __post_init__(self) -> None:
+        self._period()
+
+    def _period(self) -> range:
+        try:
+            since, until = read_time(self.since), read_time(self.until) if self.until else _FOR_EVER
+        except ValueError as error:
+            raise ValueError(f"`since` or `until` {error}") from None
+        if since >= until:
+            raise ValueError("`since` must be before `until`")
+        return range(since, until)
+
+    def prepare(self, engine: Engine) -> Callable[[], list[WorkDone]]:
+        return work_done(engine, self.context, self._period())
+
+
 class Annotators(SortedQuery[AnnotatorCard]):
     """Scorecards: overall, in one context, of those who labelled one item, or all those of one annotator."""
 
@@ -296,6 +358,16 @@ class Contexts(SortedQuery[ContextCard]):
         return pages.context_rank(card, self.order), card.context, ""
 
 
+class ContextsWithin(Contexts, kw_only=True):
+    """The cards of the contexts that match some patterns."""
+
+    within: tuple[str, ...]
+
+    def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
+        limit, after = self.limit + 1, self._start()
+        return engine.cards.pages.contexts(limit, self.order, search=self.search, after=after, within=self.within)
+
+
 class Suggest(Query[list[Suggestion]], kw_only=True):
     """The items on which an annotator's label would tell most."""
 
@@ -311,10 +383,16 @@ class Assign(Suggest, kw_only=True):
 
     lease: Lease
     taken: frozenset[tuple[str, str]] = frozenset()  # contexts and items that other instances have just given
+    within: tuple[str, ...] | None = None  # patterns of contexts
 
     def update(self, daemon: Daemon, engine: Engine) -> tuple[list[Suggestion], Events]:
         return engine.assigner.assign(
-            self.annotator, context=self.context, limit=self.limit, seconds=self.lease, taken=self.taken
+            self.annotator,
+            context=self.context,
+            limit=self.limit,
+            seconds=self.lease,
+            taken=self.taken,
+            within=self.within,
         )
 
 
@@ -360,75 +438,9 @@ class TagDifference(LongQuery[Difference], kw_only=True):
         return engine.by_tag.difference(self.context, self._contrast())
 
 
-class Summary(msgspec.Struct, kw_only=True):
-    """Totals over instances.
-
-    `accepted`, `rejected` and `published` count from each instance's start. `can` is what the request's token allows.
-    """
-
-    instances: int
-    model: str
-    n_labels: int
-    n_items: int
-    n_contexts: int
-    n_annotators: int
-    n_flagged: int
-    statuses: dict[str, int]
-    accepted: int
-    rejected: int
-    published: int
-    lag: int
-    rejections: list[Reason]
-    residual: float
-    tolerance: float
-    converged: bool
-    can: Literal["read", "write"] = "write"
-
-
-class Totals(Query[Summary]):
-    """The summary of one instance."""
-
-    def run(self, daemon: Daemon, engine: Engine) -> Summary:
-        flow, stats = daemon.status(), engine.stats.engine()
-        return Summary(
-            instances=1,
-            model=daemon.settings.model,
-            n_labels=stats.labels,
-            n_items=sum(stats.statuses.values()),
-            n_contexts=engine.contexts.count,
-            n_annotators=stats.annotators,
-            n_flagged=stats.with_a_flag,
-            statuses=stats.statuses,
-            accepted=flow.accepted,
-            rejected=flow.rejected,
-            published=flow.published,
-            lag=flow.lag,
-            rejections=flow.reasons,
-            residual=stats.largest_residual,
-            tolerance=daemon.settings.tolerance,
-            converged=engine.is_at_rest,
-        )
-
-
-_ADDED = ("instances", "n_labels", "n_items", "n_contexts", "accepted", "rejected", "published", "lag")
-_LARGEST = ("n_annotators", "n_flagged", "residual")  # every instance hears of every annotator
-
-
-def combine_summaries(parts: Sequence[Summary]) -> Summary:
-    """Merge the summaries of all instances."""
-    statuses: Counter[str] = Counter()
-    for part in parts:
-        statuses.update(part.statuses)
-    reasons = sorted((reason for part in parts for reason in part.rejections), key=lambda reason: reason.time)
-    return msgspec.structs.replace(
-        parts[0],
-        **{name: sum(getattr(part, name) for part in parts) for name in _ADDED},
-        **{name: max(getattr(part, name) for part in parts) for name in _LARGEST},
-        statuses=dict(statuses),
-        rejections=reasons[::-1][:MOST_REASONS],
-        converged=all(part.converged for part in parts),
-    )
-
-
-PublicQuery: TypeAlias = Labels | Posteriors | Annotators | Contexts | Suggest | Audit | TagRates | TagDifference
-InternalQuery: TypeAlias = Ping | Outranked | ClassesInUse | Doubts | LabelDoubts | Assign | Totals
+PublicQuery: TypeAlias = (
+    Labels | Posteriors | Annotators | Contexts | Suggest | Audit | TagRates | TagDifference | History | WorkIn
+)
+InternalQuery: TypeAlias = (
+    Ping | Outranked | ClassesInUse | Doubts | LabelDoubts | Assign | IdHolders | Reserve | ContextsWithin
+)

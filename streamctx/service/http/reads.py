@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 
 from streamctx.backends.errors import UnavailableError
 from streamctx.backends.protocols import Offsets
@@ -27,8 +26,9 @@ from streamctx.engine.label_issues import Position
 from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
+from streamctx.service.http.callers import Caller
 from streamctx.service.http.cluster import MOVING, Cluster
-from streamctx.service.http.guards import TOKEN_NAME
+from streamctx.service.http.summary import Summary, Totals, combine_summaries
 
 T = TypeVar("T")
 
@@ -63,20 +63,22 @@ class Reads:
         page, following = doubts.page(await self._cluster.gather(doubts, Doubt))  # type: ignore[arg-type]
         return wire.PosteriorPage([posterior for _, _, posterior in page], following)
 
-    async def list_labels(self, query: queries.Labels) -> wire.LabelPage:
+    async def list_labels(self, query: queries.Labels, caller: Caller) -> wire.LabelPage:
         """List the labels in effect, or the messages of another `op`.
 
         `excluded=true` adds the labels that an exclusion covers. `order=doubt` lists the labels that name a class, the
         likeliest mistake first, each with `suggested` and `p_wrong`.
         """
+        caller.check_context(query.context, self._daemon.last_settings)
         if query.order is None:
-            return wire.LabelPage(*await self._scan(query, Label))
+            page, following = await self._scan(query, Label)
+            return wire.LabelPage([each for each in page if each.context or caller.within is None], following)
         try:
             doubts = msgspec.convert(query, queries.LabelDoubts, from_attributes=True)
         except ValueError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
-        page, following = doubts.page(await self._cluster.gather(doubts, tuple[Position, LabelIssue]))
-        return wire.LabelPage([issue for _, issue in page], following)
+        ranked, following = doubts.page(await self._cluster.gather(doubts, tuple[Position, LabelIssue]))
+        return wire.LabelPage([issue for _, issue in ranked], following)
 
     async def _scan(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
         """Return a page of rows and the next cursor. A first page starts again if an engine changes under it."""
@@ -121,11 +123,14 @@ class Reads:
         newest = {(card.annotator, card.context): card for card in cards}
         return wire.AnnotatorPage(*query.page(newest.values()))
 
-    async def list_contexts(self, query: queries.Contexts) -> wire.ContextPage:
+    async def list_contexts(self, query: queries.Contexts, caller: Caller) -> wire.ContextPage:
         """List the cards of contexts."""
         if query.context is not None:
+            caller.check_context(query.context, self._daemon.last_settings)
             card = await self.context_card(query.context)
             return wire.ContextPage(*query.page([card] if card else []))
+        if caller.within is not None:
+            query = queries.ContextsWithin(**msgspec.structs.asdict(query), within=caller.within)
         page, following = query.page(await self._cluster.gather(query, ContextCard))
         cards = [await self.context_card(c.context) if self._cluster.is_question(c.context) else c for c in page]
         return wire.ContextPage([card for card in cards if card], following)
@@ -137,7 +142,7 @@ class Reads:
             return question_card(context, cards, self._daemon.last_settings)
         return cards[0] if cards else None
 
-    async def suggest_items(self, query: queries.Suggest) -> wire.Suggestions:
+    async def suggestions(self, query: queries.Suggest) -> wire.Suggestions:
         """List the open items on which an annotator's label would tell most, without reserving them."""
         suggestions = joined_suggestions(await self._cluster.gather(query, Suggestion))
         return wire.Suggestions(heapq.nlargest(query.limit, suggestions, key=lambda item: item.gain))
@@ -170,14 +175,14 @@ class Reads:
         by_pattern = {pattern: own.given() for pattern, own in settings.contexts.items()}
         return wire.DaemonSettings(settings.given(), by_pattern)
 
-    async def get_status(self, query: _NoParameters, request: Request) -> queries.Summary:
+    async def get_status(self, query: _NoParameters, caller: Caller) -> Summary:
         """Get the totals over all instances, and the latest reasons for rejections."""
-        answers = await self._cluster.ask_all(queries.Totals(), queries.Summary)
-        summary = queries.combine_summaries([answer.result for answer in answers.values()])
-        summary.can = "read" if request.scope.get(TOKEN_NAME) == "read_token" else "write"
+        answers = await self._cluster.ask_all(Totals(is_brief=not caller.is_trusted, within=caller.within), Summary)
+        summary = combine_summaries([answer.result for answer in answers.values()])
+        summary.can = "write" if caller.kind == "token" else "read" if caller.is_trusted else "review"
         return summary
 
-    async def answer_peer(self, body: queries.PublicQuery | queries.InternalQuery) -> object:
+    async def answer_peer(self, body: queries.PublicQuery | queries.InternalQuery | Totals) -> object:
         """Run another instance's query on this one."""
         query: queries.Query[Any] = body
         return await self._cluster.answer(query)

@@ -3,8 +3,9 @@
 import asyncio
 import unicodedata
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from http import HTTPStatus
-from typing import Any, Literal, TypeAlias, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -12,17 +13,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from streamctx.config.loading import suggestion
+from streamctx.config.model import ModelSettings
 from streamctx.core.limits import MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
+from streamctx.service.http.callers import CALLER, Access
 from streamctx.service.http.outbox import Outbox
 from streamctx.service.http.wire import Problem
 
 T = TypeVar("T")
 P = TypeVar("P", bound=msgspec.Struct)
-
-Access: TypeAlias = Literal["public", "annotator", "operator"]
-"""Who may call a route: anyone; those with the `label_token` too; or those with the `token` or `read_token` alone."""
-
-READ_METHODS = ("GET", "HEAD")
 
 _REPEATABLE = ("tag",)  # parameters
 _BODY_PAUSE = 30.0
@@ -30,16 +28,11 @@ _LARGE_BODY = 2**19  # bytes
 _SAMPLE_ROWS = 32  # from which the size of a longer page is estimated
 
 
-def tokens_accepted(method: str, access: Access) -> list[str]:
-    """Return the names of the settings whose tokens may call a route that is not public."""
-    is_accepted = {"token": True, "read_token": method in READ_METHODS, "label_token": access == "annotator"}
-    return [name for name in is_accepted if is_accepted[name]]
-
-
 class Route:
     """One method of one path. The handler's annotations say what it takes and gives, and its docstring what it does.
 
     An argument `query` gets the query string as a struct, `body` the decoded JSON body, and `request` the request.
+    A handler that takes the `caller` keeps them to their contexts. For any other, their query must name one of those.
     A result other than a `Response` is sent as JSON. For a handler that reads the request or builds the response
     itself, give the types here as `query`, `body` and `answers`, the last by status.
 
@@ -52,7 +45,7 @@ class Route:
         method: str,
         path: str,
         handler: Callable[..., Awaitable[object]],
-        access: Access = "operator",
+        access: Access = (),
         *,
         query: Any = None,
         body: Any = None,
@@ -69,28 +62,32 @@ class Route:
         self._has_limit = "limit" in getattr(self.query or self.body, "__struct_fields__", ())
         self.answers = answers or {HTTPStatus.OK: self._hints["return"]}
 
-    async def serve(self, request: Request, outbox: Outbox) -> Response:
+    async def serve(self, request: Request, outbox: Outbox, settings: ModelSettings) -> Response:
         """Decode the handler's arguments from a request, call it, and encode its result."""
         arguments: dict[str, object] = {"request": request} if "request" in self._hints else {}
         if "query" in self._hints:
             arguments["query"] = _parameters(request, self._hints["query"])
         if "body" in self._hints:
             arguments["body"] = await _read_json(request, self._hints["body"])
+        of_caller = {"caller": request.scope[CALLER]} if "caller" in self._hints else {}
+        if self.access != "public" and not of_caller:
+            request.scope[CALLER].check_context(getattr(arguments.get("query"), "context", None), settings)
         if self._has_limit:
-            result = await self._page(arguments.get("query") or arguments["body"], outbox)
+            result = await self._page(arguments.get("query") or arguments["body"], of_caller, outbox)
         else:
-            result = await self.handler(**arguments)
+            result = await self.handler(**arguments, **of_caller)
         if isinstance(result, Response):
             return result
         response = reply(result)
         outbox.check_room(len(response.body))
         return response
 
-    async def _page(self, wanted: Any, outbox: Outbox) -> object:
+    async def _page(self, wanted: Any, of_caller: dict[str, object], outbox: Outbox) -> object:
         """Call the handler for as many rows as are wanted and fit. Its result has them as its first field."""
+        handler, preview = (partial(each, **of_caller) for each in (self.handler, self._preview or self.handler))
         if wanted.limit <= _SAMPLE_ROWS:
-            return await self.handler(wanted)
-        sample: Any = await (self._preview or self.handler)(msgspec.structs.replace(wanted, limit=_SAMPLE_ROWS))
+            return await handler(wanted)
+        sample: Any = await preview(msgspec.structs.replace(wanted, limit=_SAMPLE_ROWS))
         rows = msgspec.structs.astuple(sample)[0]
         is_all = sample.next is None if hasattr(sample, "next") else len(rows) < _SAMPLE_ROWS
         if is_all and not self._preview:
@@ -99,7 +96,7 @@ class Route:
         del sample, rows
         limit = min(wanted.limit, max(outbox.largest_page // row_bytes, 1))
         async with outbox.making(limit * row_bytes):
-            return await self.handler(msgspec.structs.replace(wanted, limit=limit))
+            return await handler(msgspec.structs.replace(wanted, limit=limit))
 
 
 def reply(body: object, status: int = HTTPStatus.OK, headers: Mapping[str, str] | None = None) -> Response:

@@ -6,6 +6,7 @@ import msgspec
 
 from streamctx.core.label_issues import LabelIssue
 from streamctx.core.messages import AnnotatorCard, AuditItem, ContextCard, Label, Posterior, Rejection, Suggestion
+from streamctx.core.people import Change, Grant, Work
 
 MAX_PAGE = 10_000
 """The most rows that one response holds."""
@@ -97,6 +98,43 @@ class Erased(msgspec.Struct):
     """How many labels the erased annotator or context had, if that could be told."""
 
     n_labels: int | None
+
+
+class Grants(msgspec.Struct):
+    """The personal tokens in force, without their secrets."""
+
+    tokens: list[Grant]
+
+
+class Revoked(msgspec.Struct):
+    """How many tokens were revoked."""
+
+    n_tokens: int
+
+
+class ChangePage(msgspec.Struct):
+    """A page of history."""
+
+    changes: list[Change]
+    next: str | None
+
+
+class WorkReport(msgspec.Struct):
+    """The work of each annotator who did any."""
+
+    annotators: list[Work]
+
+
+class Reserved(msgspec.Struct):
+    """Whether the caller now holds the item."""
+
+    reserved: bool
+
+
+class GoldGiven(msgspec.Struct):
+    """The `time` of the item's gold, or null if it has none now."""
+
+    time: str | None
 
 
 class Probe(msgspec.Struct):

@@ -22,11 +22,11 @@ from streamctx.backends.errors import UnavailableError
 from streamctx.config.model import ModelSettings
 from streamctx.core.events import Events, Kind
 from streamctx.core.messages import Rejection
-from streamctx.core.values import Tag, tag_of
 from streamctx.files.platforms.label_studio.webhook import webhook_messages
-from streamctx.ingest.decode import Decoder
+from streamctx.ingest.decode import Decoder, MessageRun
+from streamctx.service.http.callers import Caller
 from streamctx.service.http.cluster import Cluster
-from streamctx.service.http.guards import TOKEN_LIMITS, TOKEN_NAME
+from streamctx.service.http.confining import check_ids, confined
 from streamctx.service.http.receipts import receipt_for, reject_mismatched_predictions, without_offsets
 from streamctx.service.http.routes import read_body, reply
 from streamctx.service.http.wire import Receipt
@@ -73,8 +73,8 @@ class _Webhook:
     rejections: list[Rejection]
     unsupported: list[str]
 
-    def __init__(self, body: bytes, installation: str | None, received: int, offset: int) -> None:
-        self._body, self._installation = body, installation
+    def __init__(self, body: bytes, installation: str | None, by: str, received: int, offset: int) -> None:
+        self._body, self._installation, self.by = body, installation, by
         self._received, self._offset = received, offset
         self._settings: ModelSettings | None = None
         self.refused: asyncio.Future[list[Rejection]] = asyncio.get_running_loop().create_future()
@@ -107,7 +107,7 @@ class Writes:
         self._held: list[_Webhook] = []
         self._submitter: asyncio.Task[None] | None = None
 
-    async def send_labels(self, query: _LabelsQuery, request: Request) -> Response:
+    async def send_labels(self, query: _LabelsQuery, request: Request, caller: Caller) -> Response:
         """Send one message or an array, in JSON or MessagePack. `context` is for the messages that name none.
 
         The answer comes once they are durable. A bad element rejects only itself; if all are bad, the status is 422.
@@ -115,32 +115,38 @@ class Writes:
         async with self._body(request, "labels") as body:
             received, offset = self._stamp()
             events, rejected = await to_thread.run_sync(
-                self._decode, body, query.context, received, offset, limiter=self._threads
+                self._decode, body, query.context, caller, received, offset, limiter=self._threads
             )
-            if request.scope.get(TOKEN_NAME) == "label_token" and not _are_labels_or_skips(events):
-                raise HTTPException(HTTPStatus.FORBIDDEN, TOKEN_LIMITS["label_token"])
+            if not caller.is_trusted:
+                await check_ids(self._cluster, events, caller)
             events, rejected = await reject_mismatched_predictions(self._cluster, events, rejected)
-            refused = await self._submit(events, rejected)
+            refused = await self._submit(events, rejected, caller)
         receipt = await receipt_for(self._cluster, events, rejected, refused, received)
         nothing = receipt.rejected and not receipt.accepted
         return reply(receipt, HTTPStatus.UNPROCESSABLE_ENTITY if nothing else HTTPStatus.OK)
 
-    async def declare(self, message: Mapping[str, Any]) -> None:
-        """Store one declaration, or refuse the request."""
+    async def decode_one(self, message: Mapping[str, Any]) -> Events:
+        """Return the event of one message, or refuse the request."""
         received, offset = self._stamp()
         decoder = Decoder(await to_thread.run_sync(self._daemon.current_settings, limiter=self._threads))
         decoder.add_messages([message], source="http", received=received, offset=offset)
         events, rejected = decoder.take()
-        for rejection in rejected or await self._submit(events, []):
+        for rejection in rejected:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, rejection.reason)
+        return events
+
+    async def store(self, events: Events, caller: Caller) -> None:
+        """Store what `decode_one` gave, or refuse the request."""
+        for rejection in await self._submit(events, [], caller):
             raise HTTPException(HTTPStatus.BAD_REQUEST, rejection.reason)
 
-    async def _submit(self, events: Events, rejected: list[Rejection]) -> list[Rejection]:
-        refused = await to_thread.run_sync(self._daemon.submit, events, rejected, limiter=self._threads)
+    async def _submit(self, events: Events, rejected: list[Rejection], caller: Caller) -> list[Rejection]:
+        refused = await to_thread.run_sync(self._daemon.submit, events, rejected, caller.name, limiter=self._threads)
         if Kind.DECLARE in events.kind:  # the next request may go to any instance
             await self._cluster.let_peers_catch_up()
         return refused
 
-    async def label_studio_webhook(self, request: Request) -> Response:
+    async def label_studio_webhook(self, request: Request, caller: Caller) -> Response:
         """Take a webhook from Label Studio.
 
         The status is 200 once its events are durable, or 202 if they are still held in memory and being tried again.
@@ -148,7 +154,7 @@ class Writes:
         deadline = time.monotonic() + WEBHOOK_DEADLINE
         async with self._body(request, "webhook") as body:
             received, offset = self._stamp()
-            webhook = _Webhook(body, request.query_params.get("installation"), received, offset)
+            webhook = _Webhook(body, request.query_params.get("installation"), caller.name, received, offset)
             await to_thread.run_sync(webhook.decode, self._daemon.last_settings, limiter=self._webhook_threads)
         unsupported = webhook.unsupported
         if request.query_params.keys() - {"installation"}:  # refusing it would lose the labels
@@ -187,9 +193,15 @@ class Writes:
         """Return when a request came, in microseconds, and its number."""
         return time.time_ns() // 1000, next(self._offsets)
 
-    def _decode(self, body: bytes, context: str, received: int, offset: int) -> tuple[Events, list[Rejection]]:
-        decoder = Decoder(self._daemon.current_settings())
-        decoder.add(body, source="http", received=received, offset=offset, context=context)
+    def _decode(
+        self, body: bytes, context: str, caller: Caller, received: int, offset: int
+    ) -> tuple[Events, list[Rejection]]:
+        decoder = Decoder(settings := self._daemon.current_settings())
+        if caller.is_trusted:
+            decoder.add(body, source="http", received=received, offset=offset, context=context)
+        else:
+            run = MessageRun("http", None, context, [offset], [received], [0])
+            decoder.add_run(run, [confined(body, context, caller, settings)])
         return decoder.take()
 
     def _hold(self, webhook: _Webhook) -> None:
@@ -226,13 +238,9 @@ class Writes:
 
     def _submit_webhook(self, webhook: _Webhook) -> list[Rejection]:
         webhook.decode(self._daemon.current_settings())
-        return self._daemon.submit(webhook.events, webhook.rejections)
+        return self._daemon.submit(webhook.events, webhook.rejections, webhook.by)
 
 
 def _warn_of_first_failure(state: tenacity.RetryCallState) -> None:
     if state.attempt_number == 1 and state.outcome:
         log.warning("holding Label Studio events in memory: %s", state.outcome.exception())
-
-
-def _are_labels_or_skips(events: Events) -> bool:
-    return bool((events.kind == Kind.LABEL).all()) and Tag.PREDICTION not in map(tag_of, events.label.values)

@@ -3,9 +3,9 @@
 Every later release must read `rules`, and of the `items` the parts in `item_parts` and the `KEPT` columns. Those give
 the label table of a partition that has nothing cold. The rest is only a warm start, for the same `fit_version`.
 
-`rules` are events: declarations, exclusions, ids, and the erasures that the snapshot has been through. Global
-exclusions, all declarations, and the ids that are not scoped to a context are in the snapshot of `SHARED`, or of the
-only partition.
+`rules` are events: declarations, exclusions, the history of both, ids, and the erasures that the snapshot has been
+through. Global exclusions, tokens, all declarations, and the ids that are not scoped to a context are in the snapshot
+of `SHARED`, or of the only partition.
 
 Formats 1 and 2 have no bundles. Their `labels` and `rules` are the shortest journal that gives the label table, and
 `stands` says which labels stood. `kept` holds columns by item, in order of first appearance in `labels`, and "owed"
