@@ -1,6 +1,7 @@
 """Measure assignments, qualification, rates and the flag for drift."""
 
 import argparse
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +42,8 @@ def measure_assignments(args: argparse.Namespace, report: Report) -> None:
 def measure_qualification(args: argparse.Namespace, report: Report) -> None:
     """Set each policy against holding nobody back, whose accuracy at two labels an item is the one to reach."""
     rows = []
-    for classes, items, seeds in ((2, 1000, args.seeds), (5, 1000, args.seeds), (2, 4000, max(args.seeds // 4, 2))):
+    for classes, items, share_of_seeds in ((2, 1000, 0.5), (5, 1000, 0.5), (2, 4000, 0.25)):
+        seeds = math.ceil(share_of_seeds * args.seeds)
         designs = [qualification.design(classes, items, seed) for seed in range(seeds)]
         runs = {
             policy: [qualification.progress(design, settings, 3 * items) for design in designs]

@@ -63,7 +63,7 @@ def test_close_values_and_a_nearly_full_share_are_told_apart(serve, page):
 def test_an_items_link_is_followed_only_if_it_is_http_or_https(serve, page, url, is_link):
     Client(daemon := serve()).send({"op": "item", "context": "c", "item": "i", "url": url})
     page.goto(address(daemon, "item", context="c", item="i"))
-    expect(page.locator("#content")).to_have_text(url)
+    expect(page.locator("#content p")).to_have_text(url)
     expect(page.locator("#content a[rel='noopener noreferrer']")).to_have_count(int(is_link))
     expect(page.locator("#content a")).to_have_count(int(is_link))
 
