@@ -34,7 +34,9 @@ class Entry(NamedTuple):
 
 def changes_of(events: Events, by: str) -> Events:
     """Return a `CHANGE` for each of some events that history records. `by` is blank if their author is unknown."""
-    changes = events.take(np.isin(events.kind, _RECORDED))
+    if not (is_recorded := np.isin(events.kind, _RECORDED)).any():
+        return Events.empty()
+    changes = events.take(is_recorded)
     changes = changes.take((changes.kind != Kind.DECLARE) | changes.label.mask(lambda fields: fields != "{}"))
     return Events.of(
         Kind.CHANGE,
