@@ -122,15 +122,14 @@ def test_a_double_click_answers_one_item_even_if_the_next_has_come(site, page):
 
 def test_number_keys_keep_their_meaning_while_an_item_is_shown(site, page):
     context = new_context()
-    site.send(label("i", who, said, context) for who, said in ((ANN, "mole"), (BOB, "newt")))
+    site.send(gold(f"other{number}", f"class{number}", context) for number in range(10))
+    site.send(label("i", who, said, context) for who, said in ((ANN, "mole"), (BOB, "mole"), ("cy", "newt")))
     site.open(page, "review", queue="uncertain", context=context)
-    keys = page.locator("#answering .classes button")
-    expect(keys).to_have_text(["1mole", "2newt"])
-    site.send(label("i", f"more{number}", "ant", context) for number in range(3))
-    expect(page.locator("#answer b")).to_have_text("ant")
+    expect(page.locator("#answering .classes button").first).to_have_text("1mole")
+    site.send(label("i", f"more{number}", "newt", context) for number in range(8))
+    expect(page.locator("#answer b")).to_have_text("newt")
     press(page, "1")
-    wait_until(lambda: site.gold(context))
-    assert site.gold(context) == {"i": "mole"}
+    assert wait_until(lambda: site.gold(context).get("i")) == "mole"
 
 
 def test_a_class_that_is_a_digit_has_that_key(site, page):
@@ -151,6 +150,7 @@ def test_a_question_is_reviewed_as_one_item_with_boxes_to_tick(site, page):
     site.open(page, "review", context=context)
     expect(shown(page)).to_have_text("i")
     expect(page.locator("#votes .said")).to_have_text([re.compile(f"{re.escape(options[0])}, (green|blue)$")] * 2)
+    expect(page.locator("#votes td[data-title=Trust]")).to_have_text([re.compile(r"0\.\d\d")] * 2)
     boxes = page.get_by_role("checkbox")
     expect(boxes.first).to_be_checked()
     press(page, "1")

@@ -10,7 +10,7 @@ import { media } from "./media.js";
 import {
   PAGE, annotatorLink, bar, card, contextLink, heading, isWebAddress, keyed, muted, name, note, outwardLink, pager, readOnly, table, whole,
 } from "./parts.js";
-import { asOneItem, inWords, isQuestion } from "./questions.js";
+import { asOneItem, contextOfCards, inWords, isQuestion } from "./questions.js";
 import { act, canReview } from "./session.js";
 import { flagPills, givenLabel, labelKey, skill, statusPills, trust } from "./tables.js";
 
@@ -26,7 +26,7 @@ export async function loadItem(summary, item, cursor) {
     get("labels", { ...about, cursor, limit: PAGE, ...ofOptions }),
     get("labels", { ...about, op: "item" }),
     get("labels", { ...about, op: "gold", ...ofOptions }),
-    get("annotators", { ...about, order: "labels", limit: MOST_CARDS }),
+    get("annotators", { ...about, context: contextOfCards(summary), order: "labels", limit: MOST_CARDS }),
   ]);
   const gold = allGold.labels.filter((each) => each.item !== undefined); // and not that of its comparisons
   const own = ofOptions ? asOneItem(summary.context, posteriors, labels, gold) : { posterior: posteriors[0], labels, gold: gold[0] };
@@ -103,7 +103,7 @@ export function votes(known, ...after) {
     ["Said", (message) => html("span", { class: "said" }, said(message))],
     ...(byTrust.some((message) => message.sample) ? [["Sample", (message) => message.sample]] : []),
     ["Trust", of(trust)],
-    ["Accuracy here", of(skill)],
+    !isQuestion(known.summary) && ["Accuracy here", of(skill)],
   ];
   return card(
     { id: "votes", title: "Who said what", aside: labels.next && posterior && muted(`${PAGE} of ${count(posterior.n_labels)}`) },

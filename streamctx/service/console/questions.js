@@ -10,6 +10,9 @@ const STATUSES = ["escalated", "open", "settled"]; // a question has the first t
 
 export const isQuestion = (summary) => Boolean(summary.settings?.options?.length);
 
+/** A context in which those who label an item have cards. A question has none, but each list answers all its options. */
+export const contextOfCards = (summary) => (isQuestion(summary) ? `${summary.context}/${summary.settings.options[0]}` : summary.context);
+
 const optionOf = (question, { context }) => context.slice(question.length + 1);
 
 const isYes = (message) => message.label === "yes";
