@@ -26,8 +26,12 @@ def assert_whole(daemon):
     assert daemon.table() == TABLE
 
 
-def assert_ids_reach_every_context(daemon):
-    """The stored `a-1` is ann's label in `joy`, and `a-2` was retracted."""
+def assert_ids_keep_their_reach(daemon, stored):
+    """The stored `a-1` is ann's label in `joy`, and `a-2` was retracted. Ids of formats 1 and 2 reach every context."""
+    if stored.name not in ("format-1", "format-2"):
+        assert daemon.post([label("i", "ann", "no", "new", id="a-1"), label("j", "ann", "no", "new", id="a-2")]) == []
+        assert daemon.table() == TABLE | {("new", "i", "ann", "no")}
+        return
     older = label("i", "ann", "no", "new", id="a-1", time="2026-01-05T09:00:00Z")
     assert daemon.post([older, label("j", "ann", "no", "new", id="a-2")]) == []
     assert daemon.table() == TABLE
@@ -47,7 +51,7 @@ def test_a_stored_data_directory_opens(running, tmp_path, stored, snapshots):
             assert connection.execute("DELETE FROM snapshot").rowcount
     assert_whole(daemon := running(**SETTINGS, data_dir=str(tmp_path)))
     assert daemon.posteriors()["joy", "é"].revision > highest_revision(stored)
-    assert_ids_reach_every_context(daemon)
+    assert_ids_keep_their_reach(daemon, stored)
 
 
 def test_stored_kafka_records_open(running, topics, stored, snapshots):
@@ -64,4 +68,4 @@ def test_stored_kafka_records_open(running, topics, stored, snapshots):
     assert_whole(daemon := running(**SETTINGS, **topics.settings))
     wait_until(lambda: topics.latest(by_revision=True).keys() == {row[:2] for row in TABLE})
     wait_until(lambda: topics.latest()["joy", "é"]["revision"] > highest_revision(stored))
-    assert_ids_reach_every_context(daemon)
+    assert_ids_keep_their_reach(daemon, stored)
