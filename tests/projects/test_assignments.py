@@ -148,8 +148,8 @@ def test_leases_outlast_a_kill_a_snapshot_and_a_compaction(daemon_process):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ({}, "missing required field `annotator`"),
-        ({"annotator": " "}, "`annotator` is blank"),
+        ({}, "`annotator` is missing"),
+        ({"annotator": " "}, "`annotator` is missing or blank"),
         ({"annotator": "a" * 5000}, "limit of 4,096"),
         ({"annotator": "a", "limit": 0}, "limit"),
         ({"annotator": "a", "lease": -1}, "lease"),

@@ -1,4 +1,4 @@
-// A question with options, as one item with boxes to tick. The daemon keeps each option as a context of its own.
+// A question, as one item whose options are ticked. The daemon keeps each option as a context of its own.
 
 import { html } from "./dom.js";
 import { percent } from "./format.js";

@@ -152,7 +152,7 @@ def test_the_documented_parameters_are_the_accepted_ones(url, document):
 def test_the_documented_choices_and_limits_are_the_accepted_ones(url, document):
     for path in ("/v1/labels", "/v1/posteriors", "/v1/annotators", "/v1/contexts", "/v1/next", "/v1/audit"):
         operation = document["paths"][path]["get"]
-        query = required_of(operation) | {"context": "scalar"}
+        query = required_of(operation) | {"context": "scalar"} | ({"annotator": "new"} if path == "/v1/next" else {})
         for name, schema in ((each["name"], each["schema"]) for each in operation["parameters"]):
             for value in (*schema.get("enum", ()), *(schema[end] for end in ("minimum", "maximum") if end in schema)):
                 assert call(url, "get", path, query | {name: value}).status == 200, (path, name, value)
@@ -161,10 +161,12 @@ def test_the_documented_choices_and_limits_are_the_accepted_ones(url, document):
 
 
 def test_the_documented_tokens_are_the_accepted_ones(url, document):
+    issue = Client(url, token=TOKENS["token"]).issue_token
+    tokens = TOKENS | {role: issue("somebody", role=role).token for role in ("annotator", "reviewer")}
     for (method, path), operation in operations(document).items():
         documented = {name for requirement in operation["security"] for name in requirement}
-        statuses = {name: call(url, method, path, {"zzz": 1}, token=token).status for name, token in TOKENS.items()}
-        assert {name for name, status in statuses.items() if status != 403} == (documented or TOKENS.keys()), path
+        statuses = {name: call(url, method, path, {"zzz": 1}, token=token).status for name, token in tokens.items()}
+        assert {name for name, status in statuses.items() if status != 403} == (documented or tokens.keys()), path
         assert call(url, method, path, {"zzz": 1}, token="wrong").status == (401 if documented else 200), path
 
 

@@ -36,11 +36,11 @@ def stalled():
         mended, entered = threading.Event(), threading.Event()
         hangs = False
 
-        def submit(self, events, rejections=()):
+        def submit(self, *arguments):
             self.entered.set()
             if not self.mended.wait(30 if self.hangs else 0):
                 raise UnavailableError("the journal is away")
-            return super().submit(events, rejections)
+            return super().submit(*arguments)
 
     yield Stalled
     Stalled.mended.set()
