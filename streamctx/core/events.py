@@ -164,6 +164,11 @@ def event_times(time: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.where(is_backfill(time), time - _BACKFILL, time)
 
 
+def event_time(time: int) -> int:
+    """Return the time that one version stands for."""
+    return time - _BACKFILL if time < _BACKFILL // 2 else time
+
+
 @dataclass(frozen=True, slots=True)
 class Events:
     """A batch of events, one a row. A name that does not apply is the empty string.

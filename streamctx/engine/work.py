@@ -28,21 +28,21 @@ class WorkDone(msgspec.Struct):
 
 
 def work_done(engine: Engine, context: str | None, period: range) -> Callable[[], list[WorkDone]]:
-    """Count the labels in memory. Return a function that adds the cold ones, and needs no lock."""
+    """Copy the labels in memory. Return a function that counts them and the cold ones, and needs no lock."""
     labels, settings = engine.labels, engine.settings
     of_labels = Listing(context=context, excluded=True)
     of_gold = replace(of_labels, op="gold")
-    hot_gold = [rows.events for _, rows in of_gold.hot_pieces(labels)]
-    counter = _Counter(settings, period)
-    counter.add((rows.events for _, rows in of_labels.hot_pieces(labels)), hot_gold)
+    hot, hot_gold = ([rows.events for _, rows in each.hot_pieces(labels)] for each in (of_labels, of_gold))
     cold_pieces = of_labels.cold_pieces(labels, engine.archive)
 
-    def with_cold() -> list[WorkDone]:
+    def count() -> list[WorkDone]:
+        counter = _Counter(settings, period)
+        counter.add(hot, hot_gold)
         for stored, nodes, rows in cold_pieces:
             counter.add([rows.events], [of_gold.cold_rows(labels, stored, nodes).events])
         return [WorkDone(*key, dict(counts), counter.failed[key]) for key, counts in counter.counts.items()]
 
-    return with_cold
+    return count
 
 
 class _Counter:

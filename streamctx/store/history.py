@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from streamctx.core.columns.arrays import Ints
-from streamctx.core.events import Column, Events, Kind, Variant, only
+from streamctx.core.events import Column, Events, Kind, Variant, event_time, only
 from streamctx.core.limits import MAX_CHANGES
 from streamctx.core.times import NO_TIME
 from streamctx.store.graph import Graph
@@ -65,8 +65,17 @@ def entries_in(note: str) -> list[Entry]:
 
 def _note(entries: Iterable[Entry]) -> str:
     """Spell the latest of one subject's changes, each once."""
-    texts = {(entry.time, entry.order, msgspec.json.encode(entry).decode()) for entry in entries}
+    texts = {(event_time(entry.time), entry.order, msgspec.json.encode(entry).decode()) for entry in entries}
     return f"[{','.join(text for *_, text in sorted(texts)[-MAX_CHANGES:])}]"
+
+
+def _newest(entries: list[Entry]) -> tuple[int, int]:
+    return max(((event_time(entry.time), entry.order) for entry in entries), default=(0, 0))
+
+
+def may_be_by(person: str, note: str) -> bool:
+    """Tell, without reading a note, whether it could have a change by somebody."""
+    return msgspec.json.encode(person).decode() in note
 
 
 def as_events(notes: Iterable[tuple[str, str, str, str]]) -> Events:
@@ -86,7 +95,10 @@ def _entries(changes: Events) -> Iterator[Entry]:
 
 
 class History:
-    """A note for each subject, with its changes in JSON. An item's goes to the cold store with it."""
+    """A note for each subject, with its changes in JSON.
+
+    An item's goes to the cold store with it. Its version is the time and order of its newest change, as listed.
+    """
 
     def __init__(self, graph: Graph, values: Values) -> None:
         self.of_items = Notes(graph, values, Kind.CHANGE)
@@ -106,7 +118,7 @@ class History:
                 by_item[item].append(entry)
             for item, note in self._notes_of(np.array(list(by_item))):
                 by_item[item] += entries_in(note)
-            self._set_items({item: _note(entries) for item, entries in by_item.items()})
+            self._set_items(by_item)
         subjects = zip(others.context.tolist(), others.annotator.tolist(), strict=True)
         for (context, annotator), entry in zip(subjects, _entries(others), strict=True):
             known = entries_in(self._of_contexts.get(context, {}).get(annotator, "[]"))
@@ -116,11 +128,12 @@ class History:
         items = items[self.of_items.has(items)]
         return zip(items.tolist(), self.of_items.at(items), strict=True)
 
-    def _set_items(self, notes: dict[int, str]) -> None:
-        table, items = self.of_items, np.array(list(notes), np.intp)
+    def _set_items(self, by_item: dict[int, list[Entry]]) -> None:
+        table, items = self.of_items, np.array(list(by_item), np.intp)
+        time, order = np.array([_newest(entries) for entries in by_item.values()], np.int64).T
         table.ensure_size(self._graph.items.size)
         table.time[items] = NO_TIME  # so that any version replaces it
-        table.record_for(items, 0 * items, 0 * items, Column.of(list(notes.values())))
+        table.record_for(items, time, order, Column.of(list(map(_note, by_item.values()))))
 
     def _set(self, context: str, annotator: str, entries: list[Entry]) -> None:
         notes = self._of_contexts.setdefault(context, {})
@@ -131,11 +144,6 @@ class History:
             self._text_bytes += _ENTRY_BYTES + len(notes[annotator])
         elif not notes:
             del self._of_contexts[context]
-
-    def of_gold(self, items: Ints) -> Events:
-        """Return the changes of some items' gold."""
-        items = items[self.of_items.has(items)]
-        return as_events(zip(*self._graph.item_keys(items), [""] * len(items), self.of_items.at(items), strict=True))
 
     def of_rules(self, contexts: Iterable[str]) -> Events:
         """Return the declarations and rulings in some contexts. The blank one has the rulings that hold in all."""
@@ -156,9 +164,10 @@ class History:
                 self._set(context, annotator, kept)
         graph, changed = self._graph, {}
         for item, note in self._notes_of(np.arange(self.of_items.size)):
-            kept = [entry for entry in entries_in(note) if not is_erased(entry.by)]
-            if _note(kept) != note and graph.contexts.names.names[graph.items.context[item]] not in kept_in:
-                changed[item] = _note(kept)
+            entries = entries_in(note)
+            kept = [entry for entry in entries if not is_erased(entry.by)]
+            if len(kept) < len(entries) and graph.contexts.names.names[graph.items.context[item]] not in kept_in:
+                changed[item] = kept
         if changed:
             self._set_items(changed)
 

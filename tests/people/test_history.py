@@ -108,6 +108,22 @@ def test_changes_come_in_any_order_and_again_and_the_latest_are_listed(tmp_path)
     assert [int(each.label) for each in changes_in(engine)] == list(range(MAX_CHANGES + 4, 4, -1))
 
 
+@pytest.mark.parametrize("share_cold", [0, 0.5])
+def test_pages_of_any_size_give_the_same_history(tmp_path, share_cold):
+    engine, rng = cold_engine(tmp_path), random.Random(1)
+    for number in range(30):
+        dating = rng.choice([{}, {"time": 1e9 - number % 3}, {"time": 1e9 + number, "backfill": True}])
+        engine.apply(signed([gold(f"i{rng.randrange(25)}", str(number), **dating) for _ in range(3)], "ann"))
+    engine.converge()
+    if share_cold:
+        evict(engine, share_cold)
+    whole, paged = newest_changes(engine, Listing(op="gold"), 1000, None)(), []
+    while page := newest_changes(engine, Listing(op="gold"), 4, paged[-1][0] if paged else None)():
+        paged += page
+    assert len(whole) > 80
+    assert paged == whole
+
+
 def test_history_goes_cold_with_its_items_and_is_erased_there(tmp_path):
     engine = cold_engine(tmp_path)
     for by in ("ann", "bob"):

@@ -34,7 +34,7 @@ from streamctx.core.people import Change
 from streamctx.engine import Engine
 from streamctx.engine.cards import pages
 from streamctx.engine.cards.pages import SortKey
-from streamctx.engine.history import Place, newest_changes
+from streamctx.engine.history import Place, newest_changes, version_at
 from streamctx.engine.id_holders import Holder, holders
 from streamctx.engine.label_issues import Position, likeliest_mistakes
 from streamctx.engine.publish.posteriors import Doubt
@@ -282,6 +282,13 @@ class History(SortedQuery[tuple[Place, Change]], LongQuery[list[tuple[Place, Cha
 
     item: str | None = None
     annotator: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            if start := self._start():
+                version_at(start)
+        except (ValueError, OverflowError):
+            raise ValueError(BAD_CURSOR) from None
 
     def prepare(self, engine: Engine) -> Callable[[], list[tuple[Place, Change]]]:
         wanted = Listing(op="gold", context=self.context, item=self.item, annotator=self.annotator)
