@@ -192,10 +192,10 @@ class Assigner:
     def _tests(self, on_trial: list[Trial], available: AnnotatorOffers, own: Ints) -> tuple[Offers, Ints]:
         """Return the tests that an annotator owes, their `own` first, and the contexts in which they get no work."""
         fit, tests, barred = self._fit, [Offers(NO_ROWS, NO_ROWS, np.zeros(0))], [NO_ROWS]
+        cold_gold = fit.cold.with_mark(Mark.HAS_GOLD)
         for trial in on_trial:
             gold = self._gold_in(trial.contexts)
-            n_cold = fit.cold.with_mark(Mark.HAS_GOLD)[trial.contexts].max()
-            n_gold = len(set(self._graph.items.names_at(gold))) + int(n_cold)
+            n_gold = len(set(self._graph.items.names_at(gold))) + int(cold_gold[trial.contexts].max())
             unseen = self._rng.permutation(gold[~is_among(gold, available.answered)])
             unseen = unseen[np.argsort(~is_among(unseen, own), kind="stable")]
             offers = Offers(*self._graph.items.sides(unseen), np.zeros(len(unseen)))
