@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.console.media import serving_media
 from tests.console.site import TOKENS, Site
 from tests.projects.support import await_instances
 from tests.support import require_program
@@ -20,6 +21,12 @@ def browser():
     program = require_program("chromium", "chromium-browser", "google-chrome", install="Chromium")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=QUIET) as launched:
         yield launched
+
+
+@pytest.fixture
+def media_host():
+    with serving_media() as host:
+        yield host
 
 
 @pytest.fixture

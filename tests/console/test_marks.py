@@ -1,11 +1,9 @@
 """Spans in their text and boxes on their image, and keeping or dropping candidates as gold."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.media import PICTURE
 from tests.console.site import MARKUP, TOKENS, marked, new_context
 from tests.support.engines import label
 
@@ -15,29 +13,6 @@ ANN = {"start": 3, "end": 6, "class": PERSON}
 CITY, YORK = {"start": 10, "end": 18, "class": "LOC"}, {"start": 14, "end": 18, "class": "ORG"}
 STRAY = {"start": 7, "end": 9, "class": "LOC"}
 CAR, BUS = {"box": [20, 10, 60, 50], "class": "car"}, {"box": [120, 40, 180, 90], "class": "bus"}
-PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg" width="200" height="100"><circle r="30" fill="grey"/></svg>'
-
-
-@pytest.fixture
-def image_host():
-    """A server of one image, with the headers of each request for it."""
-    requests = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(dict(self.headers))
-            self.send_response(200 if self.path == "/street.svg" else 404)
-            self.send_header("Content-Type", "image/svg+xml")
-            self.end_headers()
-            self.wfile.write(PICTURE if self.path == "/street.svg" else b"")
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", requests
-        server.shutdown()
 
 
 def project(site, label_type, agreed, stray, items=("one",), **description):
@@ -97,8 +72,8 @@ def test_the_queue_accepts_what_is_on_the_screen_and_an_empty_answer_is_gold(sit
     assert site.gold(context) == {"one": [ANN], "two": [ANN]} | {first: []}
 
 
-def test_an_image_is_loaded_only_when_asked_for_and_its_host_learns_nothing(site, page, image_host):
-    host, requests = image_host
+def test_an_image_is_loaded_only_when_asked_for_and_its_host_learns_nothing(site, page, media_host):
+    host, requests = media_host
     context = project(site, "boxes", [CAR], BUS, url=f"{host}/street.svg")
     site.open(page, "item", context=context, item="one")
     expect(page.locator("svg.marked .given")).to_have_count(4)
@@ -117,8 +92,8 @@ def test_an_image_is_loaded_only_when_asked_for_and_its_host_learns_nothing(site
     assert site.gold(context) == {"one": [CAR, BUS]}
 
 
-def test_an_image_that_cannot_be_fetched_can_be_opened_from_a_file(site, page, image_host):
-    context = project(site, "boxes", [CAR], BUS, url=f"{image_host[0]}/gone.png")
+def test_an_image_that_cannot_be_fetched_can_be_opened_from_a_file(site, page, media_host):
+    context = project(site, "boxes", [CAR], BUS, url=f"{media_host[0]}/gone.png")
     site.open(page, "item", context=context, item="one")
     page.get_by_role("button", name="Load from").click()
     expect(page.locator("#content")).to_contain_text("could not be loaded")

@@ -1,18 +1,13 @@
 """Several reviewers, slow and failing saves, and what the queue shows and says."""
 
-import io
 import itertools
 import random
 import re
-import threading
-import wave
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.site import TOKENS, Site, marked, new_context
-from tests.console.test_marks import PICTURE
 from tests.console.test_work import ANN, BOB, NO, YES, button, disputed, press
 from tests.support import wait_until
 from tests.support.command import daemon_in
@@ -224,32 +219,6 @@ def test_a_reviewer_signs_in_to_their_own_contexts_and_can_change_no_rule(site, 
     expect(page.get_by_label("Fewest annotators")).to_be_disabled()
     site.open(page, "context", context=other)
     expect(page.locator("#notice")).to_contain_text("Refused: this token needs a `context`")
-
-
-@pytest.fixture
-def media_host():
-    """A server of an image and a sound, with the headers of each request."""
-    with wave.open(sound := io.BytesIO(), "wb") as writer:
-        writer.setparams((1, 1, 8000, 0, "NONE", ""))
-        writer.writeframes(bytes(8000))
-    files, requests = {"/picture": ("image/svg+xml", PICTURE), "/sound": ("audio/wav", sound.getvalue())}, []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(dict(self.headers))
-            self.send_response(200)
-            self.send_header("Content-Type", files[self.path][0])
-            self.send_header("Content-Length", len(files[self.path][1]))
-            self.end_headers()
-            self.wfile.write(files[self.path][1])
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", requests
-        server.shutdown()
 
 
 @pytest.mark.parametrize("is_allowed", [False, True])
