@@ -14,6 +14,10 @@ from tests.support.command import daemon_in
 from tests.support.engines import gold, label
 
 SAVES = re.compile(r"/v1/(gold|labels)$")
+PRESS_2_AT_THE_NEXT_OUTCOME = """() => new MutationObserver((_, observer) => {
+    observer.disconnect();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "2", bubbles: true }));
+}).observe(document.querySelector("#outcome"), { childList: true })"""
 
 
 def shown(page):
@@ -88,10 +92,15 @@ def test_neither_an_answer_nor_an_undo_replaces_what_another_gave_meanwhile(site
 
 def test_keys_pressed_ahead_of_a_failed_save_answer_nothing_and_the_error_stays(site, page):
     context, items = disputed(site, confidence=1)
+    held = []
+    # The route stays throughout, since Chromium misses requests made just as it starts or stops intercepting them.
+    page.route(SAVES, lambda route: route.continue_() if held else held.append(route))
     site.open(page, "review", context=context)
     expect(shown(page)).to_have_text(items[0])
-    page.route(SAVES, lambda route: route.fulfill(status=503, json={"error": "the journal is busy"}), times=1)
-    page.keyboard.type("122")
+    page.keyboard.type("12")
+    wait_until(lambda: page.locator("main[aria-busy=true]").count() and held, "the save")
+    page.evaluate(PRESS_2_AT_THE_NEXT_OUTCOME)
+    held[0].fulfill(status=503, json={"error": "the journal is busy"})
     expect(page.locator("#outcome")).to_contain_text("the journal is busy")
     press(page, "s")
     expect(shown(page)).to_have_text(items[1])
@@ -140,7 +149,9 @@ def test_a_class_that_is_a_digit_has_that_key(site, page):
 
 def test_a_question_is_reviewed_as_one_item_with_boxes_to_tick(site, page):
     options = [marked("red"), "green", "blue"]
-    site.client.declare(context := new_context(), options=options, max_annotators=2)
+    site.client.declare(context := new_context(), options=options[::-1])
+    site.send([label("i", ANN, [], context)])
+    site.client.declare(context, options=options, max_annotators=2)  # which is the order that is shown
     site.send(label("i", who, ticks, context) for who, ticks in ((ANN, options[:2]), (BOB, [options[0], "blue"])))
     site.open(page, "review", context=context)
     expect(shown(page)).to_have_text("i")

@@ -31,6 +31,7 @@ CONFIG = read_yaml(PROMETHEUS / "prometheus.yml")
 CLIENT = {"STREAMCTX_KAFKA_CLIENT": image_settings()["STREAMCTX_KAFKA_CLIENT"]}
 JOB = CONFIG["scrape_configs"][0]["job_name"]
 METRIC = re.compile(r"\b(?:job:|process_|streamctx[_:])[\w:]+")
+REGRESSION = 'ALERTS{alertname="StreamctxRegression", context="answers", difference="v2"}'  # The fixture causes it.
 
 
 class Stack(NamedTuple):
@@ -107,13 +108,16 @@ def test_every_series_that_the_rules_read_or_record_exists(stack):
 
 
 def test_a_healthy_stack_has_no_alert_pending(stack):
-    def calm():
-        loaded = [rule for group in stack.prometheus.get("rules")["groups"] for rule in group["rules"]]
-        assert not [rule for rule in loaded if rule["health"] == "err"]
-        alerts = stack.prometheus.query("ALERTS")
-        return all(rule["health"] == "ok" for rule in loaded) and not alerts
+    def evaluated():
+        health = {rule["health"] for group in stack.prometheus.get("rules")["groups"] for rule in group["rules"]}
+        assert "err" not in health
+        return health == {"ok"}
 
-    wait_until(calm, "every rule to be evaluated, and no alert")
+    def unexpected():
+        return stack.prometheus.query(f"ALERTS unless {REGRESSION}")
+
+    wait_until(evaluated, "every rule to be evaluated")
+    wait_until(lambda: not unexpected(), f"the end of the alerts {unexpected()}")
 
 
 def test_the_metrics_pass_promtool(stack):
@@ -133,5 +137,4 @@ def test_each_daemon_answers_for_the_whole_crowd(stack):
 
 
 def test_a_regression_raises_its_alert(stack):
-    alert = 'ALERTS{alertname="StreamctxRegression", context="answers", difference="v2"}'
-    assert len(wait_until(lambda: stack.prometheus.query(alert), "the alert", timeout=120)) == 1
+    assert len(wait_until(lambda: stack.prometheus.query(REGRESSION), "the alert", timeout=120)) == 1

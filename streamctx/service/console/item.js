@@ -29,7 +29,7 @@ export async function loadItem(summary, item, cursor) {
     get("annotators", { ...about, context: contextOfCards(summary), order: "labels", limit: MOST_CARDS }),
   ]);
   const gold = allGold.labels.filter((each) => each.item !== undefined); // and not that of the composites that it is a part of
-  const own = ofOptions ? asOneItem(summary.context, posteriors, labels, gold) : { posterior: posteriors[0], labels, gold: gold[0] };
+  const own = ofOptions ? asOneItem(summary, posteriors, labels, gold) : { posterior: posteriors[0], labels, gold: gold[0] };
   const [description] = described.labels;
   return own.posterior || description || labels.labels.length ? { ...about, summary, annotators, description, ...own } : null;
 }
