@@ -18,7 +18,8 @@ from streamctx.engine import Engine
 from streamctx.engine.errors import QueryError
 from streamctx.service.daemon import Daemon
 from streamctx.service.engine_factory import why_set_aside
-from streamctx.service.http.queries import LongQuery, Ping, Query, Reserve
+from streamctx.service.http.internal_queries import Ping, Reserve
+from streamctx.service.http.query import LongQuery, Query
 from streamctx.service.http.transport import DaemonError, Remote
 from streamctx.service.shared_engine import Horizon, SharedEngine
 

@@ -15,7 +15,7 @@ from streamctx.ingest.decode import ParsedMessage
 from streamctx.ingest.parse import parse_any, to_label
 from streamctx.service.http.callers import TOKEN_LIMITS, Caller, forbidden
 from streamctx.service.http.cluster import Cluster
-from streamctx.service.http.queries import IdHolders
+from streamctx.service.http.internal_queries import IdHolders
 
 
 def confined(body: bytes, context: str, caller: Caller, settings: ModelSettings) -> bytes | ParsedMessage:

@@ -19,6 +19,8 @@ from streamctx.core.messages import AnnotatorCard, ContextCard, Suggestion
 from streamctx.service.http import queries, wire
 from streamctx.service.http.callers import LABELLERS, Caller, forbidden, name_in
 from streamctx.service.http.cluster import Cluster
+from streamctx.service.http.internal_queries import Assign, Lease
+from streamctx.service.http.query import Limit
 from streamctx.service.http.reads import Reads
 from streamctx.service.http.writes import Writes
 from streamctx.store.erasures import Subject
@@ -39,7 +41,7 @@ class _AnnotatorQuery(msgspec.Struct):
 class _NextQuery(msgspec.Struct):
     annotator: str | None = None
     context: str | None = None
-    limit: queries.Limit = 10
+    limit: Limit = 10
 
 
 class Declaration(ContextSettings):
@@ -60,8 +62,8 @@ class AssignmentRequest(msgspec.Struct, forbid_unknown_fields=True):
 
     annotator: str | int | None = None
     context: str | int | None = None
-    limit: queries.Limit = 10
-    lease: queries.Lease = DEFAULT_LEASE
+    limit: Limit = 10
+    lease: Lease = DEFAULT_LEASE
 
 
 class Projects:
@@ -132,7 +134,7 @@ class Projects:
         for instance in instances:
             if limit := most - len(items):
                 taken = frozenset((each.context, each.item) for each in items if each.item)
-                query = queries.Assign(
+                query = Assign(
                     context=context,
                     annotator=annotator,
                     limit=limit,

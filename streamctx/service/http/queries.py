@@ -1,23 +1,14 @@
-"""The queries that an instance runs on its own engine. Some are also the query strings of public routes."""
+"""The queries that are also the query strings of public routes."""
 
-import base64
-import heapq
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias
 
-import msgpack
 import msgspec
-import numpy as np
 
-from streamctx.backends.protocols import Offsets
 from streamctx.config.differences import Contrast
 from streamctx.core.descriptions import read_tag_filters
-from streamctx.core.events import Events
 from streamctx.core.fields import read_time
-from streamctx.core.label_issues import LabelIssue
-from streamctx.core.limits import LONGEST_LEASE
 from streamctx.core.messages import (
     AnnotatorCard,
     AuditItem,
@@ -35,111 +26,12 @@ from streamctx.engine import Engine
 from streamctx.engine.cards import pages
 from streamctx.engine.cards.pages import SortKey
 from streamctx.engine.history import Place, newest_changes, version_at
-from streamctx.engine.id_holders import Holder, holders
-from streamctx.engine.label_issues import Position, likeliest_mistakes
-from streamctx.engine.publish.posteriors import Doubt
 from streamctx.engine.state.listing import Listing, Page
 from streamctx.engine.work import WorkDone, work_done
 from streamctx.service.daemon import Daemon
-from streamctx.service.http.wire import MAX_PAGE
-
-T = TypeVar("T")
-C = TypeVar("C")
-
-Limit: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
-Lease: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=LONGEST_LEASE)]
-Cursor: TypeAlias = Annotated[str | None, msgspec.Meta(description="The `next` of the page before.")]
-
-_DIGITS = 19  # of an item's serial in a sort key, padded so that it sorts as text
-_SERIAL_AND_PLACE = re.compile(rf"([0-9]{{{_DIGITS}}})\.([0-9]{{{_DIGITS}}})")
+from streamctx.service.http.query import BAD_CURSOR, Limit, LongQuery, Query, ScanQuery, SortedQuery
 
 _FOR_EVER = 2**62
-
-BAD_CURSOR = "`cursor` is not one that this route gave"
-
-
-class Query(msgspec.Struct, Generic[T], kw_only=True, tag=True):
-    """A query whose result is a `T`. With a `context`, only the instance that owns it is asked."""
-
-    context: str | None = None
-    crosses_contexts: ClassVar[bool] = True  # whether, with no `context`, it reads all that the engine holds
-    may_be_refused: ClassVar[bool] = False  # whether it can raise `QueryError`
-
-    def run(self, daemon: Daemon, engine: Engine) -> T:
-        """Return the result. The caller holds the engine's lock."""
-        raise NotImplementedError
-
-    def update(self, daemon: Daemon, engine: Engine) -> tuple[T, Events | None]:
-        """Return the result, and any events that must be in the journal before it is sent."""
-        return self.run(daemon, engine), None
-
-
-class LongQuery(Query[T], kw_only=True):
-    """A query of which most is done without the engine's lock."""
-
-    may_be_refused = True
-
-    def prepare(self, engine: Engine) -> Callable[[], T]:
-        """Return a function that gives the result. The caller holds the lock, and lets go of it before that call."""
-        raise NotImplementedError
-
-
-class Ping(Query[Offsets]):
-    """The journal offsets that the engine has reached. Also sent for the `Ownership` that comes with every answer."""
-
-    crosses_contexts = False
-
-    def run(self, daemon: Daemon, engine: Engine) -> Offsets:
-        return daemon.progress()
-
-
-class Outranked(Query[list[int]], kw_only=True):
-    """The indexes of the given events, already in the journal, over which another event takes precedence."""
-
-    events: bytes  # `Events.to_record`, in MessagePack
-    crosses_contexts = False
-
-    def run(self, daemon: Daemon, engine: Engine) -> list[int]:
-        events = Events.from_record(msgpack.unpackb(self.events, use_list=False))
-        return np.flatnonzero(engine.outranked(events)).tolist()
-
-
-class IdHolders(Query[list[Holder]], kw_only=True):
-    """The labels and gold that the given events would supersede by their ids."""
-
-    events: bytes  # as in `Outranked`
-
-    def run(self, daemon: Daemon, engine: Engine) -> list[Holder]:
-        return holders(engine, Events.from_record(msgpack.unpackb(self.events, use_list=False)))
-
-
-class Reserve(Query[bool], kw_only=True):
-    """Whether a reservation could be taken."""
-
-    holder: str
-    thing: tuple[str, ...]
-    seconds: float
-    crosses_contexts = False
-
-    def run(self, daemon: Daemon, engine: Engine) -> bool:
-        return daemon.reservations.take(self.holder, self.thing, self.seconds)
-
-
-class ClassesInUse(Query[dict[str, list[str]]], kw_only=True):
-    """The classes of each given context that is owned here and has labels."""
-
-    contexts: list[str]
-    crosses_contexts = False
-
-    def run(self, daemon: Daemon, engine: Engine) -> dict[str, list[str]]:
-        return {context: classes for context in self.contexts if (classes := engine.contexts.classes_in_use(context))}
-
-
-class ScanQuery(Query[tuple[list[C], int | None]]):
-    """A page of rows from a position in one engine, and the position of the next page."""
-
-    limit: Limit = 1000
-    cursor: Cursor = None
 
 
 class Labels(ScanQuery[Label]):
@@ -194,87 +86,6 @@ class Posteriors(ScanQuery[Posterior]):
         return engine.posteriors.page(
             context=self.context, item=self.item, cursor=position, limit=self.limit, **self.filters
         )
-
-
-class SortedQuery(Query[list[C]]):
-    """A page of sorted cards, which several instances' pages merge into. A cursor is the last card's sort key."""
-
-    limit: Limit = 1000
-    cursor: Cursor = None
-
-    def __post_init__(self) -> None:
-        self._start()
-
-    def key(self, card: C) -> SortKey:
-        """Return a card's sort key."""
-        raise NotImplementedError
-
-    def first(self, cards: Iterable[C]) -> list[C]:
-        """Return the first `limit` cards past the cursor, and one more if another page follows."""
-        start = self._start()
-        return heapq.nsmallest(self.limit + 1, (c for c in cards if start is None or self.key(c) > start), self.key)
-
-    def page(self, cards: Iterable[C]) -> tuple[list[C], str | None]:
-        """Return the first `limit` cards past the cursor, and the cursor of the next page."""
-        chosen = self.first(cards)
-        if len(chosen) <= self.limit:
-            return chosen, None
-        return chosen[:-1], base64.urlsafe_b64encode(msgspec.msgpack.encode(self.key(chosen[-2]))).decode()
-
-    def _start(self) -> SortKey | None:
-        if self.cursor is None:
-            return None
-        try:
-            return msgspec.msgpack.decode(base64.urlsafe_b64decode(self.cursor), type=tuple[float, str, str])
-        except (ValueError, msgspec.DecodeError):
-            raise ValueError(BAD_CURSOR) from None
-
-
-class Doubts(SortedQuery[Doubt], kw_only=True):
-    """Posteriors, the least certain first."""
-
-    filters: dict[str, Any]
-
-    def __post_init__(self) -> None:
-        if (start := self._start()) and not (start[1].isascii() and start[1].isdigit() and len(start[1]) == _DIGITS):
-            raise ValueError(BAD_CURSOR)
-
-    def run(self, daemon: Daemon, engine: Engine) -> list[Doubt]:
-        start = self._start()
-        doubt_and_number = start and (-start[0], int(start[1]))
-        return self.first(engine.posteriors.uncertain(self.limit + 2, self.context, doubt_and_number, **self.filters))
-
-    def key(self, card: Doubt) -> SortKey:
-        doubt, number, posterior = card
-        return -doubt, f"{number:0{_DIGITS}}", posterior.context
-
-
-class LabelDoubts(SortedQuery[tuple[Position, LabelIssue]], LongQuery[list[tuple[Position, LabelIssue]]], kw_only=True):
-    """Labels that name a class, the likeliest mistake first."""
-
-    item: str | None = None
-    annotator: str | None = None
-    search: str | None = None
-    excluded: bool = False
-
-    def __post_init__(self) -> None:
-        self._position()
-
-    def _position(self) -> Position | None:
-        if (start := self._start()) is None:
-            return None
-        if not (numbers := _SERIAL_AND_PLACE.fullmatch(start[1])):
-            raise ValueError(BAD_CURSOR)
-        return start[0], int(numbers[1]), int(numbers[2])
-
-    def prepare(self, engine: Engine) -> Callable[[], list[tuple[Position, LabelIssue]]]:
-        listing = msgspec.convert(self, Listing, from_attributes=True)
-        ranking = likeliest_mistakes(engine, listing, self.limit + 2, self._position())
-        return lambda: self.first(zip((issues := ranking()).positions(), issues.messages(), strict=True))
-
-    def key(self, card: tuple[Position, LabelIssue]) -> SortKey:
-        (rank, serial, place), label = card
-        return rank, f"{serial:0{_DIGITS}}.{place:0{_DIGITS}}", str(label.context)
 
 
 class History(SortedQuery[tuple[Place, Change]], LongQuery[list[tuple[Place, Change]]]):
@@ -365,16 +176,6 @@ class Contexts(SortedQuery[ContextCard]):
         return pages.context_rank(card, self.order), card.context, ""
 
 
-class ContextsWithin(Contexts, kw_only=True):
-    """The cards of the contexts that match some patterns."""
-
-    within: tuple[str, ...]
-
-    def run(self, daemon: Daemon, engine: Engine) -> list[ContextCard]:
-        limit, after = self.limit + 1, self._start()
-        return engine.cards.pages.contexts(limit, self.order, search=self.search, after=after, within=self.within)
-
-
 class Suggest(Query[list[Suggestion]], kw_only=True):
     """The items on which an annotator's label would tell most."""
 
@@ -383,24 +184,6 @@ class Suggest(Query[list[Suggestion]], kw_only=True):
 
     def run(self, daemon: Daemon, engine: Engine) -> list[Suggestion]:
         return engine.assigner.suggest(self.annotator, context=self.context, limit=self.limit)
-
-
-class Assign(Suggest, kw_only=True):
-    """The items on which an annotator's label would tell most, reserved for `lease` seconds."""
-
-    lease: Lease
-    taken: frozenset[tuple[str, str]] = frozenset()  # contexts and items that other instances have just given
-    within: tuple[str, ...] | None = None  # patterns of contexts
-
-    def update(self, daemon: Daemon, engine: Engine) -> tuple[list[Suggestion], Events]:
-        return engine.assigner.assign(
-            self.annotator,
-            context=self.context,
-            limit=self.limit,
-            seconds=self.lease,
-            taken=self.taken,
-            within=self.within,
-        )
 
 
 class Audit(Query[list[AuditItem]], kw_only=True):
@@ -447,7 +230,4 @@ class TagDifference(LongQuery[Difference], kw_only=True):
 
 PublicQuery: TypeAlias = (
     Labels | Posteriors | Annotators | Contexts | Suggest | Audit | TagRates | TagDifference | History | WorkIn
-)
-InternalQuery: TypeAlias = (
-    Ping | Outranked | ClassesInUse | Doubts | LabelDoubts | Assign | IdHolders | Reserve | ContextsWithin
 )

@@ -28,6 +28,8 @@ from streamctx.engine.publish.questions import joined_suggestions, question_card
 from streamctx.service.http import queries, wire
 from streamctx.service.http.callers import Caller
 from streamctx.service.http.cluster import MOVING, Cluster
+from streamctx.service.http.internal_queries import ContextsWithin, Doubts, InternalQuery, LabelDoubts, Ping
+from streamctx.service.http.query import BAD_CURSOR, LongQuery, Query, ScanQuery
 from streamctx.service.http.summary import Summary, Totals, combine_summaries
 
 T = TypeVar("T")
@@ -55,9 +57,7 @@ class Reads:
         if query.order != "doubt":
             return wire.PosteriorPage(*await self._scan(query, Posterior))
         try:
-            doubts = queries.Doubts(
-                context=query.context, limit=query.limit, cursor=query.cursor, filters=query.filters
-            )
+            doubts = Doubts(context=query.context, limit=query.limit, cursor=query.cursor, filters=query.filters)
         except ValueError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
         page, following = doubts.page(await self._cluster.gather(doubts, Doubt))  # type: ignore[arg-type]
@@ -74,13 +74,13 @@ class Reads:
             page, following = await self._scan(query, Label)
             return wire.LabelPage([each for each in page if each.context or caller.within is None], following)
         try:
-            doubts = msgspec.convert(query, queries.LabelDoubts, from_attributes=True)
+            doubts = msgspec.convert(query, LabelDoubts, from_attributes=True)
         except ValueError as error:
             raise HTTPException(HTTPStatus.BAD_REQUEST, str(error)) from None
         ranked, following = doubts.page(await self._cluster.gather(doubts, tuple[Position, LabelIssue]))
         return wire.LabelPage([issue for _, issue in ranked], following)
 
-    async def _scan(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
+    async def _scan(self, query: ScanQuery[T], row: type[T]) -> tuple[list[T], str | None]:
         """Return a page of rows and the next cursor. A first page starts again if an engine changes under it."""
         for _ in range(_FIRST_PAGE_TRIES):
             if page := await self._page(query, row):
@@ -89,12 +89,12 @@ class Reads:
                 raise HTTPException(HTTPStatus.CONFLICT, _STALE)
         raise UnavailableError(MOVING)
 
-    async def _page(self, query: queries.ScanQuery[T], row: type[T]) -> tuple[list[T], str | None] | None:
+    async def _page(self, query: ScanQuery[T], row: type[T]) -> tuple[list[T], str | None] | None:
         """Read a page from one instance after another; `None` if an engine or its partitions change meanwhile.
 
         A cursor holds a hash of all engines and their partitions, the index of the next engine, and a position in it.
         """
-        present = await self._cluster.ask_all(queries.Ping(context=query.context), Offsets)
+        present = await self._cluster.ask_all(Ping(context=query.context), Offsets)
         instances = {answer.ownership.engine: instance for instance, answer in present.items()}
         engines = sorted(instances)
         shares = (
@@ -130,7 +130,7 @@ class Reads:
             card = await self.context_card(query.context)
             return wire.ContextPage(*query.page([card] if card else []))
         if caller.within is not None:
-            query = queries.ContextsWithin(**msgspec.structs.asdict(query), within=caller.within)
+            query = ContextsWithin(**msgspec.structs.asdict(query), within=caller.within)
         page, following = query.page(await self._cluster.gather(query, ContextCard))
         cards = [await self.context_card(c.context) if self._cluster.is_question(c.context) else c for c in page]
         return wire.ContextPage([card for card in cards if card], following)
@@ -166,7 +166,7 @@ class Reads:
         """
         return await self._of_owner(query, Difference)
 
-    async def _of_owner(self, query: queries.LongQuery[T], result: type[T]) -> T:
+    async def _of_owner(self, query: LongQuery[T], result: type[T]) -> T:
         return (await self._cluster.ask(self._cluster.instances(query.context)[0], query, result)).result
 
     async def get_settings(self, query: _NoParameters) -> wire.DaemonSettings:
@@ -182,9 +182,9 @@ class Reads:
         summary.can = "write" if caller.kind == "token" else "read" if caller.is_trusted else "review"
         return summary
 
-    async def answer_peer(self, body: queries.PublicQuery | queries.InternalQuery | Totals) -> object:
+    async def answer_peer(self, body: queries.PublicQuery | InternalQuery | Totals) -> object:
         """Run another instance's query on this one."""
-        query: queries.Query[Any] = body
+        query: Query[Any] = body
         return await self._cluster.answer(query)
 
 
@@ -192,7 +192,7 @@ def _read_cursor(cursor: str | None, layout: str) -> tuple[int, int]:
     if cursor is None:
         return 0, 0
     if not (parts := _CURSOR.fullmatch(cursor)):
-        raise HTTPException(HTTPStatus.BAD_REQUEST, queries.BAD_CURSOR)
+        raise HTTPException(HTTPStatus.BAD_REQUEST, BAD_CURSOR)
     if parts[1] != layout:
         raise HTTPException(HTTPStatus.CONFLICT, _STALE)
     return int(parts[2]), int(parts[3])

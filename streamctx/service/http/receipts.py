@@ -19,7 +19,7 @@ from streamctx.ingest import predictions
 from streamctx.ingest.options import spread
 from streamctx.ingest.parse import quote_event
 from streamctx.service.http.cluster import Cluster, check_coverage
-from streamctx.service.http.queries import ClassesInUse, Outranked
+from streamctx.service.http.internal_queries import ClassesInUse, Outranked
 from streamctx.service.http.wire import Receipt
 
 _APPLY_SECONDS = 5.0

@@ -16,8 +16,8 @@ from streamctx.core.events import partition_of
 from streamctx.core.messages import Posterior, Status, Tombstone
 from streamctx.engine.publish.publisher import Published
 from streamctx.service.http.cluster import Cluster, Ownership, check_coverage
+from streamctx.service.http.internal_queries import Ping
 from streamctx.service.http.mailboxes import Mailbox, Mailboxes, frame
-from streamctx.service.http.queries import Ping
 from streamctx.service.http.transport import DaemonError, publications
 from streamctx.service.http.wire import HEARTBEAT, SSE, Problem
 

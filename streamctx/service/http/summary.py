@@ -8,7 +8,7 @@ import msgspec
 
 from streamctx.engine import Engine
 from streamctx.service.daemon import Daemon
-from streamctx.service.http.queries import Query
+from streamctx.service.http.query import Query
 from streamctx.service.rejections import MOST_REASONS, Reason
 
 
