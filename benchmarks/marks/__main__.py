@@ -18,6 +18,7 @@ from streamctx.cli.options import positive
 _PEERS = ("single", "vote", "best-peer")
 _CONFIDENCES = (0, 0.5, 0.7, 0.9, 1.01)
 _THINNED, _DRAWS = (2, 3, 4), 3
+_LABELS_FOR_CARDS = 3
 _SIZES = ((5, 0.1), (5, 1), (20, 0.1), (20, 0.4), (20, 1))  # annotators, and the share of `--things`
 _SPEED_PEERS = {"boxes": ("ensemble_boxes", speed.boxes_fusion), "spans": ("crowdkit", speed.dawid_skene)}
 
@@ -34,7 +35,9 @@ def measure_accuracy(args: argparse.Namespace, report: Report) -> None:
         votes = (accuracy.vote_f1(case, engine, keeps_ties=keeps_ties) for keeps_ties in (False, True))
         scores[case.name] = [*ours, *votes, *(peers.get((case.name, method), np.nan) for method in _PEERS)]
         confidences[case.name] = accuracy.confidence_and_rightness(case, engine)
+        thin = accuracy.thinned(case, _LABELS_FOR_CARDS, seed=0)
         cards.append([case.name, *accuracy.check_cards(case, engine)])
+        cards.append([f"{case.name}, {_LABELS_FOR_CARDS} labels", *accuracy.check_cards(thin, fit(thin))])
     for label_type in dict.fromkeys(case.type for case in cases):
         scores[f"**{label_type}**"] = np.mean([scores[c.name] for c in cases if c.type == label_type], axis=0).tolist()
     confidences["**all**"] = [mark for own in confidences.values() for mark in own]

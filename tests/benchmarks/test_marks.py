@@ -21,7 +21,8 @@ def test_the_command_makes_every_table(tmp_path, capsys):
     main(["--data", str(tmp_path), "--things", "40"])
     out = capsys.readouterr().out
     assert all(float(row[1]) > float(row[3]) for row in rows_of(out, "marks-f1"))
-    assert len(rows_of(out, "marks-thinned")) == len(rows_of(out, "marks-cards")) == 2
+    assert len(rows_of(out, "marks-thinned")) == 2
+    assert len(rows_of(out, "marks-cards")) == 4
     assert all(float(row[6]) > 0.7 for row in rows_of(out, "marks-speed-boxes"))
 
 
@@ -32,6 +33,8 @@ def test_the_public_cases_reach_their_targets(datasets):
         scores[case.type].append(score := accuracy.f1(case, engine))
         assert score >= accuracy.vote_f1(case, engine, keeps_ties=False) - 0.01
         assert accuracy.f1(case, fit(case, stream=STREAM)) == pytest.approx(score, abs=0.005)
+        cards = accuracy.check_cards(case, engine)
+        assert min(cards.precision_covered, cards.recall_covered) >= 0.9
         sure += (right for confidence, right in accuracy.confidence_and_rightness(case, engine) if confidence >= 0.9)
     assert fmean(scores["spans"]) >= 0.67
     assert fmean(scores["boxes"]) >= 0.835

@@ -118,7 +118,8 @@ def _shares(right: Floats, wrong: Floats, without_gold: Floats) -> list[Estimate
     """Return Jeffreys intervals, widened by the error that the whole crowd shares. No count of labels removes that."""
     mean = (right + _JEFFREYS) / (right + wrong + 2 * _JEFFREYS)
     shared = without_gold * np.maximum(MARKS.shared_error * np.sqrt(mean * (1 - mean)), MARKS.least_shared_error)
-    below, above = np.hypot(beta_interval(right + _JEFFREYS, wrong + _JEFFREYS) - mean, _Z * shared)
+    margins = _Z * np.array([shared, MARKS.upward_share * shared])
+    below, above = np.hypot(beta_interval(right + _JEFFREYS, wrong + _JEFFREYS) - mean, margins)
     estimates = rounded_estimates(mean, np.maximum(mean - below, 0), np.minimum(mean + above, 1))
     return [own if count > _NO_MARKS else None for own, count in zip(estimates, (right + wrong).tolist(), strict=True)]
 

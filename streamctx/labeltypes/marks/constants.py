@@ -53,8 +53,10 @@ class MarksConstants:
 
     # The deviation of the error that all annotators share, in a precision or recall p that gold has not checked, is
     # this times √(p (1 − p)), and at least the second. Higher widens the intervals on cards. [data]
-    shared_error: float = 0.28
-    least_shared_error: float = 0.03
+    shared_error: float = 0.45
+    least_shared_error: float = 0.06
+    # The share of that which applies above p. What all invent, or all miss, only flatters. Higher widens upward. [data]
+    upward_share: float = 1 / 3
     # The dropped candidates that a posterior lists. Higher gives reviewers more to pick from. [judgement]
     most_dropped: int = 100
 
