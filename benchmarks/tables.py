@@ -21,7 +21,7 @@ from benchmarks.report import Report, directory, parser_for, run
 from streamctx import Estimator
 from streamctx.cli.options import positive
 
-_SHAPES = ((5, 0.2), (200, 0.2), (2000, 0.01))  # items, and the share of cells that are filled
+_SHAPES = ((5, 0.2), (200, 0.2), (2000, 0.01), (10_000, 0.002))  # items, and the share of cells that are filled
 _FIRST = (100, 500, 1000)
 
 
@@ -54,9 +54,8 @@ def _frame(path: Path) -> pd.DataFrame:
 
 def labels_and_gold(case: Path) -> tuple[pd.DataFrame, "pd.Series[Any]"]:
     """Read a case that has one context."""
-    return _frame(case / "labels.csv")[["task", "worker", "label"]], _frame(case / "gold.csv").set_index("task")[
-        "label"
-    ]
+    labels, gold = _frame(case / "labels.csv"), _frame(case / "gold.csv")
+    return labels[["task", "worker", "label"]], gold.set_index("task")["label"]
 
 
 def are_wrong(labels: pd.DataFrame, gold: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -36,7 +36,8 @@ class Delimited(Table):
         csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
         top = list(islice(_LINE.finditer(text), LINES_ABOVE_HEADER))
         lines = [line[0][:MAX_MESSAGE_BYTES] for line in top]
-        parsed = {separator: [_first_row(lines[at:], separator) for at in range(len(lines))] for separator in FORMS}
+        separators = [each for each in FORMS if each == "," or any(each in line for line in lines)]
+        parsed = {each: [_first_row(lines[at:], each) for at in range(len(lines))] for each in separators}
         candidates = []
         for at in range(len(lines)):
             for separator, rows in parsed.items():
@@ -48,7 +49,7 @@ class Delimited(Table):
                 start = top[at + n_lines - 1].end()
                 table = cls(report, header, at + n_lines, text, separator, start=start, lines_above=at)
                 candidates.append((header_rank(score, header, above, below), table))
-            if max(rank for rank, _ in candidates[-len(FORMS) :])[0] >= 1:
+            if max(rank for rank, _ in candidates[-len(parsed) :])[0] >= 1:
                 break
         return max(candidates, key=lambda candidate: candidate[0])[1]
 

@@ -98,8 +98,9 @@ def encode(
 def _distinct(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Return the first row of each distinct key, in order of appearance, and each row's place among them."""
     rows = np.arange(len(keys), dtype=np.int32)
-    slots = ((keys * _MIX) >> np.uint64(64 - _SLOT_BITS)).view(np.int64)
-    table = np.empty(2**_SLOT_BITS, np.int32)
+    bits = min(_SLOT_BITS, (8 * len(keys)).bit_length())
+    slots = ((keys * _MIX) >> np.uint64(64 - bits)).view(np.int64)
+    table = np.empty(2**bits, np.int32)
     table[slots[::-1]] = rows[::-1]  # of repeated slots, the last assignment stays
     first_row = table.take(slots)
 

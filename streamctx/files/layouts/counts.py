@@ -34,7 +34,7 @@ def _count(cell: str) -> int | None:
 
 def _holds_counts(cells: Iterable[str]) -> bool:
     """Tell whether most filled cells are counts, so that a bad one cannot hide its column."""
-    are_counts = [_count(cell) is not None for cell in cells if cell]
+    are_counts = [_count(cell) is not None for cell in filter(None, cells)]
     return 2 * sum(are_counts) > len(are_counts)
 
 

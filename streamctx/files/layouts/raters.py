@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import filterfalse
 from statistics import median
 from typing import NamedTuple, TypeAlias
 
@@ -97,12 +98,12 @@ def by_names(header: Sequence[str], cells: Cells) -> list[Rater]:
 def with_answers(header: Sequence[str], cells: Cells, among: Sequence[int]) -> list[int]:
     """Return the columns `among` some that may hold answers: those that are not notes, free text or rows' numbers."""
     places = [p for p in among if not (is_note_or_summary(header[p]) or name_key(header[p]) in _ANSWERS)]
-    return [p for p in places if not (counts_rows(cells[p]) or is_free_text(Counter(cells[p])))]
+    return [p for p in places if not (counts_rows(cells[p]) or is_free_text(Counter(filter(None, cells[p]))))]
 
 
 def alike(cells: Cells, among: Sequence[int]) -> list[int]:
     """Return the columns of which half the answers also occur in others or, if numbers, lie near the usual range."""
-    answers = {p: Counter(label_key(cell) for cell in cells[p] if cell and not is_blank(cell)) for p in among}
+    answers = {p: Counter(map(label_key, filterfalse(is_blank, filter(None, cells[p])))) for p in among}
     n_columns = Counter(key for own in answers.values() for key in own)
     numbers = {key: as_number(key) for key in n_columns if is_number(key)}
     of_columns = list(filter(None, ([numbers[key] for key in own if key in numbers] for own in answers.values())))

@@ -84,7 +84,7 @@ def _by_cells(header: list[str], cells: Cells, places: dict[str, int], options: 
     else:
         possible = raters.with_answers(header, cells, [p for p in free if p or not names_things(header[p])])
         alike = raters.alike(cells, possible)
-        yet_to_start = [p for p in possible if alike and header[p] and all(map(is_blank, cells[p]))]
+        yet_to_start = [p for p in possible if alike and header[p] and all(map(is_blank, set(cells[p])))]
         on_own_scale = [p for p in possible if options.questions and p and header[p] and not names_things(header[p])]
         found = sorted({*alike, *yet_to_start, *on_own_scale})
     return [Rater(place, header[place], header[place] if options.questions else None) for place in found]
@@ -121,6 +121,7 @@ def _item(header: Sequence[str], cells: Cells, free: list[int], context: int | N
 
 def _is_distinct(cells: Cells, places: dict[str, int]) -> bool:
     """Tell whether different rows have different items."""
-    key = [places[field] for field in ("context", "item") if field in places]
-    rows = [row for row in set(zip(*cells, strict=True)) if row[places["item"]]]
-    return len({tuple(row[place] for place in key) for row in rows}) == len(rows)
+    keys = zip(*(cells[places[field]] for field in ("item", "context") if field in places), strict=True)
+    first: dict[tuple[str, ...], int] = {}
+    repeats = ((first[key], row) for row, key in enumerate(keys) if key[0] and first.setdefault(key, row) != row)
+    return all(column[earlier] == column[row] for earlier, row in repeats for column in cells)
