@@ -17,7 +17,7 @@ from streamctx.store.errors import DamagedSnapshotError
 from streamctx.store.formats.snapshot import PartitionState
 from streamctx.store.table import Change
 
-FIT_VERSION = 7
+FIT_VERSION = 8
 """Raise it when a model or any stored column changes. An older snapshot then keeps its labels and is refitted; or, if
 it names cold bundles, its partition is rebuilt from the journal."""
 

@@ -103,7 +103,7 @@ class PooledConstants:
     # The precision of τ's normal prior about 1. Higher takes longer to discount a poor model. [judgement]
     temperature_precision: float = 10.0
     # Beside n labels, predictions count 1 / (1 + fading n). Higher leaves more to the labels. [data]
-    fading: float = 0.35
+    fading: float = 0.15
 
 
 @dataclass(frozen=True)
