@@ -49,22 +49,28 @@ def read_structures(inputs: list[Answers]) -> None:
 def _check_for_rankings(inputs: list[Answers]) -> None:
     """Raise `FileError` if all lists of each item hold the same options, and some do so in differing orders."""
     lists: defaultdict[str, set[tuple[Any, tuple[str, ...]]]] = defaultdict(set)
-    for one in inputs:
-        for part in (part for part in one.parts if _may_hold_lists(part, one) and not one.is_message_log):
+    in_text = set()  # the contexts whose lists are spelt as `x > y > z`
+    for one in (one for one in inputs if not one.is_message_log):
+        for part in (p for p in one.parts if _may_hold_lists(p, one) or any(map(_is_chain, p.rows.label.values))):
             for given, item, label in {cells[1:] for cells in part.cells("context", "item", "label")}:
-                declared = one.settings_of(given)
+                declared, context = one.settings_of(given), one.context_of(given)
                 if not declared.options and isinstance(value := _structure(label, declared), list):
-                    lists[one.context_of(given)].add((item, tuple(map(str, value))))
+                    lists[context].add((item, tuple(map(str, value))))
+                elif _is_chain(label) and one.questions.undeclared(context):
+                    lists[context].add((item, tuple(map(str.strip, label.split(">")))))
+                    in_text.add(context)
     for context, own in lists.items():
         of_items, orders = {(item, frozenset(order)) for item, order in own}, {order for _, order in own}
         is_alike = len(of_items) == len({item for item, _ in own}) and min(map(len, orders)) > 1
         if is_alike and len(orders) > len(set(map(frozenset, orders))):
-            readings = {
-                "if they are rankings, the best first": ["--rankings"],
-                "if they are ticked options": flag("--options", ",".join(sorted(set().union(*orders)))),
-            }
+            ticked = {"if they are ticked options": flag("--options", ",".join(sorted(set().union(*orders))))}
+            other = {"if each is one class": ["--type", "categorical"]} if context in in_text else ticked
             cause = f"the lists in {shown(context)} hold the same options in differing orders"
-            raise inputs[0].report.error(cause, None, readings)
+            raise inputs[0].report.error(cause, None, {"if they are rankings, the best first": ["--rankings"]} | other)
+
+
+def _is_chain(label: Any) -> bool:
+    return isinstance(label, str) and label.count(">") > 1 and ">>" not in label
 
 
 def _contexts_with_lists(answers: Answers) -> set[str]:

@@ -40,6 +40,19 @@ def test_rows_that_may_be_people_are_never_taken_for_items(table, first):
     assert table(rows, "--rater-rows").items["Q1"] == {"yes": 3}
 
 
+@pytest.mark.parametrize("first", ["session_id", "submission_id", "voter_id", "uid"])
+def test_nor_are_they_beside_named_items(table, first):
+    assert ["--rater-rows"] in table(f"{first},dusk,dawn,noon a7,yes,no,no b2,yes,no,yes c4,yes,yes,no").flags
+
+
+@pytest.mark.parametrize("names", ["fluency,accuracy", "is_cat,has_tail", "Blurry?,Dark?", "Helpful,Harmless"])
+@pytest.mark.parametrize(("cells", "flags"), [(("yes", "no"), ()), ((4, 5), ("--type", "ordinal"))])
+def test_one_persons_questions_are_not_taken_for_raters(table, names, cells, flags):
+    rows = "image,{} a,{},{} b,{},{}".format(names, *cells, *cells[::-1])
+    assert ["--questions"] in table(rows, *flags).flags
+    assert len(table(rows, *flags, "--questions").votes) == 4
+
+
 def test_numbered_ratings_beside_a_participant_are_not_taken_for_raters(table):
     assert table("participant,rating1,rating2 a,1,2 b,1,3 c,2,2").flags[0] == ["--rater-rows"]
 
@@ -133,11 +146,14 @@ def test_numbers_that_cannot_be_counts_are_raters(table, rows, flags):
 
 
 def test_files_of_words_with_the_same_rows_and_columns_may_be_questions(run):
-    files = {f"{name}.csv": "id,text,fluent,apt\ns1,Hi,yes,no\ns2,Bye,no,no\n" for name in ("ann", "bob")}
+    files = {f"{name}.csv": "id,text,witty,apt\ns1,Hi,yes,no\ns2,Bye,no,no\n" for name in ("ann", "bob")}
     assert run(*files, files=files).flags[0] == ["--questions"]
-    assert run(*files, "--questions").votes[("fluent", "s1")] == {"yes": 2}
+    assert run(*files, "--questions").votes[("witty", "s1")] == {"yes": 2}
     assert len(run(*files, "--questions").votes) == 4
-    files["bob.csv"] = files["bob.csv"].replace("s1", "s3").replace("s2", "s4")
+
+
+def test_files_with_the_same_columns_and_other_items_are_batches(run):
+    files = {f"batch{n}.csv": f"id,text,Ann,Bob\ns{n},Hi,yes,no\nt{n},Bye,no,no\n" for n in (1, 2)}
     assert len(run(*files, files=files).items) == 4
 
 
@@ -148,6 +164,10 @@ def test_a_row_of_labels_that_spells_column_names_is_no_header(table):
 
 UNSEEN = {"data": [{"key": "a", "marks": [{"by": {"id": "ann"}, "says": "x"}, {"by": {"id": "bob"}, "says": "y"}]}]}
 PATHS = ("--item-column", "data[*].key", "--label-column", "data[*].marks[*].says")
+
+
+def test_a_format_that_nobody_declared_is_told_of_paths(records):
+    assert "a nested one needs a path" in records(UNSEEN).said
 
 
 def test_a_format_that_nobody_declared_is_read_by_paths(records):
@@ -199,6 +219,7 @@ def test_votes_under_their_usual_names_need_no_paths(records):
     votes = [{"worker_id": "ann", "answer": "x"}, {"worker_id": "bob", "answer": "x"}]
     assert records([{"id": "a", "text": "Hi", "annotations": votes}]).items == {"a": {"x": 2}}
     assert records({"data": [{"id": "a", "annotations": votes}]}).items == {"a": {"x": 2}}
+    assert records({"data": [{"uid": "a", "annotations": votes}]}).items == {"a": {"x": 2}}
     assert records({"a": {"annotations": votes}}).items == {"a": {"x": 2}}
     assert records({"a": {"coder1": "x", "coder2": "x"}, "b": {"coder1": "y"}}).items == {"a": {"x": 2}, "b": {"y": 1}}
 
@@ -278,6 +299,11 @@ def test_a_marked_draw_between_a_winner_and_a_loser_is_a_tie(table):
     assert json.loads(table("winner,loser,draw x,y,true", "--dry-run").out.splitlines()[-1])["label"] == "tie"
 
 
+def test_a_battles_result_may_have_a_column_for_each_outcome(table):
+    rows = "id,model_a,model_b,winner_model_a,winner_model_b,winner_tie 7,x,y,1,0,0 8,x,y,0,1,0 9,x,y,0,0,1"
+    assert [json.loads(line)["label"] for line in table(rows, "--dry-run").out.splitlines()[1:]] == ["x", "y", "tie"]
+
+
 def test_weighted_preferences_go_to_the_nearer_side(records):
     rows = [
         {"instruction": f"q{p}", "generator_1": "x", "generator_2": "y", "annotator": "j", "preference": p}
@@ -308,6 +334,14 @@ def test_rankings_may_be_text_and_ticked_options_are_left_alone(run, table, reco
     assert table(rows, "--rankings").ranking == [("x", 6), ("y", 6), ("z", 6)]
     ticked = [{"item": "q", "annotator": n, "label": own} for n, own in enumerate([[*"xy"], [*"yx"], ["x"]])]
     assert records(ticked).votes["default/x", "q"] == {"yes": 3}
+
+
+def test_rankings_in_text_are_not_taken_for_classes(run, table):
+    stop = table("item,annotator,label q,ann,x>y>z q,bob,y>x>z q,cy,x>y>z")
+    as_rankings, as_classes = (run(*command) for command in stop.commands)
+    assert (as_rankings.ranking[0], as_classes.items) == (("x", 6), {"q": {"x>y>z": 2, "y>x>z": 1}})
+    assert table("item,annotator,label q,ann,A>B q,bob,B>A").items == {"q": {"A>B": 1, "B>A": 1}}
+    assert table("item,annotator,label q,ann,pet>cat>manx q,bob,pet>dog>pug").code == 0
 
 
 def scores(*by_judge):
@@ -344,12 +378,24 @@ def test_a_further_code_is_added_to_those_that_were_named(table):
 
 
 @pytest.mark.parametrize(
-    ("column", "fine", "failed"), [("error", "", "Timeout"), ("parse_ok", "True", "False"), ("status", "ok", "error")]
+    ("column", "fine", "failed"),
+    [
+        ("error", "", "Timeout"),
+        ("parse_ok", "True", "False"),
+        ("status", "ok", "error"),
+        ("error_type", "", "RateLimit"),
+        ("evaluationFailed", "0", "1"),
+        ("is_valid", "true", "false"),
+    ],
 )
 def test_a_default_beside_an_error_stops_however_late_it_comes(run, table, column, fine, failed):
     rows = [f"s{n},j,pass,{fine}" for n in range(1500)]
     stop = table([f"item,judge,label,{column}", *rows, f"s0,k,fail,{failed}"])
     assert [run(*command).items["s0"] for command in stop.commands] == [{"pass": 1}, {"pass": 1, "fail": 1}]
+
+
+def test_errors_that_the_judges_found_are_not_their_own_failures(table):
+    assert table("item,judge,label,error_type a,j,minor,grammar a,k,major,omission b,j,none,").code == 0
 
 
 def test_ids_that_start_again_stop_however_late_and_beside_a_context(run, records):

@@ -83,7 +83,7 @@ def item_rank(name: str) -> int | None:
     order = [*usual_names("item"), "id"]
     if name_key(name) in order:
         return order.index(name_key(name))
-    return len(order) if words(name)[-1:] == ["id"] else None
+    return len(order) if words(name)[-1:] in (["id"], ["uid"], ["uuid"]) else None
 
 
 def names_things(name: str) -> bool:

@@ -84,6 +84,8 @@ def _lacking(field: str, table: Table, places: dict[str, int], options: ReadOpti
         columns = {what: flags for place in spare for what, flags in _as_votes(table, place).items()}
     hint = f"; or, {tags.NAMING_BY_TAGS}" if field == "item" and options.tag_columns else ""
     cause = f"found no {field} column among {listed(table.header)}; name it with --{field}-column{hint}"
+    if any(cell.startswith(("[{", "{")) for row in table.head()[:1] for cell in row):
+        cause += "; a nested one needs a path, such as 'data[*].id'"
     return MissingColumnError(cause, columns)
 
 

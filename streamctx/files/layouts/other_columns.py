@@ -14,7 +14,7 @@ from streamctx.files.cells.values import label_key
 from streamctx.files.errors import ReadingError, flag
 from streamctx.files.formats.table import Table
 from streamctx.files.layouts import raters
-from streamctx.files.layouts.columns import choices, escaped, name_key, usual_names
+from streamctx.files.layouts.columns import choices, escaped, name_key, usual_names, words
 
 VERDICTS = ("decision", "verdict", "prediction", "predicted", "predictedlabel", "pred", "grade", "vote")
 """What a judge's own answer is called, where `label` is the known one."""
@@ -23,6 +23,8 @@ _FAILURE = re.compile(
     r"(is|has|had)?(pars(e|ing)|json|api|judge|grader|llm)?(err(or)?s?|fail(ed|ure)|exception|timeout)(msg|message|flag)?"
 )
 _SUCCESS = re.compile(r"pars(e|ed|ing)(ok|success|successful)")
+_FAILURE_WORDS = frozenset({"error", "err", "exception", "failed", "failure", "timeout", "invalid"})
+_SUCCESS_WORDS = frozenset({"ok", "success", "successful", "succeeded", "valid"})
 _NO = frozenset({"false", "0", "no", "none", "n/a", "na", "[]", "{}"})
 _COLLECTIONS = ("category", "split", "subset", "dataset", "domain", "benchmark")  # in each of which ids may start again
 _ITEM = ("context", "item")
@@ -33,7 +35,8 @@ def has_failed(column: str, cell: str) -> bool:
     """Tell whether a cell in a column of errors, of successes or of statuses says that the judge gave no answer."""
     if name_key(column) == "status":
         return _FAILURE.fullmatch(name_key(cell)) is not None
-    return not is_blank(cell) and (label_key(cell) in _NO) == bool(_SUCCESS.fullmatch(name_key(column)))
+    marks_success = bool(_SUCCESS.fullmatch(name_key(column)) or _SUCCESS_WORDS.intersection(words(column)))
+    return not is_blank(cell) and (label_key(cell) in _NO) == marks_success
 
 
 def check(table: Table, places: dict[str, int], answers: Answers) -> None:
@@ -47,7 +50,8 @@ def check(table: Table, places: dict[str, int], answers: Answers) -> None:
     of_groups = others if others and "op" not in places and _has_repeats(answers) else []
     has_plain_items = "item" in places and places.keys().isdisjoint(("left", "op")) and "context" not in named
     of_collections = [p for p in others if keys[p] in _COLLECTIONS and has_plain_items]
-    of_errors = [] if "error" in named else of_errors
+    in_doubt = [p for p in others if (_FAILURE_WORDS | _SUCCESS_WORDS).intersection(words(header[p]))]
+    of_errors = [] if "error" in named else of_errors + in_doubt
     wanted = [*of_errors, *of_labels, *of_groups, *of_collections]
     if not (wanted and (columns := _read(table, sorted({*wanted, *places.values()})))):
         return
@@ -57,7 +61,7 @@ def check(table: Table, places: dict[str, int], answers: Answers) -> None:
         return mixed(*(hashes[places[field]] for field in fields if field in places))
 
     for place in of_errors:
-        _check_errors(header[place], columns[place], columns[places["label"]])
+        _check_errors(header[place], columns[place], columns[places["label"]], in_doubt=place in in_doubt)
     if of_labels:
         candidates = {place: columns[place] for place in (places["label"], *of_labels)}
         _check_label(table, identity(_ITEM), places["label"], candidates)
@@ -88,11 +92,11 @@ def _told_apart(name: str, field: str, path: str) -> dict[str, list[str]]:
     return {"if it tells items or questions apart": flag(f"--{field}-column", joined)}
 
 
-def _check_errors(name: str, errors: Column[str], labels: Column[str]) -> None:
-    if (is_default := errors.mask(lambda cell: has_failed(name, cell)) & ~labels.mask(is_blank)).any():
-        cause = (
-            f"{shown(name)} marks rows as failed that have a label, such as {shown(labels.take(is_default).values[0])}"
-        )
+def _check_errors(name: str, errors: Column[str], labels: Column[str], *, in_doubt: bool) -> None:
+    """Raise `ReadingError` if failed rows have labels. If the column may tell of the items, those must be the same."""
+    defaults = labels.take(errors.mask(lambda cell: has_failed(name, cell)) & ~labels.mask(is_blank)).values
+    if defaults and not (in_doubt and len(set(defaults)) > 1):
+        cause = f"{shown(name)} marks rows as failed that have a label, such as {shown(defaults[0])}"
         readings = {"if those are no answers": flag("--error-column", name), "if they count": ["--error-column", ""]}
         raise ReadingError(cause, readings)
 

@@ -28,6 +28,7 @@ _ROLES = frozenset(
     | {"ann", "assessor", "evaluator", "expert", "grader", "observer", "reader", "turker"}
 )
 _PEOPLE = _ROLES | {"participant", "respondent", "student", "listener", "person", "name", "email", "username", "who"}
+_PEOPLE |= {"voter", "volunteer", "panelist", "session", "submission", "pid", "uid"}
 _ANSWERS = (*usual_names("label"), "vote")
 _NOT_ALWAYS_BY_RATER = ("answer", "response", "class", "user")  # `answer1`, `answer2` may be a quiz's options
 _NAME_WORDS = frozenset({"id", "name"})

@@ -12,6 +12,11 @@ from streamctx.files.layouts.columns import Naming, item_rank, names_things, wor
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
 
+_QUESTION = re.compile(  # a column's words, where they ask about an item
+    r"^(is|has|does|contains) |\b(fluen|accura|relevan|coheren|consisten|adequa|grammat|factual|faithful|natural)"
+    r"|\b(helpful|harm(ful|less)|toxic|safe(ty)?\b|quality|clarity|sentiment|overall)"
+)
+
 
 class WideColumns(NamedTuple):
     """The columns of labels, and the `places` of any item or annotator, context, time and tags."""
@@ -99,6 +104,8 @@ def _are_raters(header: list[str], cells: Cells, columns: WideColumns, options: 
     if columns.are_named:
         return are_things or not may_be_people or any(map(raters.has_role, header))
     if "item" not in places or not _is_distinct(cells, places) or unmarked.is_like_the_rows(header, cells):
+        return False
+    if any(name.endswith("?") or _QUESTION.search(" ".join(words(name))) for name in names):
         return False
     key = header[places["item"]]
     if not (are_things or names_things(key)) or "subject" in words(key):  # an id or a subject could be a person

@@ -43,6 +43,11 @@ def _winner_or_tie(value: Any, record: Record) -> Any:
     return "tie" if is_tie else value
 
 
+def _marked_outcome(value: Any, record: Record) -> Any:
+    marked = [name for name in ("model_a", "model_b", "tie") if is_true(cell_text(record.get(f"winner_{name}")))]
+    return marked[0] if len(marked) == 1 else UNSET
+
+
 def _preference(value: Any, record: Record) -> Any:
     """Read 1 as a win for the first and 2 for the second. Fractions lie between, and 0 is a tie in older files."""
     if not is_number(text := cell_text(value)) or not (as_number(text) == 0 or 1 <= as_number(text) <= 2):
@@ -131,6 +136,7 @@ _POTATO = {"context": f"key:{_ANSWER}", "item": "instance_id|id", "annotator": "
 FORMATS = (
     Format("MT-Bench's judgments", ("model_1", "g1_winner", "g2_winner"), _MT_BENCH, _game_winner, votes=_GAMES),
     Format("battles", ("model.?a", "model.?b", "winner"), _BATTLE),
+    Format("battles", ("model_a", "model_b", "winner_model_a"), _BATTLE | {"label": "winner_model_a"}, _marked_outcome),
     Format("AlpacaEval's annotations", ("generator_1", "generator_2", "preference"), _ALPACA, _preference),
     Format("winners and losers", ("winner(.?(id|name))?", "loser(.?(id|name))?"), _WINS, _winner_or_tie),
     Format("lists of votes", ("annotator_labels",), {"label": "annotator_labels[*]"}),
