@@ -12,7 +12,7 @@ from streamctx.core.fields import read_time, shown
 from streamctx.core.problems import Problems
 from streamctx.core.times import NO_TIME
 from streamctx.files.answers import Answers
-from streamctx.files.checks import classes, input_limits, overlaps, repeats, scores, suspects
+from streamctx.files.checks import classes, input_limits, overlaps, rankings, repeats, scores, suspects
 from streamctx.files.formats.sources import File, load
 from streamctx.files.inputs import open_inputs
 from streamctx.files.label_file import LabelFile
@@ -54,6 +54,7 @@ def read(
         inputs[0].parts.insert(0, Part.of([0] * len(implied), implied))
     settings = questions.settings = _with_declarations(inputs, settings)
     tagged = list(map(tags.of_items, inputs))
+    rankings.check_for_rankings(inputs)
     read_structures(inputs)
     for one, own in zip(inputs, tagged, strict=True):
         one.finish()

@@ -1,7 +1,6 @@
 """Read the label cells that hold a list or an object, so that none is taken for a class."""
 
 import re
-from collections import defaultdict
 from typing import Any
 
 from msgspec import UNSET
@@ -22,7 +21,6 @@ from streamctx.core.values import (
 )
 from streamctx.files.answers import Answers, Origin
 from streamctx.files.cells.values import JOINERS, cell_text, structure
-from streamctx.files.errors import flag
 from streamctx.files.parts import Part
 
 _OPENING = re.compile(r"\0\s*[\[{]")
@@ -33,7 +31,6 @@ def read_structures(inputs: list[Answers]) -> None:
     """Read objects of numbers as probabilities, and turn the rows of contexts with options into answers."""
     for one in inputs:
         one.parts = [_read_probabilities(part, one) for part in one.parts]
-    _check_for_rankings(inputs)
     with_lists = set().union(*map(_contexts_with_lists, inputs))
     questions, report = inputs[0].questions, inputs[0].report
     if with_options := with_lists | set(questions.multiple()):
@@ -46,41 +43,14 @@ def read_structures(inputs: list[Answers]) -> None:
         report.note(f"no list in {listed(single, 5)} has two options, so they are classes; {advice}")
 
 
-def _check_for_rankings(inputs: list[Answers]) -> None:
-    """Raise `FileError` if all lists of each item hold the same options, and some do so in differing orders."""
-    lists: defaultdict[str, set[tuple[Any, tuple[str, ...]]]] = defaultdict(set)
-    in_text = set()  # the contexts whose lists are spelt as `x > y > z`
-    for one in (one for one in inputs if not one.is_message_log):
-        for part in (p for p in one.parts if _may_hold_lists(p, one) or any(map(_is_chain, p.rows.label.values))):
-            for given, item, label in {cells[1:] for cells in part.cells("context", "item", "label")}:
-                declared, context = one.settings_of(given), one.context_of(given)
-                if not declared.options and isinstance(value := _structure(label, declared), list):
-                    lists[context].add((item, tuple(map(str, value))))
-                elif _is_chain(label) and one.questions.undeclared(context):
-                    lists[context].add((item, tuple(map(str.strip, label.split(">")))))
-                    in_text.add(context)
-    for context, own in lists.items():
-        of_items, orders = {(item, frozenset(order)) for item, order in own}, {order for _, order in own}
-        is_alike = len(of_items) == len({item for item, _ in own}) and min(map(len, orders)) > 1
-        if is_alike and len(orders) > len(set(map(frozenset, orders))):
-            ticked = {"if they are ticked options": flag("--options", ",".join(sorted(set().union(*orders))))}
-            other = {"if each is one class": ["--type", "categorical"]} if context in in_text else ticked
-            cause = f"the lists in {shown(context)} hold the same options in differing orders"
-            raise inputs[0].report.error(cause, None, {"if they are rankings, the best first": ["--rankings"]} | other)
-
-
-def _is_chain(label: Any) -> bool:
-    return isinstance(label, str) and label.count(">") > 1 and ">>" not in label
-
-
 def _contexts_with_lists(answers: Answers) -> set[str]:
     """Return the contexts in which some label is a list of options, or an object."""
     found = set()
     for part in answers.parts:
-        if _may_hold_lists(part, answers):
+        if may_hold_lists(part, answers):
             for given, label in set(zip(part.rows.context.tolist(), part.rows.label.tolist(), strict=True)):
                 context = answers.context_of(given)
-                if _structure(label, answers.settings.for_context(context)) is not None:
+                if structure_of(label, answers.settings.for_context(context)) is not None:
                     found.add(context)
     return found
 
@@ -103,7 +73,7 @@ def _move_to_answers(part: Part, contexts: set[str], answers: Answers) -> Part:
 
 
 def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
-    value = _structure(label, answers.settings.for_context(context))
+    value = structure_of(label, answers.settings.for_context(context))
     if label == () or (isinstance(value, list) and all(isinstance(option, str | int) for option in value)):
         answers.choose(origin, context, map(str, value or ()))
     elif value is not None:
@@ -115,7 +85,8 @@ def _add(answers: Answers, origin: Origin, context: str, label: Any) -> None:
         answers.choose(origin, context, [spelling(label)])
 
 
-def _may_hold_lists(part: Part, answers: Answers) -> bool:
+def may_hold_lists(part: Part, answers: Answers) -> bool:
+    """Tell cheaply whether some label could be a list of options."""
     settings = answers.settings
     if answers.is_message_log:
         return Tag.OPTIONS in map(tag_of, part.rows.label.values)
@@ -129,7 +100,7 @@ def _may_hold_lists(part: Part, answers: Answers) -> bool:
     return _OPENING.search("\0".join(["", *texts])) is not None
 
 
-def _structure(label: Any, declared: ContextSettings) -> list[Any] | dict[str, Any] | None:
+def structure_of(label: Any, declared: ContextSettings) -> list[Any] | dict[str, Any] | None:
     """Return the list or object that a label spells, or `None`. A list of numbers counts only with `options`."""
     if not declared.has_classes or not isinstance(label, str | tuple) or label in declared.class_names:
         return None

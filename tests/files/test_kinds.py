@@ -53,6 +53,11 @@ def test_one_persons_questions_are_not_taken_for_raters(table, names, cells, fla
     assert len(table(rows, *flags, "--questions").votes) == 4
 
 
+@pytest.mark.parametrize("names", ["cat.jpg,dog.png", "Clip A,Clip B"])
+def test_columns_that_are_named_like_items_are_not_taken_for_raters(table, names):
+    assert ["--rater-rows"] in table(f"id,{names}\n1,yes,no\n2,yes,yes\n3,no,no".splitlines()).flags
+
+
 def test_numbered_ratings_beside_a_participant_are_not_taken_for_raters(table):
     assert table("participant,rating1,rating2 a,1,2 b,1,3 c,2,2").flags[0] == ["--rater-rows"]
 
@@ -205,6 +210,7 @@ def test_paths_go_through_cells_of_json_and_along_parallel_lists(table):
         ({"a": {"ann": "x", "bob": "x"}, "b": {"ann": "y"}}, 1),
         ({"a": ["x", "x"], "b": ["y"]}, 0),
         ({"a": {"text": "Hi", "labels": ["x", "x"]}, "b": {"text": "Bye", "labels": ["y"]}}, 0),
+        ({"a": {"text": "Hi", "votes": {"ann": "x", "bob": "x"}}, "b": {"text": "Bye", "votes": {"ann": "y"}}}, 0),
         ([{"id": "a", "votes": {"ann": "x", "bob": "x"}}, {"id": "b", "votes": {"ann": "y"}}], 0),
         ([{"id": "a", "label": ["x", "x"]}, {"id": "b", "label": ["y"]}], -1),
         ([{"id": "a", "labels": ["x", "x"]}, {"id": "b", "labels": ["y"]}], 0),
@@ -236,6 +242,10 @@ def test_verdicts_that_are_nested_beside_the_known_answer_stop_the_reading(run, 
 
 def test_one_judges_verdict_beside_the_known_answer_stops_the_reading(table):
     assert table("item,judge,label,verdict a,j,x,x b,j,y,x").flags[0] == ["--label-column", "verdict"]
+
+
+def test_a_verdict_may_spell_the_known_answers_classes_in_another_case(table):
+    assert table("item,judge,label,said a,j,yes,Yes a,k,yes,No b,j,no,No").flags[0] == ["--label-column", "said"]
 
 
 def test_inspect_keeps_models_apart_and_passes_over_a_failed_sample(run):
@@ -344,6 +354,12 @@ def test_rankings_in_text_are_not_taken_for_classes(run, table):
     assert table("item,annotator,label q,ann,pet>cat>manx q,bob,pet>dog>pug").code == 0
 
 
+def test_names_that_are_joined_in_differing_orders_may_be_rankings_or_ticks(run, table):
+    stop = table('item,annotator,label q,ann,"x,y,z" q,bob,"y,x,z" q,cy,"x,y,z"')
+    as_rankings, as_ticks, _ = (run(*command) for command in stop.commands)
+    assert (as_rankings.ranking[0], as_ticks.votes["default/z", "q"]) == (("x", 6), {"yes": 3})
+
+
 def scores(*by_judge):
     rows = (f"s{item},j{judge},{score}" for judge, own in enumerate(by_judge) for item, score in enumerate(own))
     return ["item,judge,score", *rows]
@@ -405,8 +421,9 @@ def test_ids_that_start_again_stop_however_late_and_beside_a_context(run, record
     assert run(*stop.commands[0]).votes["c/test", "0"] == {"y": 1}
 
 
-def test_ids_that_start_again_stop_even_under_other_judges(run, table):
-    stop = table("split,item,judge,label dev,1,j,x dev,2,j,y test,1,k,y")
+@pytest.mark.parametrize("column", ["split", "topic", "task_type"])
+def test_ids_that_start_again_stop_even_under_other_judges(run, table, column):
+    stop = table(f"{column},item,judge,label dev,1,j,x dev,2,j,y test,1,k,y")
     assert [len(run(*command).votes) for command in stop.commands] == [3, 2]
 
 

@@ -55,6 +55,11 @@ def structure(cell: str) -> Any:
     return cell
 
 
+def names_in_order(cell: str) -> list[str]:
+    """Split text at each `>` or, if it has none, at what joins options."""
+    return [name.strip() for name in (cell.split(">") if ">" in cell else JOINERS.split(cell))]
+
+
 def _python_literal(text: str) -> Any:
     with warnings.catch_warnings(action="ignore"):  # of backslashes that Python does not know
         return json.loads(json.dumps(ast.literal_eval(text), default=sorted))

@@ -26,7 +26,8 @@ _SUCCESS = re.compile(r"pars(e|ed|ing)(ok|success|successful)")
 _FAILURE_WORDS = frozenset({"error", "err", "exception", "failed", "failure", "timeout", "invalid"})
 _SUCCESS_WORDS = frozenset({"ok", "success", "successful", "succeeded", "valid"})
 _NO = frozenset({"false", "0", "no", "none", "n/a", "na", "[]", "{}"})
-_COLLECTIONS = ("category", "split", "subset", "dataset", "domain", "benchmark")  # in each of which ids may start again
+# Ids may start again in each of these.
+_COLLECTIONS = ("category", "split", "subset", "dataset", "domain", "benchmark", "topic", "tasktype")
 _ITEM = ("context", "item")
 _IDENTITY = (*_ITEM, "annotator", "sample", "left", "right", "prompt")
 
@@ -104,14 +105,14 @@ def _check_errors(name: str, errors: Column[str], labels: Column[str], *, in_dou
 def _like_the_label(table: Table, places: dict[str, int], spare: list[int]) -> list[int]:
     """Return the columns that are named like a label, or that hold the label's classes."""
     head = table.head() if spare else []
-    names, classes = (*usual_names("label"), *VERDICTS), {row[places["label"]] for row in head} - {""}
+    names, classes = (*usual_names("label"), *VERDICTS), {label_key(row[places["label"]]) for row in head} - {""}
     numbered = raters.numbered_places(table.header)
     named = [place for place in spare if name_key(table.header[place]) in names or place in numbered]
     if named:
         others = listed([table.header[place] for place in named], 5)
         table.report.note(f"the label is {shown(table.header[places['label']])}, not {others}; --label-column chooses")
     unnamed = [p for p in spare if p not in named and not raters.is_note_or_summary(table.header[p])]
-    return named + [p for p in unnamed if 2 * sum(row[p] in classes for row in head) > len(head)]
+    return named + [p for p in unnamed if 2 * sum(label_key(row[p]) in classes for row in head) > len(head)]
 
 
 def _check_label(table: Table, item: Ints, chosen: int, columns: dict[int, Column[str]]) -> None:

@@ -12,6 +12,7 @@ from streamctx.files.layouts.columns import Naming, item_rank, names_things, wor
 from streamctx.files.layouts.raters import Cells, Rater
 from streamctx.files.options import ReadOptions
 
+_FILE = re.compile(r"(?i)\.(jpe?g|png|gif|wav|mp[34]|txt|pdf)$")
 _QUESTION = re.compile(  # a column's words, where they ask about an item
     r"^(is|has|does|contains) |\b(fluen|accura|relevan|coheren|consisten|adequa|grammat|factual|faithful|natural)"
     r"|\b(helpful|harm(ful|less)|toxic|safe(ty)?\b|quality|clarity|sentiment|overall)"
@@ -111,7 +112,8 @@ def _are_raters(header: list[str], cells: Cells, columns: WideColumns, options: 
     if not (are_things or names_things(key)) or "subject" in words(key):  # an id or a subject could be a person
         is_series = len({re.sub(r"\d+", "", name) for name in names}) < len(names)
         may_be_people |= any(map(raters.has_role, cells[places["item"]]))
-        if item_rank(key) is None or may_be_people or is_series or any(map(raters.is_question, names)):
+        may_be_items = any(raters.is_question(name) or names_things(name) or _FILE.search(name) for name in names)
+        if item_rank(key) is None or may_be_people or is_series or may_be_items:
             return False
     return not counts.are_possible(names, [cells[p] for p in found], options.settings.for_context(options.context))
 

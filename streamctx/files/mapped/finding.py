@@ -101,11 +101,12 @@ def _nested(table: Table) -> Format | None:
 
 def _keyed_readings(values: list[Any]) -> dict[str, Paths]:
     """Return what an object could be whose values are all lists, or all objects."""
-    inner = [(key, isinstance(own, list)) for value in values if isinstance(value, dict) for key, own in value.items()]
-    if inner and len({is_list for _, is_list in inner}) == 1:
+    inner = [(escaped(key), own) for value in values if isinstance(value, dict) for key, own in value.items()]
+    if len({type(own) if isinstance(own, list | dict) else None for _, own in inner}) == 1:
         return {"if it goes by annotator, then item": _BY_ANNOTATOR, "if it goes by item, then annotator": _BY_ITEM}
-    paths = [f"*.{escaped(key)}[*]" for key, is_list in inner if is_list] or ["*[*]"]
-    return {f"if each {shown(path)} is a vote": {"item": "key:*", "label": path} for path in paths}
+    votes = [{"label": f"*.{key}[*]"} for key, own in inner if isinstance(own, list)]
+    votes += [{"label": f"*.{key}.*", "annotator": f"key:*.{key}.*"} for key, own in inner if isinstance(own, dict)]
+    return {f"if each {shown(own['label'])} is a vote": {"item": "key:*"} | own for own in votes or [{"label": "*[*]"}]}
 
 
 def _lists_of_votes(values: list[Any], path: str) -> Iterator[dict[str, str]]:

@@ -13,7 +13,7 @@ from msgspec import UNSET
 from streamctx.config.model import ContextSettings
 from streamctx.core.fields import shown
 from streamctx.files.answers import Answers
-from streamctx.files.cells.values import cell_text, is_free_text, structure
+from streamctx.files.cells.values import cell_text, is_free_text, names_in_order, structure
 from streamctx.files.formats.table import Grid, Table
 from streamctx.files.layouts import long
 from streamctx.files.layouts.columns import NAMEABLE
@@ -73,9 +73,9 @@ def _rows(table: Table, form: Format, answers: Answers) -> Iterator[Row]:
 
 
 def _pairs(line: int, cells: Cells, answers: Answers) -> Iterator[Cells]:
-    """Yield a vote for each two candidates of a ranking, which is a list or has `>` between them."""
+    """Yield a vote for each two candidates of a ranking, which is a list or text."""
     ranked = structure(cells["label"])
-    names = [cell_text(name).strip() for name in (ranked if isinstance(ranked, list) else cells["label"].split(">"))]
+    names = [cell_text(name).strip() for name in ranked] if isinstance(ranked, list) else names_in_order(cells["label"])
     if len(set(names)) == len(names) > 1:
         yield from (cells | {"left": won, "right": lost, "label": won} for won, lost in combinations(names, 2))
     elif cells["label"]:
