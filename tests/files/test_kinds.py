@@ -305,12 +305,13 @@ def test_winners_in_the_first_column_do_not_pass_for_a_bias_to_the_left(table):
     assert found.posteriors["x"]["label"] - found.posteriors["y"]["label"] > 1
 
 
-def test_a_marked_draw_between_a_winner_and_a_loser_is_a_tie(table):
-    assert json.loads(table("winner,loser,draw x,y,true", "--dry-run").out.splitlines()[-1])["label"] == "tie"
+@pytest.mark.parametrize("mark", ["true", "1", "1.0"])
+def test_a_marked_draw_between_a_winner_and_a_loser_is_a_tie(table, mark):
+    assert json.loads(table(f"winner,loser,draw x,y,{mark}", "--dry-run").out.splitlines()[-1])["label"] == "tie"
 
 
 def test_a_battles_result_may_have_a_column_for_each_outcome(table):
-    rows = "id,model_a,model_b,winner_model_a,winner_model_b,winner_tie 7,x,y,1,0,0 8,x,y,0,1,0 9,x,y,0,0,1"
+    rows = "id,Model_A,Model_B,winner_model_a,Winner_Model_B,Winner_Tie 7,x,y,1,0,0 8,x,y,0,1,0 9,x,y,0,0,1"
     assert [json.loads(line)["label"] for line in table(rows, "--dry-run").out.splitlines()[1:]] == ["x", "y", "tie"]
 
 

@@ -17,7 +17,7 @@ JOINERS = re.compile(r"[;|,#\n]")
 """What people put between the options in one cell."""
 
 _EXACT = 1e15  # a spreadsheet keeps 15 digits
-_TRUE = frozenset({"true", "yes", "1"})
+_TRUE = frozenset({"true", "yes", "1", "1.0"})
 _SENTENCE = 3  # words
 _FEW, _MANY = 3, 20
 

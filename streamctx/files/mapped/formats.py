@@ -44,7 +44,8 @@ def _winner_or_tie(value: Any, record: Record) -> Any:
 
 
 def _marked_outcome(value: Any, record: Record) -> Any:
-    marked = [name for name in ("model_a", "model_b", "tie") if is_true(cell_text(record.get(f"winner_{name}")))]
+    ticked = [name.lower() for name, cell in record.items() if is_true(cell_text(cell))]
+    marked = [outcome for outcome in ("model_a", "model_b", "tie") if f"winner_{outcome}" in ticked]
     return marked[0] if len(marked) == 1 else UNSET
 
 
