@@ -62,6 +62,7 @@ class Answers:
         self.usual_date_order: DateOrder | None = None  # of the platform that wrote the file
         self.is_message_log = False  # whether rows are input messages, to be read without guessing
         self.repeat_advice: str | None = None  # as in `Layout`
+        self.is_wide = False  # whether several columns hold labels
         self.has_unmarked_raters = False  # whether columns were taken for raters that could be questions
         self.parts: list[Part] = []
         self.described: dict[tuple[str, Any], tuple[int, Label]] = {}  # by context and item, a line and a description

@@ -361,6 +361,18 @@ def test_names_that_are_joined_in_differing_orders_may_be_rankings_or_ticks(run,
     assert (as_rankings.ranking[0], as_ticks.votes["default/z", "q"]) == (("x", 6), {"yes": 3})
 
 
+@pytest.mark.parametrize(
+    ("rows", "flags"),
+    [("item,label q,x>y>z q,y>x>z p,x>z>y", ["--rankings"]), ("item,Ann,Bob q,x>y>z,y>x>z p,y>x>z,x>y>z", [])],
+)
+def test_every_command_that_is_offered_for_rankings_works(run, table, rows, flags):
+    assert {run(*command).code for command in table(rows, *flags).commands} == {0}
+
+
+def test_paths_that_give_no_item_stop_with_a_message(table):
+    assert "a.csv: found no item column" in table("judge,label j,x", "--anonymous").said
+
+
 def scores(*by_judge):
     rows = (f"s{item},j{judge},{score}" for judge, own in enumerate(by_judge) for item, score in enumerate(own))
     return ["item,judge,score", *rows]

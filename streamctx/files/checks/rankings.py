@@ -10,6 +10,8 @@ from streamctx.files.errors import flag
 from streamctx.files.parts import Part
 from streamctx.files.structures import may_hold_lists, structure_of
 
+_AS_RANKINGS = "if they are rankings, the best first"
+
 
 def check_for_rankings(inputs: list[Answers]) -> None:
     """Raise `FileError` if all lists of each item hold the same options, and some do so in differing orders."""
@@ -28,12 +30,15 @@ def check_for_rankings(inputs: list[Answers]) -> None:
         of_items, orders = {(item, frozenset(order)) for item, order in own}, {order for _, order in own}
         is_alike = len(of_items) == len({item for item, _ in own}) and min(map(len, orders)) > 1
         if is_alike and len(orders) > len(set(map(frozenset, orders))):
-            readings = {"if they are rankings, the best first": ["--rankings"]}
+            readings = {_AS_RANKINGS: ["--rankings"]}
             if ">" not in in_text.get(context, ""):
                 readings["if they are ticked options"] = flag("--options", ",".join(sorted(set().union(*orders))))
             if context in in_text:
                 readings["if each is one class"] = ["--type", "categorical"]
             cause = f"the lists in {shown(context)} hold the same options in differing orders"
+            if any(one.is_wide for one in inputs):
+                del readings[_AS_RANKINGS]
+                cause += "; if they are rankings, save a row for each, with its item, annotator and label"
             raise inputs[0].report.error(cause, None, readings)
 
 

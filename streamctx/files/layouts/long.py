@@ -184,7 +184,7 @@ class _Long:
             **_spare_columns("annotator", self.table, self.places),
             "if it is all one person's work": ["--annotator", "{file}"],
             **(_as_votes(self.table, self.places["label"]) or {"if each row is somebody else's": ["--anonymous"]}),
-            **unmarked.possible_layouts(self.table, options),
+            **unmarked.possible_layouts(self.table, replace(options, columns=self.naming.named)),
         }
 
     def _with_side_labels(self, part: Part, columns: SideColumns) -> Part:

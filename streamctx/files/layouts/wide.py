@@ -46,7 +46,7 @@ def read(table: Table, wide: WideColumns, answers: Answers) -> None:
     """Add a table's labels."""
     _describe(table, wide, answers.options)
     is_marked = wide.are_named or wide.raters[0].item or answers.options.has_label_columns
-    answers.has_unmarked_raters = not is_marked
+    answers.is_wide, answers.has_unmarked_raters = True, not is_marked
     of_names = [rater.annotator for rater in wide.raters if isinstance(rater.annotator, int)]
     places = sorted({*wide.places.values(), *of_names, *(rater.place for rater in wide.raters)})
     done = 0

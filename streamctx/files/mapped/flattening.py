@@ -49,7 +49,8 @@ def read(table: Table, form: Format, answers: Answers) -> None:
         names = {field: paths[field] if field in SIDES and not is_by_winner else field for field in rows[0][1]}
         cells = [list(map(own.__getitem__, names)) for _, own in rows]
         grid = Grid(report, list(names.values()), table.header_line, [line for line, _ in rows], cells)
-        long.find(grid, replace(answers.options, columns={f: names.get(f, "") for f in NAMEABLE})).read(answers)
+        with report.failing_at(None):
+            long.find(grid, replace(answers.options, columns={f: names.get(f, "") for f in NAMEABLE})).read(answers)
     described = ", ".join(f"{field} {shown(path)}" for field, path in paths.items() if field in NAMEABLE)
     report.layout = form.name if form.keys else f"{form.name} ({described})"
 
