@@ -34,7 +34,7 @@ def check_for_rankings(inputs: list[Answers]) -> None:
             if ">" not in in_text.get(context, ""):
                 readings["if they are ticked options"] = flag("--options", ",".join(sorted(set().union(*orders))))
             if context in in_text:
-                readings["if each is one class"] = ["--type", "categorical"]
+                readings["if each is one class"] = ["--type", inputs[0].settings.for_context(context).label_type]
             cause = f"the lists in {shown(context)} hold the same options in differing orders"
             if any(one.is_wide for one in inputs):
                 del readings[_AS_RANKINGS]

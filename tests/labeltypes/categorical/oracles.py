@@ -238,7 +238,7 @@ def pooled(messages, classes, sweeps):
     return {
         (c, i): softmax(
             1.4 * sum(w[c, j] * u for j, u in said.items()) / (sum(w[c, j] for j in said) + 0.15)
-            + tau[c] * predicted[c, i] / (1 + 0.35 * len(said))
+            + tau[c] * predicted[c, i] / (1 + 0.15 * len(said))
         )
         for (c, i), said in soft.items()
     }
