@@ -19,7 +19,8 @@ const isYes = (message) => message.label === "yes";
 
 /** Join what an item has in a question's options: its posteriors, each annotator's labels, and its gold. */
 export function asOneItem({ context: question, settings }, posteriors, labels, gold) {
-  const ticked = (messages) => settings.options.filter((option) => messages.some((each) => isYes(each) && optionOf(question, each) === option));
+  const places = new Map(settings.options.map((option, at) => [option, at]));
+  const ticked = (messages) => messages.filter(isYes).map((each) => optionOf(question, each)).sort((a, b) => places.get(a) - places.get(b));
   const joined = (own) => ({ ...own[0], context: question, label: own.every((each) => each.label === null) ? null : ticked(own) });
   const ofOptions = posteriors.filter(({ context }) => context !== question);
   const posterior = ofOptions.length > 0 && {
