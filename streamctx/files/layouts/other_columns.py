@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -36,8 +37,12 @@ def has_failed(column: str, cell: str) -> bool:
     """Tell whether a cell in a column of errors, of successes or of statuses says that the judge gave no answer."""
     if name_key(column) == "status":
         return _FAILURE.fullmatch(name_key(cell)) is not None
-    marks_success = bool(_SUCCESS.fullmatch(name_key(column)) or _SUCCESS_WORDS.intersection(words(column)))
-    return not is_blank(cell) and (label_key(cell) in _NO) == marks_success
+    return not is_blank(cell) and (label_key(cell) in _NO) == _marks_success(column)
+
+
+@lru_cache
+def _marks_success(column: str) -> bool:
+    return bool(_SUCCESS.fullmatch(name_key(column)) or _SUCCESS_WORDS.intersection(words(column)))
 
 
 def check(table: Table, places: dict[str, int], answers: Answers) -> None:

@@ -131,6 +131,9 @@ def _item(header: Sequence[str], cells: Cells, free: list[int], context: int | N
 def _is_distinct(cells: Cells, places: dict[str, int]) -> bool:
     """Tell whether different rows have different items."""
     keys = zip(*(cells[places[field]] for field in ("item", "context") if field in places), strict=True)
-    first: dict[tuple[str, ...], int] = {}
-    repeats = ((first[key], row) for row, key in enumerate(keys) if key[0] and first.setdefault(key, row) != row)
-    return all(column[earlier] == column[row] for earlier, row in repeats for column in cells)
+    first_rows: dict[tuple[str, ...], int] = {}
+    for row, key in enumerate(keys):
+        first = first_rows.setdefault(key, row)
+        if key[0] and first != row and any(column[first] != column[row] for column in cells):
+            return False
+    return True
