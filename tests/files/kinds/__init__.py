@@ -1,0 +1,1 @@
+"""Other files of the kinds that users bring."""
