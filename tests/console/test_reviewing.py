@@ -26,13 +26,15 @@ def shown(page):
 
 def test_two_reviewers_clear_one_queue_through_slow_and_failing_saves(site, page, other_page):
     context, items = disputed(site, 40, confidence=1)
-    rng, saves, held = random.Random(0), itertools.count(), []
+    rng, held, finished = random.Random(0), [], set()
 
-    def meddle(route):
-        """Hold each save for a turn or more. Some then fail before they are stored, and some after."""
-        held.append((route, ("stored", "refused", "stored", "stored", "lost", "stored", "stored")[next(saves) % 7]))
+    def hold_saves(tab):
+        """Hold each save for a turn or more. Of each tab's own, some fail before they are stored, and some after."""
+        fates = itertools.cycle(("stored", "refused", "stored", "stored", "lost", "stored", "stored"))
+        tab.route(SAVES, lambda route: held.append((route, next(fates))))
 
     def finish(route, fate):
+        finished.add(fate)
         if fate == "refused":
             route.fulfill(status=503, json={"error": "the journal is busy"})
         else:
@@ -42,7 +44,7 @@ def test_two_reviewers_clear_one_queue_through_slow_and_failing_saves(site, page
     pages, meant = {"rae": page, "sam": other_page}, {}
     for (name, tab), url in zip(pages.items(), (site.urls[0], site.urls[-1]), strict=True):
         token = site.client.issue_token(name, role="reviewer", contexts=[context]).token
-        tab.route(SAVES, meddle)
+        hold_saves(tab)
         Site(url).open(tab, "review", token=token, context=context)
         expect(shown(tab)).to_be_visible()
     assert shown(page).inner_text() != shown(other_page).inner_text()
@@ -63,9 +65,13 @@ def test_two_reviewers_clear_one_queue_through_slow_and_failing_saves(site, page
     assert sorted(each.item for each in given) == sorted(items)
     assert all(each.label == meant[each.by, each.item] for each in given)
     assert {each.by for each in given} == {"rae", "sam"}
-    assert next(saves) > 40
-    Site(site.url).open(page, "context", context=context)
-    expect(page.locator("#history td[data-title=By]", has_text="sam").first).to_be_visible()
+    assert finished == {"stored", "refused", "lost"}
+    authors = page.locator("#history td[data-title=By]")
+    site.open(page, "context", context=context)
+    expect(authors).to_have_text([each.by for each in given[:20]])  # the latest
+    for name, item in {each.by: each.item for each in given}.items():
+        site.open(page, "item", context=context, item=item)
+        expect(authors).to_have_text([name])
 
 
 def test_two_tabs_get_different_items(site, page, other_page):
