@@ -39,3 +39,10 @@ def test_the_public_cases_reach_their_targets(datasets):
     assert fmean(scores["spans"]) >= 0.67
     assert fmean(scores["boxes"]) >= 0.835
     assert fmean(sure) >= 0.85
+
+
+def test_cards_cover_with_three_labels_an_item(datasets):
+    cases = [accuracy.thinned(case, 3, seed=0) for case in accuracy.load_cases(datasets)]
+    checks = [accuracy.check_cards(case, fit(case)) for case in cases]
+    assert fmean(check.precision_covered for check in checks) >= 0.9
+    assert fmean(check.recall_covered for check in checks) >= 0.9

@@ -29,6 +29,7 @@ GEOMETRIES = {geometry.name: geometry for geometry in (Spans(), Boxes())}
 
 _DECIMALS = 4
 _NO_MARKS = 0.5  # expected, below which there is no estimate
+_FEWEST_CHECKED = 2  # labels of an item that check each other
 _JEFFREYS = 0.5
 _Z = 1.645  # for 90%
 
@@ -110,14 +111,22 @@ class MarksReport(AgreementReport[MarkType]):
         missed = np.maximum(sums[CHANCES][REAL].sum(axis=0) - found, 0)
         tally = self.pair_tallies(pairs, checks_only=True)
         without_gold = 1 - tally[Tally.GOLD_SCORED] / np.maximum(tally[Tally.COMPARED], 1)
-        shares = {"precision": _shares(found, false, without_gold), "recall": _shares(found, missed, without_gold)}
-        return super().describe_pairs(pairs) | shares
+        of_crowd = MARKS.shared_error / np.sqrt(self._independent_labels(pairs))
+        precision, recall = (_shares(found, wrong, without_gold, of_crowd) for wrong in (false, missed))
+        return super().describe_pairs(pairs) | {"precision": precision, "recall": recall}
+
+    def _independent_labels(self, pairs: Ints) -> Floats:
+        """Return how many independent labels an item's are worth, in each pair's context."""
+        contexts, rows = self.block.contexts, self.block.pairs.context.take(pairs)
+        labels = np.maximum(contexts.given[0].take(rows) / np.maximum(contexts.items.take(rows), 1), _FEWEST_CHECKED)
+        worth: Floats = labels / (1 + MARKS.existence_temper * (labels - 1))
+        return worth
 
 
-def _shares(right: Floats, wrong: Floats, without_gold: Floats) -> list[Estimate | None]:
-    """Return Jeffreys intervals, widened by the error that the whole crowd shares. No count of labels removes that."""
+def _shares(right: Floats, wrong: Floats, without_gold: Floats, of_crowd: Floats) -> list[Estimate | None]:
+    """Return Jeffreys intervals, widened by the error that the whole crowd shares. No count of items removes that."""
     mean = (right + _JEFFREYS) / (right + wrong + 2 * _JEFFREYS)
-    shared = without_gold * np.maximum(MARKS.shared_error * np.sqrt(mean * (1 - mean)), MARKS.least_shared_error)
+    shared = without_gold * np.maximum(of_crowd * np.sqrt(mean * (1 - mean)), MARKS.least_shared_error)
     margins = _Z * np.array([shared, MARKS.upward_share * shared])
     below, above = np.hypot(beta_interval(right + _JEFFREYS, wrong + _JEFFREYS) - mean, margins)
     estimates = rounded_estimates(mean, np.maximum(mean - below, 0), np.minimum(mean + above, 1))

@@ -52,8 +52,9 @@ class MarksConstants:
     right_overlap: float = 0.5
 
     # The deviation of the error that all annotators share, in a precision or recall p that gold has not checked, is
-    # this times √(p (1 − p)), and at least the second. Higher widens the intervals on cards. [data]
-    shared_error: float = 0.45
+    # this times √(p (1 − p) / n), and at least the second. n is an item's labels, tempered as for existence. Higher
+    # widens the intervals on cards. [data]
+    shared_error: float = 0.9
     least_shared_error: float = 0.06
     # The share of that which applies above p. What all invent, or all miss, only flatters. Higher widens upward. [data]
     upward_share: float = 1 / 3

@@ -175,6 +175,18 @@ def test_cards_tell_who_misses_things_from_who_invents_them():
         assert all(share.low < share.mean <= share.high for share in shares)
 
 
+def test_a_recall_is_less_certain_where_fewer_could_have_shown_what_was_missed():
+    things = [span(10 * place, 10 * place + 3) for place in range(6)]
+
+    def width(others):
+        answers = {f"other{number}": things for number in range(others)} | {"misses": things[:4]}
+        labels = [label(item, name, marks) for item in range(40) for name, marks in answers.items()]
+        [card] = fitted(labels, type="spans").cards.annotators(context="c", annotator="misses")
+        return card.recall.high - card.recall.low
+
+    assert width(2) > 1.2 * width(9)
+
+
 def test_labels_that_nothing_checks_give_no_precision_or_recall():
     [card] = fitted([label("i", "ann", [span(0, 1)])], type="spans").cards.annotators(context="c")
     assert (card.precision, card.recall) == (None, None)
