@@ -103,6 +103,11 @@ class Column(Generic[T]):
             return Column(self.values.copy(), taken)
         return Column.of_numbers(taken).map(self.values.__getitem__)
 
+    def unified(self) -> Column[T]:
+        """Return the same rows, with each value listed once."""
+        once = Column.of(self.values)
+        return Column(once.values, once.codes.take(self.codes))
+
     def map(self, function: Callable[[T], U]) -> Column[U]:
         """Apply a function once for each value."""
         return Column(list(map(function, self.values)), self.codes)

@@ -28,7 +28,8 @@ def check_scores(parts: list[Checked], settings: ModelSettings, options: ReadOpt
     if not (parts and any(holds_scores(own) for own in settings.layers)):
         return
     scores = np.concatenate([np.where(part.is_vote, _numbers(part), np.nan) for part in parts])
-    contexts, items, annotators = (_joined([getattr(p, f) for p in parts]) for f in ("context", "item", "annotator"))
+    names = ([getattr(part, field) for part in parts] for field in ("context", "item", "annotator"))
+    contexts, items, annotators = (Column.concat(columns).unified() for columns in names)
     for context, rows in _by_context(contexts, np.flatnonzero(~np.isnan(scores))):
         if holds_scores(own := settings.for_context(context)) and not own.class_names:
             levels, counts = np.unique(scores[rows], return_counts=True)
@@ -45,12 +46,6 @@ def _numbers(part: Checked) -> Floats:
         with suppress(ValueError, TypeError, OverflowError):
             numbers[code] = float(value)  # type: ignore[arg-type]
     return numbers.take(part.label.codes)
-
-
-def _joined(columns: list[Column[str]]) -> Column[str]:
-    whole = Column.concat(columns)
-    distinct = Column.of(whole.values)
-    return Column(distinct.values, distinct.codes.take(whole.codes))
 
 
 def _by_context(contexts: Column[str], rows: Ints) -> Iterator[tuple[str, Ints]]:

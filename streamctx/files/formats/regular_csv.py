@@ -105,8 +105,9 @@ def _distinct(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.i
     first_row = table.take(slots)
 
     collided = np.flatnonzero(keys.take(first_row) != keys)  # the few rows whose slot an earlier key took
-    _, first, inverse = np.unique(keys[collided], return_index=True, return_inverse=True)
-    first_row[collided] = collided[first][inverse]
+    if len(collided):
+        _, first, inverse = np.unique(keys[collided], return_index=True, return_inverse=True)
+        first_row[collided] = collided[first][inverse]
 
     firsts = np.flatnonzero(first_row == rows)
     code_of_first = np.empty(len(keys), np.int32)

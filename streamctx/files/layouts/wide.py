@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamctx.core.columns.grouping import unique_pairs
 from streamctx.core.events import Column
 from streamctx.core.fields import listed
 from streamctx.core.values import is_blank
@@ -16,7 +17,6 @@ from streamctx.files.formats.records import Records
 from streamctx.files.formats.table import Block, Table
 from streamctx.files.layouts import counts, raters, tags, unmarked
 from streamctx.files.layouts.columns import Naming
-from streamctx.files.layouts.raters import Rater
 from streamctx.files.layouts.wide_columns import WideColumns
 from streamctx.files.options import ReadOptions
 from streamctx.files.parts import Part, drop_number_formats, drop_totals, extras_column
@@ -47,8 +47,7 @@ def read(table: Table, wide: WideColumns, answers: Answers) -> None:
     _describe(table, wide, answers.options)
     is_marked = wide.are_named or wide.raters[0].item or answers.options.has_label_columns
     answers.is_wide, answers.has_unmarked_raters = True, not is_marked
-    of_names = [rater.annotator for rater in wide.raters if isinstance(rater.annotator, int)]
-    places = sorted({*wide.places.values(), *of_names, *(rater.place for rater in wide.raters)})
+    places = sorted({*wide.places.values(), *wide.places_of_names, *(rater.place for rater in wide.raters)})
     done = 0
     for block in table.blocks(places, needed=wide.places.get("item", 0) + 1):
         answers.parts.append(_part(wide, block, places, done, answers))
@@ -82,12 +81,30 @@ def _part(wide: WideColumns, block: Block, places: list[int], done: int, answers
         declared = cell in answers.settings.class_names
         return declared or not (is_blank(cell) or answers.options.is_missing(cell))
 
-    rows = [np.flatnonzero(cells[rater.place].mask(is_label)) for rater in wide.raters]
-    stacks = [_fields(rater, cells, shared, at) for rater, at in zip(wide.raters, rows, strict=True)]
-    row = np.concatenate(rows)
-    columns = {field: Column(column.values, column.codes[row]) for field, column in shared.items()}
-    columns |= {field: Column.concat([stack[field] for stack in stacks]) for field in stacks[0]}
-    return Part.of_columns(block.lines[row], columns).take(np.argsort(row, kind="stable"))
+    labels = Column.concat([cells[rater.place] for rater in wide.raters]).unified()
+    filled = np.flatnonzero(labels.mask(is_label))
+    filled = filled[np.argsort(filled % len(numbers), kind="stable")]  # row by row
+    rater, row = np.divmod(filled, len(numbers))
+    columns = {field: column.take(row) for field, column in shared.items()} | {"label": labels.take(filled)}
+    if wide.places_of_names:
+        columns["annotator"] = Column.concat([cells[place] for place in wide.places_of_names]).take(filled)
+    else:
+        stands_for = Column.of([each.item or each.annotator for each in wide.raters])
+        columns["item" if wide.raters[0].item else "annotator"] = stands_for.take(rater)
+    questions = Column.of([each.context for each in wide.raters]).take(rater)
+    columns["context"] = _contexts(columns.get("context", Column.full("", len(row))), questions)
+    return Part.of_columns(block.lines[row], columns)
+
+
+def _contexts(groups: Column[str], questions: Column[str | None]) -> Column[str]:
+    """Return each label's context: its row's, followed by its column's question if it has one."""
+
+    def name(question: str | None, group: str) -> str:
+        return f"{group.strip()}/{question}".lstrip("/") if question else group
+
+    of_question, of_group, codes = unique_pairs(questions.codes, groups.codes)
+    names = [name(questions.values[q], groups.values[g]) for q, g in zip(of_question, of_group, strict=True)]
+    return Column(names, codes.astype(np.int32))
 
 
 def _describe(table: Table, columns: WideColumns, options: ReadOptions) -> None:
@@ -97,7 +114,7 @@ def _describe(table: Table, columns: WideColumns, options: ReadOptions) -> None:
     if "item" not in columns.places and each != "item":
         fields.append("items named by their tags" if options.names_items_by_tags else "items numbered by row")
     fields.append(f"labels {listed([header[rater.place] for rater in columns.raters], 8)}")
-    if names := [header[rater.annotator] for rater in columns.raters if isinstance(rater.annotator, int)]:
+    if names := [header[place] for place in columns.places_of_names]:
         fields.append(f"annotators {listed(dict.fromkeys(names), 8)}")
     headless = "" if table.header_line or not table.may_lack_header else " and no header"
     report.layout = f"a column for each {each}{headless} ({'; '.join(fields)})"
@@ -108,13 +125,3 @@ def _describe(table: Table, columns: WideColumns, options: ReadOptions) -> None:
     if others:
         flag = "--rater-columns" if each == "rater" else "--label-columns"
         report.note(f"passed over {listed([header[place] for place in others], 8)}; {flag} chooses")
-
-
-def _fields(rater: Rater, cells: dict[int, Column[str]], shared: dict[str, Column[Any]], rows: Any) -> dict[str, Any]:
-    """Return one column's labels in some rows, their contexts, and the annotator or the item that it stands for."""
-    field, name = ("item", rater.item) if rater.item else ("annotator", rater.annotator)
-    groups = shared["context"].take(rows) if "context" in shared else Column.full("", len(rows))
-    if rater.context:
-        groups = groups.map(lambda group: f"{group.strip()}/{rater.context}".lstrip("/"))
-    names = cells[name].take(rows) if isinstance(name, int) else Column.full(name, len(rows))
-    return {"label": cells[rater.place].take(rows), field: names, "context": groups}

@@ -46,6 +46,11 @@ class WideColumns(NamedTuple):
         columns = cls(found, places, are_named=bool(named))
         return columns.checked(header) if is_told or _are_raters(header, cells, columns, options) else None
 
+    @property
+    def places_of_names(self) -> list[int]:
+        """The column that names each rater row by row, in a table that has such columns."""
+        return [rater.annotator for rater in self.raters if isinstance(rater.annotator, int)]
+
     def others(self, cells: Cells) -> list[int]:
         """Return the filled columns that are not read."""
         taken = {*self.places.values(), *(part for rater in self.raters for part in (rater.place, rater.annotator))}

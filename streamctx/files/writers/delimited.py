@@ -13,7 +13,6 @@ from typing import Any
 import msgspec
 
 from streamctx.core.columns.grouping import first_places, unique_pairs
-from streamctx.core.events import Column
 from streamctx.core.mappings import Mappings
 
 _JSON = msgspec.json.Encoder()
@@ -88,8 +87,7 @@ def _number_cells(mappings: Mappings) -> list[str]:
 
 def _count_cells(mappings: Mappings, separator: str) -> list[str]:
     """Encode each distinct row of counts once."""
-    names = Column.of(mappings.names.values)
-    names = Column(names.values, names.codes.take(mappings.names.codes))
+    names = mappings.names.unified()
     distinct, _, codes = unique_pairs(names.codes, mappings.numbers[0])
     for counts in mappings.numbers[1:]:
         distinct, _, codes = unique_pairs(codes, counts)
