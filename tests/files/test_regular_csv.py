@@ -34,6 +34,25 @@ def test_well_formed_csv_is_read_as_the_csv_module_reads_it(rows, quoting):
     assert rows_and_lines(regular_csv.encode(text.getvalue(), ",", 2, [0, 1])) == by_the_csv_module(text.getvalue())
 
 
+@given(
+    st.lists(st.lists(CELLS, min_size=3, max_size=3).filter(any), min_size=1, max_size=8),
+    st.sampled_from(["\n", "\r\n"]),
+)
+@settings(deadline=None)
+def test_a_table_of_nearly_only_empty_cells_is_read_alike(rows, line_end):
+    text, gap = io.StringIO(), [""] * 500
+    csv.writer(text, lineterminator=line_end).writerows(
+        [first, *gap, middle, *gap, last] for first, middle, last in rows
+    )
+    encoded = regular_csv.encode(text.getvalue(), ",", 1003, range(1003))
+    assert rows_and_lines(encoded) == by_the_csv_module(text.getvalue())
+
+
+def test_a_long_note_that_is_not_asked_for_does_not_hinder_a_sparse_table():
+    _, (column,) = regular_csv.encode(f"a,{'note ' * 60}{',' * 9998}\n", ",", 10_000, [0])
+    assert column.tolist() == ["a"]
+
+
 @given(st.text('a,"\n', max_size=12))
 @settings(max_examples=500, deadline=None)
 def test_anything_else_is_declined_rather_than_misread(text):

@@ -13,6 +13,7 @@ from streamctx.core.events import Column
 _WORD = 8
 _LONGEST_CELL = 32 * _WORD
 _KEEP_BYTES = np.array([2 ** (8 * length) - 1 for length in range(_WORD + 1)], np.uint64)
+_SPARSE = 1.1  # characters a cell, with its separator, below which nearly all are empty and only the others are cut
 _SLOT_BITS = 20
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
@@ -77,22 +78,43 @@ def encode(
     breaks = bounds[::width]
     if not np.array_equal(breaks, bounds.compress(is_newline.take(bounds))) or (data[returns + 1] != _NEWLINE).any():
         return None
-    row_ends = breaks[1:] - (data[breaks[1:] - 1] == _RETURN) if len(returns) else breaks[1:]
+    row_ends = breaks[1:] - (data[breaks[1:] - 1] == _RETURN)
     if (row_ends - breaks[:-1] == width).any():
         return None  # a row of nothing but separators
 
+    def cut(before: NDArray[np.int64], after: NDArray[np.int64]) -> Column[str] | None:
+        """Return the cells between these bounds."""
+        starts = before + 1
+        ends = after - (data[after - 1] == _RETURN) if len(returns) else after
+        if not quoted:
+            return buffer.column(starts, ends)
+        inset = data[starts] == _QUOTE
+        column = buffer.column(starts + inset, ends - inset)
+        return column and column.map(lambda cell: cell.replace('""', '"'))
+
+    lines = np.searchsorted(np.flatnonzero(is_newline), breaks[:-1]) if quoted else np.arange(len(row_ends))
+    if len(text) < _SPARSE * len(bounds):
+        filled = np.flatnonzero(np.diff(bounds) > 1)
+        if cells := cut(bounds[filled], bounds[filled + 1]):
+            return lines, _sparse_columns(cells, filled, (len(lines), width), places)
     columns = []
     for place in places:
-        starts = bounds[place:-1:width] + 1
-        ends = row_ends if place == width - 1 else bounds[place + 1 :: width]
-        if quoted:
-            inset = data[starts] == _QUOTE
-            starts, ends = starts + inset, ends - inset
-        if (column := buffer.column(starts, ends)) is None:
+        if (column := cut(bounds[place:-1:width], bounds[place + 1 :: width])) is None:
             return None
-        columns.append(column.map(lambda cell: cell.replace('""', '"')) if quoted else column)
-    lines = np.searchsorted(np.flatnonzero(is_newline), breaks[:-1]) if quoted else np.arange(len(breaks) - 1)
+        columns.append(column)
     return lines, columns
+
+
+def _sparse_columns(
+    cells: Column[str], filled: NDArray[np.int64], shape: tuple[int, int], places: Sequence[int]
+) -> list[Column[str]]:
+    """Deal the filled cells, which are numbered row by row, into the columns at `places`."""
+    row, place = np.divmod(filled, shape[1])
+    values, codes = [[""] for _ in range(shape[1])], np.zeros(shape[::-1], np.int32)
+    for cell, own_row, own_place in zip(cells.tolist(), row.tolist(), place.tolist(), strict=True):
+        codes[own_place, own_row] = len(values[own_place])
+        values[own_place].append(cell)
+    return [Column(values[place], codes[place]) for place in places]
 
 
 def _distinct(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
