@@ -49,8 +49,8 @@ def test_a_table_of_nearly_only_empty_cells_is_read_alike(rows, line_end):
 
 
 def test_a_long_note_that_is_not_asked_for_does_not_hinder_a_sparse_table():
-    _, (column,) = regular_csv.encode(f"a,{'note ' * 60}{',' * 9998}\n", ",", 10_000, [0])
-    assert column.tolist() == ["a"]
+    encoded = regular_csv.encode(f"{'note ' * 60},a{',' * 499}\n", ",", 501, range(1, 501))
+    assert rows_and_lines(encoded) == ([["a"] + [""] * 499], [0])
 
 
 @given(st.text('a,"\n', max_size=12))

@@ -13,7 +13,7 @@ from streamctx.core.events import Column
 _WORD = 8
 _LONGEST_CELL = 32 * _WORD
 _KEEP_BYTES = np.array([2 ** (8 * length) - 1 for length in range(_WORD + 1)], np.uint64)
-_SPARSE = 1.1  # characters a cell, with its separator, below which nearly all are empty and only the others are cut
+_MANY_COLUMNS, _SPARSE = 100, 0.05  # of a table with more columns, and a smaller share filled, only those cells are cut
 _SLOT_BITS = 20
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
@@ -93,9 +93,9 @@ def encode(
         return column and column.map(lambda cell: cell.replace('""', '"'))
 
     lines = np.searchsorted(np.flatnonzero(is_newline), breaks[:-1]) if quoted else np.arange(len(row_ends))
-    if len(text) < _SPARSE * len(bounds):
-        filled = np.flatnonzero(np.diff(bounds) > 1)
-        if cells := cut(bounds[filled], bounds[filled + 1]):
+    if len(places) > _MANY_COLUMNS and len(filled := np.flatnonzero(np.diff(bounds) > 1)) < _SPARSE * len(bounds):
+        filled = filled[np.isin(filled % width, places)]
+        if len(filled) and (cells := cut(bounds[filled], bounds[filled + 1])):
             return lines, _sparse_columns(cells, filled, (len(lines), width), places)
     columns = []
     for place in places:
