@@ -78,21 +78,23 @@ def encode(
     breaks = bounds[::width]
     if not np.array_equal(breaks, bounds.compress(is_newline.take(bounds))) or (data[returns + 1] != _NEWLINE).any():
         return None
-    row_ends = breaks[1:] - (data[breaks[1:] - 1] == _RETURN)
-    if (row_ends - breaks[:-1] == width).any():
+
+    def before_return(ends: NDArray[np.int64]) -> NDArray[np.int64]:
+        return ends - (data[ends - 1] == _RETURN) if len(returns) else ends
+
+    if (before_return(breaks[1:]) - breaks[:-1] == width).any():
         return None  # a row of nothing but separators
 
     def cut(before: NDArray[np.int64], after: NDArray[np.int64]) -> Column[str] | None:
         """Return the cells between these bounds."""
-        starts = before + 1
-        ends = after - (data[after - 1] == _RETURN) if len(returns) else after
+        starts, ends = before + 1, before_return(after)
         if not quoted:
             return buffer.column(starts, ends)
         inset = data[starts] == _QUOTE
         column = buffer.column(starts + inset, ends - inset)
         return column and column.map(lambda cell: cell.replace('""', '"'))
 
-    lines = np.searchsorted(np.flatnonzero(is_newline), breaks[:-1]) if quoted else np.arange(len(row_ends))
+    lines = np.searchsorted(np.flatnonzero(is_newline), breaks[:-1]) if quoted else np.arange(len(breaks) - 1)
     if len(places) > _MANY_COLUMNS and len(filled := np.flatnonzero(np.diff(bounds) > 1)) < _SPARSE * len(bounds):
         filled = filled[np.isin(filled % width, places)]
         if len(filled) and (cells := cut(bounds[filled], bounds[filled + 1])):

@@ -105,6 +105,12 @@ class Block:
         """Return the pairs of some contexts, context by context."""
         return self.pairs.places.existing_rows(self.graph.pairs.of_context.members(self.contexts.node.take(contexts)))
 
+    def labels_an_item(self, contexts: Ints) -> Floats:
+        """Return the mean number of labels of each context's labelled items."""
+        labels = get(self.contexts.given, contexts).sum(axis=0)
+        mean: Floats = labels / np.maximum(self.contexts.items.take(contexts), 1)
+        return mean
+
     def labels_of(self, pairs: Ints) -> tuple[Ints, Ints, Ints]:
         """Return the item, cell and place in `pairs` of each label of some pairs. Some may have been removed."""
         links, owner = self.links.grouped(pairs)

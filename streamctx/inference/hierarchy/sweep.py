@@ -29,8 +29,7 @@ _LARGEST_RESIDUAL = 20.0
 
 def _threshold_unit(block: Block, contexts: Ints) -> Floats:
     """Return each context's unit for thresholds: the tolerance, or less where an item sums many labels' drift."""
-    labels = get(block.contexts.given, contexts).sum(axis=0)
-    labels_an_item = labels / np.maximum(block.contexts.items.take(contexts), 1)
+    labels_an_item = block.labels_an_item(contexts)
     unit: Floats = block.common.settings.tolerance / np.sqrt(np.maximum(labels_an_item / FIT.usual_labels, 1))
     return unit
 

@@ -117,8 +117,7 @@ class MarksReport(AgreementReport[MarkType]):
 
     def _independent_labels(self, pairs: Ints) -> Floats:
         """Return how many independent labels an item's are worth, in each pair's context."""
-        contexts, rows = self.block.contexts, self.block.pairs.context.take(pairs)
-        labels = np.maximum(contexts.given[0].take(rows) / np.maximum(contexts.items.take(rows), 1), _FEWEST_CHECKED)
+        labels = np.maximum(self.block.labels_an_item(self.block.pairs.context.take(pairs)), _FEWEST_CHECKED)
         worth: Floats = labels / (1 + MARKS.existence_temper * (labels - 1))
         return worth
 
